@@ -1,0 +1,47 @@
+//! Flags and files, checked and resolved.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::inventory::HostSpec;
+use crate::launch;
+use crate::settings::Settings;
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// Empty only for `demo` and `replay`.
+    pub hosts: Vec<HostSpec>,
+    pub launch: launch::Options,
+    pub settings: Settings,
+    /// What the user should be told of how their input was read.
+    pub notes: Vec<String>,
+    pub record: Option<PathBuf>,
+    pub duration: Option<Duration>,
+    pub listen: Option<SocketAddr>,
+    pub output: Output,
+    pub screen: Screen,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub format: Format,
+    pub html: Option<PathBuf>,
+}
+
+/// What goes to stdout.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Csv,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Screen {
+    /// A built-in theme's name, or a file.
+    pub theme: Option<String>,
+    pub kiosk: bool,
+    pub ascii: bool,
+}

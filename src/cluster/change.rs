@@ -1,0 +1,212 @@
+//! The only way in which a [`Cluster`] alters. A recording is a list of these.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Bandwidth, Busy, Cluster, Gap, Inspection, Latency, Layout, LogEntry, LogTopic, Matrix, Metric,
+    Pair, Progress, Rail, RailId, Slot, Typical, Verdict,
+};
+use crate::inventory::HostId;
+use crate::units::{Bytes, Moment};
+use crate::wire::facts::HostFacts;
+use crate::wire::ports::PortsSample;
+use crate::wire::power::PowerSample;
+use crate::wire::probe::{Burst, Train};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// The host is up.
+    Facts {
+        host: HostId,
+        facts: Box<HostFacts>,
+    },
+    Down {
+        host: HostId,
+        reason: String,
+    },
+    Listening {
+        host: HostId,
+        address: IpAddr,
+        port: Result<u16, String>,
+    },
+    Ports {
+        host: HostId,
+        sample: PortsSample,
+    },
+    Power {
+        host: HostId,
+        sample: Box<PowerSample>,
+    },
+    Busy {
+        host: HostId,
+        busy: Option<Busy>,
+    },
+    /// A rail that keeps its place, network and transport keeps its figures.
+    Rails(Vec<Layout>),
+    Typical {
+        rail: RailId,
+        typical: Typical,
+    },
+    /// `company` counts the bandwidth probes that ran beside it: a retest has none.
+    Train {
+        rail: RailId,
+        pair: Pair,
+        train: Train,
+        company: u16,
+        traffic: Bytes,
+    },
+    Burst {
+        rail: RailId,
+        pair: Pair,
+        burst: Burst,
+        company: u16,
+        traffic: Bytes,
+    },
+    Missed {
+        rail: RailId,
+        pair: Pair,
+        metric: Metric,
+        gap: Gap,
+        traffic: Bytes,
+    },
+    Progress(Progress),
+    Verdict(Verdict),
+    Log {
+        topic: LogTopic,
+        text: String,
+    },
+}
+
+impl Cluster {
+    pub fn apply(&mut self, change: &Change, now: Moment) {
+        match change {
+            Change::Facts { host, facts } => self.hosts[host.index()].introduce((**facts).clone()),
+            Change::Down { host, reason } => self.hosts[host.index()].go_down(reason),
+            Change::Listening {
+                host,
+                address,
+                port,
+            } => {
+                let listeners = &mut self.hosts[host.index()].listeners;
+                listeners.retain(|(known, _)| known != address);
+                listeners.push((*address, port.clone()));
+            }
+            Change::Ports { host, sample } => self.hosts[host.index()].sample_ports(sample, now),
+            Change::Power { host, sample } => {
+                let host = &mut self.hosts[host.index()];
+                host.power.record(sample, &host.ports, now);
+            }
+            Change::Busy { host, busy } => self.hosts[host.index()].busy.clone_from(busy),
+            Change::Rails(layouts) => self.lay_rails(layouts),
+            Change::Typical { rail, typical } => {
+                self.rails[rail.index()].typical.clone_from(typical)
+            }
+            Change::Train {
+                rail,
+                pair,
+                train,
+                company,
+                traffic,
+            } => {
+                self.traffic += *traffic;
+                self.record_train(*rail, *pair, train, *company, now);
+            }
+            Change::Burst {
+                rail,
+                pair,
+                burst,
+                company,
+                traffic,
+            } => {
+                self.traffic += *traffic;
+                self.record_burst(*rail, *pair, burst, *company, now);
+            }
+            Change::Missed {
+                rail,
+                pair,
+                metric,
+                gap,
+                traffic,
+            } => {
+                self.traffic += *traffic;
+                self.record_gap(*rail, *pair, *metric, gap, now);
+            }
+            Change::Progress(progress) => self.progress = *progress,
+            Change::Verdict(verdict) => self.verdict.clone_from(verdict),
+            Change::Log { topic, text } => self.log.push(LogEntry {
+                at: now,
+                topic: *topic,
+                text: text.clone(),
+            }),
+        }
+    }
+
+    /// Keeps the history of this pair from now on, in place of the last.
+    pub fn inspect(&mut self, target: Option<(RailId, Pair)>) {
+        let current = self.inspection.as_ref().map(|open| (open.rail, open.pair));
+        if target != current {
+            self.inspection = target.map(|(rail, pair)| Inspection::new(rail, pair));
+        }
+    }
+
+    fn lay_rails(&mut self, layouts: &[Layout]) {
+        let mut old = std::mem::take(&mut self.rails).into_iter();
+        for layout in layouts.iter().cloned() {
+            self.rails.push(match old.next() {
+                Some(rail) if rail.layout.is_same_rail(&layout) => Rail { layout, ..rail },
+                _ => Rail {
+                    layout,
+                    matrix: Matrix::default(),
+                    typical: Typical::default(),
+                },
+            });
+        }
+        self.inspection
+            .take_if(|open| open.rail.index() >= layouts.len());
+    }
+
+    fn record_train(&mut self, rail: RailId, pair: Pair, train: &Train, company: u16, now: Moment) {
+        let cell = self.rails[rail.index()].matrix.entry(pair);
+        let Some(latency) = Latency::new(train, cell.latency.measured(), company, now) else {
+            return;
+        };
+        cell.latency = Slot::Measured(latency);
+        self.round_trips.record(&train.round_trips);
+        self.hosts[pair.from.index()]
+            .round_trips
+            .record(&train.round_trips);
+        if let Some(trace) = self
+            .inspection
+            .as_mut()
+            .and_then(|open| open.trace(rail, pair))
+        {
+            trace.round_trips.record(&train.round_trips);
+            trace.p50s.push((now, latency.p50()));
+        }
+    }
+
+    fn record_burst(&mut self, rail: RailId, pair: Pair, burst: &Burst, company: u16, now: Moment) {
+        let cell = self.rails[rail.index()].matrix.entry(pair);
+        cell.bandwidth = Slot::Measured(Bandwidth::new(burst, company, now));
+        if let Some(trace) = self
+            .inspection
+            .as_mut()
+            .and_then(|open| open.trace(rail, pair))
+        {
+            trace.rates.push((now, burst.rate));
+        }
+    }
+
+    fn record_gap(&mut self, rail: RailId, pair: Pair, metric: Metric, gap: &Gap, now: Moment) {
+        let matrix = &mut self.rails[rail.index()].matrix;
+        let id = matrix.note_gap(gap, now);
+        let cell = matrix.entry(pair);
+        match metric {
+            Metric::Latency => cell.latency = Slot::Missing(id),
+            Metric::Bandwidth => cell.bandwidth = Slot::Missing(id),
+        }
+    }
+}

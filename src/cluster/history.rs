@@ -1,0 +1,67 @@
+//! The past, in containers that stop growing.
+
+use std::collections::VecDeque;
+use std::ops::Deref;
+
+use hdrhistogram::Histogram;
+
+use crate::units::Nanos;
+
+/// The latest `N` values, oldest first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ring<T, const N: usize>(VecDeque<T>);
+
+impl<T, const N: usize> Ring<T, N> {
+    pub fn push(&mut self, value: T) {
+        if self.0.len() == N {
+            self.0.pop_front();
+        }
+        self.0.push_back(value);
+    }
+}
+
+impl<T, const N: usize> Default for Ring<T, N> {
+    fn default() -> Self {
+        Self(VecDeque::new())
+    }
+}
+
+impl<T, const N: usize> Deref for Ring<T, N> {
+    type Target = VecDeque<T>;
+    fn deref(&self) -> &VecDeque<T> {
+        &self.0
+    }
+}
+
+/// Every round trip of a run, to two digits.
+#[derive(Clone, Debug)]
+pub struct RoundTrips(Histogram<u64>);
+
+impl RoundTrips {
+    pub(super) fn record(&mut self, round_trips: &[Nanos]) {
+        for round_trip in round_trips {
+            self.0.saturating_record(round_trip.0);
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.len()
+    }
+
+    pub fn quantile(&self, quantile: f64) -> Option<Nanos> {
+        (!self.0.is_empty()).then(|| Nanos(self.0.value_at_quantile(quantile)))
+    }
+
+    /// Each time that occurred and how often, shortest first.
+    pub fn buckets(&self) -> impl Iterator<Item = (Nanos, u64)> {
+        let recorded = self.0.iter_recorded();
+        recorded.map(|bucket| (Nanos(bucket.value_iterated_to()), bucket.count_at_value()))
+    }
+}
+
+impl Default for RoundTrips {
+    fn default() -> Self {
+        let bounds = Histogram::new_with_bounds(16, 1_000_000_000, 2);
+        Self(bounds.expect("the bounds are constant and valid"))
+    }
+}

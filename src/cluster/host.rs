@@ -1,0 +1,122 @@
+//! What is known of one host.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+use super::history::RoundTrips;
+use super::port::Port;
+use super::power::Power;
+use crate::inventory::HostSpec;
+use crate::units::{BitsPerSec, Moment};
+use crate::wire::facts::HostFacts;
+use crate::wire::ports::PortsSample;
+
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub spec: HostSpec,
+    pub state: HostState,
+    /// Without its ports, which are in `ports`.
+    pub facts: Option<HostFacts>,
+    pub ports: Vec<Port>,
+    pub power: Power,
+    pub busy: Option<Busy>,
+    /// Of the trains that it sent.
+    pub round_trips: RoundTrips,
+    /// The addresses at which its agent was asked to listen, with the port number or the error.
+    pub listeners: Vec<(IpAddr, Result<u16, String>)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostState {
+    Connecting,
+    Up,
+    Down {
+        reason: String,
+        /// It was up earlier in this run.
+        lost: bool,
+    },
+}
+
+/// Why a host is taken to run someone's job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Busy {
+    Gpu,
+    Traffic { port: String, rate: BitsPerSec },
+}
+
+impl fmt::Display for Busy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Gpu => f.write_str("a GPU is computing"),
+            Self::Traffic { port, rate } => write!(f, "{port} carries {rate} of other traffic"),
+        }
+    }
+}
+
+impl Host {
+    pub(super) fn new(spec: HostSpec) -> Self {
+        Self {
+            spec,
+            state: HostState::Connecting,
+            facts: None,
+            ports: Vec::new(),
+            power: Power::default(),
+            busy: None,
+            round_trips: RoundTrips::default(),
+            listeners: Vec::new(),
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.state == HostState::Up
+    }
+
+    pub fn port(&self, name: &str) -> Option<&Port> {
+        self.ports.iter().find(|port| port.facts.name == name)
+    }
+
+    pub fn listener(&self, address: IpAddr) -> Option<SocketAddr> {
+        let (_, port) = self.listeners.iter().find(|(own, _)| *own == address)?;
+        Some(SocketAddr::new(address, *port.as_ref().ok()?))
+    }
+
+    /// Takes new facts. Ports that are still there keep their history.
+    pub(super) fn introduce(&mut self, mut facts: HostFacts) {
+        let mut known = std::mem::take(&mut self.ports);
+        for facts in std::mem::take(&mut facts.ports) {
+            let place = known.iter().position(|port| port.facts.name == facts.name);
+            self.ports.push(match place {
+                Some(place) => known.swap_remove(place).with_facts(facts),
+                None => Port::new(facts),
+            });
+        }
+        self.facts = Some(facts);
+        self.state = HostState::Up;
+    }
+
+    pub(super) fn go_down(&mut self, reason: &str) {
+        self.state = HostState::Down {
+            reason: reason.to_owned(),
+            lost: self.facts.is_some(),
+        };
+        self.listeners.clear();
+        self.busy = None;
+        self.power.interrupt();
+        self.ports.iter_mut().for_each(Port::interrupt);
+    }
+
+    pub(super) fn sample_ports(&mut self, sample: &PortsSample, now: Moment) {
+        for counters in &sample.ports {
+            if let Some(port) = self
+                .ports
+                .iter_mut()
+                .find(|port| port.facts.name == counters.name)
+            {
+                port.record(counters, sample.uptime, now);
+            }
+        }
+    }
+}

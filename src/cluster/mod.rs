@@ -1,0 +1,205 @@
+//! What is known of the cluster. The screen and every report read this, and so they agree.
+
+mod baseline;
+mod cell;
+mod change;
+mod finding;
+mod history;
+mod host;
+mod inspection;
+mod matrix;
+pub mod port;
+pub mod power;
+mod rail;
+
+use std::ops::Index;
+use std::time::SystemTime;
+
+pub use self::baseline::{Baseline, BaselinePair};
+pub use self::cell::{Bandwidth, Cell, Gap, GapId, Latency, Metric, Slot};
+pub use self::change::Change;
+pub use self::finding::{CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, Seen, Verdict};
+pub use self::history::{Ring, RoundTrips};
+pub use self::host::{Busy, Host, HostState};
+pub use self::inspection::{Inspection, Trace};
+pub use self::matrix::{Matrix, Pair};
+pub use self::rail::{Attachment, Layout, Member, Rail, RailId, Transport, Typical, Wiring};
+use crate::inventory::{self, HostId, HostSpec};
+use crate::settings::Settings;
+use crate::units::{BitsPerSec, Bytes, Moment};
+use crate::wire::probe::Failure;
+
+/// Only [`Cluster::apply`] alters it.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub started: SystemTime,
+    pub settings: Settings,
+    pub hosts: Vec<Host>,
+    /// Empty until enough hosts are up to choose them.
+    pub rails: Vec<Rail>,
+    pub verdict: Verdict,
+    pub log: Ring<LogEntry, 1000>,
+    pub progress: Progress,
+    /// All that the probes have put on the network.
+    pub traffic: Bytes,
+    pub round_trips: RoundTrips,
+    pub inspection: Option<Inspection>,
+}
+
+/// How far the bandwidth sweep is or, with no bandwidth probes, the latency sweep.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Progress {
+    /// From 1; 0 before any probe.
+    pub sweep: u32,
+    pub done: u64,
+    pub total: u64,
+    /// Suspects are being retested.
+    pub retesting: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PairState {
+    /// Not tried yet.
+    Waiting,
+    /// All that was tried was measured, however slow.
+    Ok,
+    Blocked,
+    /// Latency only, to spare someone's job.
+    Busy,
+    NotConnected,
+    Failed,
+}
+
+impl Cluster {
+    pub fn new(hosts: Vec<HostSpec>, settings: Settings, started: SystemTime) -> Self {
+        Self {
+            started,
+            settings,
+            hosts: hosts.into_iter().map(Host::new).collect(),
+            rails: Vec::new(),
+            verdict: Verdict::default(),
+            log: Ring::default(),
+            progress: Progress::default(),
+            traffic: Bytes(0),
+            round_trips: RoundTrips::default(),
+            inspection: None,
+        }
+    }
+
+    pub fn host_ids(&self) -> impl DoubleEndedIterator<Item = HostId> + Clone + use<> {
+        HostId::all(self.hosts.len())
+    }
+
+    pub fn rail_ids(&self) -> impl Iterator<Item = RailId> + Clone + use<> {
+        (0..self.rails.len() as u16).map(RailId)
+    }
+
+    pub fn hosts_up(&self) -> usize {
+        self.hosts.iter().filter(|host| host.is_up()).count()
+    }
+
+    pub fn name(&self, host: HostId) -> &str {
+        &self[host].spec.name
+    }
+
+    /// The hosts' names, folded.
+    pub fn names(&self, hosts: &[HostId]) -> String {
+        inventory::fold(hosts.iter().map(|&host| self.name(host)))
+    }
+
+    pub fn wall_time(&self, moment: Moment) -> SystemTime {
+        self.started + moment.since_start()
+    }
+
+    /// The line rate that the user stated for a host.
+    pub fn stated_rate(&self, host: HostId) -> Option<BitsPerSec> {
+        let own = self[host].spec.expect_bandwidth;
+        own.or(self.settings.expect_bandwidth)
+    }
+
+    /// The line rate of a host on a rail: as stated, else as its port reports.
+    pub fn line_rate(&self, rail: RailId, host: HostId) -> Option<BitsPerSec> {
+        self.stated_rate(host).or_else(|| {
+            let attachment = self[rail].layout.attachments(host).first()?;
+            self[host].port(&attachment.port)?.facts.link.speed
+        })
+    }
+
+    /// The line rate of a pair's slower end. Only pairs of one class are compared.
+    pub fn class(&self, rail: RailId, pair: Pair) -> Option<BitsPerSec> {
+        let rates = pair.hosts().map(|host| self.line_rate(rail, host));
+        rates.into_iter().flatten().min()
+    }
+
+    /// What a healthy pair like this one reaches.
+    pub fn typical_rate(&self, rail: RailId, pair: Pair) -> Option<BitsPerSec> {
+        self[rail].typical.rate(self.class(rail, pair))
+    }
+
+    pub fn pair_state(&self, rail: RailId, pair: Pair) -> PairState {
+        let matrix = &self[rail].matrix;
+        let Some(cell) = matrix.get(pair) else {
+            return PairState::Waiting;
+        };
+        match matrix.gap_of(cell) {
+            None => PairState::Ok,
+            Some(Gap::Busy) => PairState::Busy,
+            Some(Gap::NoCable | Gap::Probe(Failure::NoRoute)) => PairState::NotConnected,
+            Some(Gap::Probe(Failure::Blocked(_))) => PairState::Blocked,
+            Some(Gap::Probe(Failure::Error(_))) => PairState::Failed,
+        }
+    }
+
+    /// Why a pair is blocked, not connected or failed.
+    pub fn pair_error(&self, rail: RailId, pair: Pair) -> Option<String> {
+        let matrix = &self[rail].matrix;
+        Some(match matrix.gap_of(matrix.get(pair)?)? {
+            Gap::Busy => return None,
+            Gap::NoCable => "no cable joins the two hosts".to_owned(),
+            Gap::Probe(Failure::NoRoute) => "the sender has no route to the receiver".to_owned(),
+            Gap::Probe(Failure::Error(reason)) => reason.clone(),
+            Gap::Probe(Failure::Blocked(protocol)) => match self.target(rail, pair) {
+                Some(target) => format!("no answer from {protocol} port {}", target.port()),
+                None => format!("no answer over {protocol}"),
+            },
+        })
+    }
+
+    /// Where the receiver of a pair listens.
+    pub fn target(&self, rail: RailId, pair: Pair) -> Option<std::net::SocketAddr> {
+        let (_, far) = self[rail].layout.ends(pair)?;
+        self[pair.to].listener(far.endpoint.address)
+    }
+
+    /// The names of a host's ports that are up and lead somewhere, but are on no probed rail.
+    pub fn untested_ports(&self, host: HostId) -> Vec<&str> {
+        let probed = |name: &str| {
+            let mut attachments = self
+                .rails
+                .iter()
+                .flat_map(|rail| rail.layout.attachments(host));
+            attachments.any(|attachment| attachment.port == name)
+        };
+        let active = self[host].ports.iter().map(|port| &port.facts);
+        active
+            .filter(|port| port.link.up && port.master.is_none())
+            .filter(|port| port.kind != crate::wire::facts::PortKind::Loopback)
+            .map(|port| port.name.as_str())
+            .filter(|name| !probed(name))
+            .collect()
+    }
+}
+
+impl Index<HostId> for Cluster {
+    type Output = Host;
+    fn index(&self, host: HostId) -> &Host {
+        &self.hosts[host.index()]
+    }
+}
+
+impl Index<RailId> for Cluster {
+    type Output = Rail;
+    fn index(&self, rail: RailId) -> &Rail {
+        &self.rails[rail.index()]
+    }
+}

@@ -1,0 +1,148 @@
+//! A rail: one port of each host, and what was measured between them.
+
+use std::fmt;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::matrix::{Matrix, Pair};
+use crate::inventory::HostId;
+use crate::units::{BitsPerSec, Nanos};
+use crate::wire::probe::Endpoint;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RailId(pub u16);
+
+impl RailId {
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Rail {
+    pub layout: Layout,
+    pub matrix: Matrix,
+    pub typical: Typical,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Layout {
+    /// The shared subnet or, where there is none, the port's name.
+    pub network: String,
+    /// What most hosts call their port.
+    pub port_name: String,
+    pub transport: Transport,
+    /// Why this rail and this transport were chosen.
+    pub reason: String,
+    pub wiring: Wiring,
+    /// By host.
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Transport {
+    /// TCP for bandwidth, UDP for latency.
+    #[default]
+    Tcp,
+    Rdma,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wiring {
+    /// Every member can reach every other.
+    #[default]
+    Switched,
+    /// Host to host, with a subnet for each cable.
+    Direct,
+}
+
+/// A host's part in a rail.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Member {
+    /// None where the host isn't on the rail; several only with direct wiring.
+    pub attachments: Vec<Attachment>,
+    /// Why the host can't be probed over the rail's transport.
+    pub unfit: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// The port under test.
+    pub port: String,
+    pub subnet: Option<IpNet>,
+    /// Where the agent listens: on that port or, if it has no address, on the way to the head.
+    pub endpoint: Endpoint,
+}
+
+impl Layout {
+    /// Whether `other` is this rail, perhaps with other members.
+    pub fn is_same_rail(&self, other: &Self) -> bool {
+        (&self.network, self.transport) == (&other.network, other.transport)
+    }
+
+    pub fn attachments(&self, host: HostId) -> &[Attachment] {
+        let member = self.members.get(host.index());
+        member.map_or(&[], |member| &member.attachments)
+    }
+
+    /// The sender's and the receiver's port, if the rail joins the two.
+    pub fn ends(&self, pair: Pair) -> Option<(&Attachment, &Attachment)> {
+        let (near, far) = (self.attachments(pair.from), self.attachments(pair.to));
+        match self.wiring {
+            Wiring::Switched => near.first().zip(far.first()),
+            Wiring::Direct => near
+                .iter()
+                .find_map(|near| Some((near, far.iter().find(|far| far.subnet == near.subnet)?))),
+        }
+    }
+}
+
+/// `fab0 10.2.0.0/16`
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.port_name == self.network {
+            f.write_str(&self.network)
+        } else {
+            write!(f, "{} {}", self.port_name, self.network)
+        }
+    }
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Tcp => "TCP",
+            Self::Rdma => "RDMA",
+        })
+    }
+}
+
+/// What healthy pairs read. It moves only when the network does, so colours can be anchored to it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Typical {
+    pub round_trip: Option<Nanos>,
+    /// Goodput by the line rate of a pair's slower end, the commonest first.
+    pub rates: Vec<(Option<BitsPerSec>, BitsPerSec)>,
+    /// How long the plan takes to come back to a pair. A figure much older than this is stale.
+    pub latency_period: Duration,
+    pub bandwidth_period: Duration,
+}
+
+impl Typical {
+    pub fn rate(&self, class: Option<BitsPerSec>) -> Option<BitsPerSec> {
+        let known = self.rates.iter().find(|(line_rate, _)| *line_rate == class);
+        known.map(|(_, rate)| *rate)
+    }
+
+    pub fn commonest_rate(&self) -> Option<BitsPerSec> {
+        self.rates.first().map(|(_, rate)| *rate)
+    }
+}

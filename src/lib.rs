@@ -1,0 +1,37 @@
+//! The inside of the `fabtop` command, shared with its tests and benchmarks.
+//!
+//! This is no API: anything here may change in any release.
+#![doc(hidden)]
+
+pub mod agent;
+pub mod units;
+pub mod wire;
+
+#[cfg(feature = "head")]
+pub mod cli;
+#[cfg(feature = "head")]
+pub mod cluster;
+#[cfg(feature = "head")]
+pub mod diagnose;
+#[cfg(feature = "head")]
+pub mod inventory;
+#[cfg(feature = "head")]
+pub mod launch;
+#[cfg(feature = "head")]
+pub mod plan;
+#[cfg(feature = "head")]
+pub mod recording;
+#[cfg(feature = "head")]
+pub mod report;
+#[cfg(feature = "head")]
+pub mod settings;
+#[cfg(feature = "head")]
+pub mod sim;
+#[cfg(feature = "head")]
+pub mod study;
+#[cfg(feature = "head")]
+pub mod survey;
+#[cfg(feature = "head")]
+pub mod text;
+#[cfg(feature = "head")]
+pub mod tui;

@@ -1,0 +1,1 @@
+//! The rails, and who probes whom and when, within the budget.

@@ -1,0 +1,1 @@
+//! The cluster as text, JSON, CSV, HTML and metrics.

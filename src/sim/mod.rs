@@ -1,0 +1,1 @@
+//! Simulated agents, for the demo and for tests.

@@ -1,0 +1,1 @@
+//! The five experiments: their steps and their arithmetic.

@@ -1,0 +1,34 @@
+//! Small helpers for the words that fabtop prints.
+
+use std::borrow::Cow;
+
+/// `text` on one line, with nothing left that a terminal would obey or that reorders its neighbours.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let unruly =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(unruly) {
+        return Cow::Borrowed(text);
+    }
+    let tame = |c: char| match c {
+        _ if !unruly(c) => c,
+        _ if c.is_whitespace() => ' ',
+        _ => '?',
+    };
+    Cow::Owned(text.chars().map(tame).collect())
+}
+
+/// "1 host", "3 hosts".
+pub fn counted(count: usize, noun: &str) -> String {
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_line_breaks_become_plain_characters() {
+        assert_eq!(printable("a\x1b[2J\nb\u{202e}\u{9b}µ"), "a?[2J b??µ");
+    }
+}

@@ -1,0 +1,91 @@
+//! What the head and its agents say to each other. Both ends must be the same build.
+
+pub mod facts;
+pub mod frame;
+pub mod ports;
+pub mod power;
+pub mod probe;
+pub mod script;
+
+use std::fmt;
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use self::facts::HostFacts;
+use self::ports::PortsSample;
+use self::power::PowerSample;
+use self::probe::{Endpoint, Outcome, Probe, ProbeId};
+use self::script::{ScriptCommand, ScriptMessage};
+
+/// How often the head tells each agent that it is still there.
+pub const HEARTBEAT: Duration = Duration::from_secs(5);
+/// An agent that hears nothing from the head for this long ends.
+pub const HEAD_SILENCE: Duration = Duration::from_secs(25);
+
+/// Head to agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Command {
+    /// Always the first command. The agent answers with its facts, and starts sampling.
+    Hello(Hello),
+    Heartbeat,
+    /// Serve probes at this address.
+    Listen(Endpoint),
+    Probe(ProbeId, Probe),
+    /// Report the ports' counters now, ahead of their turn.
+    SamplePorts,
+    Script(ScriptCommand),
+}
+
+/// Agent to head.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Message {
+    /// The first message, and again whenever a port or an address comes or goes.
+    Facts(Box<HostFacts>),
+    /// The port number at which an address now serves both UDP and TCP, or why it can't.
+    Listening(IpAddr, Result<u16, String>),
+    /// Every probe gets exactly one.
+    Outcome(ProbeId, Outcome),
+    /// Once a second, so it is also the agent's heartbeat.
+    Ports(PortsSample),
+    Power(Box<PowerSample>),
+    Script(ScriptMessage),
+}
+
+/// What the head learns of one host, from a launcher or from the simulator.
+#[derive(Clone, Debug, PartialEq)]
+pub enum News {
+    /// An agent has started, for the first time or again. `login` is the address that was dialled.
+    Up {
+        login: Option<IpAddr>,
+    },
+    Message(Message),
+    /// No agent runs there. The reason gives cause and remedy and leaves out the host's name, so
+    /// that hosts which fail alike share one line.
+    Down(String),
+    /// Worth telling the user, and worded like a reason.
+    Note(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hello {
+    pub token: Token,
+    /// The only port numbers that the agent may use, for firewalled hosts.
+    pub ports: Option<RangeInclusive<u16>>,
+    /// Read root-only sensors through `sudo -n`.
+    pub sudo: bool,
+    /// Keep no helper program running between readings, since the run may last for months.
+    pub poll_briefly: bool,
+}
+
+/// The run's secret. An agent serves only peers that hold it.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Token(pub [u8; 16]);
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Token(..)")
+    }
+}

@@ -1,0 +1,16 @@
+//! The product on real SSH hosts with known faults, in network namespaces. Needs root.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+mod diagnosis;
+mod guest;
+mod launch;
+mod networks;
+mod ports;
+mod power;
+mod probes;
+mod rdma;
+mod reports;
+mod screen;
+mod studies;
