@@ -1,1 +1,132 @@
-//! The cluster as text, JSON, CSV, HTML and metrics.
+//! From a cluster to what people and scripts read.
+
+pub mod baseline;
+mod csv;
+mod file;
+mod html;
+mod json;
+mod text;
+mod trouble;
+
+use std::collections::HashSet;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use color_eyre::Result;
+use color_eyre::eyre::WrapErr;
+
+use crate::cli::config::{Format, Output};
+use crate::cluster::{Cluster, Finding, Seen};
+use crate::inventory::HostId;
+use crate::settings::Origin;
+use crate::units::Moment;
+
+/// A cluster at one moment. Every format is a view of it, and so they agree.
+#[derive(Clone, Copy)]
+pub struct Report<'a> {
+    pub cluster: &'a Cluster,
+    pub now: Moment,
+    /// The run was stopped before its end.
+    pub cut_short: bool,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(cluster: &'a Cluster, now: Moment) -> Self {
+        Self {
+            cluster,
+            now,
+            cut_short: false,
+        }
+    }
+
+    /// Writes the page, if one was asked for, and prints the report. Either goes on if the other fails.
+    pub fn emit(self, output: &Output) -> Result<()> {
+        let page = output.html.as_deref();
+        let saved = page.map_or(Ok(()), |path| {
+            file::replace(path, |out| html::write(self, out))
+        });
+        match self.print(output.format) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(error).wrap_err("can't print the report")
+            }
+            _ => saved,
+        }
+    }
+
+    fn print(self, format: Format) -> io::Result<()> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        match format {
+            Format::Text => text::write(self, &mut out)?,
+            Format::Json => json::write(self, &mut out)?,
+            Format::Csv => csv::write(self, &mut out)?,
+        }
+        out.flush()
+    }
+
+    fn is_simulated(self) -> bool {
+        self.cluster.settings.origin == Origin::Simulated
+    }
+
+    fn findings(self) -> &'a [Seen] {
+        &self.cluster.verdict.findings
+    }
+
+    fn network(self, finding: &Finding) -> Option<&'a str> {
+        let rail = self.cluster.rails.get(finding.rail?.index())?;
+        Some(&rail.layout.network)
+    }
+
+    /// What the verdict does not cover.
+    fn not_tested(self) -> Vec<String> {
+        let rest = self.cut_short.then(|| {
+            let seconds = self.now.since_start().as_secs_f64();
+            format!("the rest of the run, which was cut short after {seconds:.1} s")
+        });
+        let known = self.cluster.verdict.not_tested.iter().cloned();
+        rest.into_iter().chain(known).collect()
+    }
+
+    fn time(self, moment: Moment) -> String {
+        timestamp(self.cluster.wall_time(moment))
+    }
+}
+
+/// `2027-01-12T09:30:00Z`
+fn timestamp(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
+/// The culprits that have no port at fault.
+fn portless_hosts(finding: &Finding) -> Vec<HostId> {
+    let with_port: HashSet<_> = finding.ports.iter().map(|port| port.host).collect();
+    let hosts = finding.hosts.iter().copied();
+    hosts.filter(|host| !with_port.contains(host)).collect()
+}
+
+/// Refuses an output that could not be written, so that no run is wasted.
+pub fn prepare(output: &Output) -> Result<()> {
+    output.html.as_deref().map_or(Ok(()), file::check_writable)
+}
+
+/// Prints the report of a run that has reached its end, and writes its page if one was asked for.
+pub fn emit(cluster: &Cluster, now: Moment, output: &Output) -> Result<()> {
+    Report::new(cluster, now).emit(output)
+}
+
+/// Writes the JSON report and the page into `folder`, under a name that is not yet taken.
+pub fn save(cluster: &Cluster, now: Moment, folder: &Path) -> Result<[PathBuf; 2]> {
+    let report = Report::new(cluster, now);
+    let stem = format!("fabtop-{}", report.time(now).replace([':', '-'], ""));
+    let named = |stem: &str| ["json", "html"].map(|kind| folder.join(format!("{stem}.{kind}")));
+    let mut paths = named(&stem);
+    for attempt in 2.. {
+        if paths.iter().all(|path| path.symlink_metadata().is_err()) {
+            break;
+        }
+        paths = named(&format!("{stem}-{attempt}"));
+    }
+    file::create(&paths[0], |out| json::write(report, out))?;
+    file::create(&paths[1], |out| html::write(report, out))?;
+    Ok(paths)
+}

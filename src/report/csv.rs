@@ -1,0 +1,73 @@
+//! The list of things to repair, for a spreadsheet.
+
+use std::io::{self, Write};
+
+use super::Report;
+use crate::cluster::{CulpritPort, Finding};
+use crate::inventory::HostId;
+use crate::text::printable;
+
+const HEADER: &str =
+    "kind,host,port,mac,pci,rack,direction,summary,advice,first_seen,last_seen,count,active";
+
+pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let mut table = csv::Writer::from_writer(Vec::new());
+    table.write_record(HEADER.split(','))?;
+    let label = if report.is_simulated() {
+        "simulated: "
+    } else {
+        ""
+    };
+    for seen in report.findings() {
+        let finding = &seen.finding;
+        for (host, port) in culprits(finding) {
+            let host = host.map(|host| &report.cluster[host].spec);
+            let row = [
+                Some(finding.kind.to_string()),
+                host.map(|host| host.name.clone()),
+                port.map(|port| port.name.clone()),
+                port.and_then(|port| port.mac.clone()),
+                port.and_then(|port| port.pci.clone()),
+                host.and_then(|host| host.rack.clone()),
+                finding.direction.map(|direction| direction.to_string()),
+                Some(format!("{label}{}", finding.summary)),
+                Some(finding.advice.clone()),
+                Some(report.time(seen.first_seen)),
+                Some(report.time(seen.last_seen(report.now))),
+                Some(seen.count.to_string()),
+                Some(seen.is_active().to_string()),
+            ];
+            table.write_record(row.map(|field| inert(&field.unwrap_or_default())))?;
+        }
+    }
+    // Written here and not by the library, whose errors would hide a closed pipe.
+    out.write_all(&table.into_inner().map_err(|error| error.into_error())?)
+}
+
+/// Each culprit port, then each culprit host that has none. No finding goes without a row.
+fn culprits(finding: &Finding) -> Vec<(Option<HostId>, Option<&CulpritPort>)> {
+    let mut rows: Vec<_> = finding
+        .ports
+        .iter()
+        .map(|port| (Some(port.host), Some(port)))
+        .collect();
+    rows.extend(
+        super::portless_hosts(finding)
+            .into_iter()
+            .map(|host| (Some(host), None)),
+    );
+    if rows.is_empty() {
+        rows.push((None, None));
+    }
+    rows
+}
+
+/// `text` in a form that a spreadsheet shows, and does not take for a formula.
+fn inert(text: &str) -> String {
+    let text = printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}")
+    } else {
+        text.into_owned()
+    }
+}

@@ -1,0 +1,263 @@
+//! The report for scripts. Its names are a contract: add fields, never rename them.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::Report;
+use super::trouble::host_errors;
+use crate::cluster::{
+    Cell, Cluster, Direction, Kind, Pair, PairState, Rail, RailId, Seen, Transport,
+};
+use crate::inventory::HostId;
+use crate::units::{BitsPerSec, Moment, Nanos, Share, Watts};
+
+pub const SCHEMA: u32 = 1;
+
+/// Each host, pair and finding takes one line, and none is held after it is written.
+pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let cluster = report.cluster;
+    let hosts = cluster.host_ids().zip(host_errors(cluster));
+    let pairs = cluster.rail_ids().flat_map(|rail| {
+        let cells = cluster[rail].matrix.iter();
+        cells.filter_map(move |(pair, cell)| PairEntry::new(cluster, rail, pair, cell))
+    });
+    let findings = report.findings().iter();
+
+    let mut object = Object { out, opening: '{' };
+    object.field("schema", SCHEMA)?;
+    object.field("version", env!("CARGO_PKG_VERSION"))?;
+    object.field("started", report.time(Moment::START))?;
+    object.field("seconds", report.now.since_start().as_millis() as f64 / 1e3)?;
+    object.field("cut_short", report.cut_short)?;
+    object.field("simulated", report.is_simulated())?;
+    object.field("traffic_bytes", cluster.traffic)?;
+    object.list("rails", cluster.rails.iter().map(RailEntry::new))?;
+    object.list(
+        "hosts",
+        hosts.map(|(id, error)| HostEntry::new(cluster, id, error)),
+    )?;
+    object.list("pairs", pairs)?;
+    object.list(
+        "findings",
+        findings.map(|seen| FindingEntry::new(report, seen)),
+    )?;
+    object.list("notes", &cluster.verdict.notes)?;
+    object.list("not_tested", report.not_tested())?;
+    object.out.write_all(b"\n}\n")
+}
+
+/// The outermost object.
+struct Object<'a> {
+    out: &'a mut dyn Write,
+    /// What stands before the next key.
+    opening: char,
+}
+
+impl Object<'_> {
+    fn key(&mut self, name: &str) -> io::Result<()> {
+        let opening = std::mem::replace(&mut self.opening, ',');
+        write!(self.out, "{opening}\n  \"{name}\": ")
+    }
+
+    fn field(&mut self, name: &str, value: impl Serialize) -> io::Result<()> {
+        self.key(name)?;
+        Ok(serde_json::to_writer(&mut self.out, &value)?)
+    }
+
+    fn list(&mut self, name: &str, items: impl IntoIterator<Item: Serialize>) -> io::Result<()> {
+        self.key(name)?;
+        let mut items = items.into_iter().peekable();
+        if items.peek().is_none() {
+            return self.out.write_all(b"[]");
+        }
+        for (place, item) in items.enumerate() {
+            let opening = if place == 0 { '[' } else { ',' };
+            write!(self.out, "{opening}\n    ")?;
+            serde_json::to_writer(&mut self.out, &item)?;
+        }
+        self.out.write_all(b"\n  ]")
+    }
+}
+
+#[derive(Serialize)]
+struct RailEntry<'a> {
+    network: &'a str,
+    port: &'a str,
+    transport: Transport,
+    reason: &'a str,
+    typical_rtt_us: Option<f64>,
+    typical_bits_per_second: Option<BitsPerSec>,
+}
+
+impl<'a> RailEntry<'a> {
+    fn new(rail: &'a Rail) -> Self {
+        Self {
+            network: &rail.layout.network,
+            port: &rail.layout.port_name,
+            transport: rail.layout.transport,
+            reason: &rail.layout.reason,
+            typical_rtt_us: rail.typical.round_trip.map(Nanos::as_micros),
+            typical_bits_per_second: rail.typical.commonest_rate(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct HostEntry<'a> {
+    name: &'a str,
+    state: &'static str,
+    error: Option<&'a str>,
+    rack: Option<&'a str>,
+    watts: Option<f64>,
+    idle_watts: Option<f64>,
+    power_scope: Option<&'a str>,
+    power_note: Option<&'a str>,
+    gpus: Vec<GpuEntry<'a>>,
+    untested_ports: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct GpuEntry<'a> {
+    name: &'a str,
+    watts: Option<f64>,
+}
+
+impl<'a> HostEntry<'a> {
+    fn new(cluster: &'a Cluster, id: HostId, error: Option<&'a str>) -> Self {
+        let host = &cluster[id];
+        let gpus = host.power.gpus().iter().map(|gpu| GpuEntry {
+            name: &gpu.name,
+            watts: gpu.watts.map(rounded),
+        });
+        Self {
+            name: &host.spec.name,
+            state: if host.is_up() { "up" } else { "unreachable" },
+            error,
+            rack: host.spec.rack.as_deref(),
+            watts: host.power.watts().map(rounded),
+            idle_watts: host.power.idle_watts().map(rounded),
+            power_scope: host.power.scope(),
+            power_note: super::trouble::power_note(host),
+            gpus: gpus.collect(),
+            untested_ports: cluster.untested_ports(id),
+        }
+    }
+}
+
+fn rounded(watts: Watts) -> f64 {
+    (watts.0 * 100.0).round() / 100.0
+}
+
+#[derive(Serialize)]
+struct PairEntry<'a> {
+    from: &'a str,
+    to: &'a str,
+    network: &'a str,
+    from_port: Option<&'a str>,
+    to_port: Option<&'a str>,
+    transport: Transport,
+    state: &'static str,
+    error: Option<String>,
+    rtt_us: Option<RoundTripEntry>,
+    loss: Option<Share>,
+    bits_per_second: Option<BitsPerSec>,
+    cpu_bound: bool,
+}
+
+#[derive(Serialize)]
+struct RoundTripEntry {
+    p50: f64,
+    p99: f64,
+}
+
+impl<'a> PairEntry<'a> {
+    fn new(cluster: &'a Cluster, rail: RailId, pair: Pair, cell: &Cell) -> Option<Self> {
+        let layout = &cluster[rail].layout;
+        let ends = layout.ends(pair);
+        let (latency, bandwidth) = (cell.latency.measured(), cell.bandwidth.measured());
+        Some(Self {
+            from: cluster.name(pair.from),
+            to: cluster.name(pair.to),
+            network: &layout.network,
+            from_port: ends.map(|(near, _)| near.port.as_str()),
+            to_port: ends.map(|(_, far)| far.port.as_str()),
+            transport: layout.transport,
+            state: match cluster.pair_state(rail, pair) {
+                PairState::Waiting => return None,
+                PairState::Ok => "ok",
+                PairState::Blocked => "blocked",
+                PairState::Busy => "busy",
+                PairState::NotConnected => "not_connected",
+                PairState::Failed => "failed",
+            },
+            error: cluster.pair_error(rail, pair),
+            rtt_us: latency.map(|latency| RoundTripEntry {
+                p50: latency.p50().as_micros(),
+                p99: latency.p99().as_micros(),
+            }),
+            loss: latency.and_then(|latency| latency.loss()),
+            bits_per_second: bandwidth.map(|bandwidth| bandwidth.rate()),
+            cpu_bound: bandwidth.is_some_and(|bandwidth| bandwidth.cpu_bound),
+        })
+    }
+}
+
+#[derive(Serialize)]
+struct FindingEntry<'a> {
+    kind: Kind,
+    hosts: Vec<&'a str>,
+    direction: Option<Direction>,
+    network: Option<&'a str>,
+    ports: Vec<PortEntry<'a>>,
+    summary: &'a str,
+    evidence: &'a [String],
+    advice: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    excess_watts: Option<f64>,
+    first_seen: String,
+    last_seen: String,
+    count: u32,
+    active: bool,
+}
+
+#[derive(Serialize)]
+struct PortEntry<'a> {
+    host: &'a str,
+    name: &'a str,
+    mac: Option<&'a str>,
+    pci: Option<&'a str>,
+    rdma_device: Option<&'a str>,
+}
+
+impl<'a> FindingEntry<'a> {
+    fn new(report: Report<'a>, seen: &'a Seen) -> Self {
+        let (cluster, finding) = (report.cluster, &seen.finding);
+        let ports = finding.ports.iter().map(|port| PortEntry {
+            host: cluster.name(port.host),
+            name: &port.name,
+            mac: port.mac.as_deref(),
+            pci: port.pci.as_deref(),
+            rdma_device: port.rdma_device.as_deref(),
+        });
+        Self {
+            kind: finding.kind,
+            hosts: finding
+                .hosts
+                .iter()
+                .map(|&host| cluster.name(host))
+                .collect(),
+            direction: finding.direction,
+            network: report.network(finding),
+            ports: ports.collect(),
+            summary: &finding.summary,
+            evidence: &finding.evidence,
+            advice: &finding.advice,
+            excess_watts: finding.excess_watts.map(rounded),
+            first_seen: report.time(seen.first_seen),
+            last_seen: report.time(seen.last_seen(report.now)),
+            count: seen.count,
+            active: seen.is_active(),
+        }
+    }
+}
