@@ -5,6 +5,8 @@ mod csv;
 mod file;
 mod html;
 mod json;
+#[cfg(test)]
+pub(crate) mod sample;
 mod text;
 mod trouble;
 

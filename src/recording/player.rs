@@ -1,0 +1,184 @@
+//! The cluster at any moment of a recording, which stays on disk.
+
+use std::path::{Path, PathBuf};
+
+use color_eyre::Result;
+use color_eyre::eyre::WrapErr;
+
+use super::reader::{Next, Place, Reader};
+use super::{Entry, sanity};
+use crate::cluster::{Cell, Cluster, Pair, RailId};
+use crate::units::Moment;
+
+/// Checkpoints lie this many bytes apart at least, which replay in a blink.
+const CHECKPOINT_SPACING: u64 = 1 << 20;
+/// When they outgrow this, every other one goes.
+const CHECKPOINT_MEMORY: usize = 256 << 20;
+const MAX_CHECKPOINTS: u64 = 256;
+/// About what a host's histogram, ports and history take.
+const HOST_MEMORY: usize = 32 << 10;
+
+pub struct Player {
+    path: PathBuf,
+    reader: Reader,
+    state: State,
+    /// Read, and not yet due.
+    upcoming: Option<Entry>,
+    /// Earlier states to seek from, in order. The first is the start.
+    checkpoints: Vec<State>,
+    inspected: Option<(RailId, Pair)>,
+    now: Moment,
+    length: Moment,
+    torn: bool,
+}
+
+/// The cluster after the lines up to `place`.
+#[derive(Clone)]
+struct State {
+    cluster: Cluster,
+    place: Place,
+    /// The time of the last of those lines.
+    changed: Moment,
+}
+
+impl Player {
+    /// Reads the whole file once, so that any damage is told now. Starts at the beginning.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::scan(path).wrap_err_with(|| cannot_play(path))
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.state.cluster
+    }
+
+    pub fn now(&self) -> Moment {
+        self.now
+    }
+
+    /// The time of the last change.
+    pub fn length(&self) -> Moment {
+        self.length
+    }
+
+    /// The file ends in mid-line, and plays up to there.
+    pub fn is_torn(&self) -> bool {
+        self.torn
+    }
+
+    /// Goes forward or back to `moment`, or to the end if that comes first.
+    pub fn seek(&mut self, moment: Moment) -> Result<()> {
+        self.now = moment.min(self.length);
+        let played = self.jump().and_then(|()| self.play());
+        played.wrap_err_with(|| cannot_play(&self.path))
+    }
+
+    /// Keeps the history of this pair from now on, and again after each jump.
+    pub fn inspect(&mut self, target: Option<(RailId, Pair)>) {
+        self.inspected = target;
+        let rails = self.state.cluster.rails.len();
+        let laid = target.filter(|(rail, _)| rail.index() < rails);
+        self.state.cluster.inspect(laid);
+    }
+
+    fn scan(path: &Path) -> Result<Self> {
+        let (mut reader, header) = Reader::open(path)?;
+        let mut state = State {
+            cluster: sanity::first_state(header).map_err(|cause| reader.damaged(cause))?,
+            place: reader.place(),
+            changed: Moment::START,
+        };
+        let mut checkpoints = vec![state.clone()];
+        let mut spacing = CHECKPOINT_SPACING.max(reader.size() / MAX_CHECKPOINTS);
+        let mut next_checkpoint = state.place.bytes + spacing;
+        let torn = loop {
+            match reader.next()? {
+                Next::Entry(entry) => state.apply(&entry, &reader)?,
+                Next::End => break false,
+                Next::Tear => break true,
+            }
+            if state.place.bytes >= next_checkpoint {
+                checkpoints.push(state.clone());
+                if checkpoints.len() * state.memory() > CHECKPOINT_MEMORY {
+                    checkpoints = checkpoints.into_iter().step_by(2).collect();
+                    spacing = spacing.saturating_mul(2);
+                }
+                next_checkpoint = state.place.bytes.saturating_add(spacing);
+            }
+        };
+        let length = state.changed;
+        let start = checkpoints[0].clone();
+        checkpoints.push(state);
+        reader.go_to(start.place)?;
+        let mut player = Self {
+            path: path.into(),
+            reader,
+            state: start,
+            upcoming: None,
+            checkpoints,
+            inspected: None,
+            now: Moment::START,
+            length,
+            torn,
+        };
+        player.play()?;
+        Ok(player)
+    }
+
+    /// Restores the last checkpoint before now, if now is past or that saves much reading.
+    fn jump(&mut self) -> Result<()> {
+        let passed = self
+            .checkpoints
+            .partition_point(|state| state.changed <= self.now);
+        let nearest = &self.checkpoints[passed - 1];
+        let is_far_ahead = nearest.place.bytes > self.state.place.bytes + CHECKPOINT_SPACING;
+        if self.now < self.state.changed || is_far_ahead {
+            self.reader.go_to(nearest.place)?;
+            self.state = nearest.clone();
+            self.upcoming = None;
+            self.inspect(self.inspected);
+        }
+        Ok(())
+    }
+
+    fn play(&mut self) -> Result<()> {
+        loop {
+            let entry = match self.upcoming.take() {
+                Some(entry) => entry,
+                None => match self.reader.next()? {
+                    Next::Entry(entry) => entry,
+                    Next::End | Next::Tear => return Ok(()),
+                },
+            };
+            if entry.at > self.now {
+                self.upcoming = Some(entry);
+                return Ok(());
+            }
+            self.state.apply(&entry, &self.reader)?;
+            self.inspect(self.inspected);
+        }
+    }
+}
+
+impl State {
+    /// Takes the line that `reader` read last.
+    fn apply(&mut self, entry: &Entry, reader: &Reader) -> Result<()> {
+        sanity::check(&self.cluster, entry).map_err(|cause| reader.damaged(cause))?;
+        if entry.at < self.changed {
+            return Err(reader.damaged("its time is before that of the line above"));
+        }
+        self.cluster.apply(&entry.change, entry.at);
+        self.place = reader.place();
+        self.changed = entry.at;
+        Ok(())
+    }
+
+    fn memory(&self) -> usize {
+        let rails = self.cluster.rails.iter();
+        let cells: usize = rails.map(|rail| rail.matrix.iter().count()).sum();
+        self.cluster.hosts.len() * HOST_MEMORY + cells * size_of::<Cell>()
+    }
+}
+
+fn cannot_play(path: &Path) -> String {
+    format!("can't play {}", path.display())
+}

@@ -1,0 +1,157 @@
+//! The lines of a recording, one at a time.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use color_eyre::eyre::{bail, ensure, eyre};
+use color_eyre::{Report, Result, Section};
+use serde::Deserialize;
+
+use super::{Entry, FORMAT, Header, MAX_LINE_MIB};
+use crate::text::printable;
+
+const NOT_A_RECORDING: &str = "it is not a recording of fabtop";
+const HOW_TO_RECORD: &str =
+    "give a file as `--record FILE` wrote it, unpacked if it was compressed";
+
+pub struct Reader {
+    file: BufReader<File>,
+    /// The size when it was opened: a run may still be adding to it.
+    size: u64,
+    place: Place,
+    line: Vec<u8>,
+}
+
+/// How far a reader has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub bytes: u64,
+    lines: u64,
+}
+
+pub enum Next {
+    Entry(Entry),
+    End,
+    /// The last line breaks off.
+    Tear,
+}
+
+/// Read first, since the rest of a later format may have any shape.
+#[derive(Deserialize)]
+struct Versioned {
+    fabtop_recording: u32,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<(Self, Header)> {
+        let metadata = path.metadata()?;
+        ensure!(
+            metadata.is_file(),
+            "it is not a plain file, which seeking needs"
+        );
+        let mut reader = Self {
+            file: BufReader::with_capacity(1 << 16, File::open(path)?),
+            size: metadata.len(),
+            place: Place::default(),
+            line: Vec::new(),
+        };
+        let header = reader.header()?;
+        Ok((reader, header))
+    }
+
+    fn header(&mut self) -> Result<Header> {
+        if !self.read_line()? {
+            return Err(eyre!("it is empty").suggestion(HOW_TO_RECORD));
+        }
+        let line = self.line.trim_ascii();
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        match serde_json::from_slice(line) {
+            Ok(Versioned {
+                fabtop_recording: FORMAT,
+            }) => serde_json::from_slice(line).map_err(|error| self.unreadable(&error)),
+            Ok(Versioned {
+                fabtop_recording: format,
+            }) => Err(eyre!(
+                "it has format {format}, and this release of fabtop reads format {FORMAT}"
+            )
+            .suggestion("play it with the release that wrote it, or a later one")),
+            Err(_) if line.starts_with(br#"{"fabtop_recording""#) => {
+                bail!("its first line, which names the hosts, is cut off or damaged")
+            }
+            Err(_) => Err(eyre!(NOT_A_RECORDING).suggestion(HOW_TO_RECORD)),
+        }
+    }
+
+    pub fn next(&mut self) -> Result<Next> {
+        if !self.read_line()? {
+            return Ok(Next::End);
+        }
+        let error = match serde_json::from_slice(self.line.trim_ascii()) {
+            Ok(entry) => return Ok(Next::Entry(entry)),
+            Err(error) => error,
+        };
+        // An editor adds a newline to a torn end, and a crash may pad it with zeros.
+        let breaks_off = error.is_eof() || !self.line.ends_with(b"\n");
+        let damage = self.unreadable(&error);
+        if breaks_off && !self.read_line()? {
+            Ok(Next::Tear)
+        } else {
+            Err(damage)
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn place(&self) -> Place {
+        self.place
+    }
+
+    pub fn go_to(&mut self, place: Place) -> Result<()> {
+        self.file.seek(SeekFrom::Start(place.bytes))?;
+        self.place = place;
+        Ok(())
+    }
+
+    /// The error for the line that was read last.
+    pub fn damaged(&self, cause: impl std::fmt::Display) -> Report {
+        let line = self.place.lines;
+        let cause: String = printable(&cause.to_string()).chars().take(200).collect();
+        let error = eyre!("line {line} is damaged: {cause}");
+        match line {
+            ..=1 => error.suggestion(HOW_TO_RECORD),
+            _ => error.suggestion(format!(
+                "what comes before it still plays: keep that with `head -n {}`",
+                line - 1
+            )),
+        }
+    }
+
+    fn unreadable(&self, error: &serde_json::Error) -> Report {
+        // The parser saw only this line, and so calls it line 1.
+        self.damaged(error.to_string().replace(" at line 1 ", " at "))
+    }
+
+    /// Reads the next line that is not blank, if there is one.
+    fn read_line(&mut self) -> Result<bool> {
+        let limit = MAX_LINE_MIB << 20;
+        loop {
+            self.line.clear();
+            let mut rest = (&mut self.file).take(limit.min(self.size - self.place.bytes));
+            let length = rest.read_until(b'\n', &mut self.line)? as u64;
+            if length == 0 {
+                return Ok(false);
+            }
+            self.place.bytes += length;
+            self.place.lines += 1;
+            if length == limit {
+                return Err(self.damaged(format!("it is longer than {MAX_LINE_MIB} MiB")));
+            }
+            if !self.line.trim_ascii().is_empty() {
+                return Ok(true);
+            }
+        }
+    }
+}

@@ -1,0 +1,282 @@
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::cluster::{Cluster, LogTopic, Pair, RailId};
+use crate::inventory::HostId;
+use crate::report::sample::{self, seconds};
+use crate::units::Bytes;
+
+struct Tape {
+    _folder: TempDir,
+    path: PathBuf,
+}
+
+impl Tape {
+    fn blank() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self {
+            path: folder.path().join("run.jsonl"),
+            _folder: folder,
+        }
+    }
+
+    /// Four hosts, and a change each second.
+    fn of(changes: impl IntoIterator<Item = Change>) -> Self {
+        let tape = Self::blank();
+        let mut recorder = Recorder::create(&tape.path, &sample::empty(4)).unwrap();
+        for (second, change) in (1..).zip(changes) {
+            recorder.record(change, seconds(second)).unwrap();
+        }
+        recorder.finish().unwrap();
+        tape
+    }
+
+    fn text(&self) -> String {
+        std::fs::read_to_string(&self.path).unwrap()
+    }
+
+    fn play(&self, content: impl AsRef<[u8]>) -> Result<Player, String> {
+        std::fs::write(&self.path, content).unwrap();
+        let mut player = Player::open(&self.path).map_err(|error| format!("{error:#}"))?;
+        player.seek(player.length()).unwrap();
+        Ok(player)
+    }
+}
+
+fn chatter(bytes: usize) -> Change {
+    Change::Log {
+        topic: LogTopic::Info,
+        text: "x".repeat(bytes),
+    }
+}
+
+fn figures(cluster: &Cluster) -> impl PartialEq + std::fmt::Debug + use<> {
+    let cells = cluster.rails.iter().flat_map(|rail| rail.matrix.iter());
+    let cells: Vec<_> = cells.map(|(pair, cell)| (pair, *cell)).collect();
+    (
+        cells,
+        cluster.traffic,
+        cluster.verdict.clone(),
+        cluster.log.len(),
+    )
+}
+
+#[test]
+fn seeking_either_way_gives_the_cluster_as_it_was() {
+    // Long enough for several checkpoints.
+    let changes = sample::incident(4).into_iter();
+    let changes: Vec<_> = changes
+        .flat_map(|change| [change, chatter(80_000)])
+        .collect();
+    let tape = Tape::of(changes.clone());
+    let mut player = Player::open(&tape.path).unwrap();
+    assert_eq!(player.length(), seconds(changes.len() as u64));
+    assert!(!player.is_torn());
+
+    let mut random = fastrand::Rng::with_seed(1);
+    let jumps = (0..20).map(|_| random.usize(..=changes.len()));
+    for count in jumps.chain([changes.len(), 0, 1, 2]) {
+        let mut expected = sample::empty(4);
+        for (second, change) in (1..).zip(&changes[..count]) {
+            expected.apply(change, seconds(second));
+        }
+        player.seek(seconds(count as u64)).unwrap();
+        assert_eq!(
+            figures(player.cluster()),
+            figures(&expected),
+            "at {count} s"
+        );
+        assert_eq!(player.cluster().started, expected.started);
+    }
+}
+
+#[test]
+fn an_inspection_outlasts_a_rewind_to_before_its_rail() {
+    let tape = Tape::of(sample::incident(4));
+    let mut player = tape.play(tape.text()).unwrap();
+    player.inspect(Some((RailId(0), Pair::new(HostId(0), HostId(1)))));
+    player.seek(seconds(0)).unwrap();
+    assert!(player.cluster().inspection.is_none());
+    player.seek(player.length()).unwrap();
+    let inspection = player.cluster().inspection.as_ref().unwrap();
+    assert_eq!(inspection.forward.rates.len(), 1);
+}
+
+#[test]
+fn a_torn_end_plays_up_to_the_tear() {
+    let tape = Tape::of(sample::incident(4).into_iter().chain([chatter(40)]));
+    let whole = tape.text();
+    for cut in 2..70 {
+        for ending in ["", "\n", "\r\n\r\n", "\0\0\0"] {
+            let torn = format!("{}{ending}", &whole[..whole.len() - cut]);
+            let player = tape.play(torn).unwrap();
+            assert!(player.is_torn());
+            assert_eq!(player.cluster().verdict.findings.len(), 1);
+        }
+    }
+}
+
+#[test]
+fn a_file_that_an_editor_saved_plays_like_the_original() {
+    let tape = Tape::of(sample::incident(4));
+    let clean = tape.text();
+    let expected = figures(tape.play(&clean).unwrap().cluster());
+    let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n\r\n"));
+    let player = tape.play(saved.trim_end()).unwrap();
+    assert_eq!(figures(player.cluster()), expected);
+    assert!(!player.is_torn());
+}
+
+#[test]
+fn damage_is_refused_with_its_line_and_cause() {
+    let tape = Tape::of(sample::incident(4));
+    let clean = tape.text();
+    let edits = [
+        (
+            r#"{"fabtop_recording":1"#,
+            r#"{"fabtop_recording":2"#,
+            "it has format 2",
+        ),
+        (
+            r#"{"fabtop_recording":1"#,
+            r#"{"schema":1"#,
+            "not a recording",
+        ),
+        (
+            r#""started":"2027"#,
+            r#""started":"9999"#,
+            "line 1 is damaged: `started`",
+        ),
+        (
+            r#""host":0"#,
+            r#""host":4"#,
+            "line 2 is damaged: there is no host 4",
+        ),
+        (r#""rail":0"#, r#""rail":1"#, "there is no rail 1"),
+        (r#""to":1"#, r#""to":0"#, "a host probes itself"),
+        (r#""hosts":[2]"#, r#""hosts":[9]"#, "there is no host 9"),
+        (
+            r#""at":2000000"#,
+            r#""at":2"#,
+            "line 3 is damaged: its time is before",
+        ),
+        (
+            r#""at":2000000"#,
+            r#""at":18446744073709551615"#,
+            "more than a century",
+        ),
+        (r#""at":2000000"#, "\n\"at\":2000000", "line 3 is damaged"),
+        (r#""facts""#, r#""\u001b[2J""#, "unknown variant `?[2J`"),
+    ];
+    for (old, new, expected) in edits {
+        let error = tape.play(clean.replacen(old, new, 1)).err().unwrap();
+        assert!(error.contains(expected), "{new}: {error}");
+    }
+    assert!(tape.play("").err().unwrap().contains("it is empty"));
+    assert!(tape.play(&clean[..60]).err().unwrap().contains("cut off"));
+}
+
+#[test]
+fn no_number_in_a_recording_makes_its_report_panic() {
+    let tape = Tape::of(sample::incident(4));
+    let clean = tape.text();
+    let numbers: Vec<_> = clean
+        .match_indices(':')
+        .map(|(colon, _)| colon + 1)
+        .filter_map(|start| {
+            let length = clean[start..].find(|c: char| !c.is_ascii_digit() && c != '.')?;
+            (length > 0).then_some(start..start + length)
+        })
+        .collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut played = 0;
+    for _ in 0..150 {
+        let extremes = [
+            "0",
+            "65535",
+            "4294967295",
+            "18446744073709551615",
+            "1e308",
+            "-1",
+        ];
+        let mut edited = clean.clone();
+        edited.replace_range(
+            random.choice(&numbers).unwrap().clone(),
+            random.choice(extremes).unwrap(),
+        );
+        if let Ok(player) = tape.play(edited) {
+            sample::in_every_format(player.cluster(), player.now());
+            played += 1;
+        }
+    }
+    assert!((20..130).contains(&played), "{played} played");
+}
+
+#[test]
+fn a_recording_never_overwrites_a_file() {
+    let tape = Tape::blank();
+    std::fs::write(&tape.path, "precious").unwrap();
+    let error = Recorder::create(&tape.path, &sample::empty(2))
+        .err()
+        .unwrap();
+    assert!(error.to_string().contains("already exists"));
+    assert_eq!(tape.text(), "precious");
+}
+
+fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    loop {
+        if let Some(result) = attempt() {
+            return result;
+        }
+        assert!(Instant::now() < deadline);
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[test]
+fn a_change_reaches_the_file_while_the_run_goes_on() {
+    let tape = Tape::blank();
+    let mut recorder = Recorder::create(&tape.path, &sample::empty(2)).unwrap();
+    recorder.record(chatter(3), seconds(1)).unwrap();
+    eventually(|| tape.text().contains("xxx").then_some(()));
+}
+
+#[test]
+fn a_full_disk_stops_the_recording_and_says_so_once() {
+    let disk = io::Cursor::new([0; 100]);
+    let mut recorder = Recorder::onto(Path::new("run.jsonl"), disk).unwrap();
+    let error = eventually(|| recorder.record(chatter(200), seconds(1)).err());
+    assert!(error.to_string().contains("run.jsonl has stopped"));
+    recorder.record(chatter(200), seconds(2)).unwrap();
+    recorder.finish().unwrap();
+}
+
+#[test]
+fn a_stuck_disk_stops_the_recording_within_a_bound_on_memory() {
+    struct Stuck(mpsc::Receiver<()>);
+    impl Write for Stuck {
+        fn write(&mut self, _: &[u8]) -> io::Result<usize> {
+            self.0.recv().map(|()| 0).map_err(io::Error::other)
+        }
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let (_release, held) = mpsc::channel();
+    let mut recorder = Recorder::onto(Path::new("run.jsonl"), Stuck(held)).unwrap();
+    let mut taken = Bytes(0);
+    let error = loop {
+        match recorder.record(chatter(1 << 20), seconds(1)) {
+            Ok(()) => taken += Bytes(1 << 20),
+            Err(error) => break error,
+        }
+        assert!(taken.0 <= recorder::MAX_BACKLOG as u64);
+    };
+    assert!(error.to_string().contains("does not keep up"));
+}

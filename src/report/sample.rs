@@ -1,0 +1,218 @@
+//! A made-up run, for the tests of reports and recordings.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::Report;
+use crate::cluster::{
+    Attachment, Change, Cluster, CulpritPort, Direction, Finding, Kind, Layout, Member, Pair,
+    RailId, Seen, Typical, Verdict,
+};
+use crate::inventory::{HostId, HostSpec};
+use crate::settings::Settings;
+use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Watts};
+use crate::wire::facts::{HostFacts, Link, PortFacts};
+use crate::wire::power::{Draw, PowerSample};
+use crate::wire::probe::{Burst, Delivery, Endpoint, Train};
+
+pub const RAIL: RailId = RailId(0);
+/// `n3`
+pub const SLOW_HOST: HostId = HostId(2);
+const LINE_RATE: BitsPerSec = BitsPerSec::from_mbps(200);
+const TYPICAL_RATE: BitsPerSec = BitsPerSec::from_mbps(191);
+
+pub fn seconds(count: u64) -> Moment {
+    Moment::START + Duration::from_secs(count)
+}
+
+pub fn specs(size: usize) -> Vec<HostSpec> {
+    let host = |number| HostSpec {
+        rack: Some(format!("r{}", (number - 1) / 8 + 1)),
+        ..HostSpec::named(format!("n{number}"))
+    };
+    (1..=size).map(host).collect()
+}
+
+/// `n1`, `n2` and so on, before any is up.
+pub fn empty(size: usize) -> Cluster {
+    let started = humantime::parse_rfc3339("2027-01-12T09:30:00Z").unwrap();
+    Cluster::new(specs(size), Settings::default(), started)
+}
+
+/// The end of [`incident`].
+pub fn cluster(size: usize) -> Cluster {
+    let mut cluster = empty(size);
+    for change in incident(size) {
+        cluster.apply(&change, seconds(1));
+    }
+    cluster
+}
+
+/// All hosts come up and are measured, and `n3` sends at a quarter of the others' rate.
+pub fn incident(size: usize) -> Vec<Change> {
+    let hosts = HostId::all(size);
+    let mut changes: Vec<_> = hosts.clone().flat_map(arrival).collect();
+    changes.push(Change::Rails(vec![Layout {
+        network: "10.2.0.0/16".into(),
+        port_name: "fab0".into(),
+        reason: "the fastest network".into(),
+        members: hosts.clone().map(member).collect(),
+        ..Layout::default()
+    }]));
+    changes.push(Change::Typical {
+        rail: RAIL,
+        typical: Typical {
+            round_trip: Some(Nanos::from_micros(21)),
+            rates: vec![(Some(LINE_RATE), TYPICAL_RATE)],
+            ..Typical::default()
+        },
+    });
+    let pairs = hosts
+        .clone()
+        .cartesian_product(hosts)
+        .filter(|(from, to)| from != to);
+    changes.extend(pairs.flat_map(|(from, to)| {
+        let pair = Pair::new(from, to);
+        let share = if from == SLOW_HOST { 0.25 } else { 1.0 };
+        [
+            train(pair, Nanos::from_micros(21)),
+            burst(pair, TYPICAL_RATE * share),
+        ]
+    }));
+    changes.push(Change::Verdict(Verdict {
+        findings: vec![slow_host()],
+        notes: vec!["racks r1 and r2 share 383 Mb/s when all their hosts send at once".into()],
+        not_tested: vec!["the port eno1 of every host".into()],
+    }));
+    changes
+}
+
+pub fn train(pair: Pair, round_trip: Nanos) -> Change {
+    Change::Train {
+        rail: RAIL,
+        pair,
+        train: Train {
+            round_trips: vec![round_trip, round_trip, round_trip * 2.0],
+            delivery: Some(Delivery { sent: 3, lost: 0 }),
+            ..Train::default()
+        },
+        company: 0,
+        traffic: Bytes(400),
+    }
+}
+
+pub fn burst(pair: Pair, rate: BitsPerSec) -> Change {
+    Change::Burst {
+        rail: RAIL,
+        pair,
+        burst: Burst {
+            rate,
+            streams: 1,
+            ..Burst::default()
+        },
+        company: 0,
+        traffic: Bytes(1_000_000),
+    }
+}
+
+fn address(host: HostId) -> IpAddr {
+    IpAddr::from((0x0a02_0001 + host.0).to_be_bytes())
+}
+
+fn port(name: &str, host: HostId) -> PortFacts {
+    PortFacts {
+        name: name.into(),
+        mac: Some(format!("02:00:00:00:00:{:02x}", host.0 + 1)),
+        pci: Some("0000:a2:00.0".into()),
+        link: Link {
+            up: true,
+            speed: Some(LINE_RATE),
+            ..Link::default()
+        },
+        ..PortFacts::default()
+    }
+}
+
+/// The first host has no power sensor.
+fn arrival(host: HostId) -> [Change; 3] {
+    let facts = Box::new(HostFacts {
+        ports: vec![port("eno1", host), port("fab0", host)],
+        ..HostFacts::default()
+    });
+    let draw = match host.0 {
+        0 => Draw::Unknown("only root may read the energy counters: use --sudo".into()),
+        number => Draw::Known {
+            watts: Watts(140.0 + f64::from(number % 4)),
+            scope: "cpu+dram".into(),
+        },
+    };
+    let sample = Box::new(PowerSample {
+        draw,
+        ..PowerSample::default()
+    });
+    [
+        Change::Facts { host, facts },
+        Change::Listening {
+            host,
+            address: address(host),
+            port: Ok(4000),
+        },
+        Change::Power { host, sample },
+    ]
+}
+
+fn member(host: HostId) -> Member {
+    Member {
+        attachments: vec![Attachment {
+            port: "fab0".into(),
+            subnet: "10.2.0.0/16".parse().ok(),
+            endpoint: Endpoint {
+                port: "fab0".into(),
+                address: address(host),
+                pinned: false,
+            },
+        }],
+        ..Member::default()
+    }
+}
+
+pub fn slow_host() -> Seen {
+    Seen {
+        finding: Finding {
+            direction: Some(Direction::Out),
+            rail: Some(RAIL),
+            ports: vec![CulpritPort::new(SLOW_HOST, &port("fab0", SLOW_HOST))],
+            evidence: vec![
+                "slow to all peers".into(),
+                "the same when retested alone".into(),
+            ],
+            ..Finding::new(
+                Kind::SlowHost,
+                vec![SLOW_HOST],
+                "n3 sends at 48 Mb/s; its peers reach 191 Mb/s".into(),
+                "check the cable and the switch port of fab0",
+            )
+        },
+        first_seen: seconds(1),
+        cleared: None,
+        count: 1,
+    }
+}
+
+/// What a format's `write` gives.
+pub fn written(
+    report: Report<'_>,
+    write: impl Fn(Report<'_>, &mut dyn std::io::Write) -> std::io::Result<()>,
+) -> String {
+    let mut out = Vec::new();
+    write(report, &mut out).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+pub fn in_every_format(cluster: &Cluster, now: Moment) -> [String; 4] {
+    use super::{csv, html, json, text};
+    let formats = [text::write, json::write, csv::write, html::write];
+    formats.map(|write| written(Report::new(cluster, now), write))
+}
