@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod support;
+#[path = "support/selftest.rs"]
+mod the_lab;
 
 mod diagnosis;
 mod guest;
