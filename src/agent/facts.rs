@@ -1,1 +1,105 @@
 //! What this host is and has.
+
+use std::env;
+use std::ffi::OsStr;
+use std::net::IpAddr;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use nix::sys::utsname::{UtsName, uname};
+
+use super::sensor::{program, sysfs};
+use crate::units::Bytes;
+use crate::wire::facts::HostFacts;
+
+/// The facts wait for perftest's version, which it normally prints within milliseconds.
+const PERFTEST_PATIENCE: Duration = Duration::from_millis(500);
+
+/// All but the ports and perftest.
+pub fn of_host(root: &Path) -> HostFacts {
+    let system = uname().ok();
+    let name = |part: fn(&UtsName) -> &OsStr| {
+        let name = system.as_ref().map(part).unwrap_or_default();
+        name.to_string_lossy().into_owned()
+    };
+    let cpuinfo = sysfs::text(root.join("proc/cpuinfo")).unwrap_or_default();
+    let cpus = cpuinfo.lines().filter(|line| line.starts_with("processor"));
+    HostFacts {
+        hostname: name(UtsName::nodename),
+        arch: name(UtsName::machine),
+        kernel: name(UtsName::release),
+        cpu_model: cpu_model(&cpuinfo),
+        cpus: cpus.count() as u32,
+        memory: memory(root),
+        login_address: env::var("SSH_CONNECTION")
+            .ok()
+            .as_deref()
+            .and_then(login_address),
+        ..HostFacts::default()
+    }
+}
+
+/// perftest's version, if it is installed.
+pub fn perftest() -> Option<String> {
+    let mut command = Command::new(program::find("ib_write_bw")?);
+    command.arg("-V");
+    let printed = program::output(command, PERFTEST_PATIENCE).unwrap_or_default();
+    Some(
+        sysfs::field(&printed, "Version")
+            .unwrap_or("unknown")
+            .to_owned(),
+    )
+}
+
+fn cpu_model(cpuinfo: &str) -> Option<String> {
+    let field = |key| sysfs::field(cpuinfo, key);
+    // Arm CPUs have numbers where others have a name.
+    let numbers = || {
+        Some(format!(
+            "{} {}",
+            field("CPU implementer")?,
+            field("CPU part")?
+        ))
+    };
+    let name = field("model name").or_else(|| field("cpu"));
+    name.map(str::to_owned).or_else(numbers)
+}
+
+fn memory(root: &Path) -> Option<Bytes> {
+    let meminfo = sysfs::text(root.join("proc/meminfo"))?;
+    let total = sysfs::field(&meminfo, "MemTotal")?.strip_suffix(" kB")?;
+    Some(Bytes(total.parse::<u64>().ok()?.saturating_mul(1024)))
+}
+
+/// sshd gives the client's address and port, and then the server's.
+fn login_address(ssh_connection: &str) -> Option<IpAddr> {
+    let server = ssh_connection.split_whitespace().nth(2)?;
+    let without_zone = server.split('%').next()?;
+    Some(without_zone.parse::<IpAddr>().ok()?.to_canonical())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_login_address_is_the_servers_end() {
+        let of = |connection| login_address(connection).map(|address| address.to_string());
+        assert_eq!(of("10.1.0.9 50022 10.1.0.3 22").unwrap(), "10.1.0.3");
+        assert_eq!(
+            of("::ffff:10.1.0.9 1 ::ffff:10.1.0.3 22").unwrap(),
+            "10.1.0.3"
+        );
+        assert_eq!(of("fe80::9%eth0 1 fe80::3%eth0 22").unwrap(), "fe80::3");
+        assert_eq!(of("UNKNOWN 65535 UNKNOWN 65535"), None);
+    }
+
+    #[test]
+    fn a_cpu_with_no_name_is_known_by_its_numbers() {
+        let arm = "processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: 0xd4f\n";
+        assert_eq!(cpu_model(arm).unwrap(), "0x41 0xd4f");
+        let x86 = "cpu family\t: 25\nmodel name\t: AMD EPYC 9354\n";
+        assert_eq!(cpu_model(x86).unwrap(), "AMD EPYC 9354");
+    }
+}

@@ -1,11 +1,12 @@
 //! What a host is and has. Recordings store these by field name: add fields, never rename them.
 
+use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::units::BitsPerSec;
+use crate::units::{BitsPerSec, Bytes};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,11 +16,13 @@ pub struct HostFacts {
     pub kernel: String,
     pub cpu_model: Option<String>,
     pub cpus: u32,
+    pub memory: Option<Bytes>,
     /// The host's own address on the way to the head.
     pub login_address: Option<IpAddr>,
-    /// Every port, whether up or down, loopback included.
+    /// Every port, whether up or down, loopback included. Virtual interfaces with no address of
+    /// their own, such as containers' ends, are no ports.
     pub ports: Vec<PortFacts>,
-    /// The version of perftest, where it is installed.
+    /// The version of perftest, where it is installed on a host with an RDMA port.
     pub perftest: Option<String>,
 }
 
@@ -32,11 +35,19 @@ pub struct PortFacts {
     pub mac: Option<String>,
     pub pci: Option<String>,
     pub driver: Option<String>,
+    /// The card's PCI vendor and device: `15b3:1021`.
+    pub card: Option<String>,
+    pub pcie: Option<Pcie>,
+    pub numa_node: Option<u16>,
     pub addresses: Vec<IpNet>,
     pub mtu: Option<u32>,
     pub link: Link,
     /// The bond or bridge that this port is a member of.
     pub master: Option<String>,
+    /// The port that this VLAN or partition is carried by.
+    pub parent: Option<String>,
+    /// How a bond spreads its traffic: `802.3ad`, `active-backup` and so on.
+    pub bond_mode: Option<String>,
     pub rdma: Option<RdmaPort>,
     /// The host answers ARP for this port's addresses on its other ports too (`arp_ignore` 0).
     pub shares_arp: bool,
@@ -60,6 +71,43 @@ pub struct Link {
     pub speed: Option<BitsPerSec>,
     /// The lanes of an InfiniBand link.
     pub width: Option<u8>,
+    pub half_duplex: bool,
+    /// An InfiniBand link has a signal, and waits for a subnet manager to bring it up.
+    pub unmanaged: bool,
+}
+
+/// A card's link to its host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pcie {
+    pub current: PcieLink,
+    pub max: PcieLink,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PcieLink {
+    /// Millions of transfers a second, on each lane.
+    pub megatransfers: u32,
+    pub lanes: u8,
+}
+
+impl PcieLink {
+    /// What is left after line coding.
+    pub fn capacity(self) -> BitsPerSec {
+        let coding = if self.megatransfers < 8000 {
+            0.8
+        } else {
+            0.985
+        };
+        BitsPerSec::from_mbps(u64::from(self.megatransfers) * u64::from(self.lanes)) * coding
+    }
+}
+
+/// `16 GT/s x8`
+impl fmt::Display for PcieLink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let gigatransfers = f64::from(self.megatransfers) / 1e3;
+        write!(f, "{gigatransfers} GT/s x{}", self.lanes)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

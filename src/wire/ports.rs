@@ -1,5 +1,6 @@
 //! The ports' counters. Recordings store these by field name: add fields, never rename them.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,12 @@ pub struct PortSample {
     pub traffic: Option<Traffic>,
     /// What this agent's probes have put through it.
     pub own: Traffic,
+    /// One of this agent's transfers is under way, so `own` may be behind `traffic`.
+    pub probing: bool,
+    /// How often the link has been lost since the port appeared.
+    pub link_losses: Option<u64>,
+    /// The running total of each counter that the port has.
+    pub counters: Vec<(Counter, u64)>,
 }
 
 /// Running totals.
@@ -31,4 +38,82 @@ pub struct PortSample {
 pub struct Traffic {
     pub sent: Bytes,
     pub received: Bytes,
+}
+
+/// A count of something that went wrong at a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Counter {
+    RxCrcErrors,
+    RxErrors,
+    TxErrors,
+    RxMissedErrors,
+    RxDropped,
+    SymbolError,
+    PortRcvErrors,
+    LinkErrorRecovery,
+    LocalLinkIntegrityErrors,
+    ExcessiveBufferOverrunErrors,
+    PortXmitDiscards,
+    PortXmitWait,
+    OutOfSequence,
+    PacketSeqErr,
+    LocalAckTimeoutErr,
+    OutOfBuffer,
+    NpCnpSent,
+    RpCnpHandled,
+}
+
+/// What a rising counter points to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Symptom {
+    /// Bits are corrupted on the cable.
+    Damage,
+    /// A queue is full somewhere.
+    Congestion,
+    /// Either, or something harmless.
+    Vague,
+}
+
+impl Counter {
+    pub fn symptom(self) -> Symptom {
+        match self {
+            Self::RxCrcErrors
+            | Self::SymbolError
+            | Self::PortRcvErrors
+            | Self::LinkErrorRecovery
+            | Self::LocalLinkIntegrityErrors => Symptom::Damage,
+            Self::RxMissedErrors
+            | Self::PortXmitDiscards
+            | Self::PortXmitWait
+            | Self::OutOfBuffer
+            | Self::NpCnpSent
+            | Self::RpCnpHandled => Symptom::Congestion,
+            Self::RxErrors
+            | Self::TxErrors
+            | Self::RxDropped
+            | Self::ExcessiveBufferOverrunErrors
+            | Self::OutOfSequence
+            | Self::PacketSeqErr
+            | Self::LocalAckTimeoutErr => Symptom::Vague,
+        }
+    }
+
+    /// The value at which one of InfiniBand's narrow counters stops.
+    pub fn ceiling(self) -> Option<u64> {
+        match self {
+            Self::LocalLinkIntegrityErrors | Self::ExcessiveBufferOverrunErrors => Some(0xf),
+            Self::LinkErrorRecovery => Some(0xff),
+            Self::SymbolError | Self::PortRcvErrors | Self::PortXmitDiscards => Some(0xffff),
+            Self::PortXmitWait => Some(0xffff_ffff),
+            _ => None,
+        }
+    }
+}
+
+/// The kernel's name for it: `rx_crc_errors`.
+impl fmt::Display for Counter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }

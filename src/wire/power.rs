@@ -1,5 +1,6 @@
 //! Power readings. Recordings store these by field name: add fields, never rename them.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -13,13 +14,22 @@ pub struct PowerSample {
     /// The time since the last sample.
     pub span: Duration,
     pub draw: Draw,
+    /// What a known `draw` leaves out or why it is in doubt, and what to do.
+    pub caveat: Option<String>,
+    /// `draw` is fit to show, but not to compare.
+    pub doubtful: bool,
+    /// How much older than `span` the oldest moment is that `draw` covers.
+    pub lag: Duration,
     /// Each sensor on its own, for inspection. They overlap, so they don't add up to `draw`.
     pub sensors: Vec<SensorReading>,
     pub gpus: Vec<Gpu>,
+    /// There may be GPUs, and their first reading is not in yet.
+    pub gpus_pending: bool,
     /// The busy share of all CPUs' time.
     pub cpu_busy: Option<Share>,
     /// fabtop's own bandwidth probes ran within the time that the reading covers.
     pub probing: bool,
+    pub evidence: IdleEvidence,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +61,12 @@ pub struct Gpu {
     pub bus_id: String,
     pub watts: Option<Watts>,
     pub state: GpuState,
+    /// Its clock, as a share of the highest.
+    pub clock: Option<Share>,
+    /// Whether its driver stays loaded with no client.
+    pub persistence: Option<bool>,
+    /// A process that holds its memory.
+    pub holder: Option<Process>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,4 +78,45 @@ pub enum GpuState {
     Computing,
     Asleep,
     Lost,
+}
+
+/// What might keep a quiet host's CPUs from saving power.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct IdleEvidence {
+    /// A boot option that bars deep sleep: `idle=poll`.
+    pub boot_option: Option<String>,
+    pub sleep: Option<SleepStates>,
+    pub governor: Option<String>,
+    /// A process that keeps much of a CPU busy.
+    pub spinner: Option<Process>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SleepStates {
+    /// How many states a CPU has.
+    pub count: u8,
+    /// The deepest state's name.
+    pub deepest: String,
+    /// The CPUs on which that state is disabled.
+    pub disabled_on: u32,
+    /// The CPUs whose limit on wake-up time bars it.
+    pub barred_on: u32,
+    /// The CPUs' recent time in it.
+    pub residency: Option<Share>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    pub pid: u32,
+    pub name: String,
+}
+
+/// `python3 (pid 4711)`
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (pid {})", self.name, self.pid)
+    }
 }

@@ -1,16 +1,159 @@
 //! Watches the host's ports, and reports its facts and their counters.
 
-use std::io;
+mod addresses;
+mod card;
+mod discover;
+mod interface;
+mod rdma;
+mod watched;
+
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
-use super::Context;
+use self::addresses::Changes;
+use self::watched::{Depth, Watched};
+use super::{Context, facts};
+use crate::wire::Message;
+use crate::wire::facts::HostFacts;
+use crate::wire::ports::{PortSample, PortsSample};
 
-pub struct Watcher;
+const PERIOD: Duration = Duration::from_secs(1);
+/// The head loads no host before it has two samples, so the second comes early.
+const FIRST_PERIOD: Duration = Duration::from_millis(250);
+/// How often files that take a lock or ask the firmware are read, once the run is this old.
+const SLOW_PERIOD: Duration = Duration::from_secs(5);
+/// Containers can come and go all the time, and each is a change.
+const SHORTEST_LISTING_PERIOD: Duration = Duration::from_millis(1900);
+/// The kernel doesn't announce new RDMA devices or a retrained PCIe link.
+const LONGEST_LISTING_PERIOD: Duration = Duration::from_secs(30);
+
+/// Reports until it is dropped.
+pub struct Watcher(SyncSender<()>);
 
 impl Watcher {
-    pub fn start(_context: &Arc<Context>) -> io::Result<Self> {
-        Ok(Self)
+    /// The host's facts have been sent when this returns.
+    pub fn start(context: &Arc<Context>) -> io::Result<Self> {
+        let mut watch = Watch::new(Arc::clone(context), Path::new("/"));
+        watch.list_ports();
+        let (requests, requested) = mpsc::sync_channel(1);
+        let thread = thread::Builder::new().name("ports".to_owned());
+        thread.spawn(move || watch.run(&requested))?;
+        Ok(Self(requests))
     }
 
-    pub fn sample_now(&self) {}
+    pub fn sample_now(&self) {
+        // If the channel is full, a sample is on its way already.
+        let _ = self.0.try_send(());
+    }
+}
+
+struct Watch {
+    context: Arc<Context>,
+    root: &'static Path,
+    host: HostFacts,
+    told: Option<HostFacts>,
+    ports: Vec<Watched>,
+    changes: Option<Changes>,
+    started: Instant,
+    listed: Instant,
+    read_in_full: Instant,
+}
+
+impl Watch {
+    fn new(context: Arc<Context>, root: &'static Path) -> Self {
+        let started = Instant::now();
+        Self {
+            context,
+            root,
+            host: facts::of_host(root),
+            told: None,
+            ports: Vec::new(),
+            changes: Changes::subscribe().ok(),
+            started,
+            listed: started,
+            read_in_full: started,
+        }
+    }
+
+    fn run(mut self, requested: &Receiver<()>) {
+        self.report(Depth::Full);
+        let mut due = Instant::now() + FIRST_PERIOD;
+        loop {
+            match requested.recv_timeout(due.saturating_duration_since(Instant::now())) {
+                Ok(()) => self.report(Depth::Full),
+                Err(RecvTimeoutError::Timeout) => {
+                    due = Instant::now() + PERIOD;
+                    self.report(self.depth_due());
+                }
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+
+    fn depth_due(&self) -> Depth {
+        // A check is over in seconds, and has to see errors rise in that time.
+        if self.started.elapsed() < SLOW_PERIOD || self.read_in_full.elapsed() >= SLOW_PERIOD {
+            Depth::Full
+        } else {
+            Depth::Quick
+        }
+    }
+
+    fn report(&mut self, depth: Depth) {
+        if depth == Depth::Full {
+            self.read_in_full = Instant::now();
+        }
+        let uptime = self.started.elapsed();
+        let mut came_back = false;
+        let mut samples = Vec::with_capacity(self.ports.len());
+        for port in &mut self.ports {
+            let was_up = port.facts.link.up;
+            samples.push(port.sample(depth));
+            came_back |= port.facts.link.up && !was_up;
+        }
+        self.add_own_load(&mut samples);
+        self.context.outbox.send(&Message::Ports(PortsSample {
+            uptime,
+            ports: samples,
+        }));
+
+        let age = self.listed.elapsed();
+        let changed =
+            || age >= SHORTEST_LISTING_PERIOD && self.changes.as_ref().is_some_and(Changes::take);
+        if came_back || changed() || age >= LONGEST_LISTING_PERIOD {
+            self.list_ports();
+        }
+    }
+
+    fn add_own_load(&self, samples: &mut [PortSample]) {
+        let own_load = &self.context.own_load;
+        let probing = own_load.loaded_since(Instant::now());
+        for (port, sample) in self.ports.iter().zip(samples) {
+            sample.probing = probing;
+            for name in &port.carries {
+                let own = own_load.traffic(name);
+                sample.own.sent += own.sent;
+                sample.own.received += own.received;
+            }
+        }
+    }
+
+    /// Looks for ports afresh, and tells the head if anything has changed.
+    fn list_ports(&mut self) {
+        self.listed = Instant::now();
+        self.ports = discover::ports(self.root, addresses::by_interface(self.root), &self.ports);
+        self.host.ports = self.ports.iter().map(|port| port.facts.clone()).collect();
+        if self.host.perftest.is_none() && self.host.ports.iter().any(|port| port.rdma.is_some()) {
+            self.host.perftest = facts::perftest();
+        }
+        if self.told.as_ref() != Some(&self.host) {
+            self.told = Some(self.host.clone());
+            self.context
+                .outbox
+                .send(&Message::Facts(Box::new(self.host.clone())));
+        }
+    }
 }

@@ -1,0 +1,54 @@
+//! The hardware behind a port.
+
+use std::path::Path;
+
+use crate::agent::sensor::sysfs;
+use crate::wire::facts::{Pcie, PcieLink, PortFacts};
+
+/// What the `device` link in an interface's or an RDMA device's folder tells.
+pub fn facts(owner: &Path) -> PortFacts {
+    let Ok(device) = owner.join("device").canonicalize() else {
+        return PortFacts::default();
+    };
+    // A virtio or auxiliary device is a child of the PCI device.
+    let (address, pci) = device
+        .ancestors()
+        .take(2)
+        .filter_map(|folder| Some((folder.file_name()?.to_str()?, folder)))
+        .find(|(name, _)| sysfs::is_pci_address(name))
+        .unzip();
+    let pci = pci.unwrap_or(&device);
+    let id = |file| {
+        Some(
+            sysfs::text(pci.join(file))?
+                .trim_start_matches("0x")
+                .to_owned(),
+        )
+    };
+    let links = pcie_link(pci, "current").zip(pcie_link(pci, "max"));
+    PortFacts {
+        pci: address.map(str::to_owned),
+        driver: sysfs::link_name(device.join("driver")),
+        card: id("vendor")
+            .zip(id("device"))
+            .map(|(vendor, model)| format!("{vendor}:{model}")),
+        pcie: links.map(|(current, max)| Pcie { current, max }),
+        numa_node: sysfs::number(pci.join("numa_node")),
+        ..PortFacts::default()
+    }
+}
+
+/// Whether the device is a slice of a card, made for a guest or a container.
+pub fn is_virtual_function(owner: &Path) -> bool {
+    owner.join("device/physfn").exists()
+}
+
+fn pcie_link(pci: &Path, which: &str) -> Option<PcieLink> {
+    let gigatransfers: f64 = sysfs::number(pci.join(format!("{which}_link_speed")))?;
+    let lanes = sysfs::number(pci.join(format!("{which}_link_width")))?;
+    // A width that isn't known reads as 0 or 255.
+    (1..=32).contains(&lanes).then_some(PcieLink {
+        megatransfers: (gigatransfers * 1e3) as u32,
+        lanes,
+    })
+}

@@ -1,0 +1,89 @@
+//! Which of the host's interfaces and RDMA ports are ports, and how they belong together.
+
+use std::iter;
+use std::path::Path;
+
+use ipnet::IpNet;
+
+use super::addresses::Addresses;
+use super::interface::Interface;
+use super::rdma::Rdma;
+use super::watched::Watched;
+use crate::agent::sensor::sysfs;
+use crate::wire::facts::PortFacts;
+
+/// Far more than any host has cables, and few enough to report each second.
+const MAX_INTERFACES: usize = 96;
+/// As in a VLAN on a bridge on a bond.
+const MAX_STACK: usize = 4;
+
+/// A port that is `known` stays one when it loses its addresses, as it may by going down.
+pub fn ports(root: &Path, mut addresses: Addresses, known: &[Watched]) -> Vec<Watched> {
+    let mut chosen = Vec::new();
+    for (name, folder) in sysfs::entries(root.join("sys/class/net")) {
+        let interface = Interface(folder);
+        let addresses = addresses.remove(&name).unwrap_or_default();
+        let is_hardware = interface.is_hardware();
+        let is_known = || known.iter().any(|port| port.facts.name == name);
+        if is_hardware || !addresses.iter().all(is_link_local) || is_known() {
+            chosen.push((is_hardware, name, interface, addresses));
+        }
+    }
+    chosen.sort_by_key(|(is_hardware, .., addresses)| (addresses.is_empty(), !is_hardware));
+    chosen.truncate(MAX_INTERFACES);
+    chosen.sort_by(|(_, a, ..), (_, b, ..)| a.cmp(b));
+
+    let rdma_ports = Vec::from_iter(
+        Rdma::all(root)
+            .into_iter()
+            .map(|rdma| (rdma.interface(), rdma)),
+    );
+    let mut ports = Vec::new();
+    for (_, name, interface, addresses) in chosen {
+        let facts = PortFacts {
+            addresses,
+            ..interface.facts(root, &name)
+        };
+        let carrier = facts.parent.as_ref().unwrap_or(&name);
+        let on = |name| {
+            rdma_ports
+                .iter()
+                .find(|(own, _)| own.as_ref() == Some(name))
+        };
+        let rdma = on(&name)
+            .or_else(|| on(carrier))
+            .map(|(_, rdma)| rdma.clone());
+        ports.push(Watched::new(facts, Some(interface), rdma));
+    }
+    for (_, rdma) in rdma_ports {
+        let is_taken = ports
+            .iter()
+            .any(|port| port.facts.rdma.as_ref() == Some(&rdma.id));
+        if !is_taken && !rdma.is_virtual_function() {
+            ports.push(Watched::new(rdma.facts(), None, Some(rdma)));
+        }
+    }
+    share_own_traffic(&mut ports);
+    ports
+}
+
+fn is_link_local(network: &IpNet) -> bool {
+    matches!(network, IpNet::V6(network) if network.addr().is_unicast_link_local())
+}
+
+/// A probe on a bond, a bridge or a VLAN also moves the counters of the ports beneath it.
+fn share_own_traffic(ports: &mut [Watched]) {
+    for index in 0..ports.len() {
+        let all = || ports.iter().map(|port| &port.facts);
+        let above = |lower: &Vec<&PortFacts>| {
+            let rests_on = |upper: &PortFacts, lower: &PortFacts| {
+                lower.master.as_ref() == Some(&upper.name)
+                    || upper.parent.as_ref() == Some(&lower.name)
+            };
+            let layer = all().filter(|upper| lower.iter().any(|lower| rests_on(upper, lower)));
+            Some(layer.collect())
+        };
+        let stack = iter::successors(Some(vec![&ports[index].facts]), above).take(MAX_STACK);
+        ports[index].carries = stack.flatten().map(|port| port.name.clone()).collect();
+    }
+}

@@ -1,0 +1,114 @@
+//! A network interface's folder in `/sys/class/net`.
+
+use std::path::{Path, PathBuf};
+
+use super::card;
+use crate::agent::sensor::sysfs;
+use crate::units::{BitsPerSec, Bytes};
+use crate::wire::facts::{Link, PortFacts, PortKind};
+use crate::wire::ports::{Counter, Traffic};
+
+const COUNTERS: [Counter; 5] = [
+    Counter::RxCrcErrors,
+    Counter::RxErrors,
+    Counter::TxErrors,
+    Counter::RxMissedErrors,
+    Counter::RxDropped,
+];
+
+#[derive(Clone, Debug)]
+pub struct Interface(pub PathBuf);
+
+impl Interface {
+    /// Whether it is a port even with no address: a card's own, a bond, or a bond's member.
+    pub fn is_hardware(&self) -> bool {
+        let has = |entry| self.0.join(entry).exists();
+        (has("device") && !card::is_virtual_function(&self.0))
+            || has("bonding")
+            || has("bonding_slave")
+    }
+
+    pub fn facts(&self, root: &Path, name: &str) -> PortFacts {
+        let kind = self.kind();
+        let arp_ignore = |scope: &str| {
+            sysfs::number::<u8>(root.join(format!("proc/sys/net/ipv4/conf/{scope}/arp_ignore")))
+        };
+        let bond_mode = sysfs::text(self.0.join("bonding/mode"));
+        PortFacts {
+            name: name.to_owned(),
+            kind,
+            mac: sysfs::text(self.0.join("address")),
+            mtu: sysfs::number(self.0.join("mtu")),
+            master: sysfs::link_name(self.0.join("master")),
+            parent: self
+                .lower()
+                .filter(|_| !matches!(kind, PortKind::Bond | PortKind::Bridge)),
+            bond_mode: bond_mode.and_then(|mode| Some(mode.split(' ').next()?.to_owned())),
+            shares_arp: arp_ignore("all").max(arp_ignore(name)) == Some(0),
+            ..card::facts(&self.0)
+        }
+    }
+
+    fn kind(&self) -> PortKind {
+        match sysfs::number(self.0.join("type")) {
+            _ if self.0.join("bonding").exists() => PortKind::Bond,
+            _ if self.0.join("bridge").exists() => PortKind::Bridge,
+            Some(libc::ARPHRD_LOOPBACK) => PortKind::Loopback,
+            Some(libc::ARPHRD_INFINIBAND) => PortKind::Infiniband,
+            _ => PortKind::Ethernet,
+        }
+    }
+
+    fn lower(&self) -> Option<String> {
+        let entries = sysfs::entries(&self.0);
+        entries
+            .iter()
+            .find_map(|(entry, _)| Some(entry.strip_prefix("lower_")?.to_owned()))
+    }
+
+    /// By `carrier`, since `operstate` can be a second late.
+    pub fn is_up(&self) -> bool {
+        match sysfs::number::<u8>(self.0.join("carrier")) {
+            Some(carrier) => carrier == 1,
+            None => sysfs::text(self.0.join("operstate")).is_some_and(|state| state == "up"),
+        }
+    }
+
+    /// Slow: it takes a lock that the whole network stack shares.
+    pub fn link(&self) -> Link {
+        if !self.is_up() {
+            return Link::default();
+        }
+        // An unknown speed is -1, which some drivers print unsigned.
+        let mbps = sysfs::number::<u32>(self.0.join("speed"))
+            .filter(|&mbps| mbps != 0 && mbps != u32::MAX);
+        Link {
+            up: true,
+            speed: mbps.map(|mbps| BitsPerSec::from_mbps(mbps.into())),
+            half_duplex: sysfs::text(self.0.join("duplex")).is_some_and(|duplex| duplex == "half"),
+            ..Link::default()
+        }
+    }
+
+    pub fn link_losses(&self) -> Option<u64> {
+        // Before Linux 4.16 there is only the sum of ups and downs.
+        sysfs::number(self.0.join("carrier_down_count"))
+            .or_else(|| Some(sysfs::number::<u64>(self.0.join("carrier_changes"))? / 2))
+    }
+
+    pub fn traffic(&self) -> Option<Traffic> {
+        Some(Traffic {
+            sent: Bytes(self.statistic("tx_bytes")?),
+            received: Bytes(self.statistic("rx_bytes")?),
+        })
+    }
+
+    pub fn counters(&self) -> impl Iterator<Item = (Counter, u64)> {
+        let read = |counter: Counter| Some((counter, self.statistic(&counter.to_string())?));
+        COUNTERS.into_iter().filter_map(read)
+    }
+
+    fn statistic(&self, name: &str) -> Option<u64> {
+        sysfs::number(self.0.join("statistics").join(name))
+    }
+}

@@ -1,0 +1,160 @@
+//! An InfiniBand or RoCE port's folder in `/sys/class/infiniband`.
+
+use std::path::{Path, PathBuf};
+
+use super::card;
+use crate::agent::sensor::sysfs;
+use crate::units::{BitsPerSec, Bytes};
+use crate::wire::facts::{Link, PortFacts, PortKind, RdmaPort};
+use crate::wire::ports::{Counter, Traffic};
+
+const STATE_INIT: u8 = 2;
+const STATE_ACTIVE: u8 = 4;
+/// The data counters count words of this many bytes, at any link width.
+const WORD: u64 = 4;
+
+const STANDARD_COUNTERS: [Counter; 7] = [
+    Counter::SymbolError,
+    Counter::PortRcvErrors,
+    Counter::LinkErrorRecovery,
+    Counter::LocalLinkIntegrityErrors,
+    Counter::ExcessiveBufferOverrunErrors,
+    Counter::PortXmitDiscards,
+    Counter::PortXmitWait,
+];
+const DRIVER_COUNTERS: [Counter; 6] = [
+    Counter::OutOfSequence,
+    Counter::PacketSeqErr,
+    Counter::LocalAckTimeoutErr,
+    Counter::OutOfBuffer,
+    Counter::NpCnpSent,
+    Counter::RpCnpHandled,
+];
+
+#[derive(Clone, Debug)]
+pub struct Rdma {
+    pub id: RdmaPort,
+    device: PathBuf,
+    folder: PathBuf,
+}
+
+impl Rdma {
+    pub fn all(root: &Path) -> Vec<Self> {
+        let mut found = Vec::new();
+        for (name, device) in sysfs::entries(root.join("sys/class/infiniband")) {
+            for (number, folder) in sysfs::entries(device.join("ports")) {
+                let Ok(port) = number.parse() else { continue };
+                let layer = sysfs::text(folder.join("link_layer"));
+                found.push(Self {
+                    id: RdmaPort {
+                        device: name.clone(),
+                        port,
+                        roce: layer.is_some_and(|layer| layer == "Ethernet"),
+                    },
+                    device: device.clone(),
+                    folder,
+                });
+            }
+        }
+        found
+    }
+
+    /// The network interface that shares this port's cable.
+    pub fn interface(&self) -> Option<String> {
+        let of_same_card = || {
+            let index = self.id.port.checked_sub(1)?;
+            let mut interfaces = sysfs::entries(self.device.join("device/net")).into_iter();
+            let on_port =
+                |folder: &Path| sysfs::number(folder.join("dev_port")).unwrap_or(0_u8) == index;
+            interfaces.find_map(|(name, folder)| on_port(&folder).then_some(name))
+        };
+        // The first GID names a bond where the card's ports are bonded; Soft-RoCE has `parent`.
+        sysfs::text(self.folder.join("gid_attrs/ndevs/0"))
+            .or_else(|| sysfs::text(self.device.join("parent")))
+            .or_else(of_same_card)
+    }
+
+    pub fn is_virtual_function(&self) -> bool {
+        card::is_virtual_function(&self.device)
+    }
+
+    /// As a port of its own, where it has no interface.
+    pub fn facts(&self) -> PortFacts {
+        PortFacts {
+            name: format!("{}:{}", self.id.device, self.id.port),
+            kind: if self.id.roce {
+                PortKind::Ethernet
+            } else {
+                PortKind::Infiniband
+            },
+            ..card::facts(&self.device)
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.state() == Some(STATE_ACTIVE)
+    }
+
+    fn state(&self) -> Option<u8> {
+        sysfs::number(self.folder.join("state"))
+    }
+
+    pub fn link(&self) -> Link {
+        let state = self.state();
+        // A port that is not active reports a rate all the same, which means nothing.
+        if state != Some(STATE_ACTIVE) {
+            return Link {
+                unmanaged: state == Some(STATE_INIT),
+                ..Link::default()
+            };
+        }
+        // As in `100 Gb/sec (4X EDR)`.
+        let rate = sysfs::text(self.folder.join("rate")).unwrap_or_default();
+        let gbps = rate
+            .split(' ')
+            .next()
+            .and_then(|gbps| gbps.parse::<f64>().ok());
+        Link {
+            up: true,
+            speed: gbps
+                .map(|gbps| BitsPerSec((gbps * 1e9) as u64))
+                .filter(|speed| speed.0 > 0),
+            width: rate
+                .split(['(', 'X'])
+                .nth(1)
+                .and_then(|lanes| lanes.parse().ok()),
+            ..Link::default()
+        }
+    }
+
+    pub fn link_losses(&self) -> Option<u64> {
+        sysfs::number(self.folder.join("counters/link_downed"))
+    }
+
+    pub fn traffic(&self) -> Option<Traffic> {
+        let bytes = |file| {
+            let words: u64 = sysfs::number(self.folder.join("counters").join(file))?;
+            // A card without extended counters stops at 32 bits.
+            (words != u64::from(u32::MAX)).then_some(Bytes(words.wrapping_mul(WORD)))
+        };
+        Some(Traffic {
+            sent: bytes("port_xmit_data")?,
+            received: bytes("port_rcv_data")?,
+        })
+    }
+
+    /// Slow: each one is a request to the card's firmware.
+    pub fn counters(&self) -> Vec<(Counter, u64)> {
+        let standard = STANDARD_COUNTERS.map(|counter| ("counters", counter));
+        let of_driver = DRIVER_COUNTERS.map(|counter| ("hw_counters", counter));
+        let read = |(folder, counter): (&str, Counter)| {
+            let total = sysfs::number(self.folder.join(format!("{folder}/{counter}")))?;
+            Some((counter, total))
+        };
+        standard
+            .into_iter()
+            .chain(of_driver)
+            .filter_map(read)
+            .collect()
+    }
+}

@@ -1,0 +1,86 @@
+//! One port, which the kernel may show as an interface, as an RDMA port, or as both.
+
+use super::interface::Interface;
+use super::rdma::Rdma;
+use crate::wire::facts::{Link, PortFacts};
+use crate::wire::ports::{PortSample, Traffic};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// Only what is cheap to read.
+    Quick,
+    Full,
+}
+
+#[derive(Debug)]
+pub struct Watched {
+    pub facts: PortFacts,
+    /// The ports whose probes show in this one's counters, itself included.
+    pub carries: Vec<String>,
+    interface: Option<Interface>,
+    rdma: Option<Rdma>,
+}
+
+impl Watched {
+    pub fn new(facts: PortFacts, interface: Option<Interface>, rdma: Option<Rdma>) -> Self {
+        let mut port = Self {
+            carries: vec![facts.name.clone()],
+            facts,
+            interface,
+            rdma,
+        };
+        port.facts.rdma = port.rdma.as_ref().map(|rdma| rdma.id.clone());
+        port.facts.link = port.link();
+        port
+    }
+
+    /// All but fabtop's own part.
+    pub fn sample(&mut self, depth: Depth) -> PortSample {
+        // Counted before the link is looked at: a loss in between must not pass for a whole flap.
+        let link_losses = self
+            .ask(Rdma::link_losses, Interface::link_losses)
+            .flatten();
+        let up = self.ask(Rdma::is_up, Interface::is_up).unwrap_or_default();
+        if depth == Depth::Full || up != self.facts.link.up {
+            self.facts.link = self.link();
+        }
+        let mut counters = Vec::from_iter(self.interface.iter().flat_map(Interface::counters));
+        if depth == Depth::Full {
+            counters.extend(self.rdma.iter().flat_map(Rdma::counters));
+        }
+        PortSample {
+            name: self.facts.name.clone(),
+            link: self.facts.link,
+            traffic: self.traffic(),
+            link_losses,
+            counters,
+            ..PortSample::default()
+        }
+    }
+
+    fn link(&self) -> Link {
+        self.ask(Rdma::link, Interface::link).unwrap_or_default()
+    }
+
+    /// Asks the side that owns the link. InfiniBand works while its IP interface is down.
+    fn ask<T>(&self, rdma: fn(&Rdma) -> T, interface: fn(&Interface) -> T) -> Option<T> {
+        match (&self.rdma, &self.interface) {
+            (Some(port), _) if !port.id.roce => Some(rdma(port)),
+            (_, Some(port)) => Some(interface(port)),
+            (port, None) => port.as_ref().map(rdma),
+        }
+    }
+
+    fn traffic(&self) -> Option<Traffic> {
+        let ip = self.interface.as_ref().and_then(Interface::traffic);
+        let Some(port) = &self.rdma else { return ip };
+        match (port.traffic(), ip) {
+            // RoCE bypasses the interface's counters, while InfiniBand's count IP too.
+            (Some(rdma), Some(ip)) if port.id.roce => Some(Traffic {
+                sent: rdma.sent + ip.sent,
+                received: rdma.received + ip.received,
+            }),
+            (rdma, ip) => rdma.or(ip),
+        }
+    }
+}

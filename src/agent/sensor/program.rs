@@ -1,0 +1,128 @@
+//! Running other programs: each has a deadline, and none outlives the agent.
+
+use std::io::{self, PipeReader, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+use crate::agent::kernel;
+
+/// Searched after `PATH`, which a login over SSH often leaves short.
+const SYSTEM_FOLDERS: &str = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin:/usr/local/sbin";
+const MAX_OUTPUT: usize = 256 * 1024;
+
+pub fn find(name: &str) -> Option<PathBuf> {
+    installed(name).next()
+}
+
+/// A copy of a program that only root can change, and that root may therefore run.
+pub fn find_for_root(name: &str) -> Option<PathBuf> {
+    installed(name).find_map(|path| {
+        // The name stays, since a program such as BusyBox acts by it.
+        let folder = path.parent()?.canonicalize().ok()?;
+        let file = path.canonicalize().ok()?;
+        let safe = folder
+            .ancestors()
+            .chain(file.ancestors())
+            .all(only_root_writes);
+        safe.then(|| folder.join(name))
+    })
+}
+
+fn installed(name: &str) -> impl Iterator<Item = PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders: Vec<_> = env::split_paths(&path)
+        .chain(env::split_paths(SYSTEM_FOLDERS))
+        .collect();
+    let runnable = |file: fs::Metadata| file.is_file() && file.mode() & 0o111 != 0;
+    let paths = folders.into_iter().map(move |folder| folder.join(name));
+    paths.filter(move |path| path.is_absolute() && fs::metadata(path).is_ok_and(runnable))
+}
+
+fn only_root_writes(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.uid() == 0 && file.mode() & 0o022 == 0)
+}
+
+/// All that a program prints on both its outputs. Its exit code tells less, and is ignored.
+pub fn output(command: Command, patience: Duration) -> io::Result<String> {
+    let deadline = Instant::now() + patience;
+    let mut running = Running::start(command)?;
+    while running.receive(deadline.saturating_duration_since(Instant::now()))? {}
+    Ok(String::from_utf8_lossy(&running.received).into_owned())
+}
+
+/// A program that ends when this is dropped, or with the thread that started it.
+pub struct Running {
+    child: Child,
+    pipe: PipeReader,
+    received: Vec<u8>,
+}
+
+impl Running {
+    pub fn start(mut command: Command) -> io::Result<Self> {
+        let (pipe, writer) = io::pipe()?;
+        command
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
+        command.env("LC_ALL", "C").process_group(0);
+        Ok(Self {
+            child: kernel::tie_to_thread(&mut command).spawn()?,
+            pipe,
+            received: Vec::new(),
+        })
+    }
+
+    /// The whole lines printed since the last call, without waiting. An error once it has ended.
+    pub fn new_lines(&mut self) -> io::Result<String> {
+        loop {
+            match self.receive(Duration::ZERO) {
+                Ok(true) => {}
+                Ok(false) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => break,
+                Err(error) => return Err(error),
+            }
+        }
+        let last_break = self.received.iter().rposition(|&byte| byte == b'\n');
+        let lines = self.received.drain(..last_break.map_or(0, |at| at + 1));
+        Ok(String::from_utf8_lossy(lines.as_slice()).into_owned())
+    }
+
+    /// Takes in some output; `false` at its end.
+    fn receive(&mut self, patience: Duration) -> io::Result<bool> {
+        let timeout = PollTimeout::try_from(patience).unwrap_or(PollTimeout::MAX);
+        if poll(
+            &mut [PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)],
+            timeout,
+        )? == 0
+        {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        let mut buffer = [0; 4096];
+        let count = self.pipe.read(&mut buffer)?;
+        self.received.extend_from_slice(&buffer[..count]);
+        if self.received.len() > MAX_OUTPUT {
+            return Err(io::Error::other("it prints without end"));
+        }
+        Ok(count > 0)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Either fails only if there is nothing left that this user could end.
+        let _ = killpg(
+            Pid::from_raw(self.child.id().cast_signed()),
+            Signal::SIGKILL,
+        );
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,99 @@
+//! One port over time.
+
+mod outages;
+mod tally;
+mod traffic;
+
+use std::time::Duration;
+
+pub use self::outages::Outages;
+pub use self::tally::Tally;
+pub use self::traffic::Load;
+use self::traffic::Meter;
+use crate::units::{BitsPerSec, Moment};
+use crate::wire::facts::PortFacts;
+use crate::wire::ports::PortSample;
+
+/// Others' traffic above this share of the line rate is someone's job.
+const JOB_SHARE: f64 = 0.01;
+/// Stands in for the line rate of a port that reports none, as virtual ones do.
+const ASSUMED_RATE: BitsPerSec = BitsPerSec::from_mbps(1000);
+
+#[derive(Clone, Debug)]
+pub struct Port {
+    /// Its `link` is kept current.
+    pub facts: PortFacts,
+    /// Between the last two samples.
+    pub load: Option<Load>,
+    /// Its error and congestion counters.
+    pub tallies: Vec<Tally>,
+    pub outages: Outages,
+    meter: Meter,
+}
+
+impl Port {
+    pub fn new(facts: PortFacts) -> Self {
+        Self {
+            facts,
+            load: None,
+            tallies: Vec::new(),
+            outages: Outages::default(),
+            meter: Meter::default(),
+        }
+    }
+
+    pub(super) fn with_facts(self, mut facts: PortFacts) -> Self {
+        // A change of link is taken from the next sample, which comes with the time.
+        if self.load.is_some() {
+            facts.link = self.facts.link;
+        }
+        Self { facts, ..self }
+    }
+
+    pub(super) fn record(&mut self, sample: &PortSample, uptime: Duration, now: Moment) {
+        self.facts.link = sample.link;
+        self.outages.record(sample.link.up, sample.link_losses, now);
+        self.load = self.meter.record(sample, uptime).or(self.load);
+        if self.tallies.is_empty() {
+            self.tallies.reserve_exact(sample.counters.len());
+        }
+        for &(counter, total) in &sample.counters {
+            match self
+                .tallies
+                .iter_mut()
+                .find(|tally| tally.counter == counter)
+            {
+                Some(tally) => tally.record(total, now),
+                None => self.tallies.push(Tally::new(counter, total)),
+            }
+        }
+    }
+
+    /// The agent is gone, and the next sample will come from another, perhaps after a reboot.
+    pub(super) fn interrupt(&mut self) {
+        self.load = None;
+        self.meter = Meter::default();
+        self.outages.interrupt();
+        self.tallies.iter_mut().for_each(Tally::interrupt);
+    }
+
+    /// Others' traffic in the last few seconds, if there is enough of it to be someone's job.
+    pub fn job_traffic(&self) -> Option<BitsPerSec> {
+        self.job_traffic_at(None)
+    }
+
+    /// The same, where the user may have stated a line rate that outranks the port's own.
+    pub fn job_traffic_at(&self, stated: Option<BitsPerSec>) -> Option<BitsPerSec> {
+        Some(self.meter.recent_foreign()).filter(|&rate| rate > self.job_threshold(stated))
+    }
+
+    /// Whether others' traffic is under a job's at this moment.
+    pub(super) fn is_quiet(&self) -> bool {
+        let threshold = self.job_threshold(None);
+        self.load.is_none_or(|load| load.foreign <= threshold)
+    }
+
+    fn job_threshold(&self, stated: Option<BitsPerSec>) -> BitsPerSec {
+        stated.or(self.facts.link.speed).unwrap_or(ASSUMED_RATE) * JOB_SHARE
+    }
+}
