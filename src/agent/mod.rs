@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use self::link::{Inbox, Outbox, Purpose};
 use self::own_load::OwnLoad;
-use crate::wire::{Command, Hello};
+use crate::wire::{Command, Hello, Message};
 
 /// What every part of the agent shares.
 struct Context {
@@ -56,6 +56,7 @@ fn serve(mut inbox: Inbox, outbox: Outbox) -> io::Result<()> {
     while let Some(command) = inbox.next()? {
         match command {
             Command::Hello(_) | Command::Heartbeat => {}
+            Command::Ping => context.outbox.send(&Message::Pong),
             Command::Listen(endpoint) => prober.listen(endpoint),
             Command::Probe(id, probe) => prober.run(id, probe),
             Command::SamplePorts => ports.sample_now(),

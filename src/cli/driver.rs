@@ -43,6 +43,10 @@ impl Driver {
         &self.0
     }
 
+    pub fn is_recording(&self) -> bool {
+        false
+    }
+
     pub fn now(&self) -> Moment {
         Moment::START
     }

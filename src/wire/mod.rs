@@ -31,6 +31,8 @@ pub enum Command {
     /// Always the first command. The agent answers with its facts, and starts sampling.
     Hello(Hello),
     Heartbeat,
+    /// Answered with `Pong` at once.
+    Ping,
     /// Serve probes at this address.
     Listen(Endpoint),
     Probe(ProbeId, Probe),
@@ -52,6 +54,7 @@ pub enum Message {
     Ports(PortsSample),
     Power(Box<PowerSample>),
     Script(ScriptMessage),
+    Pong,
 }
 
 /// What the head learns of one host, from a launcher or from the simulator.
