@@ -14,9 +14,11 @@
 #![allow(dead_code, unused_imports)]
 
 mod builder;
+mod cases;
 mod files;
 mod head;
 mod hosts;
+mod job;
 mod node;
 mod port;
 mod report;
@@ -29,10 +31,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use builder::{Builder, Layout};
+pub use cases::cases;
 pub use hosts::Process;
+pub use job::JOB_PORT;
 pub use node::run;
 pub use port::{GOODPUT, Port};
-pub use report::{Outcome, Report};
+pub use report::{Outcome, Report, assert_says};
 pub use skip::{have_programs, skip};
 pub use wait::{holds_within, wait_until};
 

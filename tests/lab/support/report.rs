@@ -224,3 +224,14 @@ impl fmt::Display for Report {
         write!(f, "{}", self.stderr)
     }
 }
+
+/// The summary, the evidence or the advice of a finding holds each of `phrases`.
+#[track_caller]
+pub fn assert_says(finding: &Value, phrases: &[&str]) {
+    let text = ["summary", "evidence", "advice"]
+        .map(|key| finding[key].to_string())
+        .concat();
+    for phrase in phrases {
+        assert!(text.contains(phrase), "{phrase:?} is not in {finding:#}");
+    }
+}
