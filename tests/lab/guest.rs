@@ -2,11 +2,6 @@
 
 use crate::support::{JOB_PORT, Lab, have_programs, wait_until};
 
-fn sent_on_the_fabric(lab: &Lab) -> u64 {
-    let sent = |host: &&str| lab.fabric(host).counter("tx_bytes");
-    lab.hosts().iter().map(sent).sum()
-}
-
 #[test]
 fn hosts_that_run_a_job_get_latency_probes_only() {
     if !have_programs(&["iperf3"]) {
@@ -78,10 +73,10 @@ fn a_passive_run_sends_nothing_on_the_fabric() {
         // Or the kernel's own neighbour discovery would be counted.
         lab.sh(host, "sysctl --write net.ipv6.conf.eth1.disable_ipv6=1");
     }
-    let before = sent_on_the_fabric(&lab);
+    let before = lab.sent_on_the_fabric();
     let report = lab.check(&["--passive"]);
     assert_eq!(report.assert_clean().hosts().len(), 4, "{report}");
-    assert_eq!(sent_on_the_fabric(&lab) - before, 0, "{report}");
+    assert_eq!(lab.sent_on_the_fabric() - before, 0, "{report}");
     assert_eq!(report.json["traffic_bytes"], 0, "{report}");
 }
 
@@ -90,7 +85,7 @@ fn a_cap_on_traffic_holds_at_any_line_rate() {
     for plan in [Lab::of(8).mbit(200), Lab::of(6)] {
         let Some(lab) = plan.start() else { return };
         let report = lab.check(&["--max-traffic", "10MB"]);
-        let sent = sent_on_the_fabric(&lab);
+        let sent = lab.sent_on_the_fabric();
         assert!(
             (1_000_000..=11_000_000).contains(&sent),
             "{sent} bytes in {report}"

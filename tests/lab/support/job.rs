@@ -1,6 +1,6 @@
 //! Other people's work on the cluster.
 
-use super::{HEAD, Lab, SWITCH, wait_until};
+use super::{Lab, SWITCH, wait_until};
 
 /// The TCP port of [`Lab::start_job`].
 pub const JOB_PORT: u16 = 5201;
@@ -35,18 +35,5 @@ impl Lab {
     pub fn await_port(&self, node: &str, port: u16) {
         let listens = || !self.sh(node, &format!("ss -Hltun sport {port}")).is_empty();
         wait_until("the server listens", 10, listens);
-    }
-
-    /// Opens `fabtop ARGS` in a terminal at the head, until the lab ends. Needs tmux.
-    pub fn open_screen(&self, args: &str) {
-        self.user_sh(
-            HEAD,
-            &format!("tmux new-session -d -x 160 -y 48 'exec fabtop {args}'"),
-        );
-    }
-
-    /// The text in that terminal.
-    pub fn screen(&self) -> String {
-        self.user_sh(HEAD, "tmux capture-pane -p")
     }
 }

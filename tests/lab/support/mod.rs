@@ -24,6 +24,7 @@ mod port;
 mod report;
 mod site;
 mod skip;
+mod terminal;
 mod wait;
 mod wiring;
 

@@ -45,6 +45,12 @@ impl Lab {
         indices.map(|index| self.rail(host, index)).collect()
     }
 
+    /// The bytes that all hosts have sent on the first rail.
+    pub fn sent_on_the_fabric(&self) -> u64 {
+        let sent = |host: &&str| self.fabric(host).counter("tx_bytes");
+        self.hosts().iter().map(sent).sum()
+    }
+
     /// Shapes a rack's uplink on the first rail, each way.
     pub fn shape_uplink(&self, rack: usize, mbit: u32) {
         for end in wiring::uplink(rack, 1) {

@@ -130,9 +130,8 @@ impl Report {
         self.assert_findings(&[])
     }
 
-    /// Exactly these findings, each a kind and its hosts in any order, and the exit code to match.
-    #[track_caller]
-    pub fn assert_findings(&self, expected: &[(&str, &[&str])]) -> &Self {
+    /// Whether it has exactly these findings, each a kind and its hosts in any order.
+    pub fn has_findings(&self, expected: &[(&str, &[&str])]) -> bool {
         fn sorted<'a>(mut findings: Vec<(&'a str, Vec<&'a str>)>) -> Vec<(&'a str, Vec<&'a str>)> {
             findings
                 .iter_mut()
@@ -143,7 +142,16 @@ impl Report {
         let found = self.findings().iter();
         let found = found.map(|f| (f["kind"].as_str().unwrap(), texts(&f["hosts"])));
         let wanted = expected.iter().map(|(kind, hosts)| (*kind, hosts.to_vec()));
-        assert_eq!(sorted(found.collect()), sorted(wanted.collect()), "{self}");
+        sorted(found.collect()) == sorted(wanted.collect())
+    }
+
+    /// Exactly these findings, and the exit code to match.
+    #[track_caller]
+    pub fn assert_findings(&self, expected: &[(&str, &[&str])]) -> &Self {
+        assert!(
+            self.has_findings(expected),
+            "expected {expected:?} in {self}"
+        );
         assert_eq!(self.code, i32::from(!expected.is_empty()), "{self}");
         self
     }
