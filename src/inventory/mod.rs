@@ -1,8 +1,32 @@
 //! From host expressions and host files to hosts.
 
+mod bad_input;
+mod clustershell;
+mod entries;
+mod expression;
+pub mod file;
+mod fold;
+mod hostfile;
+mod item;
+mod list;
+mod pattern;
+pub mod quantity;
+mod resolver;
+mod set;
+pub mod yaml;
+
 use serde::{Deserialize, Serialize};
 
+pub use self::bad_input::{BadInput, nearest, quoted};
+pub use self::expression::expand;
+pub use self::fold::fold;
+pub use self::item::check_user;
+pub use self::resolver::Resolver;
+pub use self::set::{HostSet, Listed};
 use crate::units::BitsPerSec;
+
+/// The most hosts in a run, and in any one list. It is also Slurm's ceiling.
+pub const MAX_HOSTS: usize = 65_536;
 
 /// A host's place in the run's list of hosts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -42,9 +66,4 @@ impl HostSpec {
             ..Self::default()
         }
     }
-}
-
-/// `n1`, `n2`, `n3` and `login` as `login,n[1-3]`.
-pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    names.into_iter().collect::<Vec<_>>().join(",")
 }

@@ -1,9 +1,16 @@
 //! Flags and files, checked and resolved.
 
+mod contradiction;
+mod ignore;
+mod keys;
+mod resolve;
+mod selection;
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(super) use self::resolve::{Job, resolve};
 use crate::inventory::HostSpec;
 use crate::launch;
 use crate::settings::Settings;

@@ -1,0 +1,64 @@
+//! Flags that can't both hold. Two typed ones are refused; a typed one overrules a file's.
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Command};
+
+use crate::inventory::BadInput;
+
+/// A flag or a key that was given, under the key's name, with its last value.
+#[derive(Clone, Debug)]
+pub struct Given {
+    pub key: String,
+    pub value: String,
+}
+
+impl Given {
+    pub fn typed(command: &Command, matches: &ArgMatches) -> Vec<Self> {
+        let typed = command.get_arguments().filter_map(|arg| {
+            let id = arg.get_id().as_str();
+            let value = matches.try_get_raw(id).ok()??.next_back()?;
+            (matches.value_source(id) == Some(ValueSource::CommandLine)).then(|| Self {
+                key: match id {
+                    "expressions" => "hosts".to_owned(),
+                    _ => arg.get_long().unwrap_or(id).replace('-', "_"),
+                },
+                value: value.to_string_lossy().into_owned(),
+            })
+        });
+        typed.collect()
+    }
+
+    pub fn flag(&self) -> String {
+        format!("--{}", self.key.replace('_', "-"))
+    }
+
+    /// Why this and `other` can't both hold, if they can't.
+    pub fn contradicts(&self, other: &Self) -> Option<&'static str> {
+        self.rules_out(other).or_else(|| other.rules_out(self))
+    }
+
+    fn rules_out(&self, other: &Self) -> Option<&'static str> {
+        Some(match (self.key.as_str(), other.key.as_str()) {
+            ("local", "hosts" | "group" | "launcher" | "exec" | "ask_pass") => {
+                "local agents run on this machine, with no login"
+            }
+            ("exec", "launcher") if other.value != "exec" => "each says how agents start",
+            ("json", "csv") => "standard output takes one format",
+            ("passive", "budget" | "force_load" | "all_pairs") => "a passive run sends no probes",
+            ("no_bandwidth", "budget") => "the budget is for bandwidth probes",
+            ("tclass", "transport") if other.value == "tcp" => "a traffic class is for RoCE",
+            ("loop" | "kiosk", "json" | "csv" | "html") => "a report is written with no screen",
+            _ => return None,
+        })
+    }
+}
+
+pub fn check_flags(typed: &[Given]) -> Result<(), BadInput> {
+    for (first, second) in itertools::iproduct!(typed, typed) {
+        if let Some(why) = first.rules_out(second) {
+            let cause = format!("{} can't be used with {}: {why}", first.flag(), second.flag());
+            return Err(BadInput::new(cause, "leave one of them out"));
+        }
+    }
+    Ok(())
+}

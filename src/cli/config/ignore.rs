@@ -1,0 +1,63 @@
+//! `ignore:` in a hosts.yaml: known faults.
+
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use serde::de::value::Error;
+
+use crate::cluster::Kind;
+use crate::inventory::yaml::Node;
+use crate::inventory::{BadInput, HostId, HostSet, Listed, Resolver};
+use crate::settings::Ignore;
+
+/// The rules that bear on `hosts`. The file may well name others, which this run leaves out.
+pub fn rules(
+    list: Node<'_>,
+    hosts: &[Listed],
+    resolver: &mut Resolver,
+) -> Result<Vec<Ignore>, BadInput> {
+    let mut rules = Vec::new();
+    for item in list.items() {
+        let (mut kinds, mut ids) = (vec![None], None);
+        for entry in item.entries()? {
+            match entry.name {
+                "kind" => {
+                    let parsed = entry.value.items().map(|node| node.parse(kind).map(Some));
+                    kinds = parsed.collect::<Result<_, _>>()?;
+                }
+                "hosts" => ids = Some(ids_of(entry.value, hosts, resolver)?),
+                other => {
+                    return Err(entry.key.blame(BadInput::unknown("key", other, ["kind", "hosts"])));
+                }
+            }
+        }
+        if kinds.is_empty() || (kinds == [None] && ids.is_none()) {
+            return Err(item.blame(BadInput::new(
+                "the rule names no kind of finding",
+                "write it as in {kind: idle_power, hosts: node07}",
+            )));
+        }
+        if ids.as_ref().is_none_or(|ids| !ids.is_empty()) {
+            let hosts = std::iter::repeat(ids);
+            rules.extend(kinds.into_iter().zip(hosts).map(|(kind, hosts)| Ignore { kind, hosts }));
+        }
+    }
+    Ok(rules)
+}
+
+fn ids_of(names: Node<'_>, hosts: &[Listed], resolver: &mut Resolver) -> Result<Vec<HostId>, BadInput> {
+    let mut named = HostSet::default();
+    for expression in names.items() {
+        expression.parse(|text| named.add(resolver.expand(text)?))?;
+    }
+    let ids = HostId::all(hosts.len());
+    Ok(ids.filter(|id| named.contains(hosts[id.index()].spec())).collect())
+}
+
+fn kind(name: &str) -> Result<Kind, BadInput> {
+    Kind::deserialize(name.into_deserializer()).map_err(|error: Error| {
+        // serde lists the names that it knows, each in backticks.
+        let message = error.to_string();
+        let known = message.rsplit_once("expected").map_or("", |(_, known)| known);
+        BadInput::unknown("kind of finding", name, known.split('`').skip(1).step_by(2))
+    })
+}

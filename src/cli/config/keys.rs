@@ -1,0 +1,157 @@
+//! The keys of a hosts.yaml as further flags, so that one definition and one parser serve both.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use clap::{Arg, ArgAction, Command, ValueHint};
+
+use super::contradiction::Given;
+use crate::inventory::yaml::{Document, Entry, Node};
+use crate::inventory::{BadInput, quoted};
+
+/// Keys that are read elsewhere, because they hold host expressions.
+const HOST_KEYS: [&str; 4] = ["hosts", "exclude", "group", "ignore"];
+const MAX_REPEATS: usize = 256;
+
+/// The flags that the file adds to those `typed` for `command`. The keys of other commands are
+/// checked, and passed over.
+pub fn as_flags(
+    file: &Document,
+    program: &Command,
+    command: &Command,
+    typed: &[Given],
+) -> Result<Vec<String>, BadInput> {
+    let (known, own) = (all_keys(program), keys_of(command).collect::<BTreeMap<_, _>>());
+    let folder = file.path().parent().unwrap_or(Path::new(""));
+    let (mut flags, mut taken) = (Vec::new(), Vec::<Given>::new());
+    for entry in file.root().entries()? {
+        let Some(arg) = known.get(entry.name) else {
+            if entry.name == "ignore" {
+                continue;
+            }
+            let names = known.keys().map(String::as_str).chain(["ignore"]);
+            return Err(entry.key.blame(BadInput::unknown("key", entry.name, names)));
+        };
+        if HOST_KEYS.contains(&entry.name) {
+            continue;
+        }
+        let values = values(entry, arg, folder)?;
+        let Some(last) = values.last().filter(|_| own.contains_key(entry.name)) else {
+            continue;
+        };
+        let given = Given {
+            key: entry.name.to_owned(),
+            value: last.clone(),
+        };
+        let overrules = |flag: &Given| flag.key == given.key || flag.contradicts(&given).is_some();
+        if typed.iter().any(overrules) {
+            continue;
+        }
+        for earlier in &taken {
+            if let Some(why) = given.contradicts(earlier) {
+                let cause = format!("`{}` can't be used with `{}`: {why}", given.key, earlier.key);
+                return Err(entry.key.blame(BadInput::new(cause, "leave one of them out")));
+            }
+        }
+        flags.extend(values.iter().map(|value| match is_switch(arg) {
+            true => given.flag(),
+            false => format!("{}={value}", given.flag()),
+        }));
+        taken.push(given);
+    }
+    Ok(flags)
+}
+
+fn keys_of(command: &Command) -> impl Iterator<Item = (String, &Arg)> {
+    let flags = command.get_arguments().filter_map(|arg| Some((arg.get_long()?, arg)));
+    flags
+        .filter(|(long, _)| !matches!(*long, "help" | "version" | "hostfile"))
+        .map(|(long, arg)| (long.replace('-', "_"), arg))
+}
+
+fn all_keys(program: &Command) -> BTreeMap<String, &Arg> {
+    let commands = program.get_subcommands().chain([program]);
+    commands.flat_map(keys_of).collect()
+}
+
+fn is_switch(arg: &Arg) -> bool {
+    !arg.get_action().takes_values()
+}
+
+/// The checked values of a key. A switch that is on has one, and one that is off has none.
+fn values(entry: Entry<'_>, arg: &Arg, folder: &Path) -> Result<Vec<String>, BadInput> {
+    if entry.value.is_nothing() {
+        let cause = format!("`{}` has no value", entry.name);
+        return Err(entry.key.blame(BadInput::new(cause, "give it one, or remove the line")));
+    }
+    if is_switch(arg) {
+        let on = entry.value.parse(|text| switch(text).map_err(|bad| bad.about(entry.name)))?;
+        return Ok(on.then(String::new).into_iter().collect());
+    }
+    let nodes: Vec<Node<'_>> = match arg.get_action() {
+        ArgAction::Append => entry.value.items().collect(),
+        _ => vec![entry.value],
+    };
+    if nodes.len() > MAX_REPEATS {
+        let cause = format!("`{}` has over {MAX_REPEATS} values", entry.name);
+        return Err(entry.key.blame(BadInput::new(cause, "list fewer")));
+    }
+    let value = |text: &str| {
+        check(arg, text).map_err(|bad| bad.about(entry.name))?;
+        Ok(with_full_path(arg, text, folder))
+    };
+    nodes.into_iter().map(|node| node.parse(value)).collect()
+}
+
+fn switch(text: &str) -> Result<bool, BadInput> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" | "on" => Ok(true),
+        "false" | "no" | "off" => Ok(false),
+        _ => Err(BadInput::new(
+            format!("{} is neither true nor false", quoted(text)),
+            "write `true` or `false`",
+        )),
+    }
+}
+
+/// Runs the flag's own parser on a value.
+fn check(arg: &Arg, text: &str) -> Result<(), BadInput> {
+    let alone = Arg::new("value")
+        .value_parser(arg.get_value_parser().clone())
+        .value_delimiter(arg.get_value_delimiter())
+        .action(ArgAction::Append);
+    let Err(error) = Command::new("").arg(alone).try_get_matches_from(["", "--", text]) else {
+        return Ok(());
+    };
+    let choices = arg.get_possible_values();
+    if !choices.is_empty() {
+        return Err(BadInput::unknown("value", text, choices.iter().map(|choice| choice.get_name())));
+    }
+    let reason = std::error::Error::source(&error).map_or_else(|| error.kind().to_string(), ToString::to_string);
+    Err(match reason.rsplit_once("; ") {
+        Some((cause, remedy)) => BadInput::new(cause, remedy),
+        None => BadInput::new(
+            format!("{} is not valid: {reason}", quoted(text)),
+            format!("give what --{} takes", arg.get_long().unwrap_or_default()),
+        ),
+    })
+}
+
+/// No shell has seen a path in a file, and the file should work from any folder.
+fn with_full_path(arg: &Arg, text: &str, folder: &Path) -> String {
+    let full = |path: &str| -> PathBuf {
+        match (path.strip_prefix("~/"), std::env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => folder.join(path),
+        }
+    };
+    match (arg.get_long(), text.split_once('=')) {
+        (Some("agent"), Some((architecture, path))) => {
+            format!("{architecture}={}", full(path).display())
+        }
+        (Some("theme"), _) if full(text).is_file() => full(text).display().to_string(),
+        (Some("ssh-config"), _) if text == "none" => text.to_owned(),
+        _ if arg.get_value_hint() == ValueHint::FilePath => full(text).display().to_string(),
+        _ => text.to_owned(),
+    }
+}

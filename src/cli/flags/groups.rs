@@ -1,0 +1,302 @@
+//! Groups of flags that several commands share.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum, ValueHint};
+
+use super::values;
+use crate::cli::config::{Config, Format};
+use crate::cluster::Transport;
+use crate::inventory::{BadInput, check_user, quantity};
+use crate::launch::Launcher;
+use crate::settings::{Network, Probes};
+use crate::units::{BitsPerSec, Bytes, Share};
+
+#[derive(Debug, Args)]
+#[group(skip)]
+#[command(next_help_heading = "Hosts")]
+pub struct Hosts {
+    /// The same as -w
+    #[arg(value_name = "HOSTS", value_hint = ValueHint::Hostname)]
+    pub expressions: Vec<String>,
+    /// Hosts to use, as in pdsh: 'n[01-16],login1', ^FILE, or - for standard input
+    #[arg(short = 'w', long, value_name = "EXPR", value_hint = ValueHint::Hostname, allow_hyphen_values = true)]
+    pub hosts: Vec<String>,
+    /// Hosts to leave out
+    #[arg(short = 'x', long, value_name = "EXPR", value_hint = ValueHint::Hostname, allow_hyphen_values = true)]
+    pub exclude: Vec<String>,
+    /// Use a rack, an inventory's group or a ClusterShell group
+    #[arg(short = 'g', long, value_name = "GROUP")]
+    pub group: Vec<String>,
+    /// A hosts.yaml, a plain list, an MPI host file or an Ansible inventory
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub hostfile: Option<PathBuf>,
+    /// Start N real agents on this machine
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub local: Option<u16>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Logging in")]
+pub struct Login {
+    /// The user to log in as
+    #[arg(short = 'l', long, value_hint = ValueHint::Username, value_parser = check_user)]
+    user: Option<String>,
+    /// A private key; repeatable
+    #[arg(short = 'i', long, value_name = "KEY", value_hint = ValueHint::FilePath)]
+    identity: Vec<PathBuf>,
+    /// An SSH config to read in place of ~/.ssh/config
+    #[arg(short = 'F', long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    ssh_config: Option<PathBuf>,
+    /// How many hosts to log in to at once
+    #[arg(short = 'f', long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    fanout: Option<u16>,
+    /// How long to wait for a host to answer
+    #[arg(short = 't', long, value_name = "SECONDS", value_parser = quantity::seconds)]
+    connect_timeout: Option<Duration>,
+    /// Add unknown host keys to known_hosts; a changed key is always refused
+    #[arg(long)]
+    accept_new: bool,
+    /// Ask for a password once, try it on one host first, and never store it
+    #[arg(long)]
+    ask_pass: bool,
+    /// Read root-only sensors through `sudo -n`; the probes stay unprivileged
+    #[arg(long)]
+    sudo: bool,
+    /// How agents start [default: auto]
+    #[arg(short = 'R', long, value_name = "HOW")]
+    launcher: Option<LauncherName>,
+    /// Start agents through this command, with the host for %h; implies -R exec
+    #[arg(long, value_name = "CMD", value_parser = values::exec)]
+    exec: Option<values::Words>,
+    /// The agent for hosts of an architecture that this build doesn't carry; repeatable
+    #[arg(long, value_name = "ARCH=PATH", value_parser = values::agent)]
+    agent: Vec<(String, PathBuf)>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum LauncherName {
+    /// ssh2 where it can, else OpenSSH
+    Auto,
+    /// The built-in SSH client
+    Ssh2,
+    /// The system's OpenSSH
+    Ssh,
+    /// srun, inside an allocation
+    Slurm,
+    /// The command of --exec
+    Exec,
+}
+
+impl Login {
+    pub fn apply(self, config: &mut Config) -> Result<(), BadInput> {
+        let launch = &mut config.launch;
+        launch.launcher = match (self.exec, self.launcher) {
+            (Some(words), _) => Launcher::Exec(words),
+            (None, None | Some(LauncherName::Auto)) => Launcher::Auto,
+            (None, Some(LauncherName::Ssh2)) => Launcher::Ssh2,
+            (None, Some(LauncherName::Ssh)) => Launcher::OpenSsh,
+            (None, Some(LauncherName::Slurm)) => Launcher::Slurm,
+            (None, Some(LauncherName::Exec)) => {
+                return Err(BadInput::new(
+                    "-R exec has no command to run",
+                    "give one, as in --exec 'kubectl exec -i %h --'",
+                ));
+            }
+        };
+        launch.user = self.user;
+        launch.identities = self.identity;
+        launch.ssh_config = self.ssh_config;
+        launch.fanout = self.fanout.map(usize::from);
+        launch.connect_timeout = self.connect_timeout;
+        launch.accept_new = self.accept_new;
+        launch.ask_pass = self.ask_pass;
+        launch.sudo = self.sudo;
+        launch.agents = self.agent;
+        Ok(())
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Probing")]
+pub struct Paths {
+    /// What to probe: an interface, an RDMA device, a glob of either, or a prefix; repeatable
+    #[arg(long, value_name = "PORT|CIDR", value_delimiter = ',', value_parser = values::network)]
+    network: Vec<Network>,
+    /// What probes travel over [default: auto]
+    #[arg(long)]
+    transport: Option<TransportName>,
+    /// The traffic class of RoCE probes
+    #[arg(long, value_name = "N")]
+    tclass: Option<u8>,
+    /// The port numbers that agents may use, for firewalled hosts
+    #[arg(long, value_name = "LOW-HIGH", value_parser = values::ports)]
+    ports: Option<RangeInclusive<u16>>,
+    /// Load busy hosts too
+    #[arg(long)]
+    force_load: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum TransportName {
+    /// RDMA on a rail where most hosts have it, else tcp
+    Auto,
+    /// TCP for bandwidth, and UDP for latency
+    Tcp,
+    /// InfiniBand or RoCE
+    Rdma,
+}
+
+impl Paths {
+    pub fn apply(self, config: &mut Config) {
+        config.launch.ports = self.ports;
+        let settings = &mut config.settings;
+        settings.networks = self.network;
+        settings.transport = match self.transport {
+            None | Some(TransportName::Auto) => None,
+            Some(TransportName::Tcp) => Some(Transport::Tcp),
+            Some(TransportName::Rdma) => Some(Transport::Rdma),
+        };
+        settings.traffic_class = self.tclass;
+        settings.force_load = self.force_load;
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Probing")]
+pub struct Load {
+    /// The share of its time that a host spends in bandwidth probes [default: 2; serve: 0]
+    #[arg(long, value_name = "PERCENT", value_parser = quantity::percent)]
+    budget: Option<Share>,
+    /// A cap on the bytes that the run sends: 500MB, 1TB
+    #[arg(long, value_name = "SIZE", value_parser = quantity::size)]
+    max_traffic: Option<Bytes>,
+    /// Send latency probes only
+    #[arg(long)]
+    no_bandwidth: bool,
+    /// Send no probes, and read only counters and power
+    #[arg(long)]
+    passive: bool,
+}
+
+impl Load {
+    pub fn apply(self, config: &mut Config) {
+        let settings = &mut config.settings;
+        settings.max_traffic = self.max_traffic;
+        match self.budget {
+            _ if self.passive => settings.probes = Probes::Passive,
+            _ if self.no_bandwidth => settings.probes = Probes::LatencyOnly,
+            Some(Share(0.0)) => settings.probes = Probes::LatencyOnly,
+            Some(budget) => (settings.probes, settings.budget) = (Probes::All, budget),
+            None => {}
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Judging")]
+pub struct Judging {
+    /// The line rate, in bits per second: 200M, 100G, 25Gb/s
+    #[arg(long, value_name = "RATE", value_parser = quantity::rate)]
+    expect_bandwidth: Option<BitsPerSec>,
+    /// How far under its like or the stated rate a link may be [default: 15]
+    #[arg(long, value_name = "PERCENT", value_parser = values::tolerance)]
+    tolerance: Option<Share>,
+    /// An earlier `check --json` of these hosts, to compare with
+    #[arg(long, value_name = "REPORT.json", value_hint = ValueHint::FilePath)]
+    pub baseline: Option<PathBuf>,
+}
+
+impl Judging {
+    pub fn apply(&self, config: &mut Config) {
+        let settings = &mut config.settings;
+        settings.expect_bandwidth = self.expect_bandwidth;
+        settings.tolerance = self.tolerance.unwrap_or(settings.tolerance);
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Output")]
+pub struct Price {
+    /// What a kilowatt-hour costs, to put a price on wasted power
+    #[arg(long, value_name = "X", value_parser = values::price)]
+    pub price_per_kwh: Option<f64>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Output")]
+pub struct Record {
+    /// Record the run in a new file, for `fabtop replay`
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub record: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Output")]
+pub struct Json {
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Json {
+    pub fn apply(self, config: &mut Config) {
+        if self.json {
+            config.output.format = Format::Json;
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Output")]
+pub struct Reports {
+    #[command(flatten)]
+    json: Json,
+    /// Print the ports to repair as CSV
+    #[arg(long)]
+    csv: bool,
+    /// Also write the report as one page that needs no network
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    html: Option<PathBuf>,
+}
+
+impl Reports {
+    pub fn apply(self, config: &mut Config) {
+        self.json.apply(config);
+        if self.csv {
+            config.output.format = Format::Csv;
+        }
+        config.output.html = self.html;
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Output")]
+pub struct Ascii {
+    /// Draw with ASCII characters only
+    #[arg(long)]
+    pub ascii: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Output")]
+pub struct Look {
+    /// A built-in theme, or a theme file
+    #[arg(long, value_name = "NAME|FILE")]
+    theme: Option<String>,
+    /// For public screens: findings cycle, names are masked, and only Ctrl-C is heard
+    #[arg(long)]
+    kiosk: bool,
+    #[command(flatten)]
+    ascii: Ascii,
+}
+
+impl Look {
+    pub fn apply(self, config: &mut Config) {
+        config.screen.theme = self.theme;
+        config.screen.kiosk = self.kiosk;
+        config.screen.ascii = self.ascii.ascii;
+    }
+}

@@ -1,0 +1,84 @@
+//! The prose of `--help` and of the man page.
+
+pub const ABOUT: &str = "\
+Live latency, bandwidth and power maps of a cluster, over SSH, with nothing installed on the hosts.
+
+fabtop logs in to every host, starts a small agent there, probes the interconnect between pairs, and \
+names the link that is slow and the idle host that wastes power. With no command it shows the live screen.";
+
+pub const EXAMPLES: &str = "\
+Examples:
+  fabtop                                 try it on four agents on this machine
+  fabtop -w 'node[01-16]'                watch a cluster
+  fabtop --hostfile hosts.yaml -g r2     watch one rack
+  fabtop check -w 'node[01-16]'          measure once, and print a verdict
+  fabtop demo                            see faults on a simulated cluster";
+
+pub const EXIT_CODES: [(&str, &str); 3] = [
+    ("0", "nothing is wrong, or the screen was quit"),
+    ("1", "at least one finding; an unreachable host is one"),
+    ("2", "bad usage or input, or no host was reached"),
+];
+
+pub const ENVIRONMENT: [(&str, &str); 3] = [
+    ("WCOLL", "a file of hosts, used when the flags name none"),
+    ("SLURM_JOB_NODELIST", "the hosts of the allocation, used after that"),
+    ("NO_COLOR", "if set, shades take the place of colours"),
+];
+
+pub fn epilogue() -> String {
+    let mut text = EXAMPLES.to_owned();
+    for (title, rows) in [("Exit codes", EXIT_CODES), ("Environment", ENVIRONMENT)] {
+        let width = rows.iter().map(|(term, _)| term.len()).max().unwrap_or(0);
+        text += &format!("\n\n{title}:");
+        text.extend(rows.map(|(term, meaning)| format!("\n  {term:width$}  {meaning}")));
+    }
+    text
+}
+
+pub const CHECK: &str = "\
+Examples:
+  fabtop check -w 'node[01-16]' --expect-bandwidth 100G
+  fabtop check --hostfile hosts.yaml --json > good.json
+  fabtop check --hostfile hosts.yaml --baseline good.json
+  fabtop check --hostfile hosts.yaml --duration 12h --html burn-in.html
+  salloc -N6 fabtop check -R slurm";
+
+pub const DEMO: &str = "\
+Examples:
+  fabtop demo
+  fabtop demo --size 4096 --seed 7";
+
+pub const REPLAY: &str = "\
+Examples:
+  fabtop replay night.jsonl --loop --kiosk
+  fabtop replay night.jsonl --html night.html";
+
+pub const SERVE: &str = "\
+Examples:
+  fabtop serve --hostfile hosts.yaml
+  fabtop serve --hostfile hosts.yaml --listen :9477 --budget 0.5";
+
+pub const STUDY: &str = "\
+Examples:
+  fabtop study energy -w 'node[01-02]'
+  fabtop study jitter -w 'node[01-08]' --json";
+
+pub const HOSTS: &str = "\
+Examples:
+  fabtop hosts -w 'r[1-2]n[01-04]' -x r1n03
+  fabtop hosts --hostfile inventory.ini -g gpu --fold";
+
+pub const CLEAN: &str = "\
+Examples:
+  fabtop clean -w 'node[01-16]'";
+
+pub const COMPLETIONS: &str = "\
+Examples:
+  fabtop completions bash > ~/.local/share/bash-completion/completions/fabtop
+  fabtop completions fish > ~/.config/fish/completions/fabtop.fish";
+
+pub const MAN: &str = "\
+Examples:
+  fabtop man | man -l -
+  fabtop man > /usr/local/share/man/man1/fabtop.1";

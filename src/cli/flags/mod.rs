@@ -1,0 +1,149 @@
+//! The commands and their flags, as typed. Each command takes only the groups of flags that it uses.
+
+mod groups;
+pub mod help;
+mod values;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+
+pub use self::groups::{
+    Ascii, Hosts, Judging, Json, Load, Login, Look, Paths, Price, Record, Reports,
+};
+use super::{demo, replay, study};
+use crate::inventory::quantity;
+
+#[derive(Debug, Parser)]
+#[command(
+    name = "fabtop",
+    version,
+    about,
+    long_about = help::ABOUT,
+    after_help = help::EXAMPLES,
+    after_long_help = help::epilogue(),
+    args_conflicts_with_subcommands = true,
+    args_override_self = true,
+    max_term_width = 100
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub survey: Survey,
+    #[command(flatten)]
+    pub look: Look,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Measure once, or for a time, and print a verdict
+    #[command(after_help = help::CHECK)]
+    Check {
+        /// Keep measuring for this long (90s, 12h), and report faults that came and went
+        #[arg(long, value_name = "TIME", value_parser = quantity::time)]
+        duration: Option<Duration>,
+        /// Measure every pair, also above 64 hosts
+        #[arg(long)]
+        all_pairs: bool,
+        #[command(flatten)]
+        survey: Survey,
+        #[command(flatten)]
+        reports: Reports,
+        #[command(flatten)]
+        ascii: Ascii,
+    },
+    /// Show the live screen on a simulated cluster
+    #[command(after_help = help::DEMO)]
+    Demo {
+        #[command(flatten)]
+        args: demo::Args,
+        #[command(flatten)]
+        price: Price,
+        #[command(flatten)]
+        record: Record,
+        #[command(flatten)]
+        look: Look,
+    },
+    /// Play a recording, or report on it
+    #[command(after_help = help::REPLAY)]
+    Replay {
+        #[command(flatten)]
+        args: replay::Args,
+        #[command(flatten)]
+        reports: Reports,
+        #[command(flatten)]
+        look: Look,
+    },
+    /// Export Prometheus metrics, with no screen
+    #[command(after_help = help::SERVE)]
+    Serve {
+        /// Where to serve /metrics: ADDRESS:PORT, or :PORT for every address
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9477", value_parser = values::listen)]
+        listen: SocketAddr,
+        #[command(flatten)]
+        survey: Survey,
+    },
+    /// Run an experiment on communication and energy
+    #[command(after_help = help::STUDY)]
+    Study {
+        #[command(flatten)]
+        args: study::Args,
+        #[command(flatten)]
+        hosts: Hosts,
+        #[command(flatten)]
+        login: Login,
+        #[command(flatten)]
+        paths: Paths,
+        #[command(flatten)]
+        price: Price,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Print the hosts that the flags and files name, and connect to nothing
+    #[command(after_help = help::HOSTS)]
+    Hosts {
+        /// Print one folded expression, not a name on each line
+        #[arg(long)]
+        fold: bool,
+        #[command(flatten)]
+        hosts: Hosts,
+    },
+    /// Remove cached agents, and put back clock settings that a killed study left
+    #[command(after_help = help::CLEAN)]
+    Clean {
+        #[command(flatten)]
+        hosts: Hosts,
+        #[command(flatten)]
+        login: Login,
+    },
+    /// Print the completion script for a shell
+    #[command(after_help = help::COMPLETIONS)]
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    #[command(after_help = help::MAN)]
+    Man,
+}
+
+// The flags of the commands that watch real hosts. Clap would show a doc comment as their summary.
+#[derive(Debug, Args)]
+pub struct Survey {
+    #[command(flatten)]
+    pub hosts: Hosts,
+    #[command(flatten)]
+    pub login: Login,
+    #[command(flatten)]
+    pub paths: Paths,
+    #[command(flatten)]
+    pub load: Load,
+    #[command(flatten)]
+    pub judging: Judging,
+    #[command(flatten)]
+    pub price: Price,
+    #[command(flatten)]
+    pub record: Record,
+}

@@ -1,0 +1,105 @@
+//! What is wrong with something that the user wrote.
+
+use std::fmt;
+use std::path::Path;
+
+use color_eyre::eyre::eyre;
+use color_eyre::{Report, Section};
+
+use crate::text::printable;
+
+/// A fault with its place, cause and remedy. `?` makes a [`Report`] of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadInput {
+    place: Option<String>,
+    cause: String,
+    remedy: String,
+}
+
+impl BadInput {
+    pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self {
+            place: None,
+            cause: cause.into(),
+            remedy: remedy.into(),
+        }
+    }
+
+    /// Says where the fault is, unless that is known: the innermost place is the one to open.
+    pub fn at(mut self, place: impl fmt::Display) -> Self {
+        self.place.get_or_insert_with(|| place.to_string());
+        self
+    }
+
+    pub fn at_line(self, file: &Path, line: usize) -> Self {
+        self.at(format_args!("{}, line {line}", file.display()))
+    }
+
+    /// Names the key or the item to which the cause applies.
+    pub fn about(mut self, subject: impl fmt::Display) -> Self {
+        self.cause = format!("{subject}: {}", self.cause);
+        self
+    }
+
+    pub fn remedy(mut self, remedy: impl Into<String>) -> Self {
+        self.remedy = remedy.into();
+        self
+    }
+
+    pub fn unknown<'a>(what: &str, word: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        let known: Vec<_> = known.into_iter().collect();
+        let remedy = match nearest(word, known.iter().copied()) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!("use one of {}", known.join(", ")),
+        };
+        Self::new(format!("unknown {what} {}", quoted(word)), remedy)
+    }
+
+    fn statement(&self) -> String {
+        let cause = printable(&self.cause);
+        match &self.place {
+            Some(place) => format!("{}: {cause}", printable(place)),
+            None => cause.into_owned(),
+        }
+    }
+}
+
+impl fmt::Display for BadInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; {}", self.statement(), printable(&self.remedy))
+    }
+}
+
+impl From<BadInput> for Report {
+    fn from(bad: BadInput) -> Self {
+        eyre!(bad.statement()).suggestion(printable(&bad.remedy).into_owned())
+    }
+}
+
+/// For clap's value parsers.
+impl From<BadInput> for Box<dyn std::error::Error + Send + Sync> {
+    fn from(bad: BadInput) -> Self {
+        bad.to_string().into()
+    }
+}
+
+/// A user's text in backticks, cut short if it is long.
+pub fn quoted(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_QUOTE) {
+        Some((end, _)) => format!("`{}...`", printable(&text[..end])),
+        None => format!("`{}`", printable(text)),
+    }
+}
+
+const LONGEST_QUOTE: usize = 64;
+
+/// The one of `known` that `word` is most like, if it is like any.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word: String = word.to_lowercase().chars().take(LONGEST_QUOTE).collect();
+    known
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate))
+        .filter(|(likeness, _)| *likeness > 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}

@@ -1,0 +1,89 @@
+//! The entries under `hosts:` in a hosts.yaml.
+
+use super::item::{check_address, check_user, parse_port};
+use super::set::{HostSet, Listed};
+use super::yaml::Node;
+use super::{BadInput, HostSpec, quantity, quoted};
+
+const KEYS: [&str; 6] = ["names", "rack", "user", "port", "address", "expect_bandwidth"];
+const MAX_RACK: usize = 64;
+
+/// The hosts under `hosts:`, with all that is stated of them.
+pub(super) fn read(
+    entries: Node<'_>,
+    mut expand: impl FnMut(&str) -> Result<Vec<Listed>, BadInput>,
+) -> Result<HostSet, BadInput> {
+    let mut all = HostSet::default();
+    for entry in entries.items() {
+        let (names, stated) = if entry.is_map() {
+            details(entry)?
+        } else {
+            (entry, HostSpec::default())
+        };
+        let blame = |bad| entry.blame(bad);
+        let mut count = 0;
+        for expression in names.items() {
+            for mut host in expression.parse(&mut expand)? {
+                host.complete(&stated);
+                check_agreement(&host.spec, &all).map_err(blame)?;
+                all.insert(host).map_err(blame)?;
+                count += 1;
+            }
+        }
+        if stated.address.is_some() && count > 1 {
+            return Err(blame(BadInput::new(
+                format!("{count} hosts share one `address`"),
+                "give each of them an entry of its own",
+            )));
+        }
+    }
+    Ok(all)
+}
+
+/// An entry's names, and what it says of them.
+fn details(entry: Node<'_>) -> Result<(Node<'_>, HostSpec), BadInput> {
+    let (mut names, mut stated) = (None, HostSpec::default());
+    for field in entry.entries()? {
+        let value = field.value;
+        match field.name {
+            "names" => names = Some(value).filter(|names| !names.is_nothing()),
+            "rack" => stated.rack = Some(value.parse(check_rack)?),
+            "user" => stated.user = Some(value.parse(check_user)?),
+            "port" => stated.port = Some(value.parse(parse_port)?),
+            "address" => stated.address = Some(value.parse(check_address)?),
+            "expect_bandwidth" => stated.expect_bandwidth = Some(value.parse(quantity::rate)?),
+            other => return Err(field.key.blame(BadInput::unknown("key", other, KEYS))),
+        }
+    }
+    let nameless = || BadInput::new("the entry has no `names`", "add `names: n[1-4]` to it");
+    Ok((names.ok_or_else(|| entry.blame(nameless()))?, stated))
+}
+
+fn check_rack(name: &str) -> Result<String, BadInput> {
+    if (1..=MAX_RACK).contains(&name.chars().count()) && crate::text::printable(name) == name {
+        return Ok(name.to_owned());
+    }
+    Err(BadInput::new(
+        format!("{} can't be the name of a rack", quoted(name)),
+        format!("use 1 to {MAX_RACK} printable characters"),
+    ))
+}
+
+/// A host may be in several entries, as long as they don't contradict each other.
+fn check_agreement(new: &HostSpec, all: &HostSet) -> Result<(), BadInput> {
+    fn differ<T: PartialEq>(old: &Option<T>, new: &Option<T>) -> bool {
+        old.is_some() && new.is_some() && old != new
+    }
+    let key = match all.get(new) {
+        Some(old) if differ(&old.rack, &new.rack) => "rack",
+        Some(old) if differ(&old.user, &new.user) => "user",
+        Some(old) if differ(&old.address, &new.address) => "address",
+        Some(old) if differ(&old.expect_bandwidth, &new.expect_bandwidth) => "expect_bandwidth",
+        _ => return Ok(()),
+    };
+    let name = &new.name;
+    Err(BadInput::new(
+        format!("{name} has another `{key}` in an earlier entry"),
+        format!("take it out of one of them: end its names with !{name}"),
+    ))
+}

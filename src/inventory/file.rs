@@ -1,0 +1,47 @@
+//! A user's file as text.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::BadInput;
+use crate::units::Bytes;
+
+/// The text of a file of at most `limit`, in UTF-8 or with a byte order mark, with `\n` line ends.
+pub fn read_text(path: &Path, limit: Bytes) -> Result<String, BadInput> {
+    File::open(path)
+        .map_err(unreadable)
+        .and_then(|file| read_stream(file, limit))
+        .map_err(|bad| bad.at(path.display()))
+}
+
+pub(super) fn read_stream(stream: impl Read, limit: Bytes) -> Result<String, BadInput> {
+    let mut bytes = Vec::new();
+    let mut capped = stream.take(limit.0.saturating_add(1));
+    capped.read_to_end(&mut bytes).map_err(unreadable)?;
+    if capped.limit() == 0 {
+        return Err(too_large(limit));
+    }
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    if text.contains('\0') {
+        return Err(BadInput::new(
+            "the file is not text: it holds NUL bytes",
+            "check that it is the right file, and save it as UTF-8",
+        ));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+pub(super) fn too_large(limit: Bytes) -> BadInput {
+    BadInput::new(
+        format!("the file is too large: the limit is {limit}"),
+        "check that it is the right file",
+    )
+}
+
+fn unreadable(error: io::Error) -> BadInput {
+    BadInput::new(
+        format!("cannot read the file: {error}"),
+        "check the path, and that you may read it",
+    )
+}

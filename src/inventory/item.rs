@@ -1,0 +1,176 @@
+//! One item of a list: `[ssh:][user@]pattern[:port]`.
+
+use std::net::Ipv6Addr;
+use std::ops::Range;
+
+use super::pattern::{Dialect, Pattern};
+use super::set::{Budget, Listed};
+use super::{BadInput, HostSpec, quoted};
+
+/// The longest name that DNS allows.
+pub(super) const MAX_NAME: usize = 253;
+const MAX_USER: usize = 128;
+
+/// The hosts of an item. No name or user that comes from here can pass for an option.
+pub(super) fn hosts(
+    text: &str,
+    dialect: Dialect,
+    budget: &mut Budget,
+) -> Result<Vec<Listed>, BadInput> {
+    parse(text, dialect, budget).map_err(|bad| bad.about(quoted(text)))
+}
+
+fn parse(text: &str, dialect: Dialect, budget: &mut Budget) -> Result<Vec<Listed>, BadInput> {
+    let text = without_transport(text)?;
+    let (user, host) = match text.rsplit_once('@') {
+        Some((user, host)) => (Some(check_user(user)?), host),
+        None => (None, text),
+    };
+    let (host, port) = split_port(host);
+    let names = if let Some(address) = ipv6(host) {
+        budget.spend(1)?;
+        vec![address.to_owned()]
+    } else {
+        let pattern = Pattern::parse(host, dialect)?;
+        check_name(host, pattern.characters())?;
+        budget.spend(pattern.count())?;
+        pattern.names()
+    };
+    let port = port.map(parse_port).transpose()?;
+    let listed = |name| {
+        Listed::as_written(HostSpec {
+            user: user.clone(),
+            port,
+            ..HostSpec::named(name)
+        })
+    };
+    Ok(names.into_iter().map(listed).collect())
+}
+
+/// Drops pdsh's `ssh:`. Any other word before a colon and a name is a transport that fabtop lacks.
+fn without_transport(text: &str) -> Result<&str, BadInput> {
+    let Some((word, rest)) = text.split_once(':') else {
+        return Ok(text);
+    };
+    let is_word = !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphabetic());
+    let is_port = rest.bytes().all(|byte| byte.is_ascii_digit());
+    match word {
+        _ if !is_word || is_port || ipv6(text).is_some() => Ok(text),
+        "ssh" => Ok(rest),
+        _ if rest.contains(':') => Ok(text),
+        _ => Err(BadInput::new(
+            format!("the transport {} is not supported", quoted(word)),
+            "leave it out, and choose how agents start with -R",
+        )),
+    }
+}
+
+/// Splits at the last colon, unless that belongs to an IPv6 address or to a range.
+pub(super) fn split_port(text: &str) -> (&str, Option<&str>) {
+    match text.rsplit_once(':') {
+        Some((host, port)) if !port.contains(']') && ipv6(text).is_none() => (host, Some(port)),
+        _ => (text, None),
+    }
+}
+
+/// The address, without its brackets but with its zone.
+pub(super) fn ipv6(text: &str) -> Option<&str> {
+    let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    let text = bare.unwrap_or(text);
+    let (address, zone) = text.split_once('%').unwrap_or((text, "0"));
+    let sound_zone = (1..=15).contains(&zone.len()) && zone.chars().all(fits_name);
+    (address.contains(':') && sound_zone && address.parse::<Ipv6Addr>().is_ok()).then_some(text)
+}
+
+/// The part of `user@name:port` that may hold ranges. An IPv6 address has none.
+pub(super) fn name_span(label: &str) -> Range<usize> {
+    let start = label.rfind('@').map_or(0, |at| at + 1);
+    match label[start..].split_once(':') {
+        None => start..label.len(),
+        Some((_, rest)) if rest.contains(':') => 0..0,
+        Some((name, _)) => start..start + name.len(),
+    }
+}
+
+fn fits_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-')
+}
+
+fn check_name(text: &str, mut characters: impl Iterator<Item = char>) -> Result<(), BadInput> {
+    if text.is_empty() {
+        return Err(BadInput::new(
+            "the host name is missing",
+            "write [USER@]HOST[:PORT]",
+        ));
+    }
+    if text.starts_with('-') {
+        return Err(BadInput::new(
+            "a host name can't start with `-`, since ssh would read an option",
+            "to leave hosts out, use -x",
+        ));
+    }
+    if text.starts_with('/') {
+        return Err(BadInput::new(
+            "a path or a regular expression is not a host",
+            "read a file with --hostfile, and leave hosts out with -x",
+        ));
+    }
+    match characters.find(|c| !fits_name(*c)) {
+        None => Ok(()),
+        Some(':') => Err(BadInput::new(
+            "this is neither a name nor an IPv6 address",
+            "write HOST:PORT, or [ADDRESS]:PORT for IPv6",
+        )),
+        Some(c) => Err(BadInput::new(
+            format!("a host name can't hold {}", character(c)),
+            "use letters, digits, `.`, `_` and `-`, with commas between the names",
+        )),
+    }
+}
+
+/// A name or an address to dial, with no ranges.
+pub(super) fn check_address(text: &str) -> Result<String, BadInput> {
+    if let Some(address) = ipv6(text) {
+        return Ok(address.to_owned());
+    }
+    check_name(text, text.chars())
+        .and_then(|()| Pattern::parse(text, Dialect::Pdsh))
+        .map(|_| text.to_owned())
+        .map_err(|bad| bad.about(quoted(text)))
+}
+
+/// Directory services give names such as `ada@example.org` and `EXAMPLE\ada`.
+pub fn check_user(user: &str) -> Result<String, BadInput> {
+    let fits = |c: char| c.is_alphanumeric() || "._-@\\+".contains(c);
+    let cause = if user.is_empty() {
+        "the user name is empty".to_owned()
+    } else if user.len() > MAX_USER {
+        format!("the user name is longer than {MAX_USER} characters")
+    } else if user.starts_with('-') {
+        "a user name can't start with `-`, since ssh would read an option".to_owned()
+    } else if let Some(c) = user.chars().find(|c| !fits(*c)) {
+        format!("a user name can't hold {}", character(c))
+    } else {
+        return Ok(user.to_owned());
+    };
+    Err(BadInput::new(cause, "give the name that you log in with"))
+}
+
+pub(super) fn parse_port(text: &str) -> Result<u16, BadInput> {
+    match text.parse() {
+        Ok(port @ 1..) if !text.starts_with('+') => Ok(port),
+        _ => Err(BadInput::new(
+            format!("{} is not a port", quoted(text)),
+            "give a number from 1 to 65535",
+        )),
+    }
+}
+
+/// A character, by its number if it could be invisible or pass for another.
+fn character(c: char) -> String {
+    if c.is_ascii_graphic() {
+        format!("`{c}`")
+    } else {
+        format!("the character U+{:04X}", u32::from(c))
+    }
+}

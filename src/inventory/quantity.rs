@@ -1,0 +1,104 @@
+//! Quantities as users write them. One whose unit is in doubt is refused, never guessed at.
+
+use std::time::Duration;
+
+use super::{BadInput, quoted};
+use crate::units::{BitsPerSec, Bytes, Share};
+
+/// A number with no unit is taken as bits per second, or as bytes, from here up. Below, it could
+/// as well be ethtool's megabits.
+const PLAINLY_UNSCALED: f64 = 1e7;
+const LONGEST_TIME: Duration = Duration::from_secs(366 * 24 * 3600);
+
+/// Splits `2.5 G` into its number and its unit.
+fn split(text: &str) -> Option<(f64, &str)> {
+    let text = text.trim();
+    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.');
+    let (number, unit) = text.split_at(end.unwrap_or(text.len()));
+    let number = number.parse().ok().filter(|number: &f64| number.is_finite())?;
+    Some((number, unit.trim_start()))
+}
+
+fn refusal(text: &str, cause: &str, remedy: &str) -> BadInput {
+    BadInput::new(format!("{} {cause}", quoted(text)), remedy)
+}
+
+/// `200M`, `100G`, `25Gb/s`, `10 Gbit/s`.
+pub fn rate(text: &str) -> Result<BitsPerSec, BadInput> {
+    let refuse = |cause| refusal(text, cause, "give bits per second, as in 200M, 100G or 25Gb/s");
+    let (number, unit) = split(text).ok_or_else(|| refuse("is not a rate"))?;
+    let scale = match unit.chars().next().map(|prefix| prefix.to_ascii_uppercase()) {
+        Some('K') => 1e3,
+        Some('M') => 1e6,
+        Some('G') => 1e9,
+        Some('T') => 1e12,
+        _ => 1.0,
+    };
+    let (prefix, rest) = unit.split_at(usize::from(scale > 1.0));
+    match rest {
+        "" if prefix.is_empty() && number < PLAINLY_UNSCALED => return Err(refuse("has no unit")),
+        "b" if prefix == prefix.to_lowercase() => {
+            return Err(refuse("has an unclear unit: it could be bits or bytes"));
+        }
+        "" | "b" | "b/s" | "b/sec" | "bps" | "bE" => {}
+        _ if matches!(rest.to_lowercase().trim_end_matches("/sec").trim_end_matches("/s"), "bit" | "bits") => {}
+        _ if rest.trim_start_matches('i').starts_with('B') || rest.starts_with("byte") => {
+            return Err(refuse("has an unclear unit: B is bytes, and line rates are in bits"));
+        }
+        _ => return Err(refuse("has an unknown unit")),
+    }
+    match number * scale {
+        bits @ 1e3..=1e15 => Ok(BitsPerSec(bits.round() as u64)),
+        _ => Err(refuse("is not a rate that a link can have")),
+    }
+}
+
+/// `10MB`, `2GiB`, `500M`.
+pub fn size(text: &str) -> Result<Bytes, BadInput> {
+    let refuse = |cause| refusal(text, cause, "give bytes, as in 500MB, 10GB or 1TiB");
+    let (number, unit) = split(text).ok_or_else(|| refuse("is not a size"))?;
+    if unit.is_empty() && number < PLAINLY_UNSCALED {
+        return Err(refuse("has no unit"));
+    }
+    if unit.ends_with('b') || unit.contains("bit") {
+        return Err(refuse("has an unclear unit: b is bits, and sizes are in bytes"));
+    }
+    match text.trim().parse() {
+        Ok(bytesize::ByteSize(0)) => Err(refuse("is nothing")),
+        Ok(bytesize::ByteSize(bytes)) => Ok(Bytes(bytes)),
+        Err(_) => Err(refuse("has an unknown unit")),
+    }
+}
+
+/// `90s`, `12h`, `1h30m`.
+pub fn time(text: &str) -> Result<Duration, BadInput> {
+    let refuse = |cause| refusal(text, cause, "give a time as in 90s, 15m or 12h");
+    if matches!(split(text), Some((_, ""))) {
+        return Err(refuse("has no unit"));
+    }
+    if text.contains('M') {
+        return Err(refuse("has an unclear unit: M could be minutes or months"));
+    }
+    match humantime::parse_duration(text.trim()) {
+        Ok(Duration::ZERO) => Err(refuse("is no time at all")),
+        Ok(span) if span > LONGEST_TIME => Err(refuse("is over a year")),
+        Ok(span) => Ok(span),
+        Err(_) => Err(refuse("is not a time")),
+    }
+}
+
+/// Like [`time`], but a bare number is seconds, as in pdsh.
+pub fn seconds(text: &str) -> Result<Duration, BadInput> {
+    match split(text) {
+        Some((_, "")) => time(&format!("{}s", text.trim())),
+        _ => time(text),
+    }
+}
+
+/// `15` or `15%`.
+pub fn percent(text: &str) -> Result<Share, BadInput> {
+    match split(text) {
+        Some((percent @ ..=100.0, "" | "%")) => Ok(Share(percent / 100.0)),
+        _ => Err(refusal(text, "is not a percentage", "give a number from 0 to 100, as in 15 or 2.5%")),
+    }
+}
