@@ -45,14 +45,21 @@ fn describe(error: Report) -> String {
     let causes = format!("error: {}", error.chain().join(": "));
     // color-eyre shows its sections only here, after the causes, whose lines it indents.
     let whole = format!("{:?}", error.suppress_backtrace(true));
-    let is_section = |line: &str| ["Suggestion: ", "Note: ", "Warning: "].iter().any(|title| line.starts_with(title));
+    let is_section = |line: &str| {
+        ["Suggestion: ", "Note: ", "Warning: "]
+            .iter()
+            .any(|title| line.starts_with(title))
+    };
     let sections = whole.lines().skip_while(|line| !is_section(line));
     causes.lines().chain(sections).map(printable).join("\n")
 }
 
 /// Clap quotes what was typed as it is.
 fn with_printable_values(mut error: clap::Error) -> clap::Error {
-    let context: Vec<_> = error.context().map(|(kind, value)| (kind, value.clone())).collect();
+    let context: Vec<_> = error
+        .context()
+        .map(|(kind, value)| (kind, value.clone()))
+        .collect();
     for (kind, value) in context {
         if let ContextValue::String(text) = value {
             error.insert(kind, ContextValue::String(printable(&text).into_owned()));
@@ -63,7 +70,9 @@ fn with_printable_values(mut error: clap::Error) -> clap::Error {
 
 /// As under `| head`. A broken pipe to anything but standard output is a failure like any other.
 fn is_closed_pipe(error: &Report) -> bool {
-    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    let mut causes = error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>());
     let stdout = io::stdout();
     let mut watched = [PollFd::new(stdout.as_fd(), PollFlags::empty())];
     causes.any(|cause| cause.kind() == ErrorKind::BrokenPipe)

@@ -5,7 +5,14 @@ use super::set::{HostSet, Listed};
 use super::yaml::Node;
 use super::{BadInput, HostSpec, quantity, quoted};
 
-const KEYS: [&str; 6] = ["names", "rack", "user", "port", "address", "expect_bandwidth"];
+const KEYS: [&str; 6] = [
+    "names",
+    "rack",
+    "user",
+    "port",
+    "address",
+    "expect_bandwidth",
+];
 const MAX_RACK: usize = 64;
 
 /// The hosts under `hosts:`, with all that is stated of them.

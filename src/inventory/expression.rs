@@ -76,6 +76,8 @@ fn split_term(text: &str) -> Option<(Term<'_>, &str)> {
         !in_brackets && (is_separator(c) || matches!(c, '!' | '&' | '^'))
     });
     let (word, after) = text.split_at(end.unwrap_or(text.len()));
-    let term = word.strip_prefix('@').map_or(Term::Hosts(word), Term::Group);
+    let term = word
+        .strip_prefix('@')
+        .map_or(Term::Hosts(word), Term::Group);
     (!word.is_empty()).then_some((term, after))
 }

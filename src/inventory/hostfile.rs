@@ -17,7 +17,9 @@ pub(super) enum Syntax {
 
 impl Syntax {
     pub fn of(text: &str) -> Self {
-        let lines = text.lines().map(|line| line.split('#').next().unwrap_or(line).trim());
+        let lines = text
+            .lines()
+            .map(|line| line.split('#').next().unwrap_or(line).trim());
         let mut telling = lines.filter(|line| !line.starts_with(';'));
         let found = telling.find_map(|line| match line {
             _ if is_yaml(line) => Some(Self::Yaml),
@@ -37,8 +39,14 @@ fn is_yaml(line: &str) -> bool {
 
 fn is_ini(line: &str) -> bool {
     let word = line.split_whitespace().next().unwrap_or(line);
-    let is_colon_range = |part: &str| part.split(']').next().is_some_and(|inside| inside.contains(':'));
-    let has_range = word.split('[').skip(1).any(is_colon_range) && !word.contains("::") && word.matches(':').count() < 7;
+    let is_colon_range = |part: &str| {
+        part.split(']')
+            .next()
+            .is_some_and(|inside| inside.contains(':'))
+    };
+    let has_range = word.split('[').skip(1).any(is_colon_range)
+        && !word.contains("::")
+        && word.matches(':').count() < 7;
     section(line).is_some() || line.contains("ansible_") && line.contains('=') || has_range
 }
 
@@ -66,7 +74,11 @@ impl Groups {
         let (mut hosts, mut seen) = (Vec::new(), HashSet::new());
         while let Some(group) = pending.pop() {
             hosts.extend_from_slice(&group.hosts);
-            let children = group.children.iter().rev().filter(|child| seen.insert(*child));
+            let children = group
+                .children
+                .iter()
+                .rev()
+                .filter(|child| seen.insert(*child));
             pending.extend(children.filter_map(|child| self.0.get(child)));
         }
         Some(hosts)

@@ -75,7 +75,9 @@ pub(super) fn split_port(text: &str) -> (&str, Option<&str>) {
 
 /// The address, without its brackets but with its zone.
 pub(super) fn ipv6(text: &str) -> Option<&str> {
-    let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    let bare = text
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'));
     let text = bare.unwrap_or(text);
     let (address, zone) = text.split_once('%').unwrap_or((text, "0"));
     let sound_zone = (1..=15).contains(&zone.len()) && zone.chars().all(fits_name);

@@ -5,8 +5,18 @@ use super::{BadInput, quoted};
 
 /// What Open MPI, MPICH and Intel MPI allow after a name.
 const MPI_KEYS: &[&str] = &[
-    "slots", "max_slots", "max-slots", "slots_max", "slots-max", "count", "cpu", "boards",
-    "sockets", "cores", "binding", "ifhn",
+    "slots",
+    "max_slots",
+    "max-slots",
+    "slots_max",
+    "slots-max",
+    "count",
+    "cpu",
+    "boards",
+    "sockets",
+    "cores",
+    "binding",
+    "ifhn",
 ];
 /// In `name:N`, a larger N is a port.
 pub(super) const MAX_PROCESSES: u32 = 1024;

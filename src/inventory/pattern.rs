@@ -96,10 +96,14 @@ impl<'a> Pattern<'a> {
         for (before, ranges) in &self.groups {
             let values: Vec<_> = ranges.iter().flat_map(Range::values).collect();
             if let [only] = values.as_slice() {
-                names.iter_mut().for_each(|name| name.extend([*before, only]));
+                names
+                    .iter_mut()
+                    .for_each(|name| name.extend([*before, only]));
             } else {
                 let pairs = itertools::iproduct!(&names, &values);
-                names = pairs.map(|(name, value)| [name, *before, value].concat()).collect();
+                names = pairs
+                    .map(|(name, value)| [name, *before, value].concat())
+                    .collect();
             }
         }
         names.iter_mut().for_each(|name| name.push_str(self.tail));

@@ -15,7 +15,10 @@ fn split(text: &str) -> Option<(f64, &str)> {
     let text = text.trim();
     let end = text.find(|c: char| !c.is_ascii_digit() && c != '.');
     let (number, unit) = text.split_at(end.unwrap_or(text.len()));
-    let number = number.parse().ok().filter(|number: &f64| number.is_finite())?;
+    let number = number
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())?;
     Some((number, unit.trim_start()))
 }
 
@@ -25,9 +28,19 @@ fn refusal(text: &str, cause: &str, remedy: &str) -> BadInput {
 
 /// `200M`, `100G`, `25Gb/s`, `10 Gbit/s`.
 pub fn rate(text: &str) -> Result<BitsPerSec, BadInput> {
-    let refuse = |cause| refusal(text, cause, "give bits per second, as in 200M, 100G or 25Gb/s");
+    let refuse = |cause| {
+        refusal(
+            text,
+            cause,
+            "give bits per second, as in 200M, 100G or 25Gb/s",
+        )
+    };
     let (number, unit) = split(text).ok_or_else(|| refuse("is not a rate"))?;
-    let scale = match unit.chars().next().map(|prefix| prefix.to_ascii_uppercase()) {
+    let scale = match unit
+        .chars()
+        .next()
+        .map(|prefix| prefix.to_ascii_uppercase())
+    {
         Some('K') => 1e3,
         Some('M') => 1e6,
         Some('G') => 1e9,
@@ -41,9 +54,16 @@ pub fn rate(text: &str) -> Result<BitsPerSec, BadInput> {
             return Err(refuse("has an unclear unit: it could be bits or bytes"));
         }
         "" | "b" | "b/s" | "b/sec" | "bps" | "bE" => {}
-        _ if matches!(rest.to_lowercase().trim_end_matches("/sec").trim_end_matches("/s"), "bit" | "bits") => {}
+        _ if matches!(
+            rest.to_lowercase()
+                .trim_end_matches("/sec")
+                .trim_end_matches("/s"),
+            "bit" | "bits"
+        ) => {}
         _ if rest.trim_start_matches('i').starts_with('B') || rest.starts_with("byte") => {
-            return Err(refuse("has an unclear unit: B is bytes, and line rates are in bits"));
+            return Err(refuse(
+                "has an unclear unit: B is bytes, and line rates are in bits",
+            ));
         }
         _ => return Err(refuse("has an unknown unit")),
     }
@@ -61,7 +81,9 @@ pub fn size(text: &str) -> Result<Bytes, BadInput> {
         return Err(refuse("has no unit"));
     }
     if unit.ends_with('b') || unit.contains("bit") {
-        return Err(refuse("has an unclear unit: b is bits, and sizes are in bytes"));
+        return Err(refuse(
+            "has an unclear unit: b is bits, and sizes are in bytes",
+        ));
     }
     match text.trim().parse() {
         Ok(bytesize::ByteSize(0)) => Err(refuse("is nothing")),
@@ -99,6 +121,10 @@ pub fn seconds(text: &str) -> Result<Duration, BadInput> {
 pub fn percent(text: &str) -> Result<Share, BadInput> {
     match split(text) {
         Some((percent @ ..=100.0, "" | "%")) => Ok(Share(percent / 100.0)),
-        _ => Err(refusal(text, "is not a percentage", "give a number from 0 to 100, as in 15 or 2.5%")),
+        _ => Err(refusal(
+            text,
+            "is not a percentage",
+            "give a number from 0 to 100, as in 15 or 2.5%",
+        )),
     }
 }

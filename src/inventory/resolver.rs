@@ -106,7 +106,10 @@ impl Resolver {
     /// What the user should be told of how the input was read.
     pub fn into_notes(mut self) -> Vec<String> {
         let taken = [
-            (&self.with_count, "a process count, and dropped: in a list, only a number above"),
+            (
+                &self.with_count,
+                "a process count, and dropped: in a list, only a number above",
+            ),
             (&self.with_port, "an SSH port: in a list, any number above"),
         ];
         for (names, meaning) in taken.into_iter().filter(|(names, _)| !names.is_empty()) {
@@ -149,9 +152,13 @@ impl Resolver {
         let names = answer.map_err(|why| {
             let remedy = match nearest(group, self.groups.0.keys().map(String::as_str)) {
                 Some(near) => format!("did you mean `{near}`?"),
-                None => "name a rack or a group of the --hostfile, or one that `nodeset -L` lists".to_owned(),
+                None => "name a rack or a group of the --hostfile, or one that `nodeset -L` lists"
+                    .to_owned(),
             };
-            let cause = format!("unknown group {}: no host file has it, and {why}", quoted(group));
+            let cause = format!(
+                "unknown group {}: no host file has it, and {why}",
+                quoted(group)
+            );
             BadInput::new(cause, remedy)
         })?;
         expression::expand(&names).map_err(|bad| bad.at(format_args!("nodeset -e @{group}")))
@@ -206,7 +213,12 @@ impl Resolver {
         read: impl FnOnce(&mut Self, &Path, String) -> Result<T, BadInput>,
     ) -> Result<T, BadInput> {
         let real = path.canonicalize().ok();
-        if real.is_some() && self.open.iter().any(|open| open.canonicalize().ok() == real) {
+        if real.is_some()
+            && self
+                .open
+                .iter()
+                .any(|open| open.canonicalize().ok() == real)
+        {
             let cause = format!("{} includes itself, in a loop", path.display());
             return Err(BadInput::new(cause, "remove this line"));
         }
@@ -221,7 +233,9 @@ impl Resolver {
         self.bytes_read += Bytes(text.len() as u64);
         if self.files_read > MAX_FILES || self.bytes_read > MAX_FILE {
             return Err(BadInput::new(
-                format!("too much is included: the limit is {MAX_FILES} files, and {MAX_FILE} in all"),
+                format!(
+                    "too much is included: the limit is {MAX_FILES} files, and {MAX_FILE} in all"
+                ),
                 "put the hosts in fewer files, and fold their names",
             ));
         }

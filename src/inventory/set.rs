@@ -167,7 +167,8 @@ impl Listed {
         for spec in &mut specs {
             if let Some(port) = spec.port.filter(|_| uses[&spec.name] > 1) {
                 let name = with_port(&spec.name, port);
-                spec.address.get_or_insert(std::mem::replace(&mut spec.name, name));
+                spec.address
+                    .get_or_insert(std::mem::replace(&mut spec.name, name));
             }
         }
         specs

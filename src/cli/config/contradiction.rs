@@ -56,7 +56,11 @@ impl Given {
 pub fn check_flags(typed: &[Given]) -> Result<(), BadInput> {
     for (first, second) in itertools::iproduct!(typed, typed) {
         if let Some(why) = first.rules_out(second) {
-            let cause = format!("{} can't be used with {}: {why}", first.flag(), second.flag());
+            let cause = format!(
+                "{} can't be used with {}: {why}",
+                first.flag(),
+                second.flag()
+            );
             return Err(BadInput::new(cause, "leave one of them out"));
         }
     }

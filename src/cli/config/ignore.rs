@@ -26,7 +26,11 @@ pub fn rules(
                 }
                 "hosts" => ids = Some(ids_of(entry.value, hosts, resolver)?),
                 other => {
-                    return Err(entry.key.blame(BadInput::unknown("key", other, ["kind", "hosts"])));
+                    return Err(entry.key.blame(BadInput::unknown(
+                        "key",
+                        other,
+                        ["kind", "hosts"],
+                    )));
                 }
             }
         }
@@ -38,26 +42,39 @@ pub fn rules(
         }
         if ids.as_ref().is_none_or(|ids| !ids.is_empty()) {
             let hosts = std::iter::repeat(ids);
-            rules.extend(kinds.into_iter().zip(hosts).map(|(kind, hosts)| Ignore { kind, hosts }));
+            rules.extend(
+                kinds
+                    .into_iter()
+                    .zip(hosts)
+                    .map(|(kind, hosts)| Ignore { kind, hosts }),
+            );
         }
     }
     Ok(rules)
 }
 
-fn ids_of(names: Node<'_>, hosts: &[Listed], resolver: &mut Resolver) -> Result<Vec<HostId>, BadInput> {
+fn ids_of(
+    names: Node<'_>,
+    hosts: &[Listed],
+    resolver: &mut Resolver,
+) -> Result<Vec<HostId>, BadInput> {
     let mut named = HostSet::default();
     for expression in names.items() {
         expression.parse(|text| named.add(resolver.expand(text)?))?;
     }
     let ids = HostId::all(hosts.len());
-    Ok(ids.filter(|id| named.contains(hosts[id.index()].spec())).collect())
+    Ok(ids
+        .filter(|id| named.contains(hosts[id.index()].spec()))
+        .collect())
 }
 
 fn kind(name: &str) -> Result<Kind, BadInput> {
     Kind::deserialize(name.into_deserializer()).map_err(|error: Error| {
         // serde lists the names that it knows, each in backticks.
         let message = error.to_string();
-        let known = message.rsplit_once("expected").map_or("", |(_, known)| known);
+        let known = message
+            .rsplit_once("expected")
+            .map_or("", |(_, known)| known);
         BadInput::unknown("kind of finding", name, known.split('`').skip(1).step_by(2))
     })
 }

@@ -21,7 +21,10 @@ pub fn as_flags(
     command: &Command,
     typed: &[Given],
 ) -> Result<Vec<String>, BadInput> {
-    let (known, own) = (all_keys(program), keys_of(command).collect::<BTreeMap<_, _>>());
+    let (known, own) = (
+        all_keys(program),
+        keys_of(command).collect::<BTreeMap<_, _>>(),
+    );
     let folder = file.path().parent().unwrap_or(Path::new(""));
     let (mut flags, mut taken) = (Vec::new(), Vec::<Given>::new());
     for entry in file.root().entries()? {
@@ -49,8 +52,13 @@ pub fn as_flags(
         }
         for earlier in &taken {
             if let Some(why) = given.contradicts(earlier) {
-                let cause = format!("`{}` can't be used with `{}`: {why}", given.key, earlier.key);
-                return Err(entry.key.blame(BadInput::new(cause, "leave one of them out")));
+                let cause = format!(
+                    "`{}` can't be used with `{}`: {why}",
+                    given.key, earlier.key
+                );
+                return Err(entry
+                    .key
+                    .blame(BadInput::new(cause, "leave one of them out")));
             }
         }
         flags.extend(values.iter().map(|value| match is_switch(arg) {
@@ -63,7 +71,9 @@ pub fn as_flags(
 }
 
 fn keys_of(command: &Command) -> impl Iterator<Item = (String, &Arg)> {
-    let flags = command.get_arguments().filter_map(|arg| Some((arg.get_long()?, arg)));
+    let flags = command
+        .get_arguments()
+        .filter_map(|arg| Some((arg.get_long()?, arg)));
     flags
         .filter(|(long, _)| !matches!(*long, "help" | "version" | "hostfile"))
         .map(|(long, arg)| (long.replace('-', "_"), arg))
@@ -82,10 +92,14 @@ fn is_switch(arg: &Arg) -> bool {
 fn values(entry: Entry<'_>, arg: &Arg, folder: &Path) -> Result<Vec<String>, BadInput> {
     if entry.value.is_nothing() {
         let cause = format!("`{}` has no value", entry.name);
-        return Err(entry.key.blame(BadInput::new(cause, "give it one, or remove the line")));
+        return Err(entry
+            .key
+            .blame(BadInput::new(cause, "give it one, or remove the line")));
     }
     if is_switch(arg) {
-        let on = entry.value.parse(|text| switch(text).map_err(|bad| bad.about(entry.name)))?;
+        let on = entry
+            .value
+            .parse(|text| switch(text).map_err(|bad| bad.about(entry.name)))?;
         return Ok(on.then(String::new).into_iter().collect());
     }
     let nodes: Vec<Node<'_>> = match arg.get_action() {
@@ -120,14 +134,22 @@ fn check(arg: &Arg, text: &str) -> Result<(), BadInput> {
         .value_parser(arg.get_value_parser().clone())
         .value_delimiter(arg.get_value_delimiter())
         .action(ArgAction::Append);
-    let Err(error) = Command::new("").arg(alone).try_get_matches_from(["", "--", text]) else {
+    let Err(error) = Command::new("")
+        .arg(alone)
+        .try_get_matches_from(["", "--", text])
+    else {
         return Ok(());
     };
     let choices = arg.get_possible_values();
     if !choices.is_empty() {
-        return Err(BadInput::unknown("value", text, choices.iter().map(|choice| choice.get_name())));
+        return Err(BadInput::unknown(
+            "value",
+            text,
+            choices.iter().map(|choice| choice.get_name()),
+        ));
     }
-    let reason = std::error::Error::source(&error).map_or_else(|| error.kind().to_string(), ToString::to_string);
+    let reason = std::error::Error::source(&error)
+        .map_or_else(|| error.kind().to_string(), ToString::to_string);
     Err(match reason.rsplit_once("; ") {
         Some((cause, remedy)) => BadInput::new(cause, remedy),
         None => BadInput::new(

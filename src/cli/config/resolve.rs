@@ -44,7 +44,10 @@ pub fn resolve(mut words: Vec<OsString>) -> Result<(Job, Config)> {
     if let Some(file) = &sources.yaml {
         let flags = keys::as_flags(file, &program, command, &typed)?;
         let after_command = 1 + usize::from(chosen.is_some());
-        words.splice(after_command..after_command, flags.into_iter().map(OsString::from));
+        words.splice(
+            after_command..after_command,
+            flags.into_iter().map(OsString::from),
+        );
         matches = program.try_get_matches_from_mut(&words)?;
     }
     let cli = Cli::from_arg_matches(&matches)?;
@@ -57,13 +60,25 @@ pub fn resolve(mut words: Vec<OsString>) -> Result<(Job, Config)> {
 
 /// `fabtop chek` and `fabtop -w n1 check` don't mean hosts of those names.
 fn refuse_misplaced_command(program: &clap::Command, words: &[String]) -> Result<(), BadInput> {
-    let commands: Vec<_> = program.get_subcommands().map(clap::Command::get_name).collect();
-    for word in words.iter().filter(|word| word.chars().all(char::is_alphabetic)) {
+    let commands: Vec<_> = program
+        .get_subcommands()
+        .map(clap::Command::get_name)
+        .collect();
+    for word in words
+        .iter()
+        .filter(|word| word.chars().all(char::is_alphabetic))
+    {
         if commands.contains(&word.as_str()) {
             let cause = format!("the command `{word}` must come first");
-            return Err(BadInput::new(cause, format!("write `fabtop {word}`, and then its flags")));
+            return Err(BadInput::new(
+                cause,
+                format!("write `fabtop {word}`, and then its flags"),
+            ));
         }
-        if commands.iter().any(|name| strsim::damerau_levenshtein(word, name) <= name.len() / 3) {
+        if commands
+            .iter()
+            .any(|name| strsim::damerau_levenshtein(word, name) <= name.len() / 3)
+        {
             return Err(BadInput::unknown("command", word, commands));
         }
     }
@@ -77,7 +92,13 @@ fn apply(cli: Cli, sources: Sources, config: &mut Config) -> Result<Job> {
         return Ok(Job::Live);
     };
     Ok(match command {
-        Command::Check { duration, all_pairs, survey, reports, ascii } => {
+        Command::Check {
+            duration,
+            all_pairs,
+            survey,
+            reports,
+            ascii,
+        } => {
             config.duration = duration;
             config.settings.all_pairs = all_pairs;
             config.screen.ascii = ascii.ascii;
@@ -85,13 +106,22 @@ fn apply(cli: Cli, sources: Sources, config: &mut Config) -> Result<Job> {
             apply_survey(survey, sources, Otherwise::Fail, config)?;
             Job::Check
         }
-        Command::Demo { args, price, record, look } => {
+        Command::Demo {
+            args,
+            price,
+            record,
+            look,
+        } => {
             config.settings.price_per_kwh = price.price_per_kwh;
             config.record = record.record;
             look.apply(config);
             Job::Demo(args)
         }
-        Command::Replay { args, reports, look } => {
+        Command::Replay {
+            args,
+            reports,
+            look,
+        } => {
             reports.apply(config);
             look.apply(config);
             Job::Replay(args)
@@ -102,7 +132,14 @@ fn apply(cli: Cli, sources: Sources, config: &mut Config) -> Result<Job> {
             apply_survey(survey, sources, Otherwise::Fail, config)?;
             Job::Serve
         }
-        Command::Study { args, hosts, login, paths, price, json } => {
+        Command::Study {
+            args,
+            hosts,
+            login,
+            paths,
+            price,
+            json,
+        } => {
             config.settings.price_per_kwh = price.price_per_kwh;
             login.apply(config)?;
             paths.apply(config);
@@ -124,7 +161,12 @@ fn apply(cli: Cli, sources: Sources, config: &mut Config) -> Result<Job> {
     })
 }
 
-fn apply_survey(flags: Survey, sources: Sources, otherwise: Otherwise, config: &mut Config) -> Result<()> {
+fn apply_survey(
+    flags: Survey,
+    sources: Sources,
+    otherwise: Otherwise,
+    config: &mut Config,
+) -> Result<()> {
     flags.login.apply(config)?;
     flags.paths.apply(config);
     flags.load.apply(config);

@@ -29,7 +29,10 @@ pub struct Sources {
 impl Sources {
     pub fn load(hostfile: Option<&Path>) -> Result<Self, BadInput> {
         let mut resolver = Resolver::default();
-        let yaml = hostfile.map(|path| resolver.load(path)).transpose()?.flatten();
+        let yaml = hostfile
+            .map(|path| resolver.load(path))
+            .transpose()?
+            .flatten();
         Ok(Self { resolver, yaml })
     }
 
@@ -41,12 +44,25 @@ impl Sources {
         config: &mut Config,
     ) -> Result<Vec<String>, BadInput> {
         let Self { mut resolver, yaml } = self;
-        let keys = yaml.as_ref().map(|file| file.root().entries()).transpose()?;
-        let key = |name| keys.iter().flatten().find(|entry| entry.name == name).map(|entry| entry.value);
+        let keys = yaml
+            .as_ref()
+            .map(|file| file.root().entries())
+            .transpose()?;
+        let key = |name| {
+            keys.iter()
+                .flatten()
+                .find(|entry| entry.name == name)
+                .map(|entry| entry.value)
+        };
 
         let mut chosen = match flags.local {
             Some(count) => local(count, config)?,
-            None => match named(flags, key("group"), key("hosts").is_some() || yaml.is_none(), &mut resolver)? {
+            None => match named(
+                flags,
+                key("group"),
+                key("hosts").is_some() || yaml.is_none(),
+                &mut resolver,
+            )? {
                 Some(hosts) => hosts,
                 // The launcher explains that there is no allocation.
                 None if config.launch.launcher == Launcher::Slurm => return Ok(Vec::new()),
@@ -92,10 +108,16 @@ fn named(
     let mut hosts = HostSet::default();
     let source = if !expressions.is_empty() || !flags.group.is_empty() {
         for text in &expressions {
-            resolver.expand(text).and_then(|more| hosts.add(more)).map_err(|bad| bad.at("-w"))?;
+            resolver
+                .expand(text)
+                .and_then(|more| hosts.add(more))
+                .map_err(|bad| bad.at("-w"))?;
         }
         for name in &flags.group {
-            resolver.group(name).and_then(|more| hosts.add(more)).map_err(|bad| bad.at("-g"))?;
+            resolver
+                .group(name)
+                .and_then(|more| hosts.add(more))
+                .map_err(|bad| bad.at("-g"))?;
         }
         let texts = expressions.into_iter().chain(&flags.group);
         quoted(&itertools::join(texts, ","))
@@ -136,7 +158,10 @@ fn local(count: u16, config: &mut Config) -> Result<HostSet, BadInput> {
 fn fallback(flags: &Hosts, otherwise: Otherwise, config: &mut Config) -> Result<HostSet, BadInput> {
     if let Some(path) = &flags.hostfile {
         let cause = format!("{} gives no hosts", path.display());
-        return Err(BadInput::new(cause, "list them under `hosts:`, or name them with -w"));
+        return Err(BadInput::new(
+            cause,
+            "list them under `hosts:`, or name them with -w",
+        ));
     }
     if otherwise == Otherwise::Fail || config.launch.launcher != Launcher::Auto {
         return Err(BadInput::new(

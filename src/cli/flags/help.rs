@@ -22,7 +22,10 @@ pub const EXIT_CODES: [(&str, &str); 3] = [
 
 pub const ENVIRONMENT: [(&str, &str); 3] = [
     ("WCOLL", "a file of hosts, used when the flags name none"),
-    ("SLURM_JOB_NODELIST", "the hosts of the allocation, used after that"),
+    (
+        "SLURM_JOB_NODELIST",
+        "the hosts of the allocation, used after that",
+    ),
     ("NO_COLOR", "if set, shades take the place of colours"),
 ];
 

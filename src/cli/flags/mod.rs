@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 
 pub use self::groups::{
-    Ascii, Hosts, Judging, Json, Load, Login, Look, Paths, Price, Record, Reports,
+    Ascii, Hosts, Json, Judging, Load, Login, Look, Paths, Price, Record, Reports,
 };
 use super::{demo, replay, study};
 use crate::inventory::quantity;

@@ -60,14 +60,22 @@ pub fn ports(text: &str) -> Result<RangeInclusive<u16>, BadInput> {
 pub fn tolerance(text: &str) -> Result<Share, BadInput> {
     match quantity::percent(text)? {
         Share(0.01..1.0) => quantity::percent(text),
-        _ => Err(not(text, "a useful tolerance", "give a percentage from 1 to 99, as in 15")),
+        _ => Err(not(
+            text,
+            "a useful tolerance",
+            "give a percentage from 1 to 99, as in 15",
+        )),
     }
 }
 
 pub fn price(text: &str) -> Result<f64, BadInput> {
     match text.trim().parse() {
         Ok(price @ 0.0..f64::INFINITY) => Ok(price),
-        _ => Err(not(text, "a price", "give a number with no currency, as in 0.25")),
+        _ => Err(not(
+            text,
+            "a price",
+            "give a number with no currency, as in 0.25",
+        )),
     }
 }
 
