@@ -2,9 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::net::{IpAddr, TcpStream};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::ptr;
 
+use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::unistd::{getpid, getppid};
@@ -24,4 +28,77 @@ pub fn tie_to_thread(command: &mut Command) -> &mut Command {
     // SAFETY: between fork and exec the closure makes two async-signal-safe system calls, and
     // neither allocates nor locks.
     unsafe { command.pre_exec(tie) }
+}
+
+/// The kernel's figures for a connection. Those that an old kernel lacks are zero.
+pub fn tcp_info(stream: &TcpStream) -> io::Result<libc::tcp_info> {
+    tcp_info_and_length(stream).map(|(info, _)| info)
+}
+
+/// Whether [`wake_after`] also makes room for that much data. It does from Linux 4.18 on, which
+/// is also the release that added `tcpi_delivered`.
+pub fn grows_buffer_to_mark(stream: &TcpStream) -> io::Result<bool> {
+    let (_, length) = tcp_info_and_length(stream)?;
+    Ok(length > std::mem::offset_of!(libc::tcp_info, tcpi_delivered))
+}
+
+fn tcp_info_and_length(stream: &TcpStream) -> io::Result<(libc::tcp_info, usize)> {
+    // SAFETY: the struct holds only integers, for which zero is a value.
+    let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
+    let mut length = size_of_val(&info) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `length` bytes, which is the size of `info`.
+    Errno::result(unsafe {
+        libc::getsockopt(
+            stream.as_raw_fd(),
+            libc::IPPROTO_TCP,
+            libc::TCP_INFO,
+            (&raw mut info).cast(),
+            &raw mut length,
+        )
+    })?;
+    Ok((info, length as usize))
+}
+
+/// Reads up to `most` bytes without copying them anywhere. Zero means that the peer has closed.
+pub fn discard(stream: &TcpStream, most: usize) -> io::Result<usize> {
+    // SAFETY: with MSG_TRUNC, TCP never writes to the buffer; any other socket would fail on null.
+    let count = unsafe { libc::recv(stream.as_raw_fd(), ptr::null_mut(), most, libc::MSG_TRUNC) };
+    Ok(Errno::result(count)?.unsigned_abs())
+}
+
+/// Sends datagrams whole or not at all, whatever the kernel believes about the path's MTU.
+pub fn forbid_fragments(socket: &impl AsRawFd, address: IpAddr) -> io::Result<()> {
+    let (level, name, mode) = match address {
+        IpAddr::V4(_) => (
+            libc::IPPROTO_IP,
+            libc::IP_MTU_DISCOVER,
+            libc::IP_PMTUDISC_PROBE,
+        ),
+        IpAddr::V6(_) => (
+            libc::IPPROTO_IPV6,
+            libc::IPV6_MTU_DISCOVER,
+            libc::IPV6_PMTUDISC_PROBE,
+        ),
+    };
+    set_option(socket, level, name, mode)
+}
+
+/// Has `poll` call the stream readable only once this many bytes wait.
+pub fn wake_after(stream: &TcpStream, bytes: i32) -> io::Result<()> {
+    set_option(stream, libc::SOL_SOCKET, libc::SO_RCVLOWAT, bytes)
+}
+
+fn set_option(socket: &impl AsRawFd, level: i32, name: i32, value: i32) -> io::Result<()> {
+    let length = size_of_val(&value) as libc::socklen_t;
+    // SAFETY: the kernel reads `length` bytes, which is the size of `value`.
+    Errno::result(unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            level,
+            name,
+            (&raw const value).cast(),
+            length,
+        )
+    })?;
+    Ok(())
 }

@@ -1,18 +1,114 @@
 //! Measures the paths to other agents, and serves their probes.
 
+mod burst;
+mod dial;
+mod failure;
+mod greeting;
+mod listen;
+mod meter;
+mod socket;
+mod train;
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{IpAddr, TcpStream};
 use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
 
+pub(super) use self::burst::Zeros;
+use self::greeting::Purpose;
+use self::meter::Meter;
+pub(super) use self::train::Echo;
 use super::{Context, script};
-use crate::wire::probe::{Endpoint, Probe, ProbeId};
+use crate::units::Bytes;
+use crate::wire::Message;
+use crate::wire::probe::{Endpoint, Failure, Measurement, Method, Outcome, Probe, ProbeId, Route};
 
-pub struct Prober;
+pub struct Prober {
+    context: Arc<Context>,
+    scripts: script::Door,
+    /// The port number at which each address is served.
+    listening: HashMap<IpAddr, u16>,
+}
 
 impl Prober {
-    pub fn new(_context: &Arc<Context>, _scripts: script::Door) -> Self {
-        Self
+    pub fn new(context: &Arc<Context>, scripts: script::Door) -> Self {
+        Self {
+            context: Arc::clone(context),
+            scripts,
+            listening: HashMap::new(),
+        }
     }
 
-    pub fn listen(&mut self, _endpoint: Endpoint) {}
+    /// Serves probes at `endpoint` for as long as the agent lives, and tells the head where.
+    pub fn listen(&mut self, endpoint: Endpoint) {
+        let address = endpoint.address;
+        let number = match self.listening.get(&address) {
+            Some(&number) => Ok(number),
+            None => listen::start(&self.context, &self.scripts, endpoint),
+        };
+        if let Ok(number) = number {
+            self.listening.insert(address, number);
+        }
+        let message = Message::Listening(address, number);
+        self.context.outbox.send(&message);
+    }
 
-    pub fn run(&mut self, _id: ProbeId, _probe: Probe) {}
+    /// Returns at once; the outcome goes to the head.
+    pub fn run(&mut self, id: ProbeId, probe: Probe) {
+        let context = Arc::clone(&self.context);
+        let started = spawn("probe", move || {
+            let outcome = measure(&context, &probe);
+            context.outbox.send(&Message::Outcome(id, outcome));
+        });
+        if let Err(error) = started {
+            let outcome = Outcome {
+                result: Err(failure::local(&error)),
+                traffic: Bytes(0),
+                load: Duration::ZERO,
+            };
+            self.context.outbox.send(&Message::Outcome(id, outcome));
+        }
+    }
+}
+
+fn measure(context: &Context, probe: &Probe) -> Outcome {
+    let Probe {
+        route, patience, ..
+    } = probe;
+    let meter = Meter::new(context, &route.source);
+    let result = match &probe.method {
+        Method::Train { packets, mtu } => {
+            train::run(context, &meter, route, *patience, *packets, *mtu).map(Measurement::Train)
+        }
+        Method::Burst(streams) => {
+            burst::run(context, &meter, route, *patience, *streams).map(Measurement::Burst)
+        }
+        Method::RdmaLatency(_) | Method::RdmaBandwidth(_) => {
+            Err(Failure::Error("this build has no RDMA probes".to_owned()))
+        }
+    };
+    Outcome {
+        result,
+        traffic: meter.traffic(),
+        load: meter.load(),
+    }
+}
+
+/// A blocking connection, which the peer hands to its script runner under `tag`.
+pub(super) fn dial_script(
+    context: &Context,
+    route: &Route,
+    tag: u64,
+    patience: Duration,
+) -> io::Result<TcpStream> {
+    let stream = dial::connect(context, route, patience)?;
+    greeting::send(&stream, context.hello.token, Purpose::Script(tag))?;
+    Ok(stream)
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let thread = thread::Builder::new().name(name.to_owned());
+    thread.spawn(work).map(drop)
 }

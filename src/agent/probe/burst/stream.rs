@@ -1,0 +1,133 @@
+//! One connection of a burst, at the sending end.
+
+use std::io::{self, Read};
+use std::net::TcpStream;
+use std::os::fd::AsFd;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags};
+use socket2::SockRef;
+
+use super::effort::Effort;
+use super::zeros::Zeros;
+use crate::agent::probe::dial;
+use crate::agent::probe::greeting::{self, Purpose};
+use crate::agent::probe::meter::{Carried, Meter};
+use crate::agent::probe::socket::{self, unless_idle};
+use crate::agent::{Context, kernel};
+use crate::wire::probe::Route;
+
+/// The kernel sends, and the peer confirms, up to this much at once. On a slow link that makes a
+/// staircase of the delivery, too coarse to read a rate from.
+const OFFLOAD: usize = 64 << 10;
+/// So data is first written in records, which the kernel keeps apart: each this part of all before.
+const RECORD_DIVISOR: usize = 48;
+
+pub struct Stream {
+    socket: TcpStream,
+    booked: Mutex<Carried>,
+}
+
+/// The kernel's view of a stream.
+#[derive(Clone, Copy)]
+pub struct Status {
+    pub info: libc::tcp_info,
+}
+
+impl Status {
+    pub fn segment(&self) -> u64 {
+        self.info.tcpi_snd_mss.into()
+    }
+
+    /// What the peer has confirmed in order.
+    pub fn acknowledged(&self) -> u64 {
+        self.info.tcpi_bytes_acked
+    }
+
+    /// What has arrived, counting what waits behind a lost segment.
+    pub fn delivered(&self) -> u64 {
+        self.acknowledged() + u64::from(self.info.tcpi_sacked) * self.segment()
+    }
+
+    /// The network holds none of the stream's data, but for a segment whose ACK may be delayed.
+    pub fn path_is_idle(&self) -> bool {
+        self.info.tcpi_unacked <= 1
+    }
+
+    pub fn round_trip(&self) -> Duration {
+        Duration::from_micros(self.info.tcpi_min_rtt.into())
+    }
+}
+
+impl Stream {
+    /// Connects, and waits until the peer is ready to receive.
+    pub fn open(context: &Context, route: &Route, patience: Duration) -> io::Result<Self> {
+        let mut stream = dial::connect(context, route, patience)?;
+        // Closing then resets the connection, and nothing that is left is sent.
+        SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
+        greeting::send(&stream, context.hello.token, Purpose::Burst)?;
+        stream.set_read_timeout(Some(patience))?;
+        unless_idle(stream.read_exact(&mut [0]))?.ok_or_else(|| {
+            io::Error::other("TCP connects, but the peer's agent does not answer")
+        })?;
+        stream.set_nonblocking(true)?;
+        Ok(Self {
+            socket: stream,
+            booked: Mutex::default(),
+        })
+    }
+
+    pub fn status(&self) -> io::Result<Status> {
+        Ok(Status {
+            info: kernel::tcp_info(&self.socket)?,
+        })
+    }
+
+    /// The status, after booking the traffic that it shows.
+    pub fn book(&self, meter: &Meter) -> io::Result<Status> {
+        let status = self.status()?;
+        let mut booked = self.booked.lock().unwrap_or_else(PoisonError::into_inner);
+        meter.connection(&status.info, &mut booked);
+        Ok(status)
+    }
+
+    /// Writes up to `most` bytes, after the `written` of this trial. `None` if the buffer is full.
+    pub fn write(
+        &self,
+        zeros: Zeros,
+        written: u64,
+        most: u64,
+        segment: u64,
+    ) -> io::Result<Option<u64>> {
+        // Whole pairs of segments, since the peer confirms a pair at once.
+        let pair = 2 * segment.max(1) as usize;
+        let record = (written as usize / RECORD_DIVISOR / pair).max(1) * pair;
+        let count = if record < OFFLOAD {
+            SockRef::from(&self.socket).send_with_flags(&vec![0; record], libc::MSG_EOR)
+        } else {
+            zeros.send(&self.socket, most as usize)
+        };
+        Ok(unless_idle(count)?.map(|count| count as u64))
+    }
+
+    /// Sleeps for `longest`, or until the stream fails or, if `for_room`, takes more data.
+    pub fn wait(&self, for_room: bool, longest: Duration) -> io::Result<()> {
+        let events = if for_room {
+            PollFlags::POLLOUT
+        } else {
+            PollFlags::empty()
+        };
+        socket::wait(&mut [PollFd::new(self.socket.as_fd(), events)], longest)?;
+        self.socket.take_error()?.map_or(Ok(()), Err)
+    }
+
+    /// The middle one of the receiver's reports since the last call. It sends none while it sleeps.
+    pub fn receivers_effort(&self) -> io::Result<Effort> {
+        let mut buffer = [0; 256];
+        let count = unless_idle((&self.socket).read(&mut buffer))?.unwrap_or(0);
+        let reports = &mut buffer[..count];
+        reports.sort_unstable();
+        Ok(Effort(reports.get(count / 2).copied().unwrap_or(0)))
+    }
+}

@@ -1,0 +1,73 @@
+//! What the kernel's errors mean to an admin.
+
+use std::io::{self, ErrorKind};
+
+use nix::errno::Errno;
+
+use crate::wire::probe::{Failure, Protocol};
+
+/// An error in reaching a peer, which may be the network's doing.
+pub fn on_path(error: &io::Error, protocol: Protocol) -> Failure {
+    match error.kind() {
+        ErrorKind::NetworkUnreachable => Failure::NoRoute,
+        // Firewalls that reject, and do not drop, answer "refused" or "host unreachable".
+        ErrorKind::ConnectionRefused | ErrorKind::HostUnreachable | ErrorKind::TimedOut => {
+            Failure::Blocked(protocol)
+        }
+        _ => local(error),
+    }
+}
+
+/// An error that says nothing about the network.
+pub fn local(error: &io::Error) -> Failure {
+    let Some(errno) = error.raw_os_error().map(Errno::from_raw) else {
+        return Failure::Error(error.to_string());
+    };
+    let reason = match errno {
+        Errno::EPERM => {
+            "the kernel refuses to send (EPERM): raise net.netfilter.nf_conntrack_max if the \
+             conntrack table is full, or allow the probes in the host's outgoing firewall rules"
+        }
+        Errno::ENOBUFS | Errno::EINVAL => {
+            return Failure::Error(format!(
+                "the kernel cannot send ({errno:?}): the neighbour table may be full; raise \
+                 net.ipv4.neigh.default.gc_thresh3, or its ipv6 twin"
+            ));
+        }
+        Errno::EMFILE | Errno::ENFILE => "the agent is out of file descriptors: raise `ulimit -n`",
+        Errno::EAGAIN => "the agent cannot start a thread: raise `ulimit -u`",
+        Errno::EADDRNOTAVAIL => "the probed address is no longer on its port",
+        Errno::ECONNRESET | Errno::EPIPE => "the peer closed the connection during the probe",
+        _ => return Failure::Error(format!("the probe failed: {}", errno.desc())),
+    };
+    Failure::Error(reason.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn meaning(errno: Errno) -> Failure {
+        on_path(&errno.into(), Protocol::Udp)
+    }
+
+    #[test]
+    fn a_full_kernel_table_names_its_sysctl_and_is_not_blamed_on_the_network() {
+        for (errno, sysctl) in [
+            (Errno::EPERM, "nf_conntrack_max"),
+            (Errno::ENOBUFS, "gc_thresh3"),
+            (Errno::EINVAL, "gc_thresh3"),
+        ] {
+            assert!(matches!(meaning(errno), Failure::Error(why) if why.contains(sysctl)));
+        }
+    }
+
+    #[test]
+    fn a_refusal_is_a_block_and_a_missing_route_is_not() {
+        assert_eq!(
+            meaning(Errno::ECONNREFUSED),
+            Failure::Blocked(Protocol::Udp)
+        );
+        assert_eq!(meaning(Errno::ENETUNREACH), Failure::NoRoute);
+    }
+}

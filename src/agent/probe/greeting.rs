@@ -1,0 +1,50 @@
+//! The first bytes of every connection between agents: the token, and what the caller wants.
+
+use std::io::{self, Write};
+use std::net::TcpStream;
+
+use serde::{Deserialize, Serialize};
+
+use crate::wire::Token;
+
+/// Fixed, so that the listener never reads into what follows.
+pub const LENGTH: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    Burst,
+    Script(u64),
+}
+
+pub fn send(mut stream: &TcpStream, token: Token, purpose: Purpose) -> io::Result<()> {
+    let mut greeting = [0; LENGTH];
+    postcard::to_slice(&(token, purpose), &mut greeting).map_err(io::Error::other)?;
+    stream.write_all(&greeting)
+}
+
+/// What follows the token at the start of `bytes`; `None` for a stranger's.
+pub fn after_token<T: for<'a> Deserialize<'a>>(bytes: &[u8], token: Token) -> Option<T> {
+    let (offered, rest) = bytes.split_first_chunk()?;
+    // As one number, so that the time taken doesn't tell how many bytes were right.
+    if u128::from_ne_bytes(*offered) != u128::from_ne_bytes(token.0) {
+        return None;
+    }
+    postcard::from_bytes(rest).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_whole_token_is_let_in() {
+        let token = Token([7; 16]);
+        let purpose = Purpose::Script(u64::MAX);
+        let mut greeting = [0; LENGTH];
+        postcard::to_slice(&(token, purpose), &mut greeting).unwrap();
+        assert_eq!(after_token(&greeting, token), Some(purpose));
+        assert_eq!(after_token::<Purpose>(&greeting[..15], token), None);
+        greeting[15] ^= 1;
+        assert_eq!(after_token::<Purpose>(&greeting, token), None);
+    }
+}

@@ -1,0 +1,149 @@
+//! Serves one address: finds a port number, and lets in the connections that hold the token.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Read};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags};
+
+use super::greeting::{self, Purpose};
+use super::meter::Meter;
+use super::socket::{self, ANY_PORT, unless_idle};
+use super::train::Responder;
+use super::{burst, spawn};
+use crate::agent::{Context, script};
+use crate::wire::probe::Endpoint;
+
+/// Callers that have not yet greeted. One more pushes out the oldest.
+const MOST_WAITING: usize = 48;
+const GREETING_TIME: Duration = Duration::from_secs(5);
+/// The kernel picks a free TCP port, whose UDP twin may be taken.
+const KERNELS_PICKS: usize = 16;
+
+/// The port number, or why there is none.
+pub fn start(context: &Arc<Context>, scripts: &script::Door, at: Endpoint) -> Result<u16, String> {
+    let candidates: Vec<u16> = match context.hello.ports.clone() {
+        Some(allowed) => allowed.collect(),
+        None => vec![ANY_PORT; KERNELS_PICKS],
+    };
+    let explain = |error: io::Error| format!("cannot listen for probes: {error}");
+    let (listener, datagrams) = candidates
+        .into_iter()
+        .map(|number| bind(at.address, number))
+        .find(|bound| !bound.as_ref().is_err_and(socket::is_taken))
+        .ok_or("no port number is free for probes: give --ports a wider range, above 1023")?
+        .map_err(explain)?;
+    let number = listener.local_addr().map_err(explain)?.port();
+
+    let responder = Responder::new(context, &at, datagrams).map_err(explain)?;
+    let porter = Porter {
+        context: Arc::clone(context),
+        scripts: scripts.clone(),
+        at,
+        listener,
+        waiting: VecDeque::new(),
+    };
+    spawn("responder", || responder.serve()).map_err(explain)?;
+    spawn("porter", || porter.serve()).map_err(explain)?;
+    Ok(number)
+}
+
+fn bind(address: IpAddr, number: u16) -> io::Result<(TcpListener, UdpSocket)> {
+    let listener = TcpListener::bind(SocketAddr::new(address, number))?;
+    listener.set_nonblocking(true)?;
+    let datagrams = UdpSocket::bind(listener.local_addr()?)?;
+    Ok((listener, datagrams))
+}
+
+/// Hears out all callers on one thread, so that strangers cost no more than their place in line.
+struct Porter {
+    context: Arc<Context>,
+    scripts: script::Door,
+    at: Endpoint,
+    listener: TcpListener,
+    waiting: VecDeque<Caller>,
+}
+
+struct Caller {
+    stream: TcpStream,
+    since: Instant,
+    greeting: [u8; greeting::LENGTH],
+    heard: usize,
+}
+
+impl Porter {
+    fn serve(mut self) {
+        loop {
+            if self.wait().and_then(|()| self.accept()).is_err() {
+                // Out of descriptors or memory, most likely: make room, and don't spin.
+                self.waiting.clear();
+                thread::sleep(Duration::from_millis(10));
+            }
+            for caller in std::mem::take(&mut self.waiting) {
+                // A caller that fails is dropped, which tells it so.
+                let _ = self.hear(caller);
+            }
+        }
+    }
+
+    fn wait(&self) -> io::Result<()> {
+        let callers = self.waiting.iter().map(|caller| caller.stream.as_fd());
+        let mut sockets: Vec<_> = callers
+            .chain([self.listener.as_fd()])
+            .map(|socket| PollFd::new(socket, PollFlags::POLLIN))
+            .collect();
+        socket::wait(&mut sockets, GREETING_TIME)
+    }
+
+    fn accept(&mut self) -> io::Result<()> {
+        let Some((stream, _)) = unless_idle(self.listener.accept())? else {
+            return Ok(());
+        };
+        stream.set_nonblocking(true)?;
+        if self.waiting.len() == MOST_WAITING {
+            self.waiting.pop_front();
+        }
+        self.waiting.push_back(Caller {
+            stream,
+            since: Instant::now(),
+            greeting: [0; greeting::LENGTH],
+            heard: 0,
+        });
+        Ok(())
+    }
+
+    fn hear(&mut self, mut caller: Caller) -> io::Result<()> {
+        match unless_idle(caller.stream.read(&mut caller.greeting[caller.heard..]))? {
+            Some(0) => return Err(ErrorKind::UnexpectedEof.into()),
+            Some(count) => caller.heard += count,
+            None => {}
+        }
+        if caller.heard == greeting::LENGTH {
+            let purpose = greeting::after_token(&caller.greeting, self.context.hello.token);
+            return self.admit(purpose.ok_or(ErrorKind::PermissionDenied)?, caller.stream);
+        }
+        if caller.since.elapsed() < GREETING_TIME {
+            self.waiting.push_back(caller);
+        }
+        Ok(())
+    }
+
+    fn admit(&self, purpose: Purpose, stream: TcpStream) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        match purpose {
+            Purpose::Burst => {
+                let meter = Meter::new(&self.context, &self.at);
+                spawn("sink", move || burst::sink(&meter, &stream))
+            }
+            Purpose::Script(tag) => {
+                stream.set_nonblocking(false)?;
+                self.scripts.admit(tag, stream, &self.at);
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Books what one probe, or the serving of it, puts through a port.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::agent::Context;
+use crate::agent::own_load::OwnLoad;
+use crate::units::{Bytes, Nanos};
+use crate::wire::ports::Traffic;
+use crate::wire::probe::Endpoint;
+
+const ETHERNET_HEADER: u64 = 14;
+const UDP_HEADER: u64 = 8;
+/// With the timestamp option, which Linux sends by default.
+const TCP_HEADER: u64 = 32;
+
+/// Clones share their totals.
+#[derive(Clone)]
+pub struct Meter {
+    own_load: OwnLoad,
+    port: String,
+    ip_header: u64,
+    bytes: Arc<AtomicU64>,
+    loaded_nanos: Arc<AtomicU64>,
+}
+
+/// What a connection has carried so far.
+#[derive(Clone, Copy, Default)]
+pub struct Carried(Traffic);
+
+impl Meter {
+    pub fn new(context: &Context, at: &Endpoint) -> Self {
+        Self {
+            own_load: context.own_load.clone(),
+            port: at.port.clone(),
+            ip_header: match at.address {
+                IpAddr::V4(_) => 20,
+                IpAddr::V6(_) => 40,
+            },
+            bytes: Arc::default(),
+            loaded_nanos: Arc::default(),
+        }
+    }
+
+    /// How much larger an IP packet is than the datagram in it.
+    pub fn datagram_overhead(&self) -> usize {
+        (self.ip_header + UDP_HEADER) as usize
+    }
+
+    pub fn sent_datagram(&self, length: usize) {
+        self.add(Traffic {
+            sent: self.framed(length),
+            received: Bytes(0),
+        });
+    }
+
+    pub fn received_datagram(&self, length: usize) {
+        self.add(Traffic {
+            sent: Bytes(0),
+            received: self.framed(length),
+        });
+    }
+
+    /// Books what a connection has carried since `booked`, and brings that up to date.
+    pub fn connection(&self, info: &libc::tcp_info, booked: &mut Carried) {
+        let header = ETHERNET_HEADER + self.ip_header + TCP_HEADER;
+        let unconfirmed = u64::from(info.tcpi_unacked) + u64::from(info.tcpi_total_retrans);
+        let payload = info.tcpi_bytes_acked + unconfirmed * u64::from(info.tcpi_snd_mss);
+        let sent = Bytes(payload + header * u64::from(info.tcpi_segs_out));
+        let received = Bytes(info.tcpi_bytes_received + header * u64::from(info.tcpi_segs_in));
+        let more = Traffic {
+            sent: sent.saturating_sub(booked.0.sent),
+            received: received.saturating_sub(booked.0.received),
+        };
+        booked.0.sent += more.sent;
+        booked.0.received += more.received;
+        self.add(more);
+    }
+
+    pub fn add(&self, more: Traffic) {
+        self.bytes.fetch_add((more.sent + more.received).0, Relaxed);
+        self.own_load.add(&self.port, more);
+    }
+
+    /// Runs `work`, which loads the port and keeps the host from counting as idle.
+    pub fn loading<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _loading = self.own_load.begin();
+        let start = Instant::now();
+        let done = work();
+        let took = Nanos::from(start.elapsed());
+        self.loaded_nanos.fetch_add(took.0, Relaxed);
+        done
+    }
+
+    pub fn traffic(&self) -> Bytes {
+        Bytes(self.bytes.load(Relaxed))
+    }
+
+    pub fn load(&self) -> Duration {
+        Duration::from_nanos(self.loaded_nanos.load(Relaxed))
+    }
+
+    fn framed(&self, datagram: usize) -> Bytes {
+        Bytes(ETHERNET_HEADER + (self.datagram_overhead() + datagram) as u64)
+    }
+}

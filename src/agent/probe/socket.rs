@@ -1,0 +1,100 @@
+//! Opens sockets at the right port numbers, and waits on them.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, ppoll};
+use socket2::{Domain, Socket, Type};
+
+use crate::wire::Hello;
+use crate::wire::probe::Route;
+
+/// Binding to this lets the kernel choose.
+pub const ANY_PORT: u16 = 0;
+/// Enough source ports to meet many ECMP paths, and few enough to spare conntrack tables.
+const POOL: u16 = 32;
+/// The start of Linux's usual range of ephemeral ports, where no service lives.
+const EPHEMERAL: u16 = 32768;
+
+pub fn open(address: IpAddr, kind: Type) -> io::Result<Socket> {
+    Socket::new(Domain::for_address((address, ANY_PORT).into()), kind, None)
+}
+
+/// A socket at the route's source, on the next free port of the pool.
+pub fn source(hello: &Hello, route: &Route, kind: Type) -> io::Result<Socket> {
+    static TURN: AtomicUsize = AtomicUsize::new(0);
+    let address = route.source.address;
+    let socket = open(address, kind)?;
+    let pool = source_ports(hello, route, kind);
+    let turn = TURN.fetch_add(1, Relaxed) % pool.len().max(1);
+    let rotated = pool.iter().cycle().skip(turn).take(pool.len());
+    for &number in rotated {
+        match socket.bind(&SocketAddr::new(address, number).into()) {
+            Err(error) if is_taken(&error) => {}
+            bound => return bound.map(|()| socket),
+        }
+    }
+    socket.bind(&SocketAddr::new(address, ANY_PORT).into())?;
+    Ok(socket)
+}
+
+fn source_ports(hello: &Hello, route: &Route, kind: Type) -> Vec<u16> {
+    // Agents at one address share the range, and have no firewall between them.
+    let remote = route.source.address != route.target.ip();
+    match &hello.ports {
+        Some(allowed) if remote => spare_ports(allowed),
+        _ if kind == Type::DGRAM => {
+            let first = EPHEMERAL + (std::process::id() % 512) as u16 * POOL;
+            (first..first + POOL).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The top of the range. Listeners fill it from the bottom, and its lower half is theirs alone.
+fn spare_ports(allowed: &RangeInclusive<u16>) -> Vec<u16> {
+    let count = (allowed.len() / 2).min(POOL.into());
+    allowed.clone().rev().take(count).collect()
+}
+
+/// The port number is in use, or is one that only root may have.
+pub fn is_taken(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::AddrInUse | ErrorKind::PermissionDenied
+    )
+}
+
+/// Sleeps until one of `sockets` is ready, for `longest` at most.
+pub fn wait(sockets: &mut [PollFd<'_>], longest: Duration) -> io::Result<()> {
+    match ppoll(sockets, Some(longest.into()), None) {
+        Ok(_) | Err(Errno::EINTR) => Ok(()),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+/// `None` where a call that must not block had nothing to do.
+pub fn unless_idle<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn source_ports_leave_the_lower_half_of_the_range_to_listeners() {
+        assert_eq!(spare_ports(&(5000..=5000)), []);
+        assert_eq!(spare_ports(&(5000..=5004)), [5004, 5003]);
+        assert_eq!(spare_ports(&(1024..=u16::MAX)).len(), usize::from(POOL));
+    }
+}

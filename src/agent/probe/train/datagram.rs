@@ -1,0 +1,130 @@
+//! A UDP socket whose arrivals the kernel timestamps, and whose packets leave by the right port.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::net::{IpAddr, UdpSocket};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::time::{Duration, SystemTime};
+
+use nix::net::if_::if_nametoindex;
+use nix::sys::socket::{
+    ControlMessage, ControlMessageOwned, MsgFlags, SockaddrStorage, recvmsg, sendmsg, setsockopt,
+    sockopt,
+};
+
+use super::packet::ROOM;
+use crate::wire::probe::Endpoint;
+
+pub struct Datagrams {
+    socket: UdpSocket,
+    address: IpAddr,
+    /// Set for each packet: binding to the port would shut out what arrives on the host's others.
+    exit: Option<Exit>,
+}
+
+enum Exit {
+    V4(libc::in_pktinfo),
+    V6(libc::in6_pktinfo),
+}
+
+pub struct Arrival {
+    /// The datagram's start; the rest is padding.
+    head: [u8; ROOM],
+    pub length: usize,
+    pub from: Option<SockaddrStorage>,
+    pub at: Option<SystemTime>,
+}
+
+impl Arrival {
+    pub fn bytes(&self) -> &[u8] {
+        &self.head[..self.length.min(ROOM)]
+    }
+}
+
+impl Datagrams {
+    pub fn new(socket: UdpSocket, at: &Endpoint) -> io::Result<Self> {
+        setsockopt(&socket, sockopt::ReceiveTimestampns, &true)?;
+        Ok(Self {
+            socket,
+            address: at.address,
+            exit: at.pinned.then(|| Exit::by(at)).transpose()?,
+        })
+    }
+
+    pub fn send(&self, bytes: &[u8], tos: u8, to: Option<&SockaddrStorage>) -> io::Result<()> {
+        let class = i32::from(tos);
+        let mark = (tos != 0).then_some(match self.address {
+            IpAddr::V4(_) => ControlMessage::Ipv4Tos(&tos),
+            IpAddr::V6(_) => ControlMessage::Ipv6TClass(&class),
+        });
+        let exit = self.exit.as_ref().map(|exit| match exit {
+            Exit::V4(info) => ControlMessage::Ipv4PacketInfo(info),
+            Exit::V6(info) => ControlMessage::Ipv6PacketInfo(info),
+        });
+        let controls: Vec<_> = mark.into_iter().chain(exit).collect();
+        let socket = self.socket.as_raw_fd();
+        sendmsg(
+            socket,
+            &[IoSlice::new(bytes)],
+            &controls,
+            MsgFlags::MSG_DONTWAIT,
+            to,
+        )?;
+        Ok(())
+    }
+
+    pub fn receive(&self, flags: MsgFlags) -> io::Result<Arrival> {
+        let mut head = [0; ROOM];
+        let mut buffers = [IoSliceMut::new(&mut head)];
+        let mut controls = nix::cmsg_space!(libc::timespec);
+        let message = recvmsg(
+            self.socket.as_raw_fd(),
+            &mut buffers,
+            Some(&mut controls),
+            flags | MsgFlags::MSG_TRUNC,
+        )?;
+        let at = message
+            .cmsgs()
+            .into_iter()
+            .flatten()
+            .find_map(|control| match control {
+                ControlMessageOwned::ScmTimestampns(at) => {
+                    Some(SystemTime::UNIX_EPOCH + Duration::from(at))
+                }
+                _ => None,
+            });
+        let (length, from) = (message.bytes, message.address);
+        Ok(Arrival {
+            head,
+            length,
+            from,
+            at,
+        })
+    }
+}
+
+impl AsFd for Datagrams {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+impl Exit {
+    fn by(endpoint: &Endpoint) -> io::Result<Self> {
+        let index = if_nametoindex(endpoint.port.as_str())?;
+        Ok(match endpoint.address {
+            IpAddr::V4(address) => Self::V4(libc::in_pktinfo {
+                ipi_ifindex: index.cast_signed(),
+                ipi_spec_dst: libc::in_addr {
+                    s_addr: address.to_bits().to_be(),
+                },
+                ipi_addr: libc::in_addr { s_addr: 0 },
+            }),
+            IpAddr::V6(address) => Self::V6(libc::in6_pktinfo {
+                ipi6_ifindex: index,
+                ipi6_addr: libc::in6_addr {
+                    s6_addr: address.octets(),
+                },
+            }),
+        })
+    }
+}

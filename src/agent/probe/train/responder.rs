@@ -1,0 +1,121 @@
+//! Answers the trains of other agents, and counts what arrives of each.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::UdpSocket;
+use std::time::SystemTime;
+
+use nix::sys::socket::MsgFlags;
+use socket2::{SockFilter, SockRef};
+
+use super::datagram::{Arrival, Datagrams};
+use super::packet::{Answer, Ask, ROOM, Reply, Request, Tally, TrainId};
+use crate::agent::Context;
+use crate::agent::probe::greeting::after_token;
+use crate::agent::probe::meter::Meter;
+use crate::wire::Token;
+use crate::wire::probe::Endpoint;
+
+/// Trains whose counts are kept, far more than ever run to one host at once.
+const REMEMBERED: usize = 256;
+/// Asked for, to hold the windows of many trains. The kernel may grant less.
+const RECEIVE_BUFFER: usize = 1 << 20;
+
+pub struct Responder {
+    socket: Datagrams,
+    token: Token,
+    meter: Meter,
+    /// The newest first.
+    trains: VecDeque<(TrainId, Tally)>,
+}
+
+impl Responder {
+    pub fn new(context: &Context, at: &Endpoint, socket: UdpSocket) -> io::Result<Self> {
+        let token = context.hello.token;
+        let options = SockRef::from(&socket);
+        options.set_recv_buffer_size(RECEIVE_BUFFER)?;
+        // Some sandboxes have no socket filters. The token is checked again below.
+        let _ = options.attach_filter(&token_filter(token));
+        Ok(Self {
+            socket: Datagrams::new(socket, at)?,
+            token,
+            meter: Meter::new(context, at),
+            trains: VecDeque::new(),
+        })
+    }
+
+    pub fn serve(mut self) {
+        loop {
+            if let Ok(arrival) = self.socket.receive(MsgFlags::empty())
+                && let Some(request) = after_token(arrival.bytes(), self.token)
+            {
+                self.meter.received_datagram(arrival.length);
+                self.reply(request, &arrival);
+            }
+        }
+    }
+
+    fn reply(&mut self, request: Request, arrival: &Arrival) {
+        let Request { train, tos, .. } = request;
+        let mut buffer = [0; ROOM];
+        if let Some(answer) = self.answer(request, arrival)
+            && let Ok(reply) = postcard::to_slice(&Reply { train, answer }, &mut buffer)
+            && self.socket.send(reply, tos, arrival.from.as_ref()).is_ok()
+        {
+            self.meter.sent_datagram(reply.len());
+        }
+    }
+
+    fn answer(&mut self, request: Request, arrival: &Arrival) -> Option<Answer> {
+        if request.ask == Ask::Open && self.tally(request.train).is_none() {
+            self.trains.truncate(REMEMBERED - 1);
+            self.trains.push_front((request.train, Tally::default()));
+        }
+        let size = arrival.length + self.meter.datagram_overhead();
+        let tally = self.tally(request.train).map(|tally| {
+            tally.largest = tally.largest.max(u16::try_from(size).unwrap_or(u16::MAX));
+            let is_ping = matches!(request.ask, Ask::Ping { .. });
+            tally.pings = tally.pings.wrapping_add(is_ping.into());
+            *tally
+        });
+        match request.ask {
+            Ask::Open => Some(Answer::Tally { round: 0, tally }),
+            Ask::Tally { round } => Some(Answer::Tally { round, tally }),
+            Ask::Ping { sequence } => Some(Answer::Pong {
+                sequence,
+                turnaround: arrival.at.and_then(nanos_since),
+            }),
+            Ask::Sized => None,
+        }
+    }
+
+    fn tally(&mut self, train: TrainId) -> Option<&mut Tally> {
+        let (_, tally) = self.trains.iter_mut().find(|(id, _)| *id == train)?;
+        Some(tally)
+    }
+}
+
+fn nanos_since(at: SystemTime) -> Option<u32> {
+    at.elapsed().ok()?.as_nanos().try_into().ok()
+}
+
+/// Has the kernel drop strangers' datagrams, so that a flood can't crowd pings out of the buffer.
+fn token_filter(token: Token) -> Vec<SockFilter> {
+    const LOAD_WORD: u16 = (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16;
+    const SKIP_IF_EQUAL: u16 = (libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K) as u16;
+    const KEEP_BYTES: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
+    const AFTER_UDP_HEADER: u32 = 8;
+
+    let offsets = (AFTER_UDP_HEADER..).step_by(size_of::<u32>());
+    let (words, _) = token.0.as_chunks();
+    let checks = offsets.zip(words).flat_map(|(offset, word)| {
+        [
+            SockFilter::new(LOAD_WORD, 0, 0, offset),
+            SockFilter::new(SKIP_IF_EQUAL, 1, 0, u32::from_be_bytes(*word)),
+            SockFilter::new(KEEP_BYTES, 0, 0, 0),
+        ]
+    });
+    checks
+        .chain([SockFilter::new(KEEP_BYTES, 0, 0, u32::MAX)])
+        .collect()
+}

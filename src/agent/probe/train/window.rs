@@ -1,0 +1,82 @@
+//! When a train's next ping is due.
+
+use std::time::{Duration, Instant};
+
+/// Pings that may be unanswered. A responder that gets no CPU can hold those of several trains.
+const SIZE: u16 = 32;
+/// Wide enough that the pings queue nowhere, even on a link of 10 Mb/s.
+const GAP: Duration = Duration::from_micros(120);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    sent: u16,
+    /// One past the latest ping that was answered. Earlier ones are answered or lost.
+    settled: u16,
+    last_sent: Instant,
+    last_heard: Instant,
+    /// How long an answer may take before it is overdue.
+    timeout: Duration,
+}
+
+impl Window {
+    pub fn new(timeout: Duration, now: Instant) -> Self {
+        Self {
+            sent: 0,
+            settled: 0,
+            last_sent: now,
+            last_heard: now,
+            timeout,
+        }
+    }
+
+    pub fn sent(&mut self, now: Instant) {
+        self.sent += 1;
+        self.last_sent = now;
+    }
+
+    pub fn answered(&mut self, index: u16, now: Instant) {
+        self.settled = self.settled.max(index + 1);
+        self.last_heard = now;
+    }
+
+    pub fn last_heard(&self) -> Instant {
+        self.last_heard
+    }
+
+    pub fn due(&self) -> Instant {
+        match self.sent - self.settled {
+            0 => self.last_sent,
+            1..SIZE => self.last_sent + GAP,
+            // The whole window may be lost, so go on, but ever more slowly.
+            SIZE.. => self.last_sent + self.timeout.max(self.last_sent - self.last_heard),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TIMEOUT: Duration = Duration::from_millis(10);
+
+    #[test]
+    fn an_answer_releases_the_next_ping_and_a_lost_one_holds_nothing_up() {
+        let start = Instant::now();
+        let mut window = Window::new(TIMEOUT, start);
+        window.sent(start);
+        assert_eq!(window.due(), start + GAP);
+        window.sent(start + GAP);
+        window.answered(1, start + GAP);
+        assert_eq!(window.due(), start + GAP);
+    }
+
+    #[test]
+    fn a_responder_that_sleeps_for_seconds_gets_little_more_than_a_window() {
+        let start = Instant::now();
+        let mut window = Window::new(TIMEOUT, start);
+        while window.due() < start + Duration::from_secs(5) {
+            window.sent(window.due());
+        }
+        assert!((SIZE + 1..SIZE + 12).contains(&window.sent));
+    }
+}
