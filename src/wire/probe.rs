@@ -33,6 +33,8 @@ pub struct Probe {
     pub route: Route,
     /// How long to wait for the peer's first answer before the path counts as blocked.
     pub patience: Duration,
+    /// The most traffic that a bandwidth probe may cause.
+    pub limit: Option<Bytes>,
     pub method: Method,
 }
 

@@ -69,12 +69,11 @@ fn attempt(
 ) -> io::Result<TcpStream> {
     let socket = socket::source(&context.hello, route, Type::STREAM)?;
     if let Some(device) = device {
-        socket.bind_device(Some(device.as_bytes())).map_err(|error| {
-            io::Error::other(format!(
-                "cannot hold TCP to one of several ports in a subnet ({error}): that takes Linux \
-                 5.7, or a subnet for each port"
-            ))
-        })?;
+        match socket.bind_device(Some(device.as_bytes())) {
+            // Before Linux 5.7 that takes root, and only the source address can steer the traffic.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+            bound => bound?,
+        }
     }
     // Every user may choose Reno, which neither paces nor backs off to look for a lower delay. So
     // all hosts probe alike, whatever their default. If it is forbidden, the default will do.

@@ -25,6 +25,9 @@ use crate::units::Bytes;
 use crate::wire::Message;
 use crate::wire::probe::{Endpoint, Failure, Measurement, Method, Outcome, Probe, ProbeId, Route};
 
+/// The least patience with a peer that has answered once. It may be short of CPU, but it is there.
+const PATIENCE_ONCE_ANSWERED: Duration = Duration::from_secs(1);
+
 pub struct Prober {
     context: Arc<Context>,
     scripts: script::Door,
@@ -74,16 +77,13 @@ impl Prober {
 }
 
 fn measure(context: &Context, probe: &Probe) -> Outcome {
-    let Probe {
-        route, patience, ..
-    } = probe;
-    let meter = Meter::new(context, &route.source);
+    let meter = Meter::new(context, &probe.route.source);
     let result = match &probe.method {
         Method::Train { packets, mtu } => {
-            train::run(context, &meter, route, *patience, *packets, *mtu).map(Measurement::Train)
+            train::run(context, &meter, probe, *packets, *mtu).map(Measurement::Train)
         }
         Method::Burst(streams) => {
-            burst::run(context, &meter, route, *patience, *streams).map(Measurement::Burst)
+            burst::run(context, &meter, probe, *streams).map(Measurement::Burst)
         }
         Method::RdmaLatency(_) | Method::RdmaBandwidth(_) => {
             Err(Failure::Error("this build has no RDMA probes".to_owned()))

@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn source_ports_leave_the_lower_half_of_the_range_to_listeners() {
-        assert_eq!(spare_ports(&(5000..=5000)), []);
+        assert!(spare_ports(&(5000..=5000)).is_empty());
         assert_eq!(spare_ports(&(5000..=5004)), [5004, 5003]);
         assert_eq!(spare_ports(&(1024..=u16::MAX)).len(), usize::from(POOL));
     }

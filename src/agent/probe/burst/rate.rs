@@ -27,7 +27,7 @@ pub struct Sample {
 
 #[derive(Debug, Default)]
 pub struct Progress {
-    pub samples: Vec<Sample>,
+    samples: Vec<Sample>,
 }
 
 impl Progress {
@@ -37,9 +37,12 @@ impl Progress {
 
     pub fn is_enough(&self, now: Duration, round_trip: Duration) -> bool {
         let longest = (LONGEST + MOST_ROUND_TRIPS * round_trip).min(DEADLINE);
-        now >= longest
-            || (now >= SHORTEST + LEAST_ROUND_TRIPS * round_trip
-                && (self.waited_for_hosts() || self.is_steady()))
+        now >= longest || (now >= SHORTEST + LEAST_ROUND_TRIPS * round_trip && self.is_telling())
+    }
+
+    /// The rate is steady, or else it is not the network's to set.
+    pub fn is_telling(&self) -> bool {
+        self.waited_for_hosts() || self.is_steady()
     }
 
     /// Most of the time, the network had nothing to carry.

@@ -11,10 +11,10 @@ use socket2::SockRef;
 
 use super::effort::Effort;
 use super::zeros::Zeros;
-use crate::agent::probe::dial;
 use crate::agent::probe::greeting::{self, Purpose};
 use crate::agent::probe::meter::{Carried, Meter};
 use crate::agent::probe::socket::{self, unless_idle};
+use crate::agent::probe::{PATIENCE_ONCE_ANSWERED, dial};
 use crate::agent::{Context, kernel};
 use crate::wire::probe::Route;
 
@@ -22,7 +22,7 @@ use crate::wire::probe::Route;
 /// staircase of the delivery, too coarse to read a rate from.
 const OFFLOAD: usize = 64 << 10;
 /// So data is first written in records, which the kernel keeps apart: each this part of all before.
-const RECORD_DIVISOR: usize = 48;
+const RECORD_DIVISOR: usize = 96;
 
 pub struct Stream {
     socket: TcpStream,
@@ -32,7 +32,7 @@ pub struct Stream {
 /// The kernel's view of a stream.
 #[derive(Clone, Copy)]
 pub struct Status {
-    pub info: libc::tcp_info,
+    info: libc::tcp_info,
 }
 
 impl Status {
@@ -40,14 +40,9 @@ impl Status {
         self.info.tcpi_snd_mss.into()
     }
 
-    /// What the peer has confirmed in order.
-    pub fn acknowledged(&self) -> u64 {
-        self.info.tcpi_bytes_acked
-    }
-
     /// What has arrived, counting what waits behind a lost segment.
     pub fn delivered(&self) -> u64 {
-        self.acknowledged() + u64::from(self.info.tcpi_sacked) * self.segment()
+        self.info.tcpi_bytes_acked + u64::from(self.info.tcpi_sacked) * self.segment()
     }
 
     /// The network holds none of the stream's data, but for a segment whose ACK may be delayed.
@@ -67,7 +62,7 @@ impl Stream {
         // Closing then resets the connection, and nothing that is left is sent.
         SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
         greeting::send(&stream, context.hello.token, Purpose::Burst)?;
-        stream.set_read_timeout(Some(patience))?;
+        stream.set_read_timeout(Some(patience.max(PATIENCE_ONCE_ANSWERED)))?;
         unless_idle(stream.read_exact(&mut [0]))?.ok_or_else(|| {
             io::Error::other("TCP connects, but the peer's agent does not answer")
         })?;

@@ -10,8 +10,8 @@ use super::mtu::Search;
 use super::packet::{Answer, Ask, Tally};
 use super::window::Window;
 use crate::agent::Context;
-use crate::agent::probe::failure;
 use crate::agent::probe::meter::Meter;
+use crate::agent::probe::{PATIENCE_ONCE_ANSWERED, failure};
 use crate::units::Nanos;
 use crate::wire::probe::{Delivery, Failure, Protocol, Route, Train};
 
@@ -85,6 +85,7 @@ impl Echo {
         let start = Instant::now();
         let tally = echo.insist(Ask::Open).map_err(explain)?;
         echo.timeout = LEAST_TIMEOUT.max(2 * start.elapsed());
+        echo.patience = patience.max(PATIENCE_ONCE_ANSWERED);
         echo.pings.arrived_before = tally.map(|tally| tally.pings);
         Ok(echo)
     }

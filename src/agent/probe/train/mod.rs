@@ -9,23 +9,20 @@ mod packet;
 mod responder;
 mod window;
 
-use std::time::Duration;
-
 pub use self::echo::Echo;
 pub use self::responder::Responder;
 use super::meter::Meter;
 use crate::agent::Context;
-use crate::wire::probe::{Failure, Route, Train};
+use crate::wire::probe::{Failure, Probe, Train};
 
 pub fn run(
     context: &Context,
     meter: &Meter,
-    route: &Route,
-    patience: Duration,
+    probe: &Probe,
     packets: u16,
     mtu: Option<u32>,
 ) -> Result<Train, Failure> {
-    let mut echo = Echo::metered(context, meter.clone(), route, 0, patience)?;
+    let mut echo = Echo::metered(context, meter.clone(), &probe.route, 0, probe.patience)?;
     let mut train = echo.train(packets)?;
     if train.round_trips.is_empty() {
         let reason = "the peer answers, but none of the pings could be timed";
