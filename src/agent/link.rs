@@ -1,44 +1,188 @@
 //! The agent's line to the head: its standard input and output.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Instant;
+use std::{env, process, thread};
 
-use crate::wire::frame::{self, Decoder};
-use crate::wire::{Command, Message};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+use crate::wire::frame::{self, Decoder, GREETING, text};
+use crate::wire::{Command, HEAD_SILENCE, Message};
+
+/// A head that leaves this many bytes unread is as good as gone.
+const MAX_BACKLOG: usize = 8 << 20;
 
 pub enum Purpose {
     Serve(Inbox, Outbox),
     Clean,
 }
 
+/// Reads what the agent was started for. Call it before any thread starts, since each thread must
+/// inherit the signal mask.
 pub fn open() -> io::Result<Purpose> {
-    Ok(Purpose::Serve(Inbox(Decoder::default()), Outbox))
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["serve"] => serve(Carriage::Binary),
+        ["serve", address] => serve(Carriage::Text(address.to_owned())),
+        ["clean", ..] => Ok(Purpose::Clean),
+        ["version"] => {
+            writeln!(io::stdout(), "{GREETING}")?;
+            process::exit(0)
+        }
+        _ => Err(io::Error::other("this program is for fabtop to start")),
+    }
 }
 
-pub struct Inbox(Decoder);
+fn serve(carriage: Carriage) -> io::Result<Purpose> {
+    prctl::set_name(c"fabtop-agent")?;
+    // Keep no folder from being unmounted.
+    env::set_current_dir("/")?;
+    let signals = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
+    signals.thread_block()?;
+    writeln!(io::stdout(), "{GREETING}")?;
+
+    let (queue, queued) = mpsc::channel();
+    let backlog = Arc::<AtomicUsize>::default();
+    let inbox = Inbox {
+        carriage: carriage.clone(),
+        unfinished_line: Vec::new(),
+        decoder: Decoder::default(),
+        signals: SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC)?,
+        heard: Instant::now(),
+        backlog: Arc::clone(&backlog),
+        open: true,
+    };
+    let outbox = Outbox {
+        queue,
+        backlog: Arc::clone(&backlog),
+    };
+    thread::Builder::new()
+        .name("fabtop-link".into())
+        .spawn(move || deliver(&queued, &carriage, &backlog))?;
+    Ok(Purpose::Serve(inbox, outbox))
+}
+
+/// How frames travel.
+#[derive(Clone)]
+enum Carriage {
+    Binary,
+    /// As lines with this address, among those of other agents.
+    Text(String),
+}
+
+pub struct Inbox {
+    carriage: Carriage,
+    unfinished_line: Vec<u8>,
+    decoder: Decoder,
+    signals: SignalFd,
+    heard: Instant,
+    backlog: Arc<AtomicUsize>,
+    open: bool,
+}
 
 impl Inbox {
     /// The next command; `None` once the agent should end.
     pub fn next(&mut self) -> io::Result<Option<Command>> {
         let mut buffer = [0; 4096];
-        loop {
-            if let Some(command) = self.0.pop().map_err(io::Error::other)? {
+        while self.backlog.load(Ordering::Relaxed) <= MAX_BACKLOG {
+            if let Some(command) = self.decoder.pop().map_err(io::Error::other)? {
+                self.heard = Instant::now();
                 return Ok(Some(command));
             }
-            match io::stdin().read(&mut buffer)? {
-                0 => return Ok(None),
-                count => self.0.push(&buffer[..count]),
+            if !self.open || !self.wait_for_input()? {
+                break;
+            }
+            // Not through std's buffer, in which `poll` would not see what is left.
+            match nix::unistd::read(io::stdin(), &mut buffer) {
+                Ok(0) | Err(Errno::ECONNRESET) => break,
+                Ok(count) => self.take(&buffer[..count]),
+                Err(Errno::EINTR | Errno::EAGAIN) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(None)
+    }
+
+    /// False if a signal comes first, or the head closes our output or stays silent.
+    fn wait_for_input(&self) -> io::Result<bool> {
+        let (input, output) = (io::stdin(), io::stdout());
+        while let Some(left) = HEAD_SILENCE.checked_sub(self.heard.elapsed()) {
+            let mut watched = [
+                PollFd::new(input.as_fd(), PollFlags::POLLIN),
+                PollFd::new(self.signals.as_fd(), PollFlags::POLLIN),
+                PollFd::new(output.as_fd(), PollFlags::empty()),
+            ];
+            let timeout = PollTimeout::try_from(left).map_err(io::Error::other)?;
+            match poll(&mut watched, timeout) {
+                Ok(0) => break,
+                Ok(_) => return Ok(watched[1..].iter().all(|end| end.any() == Some(false))),
+                Err(Errno::EINTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(false)
+    }
+
+    fn take(&mut self, bytes: &[u8]) {
+        let Carriage::Text(address) = &self.carriage else {
+            return self.decoder.push(bytes);
+        };
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            self.unfinished_line.extend_from_slice(piece);
+            if let Some(line) = self.unfinished_line.strip_suffix(b"\n") {
+                if let Some(data) = text::unwrap(address, line) {
+                    self.open &= !data.is_empty();
+                    self.decoder.push(&data);
+                }
+                self.unfinished_line.clear();
             }
         }
     }
 }
 
-pub struct Outbox;
+pub struct Outbox {
+    queue: Sender<Vec<u8>>,
+    /// The bytes that are queued and not yet written.
+    backlog: Arc<AtomicUsize>,
+}
 
 impl Outbox {
+    /// Never waits, whatever the head does.
     pub fn send(&self, message: &Message) {
-        if let Ok(bytes) = frame::encode(message) {
-            let mut out = io::stdout().lock();
-            let _ = out.write_all(&bytes).and_then(|()| out.flush());
+        match frame::encode(message) {
+            Ok(bytes) => {
+                if self.backlog.fetch_add(bytes.len(), Ordering::Relaxed) <= MAX_BACKLOG {
+                    // This fails only once the output is closed, which ends the inbox too.
+                    let _ = self.queue.send(bytes);
+                }
+            }
+            Err(error) => eprintln!("fabtop agent: {error}"),
         }
     }
+}
+
+fn deliver(
+    queued: &Receiver<Vec<u8>>,
+    carriage: &Carriage,
+    backlog: &AtomicUsize,
+) -> io::Result<()> {
+    // Unbuffered, since std would cut a frame in two at each newline byte.
+    let mut output = std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    for mut bytes in queued {
+        bytes.extend(queued.try_iter().flatten());
+        match carriage {
+            Carriage::Binary => output.write_all(&bytes)?,
+            Carriage::Text(address) => output.write_all(text::wrap(address, &bytes).as_bytes())?,
+        }
+        backlog.fetch_sub(bytes.len(), Ordering::Relaxed);
+    }
+    Ok(())
 }

@@ -1,13 +1,27 @@
 //! From hosts to running agents and their messages.
+//!
+//! Each host has a task (`keeper`) that asks the `Starter` for a `Line` to an agent, talks over it,
+//! and asks again when it breaks. On every line but a local one, the `Script` runs first.
+
+mod agents;
+mod failure;
+mod fleet;
+mod keeper;
+mod line;
+mod queue;
+mod script;
+mod slurm;
+mod ssh;
+mod starter;
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use color_eyre::Result;
+pub use self::fleet::{Fleet, clean};
 
-use crate::inventory::{HostId, HostSpec};
-use crate::wire::{Command, News};
+const DEFAULT_FANOUT: usize = 32;
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Launcher {
@@ -48,29 +62,4 @@ pub enum Stay {
     Session,
     /// Like a session, for months.
     Service,
-}
-
-/// The agents of a run. It greets them, keeps them alive, and ends them.
-pub struct Fleet;
-
-impl Fleet {
-    /// Begins to log in, and returns at once. It may first ask for a password.
-    pub fn start(_hosts: &[HostSpec], _options: &Options, _stay: Stay) -> Result<Self> {
-        Ok(Self)
-    }
-
-    /// Never waits. A command for a host that is down is dropped.
-    pub fn send(&self, _host: HostId, _command: Command) {}
-
-    /// Safe to cancel. Every host gives `Up` or `Down` within a bounded time.
-    pub async fn next(&mut self) -> (HostId, News) {
-        std::future::pending().await
-    }
-
-    /// What `next` would give, if that takes no waiting.
-    pub fn try_next(&mut self) -> Option<(HostId, News)> {
-        None
-    }
-
-    pub async fn stop(self) {}
 }

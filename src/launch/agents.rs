@@ -1,0 +1,84 @@
+//! The agent programs that a run can send: those built in, and those of `--agent`.
+
+use std::borrow::Cow;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use color_eyre::eyre::{WrapErr, ensure, eyre};
+use color_eyre::{Result, Section};
+use sha2::{Digest, Sha256};
+
+const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
+const MAX_SIZE: u64 = 64 << 20;
+
+pub struct Agent {
+    /// As `uname -m` gives it. Safe as a shell word.
+    pub arch: String,
+    pub bytes: Cow<'static, [u8]>,
+    /// Names the file on a host.
+    pub hash: String,
+}
+
+pub struct Agents(Vec<Agent>);
+
+impl Agent {
+    fn new(arch: &str, bytes: Cow<'static, [u8]>) -> Self {
+        let digest = Sha256::digest(&bytes);
+        Self {
+            arch: uname_of(arch).to_owned(),
+            hash: digest[..8]
+                .iter()
+                .map(|byte| format!("{byte:02x}"))
+                .collect(),
+            bytes,
+        }
+    }
+
+    fn read(arch: &str, path: &Path) -> Result<Self> {
+        let plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        if arch.is_empty() || !arch.chars().all(plain) {
+            return Err(eyre!("{arch:?} is not an architecture"));
+        }
+        let file = fs::metadata(path)?;
+        ensure!(
+            file.is_file() && (1..=MAX_SIZE).contains(&file.len()),
+            "it is empty, over 64 MiB, or not a plain file"
+        );
+        Ok(Self::new(arch, fs::read(path)?.into()))
+    }
+}
+
+impl Agents {
+    pub fn load(given: &[(String, PathBuf)]) -> Result<Self> {
+        let mut agents = Vec::new();
+        // The first of an architecture is taken, so the user's last word comes first.
+        for (arch, path) in given.iter().rev() {
+            let agent = Agent::read(arch, path)
+                .wrap_err_with(|| format!("cannot use the agent {path:?}"))
+                .suggestion("give --agent what `uname -m` prints on the host, `=`, and the agent that scripts/release built for it");
+            agents.push(agent?);
+        }
+        agents.extend((BUILT_IN.iter()).map(|(arch, bytes)| Agent::new(arch, (*bytes).into())));
+        Ok(Self(agents))
+    }
+
+    pub fn of(&self, arch: &str) -> Option<&Agent> {
+        self.iter().find(|agent| agent.arch == uname_of(arch))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Agent> {
+        self.0.iter()
+    }
+}
+
+/// Linux's name for an architecture that Rust or Debian calls otherwise.
+fn uname_of(arch: &str) -> &str {
+    match arch {
+        "amd64" => "x86_64",
+        "arm64" => "aarch64",
+        "powerpc64" | "powerpc64le" | "ppc64el" => "ppc64le",
+        "x86" => "i686",
+        "arm" => "armv7l",
+        _ => arch,
+    }
+}

@@ -1,0 +1,137 @@
+//! Why no agent runs on a host.
+
+use std::fmt::Display;
+use std::io;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use nix::errno::Errno;
+
+use crate::inventory::HostSpec;
+use crate::text::printable;
+
+/// The most characters of another program's words that a reason quotes.
+const MAX_QUOTE: usize = 300;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// Cause and remedy, the same for all hosts that fail alike.
+    pub reason: String,
+    pub outlook: Outlook,
+}
+
+/// Whether trying again can help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outlook {
+    /// An sshd has too many logins pending: try again in a moment.
+    Crowded,
+    /// The host may come back.
+    Passing,
+    /// Only the user can cure it, and more tries may lock an account.
+    Lasting,
+}
+
+impl Failure {
+    pub fn new(outlook: Outlook, cause: impl Display, remedy: impl Display) -> Self {
+        let reason = printable(&format!("{cause}; {remedy}")).into_owned();
+        Self { reason, outlook }
+    }
+
+    pub fn passing(cause: impl Display, remedy: impl Display) -> Self {
+        Self::new(Outlook::Passing, cause, remedy)
+    }
+
+    pub fn lasting(cause: impl Display, remedy: impl Display) -> Self {
+        Self::new(Outlook::Lasting, cause, remedy)
+    }
+
+    pub fn bug(cause: impl Display) -> Self {
+        Self::passing(cause, "this is a fault in fabtop, please report it")
+    }
+
+    pub fn timed_out(what: &str, limit: Duration) -> Self {
+        Self::passing(
+            format!("{what} timed out after {} s", limit.as_secs_f32()),
+            "see whether the host is down or hangs, or allow longer with -t",
+        )
+    }
+
+    /// The head could not do `what`. Running out of descriptors or processes has its own remedy.
+    pub fn on_head(what: impl Display, error: &io::Error, remedy: &str) -> Self {
+        let remedy = match error.raw_os_error().map(Errno::from_raw) {
+            Some(Errno::EMFILE | Errno::ENFILE) => "raise the head's `ulimit -Hn` to 5 per host",
+            Some(Errno::EAGAIN) => "raise the head's `ulimit -u`",
+            _ => remedy,
+        };
+        Self::passing(format!("cannot {what}: {error}"), remedy)
+    }
+}
+
+/// The end of what another program said, on one line, with `HOST` for the host's name and for any
+/// address, so that it reads the same for all hosts.
+pub fn quote(words: &str, host: &HostSpec) -> String {
+    let in_name = |c: char| c.is_alphanumeric() || matches!(c, '.' | '-' | '_');
+    let names_host = |word: &str| {
+        let is = |name: &str| {
+            let short = |name| str::split(name, '.').next();
+            word == name || (name.parse::<IpAddr>().is_err() && short(word) == short(name))
+        };
+        is(&host.name) || host.address.as_deref().is_some_and(is)
+    };
+    let mut plain = String::new();
+    for word in words.split_whitespace() {
+        if word.trim_end_matches([':', '.']).parse::<IpAddr>().is_ok() {
+            plain.push_str("HOST ");
+            continue;
+        }
+        for piece in word.split_inclusive(|c| !in_name(c)) {
+            let name = piece.trim_end_matches(|c| !in_name(c) || c == '.');
+            let hide = !name.is_empty() && (names_host(name) || name.parse::<IpAddr>().is_ok());
+            plain.push_str(if hide { "HOST" } else { name });
+            plain.push_str(&piece[name.len()..]);
+        }
+        plain.push(' ');
+    }
+    let plain = plain.trim_end();
+    match plain.char_indices().nth_back(MAX_QUOTE) {
+        Some((cut, _)) => format!("...{}", &plain[cut..]),
+        None => plain.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_read_alike_for_all_hosts() {
+        let said = |name: &str, address: &str| {
+            let words = format!(
+                "pods \"{name}\" not found.\r\nops@{name}.lab: closed by {address} port 22, {name}."
+            );
+            quote(&words, &HostSpec::named(name))
+        };
+        let expected = "pods \"HOST\" not found. ops@HOST: closed by HOST port 22, HOST.";
+        assert_eq!(said("n1", "10.0.0.1"), expected);
+        assert_eq!(said("gpu-07", "fd00::7"), expected);
+    }
+
+    #[test]
+    fn a_name_inside_a_longer_word_stays() {
+        assert_eq!(quote("no node", &HostSpec::named("n")), "no node");
+    }
+
+    #[test]
+    fn a_long_quote_keeps_its_end() {
+        let quoted = quote(
+            &format!("{} denied", "é".repeat(999)),
+            &HostSpec::named("n1"),
+        );
+        assert!(quoted.ends_with("é denied") && quoted.chars().count() < 2 * MAX_QUOTE);
+    }
+
+    #[test]
+    fn a_reason_cannot_steer_the_terminal() {
+        assert_eq!(Failure::passing("a\x1b[2J", "b").reason, "a?[2J; b");
+    }
+}

@@ -1,0 +1,175 @@
+//! The standard streams of a program on a host, whatever carries them.
+
+use std::io;
+use std::net::IpAddr;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, BufReader, DuplexStream};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::failure::quote;
+use crate::inventory::HostSpec;
+
+/// How long a program gets to end, and to say why, once its input is closed.
+pub const LAST_WORDS: Duration = Duration::from_secs(2);
+const RELAY_BUFFER: usize = 32 << 10;
+
+pub type Input = Box<dyn AsyncWrite + Send + Unpin>;
+pub type Output = BufReader<Box<dyn AsyncRead + Send + Unpin>>;
+
+/// Dropping it ends the connection or the process behind it.
+pub struct Line {
+    pub input: Input,
+    pub output: Output,
+    /// What was dialled, where that is known.
+    pub address: Option<IpAddr>,
+    carrier: JoinSet<Ending>,
+}
+
+/// The other ends of a line's streams, for a carrier that has no pipes of its own.
+pub struct Relay {
+    pub input: DuplexStream,
+    pub output: DuplexStream,
+}
+
+impl Line {
+    fn new(
+        input: impl AsyncWrite + Send + Unpin + 'static,
+        output: impl AsyncRead + Send + Unpin + 'static,
+        carry: impl Future<Output = Ending> + Send + 'static,
+    ) -> Self {
+        let mut carrier = JoinSet::new();
+        carrier.spawn(carry);
+        Self {
+            input: Box::new(input),
+            output: BufReader::new(Box::new(output)),
+            address: None,
+            carrier,
+        }
+    }
+
+    pub fn relayed<Carry>(carry: impl FnOnce(Relay) -> Carry) -> Self
+    where
+        Carry: Future<Output = Ending> + Send + 'static,
+    {
+        let (near_input, input) = tokio::io::duplex(RELAY_BUFFER);
+        let (near_output, output) = tokio::io::duplex(RELAY_BUFFER);
+        Self::new(near_input, near_output, carry(Relay { input, output }))
+    }
+
+    /// `command` must make a process group or a session of its own.
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        let (mut group, input, output, mut errors) = Group::spawn(command)?;
+        Ok(Self::new(input, output, async move {
+            let mut words = Tail::default();
+            let mut buffer = [0; 512];
+            // What the program leaves running may keep stderr open, so its exit ends the wait.
+            let status = loop {
+                tokio::select! {
+                    biased;
+                    Ok(count @ 1..) = errors.read(&mut buffer) => words.push(&buffer[..count]),
+                    status = group.wait() => break status,
+                }
+            };
+            while let Ok(count @ 1..) = nix::unistd::read(&errors, &mut buffer) {
+                words.push(&buffer[..count]);
+            }
+            Ending {
+                status: status.and_then(|status| status.code()),
+                words: words.text(),
+            }
+        }))
+    }
+
+    /// Closes the program's input, and waits a moment for it to end.
+    pub async fn hang_up(mut self) -> Ending {
+        drop(self.input);
+        let ended = async {
+            let mut nowhere = tokio::io::sink();
+            tokio::select! {
+                ended = self.carrier.join_next() => ended,
+                _ = tokio::io::copy_buf(&mut self.output, &mut nowhere) => self.carrier.join_next().await,
+            }
+        };
+        match timeout(LAST_WORDS, ended).await {
+            Ok(Some(Ok(ending))) => ending,
+            _ => Ending::default(),
+        }
+    }
+}
+
+/// How a program ended, as far as that is known.
+#[derive(Clone, Debug, Default)]
+pub struct Ending {
+    pub status: Option<i32>,
+    /// The end of its stderr.
+    pub words: String,
+}
+
+impl Ending {
+    /// `what` happened, with the program's status and words.
+    pub fn explain(&self, what: &str, host: &HostSpec) -> String {
+        let mut cause = what.to_owned();
+        if let Some(status) = self.status.filter(|status| *status != 0) {
+            cause += &format!(" (status {status})");
+        }
+        if !self.words.trim().is_empty() {
+            cause += &format!(": \"{}\"", quote(&self.words, host));
+        }
+        cause
+    }
+}
+
+/// The last of a stream's bytes.
+#[derive(Default)]
+pub struct Tail(Vec<u8>);
+
+impl Tail {
+    const LENGTH: usize = 4096;
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+        self.0.drain(..self.0.len().saturating_sub(Self::LENGTH));
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.0).into_owned()
+    }
+}
+
+/// A child that leads a process group, which is asked to end when this is dropped.
+pub struct Group(Child);
+
+impl Group {
+    pub fn spawn(
+        command: &mut Command,
+    ) -> io::Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
+        let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = piped.stderr(Stdio::piped()).spawn()?;
+        match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
+            (Some(input), Some(output), Some(errors)) => Ok((Self(child), input, output, errors)),
+            _ => Err(io::ErrorKind::BrokenPipe.into()),
+        }
+    }
+
+    pub async fn wait(&mut self) -> Option<ExitStatus> {
+        self.0.wait().await.ok()
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // There is no id once the child is reaped, so this can't hit a stranger. Not SIGKILL: the
+        // child may be an agent with settings to put back.
+        if let Some(id) = self.0.id() {
+            for signal in [Signal::SIGTERM, Signal::SIGCONT] {
+                let _ = killpg(Pid::from_raw(id.cast_signed()), signal);
+            }
+        }
+    }
+}

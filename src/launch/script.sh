@@ -1,0 +1,88 @@
+# shellcheck shell=sh disable=SC2154
+#
+# Finds or receives the agent, and runs it. script.rs defines these before it:
+#   mark     starts each line that is meant for the head
+#   errand   "serve" or "clean"
+#   address  this host's address on a shared line, or nothing
+#   choose   sets agent, size and sum for an architecture, or fails
+#   receive  copies the agent from stdin to stdout
+#
+# It travels as one line, in single quotes, through any login shell. So each statement ends in a
+# semicolon, and there is no single quote, exclamation mark or backslash.
+
+say() { echo; echo "$mark $*"; };
+give_up() { say "$@"; exit 1; };
+
+# All later paths are relative, so nobody can swap the folder once it has been checked.
+enter() { [ -L "$1" ] && return 1; cd "$1" && [ -O . ] && chmod 700 .; };
+
+intact() { [ -L "$1" ] && return 1; [ -f "$1" ] && [ -O "$1" ] && [ "$(wc -c <"$1")" -eq "$size" ]; };
+usable() { intact "$1" && "./$1" version >/dev/null; };
+
+# The agent is sent only once, so a folder must first show that it can take it.
+can_take() {
+    why="cannot be written"; true >"$part" && chmod 700 "$part" || return;
+    why="is full"; echo exit >"$part" && head -c "$size" /dev/zero >>"$part" && echo exit >"$part" || return;
+    why="allows no programs"; "./$part";
+};
+
+find_folder() {
+    [ -d "$cache" ] || mkdir -m 700 "$cache";
+    for folder in "$@"; do
+        [ -d "$folder" ] || mkdir -m 700 "$folder";
+        why="cannot be made";
+        [ -e "$folder" ] && why="is read-only or not private";
+        if enter "$folder"; then
+            [ "$errand" = serve ] && usable "$agent" && cached=yes && return;
+            can_take && return;
+            rm -f "$part";
+        fi;
+        tried="$tried${tried:+, }$folder $why";
+    done;
+    return 1;
+};
+
+# Hosts that share a home folder may be running the agent there, so a good one is never replaced.
+install_agent() {
+    ln "$part" "$agent" 2>/dev/null || usable "$agent" || mv -f "$part" "$agent";
+    rm -f "$part";
+};
+
+# A young part may belong to a host that shares the folder.
+remove_agents() {
+    for folder in "$@"; do
+        enter "$folder" 2>/dev/null || continue;
+        rm -f fabtop-agent-* || left=yes;
+        find . -name "part-*" -mmin +10 -exec rm -f {} + 2>/dev/null;
+        cd / && rmdir "$folder" 2>/dev/null;
+    done;
+};
+
+say here "$SLURMD_NODENAME";
+path=$PATH; PATH=$PATH:/usr/bin:/bin;
+cached=; tried=; left=; part=part-$mark$address;
+arch=$(uname -m); user=$(id -u); cache=${HOME:-/dev/null}/.cache;
+set -- "$cache/fabtop" "/tmp/fabtop-$user" "/var/tmp/fabtop-$user" "/dev/shm/fabtop-$user";
+
+choose "$arch" || give_up foreign "$arch";
+find_folder "$@" 2>/dev/null || give_up nowhere "$tried";
+if [ -z "$cached" ]; then
+    say send "$arch";
+    receive >"$part";
+    intact "$part" || { rm -f "$part"; give_up damaged "$folder"; };
+    "./$part" version >/dev/null || { rm -f "$part"; give_up broken "$arch"; };
+fi;
+
+if [ "$errand" = clean ]; then
+    "./$part" clean || left=yes;
+    rm -f "$part";
+    remove_agents "$@";
+    [ -z "$left" ] || give_up unclean;
+    say cleaned;
+    exit;
+fi;
+
+[ -n "$cached" ] || install_agent;
+say starting;
+PATH=$path;
+exec "./$agent" serve ${address:+"$address"};

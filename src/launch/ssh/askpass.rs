@@ -1,0 +1,58 @@
+//! Hands the password to OpenSSH through a pipe, so that it is in no file, argument or environment.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+
+use nix::sys::stat::Mode;
+use nix::unistd::mkfifo;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+/// ssh passes its prompt. One for anything but a password, such as a host key, gets no answer.
+const PROGRAM: &str = r#"#!/bin/sh
+case $1 in *[Pp]assword*) ;; *) exit 1 ;; esac
+: >"$0.asked"
+IFS= read -r password <"$0.pipe" && printf '%s\n' "$password"
+"#;
+
+pub struct Askpass {
+    folder: TempDir,
+    /// Keeps what was written in the pipe.
+    _pipe: File,
+}
+
+impl Askpass {
+    pub fn new(password: &str) -> io::Result<Self> {
+        let private = fs::Permissions::from_mode(0o700);
+        let folder = (tempfile::Builder::new()
+            .prefix("fabtop-")
+            .permissions(private.clone()))
+        .tempdir()?;
+        let (program, pipe) = (
+            folder.path().join("askpass"),
+            folder.path().join("askpass.pipe"),
+        );
+        fs::write(&program, PROGRAM)?;
+        fs::set_permissions(&program, private)?;
+        mkfifo(&pipe, Mode::S_IRUSR | Mode::S_IWUSR)?;
+        let mut pipe = OpenOptions::new().read(true).write(true).open(pipe)?;
+        // Once for a jump host and once for the host. Later prompts get nothing, but don't hang.
+        write!(pipe, "{password}\n{password}\n{}", "\n".repeat(16))?;
+        Ok(Self {
+            folder,
+            _pipe: pipe,
+        })
+    }
+
+    pub fn offer_to(&self, ssh: &mut Command) {
+        ssh.env("SSH_ASKPASS", self.folder.path().join("askpass"))
+            .env("SSH_ASKPASS_REQUIRE", "force")
+            // Before 8.4, ssh asks a program only if there seems to be a display.
+            .env("DISPLAY", "none");
+    }
+
+    pub fn was_asked(&self) -> bool {
+        self.folder.path().join("askpass.asked").exists()
+    }
+}

@@ -1,0 +1,239 @@
+//! Proving who we are, in process: ssh-agent's keys, key files, and then the password.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use color_eyre::eyre::WrapErr;
+use color_eyre::{Result, Section};
+use libssh2_sys as raw;
+use ssh2::{Agent, ErrorCode, KeyboardInteractivePrompt, Prompt, PublicKey};
+use tokio::task::block_in_place;
+
+use super::caution::{Password, Verdict};
+use super::config::{HostConfig, expand_home};
+use super::connection::Connection;
+use super::known_hosts::kind_of;
+use super::{Setback, reasons};
+use crate::inventory::HostSpec;
+
+pub struct Keyring {
+    pub password: Option<Password>,
+    /// Tried first, since each key that is refused counts against `MaxAuthTries`.
+    last_accepted: Mutex<Option<Key>>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Key {
+    InAgent(PublicKey),
+    File(PathBuf),
+}
+
+/// What became of one way to log in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Answer {
+    Accepted,
+    Refused,
+    /// libssh2 could not read the key, or sign with it.
+    Unusable,
+    HungUp,
+    Silence,
+}
+
+impl Keyring {
+    pub fn new(ask_pass: bool) -> Result<Self> {
+        let password = (ask_pass.then(Password::ask).transpose())
+            .wrap_err("cannot ask for the password")
+            .suggestion("--ask-pass needs a terminal; without one, use a key")?;
+        Ok(Self {
+            password,
+            last_accepted: Mutex::default(),
+        })
+    }
+
+    pub(super) async fn authenticate(
+        &self,
+        connection: &Connection,
+        config: &HostConfig,
+        host: &HostSpec,
+    ) -> Result<(), Setback> {
+        let (session, user) = (&connection.session, config.user());
+        let methods = connection.complete(|| session.auth_methods(user)).await;
+        if session.authenticated() {
+            return Ok(());
+        }
+        let methods = methods
+            .map_err(|error| connection.failure("the login", &error))?
+            .to_owned();
+        let offers = |method| methods.split(',').any(|offered| offered == method);
+        let mut answers = Vec::new();
+        let mut left_to_openssh = None;
+
+        if offers("publickey") {
+            let (agent, mut keys) = block_in_place(|| keys(connection, config));
+            if keys.extract_if(.., |key| key.is_exotic()).count() > 0 {
+                left_to_openssh = Some("a key is a certificate or needs a security token");
+            }
+            let favourite = self.favourite().clone();
+            keys.sort_by_key(|key| Some(key) != favourite.as_ref());
+            for key in keys {
+                let offer = || match (&key, &agent) {
+                    // Talk with ssh-agent blocks, perhaps until the user confirms.
+                    (Key::InAgent(key), Some(agent)) => {
+                        block_in_place(|| agent.userauth(user, key))
+                    }
+                    (Key::InAgent(_), None) => Err(ssh2::Error::unknown()),
+                    (Key::File(path), _) => {
+                        session.userauth_pubkey_file(user, None, path, Some(""))
+                    }
+                };
+                answers.push(Answer::from(connection.complete(offer).await));
+                match answers.last() {
+                    Some(Answer::Accepted) => {
+                        *self.favourite() = Some(key);
+                        return Ok(());
+                    }
+                    Some(Answer::HungUp | Answer::Silence) => break,
+                    _ => {}
+                }
+            }
+        }
+        let banner = session.userauth_banner().ok().flatten().unwrap_or_default();
+        let refusal = reasons::login_refused(user, banner, host);
+        match answers.last() {
+            Some(Answer::HungUp) => return Err(Setback::TurnedAway(refusal)),
+            Some(Answer::Silence) => return Err(connection.timed_out("the login").into()),
+            _ => {}
+        }
+        if let Some(password) = &self.password
+            && (offers("password") || offers("keyboard-interactive"))
+        {
+            let login = |text| send_password(connection, user, text, offers("password"));
+            return match password.lend(login).await {
+                Some(Answer::Accepted) => Ok(()),
+                Some(Answer::Silence) => Err(connection.timed_out("the login").into()),
+                _ => Err(reasons::wrong_password(user).into()),
+            };
+        }
+        if offers("gssapi-with-mic") && config.says_yes("gssapiauthentication") {
+            left_to_openssh = Some("the host takes Kerberos tickets");
+        } else if answers.contains(&Answer::Unusable) {
+            left_to_openssh = Some("libssh2 cannot use a key");
+        }
+        Err(match left_to_openssh {
+            Some(why) => Setback::HandOver(why.into(), refusal),
+            None => refusal.into(),
+        })
+    }
+
+    fn favourite(&self) -> std::sync::MutexGuard<'_, Option<Key>> {
+        self.last_accepted
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The keys in OpenSSH's order: the agent's that the config names, its others, and then files.
+fn keys(connection: &Connection, config: &HostConfig) -> (Option<Agent>, Vec<Key>) {
+    let agent = ssh_agent(connection, config);
+    let mut held = (agent.as_ref().and_then(|agent| agent.identities().ok())).unwrap_or_default();
+    let (mut keys, mut files) = (Vec::new(), Vec::new());
+    for path in config.identity_files() {
+        let public = public_key(&path);
+        match held
+            .iter()
+            .position(|key| Some(key.blob()) == public.as_deref())
+        {
+            Some(place) => keys.push(Key::InAgent(held.remove(place))),
+            None => files.push(Key::File(path)),
+        }
+    }
+    if !config.says_yes("identitiesonly") {
+        keys.extend(held.into_iter().map(Key::InAgent));
+    }
+    keys.extend(files);
+    (agent, keys)
+}
+
+fn ssh_agent(connection: &Connection, config: &HostConfig) -> Option<Agent> {
+    let mut agent = connection.session.agent().ok()?;
+    match config.get("identityagent") {
+        Some("none") => return None,
+        Some("SSH_AUTH_SOCK") | None => {}
+        Some(path) => agent.set_identity_path(&expand_home(path)).ok()?,
+    }
+    agent.connect().ok()?;
+    agent.list_identities().ok()?;
+    Some(agent)
+}
+
+/// From the `.pub` file beside a private key, or from the file itself if it is the public one.
+fn public_key(path: &Path) -> Option<Vec<u8>> {
+    let text =
+        fs::read_to_string(path.with_added_extension("pub")).or_else(|_| fs::read_to_string(path));
+    BASE64.decode(text.ok()?.split_whitespace().nth(1)?).ok()
+}
+
+impl Key {
+    fn is_exotic(&self) -> bool {
+        let blob = match self {
+            Self::InAgent(key) => key.blob().to_vec(),
+            Self::File(path) => public_key(path).unwrap_or_default(),
+        };
+        kind_of(&blob).starts_with("sk-") || kind_of(&blob).contains("-cert-")
+    }
+}
+
+async fn send_password(
+    connection: &Connection,
+    user: &str,
+    password: &str,
+    plain: bool,
+) -> (Answer, Verdict) {
+    let session = &connection.session;
+    let send = || match plain {
+        true => session.userauth_password(user, password),
+        false => session.userauth_keyboard_interactive(user, &mut Typist(password)),
+    };
+    match connection.complete(send).await.into() {
+        Answer::Accepted => (Answer::Accepted, Verdict::Accepted),
+        // Silence too: the host may have counted a failure.
+        answer => (answer, Verdict::Refused),
+    }
+}
+
+/// Answers each hidden prompt with the password.
+struct Typist<'a>(&'a str);
+
+impl KeyboardInteractivePrompt for Typist<'_> {
+    fn prompt(&mut self, _user: &str, _instructions: &str, prompts: &[Prompt<'_>]) -> Vec<String> {
+        let answer = |prompt: &Prompt| if prompt.echo { "" } else { self.0 }.to_owned();
+        prompts.iter().map(answer).collect()
+    }
+}
+
+impl From<Result<(), ssh2::Error>> for Answer {
+    fn from(outcome: Result<(), ssh2::Error>) -> Self {
+        let Err(error) = outcome else {
+            return Self::Accepted;
+        };
+        match error.code() {
+            ErrorCode::Session(raw::LIBSSH2_ERROR_TIMEOUT) => Self::Silence,
+            ErrorCode::Session(raw::LIBSSH2_ERROR_AUTHENTICATION_FAILED) => Self::Refused,
+            // One code stands for a refusal, a failure to sign and a lost connection.
+            ErrorCode::Session(raw::LIBSSH2_ERROR_PUBLICKEY_UNVERIFIED) => match error.message() {
+                message if message.starts_with("Waiting for") => Self::HungUp,
+                message if message.starts_with("Callback") => Self::Unusable,
+                _ => Self::Refused,
+            },
+            ErrorCode::Session(
+                raw::LIBSSH2_ERROR_SOCKET_SEND
+                | raw::LIBSSH2_ERROR_SOCKET_RECV
+                | raw::LIBSSH2_ERROR_SOCKET_DISCONNECT,
+            ) => Self::HungUp,
+            _ => Self::Unusable,
+        }
+    }
+}

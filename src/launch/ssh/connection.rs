@@ -1,0 +1,293 @@
+//! One libssh2 session. It never blocks, so a host that hangs holds no thread.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{IpAddr, Shutdown, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use libssh2_sys::{LIBSSH2_ERROR_EAGAIN, LIBSSH2_ERROR_KEX_FAILURE, LIBSSH2_ERROR_TIMEOUT};
+use socket2::SockRef;
+use ssh2::{BlockDirections, Channel, ErrorCode, MethodType, Session};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::{sleep, timeout};
+
+use super::config::HostConfig;
+use super::known_hosts::KnownKeys;
+use super::{Setback, reasons};
+use crate::launch::failure::Failure;
+use crate::launch::line::{Ending, Line, Relay, Tail};
+
+/// The most that libssh2 puts in one packet.
+const PACKET: usize = 32_700;
+
+pub struct Connection {
+    pub session: Session,
+    socket: Arc<TcpStream>,
+    /// How long the host may take over one step.
+    limit: Duration,
+}
+
+impl Connection {
+    /// Connects, and waits until the server has something to say.
+    pub async fn dial(config: &HostConfig, limit: Duration) -> Result<Self, Failure> {
+        let addresses = timeout(limit, resolve(config)).await;
+        let addresses = addresses.map_err(|_| Failure::timed_out("looking up the name", limit))?;
+        let mut socket = Err(reasons::unresolved());
+        for address in addresses {
+            socket = connect(address, limit).await;
+            if socket.is_ok() {
+                break;
+            }
+        }
+        let socket = Arc::new(socket?);
+        match timeout(limit, socket.peek(&mut [0])).await {
+            Ok(Ok(1..)) => {}
+            Ok(_) => return Err(reasons::dropped()),
+            Err(_) => return Err(Failure::timed_out("waiting for sshd's greeting", limit)),
+        }
+        let mut session = Session::new().map_err(Failure::bug)?;
+        session.set_blocking(false);
+        session.set_tcp_stream(Arc::clone(&socket));
+        Ok(Self {
+            session,
+            socket,
+            limit,
+        })
+    }
+
+    pub(super) async fn shake_hands(
+        &mut self,
+        config: &HostConfig,
+        keys: &KnownKeys,
+    ) -> Result<(), Setback> {
+        let mut session = self.session.clone();
+        let shaken = match self.prefer_algorithms(config, keys) {
+            Ok(()) => self.complete(|| session.handshake()).await,
+            Err(_) => Err(error(LIBSSH2_ERROR_KEX_FAILURE)),
+        };
+        shaken.map_err(|error| match error.code() {
+            ErrorCode::Session(LIBSSH2_ERROR_KEX_FAILURE) => {
+                let why = "libssh2 has no algorithm in common with the host";
+                Setback::HandOver(why.into(), reasons::beyond_ssh2(why))
+            }
+            ErrorCode::Session(LIBSSH2_ERROR_TIMEOUT) => self.timed_out("the key exchange").into(),
+            _ => reasons::dropped().into(),
+        })
+    }
+
+    /// Offers only what the user's config allows.
+    fn prefer_algorithms(&self, config: &HostConfig, keys: &KnownKeys) -> Result<(), ssh2::Error> {
+        use MethodType::{CryptCs, CryptSc, HostKey, Kex, MacCs, MacSc};
+        for (method, keyword) in [
+            (Kex, "kexalgorithms"),
+            (HostKey, "hostkeyalgorithms"),
+            (CryptCs, "ciphers"),
+            (CryptSc, "ciphers"),
+            (MacCs, "macs"),
+            (MacSc, "macs"),
+        ] {
+            let mut names: Vec<&str> = match config.get(keyword) {
+                Some(list) => list.split(',').collect(),
+                None => self.session.supported_algs(method)?,
+            };
+            // libssh2 can't check a certificate, and a key that is not on file proves nothing.
+            // AES-GCM sends the agent several times faster than its ChaCha20.
+            names.retain(|name| !name.contains("-cert-"));
+            names.sort_by_key(|name| !keys.has_key_for(name) && !name.contains("-gcm"));
+            self.session.method_pref(method, &names.iter().join(","))?;
+        }
+        Ok(())
+    }
+
+    pub fn host_key(&self) -> &[u8] {
+        self.session.host_key().map_or(&[], |(key, _)| key)
+    }
+
+    /// Repeats a call of libssh2 until it is through.
+    pub async fn complete<T>(
+        &self,
+        mut call: impl FnMut() -> Result<T, ssh2::Error>,
+    ) -> Result<T, ssh2::Error> {
+        let repeat = async {
+            loop {
+                match call() {
+                    Err(error) if error.code() == ErrorCode::Session(LIBSSH2_ERROR_EAGAIN) => {
+                        self.ready().await
+                    }
+                    done => return done,
+                }
+            }
+        };
+        (timeout(self.limit, repeat).await).unwrap_or_else(|_| Err(error(LIBSSH2_ERROR_TIMEOUT)))
+    }
+
+    /// Waits until the last call that would have blocked is worth repeating.
+    async fn ready(&self) {
+        let interest = match self.session.block_directions() {
+            BlockDirections::Inbound => Interest::READABLE,
+            BlockDirections::Outbound => Interest::WRITABLE,
+            BlockDirections::Both => Interest::READABLE | Interest::WRITABLE,
+            BlockDirections::None => return sleep(Duration::from_millis(5)).await,
+        };
+        let _ = self.socket.ready(interest).await;
+        // libssh2 does the I/O unseen by tokio. So forget the readiness before it tries again.
+        for interest in [Interest::READABLE, Interest::WRITABLE] {
+            let _ = self
+                .socket
+                .try_io(interest, || Err::<(), _>(ErrorKind::WouldBlock.into()));
+        }
+        // A closed socket is ready for ever.
+        tokio::task::yield_now().await;
+    }
+
+    pub fn timed_out(&self, step: &str) -> Failure {
+        Failure::timed_out(step, self.limit)
+    }
+
+    pub fn failure(&self, step: &str, error: &ssh2::Error) -> Failure {
+        match error.code() {
+            ErrorCode::Session(LIBSSH2_ERROR_TIMEOUT) => self.timed_out(step),
+            _ => Failure::passing(
+                format!("{step} failed: {}", error.message()),
+                "see sshd's log, or try -R ssh",
+            ),
+        }
+    }
+
+    pub async fn run(self, command: &str) -> Result<Line, Failure> {
+        let failure = |error| self.failure("starting a command", &error);
+        let channel = self
+            .complete(|| self.session.channel_session())
+            .await
+            .map_err(failure)?;
+        let address = self.socket.peer_addr().ok().map(|peer| peer.ip());
+        let mut pump = Pump {
+            connection: self,
+            channel,
+            words: Tail::default(),
+        };
+        let Pump {
+            connection,
+            channel,
+            ..
+        } = &mut pump;
+        (connection.complete(|| channel.exec(command)).await)
+            .map_err(|error| connection.failure("starting a command", &error))?;
+        let mut line = Line::relayed(|relay| pump.run(relay));
+        line.address = address;
+        Ok(line)
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // On a live socket, libssh2 would wait for the peer before it frees anything.
+        let _ = SockRef::from(&*self.socket).shutdown(Shutdown::Both);
+    }
+}
+
+fn error(code: i32) -> ssh2::Error {
+    ssh2::Error::from_errno(ErrorCode::Session(code))
+}
+
+async fn resolve(config: &HostConfig) -> Vec<SocketAddr> {
+    let allowed = |address: &SocketAddr| {
+        !matches!(
+            (config.get("addressfamily"), address.ip()),
+            (Some("inet"), IpAddr::V6(_)) | (Some("inet6"), IpAddr::V4(_))
+        )
+    };
+    let found = lookup_host((config.hostname(), config.port())).await;
+    found.into_iter().flatten().filter(allowed).collect()
+}
+
+async fn connect(address: SocketAddr, limit: Duration) -> Result<TcpStream, Failure> {
+    let socket = timeout(limit, TcpStream::connect(address)).await;
+    let socket = socket.map_err(|_| Failure::timed_out("connecting", limit))?;
+    (socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket))).map_err(|error| {
+        match error.kind() {
+            ErrorKind::ConnectionRefused => reasons::connection_refused(address.port()),
+            ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable => reasons::unreachable(),
+            _ => Failure::on_head("connect", &error, "check the head's network and firewall"),
+        }
+    })
+}
+
+/// Moves bytes between a channel and a line.
+struct Pump {
+    /// Before the channel, so that it is dropped first.
+    connection: Connection,
+    channel: Channel,
+    words: Tail,
+}
+
+impl Pump {
+    async fn run(mut self, mut relay: Relay) -> Ending {
+        let ended = self.relay(&mut relay).await;
+        drop(relay);
+        let Self {
+            connection,
+            channel,
+            words,
+        } = &mut self;
+        // The exit status comes between the end of the output and the close, and reads 0 until then.
+        let closed = ended.is_ok() && connection.complete(|| channel.wait_close()).await.is_ok();
+        Ending {
+            status: channel.exit_status().ok().filter(|_| closed),
+            words: words.text(),
+        }
+    }
+
+    async fn relay(&mut self, relay: &mut Relay) -> io::Result<()> {
+        let mut unsent = Vec::new();
+        let mut input_open = true;
+        loop {
+            // A write that would block may be half done, and must be repeated with the same bytes.
+            let sent = match unsent.is_empty() {
+                true => 0,
+                false => unless_blocked(self.channel.write(&unsent))?,
+            };
+            unsent.drain(..sent);
+            let window = self.channel.write_window().remaining;
+            let received = self.receive()?;
+            relay.output.write_all(&received).await?;
+            if self.channel.eof() {
+                return Ok(());
+            }
+            // Any call may have queued data, or taken in window credit, behind a quiet socket.
+            let hidden = self.channel.read_window().available > 0
+                || self.channel.write_window().remaining > window;
+            if hidden || (sent > 0 && !unsent.is_empty()) {
+                continue;
+            }
+            let mut input = (&mut relay.input).take(PACKET as u64);
+            tokio::select! {
+                count = input.read_buf(&mut unsent), if input_open && unsent.is_empty() => {
+                    if count? == 0 {
+                        input_open = false;
+                        self.connection.complete(|| self.channel.send_eof()).await?;
+                    }
+                }
+                () = self.connection.ready() => {}
+            }
+        }
+    }
+
+    /// Unread stderr would stall the channel, so it is drained too.
+    fn receive(&mut self) -> io::Result<Vec<u8>> {
+        let mut buffer = [0; PACKET];
+        let count = unless_blocked(self.channel.stderr().read(&mut buffer))?;
+        self.words.push(&buffer[..count]);
+        let count = unless_blocked(self.channel.read(&mut buffer))?;
+        Ok(buffer[..count].to_vec())
+    }
+}
+
+fn unless_blocked(count: io::Result<usize>) -> io::Result<usize> {
+    match count {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
+        count => count,
+    }
+}

@@ -1,0 +1,346 @@
+//! Host keys on file, read as OpenSSH reads them. libssh2's own reader knows no wildcards or
+//! markers, and stops at the first line that it doesn't like.
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use hmac::{Hmac, KeyInit, Mac};
+use sha1::Sha1;
+use wildmatch::WildMatch;
+
+use super::config::HostConfig;
+use super::{Setback, reasons};
+use crate::launch::failure::Failure;
+
+/// Each file is parsed once, however many hosts are looked up in it.
+#[derive(Default)]
+pub struct KnownHosts(Mutex<HashMap<PathBuf, Arc<[Entry]>>>);
+
+struct Entry {
+    hosts: Hosts,
+    key: Key,
+}
+
+enum Hosts {
+    Patterns(Vec<String>),
+    Hashed { salted: Hmac<Sha1>, hash: Vec<u8> },
+}
+
+#[derive(Clone)]
+struct Key {
+    role: Role,
+    blob: Vec<u8>,
+    file: Arc<Path>,
+    line: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Plain,
+    Revoked,
+    Authority,
+}
+
+/// What is on file for one host.
+pub struct KnownKeys {
+    /// What a new key would be filed under.
+    name: String,
+    /// What the keys are filed under: `name`, or that without its port.
+    found_as: String,
+    keys: Vec<Key>,
+}
+
+impl KnownHosts {
+    pub fn look_up(&self, config: &HostConfig) -> KnownKeys {
+        let paths = ["userknownhostsfile", "globalknownhostsfile"].map(|kind| config.files(kind));
+        let files: Vec<_> = paths.iter().flatten().map(|path| self.file(path)).collect();
+        let keys_of = |name: &str| -> Vec<Key> {
+            let entries = files.iter().flat_map(|file| file.iter());
+            let matching = entries.filter(|entry| entry.hosts.include(name));
+            matching.map(|entry| entry.key.clone()).collect()
+        };
+        let alias = config.get("hostkeyalias");
+        let bare = alias.unwrap_or(config.hostname()).to_lowercase();
+        let name = match config.port() {
+            port if port != 22 && alias.is_none() => format!("[{bare}]:{port}"),
+            _ => bare.clone(),
+        };
+        let (mut keys, mut found_as) = (keys_of(&name), name.clone());
+        if name != bare && keys.iter().all(|key| key.role != Role::Plain) {
+            keys.extend(keys_of(&bare));
+            found_as = bare;
+        }
+        KnownKeys {
+            name,
+            found_as,
+            keys,
+        }
+    }
+
+    fn file(&self, path: &Path) -> Arc<[Entry]> {
+        let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let entries = files.entry(path.to_owned()).or_insert_with(|| {
+            let (bytes, file) = (fs::read(path).unwrap_or_default(), Arc::from(path));
+            let parse = |(text, line)| Entry::parse(text, &file, line);
+            String::from_utf8_lossy(&bytes)
+                .lines()
+                .zip(1..)
+                .filter_map(parse)
+                .collect()
+        });
+        Arc::clone(entries)
+    }
+}
+
+impl Entry {
+    fn parse(text: &str, file: &Arc<Path>, line: usize) -> Option<Self> {
+        let mut fields = text.split_whitespace();
+        let (role, hosts) = match fields.next()? {
+            "@revoked" => (Role::Revoked, fields.next()?),
+            "@cert-authority" => (Role::Authority, fields.next()?),
+            other if other.starts_with(['#', '@']) => return None,
+            hosts => (Role::Plain, hosts),
+        };
+        let hosts = match hosts
+            .strip_prefix("|1|")
+            .and_then(|rest| rest.split_once('|'))
+        {
+            Some((salt, hash)) => Hosts::Hashed {
+                salted: Hmac::new_from_slice(&BASE64.decode(salt).ok()?).ok()?,
+                hash: BASE64.decode(hash).ok()?,
+            },
+            None => Hosts::Patterns(hosts.split(',').map(str::to_lowercase).collect()),
+        };
+        let (blob, file) = (BASE64.decode(fields.nth(1)?).ok()?, Arc::clone(file));
+        let key = Key {
+            role,
+            blob,
+            file,
+            line,
+        };
+        Some(Self { hosts, key })
+    }
+}
+
+impl Hosts {
+    fn include(&self, name: &str) -> bool {
+        let fits = |pattern: &str| {
+            pattern == name
+                || (pattern.contains(['*', '?']) && WildMatch::new(pattern).matches(name))
+        };
+        match self {
+            Self::Hashed { salted, hash } => {
+                salted.clone().chain_update(name).verify_slice(hash).is_ok()
+            }
+            Self::Patterns(patterns) => {
+                let mut left_out = patterns
+                    .iter()
+                    .filter_map(|pattern| pattern.strip_prefix('!'));
+                patterns.iter().any(|pattern| fits(pattern)) && !left_out.any(fits)
+            }
+        }
+    }
+}
+
+impl KnownKeys {
+    fn with_role(&self, role: Role) -> impl Iterator<Item = &Key> {
+        self.keys.iter().filter(move |key| key.role == role)
+    }
+
+    /// Whether a key on file can sign with this host key algorithm.
+    pub fn has_key_for(&self, algorithm: &str) -> bool {
+        let kind = if algorithm.starts_with("rsa-sha2-") {
+            "ssh-rsa"
+        } else {
+            algorithm
+        };
+        self.with_role(Role::Plain)
+            .any(|key| kind_of(&key.blob) == kind)
+    }
+
+    pub(super) fn verify(
+        &mut self,
+        blob: &[u8],
+        config: &HostConfig,
+        accept_new: bool,
+    ) -> Result<(), Setback> {
+        if self.with_role(Role::Revoked).any(|key| key.blob == blob) {
+            return Err(reasons::revoked_key().into());
+        }
+        if self.with_role(Role::Plain).any(|key| key.blob == blob) {
+            return Ok(());
+        }
+        if self.with_role(Role::Authority).next().is_some() {
+            let why = "host keys are signed by a certificate authority";
+            return Err(Setback::HandOver(why.into(), reasons::beyond_ssh2(why)));
+        }
+        // As with OpenSSH, a key filed without the port can vouch for a host, but not against it.
+        let offending = self
+            .with_role(Role::Plain)
+            .min_by_key(|key| kind_of(&key.blob) != kind_of(blob));
+        if let Some(key) = offending.filter(|_| self.found_as == self.name) {
+            return Err(
+                reasons::changed_key(&self.name, &key.file.to_string_lossy(), key.line).into(),
+            );
+        }
+        if !accept_new && !config.accepts_new_keys() {
+            return Err(reasons::unknown_key().into());
+        }
+        let file = config.files("userknownhostsfile").into_iter().next();
+        let file = file.unwrap_or_else(|| "/dev/null".into());
+        let line = self.new_line(blob, config.says_yes("hashknownhosts"));
+        let line = line
+            .and_then(|line| append(&file, &line))
+            .map_err(|error| {
+                Failure::lasting(
+                    format!("cannot add the host key to {}: {error}", file.display()),
+                    "make it writable, or set UserKnownHostsFile",
+                )
+            })?;
+        // From now on, the host must keep this key.
+        self.found_as.clone_from(&self.name);
+        self.keys.retain(|key| key.role != Role::Plain);
+        self.keys.push(Key {
+            role: Role::Plain,
+            blob: blob.to_vec(),
+            file: file.into(),
+            line,
+        });
+        Ok(())
+    }
+
+    fn new_line(&self, blob: &[u8], hashed: bool) -> io::Result<String> {
+        let mut hosts = self.name.clone();
+        if hashed {
+            let mut salt = [0; 20];
+            getrandom::fill(&mut salt).map_err(io::Error::other)?;
+            let salted = Hmac::<Sha1>::new_from_slice(&salt).map_err(io::Error::other)?;
+            let hash = salted.chain_update(&hosts).finalize().into_bytes();
+            hosts = format!("|1|{}|{}", BASE64.encode(salt), BASE64.encode(hash));
+        }
+        Ok(format!(
+            "{hosts} {} {}\n",
+            kind_of(blob),
+            BASE64.encode(blob)
+        ))
+    }
+}
+
+/// The type that a public key begins with, such as `ssh-ed25519`.
+pub fn kind_of(blob: &[u8]) -> &str {
+    let kind = blob
+        .split_first_chunk()
+        .and_then(|(length, rest)| rest.get(..u32::from_be_bytes(*length) as usize));
+    kind.and_then(|kind| str::from_utf8(kind).ok())
+        .unwrap_or_default()
+}
+
+/// Adds a line in one write, since other logins add theirs, and gives its number.
+fn append(path: &Path, line: &str) -> io::Result<usize> {
+    if let Some(folder) = path.parent() {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
+    }
+    let mut file = OpenOptions::new()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(path)?;
+    let mut before = vec![0; file.metadata()?.len() as usize];
+    file.read_exact_at(&mut before, 0)?;
+    let gap = if before.last().is_some_and(|last| *last != b'\n') {
+        "\n"
+    } else {
+        ""
+    };
+    file.write_all(format!("{gap}{line}").as_bytes())?;
+    Ok(before.iter().filter(|byte| **byte == b'\n').count() + gap.len() + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::NamedTempFile;
+
+    use super::*;
+
+    fn blob(kind: &str, body: u8) -> Vec<u8> {
+        [
+            &(kind.len() as u32).to_be_bytes(),
+            kind.as_bytes(),
+            &[body; 32],
+        ]
+        .concat()
+    }
+
+    /// A file in which OURS is the key that the host presents.
+    fn file(text: &str) -> NamedTempFile {
+        let line = |kind, body| format!("{kind} {}", BASE64.encode(blob(kind, body)));
+        let text = (text.replace("OURS", &line("ssh-ed25519", 1)))
+            .replace("OTHER", &line("ssh-ed25519", 2))
+            .replace("RSA", &line("ssh-rsa", 3));
+        let file = NamedTempFile::new().unwrap();
+        fs::write(&file, text).unwrap();
+        file
+    }
+
+    fn verdict(file: &NamedTempFile, config: &str, accept_new: bool) -> String {
+        let path = file.path().display();
+        let config = HostConfig::new(format!("{config}\nhostname N1\nuserknownhostsfile {path}"));
+        let mut keys = KnownHosts::default().look_up(&config);
+        match keys.verify(&blob("ssh-ed25519", 1), &config, accept_new) {
+            Ok(()) => "trusted".into(),
+            Err(Setback::Failed(failure) | Setback::TurnedAway(failure)) => failure.reason,
+            Err(Setback::HandOver(why, _)) => why,
+        }
+    }
+
+    #[test]
+    fn files_are_read_as_openssh_reads_them() {
+        for (text, config, expected) in [
+            ("junk\n# n1 OTHER\r\nn0,n1 OURS comment\r\n", "", "trusted"),
+            ("n? OURS", "", "trusted"),
+            ("n*,!n1 OURS", "", "unknown"),
+            ("n1 OTHER\nn1 OURS", "", "trusted"),
+            ("n1 RSA\nn1 OTHER", "", ":2"),
+            ("n1 RSA", "", "changed"),
+            ("n1 OTHER", "stricthostkeychecking false", "changed"),
+            ("n1 OURS\n@revoked * OURS", "", "revoked"),
+            ("@cert-authority n* OTHER", "", "authority"),
+            ("n1 OURS", "port 2222", "trusted"),
+            ("n1 OTHER", "port 2222", "unknown"),
+            ("n1 OURS\n[n1]:2222 OTHER", "port 2222", "-R '[n1]:2222'"),
+            ("rack OURS", "port 2222\nhostkeyalias rack", "trusted"),
+        ] {
+            let verdict = verdict(&file(text), config, false);
+            assert!(
+                verdict.contains(expected),
+                "{text:?} with {config:?}: {verdict}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_new_key_is_added_on_a_line_of_its_own_and_found_again() {
+        for config in ["", "hashknownhosts yes", "port 2222"] {
+            let file = file("n2 OTHER");
+            assert_eq!(verdict(&file, config, true), "trusted");
+            assert_eq!(verdict(&file, config, false), "trusted");
+            let text = fs::read_to_string(&file).unwrap();
+            assert_eq!(text.lines().count(), 2);
+            assert_eq!(text.contains("\n|1|"), config.starts_with("hash"));
+        }
+    }
+
+    #[test]
+    fn accept_new_never_accepts_a_change() {
+        assert!(verdict(&file("n1 OTHER"), "", true).contains("changed"));
+    }
+}

@@ -1,0 +1,274 @@
+//! OpenSSH's client: as the reader of the user's config, and as the way in where libssh2 won't do.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use itertools::Itertools;
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use super::askpass::Askpass;
+use super::auth::Keyring;
+use super::caution::Verdict;
+use super::config::HostConfig;
+use super::{Setback, reasons};
+use crate::inventory::HostSpec;
+use crate::launch::Options;
+use crate::launch::failure::{Failure, Outlook, quote};
+use crate::launch::line::{Ending, Line};
+use crate::launch::script::{Script, Unheard};
+
+/// Whatever the user's config says: a clean stream, and nothing left behind or repeated per host.
+const OVERRIDES: &[&str] = &[
+    "ControlMaster=no",
+    "ControlPersist=no",
+    "ClearAllForwardings=yes",
+    "PermitLocalCommand=no",
+    // If the head is killed, ssh must not wait for ever on a host that is frozen.
+    "ServerAliveInterval=5",
+    "ServerAliveCountMax=4",
+    // Lower levels hide the server's words.
+    "LogLevel=INFO",
+];
+
+/// Options that could cut the stream. An older ssh takes them for errors, so each is overridden
+/// only where `ssh -G` has printed it.
+const NEWER_OVERRIDES: &[(&str, &str)] = &[
+    ("remotecommand", "none"),
+    ("stdinnull", "no"),
+    ("sessiontype", "default"),
+    ("forkafterauthentication", "no"),
+];
+
+/// ssh's own failure, as opposed to the remote command's.
+const SSH_FAILED: i32 = 255;
+
+pub struct OpenSsh {
+    ssh: PathBuf,
+    setsid: Option<PathBuf>,
+    options: Options,
+}
+
+impl OpenSsh {
+    pub fn find(options: &Options) -> Option<Self> {
+        Some(Self {
+            ssh: find_program("ssh")?,
+            setsid: find_program("setsid"),
+            options: options.clone(),
+        })
+    }
+
+    pub async fn resolve(&self, host: &HostSpec, limit: Duration) -> Result<HostConfig, Failure> {
+        let mut command = Command::new(&self.ssh);
+        command.arg("-G").stdin(Stdio::null()).kill_on_drop(true);
+        self.aim(&mut command, host);
+        let output = timeout(limit, command.output()).await.map_err(|_| {
+            Failure::passing(
+                "`ssh -G` hangs",
+                "check the `Match exec` commands of the SSH config",
+            )
+        })?;
+        let output = output.map_err(|error| cannot_run(&error))?;
+        if !output.status.success() {
+            let words = quote(&String::from_utf8_lossy(&output.stderr), host);
+            return Err(Failure::lasting(
+                format!("`ssh -G` failed: \"{words}\""),
+                "correct the SSH config",
+            ));
+        }
+        Ok(HostConfig::new(
+            String::from_utf8_lossy(&output.stdout).into_owned(),
+        ))
+    }
+
+    /// Adds what the user said of the host, and last its name.
+    fn aim(&self, command: &mut Command, host: &HostSpec) {
+        if let Some(config) = &self.options.ssh_config {
+            command.arg("-F").arg(config);
+        }
+        for key in &self.options.identities {
+            command.arg("-i").arg(key);
+        }
+        if let Some(user) = host.user.as_ref().or(self.options.user.as_ref()) {
+            command.args(["-l", user]);
+        }
+        if let Some(port) = host.port {
+            command.args(["-p", &port.to_string()]);
+        }
+        command.args(["-T", "--", host.address.as_ref().unwrap_or(&host.name)]);
+    }
+
+    /// A line on which the script has begun.
+    pub(super) async fn log_in(
+        &self,
+        host: &HostSpec,
+        config: &HostConfig,
+        script: &Script,
+        keyring: &Keyring,
+        limit: Duration,
+    ) -> Result<Line, Setback> {
+        let attempt = async |askpass: Option<&Askpass>| {
+            let mut command = self.command(config, askpass, limit);
+            self.aim(&mut command, host);
+            let line =
+                Line::spawn(command.arg(script.command())).map_err(|error| cannot_run(&error))?;
+            // ConnectTimeout covers neither the jump host, nor the login, nor the shell.
+            match script.begun(line, 3 * limit).await {
+                Ok(mut line) => {
+                    line.address = config.hostname().parse().ok();
+                    Ok(line)
+                }
+                Err(Unheard::TimedOut(limit)) => Err(Failure::timed_out("the login", limit)),
+                Err(Unheard::Ended(ending)) => Err(interpret(&ending, host, config, limit)),
+            }
+        };
+        let Some(password) = &keyring.password else {
+            return Ok(attempt(None).await?);
+        };
+        let with_password = |text| async move {
+            let askpass = match Askpass::new(text) {
+                Ok(askpass) => askpass,
+                Err(error) => {
+                    return (
+                        Err(Failure::on_head(
+                            "hand ssh the password",
+                            &error,
+                            "check TMPDIR",
+                        )),
+                        Verdict::Unused,
+                    );
+                }
+            };
+            match attempt(Some(&askpass)).await {
+                outcome if !askpass.was_asked() => (outcome, Verdict::Unused),
+                Ok(line) => (Ok(line), Verdict::Accepted),
+                Err(Failure {
+                    outlook: Outlook::Lasting,
+                    ..
+                }) => (
+                    Err(reasons::wrong_password(config.user())),
+                    Verdict::Refused,
+                ),
+                // The jump host took it, and the host behind is down.
+                outcome => (outcome, Verdict::Unused),
+            }
+        };
+        let outcome = password.lend(with_password).await;
+        Ok(outcome.unwrap_or_else(|| Err(reasons::wrong_password(config.user())))?)
+    }
+
+    fn command(&self, config: &HostConfig, askpass: Option<&Askpass>, limit: Duration) -> Command {
+        // No option reaches the ssh of a jump host. Only having no terminal keeps it from prompting.
+        let mut command = Command::new(self.setsid.as_ref().unwrap_or(&self.ssh));
+        match self.setsid {
+            Some(_) => command.arg(&self.ssh),
+            None => command.process_group(0),
+        };
+        let mut options: Vec<String> = OVERRIDES.iter().map(ToString::to_string).collect();
+        let newer = NEWER_OVERRIDES
+            .iter()
+            .filter(|(keyword, _)| config.get(keyword).is_some());
+        options.extend(newer.map(|(keyword, value)| format!("{keyword}={value}")));
+        options.push(format!("ConnectTimeout={}", limit.as_secs_f32().ceil()));
+        // Also in place of `no`, which would let a changed key through.
+        let trusting = self.options.accept_new || config.accepts_new_keys();
+        options.push(format!(
+            "StrictHostKeyChecking={}",
+            if trusting { "accept-new" } else { "yes" }
+        ));
+        if let Some(askpass) = askpass {
+            options.extend(["BatchMode=no".into(), "NumberOfPasswordPrompts=1".into()]);
+            askpass.offer_to(&mut command);
+        } else {
+            options.push("BatchMode=yes".into());
+            command.env("SSH_ASKPASS_REQUIRE", "never");
+        }
+        command
+            .args(["-a", "-x"])
+            .args(options.iter().flat_map(|option| ["-o", option]));
+        command
+    }
+}
+
+fn find_program(name: &str) -> Option<PathBuf> {
+    let folders = env::var_os("PATH")?;
+    env::split_paths(&folders)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
+}
+
+fn cannot_run(error: &std::io::Error) -> Failure {
+    Failure::on_head("run ssh", error, "check OpenSSH's client")
+}
+
+/// Puts ssh's complaint in fabtop's words.
+fn interpret(ending: &Ending, host: &HostSpec, config: &HostConfig, limit: Duration) -> Failure {
+    let words = ending.words.as_str();
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+    let after = |phrase: &str| words.split_once(phrase)?.1.lines().next();
+    let changed_key = || {
+        let (file, line) = after("Offending ")?
+            .split_once(" in ")?
+            .1
+            .trim()
+            .rsplit_once(':')?;
+        let name = after("ost key for ")?.split(' ').next()?;
+        Some(reasons::changed_key(name, file, line))
+    };
+    let failure = if ending.status != Some(SSH_FAILED) {
+        return reasons::no_command(ending, host);
+    } else if says(&["REVOKED HOST KEY"]) {
+        reasons::revoked_key()
+    } else if let Some(failure) = changed_key() {
+        failure
+    } else if says(&["Host key verification failed"]) {
+        reasons::unknown_key()
+    } else if says(&[
+        "Permission denied",
+        "Too many authentication failures",
+        "Access denied",
+    ]) {
+        reasons::login_refused(config.user(), &servers_words(words), host)
+    } else if says(&[
+        "Could not resolve hostname",
+        "Name or service not known",
+        "name resolution",
+    ]) {
+        reasons::unresolved()
+    } else if says(&["Connection refused"]) {
+        reasons::connection_refused(config.port())
+    } else if says(&["No route to host", "Network is unreachable"]) {
+        reasons::unreachable()
+    } else if says(&["timed out"]) {
+        Failure::timed_out("connecting", limit)
+    } else if says(&["exchange_identification"]) && !says(&["open failed"]) {
+        reasons::dropped()
+    } else if says(&["Connection closed by"]) && !says(&["open failed"]) {
+        // As after PAM's account check.
+        reasons::login_refused(config.user(), &servers_words(words), host)
+    } else {
+        Failure::passing(
+            ending.explain("ssh failed", host),
+            "try plain ssh to the host",
+        )
+    };
+    match config.get("proxyjump") {
+        Some(jump) => Failure {
+            reason: format!("by way of {jump}: {}", failure.reason),
+            ..failure
+        },
+        None => failure,
+    }
+}
+
+fn servers_words(words: &str) -> String {
+    const SSHS_OWN: &[&str] = &[
+        "Connection closed by",
+        ": Permission denied (",
+        "Warning: Permanently added",
+    ];
+    let by_server = |line: &&str| !SSHS_OWN.iter().any(|phrase| line.contains(phrase));
+    words.lines().filter(by_server).join("\n")
+}
