@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::{WrapErr, ensure, eyre};
 use color_eyre::{Result, Section};
+use crc::{CRC_32_CKSUM, Crc};
 use sha2::{Digest, Sha256};
 
 const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
@@ -17,6 +18,8 @@ pub struct Agent {
     pub bytes: Cow<'static, [u8]>,
     /// Names the file on a host.
     pub hash: String,
+    /// Shows a host that the file is undamaged.
+    pub cksum: u32,
 }
 
 pub struct Agents(Vec<Agent>);
@@ -30,6 +33,7 @@ impl Agent {
                 .iter()
                 .map(|byte| format!("{byte:02x}"))
                 .collect(),
+            cksum: cksum(&bytes),
             bytes,
         }
     }
@@ -69,6 +73,16 @@ impl Agents {
     pub fn iter(&self) -> impl Iterator<Item = &Agent> {
         self.0.iter()
     }
+}
+
+/// What POSIX `cksum` prints: a CRC of the bytes, and then of their count in as few bytes as it takes.
+fn cksum(bytes: &[u8]) -> u32 {
+    let crc = Crc::<u32>::new(&CRC_32_CKSUM);
+    let mut digest = crc.digest();
+    let count = bytes.len() as u64;
+    digest.update(bytes);
+    digest.update(&count.to_le_bytes()[..8 - count.leading_zeros() as usize / 8]);
+    digest.finalize()
 }
 
 /// Linux's name for an architecture that Rust or Debian calls otherwise.

@@ -80,8 +80,14 @@ impl Script {
                 r#"sed -n -e "/^>$arch $/q" -e "s/^>$arch //p" | base64 -d"#,
             ),
         };
-        let choice = |Agent { arch, bytes, hash }: &Agent| {
-            format!("{arch}) agent=fabtop-agent-{hash} size={};;", bytes.len())
+        let choice = |agent: &Agent| {
+            let Agent {
+                arch, hash, cksum, ..
+            } = agent;
+            format!(
+                "{arch}) agent=fabtop-agent-{hash} sum={cksum} size={};;",
+                agent.bytes.len()
+            )
         };
         let choices = self.agents.iter().map(choice).join(" ");
         let statements = SOURCE.lines().map(str::trim);

@@ -16,7 +16,7 @@ give_up() { say "$@"; exit 1; };
 # All later paths are relative, so nobody can swap the folder once it has been checked.
 enter() { [ -L "$1" ] && return 1; cd "$1" && [ -O . ] && chmod 700 .; };
 
-intact() { [ -L "$1" ] && return 1; [ -f "$1" ] && [ -O "$1" ] && [ "$(wc -c <"$1")" -eq "$size" ]; };
+intact() { [ -L "$1" ] && return 1; [ -f "$1" ] && [ -O "$1" ] && [ "$(cksum <"$1")" = "$sum $size" ]; };
 usable() { intact "$1" && "./$1" version >/dev/null; };
 
 # The agent is sent only once, so a folder must first show that it can take it.

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -27,7 +27,7 @@ pub struct Keyring {
 
 #[derive(Clone, PartialEq)]
 enum Key {
-    InAgent(PublicKey),
+    InAgent(Arc<PublicKey>),
     File(PathBuf),
 }
 
@@ -128,7 +128,7 @@ impl Keyring {
         })
     }
 
-    fn favourite(&self) -> std::sync::MutexGuard<'_, Option<Key>> {
+    fn favourite(&self) -> MutexGuard<'_, Option<Key>> {
         self.last_accepted
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
@@ -146,12 +146,12 @@ fn keys(connection: &Connection, config: &HostConfig) -> (Option<Agent>, Vec<Key
             .iter()
             .position(|key| Some(key.blob()) == public.as_deref())
         {
-            Some(place) => keys.push(Key::InAgent(held.remove(place))),
+            Some(place) => keys.push(Key::InAgent(held.remove(place).into())),
             None => files.push(Key::File(path)),
         }
     }
     if !config.says_yes("identitiesonly") {
-        keys.extend(held.into_iter().map(Key::InAgent));
+        keys.extend(held.into_iter().map(Arc::new).map(Key::InAgent));
     }
     keys.extend(files);
     (agent, keys)
