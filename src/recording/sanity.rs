@@ -7,11 +7,10 @@ use color_eyre::eyre::{ensure, eyre};
 
 use super::{Entry, Header};
 use crate::cluster::{Change, Cluster, Pair, RailId, Seen};
-use crate::inventory::HostId;
+use crate::inventory::{HostId, MAX_HOSTS};
 use crate::units::Bytes;
 
 const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
-const MAX_HOSTS: usize = 100_000;
 const MAX_RAILS: usize = 1024;
 
 /// The cluster as it was when the recording began.

@@ -2,9 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::Report;
-use crate::cluster::{CulpritPort, Finding};
-use crate::inventory::HostId;
+use super::{Report, culprits};
 use crate::text::printable;
 
 const HEADER: &str =
@@ -42,24 +40,6 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     }
     // Written here and not by the library, whose errors would hide a closed pipe.
     out.write_all(&table.into_inner().map_err(|error| error.into_error())?)
-}
-
-/// Each culprit port, then each culprit host that has none. No finding goes without a row.
-fn culprits(finding: &Finding) -> Vec<(Option<HostId>, Option<&CulpritPort>)> {
-    let mut rows: Vec<_> = finding
-        .ports
-        .iter()
-        .map(|port| (Some(port.host), Some(port)))
-        .collect();
-    rows.extend(
-        super::portless_hosts(finding)
-            .into_iter()
-            .map(|host| (Some(host), None)),
-    );
-    if rows.is_empty() {
-        rows.push((None, None));
-    }
-    rows
 }
 
 /// `text` in a form that a spreadsheet shows, and does not take for a formula.

@@ -183,14 +183,7 @@ impl<'a> PairEntry<'a> {
             from_port: ends.map(|(near, _)| near.port.as_str()),
             to_port: ends.map(|(_, far)| far.port.as_str()),
             transport: layout.transport,
-            state: match cluster.pair_state(rail, pair) {
-                PairState::Waiting => return None,
-                PairState::Ok => "ok",
-                PairState::Blocked => "blocked",
-                PairState::Busy => "busy",
-                PairState::NotConnected => "not_connected",
-                PairState::Failed => "failed",
-            },
+            state: state_name(cluster.pair_state(rail, pair))?,
             error: cluster.pair_error(rail, pair),
             rtt_us: latency.map(|latency| RoundTripEntry {
                 p50: latency.p50().as_micros(),
@@ -201,6 +194,18 @@ impl<'a> PairEntry<'a> {
             cpu_bound: bandwidth.is_some_and(|bandwidth| bandwidth.cpu_bound),
         })
     }
+}
+
+/// `None` for a pair that was not tried.
+pub fn state_name(state: PairState) -> Option<&'static str> {
+    Some(match state {
+        PairState::Waiting => return None,
+        PairState::Ok => "ok",
+        PairState::Blocked => "blocked",
+        PairState::Busy => "busy",
+        PairState::NotConnected => "not_connected",
+        PairState::Failed => "failed",
+    })
 }
 
 #[derive(Serialize)]
@@ -248,7 +253,7 @@ impl<'a> FindingEntry<'a> {
                 .map(|&host| cluster.name(host))
                 .collect(),
             direction: finding.direction,
-            network: report.network(finding),
+            network: super::network(cluster, finding),
             ports: ports.collect(),
             summary: &finding.summary,
             evidence: &finding.evidence,

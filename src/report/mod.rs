@@ -2,13 +2,20 @@
 
 pub mod baseline;
 mod csv;
+mod figures;
 mod file;
 mod html;
+pub mod journal;
 mod json;
+mod map;
+pub mod metrics;
 #[cfg(test)]
 pub(crate) mod sample;
+#[cfg(test)]
+mod tests;
 mod text;
 mod trouble;
+mod wording;
 
 use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
@@ -17,9 +24,10 @@ use std::time::SystemTime;
 
 use color_eyre::Result;
 use color_eyre::eyre::WrapErr;
+use itertools::Itertools;
 
 use crate::cli::config::{Format, Output};
-use crate::cluster::{Cluster, Finding, Seen};
+use crate::cluster::{Cluster, CulpritPort, Finding, Seen};
 use crate::inventory::HostId;
 use crate::settings::Origin;
 use crate::units::Moment;
@@ -59,7 +67,7 @@ impl<'a> Report<'a> {
     fn print(self, format: Format) -> io::Result<()> {
         let mut out = BufWriter::new(io::stdout().lock());
         match format {
-            Format::Text => text::write(self, &mut out)?,
+            Format::Text => text::write(self, text::Look::of_stdout(), &mut out)?,
             Format::Json => json::write(self, &mut out)?,
             Format::Csv => csv::write(self, &mut out)?,
         }
@@ -74,16 +82,11 @@ impl<'a> Report<'a> {
         &self.cluster.verdict.findings
     }
 
-    fn network(self, finding: &Finding) -> Option<&'a str> {
-        let rail = self.cluster.rails.get(finding.rail?.index())?;
-        Some(&rail.layout.network)
-    }
-
     /// What the verdict does not cover.
     fn not_tested(self) -> Vec<String> {
         let rest = self.cut_short.then(|| {
-            let seconds = self.now.since_start().as_secs_f64();
-            format!("the rest of the run, which was cut short after {seconds:.1} s")
+            let length = self.length();
+            format!("the rest of the run, which was cut short after {length}")
         });
         let known = self.cluster.verdict.not_tested.iter().cloned();
         rest.into_iter().chain(known).collect()
@@ -99,11 +102,21 @@ fn timestamp(time: SystemTime) -> String {
     humantime::format_rfc3339_seconds(time).to_string()
 }
 
-/// The culprits that have no port at fault.
-fn portless_hosts(finding: &Finding) -> Vec<HostId> {
-    let with_port: HashSet<_> = finding.ports.iter().map(|port| port.host).collect();
-    let hosts = finding.hosts.iter().copied();
-    hosts.filter(|host| !with_port.contains(host)).collect()
+fn network<'a>(cluster: &'a Cluster, finding: &Finding) -> Option<&'a str> {
+    let rail = cluster.rails.get(finding.rail?.index())?;
+    Some(&rail.layout.network)
+}
+
+/// Each culprit port, then each culprit host that has none. Never empty.
+fn culprits(finding: &Finding) -> Vec<(Option<HostId>, Option<&CulpritPort>)> {
+    let owners: HashSet<_> = finding.ports.iter().map(|port| port.host).collect();
+    let ports = finding
+        .ports
+        .iter()
+        .map(|port| (Some(port.host), Some(port)));
+    let portless = finding.hosts.iter().filter(|host| !owners.contains(host));
+    let all = ports.chain(portless.map(|&host| (Some(host), None)));
+    all.pad_using(1, |_| (None, None)).collect()
 }
 
 /// Refuses an output that could not be written, so that no run is wasted.

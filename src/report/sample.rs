@@ -211,8 +211,13 @@ pub fn written(
     String::from_utf8(out).unwrap()
 }
 
-pub fn in_every_format(cluster: &Cluster, now: Moment) -> [String; 4] {
-    use super::{csv, html, json, text};
-    let formats = [text::write, json::write, csv::write, html::write];
-    formats.map(|write| written(Report::new(cluster, now), write))
+pub fn plain_text(report: Report<'_>, out: &mut dyn std::io::Write) -> std::io::Result<()> {
+    super::text::write(report, super::text::Look::default(), out)
+}
+
+pub fn in_every_format(cluster: &Cluster, now: Moment) -> [String; 5] {
+    use super::{csv, html, json};
+    let formats = [plain_text, json::write, csv::write, html::write];
+    let [text, json, csv, html] = formats.map(|write| written(Report::new(cluster, now), write));
+    [text, json, csv, html, super::metrics::render(cluster)]
 }

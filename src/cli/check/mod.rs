@@ -1,9 +1,13 @@
 //! `fabtop check`: measure, and print a verdict.
 
+mod progress;
+pub(super) mod stop;
+
 use color_eyre::Result;
 use color_eyre::eyre::bail;
-use tokio::signal::unix::{SignalKind, signal};
 
+use self::progress::Progress;
+use self::stop::StopSignals;
 use super::Exit;
 use super::config::Config;
 use super::driver::Driver;
@@ -18,7 +22,7 @@ pub async fn run(config: Config) -> Result<Exit> {
         Some(duration) => (Mode::Watch(Some(duration)), Stay::Session),
     };
     let mut driver = Driver::start(&config, mode, stay)?;
-    let outcome = measure(&mut driver).await;
+    let outcome = measure(&mut driver, Progress::new(config.duration)).await;
     let (now, cut_short) = (driver.now(), !driver.is_finished());
     let cluster = driver.stop().await;
     outcome?;
@@ -30,7 +34,7 @@ pub async fn run(config: Config) -> Result<Exit> {
     };
     report.emit(&config.output)?;
     if cluster.hosts.iter().all(|host| host.facts.is_none()) {
-        bail!("the run was stopped before any host was reached");
+        bail!("the run ended before any host was reached");
     }
     Ok(match cluster.verdict.findings.len() {
         0 => Exit::Clean,
@@ -39,14 +43,14 @@ pub async fn run(config: Config) -> Result<Exit> {
 }
 
 /// Goes on until the survey is finished, or a signal asks for the report now.
-async fn measure(driver: &mut Driver) -> Result<()> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+async fn measure(driver: &mut Driver, mut progress: Progress) -> Result<()> {
+    let mut stop = StopSignals::catch()?;
     while !driver.is_finished() {
+        progress.show(driver.cluster(), driver.now());
         tokio::select! {
+            biased;
+            () = stop.received() => break,
             stepped = driver.step() => stepped?,
-            _ = interrupt.recv() => break,
-            _ = terminate.recv() => break,
         }
     }
     Ok(())

@@ -1,0 +1,46 @@
+# Example alert rules for `fabtop serve`, scraped as the job "fabtop".
+# fabtop confirms a finding before it reports one, so the waits only ride out reboots and repairs.
+groups:
+  - name: fabtop
+    rules:
+      - alert: FabtopNotScraped
+        expr: up{job="fabtop"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "fabtop at {{ $labels.instance }} does not answer, so nothing watches the fabric"
+
+      - alert: FabtopHostCutOff
+        expr: fabtop_finding_active{kind=~"unreachable|link_down|blocked|gpu_lost"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.kind }} on {{ $labels.host }} {{ $labels.port }}"
+
+      - alert: FabtopLinkFault
+        expr: fabtop_finding_active{kind=~"slow_host|slow_link|loss|latency|mtu|link_degraded|link_errors|regression"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} on {{ $labels.host }} {{ $labels.port }}"
+
+      # These name many hosts at once, and are one alert.
+      - alert: FabtopFabricFault
+        expr: count by (instance, kind, network) (fabtop_finding_active{kind=~"slow_uplink|slow_fabric|untested"} == 1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} on {{ $labels.network }}, for {{ $value }} hosts"
+
+      - alert: FabtopPortFlapping
+        expr: increase(fabtop_port_flaps_total[1h]) > 1.5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.host }} {{ $labels.port }} has lost its link more than once in an hour"
+
+      - alert: FabtopIdlePower
+        expr: fabtop_finding_excess_watts > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: '{{ $labels.host }} idles {{ $value | printf "%.0f" }} W over its like'

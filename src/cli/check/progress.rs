@@ -1,0 +1,123 @@
+//! How far a check has come, on stderr: a bar on a terminal, and otherwise a few plain lines.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::cluster::{Cluster, HostState};
+use crate::report::journal::{Journal, say};
+use crate::settings::Probes;
+use crate::text::counted;
+use crate::units::Moment;
+
+/// A large cluster steps thousands of times a second, and each look counts its hosts.
+const PERIOD: Duration = Duration::from_millis(80);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Phase {
+    Starting,
+    Listening,
+    Probing,
+    Retesting,
+    BurnIn(Duration),
+}
+
+pub struct Progress {
+    bar: ProgressBar,
+    burn_in: Option<Duration>,
+    journal: Journal,
+    announced: HashSet<Phase>,
+    next_look: Moment,
+}
+
+impl Progress {
+    pub fn new(burn_in: Option<Duration>) -> Self {
+        let style = ProgressStyle::with_template("{bar:24.cyan/dim} {percent:>3}%  {wide_msg}");
+        let style = style.expect("the template is constant and valid");
+        Self {
+            bar: ProgressBar::no_length().with_style(style.progress_chars("━━─")),
+            burn_in,
+            journal: Journal::default(),
+            announced: HashSet::new(),
+            next_look: Moment::START,
+        }
+    }
+
+    pub fn show(&mut self, cluster: &Cluster, now: Moment) {
+        if now < self.next_look {
+            return;
+        }
+        self.next_look = now + PERIOD;
+        if self.burn_in.is_some() {
+            for line in self.journal.news(cluster) {
+                self.bar.suspend(|| say(&line));
+            }
+        }
+        let phase = self.phase(cluster);
+        let (done, total, message) = phase.status(cluster, now);
+        if !self.bar.is_hidden() {
+            self.bar.update(|bar| {
+                bar.set_len(total.max(1));
+                bar.set_pos(done);
+            });
+            self.bar.set_message(message);
+        } else if self.announced.insert(phase) {
+            say(&message);
+        }
+    }
+
+    fn phase(&self, cluster: &Cluster) -> Phase {
+        let is_passive = cluster.settings.probes == Probes::Passive;
+        let has_begun = cluster.progress.sweep > 0 || (is_passive && connecting(cluster) == 0);
+        match self.burn_in {
+            _ if !has_begun => Phase::Starting,
+            Some(length) => Phase::BurnIn(length),
+            None if is_passive => Phase::Listening,
+            None if cluster.progress.retesting => Phase::Retesting,
+            None => Phase::Probing,
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+impl Phase {
+    /// The steps done, all steps, and what they are.
+    fn status(self, cluster: &Cluster, now: Moment) -> (u64, u64, String) {
+        let all = cluster.hosts.len();
+        let hosts = format!("{}/{all} hosts", cluster.hosts_up());
+        let sweep = |message| (cluster.progress.done, cluster.progress.total, message);
+        match self {
+            Self::Starting => {
+                let message = format!("starting agents on {}", counted(all, "host"));
+                ((all - connecting(cluster)) as u64, all as u64, message)
+            }
+            Self::Listening => sweep(format!("reading the counters of {hosts}")),
+            Self::Probing => sweep(format!("probing {hosts}")),
+            Self::Retesting => sweep("retesting suspects alone".into()),
+            Self::BurnIn(length) => {
+                let (done, total) = (now.since_start().as_secs(), length.as_secs());
+                let left =
+                    humantime::format_duration(Duration::from_secs(total.saturating_sub(done)));
+                let findings = counted(cluster.verdict.findings.len(), "finding");
+                (
+                    done,
+                    total,
+                    format!("watching {hosts} for {left} more; {findings} so far"),
+                )
+            }
+        }
+    }
+}
+
+fn connecting(cluster: &Cluster) -> usize {
+    let states = cluster.hosts.iter().map(|host| &host.state);
+    states
+        .filter(|state| **state == HostState::Connecting)
+        .count()
+}

@@ -1,0 +1,145 @@
+//! A web server with one page, whose clients can hold up neither each other nor the survey.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
+use hyper::header::{ALLOW, CONTENT_TYPE};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
+use tokio::time::{sleep, timeout};
+
+use crate::report::metrics;
+
+/// Past this the oldest client is dropped, so that idle ones can't lock Prometheus out.
+const MAX_CLIENTS: usize = 64;
+const MAX_REQUEST_BYTES: usize = 16 << 10;
+const REQUEST_TIME: Duration = Duration::from_secs(5);
+const CONNECTION_TIME: Duration = Duration::from_secs(60);
+/// After `accept` fails, as it does while no descriptor is free.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Server {
+    scrapes: mpsc::Receiver<Scrape>,
+    acceptor: AbortHandle,
+}
+
+/// A client that waits for the metrics.
+pub struct Scrape(oneshot::Sender<Bytes>);
+
+impl Scrape {
+    pub fn answer(self, page: Bytes) {
+        // The client may have left.
+        self.0.send(page).ok();
+    }
+}
+
+impl Server {
+    pub fn start(listener: TcpListener) -> Self {
+        let (asker, scrapes) = mpsc::channel(MAX_CLIENTS);
+        let acceptor = tokio::spawn(accept(listener, asker)).abort_handle();
+        Self { scrapes, acceptor }
+    }
+
+    /// Safe to cancel.
+    pub async fn next_scrape(&mut self) -> Option<Scrape> {
+        self.scrapes.recv().await
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.acceptor.abort();
+    }
+}
+
+async fn accept(listener: TcpListener, asker: mpsc::Sender<Scrape>) {
+    let mut clients = VecDeque::<AbortHandle>::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        clients.retain(|client| !client.is_finished());
+        if clients.len() == MAX_CLIENTS
+            && let Some(oldest) = clients.pop_front()
+        {
+            oldest.abort();
+        }
+        clients.push_back(tokio::spawn(converse(stream, asker.clone())).abort_handle());
+    }
+}
+
+async fn converse(stream: TcpStream, asker: mpsc::Sender<Scrape>) {
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(REQUEST_TIME)
+        .max_buf_size(MAX_REQUEST_BYTES)
+        .keep_alive(false)
+        .half_close(true)
+        .serve_connection(
+            TokioIo::new(stream),
+            service_fn(|request| respond(request, &asker)),
+        );
+    // A client's faults are its own, and not worth a line in the log.
+    timeout(CONNECTION_TIME, connection).await.ok();
+}
+
+async fn respond(
+    request: Request<Incoming>,
+    asker: &mpsc::Sender<Scrape>,
+) -> hyper::http::Result<Response<Whole>> {
+    const POINTER: Bytes = Bytes::from_static(b"fabtop's metrics are at /metrics\n");
+    let (status, page) = match request.uri().path() {
+        _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
+            (StatusCode::METHOD_NOT_ALLOWED, POINTER)
+        }
+        "/metrics" => match scrape(asker).await {
+            Some(page) => (StatusCode::OK, page),
+            None => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "fabtop is stopping\n".into(),
+            ),
+        },
+        "/" => (StatusCode::OK, POINTER),
+        _ => (StatusCode::NOT_FOUND, POINTER),
+    };
+    Response::builder()
+        .status(status)
+        .header(CONTENT_TYPE, metrics::CONTENT_TYPE)
+        .header(ALLOW, "GET, HEAD")
+        .body(Whole(Some(page)))
+}
+
+async fn scrape(asker: &mpsc::Sender<Scrape>) -> Option<Bytes> {
+    let (reply, page) = oneshot::channel();
+    asker.send(Scrape(reply)).await.ok()?;
+    page.await.ok()
+}
+
+/// A body that all its clients share, where a `String` would be a copy for each.
+struct Whole(Option<Bytes>);
+
+impl Body for Whole {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        Poll::Ready(self.0.take().map(|page| Ok(Frame::data(page))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.0.as_ref().map_or(0, |page| page.len() as u64))
+    }
+}

@@ -1,0 +1,82 @@
+//! `fabtop serve`: Prometheus metrics.
+
+mod http;
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use color_eyre::eyre::{OptionExt, eyre};
+use color_eyre::{Result, Section};
+use hyper::body::Bytes;
+use tokio::net::TcpListener;
+
+use self::http::Server;
+use super::Exit;
+use super::check::stop::StopSignals;
+use super::config::Config;
+use super::driver::Driver;
+use crate::launch::Stay;
+use crate::report::journal::{Journal, say};
+use crate::report::metrics;
+use crate::survey::Mode;
+use crate::units::Moment;
+
+/// Hosts report once a second, so younger metrics are served again. No flood of scrapes can then
+/// take the loop's time from the probes.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
+pub async fn run(config: Config) -> Result<Exit> {
+    let address = config.listen.ok_or_eyre("serve needs --listen")?;
+    let listener = TcpListener::bind(address).await;
+    let listener = listener.map_err(|error| cannot_listen(address, &error))?;
+    let address = listener.local_addr()?;
+    let mut driver = Driver::start(&config, Mode::Watch(None), Stay::Service)?;
+    let outcome = watch(&mut driver, Server::start(listener), address).await;
+    driver.stop().await;
+    outcome.map(|()| Exit::Clean)
+}
+
+async fn watch(driver: &mut Driver, mut server: Server, address: SocketAddr) -> Result<()> {
+    let mut stop = StopSignals::catch()?;
+    let mut journal = Journal::default();
+    let (mut page, mut stale_from) = (Bytes::new(), Moment::START);
+    say(&format!("serving http://{address}/metrics"));
+    loop {
+        tokio::select! {
+            () = stop.received() => return Ok(()),
+            stepped = driver.step() => stepped?,
+            Some(scrape) = server.next_scrape() => {
+                if driver.now() >= stale_from {
+                    page = metrics::render(driver.cluster()).into();
+                    stale_from = driver.now() + FRESH_FOR;
+                }
+                scrape.answer(page.clone());
+            }
+        }
+        for line in journal.news(driver.cluster()) {
+            say(&line);
+        }
+    }
+}
+
+fn cannot_listen(address: SocketAddr, error: &io::Error) -> color_eyre::Report {
+    let port = address.port();
+    let (cause, remedy) = match error.kind() {
+        io::ErrorKind::AddrInUse => (
+            "the address is already in use".into(),
+            format!(
+                "give --listen another port, or stop its user: `ss -ltnp 'sport = :{port}'` names it"
+            ),
+        ),
+        io::ErrorKind::AddrNotAvailable => (
+            "this machine has no such address".into(),
+            format!("give --listen one that `ip address` shows, or :{port} for all of them"),
+        ),
+        _ => (
+            error.to_string(),
+            "give --listen another address, with a port above 1023".into(),
+        ),
+    };
+    eyre!("can't listen on {address}: {cause}").suggestion(remedy)
+}

@@ -1,0 +1,64 @@
+//! What happens in a long run, as lines for stderr.
+
+use std::io::{self, Write};
+
+use crate::cluster::{Cluster, LogEntry, LogTopic};
+use crate::text::printable;
+
+/// Follows a cluster's log.
+#[derive(Default)]
+pub struct Journal {
+    last_told: Option<LogEntry>,
+}
+
+impl Journal {
+    /// A line for each entry since the last call.
+    pub fn news(&mut self, cluster: &Cluster) -> Vec<String> {
+        let log = &cluster.log;
+        let told = log
+            .iter()
+            .rposition(|entry| Some(entry) == self.last_told.as_ref());
+        self.last_told = log.back().cloned();
+        let line = |entry: &LogEntry| {
+            let topic = match entry.topic {
+                LogTopic::Found => "found: ",
+                LogTopic::Cleared => "cleared: ",
+                LogTopic::Info => "",
+            };
+            let time = super::timestamp(cluster.wall_time(entry.at));
+            format!("{time} {topic}{}", printable(&entry.text))
+        };
+        log.range(told.map_or(0, |place| place + 1)..)
+            .map(line)
+            .collect()
+    }
+}
+
+/// Like `eprintln!`, but a burn-in outlives a terminal that has gone.
+pub fn say(line: &str) {
+    writeln!(io::stderr(), "{line}").ok();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::Change;
+    use crate::report::sample::{self, seconds};
+
+    #[test]
+    fn each_entry_is_told_once_also_after_the_log_has_wrapped() {
+        let (mut cluster, mut journal) = (sample::empty(2), Journal::default());
+        for second in 0..1100 {
+            for (topic, text) in [(LogTopic::Found, "a\x1b"), (LogTopic::Cleared, "a")] {
+                let text = text.into();
+                cluster.apply(&Change::Log { topic, text }, seconds(second));
+            }
+            let time = crate::report::timestamp(cluster.wall_time(seconds(second)));
+            assert_eq!(
+                journal.news(&cluster),
+                [format!("{time} found: a?"), format!("{time} cleared: a")]
+            );
+            assert!(journal.news(&cluster).is_empty());
+        }
+    }
+}

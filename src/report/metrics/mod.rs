@@ -1,0 +1,241 @@
+//! The cluster as Prometheus metrics: by host, by port and by finding, in base units.
+
+mod exposition;
+mod families;
+mod probes;
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use self::exposition::{Exposition, Labels};
+use self::families as family;
+use crate::cluster::port::Port;
+use crate::cluster::{Cluster, Host, HostState};
+use crate::units::BitsPerSec;
+use crate::wire::facts::PortKind;
+
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+pub fn render(cluster: &Cluster) -> String {
+    let (mut out, none) = (Exposition::default(), Labels::default());
+    let started = cluster.started.duration_since(SystemTime::UNIX_EPOCH).ok();
+    out.add(
+        family::BUILD,
+        &none.and("version", env!("CARGO_PKG_VERSION")),
+        1.0,
+    );
+    out.add(
+        family::START,
+        &none,
+        started.map(|since| since.as_secs() as f64),
+    );
+    out.add(family::TRAFFIC, &none, cluster.traffic.0 as f64);
+    for host in &cluster.hosts {
+        expose_host(&mut out, host);
+    }
+    for rail in cluster.rail_ids() {
+        probes::expose(&mut out, cluster, rail);
+    }
+    expose_findings(&mut out, cluster);
+    out.into_text()
+}
+
+fn expose_host(out: &mut Exposition, host: &Host) {
+    let labels = host_labels(host);
+    let rack = host.spec.rack.as_deref().unwrap_or_default();
+    let kernel = host.facts.as_ref().map_or("", |facts| &facts.kernel);
+    out.add(
+        family::HOST,
+        &labels.and("rack", rack).and("kernel", kernel),
+        1.0,
+    );
+    if host.state != HostState::Connecting {
+        out.add(family::HOST_UP, &labels, f64::from(host.is_up()));
+    }
+    if !host.is_up() {
+        return;
+    }
+    out.add(family::HOST_BUSY, &labels, f64::from(host.busy.is_some()));
+    let scoped = labels.and("scope", host.power.scope().unwrap_or_default());
+    out.add(
+        family::POWER,
+        &scoped,
+        host.power.watts().map(|watts| watts.0),
+    );
+    out.add(
+        family::IDLE_POWER,
+        &scoped,
+        host.power.idle_watts().map(|watts| watts.0),
+    );
+    for gpu in host.power.gpus() {
+        let labels = labels.and("pci", &gpu.bus_id).and("model", &gpu.name);
+        out.add(family::GPU_POWER, &labels, gpu.watts.map(|watts| watts.0));
+    }
+    for port in host
+        .ports
+        .iter()
+        .filter(|port| port.facts.kind != PortKind::Loopback)
+    {
+        expose_port(out, &labels.and("port", &port.facts.name), port);
+    }
+}
+
+fn expose_port(out: &mut Exposition, labels: &Labels, port: &Port) {
+    out.add(family::PORT_UP, labels, f64::from(port.facts.link.up));
+    out.add(
+        family::PORT_SPEED,
+        labels,
+        port.facts.link.speed.map(bytes_per_second),
+    );
+    out.add(family::PORT_FLAPS, labels, f64::from(port.outages.flaps));
+    if let Some(load) = port.load {
+        for (direction, rate) in [("out", load.sending), ("in", load.receiving)] {
+            out.add(
+                family::PORT_LOAD,
+                &labels.and("direction", direction),
+                bytes_per_second(rate),
+            );
+        }
+    }
+    for tally in port.tallies.iter().filter(|tally| !tally.is_saturated()) {
+        let labels = labels.and("counter", &tally.counter.to_string());
+        out.add(family::PORT_EVENTS, &labels, tally.risen as f64);
+    }
+}
+
+/// All the findings that name one culprit in one way, such as two slow links of one host.
+#[derive(Default)]
+struct Blame {
+    is_active: bool,
+    count: f64,
+}
+
+/// A series for each culprit, so that an alert stays the same one while a finding's hosts change.
+fn expose_findings(out: &mut Exposition, cluster: &Cluster) {
+    let mut blames = BTreeMap::<Labels, Blame>::new();
+    for seen in &cluster.verdict.findings {
+        let finding = &seen.finding;
+        let direction = finding.direction.map(|direction| direction.to_string());
+        for (host, port) in super::culprits(finding) {
+            let culprit = host
+                .map(|host| host_labels(&cluster[host]))
+                .unwrap_or_default();
+            if seen.is_active() {
+                out.add(
+                    family::EXCESS_POWER,
+                    &culprit,
+                    finding.excess_watts.map(|watts| watts.0),
+                );
+            }
+            let labels = culprit
+                .and("kind", &finding.kind.to_string())
+                .and("port", port.map_or("", |port| &port.name))
+                .and(
+                    "network",
+                    super::network(cluster, finding).unwrap_or_default(),
+                )
+                .and("direction", direction.as_deref().unwrap_or_default());
+            let blame = blames.entry(labels).or_default();
+            blame.is_active |= seen.is_active();
+            blame.count += f64::from(seen.count);
+        }
+    }
+    out.add(
+        family::FINDINGS,
+        &Labels::default(),
+        cluster.verdict.active().count() as f64,
+    );
+    for (labels, blame) in blames {
+        out.add(family::FINDING_ACTIVE, &labels, f64::from(blame.is_active));
+        out.add(family::FINDING_COUNT, &labels, blame.count);
+    }
+}
+
+fn host_labels(host: &Host) -> Labels {
+    Labels::default().and("host", &host.spec.name)
+}
+
+fn bytes_per_second(rate: BitsPerSec) -> f64 {
+    rate.0 as f64 / 8.0
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::cluster::Change;
+    use crate::inventory::HostId;
+    use crate::report::sample::{self, seconds};
+
+    fn samples(cluster: &Cluster) -> Vec<String> {
+        let text = render(cluster);
+        text.lines()
+            .filter(|line| !line.starts_with('#'))
+            .map(Into::into)
+            .collect()
+    }
+
+    #[test]
+    fn figures_are_in_base_units() {
+        let samples = samples(&sample::cluster(4));
+        let port = r#"host="n3",port="fab0",network="10.2.0.0/16""#;
+        for expected in [
+            r#"fabtop_host_power_watts{host="n2",scope="cpu+dram"} 141"#.into(),
+            r#"fabtop_port_speed_bytes_per_second{host="n1",port="fab0"} 25000000"#.into(),
+            format!("fabtop_port_round_trip_seconds{{{port}}} 0.000021"),
+            format!(r#"fabtop_port_burst_rate_bytes_per_second{{{port},direction="out"}} 5968750"#),
+            format!(r#"fabtop_port_burst_rate_bytes_per_second{{{port},direction="in"}} 23875000"#),
+            format!(r#"fabtop_port_peers{{{port},state="ok"}} 3"#),
+            r#"fabtop_finding_active{host="n3",kind="slow_host",port="fab0",network="10.2.0.0/16",direction="out"} 1"#.into(),
+        ] {
+            assert!(samples.contains(&expected), "no {expected} in {samples:#?}");
+        }
+    }
+
+    #[test]
+    fn what_is_unknown_or_old_has_no_sample() {
+        assert!(!render(&sample::empty(2)).contains("host_up"));
+        let mut cluster = sample::cluster(4);
+        let (host, reason) = (HostId(1), "it fell silent".into());
+        cluster.apply(&Change::Down { host, reason }, seconds(2));
+        let of_lost_host = samples(&cluster)
+            .into_iter()
+            .filter(|line| line.contains("\"n2\""));
+        assert_eq!(
+            of_lost_host.collect_vec(),
+            [
+                r#"fabtop_host_info{host="n2",rack="r1"} 1"#,
+                r#"fabtop_host_up{host="n2"} 0"#
+            ]
+        );
+        assert!(!render(&cluster).contains(r#"watts{host="n1""#));
+    }
+
+    #[test]
+    fn series_grow_with_hosts_and_not_with_pairs() {
+        let [small, middle, large] = [4, 8, 12].map(|size| samples(&sample::cluster(size)).len());
+        assert_eq!(large - middle, middle - small);
+    }
+
+    #[test]
+    fn findings_with_one_culprit_share_a_series() {
+        let mut cluster = sample::cluster(4);
+        cluster.verdict.findings[0].cleared = Some(seconds(2));
+        cluster.verdict.findings.insert(0, sample::slow_host());
+        let samples = samples(&cluster);
+        let values = samples
+            .iter()
+            .filter(|line| line.starts_with("fabtop_finding_"));
+        let values = values.map(|line| line.rsplit_once(' ').unwrap().1);
+        assert_eq!(values.collect_vec(), ["1", "2"]);
+    }
+
+    #[test]
+    fn the_manual_lists_every_metric() {
+        let manual = include_str!("../../../docs/metrics.md");
+        for exposition::Family(name, _) in family::ALL {
+            assert!(manual.contains(&format!("| `fabtop_{name}` |")), "{name}");
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Lines of text, with colour and wrapping only where a terminal shows them.
+
+use std::io::{self, IsTerminal};
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::text::printable;
+
+/// What the text is written for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Look {
+    pub colour: bool,
+    /// With none, lines stay whole, so that `grep` finds them.
+    pub columns: Option<usize>,
+}
+
+/// Only the 16 colours that every terminal has, and that its theme fits to its background.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ink {
+    Plain,
+    Strong,
+    Faint,
+    Calm,
+    Good,
+    Warning,
+    Alarm,
+}
+
+impl Look {
+    pub fn of_stdout() -> Self {
+        if !io::stdout().is_terminal() {
+            return Self::default();
+        }
+        let is_declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+        let columns = crossterm::terminal::size().map(|(columns, _)| usize::from(columns));
+        Self {
+            colour: !is_declined && !is_dumb,
+            columns: columns.ok().filter(|&columns| columns >= 40),
+        }
+    }
+
+    /// `text` is made harmless here, whoever wrote it.
+    pub fn paint(self, ink: Ink, text: &str) -> String {
+        let text = printable(text);
+        let code = match ink {
+            Ink::Plain => return text.into_owned(),
+            _ if !self.colour => return text.into_owned(),
+            Ink::Strong => "1",
+            Ink::Faint => "2",
+            Ink::Calm => "36",
+            Ink::Good => "1;32",
+            Ink::Warning => "33",
+            Ink::Alarm => "1;31",
+        };
+        format!("\x1b[{code}m{text}\x1b[0m")
+    }
+}
+
+pub struct Page {
+    pub look: Look,
+    text: String,
+}
+
+impl Page {
+    pub fn new(look: Look) -> Self {
+        Self {
+            look,
+            text: String::new(),
+        }
+    }
+
+    /// Takes a line that is already painted.
+    pub fn line(&mut self, line: &str) {
+        self.text += line.trim_end();
+        self.text.push('\n');
+    }
+
+    pub fn gap(&mut self) {
+        self.line("");
+    }
+
+    /// `body` after `lead`, with its further lines indented as far.
+    pub fn item(&mut self, (lead_ink, lead): (Ink, &str), (ink, body): (Ink, &str)) {
+        let indent = lead.width();
+        let room = self
+            .look
+            .columns
+            .map_or(usize::MAX, |columns| columns.saturating_sub(indent));
+        let mut lead = self.look.paint(lead_ink, lead);
+        for part in wrap(&printable(body), room) {
+            self.line(&format!("{lead}{}", self.look.paint(ink, &part)));
+            lead = " ".repeat(indent);
+        }
+    }
+
+    pub fn into_text(self) -> String {
+        self.text
+    }
+}
+
+/// Breaks only at spaces, so that a command or a list of hosts can still be copied.
+fn wrap(text: &str, room: usize) -> Vec<String> {
+    let mut lines = Vec::<(String, usize)>::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some((line, width)) if *width + 1 + word.width() <= room => {
+                line.extend([" ", word]);
+                *width += 1 + word.width();
+            }
+            _ => lines.push((word.into(), word.width())),
+        }
+    }
+    lines.into_iter().map(|(line, _)| line).collect()
+}

@@ -1,0 +1,169 @@
+//! The sentences that the terminal and the page share.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::figures::Figures;
+use super::{Report, trouble};
+use crate::cluster::{Cluster, Host, Kind, Seen};
+use crate::settings::Origin;
+use crate::text::counted;
+use crate::units::Watts;
+
+/// A run this long is taken for a burn-in, in which the time of a finding matters.
+const LONG_RUN: Duration = Duration::from_secs(15);
+
+/// How a run ended, at a glance.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Clean,
+    /// No findings, and too little measured to call that clean.
+    Open,
+    Findings,
+}
+
+impl Report<'_> {
+    /// A headline, and the line under it.
+    pub(super) fn verdict(self, rails: &[Figures]) -> (Outcome, String, String) {
+        let findings = self.findings();
+        let pairs: usize = rails.iter().map(|rail| rail.pairs_probed).sum();
+        let (outcome, headline, mut detail) = if !findings.is_empty() {
+            (
+                Outcome::Findings,
+                counted(findings.len(), "finding"),
+                self.culprits(),
+            )
+        } else if pairs == 0 {
+            (
+                Outcome::Open,
+                "No findings".into(),
+                "no pair was probed".into(),
+            )
+        } else {
+            let hosts = counted(self.cluster.hosts_up(), "host");
+            let outcome = if self.cut_short {
+                Outcome::Open
+            } else {
+                Outcome::Clean
+            };
+            (
+                outcome,
+                "No findings".into(),
+                format!("{} of {hosts} probed", counted(pairs, "pair")),
+            )
+        };
+        if self.cut_short {
+            detail += "; the run was cut short";
+        }
+        if self.is_simulated() {
+            detail += "; all figures are simulated";
+        }
+        (outcome, headline, detail)
+    }
+
+    /// `slow_host n3, loss n[7-8] (cleared)`
+    fn culprits(self) -> String {
+        let alike = |a: &Seen, b: &Seen| a.finding.kind == b.finding.kind;
+        let mut kinds = self.findings().chunk_by(alike).map(|group| {
+            let kind = group[0].finding.kind;
+            let hosts = group.iter().flat_map(|seen| &seen.finding.hosts);
+            let names = match kind {
+                Kind::SlowFabric => "all hosts".into(),
+                _ => self
+                    .cluster
+                    .names(&hosts.copied().sorted().dedup().collect_vec()),
+            };
+            let is_over = !group.iter().any(Seen::is_active);
+            format!("{kind} {names}{}", if is_over { " (cleared)" } else { "" })
+        });
+        kinds.join(", ")
+    }
+
+    /// When a finding stood and how often it came, unless the run was too short for that to matter.
+    pub(super) fn history(self, seen: &Seen) -> Option<String> {
+        if seen.is_active() && seen.count == 1 && self.now.since_start() < LONG_RUN {
+            return None;
+        }
+        let times = match seen.count {
+            1 => "once, from".into(),
+            count => format!("{count} times, between"),
+        };
+        let joint = if seen.count == 1 { "to" } else { "and" };
+        let end = match seen.cleared {
+            Some(cleared) => format!("{}; now cleared", self.time(cleared)),
+            None => "the end".into(),
+        };
+        Some(format!(
+            "{times} {} {joint} {end}",
+            self.time(seen.first_seen)
+        ))
+    }
+
+    /// `3.6 s`, `12h 3s`
+    pub(super) fn length(self) -> String {
+        let span = self.now.since_start();
+        match span.as_secs() {
+            ..100 => format!("{:.1} s", span.as_secs_f64()),
+            seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+        }
+    }
+
+    /// The hosts' names, with a warning where they are not real ones.
+    pub(super) fn subject(self) -> String {
+        let names = self.cluster.names(&self.cluster.host_ids().collect_vec());
+        match self.cluster.settings.origin {
+            Origin::Remote => names,
+            Origin::Local => format!("{names} (all on this machine)"),
+            Origin::Simulated => format!("{names} (simulated)"),
+        }
+    }
+
+    /// `2.1 kW on 15 hosts (cpu+dram)`
+    pub(super) fn power_total(self) -> Option<String> {
+        let hosts = self.cluster.hosts.iter();
+        let mut readings = hosts
+            .clone()
+            .filter_map(|host| host.power.watts())
+            .collect_vec();
+        let scopes = hosts
+            .filter_map(|host| host.power.scope())
+            .unique()
+            .join(", ");
+        readings.first()?;
+        let mut place = counted(readings.len(), "host");
+        if self.cluster.settings.origin == Origin::Local {
+            // Each agent reads the same sensor.
+            readings.truncate(1);
+            place = "this machine".into();
+        }
+        let total: Watts = readings.into_iter().sum();
+        Some(format!("{total} on {place} ({scopes})"))
+    }
+
+    /// Why hosts that are up have no watts, once for all that share a reason.
+    pub(super) fn power_gaps(self) -> Vec<String> {
+        let note = |host| trouble::power_note(host).filter(|_| Host::is_up(host));
+        let groups = hosts_by(self.cluster, note).into_iter();
+        groups
+            .map(|(note, names)| format!("unknown on {names}: {note}"))
+            .collect()
+    }
+}
+
+/// Each value of `key`, in order of appearance, with the folded names of the hosts that have it.
+pub fn hosts_by<'a, K: Eq + std::hash::Hash>(
+    cluster: &'a Cluster,
+    key: impl Fn(&'a Host) -> Option<K>,
+) -> Vec<(K, String)> {
+    let keyed = cluster
+        .host_ids()
+        .filter_map(|id| Some((key(&cluster[id])?, id)));
+    let groups = keyed
+        .into_group_map()
+        .into_iter()
+        .sorted_by_key(|(_, hosts)| hosts[0]);
+    groups
+        .map(|(key, hosts)| (key, cluster.names(&hosts)))
+        .collect()
+}
