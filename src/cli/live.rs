@@ -1,11 +1,107 @@
 //! `fabtop`: the live screen.
 
 use color_eyre::Result;
-use color_eyre::eyre::bail;
 
 use super::Exit;
-use super::config::Config;
+use super::config::{self, Config};
+use super::driver::Driver;
+use crate::cluster::{Cluster, Pair, RailId};
+use crate::launch::Stay;
+use crate::survey::{Mode, Request};
+use crate::tui::session::{self, Source};
+use crate::tui::theme::{Charset, Depth, Palette, Theme};
+use crate::tui::{Audience, Feed, Order, Playback, Screen, terminal};
+use crate::units::Moment;
 
-pub async fn run(_config: Config) -> Result<Exit> {
-    bail!("not built yet")
+pub async fn run(config: Config) -> Result<Exit> {
+    let look = Look::resolve(
+        &config.screen,
+        "use `fabtop check` for a verdict as text or JSON",
+    )?;
+    let driver = Driver::start(&config, Mode::Watch(None), Stay::Session)?;
+    watch(driver, look, config.notes).await
+}
+
+/// Shows a survey until the user has seen enough, and then ends it.
+pub(super) async fn watch(driver: Driver, look: Look, notes: Vec<String>) -> Result<Exit> {
+    let screen = look.screen(driver.cluster(), notes);
+    let mut live = Live {
+        driver,
+        frozen: None,
+    };
+    let outcome = session::run(&mut live, screen).await;
+    live.driver.stop().await;
+    outcome.map(|()| Exit::Clean)
+}
+
+/// How the screen will look. It is settled first, so that no login is wasted.
+pub(super) struct Look {
+    theme: Theme,
+    audience: Audience,
+}
+
+impl Look {
+    /// `instead` is the advice for someone with no terminal.
+    pub fn resolve(wish: &config::Screen, instead: &'static str) -> Result<Self> {
+        let palette = wish.theme.as_deref().map(Palette::load).transpose()?;
+        terminal::require(instead)?;
+        let depth = Depth::detect(|name| std::env::var(name).ok());
+        let charset = if wish.ascii {
+            Charset::Ascii
+        } else {
+            Charset::Unicode
+        };
+        Ok(Self {
+            theme: Theme::new(&palette.unwrap_or_default(), depth, charset),
+            audience: if wish.kiosk {
+                Audience::Public
+            } else {
+                Audience::Operator
+            },
+        })
+    }
+
+    pub fn screen(self, cluster: &Cluster, notes: Vec<String>) -> Screen {
+        Screen::new(cluster, self.theme, self.audience, notes)
+    }
+}
+
+struct Live {
+    driver: Driver,
+    /// What is shown during a pause, while the survey goes on.
+    frozen: Option<(Cluster, Moment)>,
+}
+
+impl Source for Live {
+    fn feed(&self) -> Feed<'_> {
+        let (cluster, now) = match &self.frozen {
+            Some((cluster, then)) => (cluster, *then),
+            None => (self.driver.cluster(), self.driver.now()),
+        };
+        let recording = self.driver.is_recording();
+        Feed {
+            cluster,
+            now,
+            playback: Playback::Live { recording },
+            paused: self.frozen.is_some(),
+        }
+    }
+
+    async fn advance(&mut self) -> Result<()> {
+        self.driver.step().await
+    }
+
+    fn inspect(&mut self, target: Option<(RailId, Pair)>) {
+        self.driver.request(Request::Inspect(target));
+    }
+
+    fn obey(&mut self, order: Order) -> Result<()> {
+        match order {
+            Order::Pause if self.frozen.is_some() => self.frozen = None,
+            Order::Pause => self.frozen = Some((self.driver.cluster().clone(), self.driver.now())),
+            Order::Retest(rail, pair) => self.driver.request(Request::Retest(rail, pair)),
+            _ => {}
+        }
+        Ok(())
+    }
 }

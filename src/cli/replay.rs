@@ -1,14 +1,115 @@
-//! `fabtop replay`: play a recording.
+//! `fabtop replay`: play a recording, or report on it.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use color_eyre::Result;
-use color_eyre::eyre::bail;
 
 use super::Exit;
-use super::config::Config;
+use super::config::{Config, Format, Output};
+use super::live::Look;
+use crate::cluster::{Pair, RailId};
+use crate::recording::Player;
+use crate::report::{self, Report};
+use crate::tui::session::{self, Source};
+use crate::tui::{Feed, Order, Playback};
+use crate::units::Moment;
+
+const STEP: Duration = Duration::from_millis(20);
+/// The most time that one step makes up for, so that a fast replay slows down and keys stay quick.
+const LONGEST_STEP: Duration = Duration::from_millis(50);
+const SLOWEST: f64 = 0.25;
+const FASTEST: f64 = 64.0;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// What --record wrote
+    file: PathBuf,
+    /// Start again at the end
+    #[arg(long = "loop")]
+    looping: bool,
+}
 
-pub async fn run(_config: Config, _args: Args) -> Result<Exit> {
-    bail!("not built yet")
+pub async fn run(config: Config, args: Args) -> Result<Exit> {
+    if config.output.format != Format::Text || config.output.html.is_some() {
+        report::prepare(&config.output)?;
+        return report_on(Player::open(&args.file)?, &config.output);
+    }
+    let player = Player::open(&args.file)?;
+    let instead = "add --json, --csv or --html for the report that `fabtop check` would give";
+    let look = Look::resolve(&config.screen, instead)?;
+    let tear = "the recording ends in mid-line, and plays up to there";
+    let notes = Vec::from_iter(player.is_torn().then(|| tear.to_owned()));
+    let screen = look.screen(player.cluster(), notes);
+    let mut replay = Replay {
+        player,
+        looping: args.looping,
+        paused: false,
+        speed: 1.0,
+        stepped: Instant::now(),
+    };
+    session::run(&mut replay, screen).await?;
+    Ok(Exit::Clean)
+}
+
+fn report_on(mut player: Player, output: &Output) -> Result<Exit> {
+    player.seek(player.length())?;
+    let report = Report {
+        cut_short: player.is_torn(),
+        ..Report::new(player.cluster(), player.now())
+    };
+    report.emit(output)?;
+    Ok(match player.cluster().verdict.findings.len() {
+        0 => Exit::Clean,
+        _ => Exit::Findings,
+    })
+}
+
+struct Replay {
+    player: Player,
+    looping: bool,
+    paused: bool,
+    speed: f64,
+    stepped: Instant,
+}
+
+impl Source for Replay {
+    fn feed(&self) -> Feed<'_> {
+        let (length, speed) = (self.player.length(), self.speed);
+        Feed {
+            cluster: self.player.cluster(),
+            now: self.player.now(),
+            playback: Playback::Replay { length, speed },
+            paused: self.paused,
+        }
+    }
+
+    async fn advance(&mut self) -> Result<()> {
+        tokio::time::sleep_until((self.stepped + STEP).into()).await;
+        let passed = self.stepped.elapsed().min(LONGEST_STEP);
+        self.stepped = Instant::now();
+        match self.player.now() {
+            _ if self.paused => Ok(()),
+            now if self.looping && now == self.player.length() => self.player.seek(Moment::START),
+            now => self.player.seek(now + passed.mul_f64(self.speed)),
+        }
+    }
+
+    fn inspect(&mut self, target: Option<(RailId, Pair)>) {
+        self.player.inspect(target);
+    }
+
+    fn obey(&mut self, order: Order) -> Result<()> {
+        match order {
+            Order::Pause => self.paused ^= true,
+            Order::Hasten(factor) => self.speed = (self.speed * factor).clamp(SLOWEST, FASTEST),
+            Order::Seek(seconds) => {
+                let seconds = (self.player.now().since_start().as_secs_f64() + seconds).max(0.0);
+                self.player
+                    .seek(Moment::START + Duration::from_secs_f64(seconds))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
 }

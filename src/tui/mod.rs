@@ -1,1 +1,32 @@
-//! The screen.
+//! The live screen.
+//!
+//! [`session`] is the loop, and with [`terminal`] does all the I/O. It hands keys to a [`Screen`],
+//! which keeps what the user is looking at. Each file in `view/` and `panel/` is a function from a
+//! borrowed scene to the cells of a buffer.
+
+mod arrange;
+mod axis;
+mod chart;
+mod control;
+mod fold;
+mod keys;
+mod layout;
+mod measure;
+mod names;
+mod panel;
+mod reading;
+mod scene;
+mod screen;
+pub mod session;
+mod state;
+pub mod terminal;
+#[cfg(test)]
+mod tests;
+pub mod theme;
+mod tour;
+mod view;
+mod words;
+
+pub use self::control::Order;
+pub use self::scene::{Feed, Playback};
+pub use self::screen::{Audience, Screen};

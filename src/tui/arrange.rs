@@ -1,0 +1,146 @@
+//! Which hosts are shown, and in what order.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use wildmatch::WildMatch;
+
+use super::axis::Axis;
+use super::reading::{Gauge, Reading};
+use super::scene::culprits;
+use super::state::State;
+use crate::cluster::Cluster;
+use crate::inventory::{self, HostSpec};
+use crate::units::Moment;
+
+/// How many cells it takes to rank the hosts, at most.
+const RANKING_CELLS: usize = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sort {
+    Listed,
+    Worst,
+    Power,
+    Rack,
+}
+
+impl Sort {
+    pub const ALL: [Self; 4] = [Self::Listed, Self::Worst, Self::Power, Self::Rack];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Listed => "as listed",
+            Self::Worst => "worst first",
+            Self::Power => "by power",
+            Self::Rack => "by rack",
+        }
+    }
+}
+
+/// Applies the filter and the sort. The order then holds, so that rows don't move while read.
+pub fn arrange(state: &mut State, cluster: &Cluster, now: Moment) {
+    let mut all: Vec<_> = cluster.host_ids().collect();
+    match state.sort {
+        Sort::Listed => {}
+        Sort::Rack => all.sort_by_key(|&host| {
+            let rack = cluster[host].spec.rack.as_deref();
+            (rack.is_none(), rack.map(str::len), rack)
+        }),
+        Sort::Power => all.sort_by_key(|&host| {
+            Reverse(
+                cluster[host]
+                    .power
+                    .watts()
+                    .map(|watts| (watts.0 * 10.0) as u64),
+            )
+        }),
+        Sort::Worst => {
+            let (culprits, strains) = (culprits(cluster), mean_strains(state, cluster, now));
+            all.sort_by_key(|host| {
+                let strain = (strains[host.index()] * 1e3) as u64;
+                Reverse((culprits[host.index()].map(Reverse), strain))
+            });
+        }
+    }
+    let filter = Filter::new(&state.filter);
+    let mut senders = all.clone();
+    senders.retain(|&host| filter.admits(&cluster[host].spec));
+    // One host has no pairs by itself, so it keeps all its partners.
+    let receivers = if senders.len() == 1 {
+        all
+    } else {
+        senders.clone()
+    };
+
+    let cursor = state.cursor();
+    state.rows = Axis::new(senders, cluster.hosts.len());
+    state.columns = Axis::new(receivers, cluster.hosts.len());
+    state.columns.step_hosts(1);
+    if let Some(pair) = cursor {
+        state.go_to(pair);
+    }
+    state.zoom = 0;
+    state.arrangement += 1;
+}
+
+/// By host, over a sample of the pairs that it is part of.
+fn mean_strains(state: &State, cluster: &Cluster, now: Moment) -> Vec<f32> {
+    let gauge = Gauge::new(cluster, now, state.measure, state.rail);
+    let rows = cluster.hosts.len() * cluster.rails.len();
+    let per_row = (RANKING_CELLS / rows.max(1)).max(2);
+    let mut sums = vec![(0.0, 0.0_f32); cluster.hosts.len()];
+    for from in cluster.host_ids() {
+        gauge.row(cluster, from, per_row, |spot| {
+            if let Reading::Strain(strain) = spot.reading {
+                for host in spot.pair.hosts() {
+                    let (sum, count) = &mut sums[host.index()];
+                    *sum += strain;
+                    *count += 1.0;
+                }
+            }
+        });
+    }
+    sums.iter()
+        .map(|(sum, count)| sum / count.max(1.0))
+        .collect()
+}
+
+enum Filter {
+    /// The hosts of an expression, such as `n[01-04]`.
+    Names(HashSet<String>),
+    /// Words, of which a host must match one: a part of its name, a glob, or its rack.
+    Words(Vec<(WildMatch, String)>),
+}
+
+impl Filter {
+    fn new(text: &str) -> Self {
+        if let Some(Ok(hosts)) = text.contains('[').then(|| inventory::expand(text)) {
+            return Self::Names(hosts.iter().map(|host| host.spec().name.clone()).collect());
+        }
+        let word = |word: &str| {
+            let glob = if word.contains(['*', '?']) {
+                word
+            } else {
+                &format!("*{word}*")
+            };
+            let rack = word.trim_start_matches('@').to_owned();
+            (WildMatch::new_case_insensitive(glob), rack)
+        };
+        // A range that is still being typed filters by what comes before it.
+        let words = text
+            .split('[')
+            .take(1)
+            .flat_map(|text| text.split([',', ' ']));
+        Self::Words(words.filter(|word| !word.is_empty()).map(word).collect())
+    }
+
+    fn admits(&self, host: &HostSpec) -> bool {
+        let matches = |(glob, rack): &(WildMatch, String)| {
+            glob.matches(&host.name) || host.rack.as_ref() == Some(rack)
+        };
+        match self {
+            Self::Names(names) => names.contains(&host.name),
+            Self::Words(words) => words.is_empty() || words.iter().any(matches),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The sparse matrix, folded into the blocks of a heatmap.
+//!
+//! A million cells take longer to read than a frame may, so each frame folds a few rows of blocks
+//! and draws the rest from the frames before.
+
+use super::axis::Window;
+use super::measure::Measure;
+use super::reading::{Gauge, Spot};
+use super::state::{Panel, State};
+use crate::cluster::{Cluster, Metric, Pair, RailId};
+use crate::inventory::HostId;
+use crate::units::Moment;
+
+/// The cells that one frame reads for one heatmap, give or take a row of blocks.
+const CELLS_PER_FRAME: usize = 48_000;
+/// How many plain cells take as long as one that needs a look-up.
+const LOOK_UP_COST: usize = 12;
+
+/// Everything that decides which cells go into which block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Subject {
+    measure: Measure,
+    rail: Option<RailId>,
+    arrangement: u64,
+    rows: Window,
+    columns: Window,
+}
+
+/// A grid for each of the two heatmaps.
+#[derive(Clone, Debug, Default)]
+pub struct Grids {
+    latency: Grid,
+    bandwidth: Grid,
+}
+
+impl Grids {
+    pub fn advance(&mut self, cluster: &Cluster, now: Moment, state: &State) {
+        self.latency
+            .advance(cluster, now, state, state.measure_of(Metric::Latency));
+        self.bandwidth
+            .advance(cluster, now, state, state.measure_of(Metric::Bandwidth));
+    }
+
+    /// Whether every block has been folded at least once.
+    pub fn are_whole(&self) -> bool {
+        self.latency.is_whole() && self.bandwidth.is_whole()
+    }
+
+    pub fn of(&self, metric: Metric) -> &Grid {
+        match metric {
+            Metric::Latency => &self.latency,
+            Metric::Bandwidth => &self.bandwidth,
+        }
+    }
+
+    /// What the cursor points at: in a block of pairs, the worst.
+    pub fn target(&self, state: &State) -> Option<Target> {
+        let cursor = state.cursor()?;
+        let Panel::Map(metric) = state.focus else {
+            return Some(Target::Host(cursor.from));
+        };
+        let spot = self
+            .of(metric)
+            .get(state.rows.cursor_block()?, state.columns.cursor_block()?);
+        let tried = spot.and_then(|spot| Some((spot.rail?, spot.pair)));
+        Some(match tried {
+            Some((rail, pair)) => Target::Pair(rail, pair),
+            None if cursor.from == cursor.to => Target::Host(cursor.from),
+            None => Target::Pair(state.rail.unwrap_or(RailId(0)), cursor),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// The rail may not be laid yet.
+    Pair(RailId, Pair),
+    Host(HostId),
+}
+
+impl Target {
+    pub fn sender(self) -> HostId {
+        match self {
+            Self::Pair(_, pair) => pair.from,
+            Self::Host(host) => host,
+        }
+    }
+}
+
+/// The worst pair of each block.
+#[derive(Clone, Debug, Default)]
+pub struct Grid {
+    subject: Option<Subject>,
+    /// Short of the window's rows until the first pass is through.
+    rows: Vec<Vec<Spot>>,
+    pass: Option<Pass>,
+}
+
+#[derive(Clone, Debug)]
+struct Pass {
+    gauge: Gauge,
+    /// By host, its column.
+    columns: Vec<Option<u16>>,
+    next_row: usize,
+}
+
+impl Grid {
+    /// Folds the next slice, or the first if the user has turned to something else.
+    fn advance(&mut self, cluster: &Cluster, now: Moment, state: &State, measure: Measure) {
+        let subject = Subject {
+            measure,
+            rail: state.rail,
+            arrangement: state.arrangement,
+            rows: state.rows.window(),
+            columns: state.columns.window(),
+        };
+        if self.subject != Some(subject) {
+            *self = Self::default();
+            self.subject = Some(subject);
+        }
+        let mut pass = self.pass.take().unwrap_or_else(|| Pass {
+            gauge: Gauge::new(cluster, now, measure, state.rail),
+            columns: (cluster.host_ids())
+                .map(|host| Some(state.columns.block_of(host)? as u16))
+                .collect(),
+            next_row: 0,
+        });
+        let cost = if measure.is_costly() { LOOK_UP_COST } else { 1 };
+        let mut spent = 0;
+        while pass.next_row < subject.rows.fit.blocks {
+            if spent >= CELLS_PER_FRAME {
+                self.pass = Some(pass);
+                return;
+            }
+            let (row, cells) = pass.fold_row(cluster, state);
+            match self.rows.get_mut(pass.next_row) {
+                Some(old) => *old = row,
+                None => self.rows.push(row),
+            }
+            pass.next_row += 1;
+            spent += cells * cost;
+        }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.subject
+            .is_none_or(|subject| self.rows.len() == subject.rows.fit.blocks)
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> Option<Spot> {
+        self.rows.get(row)?.get(column).copied()
+    }
+
+    pub fn spots(&self) -> impl Iterator<Item = &Spot> {
+        self.rows.iter().flatten()
+    }
+}
+
+impl Pass {
+    /// The next row of blocks, and how many cells went into it.
+    fn fold_row(&self, cluster: &Cluster, state: &State) -> (Vec<Spot>, usize) {
+        let senders = state.rows.blocks(self.next_row, 1);
+        let untried = |column| {
+            let receivers = state.columns.blocks(column, 1);
+            // Opposite corners, so that only a block of one host counts as the diagonal.
+            self.gauge
+                .untried(Pair::new(senders[0], receivers[receivers.len() - 1]))
+        };
+        let mut row: Vec<_> = (0..state.columns.window().fit.blocks)
+            .map(untried)
+            .collect();
+        let mut cells = 0;
+        for &from in senders {
+            cells += self.gauge.row(cluster, from, usize::MAX, |spot| {
+                if let Some(column) = self.columns[spot.pair.to.index()] {
+                    row[usize::from(column)].keep_worse(spot);
+                }
+            });
+        }
+        (row, cells)
+    }
+}

@@ -1,0 +1,243 @@
+//! What each key does. The help line and the help view are made from this table.
+
+use crossterm::event::KeyCode::{
+    self, Backspace, Char, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Up,
+};
+
+use super::scene::Playback;
+use super::state::{State, View};
+use crate::cluster::Cluster;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Down(isize),
+    Right(isize),
+    Inspect,
+    InspectHost,
+    Back,
+    NextFinding(isize),
+    Retest,
+    NextMeasure(isize),
+    NextPanel(isize),
+    NextRail(isize),
+    NextSort,
+    NextTheme,
+    Filter,
+    ZoomIn,
+    ZoomOut,
+    FullScreen,
+    Toggle(View),
+    Pause,
+    Seek(f64),
+    Hasten(f64),
+    Save,
+    Quit,
+}
+
+/// What decides whether a key applies.
+#[derive(Clone, Copy)]
+pub struct Context {
+    view: View,
+    replay: bool,
+    rails: usize,
+    /// The map is filtered, zoomed or down to one panel.
+    narrowed: bool,
+    folded: bool,
+}
+
+impl Context {
+    pub fn new(state: &State, cluster: &Cluster, playback: Playback) -> Self {
+        Self {
+            view: state.view,
+            replay: matches!(playback, Playback::Replay { .. }),
+            rails: cluster.rails.len(),
+            narrowed: state.full_screen || state.zoom > 0 || !state.filter.is_empty(),
+            folded: state.is_folded() || state.zoom > 0,
+        }
+    }
+
+    fn on_map(self) -> bool {
+        self.view == View::Map
+    }
+
+    fn on_pair(self) -> bool {
+        matches!(self.view, View::Pair(..))
+    }
+
+    fn on_pairs(self) -> bool {
+        self.on_map() || self.on_pair()
+    }
+}
+
+pub struct Binding {
+    pub label: &'static str,
+    /// A word for the help line.
+    pub hint: &'static str,
+    /// A phrase for the help view.
+    pub about: &'static str,
+    keys: &'static [(KeyCode, Action)],
+    /// How much the help line wants it, with 0 for always; none where the keys don't apply.
+    pub rank: fn(Context) -> Option<u8>,
+}
+
+const PAGE: isize = 10;
+const FAR: isize = isize::MAX / 2;
+
+#[rustfmt::skip]
+pub const BINDINGS: &[Binding] = &[
+    Binding {
+        label: "esc", hint: "back", about: "go back; undo full screen, zoom, filter",
+        keys: &[(Esc, Action::Back), (Backspace, Action::Back)],
+        rank: |at| (!at.on_map() || at.narrowed).then_some(1),
+    },
+    Binding {
+        label: "↑↓←→", hint: "move", about: "move or scroll; also hjkl, PgUp, PgDn",
+        keys: &[
+            (Up, Action::Down(-1)), (Char('k'), Action::Down(-1)),
+            (Down, Action::Down(1)), (Char('j'), Action::Down(1)),
+            (Left, Action::Right(-1)), (Char('h'), Action::Right(-1)),
+            (Right, Action::Right(1)), (Char('l'), Action::Right(1)),
+            (PageUp, Action::Down(-PAGE)), (PageDown, Action::Down(PAGE)),
+            (Home, Action::Down(-FAR)), (End, Action::Down(FAR)),
+        ],
+        rank: |at| (!at.on_pair()).then_some(4),
+    },
+    Binding {
+        label: "enter", hint: "inspect", about: "inspect the pair, or the host",
+        keys: &[(Enter, Action::Inspect)],
+        rank: |at| at.on_map().then_some(1),
+    },
+    Binding {
+        label: "i", hint: "host", about: "inspect the sending host",
+        keys: &[(Char('i'), Action::InspectHost)],
+        rank: |at| at.on_pairs().then_some(if at.on_map() { 7 } else { 2 }),
+    },
+    Binding {
+        label: "n", hint: "next finding", about: "go to the next finding; N goes back",
+        keys: &[(Char('n'), Action::NextFinding(1)), (Char('N'), Action::NextFinding(-1))],
+        rank: |_| Some(2),
+    },
+    Binding {
+        label: "r", hint: "retest", about: "retest the pair now, both ways and alone",
+        keys: &[(Char('r'), Action::Retest)],
+        rank: |at| (at.on_pairs() && !at.replay).then_some(3),
+    },
+    Binding {
+        label: "m", hint: "metric", about: "show the next metric; M goes back",
+        keys: &[(Char('m'), Action::NextMeasure(1)), (Char('M'), Action::NextMeasure(-1))],
+        rank: |at| at.on_map().then_some(3),
+    },
+    Binding {
+        label: "[ ]", hint: "rail", about: "step through the rails",
+        keys: &[(Char('['), Action::NextRail(-1)), (Char(']'), Action::NextRail(1))],
+        rank: |at| (at.on_pairs() && at.rails > 1).then_some(2),
+    },
+    Binding {
+        label: "+ -", hint: "zoom", about: "zoom in and out; also z and Z",
+        keys: &[
+            (Char('+'), Action::ZoomIn), (Char('='), Action::ZoomIn), (Char('z'), Action::ZoomIn),
+            (Char('-'), Action::ZoomOut), (Char('Z'), Action::ZoomOut),
+        ],
+        rank: |at| at.on_map().then_some(if at.folded { 2 } else { 7 }),
+    },
+    Binding {
+        label: "/", hint: "filter", about: "filter by name, glob, range or rack",
+        keys: &[(Char('/'), Action::Filter)],
+        rank: |at| at.on_map().then_some(5),
+    },
+    Binding {
+        label: "s", hint: "sort", about: "sort: worst first, by power, by rack",
+        keys: &[(Char('s'), Action::NextSort)],
+        rank: |at| at.on_map().then_some(7),
+    },
+    Binding {
+        label: "tab", hint: "panel", about: "put the next panel in focus",
+        keys: &[(KeyCode::Tab, Action::NextPanel(1)), (KeyCode::BackTab, Action::NextPanel(-1))],
+        rank: |at| at.on_map().then_some(8),
+    },
+    Binding {
+        label: "f", hint: "full", about: "give that panel the full screen",
+        keys: &[(Char('f'), Action::FullScreen)],
+        rank: |at| at.on_map().then_some(8),
+    },
+    Binding {
+        label: "v", hint: "verdict", about: "findings in full, notes, what is untested",
+        keys: &[(Char('v'), Action::Toggle(View::Verdict))],
+        rank: |_| Some(6),
+    },
+    Binding {
+        label: "e", hint: "log", about: "the log of events",
+        keys: &[(Char('e'), Action::Toggle(View::Log))],
+        rank: |_| Some(6),
+    },
+    Binding {
+        label: "p", hint: "pause", about: "pause the picture; also space",
+        keys: &[(Char('p'), Action::Pause), (Char(' '), Action::Pause)],
+        rank: |at| Some(if at.replay { 2 } else { 7 }),
+    },
+    Binding {
+        label: ", .", hint: "seek", about: "in a replay, seek 10 s; { } a minute; 0 restarts",
+        keys: &[
+            (Char(','), Action::Seek(-10.0)), (Char('.'), Action::Seek(10.0)),
+            (Char('{'), Action::Seek(-60.0)), (Char('}'), Action::Seek(60.0)),
+            (Char('0'), Action::Seek(f64::NEG_INFINITY)),
+        ],
+        rank: |at| at.replay.then_some(1),
+    },
+    Binding {
+        label: "< >", hint: "speed", about: "in a replay, play slower or faster",
+        keys: &[(Char('<'), Action::Hasten(0.5)), (Char('>'), Action::Hasten(2.0))],
+        rank: |at| at.replay.then_some(1),
+    },
+    Binding {
+        label: "w", hint: "save", about: "write a report here, as JSON and HTML",
+        keys: &[(Char('w'), Action::Save)],
+        rank: |_| Some(9),
+    },
+    Binding {
+        label: "t", hint: "theme", about: "try the next theme",
+        keys: &[(Char('t'), Action::NextTheme)],
+        rank: |_| Some(9),
+    },
+    Binding {
+        label: "?", hint: "help", about: "this help",
+        keys: &[(Char('?'), Action::Toggle(View::Help)), (KeyCode::F(1), Action::Toggle(View::Help))],
+        rank: |_| Some(0),
+    },
+    Binding {
+        label: "q", hint: "quit", about: "quit; also Ctrl-C",
+        keys: &[(Char('q'), Action::Quit)],
+        rank: |_| Some(0),
+    },
+];
+
+pub fn action(key: KeyCode, context: Context) -> Option<Action> {
+    let applying = BINDINGS
+        .iter()
+        .filter(|binding| (binding.rank)(context).is_some());
+    let mut keys = applying.flat_map(|binding| binding.keys);
+    keys.find(|(code, _)| *code == key)
+        .map(|(_, action)| *action)
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    #[test]
+    fn no_key_has_two_meanings() {
+        let keys = BINDINGS.iter().flat_map(|binding| binding.keys);
+        assert!(keys.map(|(code, _)| code).all_unique());
+    }
+
+    #[test]
+    fn the_manual_lists_every_key() {
+        let manual = include_str!("../../docs/screen.md");
+        for Binding { label, .. } in BINDINGS {
+            let cell = label.split(' ').map(|key| format!("`{key}`")).join(" ");
+            assert!(manual.contains(&format!("| {cell}")), "{cell}");
+        }
+    }
+}

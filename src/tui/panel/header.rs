@@ -1,0 +1,153 @@
+//! The first line, in every view: what is shown, how much of it reports, and the verdict.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+
+use super::power;
+use crate::cluster::{HostState, Progress};
+use crate::settings::{Origin, Probes};
+use crate::text::counted;
+use crate::tui::scene::{Playback, Scene};
+use crate::tui::state::View;
+use crate::tui::words::{squeeze, stopwatch};
+use crate::tui::{Audience, chart};
+
+pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
+    let badges = badges(scene);
+    let verdict = verdict(scene);
+    let [left, middle, right] = Layout::horizontal([
+        Constraint::Min(badges.width() as u16),
+        Constraint::Fill(u16::MAX),
+        Constraint::Length(verdict.width() as u16 + 1),
+    ])
+    .areas(area);
+    badges.render(left, buffer);
+    squeeze(facts(scene), &scene.faint(" · "), middle.width).render(middle, buffer);
+    verdict.right_aligned().render(right, buffer);
+}
+
+/// The name, and each way in which the picture is not the real cluster as it is now.
+fn badges(scene: &Scene) -> Line<'static> {
+    let theme = scene.theme;
+    let mut spans = vec![" fabtop ".bold().fg(theme.accent)];
+    let mut badge = |text: &'static str, color| {
+        spans.extend([Span::styled(text, theme.badge(color)), " ".into()])
+    };
+    if scene.cluster.settings.origin == Origin::Simulated {
+        badge(" simulated ", theme.warning);
+    }
+    match scene.playback {
+        Playback::Replay { .. } => badge(" replay ", theme.accent),
+        Playback::Live { recording: true } => spans.push("● rec ".fg(theme.bad)),
+        Playback::Live { recording: false } => {}
+    }
+    spans.into()
+}
+
+fn facts(scene: &Scene) -> Vec<(u8, Line<'static>)> {
+    let cluster = scene.cluster;
+    let (up, all) = (cluster.hosts_up(), cluster.hosts.len());
+    let color = if up == all {
+        scene.theme.text
+    } else {
+        scene.theme.warning
+    };
+    let hosts = vec![format!("{up}/{all}").bold().fg(color), " hosts".into()];
+    let mut facts = vec![(0, hosts.into())];
+    if let Playback::Replay { length, speed } = scene.playback {
+        let [now, length] = [scene.now, length].map(|moment| moment.since_start());
+        let position = format!("{}/{} ×{speed}", stopwatch(now), stopwatch(length));
+        let share = now.div_duration_f64(length);
+        facts.push((1, position.into()));
+        facts.push((
+            7,
+            chart::bar(share, 20, scene.theme.accent, scene.theme.border),
+        ));
+    }
+    let probes = match cluster.settings.probes {
+        Probes::All => (5, format!("probes {}", cluster.settings.budget)),
+        Probes::LatencyOnly => (3, "latency only".to_owned()),
+        Probes::Passive => (3, "passive".to_owned()),
+    };
+    let texts = [
+        rail(scene).map(|rail| (2, rail)),
+        sweep(cluster.progress).map(|sweep| (4, sweep)),
+        power::total(cluster).map(|(watts, _)| (3, watts.to_string())),
+        Some(probes),
+        Some((8, format!("{} sent", cluster.traffic))),
+        Some((6, format!("{} UTC", scene.clock(scene.now)))),
+    ];
+    facts.extend(
+        texts
+            .into_iter()
+            .flatten()
+            .map(|(rank, text)| (rank, text.into())),
+    );
+    facts
+}
+
+fn rail(scene: &Scene) -> Option<String> {
+    let rails = &scene.cluster.rails;
+    let chosen = match scene.state.view {
+        View::Pair(rail, _) => Some(rail),
+        _ => scene.state.rail,
+    };
+    let layout = &rails.get(chosen.map_or(0, |rail| rail.index()))?.layout;
+    let name = match scene.audience {
+        Audience::Operator => scene.names.text(&layout.to_string()),
+        Audience::Public => scene.names.text(&layout.port_name),
+    };
+    let (count, transport) = (rails.len(), layout.transport);
+    Some(match chosen {
+        _ if count == 1 => format!("{name} {transport}"),
+        Some(rail) => format!("rail {}/{count} {name} {transport}", rail.index() + 1),
+        None if rails.iter().all(|rail| rail.layout.transport == transport) => {
+            format!("worst of {count} {transport} rails")
+        }
+        None => format!("worst of {count} rails"),
+    })
+}
+
+fn sweep(progress: Progress) -> Option<String> {
+    let Progress {
+        sweep,
+        done,
+        total,
+        retesting,
+    } = progress;
+    match sweep {
+        0 => None,
+        _ if retesting => Some("retesting".to_owned()),
+        _ => Some(format!(
+            "sweep {sweep}, {}%",
+            (done * 100 / total.max(1)).min(100)
+        )),
+    }
+}
+
+/// "No findings" waits for the first sweep, since until then it would only mean "not looked".
+fn verdict(scene: &Scene) -> Line<'static> {
+    let cluster = scene.cluster;
+    let Progress {
+        sweep, done, total, ..
+    } = cluster.progress;
+    let connecting = cluster
+        .hosts
+        .iter()
+        .any(|host| host.state == HostState::Connecting);
+    let swept =
+        sweep > 1 || (sweep == 1 && done >= total) || cluster.settings.probes == Probes::Passive;
+    match cluster.verdict.active().count() {
+        0 if connecting => scene.faint("connecting… "),
+        0 if !swept => scene.faint("measuring… "),
+        0 => "no findings ".fg(scene.theme.good),
+        count => Span::styled(
+            format!(" {} ", counted(count, "finding")),
+            scene.theme.badge(scene.theme.bad),
+        ),
+    }
+    .into()
+}

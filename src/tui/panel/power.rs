@@ -1,0 +1,253 @@
+//! The power panel: each host's draw, on the line that it has in the heatmaps.
+
+use itertools::Itertools;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::{Line, Span, Text};
+use ratatui::widgets::Widget;
+
+use super::notices;
+use crate::cluster::power::Activity;
+use crate::cluster::{Cluster, Host, HostState, Kind};
+use crate::inventory::HostId;
+use crate::tui::chart;
+use crate::tui::layout::{MapLayout, Placed};
+use crate::tui::scene::Scene;
+use crate::tui::theme::Heat;
+use crate::tui::words::{first_fitting, grouped, hang};
+use crate::units::Watts;
+
+const TITLE: &str = "Power";
+const HOURS_A_YEAR: f64 = 8760.0;
+
+/// What the hosts draw together, and how many of them have a reading.
+pub fn total(cluster: &Cluster) -> Option<(Watts, usize)> {
+    let known = cluster.hosts.iter().filter_map(|host| host.power.watts());
+    known
+        .map(|watts| (watts, 1))
+        .reduce(|(sum, count), (watts, _)| (sum + watts, count + 1))
+}
+
+/// With no watts to draw, the panel has room to say why.
+pub fn explains_itself(scene: &Scene, layout: &MapLayout) -> bool {
+    let shown = layout
+        .panels
+        .iter()
+        .any(|placed| placed.panel == crate::tui::state::Panel::Power);
+    let mut hosts = scene.cluster.hosts.iter();
+    shown && total(scene.cluster).is_none() && hosts.any(|host| host.power.note().is_some())
+}
+
+pub fn draw(scene: &Scene, layout: &MapLayout, placed: Placed, buffer: &mut Buffer) {
+    let cluster = scene.cluster;
+    let readings = cluster.hosts.iter().filter_map(|host| host.power.watts());
+    let full = Watts(chart::ceiling(
+        readings.map(|watts| watts.0).fold(0.0, f64::max),
+    ));
+    draw_frame(scene, layout, placed, full, buffer);
+    let body = placed.body.inner(Margin::new(1, 0));
+    if explains_itself(scene, layout) {
+        let style = Style::new().fg(scene.theme.faint);
+        let reasons = notices::missing_watts(scene);
+        let lines = reasons
+            .iter()
+            .flat_map(|reason| hang("".into(), reason, style, body.width, 99));
+        let lines: Vec<_> = lines.collect();
+        return Text::from(lines).render(body, buffer);
+    }
+    let faulty = cluster.verdict.active().map(|seen| &seen.finding);
+    let faulty = faulty.filter(|finding| matches!(finding.kind, Kind::IdlePower | Kind::GpuLost));
+    let mut blamed = vec![false; cluster.hosts.len()];
+    faulty
+        .flat_map(|finding| &finding.hosts)
+        .for_each(|host| blamed[host.index()] = true);
+
+    for (row, band) in layout.bands(body) {
+        let hosts = scene.state.rows.blocks(row, layout.tile.per_band());
+        let culprit = hosts.iter().find(|host| blamed[host.index()]);
+        let row = Row {
+            scene,
+            hosts: culprit.map_or(hosts, std::slice::from_ref),
+            blamed: culprit.is_some(),
+            full,
+        };
+        row.draw(band, buffer);
+    }
+}
+
+fn draw_frame(scene: &Scene, layout: &MapLayout, placed: Placed, full: Watts, buffer: &mut Buffer) {
+    let cluster = scene.cluster;
+    let mut asides = Vec::new();
+    if let Some((watts, count)) = total(cluster) {
+        let sum = match cluster.hosts.len() {
+            all if all == count => format!("{watts} in all"),
+            _ => format!("{watts} on {count} hosts"),
+        };
+        let per_band = layout.rows.hosts_per_block * layout.tile.per_band();
+        let mean = format!("means of {per_band}");
+        asides = if per_band > 1 {
+            vec![format!("{mean}, {sum}"), mean]
+        } else {
+            vec![sum]
+        };
+    }
+    let asides = asides.iter().map(String::as_str).collect_vec();
+    let room = usize::from(placed.frame.width).saturating_sub(4);
+    let footer = match waste(cluster) {
+        Some(forms) => {
+            first_fitting(&forms, room).map(|text| format!(" {text} ").fg(scene.theme.warning))
+        }
+        None => {
+            let mut scopes = cluster
+                .hosts
+                .iter()
+                .filter_map(|host| host.power.scope())
+                .dedup()
+                .unique();
+            let scopes = scene.names.text(&scopes.join(", "));
+            let forms = [
+                format!("scope {scopes}; bars 0 to {full}"),
+                format!("{scopes}; 0 to {full}"),
+                format!("0 to {full}"),
+            ];
+            first_fitting(&forms, room)
+                .filter(|_| !scopes.is_empty())
+                .map(|text| scene.faint(format!(" {text} ")))
+        }
+    };
+    scene
+        .frame(TITLE, scene.state.focus == placed.panel)
+        .title(scene.aside(&asides, TITLE, placed.frame))
+        .title_bottom(Line::from_iter(footer).centered())
+        .render(placed.frame, buffer);
+}
+
+/// What the hogs' excess comes to in a year, from the longest way to say it to the shortest.
+fn waste(cluster: &Cluster) -> Option<Vec<String>> {
+    let excesses = cluster
+        .verdict
+        .active()
+        .filter_map(|seen| seen.finding.excess_watts);
+    let excess = excesses.reduce(|sum, watts| sum + watts)?;
+    let kwh = excess.0 * HOURS_A_YEAR / 1e3;
+    let energy = format!("{} kWh", grouped(kwh.round() as u64));
+    let cost = cluster
+        .settings
+        .price_per_kwh
+        .map(|price| grouped((kwh * price).round() as u64));
+    Some(match cost {
+        Some(cost) => vec![
+            format!("{excess} wasted: {energy} a year, costing {cost}"),
+            format!("+{excess} costs {cost} a year"),
+            format!("costs {cost} a year"),
+        ],
+        None => vec![
+            format!("{excess} wasted: {energy} a year"),
+            format!("+{excess}: {energy} a year"),
+            format!("{excess} wasted"),
+        ],
+    })
+}
+
+/// One band: a host, or the mean of several.
+struct Row<'a> {
+    scene: &'a Scene<'a>,
+    hosts: &'a [HostId],
+    blamed: bool,
+    full: Watts,
+}
+
+impl Row<'_> {
+    fn hosts(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().map(|&host| &self.scene.cluster[host])
+    }
+
+    fn mean(&self, reading: impl Fn(&Host) -> Option<Watts>) -> Option<Watts> {
+        let known = self.hosts().filter_map(reading);
+        let (sum, count) = known.fold((0.0, 0), |(sum, count), watts| (sum + watts.0, count + 1));
+        (count > 0).then(|| Watts(sum / f64::from(count)))
+    }
+
+    fn color(&self) -> Color {
+        self.scene.theme.color(if self.blamed {
+            Heat::alarm(0.6)
+        } else {
+            Heat::calm(1.0)
+        })
+    }
+
+    fn draw(&self, band: Rect, buffer: &mut Buffer) {
+        let theme = self.scene.theme;
+        let [figure, bar, history, activity] = Layout::horizontal([
+            Constraint::Length(6),
+            Constraint::Fill(1),
+            Constraint::Fill(1),
+            Constraint::Length(6),
+        ])
+        .spacing(1)
+        .areas(band);
+        let middle = |area: Rect| Rect {
+            y: area.y + area.height / 2,
+            height: 1,
+            ..area
+        };
+        self.activity().render(middle(activity), buffer);
+        let Some(watts) = self.mean(|host| host.power.watts()) else {
+            return self
+                .scene
+                .faint("n/a")
+                .into_right_aligned_line()
+                .render(middle(figure), buffer);
+        };
+        let style = if self.blamed {
+            Style::new().fg(theme.bad).bold()
+        } else {
+            Style::new()
+        };
+        Span::styled(watts.to_string(), style)
+            .into_right_aligned_line()
+            .render(middle(figure), buffer);
+        chart::bar(watts.0 / self.full.0, bar.width, self.color(), theme.border)
+            .render(middle(bar), buffer);
+
+        let color = if self.blamed {
+            self.color()
+        } else {
+            theme.color(Heat::TYPICAL)
+        };
+        let past = (0..usize::from(history.width)).rev().map(|age| {
+            let then = self.mean(|host| *host.power.history.iter().nth_back(age)?)?;
+            Some((then.0 / self.full.0, color))
+        });
+        chart::columns(past, history, buffer);
+    }
+
+    fn activity(&self) -> Line<'static> {
+        let theme = self.scene.theme;
+        let is_busy = |host: &&Host| host.busy.is_some() || host.power.activity() == Activity::Busy;
+        let busy = self.hosts().filter(is_busy).count();
+        let word = match self.hosts.len() {
+            _ if self
+                .hosts()
+                .all(|host| matches!(host.state, HostState::Down { .. })) =>
+            {
+                "down".fg(theme.bad)
+            }
+            all if busy == all => "busy".fg(theme.good),
+            _ if busy > 0 => "mixed".fg(theme.good),
+            _ if self
+                .hosts()
+                .any(|host| host.power.activity() == Activity::Idle) =>
+            {
+                self.scene.faint("idle")
+            }
+            _ => Span::raw(""),
+        };
+        Line::from_iter(
+            [word]
+                .into_iter()
+                .chain(self.blamed.then(|| " ▲".fg(theme.bad))),
+        )
+    }
+}

@@ -1,0 +1,199 @@
+//! The line under the map: the figures of whatever the cursor points at.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+
+use crate::cluster::{Cell, HostState, Metric, Pair, PairState, RailId};
+use crate::inventory::HostId;
+use crate::text::counted;
+use crate::tui::fold::Target;
+use crate::tui::measure::Measure;
+use crate::tui::reading::{Mark, expected_rate, shelf_life};
+use crate::tui::scene::Scene;
+use crate::tui::state::Panel;
+use crate::tui::words::{span, squeeze};
+
+type Parts = Vec<(u8, Line<'static>)>;
+
+pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
+    let area = area.inner(Margin::new(1, 0));
+    let parts = match scene.grids.target(scene.state) {
+        Some(Target::Pair(rail, pair)) => pair_parts(scene, rail, pair),
+        Some(Target::Host(host)) => host_parts(scene, host),
+        None => return,
+    };
+    squeeze(parts, &"  ".into(), area.width).render(area, buffer);
+}
+
+fn labelled(scene: &Scene, label: &str, value: impl ToString) -> Line<'static> {
+    vec![scene.faint(format!("{label} ")), value.to_string().into()].into()
+}
+
+fn pair_parts(scene: &Scene, id: RailId, pair: Pair) -> Parts {
+    let [from, to] = pair.hosts().map(|host| scene.names.of(host));
+    let mut parts = vec![(
+        0,
+        format!("{from} → {to}")
+            .bold()
+            .fg(scene.theme.accent)
+            .into(),
+    )];
+    let rail = scene.cluster.rails.get(id.index());
+    if let Some(rail) = rail.filter(|_| scene.cluster.rails.len() > 1) {
+        parts.push((
+            1,
+            labelled(scene, "on", scene.names.text(&rail.layout.port_name)),
+        ));
+    }
+    parts.extend(trouble(scene, id, pair).map(|trouble| (0, trouble.into())));
+    if let Some(cell) = rail.and_then(|rail| rail.matrix.get(pair)) {
+        parts.extend(figures(scene, id, pair, cell));
+    }
+    if scene.state.is_folded() {
+        parts.push((6, scene.faint("worst in its block").into()));
+    }
+    parts
+}
+
+fn figures(scene: &Scene, id: RailId, pair: Pair, cell: &Cell) -> Parts {
+    let (cluster, measure) = (scene.cluster, scene.state.measure);
+    let mut parts = Vec::new();
+    if !matches!(
+        measure,
+        Measure::P50 | Measure::P99 | Measure::Loss | Measure::Rate
+    ) {
+        let figure = measure.figure(cluster, &cluster[id], pair, cell);
+        let label = measure.title().to_lowercase();
+        parts.extend(figure.map(|figure| (0, labelled(scene, &label, measure.show(figure)))));
+    }
+    if let Some(bandwidth) = cell.bandwidth.measured() {
+        let at_least = if bandwidth.cpu_bound { "≥ " } else { "" };
+        parts.push((1, format!("{at_least}{}", bandwidth.rate()).bold().into()));
+        if bandwidth.cpu_bound {
+            parts.push((
+                2,
+                Mark::CpuBound
+                    .name()
+                    .fg(Mark::CpuBound.color(scene.theme))
+                    .into(),
+            ));
+        } else if let Some(expected) = expected_rate(cluster, id, pair) {
+            let stated = pair
+                .hosts()
+                .iter()
+                .any(|&host| cluster.stated_rate(host) == Some(expected));
+            let source = if stated { "stated" } else { "typical" };
+            parts.push((4, scene.faint(format!("({source} {expected})")).into()));
+        }
+    }
+    if let Some(latency) = cell.latency.measured() {
+        let rank = |own| if measure == own { 0 } else { 3 };
+        parts.push((1, labelled(scene, "p50", latency.p50())));
+        parts.push((
+            rank(Measure::P99) * 2,
+            labelled(scene, "p99", latency.p99()),
+        ));
+        parts.extend(
+            latency
+                .loss()
+                .map(|loss| (rank(Measure::Loss), labelled(scene, "loss", loss))),
+        );
+        parts.push((
+            7,
+            scene
+                .faint(counted(latency.samples.into(), "sample"))
+                .into(),
+        ));
+    }
+    let metric = match scene.state.focus {
+        Panel::Map(metric) => metric,
+        Panel::Power => Metric::Latency,
+    };
+    parts.extend(age(scene, id, cell, metric).map(|age| (2, age.into())));
+    parts
+}
+
+/// How old a figure is, and whether that is too old.
+pub fn age(scene: &Scene, rail: RailId, cell: &Cell, metric: Metric) -> Option<Span<'static>> {
+    let age = scene.now.since(match metric {
+        Metric::Latency => cell.latency.measured()?.at(),
+        Metric::Bandwidth => cell.bandwidth.measured()?.at(),
+    });
+    Some(match shelf_life(&scene.cluster[rail], metric) {
+        Some(life) if age > life => format!("stale: {} ago", span(age)).fg(scene.theme.warning),
+        _ => scene.faint(format!("{} ago", span(age))),
+    })
+}
+
+/// Why a pair lacks figures, or has only old ones.
+pub fn trouble(scene: &Scene, rail: RailId, pair: Pair) -> Option<Span<'static>> {
+    let cluster = scene.cluster;
+    let say = |mark: Mark, text: String| Some(scene.names.text(&text).fg(mark.color(scene.theme)));
+    for host in pair.hosts() {
+        if matches!(cluster[host].state, HostState::Down { .. }) {
+            return say(Mark::Down, format!("{} is down", cluster.name(host)));
+        }
+    }
+    let laid = rail.index() < cluster.rails.len();
+    let mark = match laid.then(|| cluster.pair_state(rail, pair)) {
+        Some(PairState::Ok) => return None,
+        None | Some(PairState::Waiting) => return say(Mark::Waiting, "not measured yet".into()),
+        Some(PairState::Busy) => return say(Mark::Busy, "busy: latency only".into()),
+        Some(PairState::Blocked) => Mark::Blocked,
+        Some(PairState::NotConnected) => Mark::NotConnected,
+        Some(PairState::Failed) => Mark::Failed,
+    };
+    say(
+        mark,
+        format!("{}: {}", mark.name(), cluster.pair_error(rail, pair)?),
+    )
+}
+
+fn host_parts(scene: &Scene, id: HostId) -> Parts {
+    let host = &scene.cluster[id];
+    let (power, names) = (&host.power, scene.names);
+    let parts = [
+        Some((
+            0,
+            names.of(id).to_owned().bold().fg(scene.theme.accent).into(),
+        )),
+        condition(scene, id).map(|condition| (0, condition.into())),
+        power
+            .watts()
+            .map(|watts| (1, watts.to_string().bold().into())),
+        power
+            .scope()
+            .map(|scope| (3, scene.faint(format!("({})", names.text(scope))).into())),
+        power
+            .idle_watts()
+            .map(|watts| (2, labelled(scene, "idles at", watts))),
+        power
+            .latest
+            .as_ref()
+            .and_then(|sample| Some((4, labelled(scene, "CPUs", sample.cpu_busy?)))),
+        Some(power.gpus().len())
+            .filter(|&gpus| gpus > 0)
+            .map(|gpus| (5, counted(gpus, "GPU").into())),
+        host.spec
+            .rack
+            .as_ref()
+            .map(|rack| (6, labelled(scene, "rack", names.text(rack)))),
+    ];
+    parts.into_iter().flatten().collect()
+}
+
+/// Why a host isn't probed in full.
+pub fn condition(scene: &Scene, id: HostId) -> Option<Span<'static>> {
+    let host = &scene.cluster[id];
+    let (mark, text) = match (&host.state, &host.busy) {
+        (HostState::Connecting, _) => (Mark::Waiting, "connecting".to_owned()),
+        (HostState::Down { reason, lost: true }, _) => (Mark::Down, format!("lost: {reason}")),
+        (HostState::Down { reason, .. }, _) => (Mark::Down, format!("unreachable: {reason}")),
+        (HostState::Up, Some(busy)) => (Mark::Busy, format!("busy: {busy}")),
+        (HostState::Up, None) => return None,
+    };
+    Some(scene.names.text(&text).fg(mark.color(scene.theme)))
+}

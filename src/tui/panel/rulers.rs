@@ -1,0 +1,125 @@
+//! Who is who on the map: names down the side, and numbers along the top.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+
+use crate::cluster::HostState;
+use crate::inventory::HostId;
+use crate::tui::fold::Target;
+use crate::tui::layout::MapLayout;
+use crate::tui::reading::Mark;
+use crate::tui::scene::{Scene, culprits};
+use crate::tui::words::cut_start;
+
+/// A band of several hosts goes by the one at the cursor, else by a culprit, else by its first.
+pub fn draw_senders(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
+    let theme = scene.theme;
+    let culprits = culprits(scene.cluster);
+    let target = scene.grids.target(scene.state);
+    for (row, band) in layout.bands(layout.names) {
+        let hosts = scene.state.rows.blocks(row, layout.tile.per_band());
+        let pointed_at = target
+            .map(Target::sender)
+            .filter(|host| hosts.contains(host));
+        let blamed = hosts
+            .iter()
+            .filter_map(|&host| Some((culprits[host.index()]?, host)));
+        let host = pointed_at
+            .or(blamed.min().map(|(_, host)| host))
+            .unwrap_or(hosts[0]);
+
+        let (mark, color) = match (&scene.cluster[host].state, culprits[host.index()]) {
+            (HostState::Down { .. }, _) => ('×'.fg(theme.bad), theme.bad),
+            (_, Some(_)) => ('▲'.fg(theme.bad), theme.bad),
+            (HostState::Connecting, _) => (Mark::Waiting.glyph().fg(theme.faint), theme.faint),
+            _ if scene.cluster[host].busy.is_some() => {
+                ('•'.fg(Mark::Busy.color(theme)), theme.text)
+            }
+            _ if hosts.len() > 1 => (Span::raw(" "), theme.faint),
+            _ => (Span::raw(" "), theme.text),
+        };
+        let style = match target {
+            _ if pointed_at.is_some() => theme.badge(theme.accent),
+            Some(Target::Pair(_, pair)) if pair.to == host => Style::new().fg(color).underlined(),
+            _ => Style::new().fg(color),
+        };
+        let name = cut_start(
+            scene.names.of(host),
+            usize::from(band.width).saturating_sub(2),
+        );
+        let line = Rect {
+            y: band.y + band.height / 2,
+            height: 1,
+            ..band
+        };
+        Line::from(vec![mark, Span::styled(name, style)]).render(line, buffer);
+    }
+}
+
+/// As many numbers as stand clear of each other, and always the cursor's.
+pub fn draw_receivers(scene: &Scene, layout: &MapLayout, body: Rect, buffer: &mut Buffer) {
+    let columns = &scene.state.columns;
+    let (true, Some(cursor)) = (layout.ruler, columns.cursor_block()) else {
+        return;
+    };
+    let tile = usize::from(layout.tile.width);
+    let room = usize::from(layout.tile.face());
+    let first_of = |column| columns.blocks(column, 1)[0];
+    let labels: Vec<_> = (0..layout.columns.blocks)
+        .map(|column| label(scene, first_of(column), room))
+        .collect();
+    let widest = labels
+        .iter()
+        .map(|label| label.chars().count())
+        .max()
+        .unwrap_or(0);
+    let stride = (widest + 1).div_ceil(tile).next_power_of_two();
+    let span_of = |column: usize, label: &str| {
+        let width = label.chars().count();
+        let x = column * tile + room.saturating_sub(width) / 2;
+        x..x + width
+    };
+    let receiver = match scene.grids.target(scene.state) {
+        Some(Target::Pair(_, pair)) => pair.to,
+        _ => first_of(cursor),
+    };
+    let own = label(scene, receiver, room);
+    let taken = span_of(cursor, &own);
+    let last = usize::from(body.width);
+    let shift = taken.end.saturating_sub(last).min(taken.start);
+    let taken = taken.start - shift..taken.end - shift;
+    let mut put = |x: usize, label: &str, style| {
+        buffer.set_stringn(body.x + x as u16, body.y - 1, label, last - x, style);
+    };
+    for (column, label) in labels.iter().enumerate().step_by(stride) {
+        let span = span_of(column, label);
+        if span.end <= last && (span.end < taken.start || span.start > taken.end) {
+            put(span.start, label, Style::new().fg(scene.theme.faint));
+        }
+    }
+    put(
+        taken.start,
+        &own,
+        Style::new().fg(scene.theme.accent).bold(),
+    );
+}
+
+/// The whole name if all names fit, else the number or the letters at its end.
+fn label(scene: &Scene, host: HostId, room: usize) -> String {
+    let name = scene.names.of(host);
+    if usize::from(scene.names.longest()) <= room {
+        return name.to_owned();
+    }
+    let digits = name.chars().rev().take_while(char::is_ascii_digit).count();
+    let kept = if digits == 0 {
+        room.max(2)
+    } else {
+        digits.min(5)
+    };
+    name.chars()
+        .skip(name.chars().count().saturating_sub(kept))
+        .collect()
+}

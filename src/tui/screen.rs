@@ -1,0 +1,143 @@
+//! The screen as a whole: its state between frames, and one frame.
+
+use std::time::Duration;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::fold::Grids;
+use super::layout::{self, MapLayout};
+use super::names::Names;
+use super::scene::{Feed, Scene};
+use super::state::{Footer, State, View};
+use super::theme::{Charset, Theme, ascii};
+use super::{panel, view};
+use crate::cluster::{Cluster, Pair, RailId};
+
+const MESSAGE_TIME: Duration = Duration::from_secs(8);
+/// How long a public screen dwells on a finding.
+const TOUR_STEP: Duration = Duration::from_secs(6);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    Operator,
+    /// Findings cycle, names are masked, and only Ctrl-C is heard.
+    Public,
+}
+
+pub struct Screen {
+    pub(super) state: State,
+    pub(super) grids: Grids,
+    /// The one in use comes first.
+    pub(super) themes: Vec<Theme>,
+    pub(super) names: Names,
+    pub(super) audience: Audience,
+    /// Of the map as it was last drawn.
+    pub(super) layout: Option<MapLayout>,
+    notes: Vec<String>,
+    /// How long the screen has been up, which a pause or a seek doesn't touch.
+    uptime: Duration,
+    message_ends: Duration,
+    next_tour_step: Duration,
+}
+
+impl Screen {
+    pub fn new(cluster: &Cluster, theme: Theme, audience: Audience, notes: Vec<String>) -> Self {
+        Self {
+            state: State::new(cluster),
+            grids: Grids::default(),
+            themes: theme.and_the_rest(),
+            names: match audience {
+                Audience::Operator => Names::real(cluster),
+                Audience::Public => Names::masked(cluster),
+            },
+            audience,
+            layout: None,
+            notes,
+            uptime: Duration::ZERO,
+            message_ends: Duration::ZERO,
+            next_tour_step: Duration::ZERO,
+        }
+    }
+
+    /// Shows `message` on the last line for a while.
+    pub fn say(&mut self, message: impl Into<String>) {
+        self.state.footer = Footer::Message(message.into());
+        self.message_ends = self.uptime + MESSAGE_TIME;
+    }
+
+    /// The pair whose history is wanted.
+    pub fn inspected(&self) -> Option<(RailId, Pair)> {
+        match self.state.view {
+            View::Pair(rail, pair) => Some((rail, pair)),
+            _ => None,
+        }
+    }
+
+    /// Whether the last frame left blocks blank, so that the next should follow at once.
+    pub fn is_unfinished(&self) -> bool {
+        self.state.view == View::Map && self.layout.is_some() && !self.grids.are_whole()
+    }
+
+    /// Draws one frame over all of `buffer`.
+    pub fn draw(&mut self, feed: Feed, uptime: Duration, buffer: &mut Buffer) {
+        self.keep_time(feed, uptime);
+        let area = buffer.area;
+        self.lay_out(feed, area);
+        let theme = &self.themes[0];
+        let scene = Scene {
+            cluster: feed.cluster,
+            now: feed.now,
+            playback: feed.playback,
+            paused: feed.paused,
+            state: &self.state,
+            grids: &self.grids,
+            theme,
+            names: &self.names,
+            audience: self.audience,
+            notes: &self.notes,
+        };
+        buffer.set_style(area, Style::new().fg(theme.text).bg(theme.background));
+        if let Some(map) = &self.layout {
+            let [header, body, footer] = layout::frame(area);
+            panel::header::draw(&scene, header, buffer);
+            let scrolled = view::draw(&scene, map, body, buffer);
+            panel::footer::draw(&scene, footer, buffer);
+            self.state.scroll = scrolled;
+        } else {
+            view::too_small::draw(&scene, area, buffer);
+        }
+        if theme.charset == Charset::Ascii {
+            ascii::flatten(buffer);
+        }
+    }
+
+    fn keep_time(&mut self, feed: Feed, uptime: Duration) {
+        self.uptime = uptime;
+        if matches!(self.state.footer, Footer::Message(_)) && uptime >= self.message_ends {
+            self.state.footer = Footer::Keys;
+        }
+        if self.audience == Audience::Public && uptime >= self.next_tour_step {
+            self.next_tour_step = uptime + TOUR_STEP;
+            self.visit_finding(1, feed);
+        }
+    }
+
+    fn lay_out(&mut self, feed: Feed, area: Rect) {
+        let state = &mut self.state;
+        state.forget_lost_rails(feed.cluster);
+        let fits = area.width >= layout::SMALLEST.width && area.height >= layout::SMALLEST.height;
+        self.layout = fits.then(|| {
+            let [_, body, _] = layout::frame(area);
+            MapLayout::new(body, state, self.names.longest(), self.themes[0].is_solid())
+        });
+        if let Some(layout) = &self.layout {
+            state.rows.refit(layout.rows);
+            state.columns.refit(layout.columns);
+            if state.view == View::Map {
+                self.grids.advance(feed.cluster, feed.now, state);
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The loop that owns the screen: events in, frames out.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use color_eyre::Result;
+use color_eyre::eyre::bail;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::terminal::Terminal;
+use super::{Feed, Order, Screen};
+use crate::cluster::{Pair, RailId};
+use crate::report;
+
+/// The time between frames while nothing is asked of the screen.
+const RESTING_PACE: Duration = Duration::from_millis(200);
+/// The same while keys come in, or the map is being filled.
+const QUICK_PACE: Duration = Duration::from_millis(10);
+
+/// Where the picture comes from: a survey or a recording.
+pub trait Source {
+    fn feed(&self) -> Feed<'_>;
+
+    /// Waits a little, and moves on. It must be safe to cancel.
+    fn advance(&mut self) -> impl Future<Output = Result<()>>;
+
+    fn inspect(&mut self, target: Option<(RailId, Pair)>);
+
+    /// Does what it can of the order.
+    fn obey(&mut self, order: Order) -> Result<()>;
+}
+
+enum Event {
+    Input(crossterm::event::Event),
+    Saved(Result<[PathBuf; 2]>),
+    FrameDue,
+    Advanced,
+    Stop,
+}
+
+/// Shows `source` until the user quits, a signal comes or the terminal is gone.
+pub async fn run(source: &mut impl Source, mut screen: Screen) -> Result<()> {
+    let mut stops = JoinSet::new();
+    for kind in [
+        SignalKind::terminate,
+        SignalKind::hangup,
+        SignalKind::interrupt,
+        SignalKind::quit,
+    ] {
+        let mut signal = signal(kind())?;
+        stops.spawn(async move { signal.recv().await });
+    }
+    let mut terminal = Terminal::take()?;
+    let mut saves = JoinSet::new();
+    let mut inspected = None;
+    let started = Instant::now();
+    let (mut last_frame, mut pace) = (started, Duration::ZERO);
+    loop {
+        let event = tokio::select! {
+            biased;
+            _ = stops.join_next() => Event::Stop,
+            () = sleep_until(last_frame + pace) => Event::FrameDue,
+            input = terminal.events.recv() => input.map_or(Event::Stop, Event::Input),
+            Some(saved) = saves.join_next() => Event::Saved(saved?),
+            advanced = source.advance() => advanced.map(|()| Event::Advanced)?,
+        };
+        match event {
+            Event::Stop => break,
+            Event::Advanced => {}
+            Event::FrameDue if terminal.is_given_back() => bail!("a part of fabtop has crashed"),
+            Event::FrameDue => {
+                let drawn =
+                    terminal.draw(|buffer| screen.draw(source.feed(), started.elapsed(), buffer));
+                if terminal.is_gone() {
+                    break;
+                }
+                drawn?;
+                last_frame = Instant::now();
+                pace = if screen.is_unfinished() {
+                    QUICK_PACE
+                } else {
+                    RESTING_PACE
+                };
+            }
+            Event::Saved(Ok([json, html])) => {
+                screen.say(format!("saved {} and {}", json.display(), html.display()));
+            }
+            Event::Saved(Err(error)) => screen.say(format!("{error:#}")),
+            Event::Input(input) => {
+                pace = QUICK_PACE;
+                match screen.handle(&input, source.feed()) {
+                    None => {}
+                    Some(Order::Quit) => break,
+                    Some(Order::Save) => {
+                        screen.say("saving a report…");
+                        if saves.is_empty() {
+                            let Feed { cluster, now, .. } = source.feed();
+                            let copy = cluster.clone();
+                            saves.spawn_blocking(move || report::save(&copy, now, Path::new("")));
+                        }
+                    }
+                    Some(order) => source.obey(order)?,
+                }
+                if screen.inspected() != inspected {
+                    inspected = screen.inspected();
+                    source.inspect(inspected);
+                }
+            }
+        }
+    }
+    Ok(())
+}

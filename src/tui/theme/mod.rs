@@ -1,0 +1,176 @@
+//! The colours and glyphs of the screen, fitted to what the terminal can show.
+
+pub mod ascii;
+mod color;
+mod file;
+
+use ratatui::style::{Color, Style};
+
+pub use self::color::Depth;
+use self::color::Rgb;
+pub use self::file::Palette;
+
+/// A step on the scale that all panels share. The first steps are calm, and the rest alarm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Heat(u8);
+
+impl Heat {
+    const CALM_STEPS: u8 = 9;
+    const STEPS: u8 = 21;
+    pub const TYPICAL: Self = Self(4);
+    pub const WORST: Self = Self(Self::STEPS - 1);
+
+    /// From -1, well above typical, to 1 at the edge of tolerance.
+    pub fn calm(position: f32) -> Self {
+        let typical = f32::from(Self::TYPICAL.0);
+        Self((typical * (1.0 + position.clamp(-1.0, 1.0))).round() as u8)
+    }
+
+    /// From 0 at the edge of tolerance to 1 at the end of the scale.
+    pub fn alarm(position: f32) -> Self {
+        let steps = f32::from(Self::WORST.0 - Self::CALM_STEPS);
+        Self(Self::CALM_STEPS + (steps * position.clamp(0.0, 1.0)).round() as u8)
+    }
+
+    pub fn is_calm(self) -> bool {
+        self.0 < Self::CALM_STEPS
+    }
+
+    /// How far it is through its half of the scale, from 0 to 1.
+    fn position(self) -> f32 {
+        match self.0.checked_sub(Self::CALM_STEPS) {
+            None => f32::from(self.0) / f32::from(Self::CALM_STEPS - 1),
+            Some(step) => f32::from(step) / f32::from(Self::WORST.0 - Self::CALM_STEPS),
+        }
+    }
+
+    /// The glyph that carries the scale where colour can't.
+    pub fn shade(self) -> char {
+        match self.position() {
+            _ if self.is_calm() => '░',
+            ..0.34 => '▒',
+            ..0.67 => '▓',
+            _ => '█',
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Charset {
+    Unicode,
+    Ascii,
+}
+
+#[derive(Clone, Debug)]
+pub struct Theme {
+    pub name: String,
+    pub charset: Charset,
+    depth: Depth,
+    pub background: Color,
+    pub text: Color,
+    pub faint: Color,
+    pub border: Color,
+    pub accent: Color,
+    pub good: Color,
+    pub warning: Color,
+    pub bad: Color,
+    /// For each heat, its colour and one for text on top of it.
+    ramp: Vec<(Color, Color)>,
+}
+
+impl Theme {
+    pub fn new(palette: &Palette, depth: Depth, charset: Charset) -> Self {
+        let colors = &palette.colors;
+        // The basic colours are the user's own, on the user's background, whatever the theme.
+        let fit = |exact: Rgb, basic: Color| match depth {
+            Depth::None => Color::Reset,
+            Depth::Basic => basic,
+            Depth::Indexed | Depth::Full => exact.at(depth),
+        };
+        let or_terminal = |color: Option<Rgb>| color.map_or(Color::Reset, |c| fit(c, Color::Reset));
+        let step = |heat: Heat| {
+            let (stops, basic) = match heat.shade() {
+                '░' => (&colors.calm, Color::Cyan),
+                '▒' => (&colors.alarm, Color::Magenta),
+                _ => (&colors.alarm, Color::LightRed),
+            };
+            let exact = Rgb::along(stops, heat.position());
+            let ink = Rgb([if exact.luma() > 130 { 0x14 } else { 0xe8 }; 3]);
+            (fit(exact, basic), fit(ink, Color::Reset))
+        };
+        Self {
+            name: palette.name.clone(),
+            charset,
+            depth,
+            background: or_terminal(colors.background),
+            text: or_terminal(colors.text),
+            faint: fit(colors.faint, Color::Reset),
+            border: fit(colors.border, Color::DarkGray),
+            accent: fit(colors.accent, Color::Cyan),
+            good: fit(colors.good, Color::Green),
+            warning: fit(colors.warning, Color::Yellow),
+            bad: fit(colors.bad, Color::LightRed),
+            ramp: (0..Heat::STEPS).map(Heat).map(step).collect(),
+        }
+    }
+
+    /// This theme, and then the other built-in ones.
+    pub fn and_the_rest(self) -> Vec<Self> {
+        let others = Palette::built_in().filter(|palette| palette.name != self.name);
+        let mut themes: Vec<_> = others
+            .map(|palette| Self::new(&palette, self.depth, self.charset))
+            .collect();
+        themes.insert(0, self);
+        themes
+    }
+
+    /// Whether colour alone can carry the scale, so that a character can show two cells.
+    pub fn is_solid(&self) -> bool {
+        matches!(self.depth, Depth::Indexed | Depth::Full) && self.charset == Charset::Unicode
+    }
+
+    pub fn color(&self, heat: Heat) -> Color {
+        self.ramp[usize::from(heat.0)].0
+    }
+
+    /// For text on a cell.
+    pub fn ink(&self, heat: Heat) -> Color {
+        self.ramp[usize::from(heat.0)].1
+    }
+
+    /// A label on a patch of `color`, which stands out with no colours too.
+    pub fn badge(&self, color: Color) -> Style {
+        Style::new().fg(color).bg(self.background).bold().reversed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn in_every_theme_a_worse_cell_stands_out_more() {
+        for Palette { name, colors } in Palette::built_in() {
+            let background = colors.background.unwrap().luma();
+            let stops = colors.calm.iter().chain(&colors.alarm);
+            let contrasts: Vec<_> = stops.map(|stop| stop.luma().abs_diff(background)).collect();
+            assert!(contrasts.is_sorted(), "{name}: {contrasts:?}");
+        }
+    }
+
+    #[test]
+    fn with_256_colours_calm_alarm_and_background_stay_apart() {
+        for palette in Palette::built_in() {
+            let theme = Theme::new(&palette, Depth::Indexed, Charset::Unicode);
+            let (calm, alarm) = theme.ramp.split_at(Heat::CALM_STEPS.into());
+            for (color, _) in calm {
+                assert_ne!(*color, theme.background, "{}", theme.name);
+                assert!(
+                    alarm.iter().all(|(loud, _)| loud != color),
+                    "{}",
+                    theme.name
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Going from one finding to the next.
+
+use super::arrange::arrange;
+use super::measure::Measure;
+use super::reading::Gauge;
+use super::scene::Feed;
+use super::screen::{Audience, Screen};
+use super::state::{Panel, State, View};
+use crate::cluster::{Direction, Finding, Kind, Pair};
+
+impl Screen {
+    /// Puts the cursor where the finding `steps` after the chosen one shows best.
+    pub(super) fn visit_finding(&mut self, steps: isize, feed: Feed) {
+        let active: Vec<_> = feed
+            .cluster
+            .verdict
+            .active()
+            .map(|seen| &seen.finding)
+            .collect();
+        if active.is_empty() {
+            if self.audience == Audience::Operator {
+                self.say("there are no findings");
+            }
+            return;
+        }
+        let state = &mut self.state;
+        let place = match active.iter().position(|finding| state.has_chosen(finding)) {
+            Some(place) => place as isize + steps,
+            None => steps.min(0),
+        };
+        let finding = active[place.rem_euclid(active.len() as isize) as usize];
+        state.finding = Some(finding.clone());
+        state.open(View::Map);
+        if state.rail.is_some() {
+            state.rail = finding.rail;
+            state.forget_lost_rails(feed.cluster);
+        }
+        match measure_for(finding.kind) {
+            Some(measure) => state.choose(measure),
+            None => state.focus = Panel::Power,
+        }
+        let Some(pair) = witness(finding, state, feed) else {
+            return;
+        };
+        if !(state.rows.contains(pair.from) && state.columns.contains(pair.to)) {
+            state.filter.clear();
+            arrange(state, feed.cluster, feed.now);
+        }
+        state.go_to(pair);
+    }
+}
+
+/// None for what shows in the power panel.
+fn measure_for(kind: Kind) -> Option<Measure> {
+    match kind {
+        Kind::IdlePower | Kind::GpuLost => None,
+        Kind::Loss => Some(Measure::Loss),
+        Kind::Latency | Kind::Blocked | Kind::Unreachable => Some(Measure::P50),
+        _ => Some(Measure::Rate),
+    }
+}
+
+/// The worst pair of the first culprit, in the direction of its fault.
+fn witness(finding: &Finding, state: &State, feed: Feed) -> Option<Pair> {
+    let culprit = *finding.hosts.first()?;
+    if let (Kind::SlowLink, &[from, to]) = (finding.kind, &finding.hosts[..]) {
+        return Some(Pair::new(from, to));
+    }
+    let pair_with = |peer| match finding.direction {
+        Some(Direction::In) => Pair::new(peer, culprit),
+        _ => Pair::new(culprit, peer),
+    };
+    let gauge = Gauge::new(feed.cluster, feed.now, state.measure, finding.rail);
+    let spots = feed
+        .cluster
+        .host_ids()
+        .map(|peer| gauge.pair(feed.cluster, pair_with(peer)));
+    let worst = spots.reduce(|worst, spot| {
+        if spot.reading > worst.reading {
+            spot
+        } else {
+            worst
+        }
+    });
+    Some(worst?.pair)
+}

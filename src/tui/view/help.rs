@@ -1,0 +1,106 @@
+//! The keys, and how to read the map.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::Line;
+
+use super::page::Page;
+use crate::tui::keys::BINDINGS;
+use crate::tui::panel::legend;
+use crate::tui::panel::notices::Notice;
+use crate::tui::reading::Mark;
+use crate::tui::scene::Scene;
+
+const TWO_PAGES_WIDTH: u16 = 130;
+
+pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) -> usize {
+    if area.width < TWO_PAGES_WIDTH {
+        let mut page = Page::new(scene, area);
+        list_keys(scene, &mut page);
+        page.heading("Reading the map");
+        explain_map(scene, &mut page);
+        return page.draw("Help", buffer);
+    }
+    let halves = Layout::horizontal([Constraint::Fill(1); 2]).areas(area);
+    let [mut keys, mut map] = halves.map(|half| Page::new(scene, half));
+    list_keys(scene, &mut keys);
+    explain_map(scene, &mut map);
+    keys.draw("Help", buffer)
+        .max(map.draw("Reading the map", buffer))
+}
+
+fn list_keys(scene: &Scene, page: &mut Page) {
+    let keys = BINDINGS
+        .iter()
+        .map(|binding| (binding.label, binding.about));
+    for (label, about) in keys.chain([("click", "move the cursor; click again to inspect")]) {
+        let label = format!("{label:>5}  ").bold().fg(scene.theme.accent);
+        page.notice(&Notice::new(label, about.to_owned(), Style::new()));
+    }
+}
+
+fn explain_map(scene: &Scene, page: &mut Page) {
+    let theme = scene.theme;
+    let mut entry =
+        |lead, text: &str| page.notice(&Notice::new(lead, text.to_owned(), Style::new()));
+    entry(
+        "".into(),
+        "A row sends and a column receives. One loud row is a slow sender, a column a slow \
+         receiver, and a cross a host that is bad both ways. Where a cell stands for a block of \
+         pairs or for several rails, it shows the worst.",
+    );
+    page.gap();
+    let ends = [
+        scene.faint("typical "),
+        scene.faint(" worst, on a log scale"),
+    ];
+    let [near, far] = ends;
+    page.line(Line::from_iter(itertools::chain!(
+        [near],
+        legend::ramp(theme, 16),
+        [far]
+    )));
+    page.heading("In a cell");
+    let mut entry = |glyph: char, color, text: String| {
+        page.notice(&Notice::new(
+            format!(" {glyph}  ").fg(color),
+            text,
+            Style::new(),
+        ));
+    };
+    for mark in Mark::ALL {
+        entry(
+            mark.glyph(),
+            mark.color(theme),
+            format!("{}: {}", mark.name(), meaning(mark)),
+        );
+    }
+    page.heading("Before a name");
+    for (glyph, color, text) in [
+        ('▲', theme.bad, "a finding blames this host"),
+        ('×', theme.bad, "it is down"),
+        ('•', Mark::Busy.color(theme), "it runs someone's job"),
+        (Mark::Waiting.glyph(), theme.faint, "fabtop is logging in"),
+    ] {
+        page.notice(&Notice::new(
+            format!(" {glyph}  ").fg(color),
+            text.to_owned(),
+            Style::new(),
+        ));
+    }
+}
+
+fn meaning(mark: Mark) -> &'static str {
+    match mark {
+        Mark::Diagonal => "sender and receiver are one host",
+        Mark::Waiting => "there is no figure yet",
+        Mark::NotConnected => "no cable or route joins the two",
+        Mark::Stale => "the figure is long overdue",
+        Mark::Down => "one of the two has no agent",
+        Mark::Busy => "not loaded, to spare someone's job",
+        Mark::CpuBound => "a core was the limit, not the network",
+        Mark::Failed => "the probe could not run",
+        Mark::Blocked => "the probe got no answer",
+    }
+}

@@ -1,0 +1,312 @@
+//! One host: its row and its column of the map, its ports and its sensors.
+
+use itertools::Itertools;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
+use ratatui::widgets::Widget;
+
+use super::page::Page;
+use super::verdict;
+use crate::cluster::port::Port;
+use crate::cluster::{Host, Pair};
+use crate::inventory::HostId;
+use crate::text::counted;
+use crate::tui::chart;
+use crate::tui::measure::Measure;
+use crate::tui::panel::{heatmap, readout};
+use crate::tui::reading::{Gauge, Reading, Spot};
+use crate::tui::scene::Scene;
+use crate::tui::theme::Heat;
+use crate::tui::words::{grouped, span};
+use crate::units::{Nanos, Watts};
+use crate::wire::facts::PortKind;
+use crate::wire::ports::Symptom;
+use crate::wire::power::{Draw, GpuState};
+
+/// From this width on, charts stand beside the text.
+const CHARTS_WIDTH: u16 = 130;
+
+pub fn draw(scene: &Scene, id: HostId, area: Rect, buffer: &mut Buffer) -> usize {
+    let [strips, mut below] =
+        Layout::vertical([Constraint::Length(6), Constraint::Fill(1)]).areas(area);
+    draw_strips(scene, id, strips, buffer);
+    let host = &scene.cluster[id];
+    if area.width >= CHARTS_WIDTH {
+        let [left, right] =
+            Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)]).areas(below);
+        draw_charts(scene, host, right, buffer);
+        below = left;
+    }
+    let mut page = Page::new(scene, below);
+    introduce(scene, id, &mut page);
+    for seen in scene
+        .cluster
+        .verdict
+        .active()
+        .filter(|seen| seen.finding.hosts.contains(&id))
+    {
+        page.gap();
+        verdict::describe(scene, seen, &mut page);
+    }
+    list_ports(scene, id, &mut page);
+    list_sensors(scene, host, &mut page);
+    page.draw("Ports and sensors", buffer)
+}
+
+/// The host's row and column of both heatmaps, each with its median.
+fn draw_strips(scene: &Scene, id: HostId, area: Rect, buffer: &mut Buffer) {
+    let (cluster, state) = (scene.cluster, scene.state);
+    let inner = scene.panel(
+        scene.names.of(id),
+        "its row and column, with their medians",
+        area,
+        buffer,
+    );
+    let strips = [
+        ("sends at", Measure::Rate, false),
+        ("receives at", Measure::Rate, true),
+        ("p50 to peers", Measure::P50, false),
+        ("p50 from peers", Measure::P50, true),
+    ];
+    for ((label, measure, inward), line) in strips.into_iter().zip(inner.rows()) {
+        let gauge = Gauge::new(cluster, scene.now, measure, state.rail);
+        let pair = |&peer| {
+            if inward {
+                Pair::new(peer, id)
+            } else {
+                Pair::new(id, peer)
+            }
+        };
+        let spots = state
+            .columns
+            .hosts()
+            .iter()
+            .map(|peer| gauge.pair(cluster, pair(peer)))
+            .collect_vec();
+        let figure = |spot: &Spot| {
+            let rail = &cluster[spot
+                .rail
+                .filter(|_| matches!(spot.reading, Reading::Strain(_)))?];
+            measure.figure(cluster, rail, spot.pair, rail.matrix.get(spot.pair)?)
+        };
+        let figures = spots
+            .iter()
+            .filter_map(figure)
+            .sorted_by(f64::total_cmp)
+            .collect_vec();
+        let median = figures
+            .get(figures.len() / 2)
+            .map(|&median| measure.show(median));
+
+        let widths = [
+            Constraint::Length(14),
+            Constraint::Length(8),
+            Constraint::Fill(1),
+        ];
+        let [name, value, strip] = Layout::horizontal(widths).spacing(1).areas(line);
+        scene.faint(label).render(name, buffer);
+        median.unwrap_or_default().render(value, buffer);
+        let scale = measure.scale(cluster.settings.tolerance);
+        let blocks = spots.chunks(spots.len().div_ceil(strip.width.max(1).into()).max(1));
+        let width = (usize::from(strip.width) / blocks.len().max(1)).clamp(1, 4);
+        for (block, x) in blocks.zip((strip.left()..strip.right()).step_by(width)) {
+            let mut worst = block[0];
+            block.iter().for_each(|spot| worst.keep_worse(*spot));
+            for x in (x..).take(width - usize::from(width >= 3)) {
+                heatmap::paint(scene.theme, scale, worst.reading, &mut buffer[(x, strip.y)]);
+            }
+        }
+    }
+}
+
+fn draw_charts(scene: &Scene, host: &Host, area: Rect, buffer: &mut Buffer) {
+    let [top, bottom] = Layout::vertical([Constraint::Fill(1); 2]).areas(area);
+    let point = |watts: &Option<Watts>| Some(((*watts)?.0, Heat::TYPICAL));
+    let points = host.power.history.iter().map(point).collect_vec();
+    chart::history(
+        scene,
+        "Power",
+        &points,
+        |top| Watts(top).to_string(),
+        top,
+        buffer,
+    );
+
+    let typical = scene
+        .cluster
+        .rails
+        .first()
+        .and_then(|rail| Measure::P50.anchor(rail, None));
+    let scale = Measure::P50.scale(scene.cluster.settings.tolerance);
+    let heat = |time: Nanos| {
+        scale.heat(typical.map_or(1.0, |typical| Measure::P50.strain(time.0 as f64, typical)))
+    };
+    let range = chart::range([&host.round_trips].into_iter());
+    chart::histogram(scene, &host.round_trips, range, heat, bottom, buffer);
+}
+
+fn introduce(scene: &Scene, id: HostId, page: &mut Page) {
+    let host = &scene.cluster[id];
+    if let Some(condition) = readout::condition(scene, id) {
+        page.field("state", &condition.content, condition.style);
+    }
+    let rack = host.spec.rack.as_ref().map(|rack| format!("rack {rack}"));
+    let facts = host.facts.iter().flat_map(|facts| {
+        let cpus = Some(counted(facts.cpus as usize, "CPU"));
+        [
+            Some(facts.hostname.clone()),
+            cpus,
+            facts.cpu_model.clone(),
+            Some(format!("{} {}", facts.kernel, facts.arch)),
+        ]
+    });
+    page.field(
+        "host",
+        &facts.chain([rack]).flatten().join(", "),
+        Style::new(),
+    );
+}
+
+fn list_ports(scene: &Scene, id: HostId, page: &mut Page) {
+    let cluster = scene.cluster;
+    let attachments = || {
+        cluster
+            .rails
+            .iter()
+            .flat_map(|rail| rail.layout.attachments(id))
+    };
+    let is_probed =
+        |port: &Port| attachments().any(|attachment| attachment.port == port.facts.name);
+    let ports = cluster[id]
+        .ports
+        .iter()
+        .filter(|port| is_probed(port) || port.facts.kind != PortKind::Loopback);
+    for (place, port) in ports
+        .sorted_by_key(|port| (!is_probed(port), !port.facts.link.up))
+        .enumerate()
+    {
+        if place == 0 {
+            page.heading("Ports");
+        }
+        describe_port(scene, port, is_probed(port), page);
+    }
+}
+
+fn describe_port(scene: &Scene, port: &Port, is_probed: bool, page: &mut Page) {
+    let (facts, theme) = (&port.facts, scene.theme);
+    let link = [
+        Some(if facts.link.up { "up" } else { "down" }.to_owned()),
+        facts.link.speed.map(|speed| speed.to_string()),
+        facts.link.width.map(|lanes| counted(lanes.into(), "lane")),
+        facts.addresses.first().map(ToString::to_string),
+        facts.mtu.map(|mtu| format!("MTU {mtu}")),
+        facts
+            .rdma
+            .as_ref()
+            .map(|rdma| format!("RDMA {}:{}", rdma.device, rdma.port)),
+        facts.master.as_ref().map(|master| format!("in {master}")),
+        (!is_probed).then(|| "not probed".to_owned()),
+    ];
+    let color = match (facts.link.up, is_probed) {
+        (true, _) => theme.text,
+        (false, true) => theme.bad,
+        (false, false) => theme.faint,
+    };
+    page.field(
+        &facts.name,
+        &link.into_iter().flatten().join(", "),
+        Style::new().fg(color),
+    );
+    if let Some(load) = port.load.filter(|_| facts.link.up) {
+        let (sending, receiving, foreign) = (load.sending, load.receiving, load.foreign);
+        page.field(
+            "  traffic",
+            &format!("{sending} out, {receiving} in; {foreign} is not fabtop's"),
+            Style::new(),
+        );
+    }
+    if let Some(last) = port.outages.last_flap {
+        let text = format!(
+            "{}, the last {} ago",
+            port.outages.flaps,
+            span(scene.now.since(last))
+        );
+        page.field("  flaps", &text, Style::new().fg(theme.bad));
+    }
+    for (label, symptom, color) in [
+        ("  errors", Symptom::Damage, theme.bad),
+        ("  queues", Symptom::Congestion, theme.warning),
+        ("  other", Symptom::Vague, theme.text),
+    ] {
+        let tallies = port
+            .tallies
+            .iter()
+            .filter(|tally| tally.counter.symptom() == symptom)
+            .collect_vec();
+        let risen = tallies.iter().filter_map(|tally| {
+            let (risen, ago) = (
+                grouped(tally.risen),
+                span(scene.now.since(tally.last_rise?)),
+            );
+            Some(format!("{} +{risen} ({ago} ago)", tally.counter))
+        });
+        let risen = risen.collect_vec().join(", ");
+        if !risen.is_empty() {
+            page.field(label, &risen, Style::new().fg(color));
+        } else if is_probed && !tallies.is_empty() && symptom != Symptom::Vague {
+            let counters = tallies.iter().map(|tally| tally.counter).join(", ");
+            page.field(
+                label,
+                &format!("no rise in {counters}"),
+                Style::new().fg(theme.faint),
+            );
+        }
+    }
+}
+
+fn list_sensors(scene: &Scene, host: &Host, page: &mut Page) {
+    let Some(sample) = &host.power.latest else {
+        return;
+    };
+    let (plain, faint) = (Style::new(), Style::new().fg(scene.theme.faint));
+    let draw = |label: &str, draw: &Draw, page: &mut Page| match draw {
+        Draw::Known { watts, scope } => page.field(label, &format!("{watts} ({scope})"), plain),
+        Draw::Pending => page.field(label, "no reading yet", faint),
+        Draw::Unknown(reason) => page.field(label, reason, faint),
+    };
+    page.heading("Power");
+    draw("now", &sample.draw, page);
+    page.field("", sample.caveat.as_deref().unwrap_or_default(), faint);
+    if let Some(idle) = host.power.idle_watts() {
+        page.field("at idle", &idle.to_string(), plain);
+    }
+    if let Some(busy) = sample.cpu_busy {
+        page.field("CPUs", &format!("{busy} busy"), plain);
+    }
+    for sensor in &sample.sensors {
+        draw(&sensor.name, &sensor.draw, page);
+    }
+    for (number, gpu) in sample.gpus.iter().enumerate() {
+        let (state, style) = match gpu.state {
+            GpuState::Unknown => (None, plain),
+            GpuState::Idle => (Some("idle"), plain),
+            GpuState::Computing => (Some("computing"), plain),
+            GpuState::Asleep => (Some("asleep"), faint),
+            GpuState::Lost => (Some("lost"), plain.fg(scene.theme.bad)),
+        };
+        let parts = [
+            gpu.watts.map(|watts| watts.to_string()),
+            state.map(str::to_owned),
+            Some(format!("{} at {}", gpu.name, gpu.bus_id)),
+            gpu.holder
+                .as_ref()
+                .map(|holder| format!("held by {holder}")),
+        ];
+        page.field(
+            &format!("GPU {number}"),
+            &parts.into_iter().flatten().join(", "),
+            style,
+        );
+    }
+}

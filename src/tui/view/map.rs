@@ -1,0 +1,66 @@
+//! The main view: latency, bandwidth and power side by side, and what they add up to.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::text::Text;
+use ratatui::widgets::Widget;
+
+use super::log;
+use crate::tui::Audience;
+use crate::tui::layout::MapLayout;
+use crate::tui::panel::{heatmap, legend, notices, power, readout, rulers};
+use crate::tui::scene::Scene;
+use crate::tui::state::Panel;
+
+/// From this height on, the notices can spare two lines for a border.
+const FRAMED_HEIGHT: u16 = 6;
+/// From this width on, the latest events stand beside them.
+const TWO_PANELS_WIDTH: u16 = 150;
+
+pub fn draw(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
+    for &placed in &layout.panels {
+        match placed.panel {
+            Panel::Map(metric) => heatmap::draw(scene, layout, placed, metric, buffer),
+            Panel::Power => power::draw(scene, layout, placed, buffer),
+        }
+    }
+    rulers::draw_senders(scene, layout, buffer);
+    readout::draw(scene, layout.readout, buffer);
+
+    let mut room = layout.notices.inner(Margin::new(1, 0));
+    if layout.notices.height >= FRAMED_HEIGHT {
+        room = draw_frames(scene, layout.notices, buffer);
+    }
+    notices::draw(scene, !power::explains_itself(scene, layout), room, buffer);
+}
+
+/// Gives the room for the notices.
+fn draw_frames(scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Rect {
+    if area.width >= TWO_PANELS_WIDTH {
+        let [left, right] =
+            Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)]).areas(area);
+        let inner = scene.panel("Events", "UTC", right, buffer);
+        // A finding leaves the main view when it clears, and so must the news of it.
+        let latest = scene
+            .cluster
+            .log
+            .iter()
+            .rev()
+            .filter(|entry| entry.topic == crate::cluster::LogTopic::Info);
+        let lines = latest
+            .take(inner.height.into())
+            .flat_map(|entry| log::notice(scene, entry).lines(inner.width, 1));
+        Text::from_iter(lines).render(inner, buffer);
+        area = left;
+    }
+    let inner = scene.panel("Findings", "", area, buffer);
+    if scene.audience == Audience::Operator {
+        let bottom = Rect {
+            y: area.bottom() - 1,
+            height: 1,
+            ..inner
+        };
+        legend::marks(scene).right_aligned().render(bottom, buffer);
+    }
+    inner
+}

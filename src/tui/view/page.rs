@@ -1,0 +1,83 @@
+//! A panel of text that scrolls.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Text};
+use ratatui::widgets::Widget;
+
+use crate::tui::panel::notices::Notice;
+use crate::tui::scene::Scene;
+
+pub struct Page<'a> {
+    scene: &'a Scene<'a>,
+    area: Rect,
+    lines: Vec<Line<'static>>,
+}
+
+impl<'a> Page<'a> {
+    pub fn new(scene: &'a Scene<'a>, area: Rect) -> Self {
+        Self {
+            scene,
+            area,
+            lines: Vec::new(),
+        }
+    }
+
+    /// The room for text, inside the border and the margins.
+    pub fn width(&self) -> u16 {
+        self.area.width.saturating_sub(4)
+    }
+
+    pub fn line(&mut self, line: impl Into<Line<'static>>) {
+        self.lines.push(line.into());
+    }
+
+    pub fn gap(&mut self) {
+        if !self.lines.is_empty() {
+            self.line("");
+        }
+    }
+
+    pub fn heading(&mut self, text: &'static str) {
+        self.gap();
+        self.line(text.bold().fg(self.scene.theme.accent));
+    }
+
+    pub fn notice(&mut self, notice: &Notice) {
+        self.lines.extend(notice.lines(self.width(), usize::MAX));
+    }
+
+    /// `text` beside a faint label.
+    pub fn field(&mut self, label: &str, text: &str, style: Style) {
+        let label = self
+            .scene
+            .faint(format!("{:<10} ", self.scene.names.text(label)));
+        self.notice(&Notice::new(label, self.scene.names.text(text), style));
+    }
+
+    /// A heading and its items, or nothing if there are none.
+    pub fn list(&mut self, heading: &'static str, items: Vec<String>) {
+        if !items.is_empty() {
+            self.heading(heading);
+        }
+        for item in items {
+            self.notice(&Notice::new(self.scene.faint("· "), item, Style::new()));
+        }
+    }
+
+    /// Gives the lines that it has scrolled by.
+    pub fn draw(self, title: &str, buffer: &mut Buffer) -> usize {
+        let (room, all) = (
+            usize::from(self.area.height.saturating_sub(2)),
+            self.lines.len(),
+        );
+        let scroll = self.scene.state.scroll.min(all.saturating_sub(room));
+        let place = (all > room).then(|| format!("↑↓ {}-{} of {all}", scroll + 1, scroll + room));
+        let inner = self
+            .scene
+            .panel(title, &place.unwrap_or_default(), self.area, buffer);
+        Text::from_iter(self.lines.into_iter().skip(scroll).take(room)).render(inner, buffer);
+        scroll
+    }
+}

@@ -1,0 +1,208 @@
+//! One pair, with its two directions side by side.
+
+use itertools::Itertools;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span, Text};
+use ratatui::widgets::Widget;
+
+use crate::cluster::{Cell, Pair, RailId, Trace};
+use crate::text::counted;
+use crate::tui::chart;
+use crate::tui::measure::Measure;
+use crate::tui::panel::readout;
+use crate::tui::reading::expected_rate;
+use crate::tui::scene::Scene;
+use crate::tui::theme::Heat;
+use crate::tui::words::{hang, squeeze};
+use crate::units::Nanos;
+
+pub fn draw(scene: &Scene, rail: RailId, pair: Pair, area: Rect, buffer: &mut Buffer) {
+    let inspection = scene.cluster.inspection.as_ref();
+    let inspection = inspection.filter(|open| (open.rail, open.pair) == (rail, pair));
+    let blank = Trace::default();
+    let traces = inspection.map_or([&blank; 2], |open| [&open.forward, &open.backward]);
+    let range = chart::range(traces.iter().map(|trace| &trace.round_trips));
+
+    let halves: [Rect; 2] = Layout::horizontal([Constraint::Fill(1); 2]).areas(area);
+    let ways = [pair, pair.reversed()].map(|pair| Way { scene, rail, pair });
+    let figures = ways
+        .each_ref()
+        .map(|way| way.figures(halves[1].width.saturating_sub(4)));
+    let height = figures.iter().map(Vec::len).max().unwrap_or(0) as u16 + 2;
+    for (way, figures, trace, half) in itertools::izip!(ways, figures, traces, halves) {
+        let [top, histogram, latency, bandwidth] = Layout::vertical([
+            Constraint::Length(height),
+            Constraint::Fill(3),
+            Constraint::Fill(2),
+            Constraint::Fill(2),
+        ])
+        .areas(half);
+        let title = way
+            .pair
+            .hosts()
+            .map(|host| scene.names.of(host))
+            .join(" → ");
+        Text::from(figures).render(scene.panel(&title, &way.ports(), top, buffer), buffer);
+        let heat = |time: Nanos| way.heat(Measure::P50, time.0 as f64);
+        chart::histogram(scene, &trace.round_trips, range, heat, histogram, buffer);
+        way.history(
+            Measure::P50,
+            trace.p50s.iter().map(|(_, time)| time.0),
+            latency,
+            buffer,
+        );
+        way.history(
+            Measure::Rate,
+            trace.rates.iter().map(|(_, rate)| rate.0),
+            bandwidth,
+            buffer,
+        );
+    }
+}
+
+/// One direction of the pair.
+struct Way<'a> {
+    scene: &'a Scene<'a>,
+    rail: RailId,
+    pair: Pair,
+}
+
+impl Way<'_> {
+    fn ports(&self) -> String {
+        let ends = self.scene.cluster[self.rail].layout.ends(self.pair);
+        let ports = ends.map(|(near, far)| format!("{} → {}", near.port, far.port));
+        self.scene.names.text(&ports.unwrap_or_default())
+    }
+
+    fn anchor(&self, measure: Measure) -> Option<f64> {
+        let cluster = self.scene.cluster;
+        measure.anchor(
+            &cluster[self.rail],
+            expected_rate(cluster, self.rail, self.pair),
+        )
+    }
+
+    fn heat(&self, measure: Measure, figure: f64) -> Heat {
+        let scale = measure.scale(self.scene.cluster.settings.tolerance);
+        let anchor = self.anchor(measure);
+        anchor.map_or(Heat::TYPICAL, |anchor| {
+            scale.heat(measure.strain(figure, anchor))
+        })
+    }
+
+    fn history(
+        &self,
+        measure: Measure,
+        figures: impl Iterator<Item = u64>,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) {
+        let point = |figure| Some((figure as f64, self.heat(measure, figure as f64)));
+        let points = figures.map(point).collect_vec();
+        chart::history(
+            self.scene,
+            measure.title(),
+            &points,
+            |top| measure.show(top),
+            area,
+            buffer,
+        );
+    }
+
+    fn figures(&self, width: u16) -> Vec<Line<'static>> {
+        let scene = self.scene;
+        let mut lines = Vec::new();
+        if let Some(trouble) = readout::trouble(scene, self.rail, self.pair) {
+            lines = hang("".into(), &trouble.content, trouble.style, width, 3);
+        }
+        let Some(cell) = scene.cluster[self.rail].matrix.get(self.pair) else {
+            return lines;
+        };
+        let measures = [
+            Measure::Rate,
+            Measure::P50,
+            Measure::P99,
+            Measure::Loss,
+            Measure::RateChange,
+            Measure::LatencyChange,
+        ];
+        lines.extend(
+            measures
+                .into_iter()
+                .filter_map(|measure| self.figure(measure, cell, width)),
+        );
+        if let Some(size) = cell
+            .latency
+            .measured()
+            .and_then(|latency| latency.largest_packet())
+        {
+            let text = format!("no packet over {size} bytes passes");
+            lines.extend(hang(
+                "".into(),
+                &text,
+                Style::new().fg(scene.theme.bad),
+                width,
+                2,
+            ));
+        }
+        lines
+    }
+
+    /// A figure, and as much as fits of what it takes to judge it.
+    fn figure(&self, measure: Measure, cell: &Cell, width: u16) -> Option<Line<'static>> {
+        let (scene, cluster) = (self.scene, self.scene.cluster);
+        let figure = measure.figure(cluster, &cluster[self.rail], self.pair, cell)?;
+        let bandwidth = cell
+            .bandwidth
+            .measured()
+            .filter(|_| measure == Measure::Rate);
+        let cpu_bound = bandwidth.is_some_and(|bandwidth| bandwidth.cpu_bound);
+        let loud = !cpu_bound && !self.heat(measure, figure).is_calm();
+        let color = if loud {
+            scene.theme.bad
+        } else {
+            scene.theme.text
+        };
+        let label = match measure {
+            Measure::Rate => "rate",
+            Measure::P50 => "p50",
+            Measure::P99 => "p99",
+            Measure::Loss => "loss",
+            _ => &measure.title().to_lowercase(),
+        };
+        let value = format!("{:<8}", measure.show(figure)).bold().fg(color);
+        let mut parts: Vec<(u8, Line)> =
+            vec![(0, vec![scene.faint(format!("{label:<4} ")), value].into())];
+        let mut add =
+            |rank, span: Option<Span<'static>>| parts.extend(span.map(|span| (rank, span.into())));
+        let faint = |text: String| scene.faint(text);
+        if let Measure::Rate | Measure::P50 = measure {
+            add(1, cpu_bound.then(|| "CPU-bound".fg(scene.theme.good)));
+            add(
+                3,
+                self.anchor(measure)
+                    .map(|anchor| faint(format!("usual {}", measure.show(anchor)))),
+            );
+            add(2, readout::age(scene, self.rail, cell, measure.metric()));
+        }
+        if let Some(bandwidth) = bandwidth {
+            add(4, Some(faint(counted(bandwidth.streams.into(), "stream"))));
+            add(
+                5,
+                Some(faint(match bandwidth.company {
+                    0 => "probed alone".to_owned(),
+                    others => format!("beside {}", counted(others.into(), "other probe")),
+                })),
+            );
+        }
+        let latency = cell.latency.measured().filter(|_| measure == Measure::P99);
+        add(
+            2,
+            latency
+                .map(|latency| faint(format!("of {}", counted(latency.samples.into(), "sample")))),
+        );
+        Some(squeeze(parts, &"  ".into(), width))
+    }
+}
