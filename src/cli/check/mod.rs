@@ -7,6 +7,7 @@ use color_eyre::Result;
 use color_eyre::eyre::bail;
 
 use self::progress::Progress;
+pub(super) use self::progress::bar;
 use self::stop::StopSignals;
 use super::Exit;
 use super::config::Config;
@@ -22,7 +23,7 @@ pub async fn run(config: Config) -> Result<Exit> {
         Some(duration) => (Mode::Watch(Some(duration)), Stay::Session),
     };
     let mut driver = Driver::start(&config, mode, stay)?;
-    let outcome = measure(&mut driver, Progress::new(config.duration)).await;
+    let outcome = measure(&mut driver, Progress::new(bar(), config.duration)).await;
     let (now, cut_short) = (driver.now(), !driver.is_finished());
     let cluster = driver.stop().await;
     outcome?;

@@ -23,6 +23,13 @@ enum Phase {
     BurnIn(Duration),
 }
 
+/// It hides itself where stderr is no terminal.
+pub fn bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:24.cyan/dim} {percent:>3}%  {wide_msg}");
+    let style = style.expect("the template is constant and valid");
+    ProgressBar::no_length().with_style(style.progress_chars("━━─"))
+}
+
 pub struct Progress {
     bar: ProgressBar,
     burn_in: Option<Duration>,
@@ -32,11 +39,9 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(burn_in: Option<Duration>) -> Self {
-        let style = ProgressStyle::with_template("{bar:24.cyan/dim} {percent:>3}%  {wide_msg}");
-        let style = style.expect("the template is constant and valid");
+    pub fn new(bar: ProgressBar, burn_in: Option<Duration>) -> Self {
         Self {
-            bar: ProgressBar::no_length().with_style(style.progress_chars("━━─")),
+            bar,
             burn_in,
             journal: Journal::default(),
             announced: HashSet::new(),
