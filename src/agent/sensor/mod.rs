@@ -1,23 +1,179 @@
-//! Reads the host's power sensors.
+//! Reads the host's power sensors, and looks for what keeps it from saving power.
 
+mod amdgpu;
+mod counters;
+mod cpu;
+mod cray;
+mod energy;
+mod hwmon;
+mod ipmi;
+mod nvidia;
+mod polled;
 pub(super) mod program;
+mod rapl;
+mod reading;
+mod sleep;
 pub(super) mod sysfs;
+#[cfg(test)]
+mod tests;
+mod total;
+mod worker;
 
-use std::io;
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
+use self::cpu::CpuTimes;
+use self::polled::Polled;
+use self::reading::{Manner, Sensor};
+use self::sleep::SleepWatch;
+use self::worker::Worker;
 use super::Context;
+use crate::units::Share;
 use crate::wire::Message;
-use crate::wire::power::{Draw, PowerSample};
+use crate::wire::power::{Draw, IdleEvidence, PowerSample, Process};
 
-pub struct Sampler;
+const PERIOD: Duration = Duration::from_secs(1);
+/// The first two samples with a figure come sooner, since bandwidth probes wait for them.
+const FIRST_PERIODS: [Duration; 2] = [Duration::from_millis(500); 2];
+/// A sensor that takes longer to answer is heard with the next sample.
+const GRACE: Duration = Duration::from_millis(200);
+/// Evidence takes thousands of files to gather on a large host.
+const EVIDENCE_PERIOD: Duration = Duration::from_secs(30);
+
+/// Reports until it is dropped.
+pub struct Sampler {
+    _running: Sender<Infallible>,
+}
 
 impl Sampler {
     pub fn start(context: &Arc<Context>) -> io::Result<Self> {
-        context.outbox.send(&Message::Power(Box::new(PowerSample {
-            draw: Draw::Unknown("power sensors are not read yet".to_owned()),
-            ..PowerSample::default()
-        })));
-        Ok(Self)
+        let context = Arc::clone(context);
+        let (running, stopped) = mpsc::channel();
+        thread::Builder::new()
+            .name("power".to_owned())
+            .spawn(move || {
+                if let Err(error) = report(&context, &stopped) {
+                    let reason = format!("the sensors can't be read: {error}");
+                    context
+                        .outbox
+                        .send(&Message::Power(Box::new(total::unknown(reason))));
+                }
+            })?;
+        Ok(Self { _running: running })
+    }
+}
+
+fn report(context: &Context, stopped: &Receiver<Infallible>) -> io::Result<()> {
+    let root = Path::new("/");
+    let manner = Manner {
+        sudo: context.hello.sudo,
+        briefly: context.hello.poll_briefly,
+    };
+    let mut host = Host::new(root, sensors(root, manner))?;
+    let mut periods = FIRST_PERIODS.into_iter();
+    let mut previous = None;
+    loop {
+        let now = Instant::now();
+        let start = previous.replace(now).unwrap_or(now);
+        let mut sample = host.sample(now);
+        sample.span = now - start;
+        let covered_from = start.checked_sub(sample.lag).unwrap_or(start);
+        sample.probing = context.own_load.loaded_since(covered_from);
+        context.outbox.send(&Message::Power(Box::new(sample)));
+
+        let wait = periods
+            .next()
+            .unwrap_or(PERIOD)
+            .saturating_sub(now.elapsed());
+        if stopped.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected) {
+            return Ok(());
+        }
+    }
+}
+
+/// Every sensor that the host has. Of two that cover the same, the better comes first.
+fn sensors(root: &Path, manner: Manner) -> Vec<Box<dyn Sensor>> {
+    fn boxed(sensor: impl Sensor + 'static) -> Box<dyn Sensor> {
+        Box::new(sensor)
+    }
+    let chips = hwmon::chips(root);
+    let mut found = Vec::new();
+    found.extend(cray::find(root).map(boxed));
+    found.extend(rapl::find(root, manner).map(boxed));
+    found.extend(hwmon::amd_energy(&chips, manner).map(boxed));
+    found.extend(hwmon::gauges(&chips).into_iter().map(boxed));
+    found.extend(ipmi::find(root, manner).map(boxed));
+    found.extend(nvidia::find(root, manner).map(boxed));
+    found.extend(amdgpu::find(&chips).map(boxed));
+    found
+}
+
+struct Host {
+    root: PathBuf,
+    sensors: Vec<Polled>,
+    cpu_times: Option<CpuTimes>,
+    cpu_busy: Option<Share>,
+    settings: Worker<IdleEvidence>,
+    spinner: Worker<Option<Process>>,
+}
+
+impl Host {
+    fn new(root: &Path, sensors: Vec<Box<dyn Sensor>>) -> io::Result<Self> {
+        let mut sleep = SleepWatch::new(root);
+        let proc = root.join("proc");
+        Ok(Self {
+            root: root.to_owned(),
+            sensors: sensors
+                .into_iter()
+                .map(Polled::start)
+                .collect::<io::Result<_>>()?,
+            cpu_times: None,
+            cpu_busy: None,
+            settings: Worker::start("sleep states", move || sleep.evidence())?,
+            spinner: Worker::start("processes", move || cpu::spinner(&proc))?,
+        })
+    }
+
+    fn sample(&mut self, now: Instant) -> PowerSample {
+        self.sensors.iter_mut().for_each(|sensor| sensor.ask(now));
+        let may_spin = self.read_cpus();
+        self.sensors
+            .iter_mut()
+            .for_each(|sensor| sensor.listen(now, now + GRACE));
+        let readings: Vec<_> = self
+            .sensors
+            .iter()
+            .map(|sensor| sensor.current(now))
+            .collect();
+        let mut sample = total::of(&readings);
+        sample.cpu_busy = self.cpu_busy;
+
+        if !matches!(sample.draw, Draw::Unknown(_)) {
+            sample.evidence = self
+                .settings
+                .every(EVIDENCE_PERIOD, now)
+                .unwrap_or_default();
+            if may_spin {
+                sample.evidence.spinner = self.spinner.every(EVIDENCE_PERIOD, now).flatten();
+            }
+        }
+        sample
+    }
+
+    /// Whether their load looks like that of a stray process.
+    fn read_cpus(&mut self) -> bool {
+        let Some(times) = CpuTimes::read(&self.root) else {
+            return false;
+        };
+        let before = self.cpu_times.replace(times);
+        self.cpu_busy = before
+            .and_then(|before| times.busy_since(before))
+            .or(self.cpu_busy);
+        self.cpu_busy
+            .is_some_and(|busy| times.suggest_spinner(busy))
     }
 }

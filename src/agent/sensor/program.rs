@@ -1,5 +1,6 @@
 //! Running other programs: each has a deadline, and none outlives the agent.
 
+use std::ffi::OsStr;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
@@ -24,7 +25,7 @@ pub fn find(name: &str) -> Option<PathBuf> {
 }
 
 /// A copy of a program that only root can change, and that root may therefore run.
-pub fn find_for_root(name: &str) -> Option<PathBuf> {
+fn find_for_root(name: &str) -> Option<PathBuf> {
     installed(name).find_map(|path| {
         // The name stays, since a program such as BusyBox acts by it.
         let folder = path.parent()?.canonicalize().ok()?;
@@ -57,6 +58,40 @@ pub fn output(command: Command, patience: Duration) -> io::Result<String> {
     let mut running = Running::start(command)?;
     while running.receive(deadline.saturating_duration_since(Instant::now()))? {}
     Ok(String::from_utf8_lossy(&running.received).into_owned())
+}
+
+/// Like [`output`], through sudo. An error says what to do.
+pub fn as_root(
+    name: &str,
+    arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    patience: Duration,
+) -> io::Result<String> {
+    let sudo = find("sudo").ok_or_else(|| io::Error::other("sudo is not installed"))?;
+    let program = find_for_root(name).ok_or_else(|| {
+        io::Error::other(format!("root is not asked to run a {name} that others can change: install it in a folder of root's"))
+    })?;
+    let mut command = Command::new(sudo);
+    command.arg("-n").arg(program).args(arguments);
+    let rule: Vec<_> = command
+        .get_args()
+        .skip(1)
+        .map(|word| word.to_string_lossy().replace(':', "\\:"))
+        .collect();
+    let printed = output(command, patience)?;
+    // sudo may also warn, as of a host name that it can't resolve, and then run the program.
+    let is_sudos = |line: &&str| {
+        line.starts_with("sudo:")
+            || line.starts_with("Sorry, user ")
+            || line.contains(" sudoers file")
+    };
+    let lines: Vec<_> = printed.lines().filter(|line| !is_sudos(line)).collect();
+    if lines.is_empty() {
+        let rule = rule.join(" ");
+        return Err(io::Error::other(format!(
+            "sudo refuses: give your user `ALL=(root) NOPASSWD: {rule}` in sudoers"
+        )));
+    }
+    Ok(lines.join("\n"))
 }
 
 /// A program that ends when this is dropped, or with the thread that started it.

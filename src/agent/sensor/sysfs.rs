@@ -43,3 +43,8 @@ pub fn is_pci_address(name: &str) -> bool {
     let is_hex = |part: &&str| u32::from_str_radix(part, 16).is_ok();
     parts.len() == 4 && name.contains('.') && parts.iter().all(is_hex)
 }
+
+/// Asking a suspended device anything else would wake it.
+pub fn is_suspended(device: &Path) -> bool {
+    text(device.join("power/runtime_status")).is_some_and(|status| status == "suspended")
+}

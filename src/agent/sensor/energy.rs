@@ -1,0 +1,137 @@
+//! From an energy counter, which wraps and may be reset, to watts.
+
+use std::time::Instant;
+
+use crate::units::{Joules, Watts};
+
+/// No CPU package or bank of memory draws more.
+const MOST: Watts = Watts(2000.0);
+/// A fall is a wrap only if the draw that this implies is at most this many times the last one.
+const WRAP_SURPRISE: f64 = 3.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("does not move")]
+    Stuck,
+    #[error("was reset")]
+    Reset,
+    #[error("made an impossible jump")]
+    Jumped,
+    #[error("was not read for so long that it may have wrapped twice")]
+    Gap,
+}
+
+#[derive(Clone, Debug)]
+pub struct EnergyCounter {
+    /// The microjoules at which it wraps.
+    range: Option<u64>,
+    last: Option<(u64, Instant)>,
+    last_draw: Option<Watts>,
+}
+
+impl EnergyCounter {
+    pub fn new(range: Option<u64>) -> Self {
+        Self {
+            range,
+            last: None,
+            last_draw: None,
+        }
+    }
+
+    /// The mean draw since the counter last moved; `None` at the first reading.
+    pub fn advance(&mut self, microjoules: u64, now: Instant) -> Result<Option<Watts>, Fault> {
+        if self.last.is_some_and(|(before, _)| before == microjoules) {
+            return Err(Fault::Stuck);
+        }
+        let Some((before, then)) = self.last.replace((microjoules, now)) else {
+            return Ok(None);
+        };
+        let span = now - then;
+        let joules = |microjoules: u64| Joules(microjoules as f64 / 1e6);
+        let last_draw = self.last_draw.take();
+        if let (Some(draw), Some(range)) = (last_draw, self.range)
+            && draw.over(span) >= joules(range)
+        {
+            return Err(Fault::Gap);
+        }
+        let draw = match microjoules.checked_sub(before) {
+            Some(used) => Some(joules(used).per(span))
+                .filter(|draw| *draw <= MOST)
+                .ok_or(Fault::Jumped)?,
+            None => {
+                let to_the_top = self.range.and_then(|range| range.checked_sub(before));
+                let draw = to_the_top.map(|used| joules(used + microjoules).per(span));
+                let likely = |draw: &Watts| {
+                    *draw <= MOST && last_draw.is_none_or(|last| *draw <= last * WRAP_SURPRISE)
+                };
+                draw.filter(likely).ok_or(Fault::Reset)?
+            }
+        };
+        self.last_draw = Some(draw);
+        Ok(Some(draw))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    const RANGE: u64 = 262_143_328_850;
+    const JOULE: u64 = 1_000_000;
+
+    /// The results after the first of readings at these seconds.
+    fn draws(readings: &[(u64, u64)]) -> Vec<Result<f64, Fault>> {
+        let (start, mut counter) = (Instant::now(), EnergyCounter::new(Some(RANGE)));
+        let results = readings.iter().map(|&(second, microjoules)| {
+            counter.advance(microjoules, start + Duration::from_secs(second))
+        });
+        results
+            .filter_map(Result::transpose)
+            .map(|draw| draw.map(|watts| watts.0))
+            .collect()
+    }
+
+    #[test]
+    fn a_wrap_reads_like_any_other_second() {
+        let readings = [
+            (0, RANGE - 200 * JOULE),
+            (1, RANGE - 60 * JOULE),
+            (2, 80 * JOULE),
+        ];
+        assert_eq!(draws(&readings), [Ok(140.0), Ok(140.0)]);
+    }
+
+    #[test]
+    fn a_reset_costs_one_reading_and_makes_no_spike() {
+        for start in [5000 * JOULE, RANGE - 1500 * JOULE] {
+            let readings = [
+                (0, start),
+                (1, start + 140 * JOULE),
+                (2, JOULE),
+                (3, 141 * JOULE),
+            ];
+            assert_eq!(draws(&readings), [Ok(140.0), Err(Fault::Reset), Ok(140.0)]);
+        }
+    }
+
+    #[test]
+    fn a_counter_that_stands_or_leaps_gives_no_figure() {
+        assert_eq!(draws(&[(0, 7), (1, 7)]), [Err(Fault::Stuck)]);
+        assert_eq!(draws(&[(0, 7), (1, RANGE / 2)]), [Err(Fault::Jumped)]);
+        assert_eq!(draws(&[(0, u64::MAX), (1, 7)]), [Err(Fault::Reset)]);
+    }
+
+    #[test]
+    fn a_late_update_is_spread_over_the_time_that_it_covers() {
+        let readings = [(0, 0), (1, 0), (2, 280 * JOULE)];
+        assert_eq!(draws(&readings), [Err(Fault::Stuck), Ok(140.0)]);
+    }
+
+    #[test]
+    fn a_gap_that_could_hide_a_wrap_is_dropped() {
+        let readings = [(0, 0), (1, 300 * JOULE), (1000, 9000 * JOULE)];
+        assert_eq!(draws(&readings), [Ok(300.0), Err(Fault::Gap)]);
+    }
+}

@@ -1,0 +1,224 @@
+//! The sensors in `/sys/class/hwmon`: ACPI power meters, Grace's among them, and others.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::counters::{Counters, Zone};
+use super::energy::EnergyCounter;
+use super::reading::{Manner, Profile, Reading, Scope, Sensor, Value};
+use super::sysfs;
+
+/// A broken meter writes to the kernel's log at every read.
+const REST: Duration = Duration::from_secs(3600);
+/// Sensors of unknown scope are only for inspection, and many sit on a slow bus.
+const OTHERS_PERIOD: Duration = Duration::from_secs(10);
+const MAX_OTHERS: usize = 8;
+const ASSUMED_AVERAGING: Duration = Duration::from_secs(1);
+
+pub struct Chip {
+    pub name: String,
+    /// Where its files are.
+    pub folder: PathBuf,
+}
+
+pub fn chips(root: &Path) -> Vec<Chip> {
+    let chip = |folder: PathBuf| {
+        let name = sysfs::text(folder.join("name"))?;
+        Some(Chip { name, folder })
+    };
+    // Older drivers keep their files with the device.
+    let entries = sysfs::entries(root.join("sys/class/hwmon")).into_iter();
+    entries
+        .filter_map(|(_, folder)| {
+            let device = folder.join("device");
+            let mut found = chip(folder).or_else(|| chip(device.clone()))?;
+            if device.join("power1_average").exists() {
+                found.folder = device;
+            }
+            Some(found)
+        })
+        .collect()
+}
+
+impl Chip {
+    /// The file with the microwatts of a channel such as `power1`.
+    pub fn power_file(&self, channel: &str) -> Option<PathBuf> {
+        let files = ["average", "input"].map(|kind| self.folder.join(format!("{channel}_{kind}")));
+        files.into_iter().find(|file| file.exists())
+    }
+
+    /// The names of the channels of one kind: `power1`, `power2` and so on.
+    fn channels(&self, kind: &str) -> Vec<String> {
+        let files = sysfs::entries(&self.folder);
+        let channels = files
+            .iter()
+            .filter_map(|(file, _)| Some(file.split_once('_')?.0));
+        let mut channels: Vec<_> = channels
+            .filter(|channel| channel.starts_with(kind))
+            .map(str::to_owned)
+            .collect();
+        channels.dedup();
+        channels
+    }
+
+    fn label(&self, channel: &str) -> Option<String> {
+        sysfs::text(self.folder.join(format!("{channel}_label")))
+    }
+}
+
+/// The sum of files that hold microwatts.
+#[derive(Clone, Debug)]
+pub struct Gauge {
+    name: String,
+    scope: Scope,
+    files: Vec<PathBuf>,
+    averaging: Duration,
+}
+
+impl Gauge {
+    fn new(name: String, scope: Scope, chip: &Chip, channel: &str) -> Option<Self> {
+        let millis = sysfs::number::<u32>(chip.folder.join(format!("{channel}_average_interval")));
+        Some(Self {
+            name,
+            scope,
+            files: vec![chip.power_file(channel)?],
+            averaging: millis.map_or(ASSUMED_AVERAGING, |millis| {
+                Duration::from_millis(millis.into())
+            }),
+        })
+    }
+
+    fn sum(name: &str, scope: Scope, parts: impl Iterator<Item = Self>) -> Option<Self> {
+        let sum = parts.reduce(|mut sum, part| {
+            sum.files.extend(part.files);
+            sum.averaging = sum.averaging.max(part.averaging);
+            sum
+        })?;
+        Some(Self {
+            name: name.to_owned(),
+            scope,
+            ..sum
+        })
+    }
+}
+
+impl Sensor for Gauge {
+    fn profile(&self) -> Profile {
+        Profile {
+            rest: REST,
+            ..Profile::new(&self.name, self.scope)
+        }
+    }
+
+    fn read(&mut self) -> Reading {
+        Reading {
+            lag: self.averaging,
+            lasts: if self.scope == Scope::Other {
+                OTHERS_PERIOD
+            } else {
+                Duration::ZERO
+            },
+            ..Value::sum(self.files.iter().map(|file| microwatts(&self.name, file))).into()
+        }
+    }
+}
+
+/// ACPI's "unknown", 4294967295 mW, is far past what [`Value::gauge`] believes.
+pub fn microwatts(sensor: &str, file: &Path) -> Value {
+    match fs::read_to_string(file) {
+        Ok(text) => Value::gauge(sensor, text.trim().parse().unwrap_or(f64::NAN) / 1e6),
+        Err(error) => Value::Unknown(format!("{sensor} can't be read: {error}")),
+    }
+}
+
+pub fn gauges(chips: &[Chip]) -> Vec<Gauge> {
+    let (mut gauges, mut others) = (Vec::new(), Vec::new());
+    // Grace has several meters for each socket, and the module's includes the CPU's.
+    let (mut modules, mut cpus) = (BTreeMap::new(), BTreeMap::new());
+    for chip in chips.iter().filter(|chip| chip.name == "power_meter") {
+        let info = sysfs::text(chip.folder.join("power1_oem_info")).unwrap_or_default();
+        let Some(meter) = Gauge::new(
+            "the ACPI power meter".to_owned(),
+            Scope::Node,
+            chip,
+            "power1",
+        ) else {
+            continue;
+        };
+        if let Some(socket) = info.strip_prefix("Module Power Socket ") {
+            modules.insert(socket.to_owned(), meter);
+        } else if let Some(socket) = info.strip_prefix("Grace Power Socket ") {
+            cpus.insert(socket.to_owned(), meter);
+        } else if names_other_scope(&info) {
+            others.extend(Gauge::new(info, Scope::Other, chip, "power1"));
+        } else {
+            gauges.push(meter);
+        }
+    }
+    if !modules.is_empty() {
+        let mut sockets = cpus.clone();
+        sockets.extend(modules);
+        gauges.extend(Gauge::sum(
+            "Grace's module meter",
+            Scope::Module,
+            sockets.into_values(),
+        ));
+    }
+    gauges.extend(Gauge::sum(
+        "Grace's CPU meter",
+        Scope::Cpu,
+        cpus.into_values(),
+    ));
+
+    for chip in chips
+        .iter()
+        .filter(|chip| !["power_meter", "amdgpu"].contains(&chip.name.as_str()))
+    {
+        for channel in chip.channels("power") {
+            let label = chip.label(&channel).unwrap_or_else(|| channel.clone());
+            others.extend(Gauge::new(
+                format!("{} {label}", chip.name),
+                Scope::Other,
+                chip,
+                &channel,
+            ));
+        }
+    }
+    gauges.extend(others.into_iter().take(MAX_OTHERS));
+    gauges
+}
+
+/// Whether a meter's description says that it covers less or more than the node.
+fn names_other_scope(info: &str) -> bool {
+    let info = info.to_lowercase();
+    ["socket", "cpu", "gpu", "memory", "dram", "chassis"]
+        .iter()
+        .any(|word| info.contains(word))
+}
+
+pub fn amd_energy(chips: &[Chip], manner: Manner) -> Option<Counters> {
+    let chip = chips.iter().find(|chip| chip.name == "amd_energy")?;
+    // The cores' counters are part of their socket's.
+    let socket = |channel: String| {
+        Some(Zone {
+            name: chip
+                .label(&channel)
+                .filter(|label| label.starts_with("Esocket"))?,
+            scope: Scope::Cpu,
+            file: chip.folder.join(format!("{channel}_input")),
+            counter: EnergyCounter::new(None),
+        })
+    };
+    Some(Counters {
+        name: "amd_energy",
+        glob: "/sys/class/hwmon/*/energy*_input",
+        zones: chip
+            .channels("energy")
+            .into_iter()
+            .filter_map(socket)
+            .collect(),
+        manner,
+    })
+}

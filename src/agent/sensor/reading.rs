@@ -1,0 +1,174 @@
+//! The interface of every sensor.
+
+use std::time::Duration;
+
+use crate::units::Watts;
+use crate::wire::power::{Draw, Gpu, SensorReading};
+
+/// No single host draws more.
+const MOST_WATTS: f64 = 50_000.0;
+
+/// It runs on a thread of its own, so `read` may block.
+pub trait Sensor: Send {
+    fn profile(&self) -> Profile;
+    fn read(&mut self) -> Reading;
+}
+
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub name: String,
+    pub scope: Scope,
+    /// How long a read may take before the figure counts as unknown.
+    pub patience: Duration,
+    /// How long to leave it alone after a few failures in a row.
+    pub rest: Duration,
+}
+
+impl Profile {
+    /// Of a sensor that the kernel answers for, and that is harmless to ask.
+    pub fn new(name: impl Into<String>, scope: Scope) -> Self {
+        Self {
+            name: name.into(),
+            scope,
+            patience: Duration::from_millis(2500),
+            rest: Duration::ZERO,
+        }
+    }
+}
+
+/// What the user allows.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Manner {
+    pub sudo: bool,
+    /// Keep no program running, and start one only now and then.
+    pub briefly: bool,
+}
+
+/// What a figure covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Node,
+    /// CPU, GPU and their memory on one board.
+    Module,
+    Cpu,
+    Dram,
+    Gpu,
+    /// Not known, so it is never part of a total.
+    Other,
+}
+
+impl Scope {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Node => "node",
+            Self::Module => "module",
+            Self::Cpu => "cpu",
+            Self::Dram => "dram",
+            Self::Gpu => "gpu",
+            Self::Other => "other",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Value {
+    #[default]
+    Pending,
+    Known(Watts),
+    /// Why, and what to do.
+    Unknown(String),
+    /// There is nothing here to measure after all, or not at present.
+    Absent,
+}
+
+impl Value {
+    /// A gauge's figure, unless it is one that no running hardware draws.
+    pub fn gauge(sensor: &str, watts: f64) -> Self {
+        if watts > 0.0 && watts <= MOST_WATTS {
+            Self::Known(Watts(watts))
+        } else {
+            Self::Unknown(format!("{sensor} gives no usable figure"))
+        }
+    }
+
+    /// Known only if every part is.
+    pub fn sum(parts: impl IntoIterator<Item = Self>) -> Self {
+        parts
+            .into_iter()
+            .fold(Self::Absent, |sum, part| match (sum, part) {
+                (Self::Absent, only) | (only, Self::Absent) => only,
+                (Self::Known(a), Self::Known(b)) => Self::Known(a + b),
+                (unknown @ Self::Unknown(_), _) | (_, unknown @ Self::Unknown(_)) => unknown,
+                _ => Self::Pending,
+            })
+    }
+
+    pub fn watts(&self) -> Option<Watts> {
+        match self {
+            Self::Known(watts) => Some(*watts),
+            _ => None,
+        }
+    }
+
+    /// As a line of the detail view.
+    pub fn listed(&self, name: &str, scope: Scope) -> Option<SensorReading> {
+        let draw = match self {
+            Self::Pending => Draw::Pending,
+            Self::Known(watts) => Draw::Known {
+                watts: *watts,
+                scope: scope.name().to_owned(),
+            },
+            Self::Unknown(reason) => Draw::Unknown(reason.clone()),
+            Self::Absent => return None,
+        };
+        Some(SensorReading {
+            name: name.to_owned(),
+            draw,
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    pub value: Value,
+    /// What memory draws beside the CPUs, where the same sensor tells that.
+    pub dram: Option<Watts>,
+    /// Why `value` is not to be relied on.
+    pub doubt: Option<String>,
+    /// How far back the sensor's own averaging reaches.
+    pub lag: Duration,
+    /// How long this serves before the sensor is read again.
+    pub lasts: Duration,
+    /// A breakdown, for inspection.
+    pub parts: Vec<SensorReading>,
+    pub gpus: Vec<Gpu>,
+}
+
+impl Reading {
+    /// The sum of those GPUs that should have a figure.
+    pub fn of_gpus(sensor: &str, draws: &[Option<Watts>]) -> Self {
+        let known: Vec<_> = draws.iter().flatten().copied().collect();
+        if known.is_empty() && !draws.is_empty() {
+            return Value::Unknown(format!("{sensor} gives no power figure for any GPU")).into();
+        }
+        let missing = draws.len() - known.len();
+        Self {
+            doubt: (missing > 0).then(|| {
+                format!(
+                    "the figure is partial: it lacks {missing} of {} GPUs",
+                    draws.len()
+                )
+            }),
+            ..Value::sum(known.into_iter().map(Value::Known)).into()
+        }
+    }
+}
+
+impl From<Value> for Reading {
+    fn from(value: Value) -> Self {
+        Self {
+            value,
+            ..Self::default()
+        }
+    }
+}
