@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -15,6 +15,7 @@ use crate::wire::facts::HostFacts;
 
 /// The facts wait for perftest's version, which it normally prints within milliseconds.
 const PERFTEST_PATIENCE: Duration = Duration::from_millis(500);
+const DISCARD_PORT: u16 = 9;
 
 /// All but the ports and perftest.
 pub fn of_host(root: &Path) -> HostFacts {
@@ -32,10 +33,7 @@ pub fn of_host(root: &Path) -> HostFacts {
         cpu_model: cpu_model(&cpuinfo),
         cpus: cpus.count() as u32,
         memory: memory(root),
-        login_address: env::var("SSH_CONNECTION")
-            .ok()
-            .as_deref()
-            .and_then(login_address),
+        login_address: way_to_head(),
         ..HostFacts::default()
     }
 }
@@ -70,6 +68,25 @@ fn memory(root: &Path) -> Option<Bytes> {
     let meminfo = sysfs::text(root.join("proc/meminfo"))?;
     let total = sysfs::field(&meminfo, "MemTotal")?.strip_suffix(" kB")?;
     Some(Bytes(total.parse::<u64>().ok()?.saturating_mul(1024)))
+}
+
+/// Slurm is asked first, since `srun` passes on the `SSH_CONNECTION` of the user's own login.
+fn way_to_head() -> Option<IpAddr> {
+    match env::var("SLURM_LAUNCH_NODE_IPADDR") {
+        Ok(head) => source_towards(head.parse().ok()?),
+        Err(_) => login_address(&env::var("SSH_CONNECTION").ok()?),
+    }
+}
+
+/// Connecting a UDP socket chooses a route, and sends nothing.
+fn source_towards(peer: IpAddr) -> Option<IpAddr> {
+    let any: IpAddr = match peer {
+        IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    };
+    let socket = UdpSocket::bind((any, 0)).ok()?;
+    socket.connect((peer, DISCARD_PORT)).ok()?;
+    Some(socket.local_addr().ok()?.ip())
 }
 
 /// sshd gives the client's address and port, and then the server's.

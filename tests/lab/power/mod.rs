@@ -1,0 +1,3 @@
+//! Watts, idle power and its waste, on hosts with stand-in sensors.
+
+pub mod meter;
