@@ -1,0 +1,154 @@
+//! Why an idle host draws more than its like, and what to do about it.
+
+use super::excess::Suspect;
+use crate::text::counted;
+use crate::units::Share;
+use crate::wire::power::{Gpu, IdleEvidence, SleepStates};
+
+/// A GPU at rest runs at about a third of its top clock, or less.
+const HIGH_CLOCK: Share = Share(0.6);
+/// An idle CPU spends nearly all its time in its deepest state.
+const LITTLE_SLEEP: Share = Share(0.2);
+
+pub struct Cause {
+    pub words: String,
+    pub remedy: String,
+}
+
+fn cause(words: impl Into<String>, remedy: impl Into<String>) -> Cause {
+    Cause {
+        words: words.into(),
+        remedy: remedy.into(),
+    }
+}
+
+pub fn unknown() -> Cause {
+    cause(
+        "no cause was found",
+        "compare its BIOS power profile, fans and cards with a like host's",
+    )
+}
+
+/// Whether the host wastes power for certain, however its like do.
+pub fn has_plain_cause(evidence: &IdleEvidence) -> bool {
+    let is_kept_awake = |sleep: &SleepStates| sleep.disabled_on > 0 || sleep.barred_on > 0;
+    evidence.boot_option.is_some() || evidence.sleep.as_ref().is_some_and(is_kept_awake)
+}
+
+pub fn has_high_clock(gpu: &Gpu) -> bool {
+    gpu.clock >= Some(HIGH_CLOCK)
+}
+
+/// The likeliest first. What a like host has as well explains no difference.
+pub fn likely(hog: &Suspect) -> Vec<Cause> {
+    let (own, usual) = (&hog.idle.evidence, &hog.model.evidence);
+    let mut causes: Vec<_> = hog.hungry_gpus.iter().map(|gpu| of_gpu(gpu)).collect();
+    if hog.is_gpus_only {
+        return causes;
+    }
+    if let Some(option) = own
+        .boot_option
+        .as_ref()
+        .filter(|_| own.boot_option != usual.boot_option)
+    {
+        let remedy = format!(
+            "unless its jobs need it, remove {option} from the kernel's command line and reboot"
+        );
+        causes.insert(0, cause(format!("booted with {option}"), remedy));
+    }
+    let unknown_states = SleepStates::default();
+    let states = own
+        .sleep
+        .as_ref()
+        .map(|own| (own, usual.sleep.as_ref().unwrap_or(&unknown_states)));
+    causes.extend(states.and_then(|(own, usual)| sleep_setting(own, usual)));
+    if let Some(process) = &own.spinner {
+        let remedy = format!(
+            "see whose it is with `ps -fp {}`, and end it if it is a stray",
+            process.pid
+        );
+        causes.push(cause(format!("{process} keeps a CPU busy"), remedy));
+    }
+    if causes.is_empty() {
+        causes.extend(states.and_then(|(own, usual)| sleep_symptom(own, usual)));
+    }
+    if let (Some(own), Some(usual)) = (&own.governor, &usual.governor)
+        && own != usual
+    {
+        let words = format!("its CPU governor is {own}, where its like have {usual}");
+        causes.push(cause(
+            words,
+            format!("try `cpupower frequency-set -g {usual}`"),
+        ));
+    }
+    causes
+}
+
+fn sleep_setting(own: &SleepStates, usual: &SleepStates) -> Option<Cause> {
+    let cpus = |count: u32| counted(count as usize, "CPU");
+    let deepest = &own.deepest;
+    if own.disabled_on > usual.disabled_on {
+        let words = format!(
+            "sleep state {deepest} is disabled on {}",
+            cpus(own.disabled_on)
+        );
+        Some(cause(
+            words,
+            "enable it with `cpupower idle-set -E`, and look for a tuned profile that disables it",
+        ))
+    } else if own.barred_on > usual.barred_on {
+        let words = format!(
+            "a limit on wake-up time bars sleep state {deepest} on {}",
+            cpus(own.barred_on)
+        );
+        Some(cause(
+            words,
+            "write 0 to /sys/devices/system/cpu/cpu*/power/pm_qos_resume_latency_us",
+        ))
+    } else if own.count < usual.count {
+        let words = format!(
+            "its deepest sleep state is {deepest}, where its like have {}",
+            usual.deepest
+        );
+        Some(cause(
+            words,
+            "enable deep sleep states (C-states) in its BIOS",
+        ))
+    } else {
+        None
+    }
+}
+
+fn sleep_symptom(own: &SleepStates, usual: &SleepStates) -> Option<Cause> {
+    let sleeps_little =
+        |states: &SleepStates| states.residency.is_some_and(|share| share < LITTLE_SLEEP);
+    (sleeps_little(own) && !sleeps_little(usual)).then(|| {
+        let words = format!("sleep state {} is on but hardly used, perhaps since a process holds /dev/cpu_dma_latency", own.deepest);
+        cause(words, "as root, see who holds it with `fuser -v /dev/cpu_dma_latency`")
+    })
+}
+
+fn of_gpu(gpu: &Gpu) -> Cause {
+    let id = &gpu.bus_id;
+    match &gpu.holder {
+        Some(holder) => cause(
+            format!("{holder} holds GPU {id} without using it"),
+            format!(
+                "see whose it is with `ps -fp {}`, and end it if it is a stray",
+                holder.pid
+            ),
+        ),
+        None if gpu.persistence == Some(false) => cause(
+            format!("GPU {id} has persistence mode off"),
+            "as root, run `nvidia-smi -pm 1`",
+        ),
+        None if has_high_clock(gpu) => cause(
+            format!("GPU {id} runs at a high clock with no process, as if its clocks were locked"),
+            format!("as root, run `nvidia-smi -i {id} -rgc`"),
+        ),
+        None => cause(
+            format!("nothing explains the draw of GPU {id}"),
+            "reset that GPU, and compare its cooling and firmware with the others'",
+        ),
+    }
+}

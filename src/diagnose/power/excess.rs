@@ -1,0 +1,215 @@
+//! Which hosts and GPUs draw more at idle than their like.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::cause;
+use crate::cluster::Cluster;
+use crate::cluster::power::{Idle, LONG_LOOK};
+use crate::inventory::HostId;
+use crate::units::Watts;
+use crate::wire::power::{Gpu, GpuState};
+
+/// The least excess worth reporting: both so many watts, and such a share of the usual draw.
+const HOST_MARGIN: (Watts, f64) = (Watts(15.0), 0.15);
+/// Healthy boards of one model differ more than whole hosts do.
+const GPU_MARGIN: (Watts, f64) = (Watts(25.0), 0.35);
+/// With no known cause, an excess must also be this many times the usual scatter,
+const SCATTERS: f64 = 4.0;
+/// or else this share of the usual draw.
+const BEYOND_DOUBT: f64 = 0.5;
+/// Of two that differ for no known reason, either may be the odd one.
+const FEWEST_TO_COMPARE: usize = 3;
+
+pub struct Suspect<'a> {
+    pub host: HostId,
+    pub idle: &'a Idle,
+    /// A host of like hardware that draws the usual.
+    pub model: &'a Idle,
+    /// Only GPUs stand out, not the host's total, and the watts are theirs.
+    pub is_gpus_only: bool,
+    /// The GPUs that draw more than their like.
+    pub hungry_gpus: Vec<&'a Gpu>,
+    pub draw: Watts,
+    pub excess: Watts,
+    /// It drew too much all through a long enough look.
+    pub is_confirmed: bool,
+}
+
+#[derive(Default)]
+pub struct Judgement<'a> {
+    /// In the order of their hosts.
+    pub suspects: Vec<Suspect<'a>>,
+    pub without_like: Vec<HostId>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Hardware<'a> {
+    scope: &'a str,
+    cpus: Option<(Option<&'a str>, u32)>,
+    /// In steps of about a fifth, since kernels keep different amounts for themselves.
+    memory: Option<i32>,
+    gpus: Vec<&'a str>,
+}
+
+/// A host, or one of its GPUs.
+#[derive(Clone, Copy)]
+struct Member<'a> {
+    host: HostId,
+    idle: &'a Idle,
+    gpu: Option<&'a Gpu>,
+    watts: Watts,
+    /// Something is known to keep it from saving power.
+    has_cause: bool,
+}
+
+/// What is usual in a class.
+struct Norm<'a> {
+    model: Member<'a>,
+    scatter: Watts,
+    size: usize,
+    margin: (Watts, f64),
+}
+
+pub fn judge(cluster: &Cluster) -> Judgement<'_> {
+    let (mut hosts, mut gpus) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+    for host in cluster.host_ids() {
+        let Some(idle) = &cluster[host].power.idle else {
+            continue;
+        };
+        let member = |gpu, watts, has_cause| Member {
+            host,
+            idle,
+            gpu,
+            watts,
+            has_cause,
+        };
+        let whole = member(None, idle.watts, cause::has_plain_cause(&idle.evidence));
+        hosts
+            .entry(hardware(cluster, host, idle))
+            .or_default()
+            .push(whole);
+        for gpu in idle.gpus.iter().filter(|gpu| gpu.state == GpuState::Idle) {
+            let board = gpu
+                .watts
+                .map(|watts| member(Some(gpu), watts, cause::has_high_clock(gpu)));
+            gpus.entry(&gpu.name).or_default().extend(board);
+        }
+    }
+
+    let mut without_like = Vec::new();
+    let mut suspects = BTreeMap::new();
+    for class in hosts.values() {
+        let found = suspects_in(class, HOST_MARGIN);
+        if class.len() < FEWEST_TO_COMPARE && found.is_empty() {
+            without_like.extend(class.iter().map(|member| member.host));
+        }
+        suspects.extend(found.into_iter().map(|suspect| (suspect.host, suspect)));
+    }
+    // One GPU's waste can hide in the total of a host that has eight.
+    let mut boards: Vec<_> = gpus
+        .values()
+        .flat_map(|class| suspects_in(class, GPU_MARGIN))
+        .collect();
+    boards.sort_by_key(|board| board.hungry_gpus.first().map(|&gpu| &gpu.bus_id));
+    for board in boards {
+        match suspects.get_mut(&board.host) {
+            Some(host) => host.absorb(board),
+            None => drop(suspects.insert(board.host, board)),
+        }
+    }
+    without_like.retain(|host| !suspects.contains_key(host));
+    without_like.sort_unstable();
+    Judgement {
+        suspects: suspects.into_values().collect(),
+        without_like,
+    }
+}
+
+fn hardware<'a>(cluster: &'a Cluster, host: HostId, idle: &'a Idle) -> Hardware<'a> {
+    let facts = cluster[host].facts.as_ref();
+    let memory = facts
+        .and_then(|facts| facts.memory)
+        .filter(|_| idle.scope != "cpu");
+    Hardware {
+        scope: &idle.scope,
+        cpus: facts.map(|facts| (facts.cpu_model.as_deref(), facts.cpus)),
+        memory: memory.map(|bytes| ((bytes.0 as f64).log2() * 4.0).round() as i32),
+        gpus: idle.gpus.iter().map(|gpu| gpu.name.as_str()).collect(),
+    }
+}
+
+fn suspects_in<'a>(class: &[Member<'a>], margin: (Watts, f64)) -> Vec<Suspect<'a>> {
+    let norm = Norm::of(class, margin);
+    norm.map_or_else(Vec::new, |norm| {
+        class
+            .iter()
+            .filter_map(|member| norm.accuse(member))
+            .collect()
+    })
+}
+
+/// The lower of the middle two, since up to half of a class may be hogs.
+fn median<T: Copy>(items: &mut [T], key: impl Fn(&T) -> f64) -> Option<T> {
+    let middle = items.len().checked_sub(1)? / 2;
+    Some(
+        *items
+            .select_nth_unstable_by(middle, |a, b| key(a).total_cmp(&key(b)))
+            .1,
+    )
+}
+
+impl<'a> Norm<'a> {
+    /// Members with a known cause don't set the norm, so they are found even where they are the most.
+    fn of(class: &[Member<'a>], margin: (Watts, f64)) -> Option<Self> {
+        let mut sound: Vec<_> = class
+            .iter()
+            .filter(|member| !member.has_cause)
+            .copied()
+            .collect();
+        if sound.is_empty() {
+            sound = class.to_vec();
+        }
+        let model = median(&mut sound, |member| member.watts.0)?;
+        let deviation = |member: &Member| (member.watts - model.watts).0.abs();
+        Some(Self {
+            model,
+            scatter: Watts(deviation(&median(&mut sound, deviation)?)),
+            size: class.len(),
+            margin,
+        })
+    }
+
+    fn accuse(&self, member: &Member<'a>) -> Option<Suspect<'a>> {
+        let (usual, (watts, share)) = (self.model.watts, self.margin);
+        let mut least = watts.0.max(usual.0 * share);
+        if !member.has_cause || self.model.has_cause {
+            if self.size < FEWEST_TO_COMPARE {
+                return None;
+            }
+            least = least.max((self.scatter.0 * SCATTERS).min(usual.0 * BEYOND_DOUBT));
+        }
+        let excess = member.watts - usual;
+        let is_lasting = member.gpu.is_some() || (member.idle.floor - usual).0 >= least / 2.0;
+        (excess.0 >= least).then(|| Suspect {
+            host: member.host,
+            idle: member.idle,
+            model: self.model.idle,
+            is_gpus_only: member.gpu.is_some(),
+            hungry_gpus: member.gpu.into_iter().collect(),
+            draw: member.watts,
+            excess,
+            is_confirmed: member.idle.watched >= LONG_LOOK && is_lasting,
+        })
+    }
+}
+
+impl Suspect<'_> {
+    /// Takes in another GPU of the same host.
+    fn absorb(&mut self, board: Self) {
+        if self.is_gpus_only {
+            self.draw += board.draw;
+            self.excess += board.excess;
+        }
+        self.hungry_gpus.extend(board.hungry_gpus);
+    }
+}
