@@ -1,4 +1,4 @@
-//! The rest of fabtop trusts a cluster's ids and times. A file may hold any, so they are checked here.
+//! Checks the ids and times in a file, which the rest of fabtop takes on trust.
 
 use std::time::{Duration, SystemTime};
 

@@ -50,7 +50,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Writes the page, if one was asked for, and prints the report. Either goes on if the other fails.
+    /// Prints the report, and writes the page if asked to. Either goes on if the other fails.
     pub fn emit(self, output: &Output) -> Result<()> {
         let page = output.html.as_deref();
         let saved = page.map_or(Ok(()), |path| {
@@ -122,11 +122,6 @@ fn culprits(finding: &Finding) -> Vec<(Option<HostId>, Option<&CulpritPort>)> {
 /// Refuses an output that could not be written, so that no run is wasted.
 pub fn prepare(output: &Output) -> Result<()> {
     output.html.as_deref().map_or(Ok(()), file::check_writable)
-}
-
-/// Prints the report of a run that has reached its end, and writes its page if one was asked for.
-pub fn emit(cluster: &Cluster, now: Moment, output: &Output) -> Result<()> {
-    Report::new(cluster, now).emit(output)
 }
 
 /// Writes the JSON report and the page into `folder`, under a name that is not yet taken.

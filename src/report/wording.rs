@@ -122,14 +122,8 @@ impl Report<'_> {
     /// `2.1 kW on 15 hosts (cpu+dram)`
     pub(super) fn power_total(self) -> Option<String> {
         let hosts = self.cluster.hosts.iter();
-        let mut readings = hosts
-            .clone()
-            .filter_map(|host| host.power.watts())
-            .collect_vec();
-        let scopes = hosts
-            .filter_map(|host| host.power.scope())
-            .unique()
-            .join(", ");
+        let mut readings = hosts.filter_map(|host| host.power.watts()).collect_vec();
+        let scopes = power_scopes(&self.cluster.hosts);
         readings.first()?;
         let mut place = counted(readings.len(), "host");
         if self.cluster.settings.origin == Origin::Local {
@@ -141,14 +135,25 @@ impl Report<'_> {
         Some(format!("{total} on {place} ({scopes})"))
     }
 
-    /// Why hosts that are up have no watts, once for all that share a reason.
+    /// Why hosts that are up have no watts, or only a part, once for all that share a reason.
     pub(super) fn power_gaps(self) -> Vec<String> {
-        let note = |host| trouble::power_note(host).filter(|_| Host::is_up(host));
-        let groups = hosts_by(self.cluster, note).into_iter();
-        groups
-            .map(|(note, names)| format!("unknown on {names}: {note}"))
+        let gaps = hosts_by(self.cluster, |host| {
+            let note = trouble::power_note(host).filter(|_| host.is_up())?;
+            Some((host.power.watts().map_or("unknown", |_| "partial"), note))
+        });
+        let gaps = gaps.into_iter();
+        gaps.map(|((state, note), names)| format!("{state} on {names}: {note}"))
             .collect()
     }
+}
+
+/// What the hosts' watts cover: `node, cpu+dram`.
+pub fn power_scopes(hosts: &[Host]) -> String {
+    hosts
+        .iter()
+        .filter_map(|host| host.power.scope())
+        .unique()
+        .join(", ")
 }
 
 /// Each value of `key`, in order of appearance, with the folded names of the hosts that have it.

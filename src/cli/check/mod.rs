@@ -10,7 +10,7 @@ use self::progress::Progress;
 pub(super) use self::progress::bar;
 use self::stop::StopSignals;
 use super::Exit;
-use super::config::Config;
+use super::config::{Config, Output};
 use super::driver::Driver;
 use crate::launch::Stay;
 use crate::report::{self, Report};
@@ -33,11 +33,16 @@ pub async fn run(config: Config) -> Result<Exit> {
         now,
         cut_short,
     };
-    report.emit(&config.output)?;
-    if cluster.hosts.iter().all(|host| host.facts.is_none()) {
+    conclude(report, &config.output)
+}
+
+/// Gives the report, and the exit code that goes with it.
+pub(super) fn conclude(report: Report<'_>, output: &Output) -> Result<Exit> {
+    report.emit(output)?;
+    if report.cluster.hosts.iter().all(|host| host.facts.is_none()) {
         bail!("the run ended before any host was reached");
     }
-    Ok(match cluster.verdict.findings.len() {
+    Ok(match report.cluster.verdict.findings.len() {
         0 => Exit::Clean,
         _ => Exit::Findings,
     })

@@ -28,7 +28,9 @@ fn card(report: Report<'_>, seen: &Seen) -> Markup {
         article.finding.cleared[!seen.is_active()] {
             p.tags {
                 code { (finding.kind) }
-                @if let Some(network) = network(report.cluster, finding) { span { (printable(network)) } }
+                @if let Some(network) = network(report.cluster, finding) {
+                    span { (printable(network)) }
+                }
                 @if let Some(direction) = direction { span { (direction) } }
                 @if !seen.is_active() { span { "cleared" } }
             }
@@ -67,7 +69,11 @@ fn ports(cluster: &Cluster, ports: &[CulpritPort]) -> Markup {
         table.ports {
             thead { tr { @for &column in &columns { th { (titles[column]) } } } }
             @for row in &rows {
-                tr { @for &column in &columns { td { (row[column].map_or("–".into(), |text| printable(text))) } } }
+                tr {
+                    @for &column in &columns {
+                        td { (printable(row[column].map_or("–", String::as_str))) }
+                    }
+                }
             }
         }
     }
@@ -87,7 +93,9 @@ pub fn timeline(report: Report<'_>) -> Markup {
                     @for entry in &events[left_out..] {
                         tr {
                             td.whole { (report.time(entry.at)) }
-                            td.whole { @if entry.topic == LogTopic::Found { "found" } @else { "cleared" } }
+                            td.whole {
+                                @if entry.topic == LogTopic::Found { "found" } @else { "cleared" }
+                            }
                             td { (printable(&entry.text)) }
                         }
                     }

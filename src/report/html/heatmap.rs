@@ -3,13 +3,14 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::cluster::{Cluster, Metric, Pair, RailId};
+use crate::cluster::{Cluster, Metric, RailId};
 use crate::report::figures::Figures;
 use crate::report::map::{Blocks, Grade, Map, Mark, Tile};
 use crate::text::printable;
 
 /// The side of a map, in the picture's own units.
 const SIDE: f64 = 384.0;
+const GAP: f64 = 1.0;
 const MAX_BLOCKS: usize = 32;
 /// Up to this many hosts, a tile has room for its figure.
 const MAX_FIGURED: usize = 10;
@@ -33,7 +34,8 @@ pub fn rail(cluster: &Cluster, figures: &Figures) -> Markup {
                 p.faint {
                     "Rows send and columns receive."
                     @if blocks.are_folded() {
-                        " A row stands for " (blocks.hosts_each) " hosts, and a tile shows its worst pair."
+                        " A row stands for " (blocks.hosts_each) " hosts, "
+                        "and a tile shows its worst pair."
                     }
                 }
             }
@@ -63,7 +65,9 @@ fn figure(cluster: &Cluster, figures: &Figures, map: &Map) -> Markup {
                 @for (grade, range) in map.scale() { (key(Mark::Graded(grade), &range)) }
             }
             p.legend {
-                @for mark in others { @if let Some(meaning) = mark.meaning() { (key(mark, meaning)) } }
+                @for mark in others {
+                    @if let Some(meaning) = mark.meaning() { (key(mark, meaning)) }
+                }
             }
         }
     }
@@ -72,6 +76,8 @@ fn figure(cluster: &Cluster, figures: &Figures, map: &Map) -> Markup {
 fn picture(cluster: &Cluster, rail: RailId, map: &Map, title: &str) -> Markup {
     let count = map.blocks.count();
     let pitch = SIDE / count as f64;
+    let size = (pitch - GAP).floor();
+    let has_room = count <= MAX_FIGURED;
     let labels = (0..count)
         .map(|block| shorten(&map.blocks.label(block, cluster)))
         .collect_vec();
@@ -84,13 +90,18 @@ fn picture(cluster: &Cluster, rail: RailId, map: &Map, title: &str) -> Markup {
             @for (row, label) in labels.iter().enumerate() {
                 @let middle = at(row as f64 + 0.5);
                 text.sender x="-5" y=(middle) { (label) }
-                text x="5" y=(middle) transform="rotate(-90)" { (label) }
+                @if margin < pitch {
+                    text.receiver x=(middle) y="-10" { (label) }
+                } @else {
+                    text x="5" y=(middle) transform="rotate(-90)" { (label) }
+                }
                 @for (column, tile) in map.row(row).iter().enumerate() {
-                    @let shown = tile.pair.and_then(|pair| reading(cluster, rail, pair, map.metric));
-                    g.(class(tile.mark)) transform={ "translate(" (at(column as f64)) " " (at(row as f64)) ")" } {
+                    @let shown = reading(cluster, rail, tile, map.metric);
+                    @let corner = format!("translate({} {})", at(column as f64), at(row as f64));
+                    g.(class(tile.mark)) transform=(corner) {
                         (tooltip(cluster, rail, tile, shown.as_deref()))
-                        rect width=(at(0.94)) height=(at(0.94)) {}
-                        (inscription(tile.mark, shown.as_deref().filter(|_| count <= MAX_FIGURED), pitch * 0.47))
+                        rect width=(size) height=(size) {}
+                        (inscription(tile.mark, shown.as_deref().filter(|_| has_room), size / 2.0))
                     }
                 }
             }
@@ -100,6 +111,7 @@ fn picture(cluster: &Cluster, rail: RailId, map: &Map, title: &str) -> Markup {
 
 /// A figure over its unit where there is room for one, else the mark's symbol.
 fn inscription(mark: Mark, figure: Option<&str>, middle: f64) -> Markup {
+    let figure = figure.filter(|_| mark != Mark::Lossy);
     let at = |offset: f64| format!("{:.1}", middle + offset);
     html! {
         @if let Some((number, unit)) = figure.and_then(|figure| figure.split_once(' ')) {
@@ -122,8 +134,8 @@ fn tooltip(cluster: &Cluster, rail: RailId, tile: &Tile, figure: Option<&str>) -
     html! { title { (printable(&text)) } }
 }
 
-fn reading(cluster: &Cluster, rail: RailId, pair: Pair, metric: Metric) -> Option<String> {
-    let cell = cluster[rail].matrix.get(pair)?;
+fn reading(cluster: &Cluster, rail: RailId, tile: &Tile, metric: Metric) -> Option<String> {
+    let cell = cluster[rail].matrix.get(tile.pair?)?;
     Some(match metric {
         Metric::Latency => cell.latency.measured()?.p50().to_string(),
         Metric::Bandwidth => cell.bandwidth.measured()?.rate().to_string(),

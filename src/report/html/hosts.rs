@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use crate::cluster::{Cluster, Host, Kind};
 use crate::report::Report;
 use crate::report::map::Blocks;
-use crate::report::wording::hosts_by;
+use crate::report::wording::{hosts_by, power_scopes};
 use crate::text::{counted, printable};
 use crate::units::Watts;
 
@@ -40,7 +40,12 @@ fn power_table(report: Report<'_>) -> Markup {
     let full_scale = extremes(&cluster.hosts, now).map_or(1.0, |(_, most)| most.0.max(1.0));
     html! {
         table {
-            thead { tr { th { "Hosts" } th.number { "Latest" } th.number { "Idle" } th.bar {} th { "Covers" } } }
+            thead {
+                tr {
+                    th { "Hosts" } th.number { "Latest" } th.number { "Idle" }
+                    th.bar {} th { "Covers" }
+                }
+            }
             @for block in 0..blocks.count() {
                 @let hosts = &cluster.hosts[blocks.hosts(block)];
                 @let drawn = extremes(hosts, now);
@@ -51,10 +56,11 @@ fn power_table(report: Report<'_>) -> Markup {
                     td.number { (range(extremes(hosts, |host| host.power.idle_watts()))) }
                     td.bar {
                         @if let Some((_, most)) = drawn {
-                            svg.wasteful[wastes] { rect width={ (format!("{:.1}", 100.0 * most.0 / full_scale)) "%" } height="100%" {} }
+                            @let width = format!("{:.1}%", 100.0 * most.0 / full_scale);
+                            svg.wasteful[wastes] { rect width=(width) height="100%" {} }
                         }
                     }
-                    td { (printable(&hosts.iter().filter_map(|host| host.power.scope()).unique().join(", "))) }
+                    td { (printable(&power_scopes(hosts))) }
                 }
             }
         }
@@ -81,7 +87,10 @@ pub fn hardware(cluster: &Cluster) -> Markup {
     let kinds = hosts_by(cluster, |host| {
         let facts = host.facts.as_ref()?;
         let model = facts.cpu_model.as_ref().unwrap_or(&facts.arch);
-        let cpus = format!("{model}, {}", counted(facts.cpus as usize, "CPU"));
+        let cpus = match facts.cpus {
+            0 => model.clone(),
+            count => format!("{model}, {}", counted(count as usize, "CPU")),
+        };
         let gpus = host
             .power
             .gpus()
@@ -102,7 +111,9 @@ pub fn hardware(cluster: &Cluster) -> Markup {
                 @for (facts, names) in &kinds {
                     tr {
                         td { (printable(names)) }
-                        @for fact in facts { td { @if fact.is_empty() { "–" } @else { (printable(fact)) } } }
+                        @for fact in facts {
+                            td { @if fact.is_empty() { "–" } @else { (printable(fact)) } }
+                        }
                     }
                 }
             }

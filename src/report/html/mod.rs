@@ -12,6 +12,7 @@ use super::Report;
 use super::figures::Figures;
 use super::wording::Outcome;
 use crate::cluster::Transport;
+use crate::settings::Probes;
 use crate::text::{counted, printable};
 
 const STYLE: &str = include_str!("style.css");
@@ -91,25 +92,32 @@ fn list(title: &str, items: &[String]) -> Markup {
 /// For a reader who has never met fabtop.
 fn method(report: Report<'_>) -> Markup {
     let (settings, rails) = (&report.cluster.settings, &report.cluster.rails);
-    let uses = |transport| rails.iter().any(|rail| rail.layout.transport == transport);
+    let was_probed = settings.probes != Probes::Passive;
+    let uses =
+        |transport| was_probed && rails.iter().any(|rail| rail.layout.transport == transport);
     html! {
         section.method {
             h2 { "Method" }
             p {
-                "An agent on each host probed other hosts, each direction on its own. "
+                "An agent on each host read its ports' counters and its power sensors. "
+                @if was_probed { "It also probed other hosts, each direction on its own. " }
                 @if uses(Transport::Tcp) {
-                    "Over TCP rails, latency is the round trip of small UDP packets, and a burst rate "
-                    "is the data that a short TCP transfer delivered after its ramp-up. "
+                    "Over TCP rails, latency is the round trip of small UDP packets, and a burst "
+                    "rate is the data that a short TCP transfer delivered after its ramp-up. "
                 }
                 @if uses(Transport::Rdma) { "Over RDMA rails, both figures come from perftest. " }
-                "A burst rate leaves out headers, so it lies a few percent under the line rate, "
-                "and it does not show what a link sustains for long."
+                @if was_probed {
+                    "A burst rate leaves out headers, so it lies a few percent under the line "
+                    "rate, and it does not show what a link sustains for long."
+                }
             }
             p {
                 "A link counts as slow when it is more than " (settings.tolerance) " under its like"
-                @if let Some(rate) = settings.expect_bandwidth { " or the stated line rate of " (rate) }
+                @if let Some(rate) = settings.expect_bandwidth {
+                    " or the stated line rate of " (rate)
+                }
                 ". "
-                @if settings.baseline.is_some() { "Figures were also compared with an earlier report. " }
+                @if settings.baseline.is_some() { "Figures were also compared with a baseline. " }
                 "The maps show each pair's latest figure. All times are UTC."
             }
         }

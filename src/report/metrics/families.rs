@@ -24,21 +24,27 @@ families! {
 
     PORT_UP "port_up" "Whether the port has a link."
     PORT_SPEED "port_speed_bytes_per_second" "The line rate that the port reports."
-    PORT_LOAD "port_traffic_bytes_per_second" "All traffic through the port in the last second, RDMA included."
+    PORT_LOAD "port_traffic_bytes_per_second"
+        "All traffic through the port in the last second, RDMA included."
     PORT_FLAPS "port_flaps_total" "How often the link was lost and came back during this run."
-    PORT_EVENTS "port_events_total" "How much an error or congestion counter has risen during this run."
+    PORT_EVENTS "port_events_total"
+        "How much an error or congestion counter has risen during this run."
 
-    ROUND_TRIP "port_round_trip_seconds" "The median, over the port's peers, of their latest median round trips."
+    ROUND_TRIP "port_round_trip_seconds"
+        "The median, over the port's peers, of their latest median round trips."
     LOSS "port_loss_ratio" "The mean, over the port's peers, of the share of probe packets lost."
-    BURST_RATE "port_burst_rate_bytes_per_second" "The median, over the port's peers, of their latest burst rates."
+    BURST_RATE "port_burst_rate_bytes_per_second"
+        "The median, over the port's peers, of their latest burst rates."
     PEERS "port_peers" "The peers that the port has probed, by the state of the pair."
 
     RAIL "rail_info" "A probed rail and its transport; always 1."
     RAIL_ROUND_TRIP "rail_round_trip_seconds" "The round trip of a healthy pair."
-    RAIL_BURST_RATE "rail_burst_rate_bytes_per_second" "The burst rate of a healthy pair of the commonest speed."
+    RAIL_BURST_RATE "rail_burst_rate_bytes_per_second"
+        "The burst rate of a healthy pair of the commonest speed."
 
     FINDINGS "findings" "The findings that are active."
-    FINDING_ACTIVE "finding_active" "1 while a finding names this culprit, and 0 once it has cleared."
+    FINDING_ACTIVE "finding_active"
+        "1 while a finding names this culprit, and 0 once it has cleared."
     FINDING_COUNT "finding_occurrences_total" "How often a finding has named this culprit."
     EXCESS_POWER "finding_excess_watts" "How much more a host draws at idle than its like."
 }
