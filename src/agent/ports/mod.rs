@@ -5,6 +5,8 @@ mod card;
 mod discover;
 mod interface;
 mod rdma;
+#[cfg(test)]
+mod tests;
 mod watched;
 
 use std::path::Path;

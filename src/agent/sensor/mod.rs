@@ -5,6 +5,8 @@ mod counters;
 mod cpu;
 mod cray;
 mod energy;
+#[cfg(test)]
+pub(super) mod fixture;
 mod hwmon;
 mod ipmi;
 mod nvidia;

@@ -161,3 +161,39 @@ impl Drop for Running {
         let _ = self.child.wait();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::sensor::fixture::Root;
+
+    fn shell(script: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        command
+    }
+
+    #[test]
+    fn both_outputs_are_read_whatever_the_exit_code() {
+        let printed = output(
+            shell("echo a; echo b >&2; exit 15"),
+            Duration::from_secs(30),
+        );
+        assert_eq!(printed.unwrap(), "a\nb\n");
+    }
+
+    #[test]
+    fn a_program_that_hangs_or_floods_is_ended() {
+        let hung = output(shell("sleep 600"), Duration::from_millis(20));
+        assert_eq!(hung.unwrap_err().kind(), io::ErrorKind::TimedOut);
+        let flood = output(shell("yes"), Duration::from_secs(30));
+        assert_eq!(flood.unwrap_err().to_string(), "it prints without end");
+    }
+
+    #[test]
+    fn root_runs_nothing_from_a_folder_that_others_can_change() {
+        let root = Root::new();
+        assert!(!root.program("cat", "").ancestors().all(only_root_writes));
+        assert!(find_for_root("cat").is_some());
+    }
+}

@@ -2,6 +2,8 @@
 
 mod outages;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod traffic;
 
 use std::time::Duration;

@@ -1,6 +1,8 @@
 //! One host's power over time.
 
 mod idle;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

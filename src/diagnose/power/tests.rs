@@ -1,1 +1,265 @@
+//! Incidents, told as the samples that hosts give.
 
+use std::time::{Duration, SystemTime};
+
+use super::*;
+use crate::cluster::Change;
+use crate::inventory::HostSpec;
+use crate::settings::Settings;
+use crate::units::Share;
+use crate::wire::facts::HostFacts;
+use crate::wire::power::{Draw, Gpu, PowerSample, Process, SleepStates};
+
+fn idle(watts: f64) -> PowerSample {
+    PowerSample {
+        span: Duration::from_secs(1),
+        draw: Draw::Known {
+            watts: Watts(watts),
+            scope: "cpu+dram".to_owned(),
+        },
+        cpu_busy: Some(Share(0.001)),
+        ..PowerSample::default()
+    }
+}
+
+fn polling(watts: f64) -> PowerSample {
+    let mut sample = idle(watts);
+    sample.evidence.boot_option = Some("idle=poll".to_owned());
+    sample
+}
+
+fn with_h100s(watts: f64, boards: [f64; 4]) -> PowerSample {
+    let gpu = |(slot, watts)| Gpu {
+        name: "NVIDIA H100".to_owned(),
+        bus_id: format!("0000:0{slot}:00.0"),
+        watts: Some(Watts(watts)),
+        state: GpuState::Idle,
+        clock: Some(Share(345.0 / 1980.0)),
+        ..Gpu::default()
+    };
+    PowerSample {
+        gpus: (1..).zip(boards).map(gpu).collect(),
+        ..idle(watts)
+    }
+}
+
+fn go_on(cluster: &mut Cluster, hosts: &[PowerSample], seconds: u64) {
+    for second in 0..seconds {
+        for (host, sample) in cluster.host_ids().zip(hosts) {
+            let sample = Box::new(sample.clone());
+            cluster.apply(
+                &Change::Power { host, sample },
+                Moment::START + Duration::from_secs(second),
+            );
+        }
+    }
+}
+
+/// Hosts `n1`, `n2` and so on, after they gave the same samples for some seconds.
+fn after(seconds: u64, hosts: &[PowerSample]) -> Cluster {
+    let specs = (1..=hosts.len()).map(|number| HostSpec::named(format!("n{number}")));
+    let mut cluster = Cluster::new(specs.collect(), Settings::default(), SystemTime::UNIX_EPOCH);
+    go_on(&mut cluster, hosts, seconds);
+    cluster
+}
+
+fn summaries(cluster: &Cluster) -> Vec<String> {
+    findings(cluster, Moment::START)
+        .into_iter()
+        .map(|finding| finding.summary)
+        .collect()
+}
+
+fn hogs(hosts: &[PowerSample]) -> Vec<usize> {
+    let found = findings(&after(4, hosts), Moment::START);
+    found
+        .iter()
+        .map(|finding| finding.hosts[0].index())
+        .collect()
+}
+
+#[track_caller]
+fn assert_only_finding_says(hosts: &[PowerSample], words: &str) {
+    let found = summaries(&after(4, hosts));
+    assert!(
+        matches!(&found[..], [only] if only.contains(words)),
+        "{found:?}"
+    );
+}
+
+#[test]
+fn an_idle_hog_is_found_with_its_cause_and_cost_and_a_busy_host_is_not() {
+    let busy = PowerSample {
+        cpu_busy: Some(Share(0.9)),
+        ..idle(480.0)
+    };
+    let mut cluster = after(
+        4,
+        &[idle(134.0), polling(310.0), idle(140.0), idle(146.0), busy],
+    );
+    cluster.settings.price_per_kwh = Some(0.2);
+    let summary = "n2 idles at 310 W, 170 W over its like: booted with idle=poll; 1,490 kWh a year if always idle, costing 298";
+    assert_eq!(summaries(&cluster), [summary]);
+    assert_eq!(
+        not_tested(&cluster),
+        ["the idle power of n5: never quiet during the run"]
+    );
+}
+
+#[test]
+fn hogs_are_found_among_few_and_many_and_scatter_is_not_waste() {
+    assert_eq!(hogs(&[134.0, 146.0, 240.0].map(idle)), [2]);
+    assert_eq!(
+        hogs(&[134.0, 240.0, 146.0, 250.0, 140.0, 260.0].map(idle)),
+        [1, 3, 5]
+    );
+    assert_eq!(hogs(&[idle(140.0), polling(240.0), polling(241.0)]), [1, 2]);
+    assert_eq!(hogs(&[idle(140.0), polling(240.0)]), [1]);
+    assert_eq!(hogs(&[240.0, 241.0, 242.0].map(polling)), []);
+    assert_eq!(hogs(&[110.0, 125.0, 140.0, 155.0, 170.0].map(idle)), []);
+    assert_eq!(hogs(&[8.0, 8.0, 16.0].map(idle)), []);
+}
+
+#[test]
+fn two_hosts_cannot_decide_and_say_so() {
+    let cluster = after(4, &[idle(140.0), idle(240.0)]);
+    assert!(summaries(&cluster).is_empty());
+    assert!(not_tested(&cluster)[0].contains("too few idle hosts of like hardware"));
+}
+
+#[test]
+fn unlike_hardware_and_unlike_scopes_are_not_compared() {
+    let node = PowerSample {
+        draw: Draw::Known {
+            watts: Watts(300.0),
+            scope: "node".to_owned(),
+        },
+        ..idle(0.0)
+    };
+    let mut cluster = after(
+        4,
+        &[
+            idle(140.0),
+            idle(140.0),
+            idle(140.0),
+            node,
+            with_h100s(420.0, [70.0; 4]),
+            idle(260.0),
+        ],
+    );
+    assert_eq!(summaries(&cluster).len(), 1);
+    cluster.hosts[5].facts = Some(HostFacts {
+        cpus: 256,
+        ..HostFacts::default()
+    });
+    assert!(summaries(&cluster).is_empty());
+}
+
+#[test]
+fn a_suspect_is_watched_for_some_seconds_and_a_passing_draw_is_forgotten() {
+    let (high, low) = ([140.0, 140.0, 240.0].map(idle), [140.0; 3].map(idle));
+    let mut cluster = after(1, &high);
+    assert!(is_undecided(&cluster) && summaries(&cluster).is_empty());
+    let mut passing = cluster.clone();
+    go_on(&mut passing, &low, 2);
+    assert!(!is_undecided(&passing) && summaries(&passing).is_empty());
+    go_on(&mut cluster, &high, 2);
+    assert!(!is_undecided(&cluster) && summaries(&cluster).len() == 1);
+}
+
+#[test]
+fn each_cause_is_named() {
+    let sound = |watts| {
+        let mut sample = idle(watts);
+        sample.evidence.governor = Some("powersave".to_owned());
+        let (deepest, residency) = ("C6".to_owned(), Some(Share(0.99)));
+        sample.evidence.sleep = Some(SleepStates {
+            count: 4,
+            deepest,
+            residency,
+            ..SleepStates::default()
+        });
+        sample
+    };
+    let says = |words, change: fn(&mut PowerSample, &mut SleepStates)| {
+        let mut hog = sound(200.0);
+        let mut states = hog.evidence.sleep.take().unwrap();
+        change(&mut hog, &mut states);
+        hog.evidence.sleep = Some(states);
+        assert_only_finding_says(&[sound(140.0), sound(141.0), hog], words);
+    };
+    says("no cause was found", |_, _| ());
+    says("C6 is disabled on 64 CPUs", |_, states| {
+        states.disabled_on = 64
+    });
+    says("wake-up time bars sleep state C6", |_, states| {
+        states.barred_on = 1
+    });
+    says("is C1, where its like have C6", |_, states| {
+        (states.count, states.deepest) = (2, "C1".to_owned())
+    });
+    says("/dev/cpu_dma_latency", |_, states| {
+        states.residency = Some(Share(0.01))
+    });
+    says("governor is performance", |hog, _| {
+        hog.evidence.governor = Some("performance".to_owned())
+    });
+    says("spin (pid 7) keeps a CPU busy", |hog, _| {
+        hog.evidence.spinner = Some(Process {
+            pid: 7,
+            name: "spin".to_owned(),
+        })
+    });
+}
+
+#[test]
+fn a_gpu_is_a_hog_only_beside_its_like() {
+    let healthy = with_h100s(900.0, [69.85, 71.15, 75.0, 78.0]);
+    assert_eq!(hogs(&vec![healthy.clone(); 3]), []);
+
+    let mut hog = with_h100s(950.0, [70.0, 121.0, 72.0, 71.0]);
+    hog.gpus[1].clock = Some(Share(1.0));
+    let words = "n2's GPU 0000:02:00.0 idles at 120 W, 50 W over its like: GPU 0000:02:00.0 runs at a high clock";
+    assert_only_finding_says(&[healthy.clone(), hog.clone(), healthy.clone()], words);
+    hog.gpus[1].holder = Some(Process {
+        pid: 9,
+        name: "python3".to_owned(),
+    });
+    assert_only_finding_says(&[hog], "python3 (pid 9) holds GPU");
+
+    let mut unloaded = with_h100s(1200.0, [145.0; 4]);
+    unloaded
+        .gpus
+        .iter_mut()
+        .for_each(|gpu| gpu.persistence = Some(false));
+    assert_only_finding_says(
+        &[healthy.clone(), healthy, unloaded],
+        "300 W over its like: GPU 0000:01:00.0 has persistence mode off",
+    );
+}
+
+#[test]
+fn a_lost_gpu_is_a_finding() {
+    let mut sample = with_h100s(900.0, [70.0; 4]);
+    sample.gpus[2].state = GpuState::Lost;
+    assert_only_finding_says(&[sample], "n1 has lost 1 GPU from the bus");
+}
+
+#[test]
+fn a_reason_is_given_once_for_all_its_hosts() {
+    let unknown = PowerSample {
+        draw: Draw::Unknown("only root may".to_owned()),
+        ..PowerSample::default()
+    };
+    let cluster = after(1, &vec![unknown; 3]);
+    assert_eq!(not_tested(&cluster), ["the power of n[1-3]: only root may"]);
+    assert!(!is_undecided(&cluster));
+}
+
+#[test]
+fn large_numbers_are_grouped() {
+    assert_eq!(
+        [0.0, 999.0, 1490.4, 1_234_567.0].map(grouped),
+        ["0", "999", "1,490", "1,234,567"]
+    );
+}

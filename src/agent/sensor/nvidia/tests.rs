@@ -1,1 +1,242 @@
+//! A stand-in `nvidia-smi` that prints captures and known failures.
 
+use std::fs;
+
+use super::answer::{self, GPU_QUERY, PROCESS_QUERY};
+use super::*;
+use crate::agent::sensor::fixture::{Root, capture};
+use crate::units::{Share, Watts};
+
+const BRIEFLY: Manner = Manner {
+    sudo: false,
+    briefly: true,
+};
+
+/// Logs each call, and prints the file `apps`, `chosen` or `gpus`, by what it is asked.
+fn stand_in(root: &Root, manner: Manner) -> Nvidia {
+    let script = r#"echo "$*" >> calls
+        case "$*" in
+            *compute-apps*) cat apps ;;
+            *" -i "*) cat chosen ;;
+            *" -l "*) cat loop; exec sleep 600 ;;
+            *) cat gpus ;;
+        esac"#;
+    Nvidia::new(root.program("nvidia-smi", script), root.path(), manner)
+}
+
+fn calls(root: &Root) -> Vec<String> {
+    let log = fs::read_to_string(root.path().join("calls")).unwrap_or_default();
+    log.lines()
+        .map(|call| call.split(FORMAT).last().unwrap().trim().to_owned())
+        .collect()
+}
+
+fn row(bus: &str, watts: &str, utilization: &str) -> String {
+    format!(
+        "0, 00000000:{bus}:00.0, GPU-0, NVIDIA H100, {watts}, 700, P0, Enabled, {utilization}, 0, 345, 1980\n"
+    )
+}
+
+fn states(reading: &Reading) -> Vec<GpuState> {
+    reading.gpus.iter().map(|gpu| gpu.state).collect()
+}
+
+/// A capture's columns, as `query` would print them.
+fn select(file: &str, query: &str) -> Option<String> {
+    let text = fs::read_to_string(capture(&format!("nvidia/{file}.csv"))?).unwrap();
+    let mut lines = text
+        .lines()
+        .map(|line| line.split(", ").collect::<Vec<_>>());
+    let header = lines.next().unwrap();
+    let column = |field| {
+        header
+            .iter()
+            .position(|name| name.split(" [").next() == Some(field))
+            .unwrap()
+    };
+    let columns: Vec<_> = query.split(['=', ',']).skip(1).map(column).collect();
+    let bare = |cell: &str| {
+        [" W", " %", " MiB", " MHz"]
+            .iter()
+            .fold(cell, |cell, unit| cell.trim_end_matches(unit))
+            .to_owned()
+    };
+    Some(
+        lines
+            .map(|cells| {
+                Vec::from_iter(columns.iter().map(|&at| bare(cells[at]))).join(", ") + "\n"
+            })
+            .collect(),
+    )
+}
+
+#[test]
+fn captured_boards_read_as_they_were() {
+    for (name, watts, state, processes) in [
+        ("h100-590.idle", 69.85, GpuState::Idle, 0),
+        ("h100-590.load", 631.95, GpuState::Computing, 3),
+        ("h100-mig-590.idle", 71.15, GpuState::Idle, 0),
+        ("h100-mig-590.load", 433.78, GpuState::Computing, 3),
+        ("rtx2080s-595.idle", 39.32, GpuState::Idle, 0),
+        ("rtx2080s-595.load", 111.5, GpuState::Computing, 2),
+        ("rtx2080s-610.idle", 39.17, GpuState::Idle, 0),
+        ("rtx2080s-610.load", 98.14, GpuState::Computing, 2),
+    ] {
+        let Some(gpus) = select(&format!("{name}.gpu"), GPU_QUERY) else {
+            return;
+        };
+        let apps = select(&format!("{name}.apps"), PROCESS_QUERY).unwrap();
+        assert_eq!(answer::processes(&apps).len(), processes, "{name}");
+
+        let root = Root::new();
+        let reading = stand_in(root.put(".", &[("gpus", &gpus), ("apps", &apps)]), BRIEFLY).read();
+        assert_eq!(
+            (reading.value, reading.doubt),
+            (Value::Known(Watts(watts)), None),
+            "{name}"
+        );
+        let [gpu] = &reading.gpus[..] else {
+            panic!("{name} has one GPU")
+        };
+        assert_eq!(
+            (gpu.state, gpu.persistence),
+            (state, Some(name.starts_with("h100"))),
+            "{name}"
+        );
+        if state == GpuState::Idle {
+            assert!(
+                gpu.holder.is_none() && gpu.clock < Some(Share(0.4)),
+                "{name}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_missing_cell_is_unknown_and_makes_the_sum_partial() {
+    for missing in [
+        "[N/A]",
+        "N/A",
+        "[Not Supported]",
+        "[Unknown Error]",
+        "0.00",
+        "nan",
+        "4294967.29",
+    ] {
+        let root = Root::new();
+        let gpus = row("1B", "70.5", "0") + "Xid 13, an event\n" + &row("3B", missing, "90");
+        let reading = stand_in(root.put(".", &[("gpus", &gpus)]), BRIEFLY).read();
+        assert_eq!(states(&reading), [GpuState::Idle, GpuState::Computing]);
+        assert_eq!(reading.value, Value::Known(Watts(70.5)));
+        assert!(reading.doubt.unwrap().contains("lacks 1 of 2"));
+    }
+}
+
+#[test]
+fn an_idle_gpus_holder_is_named() {
+    let root = Root::new();
+    let gpus = row("1B", "120", "0").replace(", 0, 345", ", 9000, 1980");
+    root.put(
+        ".",
+        &[
+            ("gpus", &gpus),
+            ("apps", "00000000:1B:00.0, 77, /opt/a, b/python3"),
+        ],
+    );
+    let reading = stand_in(&root, BRIEFLY).read();
+    assert_eq!(states(&reading), [GpuState::Idle]);
+    assert_eq!(
+        reading.gpus[0].holder.as_ref().unwrap().to_string(),
+        "python3 (pid 77)"
+    );
+}
+
+fn with_devices(statuses: [&str; 2]) -> Root {
+    let root = Root::new();
+    for (bus, status) in ["1b", "3b"].into_iter().zip(statuses) {
+        root.put(
+            &format!("sys/bus/pci/drivers/nvidia/0000:{bus}:00.0"),
+            &[("power/runtime_status", status)],
+        );
+    }
+    root.put(".", &[("chosen", &row("1B", "70", "0"))]);
+    root
+}
+
+#[test]
+fn a_lost_gpu_is_named_and_the_others_are_asked_alone() {
+    for tail in [
+        "GPU0000:3B:00.0: Unknown Error",
+        "GPU 0000:3B:00.0: GPU is lost.  Reboot",
+        "GPU1: 0000:3B:00.0: Unknown Error",
+    ] {
+        let root = with_devices(["active", "active"]);
+        root.put(
+            ".",
+            &[(
+                "gpus",
+                &format!("Unable to determine the device handle for {tail}"),
+            )],
+        );
+        let reading = stand_in(&root, Manner::default()).read();
+        assert_eq!(states(&reading), [GpuState::Idle, GpuState::Lost], "{tail}");
+        assert_eq!(calls(&root), ["", "-i 0000:1b:00.0"]);
+    }
+}
+
+#[test]
+fn a_sleeping_gpu_is_not_asked() {
+    let root = with_devices(["active", "suspended"]);
+    let reading = stand_in(&root, Manner::default()).read();
+    assert_eq!(
+        (states(&reading), reading.doubt),
+        (vec![GpuState::Idle, GpuState::Asleep], None)
+    );
+    assert_eq!(calls(&root), ["-i 0000:1b:00.0"]);
+
+    let root = with_devices(["suspended", "suspended"]);
+    assert_eq!(
+        stand_in(&root, Manner::default()).read().value,
+        Value::Absent
+    );
+    assert!(calls(&root).is_empty());
+}
+
+#[test]
+fn a_failure_matters_only_on_a_host_with_gpus() {
+    let read = |root: Root| {
+        stand_in(
+            root.put(".", &[("gpus", "Failed to initialize NVML")]),
+            BRIEFLY,
+        )
+        .read()
+        .value
+    };
+    assert_eq!(read(Root::new()), Value::Absent);
+    assert_eq!(
+        read(with_devices(["active"; 2])),
+        Value::Unknown("nvidia-smi fails: Failed to initialize NVML".to_owned())
+    );
+}
+
+#[test]
+fn one_call_keeps_running_unless_polling_is_brief() {
+    let root = Root::new();
+    root.put(
+        ".",
+        &[
+            ("gpus", &row("1B", "70", "0")),
+            ("loop", &row("1B", "71", "0")),
+        ],
+    );
+    let mut brief = stand_in(&root, BRIEFLY);
+    assert_eq!(brief.read().lasts, BRIEF_PERIOD);
+    assert!(brief.looping.is_none());
+
+    let mut lasting = stand_in(&root, Manner::default());
+    while lasting.read().value != Value::Known(Watts(71.0)) {
+        assert!(lasting.looping.is_some());
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    assert_eq!(calls(&root), ["", "", "-l 1"]);
+}

@@ -1,0 +1,270 @@
+//! The readers on fixtures and captures.
+
+use super::addresses::Addresses;
+use super::discover;
+use super::watched::{Depth, Watched};
+use crate::agent::sensor::fixture::Root;
+use crate::units::{BitsPerSec, Bytes};
+use crate::wire::facts::{Link, PortKind};
+use crate::wire::ports::Counter;
+
+fn ports(root: &Root, addresses: &[(&str, &str)]) -> Vec<Watched> {
+    let addresses = addresses
+        .iter()
+        .map(|(name, network)| (name.to_string(), vec![network.parse().unwrap()]));
+    discover::ports(root.path(), Addresses::from_iter(addresses), &[])
+}
+
+fn names(ports: &[Watched]) -> Vec<&str> {
+    ports.iter().map(|port| port.facts.name.as_str()).collect()
+}
+
+fn interface(root: &Root, name: &str, files: &[(&str, &str)]) {
+    let usual = [
+        ("carrier", "1"),
+        ("type", "1"),
+        ("statistics/tx_bytes", "1000"),
+        ("statistics/rx_bytes", "0"),
+    ];
+    let folder = format!("sys/class/net/{name}");
+    root.put(&folder, &usual).put(&folder, files);
+}
+
+fn rdma_port(root: &Root, device: &str, files: &[(&str, &str)]) {
+    let usual = [
+        ("state", "4: ACTIVE"),
+        ("rate", "200 Gb/sec (4X HDR)"),
+        ("link_layer", "InfiniBand"),
+        ("counters/port_xmit_data", "500"),
+        ("counters/port_rcv_data", "0"),
+    ];
+    let folder = format!("sys/class/infiniband/{device}/ports/1");
+    root.put(&folder, &usual).put(&folder, files);
+}
+
+fn sent(port: &mut Watched) -> Option<u64> {
+    port.sample(Depth::Quick)
+        .traffic
+        .map(|traffic| traffic.sent.0)
+}
+
+#[test]
+fn containers_ends_are_no_ports_and_a_flood_of_interfaces_is_capped() {
+    let root = Root::new();
+    interface(&root, "eth0", &[("device/vendor", "0x8086")]);
+    interface(&root, "eth0v1", &[("device/physfn/vendor", "0x8086")]);
+    interface(&root, "docker0", &[("bridge/stp_state", "0")]);
+    let veths: Vec<_> = (0..300).map(|index| format!("cali{index}")).collect();
+    veths.iter().for_each(|name| interface(&root, name, &[]));
+    let with_veths_at = |network| {
+        let own = [("eth0", "10.1.0.1/16"), ("docker0", "172.17.0.1/16")];
+        ports(
+            &root,
+            &Vec::from_iter(veths.iter().map(|name| (name.as_str(), network)).chain(own)),
+        )
+    };
+    let found = with_veths_at("fe80::1/64");
+    assert_eq!(
+        (names(&found), found[0].facts.kind),
+        (vec!["docker0", "eth0"], PortKind::Bridge)
+    );
+    let flooded = with_veths_at("169.254.1.1/32");
+    assert!(flooded.len() < 100 && names(&flooded).contains(&"eth0"));
+}
+
+#[test]
+fn a_port_that_loses_its_address_stays_a_port() {
+    let root = Root::new();
+    interface(&root, "fab0", &[]);
+    let known = ports(&root, &[("fab0", "fd00::1/64")]);
+    assert_eq!(
+        names(&discover::ports(root.path(), Addresses::new(), &known)),
+        ["fab0"]
+    );
+}
+
+#[test]
+fn a_speed_that_is_not_known_is_none() {
+    for (text, mbps) in [
+        ("25000", Some(25_000)),
+        ("-1", None),
+        ("0", None),
+        ("4294967295", None),
+        ("", None),
+    ] {
+        let root = Root::new();
+        interface(&root, "eth0", &[("speed", text)]);
+        let link = ports(&root, &[("eth0", "10.1.0.1/16")])[0].facts.link;
+        assert_eq!(
+            (link.up, link.speed),
+            (true, mbps.map(BitsPerSec::from_mbps)),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn speed_is_read_only_now_and_then_or_when_the_link_changes() {
+    let root = Root::new();
+    interface(
+        &root,
+        "eth0",
+        &[("speed", "10000"), ("carrier_changes", "5")],
+    );
+    let port = &mut ports(&root, &[("eth0", "10.1.0.1/16")])[0];
+    let mut mbps_after = |files, depth| {
+        interface(&root, "eth0", files);
+        let sample = port.sample(depth);
+        assert_eq!(sample.link_losses, Some(2));
+        sample.link.speed.map(|speed| speed.0 / 1_000_000)
+    };
+    assert_eq!(mbps_after(&[("speed", "1000")], Depth::Quick), Some(10_000));
+    assert_eq!(mbps_after(&[], Depth::Full), Some(1000));
+    assert_eq!(mbps_after(&[("carrier", "0")], Depth::Quick), None);
+    assert_eq!(mbps_after(&[("speed", "100")], Depth::Quick), Some(100));
+}
+
+#[test]
+fn a_bonds_members_carry_its_probes_and_its_vlans() {
+    let root = Root::new();
+    interface(
+        &root,
+        "bond0",
+        &[("bonding/mode", "802.3ad 4"), ("lower_eth1", "")],
+    );
+    interface(&root, "bond0.7", &[("lower_bond0", "")]);
+    interface(&root, "eth1", &[("bonding_slave/state", "active")]);
+    root.link("sys/class/net/eth1/master", "sys/class/net/bond0");
+    rdma_port(
+        &root,
+        "mlx5_bond_0",
+        &[("link_layer", "Ethernet"), ("gid_attrs/ndevs/0", "bond0")],
+    );
+    let [bond, vlan, member] = &ports(&root, &[("bond0.7", "10.7.0.1/16")])[..] else {
+        panic!()
+    };
+    assert_eq!(
+        (
+            bond.facts.kind,
+            bond.facts.bond_mode.as_deref(),
+            &bond.facts.parent
+        ),
+        (PortKind::Bond, Some("802.3ad"), &None)
+    );
+    assert_eq!(vlan.facts.rdma.as_ref().unwrap().device, "mlx5_bond_0");
+    assert_eq!(member.carries, ["eth1", "bond0", "bond0.7"]);
+}
+
+#[test]
+fn rdma_traffic_is_in_true_bytes_and_counted_once() {
+    let root = Root::new();
+    interface(&root, "eth1", &[("device/vendor", "0x15b3")]);
+    rdma_port(
+        &root,
+        "mlx5_0",
+        &[("link_layer", "Ethernet"), ("gid_attrs/ndevs/0", "eth1")],
+    );
+    interface(
+        &root,
+        "ib0",
+        &[
+            ("device/vendor", "0x15b3"),
+            ("type", "32"),
+            ("carrier", "0"),
+        ],
+    );
+    rdma_port(&root, "mlx5_1", &[("../../device/net/ib0/dev_port", "0")]);
+    rdma_port(
+        &root,
+        "mlx5_2",
+        &[("counters/port_xmit_data", "N/A (no PMA)")],
+    );
+    rdma_port(
+        &root,
+        "mlx5_3",
+        &[
+            ("counters/port_xmit_data", "4294967295"),
+            ("state", "2: INIT"),
+        ],
+    );
+    let mut found = ports(&root, &[]);
+    assert_eq!(names(&found), ["eth1", "ib0", "mlx5_2:1", "mlx5_3:1"]);
+    assert_eq!(
+        Vec::from_iter(found.iter_mut().map(sent)),
+        [Some(3000), Some(2000), None, None]
+    );
+    // InfiniBand is up although its IP interface is not.
+    assert_eq!(
+        (found[1].facts.kind, found[1].facts.link.up),
+        (PortKind::Infiniband, true)
+    );
+    let waiting = Link {
+        unmanaged: true,
+        ..Link::default()
+    };
+    assert_eq!(found[3].facts.link, waiting);
+}
+
+#[test]
+fn captured_nics_read_as_they_were() {
+    let Some(root) = Root::captured("procfs/sys.tar.gz", 0) else {
+        return;
+    };
+    root.link(
+        "sys/class/net/enp162s0f0np0",
+        "sys/devices/pci0000:a2/0000:a2:00.0/net/enp162s0f0np0",
+    );
+    let found = ports(&root, &[]);
+    let (card, onboard) = (&found[0].facts, &found[1].facts);
+    let gigabit = Link {
+        up: true,
+        speed: Some(BitsPerSec::from_mbps(1000)),
+        ..Link::default()
+    };
+    assert_eq!(
+        (onboard.name.as_str(), onboard.link, onboard.mtu),
+        ("eth0", gigabit, Some(1500))
+    );
+    assert_eq!((onboard.numa_node, onboard.pcie), (None, None));
+    assert_eq!(
+        (card.pci.as_deref(), card.card.as_deref(), card.link),
+        (Some("0000:a2:00.0"), Some("8086:159b"), Link::default())
+    );
+    let pcie = card.pcie.unwrap();
+    assert_eq!(
+        (pcie.current.to_string().as_str(), pcie.current),
+        ("16 GT/s x8", pcie.max)
+    );
+}
+
+#[test]
+fn captured_infiniband_has_four_active_ports() {
+    let Some(root) = Root::captured("procfs/sys.tar.gz", 0) else {
+        return;
+    };
+    let mut found = ports(&root, &[]);
+    found.retain(|port| port.facts.kind == PortKind::Infiniband && port.facts.link.up);
+    assert_eq!(
+        names(&found),
+        ["hfi1_0:1", "mlx4_0:1", "mlx4_0:2", "mlx5_0:1"]
+    );
+    let link = |port: &Watched| {
+        (
+            port.facts.link.speed.unwrap().0 / 1_000_000_000,
+            port.facts.link.width.unwrap(),
+        )
+    };
+    assert_eq!(
+        Vec::from_iter(found.iter().map(link)),
+        [(100, 4), (40, 4), (40, 4), (25, 1)]
+    );
+    let sample = found[3].sample(Depth::Full);
+    assert_eq!(sample.traffic.unwrap().sent, Bytes(11_523_046_035_392));
+    assert!(sample.counters.contains(&(Counter::SymbolError, 0)));
+    assert!(
+        sample
+            .counters
+            .iter()
+            .any(|(counter, _)| *counter == Counter::OutOfSequence)
+    );
+}

@@ -1,0 +1,152 @@
+//! Which sensor serves, and what happens to one that misbehaves.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use super::{figure, sample_of};
+use crate::agent::sensor::Host;
+use crate::agent::sensor::fixture::Root;
+use crate::agent::sensor::polled::Polled;
+use crate::agent::sensor::reading::{Profile, Reading, Scope, Sensor, Value};
+use crate::units::Watts;
+
+struct Fake(Scope, Box<dyn FnMut() -> Reading + Send>);
+
+impl Sensor for Fake {
+    fn profile(&self) -> Profile {
+        Profile {
+            rest: Duration::from_secs(60),
+            ..Profile::new("the fake", self.0)
+        }
+    }
+
+    fn read(&mut self) -> Reading {
+        (self.1)()
+    }
+}
+
+fn giving(scope: Scope, reading: impl Into<Reading>) -> Fake {
+    let reading = reading.into();
+    Fake(scope, Box::new(move || reading.clone()))
+}
+
+fn steady(scope: Scope, watts: f64) -> Fake {
+    giving(scope, Value::Known(Watts(watts)))
+}
+
+fn failing(scope: Scope, reason: &str) -> Fake {
+    giving(scope, Value::Unknown(reason.to_owned()))
+}
+
+#[test]
+fn a_whole_is_never_added_to_its_parts_nor_a_part_twice() {
+    let parts = || {
+        [
+            steady(Scope::Cpu, 100.0),
+            steady(Scope::Cpu, 99.0),
+            steady(Scope::Gpu, 70.0),
+            steady(Scope::Other, 5.0),
+        ]
+    };
+    let with = |wholes: Vec<Fake>| figure(&sample_of(parts().into_iter().chain(wholes)));
+    assert_eq!(with(vec![]), "170 W cpu+gpu");
+    assert_eq!(with(vec![steady(Scope::Module, 200.0)]), "200 W module");
+    assert_eq!(
+        with(vec![
+            steady(Scope::Module, 200.0),
+            steady(Scope::Node, 300.0)
+        ]),
+        "300 W node"
+    );
+    assert_eq!(with(vec![failing(Scope::Node, "broken")]), "170 W cpu+gpu");
+    assert_eq!(
+        with(vec![giving(Scope::Node, Value::Pending)]),
+        "170 W cpu+gpu"
+    );
+}
+
+#[test]
+fn a_figure_says_which_part_it_lacks() {
+    let sample = sample_of([
+        failing(Scope::Cpu, "only root may"),
+        steady(Scope::Gpu, 70.0),
+    ]);
+    assert_eq!(
+        (figure(&sample).as_str(), sample.caveat.as_deref()),
+        ("70 W gpu", Some("only root may"))
+    );
+    assert_eq!(
+        sample_of([
+            failing(Scope::Cpu, "only root may"),
+            steady(Scope::Node, 300.0)
+        ])
+        .caveat,
+        None
+    );
+}
+
+#[test]
+fn a_doubtful_figure_serves_last_and_is_marked() {
+    let doubtful = || {
+        let reading = Reading {
+            doubt: Some("deactivated".to_owned()),
+            ..Value::Known(Watts(300.0)).into()
+        };
+        giving(Scope::Node, reading)
+    };
+    assert_eq!(
+        figure(&sample_of([doubtful(), steady(Scope::Cpu, 100.0)])),
+        "100 W cpu"
+    );
+    let alone = sample_of([doubtful()]);
+    assert_eq!(
+        (figure(&alone).as_str(), alone.doubtful),
+        ("300 W node", true)
+    );
+}
+
+#[test]
+fn a_host_with_no_sensor_of_known_scope_says_so_at_once() {
+    assert!(figure(&sample_of([steady(Scope::Other, 5.0)])).starts_with("no power sensor"));
+    let mut host = Host::new(Root::new().path(), Vec::new()).unwrap();
+    assert!(figure(&host.sample(Instant::now())).starts_with("no power sensor"));
+}
+
+#[test]
+fn a_sensor_that_hangs_becomes_unknown() {
+    let (_never, wait) = mpsc::channel();
+    let hanging = Fake(
+        Scope::Node,
+        Box::new(move || wait.recv().unwrap_or_default()),
+    );
+    let mut host = Host::new(Root::new().path(), vec![Box::new(hanging)]).unwrap();
+    let start = Instant::now();
+    assert_eq!(figure(&host.sample(start)), "pending");
+    assert_eq!(
+        figure(&host.sample(start + Duration::from_secs(3))),
+        "the fake does not answer"
+    );
+}
+
+#[test]
+fn a_broken_meter_is_left_alone_after_a_few_reads() {
+    let reads = Arc::new(AtomicU32::new(0));
+    let counted = Arc::clone(&reads);
+    let read = move || {
+        counted.fetch_add(1, Ordering::SeqCst);
+        Value::Unknown("broken".to_owned()).into()
+    };
+    let mut meter = Polled::start(Box::new(Fake(Scope::Node, Box::new(read)))).unwrap();
+    let start = Instant::now();
+    let mut reads_after = |seconds: std::ops::Range<u64>| {
+        for now in seconds.map(|second| start + Duration::from_secs(second)) {
+            meter.ask(now);
+            meter.listen(now, Instant::now() + Duration::from_secs(30));
+        }
+        reads.load(Ordering::SeqCst)
+    };
+    assert_eq!(reads_after(0..60), 3);
+    assert_eq!(reads_after(60..120), 4);
+}
