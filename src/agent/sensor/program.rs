@@ -57,7 +57,7 @@ pub fn output(command: Command, patience: Duration) -> io::Result<String> {
     let deadline = Instant::now() + patience;
     let mut running = Running::start(command)?;
     while running.receive(deadline.saturating_duration_since(Instant::now()))? {}
-    Ok(String::from_utf8_lossy(&running.received).into_owned())
+    Ok(running.printed())
 }
 
 /// Like [`output`], through sudo. An error says what to do.
@@ -131,8 +131,13 @@ impl Running {
         Ok(String::from_utf8_lossy(lines.as_slice()).into_owned())
     }
 
+    /// All that was received, but for what `new_lines` has taken.
+    pub fn printed(&self) -> String {
+        String::from_utf8_lossy(&self.received).into_owned()
+    }
+
     /// Takes in some output; `false` at its end.
-    fn receive(&mut self, patience: Duration) -> io::Result<bool> {
+    pub fn receive(&mut self, patience: Duration) -> io::Result<bool> {
         let timeout = PollTimeout::try_from(patience).unwrap_or(PollTimeout::MAX);
         if poll(
             &mut [PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)],

@@ -10,6 +10,8 @@ use crate::units::Share;
 use crate::wire::facts::HostFacts;
 use crate::wire::power::{Draw, Gpu, PowerSample, Process, SleepStates};
 
+const NONE: [usize; 0] = [];
+
 fn idle(watts: f64) -> PowerSample {
     PowerSample {
         span: Duration::from_secs(1),
@@ -115,9 +117,9 @@ fn hogs_are_found_among_few_and_many_and_scatter_is_not_waste() {
     );
     assert_eq!(hogs(&[idle(140.0), polling(240.0), polling(241.0)]), [1, 2]);
     assert_eq!(hogs(&[idle(140.0), polling(240.0)]), [1]);
-    assert_eq!(hogs(&[240.0, 241.0, 242.0].map(polling)), []);
-    assert_eq!(hogs(&[110.0, 125.0, 140.0, 155.0, 170.0].map(idle)), []);
-    assert_eq!(hogs(&[8.0, 8.0, 16.0].map(idle)), []);
+    assert_eq!(hogs(&[240.0, 241.0, 242.0].map(polling)), NONE);
+    assert_eq!(hogs(&[110.0, 125.0, 140.0, 155.0, 170.0].map(idle)), NONE);
+    assert_eq!(hogs(&[8.0, 8.0, 16.0].map(idle)), NONE);
 }
 
 #[test]
@@ -215,7 +217,7 @@ fn each_cause_is_named() {
 #[test]
 fn a_gpu_is_a_hog_only_beside_its_like() {
     let healthy = with_h100s(900.0, [69.85, 71.15, 75.0, 78.0]);
-    assert_eq!(hogs(&vec![healthy.clone(); 3]), []);
+    assert_eq!(hogs(&vec![healthy.clone(); 3]), NONE);
 
     let mut hog = with_h100s(950.0, [70.0, 121.0, 72.0, 71.0]);
     hog.gpus[1].clock = Some(Share(1.0));
