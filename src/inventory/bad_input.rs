@@ -8,6 +8,9 @@ use color_eyre::{Report, Section};
 
 use crate::text::printable;
 
+const LONGEST_QUOTE: usize = 64;
+const MOST_CHOICES: usize = 64;
+
 /// A fault with its place, cause and remedy. `?` makes a [`Report`] of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BadInput {
@@ -50,7 +53,10 @@ impl BadInput {
         let known: Vec<_> = known.into_iter().collect();
         let remedy = match nearest(word, known.iter().copied()) {
             Some(near) => format!("did you mean `{near}`?"),
-            None => format!("use one of {}", known.join(", ")),
+            None => format!(
+                "use one of {}",
+                known[..known.len().min(MOST_CHOICES)].join(", ")
+            ),
         };
         Self::new(format!("unknown {what} {}", quoted(word)), remedy)
     }
@@ -90,8 +96,6 @@ pub fn quoted(text: &str) -> String {
         None => format!("`{}`", printable(text)),
     }
 }
-
-const LONGEST_QUOTE: usize = 64;
 
 /// The one of `known` that `word` is most like, if it is like any.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

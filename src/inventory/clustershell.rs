@@ -6,8 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use super::file::read_stream;
-use super::hostfile::MAX_FILE;
+use super::file::{MAX_HOST_FILE, read_stream};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -27,8 +26,8 @@ pub(super) fn members(group: &str) -> Result<String, String> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
         let (stdout, stderr) = pipes?;
-        let names = read_stream(stdout, MAX_FILE).ok()?;
-        let complaint = read_stream(stderr, MAX_FILE).unwrap_or_default();
+        let names = read_stream(stdout, MAX_HOST_FILE).ok()?;
+        let complaint = read_stream(stderr, MAX_HOST_FILE).unwrap_or_default();
         sender.send((names, complaint)).ok()
     });
     let answer = receiver.recv_timeout(PATIENCE);

@@ -1,7 +1,8 @@
 //! Host expressions: terms joined by `,`, `!`, `&` and `^`, worked out from left to right.
 
+use super::budget::Budget;
 use super::pattern::Dialect;
-use super::set::{Budget, HostSet, Listed};
+use super::set::{HostSet, Listed};
 use super::{BadInput, item, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,6 +7,8 @@ use std::path::Path;
 use super::BadInput;
 use crate::units::Bytes;
 
+pub(super) const MAX_HOST_FILE: Bytes = Bytes(8_000_000);
+
 /// The text of a file of at most `limit`, in UTF-8 or with a byte order mark, with `\n` line ends.
 pub fn read_text(path: &Path, limit: Bytes) -> Result<String, BadInput> {
     File::open(path)
@@ -32,7 +34,7 @@ pub(super) fn read_stream(stream: impl Read, limit: Bytes) -> Result<String, Bad
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-pub(super) fn too_large(limit: Bytes) -> BadInput {
+fn too_large(limit: Bytes) -> BadInput {
     BadInput::new(
         format!("the file is too large: the limit is {limit}"),
         "check that it is the right file",

@@ -122,3 +122,59 @@ fn bracket(before: &str, numbers: &[Number], after: &str) -> String {
     text.pop();
     text + "]" + after
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::collection::btree_set;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::inventory::expand;
+
+    fn folded(names: &str) -> String {
+        fold(names.split_whitespace())
+    }
+
+    #[test]
+    fn families_sort_by_the_text_around_their_numbers() {
+        assert_eq!(folded("n2 n-ib na n n1 N1 n1"), "N1,n,n[1-2],n-ib,na");
+        assert_eq!(folded(""), "");
+    }
+
+    #[test]
+    fn a_grid_with_a_hole_takes_two_parts() {
+        assert_eq!(folded("r1n1 r1n2 r2n1 r3n1 r3n2"), "r[1,3]n[1-2],r2n1");
+    }
+
+    #[test]
+    fn users_ports_and_ipv6_addresses_get_no_brackets() {
+        assert_eq!(
+            folded("u1@n u2@n n:1 n:2 ::1 ::2"),
+            "::1,::2,n:1,n:2,u1@n,u2@n"
+        );
+    }
+
+    /// Few enough that they often meet: padded numbers, grids, logins, and the edge of 64 bits.
+    const NAMES: &str =
+        "n0?[019]{0,3}|r[0-2]n(0?[89]|10)(-ib[01])?|u1@m[1-3]:2[12]|x1844674407370955161[4-7]";
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_fold_expands_to_the_same_set(
+            names in btree_set(NAMES, 1..80),
+        ) {
+            let hosts = expand(&fold(names.iter().map(String::as_str))).unwrap();
+            let again: BTreeSet<_> = hosts.iter().map(ToString::to_string).collect();
+            prop_assert_eq!(again, names);
+        }
+    }
+}

@@ -3,8 +3,9 @@
 use std::net::Ipv6Addr;
 use std::ops::Range;
 
+use super::budget::Budget;
 use super::pattern::{Dialect, Pattern};
-use super::set::{Budget, Listed};
+use super::set::Listed;
 use super::{BadInput, HostSpec, quoted};
 
 /// The longest name that DNS allows.

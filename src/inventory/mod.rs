@@ -1,18 +1,21 @@
 //! From host expressions and host files to hosts.
 
+mod ansible;
 mod bad_input;
+mod budget;
 mod clustershell;
 mod entries;
 mod expression;
 pub mod file;
 mod fold;
-mod hostfile;
+mod groups;
 mod item;
 mod list;
 mod pattern;
 pub mod quantity;
 mod resolver;
 mod set;
+mod syntax;
 pub mod yaml;
 
 use serde::{Deserialize, Serialize};

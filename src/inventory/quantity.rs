@@ -128,3 +128,97 @@ pub fn percent(text: &str) -> Result<Share, BadInput> {
         )),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn assert_refused<T: std::fmt::Debug>(
+        parse: fn(&str) -> Result<T, BadInput>,
+        cases: &[(&str, &str)],
+    ) {
+        for (text, cause) in cases {
+            let message = parse(text).unwrap_err().to_string();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_rate_is_bits_however_that_is_spelled() {
+        for text in [
+            "25G",
+            "25g",
+            "25Gb/s",
+            "25 Gbit/s",
+            "25gbit",
+            "25Gbps",
+            "25GbE",
+            "25000M",
+            "0.025T",
+            "25000000000",
+        ] {
+            assert_eq!(rate(text), Ok(BitsPerSec::from_mbps(25_000)), "{text}");
+        }
+        assert_refused(
+            rate,
+            &[
+                ("200", "no unit"),
+                ("100000", "no unit"),
+                ("25GB/s", "B is bytes"),
+                ("25GiB", "B is bytes"),
+                ("100mb", "bits or bytes"),
+                ("2,5G", "unknown unit"),
+                ("0G", "not a rate"),
+                ("-1G", "not a rate"),
+                ("fast", "not a rate"),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_size_is_bytes() {
+        assert_eq!(size("10MB"), Ok(Bytes(10_000_000)));
+        assert_eq!(size("1.5 GiB"), Ok(Bytes(3 << 29)));
+        assert_refused(
+            size,
+            &[
+                ("10", "no unit"),
+                ("10Mb", "b is bits"),
+                ("0MB", "nothing"),
+                ("1MB/s", "unknown unit"),
+            ],
+        );
+    }
+
+    #[test]
+    fn only_a_timeout_may_leave_out_its_unit() {
+        assert_eq!(time("1h30m"), Ok(Duration::from_mins(90)));
+        assert_eq!(seconds("0.5"), Ok(Duration::from_millis(500)));
+        assert_refused(
+            time,
+            &[
+                ("90", "no unit"),
+                ("5M", "months"),
+                ("0s", "no time"),
+                ("9y", "over a year"),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_percentage_needs_no_sign() {
+        assert_eq!(
+            (percent("50"), percent("50 %")),
+            (Ok(Share(0.5)), Ok(Share(0.5)))
+        );
+        assert_refused(
+            percent,
+            &[
+                ("101", "percentage"),
+                ("-1", "percentage"),
+                ("NaN", "percentage"),
+            ],
+        );
+    }
+}

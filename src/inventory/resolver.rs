@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::budget::Budget;
 use super::expression::{self, Term};
-use super::hostfile::{Groups, MAX_FILE, Syntax};
+use super::file::MAX_HOST_FILE;
+use super::groups::Groups;
 use super::list::{self, Line, MAX_PROCESSES};
 use super::pattern::{Dialect, Pattern};
-use super::set::{Budget, HostSet, Listed};
+use super::set::{HostSet, Listed};
+use super::syntax::Syntax;
 use super::yaml::Document;
-use super::{BadInput, clustershell, entries, file, fold, item, nearest, quoted};
+use super::{BadInput, ansible, clustershell, entries, file, fold, item, nearest, quoted};
 use crate::units::Bytes;
 
 /// How many files one run may read, which also bounds how deep they include each other.
@@ -36,31 +39,49 @@ impl Resolver {
     /// Takes in a host file of any kind. A hosts.yaml is handed back, for its other keys.
     pub fn load(&mut self, path: &Path) -> Result<Option<Document>, BadInput> {
         self.reading(path, |this, path, text| match Syntax::of(&text) {
-            Syntax::List | Syntax::Ini => {
-                this.stated = this.list(path, &text)?;
-                Ok(None)
+            Syntax::List => {
+                let hosts = this.list(path, &text)?.into_list();
+                this.adopt(Groups::by_rack(hosts)).map(|()| None)
             }
+            Syntax::Ini => this
+                .adopt_inventory(path, ansible::ini::read(path, &text)?)
+                .map(|()| None),
             Syntax::Yaml => this.load_yaml(Document::parse(path, text)?),
         })
     }
 
     fn load_yaml(&mut self, document: Document) -> Result<Option<Document>, BadInput> {
-        let root = document.root();
-        let keys = root.entries()?;
-        if let Some(hosts) = keys.iter().find(|entry| entry.name == "hosts") {
-            self.stated = entries::read(hosts.value, |text| self.expand(text))?;
+        let keys = document.root().entries()?;
+        if ansible::yaml::recognises(&keys) {
+            self.adopt_inventory(document.path(), ansible::yaml::read(&keys)?)?;
+            return Ok(None);
         }
-        for host in self.stated() {
-            if let Some(rack) = host.spec.rack.clone() {
-                self.groups.0.entry(rack).or_default().hosts.push(host);
-            }
+        if let Some(entry) = keys.iter().find(|entry| entry.name == "hosts") {
+            let hosts = entries::read(entry.value, |text| self.expand(text))?;
+            self.adopt(Groups::by_rack(hosts.into_list()))?;
         }
         Ok(Some(document))
     }
 
+    fn adopt_inventory(
+        &mut self,
+        path: &Path,
+        inventory: ansible::Inventory,
+    ) -> Result<(), BadInput> {
+        let (groups, note) = inventory.finish().map_err(|bad| bad.at(path.display()))?;
+        self.notes
+            .extend(note.map(|note| format!("{}: {note}", path.display())));
+        self.adopt(groups)
+    }
+
+    fn adopt(&mut self, groups: Groups) -> Result<(), BadInput> {
+        self.groups = groups;
+        self.stated.add(self.groups.hosts.iter().cloned())
+    }
+
     /// The hosts of the file that was loaded.
-    pub fn stated(&self) -> Vec<Listed> {
-        self.stated.clone().into_list()
+    pub fn stated(&self) -> HostSet {
+        self.stated.clone()
     }
 
     /// The hosts of an expression, or of the list on standard input for `-`.
@@ -73,7 +94,7 @@ impl Resolver {
 
     /// The hosts of `-g`: a group of any name, or several with commas between them.
     pub fn group(&mut self, names: &str) -> Result<Vec<Listed>, BadInput> {
-        match self.groups.members(names) {
+        match self.groups.members(names, &mut self.budget)? {
             Some(hosts) => Ok(hosts),
             None => expression::evaluate(names, |term| match term {
                 Term::Hosts(name) => self.term(Term::Group(name)),
@@ -127,19 +148,17 @@ impl Resolver {
             Term::File(path) => self.read_list(&self.beside_open_file(path)),
             Term::Group(text) => {
                 let about = |bad: BadInput| bad.about(quoted(&format!("@{text}")));
-                let mut hosts = Vec::new();
+                let mut hosts = HostSet::default();
                 for name in Pattern::parse(text, Dialect::Pdsh).map_err(about)?.names() {
-                    let members = self.members(&name)?;
-                    self.budget.spend(members.len().max(1))?;
-                    hosts.extend(members);
+                    hosts.add(self.members(&name)?)?;
                 }
-                Ok(hosts)
+                Ok(hosts.into_list())
             }
         }
     }
 
     fn members(&mut self, group: &str) -> Result<Vec<Listed>, BadInput> {
-        if let Some(hosts) = self.groups.members(group) {
+        if let Some(hosts) = self.groups.members(group, &mut self.budget)? {
             return Ok(hosts);
         }
         // ClusterShell puts the name into shell commands.
@@ -150,7 +169,7 @@ impl Resolver {
             Err("ClusterShell allows no such name".to_owned())
         };
         let names = answer.map_err(|why| {
-            let remedy = match nearest(group, self.groups.0.keys().map(String::as_str)) {
+            let remedy = match nearest(group, self.groups.names()) {
                 Some(near) => format!("did you mean `{near}`?"),
                 None => "name a rack or a group of the --hostfile, or one that `nodeset -L` lists"
                     .to_owned(),
@@ -161,7 +180,10 @@ impl Resolver {
             );
             BadInput::new(cause, remedy)
         })?;
-        expression::expand(&names).map_err(|bad| bad.at(format_args!("nodeset -e @{group}")))
+        let hosts = expression::expand(&names)
+            .map_err(|bad| bad.at(format_args!("nodeset -e @{group}")))?;
+        self.budget.spend(hosts.len())?;
+        Ok(hosts)
     }
 
     fn list(&mut self, path: &Path, text: &str) -> Result<HostSet, BadInput> {
@@ -224,17 +246,17 @@ impl Resolver {
         }
         let (path, text) = if path == Path::new("-") {
             let name = Path::new("standard input");
-            let text = file::read_stream(io::stdin(), MAX_FILE);
+            let text = file::read_stream(io::stdin(), MAX_HOST_FILE);
             (name, text.map_err(|bad| bad.at(name.display()))?)
         } else {
-            (path, file::read_text(path, MAX_FILE)?)
+            (path, file::read_text(path, MAX_HOST_FILE)?)
         };
         self.files_read += 1;
         self.bytes_read += Bytes(text.len() as u64);
-        if self.files_read > MAX_FILES || self.bytes_read > MAX_FILE {
+        if self.files_read > MAX_FILES || self.bytes_read > MAX_HOST_FILE {
             return Err(BadInput::new(
                 format!(
-                    "too much is included: the limit is {MAX_FILES} files, and {MAX_FILE} in all"
+                    "too much is included: the limit is {MAX_FILES} files, and {MAX_HOST_FILE} in all"
                 ),
                 "put the hosts in fewer files, and fold their names",
             ));

@@ -9,8 +9,8 @@ use super::contradiction::Given;
 use crate::inventory::yaml::{Document, Entry, Node};
 use crate::inventory::{BadInput, quoted};
 
-/// Keys that are read elsewhere, because they hold host expressions.
-const HOST_KEYS: [&str; 4] = ["hosts", "exclude", "group", "ignore"];
+/// Keys that are read when the hosts are chosen, so that a fault in an expression has its line.
+const HOST_KEYS: [&str; 3] = ["hosts", "exclude", "group"];
 const MAX_REPEATS: usize = 256;
 
 /// The flags that the file adds to those `typed` for `command`. The keys of other commands are
@@ -35,10 +35,11 @@ pub fn as_flags(
             let names = known.keys().map(String::as_str).chain(["ignore"]);
             return Err(entry.key.blame(BadInput::unknown("key", entry.name, names)));
         };
-        if HOST_KEYS.contains(&entry.name) {
-            continue;
-        }
-        let values = values(entry, arg, folder)?;
+        let is_read_later = HOST_KEYS.contains(&entry.name);
+        let values = match is_read_later {
+            true => vec![String::new()],
+            false => values(entry, arg, folder)?,
+        };
         let Some(last) = values.last().filter(|_| own.contains_key(entry.name)) else {
             continue;
         };
@@ -61,10 +62,15 @@ pub fn as_flags(
                     .blame(BadInput::new(cause, "leave one of them out")));
             }
         }
-        flags.extend(values.iter().map(|value| match is_switch(arg) {
-            true => given.flag(),
-            false => format!("{}={value}", given.flag()),
-        }));
+        if is_switch(arg) {
+            flags.push(given.flag());
+        } else if !is_read_later {
+            flags.extend(
+                values
+                    .iter()
+                    .map(|value| format!("{}={value}", given.flag())),
+            );
+        }
         taken.push(given);
     }
     Ok(flags)

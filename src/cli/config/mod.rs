@@ -5,6 +5,8 @@ mod ignore;
 mod keys;
 mod resolve;
 mod selection;
+#[cfg(test)]
+mod tests;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

@@ -127,7 +127,7 @@ fn named(
         }
         "`group` in the host file".to_owned()
     } else if let Some(path) = flags.hostfile.as_ref().filter(|_| file_lists_hosts) {
-        hosts.add(resolver.stated())?;
+        hosts = resolver.stated();
         path.display().to_string()
     } else if let Some(path) = variable("WCOLL") {
         let list = resolver.read_list(path.as_ref());

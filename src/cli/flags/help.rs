@@ -29,6 +29,14 @@ pub const ENVIRONMENT: [(&str, &str); 3] = [
     ("NO_COLOR", "if set, shades take the place of colours"),
 ];
 
+pub const FILES: [(&str, &str); 1] = [(
+    "hosts.yaml",
+    "Given with --hostfile. Its keys are the long flags with _ for -, and a flag wins over the file. \
+     An entry under `hosts` is an expression, or has `names` with any of `rack`, `user`, `port`, \
+     `address` and `expect_bandwidth`. An entry under `ignore` has `kind`, `hosts` or both, and \
+     turns a known fault into a note.",
+)];
+
 pub fn epilogue() -> String {
     let mut text = EXAMPLES.to_owned();
     for (title, rows) in [("Exit codes", EXIT_CODES), ("Environment", ENVIRONMENT)] {

@@ -1,0 +1,111 @@
+//! The INI form: `[group]`, `[group:children]` and `[group:vars]`.
+
+use std::path::Path;
+
+use super::{Inventory, Login, UNGROUPED, is_template};
+use crate::inventory::syntax::ini_section;
+use crate::inventory::{BadInput, quoted};
+
+#[derive(Clone, Copy)]
+enum Section<'a> {
+    Hosts(&'a str),
+    Children(&'a str),
+    Variables(&'a str),
+}
+
+pub fn read(path: &Path, text: &str) -> Result<Inventory, BadInput> {
+    let mut inventory = Inventory::default();
+    let mut section = Section::Hosts(UNGROUPED);
+    let mut children = Vec::new();
+    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+        if line.is_empty() || line.starts_with(['#', ';']) {
+            continue;
+        }
+        let bare = line
+            .split_once('#')
+            .map_or(line, |(bare, _)| bare.trim_end());
+        let read = inventory
+            .budget
+            .spend(1)
+            .and_then(|()| match (ini_section(bare), section) {
+                (Some(title), _) => open(title, &mut inventory).map(|next| section = next),
+                (None, Section::Hosts(group)) => hosts(line, group, &mut inventory),
+                (None, Section::Variables(group)) => variable(line, group, &mut inventory),
+                (None, Section::Children(group)) => {
+                    inventory.group(group).children.push(bare.to_owned());
+                    children.push((number, bare));
+                    Ok(())
+                }
+            });
+        read.map_err(|bad| bad.at_line(path, number))?;
+    }
+    let known = &inventory.groups;
+    match children
+        .iter()
+        .find(|(_, child)| *child != UNGROUPED && !known.contains_key(*child))
+    {
+        None => Ok(inventory),
+        Some((number, child)) => {
+            let known = known.keys().map(String::as_str);
+            Err(BadInput::unknown("group", child, known).at_line(path, *number))
+        }
+    }
+}
+
+fn open<'a>(title: &'a str, inventory: &mut Inventory) -> Result<Section<'a>, BadInput> {
+    let (group, kind) = title.split_once(':').unwrap_or((title, "hosts"));
+    inventory.group(group);
+    match kind {
+        "hosts" => Ok(Section::Hosts(group)),
+        "children" => Ok(Section::Children(group)),
+        "vars" => Ok(Section::Variables(group)),
+        _ => Err(BadInput::unknown(
+            "kind of section",
+            kind,
+            ["children", "vars"],
+        )),
+    }
+}
+
+/// A pattern, and then `key=value` pairs, quoted as for a shell.
+fn hosts(line: &str, group: &str, inventory: &mut Inventory) -> Result<(), BadInput> {
+    let mut words = words(line)?.into_iter();
+    let pattern = words.next().unwrap_or_default();
+    let mut login = Login::default();
+    for word in words {
+        let (key, value) = word.split_once('=').ok_or_else(|| not_a_variable(&word))?;
+        login.set(key, value)?;
+    }
+    inventory.add_hosts(group, &pattern, &login)
+}
+
+fn variable(line: &str, group: &str, inventory: &mut Inventory) -> Result<(), BadInput> {
+    let (key, value) = line.split_once('=').ok_or_else(|| not_a_variable(line))?;
+    let (key, value) = (key.trim(), value.trim());
+    if Login::variable(key).is_some() {
+        let mut login = Login::default();
+        if is_template(value) || value.contains('\\') {
+            login.set(key, value.trim_matches(['"', '\'']))?;
+        } else {
+            login.set(key, &words(value)?.join(" "))?;
+        }
+        inventory.set_group_login(group, &login);
+    }
+    Ok(())
+}
+
+fn words(text: &str) -> Result<Vec<String>, BadInput> {
+    const LONGEST_LINE: usize = 65_536;
+    if text.len() > LONGEST_LINE {
+        let cause = format!("the line is longer than {LONGEST_LINE} characters");
+        return Err(BadInput::new(cause, "put each host on a line of its own"));
+    }
+    shell_words::split(text).map_err(|_| BadInput::new("a quote is not closed", "close it"))
+}
+
+fn not_a_variable(text: &str) -> BadInput {
+    BadInput::new(
+        format!("expected `key=value`, but found {}", quoted(text)),
+        "put each host on a line of its own, under a plain [group]",
+    )
+}

@@ -1,0 +1,211 @@
+//! YAML text as a tree of bounded size.
+//!
+//! serde_yaml gives the place of an error, but not of a value. So values are numbered as they are
+//! read, and the line of one is found by reading again and failing on it.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::path::Path;
+
+use serde::de::{self, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess};
+
+use crate::inventory::BadInput;
+
+/// The most values, and the most text, once aliases are expanded.
+const MAX_VALUES: usize = 400_000;
+const MAX_TEXT: usize = 16_000_000;
+const MAX_DEPTH: usize = 32;
+/// serde_yaml's own guards, against aliases and depth, end in the same words.
+const OVER_THE_LIMIT: &str = "limit exceeded";
+
+#[derive(Debug)]
+pub struct Tree {
+    number: usize,
+    pub shape: Shape,
+}
+
+#[derive(Debug)]
+pub enum Shape {
+    Nothing,
+    Text(String),
+    List(Vec<Tree>),
+    Map(Vec<(Tree, Tree)>),
+}
+
+impl Tree {
+    pub fn read(path: &Path, text: &str) -> Result<Self, BadInput> {
+        check_bulk(text).map_err(|bad| bad.at(path.display()))?;
+        let mut reader = Reader::new(MAX_VALUES);
+        let mut root = reader.read(text);
+        if root.is_ok() && !reader.decimals.is_empty() {
+            drop(root);
+            root = reader.read(text);
+        }
+        root.map_err(|error| malformed(path, &error))
+    }
+
+    pub fn line_in(&self, text: &str) -> Option<usize> {
+        let stop = Reader::new(self.number).read(text).err()?;
+        Some(stop.location()?.line())
+    }
+}
+
+/// The parser holds a whole document before it gives out a value, and its time grows with the
+/// square of the depth of brackets. So both are estimated from the punctuation first.
+fn check_bulk(text: &str) -> Result<(), BadInput> {
+    let (mut values, mut depth) = (0, 0_usize);
+    for pair in text.as_bytes().windows(2) {
+        match pair {
+            [b'[' | b'{', _] => (values, depth) = (values + 1, depth + 1),
+            [b']' | b'}', _] => depth = depth.saturating_sub(1),
+            [b':', _] | [b'?', b' ' | b'\n'] => values += 2,
+            [b',', _] | [b'-', b' ' | b'\n'] => values += 1,
+            _ => {}
+        }
+        if values > MAX_VALUES || depth > MAX_DEPTH {
+            return Err(too_large());
+        }
+    }
+    Ok(())
+}
+
+fn too_large() -> BadInput {
+    BadInput::new(
+        format!(
+            "the YAML is too large or too deep once its aliases are expanded: \
+             the limit is {MAX_VALUES} values, and {MAX_DEPTH} nested brackets"
+        ),
+        "remove aliases that repeat each other, and write names as ranges",
+    )
+}
+
+pub fn malformed(path: &Path, error: &serde_yaml::Error) -> BadInput {
+    let words = error.to_string();
+    let bad = if words.contains(OVER_THE_LIMIT) {
+        too_large()
+    } else {
+        let remedy = "indent with spaces, and put quotes around a value that starts with `@` \
+                      or has a range inside [ ] or { }";
+        BadInput::new(words, remedy)
+    };
+    match error.location() {
+        Some(location) => bad.at_line(path, location.line()),
+        None => bad.at(path.display()),
+    }
+}
+
+/// Builds the tree, and fails on the value that is one too many.
+struct Reader {
+    max_values: usize,
+    values: usize,
+    text: usize,
+    /// The values that YAML takes for decimals. A second reading gets them as they are written,
+    /// since rack 1.10 is not rack 1.1.
+    decimals: HashSet<usize>,
+}
+
+impl Reader {
+    fn new(max_values: usize) -> Self {
+        Self {
+            max_values,
+            values: 0,
+            text: 0,
+            decimals: HashSet::new(),
+        }
+    }
+
+    fn read(&mut self, text: &str) -> Result<Tree, serde_yaml::Error> {
+        (self.values, self.text) = (0, 0);
+        self.deserialize(serde_yaml::Deserializer::from_str(text))
+    }
+
+    fn next_number<E: de::Error>(&mut self) -> Result<usize, E> {
+        if self.values == self.max_values || self.text > MAX_TEXT {
+            return Err(E::custom(OVER_THE_LIMIT));
+        }
+        self.values += 1;
+        Ok(self.values - 1)
+    }
+
+    fn leaf<E: de::Error>(&mut self, shape: Shape) -> Result<Tree, E> {
+        self.next_number().map(|number| Tree { number, shape })
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Reader {
+    type Value = Tree;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, source: D) -> Result<Tree, D::Error> {
+        if self.decimals.contains(&self.values) {
+            source.deserialize_str(self)
+        } else {
+            source.deserialize_any(self)
+        }
+    }
+}
+
+impl<'de> de::Visitor<'de> for &mut Reader {
+    type Value = Tree;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value")
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Tree, E> {
+        self.leaf(Shape::Nothing)
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Tree, E> {
+        self.leaf(Shape::Nothing)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Tree, E> {
+        self.text += text.len();
+        self.leaf(Shape::Text(text.to_owned()))
+    }
+
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Tree, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Tree, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Tree, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_u128<E: de::Error>(self, value: u128) -> Result<Tree, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_f64<E: de::Error>(self, _: f64) -> Result<Tree, E> {
+        self.decimals.insert(self.values);
+        self.leaf(Shape::Nothing)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Tree, A::Error> {
+        let (number, mut items) = (self.next_number()?, Vec::new());
+        while let Some(item) = source.next_element_seed(&mut *self)? {
+            items.push(item);
+        }
+        let shape = Shape::List(items);
+        Ok(Tree { number, shape })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Tree, A::Error> {
+        let (number, mut pairs) = (self.next_number()?, Vec::new());
+        while let Some(key) = source.next_key_seed(&mut *self)? {
+            pairs.push((key, source.next_value_seed(&mut *self)?));
+        }
+        let shape = Shape::Map(pairs);
+        Ok(Tree { number, shape })
+    }
+
+    /// A tag, such as Ansible's `!vault`, is passed over.
+    fn visit_enum<A: EnumAccess<'de>>(self, source: A) -> Result<Tree, A::Error> {
+        let (de::IgnoredAny, tagged) = source.variant()?;
+        tagged.newtype_variant_seed(self)
+    }
+}
