@@ -16,14 +16,22 @@ fuzz_target!(|text: &str| -> Corpus {
         Err(refusal) => {
             let message = refusal.to_string();
             assert_eq!(printable(&message), message);
-            return if message.contains("too many") { Corpus::Reject } else { Corpus::Keep };
+            return if message.contains("too many") {
+                Corpus::Reject
+            } else {
+                Corpus::Keep
+            };
         }
     };
     assert!(hosts.len() <= MAX_HOSTS);
     for host in hosts.iter().map(Listed::spec) {
         for word in host.user.iter().chain([&host.name]) {
             assert!(!word.is_empty() && !word.starts_with('-'), "{word:?}");
-            assert!(word.chars().all(|c| c.is_alphanumeric() || "._-:%@+\\".contains(c)), "{word:?}");
+            assert!(
+                word.chars()
+                    .all(|c| c.is_alphanumeric() || "._-:%@+\\".contains(c)),
+                "{word:?}"
+            );
         }
     }
     let names = written(&hosts);
@@ -31,7 +39,11 @@ fuzz_target!(|text: &str| -> Corpus {
     let folded = fold(names.iter().map(String::as_str));
     let again = expand(&folded).unwrap_or_else(|refusal| panic!("{folded}: {refusal}"));
     assert_eq!(written(&again), names, "folded as {folded}");
-    if hosts.len() > WORTH_KEEPING { Corpus::Reject } else { Corpus::Keep }
+    if hosts.len() > WORTH_KEEPING {
+        Corpus::Reject
+    } else {
+        Corpus::Keep
+    }
 });
 
 fn written(hosts: &[Listed]) -> BTreeSet<String> {

@@ -26,7 +26,9 @@ fn check<T: Serialize + DeserializeOwned>(stream: &[u8], piece: usize) {
 }
 
 /// The messages before the first error, encoded again: unlike bytes, NaN doesn't equal itself.
-fn decode<'a, T: Serialize + DeserializeOwned>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {
+fn decode<'a, T: Serialize + DeserializeOwned>(
+    pieces: impl IntoIterator<Item = &'a [u8]>,
+) -> Vec<Vec<u8>> {
     let (mut decoder, mut frames) = (Decoder::default(), Vec::new());
     for piece in pieces {
         decoder.push(piece);

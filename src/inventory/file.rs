@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::BadInput;
 use crate::units::Bytes;
@@ -11,10 +11,20 @@ pub(super) const MAX_HOST_FILE: Bytes = Bytes(8_000_000);
 
 /// The text of a file of at most `limit`, in UTF-8 or with a byte order mark, with `\n` line ends.
 pub fn read_text(path: &Path, limit: Bytes) -> Result<String, BadInput> {
-    File::open(path)
-        .map_err(unreadable)
-        .and_then(|file| read_stream(file, limit))
-        .map_err(|bad| bad.at(path.display()))
+    read_file(path, limit).map_err(|bad| bad.at(path.display()))
+}
+
+/// The path that `file` means by `path`. No shell has seen it, and it must hold in any folder.
+pub fn beside(file: &Path, path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir(), file.parent()) {
+        (Some(rest), Some(home), _) => home.join(rest),
+        (.., Some(folder)) => folder.join(path),
+        _ => path.into(),
+    }
+}
+
+pub(super) fn read_file(path: &Path, limit: Bytes) -> Result<String, BadInput> {
+    read_stream(File::open(path).map_err(unreadable)?, limit)
 }
 
 pub(super) fn read_stream(stream: impl Read, limit: Bytes) -> Result<String, BadInput> {

@@ -8,14 +8,14 @@ use super::set::Listed;
 
 #[derive(Debug, Default)]
 pub(super) struct Groups {
-    /// All the hosts of the file.
+    /// The hosts that are in any group.
     pub hosts: Vec<Listed>,
     by_name: BTreeMap<String, Group>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Group {
-    /// Places in the list of all hosts.
+    /// Places in [`Groups::hosts`].
     pub members: Vec<usize>,
     pub children: Vec<String>,
 }
@@ -28,14 +28,13 @@ impl Groups {
         }
     }
 
-    pub fn by_rack(hosts: Vec<Listed>) -> Self {
-        let mut by_name = BTreeMap::<_, Group>::new();
-        for (place, host) in hosts.iter().enumerate() {
-            if let Some(rack) = &host.spec.rack {
-                by_name.entry(rack.clone()).or_default().members.push(place);
-            }
+    /// Adds a host to the group of its rack, if it has one.
+    pub fn add_to_rack(&mut self, host: &Listed) {
+        if let Some(rack) = &host.spec.rack {
+            let group = self.by_name.entry(rack.clone()).or_default();
+            group.members.push(self.hosts.len());
+            self.hosts.push(host.clone());
         }
-        Self { hosts, by_name }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

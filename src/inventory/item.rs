@@ -136,16 +136,17 @@ pub(super) fn check_address(text: &str) -> Result<String, BadInput> {
     if let Some(address) = ipv6(text) {
         return Ok(address.to_owned());
     }
+    let remedy = "give one host name or IP address";
     check_name(text, text.chars())
         .and_then(|()| Pattern::parse(text, Dialect::Pdsh))
         .map(|_| text.to_owned())
-        .map_err(|bad| bad.about(quoted(text)))
+        .map_err(|bad| bad.about(quoted(text)).remedy(remedy))
 }
 
 /// Directory services give names such as `ada@example.org` and `EXAMPLE\ada`.
 pub fn check_user(user: &str) -> Result<String, BadInput> {
     let fits = |c: char| c.is_alphanumeric() || "._-@\\+".contains(c);
-    let cause = if user.is_empty() {
+    let cause = if user.is_empty() || user.starts_with('@') {
         "the user name is empty".to_owned()
     } else if user.len() > MAX_USER {
         format!("the user name is longer than {MAX_USER} characters")

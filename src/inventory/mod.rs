@@ -9,6 +9,7 @@ mod expression;
 pub mod file;
 mod fold;
 mod groups;
+mod includes;
 mod item;
 mod list;
 mod pattern;

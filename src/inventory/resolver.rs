@@ -1,23 +1,18 @@
 //! Expressions to hosts, with the files and groups that they name.
 
 use std::collections::BTreeSet;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::budget::Budget;
 use super::expression::{self, Term};
-use super::file::MAX_HOST_FILE;
 use super::groups::Groups;
+use super::includes::OpenFiles;
 use super::list::{self, Line, MAX_PROCESSES};
 use super::pattern::{Dialect, Pattern};
 use super::set::{HostSet, Listed};
 use super::syntax::Syntax;
-use super::yaml::Document;
-use super::{BadInput, ansible, clustershell, entries, file, fold, item, nearest, quoted};
-use crate::units::Bytes;
-
-/// How many files one run may read, which also bounds how deep they include each other.
-const MAX_FILES: usize = 256;
+use super::yaml::{Document, Entry, Node};
+use super::{BadInput, ansible, clustershell, entries, fold, item, nearest, quoted};
 
 #[derive(Debug, Default)]
 pub struct Resolver {
@@ -25,10 +20,7 @@ pub struct Resolver {
     stated: HostSet,
     groups: Groups,
     budget: Budget,
-    /// The files being read, the outermost first.
-    open: Vec<PathBuf>,
-    files_read: usize,
-    bytes_read: Bytes,
+    files: OpenFiles,
     /// The names in lists whose `:N` was taken for a process count, and for a port.
     with_count: BTreeSet<String>,
     with_port: BTreeSet<String>,
@@ -38,43 +30,52 @@ pub struct Resolver {
 impl Resolver {
     /// Takes in a host file of any kind. A hosts.yaml is handed back, for its other keys.
     pub fn load(&mut self, path: &Path) -> Result<Option<Document>, BadInput> {
-        self.reading(path, |this, path, text| match Syntax::of(&text) {
-            Syntax::List => {
-                let hosts = this.list(path, &text)?.into_list();
-                this.adopt(Groups::by_rack(hosts)).map(|()| None)
+        self.reading(path, |this, path, text| {
+            match Syntax::of(&text) {
+                Syntax::List => this.stated = this.list(path, &text)?,
+                Syntax::Ini => this.adopt(path, ansible::ini::read(path, &text)?)?,
+                Syntax::Yaml => {
+                    let document = Document::parse(path, text)?;
+                    let keys = top_level(document.root())?;
+                    if !ansible::yaml::recognises(&keys) {
+                        this.load_keys(&keys)?;
+                        return Ok(Some(document));
+                    }
+                    this.adopt(path, ansible::yaml::read(&keys)?)?;
+                }
             }
-            Syntax::Ini => this
-                .adopt_inventory(path, ansible::ini::read(path, &text)?)
-                .map(|()| None),
-            Syntax::Yaml => this.load_yaml(Document::parse(path, text)?),
+            Ok(None)
         })
     }
 
-    fn load_yaml(&mut self, document: Document) -> Result<Option<Document>, BadInput> {
-        let keys = document.root().entries()?;
-        if ansible::yaml::recognises(&keys) {
-            self.adopt_inventory(document.path(), ansible::yaml::read(&keys)?)?;
-            return Ok(None);
+    /// Takes in the keys of a hosts.yaml that state hosts.
+    fn load_keys(&mut self, keys: &[Entry<'_>]) -> Result<(), BadInput> {
+        let key = |name| keys.iter().find(|key| key.name == name);
+        if let Some(other) = key("hostfile") {
+            other
+                .value
+                .parse(|path| match self.load(&self.files.beside_current(path))? {
+                    None => Ok(()),
+                    Some(_) => Err(BadInput::new(
+                        "`hostfile` names another hosts.yaml",
+                        "name a plain list, an MPI host file or an Ansible inventory",
+                    )),
+                })?;
         }
-        if let Some(entry) = keys.iter().find(|entry| entry.name == "hosts") {
-            let hosts = entries::read(entry.value, |text| self.expand(text))?;
-            self.adopt(Groups::by_rack(hosts.into_list()))?;
+        if let Some(listed) = key("hosts") {
+            let hosts = entries::read(listed.value, |text| self.expand(text))?.into_list();
+            hosts.iter().for_each(|host| self.groups.add_to_rack(host));
+            self.stated
+                .add(hosts)
+                .map_err(|bad| listed.key.blame(bad))?;
         }
-        Ok(Some(document))
+        Ok(())
     }
 
-    fn adopt_inventory(
-        &mut self,
-        path: &Path,
-        inventory: ansible::Inventory,
-    ) -> Result<(), BadInput> {
+    fn adopt(&mut self, path: &Path, inventory: ansible::Inventory) -> Result<(), BadInput> {
         let (groups, note) = inventory.finish().map_err(|bad| bad.at(path.display()))?;
         self.notes
             .extend(note.map(|note| format!("{}: {note}", path.display())));
-        self.adopt(groups)
-    }
-
-    fn adopt(&mut self, groups: Groups) -> Result<(), BadInput> {
         self.groups = groups;
         self.stated.add(self.groups.hosts.iter().cloned())
     }
@@ -145,7 +146,7 @@ impl Resolver {
     fn term(&mut self, term: Term<'_>) -> Result<Vec<Listed>, BadInput> {
         match term {
             Term::Hosts(text) => item::hosts(text, Dialect::Pdsh, &mut self.budget),
-            Term::File(path) => self.read_list(&self.beside_open_file(path)),
+            Term::File(path) => self.read_list(&self.files.beside_current(path)),
             Term::Group(text) => {
                 let about = |bad: BadInput| bad.about(quoted(&format!("@{text}")));
                 let mut hosts = HostSet::default();
@@ -222,48 +223,23 @@ impl Resolver {
         Ok(hosts)
     }
 
-    /// As in pdsh, a relative path in a file starts at that file's folder.
-    fn beside_open_file(&self, path: &str) -> PathBuf {
-        let folder = self.open.last().and_then(|file| file.parent());
-        folder.map_or_else(|| path.into(), |folder| folder.join(path))
-    }
-
-    /// Gives a file's text to `read`, unless files include each other without end.
+    /// Gives a file's name and text to `read`, while the file counts as open.
     fn reading<T>(
         &mut self,
         path: &Path,
         read: impl FnOnce(&mut Self, &Path, String) -> Result<T, BadInput>,
     ) -> Result<T, BadInput> {
-        let real = path.canonicalize().ok();
-        if real.is_some()
-            && self
-                .open
-                .iter()
-                .any(|open| open.canonicalize().ok() == real)
-        {
-            let cause = format!("{} includes itself, in a loop", path.display());
-            return Err(BadInput::new(cause, "remove this line"));
-        }
-        let (path, text) = if path == Path::new("-") {
-            let name = Path::new("standard input");
-            let text = file::read_stream(io::stdin(), MAX_HOST_FILE);
-            (name, text.map_err(|bad| bad.at(name.display()))?)
-        } else {
-            (path, file::read_text(path, MAX_HOST_FILE)?)
-        };
-        self.files_read += 1;
-        self.bytes_read += Bytes(text.len() as u64);
-        if self.files_read > MAX_FILES || self.bytes_read > MAX_HOST_FILE {
-            return Err(BadInput::new(
-                format!(
-                    "too much is included: the limit is {MAX_FILES} files, and {MAX_HOST_FILE} in all"
-                ),
-                "put the hosts in fewer files, and fold their names",
-            ));
-        }
-        self.open.push(path.to_owned());
-        let result = read(self, path, text);
-        self.open.pop();
+        let (name, text) = self.files.open(path)?;
+        let result = read(self, name, text);
+        self.files.close();
         result
     }
+}
+
+fn top_level(root: Node<'_>) -> Result<Vec<Entry<'_>>, BadInput> {
+    if root.is_map() || root.is_nothing() {
+        return root.entries();
+    }
+    let remedy = "put a line `hosts:` above a YAML list, and a space after each key's colon";
+    Err(root.blame(BadInput::new("the YAML has no keys", remedy)))
 }

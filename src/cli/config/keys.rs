@@ -1,16 +1,17 @@
 //! The keys of a hosts.yaml as further flags, so that one definition and one parser serve both.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use clap::{Arg, ArgAction, Command, ValueHint};
 
 use super::contradiction::Given;
+use crate::inventory::file::beside;
 use crate::inventory::yaml::{Document, Entry, Node};
 use crate::inventory::{BadInput, quoted};
 
 /// Keys that are read when the hosts are chosen, so that a fault in an expression has its line.
-const HOST_KEYS: [&str; 3] = ["hosts", "exclude", "group"];
+const HOST_KEYS: [&str; 4] = ["hostfile", "hosts", "exclude", "group"];
 const MAX_REPEATS: usize = 256;
 
 /// The flags that the file adds to those `typed` for `command`. The keys of other commands are
@@ -25,7 +26,7 @@ pub fn as_flags(
         all_keys(program),
         keys_of(command).collect::<BTreeMap<_, _>>(),
     );
-    let folder = file.path().parent().unwrap_or(Path::new(""));
+
     let (mut flags, mut taken) = (Vec::new(), Vec::<Given>::new());
     for entry in file.root().entries()? {
         let Some(arg) = known.get(entry.name) else {
@@ -36,9 +37,10 @@ pub fn as_flags(
             return Err(entry.key.blame(BadInput::unknown("key", entry.name, names)));
         };
         let is_read_later = HOST_KEYS.contains(&entry.name);
-        let values = match is_read_later {
-            true => vec![String::new()],
-            false => values(entry, arg, folder)?,
+        let values = if is_read_later {
+            vec![String::new()]
+        } else {
+            values(entry, arg, file.path())?
         };
         let Some(last) = values.last().filter(|_| own.contains_key(entry.name)) else {
             continue;
@@ -81,7 +83,7 @@ fn keys_of(command: &Command) -> impl Iterator<Item = (String, &Arg)> {
         .get_arguments()
         .filter_map(|arg| Some((arg.get_long()?, arg)));
     flags
-        .filter(|(long, _)| !matches!(*long, "help" | "version" | "hostfile"))
+        .filter(|(long, _)| !matches!(*long, "help" | "version"))
         .map(|(long, arg)| (long.replace('-', "_"), arg))
 }
 
@@ -95,7 +97,7 @@ fn is_switch(arg: &Arg) -> bool {
 }
 
 /// The checked values of a key. A switch that is on has one, and one that is off has none.
-fn values(entry: Entry<'_>, arg: &Arg, folder: &Path) -> Result<Vec<String>, BadInput> {
+fn values(entry: Entry<'_>, arg: &Arg, file: &Path) -> Result<Vec<String>, BadInput> {
     if entry.value.is_nothing() {
         let cause = format!("`{}` has no value", entry.name);
         return Err(entry
@@ -118,7 +120,7 @@ fn values(entry: Entry<'_>, arg: &Arg, folder: &Path) -> Result<Vec<String>, Bad
     }
     let value = |text: &str| {
         check(arg, text).map_err(|bad| bad.about(entry.name))?;
-        Ok(with_full_path(arg, text, folder))
+        Ok(with_full_path(arg, text, file))
     };
     nodes.into_iter().map(|node| node.parse(value)).collect()
 }
@@ -165,14 +167,8 @@ fn check(arg: &Arg, text: &str) -> Result<(), BadInput> {
     })
 }
 
-/// No shell has seen a path in a file, and the file should work from any folder.
-fn with_full_path(arg: &Arg, text: &str, folder: &Path) -> String {
-    let full = |path: &str| -> PathBuf {
-        match (path.strip_prefix("~/"), std::env::home_dir()) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => folder.join(path),
-        }
-    };
+fn with_full_path(arg: &Arg, text: &str, file: &Path) -> String {
+    let full = |path| beside(file, path);
     match (arg.get_long(), text.split_once('=')) {
         (Some("agent"), Some((architecture, path))) => {
             format!("{architecture}={}", full(path).display())

@@ -3,6 +3,7 @@
 mod contradiction;
 mod ignore;
 mod keys;
+mod overwrite;
 mod resolve;
 mod selection;
 #[cfg(test)]

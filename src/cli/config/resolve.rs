@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{CommandFactory, FromArgMatches};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use color_eyre::Result;
 
 use super::contradiction::{self, Given};
 use super::selection::{Otherwise, Sources};
-use super::{Config, keys};
+use super::{Config, keys, overwrite};
 use crate::cli::flags::{Cli, Command, Survey};
 use crate::cli::{demo, replay, study};
 use crate::inventory::BadInput;
@@ -33,29 +33,39 @@ pub enum Job {
 pub fn resolve(mut words: Vec<OsString>) -> Result<(Job, Config)> {
     let mut program = Cli::command();
     let mut matches = program.try_get_matches_from_mut(&words)?;
-    let chosen = matches.subcommand();
-    let (command, own) = chosen
-        .and_then(|(name, own)| Some((program.find_subcommand(name)?, own)))
-        .unwrap_or((&program, &matches));
+    let (command, own) = chosen(&program, &matches);
     let typed = Given::typed(command, own);
     contradiction::check_flags(&typed)?;
     let hostfile = own.try_get_one::<PathBuf>("hostfile").ok().flatten();
     let sources = Sources::load(hostfile.map(PathBuf::as_path))?;
     if let Some(file) = &sources.yaml {
         let flags = keys::as_flags(file, &program, command, &typed)?;
-        let after_command = 1 + usize::from(chosen.is_some());
+        let after_command = 1 + usize::from(matches.subcommand().is_some());
         words.splice(
             after_command..after_command,
             flags.into_iter().map(OsString::from),
         );
         matches = program.try_get_matches_from_mut(&words)?;
     }
+    let (command, own) = chosen(&program, &matches);
+    overwrite::check(command, own)?;
     let cli = Cli::from_arg_matches(&matches)?;
     if cli.command.is_none() {
         refuse_misplaced_command(&program, &cli.survey.hosts.expressions)?;
     }
     let mut config = Config::default();
     Ok((apply(cli, sources, &mut config)?, config))
+}
+
+/// The command that was asked for, and its part of the matches.
+fn chosen<'a>(
+    program: &'a clap::Command,
+    matches: &'a ArgMatches,
+) -> (&'a clap::Command, &'a ArgMatches) {
+    matches
+        .subcommand()
+        .and_then(|(name, own)| Some((program.find_subcommand(name)?, own)))
+        .unwrap_or((program, matches))
 }
 
 /// `fabtop chek` and `fabtop -w n1 check` don't mean hosts of those names.

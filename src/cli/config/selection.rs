@@ -60,7 +60,7 @@ impl Sources {
             None => match named(
                 flags,
                 key("group"),
-                key("hosts").is_some() || yaml.is_none(),
+                yaml.is_none() || key("hosts").or(key("hostfile")).is_some(),
                 &mut resolver,
             )? {
                 Some(hosts) => hosts,

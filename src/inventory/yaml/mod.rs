@@ -14,7 +14,8 @@ use super::{BadInput, quoted};
 /// Reads a file that serde can check by itself.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, BadInput> {
     let document = Document::parse(path, file::read_text(path, MAX_HOST_FILE)?)?;
-    let unfit = |error| tree::malformed(path, &error).remedy("correct that key or value");
+    let unfit =
+        |error| tree::malformed(path, &document.text, &error).remedy("correct that key or value");
     serde_yaml::from_str(&document.text).map_err(unfit)
 }
 

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::de::{self, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess};
 
-use crate::inventory::BadInput;
+use crate::inventory::{BadInput, quoted};
 
 /// The most values, and the most text, once aliases are expanded.
 const MAX_VALUES: usize = 400_000;
@@ -41,7 +41,7 @@ impl Tree {
             drop(root);
             root = reader.read(text);
         }
-        root.map_err(|error| malformed(path, &error))
+        root.map_err(|error| malformed(path, text, &error))
     }
 
     pub fn line_in(&self, text: &str) -> Option<usize> {
@@ -79,17 +79,23 @@ fn too_large() -> BadInput {
     )
 }
 
-pub fn malformed(path: &Path, error: &serde_yaml::Error) -> BadInput {
+pub fn malformed(path: &Path, text: &str, error: &serde_yaml::Error) -> BadInput {
+    let number = error.location().map(|location| location.line());
+    let line = number.and_then(|number| text.lines().nth(number.checked_sub(1)?));
     let words = error.to_string();
-    let bad = if words.contains(OVER_THE_LIMIT) {
-        too_large()
-    } else {
-        let remedy = "indent with spaces, and put quotes around a value that starts with `@` \
-                      or has a range inside [ ] or { }";
-        BadInput::new(words, remedy)
+    let remedy = "check the indentation, and put quotes around a value that starts with `@` \
+                  or has a range inside [ ] or { }";
+    let bad = match line {
+        _ if words.contains(OVER_THE_LIMIT) => too_large(),
+        Some(line) if line.trim_start_matches(' ').starts_with('\t') => BadInput::new(
+            "the line is indented with a tab",
+            "YAML allows only spaces there",
+        ),
+        Some(line) => BadInput::new(words, remedy).about(quoted(line.trim())),
+        None => BadInput::new(words, remedy),
     };
-    match error.location() {
-        Some(location) => bad.at_line(path, location.line()),
+    match number {
+        Some(number) => bad.at_line(path, number),
         None => bad.at(path.display()),
     }
 }
