@@ -128,16 +128,13 @@ impl Resolver {
     /// What the user should be told of how the input was read.
     pub fn into_notes(mut self) -> Vec<String> {
         let taken = [
-            (
-                &self.with_count,
-                "a process count, and dropped: in a list, only a number above",
-            ),
-            (&self.with_port, "an SSH port: in a list, any number above"),
+            (&self.with_count, "a process count, and dropped"),
+            (&self.with_port, "an SSH port"),
         ];
         for (names, meaning) in taken.into_iter().filter(|(names, _)| !names.is_empty()) {
             let names = fold(names.iter().map(String::as_str));
             self.notes.push(format!(
-                "the number after {names} is taken as {meaning} {MAX_PROCESSES} is a port"
+                "the number after {names} is taken as {meaning}: in a list, only one above {MAX_PROCESSES} is a port"
             ));
         }
         self.notes

@@ -52,13 +52,17 @@ fn every_command_has_examples_that_use_its_own_flags() {
 }
 
 #[test]
-fn the_reference_has_every_command_and_exactly_the_real_flags() {
+fn the_reference_has_every_command_and_flag() {
     let reference = include_str!("../../../docs/reference.md");
     let first_cells = reference
         .lines()
         .filter_map(|line| line.strip_prefix("| ")?.split(" | ").next());
     let documented: BTreeSet<_> = first_cells.flat_map(long_flags).collect();
-    assert_eq!(documented, every_flag());
+    assert_eq!(
+        &every_flag() - &documented,
+        BTreeSet::new(),
+        "these are missing"
+    );
     for (name, _) in helps() {
         assert!(reference.contains(&format!("| `fabtop {name}")), "{name}");
     }

@@ -81,7 +81,7 @@ fn an_include_starts_at_the_including_file() {
 fn a_list_says_how_it_took_the_number_after_a_name() {
     let notes = hosts(&["--hostfile", "mpich.txt"]).stderr;
     assert!(
-        notes.contains("after n[1-2] is taken as a process count"),
+        notes.contains("n[1-2] is taken as a process count"),
         "{notes}"
     );
     assert!(
