@@ -1,0 +1,163 @@
+//! Shells, folders and architectures.
+
+use std::fs;
+
+use super::{assert_down, visit};
+use crate::support::{HOME, Lab, have_programs};
+
+const FOLDERS: [&str; 4] = [HOME, "/tmp", "/var/tmp", "/dev/shm"];
+
+/// The files that fabtop has left on a host.
+fn cached(lab: &Lab, host: &str) -> Vec<String> {
+    let folders = FOLDERS.join(" ");
+    let found = lab.sh(
+        host,
+        &format!("find {folders} -path '*fabtop*' -type f || true"),
+    );
+    found.lines().map(str::to_owned).collect()
+}
+
+fn remount(lab: &Lab, host: &str, folder: &str, option: &str) {
+    let script = format!("mount --bind {folder} {folder}; mount -o remount,bind,{option} {folder}");
+    lab.sh(host, &script);
+}
+
+#[test]
+fn any_login_shell_will_do_however_noisy() {
+    if !have_programs(&["tcsh", "fish", "dash"]) {
+        return;
+    }
+    let plan = Lab::of(6)
+        .shell("n1", "/usr/bin/tcsh")
+        .shell("n2", "/usr/bin/fish");
+    let Some(lab) = plan.shell("n3", "/usr/bin/dash").start() else {
+        return;
+    };
+    for (host, file, text) in [
+        ("n1", ".cshrc", "echo Welcome\n"),
+        ("n2", ".config/fish/config.fish", "printf 'no newline'\n"),
+        ("n4", ".bashrc", "printf 'fabtop-agent \\377\\0 no newline'"),
+        ("n5", ".bashrc", "seq 100000; seq 500000 >&2"),
+        (
+            "n6",
+            ".bashrc",
+            "read -t 0.1 answer; PATH=/nowhere; umask 0",
+        ),
+    ] {
+        lab.write(host, &format!("{HOME}/{file}"), text);
+    }
+    for client in ["ssh2", "ssh"] {
+        assert_down(&visit(&lab, &["-R", client]), &[]);
+        assert_eq!(
+            lab.run(&["clean", "-R", client, "-w", "n[1-6]"]).stdout,
+            "n[1-6]: cleaned\n"
+        );
+    }
+}
+
+#[test]
+fn any_one_folder_will_do_and_with_none_all_are_listed() {
+    let Some(lab) = Lab::of(7).start() else {
+        return;
+    };
+    for (host, only) in lab.hosts().into_iter().zip(FOLDERS) {
+        for folder in FOLDERS.into_iter().filter(|folder| *folder != only) {
+            remount(&lab, host, folder, "noexec");
+        }
+    }
+    for host in ["n5", "n6"] {
+        remount(&lab, host, HOME, "ro");
+        lab.sh(host, "mount -t tmpfs -o size=256k small /tmp");
+    }
+    remount(&lab, "n6", "/var/tmp", "noexec");
+    lab.sh("n6", "mkdir -m 777 /dev/shm/fabtop-4242");
+    lab.sh("n7", &format!("rmdir {HOME}"));
+
+    let tried: &[&str] = &[
+        "/home/ops/.cache/fabtop cannot be made",
+        "/tmp/fabtop-4242 is full",
+        "/var/tmp/fabtop-4242 allows no programs",
+        "/dev/shm/fabtop-4242 is read-only or not private",
+    ];
+    assert_down(&visit(&lab, &[]), &[("n6", tried)]);
+    let places = ["n1", "n2", "n3", "n4", "n5", "n7"].into_iter();
+    for (host, folder) in places.zip(FOLDERS.into_iter().chain(["/var/tmp", "/tmp"])) {
+        let files = cached(&lab, host);
+        assert!(
+            files.len() == 1 && files[0].starts_with(folder),
+            "{host}: {files:?}"
+        );
+    }
+
+    let cleaned = lab.run(&["clean", "-w", &lab.host_list()]);
+    assert_eq!((cleaned.code, &*cleaned.stdout), (1, "n[1-5,7]: cleaned\n"));
+    assert!(lab.hosts().iter().all(|host| cached(&lab, host).is_empty()));
+}
+
+#[test]
+fn hosts_that_share_a_home_share_one_whole_agent() {
+    let Some(lab) = Lab::of(12).shared_home().start() else {
+        return;
+    };
+    assert_down(&visit(&lab, &[]), &[]);
+    let [agent] = &cached(&lab, "n1")[..] else {
+        panic!("{:?}", cached(&lab, "n1"));
+    };
+    let modes = lab.sh("n1", &format!("stat -c %a {agent} $(dirname {agent})"));
+    assert_eq!(modes, "700\n700\n");
+
+    let received = || lab.management("n1").counter("rx_bytes");
+    let before = received();
+    assert_down(&visit(&lab, &[]), &[]);
+    assert!(received() - before < 100_000, "the agent was sent again");
+
+    assert_eq!(lab.run(&["clean", "-w", &lab.host_list()]).code, 0);
+    assert!(lab.hosts().iter().all(|host| cached(&lab, host).is_empty()));
+}
+
+#[test]
+fn a_cached_file_that_is_damaged_or_not_ours_is_replaced_unrun() {
+    let Some(lab) = Lab::of(3).start() else {
+        return;
+    };
+    assert_down(&visit(&lab, &[]), &[]);
+    let agent = cached(&lab, "n1").remove(0);
+    let whole = fs::read(lab.path("n1", &agent)).unwrap();
+    let mut impostor = b"#!/bin/sh\ntouch /tmp/ran; exit\n".to_vec();
+    impostor.resize(whole.len(), b'\n');
+    lab.write("n1", &agent, &whole[..whole.len() / 2]);
+    lab.write("n2", &agent, impostor);
+    lab.sh("n3", &format!("chown root {agent}; chmod 777 {agent}"));
+
+    assert_down(&visit(&lab, &[]), &[]);
+    for host in lab.hosts() {
+        assert!(fs::read(lab.path(host, &agent)).unwrap() == whole, "{host}");
+        assert_eq!(
+            lab.sh(host, &format!("stat -c %U {agent}; ls /tmp")),
+            "ops\n"
+        );
+    }
+}
+
+#[test]
+fn another_architecture_is_named_and_takes_the_agent_given_for_it() {
+    let plan = Lab::of(2).sshd_option("SetEnv PATH=/usr/local/bin:/usr/bin");
+    let Some(lab) = plan.start() else { return };
+    lab.install("n2", "uname", "#!/bin/sh\necho m68k");
+    assert_down(&visit(&lab, &[]), &[("n2", &["m68k", "--agent m68k=PATH"])]);
+
+    let with_agent = |bytes: &[u8]| {
+        visit(
+            &lab,
+            &["--agent", &format!("m68k={}", lab.file("agent", bytes))],
+        )
+    };
+    assert_down(
+        &with_agent(b"\x7fELF\0\0\0\n"),
+        &[("n2", &["does not run"])],
+    );
+    let stranger = b"#!/bin/sh\necho fabtop-agent 0";
+    assert_down(&with_agent(stranger), &[("n2", &["another build"])]);
+    let own = fs::read(lab.path("n1", &cached(&lab, "n1")[0])).unwrap();
+    assert_down(&with_agent(&own), &[]);
+}
