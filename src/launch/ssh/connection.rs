@@ -241,7 +241,7 @@ impl Pump {
     }
 
     async fn relay(&mut self, relay: &mut Relay) -> io::Result<()> {
-        let mut unsent = Vec::new();
+        let mut unsent = Vec::with_capacity(PACKET);
         let mut input_open = true;
         loop {
             // A write that would block may be half done, and must be repeated with the same bytes.
@@ -262,9 +262,8 @@ impl Pump {
             if hidden || (sent > 0 && !unsent.is_empty()) {
                 continue;
             }
-            let mut input = (&mut relay.input).take(PACKET as u64);
             tokio::select! {
-                count = input.read_buf(&mut unsent), if input_open && unsent.is_empty() => {
+                count = relay.input.read_buf(&mut unsent), if input_open && unsent.is_empty() => {
                     if count? == 0 {
                         input_open = false;
                         self.connection.complete(|| self.channel.send_eof()).await?;
