@@ -37,6 +37,14 @@ impl<T> Slot<T> {
         }
     }
 
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Slot<U> {
+        match self {
+            Self::Waiting => Slot::Waiting,
+            Self::Measured(value) => Slot::Measured(convert(value)),
+            Self::Missing(gap) => Slot::Missing(gap),
+        }
+    }
+
     pub fn missing(&self) -> Option<GapId> {
         match self {
             Self::Missing(gap) => Some(*gap),

@@ -72,6 +72,8 @@ pub enum Change {
         gap: Gap,
         traffic: Bytes,
     },
+    /// Of a probe that was cut short, and tells nothing.
+    Traffic(Bytes),
     Progress(Progress),
     Verdict(Verdict),
     Log {
@@ -134,6 +136,7 @@ impl Cluster {
                 self.traffic += *traffic;
                 self.record_gap(*rail, *pair, *metric, gap, now);
             }
+            Change::Traffic(traffic) => self.traffic += *traffic,
             Change::Progress(progress) => self.progress = *progress,
             Change::Verdict(verdict) => self.verdict.clone_from(verdict),
             Change::Log { topic, text } => self.log.push(LogEntry {

@@ -27,7 +27,8 @@ pub use self::rail::{Attachment, Layout, Member, Rail, RailId, Transport, Typica
 use crate::inventory::{self, HostId, HostSpec};
 use crate::settings::Settings;
 use crate::units::{BitsPerSec, Bytes, Moment};
-use crate::wire::probe::Failure;
+use crate::wire::facts::PortKind;
+use crate::wire::probe::{Failure, Rdma, RdmaEnd, Route};
 
 /// Only [`Cluster::apply`] alters it.
 #[derive(Clone, Debug)]
@@ -146,7 +147,7 @@ impl Cluster {
             Some(Gap::Busy) => PairState::Busy,
             Some(Gap::NoCable | Gap::Probe(Failure::NoRoute)) => PairState::NotConnected,
             Some(Gap::Probe(Failure::Blocked(_))) => PairState::Blocked,
-            Some(Gap::Probe(Failure::Error(_))) => PairState::Failed,
+            Some(Gap::Probe(Failure::Error(_) | Failure::OverLimit)) => PairState::Failed,
         }
     }
 
@@ -157,6 +158,7 @@ impl Cluster {
             Gap::Busy => return None,
             Gap::NoCable => "no cable joins the two hosts".to_owned(),
             Gap::Probe(Failure::NoRoute) => "the sender has no route to the receiver".to_owned(),
+            Gap::Probe(Failure::OverLimit) => "--max-traffic was reached".to_owned(),
             Gap::Probe(Failure::Error(reason)) => reason.clone(),
             Gap::Probe(Failure::Blocked(protocol)) => match self.target(rail, pair) {
                 Some(target) => format!("no answer from {protocol} port {}", target.port()),
@@ -171,6 +173,34 @@ impl Cluster {
         self[pair.to].listener(far.endpoint.address)
     }
 
+    /// `None` until the receiver listens.
+    pub fn route(&self, rail: RailId, pair: Pair) -> Option<Route> {
+        Some(Route {
+            source: self[rail].layout.ends(pair)?.0.endpoint.clone(),
+            target: self.target(rail, pair)?,
+        })
+    }
+
+    /// The two devices of a pair, on a rail that is probed over RDMA.
+    pub fn rdma(&self, rail: RailId, pair: Pair) -> Option<Rdma> {
+        let layout = &self[rail].layout;
+        let (near, far) = layout
+            .ends(pair)
+            .filter(|_| layout.transport == Transport::Rdma)?;
+        let end = |host: HostId, attachment: &Attachment| {
+            Some(RdmaEnd {
+                port: attachment.port.clone(),
+                device: self[host].port(&attachment.port)?.facts.rdma.clone()?,
+                address: attachment.subnet.map(|_| attachment.endpoint.address),
+            })
+        };
+        Some(Rdma {
+            local: end(pair.from, near)?,
+            remote: end(pair.to, far)?,
+            traffic_class: self.settings.traffic_class,
+        })
+    }
+
     /// The names of a host's ports that are up and lead somewhere, but are on no probed rail.
     pub fn untested_ports(&self, host: HostId) -> Vec<&str> {
         let probed = |name: &str| {
@@ -183,7 +213,7 @@ impl Cluster {
         let active = self[host].ports.iter().map(|port| &port.facts);
         active
             .filter(|port| port.link.up && port.master.is_none())
-            .filter(|port| port.kind != crate::wire::facts::PortKind::Loopback)
+            .filter(|port| port.kind != PortKind::Loopback)
             .map(|port| port.name.as_str())
             .filter(|name| !probed(name))
             .collect()

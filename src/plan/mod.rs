@@ -1,1 +1,388 @@
 //! The rails, and who probes whom and when, within the budget.
+
+mod backlog;
+mod budget;
+mod clearance;
+mod dispatch;
+mod flights;
+mod job;
+mod opening;
+pub mod rails;
+mod recipe;
+mod rota;
+mod tournament;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use self::backlog::Backlog;
+use self::budget::{TimeBudget, TrafficCap};
+pub use self::clearance::Presence;
+use self::flights::{Flight, Flights};
+pub use self::job::{Job, Purpose};
+pub use self::opening::metrics;
+use self::recipe::Recipes;
+pub use self::recipe::THOROUGH_PACKETS;
+use self::rota::Rota;
+use self::tournament::Tournament;
+use crate::cluster::{Cluster, Gap, Metric, Pair, Progress, RailId, Transport};
+use crate::inventory::HostId;
+use crate::units::{Bytes, Moment};
+use crate::wire::Command;
+use crate::wire::probe::{Failure, Outcome, ProbeId};
+
+/// Agents bound their own probes, so this only ends the wait for one that is broken.
+const LONGEST_FLIGHT: Duration = Duration::from_secs(30);
+/// A host both sends and receives, and a tenth of its budget is kept for suspects.
+const RESTS_PER_BURST: f64 = 2.2;
+
+/// What the planner has decided.
+#[derive(Debug)]
+pub enum Order {
+    Send(HostId, Command),
+    /// `company` counts the bandwidth probes that ran beside it.
+    Done {
+        job: Job,
+        outcome: Outcome,
+        company: u16,
+    },
+    /// The job will not run; the gap says why, where its cell should show that.
+    Skipped(Job, Option<Gap>),
+}
+
+#[derive(Debug)]
+pub struct Planner {
+    tournament: Tournament,
+    backlog: Backlog,
+    urgent: VecDeque<Job>,
+    /// Only a long run has a routine, and a budget to keep.
+    routine: Option<Routine>,
+    cap: Option<TrafficCap>,
+    flights: Flights,
+    recipes: Recipes,
+    tally: Tally,
+    orders: VecDeque<Order>,
+}
+
+#[derive(Debug)]
+struct Routine {
+    rota: Rota,
+    budget: TimeBudget,
+    train_rest: Duration,
+    /// A running mean.
+    burst_rest: Duration,
+}
+
+#[derive(Debug)]
+struct Tally {
+    /// The metric by which progress is counted.
+    metric: Metric,
+    opening_total: u64,
+    opening_done: u64,
+    routine_done: u64,
+    last_opening_train: Moment,
+    /// Jobs that `--max-traffic` left no room for.
+    over_cap: u64,
+}
+
+impl Planner {
+    /// Plans the opening on the cluster's rails and, if the run is `lasting`, the routine after it.
+    pub fn new(cluster: &Cluster, lasting: bool, first_id: ProbeId, now: Moment) -> Self {
+        let (hosts, settings) = (cluster.hosts.len(), &cluster.settings);
+        let by_rack = cluster
+            .host_ids()
+            .sorted_by_key(|&host| &cluster[host].spec.rack);
+        let tournament = Tournament::new(by_rack.collect());
+        let rounds = if settings.all_pairs {
+            tournament.all_rounds()
+        } else {
+            tournament.opening_rounds()
+        };
+        let mut backlog = Backlog::new(hosts);
+        for job in opening::jobs(cluster, &tournament, rounds) {
+            backlog.push(job);
+        }
+        let metric = metrics(settings.probes)
+            .last()
+            .copied()
+            .unwrap_or(Metric::Latency);
+        let routine = (lasting && !cluster.rails.is_empty()).then(|| Routine {
+            rota: Rota::new(
+                &tournament,
+                hosts,
+                cluster.rails.len(),
+                now + Duration::from_secs(2),
+            ),
+            budget: TimeBudget::new(settings.budget, hosts),
+            train_rest: train_rest(hosts),
+            burst_rest: Duration::ZERO,
+        });
+        Self {
+            tally: Tally {
+                metric,
+                opening_total: backlog.count(metric) as u64,
+                opening_done: 0,
+                routine_done: 0,
+                last_opening_train: now,
+                over_cap: 0,
+            },
+            tournament,
+            backlog,
+            urgent: VecDeque::new(),
+            routine,
+            cap: settings
+                .max_traffic
+                .map(|cap| TrafficCap::new(cap.saturating_sub(cluster.traffic))),
+            flights: Flights::new(hosts, first_id),
+            recipes: Recipes::new(hosts, rounds),
+            orders: VecDeque::new(),
+        }
+    }
+
+    pub fn next_order(&mut self) -> Option<Order> {
+        self.orders.pop_front()
+    }
+
+    /// Every job that is asked for comes back as `Done` or `Skipped`.
+    pub fn ask(&mut self, job: Job) {
+        match job.purpose {
+            Purpose::Opening | Purpose::Routine => self.backlog.push(job),
+            Purpose::Recheck | Purpose::Retest | Purpose::Thinned { .. } => {
+                self.urgent.push_back(job)
+            }
+        }
+    }
+
+    /// Like `ask`, unless the job is waiting already: a key may be held down.
+    pub fn ask_once(&mut self, job: Job) {
+        if !self.urgent.contains(&job) {
+            self.ask(job);
+        }
+    }
+
+    /// For a planner that takes over, so that late outcomes aren't taken for its own.
+    pub fn next_probe_id(&self) -> ProbeId {
+        self.flights.next_id
+    }
+
+    pub fn favour(&mut self, pair: Option<(RailId, Pair)>) {
+        if let Some(routine) = &mut self.routine {
+            routine.rota.favourite = pair;
+        }
+    }
+
+    /// Takes a probe's outcome from its sender.
+    pub fn land(
+        &mut self,
+        cluster: &Cluster,
+        sender: HostId,
+        id: ProbeId,
+        outcome: Outcome,
+        now: Moment,
+    ) {
+        let flight = self.flights.get_mut(id);
+        let Some(flight) = flight.filter(|flight| flight.job.pair.from == sender) else {
+            return;
+        };
+        // A frozen host answers nothing either, and its cells should go stale, not read as blocked.
+        if matches!(outcome.result, Err(Failure::Blocked(_))) {
+            flight.held = Some(outcome);
+            self.orders
+                .push_back(Order::Send(flight.job.pair.to, Command::Ping));
+        } else if let Some(flight) = self.flights.land(id) {
+            self.finish(cluster, flight, outcome, now);
+        }
+    }
+
+    /// The host has answered a ping, so a probe that it ignored was indeed blocked.
+    pub fn vouch_for(&mut self, cluster: &Cluster, host: HostId, now: Moment) {
+        if let Some(id) = self.flights.of(host)
+            && let Some(outcome) = self
+                .flights
+                .get_mut(id)
+                .and_then(|flight| flight.held.take())
+            && let Some(flight) = self.flights.land(id)
+        {
+            self.finish(cluster, flight, outcome, now);
+        }
+    }
+
+    /// Gives up the probes of hosts that have gone or fallen silent, to free their partners.
+    pub fn abandon_stalled(&mut self, cluster: &Cluster, presence: &Presence, now: Moment) {
+        let is_away = |job: Job| {
+            let mut hosts = job.pair.hosts().into_iter();
+            hosts.any(|host| !cluster[host].is_up() || presence.is_silent(host, now))
+        };
+        let stalled = self.flights.iter().filter(|(_, flight)| {
+            is_away(flight.job) || now.since(flight.started) > LONGEST_FLIGHT
+        });
+        for id in stalled.map(|(id, _)| id).collect_vec() {
+            let Some(Flight { job, .. }) = self.flights.land(id) else {
+                continue;
+            };
+            if !is_away(job) {
+                let failure = Failure::Error("the probe never ended".to_owned());
+                self.skip(job, Some(Gap::Probe(failure)));
+            } else if job.purpose == Purpose::Opening {
+                self.backlog.push(job);
+            } else {
+                self.skip(job, None);
+            }
+        }
+    }
+
+    /// Nothing runs, and nothing waits to.
+    pub fn is_idle(&self) -> bool {
+        self.flights.is_empty() && self.backlog.is_empty() && self.urgent.is_empty()
+    }
+
+    pub fn has_opened(&self) -> bool {
+        self.tally.opening_done >= self.tally.opening_total
+    }
+
+    pub fn has_hit_traffic_cap(&self) -> bool {
+        self.tally.over_cap > 0
+    }
+
+    pub fn progress(&self, cluster: &Cluster) -> Progress {
+        let Tally {
+            opening_total,
+            opening_done,
+            routine_done,
+            ..
+        } = self.tally;
+        let retesting = self
+            .urgent
+            .iter()
+            .chain(self.flights.iter().map(|(_, flight)| &flight.job))
+            .any(|job| job.purpose.company() < u16::MAX);
+        match &self.routine {
+            Some(routine) if self.has_opened() && routine_done > 0 => {
+                let total = (routine.rota.cycle(&self.tournament) * cluster.hosts.len()) as u64;
+                let sweep = 2 + (routine_done / total) as u32;
+                Progress {
+                    sweep,
+                    done: routine_done % total,
+                    total,
+                    retesting,
+                }
+            }
+            _ => Progress {
+                sweep: u32::from(opening_total > 0),
+                done: opening_done,
+                total: opening_total,
+                retesting,
+            },
+        }
+    }
+
+    /// How long the routine takes to come back to a pair; for ever, if there is none.
+    pub fn period(&self, cluster: &Cluster, metric: Metric) -> Duration {
+        let Some(routine) = &self.routine else {
+            return Duration::from_secs(u32::MAX.into());
+        };
+        let uses_rdma = cluster
+            .rails
+            .iter()
+            .any(|rail| rail.layout.transport == Transport::Rdma);
+        let rest = match metric {
+            Metric::Latency if !uses_rdma => routine.train_rest,
+            _ => routine.burst_rest.max(routine.train_rest),
+        };
+        // A round figure, so that it doesn't change with every probe.
+        let seconds = rest.as_secs_f64() * routine.rota.cycle(&self.tournament) as f64;
+        Duration::from_secs((seconds.min(1e9) as u64).next_power_of_two())
+    }
+
+    fn finish(&mut self, cluster: &Cluster, flight: Flight, outcome: Outcome, now: Moment) {
+        let job = flight.job;
+        self.recipes.learn(job, &outcome);
+        self.settle_traffic(&flight, &outcome);
+        if let Some(routine) = &mut self.routine {
+            routine.charge(cluster, &flight, outcome.load, now);
+        }
+        if (job.purpose, job.metric) == (Purpose::Opening, Metric::Latency)
+            && outcome.result.is_ok()
+        {
+            self.tally.last_opening_train = now;
+        }
+        self.tally.count(job);
+        self.orders.push_back(Order::Done {
+            job,
+            outcome,
+            company: flight.company,
+        });
+    }
+
+    fn settle_traffic(&mut self, flight: &Flight, outcome: &Outcome) {
+        let Some(cap) = &mut self.cap else {
+            return;
+        };
+        let allowance = flight.allowance.unwrap_or(Bytes(0));
+        cap.settle(allowance, outcome.traffic);
+        match (&outcome.result, flight.job.metric) {
+            (Ok(_), Metric::Bandwidth) => cap.note_burst(outcome.traffic),
+            (Err(Failure::OverLimit), _) => {
+                cap.note_shortfall(allowance);
+                self.tally.over_cap += 1;
+            }
+            _ => {}
+        }
+    }
+
+    fn skip(&mut self, job: Job, gap: Option<Gap>) {
+        self.tally.count(job);
+        self.orders.push_back(Order::Skipped(job, gap));
+    }
+}
+
+impl Routine {
+    fn charge(&mut self, cluster: &Cluster, flight: &Flight, load: Duration, now: Moment) {
+        let Job {
+            rail,
+            pair,
+            metric,
+            purpose,
+        } = flight.job;
+        let rest = |load| self.budget.time_to_earn(load).mul_f64(RESTS_PER_BURST);
+        let rest = match (metric, cluster[rail].layout.transport) {
+            (Metric::Latency, Transport::Tcp) => self.train_rest,
+            // perftest spins on a core for as long as it runs.
+            (Metric::Latency, Transport::Rdma) => rest(now.since(flight.started) / 2),
+            (Metric::Bandwidth, _) => rest(load),
+        };
+        if metric == Metric::Bandwidth {
+            self.budget.charge(pair, load, now);
+            self.burst_rest = (self.burst_rest * 15 + rest) / 16;
+        }
+        if !purpose.is_urgent() {
+            self.rota
+                .rest(pair.from, metric, rest.max(SHORTEST_REST), now);
+        }
+    }
+}
+
+/// Keeps a host whose probes fail at once from trying again at once.
+const SHORTEST_REST: Duration = Duration::from_millis(50);
+
+impl Tally {
+    fn count(&mut self, job: Job) {
+        match job.purpose {
+            _ if job.metric != self.metric => {}
+            Purpose::Opening => self.opening_done += 1,
+            Purpose::Routine => self.routine_done += 1,
+            Purpose::Recheck | Purpose::Thinned { .. } | Purpose::Retest => {}
+        }
+    }
+}
+
+/// The time between a host's trains. It grows with the cluster, to spare the head.
+fn train_rest(hosts: usize) -> Duration {
+    Duration::from_millis(match hosts {
+        ..=64 => 500,
+        65..=1024 => 1000,
+        _ => 2000,
+    })
+}

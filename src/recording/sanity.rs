@@ -74,7 +74,7 @@ pub fn check(cluster: &Cluster, entry: &Entry) -> Result<()> {
             .findings
             .iter()
             .try_for_each(|seen| bounds.finding(seen)),
-        Change::Progress(_) | Change::Log { .. } => Ok(()),
+        Change::Traffic(_) | Change::Progress(_) | Change::Log { .. } => Ok(()),
     }
 }
 

@@ -271,7 +271,7 @@ fn gap_mark(gap: &Gap) -> Mark {
     match gap {
         Gap::Busy => Mark::Busy,
         Gap::NoCable | Gap::Probe(Failure::NoRoute) => Mark::NotConnected,
-        Gap::Probe(Failure::Blocked(_) | Failure::Error(_)) => Mark::Failed,
+        Gap::Probe(Failure::Blocked(_) | Failure::Error(_) | Failure::OverLimit) => Mark::Failed,
     }
 }
 

@@ -99,7 +99,7 @@ impl From<&Gap> for Mark {
             Gap::Busy => Self::Busy,
             Gap::NoCable | Gap::Probe(Failure::NoRoute) => Self::NotConnected,
             Gap::Probe(Failure::Blocked(_)) => Self::Blocked,
-            Gap::Probe(Failure::Error(_)) => Self::Failed,
+            Gap::Probe(Failure::Error(_) | Failure::OverLimit) => Self::Failed,
         }
     }
 }

@@ -129,6 +129,8 @@ pub enum Failure {
     Blocked(Protocol),
     /// The sender has no route to the peer.
     NoRoute,
+    /// The probe's limit on traffic was too low for a sound figure.
+    OverLimit,
     /// Anything else: cause and remedy, with no host name, address or port number.
     Error(String),
 }

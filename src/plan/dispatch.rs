@@ -1,0 +1,171 @@
+//! Starts whatever may start: suspects first, then the backlog, then the routine.
+
+use std::time::Duration;
+
+use super::clearance::{Hold, Presence};
+use super::job::{Job, Purpose};
+use super::{Order, Planner, opening};
+use crate::cluster::{Cluster, Metric};
+use crate::inventory::HostId;
+use crate::units::{Bytes, Moment};
+use crate::wire::Command;
+
+/// Bursts wait while the opening's trains come in at least this often, so that latency is read on a
+/// quiet network. Stragglers that only time out hold nothing up.
+const TRAIN_LULL: Duration = Duration::from_millis(150);
+/// How many urgent jobs, or turns of the rota, are tried in one go.
+const URGENT_LOOKAHEAD: usize = 256;
+const ROTA_LOOKAHEAD: usize = 8;
+
+/// The facts that a decision rests on.
+#[derive(Clone, Copy)]
+struct Situation<'a> {
+    cluster: &'a Cluster,
+    presence: &'a Presence,
+    now: Moment,
+}
+
+enum Attempt {
+    Started,
+    Skipped,
+    /// Only other probes are in its way.
+    Crowded,
+    Waiting,
+}
+
+impl Planner {
+    /// Starts the urgent jobs that can start, and the next job of each of `hosts`.
+    pub fn dispatch(
+        &mut self,
+        cluster: &Cluster,
+        presence: &Presence,
+        hosts: impl IntoIterator<Item = HostId>,
+        now: Moment,
+    ) {
+        let situation = Situation {
+            cluster,
+            presence,
+            now,
+        };
+        let clearing_the_way = self.dispatch_urgent(situation);
+        let trains_are_flowing = self.backlog.count(Metric::Latency) > 0
+            && now.since(self.tally.last_opening_train) < TRAIN_LULL;
+        let may_burst = !clearing_the_way && !trains_are_flowing;
+        for host in hosts {
+            self.dispatch_backlog(situation, host, may_burst);
+            for &metric in opening::metrics(cluster.settings.probes).iter().rev() {
+                if may_burst || metric == Metric::Latency {
+                    self.dispatch_routine(situation, host, metric);
+                }
+            }
+        }
+    }
+
+    /// Tells whether one of them waits for other probes to end.
+    fn dispatch_urgent(&mut self, situation: Situation<'_>) -> bool {
+        let mut clearing_the_way = false;
+        let mut place = 0;
+        while let Some(&job) = self.urgent.get(place).filter(|_| place < URGENT_LOOKAHEAD) {
+            match self.attempt(situation, job) {
+                Attempt::Started | Attempt::Skipped => {
+                    self.urgent.remove(place);
+                    continue;
+                }
+                // Letting later jobs pass would keep it waiting for ever.
+                Attempt::Crowded if !self.flights.has_room_for(job) => return true,
+                Attempt::Crowded => clearing_the_way = true,
+                Attempt::Waiting => {}
+            }
+            place += 1;
+        }
+        clearing_the_way
+    }
+
+    fn dispatch_backlog(&mut self, situation: Situation<'_>, host: HostId, may_burst: bool) {
+        let mut place = 0;
+        while self.flights.of(host).is_none() {
+            let Some(job) = self.backlog.upcoming(host).nth(place) else {
+                return;
+            };
+            let is_open =
+                (may_burst || job.metric == Metric::Latency) && self.flights.hosts_are_free(job);
+            match is_open.then(|| self.attempt(situation, job)) {
+                Some(Attempt::Started | Attempt::Skipped) => self.backlog.remove(job),
+                Some(Attempt::Crowded | Attempt::Waiting) | None => place += 1,
+            }
+        }
+    }
+
+    fn dispatch_routine(&mut self, situation: Situation<'_>, host: HostId, metric: Metric) {
+        let now = situation.now;
+        for _ in 0..ROTA_LOOKAHEAD {
+            let Some(routine) = &self.routine else {
+                return;
+            };
+            if self.flights.of(host).is_some() || !routine.rota.is_due(host, metric, now) {
+                return;
+            }
+            let job = routine.rota.job(&self.tournament, host, metric);
+            if let Some(Attempt::Crowded) = job.map(|job| self.attempt(situation, job)) {
+                return;
+            }
+            if let Some(routine) = &mut self.routine {
+                routine.rota.advance(host, metric);
+            }
+        }
+        if let Some(routine) = &mut self.routine {
+            routine.rota.rest(host, metric, routine.train_rest, now);
+        }
+    }
+
+    fn attempt(&mut self, situation: Situation<'_>, job: Job) -> Attempt {
+        let Situation { cluster, now, .. } = situation;
+        let allowance = match self.permit(situation, job) {
+            Ok(allowance) => allowance,
+            Err(Hold::Wait) => return Attempt::Waiting,
+            Err(Hold::Skip(gap)) => {
+                self.skip(job, gap);
+                return Attempt::Skipped;
+            }
+        };
+        if !self.flights.hosts_are_free(job) || !self.flights.has_room_for(job) {
+            return Attempt::Crowded;
+        }
+        let Some(probe) = self.recipes.probe(cluster, job, allowance) else {
+            self.skip(job, None);
+            return Attempt::Skipped;
+        };
+        if let Some((cap, allowance)) = self.cap.as_mut().zip(allowance) {
+            cap.reserve(allowance);
+        }
+        let id = self.flights.start(job, allowance, now);
+        self.orders
+            .push_back(Order::Send(job.pair.from, Command::Probe(id, probe)));
+        Attempt::Started
+    }
+
+    /// Whether the hosts and the budgets let a job run, and within how many bytes.
+    fn permit(&mut self, situation: Situation<'_>, job: Job) -> Result<Option<Bytes>, Hold> {
+        situation
+            .presence
+            .clear(situation.cluster, job, situation.now)?;
+        if job.metric == Metric::Bandwidth
+            && let Some(routine) = &self.routine
+            && !routine.budget.allows(job, situation.now)
+        {
+            return Err(Hold::Wait);
+        }
+        let Some(cap) = &self.cap else {
+            return Ok(None);
+        };
+        match cap.allowance(job.metric, self.recipes.packets(job.purpose)) {
+            Some(allowance) => Ok(Some(allowance)),
+            // Probes that are under way may give some back.
+            None if !self.flights.is_empty() && job.purpose != Purpose::Routine => Err(Hold::Wait),
+            None => {
+                self.tally.over_cap += 1;
+                Err(Hold::Skip(None))
+            }
+        }
+    }
+}
