@@ -1,4 +1,277 @@
 //! From what is known of the cluster to findings, and the retests that would settle them.
 
+mod claim;
+mod coverage;
+mod faults;
+mod hosts;
+mod ledger;
+mod paths;
 pub mod ports;
 pub mod power;
+mod unverified;
+
+use itertools::Itertools;
+
+use self::claim::Claim;
+use self::ledger::Ledger;
+use self::paths::{Case, Conclusion, Norms, Scene, Testimony, median};
+use crate::cluster::{Cluster, Finding, Kind, LogTopic, Pair, RailId, Typical, Verdict};
+use crate::plan::Job;
+use crate::text::counted;
+use crate::units::Moment;
+use crate::wire::probe::Outcome;
+
+#[derive(Debug)]
+pub struct Diagnosis {
+    lasting: bool,
+    rails: Vec<RailDiagnosis>,
+    /// What hosts, ports and sensors say of themselves, as of the last stocktaking.
+    stock: Stock,
+    ledger: Ledger,
+    wanted: Vec<Job>,
+}
+
+#[derive(Debug)]
+struct RailDiagnosis {
+    norms: Norms,
+    testimony: Testimony,
+    case: Case,
+}
+
+#[derive(Debug, Default)]
+struct Stock {
+    claims: Vec<Claim>,
+    notes: Vec<String>,
+    not_tested: Vec<String>,
+}
+
+/// How far the probes have come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// No rails have been chosen yet.
+    None,
+    Growing,
+    /// `--max-traffic` has cut the probes short.
+    Capped,
+}
+
+impl Diagnosis {
+    /// In a `lasting` run faults must persist to be named, and are rechecked until they clear.
+    pub fn new(lasting: bool) -> Self {
+        Self {
+            lasting,
+            rails: Vec::new(),
+            stock: Stock::default(),
+            ledger: Ledger::default(),
+            wanted: Vec::new(),
+        }
+    }
+
+    /// Starts afresh on the cluster's rails.
+    pub fn open_rails(&mut self, cluster: &Cluster) {
+        let fresh = |_| RailDiagnosis {
+            norms: Norms::default(),
+            testimony: Testimony::new(),
+            case: Case::new(self.lasting),
+        };
+        self.rails = cluster.rail_ids().map(fresh).collect();
+        self.wanted.clear();
+    }
+
+    /// Takes in a job that has ended: with an outcome that is in the cluster already, or skipped.
+    pub fn observe(&mut self, cluster: &Cluster, job: Job, outcome: Option<&Outcome>, now: Moment) {
+        let (scene, case) = self.rails[job.rail.index()].open(cluster, job.rail, now);
+        case.observe(scene, job, outcome, &mut self.wanted);
+    }
+
+    /// The slow part, which looks at every host: norms, ports, power, and what is left untested.
+    pub fn take_stock(&mut self, cluster: &Cluster, coverage: Coverage, now: Moment) {
+        let port_findings = ports::findings(cluster, now);
+        let mut stock = Stock {
+            claims: hosts::claims(cluster),
+            ..Stock::default()
+        };
+        for (id, rail) in cluster.rail_ids().zip(&mut self.rails) {
+            rail.take_stock(cluster, id, &port_findings, now);
+            stock.notes.extend(coverage::notes_on(cluster, id));
+            stock
+                .not_tested
+                .extend(coverage::not_tested_on(cluster, id, &rail.norms));
+        }
+        let with_evidence = port_findings
+            .into_iter()
+            .map(|finding| add_probe_evidence(cluster, finding));
+        stock.claims.extend(
+            with_evidence
+                .chain(power::findings(cluster, now))
+                .map(Claim::own),
+        );
+        if coverage != Coverage::None {
+            let has_hit_cap = coverage == Coverage::Capped;
+            stock
+                .claims
+                .extend(unverified::claims(cluster, has_hit_cap));
+            stock
+                .not_tested
+                .extend(coverage::not_tested(cluster, has_hit_cap));
+        }
+        stock.not_tested.extend(power::not_tested(cluster));
+        stock.not_tested.extend(ports::not_tested(cluster));
+        self.stock = stock;
+    }
+
+    /// The quick part: follows up the bad readings.
+    pub fn pursue(&mut self, cluster: &Cluster, now: Moment) {
+        for (id, rail) in cluster.rail_ids().zip(&mut self.rails) {
+            let (scene, case) = rail.open(cluster, id, now);
+            case.pursue(scene, &mut self.wanted);
+        }
+    }
+
+    pub fn take_wanted(&mut self) -> Vec<Job> {
+        std::mem::take(&mut self.wanted)
+    }
+
+    /// No retest is under way.
+    pub fn is_settled(&self) -> bool {
+        self.rails.iter().all(|rail| rail.case.is_settled())
+    }
+
+    /// Without the plan's periods.
+    pub fn typical(&self, rail: RailId) -> Typical {
+        let norms = &self.rails[rail.index()].norms;
+        Typical {
+            round_trip: norms.round_trip,
+            rates: norms
+                .rates
+                .iter()
+                .map(|norm| (norm.class, norm.rate))
+                .collect(),
+            ..Typical::default()
+        }
+    }
+
+    /// The verdict as it stands, and the lines for the log since the last.
+    pub fn conclude(
+        &mut self,
+        cluster: &Cluster,
+        now: Moment,
+    ) -> (Verdict, Vec<(LogTopic, String)>) {
+        let mut claims = self.stock.claims.clone();
+        let mut notes = self.stock.notes.clone();
+        let mut not_tested = self.stock.not_tested.clone();
+        for (id, rail) in cluster.rail_ids().zip(&mut self.rails) {
+            let (scene, case) = rail.open(cluster, id, now);
+            for conclusion in case.conclusions(scene) {
+                match conclusion {
+                    Conclusion::Fault(claim) => claims.push(*claim),
+                    Conclusion::Note(note) => notes.push(note),
+                }
+            }
+            not_tested.extend(describe_loose_ends(cluster, id, &case.loose_ends()));
+        }
+        let log = self.ledger.update(cluster, claims, now);
+        let (findings, ignored) = self.ledger.read(cluster);
+        let notes = notes.into_iter().unique().chain(ignored).collect();
+        (
+            Verdict {
+                findings,
+                notes,
+                not_tested,
+            },
+            log,
+        )
+    }
+}
+
+impl RailDiagnosis {
+    fn open<'a>(
+        &'a mut self,
+        cluster: &'a Cluster,
+        rail: RailId,
+        now: Moment,
+    ) -> (Scene<'a>, &'a mut Case) {
+        let Self {
+            norms,
+            testimony,
+            case,
+        } = self;
+        (
+            Scene {
+                cluster,
+                rail,
+                norms,
+                testimony,
+                now,
+            },
+            case,
+        )
+    }
+
+    fn take_stock(
+        &mut self,
+        cluster: &Cluster,
+        rail: RailId,
+        port_findings: &[Finding],
+        now: Moment,
+    ) {
+        let own = port_findings
+            .iter()
+            .filter(|finding| finding.rail == Some(rail));
+        self.testimony = own
+            .flat_map(|finding| finding.hosts.iter().map(|&host| (host, finding.kind)))
+            .into_group_map();
+        let norms = Norms::estimate(cluster, rail, &self.norms);
+        let have_moved =
+            (norms.round_trip, &norms.rates) != (self.norms.round_trip, &self.norms.rates);
+        self.norms = norms;
+        if have_moved {
+            let (scene, case) = self.open(cluster, rail, now);
+            case.reread(scene);
+        }
+    }
+}
+
+/// Where a port has reported its own fault, what the probes read there is evidence for that.
+fn add_probe_evidence(cluster: &Cluster, mut finding: Finding) -> Finding {
+    let (Some(rail), &[host]) = (finding.rail, finding.hosts.as_slice()) else {
+        return finding;
+    };
+    let matrix = &cluster[rail].matrix;
+    let inbound = matrix
+        .row(host)
+        .iter()
+        .filter_map(|(peer, _)| matrix.get(Pair::new(*peer, host)));
+    let outbound = matrix.row(host).iter().map(|(_, cell)| cell);
+    let rates = outbound
+        .clone()
+        .chain(inbound.clone())
+        .filter_map(|cell| Some(cell.bandwidth.measured()?.rate()));
+    if let Some((rate, typical)) = median(rates).zip(cluster[rail].typical.commonest_rate())
+        && rate < typical * (1.0 - cluster.settings.tolerance.0)
+    {
+        finding.evidence.push(format!(
+            "probes through it reach {rate}, where {typical} is typical"
+        ));
+    }
+    let mut losses = outbound
+        .chain(inbound)
+        .filter_map(|cell| cell.latency.measured()?.loss());
+    if finding.kind == Kind::LinkErrors && losses.any(|loss| loss.0 > 0.0) {
+        finding
+            .evidence
+            .push("probes through it lose packets".to_owned());
+    }
+    finding
+}
+
+fn describe_loose_ends(cluster: &Cluster, rail: RailId, pairs: &[Pair]) -> Option<String> {
+    let example = pairs.first()?;
+    Some(format!(
+        "the cause of poor readings on {} of {}, such as {} → {}: retests did not settle it",
+        counted(pairs.len(), "pair"),
+        cluster[rail].layout,
+        cluster.name(example.from),
+        cluster.name(example.to),
+    ))
+}

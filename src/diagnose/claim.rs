@@ -1,0 +1,66 @@
+//! A finding as one part of the diagnosis states it, before it gets a history.
+
+use itertools::Itertools;
+
+use crate::cluster::{Cluster, Finding};
+
+/// Lines of evidence that hosts which share a finding may add up to.
+const MOST_EVIDENCE: usize = 6;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub finding: Finding,
+    /// It concerns one host, and its summary names none: hosts with the same words share one line.
+    pub is_shared: bool,
+}
+
+impl Claim {
+    pub fn own(finding: Finding) -> Self {
+        Self {
+            finding,
+            is_shared: false,
+        }
+    }
+
+    pub fn shared(finding: Finding) -> Self {
+        Self {
+            finding,
+            is_shared: true,
+        }
+    }
+}
+
+/// The findings to show. Shared claims with the same words, and the same `class`, become one, and
+/// come with the tag of the first.
+pub fn fold<'a, T, C: std::hash::Hash + Eq>(
+    cluster: &Cluster,
+    claims: impl IntoIterator<Item = (&'a Claim, T)>,
+    class: impl Fn(&T) -> C,
+) -> Vec<(Finding, T)> {
+    let mut folded = Vec::<(Finding, T)>::new();
+    let mut lines = std::collections::HashMap::new();
+    for (claim, tag) in claims {
+        let finding = &claim.finding;
+        let words = (finding.kind, finding.rail, &finding.summary, class(&tag));
+        let place = if claim.is_shared {
+            *lines.entry(words).or_insert(folded.len())
+        } else {
+            folded.len()
+        };
+        match folded.get_mut(place) {
+            None => folded.push((finding.clone(), tag)),
+            Some((line, _)) => {
+                line.hosts.extend(&finding.hosts);
+                line.ports.extend_from_slice(&finding.ports);
+                let evidence = line.evidence.iter().chain(&finding.evidence).unique();
+                line.evidence = evidence.take(MOST_EVIDENCE).cloned().collect();
+            }
+        }
+    }
+    for place in lines.into_values() {
+        let (line, _) = &mut folded[place];
+        line.hosts.sort_unstable();
+        line.summary = format!("{}: {}", cluster.names(&line.hosts), line.summary);
+    }
+    folded
+}

@@ -1,0 +1,150 @@
+//! What a clean verdict does not cover, and what the layout leaves in doubt.
+
+use itertools::Itertools;
+
+use super::paths::Norms;
+use crate::cluster::{Cluster, RailId, Wiring};
+use crate::inventory::HostId;
+use crate::settings::Probes;
+use crate::text::counted;
+
+pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    match cluster.settings.probes {
+        Probes::Passive => {
+            lines.push("latency and bandwidth: no probes were sent (--passive)".to_owned())
+        }
+        Probes::LatencyOnly => lines.push("bandwidth: only latency probes were sent".to_owned()),
+        Probes::All => lines.extend(busy_hosts(cluster)),
+    }
+    if has_hit_cap {
+        lines.push("the pairs with no figure: --max-traffic was reached".to_owned());
+    }
+    if cluster.rails.is_empty() {
+        let reason = if cluster.hosts_up() < 2 {
+            "it takes two hosts"
+        } else {
+            "no network that joins the hosts was found"
+        };
+        lines.push(format!("latency and bandwidth: {reason}"));
+    }
+    for rail in cluster.rail_ids() {
+        lines.extend(absent_hosts(cluster, rail));
+    }
+    lines.extend(idle_ports(cluster));
+    lines
+}
+
+/// Pairs that the first sweep left out, and rates above what the cores could drive.
+pub fn not_tested_on(cluster: &Cluster, rail: RailId, norms: &Norms) -> Vec<String> {
+    let layout = &cluster[rail].layout;
+    let members = members(cluster, rail).count();
+    let tried: usize = cluster
+        .host_ids()
+        .map(|host| cluster[rail].matrix.row(host).len())
+        .sum();
+    let mut lines = Vec::new();
+    if layout.wiring == Wiring::Direct {
+        lines.push(format!("pairs with no cable between them, on {layout}"));
+    } else if members > 64 && tried * 10 < members * (members - 1) * 9 && tried > 0 {
+        lines.push(format!("most single pairs on {layout}: each host has a sample of partners; --all-pairs probes them all"));
+    }
+    let cpu_bound = norms.rates.iter().filter(|norm| norm.cpu_bound);
+    lines.extend(cpu_bound.map(|norm| {
+        format!(
+            "bandwidth above about {} on {layout}: the CPU was the limit",
+            norm.rate
+        )
+    }));
+    lines
+}
+
+pub fn notes_on(cluster: &Cluster, rail: RailId) -> Vec<String> {
+    let layout = &cluster[rail].layout;
+    let mut notes = Vec::new();
+    if members(cluster, rail).count() == 2 && cluster.settings.probes != Probes::Passive {
+        notes.push(
+            "with only two hosts there is no like to compare with, so the data can't tell whether the link is as fast as it should be, or which end is at fault; --expect-bandwidth gives a yardstick".to_owned(),
+        );
+    }
+    let answers_anywhere = |&host: &HostId| {
+        layout.attachments(host).iter().any(|own| {
+            let in_subnet = cluster[host].ports.iter().filter(|port| {
+                port.facts
+                    .addresses
+                    .iter()
+                    .any(|address| Some(address.trunc()) == own.subnet)
+            });
+            in_subnet.clone().count() > 1 && { in_subnet }.any(|port| port.facts.shares_arp)
+        })
+    };
+    let hosts = members(cluster, rail)
+        .filter(answers_anywhere)
+        .collect_vec();
+    if !hosts.is_empty() {
+        notes.push(format!(
+            "{} have several ports in {}: probes leave by the port that is named, but may arrive at either; net.ipv4.conf.all.arp_ignore=1 keeps them apart",
+            cluster.names(&hosts),
+            layout.network
+        ));
+    }
+    notes
+}
+
+fn members(cluster: &Cluster, rail: RailId) -> impl Iterator<Item = HostId> {
+    cluster
+        .host_ids()
+        .filter(move |&host| !cluster[rail].layout.attachments(host).is_empty())
+}
+
+fn busy_hosts(cluster: &Cluster) -> Option<String> {
+    let hosts = cluster
+        .host_ids()
+        .filter(|&host| cluster[host].busy.is_some())
+        .collect_vec();
+    (!hosts.is_empty() && !cluster.settings.force_load).then(|| {
+        format!(
+            "bandwidth of {}: busy with someone's job; --force-load probes it anyway",
+            cluster.names(&hosts)
+        )
+    })
+}
+
+fn absent_hosts(cluster: &Cluster, rail: RailId) -> Option<String> {
+    let layout = &cluster[rail].layout;
+    let is_absent = |&host: &HostId| cluster[host].is_up() && layout.attachments(host).is_empty();
+    let hosts = cluster.host_ids().filter(is_absent).collect_vec();
+    (!hosts.is_empty()).then(|| {
+        format!(
+            "{} on {layout}: no port with an address there",
+            cluster.names(&hosts)
+        )
+    })
+}
+
+/// One line for the hosts that have the same ports left out; the rarer cases are only counted.
+fn idle_ports(cluster: &Cluster) -> Vec<String> {
+    const MOST_LINES: usize = 4;
+    let up = cluster.host_ids().filter(|&host| cluster[host].is_up());
+    let by_ports = up.into_group_map_by(|&host| cluster.untested_ports(host));
+    let mut kinds = by_ports
+        .into_iter()
+        .filter(|(ports, _)| !ports.is_empty())
+        .collect_vec();
+    kinds.sort_by_key(|(_, hosts)| (std::cmp::Reverse(hosts.len()), hosts[0]));
+    let rest: usize = kinds
+        .iter()
+        .skip(MOST_LINES)
+        .map(|(_, hosts)| hosts.len())
+        .sum();
+    let lines = kinds.iter().take(MOST_LINES).map(|(ports, hosts)| {
+        format!(
+            "{} of {}: up, but on no probed rail (see --network)",
+            ports.join(", "),
+            cluster.names(hosts)
+        )
+    });
+    lines
+        .chain((rest > 0).then(|| format!("other ports of {} more", counted(rest, "host"))))
+        .collect()
+}

@@ -1,0 +1,127 @@
+//! The agents run, but their probes don't get through.
+
+use itertools::Itertools;
+
+use crate::cluster::{Cell, Gap, Kind, Metric, Pair, Slot};
+use crate::diagnose::claim::Claim;
+use crate::diagnose::paths::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
+use crate::wire::probe::Failure;
+
+/// Trains and bursts use different protocols, so a firewall may stop either.
+pub struct Blocked(pub Metric);
+
+impl Symptom for Blocked {
+    fn kind(&self) -> Kind {
+        Kind::Blocked
+    }
+
+    fn metric(&self) -> Metric {
+        self.0
+    }
+
+    fn read(&self, scene: &Scene<'_>, _: Pair, cell: &Cell) -> Option<Reading> {
+        let slot = match self.0 {
+            Metric::Latency => cell.latency.map(|latency| latency.at()),
+            Metric::Bandwidth => cell.bandwidth.map(|bandwidth| bandwidth.at()),
+        };
+        let (cost, at) = match slot {
+            Slot::Waiting => return None,
+            Slot::Measured(at) => (0.0, at),
+            Slot::Missing(gap) => match scene.matrix().gap(gap) {
+                Gap::Probe(Failure::Blocked(_) | Failure::Error(_)) => (1.0, gap.at()),
+                _ => return None,
+            },
+        };
+        Some(Reading {
+            cost,
+            at,
+            company: 0,
+            weight: Weight::Full,
+        })
+    }
+
+    fn is_worse(&self, _: &Scene<'_>, cost: f64, than: f64) -> bool {
+        cost > than
+    }
+
+    fn explained_by(&self) -> &'static [Kind] {
+        match self.0 {
+            Metric::Latency => &[Kind::LinkDown, Kind::Flap],
+            Metric::Bandwidth => &[
+                Kind::LinkDown,
+                Kind::Flap,
+                Kind::LinkErrors,
+                Kind::Blocked,
+                Kind::Mtu,
+                Kind::Loss,
+            ],
+        }
+    }
+
+    fn comes_with_load(&self) -> bool {
+        false
+    }
+
+    fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion {
+        let Scene { cluster, rail, .. } = culprit.scene;
+        let matrix = culprit.scene.matrix();
+        let gaps = culprit
+            .witnesses()
+            .flat_map(|(_, cell)| [cell.latency.missing(), cell.bandwidth.missing()]);
+        let gaps = gaps.flatten().map(|gap| matrix.gap(gap));
+        let protocols = gaps.clone().filter_map(|gap| match gap {
+            Gap::Probe(Failure::Blocked(protocol)) => Some(protocol),
+            _ => None,
+        });
+        let protocols = protocols.sorted().dedup().join(" and ");
+        let error = { gaps }.find_map(|gap| match gap {
+            Gap::Probe(Failure::Error(reason)) => Some(reason),
+            _ => None,
+        });
+
+        let way = match culprit.scope() {
+            Scope::Host(..) | Scope::Group(..) => {
+                culprit.by_direction("outgoing ", "incoming ", "")
+            }
+            _ => "",
+        };
+        let (trouble, advice) = match error.filter(|_| protocols.is_empty()) {
+            Some(reason) => (
+                format!("{way}probes fail: {reason}"),
+                format!(
+                    "deal with that error; if it names no remedy, check {}",
+                    culprit.suspect_parts()
+                ),
+            ),
+            None => (
+                format!("{way}{protocols} probes get no answer"),
+                format!(
+                    "open a range of UDP and TCP ports in the firewall, and name it with --ports; with no firewall, check the addresses, routes and VLAN of {}",
+                    culprit.port_name()
+                ),
+            ),
+        };
+        let is_host = matches!(culprit.scope(), Scope::Host(..));
+        let summary = if is_host {
+            format!("{trouble}{}", culprit.on_rail())
+        } else {
+            format!("{}: {trouble}", culprit.name())
+        };
+        let mut finding = culprit.finding(Kind::Blocked, summary, advice);
+        let example = culprit.witnesses().find_map(|(pair, _)| {
+            Some(format!(
+                "{} → {}: {}",
+                cluster.name(pair.from),
+                cluster.name(pair.to),
+                cluster.pair_error(rail, pair)?
+            ))
+        });
+        finding.evidence.splice(..0, example);
+        // Hosts from one image have one firewall, and share a line.
+        Conclusion::Fault(Box::new(if is_host {
+            Claim::shared(finding)
+        } else {
+            Claim::own(finding)
+        }))
+    }
+}

@@ -1,0 +1,86 @@
+//! Hosts that can't take part: no agent, no listener, or not the transport that the rail uses.
+
+use super::claim::Claim;
+use crate::cluster::{Cluster, CulpritPort, Finding, HostState, Kind, RailId};
+use crate::inventory::HostId;
+
+pub fn claims(cluster: &Cluster) -> Vec<Claim> {
+    let of_host = |host| {
+        let unfit = cluster
+            .rail_ids()
+            .filter_map(move |rail| unfit(cluster, rail, host));
+        unreachable(cluster, host)
+            .into_iter()
+            .chain(deaf(cluster, host))
+            .chain(unfit)
+    };
+    cluster
+        .host_ids()
+        .flat_map(of_host)
+        .map(Claim::shared)
+        .collect()
+}
+
+fn unreachable(cluster: &Cluster, host: HostId) -> Option<Finding> {
+    let HostState::Down { reason, lost } = &cluster[host].state else {
+        return None;
+    };
+    let (summary, evidence, advice) = if *lost {
+        (
+            format!("lost: {reason}"),
+            "an agent ran there earlier in this run",
+            "check whether it has frozen, rebooted or lost its management network",
+        )
+    } else {
+        (
+            format!("unreachable: {reason}"),
+            "no agent could be started",
+            "see to the cause above, or leave it out with -x",
+        )
+    };
+    Some(Finding {
+        evidence: vec![evidence.to_owned()],
+        ..Finding::new(Kind::Unreachable, vec![host], summary, advice)
+    })
+}
+
+fn deaf(cluster: &Cluster, host: HostId) -> Option<Finding> {
+    let reason = cluster[host]
+        .listeners
+        .iter()
+        .find_map(|(_, port)| port.as_ref().err())?;
+    let summary = format!("the agent can't listen for probes: {reason}");
+    Some(Finding {
+        evidence: vec!["the agent runs, but no probe was sent to it".to_owned()],
+        ..Finding::new(
+            Kind::Blocked,
+            vec![host],
+            summary,
+            "name a wider or another range with --ports",
+        )
+    })
+}
+
+fn unfit(cluster: &Cluster, rail: RailId, host: HostId) -> Option<Finding> {
+    let layout = &cluster[rail].layout;
+    let member = &layout.members[host.index()];
+    let summary = format!(
+        "RDMA was not tested on {}: {}",
+        layout.port_name,
+        member.unfit.as_ref()?
+    );
+    let advice =
+        "install perftest and load the card's RDMA driver there, or probe with --transport tcp";
+    let ports = member
+        .attachments
+        .iter()
+        .filter_map(|attachment| cluster[host].port(&attachment.port));
+    cluster[host].is_up().then(|| Finding {
+        rail: Some(rail),
+        ports: ports
+            .map(|port| CulpritPort::new(host, &port.facts))
+            .collect(),
+        evidence: vec!["no TCP figure is shown in its place".to_owned()],
+        ..Finding::new(Kind::Untested, vec![host], summary, advice)
+    })
+}

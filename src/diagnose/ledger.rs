@@ -1,0 +1,209 @@
+//! The history of findings: when each came, how often, and whether it still stands.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::claim::{self, Claim};
+use crate::cluster::{Cluster, Finding, Kind, LogTopic, RailId, Seen};
+use crate::inventory::HostId;
+use crate::settings::Ignore;
+use crate::units::Moment;
+
+/// Cleared findings that are kept, beyond one for each host; then the oldest go.
+const MOST_CLEARED: usize = 500;
+/// A finding that a better one follows within this time was the same fault, seen less clearly.
+const HANDOVER: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    entries: BTreeMap<Key, Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    kind: Kind,
+    hosts: Vec<HostId>,
+    rail: Option<RailId>,
+    ports: Vec<String>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    claim: Claim,
+    first_seen: Moment,
+    cleared: Option<Moment>,
+    count: u32,
+}
+
+impl Key {
+    fn of(finding: &Finding) -> Self {
+        Self {
+            kind: finding.kind,
+            hosts: finding.hosts.iter().copied().sorted().collect(),
+            rail: finding.rail,
+            ports: finding
+                .ports
+                .iter()
+                .map(|port| port.name.clone())
+                .sorted()
+                .collect(),
+        }
+    }
+
+    /// Whether this finding may be the true story behind `other`.
+    fn supersedes(&self, other: &Self) -> bool {
+        use Kind::*;
+        let is_slow = matches!(
+            other.kind,
+            SlowHost | SlowLink | SlowUplink | SlowFabric | Regression
+        );
+        let is_probed = is_slow || matches!(other.kind, Blocked | Mtu | Loss | Latency);
+        let outranks = match self.kind {
+            Flap => is_probed || other.kind == LinkDown,
+            LinkDown | LinkErrors | LinkDegraded => is_probed,
+            Unreachable | GpuLost | IdlePower | Untested => false,
+            _ => is_slow || other.kind == self.kind,
+        };
+        let on_same_rail = self
+            .rail
+            .zip(other.rail)
+            .is_none_or(|(own, theirs)| own == theirs);
+        outranks
+            && on_same_rail
+            && other
+                .hosts
+                .iter()
+                .any(|host| self.hosts.binary_search(host).is_ok())
+    }
+}
+
+impl Ledger {
+    /// Takes all the claims that stand now, and gives the lines for the log.
+    pub fn update(
+        &mut self,
+        cluster: &Cluster,
+        claims: Vec<Claim>,
+        now: Moment,
+    ) -> Vec<(LogTopic, String)> {
+        // Two symptoms may point to one place, and the first tells it best.
+        let standing: BTreeMap<_, _> = claims
+            .into_iter()
+            .rev()
+            .map(|claim| (Key::of(&claim.finding), claim))
+            .collect();
+        let mut gone = Vec::new();
+        for (key, entry) in &mut self.entries {
+            if entry.cleared.is_none() && !standing.contains_key(key) {
+                entry.cleared = Some(now);
+                gone.push(key.clone());
+            }
+        }
+        let came = standing
+            .into_iter()
+            .filter_map(|(key, claim)| self.enter(key, claim, now))
+            .collect_vec();
+        // What has been tested after all was never a fault.
+        self.entries
+            .retain(|key, entry| key.kind != Kind::Untested || entry.cleared.is_none());
+
+        let lines = [(LogTopic::Cleared, gone), (LogTopic::Found, came)]
+            .into_iter()
+            .flat_map(|(topic, keys)| {
+                let claims = keys
+                    .iter()
+                    .filter_map(|key| Some((&self.entries.get(key)?.claim, ())));
+                let heeded = claims.filter(|(claim, ())| !is_ignored(cluster, &claim.finding));
+                claim::fold(cluster, heeded, |()| ())
+                    .into_iter()
+                    .map(move |(finding, ())| (topic, finding.summary))
+            });
+        let lines = lines.collect();
+        self.forget_oldest(MOST_CLEARED + cluster.hosts.len());
+        lines
+    }
+
+    /// The findings, and as notes those that the user ignores.
+    pub fn read(&self, cluster: &Cluster) -> (Vec<Seen>, Vec<String>) {
+        let claims = self.entries.values().map(|entry| (&entry.claim, entry));
+        let (ignored, heeded): (Vec<_>, Vec<_>) =
+            claims.partition(|(claim, _)| is_ignored(cluster, &claim.finding));
+        let history = |entry: &&Entry| (entry.cleared.is_some(), entry.count);
+        let findings = claim::fold(cluster, heeded, history)
+            .into_iter()
+            .map(|(finding, entry)| Seen {
+                count: entry.count.max(finding.occurrences.unwrap_or(0)),
+                first_seen: entry.first_seen,
+                cleared: entry.cleared,
+                finding,
+            });
+        let standing = ignored
+            .into_iter()
+            .filter(|(_, entry)| entry.cleared.is_none());
+        let notes = claim::fold(cluster, standing, |_| ()).into_iter();
+        let notes =
+            notes.map(|(finding, _)| format!("ignored {}: {}", finding.kind, finding.summary));
+        (findings.collect(), notes.collect())
+    }
+
+    /// Gives the key back if the finding is news.
+    fn enter(&mut self, key: Key, claim: Claim, now: Moment) -> Option<Key> {
+        if let Some(entry) = self
+            .entries
+            .get_mut(&key)
+            .filter(|entry| entry.cleared.is_none())
+        {
+            entry.claim = claim;
+            return None;
+        }
+        let mut first_seen = now;
+        if !matches!(key.kind, Kind::Unreachable | Kind::Untested) {
+            self.entries.retain(|old, entry| {
+                let just_cleared = entry
+                    .cleared
+                    .is_some_and(|cleared| now.since(cleared) <= HANDOVER);
+                let is_superseded =
+                    just_cleared && entry.count == 1 && *old != key && key.supersedes(old);
+                if is_superseded {
+                    first_seen = first_seen.min(entry.first_seen);
+                }
+                !is_superseded
+            });
+        }
+        let (first_seen, count) = self
+            .entries
+            .get(&key)
+            .map_or((first_seen, 1), |old| (old.first_seen, old.count + 1));
+        self.entries.insert(
+            key.clone(),
+            Entry {
+                claim,
+                first_seen,
+                cleared: None,
+                count,
+            },
+        );
+        Some(key)
+    }
+
+    fn forget_oldest(&mut self, most: usize) {
+        let cleared = self.entries.values().filter_map(|entry| entry.cleared);
+        if let Some(cut_off) = cleared.sorted().rev().nth(most) {
+            self.entries
+                .retain(|_, entry| entry.cleared.is_none_or(|cleared| cleared > cut_off));
+        }
+    }
+}
+
+fn is_ignored(cluster: &Cluster, finding: &Finding) -> bool {
+    cluster
+        .settings
+        .ignore
+        .iter()
+        .any(|Ignore { kind, hosts }| {
+            let has_all =
+                |hosts: &Vec<HostId>| finding.hosts.iter().all(|host| hosts.contains(host));
+            kind.is_none_or(|kind| kind == finding.kind) && hosts.as_ref().is_none_or(has_all)
+        })
+}

@@ -1,0 +1,278 @@
+//! The hunt for one symptom's causes on one rail.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::cause::Cause;
+use super::hypothesis::{self, Hypothesis, Lead};
+use super::lineup;
+use super::scene::Lens;
+use super::scope::{Scope, Side};
+use super::symptom::Weight;
+use super::trial::{Ruling, Trial};
+use crate::cluster::{Metric, Pair};
+use crate::inventory::HostId;
+use crate::plan::{Job, Purpose};
+use crate::units::Moment;
+
+/// A place that has had this many trials with no result is left alone; in a long run, for a while.
+const MOST_ATTEMPTS: u8 = 4;
+const COOLING_OFF: Duration = Duration::from_secs(10);
+/// Trials of bandwidth take turns anyway, while those of latency run side by side.
+const OPEN_TRIALS: [usize; 2] = [16, 4];
+/// This many leads or fewer are quicker to retest one at a time than in thinning company.
+const FEW_LEADS: usize = 4;
+
+#[derive(Debug, Default)]
+pub struct Inquiry {
+    leads: BTreeMap<Pair, Lead>,
+    trials: Vec<Trial>,
+    /// Pairs that are being measured again, outside any trial.
+    awaited: BTreeSet<Pair>,
+    attempts: HashMap<Scope, Attempts>,
+    /// Trials refuted in a row: a sign that the leads are bad only in company.
+    refuted_in_a_row: u8,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Attempts {
+    count: u8,
+    latest: Moment,
+    /// Leads from before it was last refuted don't count.
+    counts_from: Moment,
+}
+
+impl Inquiry {
+    /// Files the pair's latest reading. Gives back the lead that it replaces, if it is good.
+    pub fn file(&mut self, lens: &Lens<'_>, pair: Pair) -> Option<Lead> {
+        let Some(reading) = lens.accusation(pair) else {
+            // A short train that lost nothing doesn't undo one that did.
+            let clears = || {
+                lens.reading(pair)
+                    .is_none_or(|reading| reading.weight != Weight::Hint)
+            };
+            return (self.leads.contains_key(&pair) && clears())
+                .then(|| self.leads.remove(&pair))?;
+        };
+        let since = self.leads.get(&pair).map_or(reading.at, |lead| lead.since);
+        self.leads.insert(
+            pair,
+            Lead {
+                pair,
+                reading,
+                since,
+            },
+        );
+        None
+    }
+
+    /// Lets the trials that awaited a job hear it, and gives the causes that it confirms.
+    pub fn hear(&mut self, lens: &Lens<'_>, job: Job, was_measured: bool) -> Vec<Cause> {
+        let is_own = job.metric == lens.symptom().metric() && job.purpose.is_urgent();
+        if is_own && self.awaited.remove(&job.pair) && !was_measured {
+            self.attempt(Scope::Pair(job.pair), lens.scene.now);
+        }
+        let mut confirmed = Vec::new();
+        for mut trial in std::mem::take(&mut self.trials) {
+            let ruling = if job.purpose != Purpose::Retest
+                || trial.awaited(lens) != Some((job.pair, job.metric))
+            {
+                None
+            } else if was_measured {
+                trial.hear(lens)
+            } else {
+                Some(Ruling::Undecided)
+            };
+            match ruling {
+                None => self.trials.push(trial),
+                Some(Ruling::Confirmed(cause)) => {
+                    self.attempt(trial.scope, lens.scene.now);
+                    self.refuted_in_a_row = 0;
+                    confirmed.push(cause);
+                }
+                Some(Ruling::Refuted) => {
+                    self.attempt(trial.scope, lens.scene.now).counts_from = lens.scene.now;
+                    self.refuted_in_a_row = self.refuted_in_a_row.saturating_add(1);
+                }
+                Some(Ruling::Undecided) => _ = self.attempt(trial.scope, lens.scene.now),
+            }
+        }
+        confirmed
+    }
+
+    /// Asks for the retests that the open trials need next.
+    pub fn press_on(&mut self, lens: &Lens<'_>, jobs: &mut Vec<Job>) {
+        let wanted = self
+            .trials
+            .iter_mut()
+            .filter_map(|trial| trial.next_probe(lens));
+        jobs.extend(wanted.map(|(pair, metric)| Job {
+            rail: lens.scene.rail,
+            pair,
+            metric,
+            purpose: Purpose::Retest,
+        }));
+    }
+
+    /// Follows up the leads, but for those of hosts that are suspected of an earlier symptom.
+    pub fn pursue(
+        &mut self,
+        lens: &Lens<'_>,
+        held: &HashSet<HostId>,
+        lasting: bool,
+        jobs: &mut Vec<Job>,
+    ) {
+        let now = lens.scene.now;
+        self.attempts
+            .retain(|_, attempts| !lasting || now.since(attempts.latest) < COOLING_OFF);
+        // Causes, norms and hosts may all have changed since a lead was filed.
+        self.leads
+            .retain(|&pair, lead| lens.is_telling(pair, lead.reading.cost));
+        let is_on_trial = |pair| {
+            self.trials
+                .iter()
+                .any(|trial| lens.covers(&trial.scope, pair))
+        };
+        let mut open = (self.leads.values().copied())
+            .filter(|lead| !self.awaited.contains(&lead.pair) && !is_on_trial(lead.pair))
+            .filter(|lead| !lead.pair.hosts().iter().any(|host| held.contains(host)))
+            .collect_vec();
+
+        if self.refuted_in_a_row > 1 {
+            self.refuted_in_a_row = 1;
+            self.thin_out(lens, &mut open, jobs);
+        }
+        let most_trials = OPEN_TRIALS[lens.symptom().metric() as usize];
+        while self.trials.len() < most_trials {
+            let Some(wide) = hypothesis::best(lens, &open, |scope| self.counts_from(scope)) else {
+                self.thin_out(lens, &mut open, jobs);
+                self.try_pairs(lens, &open, most_trials, lasting, jobs);
+                break;
+            };
+            let scope = wide.scope.clone();
+            if self.open_trial(lens, wide, lasting) {
+                open.retain(|lead| !lens.covers(&scope, lead.pair));
+            }
+        }
+        self.press_on(lens, jobs);
+    }
+
+    /// The hosts of the leads that are still being followed.
+    pub fn suspects(&self) -> impl Iterator<Item = HostId> {
+        let is_busy = !self.is_settled();
+        self.leads
+            .keys()
+            .filter(move |_| is_busy)
+            .flat_map(|pair| pair.hosts())
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.trials.is_empty() && self.awaited.is_empty()
+    }
+
+    /// Bad pairs that no cause was found for.
+    pub fn loose_ends(&self) -> impl Iterator<Item = Pair> {
+        self.leads.keys().copied()
+    }
+
+    pub fn has_given_up_on(&self, pair: Pair) -> bool {
+        self.counts_from(&Scope::Pair(pair)).is_none()
+    }
+
+    /// Measures again, in less company, the leads that had any.
+    fn thin_out(&mut self, lens: &Lens<'_>, open: &mut Vec<Lead>, jobs: &mut Vec<Job>) {
+        let is_crowded =
+            |lead: &mut Lead| lead.reading.company > 0 && !self.has_given_up_on(lead.pair);
+        let crowded = open.extract_if(.., is_crowded).collect_vec();
+        let are_few = crowded.len() <= FEW_LEADS;
+        for lead in crowded {
+            let purpose = match lens.symptom().metric() {
+                Metric::Latency => Purpose::Retest,
+                Metric::Bandwidth if are_few => Purpose::Thinned { company: 0 },
+                Metric::Bandwidth => Purpose::Thinned {
+                    company: lead.reading.company / 4,
+                },
+            };
+            self.remeasure(lens, lead.pair, purpose, jobs);
+        }
+    }
+
+    fn try_pairs(
+        &mut self,
+        lens: &Lens<'_>,
+        open: &[Lead],
+        most_trials: usize,
+        lasting: bool,
+        jobs: &mut Vec<Job>,
+    ) {
+        for lead in open {
+            if self.trials.len() + self.awaited.len().min(most_trials - 1) >= most_trials {
+                return;
+            }
+            if self.has_given_up_on(lead.pair) {
+                continue;
+            }
+            match self.missing_link(lens, lead, open) {
+                Some(link) => {
+                    self.attempt(Scope::Pair(link), lens.scene.now);
+                    return self.remeasure(lens, link, Purpose::Retest, jobs);
+                }
+                None => _ = self.open_trial(lens, Hypothesis::of_pair(lead), lasting),
+            }
+        }
+    }
+
+    /// Both hosts of the lead are bad with others too, which smells of a group. This is a pair that
+    /// would be inside one, and has no fresh reading to say so.
+    fn missing_link(&self, lens: &Lens<'_>, lead: &Lead, open: &[Lead]) -> Option<Pair> {
+        let [by_sender, by_receiver] = Side::BOTH.map(|side| {
+            let (own, peer) = side.split(lead.pair);
+            let mut others = open.iter().map(|other| side.split(other.pair));
+            let (_, other_peer) = others.find(|&(host, other)| host == own && other != peer)?;
+            Some(Pair::new(peer, other_peer))
+        });
+        let onset = hypothesis::onset(open);
+        [by_sender?, by_receiver?].into_iter().find(|&link| {
+            let is_known = lens
+                .reading(link)
+                .is_some_and(|known| known.at >= onset && known.weight != Weight::Hint);
+            !is_known && lens.is_telling(link, lead.reading.cost) && !self.has_given_up_on(link)
+        })
+    }
+
+    fn open_trial(&mut self, lens: &Lens<'_>, hypothesis: Hypothesis, lasting: bool) -> bool {
+        let Some(lineup) = lineup::pick(lens, &hypothesis) else {
+            self.attempt(hypothesis.scope, lens.scene.now).count = MOST_ATTEMPTS;
+            return false;
+        };
+        self.trials
+            .push(Trial::new(lens, hypothesis, lineup, lasting));
+        true
+    }
+
+    fn remeasure(&mut self, lens: &Lens<'_>, pair: Pair, purpose: Purpose, jobs: &mut Vec<Job>) {
+        if self.awaited.insert(pair) {
+            let (rail, metric) = (lens.scene.rail, lens.symptom().metric());
+            jobs.push(Job {
+                rail,
+                pair,
+                metric,
+                purpose,
+            });
+        }
+    }
+
+    fn attempt(&mut self, scope: Scope, now: Moment) -> &mut Attempts {
+        let attempts = self.attempts.entry(scope).or_default();
+        attempts.count = attempts.count.saturating_add(1);
+        attempts.latest = now;
+        attempts
+    }
+
+    fn counts_from(&self, scope: &Scope) -> Option<Moment> {
+        let attempts = self.attempts.get(scope).copied().unwrap_or_default();
+        (attempts.count < MOST_ATTEMPTS).then_some(attempts.counts_from)
+    }
+}

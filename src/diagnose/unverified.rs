@@ -1,0 +1,92 @@
+//! Stated rates that could not be put to the test.
+
+use super::claim::Claim;
+use super::faults::least_goodput;
+use crate::cluster::{Cluster, Finding, Kind, RailId};
+use crate::inventory::HostId;
+use crate::settings::Probes;
+
+/// `has_hit_cap` tells that `--max-traffic` has cut the probes short.
+pub fn claims(cluster: &Cluster, has_hit_cap: bool) -> Vec<Claim> {
+    let mut claims = Vec::new();
+    for host in cluster.host_ids().filter(|&host| cluster[host].is_up()) {
+        let Some(line_rate) = cluster.stated_rate(host) else {
+            continue;
+        };
+        let mut claim = |rail: Option<RailId>, (reason, advice): (&str, &str)| {
+            let several = rail.filter(|_| cluster.rails.len() > 1);
+            let on = several.map(|rail| format!(" on {}", cluster[rail].layout.port_name));
+            let summary = format!(
+                "{line_rate} could not be verified{}: {reason}",
+                on.unwrap_or_default()
+            );
+            claims.push(Claim::shared(Finding {
+                rail,
+                evidence: vec![
+                    "no probe bears the rate out, and none speaks against the network".to_owned(),
+                ],
+                ..Finding::new(Kind::Untested, vec![host], summary, advice)
+            }));
+        };
+        let rails = cluster
+            .rail_ids()
+            .filter(|&rail| !cluster[rail].layout.attachments(host).is_empty());
+        if rails.clone().next().is_none() {
+            claim(
+                None,
+                (
+                    "no probed network joins it to another host",
+                    "name more hosts, or the network with --network",
+                ),
+            );
+        }
+        for rail in rails {
+            if let Some(obstacle) = obstacle(cluster, rail, host, has_hit_cap) {
+                claim(Some(rail), obstacle);
+            }
+        }
+    }
+    claims
+}
+
+/// What stood in the way, and what to do. Faults that stop probes have findings of their own.
+fn obstacle(
+    cluster: &Cluster,
+    rail: RailId,
+    host: HostId,
+    has_hit_cap: bool,
+) -> Option<(&'static str, &'static str)> {
+    let mut was_cpu_bound = false;
+    let mut has_network_limit = false;
+    for (peer, cell) in cluster[rail].matrix.row(host) {
+        let Some(bandwidth) = cell.bandwidth.measured() else {
+            continue;
+        };
+        let line_rate = cluster.class(rail, crate::cluster::Pair::new(host, *peer))?;
+        if bandwidth.rate() >= least_goodput(line_rate, &cluster.settings) {
+            return None;
+        }
+        was_cpu_bound |= bandwidth.cpu_bound;
+        has_network_limit |= !bandwidth.cpu_bound;
+    }
+    if was_cpu_bound {
+        Some((
+            "the CPU was the limit, and not the network",
+            "probe with --transport rdma, or from hosts with more idle cores",
+        ))
+    } else if has_network_limit {
+        None
+    } else if cluster.settings.probes != Probes::All {
+        Some((
+            "bandwidth probes are off",
+            "allow bandwidth probes, or state no rate",
+        ))
+    } else if cluster[host].busy.is_some() && !cluster.settings.force_load {
+        Some((
+            "the host is busy",
+            "run again when it is idle, or with --force-load",
+        ))
+    } else {
+        has_hit_cap.then_some(("--max-traffic was reached first", "raise --max-traffic"))
+    }
+}
