@@ -1,54 +1,101 @@
 //! The one loop that feeds the survey, and does what it asks.
 
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
-use color_eyre::Result;
+use color_eyre::{Report, Result};
+use tokio::time::{Instant, sleep_until};
 
 use super::config::Config;
-use crate::cluster::Cluster;
+use crate::cluster::{Change, Cluster};
 use crate::inventory::HostId;
-use crate::launch::Stay;
+use crate::launch::{Fleet, Stay};
+use crate::recording::Recorder;
 use crate::settings::Settings;
-use crate::survey::{Mode, Request};
+use crate::sim::Simulation;
+use crate::survey::{Action, Event, Mode, Request, Survey, SurveyError, TICK};
 use crate::units::Moment;
 use crate::wire::{Command, News};
 
-pub struct Driver(Cluster);
+/// One step works for at most this long, so that keys are answered however much news there is.
+const LONGEST_STEP: Duration = Duration::from_millis(10);
+
+pub struct Driver {
+    source: Source,
+    tape: Tape,
+    started: Instant,
+    /// Requests wait here for the next step.
+    events: Vec<Event>,
+}
+
+enum Source {
+    Real {
+        survey: Box<Survey>,
+        fleet: Fleet,
+        next_tick: Instant,
+    },
+    Simulated(Box<Simulation>),
+}
+
+/// The recording, if there is one, and why it stopped.
+struct Tape {
+    recorder: Option<Recorder>,
+    error: Option<Report>,
+}
 
 impl Driver {
     /// Begins to log in to the hosts, and to record if that was asked for.
-    pub fn start(config: &Config, _mode: Mode, _stay: Stay) -> Result<Self> {
-        Ok(Self(Cluster::new(
+    pub fn start(config: &Config, mode: Mode, stay: Stay) -> Result<Self> {
+        let fleet = Fleet::start(&config.hosts, &config.launch, stay)?;
+        let cluster = Cluster::new(
             config.hosts.clone(),
             config.settings.clone(),
-            std::time::SystemTime::now(),
-        )))
+            SystemTime::now(),
+        );
+        let survey = Box::new(Survey::new(cluster, mode));
+        Self::new(
+            Source::Real {
+                survey,
+                fleet,
+                next_tick: Instant::now(),
+            },
+            config.record.as_deref(),
+        )
     }
 
     /// Watches a simulated cluster, in which faults come and go.
-    pub fn demo(
-        _size: usize,
-        _seed: u64,
-        settings: Settings,
-        _record: Option<&Path>,
-    ) -> Result<Self> {
-        Ok(Self(Cluster::new(
-            Vec::new(),
-            settings,
-            std::time::SystemTime::now(),
-        )))
+    pub fn demo(size: usize, seed: u64, settings: Settings, record: Option<&Path>) -> Result<Self> {
+        let simulation = Simulation::demo(size, seed, settings, SystemTime::now());
+        Self::new(Source::Simulated(Box::new(simulation)), record)
+    }
+
+    fn new(source: Source, record: Option<&Path>) -> Result<Self> {
+        let recorder = record.map(|path| Recorder::create(path, source.survey().cluster()));
+        Ok(Self {
+            tape: Tape {
+                recorder: recorder.transpose()?,
+                error: None,
+            },
+            source,
+            started: Instant::now(),
+            events: Vec::new(),
+        })
     }
 
     pub fn cluster(&self) -> &Cluster {
-        &self.0
+        self.source.survey().cluster()
     }
 
+    /// False once the recording has failed.
     pub fn is_recording(&self) -> bool {
-        false
+        self.tape.recorder.is_some()
     }
 
     pub fn now(&self) -> Moment {
-        Moment::START
+        match &self.source {
+            Source::Real { .. } => Moment::START + self.started.elapsed(),
+            Source::Simulated(simulation) => simulation.now(),
+        }
     }
 
     /// Waits for something to happen, at most a fraction of a second, and deals with it and with
@@ -58,23 +105,144 @@ impl Driver {
         self.step_with(|_, _| {}).await
     }
 
-    /// Like `step`, and shows each piece of news to `observer` first.
-    pub async fn step_with(&mut self, _observer: impl FnMut(HostId, &News)) -> Result<()> {
-        std::future::pending().await
+    /// Like `step`, and shows each piece of news from real hosts to `observer` first.
+    pub async fn step_with(&mut self, mut observer: impl FnMut(HostId, &News)) -> Result<()> {
+        let stopped = self.tape.error.take();
+        self.events.extend(
+            stopped.map(|error| Event::Remark(format!("the recording stopped: {error:#}"))),
+        );
+        for event in std::mem::take(&mut self.events) {
+            self.handle(event)?;
+        }
+        let mut news = self.wait().await;
+        let deadline = Instant::now() + LONGEST_STEP;
+        loop {
+            if let Some((host, news)) = news {
+                observer(host, &news);
+                self.handle(Event::News(host, news))?;
+            }
+            news = match &mut self.source {
+                _ if Instant::now() > deadline => return Ok(()),
+                Source::Real {
+                    fleet, next_tick, ..
+                } => match fleet.try_next() {
+                    Some(news) => Some(news),
+                    // Only with all news in, or hosts whose news is queued would seem silent.
+                    None if Instant::now() >= *next_tick => {
+                        *next_tick = Instant::now() + TICK;
+                        return Ok(self.handle(Event::Tick)?);
+                    }
+                    None => return Ok(()),
+                },
+                Source::Simulated(simulation)
+                    if simulation.next_due().since_start() <= self.started.elapsed() =>
+                {
+                    simulation.step(|change, now| self.tape.record(change, now))?;
+                    None
+                }
+                Source::Simulated(_) => return Ok(()),
+            };
+        }
     }
 
-    pub fn request(&mut self, _request: Request) {}
+    pub fn request(&mut self, request: Request) {
+        self.events.push(Event::Request(request));
+    }
 
     /// Goes past the survey, for studies.
-    pub fn send(&mut self, _host: HostId, _command: Command) {}
+    pub fn send(&mut self, host: HostId, command: Command) {
+        if let Source::Real { fleet, .. } = &self.source {
+            fleet.send(host, command);
+        }
+    }
 
     /// In `Mode::Attend`: every host has settled, listens, and is known to be busy or not.
     pub fn is_finished(&self) -> bool {
-        false
+        self.source.survey().is_finished()
     }
 
     /// Ends the agents and the recording, and gives what was learned.
-    pub async fn stop(self) -> Cluster {
-        self.0
+    pub async fn stop(mut self) -> Cluster {
+        let now = self.now();
+        let mut survey = match self.source {
+            Source::Real { survey, fleet, .. } => {
+                fleet.stop().await;
+                *survey
+            }
+            Source::Simulated(simulation) => simulation.into_survey(),
+        };
+        if !survey.is_finished() {
+            survey.wind_up(now);
+        }
+        while let Some(action) = survey.next_action() {
+            if let Action::Record(change) = action {
+                self.tape.record(change, now);
+            }
+        }
+        let mut cluster = survey.into_cluster();
+        let finished = self.tape.recorder.map_or(Ok(()), Recorder::finish);
+        let errors = self.tape.error.into_iter().chain(finished.err());
+        cluster
+            .verdict
+            .notes
+            .extend(errors.map(|error| format!("the recording stopped: {error:#}")));
+        cluster
+    }
+
+    async fn wait(&mut self) -> Option<(HostId, News)> {
+        // Under a flood of news nothing below would ever wait, and keys would go unheard.
+        tokio::task::yield_now().await;
+        match &mut self.source {
+            Source::Real {
+                fleet, next_tick, ..
+            } => tokio::time::timeout_at(*next_tick, fleet.next()).await.ok(),
+            Source::Simulated(simulation) => {
+                let due = self.started + simulation.next_due().since_start();
+                if due > Instant::now() {
+                    sleep_until(due + LONGEST_STEP).await;
+                }
+                None
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) -> Result<(), SurveyError> {
+        let now = self.now();
+        let (survey, fleet) = match &mut self.source {
+            Source::Real { survey, fleet, .. } => (survey, fleet),
+            Source::Simulated(simulation) => {
+                return simulation.handle(event, |change, now| self.tape.record(change, now));
+            }
+        };
+        let handled = survey.handle(event, now);
+        while let Some(action) = survey.next_action() {
+            match action {
+                Action::Send(host, command) => fleet.send(host, command),
+                Action::Record(change) => self.tape.record(change, now),
+            }
+        }
+        handled
+    }
+}
+
+impl Source {
+    fn survey(&self) -> &Survey {
+        match self {
+            Self::Real { survey, .. } => survey,
+            Self::Simulated(simulation) => simulation.survey(),
+        }
+    }
+}
+
+impl Tape {
+    fn record(&mut self, change: Change, now: Moment) {
+        if let Some(Err(error)) = self
+            .recorder
+            .as_mut()
+            .map(|recorder| recorder.record(change, now))
+        {
+            self.recorder = None;
+            self.error = Some(error);
+        }
     }
 }

@@ -1,1 +1,147 @@
-//! Simulated agents, for the demo and for tests.
+//! A simulated cluster under the real survey: for the demo, and for tests of plan, diagnosis and scale.
+
+mod fault;
+mod machine;
+mod mischief;
+mod network;
+mod site;
+mod world;
+
+use std::time::SystemTime;
+
+pub use self::fault::{Effect, Fault, Place};
+use self::mischief::Mischief;
+pub use self::site::Site;
+use self::world::World;
+use crate::cluster::{Change, Cluster};
+use crate::inventory::HostSpec;
+use crate::settings::{Origin, Settings};
+use crate::survey::{Action, Event, Mode, Survey, SurveyError, TICK};
+use crate::units::Moment;
+
+/// Its clock jumps from one event to the next.
+#[derive(Debug)]
+pub struct Simulation {
+    survey: Survey,
+    world: World,
+    mischief: Option<Mischief>,
+    now: Moment,
+    next_tick: Moment,
+}
+
+/// All that a simulation is made from.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub site: Site,
+    pub hosts: Vec<HostSpec>,
+    pub faults: Vec<Fault>,
+    pub settings: Settings,
+    pub seed: u64,
+}
+
+impl Setup {
+    pub fn new(site: Site, faults: Vec<Fault>, seed: u64) -> Self {
+        Self {
+            hosts: site.specs(),
+            site,
+            faults,
+            settings: Settings::default(),
+            seed,
+        }
+    }
+}
+
+impl Simulation {
+    pub fn new(setup: Setup, mode: Mode, started: SystemTime) -> Self {
+        let settings = Settings {
+            origin: Origin::Simulated,
+            ..setup.settings
+        };
+        Self {
+            survey: Survey::new(Cluster::new(setup.hosts, settings, started), mode),
+            world: World::new(setup.site, setup.faults, setup.seed),
+            mischief: None,
+            now: Moment::START,
+            next_tick: Moment::START,
+        }
+    }
+
+    /// A cluster with racks, in which faults come and go.
+    pub fn demo(hosts: usize, seed: u64, settings: Settings, started: SystemTime) -> Self {
+        let site = Site {
+            hosts,
+            rack_size: (hosts / 4).next_power_of_two().clamp(4, 32),
+            racks_stated: true,
+            port_mbps: 100_000,
+            glitches: 0.0005,
+            ..Site::default()
+        };
+        let (mischief, faults) = Mischief::new(&site, seed);
+        let setup = Setup {
+            settings,
+            ..Setup::new(site, faults, seed)
+        };
+        Self {
+            mischief: Some(mischief),
+            ..Self::new(setup, Mode::Watch(None), started)
+        }
+    }
+
+    pub fn survey(&self) -> &Survey {
+        &self.survey
+    }
+
+    pub fn into_survey(self) -> Survey {
+        self.survey
+    }
+
+    pub fn now(&self) -> Moment {
+        self.now
+    }
+
+    pub fn next_due(&self) -> Moment {
+        self.world
+            .next_due()
+            .map_or(self.next_tick, |due| due.min(self.next_tick))
+    }
+
+    /// Lets the next thing happen. `record` is given each change of the cluster.
+    pub fn step(&mut self, mut record: impl FnMut(Change, Moment)) -> Result<(), SurveyError> {
+        self.now = self.next_due();
+        if self.now == self.next_tick {
+            self.next_tick = self.now + TICK;
+            if let Some(mischief) = &mut self.mischief {
+                mischief.stir(&self.world.site, &mut self.world.faults, self.now);
+            }
+            return self.handle(Event::Tick, record);
+        }
+        self.world.step();
+        while let Some((host, news)) = self.world.next_news() {
+            self.handle(Event::News(host, news), &mut record)?;
+        }
+        Ok(())
+    }
+
+    /// Goes on until that moment, or until the survey is finished.
+    pub fn run_until(&mut self, end: Moment) -> Result<(), SurveyError> {
+        while self.next_due() <= end && !self.survey.is_finished() {
+            self.step(|_, _| {})?;
+        }
+        Ok(())
+    }
+
+    pub fn handle(
+        &mut self,
+        event: Event,
+        mut record: impl FnMut(Change, Moment),
+    ) -> Result<(), SurveyError> {
+        let handled = self.survey.handle(event, self.now);
+        while let Some(action) = self.survey.next_action() {
+            match action {
+                Action::Send(host, command) => self.world.obey(host, command, self.now),
+                Action::Record(change) => record(change, self.now),
+            }
+        }
+        handled
+    }
+}

@@ -1,0 +1,103 @@
+//! What can go wrong in a simulated cluster, where, and when. Hosts and racks count from 1.
+
+use serde::Deserialize;
+
+use super::site::Site;
+use crate::cluster::{Direction, Pair};
+use crate::inventory::HostId;
+use crate::units::Moment;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fault {
+    pub at: Place,
+    pub does: Effect,
+    #[serde(default = "both")]
+    pub direction: Direction,
+    /// With none, on every rail.
+    pub rail: Option<usize>,
+    #[serde(default)]
+    pub from_second: f64,
+    pub until_second: Option<f64>,
+}
+
+fn both() -> Direction {
+    Direction::Both
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    Host(u32),
+    /// From the first host to the second.
+    Link(u32, u32),
+    Uplink(usize),
+    Fabric,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    /// Leaves this share of the port's rate.
+    SlowsTo(f64),
+    /// Drops this share of packets.
+    Loses(f64),
+    /// Adds this much to a round trip.
+    DelaysMicros(u64),
+    DropsPacketsOver(u16),
+    Firewall,
+    Dies,
+    /// The host stops answering, and its launcher notices only later.
+    Freezes,
+    CableOut,
+    /// Someone's job fills the port.
+    RunsJob,
+    /// Draws this much more at idle.
+    WastesWatts(f64),
+}
+
+impl Fault {
+    pub fn new(at: Place, does: Effect, direction: Direction) -> Self {
+        Self {
+            at,
+            does,
+            direction,
+            rail: None,
+            from_second: 0.0,
+            until_second: None,
+        }
+    }
+
+    pub(super) fn stands(&self, now: Moment) -> bool {
+        let second = now.since_start().as_secs_f64();
+        second >= self.from_second && self.until_second.is_none_or(|until| second < until)
+    }
+
+    pub(super) fn is_at(&self, host: HostId) -> bool {
+        self.at == Place::Host(host.0 + 1)
+    }
+
+    pub(super) fn is_on(&self, rail: usize) -> bool {
+        self.rail.is_none_or(|own| own == rail)
+    }
+
+    /// Packets of the pair pass through it.
+    pub(super) fn is_on_way(&self, site: &Site, pair: Pair) -> bool {
+        let [leaves, enters] = match self.at {
+            Place::Host(_) => pair.hosts().map(|host| self.is_at(host)),
+            Place::Link(from, to) => {
+                [pair, pair.reversed()].map(|way| (way.from.0 + 1, way.to.0 + 1) == (from, to))
+            }
+            Place::Uplink(rack) => {
+                let [from, to] = pair.hosts().map(|host| site.rack(host) + 1 == rack);
+                [from && !to, to && !from]
+            }
+            Place::Fabric => return true,
+        };
+        match self.direction {
+            Direction::Out => leaves,
+            Direction::In => enters,
+            Direction::Both => leaves || enters,
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! What a simulated host's counters and power sensor read.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::fault::{Effect, Fault};
+use super::site::Site;
+use crate::units::{BitsPerSec, Bytes, Moment, Share, Watts};
+use crate::wire::ports::{PortSample, PortsSample, Traffic};
+use crate::wire::power::{Draw, IdleEvidence, PowerSample};
+
+#[derive(Debug)]
+pub struct Machine {
+    /// Its agent runs, as far as its launcher knows.
+    pub is_connected: bool,
+    pub has_probed: bool,
+    idle: Watts,
+    ports: Vec<Counters>,
+    sampled: Moment,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Counters {
+    own: Traffic,
+    foreign: Bytes,
+    is_dark: bool,
+    link_losses: u64,
+}
+
+impl Machine {
+    pub fn new(site: &Site, rng: &mut Rng) -> Self {
+        Self {
+            is_connected: false,
+            has_probed: false,
+            idle: Watts(134.0 + 12.0 * rng.f64()),
+            ports: vec![Counters::default(); site.rails],
+            sampled: Moment::START,
+        }
+    }
+
+    pub fn count(&mut self, rail: usize, sent: Bytes, received: Bytes) {
+        self.ports[rail].own.sent += sent;
+        self.ports[rail].own.received += received;
+    }
+
+    /// `faults` are those that stand at this host.
+    pub fn sample_ports(&mut self, site: &Site, faults: &[&Fault], now: Moment) -> PortsSample {
+        let span = now.since(std::mem::replace(&mut self.sampled, now));
+        let ports = self.ports.iter_mut().enumerate().map(|(rail, port)| {
+            let has = |effect| {
+                faults
+                    .iter()
+                    .any(|fault| fault.does == effect && fault.is_on(rail))
+            };
+            if has(Effect::RunsJob) {
+                port.foreign += BitsPerSec::from_mbps(site.port_mbps).over(span) * 0.6;
+            }
+            port.link_losses += u64::from(has(Effect::CableOut) && !port.is_dark);
+            port.is_dark = has(Effect::CableOut);
+            PortSample {
+                name: Site::port_name(rail),
+                link: site.link(!port.is_dark),
+                traffic: Some(Traffic {
+                    sent: port.own.sent + port.foreign,
+                    received: port.own.received + port.foreign,
+                }),
+                own: port.own,
+                link_losses: Some(port.link_losses),
+                ..PortSample::default()
+            }
+        });
+        PortsSample {
+            uptime: now.since_start(),
+            ports: ports.collect(),
+        }
+    }
+
+    pub fn sample_power(
+        &mut self,
+        faults: &[&Fault],
+        span: Duration,
+        rng: &mut Rng,
+    ) -> PowerSample {
+        let runs_job = faults.iter().any(|fault| fault.does == Effect::RunsJob);
+        let waste = faults.iter().find_map(|fault| match fault.does {
+            Effect::WastesWatts(watts) => Some(Watts(watts)),
+            _ => None,
+        });
+        let probing = std::mem::take(&mut self.has_probed);
+        let work = match (runs_job, probing) {
+            (true, _) => 270.0 + 90.0 * rng.f64(),
+            (false, true) => 6.0,
+            (false, false) => 0.0,
+        };
+        PowerSample {
+            span,
+            draw: Draw::Known {
+                watts: self.idle + waste.unwrap_or_default() + Watts(work + 3.0 * rng.f64()),
+                scope: "cpu+dram".to_owned(),
+            },
+            cpu_busy: Some(Share(if runs_job { 0.9 } else { 0.004 })),
+            probing,
+            evidence: IdleEvidence {
+                boot_option: waste.map(|_| "idle=poll".to_owned()),
+                ..IdleEvidence::default()
+            },
+            ..PowerSample::default()
+        }
+    }
+}

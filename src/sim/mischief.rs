@@ -1,0 +1,97 @@
+//! The demo's faults, which come and go.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::fault::{Effect, Fault, Place};
+use super::site::Site;
+use crate::cluster::Direction;
+use crate::units::Moment;
+
+const NEW_FAULT_EVERY: Duration = Duration::from_secs(20);
+
+#[derive(Debug)]
+pub struct Mischief {
+    rng: Rng,
+    next_at: Moment,
+}
+
+impl Mischief {
+    /// With the faults that stand from the start.
+    pub fn new(site: &Site, seed: u64) -> (Self, Vec<Fault>) {
+        let mut mischief = Self {
+            rng: Rng::with_seed(seed),
+            next_at: Moment::START + NEW_FAULT_EVERY / 2,
+        };
+        let mut faults = Vec::new();
+        let first = [
+            (Effect::SlowsTo(0.25), Direction::Out, 45.0),
+            (Effect::WastesWatts(170.0), Direction::Both, 150.0),
+            (Effect::DelaysMicros(4300), Direction::Both, 30.0),
+            (Effect::RunsJob, Direction::Both, 90.0),
+        ];
+        for (does, direction, until) in first.into_iter().take(site.hosts / 3) {
+            let at = mischief.sound_host(site, &faults);
+            faults.push(Fault {
+                until_second: Some(until),
+                ..Fault::new(at, does, direction)
+            });
+        }
+        (mischief, faults)
+    }
+
+    pub fn stir(&mut self, site: &Site, faults: &mut Vec<Fault>, now: Moment) {
+        if now < self.next_at {
+            return;
+        }
+        self.next_at = now + NEW_FAULT_EVERY;
+        faults.retain(|fault| fault.stands(now));
+        // Most hosts must stay sound, or there is no like to compare with.
+        if faults.len() * 3 >= site.hosts {
+            return;
+        }
+        let host = self.sound_host(site, faults);
+        let racks = site.hosts.div_ceil(site.rack_size);
+        let share = 0.15 + 0.4 * self.rng.f64();
+        let (at, does, direction) = match self.rng.u8(..10) {
+            0 => (host, Effect::SlowsTo(share), Direction::Out),
+            1 => (host, Effect::SlowsTo(share), Direction::In),
+            2 | 3 if racks > 2 => (
+                Place::Uplink(self.rng.usize(1..=racks)),
+                Effect::SlowsTo(share),
+                Direction::Both,
+            ),
+            4 => (host, Effect::Loses(share / 10.0), Direction::In),
+            5 => (
+                host,
+                Effect::DelaysMicros(self.rng.u64(800..5000)),
+                Direction::Both,
+            ),
+            6 => (
+                host,
+                Effect::WastesWatts(80.0 + 200.0 * share),
+                Direction::Both,
+            ),
+            7 => (host, Effect::DropsPacketsOver(1400), Direction::In),
+            8 => (host, Effect::Dies, Direction::Both),
+            _ => (host, Effect::RunsJob, Direction::Both),
+        };
+        let from_second = now.since_start().as_secs_f64();
+        let until_second = Some(from_second + 40.0 + 40.0 * self.rng.f64());
+        faults.push(Fault {
+            from_second,
+            until_second,
+            ..Fault::new(at, does, direction)
+        });
+    }
+
+    fn sound_host(&mut self, site: &Site, faults: &[Fault]) -> Place {
+        loop {
+            let place = Place::Host(self.rng.u32(1..=site.hosts as u32));
+            if faults.iter().all(|fault| fault.at != place) {
+                return place;
+            }
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! What a probe reads on a simulated network: faults, shared uplinks, and noise.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::fault::Effect;
+use super::site::Site;
+use crate::cluster::Pair;
+use crate::units::{BitsPerSec, Bytes, Nanos};
+use crate::wire::probe::{
+    Burst, Delivery, Failure, Measurement, Method, Outcome, Probe, Protocol, Streams, Train,
+};
+
+const GOODPUT: f64 = 0.941;
+const BURST: Duration = Duration::from_millis(45);
+/// Even a healthy network drops a packet now and then.
+const STRAY_LOSS: f64 = 2e-6;
+
+#[derive(Debug)]
+pub struct Network {
+    rng: Rng,
+    /// The bursts under way on each uplink: by rail, rack, and whether they leave the rack.
+    flows: HashMap<(usize, usize, bool), u32>,
+    /// By host.
+    sent: Vec<Bytes>,
+}
+
+/// A pair of ports, and the faults that its packets meet there and back.
+pub struct Path<'a> {
+    pub site: &'a Site,
+    pub rail: usize,
+    pub pair: Pair,
+    pub forward: Vec<Effect>,
+    pub backward: Vec<Effect>,
+}
+
+impl Path<'_> {
+    fn uplinks(&self) -> impl Iterator<Item = (usize, usize, bool)> {
+        let [from, to] = self.pair.hosts().map(|host| self.site.rack(host));
+        [(self.rail, from, true), (self.rail, to, false)]
+            .into_iter()
+            .filter(move |_| from != to)
+    }
+
+    fn is_cut(&self) -> bool {
+        let is_gone =
+            |effect: &Effect| matches!(effect, Effect::Dies | Effect::Freezes | Effect::CableOut);
+        self.forward.contains(&Effect::Firewall)
+            || self.forward.iter().chain(&self.backward).any(is_gone)
+    }
+
+    fn loss(&self) -> f64 {
+        self.forward
+            .iter()
+            .map(|effect| {
+                if let Effect::Loses(share) = effect {
+                    *share
+                } else {
+                    0.0
+                }
+            })
+            .sum()
+    }
+
+    fn delay(&self) -> Nanos {
+        let both = self.forward.iter().chain(&self.backward);
+        both.map(|effect| {
+            Nanos(if let Effect::DelaysMicros(micros) = effect {
+                micros * 500
+            } else {
+                0
+            })
+        })
+        .sum()
+    }
+
+    fn largest_packet(&self) -> Option<u16> {
+        let size = |effect: &Effect| {
+            if let Effect::DropsPacketsOver(size) = effect {
+                Some(*size)
+            } else {
+                None
+            }
+        };
+        self.forward.iter().filter_map(size).min()
+    }
+
+    /// How long a probe takes.
+    pub fn duration(&self, probe: &Probe) -> Duration {
+        match probe.method {
+            _ if self.is_cut() => probe.patience,
+            Method::Train { packets, .. } => {
+                Duration::from_micros(40) * packets.into() + Duration::from(self.delay()) * 8
+            }
+            Method::Burst(Streams::Search) => BURST * 2,
+            Method::Burst(Streams::Known(_)) => BURST,
+            Method::RdmaLatency(_) | Method::RdmaBandwidth(_) => BURST * 4,
+        }
+    }
+}
+
+impl Network {
+    pub fn new(site: &Site, rng: Rng) -> Self {
+        Self {
+            rng,
+            flows: HashMap::new(),
+            sent: vec![Bytes(0); site.hosts],
+        }
+    }
+
+    /// Gives the most bursts that share an uplink with it, itself included.
+    pub fn begin(&mut self, path: &Path<'_>, probe: &Probe) -> u32 {
+        let uplinks = path.uplinks().filter(|_| is_burst(probe));
+        let counts = uplinks.map(|uplink| {
+            *self
+                .flows
+                .entry(uplink)
+                .and_modify(|flows| *flows += 1)
+                .or_insert(1)
+        });
+        counts.max().unwrap_or(1)
+    }
+
+    pub fn end(&mut self, path: &Path<'_>, probe: &Probe, mut sharing: u32) -> Outcome {
+        for uplink in path.uplinks().filter(|_| is_burst(probe)) {
+            let flows = self.flows.entry(uplink).or_insert(1);
+            sharing = sharing.max(*flows);
+            *flows -= 1;
+        }
+        let load = path.duration(probe);
+        let failure = |failure| Outcome {
+            result: Err(failure),
+            traffic: Bytes(500),
+            load: Duration::ZERO,
+        };
+        match probe.method {
+            Method::Train { .. } if path.is_cut() => failure(Failure::Blocked(Protocol::Udp)),
+            _ if path.is_cut() => failure(Failure::Blocked(Protocol::Tcp)),
+            Method::Train { packets, .. } => self.train(path, packets, true),
+            Method::RdmaLatency(_) => self.train(path, 100, false),
+            _ if path.largest_packet().is_some() => {
+                failure(Failure::Error("no data gets through".to_owned()))
+            }
+            Method::Burst(_) | Method::RdmaBandwidth(_) => {
+                let burst = self.burst(path, sharing);
+                let traffic = burst.rate.over(load);
+                self.sent[path.pair.from.index()] += traffic;
+                match probe.limit.filter(|&limit| limit < traffic) {
+                    Some(limit) => Outcome {
+                        result: Err(Failure::OverLimit),
+                        traffic: limit,
+                        load,
+                    },
+                    None => Outcome {
+                        result: Ok(Measurement::Burst(burst)),
+                        traffic,
+                        load,
+                    },
+                }
+            }
+        }
+    }
+
+    fn train(&mut self, path: &Path<'_>, packets: u16, is_udp: bool) -> Outcome {
+        let hops = path.uplinks().count() as f64;
+        let base = if is_udp {
+            18_000.0 + 2500.0 * hops
+        } else {
+            2800.0 + 400.0 * hops
+        };
+        let glitch = if self.is_glitch(path) {
+            30.0 * self.rng.f64()
+        } else {
+            0.0
+        };
+        let median = base * (self.scatter(0.05) + glitch) + path.delay().0 as f64;
+        let loss = path.loss() + STRAY_LOSS;
+        let lost = (0..packets).filter(|_| self.rng.f64() < loss).count() as u16;
+        let tail = |rng: &mut Rng| base * 0.12 * (-(1.0 - rng.f64()).ln() - 0.7);
+        let round_trips =
+            (0..packets.min(100)).map(|_| Nanos((median + tail(&mut self.rng)) as u64));
+        let train = Train {
+            round_trips: round_trips.collect(),
+            delivery: is_udp.then_some(Delivery {
+                sent: packets,
+                lost,
+            }),
+            largest_packet: path.largest_packet().filter(|_| is_udp),
+        };
+        Outcome {
+            result: Ok(Measurement::Train(train)),
+            traffic: Bytes(u64::from(packets) * 120 + 1500),
+            load: Duration::ZERO,
+        }
+    }
+
+    fn burst(&mut self, path: &Path<'_>, sharing: u32) -> Burst {
+        let site = path.site;
+        let shares = path.forward.iter().map(|effect| {
+            if let Effect::SlowsTo(share) = effect {
+                *share
+            } else {
+                1.0
+            }
+        });
+        let mut mbps = site.port_mbps as f64 * shares.fold(1.0, f64::min);
+        if site
+            .bucket_megabytes
+            .is_some_and(|bucket| self.sent[path.pair.from.index()].0 > bucket * 1_000_000)
+        {
+            mbps /= 3.0;
+        }
+        if let Some(uplink) = site.uplink_mbps.filter(|_| path.uplinks().next().is_some()) {
+            mbps = mbps.min(uplink as f64 / f64::from(sharing));
+        }
+        // TCP does badly, and erratically, with loss or over a long way.
+        if path.loss() > 0.0 || path.delay() > Nanos(0) {
+            mbps *= 0.2 + 0.8 * self.rng.f64();
+        }
+        mbps *= GOODPUT * self.scatter(0.015);
+        if self.is_glitch(path) {
+            mbps *= 0.4 + 0.5 * self.rng.f64();
+        }
+        let cpu = site
+            .cpu_mbps
+            .map(|cpu| cpu as f64 * self.scatter(0.2))
+            .filter(|&cpu| cpu < mbps);
+        let rate = BitsPerSec((cpu.unwrap_or(mbps) * 1e6) as u64);
+        let flow_limit = site
+            .flow_mbps
+            .map(BitsPerSec::from_mbps)
+            .filter(|&limit| limit < rate);
+        Burst {
+            rate,
+            streams: flow_limit.map_or(1, |limit| rate.0.div_ceil(limit.0).min(16) as u8),
+            cpu_bound: cpu.is_some(),
+            flow_limit,
+        }
+    }
+
+    fn is_glitch(&mut self, path: &Path<'_>) -> bool {
+        self.rng.f64() < path.site.glitches
+    }
+
+    /// A factor around 1, bell-shaped, with this standard deviation.
+    fn scatter(&mut self, deviation: f64) -> f64 {
+        let bell = self.rng.f64() + self.rng.f64() + self.rng.f64() - 1.5;
+        1.0 + 2.0 * deviation * bell
+    }
+}
+
+pub fn is_burst(probe: &Probe) -> bool {
+    matches!(probe.method, Method::Burst(_) | Method::RdmaBandwidth(_))
+}

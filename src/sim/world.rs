@@ -1,0 +1,210 @@
+//! Simulated agents. They take the same commands and give the same news as real ones.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::fault::{Effect, Fault};
+use super::machine::Machine;
+use super::network::{self, Network, Path};
+use super::site::{self, Site};
+use crate::cluster::Pair;
+use crate::inventory::HostId;
+use crate::units::{Bytes, Moment};
+use crate::wire::probe::{Probe, ProbeId};
+use crate::wire::{Command, Message, News};
+
+/// From the head to an agent and back.
+const ERRAND: Duration = Duration::from_micros(400);
+const SAMPLE_EVERY: Duration = Duration::from_secs(1);
+/// A launcher gives up on a silent agent after this long.
+const LOST_AFTER: Duration = Duration::from_secs(10);
+const PORT: u16 = 40_000;
+
+#[derive(Debug)]
+pub struct World {
+    pub site: Site,
+    pub faults: Vec<Fault>,
+    machines: Vec<Machine>,
+    network: Network,
+    rng: Rng,
+    /// By time, and then in the order of planning.
+    agenda: BTreeMap<(Moment, u64), (HostId, Task)>,
+    planned: u64,
+    news: VecDeque<(HostId, News)>,
+}
+
+#[derive(Debug)]
+enum Task {
+    /// The host's once-a-second turn.
+    Live,
+    SamplePorts,
+    Say(Message),
+    EndProbe {
+        id: ProbeId,
+        probe: Box<Probe>,
+        sharing: u32,
+    },
+}
+
+impl World {
+    pub fn new(site: Site, faults: Vec<Fault>, seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let mut world = Self {
+            machines: (0..site.hosts)
+                .map(|_| Machine::new(&site, &mut rng))
+                .collect(),
+            network: Network::new(&site, rng.fork()),
+            site,
+            faults,
+            rng,
+            agenda: BTreeMap::new(),
+            planned: 0,
+            news: VecDeque::new(),
+        };
+        for host in HostId::all(world.site.hosts) {
+            let login = Duration::from_millis(world.rng.u64(100..400));
+            world.plan(Moment::START + login, host, Task::Live);
+        }
+        world
+    }
+
+    pub fn obey(&mut self, host: HostId, command: Command, now: Moment) {
+        let (delay, task) = match command {
+            Command::Ping => (ERRAND, Task::Say(Message::Pong)),
+            Command::Listen(endpoint) => (
+                ERRAND,
+                Task::Say(Message::Listening(endpoint.address, Ok(PORT))),
+            ),
+            Command::SamplePorts => (ERRAND, Task::SamplePorts),
+            Command::Probe(id, probe) => {
+                let Some(path) = path(&self.site, &self.faults, host, &probe, now) else {
+                    return;
+                };
+                let sharing = self.network.begin(&path, &probe);
+                (
+                    ERRAND + path.duration(&probe),
+                    Task::EndProbe {
+                        id,
+                        probe: Box::new(probe),
+                        sharing,
+                    },
+                )
+            }
+            Command::Hello(_) | Command::Heartbeat | Command::Script(_) => return,
+        };
+        self.plan(now + delay, host, task);
+    }
+
+    /// When something happens next.
+    pub fn next_due(&self) -> Option<Moment> {
+        self.agenda.first_key_value().map(|((due, _), _)| *due)
+    }
+
+    /// Lets the next thing happen.
+    pub fn step(&mut self) {
+        let Some(((now, _), (host, task))) = self.agenda.pop_first() else {
+            return;
+        };
+        match task {
+            Task::Live => self.live(host, now),
+            Task::SamplePorts => self.sample_ports(host, now),
+            Task::Say(message) => self.say(host, message, now),
+            Task::EndProbe { id, probe, sharing } => {
+                let Some(path) = path(&self.site, &self.faults, host, &probe, now) else {
+                    return;
+                };
+                let outcome = self.network.end(&path, &probe, sharing);
+                self.machines[host.index()].count(path.rail, outcome.traffic, Bytes(0));
+                self.machines[path.pair.to.index()].count(path.rail, Bytes(0), outcome.traffic);
+                for end in path.pair.hosts() {
+                    self.machines[end.index()].has_probed |= network::is_burst(&probe);
+                }
+                self.say(host, Message::Outcome(id, outcome), now);
+            }
+        }
+    }
+
+    pub fn next_news(&mut self) -> Option<(HostId, News)> {
+        self.news.pop_front()
+    }
+
+    fn live(&mut self, host: HostId, now: Moment) {
+        self.plan(now + SAMPLE_EVERY, host, Task::Live);
+        let faults = faults_at(&self.faults, host, now);
+        let is_noticed = |fault: &&Fault| match fault.does {
+            Effect::Dies => true,
+            Effect::Freezes => {
+                now.since_start().as_secs_f64() > fault.from_second + LOST_AFTER.as_secs_f64()
+            }
+            _ => false,
+        };
+        let machine = &mut self.machines[host.index()];
+        if faults.iter().any(is_noticed) {
+            machine.is_connected = false;
+            let reason = "no answer; check that the host is on, and on the network";
+            self.news.push_back((host, News::Down(reason.to_owned())));
+            return;
+        }
+        let power = machine.sample_power(&faults, SAMPLE_EVERY, &mut self.rng);
+        if !std::mem::replace(&mut machine.is_connected, true) {
+            self.news.push_back((host, News::Up { login: None }));
+            self.say(host, Message::Facts(Box::new(self.site.facts(host))), now);
+            self.plan(now + SAMPLE_EVERY / 4, host, Task::SamplePorts);
+        }
+        self.sample_ports(host, now);
+        self.say(host, Message::Power(Box::new(power)), now);
+    }
+
+    fn sample_ports(&mut self, host: HostId, now: Moment) {
+        let faults = faults_at(&self.faults, host, now);
+        let sample = self.machines[host.index()].sample_ports(&self.site, &faults, now);
+        self.say(host, Message::Ports(sample), now);
+    }
+
+    fn say(&mut self, host: HostId, message: Message, now: Moment) {
+        let is_mute = faults_at(&self.faults, host, now)
+            .iter()
+            .any(|fault| matches!(fault.does, Effect::Dies | Effect::Freezes));
+        if self.machines[host.index()].is_connected && !is_mute {
+            self.news.push_back((host, News::Message(message)));
+        }
+    }
+
+    fn plan(&mut self, due: Moment, host: HostId, task: Task) {
+        self.planned += 1;
+        self.agenda.insert((due, self.planned), (host, task));
+    }
+}
+
+fn faults_at(faults: &[Fault], host: HostId, now: Moment) -> Vec<&Fault> {
+    faults
+        .iter()
+        .filter(|fault| fault.is_at(host) && fault.stands(now))
+        .collect()
+}
+
+fn path<'a>(
+    site: &'a Site,
+    faults: &[Fault],
+    from: HostId,
+    probe: &Probe,
+    now: Moment,
+) -> Option<Path<'a>> {
+    let (rail, to) = site::locate(probe.route.target.ip())?;
+    let pair = Pair::new(from, to);
+    let [forward, backward] = [pair, pair.reversed()].map(|way| {
+        let met = faults
+            .iter()
+            .filter(|fault| fault.stands(now) && fault.is_on(rail) && fault.is_on_way(site, way));
+        met.map(|fault| fault.does).collect()
+    });
+    Some(Path {
+        site,
+        rail,
+        pair,
+        forward,
+        backward,
+    })
+}

@@ -1,0 +1,30 @@
+//! The cluster, with the list of what the driver has yet to do about it.
+
+use std::collections::VecDeque;
+
+use super::Action;
+use crate::cluster::{Change, Cluster, LogTopic};
+use crate::inventory::HostId;
+use crate::units::Moment;
+use crate::wire::Command;
+
+#[derive(Debug)]
+pub struct Books {
+    pub cluster: Cluster,
+    pub actions: VecDeque<Action>,
+}
+
+impl Books {
+    pub fn change(&mut self, change: Change, now: Moment) {
+        self.cluster.apply(&change, now);
+        self.actions.push_back(Action::Record(change));
+    }
+
+    pub fn log(&mut self, topic: LogTopic, text: String, now: Moment) {
+        self.change(Change::Log { topic, text }, now);
+    }
+
+    pub fn send(&mut self, host: HostId, command: Command) {
+        self.actions.push_back(Action::Send(host, command));
+    }
+}

@@ -1,0 +1,295 @@
+//! The course of a run: from choosing the rails to the last verdict.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::muster::all_are_in;
+use super::phase::Phase;
+use super::{Mode, Survey, SurveyError};
+use crate::cluster::{Change, Layout, LogTopic, Metric, Typical};
+use crate::diagnose::{self, Coverage};
+use crate::inventory::HostId;
+use crate::plan::{Planner, rails};
+use crate::settings::Probes;
+use crate::units::Moment;
+use crate::wire::Command;
+use crate::wire::probe::ProbeId;
+
+/// A long run names suspects once its first sweep is over, or after this long.
+const EARLY_VERDICT: Duration = Duration::from_secs(6);
+/// A single check stops retesting after this long, and says what it left open.
+const LONGEST_RETESTS: Duration = Duration::from_secs(120);
+/// Counters need a little time to show that they rise.
+const SHORTEST_WATCH: Duration = Duration::from_secs(2);
+/// How long the end waits for the last counters, and for sensors and ports to decide a suspect.
+const LAST_CALL: Duration = Duration::from_secs(1);
+const LONGEST_CLOSING: Duration = Duration::from_secs(6);
+
+impl Survey {
+    pub(super) fn tick(&mut self, now: Moment) {
+        if let Some(planner) = &mut self.planner {
+            planner.abandon_stalled(&self.books.cluster, &self.presence, now);
+        }
+        if self.clock.strikes_stocktaking(now) {
+            self.take_stock(now);
+        }
+        if self.clock.strikes_review(now) {
+            if self.is_watching_for_faults(now) {
+                self.pursue(now);
+            }
+            self.publish(now);
+        }
+        self.dispatch(self.books.cluster.host_ids(), now);
+    }
+
+    /// Moves on to the next phase, if it is time.
+    pub(super) fn advance(&mut self, now: Moment) -> Result<(), SurveyError> {
+        if !matches!(self.phase, Phase::Closing { .. })
+            && self.muster.call(&self.books.cluster, now)
+        {
+            self.check_prospects()?;
+            self.lay_rails(now);
+        }
+        let is_idle =
+            || self.muster.is_current() && self.planner.as_ref().is_none_or(Planner::is_idle);
+        match (&self.phase, self.mode) {
+            (Phase::Gathering | Phase::Finished, _) | (_, Mode::Watch(None)) => {}
+            (Phase::Closing { since, awaited }, _) => {
+                let waited = now.since(*since);
+                if (awaited.is_empty() || waited > LAST_CALL)
+                    && (waited > LONGEST_CLOSING || !self.is_undecided(now))
+                {
+                    self.finish(now);
+                }
+            }
+            (_, Mode::Attend) if self.is_ready_for_study(now) => self.finish(now),
+            (_, Mode::Attend) => {}
+            (
+                Phase::Probing { since } | Phase::Retesting { since },
+                Mode::Watch(Some(duration)),
+            ) => {
+                if now.since(*since) >= duration {
+                    self.close(now);
+                }
+            }
+            (Phase::Probing { since }, Mode::Once) => {
+                let is_passive = self.books.cluster.settings.probes == Probes::Passive;
+                if is_idle()
+                    && all_are_in(&self.books.cluster)
+                    && (!is_passive || now.since(*since) >= SHORTEST_WATCH)
+                {
+                    self.phase = Phase::Retesting { since: now };
+                    self.take_stock(now);
+                    self.retest_or_close(now);
+                }
+            }
+            (Phase::Retesting { since }, Mode::Once) if now.since(*since) > LONGEST_RETESTS => {
+                self.close(now)
+            }
+            (Phase::Retesting { .. }, Mode::Once) if is_idle() => self.retest_or_close(now),
+            (Phase::Retesting { .. }, Mode::Once) => {}
+        }
+        self.carry_out_orders(now);
+        Ok(())
+    }
+
+    pub(super) fn take_stock(&mut self, now: Moment) {
+        let coverage = match (&self.phase, &self.planner) {
+            (Phase::Gathering, _) => Coverage::None,
+            (_, Some(planner)) if planner.has_hit_traffic_cap() => Coverage::Capped,
+            _ => Coverage::Growing,
+        };
+        self.diagnosis
+            .take_stock(&self.books.cluster, coverage, now);
+        let Some(planner) = &self.planner else {
+            return;
+        };
+        for rail in self.books.cluster.rail_ids() {
+            let typical = Typical {
+                latency_period: planner.period(&self.books.cluster, Metric::Latency),
+                bandwidth_period: planner.period(&self.books.cluster, Metric::Bandwidth),
+                ..self.diagnosis.typical(rail)
+            };
+            if typical != self.books.cluster[rail].typical {
+                self.books.change(Change::Typical { rail, typical }, now);
+            }
+        }
+    }
+
+    pub(super) fn publish(&mut self, now: Moment) {
+        let (mut verdict, log) = self.diagnosis.conclude(&self.books.cluster, now);
+        verdict
+            .notes
+            .extend(self.remarks.notes(&self.books.cluster));
+        for (topic, text) in log {
+            self.books.log(topic, text, now);
+        }
+        if verdict != self.books.cluster.verdict {
+            self.books.change(Change::Verdict(verdict), now);
+        }
+        let progress = self
+            .planner
+            .as_ref()
+            .map(|planner| planner.progress(&self.books.cluster));
+        if let Some(progress) = progress.filter(|progress| *progress != self.books.cluster.progress)
+        {
+            self.books.change(Change::Progress(progress), now);
+        }
+    }
+
+    fn check_prospects(&self) -> Result<(), SurveyError> {
+        let cluster = &self.books.cluster;
+        if !all_are_in(cluster) {
+            return Ok(());
+        }
+        if cluster.hosts.iter().all(|host| host.facts.is_none()) {
+            return Err(SurveyError::no_host(cluster));
+        }
+        // Once probes run, a port that goes away is no longer a mistake in the flags.
+        let unmatched = rails::unmatched(cluster).filter(|_| cluster.traffic.0 == 0);
+        unmatched.map_or(Ok(()), |network| {
+            Err(SurveyError::no_such_network(cluster, network))
+        })
+    }
+
+    fn lay_rails(&mut self, now: Moment) {
+        let is_first = matches!(self.phase, Phase::Gathering);
+        let layouts = rails::choose(&self.books.cluster);
+        let known = self.books.cluster.rails.iter().map(|rail| &rail.layout);
+        let are_same = |(old, new): (&Layout, &Layout)| old.is_same_rail(new);
+        let are_new =
+            is_first || known.len() != layouts.len() || !known.clone().zip(&layouts).all(are_same);
+        if !known.eq(&layouts) {
+            self.books.change(Change::Rails(layouts), now);
+        }
+        self.presence.seat(&self.books.cluster);
+        if are_new {
+            self.start_probing(now);
+        }
+        for host in self.books.cluster.host_ids() {
+            self.update_busy(host, now);
+        }
+        self.have_agents_listen();
+    }
+
+    fn start_probing(&mut self, now: Moment) {
+        let cluster = &self.books.cluster;
+        if !matches!(self.phase, Phase::Probing { .. } | Phase::Finished) {
+            self.phase = Phase::Probing { since: now };
+        }
+        self.diagnosis.open_rails(cluster);
+        if self.mode != Mode::Attend {
+            let first_id = self
+                .planner
+                .as_ref()
+                .map_or(ProbeId(0), Planner::next_probe_id);
+            self.planner = Some(Planner::new(
+                cluster,
+                matches!(self.mode, Mode::Watch(_)),
+                first_id,
+                now,
+            ));
+        }
+        let choices = cluster
+            .rails
+            .iter()
+            .map(|rail| format!("chose {}: {}", rail.layout, rail.layout.reason));
+        for choice in choices.collect_vec() {
+            self.books.log(LogTopic::Info, choice, now);
+        }
+    }
+
+    fn have_agents_listen(&mut self) {
+        let cluster = &self.books.cluster;
+        if cluster.settings.probes == Probes::Passive {
+            return;
+        }
+        let deaf = cluster
+            .host_ids()
+            .filter(|&host| cluster[host].is_up())
+            .flat_map(|host| {
+                let attachments = cluster
+                    .rails
+                    .iter()
+                    .flat_map(move |rail| rail.layout.attachments(host));
+                let endpoints = attachments
+                    .map(|attachment| &attachment.endpoint)
+                    .unique_by(|endpoint| endpoint.address);
+                let unheard = endpoints
+                    .filter(move |endpoint| cluster[host].listener(endpoint.address).is_none());
+                unheard.map(move |endpoint| (host, endpoint.clone()))
+            });
+        for (host, endpoint) in deaf.collect_vec() {
+            self.books.send(host, Command::Listen(endpoint));
+        }
+    }
+
+    fn is_watching_for_faults(&self, now: Moment) -> bool {
+        let (Mode::Watch(_), Phase::Probing { since }) = (self.mode, &self.phase) else {
+            return false;
+        };
+        now.since(*since) >= EARLY_VERDICT || self.planner.as_ref().is_some_and(Planner::has_opened)
+    }
+
+    fn is_ready_for_study(&self, now: Moment) -> bool {
+        let cluster = &self.books.cluster;
+        let is_ready = |host| {
+            let mut attachments = cluster
+                .rails
+                .iter()
+                .flat_map(|rail| rail.layout.attachments(host));
+            let listens = attachments.all(|attachment| {
+                cluster[host]
+                    .listeners
+                    .iter()
+                    .any(|(address, _)| *address == attachment.endpoint.address)
+            });
+            !cluster[host].is_up() || (listens && self.presence.has_looked(cluster, host, now))
+        };
+        self.muster.is_current() && all_are_in(cluster) && cluster.host_ids().all(is_ready)
+    }
+
+    fn is_undecided(&self, now: Moment) -> bool {
+        let cluster = &self.books.cluster;
+        let has_no_reading =
+            |host: HostId| cluster[host].is_up() && !self.presence.has_looked(cluster, host, now);
+        cluster.host_ids().any(has_no_reading)
+            || diagnose::power::is_undecided(cluster)
+            || diagnose::ports::is_undecided(cluster, now)
+    }
+
+    fn pursue(&mut self, now: Moment) {
+        self.diagnosis.pursue(&self.books.cluster, now);
+        self.pass_on_wanted_jobs();
+    }
+
+    fn retest_or_close(&mut self, now: Moment) {
+        self.pursue(now);
+        if self.diagnosis.is_settled() {
+            self.close(now);
+        } else {
+            self.dispatch([], now);
+        }
+    }
+
+    fn close(&mut self, now: Moment) {
+        let cluster = &self.books.cluster;
+        let awaited = cluster
+            .host_ids()
+            .filter(|&host| cluster[host].is_up())
+            .collect_vec();
+        for &host in &awaited {
+            self.books.send(host, Command::SamplePorts);
+        }
+        self.phase = Phase::Closing {
+            since: now,
+            awaited: awaited.into_iter().collect(),
+        };
+    }
+
+    fn finish(&mut self, now: Moment) {
+        self.wind_up(now);
+        self.phase = Phase::Finished;
+    }
+}

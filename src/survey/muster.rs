@@ -1,0 +1,81 @@
+//! When to choose the rails: as soon as the hosts are in, without waiting for one that hangs.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use crate::cluster::{Cluster, HostState};
+use crate::inventory::HostId;
+use crate::units::Moment;
+
+/// With no host arriving for this long, those that are missing are stragglers.
+const LULL: Duration = Duration::from_secs(1);
+/// While a large cluster logs in, the map starts after this long, and then grows this often.
+const FIRST_CALL: Duration = Duration::from_secs(20);
+const LATER_CALLS: Duration = Duration::from_secs(3);
+
+#[derive(Debug)]
+pub struct Muster {
+    logins: Vec<Option<IpAddr>>,
+    /// The first and the latest change that the rails don't reflect.
+    pending: Option<(Moment, Moment)>,
+    has_called: bool,
+}
+
+impl Muster {
+    pub fn new(hosts: usize) -> Self {
+        Self {
+            logins: vec![None; hosts],
+            pending: None,
+            has_called: false,
+        }
+    }
+
+    pub fn dialled(&mut self, host: HostId, address: Option<IpAddr>) {
+        self.logins[host.index()] = address;
+    }
+
+    pub fn login(&self, host: HostId) -> Option<IpAddr> {
+        self.logins[host.index()]
+    }
+
+    /// A host has come, gone, or changed its ports.
+    pub fn note_change(&mut self, now: Moment) {
+        self.pending = Some((self.pending.map_or(now, |(first, _)| first), now));
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.has_called && self.pending.is_none()
+    }
+
+    /// Tells whether the rails should be chosen now.
+    pub fn call(&mut self, cluster: &Cluster, now: Moment) -> bool {
+        let Some((first, latest)) = self.pending else {
+            return false;
+        };
+        let (lull, longest) = if self.has_called {
+            (LULL / 4, LATER_CALLS)
+        } else {
+            (LULL, FIRST_CALL)
+        };
+        let has_waited = now.since(latest) >= lull || now.since(first) >= longest;
+        let is_due = if self.has_called {
+            has_waited
+        } else {
+            all_are_in(cluster) || (has_waited && cluster.hosts_up() > 1)
+        };
+        if is_due {
+            self.pending = None;
+            self.has_called = true;
+        }
+        is_due
+    }
+}
+
+/// Every host has come up or failed. The last to be dialled are looked at first.
+pub fn all_are_in(cluster: &Cluster) -> bool {
+    cluster
+        .hosts
+        .iter()
+        .rev()
+        .all(|host| host.state != HostState::Connecting)
+}

@@ -1,0 +1,37 @@
+//! Notes that come from outside the diagnosis: from the launchers and the driver.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use crate::cluster::Cluster;
+use crate::inventory::HostId;
+
+/// Launchers may pass on what hosts have said, so the list needs a bound.
+const MOST_REMARKS: usize = 32;
+
+#[derive(Debug, Default)]
+pub struct Remarks {
+    by_text: BTreeMap<String, BTreeSet<HostId>>,
+}
+
+impl Remarks {
+    pub fn add(&mut self, text: String) {
+        self.by_text.entry(text).or_default();
+    }
+
+    pub fn add_for(&mut self, host: HostId, text: String) {
+        if self.by_text.len() < MOST_REMARKS || self.by_text.contains_key(&text) {
+            self.by_text.entry(text).or_default().insert(host);
+        }
+    }
+
+    pub fn notes(&self, cluster: &Cluster) -> impl Iterator<Item = String> {
+        self.by_text.iter().map(|(text, hosts)| {
+            match hosts.iter().copied().collect_vec().as_slice() {
+                [] => text.clone(),
+                hosts => format!("{}: {text}", cluster.names(hosts)),
+            }
+        })
+    }
+}
