@@ -14,6 +14,9 @@ const MEMORY: Duration = Duration::from_millis(12);
 /// Enough that a lost segment is noticed by those behind it, and not by a time-out.
 const LEAST_SEGMENTS: u64 = 12;
 
+/// More than any send buffer holds.
+const MOST: u64 = 1 << 32;
+
 pub struct Allowance {
     bytes: u64,
     least: u64,
@@ -38,14 +41,51 @@ impl Allowance {
         round_trip: Duration,
         ran_dry: bool,
     ) -> u64 {
+        let late = (self.recent.back()).is_some_and(|&(last, _)| at - last > MEMORY / 2);
         self.recent.push_back((at, delivered));
         let horizon = at.saturating_sub(MEMORY + 3 * round_trip);
         while self.recent.get(1).is_some_and(|&(next, _)| next <= horizon) {
             self.recent.pop_front();
         }
         let lately = delivered.saturating_sub(self.recent[0].1);
-        let grown = if ran_dry { self.bytes * 3 / 2 } else { 0 };
-        self.bytes = ((lately as f64 * SHARE) as u64).max(grown).max(self.least);
+        let grown = match (ran_dry, late) {
+            (false, false) => 0,
+            (true, false) => self.bytes * 3 / 2,
+            // The data has to last until this thread next gets a core.
+            (false, true) => lately * 3,
+            (true, true) => self.bytes * 4,
+        };
+        self.bytes = ((lately as f64 * SHARE) as u64)
+            .max(grown)
+            .clamp(self.least, MOST);
         self.bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SEGMENT: u64 = 1448;
+    const MS: Duration = Duration::from_millis(1);
+
+    #[test]
+    fn a_steady_stream_holds_about_ten_milliseconds_of_data() {
+        let mut allowance = Allowance::new(SEGMENT);
+        let bytes = (0..50)
+            .map(|ms| allowance.update(ms * MS, u64::from(ms) * 25_000, Duration::ZERO, false));
+        assert_eq!(bytes.last(), Some(9 * 25_000));
+    }
+
+    #[test]
+    fn a_sender_that_seldom_gets_a_core_is_allowed_more_each_time() {
+        let mut allowance = Allowance::new(SEGMENT);
+        let (mut delivered, mut last) = (0, 0);
+        for turn in 0..5 {
+            let bytes = allowance.update(turn * 50 * MS, delivered, Duration::ZERO, true);
+            assert!(bytes >= last * 4);
+            (delivered, last) = (delivered + bytes, bytes);
+        }
+        assert!(last > 500_000);
     }
 }

@@ -11,6 +11,8 @@ use super::watch::{Watch, tick};
 use super::zeros::Zeros;
 use crate::agent::probe::meter::Meter;
 
+/// The most that is written before the stream's status is read again.
+const BETWEEN_LOOKS: u64 = 2 << 20;
 /// At the end, what is under way is given up after this long without progress, and a few round trips.
 const STUCK: Duration = Duration::from_millis(20);
 /// Or after this long in all.
@@ -67,33 +69,32 @@ impl<'a> Feeder<'a> {
         Ok(effort)
     }
 
-    /// Tops the stream up, and sleeps for the rest of a tick.
+    /// Tops the stream up, and sleeps unless there is more to write.
     fn feed(&mut self) -> io::Result<()> {
         let status = self.stream.book(self.shared.meter)?;
         let now = self.stopwatch.elapsed();
-        let until = now + tick(now);
         let delivered = self.delivered(&status);
         let ran_dry = self.is_dry(&status);
         let goal = delivered
             + self
                 .allowance
                 .update(now, delivered, status.round_trip(), ran_dry);
-        let mut full = false;
-        while self.written < goal && !full && self.stopwatch.elapsed() < until {
-            let most = (goal - self.written).min(self.shared.payload_left.load(Relaxed));
+        let next_look = self.written + BETWEEN_LOOKS;
+        while self.written < next_look {
+            let wanted = goal.saturating_sub(self.written);
+            let most = wanted.min(self.shared.payload_left.load(Relaxed));
             if most == 0 {
-                break;
+                return self.stream.pause(tick(now));
             }
             match self
                 .stream
                 .write(self.shared.zeros, self.written, most, status.segment())?
             {
                 Some(count) => self.spend(count),
-                None => full = true,
+                None => return self.stream.wait_for_room(tick(now)),
             }
         }
-        self.stream
-            .wait(full, until.saturating_sub(self.stopwatch.elapsed()))
+        Ok(())
     }
 
     fn spend(&mut self, count: u64) {
@@ -117,7 +118,7 @@ impl<'a> Feeder<'a> {
                 return Ok(());
             }
             look()?;
-            self.stream.wait(false, Duration::from_millis(1))?;
+            self.stream.pause(Duration::from_millis(1))?;
         }
     }
 

@@ -11,18 +11,16 @@ mod trial;
 mod watch;
 mod zeros;
 
-use std::io;
 use std::num::NonZero;
 use std::thread;
 
 use self::search::Search;
 pub use self::sink::sink;
 use self::stream::Stream;
-pub use self::zeros::Zeros;
 use super::failure;
 use super::meter::Meter;
 use crate::agent::Context;
-use crate::wire::probe::{Burst, Failure, Probe, Protocol, Streams};
+use crate::wire::probe::{Burst, Failure, Probe, Streams};
 
 pub fn run(
     context: &Context,
@@ -35,7 +33,8 @@ pub fn run(
     let mut streams = Vec::new();
     while let Some(count) = search.next() {
         while streams.len() < count.into() {
-            streams.push(Stream::open(context, &probe.route, probe.patience).map_err(explain)?);
+            streams
+                .push(Stream::open(context, &probe.route, probe.patience).map_err(failure::tcp)?);
         }
         let left = probe
             .limit
@@ -45,11 +44,5 @@ pub fn run(
             None => break,
         }
     }
-    search.result().ok_or(Failure::Error(
-        "the limit on traffic is too low for a sound rate".to_owned(),
-    ))
-}
-
-fn explain(error: io::Error) -> Failure {
-    failure::on_path(&error, Protocol::Tcp)
+    search.result().ok_or_else(super::over_limit)
 }

@@ -12,9 +12,10 @@ const LEAST_ROUND_TRIPS: u32 = 12;
 /// It ends after this long, and `MOST_ROUND_TRIPS` more, whether steady or not.
 const LONGEST: Duration = Duration::from_millis(250);
 const MOST_ROUND_TRIPS: u32 = 30;
-const DEADLINE: Duration = Duration::from_millis(1500);
-/// A rate is steady once its two halves agree this well, over this many samples.
-const AGREEMENT: f64 = 0.04;
+/// A host that is short of CPU may need longer to take enough samples.
+const DEADLINE: Duration = Duration::from_millis(1200);
+/// A rate is steady once each half agrees this well with the whole, over this many samples.
+const AGREEMENT: f64 = 0.025;
 const LEAST_SAMPLES: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
@@ -28,48 +29,70 @@ pub struct Sample {
 #[derive(Debug, Default)]
 pub struct Progress {
     samples: Vec<Sample>,
+    /// The latest rate that was steady. A stall at the very end doesn't undo it.
+    steady: Option<BitsPerSec>,
+    /// The path's round trip, as last told.
+    round_trip: Duration,
 }
 
 impl Progress {
-    pub fn push(&mut self, sample: Sample) {
+    pub fn push(&mut self, sample: Sample, round_trip: Duration) {
         self.samples.push(sample);
+        self.round_trip = round_trip;
+        if sample.at >= self.shortest() {
+            self.steady = self.steady_rate().or(self.steady);
+        }
     }
 
-    pub fn is_enough(&self, now: Duration, round_trip: Duration) -> bool {
-        let longest = (LONGEST + MOST_ROUND_TRIPS * round_trip).min(DEADLINE);
-        now >= longest || (now >= SHORTEST + LEAST_ROUND_TRIPS * round_trip && self.is_telling())
+    pub fn is_enough(&self, now: Duration) -> bool {
+        let longest = LONGEST + MOST_ROUND_TRIPS * self.round_trip;
+        now >= DEADLINE
+            || (now >= longest && self.busy_samples() >= LEAST_SAMPLES)
+            || (now >= self.shortest() && self.is_telling())
     }
 
     /// The rate is steady, or else it is not the network's to set.
     pub fn is_telling(&self) -> bool {
-        self.waited_for_hosts() || self.is_steady()
+        self.is_steady() || self.waited_for_hosts()
+    }
+
+    pub fn is_steady(&self) -> bool {
+        self.steady.is_some()
     }
 
     /// Most of the time, the network had nothing to carry.
     pub fn waited_for_hosts(&self) -> bool {
-        let settled = self.settled();
-        let idle = settled.iter().filter(|sample| sample.idle).count();
-        settled.len() >= LEAST_SAMPLES && 2 * idle > settled.len()
+        let count = self.settled().len();
+        count >= LEAST_SAMPLES && 2 * self.busy_samples() < count
     }
 
     /// `None` if nothing was delivered.
     pub fn rate(&self) -> Option<BitsPerSec> {
         let settled = self.settled();
-        let fitted = slope(settled).filter(|_| !self.waited_for_hosts());
+        let fitted = self.steady.or_else(|| slope(settled));
+        let fitted = fitted.filter(|_| !self.waited_for_hosts());
         // A flow that stops and goes has no slope to speak of, and may have stopped early.
-        [fitted, mean(settled), mean(&self.samples)]
-            .into_iter()
-            .flatten()
-            .find(|rate| rate.0 > 0)
+        let candidates = [fitted, mean(settled), mean(&self.samples)];
+        candidates.into_iter().flatten().find(|rate| rate.0 > 0)
     }
 
-    fn is_steady(&self) -> bool {
+    fn shortest(&self) -> Duration {
+        SHORTEST + LEAST_ROUND_TRIPS * self.round_trip
+    }
+
+    fn steady_rate(&self) -> Option<BitsPerSec> {
         let settled = self.settled();
         let (early, late) = settled.split_at(settled.len() / 2);
-        settled.iter().filter(|sample| !sample.idle).count() >= LEAST_SAMPLES
-            && slope(early).zip(slope(late)).is_some_and(|(early, late)| {
-                (early.0.abs_diff(late.0) as f64) < AGREEMENT * late.0 as f64
-            })
+        let whole = slope(settled).filter(|_| self.busy_samples() >= LEAST_SAMPLES)?;
+        let agrees = |half| {
+            slope(half)
+                .is_some_and(|half| (half.0.abs_diff(whole.0) as f64) < AGREEMENT * whole.0 as f64)
+        };
+        (agrees(early) && agrees(late)).then_some(whole)
+    }
+
+    fn busy_samples(&self) -> usize {
+        self.settled().iter().filter(|sample| !sample.idle).count()
     }
 
     fn settled(&self) -> &[Sample] {
@@ -108,4 +131,88 @@ fn slope(samples: &[Sample]) -> Option<BitsPerSec> {
         rest.is_zero()
     })?;
     Some(median)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LAN: Duration = Duration::from_micros(20);
+    /// 200 Mb/s.
+    const BYTES_PER_MS: f64 = 25_000.0;
+
+    /// Samples `path`, which maps milliseconds to bytes and idleness, until that is enough.
+    /// Gives the rate in Mb/s, and the milliseconds taken.
+    fn watch(
+        round_trip: Duration,
+        path: impl Fn(f64) -> (f64, bool),
+    ) -> (Option<u64>, f64, Progress) {
+        let mut progress = Progress::default();
+        let mut ms = 0.0;
+        loop {
+            let at = Duration::from_secs_f64(ms / 1e3);
+            let (delivered, idle) = path(ms);
+            progress.push(
+                Sample {
+                    at,
+                    delivered: delivered as u64,
+                    idle,
+                },
+                round_trip,
+            );
+            if progress.is_enough(at) {
+                let mbps = progress.rate().map(|rate| (rate.0 + 500_000) / 1_000_000);
+                return (mbps, ms, progress);
+            }
+            ms += 1.5;
+        }
+    }
+
+    #[test]
+    fn a_shapers_bucket_is_left_out_and_a_steady_rate_ends_the_transfer() {
+        let (rate, took, progress) =
+            watch(LAN, |ms| (ms.min(1.0) * 1e5 + ms * BYTES_PER_MS, false));
+        assert_eq!(rate, Some(200));
+        assert!(took < 35.0 && !progress.waited_for_hosts());
+    }
+
+    #[test]
+    fn a_long_path_is_watched_until_slow_start_is_over() {
+        let round_trip = Duration::from_millis(20);
+        let ramp_then_rate = |ms: f64| {
+            let ramp = 14_000.0 * (ms.min(120.0) / 20.0).exp2();
+            (ramp + (ms - 120.0).max(0.0) * BYTES_PER_MS, false)
+        };
+        assert_eq!(watch(round_trip, ramp_then_rate).0, Some(200));
+    }
+
+    #[test]
+    fn time_that_the_sender_lost_is_not_held_against_the_network() {
+        let stalled = |ms: f64| {
+            let lost = (ms - 15.0).clamp(0.0, 8.0);
+            ((ms - lost) * BYTES_PER_MS, (15.0..=23.0).contains(&ms))
+        };
+        assert_eq!(watch(LAN, stalled).0, Some(200));
+    }
+
+    #[test]
+    fn a_pause_of_the_whole_path_is_outlasted() {
+        let paused = |ms: f64| ((ms - (ms - 17.0).clamp(0.0, 6.0)) * BYTES_PER_MS, false);
+        assert_eq!(watch(LAN, paused).0, Some(200));
+    }
+
+    #[test]
+    fn a_path_that_always_waits_for_the_hosts_gives_its_mean_at_once() {
+        let (rate, took, progress) = watch(LAN, |ms| (ms * 100.0 * BYTES_PER_MS, true));
+        assert_eq!(rate, Some(20_000));
+        assert!(took < 35.0 && progress.waited_for_hosts());
+    }
+
+    #[test]
+    fn a_flow_that_stalls_has_a_low_rate_and_one_that_delivers_nothing_has_none() {
+        let (rate, took, _) = watch(LAN, |ms| (ms.min(5.0) * BYTES_PER_MS, false));
+        assert_eq!(rate, Some(4));
+        assert!(took < 260.0);
+        assert_eq!(watch(LAN, |_| (0.0, false)).0, None);
+    }
 }

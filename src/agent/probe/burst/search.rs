@@ -15,6 +15,7 @@ pub struct Trial {
     pub streams: u8,
     pub rate: BitsPerSec,
     pub cpu_bound: bool,
+    pub steady: bool,
 }
 
 pub struct Search {
@@ -65,10 +66,11 @@ impl Search {
         // If any trial got there with CPU to spare, the network is what stopped it.
         let at_ease = near_best().find(|trial| !trial.cpu_bound);
         let rate = at_ease.unwrap_or(best).rate;
+        // More streams also gain on a lossy path, but there a single one is erratic.
         let single = self
             .trials
             .first()
-            .filter(|first| first.streams == 1 && !first.cpu_bound);
+            .filter(|first| first.streams == 1 && first.steady && !first.cpu_bound);
         Some(Burst {
             rate,
             streams: at_ease.unwrap_or(fewest).streams,
@@ -77,5 +79,84 @@ impl Search {
                 .map(|single| single.rate)
                 .filter(|&one| one * HELD_BACK < rate),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Searches a path of `line` Mb/s that holds each flow to `flow`, between hosts with `cores`
+    /// that move `core` each. Gives the result, and the streams that were tried.
+    fn search(plan: Streams, line: u64, flow: u64, core: u64, cores: u8) -> (Burst, Vec<u8>) {
+        let mut search = Search::new(plan, cores.into());
+        while let Some(streams) = search.next() {
+            let network = line.min(flow * u64::from(streams));
+            let hosts = core * u64::from(streams.min(cores));
+            search.record(Trial {
+                streams,
+                rate: BitsPerSec::from_mbps(network.min(hosts)),
+                cpu_bound: hosts < network,
+                steady: true,
+            });
+        }
+        let tried = search.trials.iter().map(|trial| trial.streams).collect();
+        (search.result().unwrap(), tried)
+    }
+
+    fn burst(mbps: u64, streams: u8) -> Burst {
+        Burst {
+            rate: BitsPerSec::from_mbps(mbps),
+            streams,
+            ..Burst::default()
+        }
+    }
+
+    #[test]
+    fn one_stream_that_fills_the_link_is_all_that_it_takes() {
+        assert_eq!(
+            search(Streams::Known(1), 200, 200, 30_000, 8),
+            (burst(200, 1), vec![1])
+        );
+        assert_eq!(
+            search(Streams::Search, 200, 200, 30_000, 8),
+            (burst(200, 1), vec![1, 4])
+        );
+    }
+
+    #[test]
+    fn streams_are_added_while_a_core_is_the_limit_so_a_slow_port_is_not_excused() {
+        let (found, _) = search(Streams::Known(1), 25_000, 25_000, 20_000, 64);
+        assert_eq!(found, burst(25_000, 2));
+        let (found, _) = search(Streams::Known(1), 100_000, 100_000, 20_000, 64);
+        assert_eq!(found, burst(100_000, 8));
+        let (found, _) = search(Streams::Known(1), 25_000, 25_000, 24_000, 64);
+        assert_eq!(found, burst(25_000, 2));
+    }
+
+    #[test]
+    fn hosts_that_run_out_of_cores_give_a_lower_bound() {
+        let (found, tried) = search(Streams::Search, 400_000, 400_000, 20_000, 2);
+        assert_eq!(
+            found,
+            Burst {
+                cpu_bound: true,
+                ..burst(40_000, 2)
+            }
+        );
+        assert_eq!(tried, [1, 2]);
+    }
+
+    #[test]
+    fn a_limit_on_each_flow_is_found_and_passed() {
+        let (found, _) = search(Streams::Search, 25_000, 5_000, 30_000, 8);
+        let flow_limit = Some(BitsPerSec::from_mbps(5_000));
+        assert_eq!(
+            found,
+            Burst {
+                flow_limit,
+                ..burst(25_000, 16)
+            }
+        );
     }
 }

@@ -106,13 +106,16 @@ impl Stream {
         Ok(unless_idle(count)?.map(|count| count as u64))
     }
 
-    /// Sleeps for `longest`, or until the stream fails or, if `for_room`, takes more data.
-    pub fn wait(&self, for_room: bool, longest: Duration) -> io::Result<()> {
-        let events = if for_room {
-            PollFlags::POLLOUT
-        } else {
-            PollFlags::empty()
-        };
+    /// Sleeps, unless the connection fails.
+    pub fn pause(&self, span: Duration) -> io::Result<()> {
+        self.wait(PollFlags::empty(), span)
+    }
+
+    pub fn wait_for_room(&self, longest: Duration) -> io::Result<()> {
+        self.wait(PollFlags::POLLOUT, longest)
+    }
+
+    fn wait(&self, events: PollFlags, longest: Duration) -> io::Result<()> {
         socket::wait(&mut [PollFd::new(self.socket.as_fd(), events)], longest)?;
         self.socket.take_error()?.map_or(Ok(()), Err)
     }

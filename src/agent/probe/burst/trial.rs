@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::{io, panic, thread};
 
 use super::effort::Effort;
-use super::explain;
 use super::feeder::{Feeder, Shared};
 use super::search::Trial;
 use super::stream::Stream;
 use super::watch::Watch;
 use super::zeros::Zeros;
+use crate::agent::probe::failure;
 use crate::agent::probe::meter::Meter;
 use crate::units::Bytes;
 use crate::wire::probe::Failure;
@@ -28,13 +28,13 @@ pub fn run(
     limit: Option<Bytes>,
 ) -> Result<Option<Trial>, Failure> {
     let shared = Shared {
-        zeros: Zeros::new().map_err(explain)?,
+        zeros: Zeros::new().map_err(failure::tcp)?,
         meter,
         stop: AtomicBool::new(false),
         payload_left: AtomicU64::new(limit.map_or(u64::MAX, |limit| (limit * PAYLOAD_SHARE).0)),
     };
-    let mut watch = Watch::new(streams).map_err(explain)?;
-    let hardest = feed_all(streams, &shared, &mut watch).map_err(explain)?;
+    let mut watch = Watch::new(streams).map_err(failure::tcp)?;
+    let hardest = feed_all(streams, &shared, &mut watch).map_err(failure::tcp)?;
     let progress = watch.progress();
     if shared.payload_left.into_inner() == 0 && !progress.is_telling() {
         return Ok(None);
@@ -47,6 +47,7 @@ pub fn run(
     Ok(Some(Trial {
         streams: streams.len() as u8,
         rate,
+        steady: progress.is_steady(),
         cpu_bound: hardest >= SATURATED || (hardest >= WORKING && progress.waited_for_hosts()),
     }))
 }

@@ -44,15 +44,16 @@ impl<'a> Watch<'a> {
         if self.start.elapsed() - at < GLANCE * statuses.len() as u32 {
             let delivered: u64 = statuses.iter().map(Status::delivered).sum();
             let idle = statuses.iter().filter(|status| status.path_is_idle());
-            self.progress.push(Sample {
+            let sample = Sample {
                 at,
                 delivered: delivered.saturating_sub(self.delivered_before),
                 idle: 2 * idle.count() >= statuses.len(),
-            });
+            };
+            let round_trip = statuses.iter().map(Status::round_trip).min();
+            self.progress.push(sample, round_trip.unwrap_or_default());
             self.due = at + tick(at) * 3 / 4;
         }
-        let round_trip = statuses.iter().map(Status::round_trip).min();
-        Ok(self.progress.is_enough(at, round_trip.unwrap_or_default()))
+        Ok(self.progress.is_enough(at))
     }
 
     pub fn progress(&self) -> &Progress {

@@ -16,7 +16,6 @@ use crate::wire::probe::Endpoint;
 
 pub struct Datagrams {
     socket: UdpSocket,
-    address: IpAddr,
     /// Set for each packet: binding to the port would shut out what arrives on the host's others.
     exit: Option<Exit>,
 }
@@ -45,27 +44,20 @@ impl Datagrams {
         setsockopt(&socket, sockopt::ReceiveTimestampns, &true)?;
         Ok(Self {
             socket,
-            address: at.address,
             exit: at.pinned.then(|| Exit::by(at)).transpose()?,
         })
     }
 
-    pub fn send(&self, bytes: &[u8], tos: u8, to: Option<&SockaddrStorage>) -> io::Result<()> {
-        let class = i32::from(tos);
-        let mark = (tos != 0).then_some(match self.address {
-            IpAddr::V4(_) => ControlMessage::Ipv4Tos(&tos),
-            IpAddr::V6(_) => ControlMessage::Ipv6TClass(&class),
-        });
+    pub fn send(&self, bytes: &[u8], to: Option<&SockaddrStorage>) -> io::Result<()> {
         let exit = self.exit.as_ref().map(|exit| match exit {
             Exit::V4(info) => ControlMessage::Ipv4PacketInfo(info),
             Exit::V6(info) => ControlMessage::Ipv6PacketInfo(info),
         });
-        let controls: Vec<_> = mark.into_iter().chain(exit).collect();
         let socket = self.socket.as_raw_fd();
         sendmsg(
             socket,
             &[IoSlice::new(bytes)],
-            &controls,
+            exit.as_slice(),
             MsgFlags::MSG_DONTWAIT,
             to,
         )?;

@@ -8,12 +8,12 @@ use super::clock::{self, Clocks};
 use super::line::{Heard, Line, is_passing};
 use super::mtu::Search;
 use super::packet::{Answer, Ask, Tally};
-use super::window::Window;
+use super::window::{LONE, Window};
 use crate::agent::Context;
+use crate::agent::probe::PATIENCE_ONCE_ANSWERED;
 use crate::agent::probe::meter::Meter;
-use crate::agent::probe::{PATIENCE_ONCE_ANSWERED, failure};
 use crate::units::Nanos;
-use crate::wire::probe::{Delivery, Failure, Protocol, Route, Train};
+use crate::wire::probe::{Delivery, Route, Train};
 
 /// The least time after which an answer is overdue.
 const LEAST_TIMEOUT: Duration = Duration::from_millis(5);
@@ -22,9 +22,13 @@ const GRACE: Duration = Duration::from_millis(20);
 /// The pings, and then the search for the MTU, each end early when they have taken this long.
 const LONGEST: Duration = Duration::from_millis(1500);
 
+/// On a longer path the pings after the first few overlap, and whatever delays them may pass them
+/// on in batches. They count for loss, but only the lone ones are timed.
+const SHORT_PATH: Duration = Duration::from_millis(1);
+
 /// A conversation with another agent's responder.
-pub struct Echo {
-    line: Line,
+pub struct Echo<'a> {
+    line: Line<'a>,
     patience: Duration,
     /// How long an answer may take before it is overdue.
     timeout: Duration,
@@ -36,45 +40,24 @@ pub struct Echo {
     pings: Pings,
 }
 
-/// The current train.
 #[derive(Default)]
 struct Pings {
-    /// Earlier trains of this conversation used the sequence numbers below this.
-    first: u16,
-    /// How many of those arrived, if that is known.
-    arrived_before: Option<u16>,
     /// When each was sent, until it is answered.
     unanswered: Vec<Option<Clocks>>,
     round_trips: Vec<Nanos>,
+    fastest: Option<Duration>,
 }
 
-impl Echo {
-    /// Shakes hands, untimed, since the first packet also pays for ARP. Requests and replies both
-    /// carry the type of service `tos`.
-    pub(in crate::agent) fn open(
+impl<'a> Echo<'a> {
+    /// Shakes hands, untimed, since the first packet also pays for ARP.
+    pub fn open(
         context: &Context,
+        meter: &'a Meter,
         route: &Route,
-        tos: u8,
         patience: Duration,
-    ) -> Result<Self, Failure> {
-        Self::metered(
-            context,
-            Meter::new(context, &route.source),
-            route,
-            tos,
-            patience,
-        )
-    }
-
-    pub(super) fn metered(
-        context: &Context,
-        meter: Meter,
-        route: &Route,
-        tos: u8,
-        patience: Duration,
-    ) -> Result<Self, Failure> {
+    ) -> io::Result<Self> {
         let mut echo = Self {
-            line: Line::open(context, meter, route, tos).map_err(explain)?,
+            line: Line::open(context, meter, route)?,
             patience,
             timeout: LEAST_TIMEOUT,
             lane: 0,
@@ -83,44 +66,36 @@ impl Echo {
             pings: Pings::default(),
         };
         let start = Instant::now();
-        let tally = echo.insist(Ask::Open).map_err(explain)?;
+        echo.insist(Ask::Open)?;
         echo.timeout = LEAST_TIMEOUT.max(2 * start.elapsed());
         echo.patience = patience.max(PATIENCE_ONCE_ANSWERED);
-        echo.pings.arrived_before = tally.map(|tally| tally.pings);
         Ok(echo)
     }
 
-    /// Times `packets` pings. There are fewer round trips where some were lost, perhaps none.
-    pub fn train(&mut self, packets: u16) -> Result<Train, Failure> {
-        self.send_pings(packets).map_err(explain)?;
+    /// With an `mtu`, also looks whether packets of that size get through.
+    pub fn train(mut self, packets: u16, mtu: Option<u16>) -> io::Result<Train> {
+        self.send_pings(packets)?;
         let sent = self.pings.unanswered.len() as u16;
-        let arrived = self.arrived(sent).map_err(explain)?;
-        let next = Pings {
-            first: self.pings.first.wrapping_add(sent),
-            arrived_before: (self.pings.arrived_before.zip(arrived))
-                .map(|(before, now)| before.wrapping_add(now)),
-            ..Pings::default()
-        };
+        let lost = self
+            .arrived(sent)?
+            .map(|arrived| sent.saturating_sub(arrived));
         Ok(Train {
-            round_trips: std::mem::replace(&mut self.pings, next).round_trips,
-            delivery: arrived.map(|arrived| Delivery {
-                sent,
-                lost: sent.saturating_sub(arrived),
-            }),
-            largest_packet: None,
+            delivery: lost.map(|lost| Delivery { sent, lost }),
+            largest_packet: mtu.map_or(Ok(None), |full| self.largest_short_of(full))?,
+            round_trips: self.pings.round_trips,
         })
     }
 
     /// The largest IP packet that reaches the peer, unless one of `full` bytes does.
-    pub fn largest_short_of(&mut self, full: u16) -> Result<Option<u16>, Failure> {
+    fn largest_short_of(&mut self, full: u16) -> io::Result<Option<u16>> {
         let deadline = Instant::now() + LONGEST;
         let mut search = Search::new(self.largest, full);
         while let Some(size) = search.next()
             && Instant::now() < deadline
         {
             // The tally follows on the same path, so its answer settles the matter with no time-out.
-            self.line.send_sized(self.lane, size).map_err(explain)?;
-            let Some(tally) = self.tally().map_err(explain)? else {
+            self.line.send_sized(self.lane, size)?;
+            let Some(tally) = self.tally()? else {
                 break;
             };
             search.record(size, tally.largest);
@@ -129,29 +104,30 @@ impl Echo {
     }
 
     fn send_pings(&mut self, packets: u16) -> io::Result<()> {
-        let start = Instant::now();
-        let mut window = Window::new(self.timeout, start);
+        let deadline = Instant::now() + LONGEST;
+        let mut window = Window::new(self.timeout, Instant::now());
         while self.pings.unanswered.len() < packets.into() {
-            let give_up = (start + LONGEST).min(window.last_heard() + self.patience);
-            for heard in self.line.listen(window.due().min(give_up))? {
-                if let Some(index) = self.pings.note(heard) {
-                    window.answered(index, Instant::now());
+            for heard in self
+                .line
+                .listen(window.due(self.pings.fastest).min(deadline))?
+            {
+                if let Some(sequence) = self.pings.note(heard) {
+                    window.answered(sequence, Instant::now());
                 }
             }
             let now = Instant::now();
-            if now >= (start + LONGEST).min(window.last_heard() + self.patience) {
+            if now >= deadline {
                 break;
             }
-            if now >= window.due() {
-                let index = self.pings.unanswered.len();
-                let sequence = self.pings.first.wrapping_add(index as u16);
+            if now >= window.due(self.pings.fastest) {
+                let sequence = self.pings.unanswered.len() as u16;
                 let sent = self.send(sequence.into(), Ask::Ping { sequence })?;
                 self.pings.unanswered.push(Some(sent));
                 window.sent(sent.steady);
             }
         }
-        if let Some(fastest) = self.pings.round_trips.iter().min() {
-            self.timeout = LEAST_TIMEOUT.max(2 * Duration::from(*fastest));
+        if let Some(fastest) = self.pings.fastest {
+            self.timeout = LEAST_TIMEOUT.max(2 * fastest);
         }
         Ok(())
     }
@@ -169,8 +145,7 @@ impl Echo {
             if self.pings.all_answered() {
                 return Ok(Some(sent));
             }
-            let counts = self.tally()?.zip(self.pings.arrived_before);
-            arrived = counts.map(|(tally, before)| tally.pings.wrapping_sub(before));
+            arrived = self.tally()?.map(|tally| tally.pings);
             if arrived.is_none_or(|arrived| arrived >= sent) {
                 break;
             }
@@ -228,7 +203,7 @@ impl Echo {
 }
 
 impl Pings {
-    /// The place in the train of the ping that this answers for the first time.
+    /// The ping that this answers for the first time.
     fn note(&mut self, (answer, arrived): Heard) -> Option<u16> {
         let Answer::Pong {
             sequence,
@@ -237,21 +212,20 @@ impl Pings {
         else {
             return None;
         };
-        let index = sequence.wrapping_sub(self.first);
-        let sent = self.unanswered.get_mut(usize::from(index))?.take()?;
-        if let Some((turnaround, arrived)) = turnaround.zip(arrived) {
-            let turnaround = Duration::from_nanos(turnaround.into());
-            let round_trip = clock::round_trip(sent, turnaround, arrived, Clocks::now());
-            self.round_trips.extend(round_trip);
+        let sent = self.unanswered.get_mut(usize::from(sequence))?.take()?;
+        let overlapped = sequence >= LONE && self.fastest > Some(SHORT_PATH);
+        if let Some((turnaround, arrived)) = turnaround.zip(arrived).filter(|_| !overlapped)
+            && let turnaround = Duration::from_nanos(turnaround.into())
+            && let Some(round_trip) = clock::round_trip(sent, turnaround, arrived, Clocks::now())
+        {
+            self.round_trips.push(round_trip);
+            let round_trip = Duration::from(round_trip);
+            self.fastest = Some(self.fastest.unwrap_or(round_trip).min(round_trip));
         }
-        Some(index)
+        Some(sequence)
     }
 
     fn all_answered(&self) -> bool {
         self.unanswered.iter().all(Option::is_none)
     }
-}
-
-fn explain(error: io::Error) -> Failure {
-    failure::on_path(&error, Protocol::Udp)
 }

@@ -23,26 +23,24 @@ use crate::wire::probe::Route;
 /// The source ports of one train, each of which ECMP may hash to another path.
 const LANES: usize = 4;
 
-pub struct Line {
+pub struct Line<'a> {
     lanes: Vec<Datagrams>,
     token: Token,
     train: TrainId,
-    tos: u8,
-    meter: Meter,
+    meter: &'a Meter,
 }
 
 /// An answer, and when it reached the kernel.
 pub type Heard = (Answer, Option<SystemTime>);
 
-impl Line {
-    pub fn open(context: &Context, meter: Meter, route: &Route, tos: u8) -> io::Result<Self> {
+impl<'a> Line<'a> {
+    pub fn open(context: &Context, meter: &'a Meter, route: &Route) -> io::Result<Self> {
         let lanes = (0..LANES).map(|_| open_lane(context, route));
         let random = RandomState::new().hash_one(route.target) as u32;
         Ok(Self {
             lanes: lanes.collect::<Result<_, _>>()?,
             token: context.hello.token,
             train: TrainId(random.to_ne_bytes()),
-            tos,
             meter,
         })
     }
@@ -110,7 +108,6 @@ impl Line {
     fn encode(&self, ask: Ask, buffer: &mut [u8]) -> io::Result<usize> {
         let request = Request {
             train: self.train,
-            tos: self.tos,
             ask,
         };
         let used = postcard::to_slice(&(self.token, request), buffer).map_err(io::Error::other)?;
@@ -119,7 +116,7 @@ impl Line {
 
     fn transmit(&self, turn: usize, bytes: &[u8]) -> io::Result<Clocks> {
         let sent = Clocks::now();
-        self.lanes[turn % LANES].send(bytes, self.tos, None)?;
+        self.lanes[turn % LANES].send(bytes, None)?;
         self.meter.sent_datagram(bytes.len());
         Ok(sent)
     }

@@ -9,8 +9,9 @@ mod packet;
 mod responder;
 mod window;
 
-pub use self::echo::Echo;
+use self::echo::Echo;
 pub use self::responder::Responder;
+use super::failure;
 use super::meter::Meter;
 use crate::agent::Context;
 use crate::wire::probe::{Failure, Probe, Train};
@@ -22,15 +23,14 @@ pub fn run(
     packets: u16,
     mtu: Option<u32>,
 ) -> Result<Train, Failure> {
-    let mut echo = Echo::metered(context, meter.clone(), &probe.route, 0, probe.patience)?;
-    let mut train = echo.train(packets)?;
+    // Loopback's MTU is one more than the largest IP packet.
+    let mtu = mtu.map(|mtu| u16::try_from(mtu).unwrap_or(u16::MAX));
+    let train = Echo::open(context, meter, &probe.route, probe.patience)
+        .and_then(|echo| echo.train(packets, mtu))
+        .map_err(failure::udp)?;
     if train.round_trips.is_empty() {
         let reason = "the peer answers, but none of the pings could be timed";
         return Err(Failure::Error(reason.to_owned()));
-    }
-    if let Some(mtu) = mtu {
-        // Loopback's MTU is one more than the largest IP packet.
-        train.largest_packet = echo.largest_short_of(u16::try_from(mtu).unwrap_or(u16::MAX))?;
     }
     Ok(train)
 }

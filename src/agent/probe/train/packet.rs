@@ -13,8 +13,6 @@ pub struct TrainId(pub [u8; 4]);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     pub train: TrainId,
-    /// The type of service to give the reply.
-    pub tos: u8,
     pub ask: Ask,
 }
 
@@ -83,7 +81,6 @@ mod tests {
         }
         let request = Request {
             train,
-            tos: u8::MAX,
             ask: Ask::Ping { sequence: most },
         };
         assert!(postcard::to_slice(&(Token([0; 16]), request), &mut [0; ROOM]).is_ok());

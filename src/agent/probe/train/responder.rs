@@ -56,11 +56,11 @@ impl Responder {
     }
 
     fn reply(&mut self, request: Request, arrival: &Arrival) {
-        let Request { train, tos, .. } = request;
+        let train = request.train;
         let mut buffer = [0; ROOM];
         if let Some(answer) = self.answer(request, arrival)
             && let Ok(reply) = postcard::to_slice(&Reply { train, answer }, &mut buffer)
-            && self.socket.send(reply, tos, arrival.from.as_ref()).is_ok()
+            && self.socket.send(reply, arrival.from.as_ref()).is_ok()
         {
             self.meter.sent_datagram(reply.len());
         }
@@ -75,7 +75,7 @@ impl Responder {
         let tally = self.tally(request.train).map(|tally| {
             tally.largest = tally.largest.max(u16::try_from(size).unwrap_or(u16::MAX));
             let is_ping = matches!(request.ask, Ask::Ping { .. });
-            tally.pings = tally.pings.wrapping_add(is_ping.into());
+            tally.pings = tally.pings.saturating_add(is_ping.into());
             *tally
         });
         match request.ask {

@@ -7,6 +7,9 @@ const SIZE: u16 = 32;
 /// Wide enough that the pings queue nowhere, even on a link of 10 Mb/s.
 const GAP: Duration = Duration::from_micros(120);
 
+/// The first pings go one at a time, however long the path.
+pub const LONE: u16 = 16;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
     sent: u16,
@@ -34,18 +37,18 @@ impl Window {
         self.last_sent = now;
     }
 
-    pub fn answered(&mut self, index: u16, now: Instant) {
-        self.settled = self.settled.max(index + 1);
+    pub fn answered(&mut self, sequence: u16, now: Instant) {
+        self.settled = self.settled.max(sequence + 1);
         self.last_heard = now;
     }
 
-    pub fn last_heard(&self) -> Instant {
-        self.last_heard
-    }
-
-    pub fn due(&self) -> Instant {
+    /// `fastest` is the shortest round trip so far.
+    pub fn due(&self, fastest: Option<Duration>) -> Instant {
         match self.sent - self.settled {
             0 => self.last_sent,
+            _ if self.sent <= LONE => {
+                self.last_sent + fastest.map_or(self.timeout, |fastest| GAP.max(2 * fastest))
+            }
             1..SIZE => self.last_sent + GAP,
             // The whole window may be lost, so go on, but ever more slowly.
             SIZE.. => self.last_sent + self.timeout.max(self.last_sent - self.last_heard),
@@ -57,6 +60,7 @@ impl Window {
 mod tests {
     use super::*;
 
+    const LAN: Option<Duration> = Some(Duration::from_micros(20));
     const TIMEOUT: Duration = Duration::from_millis(10);
 
     #[test]
@@ -64,18 +68,28 @@ mod tests {
         let start = Instant::now();
         let mut window = Window::new(TIMEOUT, start);
         window.sent(start);
-        assert_eq!(window.due(), start + GAP);
+        assert_eq!(window.due(LAN), start + GAP);
         window.sent(start + GAP);
         window.answered(1, start + GAP);
-        assert_eq!(window.due(), start + GAP);
+        assert_eq!(window.due(LAN), start + GAP);
+    }
+
+    #[test]
+    fn on_a_long_path_only_the_first_pings_wait_for_their_answers() {
+        let (start, far) = (Instant::now(), Duration::from_millis(6));
+        let mut window = Window::new(TIMEOUT, start);
+        window.sent(start);
+        assert!(window.due(Some(far)) > start + far);
+        (0..LONE).for_each(|_| window.sent(start));
+        assert_eq!(window.due(Some(far)), start + GAP);
     }
 
     #[test]
     fn a_responder_that_sleeps_for_seconds_gets_little_more_than_a_window() {
         let start = Instant::now();
         let mut window = Window::new(TIMEOUT, start);
-        while window.due() < start + Duration::from_secs(5) {
-            window.sent(window.due());
+        while window.due(LAN) < start + Duration::from_secs(5) {
+            window.sent(window.due(LAN));
         }
         assert!((SIZE + 1..SIZE + 12).contains(&window.sent));
     }
