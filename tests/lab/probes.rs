@@ -1,1 +1,241 @@
-//! Lab tests.
+//! What the UDP trains and TCP bursts read, on links whose truth is known.
+
+use std::process::{Child, Stdio};
+
+use itertools::Itertools;
+
+use crate::support::{GOODPUT, Lab, Report, SWITCH, wait_until};
+
+fn pairs_of<'a>(lab: &'a Lab) -> impl Iterator<Item = (&'a str, &'a str)> {
+    (lab.hosts().into_iter().permutations(2)).map(|pair| (pair[0], pair[1]))
+}
+
+/// Every rate is near the goodput of the line rate that `mbit` gives, and none is blamed on a core.
+#[track_caller]
+fn assert_accurate(lab: &Lab, report: &Report, mbit: impl Fn(&str, &str) -> u32) {
+    let error = |(from, to)| {
+        assert_eq!(report.pair(from, to)["cpu_bound"], false, "{report}");
+        (report.mbit(from, to) / (f64::from(mbit(from, to)) * GOODPUT) - 1.0).abs()
+    };
+    let errors: Vec<_> = pairs_of(lab).map(error).sorted_by(f64::total_cmp).collect();
+    let (median, worst) = (errors[errors.len() / 2], errors[errors.len() - 1]);
+    println!(
+        "off by {:.1}% at the median, and {:.1}% at worst",
+        median * 100.0,
+        worst * 100.0
+    );
+    assert!(median <= 0.02 && worst <= 0.1, "{report}");
+}
+
+/// Ends a process that a test started, when the test ends.
+struct Background(Child);
+
+impl Background {
+    fn start(lab: &Lab, node: &str, program: &str, args: &[&str]) -> Self {
+        let mut command = lab.command(node, program);
+        Self(command.args(args).stdout(Stdio::null()).spawn().unwrap())
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[test]
+fn mixed_rates_are_read_truly_also_with_a_core_kept_busy() {
+    let Some(lab) = Lab::of(7).start() else {
+        return;
+    };
+    let sends = [250, 40, 120, 200, 75, 160, 230];
+    let receives = [90, 250, 180, 50, 220, 140, 240];
+    let place = |host: &str| lab.hosts().iter().position(|&h| h == host).unwrap();
+    for host in lab.hosts() {
+        lab.fabric(host).shape_out(sends[place(host)]);
+        lab.fabric(host).shape_in(receives[place(host)]);
+    }
+    let slower_end = |from: &str, to: &str| sends[place(from)].min(receives[place(to)]);
+    assert_accurate(&lab, lab.check(&[]).assert_measured(42), slower_end);
+
+    let _busy = Background::start(&lab, SWITCH, "sh", &["-c", "while :; do :; done"]);
+    let report = lab.check(&[]);
+    assert_accurate(&lab, &report, slower_end);
+    assert!(
+        report.pairs().iter().all(|pair| pair["loss"] == 0.0),
+        "{report}"
+    );
+}
+
+#[test]
+fn slow_links_are_read_truly() {
+    let Some(lab) = Lab::of(4).mbit(20).start() else {
+        return;
+    };
+    lab.fabric("n2").shape_out(8);
+    assert_accurate(
+        &lab,
+        &lab.check(&[]),
+        |from, _| if from == "n2" { 8 } else { 20 },
+    );
+}
+
+#[test]
+fn a_delay_shows_in_its_own_round_trips_and_not_in_the_rates() {
+    let Some(lab) = Lab::of(5).mbit(50).start() else {
+        return;
+    };
+    lab.fabric("n3").delay(3);
+    let report = lab.check(&[]);
+    for (from, to) in pairs_of(&lab) {
+        let delayed = from == "n3" || to == "n3";
+        let expected = if delayed { 6000.0..8000.0 } else { 0.0..500.0 };
+        assert!(expected.contains(&report.rtt_us(from, to)), "{report}");
+    }
+    assert_accurate(&lab, &report, |_, _| 50);
+}
+
+#[test]
+fn loss_has_a_direction_and_is_no_mtu_fault() {
+    let Some(lab) = Lab::of(4).mbit(100).start() else {
+        return;
+    };
+    lab.fabric("n2").lose(5.0);
+    let report = lab.check(&["--no-bandwidth"]);
+    report.assert_only("loss", &["n2"]);
+    for (from, to) in pairs_of(&lab).filter(|&(_, to)| to != "n2") {
+        assert_eq!(report.pair(from, to)["loss"], 0.0, "{report}");
+    }
+}
+
+#[test]
+fn a_black_hole_gives_the_largest_size_that_passes_and_no_rate_of_zero() {
+    let Some(lab) = Lab::of(4).mbit(100).start() else {
+        return;
+    };
+    lab.fabric("n4").drop_longer_than(1337);
+    let report = lab.check(&[]);
+    let finding = report.assert_only("mtu", &["n4"]).to_string();
+    assert!(finding.replace(',', "").contains("1337"), "{report}");
+    assert!(
+        report.pair("n1", "n4")["bits_per_second"].is_null(),
+        "{report}"
+    );
+}
+
+#[test]
+fn where_a_core_cannot_fill_the_link_the_network_is_not_blamed() {
+    let Some(lab) = Lab::of(4).start() else {
+        return;
+    };
+    let report = lab.check(&[]);
+    report.assert_clean().assert_measured(12);
+    assert!(
+        report.pairs().iter().all(|pair| pair["cpu_bound"] == true),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_limit_on_each_flow_is_passed_with_more_streams() {
+    let Some(lab) = Lab::of(3).start() else {
+        return;
+    };
+    // Each source port has a class of its own, of 25 Mb/s, and all share 80.
+    let script = "tc qdisc add dev eth1 root handle 1: htb
+        tc class add dev eth1 parent 1: classid 1:1 htb rate 80mbit burst 30k cburst 30k
+        for port in $(seq 7032 7063); do
+            tc class add dev eth1 parent 1:1 classid 1:$port htb rate 1mbit ceil 25mbit cburst 30k quantum 1514
+            tc filter add dev eth1 parent 1: protocol ip u32 match ip sport $port 0xffff flowid 1:$port
+        done";
+    for host in lab.hosts() {
+        lab.sh(host, script);
+    }
+    let report = lab.check(&["--ports", "7000-7063"]);
+    report.assert_clean().assert_note("flow");
+    for (from, to) in pairs_of(&lab) {
+        assert!((68.0..85.0).contains(&report.mbit(from, to)), "{report}");
+    }
+}
+
+#[test]
+fn a_send_that_the_kernel_refuses_is_that_hosts_error_and_never_loss() {
+    let Some(lab) = Lab::of(4).mbit(100).start() else {
+        return;
+    };
+    lab.fabric("n3")
+        .filter_out("meta l4proto udp ct state new drop");
+    let report = lab.check(&["--no-bandwidth"]);
+    let pair = report.pair("n3", "n1");
+    assert_eq!(pair["state"], "failed", "{report}");
+    assert!(
+        pair["error"].as_str().unwrap().contains("nf_conntrack_max"),
+        "{report}"
+    );
+    assert!(
+        report
+            .findings()
+            .iter()
+            .all(|finding| finding["kind"] != "loss"),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_firewall_without_state_needs_only_the_stated_ports() {
+    let Some(lab) = Lab::of(3).mbit(100).start() else {
+        return;
+    };
+    for host in lab.hosts() {
+        lab.fabric(host)
+            .filter_in("meta l4proto { tcp, udp } th dport != 7000-7019 drop");
+    }
+    lab.check(&["--ports", "7000-7019"])
+        .assert_clean()
+        .assert_measured(6);
+}
+
+/// Pesters port 7000 of the address `$1` with silent and half-spoken connections and with datagrams.
+/// Leaves the file `answered` if any of them is.
+const STRANGER: &str = r#"
+until exec {fd}<>"/dev/tcp/$1/7000"; do sleep 0.01; done 2>/dev/null
+exec {udp}<>"/dev/udp/$1/7000"
+{ test -n "$(head -c 1 <&$udp | od -An)" && touch answered; } 2>/dev/null &
+for _ in {1..300}; do exec {fd}<>"/dev/tcp/$1/7000"; printf 'GET /' >&$fd; done
+exec {fd}<>"/dev/tcp/$1/7000"
+printf '%032d' 0 >&$fd
+test -n "$(head -c 1 <&$fd | od -An)" && touch answered
+touch pestering
+while :; do
+    for _ in {1..50}; do printf '%024d' 0 >&$udp; done 2>/dev/null
+    sleep 0.005
+done
+"#;
+
+#[test]
+fn strangers_get_no_answer_and_disturb_nothing() {
+    let Some(lab) = Lab::of(4).mbit(200).start() else {
+        return;
+    };
+    let target = lab.fabric("n1").address().to_string();
+    let _stranger = Background::start(&lab, "n4", "bash", &["-c", STRANGER, "bash", &target]);
+    let report = lab.check(&[
+        "-w",
+        "n[1-3]",
+        "--ports",
+        "7000-7019",
+        "--duration",
+        "3s",
+        "--force-load",
+    ]);
+    wait_until("the stranger got through its connections", 1, || {
+        lab.dir().join("pestering").exists()
+    });
+    report.assert_clean().assert_measured(6);
+    assert!(
+        report.pairs().iter().all(|pair| pair["loss"] == 0.0),
+        "{report}"
+    );
+    assert!(!lab.dir().join("answered").exists());
+}

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use crate::wire::probe::{Failure, Protocol};
 
 /// An error in reaching a peer, which may be the network's doing.
-pub fn on_path(error: &io::Error, protocol: Protocol) -> Failure {
+fn on_path(error: &io::Error, protocol: Protocol) -> Failure {
     match error.kind() {
         ErrorKind::NetworkUnreachable => Failure::NoRoute,
         // Firewalls that reject, and do not drop, answer "refused" or "host unreachable".
@@ -16,6 +16,14 @@ pub fn on_path(error: &io::Error, protocol: Protocol) -> Failure {
         }
         _ => local(error),
     }
+}
+
+pub fn tcp(error: io::Error) -> Failure {
+    on_path(&error, Protocol::Tcp)
+}
+
+pub fn udp(error: io::Error) -> Failure {
+    on_path(&error, Protocol::Udp)
 }
 
 /// An error that says nothing about the network.

@@ -13,6 +13,7 @@ pub const LENGTH: usize = 32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
     Burst,
+    Rdma,
     Script(u64),
 }
 

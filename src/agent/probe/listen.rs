@@ -14,8 +14,9 @@ use super::greeting::{self, Purpose};
 use super::meter::Meter;
 use super::socket::{self, ANY_PORT, unless_idle};
 use super::train::Responder;
-use super::{burst, spawn};
+use super::{burst, rdma, spawn};
 use crate::agent::{Context, script};
+use crate::wire::Hello;
 use crate::wire::probe::Endpoint;
 
 /// Callers that have not yet greeted. One more pushes out the oldest.
@@ -26,17 +27,7 @@ const KERNELS_PICKS: usize = 16;
 
 /// The port number, or why there is none.
 pub fn start(context: &Arc<Context>, scripts: &script::Door, at: Endpoint) -> Result<u16, String> {
-    let candidates: Vec<u16> = match context.hello.ports.clone() {
-        Some(allowed) => allowed.collect(),
-        None => vec![ANY_PORT; KERNELS_PICKS],
-    };
-    let explain = |error: io::Error| format!("cannot listen for probes: {error}");
-    let (listener, datagrams) = candidates
-        .into_iter()
-        .map(|number| bind(at.address, number))
-        .find(|bound| !bound.as_ref().is_err_and(socket::is_taken))
-        .ok_or("no port number is free for probes: give --ports a wider range, above 1023")?
-        .map_err(explain)?;
+    let (listener, datagrams) = claim_port(&context.hello, at.address)?;
     let number = listener.local_addr().map_err(explain)?.port();
 
     let responder = Responder::new(context, &at, datagrams).map_err(explain)?;
@@ -50,6 +41,24 @@ pub fn start(context: &Arc<Context>, scripts: &script::Door, at: Endpoint) -> Re
     spawn("responder", || responder.serve()).map_err(explain)?;
     spawn("porter", || porter.serve()).map_err(explain)?;
     Ok(number)
+}
+
+/// The first allowed port number that is free for both TCP and UDP.
+pub fn claim_port(hello: &Hello, address: IpAddr) -> Result<(TcpListener, UdpSocket), String> {
+    let candidates: Vec<u16> = match hello.ports.clone() {
+        Some(allowed) => allowed.collect(),
+        None => vec![ANY_PORT; KERNELS_PICKS],
+    };
+    candidates
+        .into_iter()
+        .map(|number| bind(address, number))
+        .find(|bound| !bound.as_ref().is_err_and(socket::is_taken))
+        .ok_or("no port number is free for probes: give --ports a wider range, above 1023")?
+        .map_err(explain)
+}
+
+fn explain(error: io::Error) -> String {
+    format!("cannot listen for probes: {error}")
 }
 
 fn bind(address: IpAddr, number: u16) -> io::Result<(TcpListener, UdpSocket)> {
@@ -138,6 +147,12 @@ impl Porter {
             Purpose::Burst => {
                 let meter = Meter::new(&self.context, &self.at);
                 spawn("sink", move || burst::sink(&meter, &stream))
+            }
+            Purpose::Rdma => {
+                stream.set_nonblocking(false)?;
+                let context = Arc::clone(&self.context);
+                // If the conversation breaks off, the sender reports it.
+                spawn("perftest", move || drop(rdma::serve(&context, stream)))
             }
             Purpose::Script(tag) => {
                 stream.set_nonblocking(false)?;

@@ -44,6 +44,14 @@ impl Meter {
         }
     }
 
+    /// For traffic that takes another port than the probe's route.
+    pub fn at_port(&self, port: &str) -> Self {
+        Self {
+            port: port.to_owned(),
+            ..self.clone()
+        }
+    }
+
     /// How much larger an IP packet is than the datagram in it.
     pub fn datagram_overhead(&self) -> usize {
         (self.ip_header + UDP_HEADER) as usize
@@ -89,9 +97,12 @@ impl Meter {
         let _loading = self.own_load.begin();
         let start = Instant::now();
         let done = work();
-        let took = Nanos::from(start.elapsed());
-        self.loaded_nanos.fetch_add(took.0, Relaxed);
+        self.add_load(start.elapsed());
         done
+    }
+
+    pub fn add_load(&self, span: Duration) {
+        self.loaded_nanos.fetch_add(Nanos::from(span).0, Relaxed);
     }
 
     pub fn traffic(&self) -> Bytes {

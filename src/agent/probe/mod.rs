@@ -6,6 +6,7 @@ mod failure;
 mod greeting;
 mod listen;
 mod meter;
+mod rdma;
 mod socket;
 mod train;
 
@@ -16,10 +17,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-pub(super) use self::burst::Zeros;
 use self::greeting::Purpose;
 use self::meter::Meter;
-pub(super) use self::train::Echo;
 use super::{Context, script};
 use crate::units::Bytes;
 use crate::wire::Message;
@@ -33,6 +32,7 @@ pub struct Prober {
     scripts: script::Door,
     /// The port number at which each address is served.
     listening: HashMap<IpAddr, u16>,
+    rdma_rates: rdma::LastRates,
 }
 
 impl Prober {
@@ -41,6 +41,7 @@ impl Prober {
             context: Arc::clone(context),
             scripts,
             listening: HashMap::new(),
+            rdma_rates: rdma::LastRates::default(),
         }
     }
 
@@ -61,8 +62,9 @@ impl Prober {
     /// Returns at once; the outcome goes to the head.
     pub fn run(&mut self, id: ProbeId, probe: Probe) {
         let context = Arc::clone(&self.context);
+        let rdma_rates = self.rdma_rates.clone();
         let started = spawn("probe", move || {
-            let outcome = measure(&context, &probe);
+            let outcome = measure(&context, &probe, &rdma_rates);
             context.outbox.send(&Message::Outcome(id, outcome));
         });
         if let Err(error) = started {
@@ -76,7 +78,7 @@ impl Prober {
     }
 }
 
-fn measure(context: &Context, probe: &Probe) -> Outcome {
+fn measure(context: &Context, probe: &Probe, rdma_rates: &rdma::LastRates) -> Outcome {
     let meter = Meter::new(context, &probe.route.source);
     let result = match &probe.method {
         Method::Train { packets, mtu } => {
@@ -85,8 +87,11 @@ fn measure(context: &Context, probe: &Probe) -> Outcome {
         Method::Burst(streams) => {
             burst::run(context, &meter, probe, *streams).map(Measurement::Burst)
         }
-        Method::RdmaLatency(_) | Method::RdmaBandwidth(_) => {
-            Err(Failure::Error("this build has no RDMA probes".to_owned()))
+        Method::RdmaLatency(ends) => {
+            rdma::latency(context, &meter, probe, ends).map(Measurement::Train)
+        }
+        Method::RdmaBandwidth(ends) => {
+            rdma::bandwidth(context, &meter, probe, ends, rdma_rates).map(Measurement::Burst)
         }
     };
     Outcome {
@@ -106,6 +111,10 @@ pub(super) fn dial_script(
     let stream = dial::connect(context, route, patience)?;
     greeting::send(&stream, context.hello.token, Purpose::Script(tag))?;
     Ok(stream)
+}
+
+fn over_limit() -> Failure {
+    Failure::Error("the limit on traffic is too low for a sound rate".to_owned())
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {

@@ -1,0 +1,123 @@
+//! RDMA latency and bandwidth, by driving perftest at both ends.
+
+mod client;
+mod device;
+mod perftest;
+mod printout;
+mod server;
+mod talk;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use self::perftest::{MESSAGE, Test};
+pub use self::server::serve;
+use super::meter::Meter;
+use crate::agent::Context;
+use crate::units::{BitsPerSec, Bytes};
+use crate::wire::probe::{Burst, Failure, Probe, Rdma, Train};
+
+/// How long a bandwidth test should move data for, and the least that is believed.
+const AIM: Duration = Duration::from_millis(100);
+const SHORTEST: Duration = Duration::from_millis(40);
+/// The messages of a port's first test: few enough for the slowest link to carry in time.
+const FEWEST_MESSAGES: u32 = 64;
+
+/// The rate that each port last reached. perftest counts messages, so a test's length depends on it.
+#[derive(Clone, Default)]
+pub struct LastRates(Arc<Mutex<HashMap<String, BitsPerSec>>>);
+
+impl LastRates {
+    fn with<T>(&self, action: impl FnOnce(&mut HashMap<String, BitsPerSec>) -> T) -> T {
+        action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+pub fn latency(
+    context: &Context,
+    meter: &Meter,
+    probe: &Probe,
+    ends: &Rdma,
+) -> Result<Train, Failure> {
+    let round_trips = client::run(
+        context,
+        meter,
+        probe,
+        ends,
+        Test::Latency,
+        printout::round_trips,
+    )?;
+    Ok(Train {
+        round_trips,
+        ..Train::default()
+    })
+}
+
+pub fn bandwidth(
+    context: &Context,
+    meter: &Meter,
+    probe: &Probe,
+    ends: &Rdma,
+    last_rates: &LastRates,
+) -> Result<Burst, Failure> {
+    let port = &ends.local.port;
+    let run = |expected: Option<BitsPerSec>| {
+        let left = probe
+            .limit
+            .map(|limit| limit.saturating_sub(meter.traffic()));
+        let messages = messages(expected, left).ok_or_else(super::over_limit)?;
+        let test = Test::Bandwidth { messages };
+        let rate = client::run(context, meter, probe, ends, test, printout::rate)?;
+        last_rates.with(|rates| rates.insert(port.clone(), rate));
+        let took =
+            Duration::from_secs_f64(f64::from(messages) * (8 * MESSAGE) as f64 / rate.0 as f64);
+        meter.add_load(took);
+        Ok::<_, Failure>((rate, took))
+    };
+    let (mut rate, took) = run(last_rates.with(|rates| rates.get(port).copied()))?;
+    if took < SHORTEST {
+        (rate, _) = run(Some(rate))?;
+    }
+    Ok(Burst {
+        rate,
+        streams: 1,
+        ..Burst::default()
+    })
+}
+
+/// How many messages to send at the `expected` rate; `None` if the limit allows too few.
+fn messages(expected: Option<BitsPerSec>, limit: Option<Bytes>) -> Option<u32> {
+    let lasting = |span| {
+        let count = expected.map_or(0, |rate| rate.over(span).0 / MESSAGE);
+        u32::try_from(count)
+            .unwrap_or(u32::MAX)
+            .max(FEWEST_MESSAGES)
+    };
+    let each = Test::Bandwidth { messages: 1 }.traffic();
+    let allowed = limit.map_or(u64::MAX, |limit| limit.0 / (each.sent + each.received).0);
+    let count = lasting(AIM).min(u32::try_from(allowed).unwrap_or(u32::MAX));
+    (count >= lasting(SHORTEST)).then_some(count)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EDR: Option<BitsPerSec> = Some(BitsPerSec::from_mbps(100_000));
+
+    #[test]
+    fn a_test_lasts_a_tenth_of_a_second_once_the_rate_is_known() {
+        assert_eq!(messages(None, None), Some(FEWEST_MESSAGES));
+        assert_eq!(messages(EDR, None), Some(19_073));
+        assert_eq!(messages(Some(BitsPerSec(1)), None), Some(FEWEST_MESSAGES));
+    }
+
+    #[test]
+    fn a_limit_shortens_a_test_until_it_is_too_short_to_believe() {
+        let shortened = messages(EDR, Some(Bytes(1_000_000_000))).unwrap();
+        assert!((14_000..15_000).contains(&shortened));
+        assert_eq!(messages(EDR, Some(Bytes(100_000_000))), None);
+        assert_eq!(messages(None, Some(Bytes(1_000_000))), None);
+    }
+}

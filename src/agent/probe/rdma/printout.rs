@@ -1,0 +1,154 @@
+//! Reads what perftest prints. Its JSON is missing or invalid in releases still in use.
+
+use crate::units::{BitsPerSec, Nanos};
+
+const BITS_PER_MEBIBYTE: f64 = 8.0 * 1024.0 * 1024.0;
+/// Places in the table of results.
+const AVERAGE_RATE: usize = 3;
+const TYPICAL_LATENCY: usize = 4;
+const LONGEST_COMPLAINT: usize = 160;
+
+pub fn rate(printed: &str) -> Option<BitsPerSec> {
+    let (header, row) = results(printed)?;
+    // The other unit is MiB/s, even where it is headed MB/sec.
+    let unit = if header.contains("Gb/sec") {
+        1e9
+    } else {
+        BITS_PER_MEBIBYTE
+    };
+    Some(BitsPerSec((row.get(AVERAGE_RATE)? * unit) as u64)).filter(|rate| rate.0 > 0)
+}
+
+/// Every sample or, where only the table was printed, their median.
+pub fn round_trips(printed: &str) -> Option<Vec<Nanos>> {
+    let (_, row) = results(printed)?;
+    let typical = row
+        .get(TYPICAL_LATENCY)
+        .copied()
+        .filter(|&micros| micros > 0.0)?;
+    // As in `17, 1.84`.
+    let sample = |line: &str| {
+        let (rank, micros) = line.split_once(", ")?;
+        rank.parse::<u32>().ok().and(micros.parse::<f64>().ok())
+    };
+    let mut halves: Vec<_> = printed.lines().filter_map(sample).collect();
+    if halves.is_empty() {
+        halves.push(typical);
+    }
+    // A write test reports half a round trip, in µs.
+    Some(
+        halves
+            .iter()
+            .map(|half| Nanos((half * 2e3).round() as u64))
+            .collect(),
+    )
+}
+
+/// The table's header, and the first row of numbers under it.
+fn results(printed: &str) -> Option<(&str, Vec<f64>)> {
+    let mut lines = printed.lines();
+    let header = lines.find(|line| line.contains("#bytes"))?;
+    let numbers = |line: &str| {
+        let row: Option<Vec<f64>> = line
+            .split_whitespace()
+            .map(|cell| cell.parse().ok())
+            .collect();
+        row.filter(|row| row.len() > AVERAGE_RATE && row.iter().all(|cell| cell.is_finite()))
+    };
+    Some((header, lines.find_map(numbers)?))
+}
+
+/// The client started before its server was listening.
+pub fn was_early(printed: &str) -> bool {
+    printed.contains("Couldn't connect to")
+}
+
+/// The line that best tells why there is no result. The first complaint is the cause of the rest.
+pub fn complaint(printed: &str) -> String {
+    const SIGNS: [&str; 8] = [
+        "fail",
+        "error",
+        "unable",
+        "couldn't",
+        "cannot",
+        " not ",
+        "invalid",
+        "unrecognized",
+    ];
+    let mut lines = printed.lines().map(str::trim);
+    let line = lines
+        .clone()
+        .find(|line| SIGNS.iter().any(|sign| line.to_lowercase().contains(sign)));
+    let line = line.or_else(|| lines.rfind(|line| line.contains(char::is_alphabetic)));
+    match line.filter(|_| results(printed).is_none()) {
+        Some(line) => {
+            let line: String = line.chars().take(LONGEST_COMPLAINT).collect();
+            format!("perftest failed: {line}")
+        }
+        None => "perftest gave no usable result".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bandwidth(unit: &str, average: &str) -> String {
+        format!(
+            " Dual-port       : OFF\t\tDevice         : mlx5_0\n\
+             ---------------\n \
+             #bytes     #iterations    BW peak[{unit}]    BW average[{unit}]   MsgRate[Mpps]\n\
+             Conflicting CPU frequency values detected: 1200.0 != 3400.0.\n \
+             65536      5000             0.00               {average}  \t\t   0.185\n\
+             ---------------\n"
+        )
+    }
+
+    const LATENCY_HEADER: &str = " #bytes #iterations    t_min[usec]    t_max[usec]  \
+        t_typical[usec]    t_avg[usec]    t_stdev[usec]   99% percentile[usec]\n";
+    const LATENCY_ROW: &str =
+        " 2       1000          0.91           4.10         1.25     1.31  0.2  2.0\n";
+
+    #[test]
+    fn the_rate_is_the_average_in_the_unit_of_the_header() {
+        assert_eq!(
+            rate(&bandwidth("Gb/sec", "97.25")),
+            Some(BitsPerSec(97_250_000_000))
+        );
+        assert_eq!(
+            rate(&bandwidth("MB/sec", "1000.00")),
+            Some(BitsPerSec(8_388_608_000))
+        );
+    }
+
+    #[test]
+    fn no_result_is_never_a_rate_of_zero() {
+        for average in ["0.00", "nan", "inf", "-1", "x"] {
+            assert_eq!(rate(&bandwidth("Gb/sec", average)), None);
+        }
+        assert_eq!(rate(""), None);
+    }
+
+    #[test]
+    fn latencies_are_doubled_to_whole_round_trips() {
+        let table = format!("{LATENCY_HEADER}{LATENCY_ROW}");
+        assert_eq!(round_trips(&table), Some(vec![Nanos(2500)]));
+        let samples = format!("{LATENCY_HEADER}#, usec\n1, 0.91\n2, 4.1\n{table}");
+        assert_eq!(round_trips(&samples), Some(vec![Nanos(1820), Nanos(8200)]));
+        assert_eq!(round_trips(LATENCY_HEADER), None);
+    }
+
+    #[test]
+    fn the_first_complaint_is_the_reason() {
+        let printed = " Mtu : 1024[B]\nFailed to modify QP to RTR\n Unable to Connect the HCA's\n";
+        assert_eq!(
+            complaint(printed),
+            "perftest failed: Failed to modify QP to RTR"
+        );
+        assert_eq!(
+            complaint("Segmentation fault\n---\n"),
+            "perftest failed: Segmentation fault"
+        );
+        assert_eq!(complaint(""), "perftest gave no usable result");
+    }
+}
