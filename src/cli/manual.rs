@@ -30,6 +30,8 @@ pub fn man() -> Result<Exit> {
     page.render_name_section(out)?;
 
     let mut roff = Roff::new();
+    // A hyphen at the end of a line would pass for part of a flag.
+    roff.control("nh", []).control("ad", ["l"]);
     roff.control("SH", ["SYNOPSIS"]);
     roff.text([bold("fabtop"), roman(" [COMMAND] [OPTIONS] [HOSTS]...")]);
     roff.to_writer(out)?;

@@ -1,7 +1,8 @@
 //! The entries under `hosts:` in a hosts.yaml.
 
 use super::item::{check_address, check_user, parse_port};
-use super::set::{HostSet, Listed};
+use super::listed::Listed;
+use super::set::HostSet;
 use super::yaml::Node;
 use super::{BadInput, HostSpec, quantity, quoted};
 

@@ -1,8 +1,9 @@
 //! Host expressions: terms joined by `,`, `!`, `&` and `^`, worked out from left to right.
 
 use super::budget::Budget;
+use super::listed::Listed;
 use super::pattern::Dialect;
-use super::set::{HostSet, Listed};
+use super::set::HostSet;
 use super::{BadInput, item, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +54,7 @@ pub(super) fn evaluate(
         let hosts = hosts_of(term)?;
         match operator {
             '!' => set.subtract(&hosts),
-            '&' => set.intersect(&hosts),
+            '&' => set.intersect(&hosts)?,
             '^' => set.toggle(hosts)?,
             _ => set.add(hosts)?,
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::BadInput;
 use super::budget::Budget;
-use super::set::Listed;
+use super::listed::Listed;
 
 #[derive(Debug, Default)]
 pub(super) struct Groups {

@@ -4,8 +4,8 @@ use std::net::Ipv6Addr;
 use std::ops::Range;
 
 use super::budget::Budget;
+use super::listed::Listed;
 use super::pattern::{Dialect, Pattern};
-use super::set::Listed;
 use super::{BadInput, HostSpec, quoted};
 
 /// The longest name that DNS allows.

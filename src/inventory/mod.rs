@@ -12,6 +12,7 @@ mod groups;
 mod includes;
 mod item;
 mod list;
+mod listed;
 mod pattern;
 pub mod quantity;
 mod resolver;
@@ -25,8 +26,9 @@ pub use self::bad_input::{BadInput, nearest, quoted};
 pub use self::expression::expand;
 pub use self::fold::fold;
 pub use self::item::check_user;
+pub use self::listed::Listed;
 pub use self::resolver::Resolver;
-pub use self::set::{HostSet, Listed};
+pub use self::set::HostSet;
 use crate::units::BitsPerSec;
 
 /// The most hosts in a run, and in any one list. It is also Slurm's ceiling.

@@ -8,8 +8,9 @@ use super::expression::{self, Term};
 use super::groups::Groups;
 use super::includes::OpenFiles;
 use super::list::{self, Line, MAX_PROCESSES};
+use super::listed::Listed;
 use super::pattern::{Dialect, Pattern};
-use super::set::{HostSet, Listed};
+use super::set::HostSet;
 use super::syntax::Syntax;
 use super::yaml::{Document, Entry, Node};
 use super::{BadInput, ansible, clustershell, entries, fold, item, nearest, quoted};
@@ -38,7 +39,7 @@ impl Resolver {
                     let document = Document::parse(path, text)?;
                     let keys = top_level(document.root())?;
                     if !ansible::yaml::recognises(&keys) {
-                        this.load_keys(&keys)?;
+                        this.load_keys(document.root())?;
                         return Ok(Some(document));
                     }
                     this.adopt(path, ansible::yaml::read(&keys)?)?;
@@ -49,25 +50,20 @@ impl Resolver {
     }
 
     /// Takes in the keys of a hosts.yaml that state hosts.
-    fn load_keys(&mut self, keys: &[Entry<'_>]) -> Result<(), BadInput> {
-        let key = |name| keys.iter().find(|key| key.name == name);
-        if let Some(other) = key("hostfile") {
-            other
-                .value
-                .parse(|path| match self.load(&self.files.beside_current(path))? {
-                    None => Ok(()),
-                    Some(_) => Err(BadInput::new(
-                        "`hostfile` names another hosts.yaml",
-                        "name a plain list, an MPI host file or an Ansible inventory",
-                    )),
-                })?;
+    fn load_keys(&mut self, root: Node<'_>) -> Result<(), BadInput> {
+        if let Some(other) = root.get("hostfile")? {
+            other.parse(|path| match self.load(&self.files.beside_current(path))? {
+                None => Ok(()),
+                Some(_) => Err(BadInput::new(
+                    "`hostfile` names another hosts.yaml",
+                    "name a plain list, an MPI host file or an Ansible inventory",
+                )),
+            })?;
         }
-        if let Some(listed) = key("hosts") {
-            let hosts = entries::read(listed.value, |text| self.expand(text))?.into_list();
+        if let Some(listed) = root.get("hosts")? {
+            let hosts = entries::read(listed, |text| self.expand(text))?.into_list();
             hosts.iter().for_each(|host| self.groups.add_to_rack(host));
-            self.stated
-                .add(hosts)
-                .map_err(|bad| listed.key.blame(bad))?;
+            self.stated.add(hosts).map_err(|bad| listed.blame(bad))?;
         }
         Ok(())
     }

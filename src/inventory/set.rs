@@ -1,115 +1,67 @@
 //! Hosts in the order of their first mention, without repeats.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
-use std::ops::RangeInclusive;
 
 use super::pattern::too_many;
-use super::{BadInput, HostSpec, MAX_HOSTS};
-
-/// A host of a list. It prints as it was written, so `user:` in a file doesn't show.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Listed {
-    pub(super) spec: HostSpec,
-    shows_user: bool,
-    shows_port: bool,
-}
-
-impl Listed {
-    pub(super) fn as_written(spec: HostSpec) -> Self {
-        Self {
-            shows_user: spec.user.is_some(),
-            shows_port: spec.port.is_some(),
-            spec,
-        }
-    }
-
-    /// Takes from `other` what is not stated here.
-    pub(super) fn complete(&mut self, other: &HostSpec) {
-        let own = &mut self.spec;
-        own.address = own.address.take().or_else(|| other.address.clone());
-        own.user = own.user.take().or_else(|| other.user.clone());
-        own.rack = own.rack.take().or_else(|| other.rack.clone());
-        own.port = own.port.or(other.port);
-        own.expect_bandwidth = own.expect_bandwidth.or(other.expect_bandwidth);
-    }
-}
-
-impl fmt::Display for Listed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(user) = self.spec.user.as_ref().filter(|_| self.shows_user) {
-            write!(f, "{user}@")?;
-        }
-        match self.spec.port.filter(|_| self.shows_port) {
-            Some(port) => f.write_str(&with_port(&self.spec.name, port)),
-            None => f.write_str(&self.spec.name),
-        }
-    }
-}
-
-fn with_port(name: &str, port: u16) -> String {
-    if name.contains(':') {
-        format!("[{name}]:{port}")
-    } else {
-        format!("{name}:{port}")
-    }
-}
+use super::{BadInput, HostSpec, Listed, MAX_HOSTS};
 
 /// One name at two ports is two hosts, as behind a NAT. With no port, it stands for either.
 #[derive(Clone, Debug, Default)]
 pub struct HostSet {
-    hosts: BTreeMap<Key, (Order, Listed)>,
-    next: Order,
+    /// A host that is removed leaves a gap, so that the others keep their places.
+    slots: Vec<Option<Listed>>,
+    places: HashMap<String, Ports>,
+    len: usize,
 }
 
-type Key = (String, Option<u16>);
-type Order = usize;
+/// The places of the hosts of one name. One with no port is the only one.
+type Ports = BTreeMap<Option<u16>, usize>;
+
+/// The entries of `ports` that a mention with this port means.
+fn meant(ports: &Ports, port: Option<u16>) -> impl Iterator<Item = (Option<u16>, usize)> {
+    let range = match port {
+        Some(_) if !ports.contains_key(&None) => port..=port,
+        _ => None..=Some(u16::MAX),
+    };
+    ports.range(range).map(|(port, place)| (*port, *place))
+}
 
 impl HostSet {
-    pub fn len(&self) -> usize {
-        self.hosts.len()
-    }
-
     pub fn is_empty(&self) -> bool {
-        self.hosts.is_empty()
+        self.len == 0
     }
 
-    /// The keys that `host` may mean.
-    fn span(host: &HostSpec) -> RangeInclusive<Key> {
-        let name = || host.name.clone();
-        (name(), host.port)..=(name(), host.port.or(Some(u16::MAX)))
+    /// The places of the hosts that `host` means. Removed hosts count, as gaps.
+    pub fn places(&self, host: &HostSpec) -> impl Iterator<Item = usize> {
+        let ports = self.places.get(&host.name).into_iter();
+        ports
+            .flat_map(|ports| meant(ports, host.port))
+            .map(|(_, place)| place)
     }
 
-    fn find(&self, host: &HostSpec) -> Option<(&Key, &(Order, Listed))> {
-        let portless = || self.hosts.get_key_value(&(host.name.clone(), None));
-        let found = self.hosts.range(Self::span(host)).next();
-        found.or_else(|| host.port.and_then(|_| portless()))
+    pub fn get(&self, host: &HostSpec) -> Option<&HostSpec> {
+        self.slots[self.places(host).next()?]
+            .as_ref()
+            .map(Listed::spec)
     }
 
-    pub(super) fn get(&self, host: &HostSpec) -> Option<&HostSpec> {
-        self.find(host).map(|(_, (_, known))| &known.spec)
-    }
-
-    fn take(&mut self, host: &HostSpec) -> Option<(Order, Listed)> {
-        let key = self.find(host)?.0.clone();
-        self.hosts.remove(&key)
-    }
-
-    /// A second mention only adds what the first left open.
     pub(super) fn insert(&mut self, host: Listed) -> Result<(), BadInput> {
-        let (order, host) = match self.take(&host.spec) {
-            Some((order, mut known)) => {
-                known.shows_user |= host.shows_user && known.spec.user.is_none();
-                known.shows_port |= host.shows_port;
-                known.complete(&host.spec);
-                (order, known)
+        let ports = self.places.entry(host.spec.name.clone()).or_default();
+        let first = meant(ports, host.spec.port).next();
+        if let Some((port, place)) = first
+            && let Some(known) = &mut self.slots[place]
+        {
+            known.merge(&host);
+            if known.spec.port != port {
+                *ports = Ports::from([(known.spec.port, place)]);
             }
-            None if self.len() == MAX_HOSTS => return Err(too_many()),
-            None => (self.next, host),
-        };
-        self.next += 1;
-        let key = (host.spec.name.clone(), host.spec.port);
-        self.hosts.insert(key, (order, host));
+        } else if self.len < MAX_HOSTS {
+            ports.insert(host.spec.port, self.slots.len());
+            self.slots.push(Some(host));
+            self.len += 1;
+        } else {
+            return Err(too_many());
+        }
         Ok(())
     }
 
@@ -117,60 +69,44 @@ impl HostSet {
         hosts.into_iter().try_for_each(|host| self.insert(host))
     }
 
-    pub fn subtract(&mut self, hosts: &[Listed]) {
-        for host in hosts {
-            while self.take(&host.spec).is_some() {}
-        }
-    }
-
-    pub(super) fn intersect(&mut self, hosts: &[Listed]) {
-        let mut kept = BTreeMap::new();
-        for host in hosts {
-            while let Some((order, known)) = self.take(&host.spec) {
-                kept.insert((known.spec.name.clone(), known.spec.port), (order, known));
+    /// Removes the hosts that `hosts` mean, and gives them with their places.
+    fn take(&mut self, hosts: &[Listed]) -> Vec<(usize, Listed)> {
+        let mut taken = Vec::new();
+        for host in hosts.iter().map(Listed::spec) {
+            if let Some(ports) = self.places.get_mut(&host.name) {
+                for (port, place) in meant(ports, host.port).collect::<Vec<_>>() {
+                    ports.remove(&port);
+                    taken.extend(self.slots[place].take().map(|host| (place, host)));
+                }
+                if ports.is_empty() {
+                    self.places.remove(&host.name);
+                }
             }
         }
-        self.hosts = kept;
+        self.len -= taken.len();
+        taken
+    }
+
+    pub fn subtract(&mut self, hosts: &[Listed]) {
+        self.take(hosts);
+    }
+
+    pub(super) fn intersect(&mut self, hosts: &[Listed]) -> Result<(), BadInput> {
+        let mut kept = self.take(hosts);
+        kept.sort_unstable_by_key(|(place, _)| *place);
+        *self = Self::default();
+        self.add(kept.into_iter().map(|(_, host)| host))
     }
 
     /// Keeps the hosts that are in just one of the two.
     pub(super) fn toggle(&mut self, hosts: Vec<Listed>) -> Result<(), BadInput> {
-        let is_new = |host: &Listed| self.find(&host.spec).is_none();
+        let is_new = |host: &Listed| self.get(&host.spec).is_none();
         let (new, shared): (Vec<_>, Vec<_>) = hosts.into_iter().partition(is_new);
         self.subtract(&shared);
         self.add(new)
     }
 
-    pub fn contains(&self, host: &HostSpec) -> bool {
-        self.find(host).is_some()
-    }
-
     pub fn into_list(self) -> Vec<Listed> {
-        let mut hosts: Vec<_> = self.hosts.into_values().collect();
-        hosts.sort_unstable_by_key(|(order, _)| *order);
-        hosts.into_iter().map(|(_, host)| host).collect()
-    }
-}
-
-impl Listed {
-    pub fn spec(&self) -> &HostSpec {
-        &self.spec
-    }
-
-    /// The hosts of a run. Those that differ only in their ports get them into their names.
-    pub fn into_specs(hosts: Vec<Self>) -> Vec<HostSpec> {
-        let mut uses = HashMap::<String, usize>::new();
-        for host in hosts.iter().filter(|host| host.spec.port.is_some()) {
-            *uses.entry(host.spec.name.clone()).or_default() += 1;
-        }
-        let mut specs: Vec<_> = hosts.into_iter().map(|host| host.spec).collect();
-        for spec in &mut specs {
-            if let Some(port) = spec.port.filter(|_| uses[&spec.name] > 1) {
-                let name = with_port(&spec.name, port);
-                spec.address
-                    .get_or_insert(std::mem::replace(&mut spec.name, name));
-            }
-        }
-        specs
+        self.slots.into_iter().flatten().collect()
     }
 }

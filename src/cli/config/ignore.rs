@@ -1,5 +1,8 @@
 //! `ignore:` in a hosts.yaml: known faults.
 
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use serde::de::value::Error;
@@ -15,16 +18,17 @@ pub fn rules(
     hosts: &[Listed],
     resolver: &mut Resolver,
 ) -> Result<Vec<Ignore>, BadInput> {
-    let mut rules = Vec::new();
+    let (mut rules, mut run) = (Vec::new(), HostSet::default());
+    run.add(hosts.iter().cloned())?;
     for item in list.items() {
         let (mut kinds, mut ids) = (vec![None], None);
         for entry in item.entries()? {
             match entry.name {
                 "kind" => {
                     let parsed = entry.value.items().map(|node| node.parse(kind).map(Some));
-                    kinds = parsed.collect::<Result<_, _>>()?;
+                    kinds = parsed.process_results(|kinds| kinds.unique().collect())?;
                 }
-                "hosts" => ids = Some(ids_of(entry.value, hosts, resolver)?),
+                "hosts" => ids = Some(ids_of(entry.value, &run, resolver)?),
                 other => {
                     return Err(entry.key.blame(BadInput::unknown(
                         "key",
@@ -55,17 +59,16 @@ pub fn rules(
 
 fn ids_of(
     names: Node<'_>,
-    hosts: &[Listed],
+    run: &HostSet,
     resolver: &mut Resolver,
 ) -> Result<Vec<HostId>, BadInput> {
-    let mut named = HostSet::default();
+    let mut ids = BTreeSet::new();
     for expression in names.items() {
-        expression.parse(|text| named.add(resolver.expand(text)?))?;
+        for host in expression.parse(|text| resolver.expand(text))? {
+            ids.extend(run.places(host.spec()).map(|place| HostId(place as u32)));
+        }
     }
-    let ids = HostId::all(hosts.len());
-    Ok(ids
-        .filter(|id| named.contains(hosts[id.index()].spec()))
-        .collect())
+    Ok(ids.into_iter().collect())
 }
 
 fn kind(name: &str) -> Result<Kind, BadInput> {

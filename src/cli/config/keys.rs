@@ -29,10 +29,10 @@ pub fn as_flags(
 
     let (mut flags, mut taken) = (Vec::new(), Vec::<Given>::new());
     for entry in file.root().entries()? {
+        if entry.name == "ignore" {
+            continue;
+        }
         let Some(arg) = known.get(entry.name) else {
-            if entry.name == "ignore" {
-                continue;
-            }
             let names = known.keys().map(String::as_str).chain(["ignore"]);
             return Err(entry.key.blame(BadInput::unknown("key", entry.name, names)));
         };

@@ -1,6 +1,7 @@
 //! Which hosts a run takes: those of the flags, else of the file, else of the environment.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::Path;
 
 use super::{Config, ignore};
@@ -19,7 +20,7 @@ pub enum Otherwise {
     TryLocally,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Sources {
     resolver: Resolver,
     /// The host file, if it is a hosts.yaml.
@@ -29,122 +30,121 @@ pub struct Sources {
 impl Sources {
     pub fn load(hostfile: Option<&Path>) -> Result<Self, BadInput> {
         let mut resolver = Resolver::default();
-        let yaml = hostfile
-            .map(|path| resolver.load(path))
-            .transpose()?
-            .flatten();
+        let yaml = match hostfile {
+            Some(path) => resolver.load(path)?,
+            None => None,
+        };
         Ok(Self { resolver, yaml })
     }
 
     /// Sets the hosts of `config`, and all that depends on them. Gives them as they were written.
     pub fn select(
-        self,
+        mut self,
         flags: &Hosts,
         otherwise: Otherwise,
         config: &mut Config,
     ) -> Result<Vec<String>, BadInput> {
-        let Self { mut resolver, yaml } = self;
-        let keys = yaml
-            .as_ref()
-            .map(|file| file.root().entries())
-            .transpose()?;
-        let key = |name| {
-            keys.iter()
-                .flatten()
-                .find(|entry| entry.name == name)
-                .map(|entry| entry.value)
+        let mut chosen = if let Some(count) = flags.local {
+            local(count, config)?
+        } else if let Some(hosts) = self.first_present(flags)? {
+            hosts
+        } else if config.launch.launcher == Launcher::Slurm && variable("SLURM_JOB_ID").is_none() {
+            // What is missing is the allocation, and the launcher will say so.
+            return Ok(Vec::new());
+        } else {
+            fallback(flags, otherwise, config)?
         };
+        self.exclude(flags, &mut chosen, &mut config.notes)?;
+        let mut hosts = chosen.into_list();
+        self.resolver.complete(&mut hosts);
+        if let Some(list) = key(&self.yaml, "ignore")? {
+            config.settings.ignore = ignore::rules(list, &hosts, &mut self.resolver)?;
+        }
+        config.notes.extend(self.resolver.into_notes());
+        let written = hosts.iter().map(Listed::to_string).collect();
+        config.hosts = Listed::into_specs(hosts);
+        Ok(written)
+    }
 
-        let mut chosen = match flags.local {
-            Some(count) => local(count, config)?,
-            None => match named(
-                flags,
-                key("group"),
-                yaml.is_none() || key("hosts").or(key("hostfile")).is_some(),
-                &mut resolver,
-            )? {
-                Some(hosts) => hosts,
-                // The launcher explains that there is no allocation.
-                None if config.launch.launcher == Launcher::Slurm => return Ok(Vec::new()),
-                None => fallback(flags, otherwise, config)?,
-            },
+    /// The hosts of the first source that is present, which must then give some.
+    fn first_present(&mut self, flags: &Hosts) -> Result<Option<HostSet>, BadInput> {
+        let Self { resolver, yaml } = self;
+        let file_lists_hosts =
+            yaml.is_none() || key(yaml, "hosts")?.or(key(yaml, "hostfile")?).is_some();
+        let expressions: Vec<_> = flags.expressions.iter().chain(&flags.hosts).collect();
+        let mut hosts = HostSet::default();
+        let source = if !expressions.is_empty() || !flags.group.is_empty() {
+            for text in &expressions {
+                hosts.add(resolver.expand(text).map_err(|bad| bad.at("-w"))?)?;
+            }
+            for name in &flags.group {
+                hosts.add(resolver.group(name).map_err(|bad| bad.at("-g"))?)?;
+            }
+            quoted(&itertools::join(
+                expressions.into_iter().chain(&flags.group),
+                ",",
+            ))
+        } else if let Some(groups) = key(yaml, "group")? {
+            for node in groups.items() {
+                node.parse(|name| hosts.add(resolver.group(name)?))?;
+            }
+            "`group` in the host file".to_owned()
+        } else if let Some(path) = flags.hostfile.as_ref().filter(|_| file_lists_hosts) {
+            hosts = resolver.stated();
+            path.display().to_string()
+        } else if let Some(path) = variable("WCOLL") {
+            let list = resolver.read_list(path.as_ref());
+            hosts.add(list.map_err(|bad| bad.at("WCOLL"))?)?;
+            format!("{} (from WCOLL)", path.display())
+        } else if let Some(list) = variable("SLURM_JOB_NODELIST") {
+            let list = inventory::expand(&list.to_string_lossy());
+            hosts.add(list.map_err(|bad| bad.at("SLURM_JOB_NODELIST"))?)?;
+            "SLURM_JOB_NODELIST".to_owned()
+        } else {
+            return Ok(None);
         };
-        let mut excluded = Vec::new();
+        if hosts.is_empty() {
+            let cause = format!("{source} gives no hosts: the list is empty");
+            return Err(BadInput::new(cause, "name at least one host"));
+        }
+        Ok(Some(hosts))
+    }
+
+    /// Here a flag adds to its key: a host that the file spares stays spared.
+    fn exclude(
+        &mut self,
+        flags: &Hosts,
+        chosen: &mut HostSet,
+        notes: &mut Vec<String>,
+    ) -> Result<(), BadInput> {
+        let mut typed = Vec::new();
         for text in &flags.exclude {
-            excluded.extend(resolver.expand(text).map_err(|bad| bad.at("-x"))?);
+            typed.extend(self.resolver.expand(text).map_err(|bad| bad.at("-x"))?);
         }
-        config.notes.extend(idle_exclusion(&chosen, &excluded));
-        for node in key("exclude").into_iter().flat_map(Node::items) {
-            excluded.extend(node.parse(|text| resolver.expand(text))?);
+        notes.extend(idle_exclusion(chosen, &typed));
+        chosen.subtract(&typed);
+        for node in key(&self.yaml, "exclude")?
+            .into_iter()
+            .flat_map(Node::items)
+        {
+            chosen.subtract(&node.parse(|text| self.resolver.expand(text))?);
         }
-        chosen.subtract(&excluded);
         if chosen.is_empty() {
             return Err(BadInput::new(
                 "no hosts are left: every one is excluded",
                 "check -x, and `exclude` in the host file",
             ));
         }
-        let mut hosts = chosen.into_list();
-        resolver.complete(&mut hosts);
-        if let Some(list) = key("ignore") {
-            config.settings.ignore = ignore::rules(list, &hosts, &mut resolver)?;
-        }
-        config.notes.extend(resolver.into_notes());
-        let written = hosts.iter().map(Listed::to_string).collect();
-        config.hosts = Listed::into_specs(hosts);
-        Ok(written)
+        Ok(())
     }
 }
 
-/// The hosts of the first source that is present.
-fn named(
-    flags: &Hosts,
-    file_groups: Option<Node<'_>>,
-    file_lists_hosts: bool,
-    resolver: &mut Resolver,
-) -> Result<Option<HostSet>, BadInput> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
-    let expressions: Vec<_> = flags.expressions.iter().chain(&flags.hosts).collect();
-    let mut hosts = HostSet::default();
-    let source = if !expressions.is_empty() || !flags.group.is_empty() {
-        for text in &expressions {
-            resolver
-                .expand(text)
-                .and_then(|more| hosts.add(more))
-                .map_err(|bad| bad.at("-w"))?;
-        }
-        for name in &flags.group {
-            resolver
-                .group(name)
-                .and_then(|more| hosts.add(more))
-                .map_err(|bad| bad.at("-g"))?;
-        }
-        let texts = expressions.into_iter().chain(&flags.group);
-        quoted(&itertools::join(texts, ","))
-    } else if let Some(groups) = file_groups {
-        for node in groups.items() {
-            node.parse(|name| hosts.add(resolver.group(name)?))?;
-        }
-        "`group` in the host file".to_owned()
-    } else if let Some(path) = flags.hostfile.as_ref().filter(|_| file_lists_hosts) {
-        hosts = resolver.stated();
-        path.display().to_string()
-    } else if let Some(path) = variable("WCOLL") {
-        let list = resolver.read_list(path.as_ref());
-        hosts.add(list.map_err(|bad| bad.about("WCOLL"))?)?;
-        format!("{} (from WCOLL)", path.display())
-    } else if let Some(list) = variable("SLURM_JOB_NODELIST") {
-        let list = inventory::expand(&list.to_string_lossy());
-        hosts.add(list.map_err(|bad| bad.at("SLURM_JOB_NODELIST"))?)?;
-        "SLURM_JOB_NODELIST".to_owned()
-    } else {
-        return Ok(None);
-    };
-    if hosts.is_empty() {
-        let cause = format!("{source} gives no hosts: the list is empty");
-        return Err(BadInput::new(cause, "name at least one host"));
-    }
-    Ok(Some(hosts))
+fn key<'a>(yaml: &'a Option<Document>, name: &str) -> Result<Option<Node<'a>>, BadInput> {
+    yaml.as_ref().map_or(Ok(None), |file| file.root().get(name))
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
 }
 
 fn local(count: u16, config: &mut Config) -> Result<HostSet, BadInput> {
@@ -178,6 +178,26 @@ fn fallback(flags: &Hosts, otherwise: Otherwise, config: &mut Config) -> Result<
 /// A slip such as `-x n3` for `n03` would load a host that was meant to be spared.
 fn idle_exclusion(chosen: &HostSet, excluded: &[Listed]) -> Option<String> {
     let names = fold(excluded.iter().map(|host| host.spec().name.as_str()));
-    let idle = !excluded.is_empty() && !excluded.iter().any(|host| chosen.contains(host.spec()));
+    let idle = !excluded.is_empty()
+        && !excluded
+            .iter()
+            .any(|host| chosen.get(host.spec()).is_some());
     idle.then(|| format!("-x leaves out nothing: {names} is not among the hosts"))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::cli::flags::Cli;
+
+    #[test]
+    fn with_no_hosts_the_live_screen_tries_four_local_agents_and_says_so() {
+        let (flags, mut config) = (Cli::parse_from(["fabtop"]).survey.hosts, Config::default());
+        let hosts = fallback(&flags, Otherwise::TryLocally, &mut config).unwrap();
+        assert_eq!(hosts.into_list(), inventory::expand("local[1-4]").unwrap());
+        assert_eq!(config.launch.launcher, Launcher::Local);
+        assert!(config.notes[0].contains("--local 4"));
+    }
 }

@@ -198,4 +198,5 @@ fn exec_implies_its_launcher() {
         .launch
         .launcher;
     assert_eq!(launcher, Launcher::Exec(words));
+    assert!(config("fabtop check -w n1 --exec enter").notes[0].contains("no %h"));
 }

@@ -92,6 +92,15 @@ enum LauncherName {
 
 impl Login {
     pub fn apply(self, config: &mut Config) -> Result<(), BadInput> {
+        if self
+            .exec
+            .as_ref()
+            .is_some_and(|words| !words.iter().any(|word| word.contains("%h")))
+        {
+            config
+                .notes
+                .push("--exec has no %h, so it runs the same command for every host".to_owned());
+        }
         let launch = &mut config.launch;
         launch.launcher = match (self.exec, self.launcher) {
             (Some(words), _) => Launcher::Exec(words),

@@ -59,7 +59,7 @@ pub fn ports(text: &str) -> Result<RangeInclusive<u16>, BadInput> {
 
 pub fn tolerance(text: &str) -> Result<Share, BadInput> {
     match quantity::percent(text)? {
-        Share(0.01..1.0) => quantity::percent(text),
+        share @ Share(0.01..1.0) => Ok(share),
         _ => Err(not(
             text,
             "a useful tolerance",

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::budget::Budget;
 use super::groups::{Group, Groups};
 use super::item::{self, check_address, check_user, parse_port};
+use super::listed::Listed;
 use super::pattern::{Dialect, too_many};
-use super::set::Listed;
 use super::{BadInput, MAX_HOSTS, quoted};
 
 const ALL: &str = "all";

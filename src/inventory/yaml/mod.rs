@@ -129,6 +129,11 @@ impl<'a> Node<'a> {
         Ok(own)
     }
 
+    pub fn get(self, name: &str) -> Result<Option<Self>, BadInput> {
+        let entry = self.entries()?.into_iter().find(|entry| entry.name == name);
+        Ok(entry.map(|entry| entry.value))
+    }
+
     /// Places a fault here. This reads the document again, so it is for the last word only.
     pub fn blame(self, bad: BadInput) -> BadInput {
         let Document { path, text, .. } = self.document;

@@ -1,0 +1,82 @@
+//! A host as a list names it.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::HostSpec;
+
+/// A host of a list. It prints as it was written, so `user:` in a file doesn't show.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listed {
+    pub(super) spec: HostSpec,
+    shows_user: bool,
+    shows_port: bool,
+}
+
+impl Listed {
+    pub(super) fn as_written(spec: HostSpec) -> Self {
+        Self {
+            shows_user: spec.user.is_some(),
+            shows_port: spec.port.is_some(),
+            spec,
+        }
+    }
+
+    pub fn spec(&self) -> &HostSpec {
+        &self.spec
+    }
+
+    /// The hosts of a run. Those that differ only in their ports get them into their names.
+    pub fn into_specs(hosts: Vec<Self>) -> Vec<HostSpec> {
+        let mut uses = HashMap::<String, usize>::new();
+        for host in hosts.iter().filter(|host| host.spec.port.is_some()) {
+            *uses.entry(host.spec.name.clone()).or_default() += 1;
+        }
+        let mut specs: Vec<_> = hosts.into_iter().map(|host| host.spec).collect();
+        for spec in &mut specs {
+            if let Some(port) = spec.port.filter(|_| uses[&spec.name] > 1) {
+                let name = with_port(&spec.name, port);
+                spec.address
+                    .get_or_insert(std::mem::replace(&mut spec.name, name));
+            }
+        }
+        specs
+    }
+
+    /// Takes from a second mention what the first left open.
+    pub(super) fn merge(&mut self, later: &Self) {
+        self.shows_user |= later.shows_user && self.spec.user.is_none();
+        self.shows_port |= later.shows_port;
+        self.complete(&later.spec);
+    }
+
+    /// Takes from `other` what is not stated here.
+    pub(super) fn complete(&mut self, other: &HostSpec) {
+        let own = &mut self.spec;
+        own.address = own.address.take().or_else(|| other.address.clone());
+        own.user = own.user.take().or_else(|| other.user.clone());
+        own.rack = own.rack.take().or_else(|| other.rack.clone());
+        own.port = own.port.or(other.port);
+        own.expect_bandwidth = own.expect_bandwidth.or(other.expect_bandwidth);
+    }
+}
+
+impl fmt::Display for Listed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(user) = self.spec.user.as_ref().filter(|_| self.shows_user) {
+            write!(f, "{user}@")?;
+        }
+        match self.spec.port.filter(|_| self.shows_port) {
+            Some(port) => f.write_str(&with_port(&self.spec.name, port)),
+            None => f.write_str(&self.spec.name),
+        }
+    }
+}
+
+fn with_port(name: &str, port: u16) -> String {
+    if name.contains(':') {
+        format!("[{name}]:{port}")
+    } else {
+        format!("{name}:{port}")
+    }
+}
