@@ -13,6 +13,15 @@ pub struct Cell {
     pub bandwidth: Slot<Bandwidth>,
 }
 
+impl Cell {
+    pub fn missing(&self, metric: Metric) -> Option<GapId> {
+        match metric {
+            Metric::Latency => self.latency.missing(),
+            Metric::Bandwidth => self.bandwidth.missing(),
+        }
+    }
+}
+
 /// The two things that are probed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

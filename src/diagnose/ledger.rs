@@ -6,7 +6,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::claim::{self, Claim};
-use crate::cluster::{Cluster, Finding, Kind, LogTopic, RailId, Seen};
+use crate::cluster::{Cluster, Direction, Finding, Kind, LogTopic, RailId, Seen};
 use crate::inventory::HostId;
 use crate::settings::Ignore;
 use crate::units::Moment;
@@ -32,9 +32,20 @@ struct Key {
 #[derive(Debug)]
 struct Entry {
     claim: Claim,
+    /// As it was while both directions were at fault. They seldom clear at the same moment.
+    both_ways: Option<Claim>,
     first_seen: Moment,
     cleared: Option<Moment>,
     count: u32,
+}
+
+impl Entry {
+    fn clear(&mut self, now: Moment) {
+        self.cleared = Some(now);
+        if let Some(claim) = self.both_ways.take() {
+            self.claim = claim;
+        }
+    }
 }
 
 impl Key {
@@ -96,7 +107,7 @@ impl Ledger {
         let mut gone = Vec::new();
         for (key, entry) in &mut self.entries {
             if entry.cleared.is_none() && !standing.contains_key(key) {
-                entry.cleared = Some(now);
+                entry.clear(now);
                 gone.push(key.clone());
             }
         }
@@ -149,42 +160,40 @@ impl Ledger {
 
     /// Gives the key back if the finding is news.
     fn enter(&mut self, key: Key, claim: Claim, now: Moment) -> Option<Key> {
-        if let Some(entry) = self
-            .entries
-            .get_mut(&key)
-            .filter(|entry| entry.cleared.is_none())
-        {
-            entry.claim = claim;
+        let known = self.entries.get(&key);
+        if known.is_some_and(|entry| entry.cleared.is_none() && entry.claim == claim) {
             return None;
         }
-        let mut first_seen = now;
-        if !matches!(key.kind, Kind::Unreachable | Kind::Untested) {
-            self.entries.retain(|old, entry| {
-                let just_cleared = entry
-                    .cleared
-                    .is_some_and(|cleared| now.since(cleared) <= HANDOVER);
-                let is_superseded =
-                    just_cleared && entry.count == 1 && *old != key && key.supersedes(old);
-                if is_superseded {
-                    first_seen = first_seen.min(entry.first_seen);
-                }
-                !is_superseded
-            });
+        let first_seen = self.withdraw_forerunners(&key, now).unwrap_or(now);
+        let entry = self.entries.entry(key.clone()).or_insert_with(|| Entry {
+            claim: claim.clone(),
+            both_ways: None,
+            first_seen,
+            cleared: Some(now),
+            count: 0,
+        });
+        let earlier = std::mem::replace(&mut entry.claim, claim);
+        let is_news = entry.cleared.take().is_some();
+        if !is_news && earlier.finding.direction == Some(Direction::Both) {
+            entry.both_ways = Some(earlier);
         }
-        let (first_seen, count) = self
-            .entries
-            .get(&key)
-            .map_or((first_seen, 1), |old| (old.first_seen, old.count + 1));
-        self.entries.insert(
-            key.clone(),
-            Entry {
-                claim,
-                first_seen,
-                cleared: None,
-                count,
-            },
-        );
-        Some(key)
+        entry.count += u32::from(is_news);
+        is_news.then_some(key)
+    }
+
+    /// Removes what has just turned out to be this finding, and tells when that was first seen.
+    fn withdraw_forerunners(&mut self, key: &Key, now: Moment) -> Option<Moment> {
+        // These come by the thousand, and supersede nothing.
+        if matches!(key.kind, Kind::Unreachable | Kind::Untested) {
+            return None;
+        }
+        let forerunners = self.entries.extract_if(.., |old, entry| {
+            let just_cleared = entry
+                .cleared
+                .is_some_and(|cleared| now.since(cleared) <= HANDOVER);
+            just_cleared && entry.count == 1 && old != key && key.supersedes(old)
+        });
+        forerunners.map(|(_, entry)| entry.first_seen).min()
     }
 
     fn forget_oldest(&mut self, most: usize) {

@@ -33,6 +33,7 @@ pub struct Diagnosis {
 
 #[derive(Debug)]
 struct RailDiagnosis {
+    lasting: bool,
     norms: Norms,
     testimony: Testimony,
     case: Case,
@@ -72,7 +73,8 @@ impl Diagnosis {
         let fresh = |_| RailDiagnosis {
             norms: Norms::default(),
             testimony: Testimony::new(),
-            case: Case::new(self.lasting),
+            lasting: self.lasting,
+            case: Case::new(),
         };
         self.rails = cluster.rail_ids().map(fresh).collect();
         self.wanted.clear();
@@ -91,8 +93,16 @@ impl Diagnosis {
             claims: hosts::claims(cluster),
             ..Stock::default()
         };
-        for (id, rail) in cluster.rail_ids().zip(&mut self.rails) {
-            rail.take_stock(cluster, id, &port_findings, now);
+        let estimate =
+            |(id, rail): (RailId, &RailDiagnosis)| Norms::estimate(cluster, id, &rail.norms);
+        let mut norms = cluster
+            .rail_ids()
+            .zip(&self.rails)
+            .map(estimate)
+            .collect_vec();
+        Norms::compare_rails(cluster, &mut norms);
+        for (id, rail, norms) in itertools::izip!(cluster.rail_ids(), &mut self.rails, norms) {
+            rail.take_stock(cluster, id, norms, &port_findings, now);
             stock.notes.extend(coverage::notes_on(cluster, id));
             stock
                 .not_tested
@@ -168,7 +178,7 @@ impl Diagnosis {
                     Conclusion::Note(note) => notes.push(note),
                 }
             }
-            not_tested.extend(describe_loose_ends(cluster, id, &case.loose_ends()));
+            not_tested.extend(describe_loose_ends(cluster, id, &case.loose_ends(scene)));
         }
         let log = self.ledger.update(cluster, claims, now);
         let (findings, ignored) = self.ledger.read(cluster);
@@ -192,6 +202,7 @@ impl RailDiagnosis {
         now: Moment,
     ) -> (Scene<'a>, &'a mut Case) {
         let Self {
+            lasting,
             norms,
             testimony,
             case,
@@ -202,6 +213,7 @@ impl RailDiagnosis {
                 rail,
                 norms,
                 testimony,
+                lasting: *lasting,
                 now,
             },
             case,
@@ -212,6 +224,7 @@ impl RailDiagnosis {
         &mut self,
         cluster: &Cluster,
         rail: RailId,
+        norms: Norms,
         port_findings: &[Finding],
         now: Moment,
     ) {
@@ -221,7 +234,7 @@ impl RailDiagnosis {
         self.testimony = own
             .flat_map(|finding| finding.hosts.iter().map(|&host| (host, finding.kind)))
             .into_group_map();
-        let norms = Norms::estimate(cluster, rail, &self.norms);
+
         let have_moved =
             (norms.round_trip, &norms.rates) != (self.norms.round_trip, &self.norms.rates);
         self.norms = norms;

@@ -1,7 +1,7 @@
 //! What the hosts report, taken into the cluster.
 
 use super::Survey;
-use crate::cluster::{Busy, Change, Cluster, Gap, HostState, Metric};
+use crate::cluster::{Busy, Change, Cluster, Gap, HostState};
 use crate::inventory::HostId;
 use crate::plan::{Job, Order};
 use crate::settings::Origin;
@@ -165,10 +165,7 @@ impl Survey {
         } = job;
         let matrix = &self.books.cluster[rail].matrix;
         let cell = matrix.get(pair).copied().unwrap_or_default();
-        let shown = match metric {
-            Metric::Latency => cell.latency.missing(),
-            Metric::Bandwidth => cell.bandwidth.missing(),
-        };
+        let shown = cell.missing(metric);
         // A rate from before a job began is still worth showing.
         let keeps_rate = gap == Some(Gap::Busy) && cell.bandwidth.measured().is_some();
         if let Some(gap) =

@@ -73,7 +73,9 @@ impl Symptom for Slow {
         Some(cost_of(match stated {
             Some(stated) if norm.cpu_bound && stated <= norm.rate => stated,
             _ if norm.cpu_bound => norm.rate * CPU_BOUND_MARGIN,
-            _ => norm.rate.max(stated.unwrap_or_default()),
+            _ => norm
+                .rate
+                .max(stated.max(norm.elsewhere).unwrap_or_default()),
         }))
     }
 
@@ -98,15 +100,21 @@ impl Symptom for Slow {
         let scene = &culprit.scene;
         let witness = culprit.cause.witnesses[0];
         let rate = rate_of(culprit.cause.level);
-        let typical = scene
-            .norms
-            .rate(scene.norms.class(witness))
-            .map_or(rate, |norm| norm.rate);
-        let missed = stated(scene, witness)
-            .filter(|&line| rate < least_goodput(line, &scene.cluster.settings));
-        let is_under_its_like = is_slower(scene, culprit.cause.level, cost_of(typical));
-        let yardstick = |others: &str| match missed {
-            Some(line_rate) if !is_under_its_like => format!("the stated rate is {line_rate}"),
+        let norm = scene.norms.rate(scene.norms.class(witness));
+        let typical = norm.map_or(rate, |norm| norm.rate);
+        let is_under = |other: BitsPerSec| is_slower(scene, culprit.cause.level, cost_of(other));
+        // What it falls short of, other than the rest of its rail.
+        let missed = match (stated(scene, witness), norm.and_then(|norm| norm.elsewhere)) {
+            (Some(line_rate), _) if is_under(line_rate * GOODPUT) => {
+                Some(format!("the stated rate is {line_rate}"))
+            }
+            (_, Some(elsewhere)) if is_slower(scene, cost_of(typical), cost_of(elsewhere)) => {
+                Some(format!("other rails reach {elsewhere}"))
+            }
+            _ => None,
+        };
+        let yardstick = |others: &str| match &missed {
+            Some(missed) if !is_under(typical) => missed.clone(),
             _ => format!("{others} reach {typical}"),
         };
         let flow = match culprit.mirror {
@@ -117,7 +125,7 @@ impl Symptom for Slow {
             ),
         };
         let name = culprit.name();
-        let (kind, summary) = match (culprit.scope(), missed) {
+        let (kind, summary) = match (culprit.scope(), &missed) {
             (Scope::Pair(_), _) => (
                 Kind::SlowLink,
                 format!("{name} runs at {rate}; {}", yardstick("other pairs")),
@@ -133,10 +141,7 @@ impl Symptom for Slow {
                     yardstick("other pairs")
                 ),
             ),
-            (_, Some(line_rate)) => (
-                Kind::SlowFabric,
-                format!("{name} runs at {rate}; the stated rate is {line_rate}"),
-            ),
+            (_, Some(missed)) => (Kind::SlowFabric, format!("{name} runs at {rate}; {missed}")),
             (Scope::Between(_), None) => {
                 return Conclusion::Note(format!(
                     "{name} runs at {rate}, against {typical} inside a rack; if that is not by design, check the uplinks, and state the rate with --expect-bandwidth"

@@ -24,6 +24,8 @@ pub struct Cause {
     pub usual: f64,
     /// The pairs that were bad alone.
     pub witnesses: Vec<Pair>,
+    /// When its first lead came.
+    pub onset: Moment,
     /// Pairs beside it read well in the same trial.
     pub controlled: bool,
     /// `None` where it is only worth a note.
@@ -47,6 +49,7 @@ impl Cause {
             level: costs[0],
             usual: costs[costs.len() / 2],
             witnesses: heard.iter().map(|(pair, _)| *pair).unique().collect(),
+            onset: now,
             controlled: false,
             kind: None,
             good_readings: 0,

@@ -1,10 +1,11 @@
 //! Groups of hosts that may share an uplink: the stated racks, and those read from the matrix.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::hypothesis::Lead;
 use super::scene::{Lens, Scene};
 use super::scope::{Group, Scope, Side};
 use crate::cluster::Pair;
@@ -37,27 +38,20 @@ pub fn stated(scene: &Scene<'_>) -> Vec<Scope> {
 /// began. More than half of all hosts are no group, but the rest.
 pub fn inferred(lens: &Lens<'_>, leads: &[Pair], level: f64, since: Moment) -> Vec<Scope> {
     let hosts = lens.scene.members().count();
-    let are_linked = |pair: Pair| {
-        let both = [pair, pair.reversed()];
-        both.iter().any(|&pair| {
-            lens.alibi(pair, level)
-                .is_some_and(|reading| reading.at >= since)
-        }) && both.iter().all(|&pair| lens.accusation(pair).is_none())
-    };
+    let links = Links { lens, level, since };
     let mut placed = HashSet::new();
     let mut rest = HashSet::new();
     let mut sets = Vec::new();
     for seed in leads.iter().flat_map(|lead| lead.hosts()) {
-        if placed.insert(seed) {
-            match spread(lens, seed, hosts / 2, &rest, are_linked) {
-                Ok(set) => sets.push(
-                    set.into_iter()
-                        .inspect(|&host| _ = placed.insert(host))
-                        .sorted()
-                        .collect_vec(),
-                ),
-                Err(set) => rest.extend(set.into_iter().inspect(|&host| _ = placed.insert(host))),
+        if placed.contains(&seed) || rest.contains(&seed) {
+            continue;
+        }
+        match links.spread(seed, hosts / 2, &rest) {
+            Ok(set) => {
+                placed.extend(set.iter().copied());
+                sets.push(links.with_dependants(&set));
             }
+            Err(set) => rest.extend(set),
         }
     }
     sets.retain(|set| set.len() > 1);
@@ -82,28 +76,70 @@ pub fn inferred(lens: &Lens<'_>, leads: &[Pair], level: f64, since: Moment) -> V
     uplinks(groups, hosts).chain(between_all).collect()
 }
 
-/// All hosts that links lead to from `seed`; or some of them, once it is clear that they are the rest.
-fn spread(
-    lens: &Lens<'_>,
-    seed: HostId,
-    most: usize,
-    rest: &HashSet<HostId>,
-    are_linked: impl Fn(Pair) -> bool,
-) -> Result<HashSet<HostId>, HashSet<HostId>> {
-    let mut set = HashSet::from([seed]);
-    let mut frontier = vec![seed];
-    while let Some(host) = frontier.pop() {
-        for &(peer, _) in lens.scene.matrix().row(host) {
-            if !set.contains(&peer) && are_linked(Pair::new(host, peer)) {
-                set.insert(peer);
-                frontier.push(peer);
-                if set.len() > most || rest.contains(&peer) {
-                    return Err(set);
+/// Which hosts have shown that no fault of this level lies between them.
+struct Links<'a> {
+    lens: &'a Lens<'a>,
+    level: f64,
+    since: Moment,
+}
+
+impl Links<'_> {
+    /// All hosts that links lead to from `seed`; or some of them, once it is clear that they are the rest.
+    fn spread(
+        &self,
+        seed: HostId,
+        most: usize,
+        rest: &HashSet<HostId>,
+    ) -> Result<HashSet<HostId>, HashSet<HostId>> {
+        let mut set = HashSet::from([seed]);
+        let mut frontier = vec![seed];
+        while let Some(host) = frontier.pop() {
+            for peer in self.well_with(host) {
+                let both = [Pair::new(host, peer), Pair::new(peer, host)];
+                // An uplink may be bad one way only, so the other way must be able to show that.
+                let is_clear = |&pair: &Pair| {
+                    self.lens.is_telling(pair, self.level) && self.lens.accusation(pair).is_none()
+                };
+                if !set.contains(&peer) && both.iter().all(is_clear) {
+                    set.insert(peer);
+                    frontier.push(peer);
+                    if set.len() > most || rest.contains(&peer) {
+                        return Err(set);
+                    }
                 }
             }
         }
+        Ok(set)
     }
-    Ok(set)
+
+    /// Adds the hosts that a fault of their own keeps from linking, but that read well only with the set.
+    fn with_dependants(&self, set: &HashSet<HostId>) -> Vec<HostId> {
+        let beside = set
+            .iter()
+            .flat_map(|&member| self.well_with(member))
+            .unique();
+        let dependants = beside.filter(|&host| {
+            !set.contains(&host) && self.well_with(host).all(|peer| set.contains(&peer))
+        });
+        set.iter().copied().chain(dependants).sorted().collect()
+    }
+
+    /// The peers with which the host has read well, in either direction.
+    fn well_with(&self, host: HostId) -> impl Iterator<Item = HostId> {
+        let is_good = |pair| {
+            self.lens
+                .alibi(pair, self.level)
+                .is_some_and(|reading| reading.at >= self.since)
+        };
+        let peers = self
+            .lens
+            .scene
+            .matrix()
+            .row(host)
+            .iter()
+            .map(|(peer, _)| *peer);
+        peers.filter(move |&peer| is_good(Pair::new(host, peer)) || is_good(Pair::new(peer, host)))
+    }
 }
 
 /// A lone host, or all but one, is a matter for that host's own scope.
@@ -123,4 +159,31 @@ fn between<'a>(scene: &Scene<'_>, sets: impl IntoIterator<Item = &'a Vec<HostId>
         }
     }
     Scope::Between(groups.into())
+}
+
+/// Who each host is bad with. Where both hosts of a lead are bad with others too, a group is likely.
+pub struct Tangles([HashMap<HostId, Vec<HostId>>; 2]);
+
+impl Tangles {
+    pub fn of(leads: &[Lead]) -> Self {
+        Self(Side::BOTH.map(|side| {
+            leads
+                .iter()
+                .map(|lead| side.split(lead.pair))
+                .into_group_map()
+        }))
+    }
+
+    /// For a tangled lead, a pair on each side of the uplink that it would cross.
+    pub fn links(&self, lead: Pair) -> Option<[Pair; 2]> {
+        let [far, near] = Side::BOTH.map(|side| {
+            let (own, peer) = side.split(lead);
+            let other = self.0[side as usize]
+                .get(&own)?
+                .iter()
+                .find(|&&other| other != peer)?;
+            Some(Pair::new(peer, *other))
+        });
+        Some([near?, far?])
+    }
 }

@@ -1,13 +1,12 @@
 //! Which single place would explain the most bad pairs.
 
 use std::cmp::Reverse;
-use std::time::Duration;
 
 use itertools::Itertools;
 
 use super::groups;
 use super::scene::Lens;
-use super::scope::{Scope, Side};
+use super::scope::{Group, Scope, Side};
 use super::symptom::Reading;
 use crate::cluster::Pair;
 use crate::inventory::HostId;
@@ -15,8 +14,6 @@ use crate::units::Moment;
 
 /// Only the places with the most leads are weighed.
 const CANDIDATES: usize = 48;
-/// A good reading from this long before the first bad one still counts as being of the same time.
-const SAME_TIME: Duration = Duration::from_secs(3);
 
 /// A bad pair that nothing explains yet.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +33,8 @@ pub struct Hypothesis {
     pub lead: Pair,
     /// The latest pair on its way that read well. If the hypothesis is right, the fault came later.
     pub objection: Option<Pair>,
+    /// When the first lead in its favour came.
+    pub onset: Moment,
     support: usize,
 }
 
@@ -46,19 +45,16 @@ impl Hypothesis {
             level: lead.reading.cost,
             lead: lead.pair,
             objection: None,
+            onset: lead.since,
             support: 1,
         }
     }
 }
 
-/// The time from which readings count as being of the same trouble as the leads.
-pub fn onset(leads: &[Lead]) -> Moment {
-    let first = leads
-        .iter()
-        .map(|lead| lead.since)
-        .min()
-        .unwrap_or_default();
-    Moment::START + first.since_start().saturating_sub(SAME_TIME)
+/// When the trouble began, if it may be a group's: then hosts are bad with several others.
+pub fn onset(leads: &[Lead]) -> Option<Moment> {
+    let knots = host_candidates(leads).into_iter().flat_map(|(_, own)| own);
+    knots.map(|lead| lead.since).min()
 }
 
 /// The best explanation that is wider than one pair. `counts_from` tells from when leads count for a
@@ -69,29 +65,30 @@ pub fn best(
     counts_from: impl Fn(&Scope) -> Option<Moment>,
 ) -> Option<Hypothesis> {
     let mut candidates = host_candidates(leads);
+    let pairs = leads.iter().map(|lead| lead.pair).collect_vec();
+    let mut wide = Vec::new();
     if is_spread(leads) {
-        let pairs = leads.iter().map(|lead| lead.pair).collect_vec();
         let classes = pairs
             .iter()
-            .map(|&pair| lens.symptom().class(&lens.scene, pair))
-            .unique();
-        let wide = (groups::stated(&lens.scene).into_iter())
-            .chain(groups::inferred(
-                lens,
-                &pairs,
-                median_cost(leads),
-                onset(leads),
-            ))
-            .chain(classes.map(Scope::Everywhere));
-        candidates.extend(wide.map(|scope| {
-            let own = leads
-                .iter()
-                .filter(|lead| lens.covers(&scope, lead.pair))
-                .copied()
-                .collect();
-            (scope, own)
-        }));
+            .map(|&pair| lens.symptom().class(&lens.scene, pair));
+        wide.extend(groups::stated(&lens.scene));
+        wide.extend(classes.unique().map(Scope::Everywhere));
     }
+    if let Some(onset) =
+        onset(leads).filter(|_| is_spread(leads) || lens.known_groups().next().is_some())
+    {
+        // Causes that are known explain their leads, but tell how old the trouble is.
+        let onset = lens
+            .known_groups()
+            .map(|(cause, _)| cause.onset)
+            .fold(onset, Moment::min);
+        wide.extend(groups::inferred(lens, &pairs, median_cost(leads), onset));
+    }
+    candidates.extend(wide.into_iter().map(|scope| {
+        let own = leads.iter().filter(|lead| lens.covers(&scope, lead.pair));
+        let own = own.copied().collect();
+        (scope, own)
+    }));
     // The sort is stable, so with equal support the narrower and the stated come first.
     candidates.sort_by_key(|(_, own)| Reverse(own.len()));
     let untried = candidates
@@ -100,7 +97,17 @@ pub fn best(
     let weighed = untried
         .take(CANDIDATES)
         .filter_map(|(from, scope, own)| weigh(lens, scope, own, from));
-    weighed.min_by_key(|hypothesis| (hypothesis.objection.is_some(), Reverse(hypothesis.support)))
+    let mut ranked = weighed
+        .sorted_by_key(|hypothesis| (hypothesis.objection.is_some(), Reverse(hypothesis.support)));
+    let best = ranked.next()?;
+    // A bad host doesn't seem to belong to its group until its own fault is accounted for.
+    let is_bad_host =
+        |other: &Hypothesis| matches!(other.scope, Scope::Host(..)) && other.objection.is_none();
+    Some(
+        ranked
+            .find(|other| best.scope.is_inferred() && is_bad_host(other))
+            .unwrap_or(best),
+    )
 }
 
 fn host_candidates(leads: &[Lead]) -> Vec<(Scope, Vec<Lead>)> {
@@ -136,8 +143,13 @@ fn weigh(
     .max();
     let counts_from = objection.map_or(counts_from, |(at, _)| at.max(counts_from));
     leads.retain(|lead| lead.reading.at >= counts_from);
-    let is_enough = match scope {
+    let grows = |group: &Group| {
+        let mut known = lens.known_groups();
+        known.any(|(_, known)| known.members.iter().all(|&member| group.contains(member)))
+    };
+    let is_enough = match &scope {
         Scope::Host(..) => leads.len() > 1,
+        Scope::Group(group, _) if grows(group) => leads.len() > 1,
         _ => is_spread(&leads),
     };
     is_enough.then_some(())?;
@@ -146,6 +158,7 @@ fn weigh(
         level,
         lead: leads.iter().max_by_key(|lead| lead.reading.at)?.pair,
         objection: objection.map(|(_, pair)| pair),
+        onset: leads.iter().map(|lead| lead.since).min()?,
         support: leads.len(),
     })
 }

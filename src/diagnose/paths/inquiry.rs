@@ -6,11 +6,12 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::cause::Cause;
+use super::groups::Tangles;
 use super::hypothesis::{self, Hypothesis, Lead};
 use super::lineup;
-use super::scene::Lens;
-use super::scope::{Scope, Side};
-use super::symptom::Weight;
+use super::scene::{Lens, Scene};
+use super::scope::Scope;
+use super::symptom::{Reading, Weight};
 use super::trial::{Ruling, Trial};
 use crate::cluster::{Metric, Pair};
 use crate::inventory::HostId;
@@ -22,6 +23,8 @@ const MOST_ATTEMPTS: u8 = 4;
 const COOLING_OFF: Duration = Duration::from_secs(10);
 /// Trials of bandwidth take turns anyway, while those of latency run side by side.
 const OPEN_TRIALS: [usize; 2] = [16, 4];
+/// In a long run most cells are old, and a group's fault takes this long to show its outline.
+const UNTANGLING: Duration = Duration::from_secs(180);
 /// This many leads or fewer are quicker to retest one at a time than in thinning company.
 const FEW_LEADS: usize = 4;
 
@@ -117,14 +120,8 @@ impl Inquiry {
     }
 
     /// Follows up the leads, but for those of hosts that are suspected of an earlier symptom.
-    pub fn pursue(
-        &mut self,
-        lens: &Lens<'_>,
-        held: &HashSet<HostId>,
-        lasting: bool,
-        jobs: &mut Vec<Job>,
-    ) {
-        let now = lens.scene.now;
+    pub fn pursue(&mut self, lens: &Lens<'_>, held: &HashSet<HostId>, jobs: &mut Vec<Job>) {
+        let Scene { now, lasting, .. } = lens.scene;
         self.attempts
             .retain(|_, attempts| !lasting || now.since(attempts.latest) < COOLING_OFF);
         // Causes, norms and hosts may all have changed since a lead was filed.
@@ -135,24 +132,38 @@ impl Inquiry {
                 .iter()
                 .any(|trial| lens.covers(&trial.scope, pair))
         };
-        let mut open = (self.leads.values().copied())
+        let (on_hold, mut open): (Vec<Lead>, Vec<Lead>) = (self.leads.values())
             .filter(|lead| !self.awaited.contains(&lead.pair) && !is_on_trial(lead.pair))
-            .filter(|lead| !lead.pair.hosts().iter().any(|host| held.contains(host)))
-            .collect_vec();
+            .partition(|lead| lead.pair.hosts().iter().any(|host| held.contains(host)));
 
         if self.refuted_in_a_row > 1 {
             self.refuted_in_a_row = 1;
             self.thin_out(lens, &mut open, jobs);
         }
-        let most_trials = OPEN_TRIALS[lens.symptom().metric() as usize];
-        while self.trials.len() < most_trials {
+        while self.has_room(lens) {
             let Some(wide) = hypothesis::best(lens, &open, |scope| self.counts_from(scope)) else {
                 self.thin_out(lens, &mut open, jobs);
-                self.try_pairs(lens, &open, most_trials, lasting, jobs);
+                // What is left may look different once the wider suspects are judged.
+                if self
+                    .trials
+                    .iter()
+                    .all(|trial| matches!(trial.scope, Scope::Pair(_)))
+                {
+                    self.try_pairs(lens, &open, jobs);
+                }
                 break;
             };
+            // A group's border is drawn only once the hosts near it are judged.
+            let has_host_on_trial = self
+                .trials
+                .iter()
+                .any(|trial| matches!(trial.scope, Scope::Host(..)));
+            if wide.scope.is_inferred() && (has_host_on_trial || (!lasting && !on_hold.is_empty()))
+            {
+                break;
+            }
             let scope = wide.scope.clone();
-            if self.open_trial(lens, wide, lasting) {
+            if self.open_trial(lens, wide) {
                 open.retain(|lead| !lens.covers(&scope, lead.pair));
             }
         }
@@ -185,7 +196,9 @@ impl Inquiry {
     fn thin_out(&mut self, lens: &Lens<'_>, open: &mut Vec<Lead>, jobs: &mut Vec<Job>) {
         let is_crowded =
             |lead: &mut Lead| lead.reading.company > 0 && !self.has_given_up_on(lead.pair);
-        let crowded = open.extract_if(.., is_crowded).collect_vec();
+        let mut crowded = open.extract_if(.., is_crowded).collect_vec();
+        // In their own order neighbours would run together, and share their uplinks again.
+        fastrand::Rng::with_seed(crowded.len() as u64).shuffle(&mut crowded);
         let are_few = crowded.len() <= FEW_LEADS;
         for lead in crowded {
             let purpose = match lens.symptom().metric() {
@@ -199,56 +212,54 @@ impl Inquiry {
         }
     }
 
-    fn try_pairs(
-        &mut self,
-        lens: &Lens<'_>,
-        open: &[Lead],
-        most_trials: usize,
-        lasting: bool,
-        jobs: &mut Vec<Job>,
-    ) {
+    fn has_room(&self, lens: &Lens<'_>) -> bool {
+        self.trials.len() < OPEN_TRIALS[lens.symptom().metric() as usize]
+    }
+
+    /// Tries leads as faults of their own, unless they may yet turn out to be a group's.
+    fn try_pairs(&mut self, lens: &Lens<'_>, open: &[Lead], jobs: &mut Vec<Job>) {
+        let leads = self.leads.values().copied().collect_vec();
+        let tangles = Tangles::of(&leads);
+        let onset = hypothesis::onset(&leads).unwrap_or_default();
+        let is_unknown = |link: Pair, level: f64| {
+            let is_fresh = |known: Reading| known.at >= onset && known.weight != Weight::Hint;
+            let is_known = [link, link.reversed()]
+                .into_iter()
+                .filter_map(|way| lens.reading(way))
+                .any(is_fresh);
+            !is_known && lens.is_telling(link, level) && !self.has_given_up_on(link)
+        };
+        let links = open.iter().flat_map(|lead| {
+            tangles
+                .links(lead.pair)
+                .into_iter()
+                .flatten()
+                .filter(|&link| is_unknown(link, lead.reading.cost))
+        });
+        let links = links.unique().take(FEW_LEADS).collect_vec();
+        let is_young = lens.scene.lasting && lens.scene.now.since(onset) < UNTANGLING;
+        if !links.is_empty()
+            || (is_young && open.iter().any(|lead| tangles.links(lead.pair).is_some()))
+        {
+            for link in links {
+                self.attempt(Scope::Pair(link), lens.scene.now);
+                self.remeasure(lens, link, Purpose::Retest, jobs);
+            }
+            return;
+        }
         for lead in open {
-            if self.trials.len() + self.awaited.len().min(most_trials - 1) >= most_trials {
-                return;
-            }
-            if self.has_given_up_on(lead.pair) {
-                continue;
-            }
-            match self.missing_link(lens, lead, open) {
-                Some(link) => {
-                    self.attempt(Scope::Pair(link), lens.scene.now);
-                    return self.remeasure(lens, link, Purpose::Retest, jobs);
-                }
-                None => _ = self.open_trial(lens, Hypothesis::of_pair(lead), lasting),
+            if self.has_room(lens) && !self.has_given_up_on(lead.pair) {
+                self.open_trial(lens, Hypothesis::of_pair(lead));
             }
         }
     }
 
-    /// Both hosts of the lead are bad with others too, which smells of a group. This is a pair that
-    /// would be inside one, and has no fresh reading to say so.
-    fn missing_link(&self, lens: &Lens<'_>, lead: &Lead, open: &[Lead]) -> Option<Pair> {
-        let [by_sender, by_receiver] = Side::BOTH.map(|side| {
-            let (own, peer) = side.split(lead.pair);
-            let mut others = open.iter().map(|other| side.split(other.pair));
-            let (_, other_peer) = others.find(|&(host, other)| host == own && other != peer)?;
-            Some(Pair::new(peer, other_peer))
-        });
-        let onset = hypothesis::onset(open);
-        [by_sender?, by_receiver?].into_iter().find(|&link| {
-            let is_known = lens
-                .reading(link)
-                .is_some_and(|known| known.at >= onset && known.weight != Weight::Hint);
-            !is_known && lens.is_telling(link, lead.reading.cost) && !self.has_given_up_on(link)
-        })
-    }
-
-    fn open_trial(&mut self, lens: &Lens<'_>, hypothesis: Hypothesis, lasting: bool) -> bool {
+    fn open_trial(&mut self, lens: &Lens<'_>, hypothesis: Hypothesis) -> bool {
         let Some(lineup) = lineup::pick(lens, &hypothesis) else {
             self.attempt(hypothesis.scope, lens.scene.now).count = MOST_ATTEMPTS;
             return false;
         };
-        self.trials
-            .push(Trial::new(lens, hypothesis, lineup, lasting));
+        self.trials.push(Trial::new(lens, hypothesis, lineup));
         true
     }
 

@@ -43,8 +43,6 @@ const MOST_REFRESHED: usize = 1024;
 
 #[derive(Debug)]
 pub struct Case {
-    /// In a long run causes are rechecked, and can clear.
-    lasting: bool,
     /// One for each of [`SYMPTOMS`].
     inquiries: Vec<Inquiry>,
     causes: Vec<Cause>,
@@ -52,9 +50,8 @@ pub struct Case {
 }
 
 impl Case {
-    pub fn new(lasting: bool) -> Self {
+    pub fn new() -> Self {
         Self {
-            lasting,
             inquiries: SYMPTOMS.iter().map(|_| Inquiry::default()).collect(),
             causes: Vec::new(),
             allowances: Allowances::default(),
@@ -120,9 +117,9 @@ impl Case {
                 place,
                 causes: &self.causes,
             };
-            self.inquiries[place].pursue(&lens, &held, self.lasting, jobs);
+            self.inquiries[place].pursue(&lens, &held, jobs);
         }
-        for cause in self.causes.iter_mut().filter(|_| self.lasting) {
+        for cause in self.causes.iter_mut().filter(|_| scene.lasting) {
             jobs.extend(cause.recheck(scene.now).map(|pair| Job {
                 rail: scene.rail,
                 pair,
@@ -137,11 +134,11 @@ impl Case {
     }
 
     /// Bad pairs with no known cause. In a long run, only those that retests have not pinned down.
-    pub fn loose_ends(&self) -> Vec<Pair> {
+    pub fn loose_ends(&self, scene: Scene<'_>) -> Vec<Pair> {
         let of_inquiry = |inquiry: &'_ Inquiry| {
             let loose = inquiry
                 .loose_ends()
-                .filter(|&pair| !self.lasting || inquiry.has_given_up_on(pair));
+                .filter(|&pair| !scene.lasting || inquiry.has_given_up_on(pair));
             loose.collect_vec()
         };
         self.inquiries

@@ -10,7 +10,7 @@ use crate::inventory::HostId;
 use crate::units::{BitsPerSec, Nanos};
 
 /// A sample of this many hosts, and pairs of each, is enough for a median.
-const SAMPLED_HOSTS: usize = 128;
+const SAMPLED_HOSTS: usize = 32;
 const SAMPLED_PAIRS: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,6 +28,8 @@ pub struct RateNorm {
     pub rate: BitsPerSec,
     /// Cores are the limit on most hosts, so the rate says little of the network.
     pub cpu_bound: bool,
+    /// What the class reaches on most rails, where there are enough of them to tell.
+    pub elsewhere: Option<BitsPerSec>,
 }
 
 impl Norms {
@@ -72,6 +74,28 @@ impl Norms {
         norms
     }
 
+    /// Tells each rail what its like reach. Two rails may just be of unlike speed; it takes three.
+    pub fn compare_rails(cluster: &Cluster, all: &mut [Self]) {
+        let transports = cluster.rails.iter().map(|rail| rail.layout.transport);
+        let keyed = transports
+            .clone()
+            .zip(all.iter())
+            .flat_map(|(transport, norms)| {
+                let sound = norms.rates.iter().filter(|norm| !norm.cpu_bound);
+                sound.map(move |norm| ((transport, norm.class), norm.rate))
+            });
+        let alike = keyed.into_group_map();
+        for (transport, norms) in transports.zip(all) {
+            for norm in &mut norms.rates {
+                let rates = alike
+                    .get(&(transport, norm.class))
+                    .filter(|rates| rates.len() > 2);
+                let most = rates.and_then(|rates| median(rates.iter().map(std::cmp::Reverse)));
+                norm.elsewhere = most.map(|rate| *rate.0);
+            }
+        }
+    }
+
     /// The line rate of the pair's slower end.
     pub fn class(&self, pair: Pair) -> Option<BitsPerSec> {
         let line_rate = |host: HostId| *self.line_rates.get(host.index())?;
@@ -89,7 +113,14 @@ impl Norms {
         hosts: &[HostId],
     ) -> Option<RateNorm> {
         let by_host = sample(hosts, SAMPLED_HOSTS).map(|&host| {
-            let alike = cells(matrix, host).filter(|(pair, _)| self.class(*pair) == class);
+            // One or two hosts that send slowly must not set the norm for their class.
+            let back = |(pair, _): (Pair, _)| Some((pair.reversed(), matrix.get(pair.reversed())?));
+            let received = cells(matrix, host)
+                .take_while(|_| hosts.len() < 5)
+                .filter_map(back);
+            let alike = cells(matrix, host)
+                .chain(received)
+                .filter(|(pair, _)| self.class(*pair) == class);
             alike
                 .filter_map(|(_, cell)| cell.bandwidth.measured().copied())
                 .collect_vec()
@@ -107,6 +138,7 @@ impl Norms {
             class,
             rate: median(healthy.clone().map(Bandwidth::rate))?,
             cpu_bound: median(healthy.map(|cell| cell.cpu_bound))?,
+            elsewhere: None,
         })
     }
 }
@@ -129,15 +161,9 @@ fn round_trip(matrix: &Matrix, hosts: &[HostId]) -> Option<Nanos> {
     )
 }
 
-/// A sample of the host's cells, in both directions.
+/// A sample of what the host has sent.
 fn cells(matrix: &Matrix, host: HostId) -> impl Iterator<Item = (Pair, &Cell)> {
-    sample(matrix.row(host), SAMPLED_PAIRS).flat_map(move |(peer, cell)| {
-        let pair = Pair::new(host, *peer);
-        let back = matrix
-            .get(pair.reversed())
-            .map(|cell| (pair.reversed(), cell));
-        [(pair, cell)].into_iter().chain(back)
-    })
+    sample(matrix.row(host), SAMPLED_PAIRS).map(move |(peer, cell)| (Pair::new(host, *peer), cell))
 }
 
 fn sample<T>(all: &[T], most: usize) -> impl Iterator<Item = &T> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::cause::Cause;
 use super::norms::Norms;
-use super::scope::Scope;
+use super::scope::{Group, Scope};
 use super::symptom::{Reading, Symptom, Weight};
 use crate::cluster::{Cluster, Kind, Matrix, Pair, RailId};
 use crate::diagnose::faults::SYMPTOMS;
@@ -21,6 +21,8 @@ pub struct Scene<'a> {
     pub rail: RailId,
     pub norms: &'a Norms,
     pub testimony: &'a Testimony,
+    /// In a long run faults must persist to be named, and are rechecked until they clear.
+    pub lasting: bool,
     pub now: Moment,
 }
 
@@ -100,9 +102,9 @@ impl Lens<'_> {
     /// The latest reading, if it is too good for a fault of this level to be on the pair's way.
     pub fn alibi(&self, pair: Pair, level: f64) -> Option<Reading> {
         let reading = self
-            .reading(pair)
+            .raw_reading(pair)
             .filter(|reading| reading.weight != Weight::Hint)?;
-        self.is_worse(level, reading.cost).then_some(reading)
+        (self.is_worse(level, reading.cost) && !self.is_void(pair)).then_some(reading)
     }
 
     /// A probe of the pair would show whether a fault of this level is on its way.
@@ -116,6 +118,17 @@ impl Lens<'_> {
                 .expected(pair)
                 .is_some_and(|expected| self.is_worse(level, expected))
             && !self.is_void(pair)
+            && !self.is_mute(pair)
+    }
+
+    /// The groups that were read from the matrix, and confirmed to have this symptom.
+    pub fn known_groups(&self) -> impl Iterator<Item = (&Cause, &Group)> {
+        self.causes.iter().filter_map(|cause| match &cause.scope {
+            Scope::Group(group, _) if cause.place == self.place && group.rack.is_none() => {
+                Some((cause, &**group))
+            }
+            _ => None,
+        })
     }
 
     /// The cost that the confirmed causes add up to.
@@ -158,6 +171,16 @@ impl Lens<'_> {
                 theirs.covers(&cause.scope, pair)
                     || (is_two_way && theirs.covers(&cause.scope, pair.reversed()))
             })
+    }
+
+    /// Its last probe gave nothing to read.
+    fn is_mute(&self, pair: Pair) -> bool {
+        let gap = self
+            .scene
+            .matrix()
+            .get(pair)
+            .and_then(|cell| cell.missing(self.symptom().metric()));
+        gap.is_some() && self.raw_reading(pair).is_none()
     }
 
     fn is_void(&self, pair: Pair) -> bool {

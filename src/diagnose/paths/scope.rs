@@ -76,6 +76,11 @@ impl Scope {
         }
     }
 
+    /// It rests on groups that were read from the matrix.
+    pub fn is_inferred(&self) -> bool {
+        matches!(self, Self::Group(group, _) if group.rack.is_none())
+    }
+
     /// The same place, in the other direction.
     pub fn mirrored(&self) -> Self {
         let other = |side: &Side| match side {

@@ -23,6 +23,7 @@ pub struct Trial {
     is_waiting: bool,
     /// The last witness is heard no earlier.
     closes_at: Moment,
+    onset: Moment,
     /// Those that were heard, with their costs.
     witnesses: Vec<(Pair, f64)>,
     controls: Vec<Pair>,
@@ -45,7 +46,7 @@ pub enum Ruling {
 }
 
 impl Trial {
-    pub fn new(lens: &Lens<'_>, hypothesis: Hypothesis, lineup: Lineup, lasting: bool) -> Self {
+    pub fn new(lens: &Lens<'_>, hypothesis: Hypothesis, lineup: Lineup) -> Self {
         let mut steps: VecDeque<_> = lineup
             .witnesses
             .iter()
@@ -61,12 +62,23 @@ impl Trial {
                 steps.extend(lineup.controls.iter().copied().map(Step::Control));
             }
         }
-        steps.push_back(Step::Witness(hypothesis.lead));
+        // A lone witness is heard once more, since among many pairs one is bound to be unlucky.
+        let hearings = if lineup.witnesses.len() == 1 { 2 } else { 1 };
+        steps.extend(std::iter::repeat_n(
+            Step::Witness(hypothesis.lead),
+            hearings,
+        ));
         Self {
             scope: hypothesis.scope,
             steps,
             is_waiting: false,
-            closes_at: lens.scene.now + if lasting { LASTING } else { Duration::ZERO },
+            onset: hypothesis.onset,
+            closes_at: lens.scene.now
+                + if lens.scene.lasting {
+                    LASTING
+                } else {
+                    Duration::ZERO
+                },
             witnesses: Vec::new(),
             controls: Vec::new(),
         }
@@ -107,6 +119,7 @@ impl Trial {
             lens.scene.now,
         );
         cause.controlled = !self.controls.is_empty();
+        cause.onset = self.onset;
         Some(Ruling::Confirmed(cause))
     }
 

@@ -1,0 +1,233 @@
+//! What a run costs the hosts, and how it copes with those that fail.
+
+use std::time::Duration;
+
+use fabtop::cluster::{Change, Direction, Pair, PairState, RailId};
+use fabtop::inventory::HostId;
+use fabtop::settings::Probes;
+use fabtop::sim::{Effect, Fault, Place, Setup, Simulation, Site};
+use fabtop::survey::{Event, Mode, Request, SurveyError};
+use fabtop::units::{BitsPerSec, Bytes, Moment, Share};
+
+use crate::{check, second, start};
+
+const RAIL: RailId = RailId(0);
+
+fn calm(hosts: usize, faults: Vec<Fault>) -> Setup {
+    Setup::new(
+        Site {
+            hosts,
+            glitches: 0.0,
+            ..Site::default()
+        },
+        faults,
+        1,
+    )
+}
+
+fn changes_until(simulation: &mut Simulation, end: Moment) -> Vec<Change> {
+    let mut changes = Vec::new();
+    while simulation.next_due() <= end {
+        simulation.step(|change, _| changes.push(change)).unwrap();
+    }
+    changes
+}
+
+fn bursts(changes: &[Change]) -> impl Iterator<Item = (Pair, Duration)> {
+    changes.iter().filter_map(|change| match change {
+        Change::Burst {
+            pair,
+            burst,
+            traffic,
+            ..
+        } => Some((
+            *pair,
+            Duration::from_secs_f64(traffic.0 as f64 * 8.0 / burst.rate.0 as f64),
+        )),
+        _ => None,
+    })
+}
+
+#[test]
+fn a_check_measures_every_pair_of_a_small_cluster_both_ways() {
+    for hosts in [2, 3, 7, 16] {
+        let (cluster, _) = check(calm(hosts, Vec::new()));
+        let cells = cluster[RAIL].matrix.iter();
+        let whole = cells.filter(|(_, cell)| {
+            cell.latency.measured().is_some() && cell.bandwidth.measured().is_some()
+        });
+        assert_eq!(whole.count(), hosts * (hosts - 1));
+    }
+}
+
+#[test]
+fn a_check_of_a_large_cluster_samples_partners_unless_all_pairs_are_asked_for() {
+    let mut setup = calm(80, Vec::new());
+    let (sampled, _) = check(setup.clone());
+    assert!(
+        sampled
+            .host_ids()
+            .all(|host| (10..=16).contains(&sampled[RAIL].matrix.row(host).len()))
+    );
+    assert!(
+        sampled
+            .verdict
+            .not_tested
+            .iter()
+            .any(|line| line.contains("--all-pairs"))
+    );
+    setup.settings.all_pairs = true;
+    assert_eq!(check(setup).0[RAIL].matrix.iter().count(), 80 * 79);
+}
+
+#[test]
+fn a_settled_run_keeps_each_host_within_its_budget_and_uses_most_of_it() {
+    for budget in [0.005, 0.02, 0.1] {
+        let mut setup = calm(8, Vec::new());
+        setup.settings.budget = Share(budget);
+        let mut simulation = start(setup, Mode::Watch(None));
+        simulation.run_until(second(20.0)).unwrap();
+        let changes = changes_until(&mut simulation, second(420.0));
+        for host in HostId::all(8) {
+            let own = bursts(&changes).filter(|(pair, _)| pair.hosts().contains(&host));
+            let share = own.map(|(_, load)| load).sum::<Duration>().as_secs_f64() / 400.0;
+            assert!(
+                (0.7 * budget..=budget).contains(&share),
+                "{share} of {budget}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_inspected_pair_gets_every_other_burst() {
+    let mut simulation = start(calm(16, Vec::new()), Mode::Watch(None));
+    simulation.run_until(second(20.0)).unwrap();
+    let inspected = Pair::new(HostId(2), HostId(9));
+    simulation
+        .handle(
+            Event::Request(Request::Inspect(Some((RAIL, inspected)))),
+            |_, _| {},
+        )
+        .unwrap();
+    let changes = changes_until(&mut simulation, second(120.0));
+    let sent: Vec<_> = bursts(&changes)
+        .filter(|(pair, _)| pair.from == inspected.from)
+        .collect();
+    let favoured = sent.iter().filter(|(pair, _)| *pair == inspected).count();
+    assert!(favoured * 2 >= sent.len() && favoured < sent.len());
+    assert_eq!(
+        simulation
+            .survey()
+            .cluster()
+            .inspection
+            .as_ref()
+            .unwrap()
+            .forward
+            .rates
+            .len(),
+        favoured
+    );
+}
+
+#[test]
+fn a_frozen_host_goes_stale_while_the_others_keep_their_pace() {
+    let frozen = Fault {
+        from_second: 30.0,
+        ..Fault::new(Place::Host(3), Effect::Freezes, Direction::Both)
+    };
+    let trains_among_others = |faults| {
+        let mut simulation = start(calm(8, faults), Mode::Watch(None));
+        simulation.run_until(second(30.0)).unwrap();
+        let changes = changes_until(&mut simulation, second(50.0));
+        assert!(
+            !changes
+                .iter()
+                .any(|change| matches!(change, Change::Missed { .. }))
+        );
+        changes.iter().filter(|change| matches!(change, Change::Train { pair, .. } if !pair.hosts().contains(&HostId(2)))).count()
+    };
+    assert!(trains_among_others(vec![frozen]) >= trains_among_others(Vec::new()));
+}
+
+#[test]
+fn a_busy_host_gets_latency_probes_only_unless_load_is_forced() {
+    let mut setup = calm(
+        4,
+        vec![Fault::new(Place::Host(2), Effect::RunsJob, Direction::Both)],
+    );
+    let (cluster, _) = check(setup.clone());
+    for (pair, cell) in cluster[RAIL].matrix.iter() {
+        let is_busy = pair.hosts().contains(&HostId(1));
+        assert_eq!(
+            cluster.pair_state(RAIL, pair),
+            if is_busy {
+                PairState::Busy
+            } else {
+                PairState::Ok
+            }
+        );
+        assert!(
+            cell.latency.measured().is_some() && cell.bandwidth.measured().is_some() != is_busy
+        );
+    }
+    setup.settings.force_load = true;
+    assert!(
+        check(setup).0[RAIL]
+            .matrix
+            .iter()
+            .all(|(_, cell)| cell.bandwidth.measured().is_some())
+    );
+}
+
+#[test]
+fn traffic_stays_under_its_cap_and_comes_close_to_it() {
+    for megabytes in [1, 10, 100] {
+        let mut setup = Setup::new(
+            Site {
+                port_mbps: 200,
+                ..Site::default()
+            },
+            Vec::new(),
+            1,
+        );
+        let cap = Bytes(megabytes * 1_000_000);
+        setup.settings.max_traffic = Some(cap);
+        let (cluster, _) = check(setup);
+        assert!(
+            cluster.traffic <= cap && cluster.traffic > cap * 0.8,
+            "{} of {cap}",
+            cluster.traffic
+        );
+        assert!(cluster.verdict.findings.is_empty());
+        assert!(
+            cluster
+                .verdict
+                .not_tested
+                .iter()
+                .any(|line| line.contains("--max-traffic"))
+        );
+    }
+}
+
+#[test]
+fn a_passive_run_sends_nothing_and_does_not_vouch_for_a_stated_rate() {
+    let mut setup = calm(4, Vec::new());
+    setup.settings.probes = Probes::Passive;
+    setup.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(25_000));
+    let (cluster, _) = check(setup);
+    assert_eq!(cluster.traffic, Bytes(0));
+    assert_eq!(
+        crate::lines(&cluster, cluster.verdict.findings.iter()),
+        ["untested n[1-4]"]
+    );
+}
+
+#[test]
+fn with_no_host_reached_the_run_ends_with_their_reasons_folded() {
+    let dead = (1..=3).map(|host| Fault::new(Place::Host(host), Effect::Dies, Direction::Both));
+    let ended = start(calm(3, dead.collect()), Mode::Once).run_until(second(60.0));
+    assert!(
+        matches!(ended, Err(SurveyError::NoHost(reasons)) if reasons.starts_with("  n[1-3]: no answer"))
+    );
+}
