@@ -1,1 +1,131 @@
-fn main() {}
+//! What the screen costs at scale: `cargo bench --bench frame`.
+//!
+//! A frame here is all that the head does for one: a slice of folding, drawing, comparing with the
+//! last frame, and encoding the difference for the terminal.
+
+#[path = "../src/tui/tests/fixture.rs"]
+mod fixture;
+
+use std::io::{self, Sink};
+use std::time::Duration;
+
+use criterion::{BatchSize, Criterion, SamplingMode, criterion_group, criterion_main};
+use crossterm::event::{Event, KeyCode};
+use fabtop::cluster::Cluster;
+use fabtop::tui::theme::{Charset, Depth, Palette, Theme};
+use fabtop::tui::{Audience, Feed, Playback, Screen};
+// The fixture finds these at the root of the crate.
+use fabtop::{cluster, inventory, units, wire};
+use ratatui::backend::CrosstermBackend;
+use ratatui::layout::Rect;
+use ratatui::{Terminal, TerminalOptions, Viewport};
+
+struct Rig<'a> {
+    feed: Feed<'a>,
+    screen: Screen,
+    terminal: Terminal<CrosstermBackend<Sink>>,
+}
+
+impl<'a> Rig<'a> {
+    /// A screen on which `keys` have been pressed, and whose map is whole.
+    fn new(cluster: &'a Cluster, (width, height): (u16, u16), keys: &str) -> Self {
+        let theme = Theme::new(&Palette::default(), Depth::Full, Charset::Unicode);
+        let viewport = Viewport::Fixed(Rect::new(0, 0, width, height));
+        let backend = CrosstermBackend::new(io::sink());
+        let terminal = Terminal::with_options(backend, TerminalOptions { viewport });
+        let mut rig = Self {
+            feed: Feed {
+                cluster,
+                now: fixture::at(14),
+                playback: Playback::Live { recording: false },
+                paused: false,
+            },
+            screen: Screen::new(cluster, theme, Audience::Operator, Vec::new()),
+            terminal: terminal.expect("a fixed viewport asks nothing of a terminal"),
+        };
+        keys.chars().for_each(|key| rig.answer(key));
+        rig.finish();
+        rig
+    }
+
+    fn frame(&mut self) {
+        let (screen, feed) = (&mut self.screen, self.feed);
+        let drawn = self
+            .terminal
+            .draw(|frame| screen.draw(feed, Duration::ZERO, frame.buffer_mut()));
+        drawn.expect("a sink takes everything");
+    }
+
+    fn answer(&mut self, key: char) {
+        self.screen
+            .handle(&Event::Key(KeyCode::Char(key).into()), self.feed);
+        self.frame();
+    }
+
+    fn finish(&mut self) {
+        self.frame();
+        while self.screen.is_unfinished() {
+            self.frame();
+        }
+    }
+}
+
+const LARGE: (u16, u16) = (200, 50);
+
+/// All 1,047,552 pairs are measured.
+fn frames(criterion: &mut Criterion) {
+    let cluster = fixture::healthy(1024, 1, 1023);
+    let mut group = criterion.benchmark_group("frame, 1024 hosts");
+    for (name, size, keys) in [
+        ("80x24", (80, 24), ""),
+        ("200x50", LARGE, ""),
+        ("300x80", (300, 80), ""),
+        ("200x50, asymmetry", LARGE, "mmmmm"),
+        ("200x50, a host", LARGE, "i"),
+    ] {
+        let mut rig = Rig::new(&cluster, size, keys);
+        group.bench_function(name, |bencher| bencher.iter(|| rig.frame()));
+    }
+    // A new theme changes every character, which no real frame does.
+    let mut rig = Rig::new(&cluster, LARGE, "");
+    group.bench_function("200x50, all repainted", |bencher| {
+        bencher.iter(|| rig.answer('t'))
+    });
+}
+
+/// Each host has 256 partners. A time is from the key to the end of the frame that answers it.
+fn keys(criterion: &mut Criterion) {
+    let cluster = fixture::healthy(4096, 1, 256);
+    let mut group = criterion.benchmark_group("key, 4096 hosts");
+    group.sampling_mode(SamplingMode::Flat);
+    for (name, keys) in [
+        ("move", "jk"),
+        ("zoom", "+-"),
+        ("metric", "m"),
+        ("sort", "s"),
+    ] {
+        let (mut rig, mut keys) = (Rig::new(&cluster, LARGE, ""), keys.chars().cycle());
+        group.bench_function(name, |bencher| {
+            bencher.iter(|| keys.next().map(|key| rig.answer(key)))
+        });
+    }
+    let mut rig = Rig::new(&cluster, LARGE, "");
+    group.bench_function("pause, which copies the cluster", |bencher| {
+        let pause = |()| (cluster.clone(), rig.frame());
+        bencher.iter_batched(|| (), pause, BatchSize::PerIteration);
+    });
+    let mut keys = "mM".chars().cycle();
+    group.bench_function("metric, until every block is folded", |bencher| {
+        bencher.iter(|| (keys.next().map(|key| rig.answer(key)), rig.finish()));
+    });
+}
+
+criterion_group! {
+    name = benches;
+    config = Criterion::default()
+        .sample_size(10)
+        .warm_up_time(Duration::from_millis(300))
+        .measurement_time(Duration::from_secs(1));
+    targets = frames, keys
+}
+criterion_main!(benches);

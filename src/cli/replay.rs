@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use color_eyre::Result;
 
-use super::Exit;
 use super::config::{Config, Format, Output};
 use super::live::Look;
+use super::{Exit, check};
 use crate::cluster::{Pair, RailId};
 use crate::recording::Player;
 use crate::report::{self, Report};
@@ -58,11 +58,7 @@ fn report_on(mut player: Player, output: &Output) -> Result<Exit> {
         cut_short: player.is_torn(),
         ..Report::new(player.cluster(), player.now())
     };
-    report.emit(output)?;
-    Ok(match player.cluster().verdict.findings.len() {
-        0 => Exit::Clean,
-        _ => Exit::Findings,
-    })
+    check::conclude(report, output)
 }
 
 struct Replay {

@@ -8,6 +8,7 @@ use ratatui::widgets::Widget;
 
 use super::scene::Scene;
 use super::theme::Heat;
+use super::words::grouped;
 use crate::cluster::RoundTrips;
 use crate::units::Nanos;
 
@@ -90,7 +91,7 @@ pub fn histogram(
     area: Rect,
     buffer: &mut Buffer,
 ) {
-    let count = super::words::grouped(round_trips.count());
+    let count = grouped(round_trips.count());
     let inner = scene.panel(
         "Round trips",
         &format!("{count} timed, log-log"),

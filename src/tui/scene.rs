@@ -4,13 +4,14 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType, Widget};
+use ratatui::widgets::{Block, BorderType, Padding, Widget};
 
 use super::Audience;
 use super::fold::Grids;
 use super::names::Names;
 use super::state::State;
 use super::theme::Theme;
+use super::words::first_fitting;
 use crate::cluster::{Cluster, Kind};
 use crate::units::Moment;
 
@@ -81,9 +82,7 @@ impl Scene<'_> {
 
     /// Draws a plain panel, and gives the room inside it, less a margin at each side.
     pub fn panel(&self, title: &str, aside: &str, area: Rect, buffer: &mut Buffer) -> Rect {
-        let frame = self
-            .frame(title, false)
-            .padding(ratatui::widgets::Padding::horizontal(1));
+        let frame = self.frame(title, false).padding(Padding::horizontal(1));
         let frame = frame.title(self.aside(&[aside], title, area));
         let inner = frame.inner(area);
         frame.render(area, buffer);
@@ -93,7 +92,7 @@ impl Scene<'_> {
     /// The first of `choices` that has room on a panel's border, to the right of its title.
     pub fn aside(&self, choices: &[&str], title: &str, area: Rect) -> Line<'static> {
         let room = usize::from(area.width).saturating_sub(title.chars().count() + 6);
-        let fitting = super::words::first_fitting(choices, room).filter(|text| !text.is_empty());
+        let fitting = first_fitting(choices, room).filter(|text| !text.is_empty());
         let spans = fitting.map(|text| self.faint(format!(" {text} ")));
         Line::from_iter(spans).right_aligned()
     }

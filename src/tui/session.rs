@@ -67,14 +67,14 @@ pub async fn run(source: &mut impl Source, mut screen: Screen) -> Result<()> {
             advanced = source.advance() => advanced.map(|()| Event::Advanced)?,
         };
         match event {
-            Event::Stop => break,
+            Event::Stop => return Ok(()),
             Event::Advanced => {}
             Event::FrameDue if terminal.is_given_back() => bail!("a part of fabtop has crashed"),
             Event::FrameDue => {
                 let drawn =
                     terminal.draw(|buffer| screen.draw(source.feed(), started.elapsed(), buffer));
                 if terminal.is_gone() {
-                    break;
+                    return Ok(());
                 }
                 drawn?;
                 last_frame = Instant::now();
@@ -110,5 +110,11 @@ pub async fn run(source: &mut impl Source, mut screen: Screen) -> Result<()> {
             }
         }
     }
-    Ok(())
+    drop(terminal);
+    // A report that was asked for is finished first.
+    saves
+        .join_all()
+        .await
+        .into_iter()
+        .try_for_each(|saved| saved.map(drop))
 }

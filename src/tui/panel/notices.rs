@@ -37,8 +37,8 @@ impl Notice {
     }
 }
 
-/// Each notice gets a line, and spare lines go to the first that need more.
-pub fn draw(scene: &Scene, with_watts: bool, area: Rect, buffer: &mut Buffer) {
+/// Each notice gets a line, and spare lines go to the first that need more. Gives the lines used.
+pub fn draw(scene: &Scene, with_watts: bool, area: Rect, buffer: &mut Buffer) -> usize {
     let room = usize::from(area.height);
     let (notices, count) = gather(scene, with_watts, room);
     let mut spare = room.saturating_sub(count);
@@ -56,7 +56,9 @@ pub fn draw(scene: &Scene, with_watts: bool, area: Rect, buffer: &mut Buffer) {
         }
         lines.append(&mut own);
     }
+    let used = lines.len();
     Text::from(lines).render(area, buffer);
+    used
 }
 
 /// The notices, of which those past `room` may be left out, and how many there are in all.
@@ -152,7 +154,14 @@ pub fn unblamed_down(scene: &Scene) -> Vec<String> {
 }
 
 pub fn missing_watts(scene: &Scene) -> Vec<String> {
-    by_reason(scene, "watts of ", |_, host| host.power.note())
+    let notes = |lead, has_watts| {
+        by_reason(scene, lead, |_, host| {
+            host.power
+                .note()
+                .filter(|_| host.power.watts().is_some() == has_watts)
+        })
+    };
+    [notes("no watts for ", false), notes("the watts of ", true)].concat()
 }
 
 /// Each reason once, behind the folded names of the hosts that share it.

@@ -10,16 +10,17 @@ use ratatui::widgets::Widget;
 use super::notices;
 use crate::cluster::power::Activity;
 use crate::cluster::{Cluster, Host, HostState, Kind};
+use crate::diagnose::power::yearly_kwh;
 use crate::inventory::HostId;
 use crate::tui::chart;
 use crate::tui::layout::{MapLayout, Placed};
 use crate::tui::scene::Scene;
+use crate::tui::state::Panel;
 use crate::tui::theme::Heat;
-use crate::tui::words::{first_fitting, grouped, hang};
+use crate::tui::words::{cut_start, first_fitting, grouped, hang};
 use crate::units::Watts;
 
 const TITLE: &str = "Power";
-const HOURS_A_YEAR: f64 = 8760.0;
 
 /// What the hosts draw together, and how many of them have a reading.
 pub fn total(cluster: &Cluster) -> Option<(Watts, usize)> {
@@ -29,14 +30,25 @@ pub fn total(cluster: &Cluster) -> Option<(Watts, usize)> {
         .reduce(|(sum, count), (watts, _)| (sum + watts, count + 1))
 }
 
-/// With no watts to draw, the panel has room to say why.
-pub fn explains_itself(scene: &Scene, layout: &MapLayout) -> bool {
-    let shown = layout
+/// Why no host has watts, if the panel has the room to say it all.
+pub fn explanation(scene: &Scene, layout: &MapLayout) -> Option<Text<'static>> {
+    let placed = layout
         .panels
         .iter()
-        .any(|placed| placed.panel == crate::tui::state::Panel::Power);
-    let mut hosts = scene.cluster.hosts.iter();
-    shown && total(scene.cluster).is_none() && hosts.any(|host| host.power.note().is_some())
+        .find(|placed| placed.panel == Panel::Power)?;
+    if total(scene.cluster).is_some() {
+        return None;
+    }
+    let room = placed.body.inner(Margin::new(1, 0));
+    let style = Style::new().fg(scene.theme.faint);
+    let wrap = |reason: &String| hang("".into(), reason, style, room.width, usize::MAX);
+    let text: Text = notices::missing_watts(scene)
+        .iter()
+        .flat_map(wrap)
+        .collect();
+    (1..=room.height.into())
+        .contains(&text.height())
+        .then_some(text)
 }
 
 pub fn draw(scene: &Scene, layout: &MapLayout, placed: Placed, buffer: &mut Buffer) {
@@ -47,14 +59,8 @@ pub fn draw(scene: &Scene, layout: &MapLayout, placed: Placed, buffer: &mut Buff
     ));
     draw_frame(scene, layout, placed, full, buffer);
     let body = placed.body.inner(Margin::new(1, 0));
-    if explains_itself(scene, layout) {
-        let style = Style::new().fg(scene.theme.faint);
-        let reasons = notices::missing_watts(scene);
-        let lines = reasons
-            .iter()
-            .flat_map(|reason| hang("".into(), reason, style, body.width, 99));
-        let lines: Vec<_> = lines.collect();
-        return Text::from(lines).render(body, buffer);
+    if let Some(text) = explanation(scene, layout) {
+        return text.render(body, buffer);
     }
     let faulty = cluster.verdict.active().map(|seen| &seen.finding);
     let faulty = faulty.filter(|finding| matches!(finding.kind, Kind::IdlePower | Kind::GpuLost));
@@ -70,6 +76,7 @@ pub fn draw(scene: &Scene, layout: &MapLayout, placed: Placed, buffer: &mut Buff
             scene,
             hosts: culprit.map_or(hosts, std::slice::from_ref),
             blamed: culprit.is_some(),
+            singled_out: culprit.filter(|_| hosts.len() > 1).copied(),
             full,
         };
         row.draw(band, buffer);
@@ -130,7 +137,7 @@ fn waste(cluster: &Cluster) -> Option<Vec<String>> {
         .active()
         .filter_map(|seen| seen.finding.excess_watts);
     let excess = excesses.reduce(|sum, watts| sum + watts)?;
-    let kwh = excess.0 * HOURS_A_YEAR / 1e3;
+    let kwh = yearly_kwh(excess);
     let energy = format!("{} kWh", grouped(kwh.round() as u64));
     let cost = cluster
         .settings
@@ -155,6 +162,8 @@ struct Row<'a> {
     scene: &'a Scene<'a>,
     hosts: &'a [HostId],
     blamed: bool,
+    /// A culprit that stands for its band, whose name may be that of another.
+    singled_out: Option<HostId>,
     full: Watts,
 }
 
@@ -208,8 +217,13 @@ impl Row<'_> {
         Span::styled(watts.to_string(), style)
             .into_right_aligned_line()
             .render(middle(figure), buffer);
-        chart::bar(watts.0 / self.full.0, bar.width, self.color(), theme.border)
-            .render(middle(bar), buffer);
+        match self.singled_out {
+            Some(host) => cut_start(self.scene.names.of(host), bar.width.into())
+                .fg(theme.bad)
+                .into(),
+            None => chart::bar(watts.0 / self.full.0, bar.width, self.color(), theme.border),
+        }
+        .render(middle(bar), buffer);
 
         let color = if self.blamed {
             self.color()

@@ -6,7 +6,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use crate::cluster::{Cell, HostState, Metric, Pair, PairState, RailId};
+use crate::cluster::{Cell, Cluster, HostState, Metric, Pair, PairState, RailId};
 use crate::inventory::HostId;
 use crate::text::counted;
 use crate::tui::fold::Target;
@@ -80,13 +80,8 @@ fn figures(scene: &Scene, id: RailId, pair: Pair, cell: &Cell) -> Parts {
                     .fg(Mark::CpuBound.color(scene.theme))
                     .into(),
             ));
-        } else if let Some(expected) = expected_rate(cluster, id, pair) {
-            let stated = pair
-                .hosts()
-                .iter()
-                .any(|&host| cluster.stated_rate(host) == Some(expected));
-            let source = if stated { "stated" } else { "typical" };
-            parts.push((4, scene.faint(format!("({source} {expected})")).into()));
+        } else if let Some(expected) = expectation(cluster, id, pair) {
+            parts.push((4, scene.faint(format!("({expected})")).into()));
         }
     }
     if let Some(latency) = cell.latency.measured() {
@@ -114,6 +109,18 @@ fn figures(scene: &Scene, id: RailId, pair: Pair, cell: &Cell) -> Parts {
     };
     parts.extend(age(scene, id, cell, metric).map(|age| (2, age.into())));
     parts
+}
+
+/// `typical 191 Mb/s`, or `stated 200 Mb/s`.
+pub fn expectation(cluster: &Cluster, rail: RailId, pair: Pair) -> Option<String> {
+    let expected = expected_rate(cluster, rail, pair)?;
+    let stated = pair.hosts().map(|host| cluster.stated_rate(host));
+    let source = if stated.contains(&Some(expected)) {
+        "stated"
+    } else {
+        "typical"
+    };
+    Some(format!("{source} {expected}"))
 }
 
 /// How old a figure is, and whether that is too old.

@@ -54,10 +54,14 @@ pub fn healthy(size: usize, rails: u8, partners: usize) -> Cluster {
         };
         cluster.apply(&Change::Typical { rail, typical }, at(0));
         for from in cluster.host_ids() {
-            let partner = |nth| HostId(((from.index() + 1 + nth * (size - 1) / partners) % size) as u32);
+            let partner =
+                |nth| HostId(((from.index() + 1 + nth * (size - 1) / partners) % size) as u32);
             for pair in (0..partners).map(|nth| Pair::new(from, partner(nth))) {
                 let spread = noise(pair.from.0, pair.to.0);
-                cluster.apply(&train(rail, pair, ROUND_TRIP * (0.85 + 0.3 * spread), 0), at(10));
+                cluster.apply(
+                    &train(rail, pair, ROUND_TRIP * (0.85 + 0.3 * spread), 0),
+                    at(10),
+                );
                 cluster.apply(&burst(rail, pair, RATE * (0.99 + 0.02 * spread)), at(10));
             }
         }
@@ -152,7 +156,13 @@ pub fn train(rail: RailId, pair: Pair, p50: Nanos, lost: u16) -> Change {
         ..Train::default()
     };
     let (company, traffic) = (0, Bytes(12_000));
-    Change::Train { rail, pair, train, company, traffic }
+    Change::Train {
+        rail,
+        pair,
+        train,
+        company,
+        traffic,
+    }
 }
 
 pub fn burst(rail: RailId, pair: Pair, rate: BitsPerSec) -> Change {
@@ -162,5 +172,11 @@ pub fn burst(rail: RailId, pair: Pair, rate: BitsPerSec) -> Change {
         ..Burst::default()
     };
     let (company, traffic) = (0, Bytes(1_200_000));
-    Change::Burst { rail, pair, burst, company, traffic }
+    Change::Burst {
+        rail,
+        pair,
+        burst,
+        company,
+        traffic,
+    }
 }

@@ -15,9 +15,9 @@ pub use self::file::Palette;
 pub struct Heat(u8);
 
 impl Heat {
-    const CALM_STEPS: u8 = 9;
-    const STEPS: u8 = 21;
-    pub const TYPICAL: Self = Self(4);
+    const CALM_STEPS: u8 = 21;
+    const STEPS: u8 = 33;
+    pub const TYPICAL: Self = Self(10);
     pub const WORST: Self = Self(Self::STEPS - 1);
 
     /// From -1, well above typical, to 1 at the edge of tolerance.

@@ -42,39 +42,23 @@ fn list_keys(scene: &Scene, page: &mut Page) {
 
 fn explain_map(scene: &Scene, page: &mut Page) {
     let theme = scene.theme;
-    let mut entry =
-        |lead, text: &str| page.notice(&Notice::new(lead, text.to_owned(), Style::new()));
-    entry(
-        "".into(),
-        "A row sends and a column receives. One loud row is a slow sender, a column a slow \
+    let guide = "A row sends and a column receives. One loud row is a slow sender, a column a slow \
          receiver, and a cross a host that is bad both ways. Where a cell stands for a block of \
-         pairs or for several rails, it shows the worst.",
-    );
+         pairs or for several rails, it shows the worst.";
+    page.notice(&Notice::new("".into(), guide.to_owned(), Style::new()));
     page.gap();
-    let ends = [
-        scene.faint("typical "),
-        scene.faint(" worst, on a log scale"),
-    ];
-    let [near, far] = ends;
+    let [near, far] = ["typical ", " worst, on a log scale"].map(|end| scene.faint(end));
     page.line(Line::from_iter(itertools::chain!(
         [near],
         legend::ramp(theme, 16),
         [far]
     )));
     page.heading("In a cell");
-    let mut entry = |glyph: char, color, text: String| {
-        page.notice(&Notice::new(
-            format!(" {glyph}  ").fg(color),
-            text,
-            Style::new(),
-        ));
-    };
+    let entry =
+        |glyph: char, color, text| Notice::new(format!(" {glyph}  ").fg(color), text, Style::new());
     for mark in Mark::ALL {
-        entry(
-            mark.glyph(),
-            mark.color(theme),
-            format!("{}: {}", mark.name(), meaning(mark)),
-        );
+        let text = format!("{}: {}", mark.name(), meaning(mark));
+        page.notice(&entry(mark.glyph(), mark.color(theme), text));
     }
     page.heading("Before a name");
     for (glyph, color, text) in [
@@ -83,11 +67,7 @@ fn explain_map(scene: &Scene, page: &mut Page) {
         ('•', Mark::Busy.color(theme), "it runs someone's job"),
         (Mark::Waiting.glyph(), theme.faint, "fabtop is logging in"),
     ] {
-        page.notice(&Notice::new(
-            format!(" {glyph}  ").fg(color),
-            text.to_owned(),
-            Style::new(),
-        ));
+        page.notice(&entry(glyph, color, text.to_owned()));
     }
 }
 

@@ -113,7 +113,11 @@ fn draw_strips(scene: &Scene, id: HostId, area: Rect, buffer: &mut Buffer) {
         for (block, x) in blocks.zip((strip.left()..strip.right()).step_by(width)) {
             let mut worst = block[0];
             block.iter().for_each(|spot| worst.keep_worse(*spot));
-            for x in (x..).take(width - usize::from(width >= 3)) {
+            let face = match worst.reading {
+                Reading::Quiet(_) => 1,
+                _ => width - usize::from(width >= 3),
+            };
+            for x in (x..).take(face) {
                 heatmap::paint(scene.theme, scale, worst.reading, &mut buffer[(x, strip.y)]);
             }
         }

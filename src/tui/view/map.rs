@@ -6,6 +6,7 @@ use ratatui::text::Text;
 use ratatui::widgets::Widget;
 
 use super::log;
+use crate::cluster::LogTopic;
 use crate::tui::Audience;
 use crate::tui::layout::MapLayout;
 use crate::tui::panel::{heatmap, legend, notices, power, readout, rulers};
@@ -31,7 +32,24 @@ pub fn draw(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
     if layout.notices.height >= FRAMED_HEIGHT {
         room = draw_frames(scene, layout.notices, buffer);
     }
-    notices::draw(scene, !power::explains_itself(scene, layout), room, buffer);
+    let used = notices::draw(
+        scene,
+        power::explanation(scene, layout).is_none(),
+        room,
+        buffer,
+    );
+    // On the frame's last line, or else on one that the notices have left free.
+    if scene.audience == Audience::Operator && used < layout.notices.height.into() {
+        let y = layout.notices.bottom() - 1;
+        legend::marks(scene).right_aligned().render(
+            Rect {
+                y,
+                height: 1,
+                ..room
+            },
+            buffer,
+        );
+    }
 }
 
 /// Gives the room for the notices.
@@ -46,21 +64,12 @@ fn draw_frames(scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Rect {
             .log
             .iter()
             .rev()
-            .filter(|entry| entry.topic == crate::cluster::LogTopic::Info);
+            .filter(|entry| entry.topic == LogTopic::Info);
         let lines = latest
             .take(inner.height.into())
             .flat_map(|entry| log::notice(scene, entry).lines(inner.width, 1));
         Text::from_iter(lines).render(inner, buffer);
         area = left;
     }
-    let inner = scene.panel("Findings", "", area, buffer);
-    if scene.audience == Audience::Operator {
-        let bottom = Rect {
-            y: area.bottom() - 1,
-            height: 1,
-            ..inner
-        };
-        legend::marks(scene).right_aligned().render(bottom, buffer);
-    }
-    inner
+    scene.panel("Findings", "", area, buffer)
 }

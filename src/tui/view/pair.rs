@@ -180,12 +180,14 @@ impl Way<'_> {
         let faint = |text: String| scene.faint(text);
         if let Measure::Rate | Measure::P50 = measure {
             add(1, cpu_bound.then(|| "CPU-bound".fg(scene.theme.good)));
-            add(
-                3,
-                self.anchor(measure)
-                    .map(|anchor| faint(format!("usual {}", measure.show(anchor)))),
-            );
-            add(2, readout::age(scene, self.rail, cell, measure.metric()));
+            let expected = match measure {
+                Measure::Rate => readout::expectation(cluster, self.rail, self.pair),
+                _ => self
+                    .anchor(measure)
+                    .map(|time| format!("typical {}", measure.show(time))),
+            };
+            add(2, expected.map(faint));
+            add(3, readout::age(scene, self.rail, cell, measure.metric()));
         }
         if let Some(bandwidth) = bandwidth {
             add(4, Some(faint(counted(bandwidth.streams.into(), "stream"))));

@@ -1,0 +1,148 @@
+//! Each view, with its colours. `cargo insta review` shows what a change does to them.
+
+use itertools::Itertools;
+use ratatui::buffer::{Buffer, Cell};
+use ratatui::layout::Rect;
+use ratatui::style::Modifier;
+
+use super::fixture::{RATE, ROUND_TRIP, at, burst, healthy, noise, train, unreached};
+use super::incident::{every_mark, incident};
+use super::{Desk, text_of};
+use crate::settings::Origin;
+use crate::tui::theme::{Charset, Depth};
+use crate::tui::{Audience, Playback};
+
+const SIZES: [(u16, u16); 2] = [(80, 24), (200, 50)];
+
+/// The text; then the same cells with a letter for each style; then what the letters stand for.
+fn with_colours(buffer: &Buffer) -> String {
+    let style = |cell: &Cell| {
+        let modifiers = cell
+            .modifier
+            .iter_names()
+            .map(|(name, _)| format!(" {name}"))
+            .join("");
+        format!("{} on {}{modifiers}", cell.fg, cell.bg)
+    };
+    let background = buffer[(0, 0)].bg;
+    let is_blank = |cell: &Cell| {
+        cell.symbol() == " " && cell.bg == background && !cell.modifier.contains(Modifier::REVERSED)
+    };
+    let inked = buffer.content.iter().filter(|cell| !is_blank(cell));
+    let styles = inked.map(style).unique().collect_vec();
+    let letters = || ('a'..='z').chain('A'..='Z').chain('0'..='9').chain('À'..);
+    let letter = |cell: &Cell| match styles
+        .iter()
+        .zip(letters())
+        .find(|(known, _)| **known == style(cell))
+    {
+        Some((_, letter)) if !is_blank(cell) => letter,
+        _ => ' ',
+    };
+    let line = |row: Rect| String::from_iter(row.positions().map(|at| letter(&buffer[at])));
+    let map = buffer
+        .area
+        .rows()
+        .map(|row| line(row).trim_end().to_owned())
+        .join("\n");
+    let key = styles
+        .iter()
+        .zip(letters())
+        .map(|(style, letter)| format!("{letter} {style}"))
+        .join("\n");
+    format!("{}\n\n{map}\n\n{key}", text_of(buffer))
+}
+
+fn snapshot(name: &str, desk: &mut Desk) {
+    let name = format!("{name}_{}", desk.area.as_size());
+    let picture = with_colours(&desk.frame());
+    insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, picture);
+    });
+}
+
+#[test]
+fn each_view() {
+    for (name, keys) in [
+        ("map", ""),
+        ("finding", "n"),
+        ("host", "ni"),
+        ("verdict", "v"),
+        ("log", "e"),
+        ("help", "?"),
+        ("one_panel", "mmmf"),
+    ] {
+        for (width, height) in SIZES {
+            snapshot(
+                name,
+                Desk::new(incident(16, 1)).sized(width, height).press(keys),
+            );
+        }
+    }
+}
+
+#[test]
+fn a_pair_with_its_history() {
+    for (width, height) in SIZES {
+        let mut desk = Desk::new(incident(16, 1)).sized(width, height);
+        let (rail, pair) = desk.press("n\n").screen.inspected().unwrap();
+        desk.cluster.inspect(Some((rail, pair)));
+        for step in 0..60 {
+            let spread = 0.7 + noise(step, 0).powi(8) * 4.0 + noise(step, 1) * 0.6;
+            for (pair, share) in [
+                (pair, if step < 45 { 1.0 } else { 0.25 }),
+                (pair.reversed(), 1.0),
+            ] {
+                desk.cluster
+                    .apply(&train(rail, pair, ROUND_TRIP * spread, 0), at(12));
+                desk.cluster.apply(&burst(rail, pair, RATE * share), at(12));
+            }
+        }
+        snapshot("pair", &mut desk);
+    }
+}
+
+#[test]
+fn few_hosts_and_many() {
+    for (width, height) in SIZES {
+        for (size, rails) in [(4, 1), (64, 2), (1024, 1)] {
+            let mut desk = Desk::new(incident(size, rails)).sized(width, height);
+            snapshot(&format!("hosts_{size}"), &mut desk);
+        }
+    }
+}
+
+#[test]
+fn fewer_colours_and_plain_glyphs() {
+    for (name, depth, charset) in [
+        ("256_colours", Depth::Indexed, Charset::Unicode),
+        ("16_colours", Depth::Basic, Charset::Unicode),
+        ("no_colour", Depth::None, Charset::Unicode),
+        ("ascii", Depth::None, Charset::Ascii),
+    ] {
+        snapshot(
+            name,
+            &mut Desk::with(incident(16, 1), depth, charset, Audience::Operator),
+        );
+    }
+}
+
+#[test]
+fn other_situations() {
+    let mut marks = Desk::new(every_mark());
+    marks.now = at(75);
+    snapshot("marks", &mut marks);
+    snapshot("connecting", &mut Desk::new(unreached(8)));
+    snapshot("healthy", &mut Desk::new(healthy(8, 1, 7)));
+    snapshot("light", Desk::new(incident(16, 1)).press("t"));
+    snapshot("narrow", &mut Desk::new(incident(16, 1)).sized(50, 16));
+
+    let mut cluster = incident(16, 1);
+    cluster.settings.origin = Origin::Simulated;
+    let mut kiosk = Desk::with(cluster, Depth::Full, Charset::Unicode, Audience::Public);
+    kiosk.playback = Playback::Replay {
+        length: at(90),
+        speed: 2.0,
+    };
+    snapshot("kiosk_replay", &mut kiosk);
+}
