@@ -1,9 +1,187 @@
-//! The steps that studies have agents run.
+//! The steps that studies have agents run. An agent knows no study by name.
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum ScriptCommand {}
+use super::probe::Route;
+use crate::units::{Bytes, Nanos};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum ScriptMessage {}
+pub enum ScriptCommand {
+    /// Scripts run side by side, and each gets exactly one report.
+    Run(ScriptId, Box<Script>),
+    Stop(ScriptId),
+    SetClock(Clock),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ScriptMessage {
+    Report(ScriptId, Result<Report, Fault>),
+    /// The clock was set, or why not.
+    Clock(Result<(), String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ScriptId(pub u32);
+
+/// The frequency of all of a host's CPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Clock {
+    /// As the agent found it.
+    Normal,
+    Low,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Script {
+    pub program: Program,
+    /// How to open each link that the program uses.
+    pub openings: Vec<Opening>,
+    /// A script that is still running after this long fails.
+    pub deadline: Duration,
+}
+
+/// One host's part in an experiment: a barrier, and then its round again and again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub round: Vec<Step>,
+    /// After this long, the tree's root makes the next barrier end everyone's last round.
+    /// A round with no barrier repeats until it is stopped.
+    pub span: Duration,
+    pub tree: Tree,
+    pub waiting: Waiting,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    /// Ends when the kernel has taken the message. An empty message travels as one byte.
+    Send(Link, Bytes),
+    Receive(Link, Bytes),
+    /// Sends and receives all at once, with at most one message each way on a link.
+    Exchange(Vec<Transfer>),
+    /// Waits until all that was sent on the link has left for the network.
+    Flush(Link),
+    /// Keeps a core busy.
+    Compute(Duration),
+    Sleep(Duration),
+    /// Sleeps until this long after the last tick was due, so that slow steps don't lower the pace.
+    Tick(Duration),
+    Barrier,
+    /// Sets the stopwatch to zero.
+    Start,
+    /// Adds the stopwatch's time to a series.
+    Mark(Series),
+    Repeat(u32, Vec<Step>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Transfer {
+    Out(Link, Bytes),
+    /// Its arrival may be marked.
+    In(Link, Bytes, Option<Series>),
+}
+
+/// A list of times in a report.
+pub type Series = u16;
+
+/// A host's place in a study.
+pub type Rank = usize;
+
+/// A TCP connection, as one of its ends names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Link {
+    pub peer: Rank,
+    pub lane: Lane,
+}
+
+/// Tells apart the links between two hosts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Lane {
+    /// Stays open between scripts, so that TCP's ramp-up is paid once.
+    Plain,
+    /// The same, and its packets carry this type of service.
+    Marked(u8),
+    /// Reset when its script ends, so that what it has queued is dropped.
+    Background(u16),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opening {
+    pub link: Link,
+    /// The link's name at both ends.
+    pub tag: u64,
+    /// With none, the peer dials.
+    pub dial: Option<Route>,
+}
+
+/// A host's neighbours in a barrier.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tree {
+    pub parent: Option<Link>,
+    pub children: Vec<Link>,
+}
+
+/// What a script does while a link has nothing for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Waiting {
+    #[default]
+    Block,
+    Spin,
+}
+
+/// What a script did after its first barrier.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub elapsed: Duration,
+    /// Of the script's own thread, in the kernel too.
+    pub cpu: Duration,
+    /// Whole messages, without headers or barriers.
+    pub sent: Bytes,
+    pub received: Bytes,
+    /// By series.
+    pub marks: Vec<Vec<Nanos>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    /// The far end of the link that failed, if one did.
+    pub peer: Option<Rank>,
+    pub reason: String,
+}
+
+impl Report {
+    pub fn series(&self, series: Series) -> &[Nanos] {
+        let marks = self.marks.get(usize::from(series));
+        marks.map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Program {
+    /// Every message of the round, once however often it repeats.
+    pub fn transfers(&self) -> Vec<Transfer> {
+        fn within(steps: &[Step]) -> Vec<Transfer> {
+            let of = |step: &Step| match step {
+                Step::Send(link, size) => vec![Transfer::Out(*link, *size)],
+                Step::Receive(link, size) => vec![Transfer::In(*link, *size, None)],
+                Step::Exchange(transfers) => transfers.clone(),
+                Step::Repeat(_, steps) => within(steps),
+                _ => Vec::new(),
+            };
+            steps.iter().flat_map(of).collect()
+        }
+        within(&self.round)
+    }
+}
+
+impl Transfer {
+    pub fn link(self) -> Link {
+        let (Self::Out(link, _) | Self::In(link, ..)) = self;
+        link
+    }
+
+    pub fn size(self) -> Bytes {
+        let (Self::Out(_, size) | Self::In(_, size, _)) = self;
+        size
+    }
+}
