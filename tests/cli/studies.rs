@@ -1,1 +1,47 @@
-//! Command tests.
+//! `fabtop study` as it is typed.
+
+use std::process::Command;
+
+/// The exit code, and all that was printed.
+fn study(args: &str) -> (i32, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fabtop"));
+    let output = command.arg("study").args(args.split(' ')).output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.code().unwrap(), text)
+}
+
+#[test]
+fn bad_input_is_refused_with_the_reason() {
+    let cases = [
+        (
+            "model --local 2",
+            "needs at least 3 hosts and has 2 hosts: only a third",
+        ),
+        ("energy --local 1", "needs at least 2 hosts and has 1 host"),
+        ("power --local 2", "energy, wait, jitter, model, priority"),
+        ("priority --local 2 --tos 46", "a multiple of 4"),
+        ("jitter --local 2 --message-size 1GB", "from 1B to 64MiB"),
+    ];
+    for (args, reason) in cases {
+        let (code, text) = study(args);
+        assert!(code == 2 && text.contains(reason), "{args}: {text}");
+    }
+}
+
+#[test]
+fn people_get_progress_a_table_a_chart_and_advice() {
+    let args = "jitter --local 3 --pattern all-to-all --message-size 4KiB --max-time 1s --dvfs --force-load";
+    let (code, text) = study(args);
+    assert_eq!(code, 0, "{text}");
+    let expected = [
+        "up to 1 s left",
+        "an all-to-all of 4 KiB",
+        "slowdown",
+        "█",
+        "Note: --dvfs has no effect",
+        "Advice: ",
+    ];
+    for part in expected {
+        assert!(text.contains(part), "no {part:?} in {text}");
+    }
+}

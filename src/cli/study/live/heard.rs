@@ -1,0 +1,44 @@
+//! What the agents have answered.
+
+use std::collections::BTreeMap;
+
+use crate::wire::Message;
+use crate::wire::power::PowerSample;
+use crate::wire::probe::{Outcome, ProbeId};
+use crate::wire::script::{Fault, Rank, Report, ScriptId, ScriptMessage};
+
+/// Far from the survey's own ids.
+pub const RDMA_PROBE: ProbeId = ProbeId(1 << 62);
+
+#[derive(Default)]
+pub struct Heard {
+    pub reports: BTreeMap<ScriptId, Result<Report, Fault>>,
+    pub clocks: BTreeMap<Rank, Result<(), String>>,
+    pub outcome: Option<Outcome>,
+    pub power: BTreeMap<Rank, Vec<PowerSample>>,
+}
+
+impl Heard {
+    pub fn note(&mut self, host: Rank, message: &Message) {
+        match message {
+            Message::Script(ScriptMessage::Report(id, report)) => {
+                self.reports.insert(*id, report.clone());
+            }
+            Message::Script(ScriptMessage::Clock(set)) => {
+                self.clocks.insert(host, set.clone());
+            }
+            Message::Outcome(RDMA_PROBE, outcome) => self.outcome = Some(outcome.clone()),
+            Message::Power(sample) => self.power.entry(host).or_default().push(*sample.clone()),
+            _ => {}
+        }
+    }
+
+    pub fn has_all(&self, scripts: &[(ScriptId, Rank)]) -> bool {
+        scripts.iter().all(|(id, _)| self.reports.contains_key(id))
+    }
+
+    pub fn fault(&self) -> Option<(ScriptId, &Fault)> {
+        let mut reports = self.reports.iter();
+        reports.find_map(|(id, report)| Some((*id, report.as_ref().err()?)))
+    }
+}

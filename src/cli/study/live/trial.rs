@@ -1,0 +1,124 @@
+//! From a trial to scripts for the agents, and back to their reports.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::heard::Heard;
+use super::{Live, OVERRUN, PATIENCE};
+use crate::study::{Halt, Reports, Trial};
+use crate::wire::script::{
+    Fault, Lane, Link, Opening, Program, Rank, Script, ScriptCommand, ScriptId,
+};
+
+/// For background traffic to connect and fill its queues.
+const HEAD_START: Duration = Duration::from_millis(200);
+/// A host's peers may notice its end before the head does.
+const BAD_NEWS_DELAY: Duration = Duration::from_secs(1);
+
+impl Live<'_> {
+    pub(super) async fn run_trial(&mut self, trial: &Trial) -> Result<Reports, Halt> {
+        self.trials_run += 1;
+        self.heard.reports.clear();
+        let span = trial.parts.values().map(|program| program.span).max();
+        let deadline = span.unwrap_or_default() + OVERRUN;
+
+        let mut scripts = Vec::new();
+        for (host, program) in &trial.background {
+            scripts.push(self.start(*host, program, deadline + PATIENCE)?);
+        }
+        if !scripts.is_empty() {
+            self.wait(HEAD_START, |_| false).await?;
+        }
+        for (host, program) in &trial.parts {
+            scripts.push(self.start(*host, program, deadline)?);
+        }
+        let (background, parts) = scripts.split_at(trial.background.len());
+        let ended = |heard: &Heard| heard.has_all(parts) || heard.fault().is_some();
+        self.require(deadline + PATIENCE, ended).await?;
+        self.heed_faults(&scripts).await?;
+
+        // The first end of a stream to stop resets the other, so faults mean nothing from here on.
+        for (id, host) in background {
+            self.send(*host, ScriptCommand::Stop(*id));
+        }
+        self.require(PATIENCE, |heard| heard.has_all(background))
+            .await?;
+        let report =
+            |(id, host): &(ScriptId, Rank)| Some((*host, self.heard.reports.remove(id)?.ok()?));
+        Ok(Reports(parts.iter().filter_map(report).collect()))
+    }
+
+    fn start(
+        &mut self,
+        host: Rank,
+        program: &Program,
+        deadline: Duration,
+    ) -> Result<(ScriptId, Rank), Halt> {
+        let tree = program
+            .tree
+            .parent
+            .iter()
+            .chain(&program.tree.children)
+            .copied();
+        let transfers = program
+            .transfers()
+            .into_iter()
+            .map(|transfer| transfer.link());
+        let links: BTreeSet<_> = transfers.chain(tree).collect();
+        let openings = links.into_iter().map(|link| self.opening(host, link));
+        let script = Script {
+            program: program.clone(),
+            openings: openings.collect::<Result<_, _>>()?,
+            deadline,
+        };
+        self.scripts_sent += 1;
+        let id = ScriptId(self.scripts_sent);
+        self.send(host, ScriptCommand::Run(id, Box::new(script)));
+        Ok((id, host))
+    }
+
+    /// Both ends work out the same tag, and the lower rank dials.
+    fn opening(&self, host: Rank, link: Link) -> Result<Opening, Halt> {
+        let (low, high) = (host.min(link.peer), host.max(link.peer));
+        let route = self
+            .roster
+            .route(self.driver.cluster(), low, high)
+            .ok_or_else(|| {
+                let (low, high) = (&self.names[low], &self.names[high]);
+                Halt::Failed(format!("no cable of this network joins {low} and {high}"))
+            })?;
+        let lane = match link.lane {
+            Lane::Plain => 0,
+            Lane::Marked(tos) => u64::from(tos),
+            // Named anew in each trial, since it is never used twice.
+            Lane::Background(number) => u64::from(self.trials_run) << 16 | u64::from(number),
+        };
+        Ok(Opening {
+            link,
+            tag: lane << 20 | (low as u64) << 10 | high as u64,
+            dial: (host == low).then_some(route),
+        })
+    }
+
+    /// Ends the study if one of the scripts has failed.
+    async fn heed_faults(&mut self, scripts: &[(ScriptId, Rank)]) -> Result<(), Halt> {
+        let Some((failed, Fault { peer, reason })) = self.heard.fault() else {
+            return Ok(());
+        };
+        let host = scripts
+            .iter()
+            .find(|(id, _)| *id == failed)
+            .map(|(_, host)| *host);
+        let names = [host, *peer]
+            .into_iter()
+            .flatten()
+            .filter_map(|host| self.names.get(host));
+        let halt = Halt::Failed(match names.collect::<Vec<_>>()[..] {
+            [host, peer] => format!("the link between {host} and {peer} failed: {reason}"),
+            [host] => format!("{host} failed: {reason}"),
+            _ => reason.clone(),
+        });
+        self.wait(BAD_NEWS_DELAY, |_| false).await?;
+        Err(halt)
+    }
+}

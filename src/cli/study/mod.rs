@@ -1,0 +1,132 @@
+//! `fabtop study`: run an experiment.
+
+mod args;
+mod live;
+mod progress;
+mod roster;
+
+use std::io::{self, Write};
+
+use color_eyre::Result;
+use color_eyre::eyre::bail;
+use serde_json::json;
+
+pub use self::args::Args;
+use self::live::Live;
+use self::progress::Progress;
+use self::roster::Roster;
+use super::Exit;
+use super::check::stop::StopSignals;
+use super::config::{Config, Format};
+use super::driver::Driver;
+use crate::cluster::Cluster;
+use crate::launch::Stay;
+use crate::study::{Bench, Conclusion, Halt, Name};
+use crate::survey::Mode;
+use crate::text::counted;
+
+/// A study that has ended, early or not.
+struct Ended {
+    name: Name,
+    hosts: Vec<String>,
+    network: String,
+    seconds: f64,
+    conclusion: Conclusion,
+    halt: Option<Halt>,
+}
+
+pub async fn run(config: Config, args: Args) -> Result<Exit> {
+    // Under Slurm the list may be empty, and the launcher then says why.
+    if !config.hosts.is_empty() {
+        roster::check_count(args.name, config.hosts.len(), &[])?;
+    }
+    let mut driver = Driver::start(&config, Mode::Attend, Stay::Brief)?;
+    let ended = conduct(&mut driver, &config, &args).await;
+    let cluster = driver.stop().await;
+    let ended = ended?;
+
+    let text = match config.output.format {
+        Format::Json => serde_json::to_string_pretty(&ended.to_json(&cluster))?,
+        Format::Text | Format::Csv => ended.to_text(config.screen.ascii),
+    };
+    writeln!(io::stdout(), "{text}")?;
+    let failed = matches!(ended.halt, Some(Halt::Failed(_)));
+    Ok(match failed || !roster::unreachable(&cluster).is_empty() {
+        true => Exit::Findings,
+        false => Exit::Clean,
+    })
+}
+
+async fn conduct(driver: &mut Driver, config: &Config, args: &Args) -> Result<Ended> {
+    let options = args.options(config.settings.price_per_kwh);
+    let cap = args.max_time.unwrap_or(args.name.default_cap(&options));
+    let mut progress = Progress::new(cap);
+    let mut signals = StopSignals::catch()?;
+
+    progress.announce(&format!(
+        "starting agents on {}",
+        counted(config.hosts.len(), "host")
+    ));
+    while !driver.is_finished() {
+        tokio::select! {
+            biased;
+            () = signals.received() => bail!("the study was interrupted before it began"),
+            stepped = driver.step() => stepped?,
+        }
+    }
+    let roster = Roster::choose(args.name, driver.cluster())?;
+    let network = roster.network(driver.cluster());
+    let notes = args.unused().chain(roster.notes.clone());
+
+    let mut bench = Live::new(driver, roster, cap, signals, progress);
+    let (mut conclusion, halt) = args.name.run(options, &mut bench).await;
+    conclusion.notes.extend(notes);
+    if let Some(halt) = &halt {
+        conclusion
+            .missing
+            .insert(0, format!("the end of the study: {halt}"));
+        conclusion.notes.extend(bench.abandon().await);
+    }
+    Ok(Ended {
+        name: args.name,
+        hosts: bench.hosts().to_vec(),
+        network,
+        seconds: bench.elapsed().as_secs_f64(),
+        conclusion,
+        halt,
+    })
+}
+
+impl Ended {
+    fn to_text(&self, ascii: bool) -> String {
+        let hosts = crate::inventory::fold(self.hosts.iter().map(String::as_str));
+        let heading = format!(
+            "Study of {} on {hosts} over {}, in {:.0} s. ± is the 95% interval, which takes two repeats.",
+            self.name, self.network, self.seconds
+        );
+        self.conclusion.to_text(&heading, ascii)
+    }
+
+    fn to_json(&self, cluster: &Cluster) -> serde_json::Value {
+        let Conclusion {
+            advice,
+            notes,
+            missing,
+            ..
+        } = &self.conclusion;
+        let started = humantime::format_rfc3339_seconds(cluster.started);
+        let fields = (self.conclusion.fields.clone())
+            .with("schema", 1)
+            .with("version", env!("CARGO_PKG_VERSION"))
+            .with("study", self.name.to_string())
+            .with("started", started.to_string())
+            .with("seconds", self.seconds)
+            .with("participants", &self.hosts)
+            .with("network", &self.network)
+            .with("complete", missing.is_empty())
+            .with("missing", missing)
+            .with("notes", notes)
+            .with("advice", (!advice.is_empty()).then(|| advice.join(" ")));
+        json!(fields)
+    }
+}

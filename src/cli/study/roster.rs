@@ -1,0 +1,124 @@
+//! Which hosts take part in a study, and how they reach each other.
+
+use color_eyre::eyre::eyre;
+use color_eyre::{Result, Section};
+use itertools::Itertools;
+
+use crate::cluster::{Cluster, HostState, Pair, RailId};
+use crate::inventory::HostId;
+use crate::study::Name;
+use crate::text::counted;
+use crate::wire::probe::{Rdma, Route};
+use crate::wire::script::Rank;
+
+/// A study takes one rail. `--network` chooses it.
+const RAIL: RailId = RailId(0);
+
+pub struct Roster {
+    /// By rank.
+    pub hosts: Vec<HostId>,
+    /// Who was left out, and why.
+    pub notes: Vec<String>,
+}
+
+impl Roster {
+    /// The first hosts that can take part. Too few, or busy ones, are an error.
+    pub fn choose(name: Name, cluster: &Cluster) -> Result<Self> {
+        let mut notes = unreachable(cluster);
+        let up = cluster.host_ids().filter(|host| cluster[*host].is_up());
+        let (mut hosts, deaf): (Vec<_>, Vec<_>) = up.partition(|host| listens(cluster, *host));
+        if !deaf.is_empty() {
+            let names = cluster.names(&deaf);
+            notes.push(format!(
+                "Left out {names}: no agent listens on the studied network."
+            ));
+        }
+        check_count(name, hosts.len(), &notes)?;
+
+        let most = *name.hosts().end();
+        if hosts.len() > most {
+            let spare = cluster.names(&hosts.split_off(most));
+            notes.push(format!(
+                "Left out {spare}: this study takes {most} hosts at most."
+            ));
+        }
+        if !cluster.settings.force_load {
+            refuse_busy(cluster, &hosts)?;
+        }
+        let roster = Self { hosts, notes };
+        Ok(roster.noting_other_ports(cluster))
+    }
+
+    fn noting_other_ports(mut self, cluster: &Cluster) -> Self {
+        let attachments = cluster[RAIL].layout.attachments(self.hosts[0]);
+        if let Some(end) = attachments.iter().find(|end| end.endpoint.port != end.port) {
+            let (port, used) = (&end.port, &end.endpoint.port);
+            self.notes
+                .push(format!("{port} has no IP address, so TCP ran over {used}."));
+        }
+        self
+    }
+
+    pub fn network(&self, cluster: &Cluster) -> String {
+        cluster[RAIL].layout.to_string()
+    }
+
+    pub fn route(&self, cluster: &Cluster, from: Rank, to: Rank) -> Option<Route> {
+        cluster.route(RAIL, Pair::new(self.hosts[from], self.hosts[to]))
+    }
+
+    pub fn rdma(&self, cluster: &Cluster, from: Rank, to: Rank) -> Option<Rdma> {
+        cluster.rdma(RAIL, Pair::new(self.hosts[from], self.hosts[to]))
+    }
+}
+
+pub fn check_count(name: Name, count: usize, left_out: &[String]) -> Result<()> {
+    let least = *name.hosts().start();
+    if count >= least {
+        return Ok(());
+    }
+    let (has, why) = (counted(count, "host"), name.need());
+    let error = eyre!("the {name} study needs at least {least} hosts and has {has}: {why}");
+    let error = left_out
+        .iter()
+        .fold(error, |error, note| error.note(note.clone()));
+    Err(error.suggestion(format!(
+        "name more with -w, or try it out with --local {least}"
+    )))
+}
+
+/// A line for each reason why hosts were never reached.
+pub fn unreachable(cluster: &Cluster) -> Vec<String> {
+    let reason = |host: HostId| match &cluster[host].state {
+        HostState::Down {
+            reason,
+            lost: false,
+        } => Some((reason, host)),
+        _ => None,
+    };
+    let by_reason = cluster.host_ids().filter_map(reason).into_group_map();
+    let line =
+        |(reason, hosts): (_, Vec<_>)| format!("Left out {}: {reason}", cluster.names(&hosts));
+    by_reason.into_iter().map(line).sorted().collect()
+}
+
+fn listens(cluster: &Cluster, host: HostId) -> bool {
+    let rail = cluster.rails.get(RAIL.index());
+    let mut ends = rail.iter().flat_map(|rail| rail.layout.attachments(host));
+    ends.any(|end| cluster[host].listener(end.endpoint.address).is_some())
+}
+
+fn refuse_busy(cluster: &Cluster, hosts: &[HostId]) -> Result<()> {
+    let busy = hosts
+        .iter()
+        .filter_map(|host| Some((*host, cluster[*host].busy.as_ref()?)));
+    let (busy, reasons): (Vec<_>, Vec<_>) = busy.unzip();
+    let Some((first, reason)) = busy.first().zip(reasons.first()) else {
+        return Ok(());
+    };
+    let (names, first) = (cluster.names(&busy), cluster.name(*first));
+    Err(eyre!(
+        "a study would slow the jobs on busy hosts: {names} (on {first}, {reason})"
+    ))
+    .suggestion("leave them out with -x, or load them anyway with --force-load")
+}

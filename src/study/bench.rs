@@ -1,0 +1,55 @@
+//! All that a study can ask of the world.
+
+use std::time::Duration;
+
+use super::trial::{Reports, Trial};
+use crate::units::Bytes;
+use crate::wire::power::PowerSample;
+use crate::wire::script::{Clock, Rank};
+
+/// Why a study ends early.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Halt {
+    #[error("it was interrupted")]
+    Interrupted,
+    /// A host was lost, or a link failed.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// What a transfer carried, and for how long.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Moved {
+    pub bytes: Bytes,
+    pub elapsed: Duration,
+}
+
+pub(crate) trait Bench {
+    /// The hosts' names, by rank.
+    fn hosts(&self) -> &[String];
+
+    /// Since the study began.
+    fn elapsed(&self) -> Duration;
+
+    /// When to stop repeating.
+    fn cap(&self) -> Duration;
+
+    /// Tells the user what is being measured now.
+    fn announce(&mut self, stage: &str);
+
+    async fn run(&mut self, trial: &Trial) -> Result<Reports, Halt>;
+
+    /// Every sample that the host has sent, the oldest first.
+    fn power(&self, host: Rank) -> &[PowerSample];
+
+    /// Lets a moment pass, in which samples may arrive.
+    async fn idle(&mut self) -> Result<(), Halt>;
+
+    /// Sets the clock of every host, or says why it can't.
+    async fn set_clock(&mut self, clock: Clock) -> Result<Result<(), String>, Halt>;
+
+    fn has_rdma(&self, from: Rank, to: Rank) -> bool;
+
+    /// One RDMA bandwidth probe, or why it failed.
+    async fn rdma_burst(&mut self, from: Rank, to: Rank) -> Result<Result<Moved, String>, Halt>;
+}

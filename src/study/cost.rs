@@ -1,0 +1,146 @@
+//! What moving bytes in one particular way costs.
+
+use std::time::Duration;
+
+use super::conclusion::{Record, Unit};
+use super::meter::{Meter, Reading};
+use super::stats::{Difference, Samples};
+use super::{Bench, Halt, Moved, Reports, Trial};
+use crate::wire::script::Rank;
+
+pub const GB: f64 = 1e9;
+
+#[derive(Clone, Debug, Default)]
+pub struct Cost {
+    pub bits_per_second: Samples,
+    /// Above idle.
+    pub joules_per_gb: Samples,
+    pub total_joules_per_gb: Samples,
+    pub watts: Samples,
+    pub cpu_seconds_per_gb: Samples,
+    /// CPU time over wall time.
+    pub cores: Samples,
+}
+
+/// What advice rests on: the total energy, since marginal energy makes slowness look free.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Currency {
+    Energy,
+    Cpu,
+}
+
+impl Cost {
+    pub const HEADINGS: [&str; 4] = ["rate", "J/GB over idle", "J/GB in all", "CPU s/GB"];
+
+    /// Runs a trial once more, and counts the CPU time of the `payers`.
+    pub async fn measure(
+        &mut self,
+        bench: &mut impl Bench,
+        meter: &Meter,
+        trial: &Trial,
+        payers: &[Rank],
+    ) -> Result<Reports, Halt> {
+        let run = meter.measure(bench, async |bench| bench.run(trial).await);
+        let (reports, reading) = run.await?;
+        self.add(reports.moved(), Some(reports.cpu(payers)), reading);
+        Ok(reports)
+    }
+
+    pub fn add(&mut self, moved: Moved, cpu: Option<Duration>, reading: Option<Reading>) {
+        let (gigabytes, seconds) = (moved.bytes.0 as f64 / GB, moved.elapsed.as_secs_f64());
+        self.bits_per_second.push(gigabytes * GB * 8.0 / seconds);
+        if let Some(cpu) = cpu {
+            self.cpu_seconds_per_gb.push(cpu.as_secs_f64() / gigabytes);
+            self.cores.push(cpu.as_secs_f64() / seconds);
+        }
+        if let Some(reading) = reading {
+            let total = reading.total(moved.elapsed).0;
+            self.joules_per_gb.push(reading.marginal.0 / gigabytes);
+            self.total_joules_per_gb.push(total / gigabytes);
+            self.watts.push(total / seconds);
+        }
+    }
+
+    pub fn is_measured(&self) -> bool {
+        self.bits_per_second.mean().is_some()
+    }
+
+    pub fn currency(&self) -> Currency {
+        match self.watts.mean() {
+            Some(_) => Currency::Energy,
+            None => Currency::Cpu,
+        }
+    }
+
+    pub fn per_gb(&self, currency: Currency) -> &Samples {
+        match currency {
+            Currency::Energy => &self.total_joules_per_gb,
+            Currency::Cpu => &self.cpu_seconds_per_gb,
+        }
+    }
+
+    pub fn is_precise(&self) -> bool {
+        match self.currency() {
+            Currency::Energy => {
+                self.joules_per_gb.is_precise() && self.total_joules_per_gb.is_precise()
+            }
+            Currency::Cpu => self.cpu_seconds_per_gb.is_precise(),
+        }
+    }
+
+    /// A sentence on how this way compares with another.
+    pub fn compare(&self, own_name: &str, other: &Self, other_name: &str) -> Option<String> {
+        let currency = self.currency();
+        let [own, others] = [self, other].map(|cost| cost.per_gb(currency).estimate());
+        let what = currency.name();
+        Some(match own?.against(others?) {
+            Difference::Lower(by) => {
+                format!("Prefer {own_name}: it takes {by} less {what} than {other_name}.")
+            }
+            Difference::Higher(by) => {
+                format!("Prefer {other_name}: {own_name} takes {by} more {what}.")
+            }
+            Difference::Negligible => {
+                format!("No difference in {what} shows between {own_name} and {other_name}.")
+            }
+            Difference::Undecided => {
+                format!("It takes more repeats to choose between {own_name} and {other_name}.")
+            }
+        })
+    }
+
+    /// A table's row, to go under [`Self::HEADINGS`].
+    pub fn row(&self, label: String) -> Vec<String> {
+        vec![
+            label,
+            Unit::Rate.cell(&self.bits_per_second),
+            Unit::Number.cell(&self.joules_per_gb),
+            Unit::Number.cell(&self.total_joules_per_gb),
+            Unit::Number.cell(&self.cpu_seconds_per_gb),
+        ]
+    }
+
+    pub fn record(&self) -> Record {
+        Record::default()
+            .figure("bits_per_second", &self.bits_per_second)
+            .figure("joules_per_gb", &self.joules_per_gb)
+            .figure("total_joules_per_gb", &self.total_joules_per_gb)
+            .figure("cpu_seconds_per_gb", &self.cpu_seconds_per_gb)
+    }
+}
+
+impl Currency {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Energy => "energy",
+            Self::Cpu => "CPU time",
+        }
+    }
+
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Energy => "J/GB, idle power included",
+            Self::Cpu => "CPU-seconds per GB",
+        }
+    }
+}

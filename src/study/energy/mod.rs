@@ -1,0 +1,209 @@
+//! What does a byte cost, and does splitting messages save any?
+
+mod all_gather;
+mod rdma;
+mod split;
+
+use itertools::Itertools;
+
+use self::all_gather::AllGather;
+use self::rdma::Rdma;
+use self::split::{Curve, Split};
+use super::conclusion::{Conclusion, Record, Unit, binary};
+use super::cost::{Cost, Currency};
+use super::meter::Meter;
+use super::passes::Passes;
+use super::{Bench, Halt, Study, Trial};
+use crate::units::Bytes;
+use crate::wire::script::Rank;
+
+const SIZES: [u64; 6] = [64, 512, 4 << 10, 64 << 10, 512 << 10, 4 << 20];
+const ENDS: [Rank; 2] = [0, 1];
+/// A size that costs no more than this many times the cheapest is as good.
+const NEARLY: f64 = 1.1;
+const JOULES_PER_KWH: f64 = 3.6e6;
+
+pub struct Energy {
+    rows: [(Bytes, Cost); SIZES.len()],
+    split: Option<Split>,
+    all_gather: AllGather,
+    rdma: Option<Rdma>,
+    sensor_note: Option<String>,
+    price_per_kwh: Option<f64>,
+}
+
+impl Energy {
+    pub fn new(price_per_kwh: Option<f64>) -> Self {
+        Self {
+            rows: SIZES.map(|size| (Bytes(size), Cost::default())),
+            split: None,
+            all_gather: AllGather::default(),
+            rdma: None,
+            sensor_note: None,
+            price_per_kwh,
+        }
+    }
+
+    fn measured(&self) -> impl Iterator<Item = &(Bytes, Cost)> {
+        self.rows.iter().filter(|(_, cost)| cost.is_measured())
+    }
+
+    fn largest(&self) -> &Cost {
+        &self.rows[SIZES.len() - 1].1
+    }
+
+    fn curve(&self, currency: Currency) -> Curve {
+        let point = |(size, cost): &(Bytes, Cost)| Some((*size, cost.per_gb(currency).mean()?));
+        Curve(self.rows.iter().filter_map(point).collect())
+    }
+
+    fn price_note(&self) -> Option<String> {
+        let kwh_per_petabyte = self.largest().total_joules_per_gb.mean()? * 1e6 / JOULES_PER_KWH;
+        let price = Unit::Number.show(kwh_per_petabyte * self.price_per_kwh?);
+        Some(format!(
+            "At your price, a petabyte in large messages costs {price} in all."
+        ))
+    }
+
+    fn size_advice(&self, currency: Currency) -> Option<String> {
+        let Curve(points) = self.curve(currency);
+        let cheapest = points.iter().map(|(_, cost)| *cost).reduce(f64::min)?;
+        let (enough, _) = points.iter().find(|(_, cost)| *cost <= cheapest * NEARLY)?;
+        let (smallest, cost) = points.first().filter(|_| points.len() > 1)?;
+        let what = currency.name();
+        Some(if enough == smallest {
+            format!("Batching small messages saves no {what} worth having here.")
+        } else {
+            format!(
+                "Batch messages to {} or more: at {} a byte takes {:.1} times the {what}.",
+                binary(*enough),
+                binary(*smallest),
+                cost / cheapest
+            )
+        })
+    }
+}
+
+impl Study for Energy {
+    async fn measure(&mut self, bench: &mut impl Bench) -> Result<(), Halt> {
+        self.rdma = bench.has_rdma(0, 1).then(Rdma::default);
+        let gathers = bench.hosts().len() > 2;
+        // Time is shared out by the number of experiments in each stage.
+        let later = 2 + 2 * usize::from(gathers) + usize::from(self.rdma.is_some());
+        let share = |own: usize, later: usize| own as f64 / (own + later) as f64;
+
+        let mut passes = Passes::begin(bench, "streaming each size", share(SIZES.len(), later));
+        let meter = Meter::calibrate(bench, &ENDS).await?;
+        self.sensor_note = Some(meter.note.clone());
+        while passes.another(bench, self.rows.iter().all(|(_, cost)| cost.is_precise())) {
+            for (size, cost) in self.rows.iter_mut().filter(|(_, cost)| !cost.is_precise()) {
+                let trial = Trial::stream(*size, meter.window);
+                cost.measure(bench, &meter, &trial, &ENDS).await?;
+            }
+        }
+
+        self.split = Split::best(&self.curve(self.largest().currency()));
+        if let Some(split) = &mut self.split {
+            split.confirm(bench, &meter, share(2, later - 2)).await?;
+        }
+        if let Some(rdma) = &mut self.rdma {
+            let share = share(1, later - 3);
+            rdma.measure(bench, &meter, share).await?;
+        }
+        if gathers {
+            self.all_gather.measure(bench).await?;
+        }
+        Ok(())
+    }
+
+    fn conclude(&self, hosts: &[String]) -> Conclusion {
+        let mut conclusion = Conclusion::default();
+        let currency = self.rows[0].1.currency();
+        let row = |(size, cost): &(Bytes, Cost)| cost.record().with("size_bytes", size);
+        conclusion.fields = Record::default()
+            .with("rows", self.measured().map(row).collect_vec())
+            .with("split", self.split.as_ref().map(Split::record))
+            .with("all_gather", self.all_gather.records())
+            .with("rdma", self.rdma.as_ref().and_then(Rdma::record));
+
+        let title = format!(
+            "Streaming from {} to {}, both ends counted",
+            hosts[0], hosts[1]
+        );
+        let rows = self.measured().map(|(size, cost)| cost.row(binary(*size)));
+        conclusion.table(title, &headings("message"), rows);
+        let bar = |(size, cost): &(Bytes, Cost)| (binary(*size), cost.per_gb(currency).mean());
+        conclusion.chart(currency.unit(), Unit::Number, self.rows.iter().map(bar));
+        conclusion.advice.extend(self.size_advice(currency));
+        conclusion.notes.extend(self.sensor_note.clone());
+        conclusion.notes.extend(self.price_note());
+        let unmeasured = self.rows.iter().filter(|(_, cost)| !cost.is_measured());
+        let unmeasured = unmeasured.map(|(size, _)| binary(*size)).join(", ");
+        conclusion.miss_unless(unmeasured.is_empty(), format!("messages of {unmeasured}"));
+
+        match &self.split {
+            Some(split) => split.conclude(&mut conclusion),
+            None => conclusion.missing.push(split::STAGE.to_owned()),
+        }
+        if let Some(rdma) = &self.rdma {
+            rdma.conclude(self.largest(), &mut conclusion);
+        }
+        if hosts.len() > 2 {
+            self.all_gather.conclude(hosts.len(), &mut conclusion);
+        }
+        conclusion
+    }
+}
+
+fn headings(first: &str) -> Vec<&str> {
+    [first].into_iter().chain(Cost::HEADINGS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::study::fake::{Fake, JOULES_PER_BYTE, assert_near};
+    use crate::study::{Halt, Name};
+
+    #[test]
+    fn a_known_charge_per_byte_is_read_back_at_every_size() {
+        let mut bench = Fake::at_mbps(&[200; 3]).with_sensors();
+        bench.rdma = true;
+        let (found, conclusion) = bench.study(Name::Energy);
+        for row in found["rows"].as_array().unwrap() {
+            assert_near(&row["joules_per_gb"], 2.0 * JOULES_PER_BYTE * 1e9, 0.001);
+        }
+        // Two hosts idle at 100 W for the 40 s that a gigabyte takes.
+        assert_near(
+            &found["rows"][5]["total_joules_per_gb"],
+            8000.0 + 200.0,
+            0.01,
+        );
+        assert_eq!(found["all_gather"][1]["algorithm"], "direct");
+        assert_near(&found["rdma"]["joules_per_gb"], 200.0, 0.001);
+        assert!(conclusion.advice[0].starts_with("Batch messages to 4 KiB or more"));
+        assert!(conclusion.advice[1].starts_with("No difference in energy"));
+        assert!(conclusion.advice[2].starts_with("Prefer RDMA"));
+        assert!(conclusion.missing.is_empty());
+    }
+
+    #[test]
+    fn with_no_sensor_joules_are_null_and_the_rest_still_runs() {
+        let (found, conclusion) = Fake::at_mbps(&[200; 2]).study(Name::Energy);
+        assert_eq!(found["rows"][5]["joules_per_gb"], json!(null));
+        assert_near(&found["rows"][5]["bits_per_second"], 200e6, 0.01);
+        assert!(conclusion.notes[0].contains("n1: no sensor"));
+        assert!(conclusion.advice[0].contains("CPU time"));
+        assert!(conclusion.missing.is_empty());
+    }
+
+    #[test]
+    fn a_halt_keeps_the_sizes_measured_and_names_the_rest() {
+        let mut bench = Fake::at_mbps(&[200; 2]);
+        bench.halt = Some((5, Halt::Interrupted));
+        let (found, conclusion) = bench.study(Name::Energy);
+        assert_eq!(found["rows"].as_array().unwrap().len(), 4);
+        assert_eq!(conclusion.missing[0], "messages of 512 KiB, 4 MiB");
+    }
+}

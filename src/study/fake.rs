@@ -1,0 +1,343 @@
+//! A bench with made-up timings. It plays one round of every program, and so also checks that each
+//! message is received as it was sent and that no trial deadlocks.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Bench, Conclusion, Halt, Moved, Name, Options, Reports, Trial};
+use crate::units::{Bytes, Nanos, Watts};
+use crate::wire::power::{Draw, PowerSample};
+use crate::wire::script::{Clock, Lane, Link, Rank, Report, Series, Step, Transfer, Waiting};
+
+/// At each end.
+pub const JOULES_PER_BYTE: f64 = 1e-7;
+pub const WAKE_UP_US: f64 = 5.0;
+const IDLE_WATTS: f64 = 100.0;
+const CALL_US: f64 = 3.0;
+const WIRE_US: f64 = 10.0;
+const QUEUE_US: f64 = 500.0;
+
+/// Whom background traffic delays.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Queue {
+    Fifo,
+    Priority,
+    /// Nobody waits, though all share the rate.
+    Fair,
+}
+
+pub struct Fake {
+    pub send_ns_per_byte: Vec<f64>,
+    pub queue: Queue,
+    pub rdma: bool,
+    /// Samples that stay flagged after a load.
+    pub sensor_lag: usize,
+    pub clock: Result<Clock, String>,
+    /// After this many trials.
+    pub halt: Option<(usize, Halt)>,
+    pub options: Options,
+    pub now: Duration,
+    pub cap: Duration,
+    names: Vec<String>,
+    receive_ns_per_byte: Vec<f64>,
+    sensors: bool,
+    power: Vec<Vec<PowerSample>>,
+    /// Joules above idle that no sample has shown yet.
+    unsampled: Vec<f64>,
+    flagged: usize,
+}
+
+/// One host in mid-trial.
+#[derive(Default)]
+struct Player {
+    steps: VecDeque<Step>,
+    now_us: f64,
+    started_us: f64,
+    report: Report,
+}
+
+/// Sizes and times of arrival, by sender and its name for the link.
+type Wires = BTreeMap<(Rank, Link), VecDeque<(Bytes, f64)>>;
+
+impl Fake {
+    pub fn at_mbps(rates: &[u32]) -> Self {
+        let costs: Vec<_> = rates.iter().map(|rate| 8e3 / f64::from(*rate)).collect();
+        Self {
+            send_ns_per_byte: costs.clone(),
+            queue: Queue::Fifo,
+            rdma: false,
+            sensor_lag: 0,
+            clock: Ok(Clock::Normal),
+            halt: None,
+            options: Options::default(),
+            now: Duration::ZERO,
+            cap: Duration::from_secs(600),
+            names: (1..=rates.len()).map(|n| format!("n{n}")).collect(),
+            receive_ns_per_byte: costs,
+            sensors: false,
+            power: vec![Vec::new(); rates.len()],
+            unsampled: vec![0.0; rates.len()],
+            flagged: 0,
+        }
+    }
+
+    pub fn with_sensors(mut self) -> Self {
+        self.sensors = true;
+        self
+    }
+
+    /// The study's JSON fields, and the rest of its conclusion.
+    pub fn study(&mut self, name: Name) -> (Value, Conclusion) {
+        let (conclusion, halt) = finish(name.run(self.options, self));
+        assert_eq!(halt, self.halt.clone().map(|(_, halt)| halt));
+        (json!(conclusion.fields), conclusion)
+    }
+
+    /// Whether the host could take its next step.
+    fn play(&self, trial: &Trial, host: Rank, player: &mut Player, wires: &mut Wires) -> bool {
+        let Some(step) = player.steps.pop_front() else {
+            return false;
+        };
+        let mut first = |steps: Vec<Step>| {
+            steps
+                .into_iter()
+                .rev()
+                .for_each(|step| player.steps.push_front(step));
+        };
+        match step {
+            Step::Repeat(times, steps) => first(vec![steps; times as usize].concat()),
+            Step::Exchange(transfers) if transfers.len() > 1 => {
+                let mut transfers = transfers;
+                transfers.sort_by_key(|transfer| matches!(transfer, Transfer::In(..)));
+                first(
+                    transfers
+                        .into_iter()
+                        .map(|one| Step::Exchange(vec![one]))
+                        .collect(),
+                );
+            }
+            Step::Send(link, size) => first(vec![Step::Exchange(vec![Transfer::Out(link, size)])]),
+            Step::Receive(link, size) => {
+                first(vec![Step::Exchange(vec![Transfer::In(link, size, None)])]);
+            }
+            Step::Exchange(one) => {
+                if !self.transfer(trial, host, one[0], player, wires) {
+                    player.steps.push_front(Step::Exchange(one));
+                    return false;
+                }
+            }
+            Step::Barrier => {
+                let tree = &trial.parts[&host].tree;
+                let (send, receive) = (
+                    |link| Step::Send(link, Bytes(0)),
+                    |link| Step::Receive(link, Bytes(0)),
+                );
+                let up = tree.children.iter().copied().map(receive);
+                let through = tree
+                    .parent
+                    .into_iter()
+                    .flat_map(|link| [send(link), receive(link)]);
+                first(
+                    up.chain(through)
+                        .chain(tree.children.iter().copied().map(send))
+                        .collect(),
+                );
+            }
+            Step::Compute(span) | Step::Sleep(span) => player.now_us += span.as_secs_f64() * 1e6,
+            Step::Start => player.started_us = player.now_us,
+            Step::Mark(series) => player.mark(series, player.now_us),
+            Step::Flush(_) | Step::Tick(_) => {}
+        }
+        true
+    }
+
+    fn transfer(
+        &self,
+        trial: &Trial,
+        host: Rank,
+        transfer: Transfer,
+        player: &mut Player,
+        wires: &mut Wires,
+    ) -> bool {
+        match transfer {
+            Transfer::Out(link, size) => {
+                let passes = self.queue == Queue::Priority && link.lane != Lane::Plain;
+                let loaded = !trial.background.is_empty() && !passes;
+                let cost = self.send_ns_per_byte[host].max(self.receive_ns_per_byte[link.peer]);
+                player.now_us +=
+                    CALL_US + size.0 as f64 * cost / if loaded { 500.0 } else { 1000.0 };
+                let wait = if loaded && self.queue != Queue::Fair {
+                    QUEUE_US
+                } else {
+                    0.0
+                };
+                let wire = wires.entry((host, link)).or_default();
+                wire.push_back((size, player.now_us + WIRE_US + wait));
+                player.report.sent += size;
+            }
+            Transfer::In(link, size, series) => {
+                let wire = wires.entry((link.peer, Link { peer: host, ..link }));
+                let Some((sent, mut arrival)) = wire.or_default().pop_front() else {
+                    return false;
+                };
+                assert_eq!(sent, size);
+                if trial.parts[&host].waiting == Waiting::Block {
+                    arrival += WAKE_UP_US;
+                }
+                player.now_us = player.now_us.max(arrival);
+                player.report.received += size;
+                series
+                    .into_iter()
+                    .for_each(|series| player.mark(series, arrival));
+            }
+        }
+        player.report.cpu += Duration::from_secs_f64(CALL_US / 1e6);
+        true
+    }
+
+    fn charge(&mut self, host: Rank, bytes: Bytes) {
+        self.unsampled[host] += bytes.0 as f64 * JOULES_PER_BYTE;
+        self.flagged = 1 + self.sensor_lag;
+    }
+}
+
+impl Player {
+    fn mark(&mut self, series: Series, time_us: f64) {
+        let (marks, series) = (&mut self.report.marks, usize::from(series));
+        marks.resize(marks.len().max(series + 1), Vec::new());
+        marks[series].push(Nanos(((time_us - self.started_us) * 1e3) as u64));
+    }
+}
+
+impl Bench for Fake {
+    fn hosts(&self) -> &[String] {
+        &self.names
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.now
+    }
+
+    fn cap(&self) -> Duration {
+        self.cap
+    }
+
+    fn announce(&mut self, _stage: &str) {}
+
+    async fn run(&mut self, trial: &Trial) -> Result<Reports, Halt> {
+        if let Some((trials, halt)) = &mut self.halt {
+            *trials = trials.checked_sub(1).ok_or_else(|| halt.clone())?;
+        }
+        let (mut players, mut wires) = (BTreeMap::<Rank, Player>::new(), Wires::new());
+        for (host, program) in &trial.parts {
+            players.entry(*host).or_default().steps = program.round.clone().into();
+        }
+        while players.values().any(|player| !player.steps.is_empty()) {
+            let mut play = |(host, player): (&Rank, _)| self.play(trial, *host, player, &mut wires);
+            assert!(
+                players
+                    .iter_mut()
+                    .map(&mut play)
+                    .filter(|moved| *moved)
+                    .count()
+                    > 0,
+                "deadlock"
+            );
+        }
+        assert!(
+            wires.values().all(VecDeque::is_empty),
+            "a message was left unread"
+        );
+
+        let mut reports = Reports::default();
+        for (
+            host,
+            Player {
+                mut report, now_us, ..
+            },
+        ) in players
+        {
+            report.elapsed = Duration::from_secs_f64(now_us / 1e6);
+            if trial.parts[&host].waiting == Waiting::Spin {
+                report.cpu = report.elapsed;
+            }
+            self.charge(host, report.sent + report.received);
+            reports.0.insert(host, report);
+        }
+        self.now += reports.moved().elapsed;
+        Ok(reports)
+    }
+
+    fn power(&self, host: Rank) -> &[PowerSample] {
+        &self.power[host]
+    }
+
+    async fn idle(&mut self) -> Result<(), Halt> {
+        self.now += Duration::from_secs(1);
+        for (log, joules) in self.power.iter_mut().zip(&mut self.unsampled) {
+            let watts = IDLE_WATTS + std::mem::take(joules);
+            log.push(PowerSample {
+                lag: Duration::from_secs(self.sensor_lag as u64),
+                ..sample(self.sensors.then_some(watts), self.flagged > 0)
+            });
+        }
+        self.flagged = self.flagged.saturating_sub(1);
+        Ok(())
+    }
+
+    async fn set_clock(&mut self, clock: Clock) -> Result<Result<(), String>, Halt> {
+        Ok(match &mut self.clock {
+            Ok(current) => {
+                *current = clock;
+                Ok(())
+            }
+            Err(_) if clock == Clock::Normal => Ok(()),
+            Err(reason) => Err(reason.clone()),
+        })
+    }
+
+    fn has_rdma(&self, _from: Rank, _to: Rank) -> bool {
+        self.rdma
+    }
+
+    async fn rdma_burst(&mut self, from: Rank, to: Rank) -> Result<Result<Moved, String>, Halt> {
+        let (bytes, elapsed) = (Bytes(500_000_000), Duration::from_millis(400));
+        self.charge(from, bytes);
+        self.charge(to, bytes);
+        self.now += elapsed;
+        Ok(Ok(Moved { bytes, elapsed }))
+    }
+}
+
+pub fn sample(watts: Option<f64>, probing: bool) -> PowerSample {
+    let known = |watts| Draw::Known {
+        watts: Watts(watts),
+        scope: "node".to_owned(),
+    };
+    PowerSample {
+        span: Duration::from_secs(1),
+        draw: watts.map_or(Draw::Unknown("no sensor".to_owned()), known),
+        probing,
+        ..PowerSample::default()
+    }
+}
+
+/// The fake never waits, so one poll ends any work on it.
+pub fn finish<T>(work: impl Future<Output = T>) -> T {
+    match pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(done) => done,
+        Poll::Pending => panic!("a study waited for something other than its bench"),
+    }
+}
+
+#[track_caller]
+pub fn assert_near(found: &Value, expected: f64, tolerance: f64) {
+    let near = found
+        .as_f64()
+        .is_some_and(|found| (found / expected - 1.0).abs() <= tolerance);
+    assert!(near, "{found} is not within {tolerance} of {expected}");
+}

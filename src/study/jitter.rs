@@ -1,0 +1,194 @@
+//! What does network variability cost a parallel job?
+
+use itertools::Itertools;
+
+use super::conclusion::{Conclusion, Record, Unit};
+use super::job::{Edge, Job, Steps, stragglers};
+use super::passes::Passes;
+use super::stats::{Difference, Samples};
+use super::{Bench, Halt, Study};
+use crate::units::Share;
+use crate::wire::script::Rank;
+
+const STRAGGLERS_SHOWN: usize = 6;
+
+pub struct Jitter {
+    job: Job,
+    quiet: Steps,
+    loaded: Steps,
+    slowdowns: Samples,
+}
+
+impl Jitter {
+    pub fn new(job: Job) -> Self {
+        Self {
+            job,
+            quiet: Steps::default(),
+            loaded: Steps::default(),
+            slowdowns: Samples::default(),
+        }
+    }
+
+    fn conditions(&self) -> [(&'static str, &Steps); 2] {
+        [("quiet", &self.quiet), ("loaded", &self.loaded)]
+    }
+
+    fn load_advice(&self) -> Option<String> {
+        let (quiet, loaded) = (self.quiet.median_us()?, self.loaded.median_us()?);
+        let slowdown = loaded.value / quiet.value;
+        Some(match loaded.against(quiet) {
+            Difference::Higher(_) => format!(
+                "Keep bulk traffic off this job's links: beside it a step takes {slowdown:.2} times as long."
+            ),
+            Difference::Lower(_) | Difference::Negligible => {
+                "No slowdown shows when other traffic shares this job's links.".to_owned()
+            }
+            Difference::Undecided => format!(
+                "A loaded step took {slowdown:.2} times a quiet one, but it takes more repeats to confirm that."
+            ),
+        })
+    }
+}
+
+impl Study for Jitter {
+    async fn measure(&mut self, bench: &mut impl Bench) -> Result<(), Halt> {
+        let mut passes = Passes::begin(bench, "the job, quiet and loaded in turn", 1.0);
+        while passes.another(bench, self.slowdowns.is_precise()) {
+            let reports = bench.run(&self.job.quiet()).await?;
+            let quiet = self.quiet.add(&self.job, &reports);
+            let reports = bench.run(&self.job.loaded()).await?;
+            let loaded = self.loaded.add(&self.job, &reports);
+            self.slowdowns
+                .push(loaded.zip(quiet).map(|(loaded, quiet)| loaded / quiet));
+        }
+        Ok(())
+    }
+
+    fn conclude(&self, hosts: &[String]) -> Conclusion {
+        let mut conclusion = Conclusion::default();
+        let slowdown = self.loaded.ratio(&self.quiet, &self.slowdowns);
+        let stragglers = stragglers(&[&self.quiet, &self.loaded]);
+        let spread = |steps: &Steps| {
+            Record::default()
+                .figure("p50", steps.median_us())
+                .with("p99", steps.quantile_us(0.99))
+                .with("steps", steps.count())
+        };
+        let straggler = |(edge, share): &(Edge, Share)| {
+            Record::default()
+                .with("from", &hosts[edge.from])
+                .with("to", &hosts[edge.to])
+                .with("share", share)
+                .with("quiet_share", self.quiet.share(*edge))
+                .with("loaded_share", self.loaded.share(*edge))
+        };
+        conclusion.fields = Record::default()
+            .with("quiet_step_us", spread(&self.quiet))
+            .with("loaded_step_us", spread(&self.loaded))
+            .figure("slowdown", slowdown)
+            .with("stragglers", stragglers.iter().map(straggler).collect_vec());
+
+        let row = |((name, steps), slowdown): ((&str, &Steps), _)| {
+            vec![
+                name.to_owned(),
+                steps.count().to_string(),
+                Unit::Micros.cell(steps.median_us()),
+                Unit::Micros.cell(steps.quantile_us(0.99)),
+                Unit::Number.cell(slowdown),
+            ]
+        };
+        let rows = self.conditions().into_iter().zip([None, slowdown]).map(row);
+        let headings = ["network", "steps", "p50", "p99", "slowdown"];
+        conclusion.table(format!("Steps of {}", self.job), &headings, rows);
+        let percentiles = self
+            .conditions()
+            .into_iter()
+            .cartesian_product([10, 50, 90, 99]);
+        let bars = percentiles.map(|((name, steps), percent)| {
+            (
+                format!("{name} p{percent}"),
+                steps.quantile_us(f64::from(percent) / 100.0),
+            )
+        });
+        conclusion.chart("Step time", Unit::Micros, bars);
+        let worst = stragglers.iter().take(STRAGGLERS_SHOWN);
+        let bars = worst.map(|(edge, share)| (edge.label(hosts), Some(share.0)));
+        conclusion.chart("Barriers that waited for each transfer", Unit::Share, bars);
+
+        conclusion
+            .advice
+            .extend(straggler_advice(&stragglers, hosts));
+        conclusion.advice.extend(self.load_advice());
+        for (name, steps) in self.conditions() {
+            conclusion.miss_unless(steps.count() > 0, format!("the job on a {name} network"));
+        }
+        conclusion
+    }
+}
+
+fn straggler_advice(stragglers: &[(Edge, Share)], hosts: &[String]) -> Option<String> {
+    let worst = |end: fn(&Edge) -> Rank, verb| {
+        let share = |host| {
+            let own = stragglers.iter().filter(|(edge, _)| end(edge) == host);
+            (host, own.map(|(_, share)| *share).sum::<Share>(), verb)
+        };
+        (0..hosts.len())
+            .map(share)
+            .max_by(|a, b| a.1.0.total_cmp(&b.1.0))
+    };
+    stragglers.first()?;
+    let sender = worst(|edge| edge.from, "sends")?;
+    let receiver = worst(|edge| edge.to, "receives")?;
+    let (host, share, verb) = if receiver.1 > sender.1 {
+        receiver
+    } else {
+        sender
+    };
+    // Someone is always last, so it takes well over an even share to stand out.
+    let stands_out = share.0 >= (3.0 / hosts.len() as f64).clamp(0.25, 0.9);
+    Some(if stands_out {
+        let host = &hosts[host];
+        format!("Look at {host} first: {share} of the barriers waited for what it {verb}.")
+    } else {
+        "No one host holds the job up.".to_owned()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::study::fake::{Fake, assert_near};
+    use crate::study::{Halt, Name};
+
+    #[test]
+    fn a_slow_sender_is_the_first_straggler_and_load_is_a_slowdown() {
+        let mut bench = Fake::at_mbps(&[200; 6]);
+        bench.send_ns_per_byte[3] *= 5.0;
+        let (found, conclusion) = bench.study(Name::Jitter);
+        assert_eq!(found["stragglers"][0]["from"], "n4");
+        assert_near(&found["slowdown"], 2.0, 0.03);
+        assert!(conclusion.advice[0].starts_with("Look at n4 first: 100%"));
+        assert!(conclusion.advice[1].starts_with("Keep bulk traffic off"));
+    }
+
+    #[test]
+    fn an_even_spread_blames_nobody() {
+        let hosts = ["a", "b", "c", "d"].map(String::from);
+        let edge = |from| super::Edge {
+            from,
+            to: (from + 1) % 4,
+        };
+        let even = [0, 1, 2, 3].map(|from| (edge(from), crate::units::Share(0.25)));
+        let advice = super::straggler_advice(&even, &hosts).unwrap();
+        assert_eq!(advice, "No one host holds the job up.");
+    }
+
+    #[test]
+    fn a_host_lost_under_load_leaves_the_quiet_figures() {
+        let mut bench = Fake::at_mbps(&[200; 3]);
+        bench.halt = Some((1, Halt::Failed("n2 was lost".to_owned())));
+        let (found, conclusion) = bench.study(Name::Jitter);
+        assert!(found["quiet_step_us"]["p50"].is_number());
+        assert!(found["slowdown"].is_null());
+        assert_eq!(conclusion.missing, ["the job on a loaded network"]);
+    }
+}

@@ -1,0 +1,248 @@
+//! An emulated parallel job: steps of compute, exchange and barrier.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::conclusion::binary;
+use super::stats::{Estimate, Samples, median, quantile};
+use super::{Options, Reports, Trial};
+use crate::units::{Bytes, Nanos, Share};
+use crate::wire::script::{Lane, Link, Rank, Series, Step, Transfer};
+
+const COMPUTE: Duration = Duration::from_millis(1);
+/// Of one trial.
+const SPAN: Duration = Duration::from_secs(1);
+const FLOOD: Bytes = Bytes(256 << 10);
+const STEP_TIME: Series = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Pattern {
+    /// Each host sends to the next
+    Ring,
+    /// Each host sends to both its neighbours
+    Halo,
+    /// Each host sends to every other
+    AllToAll,
+}
+
+/// One of the messages of a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Edge {
+    pub from: Rank,
+    pub to: Rank,
+}
+
+pub struct Job {
+    hosts: usize,
+    pattern: Pattern,
+    size: Bytes,
+    pub edges: Vec<Edge>,
+}
+
+/// The steps of all of a job's trials under one condition.
+#[derive(Default)]
+pub struct Steps {
+    times_us: Vec<f64>,
+    /// One from each trial.
+    pub medians_us: Samples,
+    /// How many barriers waited for each message.
+    last: BTreeMap<Edge, u32>,
+}
+
+impl Job {
+    pub fn new(hosts: usize, options: &Options) -> Self {
+        let distances = match options.pattern {
+            Pattern::Ring => vec![1],
+            Pattern::Halo => [1, hosts - 1].into_iter().dedup().collect(),
+            Pattern::AllToAll => (1..hosts).collect(),
+        };
+        let edge = |(distance, from)| Edge {
+            from,
+            to: (from + distance) % hosts,
+        };
+        Self {
+            hosts,
+            pattern: options.pattern,
+            size: options.message_size,
+            edges: distances
+                .into_iter()
+                .cartesian_product(0..hosts)
+                .map(edge)
+                .collect(),
+        }
+    }
+
+    pub fn quiet(&self) -> Trial {
+        self.trial(|_| Lane::Plain)
+    }
+
+    pub fn loaded(&self) -> Trial {
+        self.with_load(self.quiet())
+    }
+
+    /// Loaded, with a mark on these messages and on the barrier, which every step waits for.
+    pub fn marked(&self, keys: &[Edge], tos: u8) -> Trial {
+        let marked = Lane::Marked(tos);
+        let mut trial = self.trial(|edge| {
+            if keys.contains(edge) {
+                marked
+            } else {
+                Lane::Plain
+            }
+        });
+        trial.move_barrier_to(marked);
+        self.with_load(trial)
+    }
+
+    fn trial(&self, lane_of: impl Fn(&Edge) -> Lane) -> Trial {
+        let round = |host| {
+            let link = |peer, edge| Link {
+                peer,
+                lane: lane_of(edge),
+            };
+            let outgoing = self.edges.iter().filter(|edge| edge.from == host);
+            let sends = outgoing.map(|edge| Transfer::Out(link(edge.to, edge), self.size));
+            let incoming = self.edges.iter().filter(|edge| edge.to == host);
+            let receives = incoming
+                .map(|edge| Transfer::In(link(edge.from, edge), self.size, Some(edge.series())));
+            let steps = vec![
+                Step::Start,
+                Step::Compute(COMPUTE),
+                Step::Exchange(sends.chain(receives).collect()),
+                Step::Barrier,
+                Step::Mark(STEP_TIME),
+            ];
+            (host, steps)
+        };
+        Trial::new(SPAN, (0..self.hosts).map(round))
+    }
+
+    /// A flood from each host to the next fills every port both ways.
+    fn with_load(&self, mut trial: Trial) -> Trial {
+        for host in 0..self.hosts {
+            trial.add_background(host, (host + 1) % self.hosts, FLOOD, &[]);
+        }
+        trial
+    }
+}
+
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let exchange = match self.pattern {
+            Pattern::Ring => "a ring exchange",
+            Pattern::Halo => "a halo exchange",
+            Pattern::AllToAll => "an all-to-all",
+        };
+        let (compute, size) = (Nanos::from(COMPUTE), binary(self.size));
+        write!(
+            f,
+            "{compute} of compute, {exchange} of {size} and a barrier"
+        )
+    }
+}
+
+impl Edge {
+    /// Where its receiver marks its arrival.
+    fn series(self) -> Series {
+        STEP_TIME + 1 + self.from as Series
+    }
+
+    pub fn label(self, hosts: &[String]) -> String {
+        format!("{} → {}", hosts[self.from], hosts[self.to])
+    }
+}
+
+impl Steps {
+    /// Takes in a trial, and gives its median step.
+    pub fn add(&mut self, job: &Job, reports: &Reports) -> Option<f64> {
+        let times = reports.times(0, STEP_TIME);
+        // The first step may open TCP's window.
+        let first = usize::from(times.len() > 1);
+        let arrivals = job
+            .edges
+            .iter()
+            .map(|edge| (*edge, reports.times(edge.to, edge.series())));
+        let arrivals = arrivals.collect_vec();
+        for step in first..times.len() {
+            let arrived = arrivals
+                .iter()
+                .map(|(edge, times)| Some((*edge, *times.get(step)?)));
+            let arrived = arrived.collect::<Option<Vec<_>>>().unwrap_or_default();
+            if let Some((last, _)) = arrived.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
+                *self.last.entry(last).or_default() += 1;
+            }
+        }
+        self.times_us.extend(&times[first..]);
+        let typical = median(&times[first..]);
+        self.medians_us.push(typical);
+        typical
+    }
+
+    pub fn count(&self) -> usize {
+        self.times_us.len()
+    }
+
+    pub fn quantile_us(&self, share: f64) -> Option<f64> {
+        quantile(&self.times_us, share)
+    }
+
+    /// Of all steps, with the interval that the trials' own medians give.
+    pub fn median_us(&self) -> Option<Estimate> {
+        Some(Estimate {
+            value: median(&self.times_us)?,
+            ..self.medians_us.estimate()?
+        })
+    }
+
+    /// This median over another's, with the interval that the trials' own `ratios` give.
+    pub fn ratio(&self, other: &Self, ratios: &Samples) -> Option<Estimate> {
+        Some(Estimate {
+            value: self.median_us()?.value / other.median_us()?.value,
+            ..ratios.estimate()?
+        })
+    }
+
+    /// The share of the barriers that waited for a message.
+    pub fn share(&self, edge: Edge) -> Option<Share> {
+        let barriers: u32 = self.last.values().sum();
+        let count = self.last.get(&edge).copied().unwrap_or_default();
+        (barriers > 0).then(|| Share(f64::from(count) / f64::from(barriers)))
+    }
+}
+
+/// The messages that barriers waited for, the worst first. Each condition weighs the same.
+pub fn stragglers(conditions: &[&Steps]) -> Vec<(Edge, Share)> {
+    let measured = conditions.iter().filter(|steps| !steps.last.is_empty());
+    let weight = 1.0 / measured.count() as f64;
+    let edges = conditions.iter().flat_map(|steps| steps.last.keys());
+    let share = |edge: &Edge| {
+        let shares = conditions.iter().filter_map(|steps| steps.share(*edge));
+        (*edge, shares.sum::<Share>() * weight)
+    };
+    let shares = edges.sorted().dedup().map(share);
+    shares.sorted_by(|a, b| b.1.0.total_cmp(&a.1.0)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_message_is_sent_twice_in_a_step() {
+        let edges = |hosts, pattern| {
+            let options = Options {
+                pattern,
+                ..Options::default()
+            };
+            let edges = Job::new(hosts, &options).edges;
+            assert!(edges.iter().sorted().tuple_windows().all(|(a, b)| a != b));
+            edges.len()
+        };
+        let patterns = [Pattern::Ring, Pattern::Halo, Pattern::AllToAll];
+        assert_eq!(patterns.map(|pattern| edges(2, pattern)), [2, 2, 2]);
+        assert_eq!(patterns.map(|pattern| edges(5, pattern)), [5, 10, 20]);
+    }
+}

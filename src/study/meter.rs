@@ -1,0 +1,190 @@
+//! The energy that a piece of work takes, from the hosts' power samples.
+//!
+//! Agents flag each sample that covers their own load. All flagged samples are added up, and idle
+//! power is taken off for as long as they last, so work need not line up with the samples.
+
+use std::time::Duration;
+
+use super::{Bench, Halt, Trial};
+use crate::units::{Bytes, Joules, Watts};
+use crate::wire::power::{Draw, PowerSample};
+use crate::wire::script::Rank;
+
+/// With no sensor, this is long enough for rates and CPU time.
+const UNMETERED_WINDOW: Duration = Duration::from_millis(300);
+const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
+/// How long the slowest sensor may take to read idle again.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Meter {
+    /// None where a sensor is missing.
+    hosts: Vec<Rank>,
+    /// How long work must last for the slowest sensor.
+    pub window: Duration,
+    /// What the joules cover, or why there are none.
+    pub note: String,
+}
+
+/// Of all the metered hosts together.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Reading {
+    /// Above idle.
+    pub marginal: Joules,
+    pub idle: Watts,
+}
+
+impl Reading {
+    pub fn total(self, elapsed: Duration) -> Joules {
+        self.marginal + self.idle.over(elapsed)
+    }
+}
+
+impl Meter {
+    /// Warms the first link up, and then waits to see what sensors the hosts have.
+    pub async fn calibrate(bench: &mut impl Bench, hosts: &[Rank]) -> Result<Self, Halt> {
+        let warm_up = Trial::stream(Bytes(1 << 20), UNMETERED_WINDOW);
+        bench.run(&warm_up).await?;
+        let mut meter = Self {
+            hosts: hosts.to_vec(),
+            window: UNMETERED_WINDOW,
+            note: String::new(),
+        };
+        if meter.sensorless(bench).is_none() {
+            meter.settle(bench).await?;
+        }
+        if let Some(reason) = meter.sensorless(bench) {
+            meter.hosts.clear();
+            meter.note = format!("No joules, so costs are in CPU time. {reason}");
+            return Ok(meter);
+        }
+
+        let samples = hosts.iter().filter_map(|host| bench.power(*host).last());
+        let lag = samples.map(|sample| sample.lag).max().unwrap_or_default();
+        // Whole periods, so that a sensor that reads only the instant is not biased.
+        meter.window = SAMPLE_PERIOD * (1 + 2 * lag.div_duration_f64(SAMPLE_PERIOD).ceil() as u32);
+        let scope = |host: &Rank| match &bench.power(*host).last()?.draw {
+            Draw::Known { scope, .. } => Some(scope.as_str()),
+            _ => None,
+        };
+        let mut scopes: Vec<_> = hosts.iter().filter_map(scope).collect();
+        scopes.sort_unstable();
+        scopes.dedup();
+        meter.note = match scopes.as_slice() {
+            [] => "No joules, so costs are in CPU time. The sensors gave no reading.".to_owned(),
+            _ => format!("The sensors cover: {}.", scopes.join(", ")),
+        };
+        Ok(meter)
+    }
+
+    pub async fn measure<B: Bench, T>(
+        &self,
+        bench: &mut B,
+        work: impl AsyncFnOnce(&mut B) -> Result<T, Halt>,
+    ) -> Result<(T, Option<Reading>), Halt> {
+        let before = self.sample_counts(bench);
+        let done = work(bench).await?;
+        self.settle(bench).await?;
+        let own =
+            |(host, count): (&Rank, usize)| reading(&bench.power(*host)[count.saturating_sub(1)..]);
+        let readings: Option<Vec<_>> = self.hosts.iter().zip(before).map(own).collect();
+        let add = |a: Reading, b: Reading| Reading {
+            marginal: a.marginal + b.marginal,
+            idle: a.idle + b.idle,
+        };
+        Ok((done, readings.and_then(|all| all.into_iter().reduce(add))))
+    }
+
+    /// Waits until every host has sent a new sample that is free of load.
+    pub async fn settle(&self, bench: &mut impl Bench) -> Result<(), Halt> {
+        let (counts, until) = (self.sample_counts(bench), bench.elapsed() + PATIENCE);
+        let quiet = |sample: &PowerSample| !sample.probing && sample.draw != Draw::Pending;
+        for (host, count) in self.hosts.iter().zip(counts) {
+            while !bench.power(*host)[count..].last().is_some_and(quiet) {
+                if bench.elapsed() > until {
+                    return Ok(());
+                }
+                bench.idle().await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn sample_counts(&self, bench: &impl Bench) -> Vec<usize> {
+        let count = |host: &Rank| bench.power(*host).len();
+        self.hosts.iter().map(count).collect()
+    }
+
+    fn sensorless(&self, bench: &impl Bench) -> Option<String> {
+        let reason = |host: &Rank| match &bench.power(*host).last()?.draw {
+            Draw::Unknown(reason) => Some(format!("{}: {reason}", bench.hosts()[*host])),
+            _ => None,
+        };
+        self.hosts.iter().find_map(reason)
+    }
+}
+
+/// From samples that begin and end idle.
+fn reading(samples: &[PowerSample]) -> Option<Reading> {
+    let watts = |sample: &PowerSample| match sample.draw {
+        Draw::Known { watts, .. } => Some(watts),
+        Draw::Pending | Draw::Unknown(_) => None,
+    };
+    let first = samples.iter().position(|sample| sample.probing)?;
+    let last = samples.iter().rposition(|sample| sample.probing)?;
+    let (before, after) = (&samples[first.checked_sub(1)?], samples.get(last + 1)?);
+    let idle = (watts(before)? + watts(after)?) * 0.5;
+    let above_idle = |sample: &PowerSample| Some((watts(sample)? - idle).over(sample.span));
+    let marginal: Option<Joules> = samples[first..=last].iter().map(above_idle).sum();
+    Some(Reading {
+        marginal: marginal?,
+        idle,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::study::fake::{Fake, finish, sample};
+
+    #[test]
+    fn idle_power_is_the_mean_of_before_and_after() {
+        let samples = [
+            (500.0, false),
+            (98.0, false),
+            (130.0, true),
+            (110.0, true),
+            (102.0, false),
+        ];
+        let samples = samples.map(|(watts, probing)| sample(Some(watts), probing));
+        let expected = Reading {
+            marginal: Joules(40.0),
+            idle: Watts(100.0),
+        };
+        assert_eq!(reading(&samples), Some(expected));
+        assert_eq!(expected.total(Duration::from_secs(2)), Joules(240.0));
+    }
+
+    #[test]
+    fn a_gap_in_the_samples_gives_no_reading() {
+        let (idle, busy) = (sample(Some(100.0), false), sample(Some(150.0), true));
+        assert_eq!(
+            reading(&[idle.clone(), sample(None, true), idle.clone()]),
+            None
+        );
+        assert_eq!(reading(&[idle.clone(), busy.clone()]), None);
+        assert_eq!(reading(&[busy, idle]), None);
+    }
+
+    #[test]
+    fn a_slow_sensor_gets_a_longer_window() {
+        let window = |sensor_lag| {
+            let mut bench = Fake::at_mbps(&[200, 200]).with_sensors();
+            bench.sensor_lag = sensor_lag;
+            finish(Meter::calibrate(&mut bench, &[0, 1]))
+                .unwrap()
+                .window
+        };
+        assert_eq!(window(0), SAMPLE_PERIOD);
+        assert_eq!(window(5), SAMPLE_PERIOD * 11);
+    }
+}

@@ -1,0 +1,150 @@
+//! Real scatters and gathers, to find their change-over and to judge the model by.
+
+use itertools::{Itertools, iproduct};
+
+use super::SPAN;
+use super::collective::Operation;
+use super::predict::{Forecast, Model, change_over};
+use crate::study::conclusion::{Record, Unit, binary};
+use crate::study::passes::Passes;
+use crate::study::stats::{Samples, median};
+use crate::study::{Bench, Halt};
+use crate::units::Bytes;
+
+pub const STAGE: &str = "scatters and gathers";
+/// Where the change-over is looked for.
+const TUNING_SIZES: [u64; 5] = [512, 8 << 10, 96 << 10, 384 << 10, 1536 << 10];
+/// Where the model is judged. Nothing is fitted on these.
+const CHECK_SIZES: [u64; 6] = [2 << 10, 32 << 10, 256 << 10, 512 << 10, 1 << 20, 2 << 20];
+pub const OPERATIONS: [Operation; 2] = [Operation::Scatter, Operation::Gather];
+pub const COUNT: usize = OPERATIONS.len() * CHECK_SIZES.len();
+
+pub struct Runs(Vec<Run>);
+
+/// One collective at one size.
+pub struct Run {
+    pub operation: Operation,
+    pub size: Bytes,
+    pub measured_us: Samples,
+}
+
+/// A run on which nothing was fitted.
+pub struct Check<'a> {
+    pub run: &'a Run,
+    pub predicted_us: f64,
+    /// By one latency and one rate for all.
+    pub uniform_us: f64,
+}
+
+impl Runs {
+    pub fn new() -> Self {
+        let sizes = TUNING_SIZES.into_iter().chain(CHECK_SIZES).sorted();
+        let run = |(operation, size)| Run {
+            operation,
+            size: Bytes(size),
+            measured_us: Samples::default(),
+        };
+        Self(iproduct!(OPERATIONS, sizes).map(run).collect())
+    }
+
+    pub async fn measure(&mut self, bench: &mut impl Bench, model: &Model) -> Result<(), Halt> {
+        let mut passes = Passes::begin(bench, STAGE, 1.0);
+        while passes.another(bench, self.0.iter().all(|run| run.measured_us.is_precise())) {
+            for run in self
+                .0
+                .iter_mut()
+                .filter(|run| !run.measured_us.is_precise())
+            {
+                let peers = model.slowest_last(run.operation, run.size);
+                let trial = run.operation.trial(0, &peers, run.size, SPAN);
+                let time = median(&bench.run(&trial).await?.times(0, 0));
+                // The clock also sees one empty message, which ends a scatter or starts a gather.
+                run.measured_us
+                    .push(time.map(|time| time - model.empty_message_us()));
+            }
+        }
+        Ok(())
+    }
+
+    fn runs_at<'a>(
+        &'a self,
+        operation: Operation,
+        sizes: &'a [u64],
+    ) -> impl Iterator<Item = &'a Run> {
+        let wanted = move |run: &&Run| run.operation == operation && sizes.contains(&run.size.0);
+        self.0
+            .iter()
+            .filter(wanted)
+            .filter(|run| run.measured_us.mean().is_some())
+    }
+
+    /// The smallest size from which this model's transfers no longer overlap.
+    pub fn change_over(&self, model: &Model, operation: Operation) -> Option<Bytes> {
+        let point = |run: &Run| {
+            Some((
+                run.size,
+                model.forecast(operation, run.size),
+                run.measured_us.mean()?,
+            ))
+        };
+        change_over(
+            &self
+                .runs_at(operation, &TUNING_SIZES)
+                .filter_map(point)
+                .collect_vec(),
+        )
+    }
+
+    pub fn checks(&self, own: &Model, uniform: &Model) -> Vec<Check<'_>> {
+        let predict = |model: &Model, run: &Run| {
+            let Forecast {
+                overlapping,
+                serial,
+            } = model.forecast(run.operation, run.size);
+            let from = self.change_over(model, run.operation);
+            if from.is_some_and(|from| run.size >= from) {
+                serial
+            } else {
+                overlapping
+            }
+        };
+        let runs = OPERATIONS
+            .into_iter()
+            .flat_map(|operation| self.runs_at(operation, &CHECK_SIZES));
+        let check = |run| Check {
+            run,
+            predicted_us: predict(own, run),
+            uniform_us: predict(uniform, run),
+        };
+        runs.map(check).collect()
+    }
+}
+
+impl Check<'_> {
+    pub fn error(&self, predicted_us: f64) -> Option<f64> {
+        Some(predicted_us / self.run.measured_us.mean()? - 1.0)
+    }
+
+    pub fn record(&self) -> Record {
+        Record::default()
+            .with("operation", self.run.operation.name())
+            .with("size_bytes", self.run.size)
+            .with("predicted_us", self.predicted_us)
+            .with("uniform_predicted_us", self.uniform_us)
+            .figure("measured_us", &self.run.measured_us)
+    }
+
+    pub fn row(&self) -> Vec<String> {
+        let judged = |predicted| {
+            let percent = self.error(predicted).unwrap_or(f64::NAN) * 100.0;
+            format!("{} ({percent:+.0}%)", Unit::Micros.show(predicted))
+        };
+        vec![
+            self.run.operation.name().to_owned(),
+            binary(self.run.size),
+            Unit::Micros.cell(&self.run.measured_us),
+            judged(self.predicted_us),
+            judged(self.uniform_us),
+        ]
+    }
+}

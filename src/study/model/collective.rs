@@ -1,0 +1,53 @@
+//! The steps of a linear scatter and gather. A scatter to one or two peers is what the model is
+//! fitted on.
+
+use std::time::Duration;
+
+use crate::study::Trial;
+use crate::study::trial::{EMPTY, plain};
+use crate::units::Bytes;
+use crate::wire::script::{Rank, Step};
+
+/// As in MPI libraries, a longer message is sent only once the root is ready for it.
+const EAGER_LIMIT: Bytes = Bytes(64 << 10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Scatter,
+    Gather,
+}
+
+impl Operation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Scatter => "scatter",
+            Self::Gather => "gather",
+        }
+    }
+
+    /// The root serves its peers in order, and marks each whole operation in its first series.
+    pub fn trial(self, root: Rank, peers: &[Rank], size: Bytes, span: Duration) -> Trial {
+        let (out, back) = match self {
+            Self::Scatter => (size, EMPTY),
+            Self::Gather => (EMPTY, size),
+        };
+        let send = |peer: &Rank| [Step::Send(plain(*peer), out), Step::Flush(plain(*peer))];
+        let receive = |peer: &Rank| Step::Receive(plain(*peer), back);
+
+        let mut leading = vec![Step::Start];
+        let at_once = if back > EAGER_LIMIT { 1 } else { peers.len() };
+        for group in peers.chunks(at_once) {
+            leading.extend(group.iter().flat_map(send));
+            leading.extend(group.iter().map(receive));
+        }
+        leading.extend([Step::Mark(0), Step::Barrier]);
+
+        let following = vec![
+            Step::Receive(plain(root), out),
+            Step::Send(plain(root), back),
+            Step::Barrier,
+        ];
+        let followers = peers.iter().map(|peer| (*peer, following.clone()));
+        Trial::new(span, [(root, leading)].into_iter().chain(followers))
+    }
+}

@@ -1,0 +1,196 @@
+//! How much of a transfer is the host, and how much the link?
+
+mod advice;
+mod checks;
+mod collective;
+mod fit;
+mod predict;
+mod triplets;
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use self::advice::{change_over_note, host_advice, model_advice};
+use self::checks::{Check, OPERATIONS, Runs};
+use self::fit::{Fit, HostCost, Timings};
+use super::conclusion::{Conclusion, Record, Unit};
+use super::passes::Passes;
+use super::stats::median;
+use super::{Bench, Halt, Study};
+
+/// Short transfers are repeated for this long, and their median is taken.
+const SPAN: Duration = Duration::from_millis(20);
+const HOSTS_CHARTED: usize = 16;
+
+pub struct ModelStudy {
+    /// The last may be unfinished.
+    passes: Vec<Timings>,
+    runs: Runs,
+}
+
+impl ModelStudy {
+    pub fn new() -> Self {
+        Self {
+            passes: Vec::new(),
+            runs: Runs::new(),
+        }
+    }
+}
+
+impl Study for ModelStudy {
+    async fn measure(&mut self, bench: &mut impl Bench) -> Result<(), Halt> {
+        let hosts = bench.hosts().len();
+        let mut passes = Passes::begin(bench, "round trips within triplets of hosts", 0.7);
+        while passes.another(bench, Fit::new(&self.passes, hosts).is_precise()) {
+            let mut timings = Timings::default();
+            let outcome = triplets::measure(bench, &mut timings).await;
+            self.passes.push(timings);
+            outcome?;
+        }
+        let Some(model) = Fit::new(&self.passes, hosts).model() else {
+            return Ok(());
+        };
+        self.runs.measure(bench, &model).await
+    }
+
+    fn conclude(&self, hosts: &[String]) -> Conclusion {
+        let mut conclusion = Conclusion::default();
+        let fit = Fit::new(&self.passes, hosts.len());
+        let models = fit.model().zip(fit.uniform_model());
+        let checks = models
+            .iter()
+            .flat_map(|(own, uniform)| self.runs.checks(own, uniform))
+            .collect_vec();
+        let error = |predicted: fn(&Check) -> f64| {
+            let errors = checks
+                .iter()
+                .filter_map(|check| check.error(predicted(check)));
+            median(&errors.map(f64::abs).collect_vec())
+        };
+        let errors = [
+            error(|check| check.predicted_us),
+            error(|check| check.uniform_us),
+        ];
+        let change_overs =
+            OPERATIONS.map(|operation| self.runs.change_over(&models.as_ref()?.0, operation));
+        let named = || hosts.iter().zip(&fit.hosts);
+        conclusion.fields = Record::default()
+            .with(
+                "hosts",
+                named()
+                    .map(|(name, cost)| host_record(name, cost))
+                    .collect_vec(),
+            )
+            .with("checks", checks.iter().map(Check::record).collect_vec())
+            .with("median_error", errors[0])
+            .with("uniform_median_error", errors[1])
+            .with("scatter_change_over_bytes", change_overs[0])
+            .with("gather_change_over_bytes", change_overs[1]);
+
+        let title = format!(
+            "Each host's cost, and that of its link to {} (negative where costs overlap)",
+            hosts[0]
+        );
+        let headings = ["host", "fixed", "ns/B", "link out, ns/B", "link back, ns/B"];
+        conclusion.table(
+            title,
+            &headings,
+            named().map(|(name, cost)| host_row(name, cost)),
+        );
+        let per_byte = named().filter_map(|(name, cost)| Some((name, cost.per_byte_ns.mean()?)));
+        let costliest = per_byte.sorted_by(|a, b| b.1.total_cmp(&a.1)).collect_vec();
+        let bars = costliest
+            .iter()
+            .take(HOSTS_CHARTED)
+            .map(|(name, cost)| (name.to_string(), Some(*cost)));
+        conclusion.chart(
+            "Nanoseconds a byte, the costliest hosts first",
+            Unit::Number,
+            bars,
+        );
+        let title = format!(
+            "With {} as the root, at sizes that were not fitted",
+            hosts[0]
+        );
+        let headings = ["", "per peer", "measured", "this model", "one rate for all"];
+        conclusion.table(title, &headings, checks.iter().map(Check::row));
+
+        for (operation, size) in OPERATIONS.into_iter().zip(change_overs) {
+            if checks.iter().any(|check| check.run.operation == operation) {
+                conclusion.notes.push(change_over_note(operation, size));
+            }
+        }
+        conclusion.advice.extend(host_advice(&costliest));
+        conclusion
+            .advice
+            .extend(errors[0].zip(errors[1]).map(model_advice));
+        conclusion.miss_unless(costliest.len() == hosts.len(), "the costs of some hosts");
+        conclusion.miss_unless(checks.len() == checks::COUNT, checks::STAGE);
+        conclusion
+    }
+}
+
+fn host_record(name: &str, cost: &HostCost) -> Record {
+    Record::default()
+        .with("name", name)
+        .figure("fixed_us", &cost.fixed_us)
+        .figure("per_byte_ns", &cost.per_byte_ns)
+        .figure("link_from_root_ns", &cost.link_from_root_ns)
+        .figure("link_to_root_ns", &cost.link_to_root_ns)
+}
+
+fn host_row(name: &str, cost: &HostCost) -> Vec<String> {
+    vec![
+        name.to_owned(),
+        Unit::Micros.cell(&cost.fixed_us),
+        Unit::Number.cell(&cost.per_byte_ns),
+        Unit::Number.cell(&cost.link_from_root_ns),
+        Unit::Number.cell(&cost.link_to_root_ns),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::study::fake::{Fake, assert_near};
+    use crate::study::{Halt, Name};
+
+    #[test]
+    fn unlike_hosts_are_told_apart_and_beat_one_rate_for_all() {
+        let (found, conclusion) = Fake::at_mbps(&[200, 200, 200, 100, 50]).study(Name::Model);
+        for (host, cost) in [40.0, 40.0, 40.0, 80.0, 160.0].into_iter().enumerate() {
+            assert_near(&found["hosts"][host]["per_byte_ns"], cost, 0.01);
+        }
+        assert_near(&found["hosts"][4]["link_from_root_ns"], -40.0, 0.01);
+        assert!(found["median_error"].as_f64().unwrap() < 0.03);
+        assert_near(&found["uniform_median_error"], 0.25, 0.05);
+        assert!(conclusion.advice[0].starts_with("Never root a collective at n5"));
+        assert!(conclusion.advice[1].starts_with("Plan with a cost for each host"));
+    }
+
+    #[test]
+    fn like_hosts_need_no_model_of_their_own() {
+        for hosts in [3, 20] {
+            let (_, conclusion) = Fake::at_mbps(&vec![1000; hosts]).study(Name::Model);
+            assert!(conclusion.advice[0].starts_with("No host stands out"));
+            assert!(conclusion.advice[1].starts_with("One latency and one rate"));
+            assert!(conclusion.missing.is_empty());
+        }
+    }
+
+    #[test]
+    fn a_halt_keeps_the_hosts_fitted_so_far() {
+        let mut bench = Fake::at_mbps(&[200; 5]);
+        bench.halt = Some((20, Halt::Interrupted));
+        let (found, conclusion) = bench.study(Name::Model);
+        let hosts = found["hosts"].as_array().unwrap();
+        assert_eq!(
+            hosts
+                .iter()
+                .filter(|host| host["per_byte_ns"].is_number())
+                .count(),
+            3
+        );
+        assert_eq!(conclusion.missing.len(), 2);
+    }
+}

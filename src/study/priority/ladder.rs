@@ -1,0 +1,280 @@
+//! Whether the network honours a mark: marked and unmarked probes beside a rising load.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use itertools::Itertools;
+
+use super::theory::{Queue, Waits};
+use crate::study::conclusion::{Conclusion, Record, Unit};
+use crate::study::passes::Passes;
+use crate::study::stats::{Samples, mean, median};
+use crate::study::{Bench, Halt, Trial};
+use crate::units::{BitsPerSec, Bytes, Share};
+use crate::wire::script::{Lane, Link, Series, Step};
+
+const LOADS: [f64; 5] = [0.0, 0.3, 0.6, 0.9, 1.0];
+const SPAN: Duration = Duration::from_millis(800);
+/// One stream could keep only a little in its host's queue.
+const STREAMS: u32 = 4;
+const PROBE: Bytes = Bytes(64);
+const PROBE_GAP: Duration = Duration::from_millis(2);
+const PACKET: Bytes = Bytes(1500);
+/// A shorter wait is as likely to come from a busy host as from a queue.
+const LEAST_WAIT_US: f64 = 100.0;
+/// Places in [`Rung::probes`], and the series that they are timed in.
+const MARKED: usize = 0;
+const UNMARKED: usize = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Honoured,
+    Ignored,
+    NoQueue,
+}
+
+pub struct Ladder {
+    tos: u8,
+    rate: Option<BitsPerSec>,
+    rungs: [Rung; LOADS.len()],
+}
+
+struct Rung {
+    load: f64,
+    probes: [RoundTrips; 2],
+}
+
+/// In microseconds, one of each from every trial.
+#[derive(Default)]
+struct RoundTrips {
+    median: Samples,
+    mean: Samples,
+}
+
+impl Ladder {
+    pub fn new(tos: u8) -> Self {
+        let rung = |load| Rung {
+            load,
+            probes: Default::default(),
+        };
+        Self {
+            tos,
+            rate: None,
+            rungs: LOADS.map(rung),
+        }
+    }
+
+    pub async fn measure(&mut self, bench: &mut impl Bench, share: f64) -> Result<(), Halt> {
+        let mut passes = Passes::begin(bench, "marked and unmarked probes under load", share);
+        let stream = Trial::stream(Bytes(4 << 20), SPAN / 2);
+        // The first run holds TCP's ramp-up.
+        bench.run(&stream).await?;
+        let moved = bench.run(&stream).await?.moved();
+        let rate = *self.rate.insert(moved.bytes.per(moved.elapsed));
+
+        let mut random = Rng::with_seed(1);
+        while passes.another(bench, self.rungs.iter().all(Rung::is_precise)) {
+            for rung in self.rungs.iter_mut().filter(|rung| !rung.is_precise()) {
+                let reports = bench
+                    .run(&trial(self.tos, rate, rung.load, &mut random))
+                    .await?;
+                for (series, probes) in (0..).zip(&mut rung.probes) {
+                    let times = reports.times(0, series);
+                    probes.median.push(median(&times));
+                    probes.mean.push(mean(&times));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Judged at saturation, where a queue must build if one ever does.
+    pub fn verdict(&self) -> Option<Verdict> {
+        let [idle, .., full] = &self.rungs;
+        let rtt = |rung: &Rung, kind: usize| rung.probes[kind].median.mean();
+        let wait = |kind| Some(rtt(full, kind)? - rtt(idle, kind)?);
+        Some(
+            if wait(UNMARKED)? < rtt(idle, UNMARKED)?.max(LEAST_WAIT_US) {
+                Verdict::NoQueue
+            } else if wait(MARKED)? < wait(UNMARKED)? / 2.0 {
+                Verdict::Honoured
+            } else {
+                Verdict::Ignored
+            },
+        )
+    }
+
+    fn measured(&self) -> impl Iterator<Item = &Rung> {
+        let measured = |rung: &&Rung| rung.probes[UNMARKED].median.mean().is_some();
+        self.rungs.iter().filter(measured)
+    }
+
+    /// The mean round trip, less that of the idle path.
+    fn wait_us(&self, rung: &Rung, kind: usize) -> Option<f64> {
+        Some(rung.probes[kind].mean.mean()? - self.rungs[0].probes[kind].mean.mean()?)
+    }
+
+    fn expected_us(&self, rung: &Rung) -> Option<Waits> {
+        let rate = self.rate?;
+        let sending = |size| sending_time(size, rate).as_secs_f64();
+        let queue = Queue {
+            load: rung.load,
+            marked_load: sending(PROBE) / (PROBE_GAP * 2).as_secs_f64(),
+            burst_us: sending(burst(rate)) * 1e6,
+            packet_us: sending(PACKET) * 1e6,
+        };
+        queue.waits()
+    }
+
+    pub fn record(&self) -> Record {
+        let row = |rung: &Rung| {
+            Record::default()
+                .with("load", rung.load)
+                .figure("marked_rtt_us", &rung.probes[MARKED].median)
+                .figure("unmarked_rtt_us", &rung.probes[UNMARKED].median)
+                .with("marked_wait_us", self.wait_us(rung, MARKED))
+                .with("unmarked_wait_us", self.wait_us(rung, UNMARKED))
+                .with("expected_wait_us", self.expected_us(rung))
+        };
+        Record::default()
+            .with("verdict", self.verdict())
+            .with("bits_per_second", self.rate)
+            .with("rows", self.measured().map(row).collect_vec())
+    }
+
+    pub fn conclude(&self, hosts: &[String], conclusion: &mut Conclusion) {
+        let rate = Unit::Rate.cell(self.rate.map(|rate| rate.0 as f64));
+        let title = format!(
+            "Round trips from {} to {}, a path of {rate}",
+            hosts[0], hosts[1]
+        );
+        let rows = self.measured().map(|rung| {
+            let cells = rung
+                .probes
+                .iter()
+                .map(|probes| Unit::Micros.cell(&probes.median));
+            [rung.label()].into_iter().chain(cells).collect()
+        });
+        conclusion.table(title, &["load", "marked p50", "unmarked p50"], rows);
+
+        let rows = self.measured().skip(1).filter_map(|rung| {
+            let expected = self.expected_us(rung)?;
+            let waits = [
+                self.wait_us(rung, MARKED),
+                Some(expected.marked),
+                self.wait_us(rung, UNMARKED),
+                Some(expected.unmarked),
+                Some(expected.fifo),
+            ];
+            let cells = waits.map(|wait| Unit::Micros.cell(wait));
+            Some([rung.label()].into_iter().chain(cells).collect())
+        });
+        let headings = [
+            "load",
+            "marked",
+            "in theory",
+            "unmarked",
+            "in theory",
+            "both, with no priority",
+        ];
+        conclusion.table("Mean wait, beside queueing theory's", &headings, rows);
+
+        let kinds = [(MARKED, "marked"), (UNMARKED, "unmarked")];
+        let bars = self
+            .rungs
+            .iter()
+            .cartesian_product(kinds)
+            .map(|(rung, (kind, name))| {
+                (
+                    format!("{} {name}", rung.label()),
+                    rung.probes[kind].median.mean(),
+                )
+            });
+        conclusion.chart("Round trip by load", Unit::Micros, bars);
+        conclusion.miss_unless(
+            self.verdict().is_some(),
+            "the probes up to full load, and the verdict",
+        );
+    }
+}
+
+impl Rung {
+    fn is_precise(&self) -> bool {
+        self.probes.iter().all(|probes| probes.median.is_precise())
+    }
+
+    fn label(&self) -> String {
+        Share(self.load).to_string()
+    }
+}
+
+fn sending_time(size: Bytes, rate: BitsPerSec) -> Duration {
+    Duration::from_secs_f64(size.0 as f64 * 8.0 / rate.0.max(1) as f64)
+}
+
+/// Long enough for a sleep to space it, however fast the path.
+fn burst(rate: BitsPerSec) -> Bytes {
+    rate.over(Duration::from_millis(1)).max(Bytes(64 << 10))
+}
+
+/// The gaps of a Poisson process, scaled so that they give the load exactly.
+fn random_gaps(count: usize, mean: Duration, random: &mut Rng) -> Vec<Duration> {
+    let draws = (0..count).map(|_| -(1.0 - random.f64()).ln()).collect_vec();
+    let scale = count as f64 / draws.iter().sum::<f64>();
+    draws
+        .iter()
+        .map(|draw| mean.mul_f64(draw * scale))
+        .collect()
+}
+
+fn trial(tos: u8, rate: BitsPerSec, load: f64, random: &mut Rng) -> Trial {
+    let (mut ask, mut answer) = (Vec::new(), Vec::new());
+    let kinds = [(MARKED, Lane::Marked(tos)), (UNMARKED, Lane::Plain)]
+        .into_iter()
+        .cycle();
+    for (gap, (kind, lane)) in random_gaps(8, PROBE_GAP, random).into_iter().zip(kinds) {
+        let (there, back) = (Link { peer: 1, lane }, Link { peer: 0, lane });
+        ask.extend([
+            Step::Sleep(gap),
+            Step::Start,
+            Step::Send(there, PROBE),
+            Step::Receive(there, PROBE),
+            Step::Mark(kind as Series),
+        ]);
+        answer.extend([Step::Receive(back, PROBE), Step::Send(back, PROBE)]);
+    }
+    ask.push(Step::Barrier);
+    answer.push(Step::Barrier);
+    let mut trial = Trial::new(SPAN, [(0, ask), (1, answer)]);
+
+    for _ in (0..STREAMS).filter(|_| load > 0.0) {
+        let gap = sending_time(burst(rate), rate).div_f64(load) * STREAMS;
+        let count = SPAN.div_duration_f64(gap).ceil() as usize;
+        let gaps = random_gaps(if load < 1.0 { count } else { 0 }, gap, random);
+        trial.add_background(0, 1, burst(rate), &gaps);
+    }
+    trial
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bursts_add_up_to_the_load_at_any_rate() {
+        for mbps in [10, 1000, 400_000] {
+            let rate = BitsPerSec::from_mbps(mbps);
+            let trial = trial(0x10, rate, 0.6, &mut Rng::with_seed(7));
+            let offered = trial.background.iter().step_by(2).map(|(_, program)| {
+                let gaps = program.round.iter().filter_map(|step| match step {
+                    Step::Tick(gap) => Some(*gap),
+                    _ => None,
+                });
+                let bytes: Bytes = program.transfers().iter().map(|sent| sent.size()).sum();
+                bytes.per(gaps.sum()).0 as f64
+            });
+            assert!((offered.sum::<f64>() / rate.0 as f64 - 0.6).abs() < 0.001);
+        }
+    }
+}
