@@ -175,5 +175,5 @@ fn stuck() -> io::Error {
 
 fn stopped(path: &Path, cause: &io::Error) -> Report {
     let path = path.display();
-    eyre!("the recording to {path} has stopped: {cause}; what was written until then still plays")
+    eyre!("can't write {path}: {cause}; what was written until then still plays")
 }

@@ -252,7 +252,7 @@ fn a_full_disk_stops_the_recording_and_says_so_once() {
     let disk = io::Cursor::new([0; 100]);
     let mut recorder = Recorder::onto(Path::new("run.jsonl"), disk).unwrap();
     let error = eventually(|| recorder.record(chatter(200), seconds(1)).err());
-    assert!(error.to_string().contains("run.jsonl has stopped"));
+    assert!(error.to_string().contains("can't write run.jsonl"));
     recorder.record(chatter(200), seconds(2)).unwrap();
     recorder.finish().unwrap();
 }

@@ -74,7 +74,7 @@ impl Progress {
 
     fn phase(&self, cluster: &Cluster) -> Phase {
         let is_passive = cluster.settings.probes == Probes::Passive;
-        let has_begun = cluster.progress.sweep > 0 || (is_passive && connecting(cluster) == 0);
+        let has_begun = cluster.progress.sweep > 0 || connecting(cluster) == 0;
         match self.burn_in {
             _ if !has_begun => Phase::Starting,
             Some(length) => Phase::BurnIn(length),

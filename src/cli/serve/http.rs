@@ -49,9 +49,8 @@ impl Server {
         Self { scrapes, acceptor }
     }
 
-    /// Safe to cancel.
-    pub async fn next_scrape(&mut self) -> Option<Scrape> {
-        self.scrapes.recv().await
+    pub fn waiting_scrapes(&mut self) -> impl Iterator<Item = Scrape> {
+        std::iter::from_fn(|| self.scrapes.try_recv().ok()).take(MAX_CLIENTS)
     }
 }
 

@@ -46,13 +46,14 @@ async fn watch(driver: &mut Driver, mut server: Server, address: SocketAddr) -> 
         tokio::select! {
             () = stop.received() => return Ok(()),
             stepped = driver.step() => stepped?,
-            Some(scrape) = server.next_scrape() => {
-                if driver.now() >= stale_from {
-                    page = metrics::render(driver.cluster()).into();
-                    stale_from = driver.now() + FRESH_FOR;
-                }
-                scrape.answer(page.clone());
+        }
+        // Between steps, since a flood of scrapes would otherwise cancel every one.
+        for scrape in server.waiting_scrapes() {
+            if driver.now() >= stale_from {
+                page = metrics::render(driver.cluster()).into();
+                stale_from = driver.now() + FRESH_FOR;
             }
+            scrape.answer(page.clone());
         }
         for line in journal.news(driver.cluster()) {
             say(&line);
