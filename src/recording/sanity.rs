@@ -10,13 +10,14 @@ use crate::cluster::{Change, Cluster, Pair, RailId, Seen};
 use crate::inventory::{HostId, MAX_HOSTS};
 use crate::units::Bytes;
 
-const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
+/// Above the plan's "never" of 136 years, and far below what overflows a sum or a date.
+const MILLENNIUM: Duration = Duration::from_hours(1000 * 365 * 24);
 const MAX_RAILS: usize = 1024;
 
 /// The cluster as it was when the recording began.
 pub fn first_state(header: Header) -> Result<Cluster> {
     let started = humantime::parse_rfc3339(&header.started).ok();
-    let started = started.filter(|time| *time < SystemTime::UNIX_EPOCH + CENTURY * 10);
+    let started = started.filter(|time| *time < SystemTime::UNIX_EPOCH + MILLENNIUM);
     let started = started.ok_or_else(|| eyre!("`started` is not a time"))?;
     let hosts = header.hosts.len();
     ensure!(
@@ -79,7 +80,7 @@ pub fn check(cluster: &Cluster, entry: &Entry) -> Result<()> {
 }
 
 fn span(span: Duration) -> Result<()> {
-    ensure!(span < CENTURY, "a time is more than a century");
+    ensure!(span < MILLENNIUM, "a time is over a thousand years");
     Ok(())
 }
 

@@ -168,7 +168,7 @@ fn damage_is_refused_with_its_line_and_cause() {
         (
             r#""at":2000000"#,
             r#""at":18446744073709551615"#,
-            "more than a century",
+            "over a thousand years",
         ),
         (r#""at":2000000"#, "\n\"at\":2000000", "line 3 is damaged"),
         (r#""facts""#, r#""\u001b[2J""#, "unknown variant `?[2J`"),

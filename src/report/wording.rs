@@ -135,13 +135,15 @@ impl Report<'_> {
         Some(format!("{total} on {place} ({scopes})"))
     }
 
-    /// Why hosts that are up have no watts, or only a part, once for all that share a reason.
+    /// Why hosts that are up have no watts or only a part, unless what was not tested says so.
     pub(super) fn power_gaps(self) -> Vec<String> {
         let gaps = hosts_by(self.cluster, |host| {
             let note = trouble::power_note(host).filter(|_| host.is_up())?;
             Some((host.power.watts().map_or("unknown", |_| "partial"), note))
         });
-        let gaps = gaps.into_iter();
+        let untested = &self.cluster.verdict.not_tested;
+        let is_told = |note: &str| untested.iter().any(|line| line.contains(note));
+        let gaps = gaps.into_iter().filter(|((_, note), _)| !is_told(note));
         gaps.map(|((state, note), names)| format!("{state} on {names}: {note}"))
             .collect()
     }

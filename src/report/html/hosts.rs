@@ -21,6 +21,8 @@ pub fn power(report: Report<'_>) -> Markup {
             @if let Some(total) = report.power_total() {
                 p { (printable(&total)) "." }
                 (power_table(report))
+            } @else {
+                p { "No host's power could be read." }
             }
             @for gap in report.power_gaps() { p.faint { "Power is " (printable(&gap)) } }
         }
