@@ -74,7 +74,7 @@ impl Diagnosis {
             norms: Norms::default(),
             testimony: Testimony::new(),
             lasting: self.lasting,
-            case: Case::new(),
+            case: Case::open(),
         };
         self.rails = cluster.rail_ids().map(fresh).collect();
         self.wanted.clear();

@@ -40,10 +40,11 @@ impl Survey {
             }
             self.publish(now);
         }
+        self.keep_time(now);
         self.dispatch(self.books.cluster.host_ids(), now);
     }
 
-    /// Moves on to the next phase, if it is time.
+    /// The moves that must not wait for a tick, since a check makes many of them in a row.
     pub(super) fn advance(&mut self, now: Moment) -> Result<(), SurveyError> {
         if !matches!(self.phase, Phase::Closing { .. })
             && self.muster.call(&self.books.cluster, now)
@@ -51,47 +52,53 @@ impl Survey {
             self.check_prospects()?;
             self.lay_rails(now);
         }
-        let is_idle =
-            || self.muster.is_current() && self.planner.as_ref().is_none_or(Planner::is_idle);
-        match (&self.phase, self.mode) {
-            (Phase::Gathering | Phase::Finished, _) | (_, Mode::Watch(None)) => {}
-            (Phase::Closing { since, awaited }, _) => {
-                let waited = now.since(*since);
-                if (awaited.is_empty() || waited > LAST_CALL)
-                    && (waited > LONGEST_CLOSING || !self.is_undecided(now))
-                {
-                    self.finish(now);
-                }
-            }
-            (_, Mode::Attend) if self.is_ready_for_study(now) => self.finish(now),
-            (_, Mode::Attend) => {}
-            (
-                Phase::Probing { since } | Phase::Retesting { since },
-                Mode::Watch(Some(duration)),
-            ) => {
-                if now.since(*since) >= duration {
-                    self.close(now);
-                }
-            }
-            (Phase::Probing { since }, Mode::Once) => {
-                let is_passive = self.books.cluster.settings.probes == Probes::Passive;
-                if is_idle()
-                    && all_are_in(&self.books.cluster)
-                    && (!is_passive || now.since(*since) >= SHORTEST_WATCH)
-                {
+        if self.mode == Mode::Once
+            && self.muster.is_current()
+            && self.planner.as_ref().is_some_and(Planner::is_idle)
+        {
+            match self.phase {
+                Phase::Probing { since } if self.has_swept(now.since(since)) => {
                     self.phase = Phase::Retesting { since: now };
                     self.take_stock(now);
                     self.retest_or_close(now);
                 }
+                Phase::Retesting { .. } => self.retest_or_close(now),
+                _ => {}
             }
-            (Phase::Retesting { since }, Mode::Once) if now.since(*since) > LONGEST_RETESTS => {
-                self.close(now)
-            }
-            (Phase::Retesting { .. }, Mode::Once) if is_idle() => self.retest_or_close(now),
-            (Phase::Retesting { .. }, Mode::Once) => {}
         }
         self.carry_out_orders(now);
         Ok(())
+    }
+
+    /// The moves that time brings.
+    fn keep_time(&mut self, now: Moment) {
+        match (&self.phase, self.mode) {
+            (Phase::Probing { .. }, Mode::Attend) if self.is_ready_for_study(now) => {
+                self.finish(now)
+            }
+            (Phase::Probing { since }, Mode::Watch(Some(duration)))
+                if now.since(*since) >= duration =>
+            {
+                self.close(now)
+            }
+            (Phase::Retesting { since }, _) if now.since(*since) > LONGEST_RETESTS => {
+                self.close(now)
+            }
+            (Phase::Closing { since, awaited }, _) => {
+                let waited = now.since(*since);
+                let has_counters = awaited.is_empty() || waited > LAST_CALL;
+                if has_counters && (waited > LONGEST_CLOSING || !self.is_undecided(now)) {
+                    self.finish(now);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn has_swept(&self, probing_for: Duration) -> bool {
+        let cluster = &self.books.cluster;
+        (cluster.settings.probes != Probes::Passive || probing_for >= SHORTEST_WATCH)
+            && all_are_in(cluster)
     }
 
     pub(super) fn take_stock(&mut self, now: Moment) {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use fabtop::cluster::{Change, Direction, Pair, PairState, RailId};
+use fabtop::cluster::{Change, Direction, Kind, Pair, PairState, RailId};
 use fabtop::inventory::HostId;
-use fabtop::settings::Probes;
+use fabtop::settings::{Ignore, Probes};
 use fabtop::sim::{Effect, Fault, Place, Setup, Simulation, Site};
 use fabtop::survey::{Event, Mode, Request, SurveyError};
 use fabtop::units::{BitsPerSec, Bytes, Moment, Share};
@@ -230,4 +230,39 @@ fn with_no_host_reached_the_run_ends_with_their_reasons_folded() {
     assert!(
         matches!(ended, Err(SurveyError::NoHost(reasons)) if reasons.starts_with("  n[1-3]: no answer"))
     );
+}
+
+#[test]
+fn an_ignored_fault_is_a_note_and_hides_no_other() {
+    let slow = |host| Fault::new(Place::Host(host), Effect::SlowsTo(0.5), Direction::Out);
+    let mut setup = calm(8, vec![slow(2), slow(5)]);
+    setup.settings.ignore = vec![Ignore {
+        kind: Some(Kind::SlowHost),
+        hosts: Some(vec![HostId(1)]),
+    }];
+    let (cluster, _) = check(setup);
+    assert_eq!(
+        crate::lines(&cluster, cluster.verdict.findings.iter()),
+        ["slow_host n5 out"]
+    );
+    assert!(cluster.verdict.notes[0].starts_with("ignored slow_host: n2 sends at"));
+}
+
+#[test]
+fn a_fault_that_comes_twice_is_one_finding_with_its_count_and_times() {
+    let spell = |from_second, until| Fault {
+        from_second,
+        until_second: Some(until),
+        ..Fault::new(Place::Host(4), Effect::Loses(0.05), Direction::In)
+    };
+    let setup = calm(6, vec![spell(20.0, 50.0), spell(100.0, 130.0)]);
+    let mut simulation = start(setup, Mode::Watch(Some(Duration::from_secs(180))));
+    simulation.run_until(second(200.0)).unwrap();
+    assert!(simulation.survey().is_finished());
+    let [seen] = &simulation.survey().cluster().verdict.findings[..] else {
+        panic!("not one finding");
+    };
+    assert_eq!((seen.finding.kind, seen.count), (Kind::Loss, 2));
+    assert!((second(20.0)..second(30.0)).contains(&seen.first_seen));
+    assert!((second(130.0)..second(140.0)).contains(&seen.cleared.unwrap()));
 }

@@ -50,7 +50,7 @@ pub struct Case {
 }
 
 impl Case {
-    pub fn new() -> Self {
+    pub fn open() -> Self {
         Self {
             inquiries: SYMPTOMS.iter().map(|_| Inquiry::default()).collect(),
             causes: Vec::new(),
