@@ -11,13 +11,18 @@ use crate::inventory::HostId;
 use crate::units::BitsPerSec;
 use crate::wire::probe::Burst;
 
-/// Fewer pairs than this are noise.
+/// Fewer pairs than this, or than one in so many bursts, are noise.
 const LEAST_PAIRS: usize = 6;
+const LEAST_ONE_IN: usize = 16;
 
 #[derive(Debug, Default)]
 pub struct Allowances {
     /// Pairs that were slow in company and fine with less, and their rate then.
     crowded: Ring<(Pair, BitsPerSec), 256>,
+    crowded_count: usize,
+    burst_count: usize,
+    /// It stays so: the later bursts of a long run have too little company to tell.
+    is_oversubscribed: bool,
     /// What one stream reached and what all did, by sender.
     flow_limits: BTreeMap<HostId, (BitsPerSec, BitsPerSec)>,
 }
@@ -25,9 +30,13 @@ pub struct Allowances {
 impl Allowances {
     pub fn note_crowded(&mut self, pair: Pair, rate: BitsPerSec) {
         self.crowded.push((pair, rate));
+        self.crowded_count += 1;
+        self.is_oversubscribed |=
+            self.crowded_count >= LEAST_PAIRS.max(self.burst_count / LEAST_ONE_IN);
     }
 
     pub fn note_burst(&mut self, pair: Pair, burst: &Burst) {
+        self.burst_count += 1;
         if let Some(limit) = burst.flow_limit {
             self.flow_limits.insert(pair.from, (limit, burst.rate));
         }
@@ -54,7 +63,7 @@ impl Allowances {
         } else {
             "some paths".to_owned()
         };
-        (self.crowded.len() >= LEAST_PAIRS).then(|| {
+        self.is_oversubscribed.then(|| {
             format!(
                 "{paths} on {} drop to about {rate} while many hosts send at once, and reach {} alone: oversubscription, and no fault",
                 cluster[scene.rail].layout, norm.rate
