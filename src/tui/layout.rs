@@ -67,11 +67,8 @@ impl MapLayout {
             [_] => area.width.saturating_sub(gutter + 2),
             _ => (area.width - gutter - 4 - LEAST_POWER_WIDTH.max(area.width / 5)) / 2,
         };
-        let least_notices = (area.height / 7).max(1);
-        let lines = area.height.saturating_sub(3 + least_notices).max(1);
         let [senders, receivers] = [&state.rows, &state.columns].map(|axis| state.in_sight(axis));
-        let ruler = senders < lines.into() || lines > 24;
-        let lines = lines - u16::from(ruler);
+        let (lines, ruler) = lines_for(senders, area.height);
 
         let rows = Fit::new(senders, usize::from(lines) << u8::from(half_blocks));
         let columns = Fit::new(receivers, map_room.into());
@@ -152,6 +149,21 @@ impl MapLayout {
         let on_tile = placed.panel != Panel::Power && band.contains(point);
         let column = on_tile.then(|| usize::from((point.x - band.x) / self.tile.width));
         Some((placed.panel, row, column))
+    }
+}
+
+/// The lines for the bands, and whether there is one more for the ruler.
+fn lines_for(senders: usize, height: u16) -> (u16, bool) {
+    // Two borders and the readout take a line each.
+    let beside = |notices: u16| height.saturating_sub(3 + notices).max(1);
+    let notices = (height / 7).max(1);
+    let (usual, most) = (beside(notices), beside(notices.min(3)));
+    match u16::try_from(senders) {
+        Ok(senders) if senders < usual => (usual - 1, true),
+        // The notices give way if that gets each host a line of its own.
+        Ok(senders) if senders <= most => (senders, senders < most),
+        _ if usual > 24 => (usual - 1, true),
+        _ => (usual, false),
     }
 }
 

@@ -3,10 +3,11 @@
 use super::arrange::arrange;
 use super::measure::Measure;
 use super::reading::Gauge;
-use super::scene::Feed;
+use super::scene::{Feed, culprits};
 use super::screen::{Audience, Screen};
 use super::state::{Panel, State, View};
 use crate::cluster::{Direction, Finding, Kind, Pair};
+use crate::inventory::HostId;
 
 impl Screen {
     /// Puts the cursor where the finding `steps` after the chosen one shows best.
@@ -71,10 +72,14 @@ fn witness(finding: &Finding, state: &State, feed: Feed) -> Option<Pair> {
         _ => Pair::new(culprit, peer),
     };
     let gauge = Gauge::new(feed.cluster, feed.now, state.measure, finding.rail);
-    let spots = feed
+    // A peer with a fault of another kind would muddle the picture.
+    let blamed = culprits(feed.cluster);
+    let is_fair = |peer: &HostId| blamed[peer.index()].is_none_or(|kind| kind == finding.kind);
+    let peers = feed
         .cluster
         .host_ids()
-        .map(|peer| gauge.pair(feed.cluster, pair_with(peer)));
+        .filter(|peer| *peer == culprit || is_fair(peer));
+    let spots = peers.map(|peer| gauge.pair(feed.cluster, pair_with(peer)));
     let worst = spots.reduce(|worst, spot| {
         if spot.reading > worst.reading {
             spot

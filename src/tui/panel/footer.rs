@@ -26,7 +26,9 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
         ));
     }
     match &scene.state.footer {
-        _ if scene.audience == Audience::Public => parts.push((0, legend::marks(scene))),
+        _ if scene.audience == Audience::Public => {
+            parts.push((0, legend::marks(scene, area.width)))
+        }
         Footer::Keys => parts.extend(narrowing(scene).chain(hints(scene))),
         Footer::Message(message) => {
             let message = cut_end(&scene.names.text(message), area.width.into());

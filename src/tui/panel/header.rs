@@ -140,8 +140,10 @@ fn verdict(scene: &Scene) -> Line<'static> {
         .any(|host| host.state == HostState::Connecting);
     let swept =
         sweep > 1 || (sweep == 1 && done >= total) || cluster.settings.probes == Probes::Passive;
+    let down = cluster.hosts.len() - cluster.hosts_up();
     match cluster.verdict.active().count() {
         0 if connecting => scene.faint("connecting… "),
+        0 if down > 0 => format!("{down} down ").fg(scene.theme.warning),
         0 if !swept => scene.faint("measuring… "),
         0 => "no findings ".fg(scene.theme.good),
         count => Span::styled(

@@ -9,6 +9,7 @@ use crate::tui::measure::Measure;
 use crate::tui::reading::{Mark, Reading};
 use crate::tui::scene::Scene;
 use crate::tui::theme::{Heat, Theme};
+use crate::tui::words::squeeze;
 
 /// Anchors further apart than this can't share one legend.
 const ALIKE: f64 = 1.25;
@@ -97,8 +98,8 @@ fn anchor(scene: &Scene, measure: Measure) -> Option<f64> {
     (*most <= least * ALIKE).then_some(anchors[0])
 }
 
-/// The marks that are on the map now, and what each means.
-pub fn marks(scene: &Scene) -> Line<'static> {
+/// The marks that are on the map now, and what each means. The gravest are the last to be left out.
+pub fn marks(scene: &Scene, width: u16) -> Line<'static> {
     let mut present = [false; Mark::ALL.len()];
     for metric in [Metric::Latency, Metric::Bandwidth] {
         for spot in scene.grids.of(metric).spots() {
@@ -109,14 +110,12 @@ pub fn marks(scene: &Scene) -> Line<'static> {
     }
     let shown = Mark::ALL.into_iter().filter(|&mark| present[mark as usize]);
     let entry = |mark: Mark| {
-        [
-            glyph(scene.theme, mark),
-            scene.faint(format!(" {} ", mark.name())),
-        ]
+        let glyph = format!(" {}", mark.glyph()).fg(mark.color(scene.theme));
+        let rank = (Mark::ALL.len() - mark as usize) as u8;
+        (
+            rank,
+            vec![glyph, scene.faint(format!(" {} ", mark.name()))].into(),
+        )
     };
-    shown.flat_map(entry).collect()
-}
-
-pub fn glyph(theme: &Theme, mark: Mark) -> Span<'static> {
-    format!(" {}", mark.glyph()).fg(mark.color(theme))
+    squeeze(shown.map(entry).collect(), &"".into(), width)
 }

@@ -137,7 +137,8 @@ fn waste(cluster: &Cluster) -> Option<Vec<String>> {
         .active()
         .filter_map(|seen| seen.finding.excess_watts);
     let excess = excesses.reduce(|sum, watts| sum + watts)?;
-    let kwh = yearly_kwh(excess);
+    // Rounded as in the findings, so that the two agree.
+    let kwh = (yearly_kwh(excess) / 10.0).round() * 10.0;
     let energy = format!("{} kWh", grouped(kwh.round() as u64));
     let cost = cluster
         .settings
@@ -217,13 +218,13 @@ impl Row<'_> {
         Span::styled(watts.to_string(), style)
             .into_right_aligned_line()
             .render(middle(figure), buffer);
-        match self.singled_out {
-            Some(host) => cut_start(self.scene.names.of(host), bar.width.into())
-                .fg(theme.bad)
-                .into(),
-            None => chart::bar(watts.0 / self.full.0, bar.width, self.color(), theme.border),
+        if let Some(host) = self.singled_out {
+            let room = middle(bar.union(history));
+            let name = cut_start(self.scene.names.of(host), room.width.into());
+            return name.fg(theme.bad).render(room, buffer);
         }
-        .render(middle(bar), buffer);
+        chart::bar(watts.0 / self.full.0, bar.width, self.color(), theme.border)
+            .render(middle(bar), buffer);
 
         let color = if self.blamed {
             self.color()

@@ -232,6 +232,7 @@ fn the_cursor_explains_each_mark() {
     ] {
         desk.press("jj").shows(&[words]);
     }
+    desk.hides(&["no findings"]);
     desk.shows(&["14/16", "n[14-15]: the connection timed out"]);
 }
 

@@ -41,7 +41,7 @@ pub fn draw(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
     // On the frame's last line, or else on one that the notices have left free.
     if scene.audience == Audience::Operator && used < layout.notices.height.into() {
         let y = layout.notices.bottom() - 1;
-        legend::marks(scene).right_aligned().render(
+        legend::marks(scene, room.width).right_aligned().render(
             Rect {
                 y,
                 height: 1,
@@ -67,7 +67,7 @@ fn draw_frames(scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Rect {
             .filter(|entry| entry.topic == LogTopic::Info);
         let lines = latest
             .take(inner.height.into())
-            .flat_map(|entry| log::notice(scene, entry).lines(inner.width, 1));
+            .flat_map(|entry| log::notice(scene, entry).lines(inner.width, 2));
         Text::from_iter(lines).render(inner, buffer);
         area = left;
     }
