@@ -1,7 +1,7 @@
 //! A heatmap: senders down, receivers across, and a tile for each block of pairs.
 
 use ratatui::buffer::{Buffer, Cell};
-use ratatui::layout::{Margin, Rect};
+use ratatui::layout::{Margin, Position, Rect};
 use ratatui::style::{Color, Style};
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
@@ -154,48 +154,55 @@ impl Painter<'_> {
     /// A block with one line or more to itself.
     fn tile(&self, spot: Spot, pointed_at: bool, face: Rect, buffer: &mut Buffer) {
         let theme = self.scene.theme;
-        let middle = (face.x + (face.width - 1) / 2, face.y + face.height / 2);
-        let Reading::Strain(strain) = spot.reading else {
-            let filled = matches!(spot.reading, Reading::Loud(_));
-            for position in face.positions().filter(|&at| filled || at == middle.into()) {
-                paint(theme, self.scale, spot.reading, &mut buffer[position]);
+        let middle = Position::new(face.x + (face.width - 1) / 2, face.y + face.height / 2);
+        let colors = match spot.reading {
+            Reading::Strain(strain) => {
+                let heat = self.scale.heat(strain);
+                Some((theme.ink(heat), theme.color(heat)))
             }
-            if pointed_at {
-                buffer[middle].set_char(CURSOR).set_fg(theme.text);
-            }
-            return;
+            // It has a figure, though one with no place on the scale.
+            Reading::Quiet(mark @ Mark::CpuBound) => Some((mark.color(theme), theme.border)),
+            Reading::Quiet(_) | Reading::Loud(_) => None,
         };
-        let heat = self.scale.heat(strain);
-        let color = theme.color(heat);
-        let figure = self.figure(spot, face.width);
+        let solid = colors.filter(|_| theme.is_solid());
+        let is_quiet = matches!(spot.reading, Reading::Quiet(_));
         for position in face.positions() {
             let cell = &mut buffer[position];
-            paint(theme, self.scale, spot.reading, cell);
-            if theme.is_solid() && position.y > face.y {
-                cell.set_char('█').set_bg(color);
-            } else if theme.is_solid() && face.height > 1 {
-                cell.set_char('▄');
+            match solid {
+                Some((_, color)) if position.y > face.y => {
+                    _ = cell.set_char('█').set_fg(color).set_bg(color)
+                }
+                Some((_, color)) => {
+                    _ = cell
+                        .set_char(if face.height > 1 { '▄' } else { '▇' })
+                        .set_fg(color)
+                }
+                None if is_quiet => {}
+                None => paint(theme, self.scale, spot.reading, cell),
             }
         }
-        let on_tile = if theme.is_solid() {
-            Style::new().fg(theme.ink(heat)).bg(color)
-        } else {
-            Style::new().fg(theme.text)
+        if is_quiet {
+            paint(theme, self.scale, spot.reading, &mut buffer[middle]);
+        }
+
+        let on_tile = match solid {
+            Some((ink, color)) => Style::new().fg(ink).bg(color),
+            None => Style::new().fg(theme.text),
         };
-        match figure {
+        match colors.and_then(|_| self.figure(spot, face.width)) {
             Some(figure) => {
                 let style = if pointed_at {
                     theme.badge(theme.text)
                 } else {
                     on_tile
                 };
-                let width = if theme.is_solid() {
+                let width = if solid.is_some() {
                     face.width.into()
                 } else {
                     figure.chars().count()
                 };
                 let x = face.x + (face.width - width as u16) / 2;
-                buffer.set_string(x, middle.1, format!("{figure:^width$}"), style);
+                buffer.set_string(x, middle.y, format!("{figure:^width$}"), style);
             }
             None if pointed_at => _ = buffer[middle].set_char(CURSOR).set_style(on_tile.bold()),
             None => {}
@@ -208,10 +215,16 @@ impl Painter<'_> {
         }
         let cluster = self.scene.cluster;
         let rail = cluster.rails.get(spot.rail?.index())?;
-        let figure = self
-            .measure
-            .figure(cluster, rail, spot.pair, rail.matrix.get(spot.pair)?)?;
-        self.measure.show_within(figure, width.into())
+        let cell = rail.matrix.get(spot.pair)?;
+        let figure = self.measure.figure(cluster, rail, spot.pair, cell)?;
+        match (spot.reading, self.measure) {
+            (Reading::Strain(_), _) => self.measure.show_within(figure, width.into()),
+            (_, Measure::Rate) => Some(format!(
+                "≥{}",
+                self.measure.show_within(figure, usize::from(width) - 1)?
+            )),
+            _ => None,
+        }
     }
 
     /// Two blocks in one character, each with whether the cursor is on it.

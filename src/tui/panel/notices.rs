@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
@@ -124,10 +125,9 @@ fn gather(scene: &Scene, with_watts: bool, room: usize) -> (Vec<Notice>, usize) 
         )
         .chain(notes.into_iter().map(masked))
         .chain(
-            verdict
-                .not_tested
-                .iter()
-                .map(|what| format!("not tested: {}", masked(what))),
+            not_tested(scene)
+                .into_iter()
+                .map(|what| format!("not tested: {what}")),
         );
     notices.extend(asides.map(|text| Notice::aside(scene, text)));
     let count = notices.len() + left_out;
@@ -162,6 +162,15 @@ pub fn missing_watts(scene: &Scene) -> Vec<String> {
         })
     };
     [notes("no watts for ", false), notes("the watts of ", true)].concat()
+}
+
+/// What the verdict doesn't cover, but for missing watts, which have been explained already.
+pub fn not_tested(scene: &Scene) -> Vec<String> {
+    let hosts = scene.cluster.hosts.iter();
+    let explained: Vec<_> = hosts.filter_map(|host| host.power.note()).dedup().collect();
+    let all = scene.cluster.verdict.not_tested.iter();
+    let rest = all.filter(|what| !explained.iter().any(|reason| what.contains(reason)));
+    rest.map(|what| scene.names.text(what)).collect()
 }
 
 /// Each reason once, behind the folded names of the hosts that share it.

@@ -234,11 +234,13 @@ fn the_cursor_explains_each_mark() {
     }
     desk.hides(&["no findings"]);
     desk.shows(&["14/16", "n[14-15]: the connection timed out"]);
+    desk.sized(200, 50).press("f").shows(&["≥96M"]);
 }
 
 #[test]
 fn missing_watts_are_explained_once_and_are_never_zero() {
     let mut desk = Desk::new(healthy(8, 1, 7)).sized(120, 30);
+    desk.cluster.verdict.not_tested = vec!["the power of n01: energy_uj is closed".into()];
     for host in desk.cluster.host_ids() {
         let sample = Box::new(PowerSample {
             draw: Draw::Unknown("energy_uj is closed".into()),

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::fixture::{RATE, ROUND_TRIP, at, burst, healthy, link, noise, power, train};
 use crate::cluster::{
-    Busy, Change, Cluster, CulpritPort, Direction, Finding, Gap, Kind, LogTopic, Metric, Pair,
-    RailId, Seen, Verdict,
+    Busy, Change, Cluster, CulpritPort, Direction, Finding, Gap, Kind, LogTopic, Metric, RailId,
+    Seen, Verdict,
 };
 use crate::inventory::HostId;
 use crate::units::{Bytes, Nanos, Watts};

@@ -42,10 +42,7 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) -> usize {
         "Notes",
         notes.chain(notices::missing_watts(scene)).collect(),
     );
-    page.list(
-        "Not tested",
-        verdict.not_tested.iter().map(masked).collect(),
-    );
+    page.list("Not tested", notices::not_tested(scene));
     let layouts = scene.cluster.rails.iter().map(|rail| &rail.layout);
     let rails =
         layouts.map(|rail| masked(&format!("{rail} over {}: {}", rail.transport, rail.reason)));
