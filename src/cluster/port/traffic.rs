@@ -58,11 +58,7 @@ impl Meter {
             self.earlier.push(previous);
         }
 
-        // Some cards update their counters only every second or two, so a burst can show up after
-        // the agent counted it. It then vanishes over a longer look back, while a job doesn't.
-        let starts = self.earlier.iter().chain([&previous]);
-        let least = starts.filter_map(|start| mark.foreign_since(start)).min();
-        mark.foreign = least.unwrap_or_default();
+        mark.foreign = self.least_foreign(&previous, &mark).unwrap_or_default();
         if sample.probing {
             mark.foreign = mark.foreign.min(previous.foreign);
         }
@@ -74,6 +70,19 @@ impl Meter {
             receiving: carried.received.per(span),
             foreign: mark.foreign,
         })
+    }
+
+    /// Some cards update their counters only every second or two, so a burst can show after the
+    /// agent counted it. It then vanishes over a longer look back, or against the agent's earlier
+    /// counts, while a job stays in all of them.
+    fn least_foreign(&self, previous: &Mark, now: &Mark) -> Option<BitsPerSec> {
+        let starts = self.earlier.iter().chain([previous]);
+        let in_step = starts.map(|start| now.foreign_since(start, growth(start.own, now.own)?));
+
+        let spells = self.earlier.iter().zip(self.earlier.iter().skip(2));
+        let two_back = self.earlier.iter().nth_back(1);
+        let late = spells.map(|(from, to)| now.foreign_since(two_back?, growth(from.own, to.own)?));
+        in_step.chain(late).flatten().min()
     }
 
     /// The most in the last few seconds, so that a job's short pauses don't count.
@@ -88,8 +97,8 @@ impl Mark {
         growth(start.all?, self.all?)
     }
 
-    fn foreign_since(&self, start: &Self) -> Option<BitsPerSec> {
-        let (all, own) = (self.carried_since(start)?, growth(start.own, self.own)?);
+    fn foreign_since(&self, start: &Self, own: Traffic) -> Option<BitsPerSec> {
+        let all = self.carried_since(start)?;
         let margin = own.sent.max(own.received) * UNCOUNTED_SHARE;
         let sent = all.sent.saturating_sub(own.sent);
         let received = all.received.saturating_sub(own.received);
