@@ -1,0 +1,63 @@
+//! Counters that only root may read, with the real sudo and the manual's own rule.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use super::meter::Meter;
+use super::{assert_near, assert_unknown};
+use crate::support::{Lab, USER, have_programs};
+
+/// The block of docs/power.md that is to be pasted into sudoers.
+fn documented_sudoers() -> String {
+    let manual = include_str!("../../../docs/power.md");
+    let block = manual
+        .split("```")
+        .find_map(|block| block.strip_prefix("sudoers\n"));
+    block.unwrap().replace("%fabtop", USER)
+}
+
+fn set_sudoers(lab: &Lab, host: &str, rules: &str) {
+    let file = lab.overlay(host, "/etc/sudoers", rules);
+    fs::set_permissions(file, Permissions::from_mode(0o440)).unwrap();
+}
+
+#[test]
+fn a_root_only_counter_is_unknown_with_its_remedy_until_sudo_allows_it() {
+    if !have_programs(&["sudo"]) {
+        return;
+    }
+    let Some(lab) = Lab::of(3).start() else {
+        return;
+    };
+    let attach = |host| Meter::idle(140.0).root_only().attach(&lab, host);
+    let _meters: Vec<_> = lab.hosts().into_iter().map(attach).collect();
+    set_sudoers(&lab, "n1", &documented_sudoers());
+    set_sudoers(&lab, "n2", "");
+    set_sudoers(&lab, "n3", &format!("{USER} ALL=(root) NOPASSWD: ALL\n"));
+    // The user's own programs come first on n3's PATH, and sudo would run anything there.
+    for name in ["cat", "ipmitool"] {
+        let script = format!(
+            "#!/bin/sh\n[ $(id -u) = 0 ] && touch /tmp/ran-as-root\nexec /bin/{name} \"$@\"\n"
+        );
+        lab.install("n3", name, script);
+    }
+
+    let report = lab.check(&["--passive"]);
+    assert_unknown(
+        report.assert_clean(),
+        "n1",
+        &["energy_uj", "--sudo", "chmod g+r"],
+    );
+
+    let report = lab.check(&["--passive", "--sudo", "--duration", "4s"]);
+    assert_near(&report, "n1", "idle_watts", 140.0);
+    assert_near(&report, "n3", "idle_watts", 140.0);
+    assert!(!lab.path("n3", "/tmp/ran-as-root").exists());
+    assert_unknown(&report, "n2", &["sudo refuses"]);
+
+    let note = report.host("n2")["power_note"].as_str().unwrap();
+    let advised = note.split('`').nth(1).unwrap();
+    set_sudoers(&lab, "n2", &format!("{USER} {advised}\n"));
+    let report = lab.check(&["-w", "n2", "--passive", "--sudo", "--duration", "4s"]);
+    assert_near(&report, "n2", "idle_watts", 140.0);
+}
