@@ -51,19 +51,13 @@ impl Recorder {
             }
             Self::onto(path, file)
         };
-        start().map_err(|error| {
-            let (cause, remedy) = match error.kind() {
-                io::ErrorKind::AlreadyExists => (
-                    "it already exists".to_owned(),
-                    "a recording never overwrites a file: choose another name, or remove that one",
-                ),
-                _ => (
-                    error.to_string(),
-                    "name a new file in a folder that you can write to, and that has room",
-                ),
-            };
-            eyre!("can't record to {}: {cause}", path.display()).suggestion(remedy)
-        })
+        start().map_err(|error| refused(path, &error))
+    }
+
+    /// Refuses a path that [`Self::create`] would, before any login, and leaves nothing behind.
+    pub fn check_path(path: &Path) -> Result<()> {
+        let trial = File::create_new(path).and_then(|_| fs::remove_file(path));
+        trial.map_err(|error| refused(path, &error))
     }
 
     pub(super) fn onto(path: &Path, disk: impl Write + Send + 'static) -> io::Result<Self> {
@@ -167,6 +161,20 @@ fn line(value: &impl serde::Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
     Ok(line)
+}
+
+fn refused(path: &Path, error: &io::Error) -> Report {
+    let (cause, remedy) = match error.kind() {
+        io::ErrorKind::AlreadyExists => (
+            "it already exists".to_owned(),
+            "a recording never overwrites a file: choose another name, or remove that one",
+        ),
+        _ => (
+            error.to_string(),
+            "name a new file in a folder that you can write to, and that has room",
+        ),
+    };
+    eyre!("can't record to {}: {cause}", path.display()).suggestion(remedy)
 }
 
 fn stuck() -> io::Error {

@@ -1,0 +1,40 @@
+# For `promtool test rules`.
+rule_files: [../../../contrib/alerts.yml]
+tests:
+  - name: a slow host alerts while it stands, and an uplink is one alert for all its hosts
+    interval: 1m
+    input_series:
+      - series: 'fabtop_finding_active{kind="slow_host",host="n3",port="ib0"}'
+        values: 1x20 0x10
+      - series: 'fabtop_finding_active{kind="slow_uplink",host="n1",network="ib0"}'
+        values: 1x30
+      - series: 'fabtop_finding_active{kind="slow_uplink",host="n2",network="ib0"}'
+        values: 1x30
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: FabtopLinkFault
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: slow_host, host: n3, port: ib0}
+            exp_annotations: {summary: slow_host on n3 ib0}
+      - eval_time: 25m
+        alertname: FabtopLinkFault
+        exp_alerts: []
+      - eval_time: 15m
+        alertname: FabtopFabricFault
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: slow_uplink, network: ib0}
+            exp_annotations: {summary: "slow_uplink on ib0, for 2 hosts"}
+
+  - name: one lost link is no flapping, and two are
+    interval: 1m
+    input_series:
+      - series: 'fabtop_port_flaps_total{host="n1",port="ib0"}'
+        values: 0x10 1x50
+      - series: 'fabtop_port_flaps_total{host="n2",port="ib0"}'
+        values: 0x10 1x10 2x40
+    alert_rule_test:
+      - eval_time: 1h
+        alertname: FabtopPortFlapping
+        exp_alerts:
+          - exp_labels: {severity: warning, host: n2, port: ib0}
+            exp_annotations: {summary: n2 ib0 has lost its link more than once in an hour}

@@ -1,0 +1,132 @@
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tempfile::tempdir;
+
+use super::{assert_refused_at_once, fabtop, json, run};
+
+#[test]
+fn what_cannot_be_written_or_compared_is_refused_before_any_login() {
+    let folder = tempdir().unwrap();
+    let folder = folder.path();
+    fs::write(folder.join("taken"), "precious").unwrap();
+    let other = r#"{"schema": 1, "hosts": [{"name": "gpu1"}, {"name": "gpu2"}], "pairs": []}"#;
+    fs::write(folder.join("other.json"), other).unwrap();
+    let cases = [
+        (["--html", "missing/r.html"], "its folder does not exist"),
+        (["--html", "."], "directory"),
+        (["--record", "taken"], "already exists"),
+        (["--record", "missing/r.jsonl"], "No such file"),
+        (["--baseline", "taken"], "not a report"),
+        (["--baseline", "missing.json"], "No such file"),
+        (["--baseline", "other.json"], "from other hosts"),
+    ];
+    for ([flag, path], cause) in cases {
+        assert_refused_at_once(folder, &["check", flag, path], &[path, cause, "Suggestion"]);
+    }
+    assert_eq!(
+        fs::read_to_string(folder.join("taken")).unwrap(),
+        "precious"
+    );
+}
+
+#[test]
+fn a_burn_in_that_reaches_its_end_is_not_cut_short() {
+    let folder = tempdir().unwrap();
+    let args = [
+        "check",
+        "--local",
+        "2",
+        "--no-bandwidth",
+        "--duration",
+        "2s",
+        "--json",
+    ];
+    let report = json(&run(folder.path(), &args));
+    assert_eq!(report["cut_short"], false);
+    assert!(report["seconds"].as_f64() >= Some(2.0));
+}
+
+#[test]
+fn a_signal_to_the_whole_job_still_gives_the_report_and_the_page() {
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        let folder = tempdir().unwrap();
+        let args = [
+            "check",
+            "--local",
+            "2",
+            "--no-bandwidth",
+            "--duration",
+            "1h",
+        ];
+        let mut command = fabtop(folder.path(), &args);
+        command
+            .args(["--json", "--html", "r.html"])
+            .process_group(0);
+        let mut child = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut log = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+        assert!(log.any(|line| line.unwrap().contains("watching 2/2 hosts")));
+        killpg(Pid::from_raw(child.id() as i32), signal).unwrap();
+
+        let output = child.wait_with_output().unwrap();
+        let report = json(&output);
+        assert_eq!(output.status.code(), Some(0), "{report:#}");
+        assert_eq!(report["cut_short"], true);
+        let page = fs::read_to_string(folder.path().join("r.html")).unwrap();
+        assert!(page.contains("cut short") && page.ends_with("</html>"));
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly_and_a_full_disk_does_not() {
+    let folder = tempdir().unwrap();
+    let check = |stdout: Stdio| {
+        let mut command = fabtop(folder.path(), &["check", "--local", "2", "--no-bandwidth"]);
+        let output = command.stdout(stdout).output().unwrap();
+        (
+            output.status.code(),
+            String::from_utf8(output.stderr).unwrap(),
+        )
+    };
+    let (code, stderr) = check(std::io::pipe().unwrap().1.into());
+    assert!(code == Some(0) && !stderr.contains("error"), "{stderr}");
+    let (code, stderr) = check(fs::File::create("/dev/full").unwrap().into());
+    assert!(
+        code == Some(2) && stderr.contains("No space left"),
+        "{stderr}"
+    );
+}
+
+#[test]
+fn each_kind_of_run_replays_as_it_was_reported() {
+    let kinds: [&[&str]; 4] = [
+        &[],
+        &["--no-bandwidth"],
+        &["--passive"],
+        &["--max-traffic", "1MB"],
+    ];
+    for flags in kinds {
+        let folder = tempdir().unwrap();
+        let args = ["check", "--local", "3", "--json", "--record", "r.jsonl"];
+        let report = json(&run(folder.path(), &[&args, flags].concat()));
+        let replayed = json(&run(folder.path(), &["replay", "r.jsonl", "--json"]));
+        for part in [
+            "rails",
+            "pairs",
+            "notes",
+            "not_tested",
+            "traffic_bytes",
+            "cut_short",
+        ] {
+            assert_eq!(replayed[part], report[part], "{part} with {flags:?}");
+        }
+    }
+}

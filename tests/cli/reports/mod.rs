@@ -1,0 +1,51 @@
+//! Reports, recordings and metrics, from agents on this machine and from kept files.
+
+mod check;
+mod formats;
+mod page;
+mod serve;
+#[path = "../../lab/support/skip.rs"]
+mod skip;
+
+use std::path::Path;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+const RECORDING: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/formats/recording-1.jsonl"
+);
+const REPORT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/report-1.json");
+
+fn fabtop(folder: &Path, args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fabtop"));
+    command.current_dir(folder).args(args);
+    command
+}
+
+fn run(folder: &Path, args: &[&str]) -> Output {
+    fabtop(folder, args).output().unwrap()
+}
+
+fn json(output: &Output) -> Value {
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|error| panic!("{error}: {output:?}"))
+}
+
+/// `args` are refused, with `words`, before any agent is started.
+#[track_caller]
+fn assert_refused_at_once(folder: &Path, args: &[&str], words: &[&str]) {
+    let login = [
+        "-w",
+        "n[1-2]",
+        "-R",
+        "exec",
+        "--exec",
+        "sh -c 'touch started' %h",
+    ];
+    let output = fabtop(folder, args).args(login).output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(2), "{stderr}");
+    assert!(words.iter().all(|word| stderr.contains(word)), "{stderr}");
+    assert!(output.stdout.is_empty() && !folder.join("started").exists());
+}
