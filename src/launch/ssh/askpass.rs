@@ -3,11 +3,13 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use nix::sys::stat::Mode;
 use nix::unistd::mkfifo;
 use tempfile::TempDir;
 use tokio::process::Command;
+use tokio::time::sleep;
 
 /// ssh passes its prompt. One for anything but a password, such as a host key, gets no answer.
 const PROGRAM: &str = r#"#!/bin/sh
@@ -18,12 +20,11 @@ IFS= read -r password <"$0.pipe" && printf '%s\n' "$password"
 
 pub struct Askpass {
     folder: TempDir,
-    /// Keeps what was written in the pipe.
-    _pipe: File,
+    pipe: File,
 }
 
 impl Askpass {
-    pub fn new(password: &str) -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         let private = fs::Permissions::from_mode(0o700);
         let folder = (tempfile::Builder::new()
             .prefix("fabtop-")
@@ -36,13 +37,8 @@ impl Askpass {
         fs::write(&program, PROGRAM)?;
         fs::set_permissions(&program, private)?;
         mkfifo(&pipe, Mode::S_IRUSR | Mode::S_IWUSR)?;
-        let mut pipe = OpenOptions::new().read(true).write(true).open(pipe)?;
-        // Once for a jump host and once for the host. Later prompts get nothing, but don't hang.
-        write!(pipe, "{password}\n{password}\n{}", "\n".repeat(16))?;
-        Ok(Self {
-            folder,
-            _pipe: pipe,
-        })
+        let pipe = OpenOptions::new().read(true).write(true).open(pipe)?;
+        Ok(Self { folder, pipe })
     }
 
     pub fn offer_to(&self, ssh: &mut Command) {
@@ -52,7 +48,15 @@ impl Askpass {
             .env("DISPLAY", "none");
     }
 
-    pub fn was_asked(&self) -> bool {
-        self.folder.path().join("askpass.asked").exists()
+    /// Returns once ssh has prompted for a password.
+    pub async fn asked(&self) {
+        while !self.folder.path().join("askpass.asked").exists() {
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    pub fn answer(&self, password: &str) -> io::Result<()> {
+        // Once for a jump host and once for the host. Later prompts get nothing, but don't hang.
+        write!(&self.pipe, "{password}\n{password}\n{}", "\n".repeat(16))
     }
 }

@@ -73,7 +73,7 @@ pub struct Password {
 pub enum Verdict {
     Accepted,
     Refused,
-    Unused,
+    Unknown,
 }
 
 impl Password {
@@ -106,7 +106,7 @@ impl Password {
         match verdict {
             Verdict::Accepted => self.accepted.store(true, Ordering::Relaxed),
             Verdict::Refused => *refused = true,
-            Verdict::Unused => {}
+            Verdict::Unknown => {}
         }
         Some(outcome)
     }
@@ -123,7 +123,7 @@ mod tests {
     #[tokio::test]
     async fn a_password_that_the_first_host_refuses_goes_to_no_other() {
         let password = Password::new("wrong".into());
-        assert!(is_sent(&password, Verdict::Unused).await);
+        assert!(is_sent(&password, Verdict::Unknown).await);
         assert!(is_sent(&password, Verdict::Refused).await);
         assert!(!is_sent(&password, Verdict::Accepted).await);
     }

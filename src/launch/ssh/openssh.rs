@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -127,36 +128,29 @@ impl OpenSsh {
         let Some(password) = &keyring.password else {
             return Ok(attempt(None).await?);
         };
-        let with_password = |text| async move {
-            let askpass = match Askpass::new(text) {
-                Ok(askpass) => askpass,
-                Err(error) => {
-                    return (
-                        Err(Failure::on_head(
-                            "hand ssh the password",
-                            &error,
-                            "check TMPDIR",
-                        )),
-                        Verdict::Unused,
-                    );
-                }
-            };
-            match attempt(Some(&askpass)).await {
-                outcome if !askpass.was_asked() => (outcome, Verdict::Unused),
+        let askpass = &Askpass::new()
+            .map_err(|error| Failure::on_head("hand ssh the password", &error, "check TMPDIR"))?;
+        let mut attempt = pin!(attempt(Some(askpass)));
+        // Only a login that gets as far as the prompt waits for the password, or makes others wait.
+        tokio::select! {
+            outcome = &mut attempt => return Ok(outcome?),
+            () = askpass.asked() => {}
+        }
+        let refusal = || Err(reasons::wrong_password(config.user()));
+        let answer = |text| async move {
+            if let Err(error) = askpass.answer(text) {
+                return (Err(Failure::bug(error)), Verdict::Unknown);
+            }
+            match attempt.await {
                 Ok(line) => (Ok(line), Verdict::Accepted),
-                Err(Failure {
-                    outlook: Outlook::Lasting,
-                    ..
-                }) => (
-                    Err(reasons::wrong_password(config.user())),
-                    Verdict::Refused,
-                ),
-                // The jump host took it, and the host behind is down.
-                outcome => (outcome, Verdict::Unused),
+                Err(failure) if failure.outlook == Outlook::Lasting => {
+                    (refusal(), Verdict::Refused)
+                }
+                // As when a jump host took it, and the host behind is down.
+                outcome => (outcome, Verdict::Unknown),
             }
         };
-        let outcome = password.lend(with_password).await;
-        Ok(outcome.unwrap_or_else(|| Err(reasons::wrong_password(config.user())))?)
+        Ok(password.lend(answer).await.unwrap_or_else(refusal)?)
     }
 
     fn command(&self, config: &HostConfig, askpass: Option<&Askpass>, limit: Duration) -> Command {

@@ -25,7 +25,11 @@ fn nothing_is_left_after_check_or_when_the_head_is_killed() {
         lab.assert_nothing_left(5);
 
         let mut head = lab.fabtop(&["check", "--duration", "1h", "-R", client, "-w", "n[1-3]"]);
-        let mut head = head.stdout(Stdio::null()).spawn().unwrap();
+        let mut head = head
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         wait_until("all agents run", 20, || {
             lab.hosts().iter().all(|host| agent(&lab, host).is_some())
         });
@@ -83,7 +87,11 @@ fn more_hanging_hosts_than_the_fan_out_delay_no_other() {
     lab.management("n1").filter_in("tcp dport 1-12 drop");
     write_ssh_config(&lab, &ports);
     let mut head = lab.fabtop(&["check", "-f", "2", "-t", "600", "-w", "n1,dark[1-12],n2"]);
-    let mut head = head.stdout(Stdio::null()).spawn().unwrap();
+    let mut head = head
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     wait_until("the last host's agent runs", 20, || {
         agent(&lab, "n2").is_some()
     });
