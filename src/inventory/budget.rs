@@ -1,8 +1,8 @@
 //! A bound on the work that a run's input may cause.
 
-use super::{BadInput, MAX_HOSTS};
+use super::BadInput;
 
-const MAX_MENTIONS: usize = 8 * MAX_HOSTS;
+const MAX_MENTIONS: usize = 300_000;
 
 /// How many more names may be expanded, repeats included. Without it a short file that says
 /// `n[1-60000]` on each line would take minutes.

@@ -34,7 +34,8 @@ fn parse(text: &str, dialect: Dialect, budget: &mut Budget) -> Result<Vec<Listed
     } else {
         let pattern = Pattern::parse(host, dialect)?;
         check_name(host, pattern.characters())?;
-        budget.spend(pattern.count())?;
+        // Long names take longer, so they count for more.
+        budget.spend(pattern.count() * (1 + pattern.characters().count() / 64))?;
         pattern.names()
     };
     let port = port.map(parse_port).transpose()?;

@@ -6,6 +6,9 @@ use super::{Inventory, Login, UNGROUPED, is_template};
 use crate::inventory::syntax::ini_section;
 use crate::inventory::{BadInput, quoted};
 
+/// A group takes about as long to deal with as this many hosts.
+const GROUP_COST: usize = 4;
+
 #[derive(Clone, Copy)]
 enum Section<'a> {
     Hosts(&'a str),
@@ -24,19 +27,16 @@ pub fn read(path: &Path, text: &str) -> Result<Inventory, BadInput> {
         let bare = line
             .split_once('#')
             .map_or(line, |(bare, _)| bare.trim_end());
-        let read = inventory
-            .budget
-            .spend(1)
-            .and_then(|()| match (ini_section(bare), section) {
-                (Some(title), _) => open(title, &mut inventory).map(|next| section = next),
-                (None, Section::Hosts(group)) => hosts(line, group, &mut inventory),
-                (None, Section::Variables(group)) => variable(line, group, &mut inventory),
-                (None, Section::Children(group)) => {
-                    inventory.group(group).children.push(bare.to_owned());
-                    children.push((number, bare));
-                    Ok(())
-                }
-            });
+        let read = match (ini_section(bare), section) {
+            (Some(title), _) => open(title, &mut inventory).map(|next| section = next),
+            (None, Section::Hosts(group)) => hosts(line, group, &mut inventory),
+            (None, Section::Variables(group)) => variable(line, group, &mut inventory),
+            (None, Section::Children(group)) => {
+                inventory.group(group).children.push(bare.to_owned());
+                children.push((number, bare));
+                inventory.budget.spend(GROUP_COST)
+            }
+        };
         read.map_err(|bad| bad.at_line(path, number))?;
     }
     let known = &inventory.groups;
@@ -54,6 +54,7 @@ pub fn read(path: &Path, text: &str) -> Result<Inventory, BadInput> {
 
 fn open<'a>(title: &'a str, inventory: &mut Inventory) -> Result<Section<'a>, BadInput> {
     let (group, kind) = title.split_once(':').unwrap_or((title, "hosts"));
+    inventory.budget.spend(GROUP_COST)?;
     inventory.group(group);
     match kind {
         "hosts" => Ok(Section::Hosts(group)),

@@ -113,7 +113,7 @@ impl Inventory {
 
         // Ansible's order: a child outranks its parent, and then a later name an earlier one.
         let mut ranked: Vec<_> = self.group_logins.iter().collect();
-        ranked.sort_by_key(|(name, _)| (*name != ALL, depths.get(*name), *name));
+        ranked.sort_by_cached_key(|(name, _)| (*name != ALL, depths.get(*name), *name));
         let mut logins = vec![Login::default(); self.hosts.len()];
         for (name, login) in ranked {
             for place in groups.places(name, &mut self.budget)?.unwrap_or_default() {

@@ -94,7 +94,7 @@ impl<'a> Node<'a> {
     /// The items of a list. Anything else counts as a list of one, or of none.
     pub fn items(self) -> impl Iterator<Item = Self> {
         let items = match &self.tree.shape {
-            Shape::List(items) => items.as_slice(),
+            Shape::List(items) => &items[..],
             _ => std::slice::from_ref(self.tree),
         };
         let nodes = items.iter().map(move |tree| Self { tree, ..self });
@@ -104,7 +104,7 @@ impl<'a> Node<'a> {
     /// The entries of a map, and then those that it inherits through `<<`.
     pub fn entries(self) -> Result<Vec<Entry<'a>>, BadInput> {
         let pairs = match &self.tree.shape {
-            Shape::Map(pairs) => pairs.as_slice(),
+            Shape::Map(pairs) => &pairs[..],
             Shape::Nothing => &[],
             _ => return Err(self.mismatch("`key: value` pairs")),
         };

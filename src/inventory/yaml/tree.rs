@@ -12,7 +12,7 @@ use serde::de::{self, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, Variant
 use crate::inventory::{BadInput, quoted};
 
 /// The most values, and the most text, once aliases are expanded.
-const MAX_VALUES: usize = 400_000;
+const MAX_VALUES: usize = 300_000;
 const MAX_TEXT: usize = 16_000_000;
 const MAX_DEPTH: usize = 32;
 /// serde_yaml's own guards, against aliases and depth, end in the same words.
@@ -28,8 +28,8 @@ pub struct Tree {
 pub enum Shape {
     Nothing,
     Text(String),
-    List(Vec<Tree>),
-    Map(Vec<(Tree, Tree)>),
+    List(Box<[Tree]>),
+    Map(Box<[(Tree, Tree)]>),
 }
 
 impl Tree {
@@ -53,20 +53,37 @@ impl Tree {
 /// The parser holds a whole document before it gives out a value, and its time grows with the
 /// square of the depth of brackets. So both are estimated from the punctuation first.
 fn check_bulk(text: &str) -> Result<(), BadInput> {
-    let (mut values, mut depth) = (0, 0_usize);
-    for pair in text.as_bytes().windows(2) {
-        match pair {
-            [b'[' | b'{', _] => (values, depth) = (values + 1, depth + 1),
-            [b']' | b'}', _] => depth = depth.saturating_sub(1),
-            [b':', _] | [b'?', b' ' | b'\n'] => values += 2,
-            [b',', _] | [b'-', b' ' | b'\n'] => values += 1,
-            _ => {}
-        }
-        if values > MAX_VALUES || depth > MAX_DEPTH {
-            return Err(too_large());
-        }
+    let values = text.as_bytes().windows(2).map(|pair| match pair {
+        [b':', _] | [b'?', b' ' | b'\n'] => 2,
+        [b'[' | b'{' | b',', _] | [b'-', b' ' | b'\n'] => 1,
+        _ => 0,
+    });
+    if values.sum::<usize>() > MAX_VALUES || nests_too_deep(text) {
+        return Err(too_large());
     }
     Ok(())
+}
+
+fn nests_too_deep(text: &str) -> bool {
+    let (mut depth, mut previous) = (0_usize, b'[');
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b' ' | b'\n' => continue,
+            b'[' | b'{' if depth == MAX_DEPTH => return true,
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            // A bracket in quotes or in a comment closes nothing.
+            b'"' | b'\'' | b'#' if depth > 0 && b"[{,:".contains(&previous) => {
+                let end = if byte == b'#' { b'\n' } else { byte };
+                bytes.find(|next| *next == end);
+                continue;
+            }
+            _ => {}
+        }
+        previous = byte;
+    }
+    false
 }
 
 fn too_large() -> BadInput {
@@ -196,7 +213,7 @@ impl<'de> de::Visitor<'de> for &mut Reader {
         while let Some(item) = source.next_element_seed(&mut *self)? {
             items.push(item);
         }
-        let shape = Shape::List(items);
+        let shape = Shape::List(items.into());
         Ok(Tree { number, shape })
     }
 
@@ -205,7 +222,7 @@ impl<'de> de::Visitor<'de> for &mut Reader {
         while let Some(key) = source.next_key_seed(&mut *self)? {
             pairs.push((key, source.next_value_seed(&mut *self)?));
         }
-        let shape = Shape::Map(pairs);
+        let shape = Shape::Map(pairs.into());
         Ok(Tree { number, shape })
     }
 

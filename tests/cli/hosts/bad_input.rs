@@ -39,6 +39,8 @@ fn input_past_a_limit_is_refused() {
     hosts_in(format!("hosts: {}", "[".repeat(1_000_000)), &[]).assert_refused("too deep");
     hosts_in(format!("hosts: {}x", "- ".repeat(1000)), &[]).assert_refused("line 1");
     hosts_in(format!("hosts: [{}]", "a,".repeat(2_000_000)), &[]).assert_refused("too large");
+    hosts_in(format!("hosts: {}", "[']',".repeat(100_000)), &[]).assert_refused("too deep");
+    hosts_in(format!("n[1-65536]{}", "&n[1-65536]".repeat(9)), &[]).assert_refused("with repeats");
     let long_alias = format!(
         "user: &a {}\nhosts: [{}]",
         "x".repeat(100_000),

@@ -9,5 +9,5 @@ h: &h [*g, *g, *g, *g, *g, *g, *g, *g, *g]
 i: &i [*h, *h, *h, *h, *h, *h, *h, *h, *h]
 j: &j [*i, *i, *i, *i, *i, *i, *i, *i, *i]
 hosts: *j
-#> error: endless-aliases.yaml: the YAML is too large or too deep once its aliases are expanded: the limit is 400000 values, and 32 nested brackets
+#> error: endless-aliases.yaml: the YAML is too large or too deep once its aliases are expanded: the limit is 300000 values, and 32 nested brackets
 #> Suggestion: remove aliases that repeat each other, and write names as ranges
