@@ -135,7 +135,7 @@ pub fn demo(card: &mut Scorecard) -> Option<()> {
     {
         let pressed = Instant::now();
         lab.press(key);
-        while lab.screen().contains(HELP_TITLE) != help_shown {
+        while lab.screen().contains("Reading the map") != help_shown {
             assert!(pressed.elapsed().as_secs() < 10, "{}", lab.screen());
         }
         answers.push(pressed.elapsed().as_secs_f64() * 1e3);
@@ -155,4 +155,3 @@ pub fn demo(card: &mut Scorecard) -> Option<()> {
     Some(())
 }
 
-const HELP_TITLE: &str = "Keys";
