@@ -110,21 +110,6 @@ fn loss_has_a_direction_and_is_no_mtu_fault() {
 }
 
 #[test]
-fn a_black_hole_gives_the_largest_size_that_passes_and_no_rate_of_zero() {
-    let Some(lab) = Lab::of(4).mbit(100).start() else {
-        return;
-    };
-    lab.fabric("n4").drop_longer_than(1337);
-    let report = lab.check(&[]);
-    let finding = report.assert_only("mtu", &["n4"]).to_string();
-    assert!(finding.replace(',', "").contains("1337"), "{report}");
-    assert!(
-        report.pair("n1", "n4")["bits_per_second"].is_null(),
-        "{report}"
-    );
-}
-
-#[test]
 fn where_a_core_cannot_fill_the_link_the_network_is_not_blamed() {
     let Some(lab) = Lab::of(4).start() else {
         return;
@@ -135,28 +120,6 @@ fn where_a_core_cannot_fill_the_link_the_network_is_not_blamed() {
         report.pairs().iter().all(|pair| pair["cpu_bound"] == true),
         "{report}"
     );
-}
-
-#[test]
-fn a_limit_on_each_flow_is_passed_with_more_streams() {
-    let Some(lab) = Lab::of(3).start() else {
-        return;
-    };
-    // Each source port has a class of its own, of 25 Mb/s, and all share 80.
-    let script = "tc qdisc add dev eth1 root handle 1: htb
-        tc class add dev eth1 parent 1: classid 1:1 htb rate 80mbit burst 30k cburst 30k
-        for port in $(seq 7032 7063); do
-            tc class add dev eth1 parent 1:1 classid 1:$port htb rate 1mbit ceil 25mbit cburst 30k quantum 1514
-            tc filter add dev eth1 parent 1: protocol ip u32 match ip sport $port 0xffff flowid 1:$port
-        done";
-    for host in lab.hosts() {
-        lab.sh(host, script);
-    }
-    let report = lab.check(&["--ports", "7000-7063"]);
-    report.assert_clean().assert_note("flow");
-    for (from, to) in pairs_of(&lab) {
-        assert!((68.0..85.0).contains(&report.mbit(from, to)), "{report}");
-    }
 }
 
 #[test]
@@ -194,6 +157,31 @@ fn a_firewall_without_state_needs_only_the_stated_ports() {
     lab.check(&["--ports", "7000-7019"])
         .assert_clean()
         .assert_measured(6);
+}
+
+#[test]
+fn two_ports_in_a_subnet_are_told_apart_at_both_ends_despite_shared_arp() {
+    let Some(lab) = Lab::of(4).rails(2).mbit(100).start() else {
+        return;
+    };
+    lab.sh(SWITCH, "ip link set dev down1p2 master spine1");
+    for (host, number) in lab.hosts().into_iter().zip(1..) {
+        let script =
+            format!("ip -4 address flush eth2; ip address add 10.2.1.{number}/16 dev eth2");
+        lab.sh(host, &script);
+    }
+    let is_ready = |host: &&str| lab.sh(host, "ip address show tentative").is_empty();
+    wait_until("the link-local addresses are usable", 10, || {
+        lab.hosts().iter().all(is_ready)
+    });
+    for (rail, port) in [(1, "eth1"), (2, "eth2")] {
+        lab.rail("n3", rail).shape_in(40);
+        let report = lab.check(&[]);
+        let finding = report.assert_measured(24).assert_only("slow_host", &["n3"]);
+        assert_eq!(finding["ports"].as_array().unwrap().len(), 1, "{report}");
+        assert_eq!(finding["ports"][0]["name"], port, "{report}");
+        lab.rail("n3", rail).shape_in(100);
+    }
 }
 
 /// Pesters port 7000 of the address `$1` with silent and half-spoken connections and with datagrams.

@@ -14,6 +14,8 @@ pub const LENGTH: usize = 32;
 pub enum Purpose {
     Burst,
     Rdma,
+    /// Tell the link-local address at which this port is also served, or hang up.
+    LinkLocal,
     Script(u64),
 }
 

@@ -1,26 +1,28 @@
 //! Serves one address: finds a port number, and lets in the connections that hold the token.
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, Read};
-use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags};
+use socket2::{Domain, SockRef, Socket, Type};
 
 use super::greeting::{self, Purpose};
 use super::meter::Meter;
 use super::socket::{self, ANY_PORT, unless_idle};
 use super::train::Responder;
-use super::{burst, rdma, spawn};
+use super::{burst, link_local, rdma, spawn};
 use crate::agent::{Context, script};
 use crate::wire::Hello;
 use crate::wire::probe::Endpoint;
 
 /// Callers that have not yet greeted. One more pushes out the oldest.
 const MOST_WAITING: usize = 48;
+const BACKLOG: i32 = 128;
 const GREETING_TIME: Duration = Duration::from_secs(5);
 /// The kernel picks a free TCP port, whose UDP twin may be taken.
 const KERNELS_PICKS: usize = 16;
@@ -31,15 +33,28 @@ pub fn start(context: &Arc<Context>, scripts: &script::Door, at: Endpoint) -> Re
     let number = listener.local_addr().map_err(explain)?.port();
 
     let responder = Responder::new(context, &at, datagrams).map_err(explain)?;
-    let porter = Porter {
-        context: Arc::clone(context),
-        scripts: scripts.clone(),
-        at,
-        listener,
-        waiting: VecDeque::new(),
-    };
     spawn("responder", || responder.serve()).map_err(explain)?;
-    spawn("porter", || porter.serve()).map_err(explain)?;
+
+    let detour = link_local::of(&at).and_then(|mut address| {
+        address.set_port(number);
+        Some((*address.ip(), listen_at(address.into()).ok()?))
+    });
+    let (link_local, detour) = detour.unzip();
+    let held = at.pinned.then(|| twin_held_to(&at.port, &listener).ok());
+    for listener in [Some(listener), held.flatten(), detour]
+        .into_iter()
+        .flatten()
+    {
+        let porter = Porter {
+            context: Arc::clone(context),
+            scripts: scripts.clone(),
+            at: at.clone(),
+            link_local,
+            listener,
+            waiting: VecDeque::new(),
+        };
+        spawn("porter", || porter.serve()).map_err(explain)?;
+    }
     Ok(number)
 }
 
@@ -62,10 +77,33 @@ fn explain(error: io::Error) -> String {
 }
 
 fn bind(address: IpAddr, number: u16) -> io::Result<(TcpListener, UdpSocket)> {
-    let listener = TcpListener::bind(SocketAddr::new(address, number))?;
-    listener.set_nonblocking(true)?;
+    let listener = listen_at(SocketAddr::new(address, number))?;
     let datagrams = UdpSocket::bind(listener.local_addr()?)?;
     Ok((listener, datagrams))
+}
+
+fn listen_at(address: SocketAddr) -> io::Result<TcpListener> {
+    let listener = TcpListener::bind(address)?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+/// A second listener at the same address. It takes the calls that arrive on `port`, and answers
+/// through it, while the first still takes those that arrive on the host's other ports.
+fn twin_held_to(port: &str, first: &TcpListener) -> io::Result<TcpListener> {
+    let address = first.local_addr()?;
+    let twin = Socket::new(
+        Domain::for_address(address),
+        Type::STREAM.nonblocking(),
+        None,
+    )?;
+    twin.bind_device(Some(port.as_bytes()))?;
+    SockRef::from(first).set_reuse_port(true)?;
+    twin.set_reuse_port(true)?;
+    twin.set_reuse_address(true)?;
+    twin.bind(&address.into())?;
+    twin.listen(BACKLOG)?;
+    Ok(twin.into())
 }
 
 /// Hears out all callers on one thread, so that strangers cost no more than their place in line.
@@ -73,6 +111,7 @@ struct Porter {
     context: Arc<Context>,
     scripts: script::Door,
     at: Endpoint,
+    link_local: Option<Ipv6Addr>,
     listener: TcpListener,
     waiting: VecDeque<Caller>,
 }
@@ -141,7 +180,7 @@ impl Porter {
         Ok(())
     }
 
-    fn admit(&self, purpose: Purpose, stream: TcpStream) -> io::Result<()> {
+    fn admit(&self, purpose: Purpose, mut stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
         match purpose {
             Purpose::Burst => {
@@ -153,6 +192,9 @@ impl Porter {
                 let context = Arc::clone(&self.context);
                 // If the conversation breaks off, the sender reports it.
                 spawn("perftest", move || drop(rdma::serve(&context, stream)))
+            }
+            Purpose::LinkLocal => {
+                (self.link_local).map_or(Ok(()), |ours| stream.write_all(&ours.octets()))
             }
             Purpose::Script(tag) => {
                 stream.set_nonblocking(false)?;

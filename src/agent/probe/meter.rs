@@ -13,8 +13,8 @@ use crate::wire::probe::Endpoint;
 
 const ETHERNET_HEADER: u64 = 14;
 const UDP_HEADER: u64 = 8;
-/// With the timestamp option, which Linux sends by default.
-const TCP_HEADER: u64 = 32;
+/// The least and the most that IP and TCP headers take together.
+const TCP_HEADERS: (u32, u32) = (40, 100);
 
 /// Clones share their totals.
 #[derive(Clone)]
@@ -73,7 +73,8 @@ impl Meter {
 
     /// Books what a connection has carried since `booked`, and brings that up to date.
     pub fn connection(&self, info: &libc::tcp_info, booked: &mut Carried) {
-        let header = ETHERNET_HEADER + self.ip_header + TCP_HEADER;
+        let headers = info.tcpi_pmtu.saturating_sub(info.tcpi_advmss);
+        let header = ETHERNET_HEADER + u64::from(headers.clamp(TCP_HEADERS.0, TCP_HEADERS.1));
         let unconfirmed = u64::from(info.tcpi_unacked) + u64::from(info.tcpi_total_retrans);
         let payload = info.tcpi_bytes_acked + unconfirmed * u64::from(info.tcpi_snd_mss);
         let sent = Bytes(payload + header * u64::from(info.tcpi_segs_out));

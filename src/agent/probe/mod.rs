@@ -4,6 +4,7 @@ mod burst;
 mod dial;
 mod failure;
 mod greeting;
+mod link_local;
 mod listen;
 mod meter;
 mod rdma;
@@ -22,7 +23,7 @@ use self::meter::Meter;
 use super::{Context, script};
 use crate::units::Bytes;
 use crate::wire::Message;
-use crate::wire::probe::{Endpoint, Failure, Measurement, Method, Outcome, Probe, ProbeId, Route};
+use crate::wire::probe::{Endpoint, Measurement, Method, Outcome, Probe, ProbeId, Route};
 
 /// The least patience with a peer that has answered once. It may be short of CPU, but it is there.
 const PATIENCE_ONCE_ANSWERED: Duration = Duration::from_secs(1);
@@ -108,13 +109,7 @@ pub(super) fn dial_script(
     tag: u64,
     patience: Duration,
 ) -> io::Result<TcpStream> {
-    let stream = dial::connect(context, route, patience)?;
-    greeting::send(&stream, context.hello.token, Purpose::Script(tag))?;
-    Ok(stream)
-}
-
-fn over_limit() -> Failure {
-    Failure::Error("the limit on traffic is too low for a sound rate".to_owned())
+    dial::call(context, route, Purpose::Script(tag), patience)
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! Opens sockets at the right port numbers, and waits on them.
 
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -20,15 +20,19 @@ const POOL: u16 = 32;
 /// The start of Linux's usual range of ephemeral ports, where no service lives.
 const EPHEMERAL: u16 = 32768;
 
-pub fn open(address: IpAddr, kind: Type) -> io::Result<Socket> {
-    Socket::new(Domain::for_address((address, ANY_PORT).into()), kind, None)
-}
-
-/// A socket at the route's source, on the next free port of the pool.
-pub fn source(hello: &Hello, route: &Route, kind: Type) -> io::Result<Socket> {
+/// A socket at the route's source, at the next free number of the pool. With a `port`, it sends
+/// and receives only there.
+pub fn source(hello: &Hello, route: &Route, kind: Type, port: Option<&str>) -> io::Result<Socket> {
     static TURN: AtomicUsize = AtomicUsize::new(0);
     let address = route.source.address;
-    let socket = open(address, kind)?;
+    let socket = Socket::new(Domain::for_address(route.target), kind, None)?;
+    if let Some(port) = port {
+        match socket.bind_device(Some(port.as_bytes())) {
+            // Before Linux 5.7 that takes root, and only the source address can steer the traffic.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+            held => held?,
+        }
+    }
     let pool = source_ports(hello, route, kind);
     let turn = TURN.fetch_add(1, Relaxed) % pool.len().max(1);
     let rotated = pool.iter().cycle().skip(turn).take(pool.len());

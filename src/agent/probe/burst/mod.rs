@@ -44,5 +44,5 @@ pub fn run(
             None => break,
         }
     }
-    search.result().ok_or_else(super::over_limit)
+    search.result().ok_or(Failure::OverLimit)
 }

@@ -11,7 +11,7 @@ use socket2::SockRef;
 
 use super::effort::Effort;
 use super::zeros::Zeros;
-use crate::agent::probe::greeting::{self, Purpose};
+use crate::agent::probe::greeting::Purpose;
 use crate::agent::probe::meter::{Carried, Meter};
 use crate::agent::probe::socket::{self, unless_idle};
 use crate::agent::probe::{PATIENCE_ONCE_ANSWERED, dial};
@@ -58,10 +58,9 @@ impl Status {
 impl Stream {
     /// Connects, and waits until the peer is ready to receive.
     pub fn open(context: &Context, route: &Route, patience: Duration) -> io::Result<Self> {
-        let mut stream = dial::connect(context, route, patience)?;
+        let mut stream = dial::call(context, route, Purpose::Burst, patience)?;
         // Closing then resets the connection, and nothing that is left is sent.
         SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
-        greeting::send(&stream, context.hello.token, Purpose::Burst)?;
         stream.set_read_timeout(Some(patience.max(PATIENCE_ONCE_ANSWERED)))?;
         unless_idle(stream.read_exact(&mut [0]))?.ok_or_else(|| {
             io::Error::other("TCP connects, but the peer's agent does not answer")

@@ -7,7 +7,7 @@ use super::perftest::{DEADLINE, Perftest, Test};
 use super::printout;
 use super::talk::{Order, Report, Talk};
 use crate::agent::Context;
-use crate::agent::probe::greeting::{self, Purpose};
+use crate::agent::probe::greeting::Purpose;
 use crate::agent::probe::meter::Meter;
 use crate::agent::probe::{dial, failure};
 use crate::agent::sensor::program;
@@ -67,8 +67,7 @@ pub fn run<T>(
 }
 
 fn place(context: &Context, probe: &Probe, order: &Order) -> io::Result<Talk> {
-    let stream = dial::connect(context, &probe.route, probe.patience)?;
-    greeting::send(&stream, context.hello.token, Purpose::Rdma)?;
+    let stream = dial::call(context, &probe.route, Purpose::Rdma, probe.patience)?;
     let mut talk = Talk::new(stream);
     talk.say(order)?;
     Ok(talk)

@@ -66,7 +66,7 @@ pub fn bandwidth(
         let left = probe
             .limit
             .map(|limit| limit.saturating_sub(meter.traffic()));
-        let messages = messages(expected, left).ok_or_else(super::over_limit)?;
+        let messages = messages(expected, left).ok_or(Failure::OverLimit)?;
         let test = Test::Bandwidth { messages };
         let rate = client::run(context, meter, probe, ends, test, printout::rate)?;
         last_rates.with(|rates| rates.insert(port.clone(), rate));

@@ -124,7 +124,7 @@ impl<'a> Line<'a> {
 
 fn open_lane(context: &Context, route: &Route) -> io::Result<Datagrams> {
     let address = route.source.address;
-    let socket = socket::source(&context.hello, route, Type::DGRAM)?;
+    let socket = socket::source(&context.hello, route, Type::DGRAM, None)?;
     kernel::forbid_fragments(&socket, address)?;
     // Without this the kernel hides its own drops, and a full neighbour table would read as loss.
     match address {
