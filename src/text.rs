@@ -23,9 +23,25 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{plural}")
 }
 
+/// `1,490`
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn large_numbers_are_grouped() {
+        assert_eq!(
+            [0, 999, 1490, 1_234_007].map(grouped),
+            ["0", "999", "1,490", "1,234,007"]
+        );
+    }
 
     #[test]
     fn escapes_and_line_breaks_become_plain_characters() {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use nix::sys::utsname::{UtsName, uname};
 
-use super::sensor::{program, sysfs};
+use super::{program, sysfs};
 use crate::units::Bytes;
 use crate::wire::facts::HostFacts;
 

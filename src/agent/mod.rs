@@ -6,8 +6,10 @@ mod link;
 mod own_load;
 mod ports;
 mod probe;
+mod program;
 mod script;
 mod sensor;
+mod sysfs;
 
 use std::io;
 use std::process::ExitCode;

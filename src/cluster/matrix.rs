@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::cell::{Cell, Gap, GapId};
 use crate::inventory::HostId;
 use crate::units::Moment;
+use crate::wire::probe::Failure;
 
 /// An ordered pair of hosts: `from` sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -62,6 +63,11 @@ impl Matrix {
         &self.gaps[usize::from(id.index)]
     }
 
+    /// Some cell has, or once had, this gap.
+    pub fn has_seen(&self, gap: &Gap) -> bool {
+        self.gaps.contains(gap)
+    }
+
     /// Why a cell lacks one of its figures.
     pub fn gap_of(&self, cell: &Cell) -> Option<&Gap> {
         let id = cell.latency.missing().or(cell.bandwidth.missing())?;
@@ -90,9 +96,7 @@ impl Matrix {
         let overflow;
         let mut gap = gap;
         if self.gaps.len() >= MAX_GAPS && !self.gaps.contains(gap) {
-            overflow = Gap::Probe(crate::wire::probe::Failure::Error(
-                "the probe failed".into(),
-            ));
+            overflow = Gap::Probe(Failure::Error("the probe failed".into()));
             gap = &overflow;
         }
         let index = self.gaps.iter().position(|known| known == gap);

@@ -1,14 +1,14 @@
-//! Stated rates that could not be put to the test.
+//! Stated rates and named networks that could not be put to the test.
 
 use super::claim::Claim;
 use super::faults::least_goodput;
-use crate::cluster::{Cluster, Finding, Kind, RailId};
+use crate::cluster::{Cluster, Finding, Kind, Pair, RailId, Transport};
 use crate::inventory::HostId;
 use crate::settings::Probes;
 
 /// `has_hit_cap` tells that `--max-traffic` has cut the probes short.
 pub fn claims(cluster: &Cluster, has_hit_cap: bool) -> Vec<Claim> {
-    let mut claims = Vec::new();
+    let mut claims = unjoined(cluster);
     for host in cluster.host_ids().filter(|&host| cluster[host].is_up()) {
         let Some(line_rate) = cluster.stated_rate(host) else {
             continue;
@@ -49,6 +49,28 @@ pub fn claims(cluster: &Cluster, has_hit_cap: bool) -> Vec<Claim> {
     claims
 }
 
+/// A network or RDMA was asked for, and no rail could be made of it.
+fn unjoined(cluster: &Cluster) -> Vec<Claim> {
+    let settings = &cluster.settings;
+    let was_asked = !settings.networks.is_empty() || settings.transport == Some(Transport::Rdma);
+    if !was_asked || !cluster.rails.is_empty() || settings.probes == Probes::Passive {
+        return Vec::new();
+    }
+    let claim = |host| {
+        let summary =
+            "nothing was probed: no two hosts have a usable port on the network that was asked for";
+        let advice = "name a network on which each host has an address of its own, or an RDMA device and perftest";
+        Claim::shared(Finding {
+            evidence: vec![
+                "link-local addresses, and those that several hosts hold, don't count".to_owned(),
+            ],
+            ..Finding::new(Kind::Untested, vec![host], summary.to_owned(), advice)
+        })
+    };
+    let up = cluster.host_ids().filter(|&host| cluster[host].is_up());
+    up.map(claim).collect()
+}
+
 /// What stood in the way, and what to do. Faults that stop probes have findings of their own.
 fn obstacle(
     cluster: &Cluster,
@@ -62,7 +84,7 @@ fn obstacle(
         let Some(bandwidth) = cell.bandwidth.measured() else {
             continue;
         };
-        let line_rate = cluster.class(rail, crate::cluster::Pair::new(host, *peer))?;
+        let line_rate = cluster.class(rail, Pair::new(host, *peer))?;
         if bandwidth.rate() >= least_goodput(line_rate, &cluster.settings) {
             return None;
         }

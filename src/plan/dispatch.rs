@@ -49,7 +49,7 @@ impl Planner {
         };
         let clearing_the_way = self.dispatch_urgent(situation);
         let trains_are_flowing = self.backlog.count(Metric::Latency) > 0
-            && now.since(self.tally.last_opening_train) < TRAIN_LULL;
+            && now.since(self.last_opening_train) < TRAIN_LULL;
         let may_burst = !clearing_the_way && !trains_are_flowing;
         for host in hosts {
             self.dispatch_backlog(situation, host, may_burst);
@@ -163,7 +163,7 @@ impl Planner {
             // Probes that are under way may give some back.
             None if !self.flights.is_empty() && job.purpose != Purpose::Routine => Err(Hold::Wait),
             None => {
-                self.tally.over_cap += 1;
+                self.has_hit_cap = true;
                 Err(Hold::Skip(None))
             }
         }

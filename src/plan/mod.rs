@@ -10,6 +10,8 @@ mod opening;
 pub mod rails;
 mod recipe;
 mod rota;
+mod routine;
+mod tally;
 mod tournament;
 
 use std::collections::VecDeque;
@@ -18,16 +20,17 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use self::backlog::Backlog;
-use self::budget::{TimeBudget, TrafficCap};
+use self::budget::TrafficCap;
 pub use self::clearance::Presence;
 use self::flights::{Flight, Flights};
 pub use self::job::{Job, Purpose};
 pub use self::opening::metrics;
 use self::recipe::Recipes;
 pub use self::recipe::THOROUGH_PACKETS;
-use self::rota::Rota;
+use self::routine::Routine;
+use self::tally::Tally;
 use self::tournament::Tournament;
-use crate::cluster::{Cluster, Gap, Metric, Pair, Progress, RailId, Transport};
+use crate::cluster::{Cluster, Gap, Metric, Pair, Progress, RailId};
 use crate::inventory::HostId;
 use crate::units::{Bytes, Moment};
 use crate::wire::Command;
@@ -35,8 +38,6 @@ use crate::wire::probe::{Failure, Outcome, ProbeId};
 
 /// Agents bound their own probes, so this only ends the wait for one that is broken.
 const LONGEST_FLIGHT: Duration = Duration::from_secs(30);
-/// A host both sends and receives, and a tenth of its budget is kept for suspects.
-const RESTS_PER_BURST: f64 = 2.2;
 
 /// What the planner has decided.
 #[derive(Debug)]
@@ -63,28 +64,10 @@ pub struct Planner {
     flights: Flights,
     recipes: Recipes,
     tally: Tally,
-    orders: VecDeque<Order>,
-}
-
-#[derive(Debug)]
-struct Routine {
-    rota: Rota,
-    budget: TimeBudget,
-    train_rest: Duration,
-    /// A running mean.
-    burst_rest: Duration,
-}
-
-#[derive(Debug)]
-struct Tally {
-    /// The metric by which progress is counted.
-    metric: Metric,
-    opening_total: u64,
-    opening_done: u64,
-    routine_done: u64,
     last_opening_train: Moment,
-    /// Jobs that `--max-traffic` left no room for.
-    over_cap: u64,
+    /// `--max-traffic` has left no room for some job.
+    has_hit_cap: bool,
+    orders: VecDeque<Order>,
 }
 
 impl Planner {
@@ -108,26 +91,12 @@ impl Planner {
             .last()
             .copied()
             .unwrap_or(Metric::Latency);
-        let routine = (lasting && !cluster.rails.is_empty()).then(|| Routine {
-            rota: Rota::new(
-                &tournament,
-                hosts,
-                cluster.rails.len(),
-                now + Duration::from_secs(2),
-            ),
-            budget: TimeBudget::new(settings.budget, hosts),
-            train_rest: train_rest(hosts),
-            burst_rest: Duration::ZERO,
-        });
+        let has_routine = lasting && !cluster.rails.is_empty();
+        let routine = has_routine.then(|| Routine::new(cluster, &tournament, now));
         Self {
-            tally: Tally {
-                metric,
-                opening_total: backlog.count(metric) as u64,
-                opening_done: 0,
-                routine_done: 0,
-                last_opening_train: now,
-                over_cap: 0,
-            },
+            tally: Tally::new(metric, backlog.count(metric)),
+            last_opening_train: now,
+            has_hit_cap: false,
             tournament,
             backlog,
             urgent: VecDeque::new(),
@@ -147,11 +116,10 @@ impl Planner {
 
     /// Every job that is asked for comes back as `Done` or `Skipped`.
     pub fn ask(&mut self, job: Job) {
-        match job.purpose {
-            Purpose::Opening | Purpose::Routine => self.backlog.push(job),
-            Purpose::Recheck | Purpose::Retest | Purpose::Thinned { .. } => {
-                self.urgent.push_back(job)
-            }
+        if job.purpose.is_urgent() {
+            self.urgent.push_back(job);
+        } else {
+            self.backlog.push(job);
         }
     }
 
@@ -239,61 +207,36 @@ impl Planner {
     }
 
     pub fn has_opened(&self) -> bool {
-        self.tally.opening_done >= self.tally.opening_total
+        self.tally.has_opened()
     }
 
     pub fn has_hit_traffic_cap(&self) -> bool {
-        self.tally.over_cap > 0
+        self.has_hit_cap
     }
 
     pub fn progress(&self, cluster: &Cluster) -> Progress {
-        let Tally {
-            opening_total,
-            opening_done,
-            routine_done,
-            ..
-        } = self.tally;
+        let flying = self.flights.iter().map(|(_, flight)| &flight.job);
         let retesting = self
             .urgent
             .iter()
-            .chain(self.flights.iter().map(|(_, flight)| &flight.job))
+            .chain(flying)
             .any(|job| job.purpose.company() < u16::MAX);
-        match &self.routine {
-            Some(routine) if self.has_opened() && routine_done > 0 => {
-                let total = (routine.rota.cycle(&self.tournament) * cluster.hosts.len()) as u64;
-                let sweep = 2 + (routine_done / total) as u32;
-                Progress {
-                    sweep,
-                    done: routine_done % total,
-                    total,
-                    retesting,
-                }
-            }
-            _ => Progress {
-                sweep: u32::from(opening_total > 0),
-                done: opening_done,
-                total: opening_total,
-                retesting,
-            },
-        }
+        let turns = self
+            .routine
+            .as_ref()
+            .map(|routine| routine.rota.cycle(&self.tournament));
+        self.tally.progress(
+            turns.map(|turns| (turns * cluster.hosts.len()) as u64),
+            retesting,
+        )
     }
 
     /// How long the routine takes to come back to a pair; for ever, if there is none.
     pub fn period(&self, cluster: &Cluster, metric: Metric) -> Duration {
-        let Some(routine) = &self.routine else {
-            return Duration::from_secs(u32::MAX.into());
-        };
-        let uses_rdma = cluster
-            .rails
-            .iter()
-            .any(|rail| rail.layout.transport == Transport::Rdma);
-        let rest = match metric {
-            Metric::Latency if !uses_rdma => routine.train_rest,
-            _ => routine.burst_rest.max(routine.train_rest),
-        };
-        // A round figure, so that it doesn't change with every probe.
-        let seconds = rest.as_secs_f64() * routine.rota.cycle(&self.tournament) as f64;
-        Duration::from_secs((seconds.min(1e9) as u64).next_power_of_two())
+        match &self.routine {
+            Some(routine) => routine.period(cluster, &self.tournament, metric),
+            None => Duration::from_secs(u32::MAX.into()),
+        }
     }
 
     fn finish(&mut self, cluster: &Cluster, flight: Flight, outcome: Outcome, now: Moment) {
@@ -306,7 +249,7 @@ impl Planner {
         if (job.purpose, job.metric) == (Purpose::Opening, Metric::Latency)
             && outcome.result.is_ok()
         {
-            self.tally.last_opening_train = now;
+            self.last_opening_train = now;
         }
         self.tally.count(job);
         self.orders.push_back(Order::Done {
@@ -326,7 +269,7 @@ impl Planner {
             (Ok(_), Metric::Bandwidth) => cap.note_burst(outcome.traffic),
             (Err(Failure::OverLimit), _) => {
                 cap.note_shortfall(allowance);
-                self.tally.over_cap += 1;
+                self.has_hit_cap = true;
             }
             _ => {}
         }
@@ -336,53 +279,4 @@ impl Planner {
         self.tally.count(job);
         self.orders.push_back(Order::Skipped(job, gap));
     }
-}
-
-impl Routine {
-    fn charge(&mut self, cluster: &Cluster, flight: &Flight, load: Duration, now: Moment) {
-        let Job {
-            rail,
-            pair,
-            metric,
-            purpose,
-        } = flight.job;
-        let rest = |load| self.budget.time_to_earn(load).mul_f64(RESTS_PER_BURST);
-        let rest = match (metric, cluster[rail].layout.transport) {
-            (Metric::Latency, Transport::Tcp) => self.train_rest,
-            // perftest spins on a core for as long as it runs.
-            (Metric::Latency, Transport::Rdma) => rest(now.since(flight.started) / 2),
-            (Metric::Bandwidth, _) => rest(load),
-        };
-        if metric == Metric::Bandwidth {
-            self.budget.charge(pair, load, now);
-            self.burst_rest = (self.burst_rest * 15 + rest) / 16;
-        }
-        if !purpose.is_urgent() {
-            self.rota
-                .rest(pair.from, metric, rest.max(SHORTEST_REST), now);
-        }
-    }
-}
-
-/// Keeps a host whose probes fail at once from trying again at once.
-const SHORTEST_REST: Duration = Duration::from_millis(50);
-
-impl Tally {
-    fn count(&mut self, job: Job) {
-        match job.purpose {
-            _ if job.metric != self.metric => {}
-            Purpose::Opening => self.opening_done += 1,
-            Purpose::Routine => self.routine_done += 1,
-            Purpose::Recheck | Purpose::Thinned { .. } | Purpose::Retest => {}
-        }
-    }
-}
-
-/// The time between a host's trains. It grows with the cluster, to spare the head.
-fn train_rest(hosts: usize) -> Duration {
-    Duration::from_millis(match hosts {
-        ..=64 => 500,
-        65..=1024 => 1000,
-        _ => 2000,
-    })
 }

@@ -13,7 +13,7 @@ use nix::sys::socket::{
     self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType, SockaddrStorage,
 };
 
-use crate::agent::sensor::sysfs;
+use crate::agent::sysfs;
 
 /// A load balancer's interface can hold thousands.
 const MAX_PER_INTERFACE: usize = 16;

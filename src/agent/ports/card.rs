@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::agent::sensor::sysfs;
+use crate::agent::sysfs;
 use crate::wire::facts::{Pcie, PcieLink, PortFacts};
 
 /// What the `device` link in an interface's or an RDMA device's folder tells.

@@ -9,7 +9,7 @@ use super::addresses::Addresses;
 use super::interface::Interface;
 use super::rdma::Rdma;
 use super::watched::Watched;
-use crate::agent::sensor::sysfs;
+use crate::agent::sysfs;
 use crate::wire::facts::PortFacts;
 
 /// Far more than any host has cables, and few enough to report each second.

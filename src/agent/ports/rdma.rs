@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::card;
-use crate::agent::sensor::sysfs;
+use crate::agent::sysfs;
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::facts::{Link, PortFacts, PortKind, RdmaPort};
 use crate::wire::ports::{Counter, Traffic};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::hwmon::{self, Chip};
 use super::reading::{Profile, Reading, Scope, Sensor};
-use super::sysfs;
+use crate::agent::sysfs;
 use crate::wire::power::{Gpu, GpuState};
 
 const NAME: &str = "amdgpu";

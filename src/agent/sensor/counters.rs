@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use super::energy::EnergyCounter;
-use super::program;
 use super::reading::{Manner, Profile, Reading, Scope, Sensor, Value};
+use crate::agent::program;
 
 const SUDO_PATIENCE: Duration = Duration::from_secs(2);
 /// Each use of sudo is logged, and each refusal may send mail.

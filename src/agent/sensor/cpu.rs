@@ -7,7 +7,7 @@ use std::{process, thread};
 
 use nix::unistd::{SysconfVar, sysconf};
 
-use super::sysfs;
+use crate::agent::sysfs;
 use crate::units::Share;
 use crate::wire::power::Process;
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::reading::{Profile, Reading, Scope, Sensor, Value};
-use super::sysfs;
+use crate::agent::sysfs;
 
 const NAME: &str = "Cray's pm_counters";
 

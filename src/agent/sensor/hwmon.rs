@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::counters::{Counters, Zone};
 use super::energy::EnergyCounter;
 use super::reading::{Manner, Profile, Reading, Scope, Sensor, Value};
-use super::sysfs;
+use crate::agent::sysfs;
 
 /// A broken meter writes to the kernel's log at every read.
 const REST: Duration = Duration::from_secs(3600);

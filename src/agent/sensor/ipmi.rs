@@ -7,7 +7,7 @@ use std::time::Duration;
 use nix::unistd::{AccessFlags, access};
 
 use super::reading::{Manner, Profile, Reading, Scope, Sensor, Value};
-use super::{program, sysfs};
+use crate::agent::{program, sysfs};
 
 const NAME: &str = "the BMC";
 const ARGUMENTS: [&str; 3] = ["dcmi", "power", "reading"];

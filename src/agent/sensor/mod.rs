@@ -11,11 +11,9 @@ mod hwmon;
 mod ipmi;
 mod nvidia;
 mod polled;
-pub(super) mod program;
 mod rapl;
 mod reading;
 mod sleep;
-pub(super) mod sysfs;
 #[cfg(test)]
 mod tests;
 mod total;

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::counters::{Counters, Zone};
 use super::energy::EnergyCounter;
 use super::reading::{Manner, Scope};
-use super::sysfs;
+use crate::agent::sysfs;
 
 pub fn find(root: &Path, manner: Manner) -> Option<Counters> {
     // The second driver repeats packages of the first.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::sysfs;
+use crate::agent::sysfs;
 use crate::units::Share;
 use crate::wire::power::{IdleEvidence, SleepStates};
 

@@ -12,6 +12,7 @@ use crate::cluster::power::Activity;
 use crate::cluster::{Cluster, Finding, Kind};
 use crate::inventory::HostId;
 use crate::text::counted;
+use crate::text::grouped;
 use crate::units::{Moment, Watts};
 use crate::wire::power::GpuState;
 
@@ -85,10 +86,10 @@ fn idle_power(cluster: &Cluster, hog: &Suspect) -> Finding {
     let cost = cluster
         .settings
         .price_per_kwh
-        .map(|price| format!(", costing {}", grouped(kwh * price)));
+        .map(|price| format!(", costing {}", grouped((kwh * price).round() as u64)));
     let yearly = format!(
         "{} kWh a year if always idle{}",
-        grouped(kwh),
+        grouped(kwh.round() as u64),
         cost.unwrap_or_default()
     );
     let (who_idles, their, scope) = match &hog.hungry_gpus[..] {
@@ -128,15 +129,6 @@ fn idle_power(cluster: &Cluster, hog: &Suspect) -> Finding {
 fn steady(watts: Watts) -> Watts {
     let step = if watts.0 < 200.0 { 5.0 } else { 10.0 };
     Watts((watts.0 / step).round() * step)
-}
-
-/// `1,490`
-fn grouped(number: f64) -> String {
-    let mut digits = format!("{number:.0}");
-    for at in (1..digits.len()).rev().skip(2).step_by(3) {
-        digits.insert(at, ',');
-    }
-    digits
 }
 
 fn lost_gpus(cluster: &Cluster, host: HostId) -> Option<Finding> {

@@ -257,11 +257,3 @@ fn a_reason_is_given_once_for_all_its_hosts() {
     assert_eq!(not_tested(&cluster), ["the power of n[1-3]: only root may"]);
     assert!(!is_undecided(&cluster));
 }
-
-#[test]
-fn large_numbers_are_grouped() {
-    assert_eq!(
-        [0.0, 999.0, 1490.4, 1_234_567.0].map(grouped),
-        ["0", "999", "1,490", "1,234,567"]
-    );
-}

@@ -9,7 +9,7 @@ use wildmatch::WildMatch;
 
 use crate::cluster::Cluster;
 use crate::inventory::HostId;
-use crate::settings::{Network, Origin};
+use crate::settings::Network;
 use crate::wire::facts::{PortFacts, PortKind};
 
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ impl Candidate<'_> {
 pub fn of(cluster: &Cluster) -> Vec<Candidate<'_>> {
     let networks = &cluster.settings.networks;
     let holders = holders(cluster);
-    let is_local = cluster.settings.origin == Origin::Local;
+    let is_local = super::is_one_machine(cluster);
     let is_own = |address: IpAddr| is_local || (holders[&address] == 1 && !address.is_loopback());
     let mut candidates = Vec::new();
     for host in cluster.host_ids() {

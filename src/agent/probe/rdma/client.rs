@@ -10,7 +10,7 @@ use crate::agent::Context;
 use crate::agent::probe::greeting::Purpose;
 use crate::agent::probe::meter::Meter;
 use crate::agent::probe::{dial, failure};
-use crate::agent::sensor::program;
+use crate::agent::program;
 use crate::wire::probe::{Failure, Probe, Rdma};
 
 /// The server's head start, and the pause before each new try.

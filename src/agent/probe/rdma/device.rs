@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::unistd::Pid;
 
-use crate::agent::sensor::sysfs;
+use crate::agent::sysfs;
 use crate::wire::facts::RdmaPort;
 
 pub struct Device {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::device::Device;
 use crate::agent::facts;
-use crate::agent::sensor::program;
+use crate::agent::program;
 use crate::units::Bytes;
 use crate::wire::ports::Traffic;
 use crate::wire::probe::RdmaEnd;

@@ -9,7 +9,7 @@ use super::printout;
 use super::talk::{Order, Report, Talk};
 use crate::agent::Context;
 use crate::agent::probe::listen;
-use crate::agent::sensor::program::Running;
+use crate::agent::program::Running;
 use crate::wire::ports::Traffic;
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);

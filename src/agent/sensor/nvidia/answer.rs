@@ -1,6 +1,6 @@
 //! What `nvidia-smi` is asked, and what its answers mean.
 
-use crate::agent::sensor::sysfs;
+use crate::agent::sysfs;
 use crate::units::{Share, Watts};
 use crate::wire::power::{Gpu, GpuState, Process};
 

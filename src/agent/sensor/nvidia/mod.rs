@@ -11,9 +11,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use self::answer::{FORMAT, GPU_QUERY, PROCESS_QUERY, Row};
-use super::program::{self, Running};
 use super::reading::{Manner, Profile, Reading, Scope, Sensor, Value};
-use super::sysfs;
+use crate::agent::program::{self, Running};
+use crate::agent::sysfs;
 use crate::wire::power::{Gpu, GpuState, Process};
 
 const NAME: &str = "nvidia-smi";

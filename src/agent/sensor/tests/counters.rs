@@ -6,7 +6,8 @@ use super::{figure, sample_of};
 use crate::agent::sensor::counters::Counters;
 use crate::agent::sensor::fixture::Root;
 use crate::agent::sensor::reading::{Manner, Sensor};
-use crate::agent::sensor::{hwmon, rapl, sysfs, total};
+use crate::agent::sensor::{hwmon, rapl, total};
+use crate::agent::sysfs;
 
 fn powercap(zones: &[(&str, &str)]) -> Root {
     let root = Root::new();

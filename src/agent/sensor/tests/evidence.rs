@@ -2,7 +2,7 @@
 
 use crate::agent::sensor::fixture::Root;
 use crate::agent::sensor::sleep::SleepWatch;
-use crate::agent::sensor::sysfs;
+use crate::agent::sysfs;
 use crate::units::Share;
 use crate::wire::power::IdleEvidence;
 
