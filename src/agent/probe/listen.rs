@@ -73,7 +73,7 @@ pub fn claim_port(hello: &Hello, address: IpAddr) -> Result<(TcpListener, UdpSoc
 }
 
 fn explain(error: io::Error) -> String {
-    format!("cannot listen for probes: {error}")
+    format!("the kernel gives no socket: {error}")
 }
 
 fn bind(address: IpAddr, number: u16) -> io::Result<(TcpListener, UdpSocket)> {
