@@ -9,7 +9,7 @@ use std::net::{IpAddr, SocketAddrV6};
 use ipnet::Ipv4Net;
 use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 
-use crate::agent::sensor::sysfs;
+use crate::agent::sysfs;
 use crate::wire::probe::Endpoint;
 
 /// The port's link-local address, if ARP may confuse it with another of the host's ports.
