@@ -165,7 +165,8 @@ impl Fake {
     ) -> bool {
         match transfer {
             Transfer::Out(link, size) => {
-                let passes = self.queue == Queue::Priority && link.lane != Lane::Plain;
+                let passes =
+                    self.queue == Queue::Priority && matches!(link.lane, Lane::Marked(1..));
                 let loaded = !trial.background.is_empty() && !passes;
                 let cost = self.send_ns_per_byte[host].max(self.receive_ns_per_byte[link.peer]);
                 player.now_us +=

@@ -36,7 +36,7 @@ impl Jitter {
     fn load_advice(&self) -> Option<String> {
         let (quiet, loaded) = (self.quiet.median_us()?, self.loaded.median_us()?);
         let slowdown = loaded.value / quiet.value;
-        Some(match loaded.against(quiet) {
+        Some(match self.slowdowns.against_one(slowdown) {
             Difference::Higher(_) => format!(
                 "Keep bulk traffic off this job's links: beside it a step takes {slowdown:.2} times as long."
             ),

@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use super::Bench;
 
+/// An interval that is still wide by now narrows too slowly to be worth the load.
+const MAX_PASSES: u32 = 10;
+
 /// One stage's passes over its experiments. The first always runs.
 pub struct Passes {
     until: Duration,
     last_began: Option<Duration>,
+    begun: u32,
 }
 
 impl Passes {
@@ -18,6 +22,7 @@ impl Passes {
         Self {
             until: bench.elapsed() + left.mul_f64(share),
             last_began: None,
+            begun: 0,
         }
     }
 
@@ -25,7 +30,9 @@ impl Passes {
     pub fn another(&mut self, bench: &impl Bench, precise: bool) -> bool {
         let now = bench.elapsed();
         let last = self.last_began.replace(now);
-        last.is_none_or(|began| !precise && now + (now - began) <= self.until)
+        self.begun += 1;
+        let needed = !precise && self.begun <= MAX_PASSES;
+        last.is_none_or(|began| needed && now + (now - began) <= self.until)
     }
 }
 
@@ -52,5 +59,6 @@ mod tests {
         assert_eq!(count(78, false), 3);
         assert_eq!(count(78, true), 1);
         assert_eq!(count(1, false), 1);
+        assert_eq!(count(9000, false), 10);
     }
 }

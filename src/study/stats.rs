@@ -50,6 +50,16 @@ impl Samples {
         Some(Estimate { value, margin })
     }
 
+    /// How a `ratio` stands to 1, of which these are repeats. Their logarithms decide, so that one
+    /// stalled repeat can't hide a clear effect.
+    pub fn against_one(&self, ratio: f64) -> Difference {
+        let logarithms: Self = self.0.iter().map(|ratio| ratio.ln()).collect();
+        match logarithms.estimate().and_then(Estimate::interval) {
+            Some([low, high]) => Difference::of(ratio - 1.0, (low..=high).contains(&0.0)),
+            None => Difference::Undecided,
+        }
+    }
+
     /// Two repeats can agree by luck, so it takes three.
     pub fn is_precise(&self) -> bool {
         let spread = self.estimate().and_then(Estimate::relative_margin);
@@ -87,16 +97,22 @@ impl Estimate {
             return Difference::Undecided;
         };
         let gap = self.value - other.value;
-        let share = Share((gap / other.value).abs());
-        let within_intervals = gap.abs() <= own.hypot(others);
+        Difference::of(gap / other.value, gap.abs() <= own.hypot(others))
+    }
+}
+
+impl Difference {
+    /// From the gap as a signed share.
+    fn of(gap: f64, within_intervals: bool) -> Self {
+        let share = Share(gap.abs());
         if within_intervals && share.0 > WORTH_A_DOUBT {
-            Difference::Undecided
+            Self::Undecided
         } else if within_intervals || share.0 < PRECISION {
-            Difference::Negligible
+            Self::Negligible
         } else if gap < 0.0 {
-            Difference::Lower(share)
+            Self::Lower(share)
         } else {
-            Difference::Higher(share)
+            Self::Higher(share)
         }
     }
 }
@@ -161,6 +177,14 @@ mod tests {
         assert_eq!(verdict(&[90.0, 95.0, 100.0]), Difference::Negligible);
         assert_eq!(verdict(&[101.0, 101.0]), Difference::Negligible);
         assert_eq!(verdict(&[50.0]), Difference::Undecided);
+    }
+
+    #[test]
+    fn one_stalled_repeat_does_not_hide_a_slowdown() {
+        let verdict = |ratios: &[f64]| Samples(ratios.to_vec()).against_one(2.0);
+        let stalled = [2.0, 2.1, 1.9, 2.0, 2.2, 2.0, 1.9, 18.0];
+        assert_eq!(verdict(&stalled), Difference::Higher(Share(1.0)));
+        assert_eq!(verdict(&[0.5, 2.0, 4.0]), Difference::Undecided);
     }
 
     #[test]

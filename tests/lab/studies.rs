@@ -3,6 +3,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::time::Duration;
@@ -14,7 +15,7 @@ use serde_json::Value;
 use crate::power::meter::Meter;
 use crate::support::{Lab, Outcome, Report, have_programs, wait_until};
 
-const CPUFREQ: &str = "/sys/devices/system/cpu";
+const CPUS: &str = "/sys/devices/system/cpu";
 
 fn study(lab: &Lab, name: &str, flags: &[&str]) -> Value {
     let hosts = lab.host_list();
@@ -32,7 +33,6 @@ fn study(lab: &Lab, name: &str, flags: &[&str]) -> Value {
 
 /// In a process group of its own, as a shell would start it.
 fn spawn(lab: &Lab, args: &[&str]) -> Child {
-    use std::os::unix::process::CommandExt;
     let mut command = lab.fabtop(&[&["study", "--json", "-w", &lab.host_list()], args].concat());
     let command = command.stdout(Stdio::piped()).stderr(Stdio::piped());
     command.process_group(0).spawn().unwrap()
@@ -68,7 +68,7 @@ impl Clocks {
     fn install(lab: &Lab) -> Self {
         let mut ceilings = Vec::new();
         for host in lab.hosts() {
-            let cpus = lab.overlay_dir(host, CPUFREQ);
+            let cpus = lab.overlay_dir(host, CPUS);
             for (policy, ceiling) in Self::CEILINGS.into_iter().enumerate() {
                 let folder = cpus.join(format!("cpufreq/policy{policy}"));
                 fs::create_dir_all(&folder).unwrap();

@@ -2,7 +2,6 @@
 
 use itertools::{Itertools, iproduct};
 
-use super::SPAN;
 use super::collective::Operation;
 use super::predict::{Forecast, Model, change_over};
 use crate::study::conclusion::{Record, Unit, binary};
@@ -56,11 +55,9 @@ impl Runs {
                 .filter(|run| !run.measured_us.is_precise())
             {
                 let peers = model.slowest_last(run.operation, run.size);
-                let trial = run.operation.trial(0, &peers, run.size, SPAN);
-                let time = median(&bench.run(&trial).await?.times(0, 0));
-                // The clock also sees one empty message, which ends a scatter or starts a gather.
-                run.measured_us
-                    .push(time.map(|time| time - model.empty_message_us()));
+                let trial = run.operation.trial(0, &peers, run.size);
+                let reports = bench.run(&trial).await?;
+                run.measured_us.push(median(&reports.times(0, 0)));
             }
         }
         Ok(())

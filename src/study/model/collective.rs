@@ -10,6 +10,10 @@ use crate::wire::script::{Rank, Step};
 
 /// As in MPI libraries, a longer message is sent only once the root is ready for it.
 const EAGER_LIMIT: Bytes = Bytes(64 << 10);
+/// Short operations are repeated, so that their median is free of the scheduler's hiccups.
+const SPAN: Duration = Duration::from_millis(20);
+const BATCH: Bytes = Bytes(128 << 10);
+const MOST_TIMES: u64 = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
@@ -26,7 +30,7 @@ impl Operation {
     }
 
     /// The root serves its peers in order, and marks each whole operation in its first series.
-    pub fn trial(self, root: Rank, peers: &[Rank], size: Bytes, span: Duration) -> Trial {
+    pub fn trial(self, root: Rank, peers: &[Rank], size: Bytes) -> Trial {
         let (out, back) = match self {
             Self::Scatter => (size, EMPTY),
             Self::Gather => (EMPTY, size),
@@ -40,14 +44,16 @@ impl Operation {
             leading.extend(group.iter().flat_map(send));
             leading.extend(group.iter().map(receive));
         }
-        leading.extend([Step::Mark(0), Step::Barrier]);
+        leading.push(Step::Mark(0));
 
         let following = vec![
             Step::Receive(plain(root), out),
             Step::Send(plain(root), back),
-            Step::Barrier,
         ];
-        let followers = peers.iter().map(|peer| (*peer, following.clone()));
-        Trial::new(span, [(root, leading)].into_iter().chain(followers))
+
+        let times = (BATCH.0 / size.0.max(1)).clamp(1, MOST_TIMES) as u32;
+        let round = |steps| vec![Step::Repeat(times, steps), Step::Barrier];
+        let followers = peers.iter().map(|peer| (*peer, round(following.clone())));
+        Trial::new(SPAN, [(root, round(leading))].into_iter().chain(followers))
     }
 }

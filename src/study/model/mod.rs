@@ -7,8 +7,6 @@ mod fit;
 mod predict;
 mod triplets;
 
-use std::time::Duration;
-
 use itertools::Itertools;
 
 use self::advice::{change_over_note, host_advice, model_advice};
@@ -19,8 +17,6 @@ use super::passes::Passes;
 use super::stats::median;
 use super::{Bench, Halt, Study};
 
-/// Short transfers are repeated for this long, and their median is taken.
-const SPAN: Duration = Duration::from_millis(20);
 const HOSTS_CHARTED: usize = 16;
 
 pub struct ModelStudy {

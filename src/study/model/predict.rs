@@ -44,8 +44,9 @@ impl Model {
     }
 
     pub fn forecast(&self, operation: Operation, size: Bytes) -> Forecast {
-        let root =
-            self.peers.len() as f64 * time_us(self.root_fixed_us, self.root_per_byte_ns, size);
+        let each = time_us(self.root_fixed_us, self.root_per_byte_ns, size);
+        // The root's clock also sees the empty message that ends a scatter or starts a gather.
+        let root = self.peers.len() as f64 * each + self.empty_message_us();
         let peers = self.peer_times(operation, size);
         Forecast {
             overlapping: root + peers.clone().fold(f64::MIN, f64::max),
@@ -63,7 +64,7 @@ impl Model {
     }
 
     /// One way, between the root and a typical peer.
-    pub fn empty_message_us(&self) -> f64 {
+    fn empty_message_us(&self) -> f64 {
         let peers = self.peers.iter().map(|peer| peer.fixed_us).collect_vec();
         self.root_fixed_us + mean(&peers).unwrap_or_default()
     }
@@ -110,8 +111,8 @@ mod tests {
             peers: vec![peer(30.0), peer(20.0)],
         };
         let expected = Forecast {
-            overlapping: 12.0 + 40.0,
-            serial: 12.0 + 70.0,
+            overlapping: 12.0 + 15.0 + 40.0,
+            serial: 12.0 + 15.0 + 70.0,
         };
         assert_eq!(model.forecast(Operation::Scatter, Bytes(1000)), expected);
         assert_eq!(model.slowest_last(Operation::Scatter, Bytes(1000)), [2, 1]);

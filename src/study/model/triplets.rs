@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use itertools::Itertools;
 
-use super::SPAN;
 use super::collective::Operation;
 use super::fit::{FIT_SIZE, Timing, Timings};
 use crate::study::stats::median;
@@ -59,7 +58,7 @@ async fn run_together(
         return Ok(());
     }
     let trial = |size| {
-        let one = |(root, peers): &Experiment| Operation::Scatter.trial(*root, peers, size, SPAN);
+        let one = |(root, peers): &Experiment| Operation::Scatter.trial(*root, peers, size);
         Trial::side_by_side(experiments.iter().map(one))
     };
     let empty = bench.run(&trial(EMPTY)).await?;

@@ -110,9 +110,9 @@ impl Ladder {
         self.rungs.iter().filter(measured)
     }
 
-    /// The mean round trip, less that of the idle path.
+    /// The mean round trip, less the idle path's median.
     fn wait_us(&self, rung: &Rung, kind: usize) -> Option<f64> {
-        Some(rung.probes[kind].mean.mean()? - self.rungs[0].probes[kind].mean.mean()?)
+        Some(rung.probes[kind].mean.mean()? - self.rungs[0].probes[kind].median.mean()?)
     }
 
     fn expected_us(&self, rung: &Rung) -> Option<Waits> {

@@ -43,7 +43,8 @@ impl Priority {
     fn advice(&self) -> Option<String> {
         let mark = format!("TOS {:#04x}", self.tos);
         let medians = self.marked.median_us().zip(self.unmarked.median_us());
-        let gain = medians.map(|(marked, unmarked)| marked.against(unmarked));
+        let gain = medians
+            .map(|(marked, unmarked)| self.speedups.against_one(unmarked.value / marked.value));
         Some(match (self.ladder.verdict()?, gain) {
             (Verdict::NoQueue, _) => {
                 "No queue built up even at full load, so there is nothing for a mark to pass."
@@ -52,10 +53,10 @@ impl Priority {
             (Verdict::Ignored, _) => format!(
                 "Marking gains nothing yet: this path ignores {mark}. Try another --tos, or set up its queues."
             ),
-            (Verdict::Honoured, Some(Difference::Lower(by))) => format!(
-                "Mark the key messages: this path honours {mark}, and it makes a loaded step {by} shorter."
+            (Verdict::Honoured, Some(Difference::Higher(by))) => format!(
+                "Mark the key messages: this path honours {mark}, and the loaded job runs {by} faster."
             ),
-            (Verdict::Honoured, Some(Difference::Higher(_) | Difference::Negligible)) => format!(
+            (Verdict::Honoured, Some(Difference::Lower(_) | Difference::Negligible)) => format!(
                 "This path honours {mark}, but marking only the key messages doesn't speed this job up."
             ),
             (Verdict::Honoured, Some(Difference::Undecided) | None) => format!(
@@ -75,7 +76,8 @@ impl Study for Priority {
         trace.add(&self.job, &bench.run(&self.job.loaded()).await?);
         self.keys = key_messages(&stragglers(&[&trace]), self.job.edges.len());
         while passes.another(bench, self.speedups.is_precise()) {
-            let reports = bench.run(&self.job.loaded()).await?;
+            // The same connections with an empty mark, since a connection of one's own helps too.
+            let reports = bench.run(&self.job.marked(&self.keys, 0)).await?;
             let unmarked = self.unmarked.add(&self.job, &reports);
             let reports = bench.run(&self.job.marked(&self.keys, self.tos)).await?;
             let marked = self.marked.add(&self.job, &reports);

@@ -89,7 +89,7 @@ impl Live<'_> {
             })?;
         let lane = match link.lane {
             Lane::Plain => 0,
-            Lane::Marked(tos) => u64::from(tos),
+            Lane::Marked(tos) => 1 + u64::from(tos),
             // Named anew in each trial, since it is never used twice.
             Lane::Background(number) => u64::from(self.trials_run) << 16 | u64::from(number),
         };
