@@ -154,4 +154,3 @@ pub fn demo(card: &mut Scorecard) -> Option<()> {
     card.at_most("at worst, of 60", largest(answers), "ms", 100.0);
     Some(())
 }
-

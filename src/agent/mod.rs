@@ -60,7 +60,7 @@ fn serve(mut inbox: Inbox, outbox: Outbox) -> io::Result<()> {
             Command::Hello(_) | Command::Heartbeat => {}
             Command::Ping => context.outbox.send(&Message::Pong),
             Command::Listen(endpoint) => prober.listen(endpoint),
-            Command::Probe(id, probe) => prober.run(id, probe),
+            Command::Probe(id, probe) => prober.run(id, *probe),
             Command::SamplePorts => ports.sample_now(),
             Command::Script(command) => scripts.obey(command),
         }

@@ -46,6 +46,9 @@ struct Tape {
 impl Driver {
     /// Begins to log in to the hosts, and to record if that was asked for.
     pub fn start(config: &Config, mode: Mode, stay: Stay) -> Result<Self> {
+        if let Some(path) = &config.record {
+            Recorder::check_path(path)?;
+        }
         let fleet = Fleet::start(&config.hosts, &config.launch, stay)?;
         let cluster = Cluster::new(
             config.hosts.clone(),

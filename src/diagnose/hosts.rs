@@ -33,9 +33,9 @@ fn unreachable(cluster: &Cluster, host: HostId) -> Option<Finding> {
         )
     } else {
         (
-            format!("unreachable: {reason}"),
+            reason.clone(),
             "no agent could be started",
-            "see to the cause above, or leave it out with -x",
+            "see to that cause, or leave the host out with -x",
         )
     };
     Some(Finding {

@@ -139,8 +139,10 @@ impl Planner {
             cap.reserve(allowance);
         }
         let id = self.flights.start(job, allowance, now);
-        self.orders
-            .push_back(Order::Send(job.pair.from, Command::Probe(id, probe)));
+        self.orders.push_back(Order::Send(
+            job.pair.from,
+            Command::Probe(id, Box::new(probe)),
+        ));
         Attempt::Started
     }
 

@@ -52,7 +52,7 @@ fn add_probe_errors<'a>(rail: &'a Rail, errors: &mut [Option<&'a str>]) {
 
 /// Why a host has no watts.
 pub fn power_note(host: &Host) -> Option<&str> {
-    let missing = host.power.watts().is_none().then(|| match host.state {
+    let missing = host.power.watts().is_none().then_some(match host.state {
         HostState::Up => "the run ended before the first reading",
         HostState::Connecting | HostState::Down { .. } => "the host is unreachable",
     });

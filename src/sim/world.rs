@@ -85,11 +85,7 @@ impl World {
                 let sharing = self.network.begin(&path, &probe);
                 (
                     ERRAND + path.duration(&probe),
-                    Task::EndProbe {
-                        id,
-                        probe: Box::new(probe),
-                        sharing,
-                    },
+                    Task::EndProbe { id, probe, sharing },
                 )
             }
             Command::Hello(_) | Command::Heartbeat | Command::Script(_) => return,

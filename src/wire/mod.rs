@@ -35,7 +35,7 @@ pub enum Command {
     Ping,
     /// Serve probes at this address.
     Listen(Endpoint),
-    Probe(ProbeId, Probe),
+    Probe(ProbeId, Box<Probe>),
     /// Report the ports' counters now, ahead of their turn.
     SamplePorts,
     Script(ScriptCommand),

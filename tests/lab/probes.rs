@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::support::{GOODPUT, Lab, Report, SWITCH, wait_until};
 
-fn pairs_of<'a>(lab: &'a Lab) -> impl Iterator<Item = (&'a str, &'a str)> {
+fn pairs_of(lab: &Lab) -> impl Iterator<Item = (&str, &str)> {
     (lab.hosts().into_iter().permutations(2)).map(|pair| (pair[0], pair[1]))
 }
 

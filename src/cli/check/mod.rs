@@ -13,15 +13,13 @@ use super::Exit;
 use super::config::{Config, Output};
 use super::driver::Driver;
 use crate::launch::Stay;
-use crate::recording::Recorder;
+
 use crate::report::{self, Report};
 use crate::survey::Mode;
 
 pub async fn run(config: Config) -> Result<Exit> {
     report::prepare(&config.output)?;
-    if let Some(path) = &config.record {
-        Recorder::check_path(path)?;
-    }
+
     let (mode, stay) = match config.duration {
         None => (Mode::Once, Stay::Brief),
         Some(duration) => (Mode::Watch(Some(duration)), Stay::Session),

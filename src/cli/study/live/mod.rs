@@ -202,8 +202,10 @@ impl Bench for Live<'_> {
             method: Method::RdmaBandwidth(rdma),
             limit: None,
         };
-        self.driver
-            .send(self.roster.hosts[from], Command::Probe(RDMA_PROBE, probe));
+        self.driver.send(
+            self.roster.hosts[from],
+            Command::Probe(RDMA_PROBE, Box::new(probe)),
+        );
         self.require(OVERRUN, |heard| heard.outcome.is_some())
             .await?;
         let outcome = self.heard.outcome.take();
