@@ -287,6 +287,9 @@ fn the_verdict_follows_the_queue() {
         for host in lab.hosts() {
             lab.fabric(host).queue(50, qdisc);
         }
-        assert_eq!(study(&lab, "priority", &[])["verdict"], verdict);
+        let found = study(&lab, "priority", &[]);
+        assert_eq!(found["verdict"], verdict);
+        // A large gain where the mark is ignored would mean an unfair control.
+        assert!(verdict == "honoured" || number(&found["key_message_speedup"]) < 3.0);
     }
 }

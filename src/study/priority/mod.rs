@@ -10,7 +10,7 @@ use super::conclusion::{Conclusion, Unit};
 use super::job::{Edge, Job, Steps, stragglers};
 use super::passes::Passes;
 use super::stats::{Difference, Samples};
-use super::{Bench, Halt, Study};
+use super::{Bench, Halt, Study, Trial};
 use crate::units::Share;
 
 const KEY_STAGE: &str = "the job with and without its key messages marked";
@@ -71,10 +71,14 @@ impl Study for Priority {
         self.ladder.measure(bench, 0.55).await?;
 
         let mut passes = Passes::begin(bench, KEY_STAGE, 1.0);
+        warm_up(bench, self.job.loaded()).await?;
         // A run of their own, or the luck that chose them would count as a gain.
         let mut trace = Steps::default();
         trace.add(&self.job, &bench.run(&self.job.loaded()).await?);
         self.keys = key_messages(&stragglers(&[&trace]), self.job.edges.len());
+        for tos in [0, self.tos] {
+            warm_up(bench, self.job.marked(&self.keys, tos)).await?;
+        }
         while passes.another(bench, self.speedups.is_precise()) {
             // The same connections with an empty mark, since a connection of one's own helps too.
             let reports = bench.run(&self.job.marked(&self.keys, 0)).await?;
@@ -128,6 +132,13 @@ impl Study for Priority {
         conclusion.miss_unless(speedup.is_some(), KEY_STAGE);
         conclusion
     }
+}
+
+/// Opens a trial's connections on the quiet network. TCP sends in smaller pieces on one that has
+/// never seen a short round trip, and so gets far less of a full queue.
+async fn warm_up(bench: &mut impl Bench, mut trial: Trial) -> Result<(), Halt> {
+    trial.background.clear();
+    bench.run(&trial).await.map(drop)
 }
 
 /// Never over half of all messages: where all go first, none does.
