@@ -238,10 +238,12 @@ impl RailDiagnosis {
         let have_moved =
             (norms.round_trip, &norms.rates) != (self.norms.round_trip, &self.norms.rates);
         self.norms = norms;
+        let (scene, case) = self.open(cluster, rail, now);
         if have_moved {
-            let (scene, case) = self.open(cluster, rail, now);
             case.reread(scene);
         }
+        // A port may testify only with its last counters, when no retest will follow.
+        case.tidy(scene);
     }
 }
 

@@ -50,6 +50,8 @@ pub enum Effect {
     /// The host stops answering, and its launcher notices only later.
     Freezes,
     CableOut,
+    /// The port counts CRC errors.
+    Corrupts,
     /// Someone's job fills the port.
     RunsJob,
     /// Draws this much more at idle.

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::fault::{Effect, Fault};
 use super::site::Site;
 use crate::units::{BitsPerSec, Bytes, Moment, Share, Watts};
-use crate::wire::ports::{PortSample, PortsSample, Traffic};
+use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
 use crate::wire::power::{Draw, IdleEvidence, PowerSample};
 
 #[derive(Debug)]
@@ -26,6 +26,7 @@ struct Counters {
     foreign: Bytes,
     is_dark: bool,
     link_losses: u64,
+    crc_errors: u64,
 }
 
 impl Machine {
@@ -58,6 +59,7 @@ impl Machine {
             }
             port.link_losses += u64::from(has(Effect::CableOut) && !port.is_dark);
             port.is_dark = has(Effect::CableOut);
+            port.crc_errors += u64::from(has(Effect::Corrupts));
             PortSample {
                 name: Site::port_name(rail),
                 link: site.link(!port.is_dark),
@@ -67,6 +69,7 @@ impl Machine {
                 }),
                 own: port.own,
                 link_losses: Some(port.link_losses),
+                counters: vec![(Counter::RxCrcErrors, port.crc_errors)],
                 ..PortSample::default()
             }
         });

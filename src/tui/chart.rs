@@ -8,8 +8,8 @@ use ratatui::widgets::Widget;
 
 use super::scene::Scene;
 use super::theme::Heat;
-use super::words::grouped;
 use crate::cluster::RoundTrips;
+use crate::text::grouped;
 use crate::units::Nanos;
 
 const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

@@ -109,14 +109,6 @@ pub fn stopwatch(span: Duration) -> String {
     }
 }
 
-/// `1,490`
-pub fn grouped(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

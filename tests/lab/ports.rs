@@ -70,8 +70,13 @@ fn rising_crc_errors_are_link_errors_and_an_old_count_is_not() {
     lab.fabric("n1").report_counter("rx_crc_errors", 9_000_000);
     lab.fabric("n2").report_counter("rx_crc_errors", 10);
     lab.fabric("n2").lose(3.0);
-    let report = check_during(&lab, &[], "n2", || {
-        lab.fabric("n2").report_counter("rx_crc_errors", 75)
+    let report = thread::scope(|scope| {
+        let check = scope.spawn(|| lab.check(&[]));
+        for count in (11..).take_while(|_| !check.is_finished()) {
+            lab.fabric("n2").report_counter("rx_crc_errors", count);
+            thread::sleep(Duration::from_millis(200));
+        }
+        check.join().unwrap()
     });
     assert_names_fabric_port(&lab, report.assert_only("link_errors", &["n2"]), "n2");
 }

@@ -266,3 +266,25 @@ fn a_fault_that_comes_twice_is_one_finding_with_its_count_and_times() {
     assert!((second(20.0)..second(30.0)).contains(&seen.first_seen));
     assert!((second(130.0)..second(140.0)).contains(&seen.cleared.unwrap()));
 }
+
+#[test]
+fn crc_errors_explain_a_loss_even_if_they_show_only_in_the_last_counters() {
+    let at_port = |effect| Fault::new(Place::Host(2), effect, Direction::In);
+    let lossy = at_port(Effect::Loses(0.03));
+    let (_, ended) = check(calm(4, vec![lossy.clone()]));
+    let from_second = ended.since_start().as_secs_f64() - 0.06;
+    let (cluster, _) = check(calm(
+        4,
+        vec![
+            lossy,
+            Fault {
+                from_second,
+                ..at_port(Effect::Corrupts)
+            },
+        ],
+    ));
+    assert_eq!(
+        crate::lines(&cluster, cluster.verdict.findings.iter()),
+        ["link_errors n2"]
+    );
+}

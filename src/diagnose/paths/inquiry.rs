@@ -119,14 +119,18 @@ impl Inquiry {
         }));
     }
 
+    /// Causes, norms and hosts may all have changed since a lead was filed.
+    pub fn drop_explained_leads(&mut self, lens: &Lens<'_>) {
+        self.leads
+            .retain(|&pair, lead| lens.is_telling(pair, lead.reading.cost));
+    }
+
     /// Follows up the leads, but for those of hosts that are suspected of an earlier symptom.
     pub fn pursue(&mut self, lens: &Lens<'_>, held: &HashSet<HostId>, jobs: &mut Vec<Job>) {
         let Scene { now, lasting, .. } = lens.scene;
         self.attempts
             .retain(|_, attempts| !lasting || now.since(attempts.latest) < COOLING_OFF);
-        // Causes, norms and hosts may all have changed since a lead was filed.
-        self.leads
-            .retain(|&pair, lead| lens.is_telling(pair, lead.reading.cost));
+
         let is_on_trial = |pair| {
             self.trials
                 .iter()

@@ -105,8 +105,20 @@ impl Case {
         }
     }
 
-    pub fn pursue(&mut self, scene: Scene<'_>, jobs: &mut Vec<Job>) {
+    /// Lets go of the causes and leads that something else has come to explain.
+    pub fn tidy(&mut self, scene: Scene<'_>) {
         self.drop_needless_causes(scene);
+        for (place, inquiry) in self.inquiries.iter_mut().enumerate() {
+            inquiry.drop_explained_leads(&Lens {
+                scene,
+                place,
+                causes: &self.causes,
+            });
+        }
+    }
+
+    pub fn pursue(&mut self, scene: Scene<'_>, jobs: &mut Vec<Job>) {
+        self.tidy(scene);
         for (place, symptom) in SYMPTOMS.iter().enumerate() {
             let earlier = (0..place).filter(|&earlier| symptom.yields_to(SYMPTOMS[earlier]));
             let held: HashSet<_> = earlier

@@ -11,8 +11,7 @@ use self::excess::Suspect;
 use crate::cluster::power::Activity;
 use crate::cluster::{Cluster, Finding, Kind};
 use crate::inventory::HostId;
-use crate::text::counted;
-use crate::text::grouped;
+use crate::text::{counted, grouped};
 use crate::units::{Moment, Watts};
 use crate::wire::power::GpuState;
 

@@ -12,12 +12,13 @@ use crate::cluster::power::Activity;
 use crate::cluster::{Cluster, Host, HostState, Kind};
 use crate::diagnose::power::yearly_kwh;
 use crate::inventory::HostId;
+use crate::text::grouped;
 use crate::tui::chart;
 use crate::tui::layout::{MapLayout, Placed};
 use crate::tui::scene::Scene;
 use crate::tui::state::Panel;
 use crate::tui::theme::Heat;
-use crate::tui::words::{cut_start, first_fitting, grouped, hang};
+use crate::tui::words::{cut_start, first_fitting, hang};
 use crate::units::Watts;
 
 const TITLE: &str = "Power";
