@@ -1,0 +1,82 @@
+//! Every `fabtop` command in the README and the guides, typed in their order on a faulty cluster.
+
+use crate::support::{HEAD, Lab, Outcome, have_programs, wait_until};
+
+const PAGES: [&str; 4] = [
+    include_str!("../../README.md"),
+    include_str!("../../docs/guides/bring-up.md"),
+    include_str!("../../docs/guides/debugging.md"),
+    include_str!("../../docs/guides/wall-screen.md"),
+];
+
+fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
+    let fenced = PAGES
+        .iter()
+        .flat_map(|page| page.split("```").skip(1).step_by(2));
+    fenced.filter_map(move |block| block.strip_prefix(language))
+}
+
+fn opens_a_screen(args: &str) -> bool {
+    match args.split_whitespace().next() {
+        Some("check" | "hosts") => false,
+        _ => !args.contains("--html"),
+    }
+}
+
+fn watch(lab: &Lab, args: &str) {
+    lab.open_screen(args);
+    // A replay and the demo tell their findings too.
+    wait_until(&format!("`fabtop {args}` names a slow host"), 60, || {
+        lab.screen().contains("sends at")
+    });
+    lab.press("C-c");
+    wait_until("the terminal closes", 10, || {
+        Outcome::of(lab.user_command(HEAD, "tmux").arg("has-session")).code != 0
+    });
+}
+
+#[test]
+fn each_command_of_the_readme_and_the_guides_does_what_they_say() {
+    if !have_programs(&["tmux"]) {
+        return;
+    }
+    let plan = Lab::of(16).names(|number| format!("node{number:02}"));
+    let Some(lab) = plan.mbit(200).start() else {
+        return;
+    };
+    lab.fabric("node03").shape_out(50);
+    lab.file("hosts.yaml", blocks("yaml").next().unwrap());
+
+    let lines = blocks("sh").flat_map(str::lines);
+    let commands: Vec<_> = lines
+        .filter_map(|line| line.strip_prefix("fabtop "))
+        .collect();
+    assert!(commands.len() > 12);
+    for args in commands {
+        let args = args.split(" #").next().unwrap().replace("12h", "8s");
+        if opens_a_screen(&args) {
+            watch(&lab, &args);
+            continue;
+        }
+        let outcome = Outcome::of(
+            lab.user_command(HEAD, "sh")
+                .args(["-c", &format!("fabtop {args}")]),
+        );
+        println!("$ fabtop {args}\n{}", outcome.stdout);
+        let finds_nothing = args.starts_with("hosts") || args.contains("--passive");
+        assert_eq!(
+            outcome.code,
+            i32::from(!finds_nothing),
+            "fabtop {args}: {outcome:?}"
+        );
+    }
+    for file in [
+        "repairs.csv",
+        "baseline.json",
+        "hand-over.html",
+        "incident.html",
+    ] {
+        let text = std::fs::read_to_string(lab.dir().join(file)).unwrap();
+        assert!(text.contains("node03 sends at"), "{file}");
+    }
+}
