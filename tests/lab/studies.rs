@@ -183,6 +183,8 @@ fn the_clocks_are_put_back_on_every_other_way_out() {
     lab.assert_nothing_left(10);
 
     let head = lowering();
+    // Or its agent might see sshd die first, and put the clocks back in time.
+    lab.freeze("n2");
     lab.restart("n2");
     let report = ending(head);
     assert_eq!(report.code, 1, "{report}");
