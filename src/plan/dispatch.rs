@@ -11,8 +11,8 @@ use crate::units::{Bytes, Moment};
 use crate::wire::Command;
 
 /// Bursts wait while the opening's trains come in at least this often, so that latency is read on a
-/// quiet network. Stragglers that only time out hold nothing up.
-const TRAIN_LULL: Duration = Duration::from_millis(150);
+/// quiet network. Stragglers, distant or blocked, hold nothing up.
+const TRAIN_LULL: Duration = Duration::from_millis(50);
 /// How many urgent jobs, or turns of the rota, are tried in one go.
 const URGENT_LOOKAHEAD: usize = 256;
 const ROTA_LOOKAHEAD: usize = 8;

@@ -2,6 +2,7 @@
 
 use crate::cluster::{Cell, Kind, Metric, Pair, Transport};
 use crate::diagnose::paths::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
+use crate::plan::Purpose;
 use crate::units::Nanos;
 
 pub struct Latency;
@@ -22,6 +23,11 @@ impl Symptom for Latency {
 
     fn metric(&self) -> Metric {
         Metric::Latency
+    }
+
+    /// A short train has a sound median, and over a long path a thorough one takes half a second.
+    fn retest(&self) -> Purpose {
+        Purpose::Thinned { company: 0 }
     }
 
     fn read(&self, _: &Scene<'_>, _: Pair, cell: &Cell) -> Option<Reading> {

@@ -79,9 +79,7 @@ impl Inquiry {
         }
         let mut confirmed = Vec::new();
         for mut trial in std::mem::take(&mut self.trials) {
-            let ruling = if job.purpose != Purpose::Retest
-                || trial.awaited(lens) != Some((job.pair, job.metric))
-            {
+            let ruling = if trial.awaited(lens) != Some(job) {
                 None
             } else if was_measured {
                 trial.hear(lens)
@@ -111,12 +109,7 @@ impl Inquiry {
             .trials
             .iter_mut()
             .filter_map(|trial| trial.next_probe(lens));
-        jobs.extend(wanted.map(|(pair, metric)| Job {
-            rail: lens.scene.rail,
-            pair,
-            metric,
-            purpose: Purpose::Retest,
-        }));
+        jobs.extend(wanted);
     }
 
     /// Causes, norms and hosts may all have changed since a lead was filed.
@@ -206,7 +199,7 @@ impl Inquiry {
         let are_few = crowded.len() <= FEW_LEADS;
         for lead in crowded {
             let purpose = match lens.symptom().metric() {
-                Metric::Latency => Purpose::Retest,
+                Metric::Latency => lens.symptom().retest(),
                 Metric::Bandwidth if are_few => Purpose::Thinned { company: 0 },
                 Metric::Bandwidth => Purpose::Thinned {
                     company: lead.reading.company / 4,
@@ -247,7 +240,7 @@ impl Inquiry {
         {
             for link in links {
                 self.attempt(Scope::Pair(link), lens.scene.now);
-                self.remeasure(lens, link, Purpose::Retest, jobs);
+                self.remeasure(lens, link, lens.symptom().retest(), jobs);
             }
             return;
         }

@@ -4,6 +4,7 @@ use super::culprit::Culprit;
 use super::scene::Scene;
 use crate::cluster::{Cell, Kind, Metric, Pair};
 use crate::diagnose::claim::Claim;
+use crate::plan::Purpose;
 use crate::units::{BitsPerSec, Moment};
 
 /// One way in which a pair can be bad. Its readings are costs: higher is worse.
@@ -13,6 +14,11 @@ pub trait Symptom: Sync {
 
     /// The probe that shows it.
     fn metric(&self) -> Metric;
+
+    /// The cheapest probe, alone, that settles it.
+    fn retest(&self) -> Purpose {
+        Purpose::Retest
+    }
 
     fn read(&self, scene: &Scene<'_>, pair: Pair, cell: &Cell) -> Option<Reading>;
 

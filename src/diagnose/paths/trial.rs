@@ -10,6 +10,7 @@ use super::scene::Lens;
 use super::scope::Scope;
 use crate::cluster::{Metric, Pair};
 use crate::diagnose::faults::SYMPTOMS;
+use crate::plan::{Job, Purpose};
 use crate::units::Moment;
 
 /// In a long run a fault must last this long. A job that has just started shows as busy by then.
@@ -85,7 +86,7 @@ impl Trial {
     }
 
     /// The retest to ask for now, if any.
-    pub fn next_probe(&mut self, lens: &Lens<'_>) -> Option<(Pair, Metric)> {
+    pub fn next_probe(&mut self, lens: &Lens<'_>) -> Option<Job> {
         if self.is_waiting || (self.steps.len() == 1 && lens.scene.now < self.closes_at) {
             return None;
         }
@@ -94,10 +95,17 @@ impl Trial {
     }
 
     /// The retest that it has asked for.
-    pub fn awaited(&self, lens: &Lens<'_>) -> Option<(Pair, Metric)> {
-        Some(match *self.steps.front().filter(|_| self.is_waiting)? {
-            Step::Witness(pair) | Step::Control(pair) => (pair, lens.symptom().metric()),
-            Step::Screen(pair) => (pair, Metric::Latency),
+    pub fn awaited(&self, lens: &Lens<'_>) -> Option<Job> {
+        let symptom = lens.symptom();
+        let (pair, metric, purpose) = match *self.steps.front().filter(|_| self.is_waiting)? {
+            Step::Witness(pair) | Step::Control(pair) => (pair, symptom.metric(), symptom.retest()),
+            Step::Screen(pair) => (pair, Metric::Latency, Purpose::Retest),
+        };
+        Some(Job {
+            rail: lens.scene.rail,
+            pair,
+            metric,
+            purpose,
         })
     }
 
