@@ -1,6 +1,6 @@
 //! Random faults in random, noisy clusters: each must be named, and nothing else.
 //!
-//! `FABTOP_PLANTED_RUNS=5000` gives the miss and false-alarm rates that the docs state.
+//! `FABTOP_PLANTED_RUNS=1000` gives the miss and false-alarm rates that the docs state.
 
 use fabtop::cluster::Direction;
 use fabtop::inventory::{HostId, fold};
