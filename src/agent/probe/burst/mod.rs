@@ -12,6 +12,7 @@ mod watch;
 mod zeros;
 
 use std::num::NonZero;
+use std::sync::LazyLock;
 use std::thread;
 
 use self::search::Search;
@@ -22,14 +23,17 @@ use super::meter::Meter;
 use crate::agent::Context;
 use crate::wire::probe::{Burst, Failure, Probe, Streams};
 
+/// Counted once, since that may read the whole mount table, which is long on a host with containers.
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+
 pub fn run(
     context: &Context,
     meter: &Meter,
     probe: &Probe,
     plan: Streams,
 ) -> Result<Burst, Failure> {
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    let mut search = Search::new(plan, cores);
+    let mut search = Search::new(plan, *CORES);
     let mut streams = Vec::new();
     while let Some(count) = search.next() {
         while streams.len() < count.into() {
