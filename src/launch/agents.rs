@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::{WrapErr, ensure, eyre};
 use color_eyre::{Result, Section};
-use crc::{CRC_32_CKSUM, Crc};
+use crc::{CRC_32_CKSUM, Crc, Table};
 use sha2::{Digest, Sha256};
 
 const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
@@ -77,7 +77,7 @@ impl Agents {
 
 /// What POSIX `cksum` prints: a CRC of the bytes, and then of their count in as few bytes as it takes.
 fn cksum(bytes: &[u8]) -> u32 {
-    let crc = Crc::<u32>::new(&CRC_32_CKSUM);
+    let crc = Crc::<u32, Table<16>>::new(&CRC_32_CKSUM);
     let mut digest = crc.digest();
     let count = bytes.len() as u64;
     digest.update(bytes);

@@ -7,6 +7,8 @@
 #   choose   sets agent, size and sum for an architecture, or fails
 #   receive  copies the agent from stdin to stdout
 #
+# Each program that it starts costs a millisecond or two on every host, so the usual way starts few.
+#
 # It travels as one line, in single quotes, through any login shell. So each statement ends in a
 # semicolon, and there is no single quote, exclamation mark or backslash.
 
@@ -14,31 +16,38 @@ say() { echo; echo "$mark $*"; };
 give_up() { say "$@"; exit 1; };
 
 # All later paths are relative, so nobody can swap the folder once it has been checked.
-enter() { [ -L "$1" ] && return 1; cd "$1" && [ -O . ] && chmod 700 .; };
+enter() { [ -L "$1" ] && return 1; cd "$1" && [ -O . ]; };
 
 intact() { [ -L "$1" ] && return 1; [ -f "$1" ] && [ -O "$1" ] && [ "$(cksum <"$1")" = "$sum $size" ]; };
 usable() { intact "$1" && "./$1" version >/dev/null; };
 
-# The agent is sent only once, so a folder must first show that it can take it.
+# The agent is sent only once, so a folder must first show that it can take it. It is written over the zeros.
 can_take() {
     why="cannot be written"; true >"$part" && chmod 700 "$part" || return;
-    why="is full"; echo exit >"$part" && head -c "$size" /dev/zero >>"$part" && echo exit >"$part" || return;
-    why="allows no programs"; "./$part";
+    why="is full"; echo exit >"$part" || return;
+    why="allows no programs"; "./$part" || return;
+    why="is full"; head -c "$size" /dev/zero >"$part";
 };
+
+try_folder() {
+    folder=$1; made=; why="cannot be made";
+    [ -d "$folder" ] || { mkdir -m 700 "$folder" && made=yes; };
+    [ -e "$folder" ] && why="is read-only or not private";
+    if enter "$folder" && { [ -n "$made" ] || chmod 700 .; }; then
+        [ "$errand" = serve ] && usable "$agent" && cached=yes && return;
+        can_take && return;
+        rm -f "$part";
+    fi;
+    tried="$tried${tried:+, }$folder $why";
+    return 1;
+};
+
+spare_folders() { user=$(id -u); echo "/tmp/fabtop-$user /var/tmp/fabtop-$user /dev/shm/fabtop-$user"; };
 
 find_folder() {
     [ -d "$cache" ] || mkdir -m 700 "$cache";
-    for folder in "$@"; do
-        [ -d "$folder" ] || mkdir -m 700 "$folder";
-        why="cannot be made";
-        [ -e "$folder" ] && why="is read-only or not private";
-        if enter "$folder"; then
-            [ "$errand" = serve ] && usable "$agent" && cached=yes && return;
-            can_take && return;
-            rm -f "$part";
-        fi;
-        tried="$tried${tried:+, }$folder $why";
-    done;
+    try_folder "$cache/fabtop" && return;
+    for spare in $(spare_folders); do try_folder "$spare" && return; done;
     return 1;
 };
 
@@ -50,8 +59,8 @@ install_agent() {
 
 # A young part may belong to a host that shares the folder.
 remove_agents() {
-    for folder in "$@"; do
-        enter "$folder" 2>/dev/null || continue;
+    for folder in "$cache/fabtop" $(spare_folders); do
+        { enter "$folder" && chmod 700 .; } 2>/dev/null || continue;
         rm -f fabtop-agent-* || left=yes;
         find . -name "part-*" -mmin +10 -exec rm -f {} + 2>/dev/null;
         cd / && rmdir "$folder" 2>/dev/null;
@@ -61,14 +70,13 @@ remove_agents() {
 say here "$SLURMD_NODENAME";
 path=$PATH; PATH=$PATH:/usr/bin:/bin;
 cached=; tried=; left=; part=part-$mark$address;
-arch=$(uname -m); user=$(id -u); cache=${HOME:-/dev/null}/.cache;
-set -- "$cache/fabtop" "/tmp/fabtop-$user" "/var/tmp/fabtop-$user" "/dev/shm/fabtop-$user";
+arch=$(uname -m); cache=${HOME:-/dev/null}/.cache;
 
 choose "$arch" || give_up foreign "$arch";
-find_folder "$@" 2>/dev/null || give_up nowhere "$tried";
+find_folder 2>/dev/null || give_up nowhere "$tried";
 if [ -z "$cached" ]; then
     say send "$arch";
-    receive >"$part";
+    receive 1<>"$part";
     intact "$part" || { rm -f "$part"; give_up damaged "$folder"; };
     "./$part" version >/dev/null || { rm -f "$part"; give_up broken "$arch"; };
 fi;
@@ -76,7 +84,7 @@ fi;
 if [ "$errand" = clean ]; then
     "./$part" clean || left=yes;
     rm -f "$part";
-    remove_agents "$@";
+    remove_agents;
     [ -z "$left" ] || give_up unclean;
     say cleaned;
     exit;

@@ -93,9 +93,8 @@ impl Connection {
                 None => self.session.supported_algs(method)?,
             };
             // libssh2 can't check a certificate, and a key that is not on file proves nothing.
-            // AES-GCM sends the agent several times faster than its ChaCha20.
             names.retain(|name| !name.contains("-cert-"));
-            names.sort_by_key(|name| !keys.has_key_for(name) && !name.contains("-gcm"));
+            names.sort_by_key(|name| !keys.has_key_for(name));
             self.session.method_pref(method, &names.iter().join(","))?;
         }
         Ok(())
