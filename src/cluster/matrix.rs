@@ -41,8 +41,7 @@ pub struct Matrix {
 impl Matrix {
     pub fn get(&self, pair: Pair) -> Option<&Cell> {
         let row = self.row(pair.from);
-        let place = row.binary_search_by_key(&pair.to, |(to, _)| *to).ok()?;
-        Some(&row[place].1)
+        Some(&row[find(row, pair.to).ok()?].1)
     }
 
     /// What a host has sent to others, by receiver.
@@ -79,16 +78,14 @@ impl Matrix {
             self.rows.resize_with(pair.from.index() + 1, Vec::new);
         }
         let row = &mut self.rows[pair.from.index()];
-        let place = row
-            .binary_search_by_key(&pair.to, |(to, _)| *to)
-            .unwrap_or_else(|place| {
-                // Doubling would leave up to half of the head's memory unused.
-                if row.len() == row.capacity() {
-                    row.reserve_exact(8);
-                }
-                row.insert(place, (pair.to, Cell::default()));
-                place
-            });
+        let place = find(row, pair.to).unwrap_or_else(|place| {
+            // Doubling would leave up to half of the head's memory unused.
+            if row.len() == row.capacity() {
+                row.reserve_exact(8);
+            }
+            row.insert(place, (pair.to, Cell::default()));
+            place
+        });
         &mut row[place].1
     }
 
@@ -107,6 +104,43 @@ impl Matrix {
         GapId {
             index: index as u16,
             at: at.into(),
+        }
+    }
+}
+
+/// Gives what a binary search would, but waits less for memory, which is what a large cluster costs.
+fn find(row: &[(HostId, Cell)], receiver: HostId) -> Result<usize, usize> {
+    /// Reading this many cells in one pass is quicker than jumping among them.
+    const FEW: usize = 32;
+    let is_before = |(to, _): &(HostId, Cell)| *to < receiver;
+    let place = if row.len() <= FEW {
+        row.iter().filter(|entry| is_before(entry)).count()
+    } else {
+        // A receiver stands at its own number, less those that are missing before it.
+        let missing = row[row.len() - 1].0.index() + 1 - row.len();
+        let end = row.len().min(receiver.index());
+        let start = end.min(receiver.index().saturating_sub(missing));
+        start + row[start..end].partition_point(is_before)
+    };
+    match row.get(place) {
+        Some((to, _)) if *to == receiver => Ok(place),
+        _ => Err(place),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finding_agrees_with_a_binary_search_on_rows_from_empty_to_full() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for percent in 0..=100 {
+            let receivers = Vec::from_iter(HostId::all(100).filter(|_| rng.u8(..100) < percent));
+            let row = Vec::from_iter(receivers.iter().map(|&to| (to, Cell::default())));
+            for receiver in HostId::all(110) {
+                assert_eq!(find(&row, receiver), receivers.binary_search(&receiver));
+            }
         }
     }
 }
