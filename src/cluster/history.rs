@@ -33,14 +33,18 @@ impl<T, const N: usize> Deref for Ring<T, N> {
     }
 }
 
-/// Every round trip of a run, to two digits.
+const LONGEST_ROUND_TRIP: Nanos = Nanos(1_000_000_000);
+
+/// Every round trip of a run, to two digits. It takes room only up to the longest so far: 5 kB for
+/// 50 µs, and 20 kB at most.
 #[derive(Clone, Debug)]
 pub struct RoundTrips(Histogram<u64>);
 
 impl RoundTrips {
     pub(super) fn record(&mut self, round_trips: &[Nanos]) {
         for round_trip in round_trips {
-            self.0.saturating_record(round_trip.0);
+            // It fails only for a value that the histogram can't grow to hold.
+            let _ = self.0.record(round_trip.min(&LONGEST_ROUND_TRIP).0);
         }
     }
 
@@ -61,7 +65,9 @@ impl RoundTrips {
 
 impl Default for RoundTrips {
     fn default() -> Self {
-        let bounds = Histogram::new_with_bounds(16, 1_000_000_000, 2);
-        Self(bounds.expect("the bounds are constant and valid"))
+        let mut histogram =
+            Histogram::new_with_bounds(16, 32, 2).expect("the bounds are constant and valid");
+        histogram.auto(true);
+        Self(histogram)
     }
 }
