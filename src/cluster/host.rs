@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::history::RoundTrips;
@@ -76,6 +77,11 @@ impl Host {
 
     pub fn port(&self, name: &str) -> Option<&Port> {
         self.ports.iter().find(|port| port.facts.name == name)
+    }
+
+    pub fn ports_in(&self, subnet: IpNet) -> impl Iterator<Item = &Port> + Clone {
+        let is_in = move |address: &IpNet| address.trunc() == subnet;
+        (self.ports.iter()).filter(move |port| port.facts.addresses.iter().any(is_in))
     }
 
     pub fn listener(&self, address: IpAddr) -> Option<SocketAddr> {

@@ -92,6 +92,11 @@ impl Layout {
         member.map_or(&[], |member| &member.attachments)
     }
 
+    /// The hosts that have a port on the rail.
+    pub fn hosts(&self) -> impl Iterator<Item = HostId> + Clone {
+        HostId::all(self.members.len()).filter(|&host| !self.attachments(host).is_empty())
+    }
+
     /// The sender's and the receiver's port, if the rail joins the two.
     pub fn ends(&self, pair: Pair) -> Option<(&Attachment, &Attachment)> {
         let (near, far) = (self.attachments(pair.from), self.attachments(pair.to));

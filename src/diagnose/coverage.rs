@@ -39,7 +39,7 @@ pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<String> {
 /// Pairs that the first sweep left out, and rates above what the cores could drive.
 pub fn not_tested_on(cluster: &Cluster, rail: RailId, norms: &Norms) -> Vec<String> {
     let layout = &cluster[rail].layout;
-    let members = members(cluster, rail).count();
+    let members = layout.hosts().count();
     let tried: usize = cluster
         .host_ids()
         .map(|host| cluster[rail].matrix.row(host).len())
@@ -66,25 +66,19 @@ pub fn not_tested_on(cluster: &Cluster, rail: RailId, norms: &Norms) -> Vec<Stri
 pub fn notes_on(cluster: &Cluster, rail: RailId) -> Vec<String> {
     let layout = &cluster[rail].layout;
     let mut notes = Vec::new();
-    if members(cluster, rail).count() == 2 && cluster.settings.probes != Probes::Passive {
+    if layout.hosts().count() == 2 && cluster.settings.probes != Probes::Passive {
         notes.push(
             "with only two hosts there is no like to compare with, so the data can't tell whether the link is as fast as it should be, or which end is at fault; --expect-bandwidth gives a yardstick".to_owned(),
         );
     }
     let answers_anywhere = |&host: &HostId| {
-        layout.attachments(host).iter().any(|own| {
-            let in_subnet = cluster[host].ports.iter().filter(|port| {
-                port.facts
-                    .addresses
-                    .iter()
-                    .any(|address| Some(address.trunc()) == own.subnet)
-            });
-            in_subnet.clone().count() > 1 && { in_subnet }.any(|port| port.facts.shares_arp)
+        let mut subnets = layout.attachments(host).iter().filter_map(|own| own.subnet);
+        subnets.any(|subnet| {
+            let mut ports = cluster[host].ports_in(subnet);
+            ports.clone().count() > 1 && ports.any(|port| port.facts.shares_arp)
         })
     };
-    let hosts = members(cluster, rail)
-        .filter(answers_anywhere)
-        .collect_vec();
+    let hosts = layout.hosts().filter(answers_anywhere).collect_vec();
     if !hosts.is_empty() {
         notes.push(format!(
             "{} have several ports in {}: probes leave by the port that is named, but may arrive at either; net.ipv4.conf.all.arp_ignore=1 keeps them apart",
@@ -93,12 +87,6 @@ pub fn notes_on(cluster: &Cluster, rail: RailId) -> Vec<String> {
         ));
     }
     notes
-}
-
-fn members(cluster: &Cluster, rail: RailId) -> impl Iterator<Item = HostId> {
-    cluster
-        .host_ids()
-        .filter(move |&host| !cluster[rail].layout.attachments(host).is_empty())
 }
 
 fn busy_hosts(cluster: &Cluster) -> Option<String> {

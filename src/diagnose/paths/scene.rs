@@ -33,10 +33,7 @@ impl<'a> Scene<'a> {
 
     /// The hosts that are on the rail and have been up.
     pub fn members(&self) -> impl Iterator<Item = HostId> + Clone + use<'a> {
-        let layout = &self.cluster[self.rail].layout;
-        self.cluster
-            .host_ids()
-            .filter(move |&host| !layout.attachments(host).is_empty())
+        self.cluster[self.rail].layout.hosts()
     }
 
     /// What its probes read is down to the network, and not to a dead agent or a dark port.

@@ -231,13 +231,7 @@ fn may_stray(cluster: &Cluster, draft: &Draft<'_>, port: &Candidate<'_>, address
     if cluster.settings.origin == Origin::Local || port.facts.kind == PortKind::Loopback {
         return false;
     }
-    let in_subnet = cluster[port.host].ports.iter().filter(|other| {
-        other
-            .facts
-            .addresses
-            .iter()
-            .any(|net| net.trunc() == address.trunc())
-    });
+    let in_subnet = cluster[port.host].ports_in(address.trunc());
     let is_routed = draft.wiring == Wiring::Switched && draft.subnet != Some(address.trunc());
     is_routed || in_subnet.count() > 1
 }
