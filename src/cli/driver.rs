@@ -7,7 +7,7 @@ use color_eyre::{Report, Result};
 use tokio::time::{Instant, sleep_until};
 
 use super::config::Config;
-use crate::cluster::{Change, Cluster};
+use crate::cluster::{Change, Cluster, Verdict};
 use crate::inventory::HostId;
 use crate::launch::{Fleet, Stay};
 use crate::recording::Recorder;
@@ -111,9 +111,8 @@ impl Driver {
     /// Like `step`, and shows each piece of news from real hosts to `observer` first.
     pub async fn step_with(&mut self, mut observer: impl FnMut(HostId, &News)) -> Result<()> {
         let stopped = self.tape.error.take();
-        self.events.extend(
-            stopped.map(|error| Event::Remark(format!("the recording stopped: {error:#}"))),
-        );
+        self.events
+            .extend(stopped.map(note_on_recording).map(Event::Remark));
         for event in std::mem::take(&mut self.events) {
             self.handle(event)?;
         }
@@ -185,10 +184,7 @@ impl Driver {
         let mut cluster = survey.into_cluster();
         let finished = self.tape.recorder.map_or(Ok(()), Recorder::finish);
         let errors = self.tape.error.into_iter().chain(finished.err());
-        cluster
-            .verdict
-            .notes
-            .extend(errors.map(|error| format!("the recording stopped: {error:#}")));
+        cluster.verdict.notes.extend(errors.map(note_on_recording));
         cluster
     }
 
@@ -248,4 +244,8 @@ impl Tape {
             self.error = Some(error);
         }
     }
+}
+
+fn note_on_recording(error: Report) -> String {
+    format!("{}: {error:#}", Verdict::RECORDING_STOPPED)
 }

@@ -20,6 +20,9 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// Begins the one note that the screen shows before any finding.
+    pub const RECORDING_STOPPED: &str = "the recording stopped";
+
     pub fn active(&self) -> impl Iterator<Item = &Seen> {
         self.findings.iter().filter(|seen| seen.is_active())
     }

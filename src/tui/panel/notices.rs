@@ -9,13 +9,10 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::Widget;
 
-use crate::cluster::{Finding, Host, HostState, Kind};
+use crate::cluster::{Finding, Host, HostState, Kind, Verdict};
 use crate::tui::Audience;
 use crate::tui::scene::{Scene, culprits};
 use crate::tui::words::hang;
-
-/// How the survey begins its note on a recording that has failed.
-const RECORDING_STOPPED: &str = "the recording stopped";
 
 /// A mark, and words that are fit for the screen.
 pub struct Notice {
@@ -75,7 +72,7 @@ fn gather(scene: &Scene, with_watts: bool, room: usize) -> (Vec<Notice>, usize) 
     let (urgent, notes): (Vec<_>, Vec<_>) = verdict
         .notes
         .iter()
-        .partition(|note| note.starts_with(RECORDING_STOPPED));
+        .partition(|note| note.starts_with(Verdict::RECORDING_STOPPED));
     let mut notices: Vec<_> = urgent
         .iter()
         .map(|note| warning(scene.names.text(note)))
