@@ -99,6 +99,12 @@ impl Cluster {
         self.hosts.iter().filter(|host| host.is_up()).count()
     }
 
+    /// Every host has come up or failed. The last to be dialled are looked at first.
+    pub fn all_are_in(&self) -> bool {
+        let mut hosts = self.hosts.iter().rev();
+        hosts.all(|host| host.state != HostState::Connecting)
+    }
+
     pub fn name(&self, host: HostId) -> &str {
         &self[host].spec.name
     }

@@ -9,38 +9,44 @@ use crate::inventory::HostId;
 /// How far a free host looks ahead for a free partner.
 const LOOKAHEAD: usize = 64;
 
+/// The jobs of each metric stand apart, so that bursts that must wait are not even looked at.
 #[derive(Debug)]
-pub struct Backlog {
+pub struct Backlog([Shelf; 2]);
+
+#[derive(Clone, Debug)]
+struct Shelf {
     /// Each job is listed under both its hosts.
     by_host: Vec<VecDeque<Job>>,
-    trains: usize,
-    bursts: usize,
+    count: usize,
 }
 
 impl Backlog {
     pub fn new(hosts: usize) -> Self {
-        Self {
+        let empty = Shelf {
             by_host: vec![VecDeque::new(); hosts],
-            trains: 0,
-            bursts: 0,
-        }
+            count: 0,
+        };
+        Self([empty.clone(), empty])
     }
 
     pub fn push(&mut self, job: Job) {
+        let shelf = &mut self.0[job.metric as usize];
         for host in job.pair.hosts() {
-            self.by_host[host.index()].push_back(job);
+            shelf.by_host[host.index()].push_back(job);
         }
-        *self.count_mut(job.metric) += 1;
+        shelf.count += 1;
     }
 
     /// The jobs of a host that are next in line.
-    pub fn upcoming(&self, host: HostId) -> impl Iterator<Item = Job> {
-        self.by_host[host.index()].iter().take(LOOKAHEAD).copied()
+    pub fn upcoming(&self, host: HostId, metric: Metric) -> impl Iterator<Item = Job> {
+        let jobs = &self.0[metric as usize].by_host[host.index()];
+        jobs.iter().take(LOOKAHEAD).copied()
     }
 
     pub fn remove(&mut self, job: Job) {
+        let shelf = &mut self.0[job.metric as usize];
         for host in job.pair.hosts() {
-            let jobs = &mut self.by_host[host.index()];
+            let jobs = &mut shelf.by_host[host.index()];
             if let Some(place) = jobs.iter().position(|listed| *listed == job) {
                 jobs.remove(place);
             }
@@ -48,24 +54,14 @@ impl Backlog {
                 jobs.shrink_to_fit();
             }
         }
-        *self.count_mut(job.metric) -= 1;
+        shelf.count -= 1;
     }
 
     pub fn count(&self, metric: Metric) -> usize {
-        match metric {
-            Metric::Latency => self.trains,
-            Metric::Bandwidth => self.bursts,
-        }
+        self.0[metric as usize].count
     }
 
     pub fn is_empty(&self) -> bool {
-        self.trains + self.bursts == 0
-    }
-
-    fn count_mut(&mut self, metric: Metric) -> &mut usize {
-        match metric {
-            Metric::Latency => &mut self.trains,
-            Metric::Bandwidth => &mut self.bursts,
-        }
+        self.0.iter().all(|shelf| shelf.count == 0)
     }
 }

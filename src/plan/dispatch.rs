@@ -25,6 +25,15 @@ struct Situation<'a> {
     now: Moment,
 }
 
+impl Situation<'_> {
+    /// Spares asking for each of the host's bursts, while all of them wait for its first readings.
+    fn may_take_part(self, host: HostId, metric: Metric) -> bool {
+        metric == Metric::Latency
+            || !self.cluster[host].is_up()
+            || self.presence.has_looked(self.cluster, host, self.now)
+    }
+}
+
 enum Attempt {
     Started,
     Skipped,
@@ -52,7 +61,10 @@ impl Planner {
             && now.since(self.last_opening_train) < TRAIN_LULL;
         let may_burst = !clearing_the_way && !trains_are_flowing;
         for host in hosts {
-            self.dispatch_backlog(situation, host, may_burst);
+            self.dispatch_backlog(situation, host, Metric::Latency);
+            if may_burst {
+                self.dispatch_backlog(situation, host, Metric::Bandwidth);
+            }
             for &metric in opening::metrics(cluster.settings.probes).iter().rev() {
                 if may_burst || metric == Metric::Latency {
                     self.dispatch_routine(situation, host, metric);
@@ -81,17 +93,18 @@ impl Planner {
         clearing_the_way
     }
 
-    fn dispatch_backlog(&mut self, situation: Situation<'_>, host: HostId, may_burst: bool) {
-        let mut place = 0;
+    fn dispatch_backlog(&mut self, situation: Situation<'_>, host: HostId, metric: Metric) {
+        let mut passed = 0;
         while self.flights.of(host).is_none() {
-            let Some(job) = self.backlog.upcoming(host).nth(place) else {
+            let next = (self.backlog.upcoming(host, metric).enumerate().skip(passed))
+                .find(|&(_, job)| self.flights.hosts_are_free(job));
+            let Some((place, job)) = next.filter(|_| situation.may_take_part(host, metric)) else {
                 return;
             };
-            let is_open =
-                (may_burst || job.metric == Metric::Latency) && self.flights.hosts_are_free(job);
-            match is_open.then(|| self.attempt(situation, job)) {
-                Some(Attempt::Started | Attempt::Skipped) => self.backlog.remove(job),
-                Some(Attempt::Crowded | Attempt::Waiting) | None => place += 1,
+            passed = place;
+            match self.attempt(situation, job) {
+                Attempt::Started | Attempt::Skipped => self.backlog.remove(job),
+                Attempt::Crowded | Attempt::Waiting => passed += 1,
             }
         }
     }

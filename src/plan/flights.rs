@@ -14,7 +14,7 @@ pub struct Flight {
     pub started: Moment,
     pub allowance: Option<Bytes>,
     /// A blocked outcome, held until the receiver shows that it is alive.
-    pub held: Option<Outcome>,
+    pub held: Option<Box<Outcome>>,
     /// The bandwidth probes that ran beside it at its start or, once it has landed, at either end.
     pub company: u16,
 }

@@ -156,7 +156,7 @@ impl Planner {
         };
         // A frozen host answers nothing either, and its cells should go stale, not read as blocked.
         if matches!(outcome.result, Err(Failure::Blocked(_))) {
-            flight.held = Some(outcome);
+            flight.held = Some(Box::new(outcome));
             self.orders
                 .push_back(Order::Send(flight.job.pair.to, Command::Ping));
         } else if let Some(flight) = self.flights.land(id) {
@@ -173,7 +173,7 @@ impl Planner {
                 .and_then(|flight| flight.held.take())
             && let Some(flight) = self.flights.land(id)
         {
-            self.finish(cluster, flight, outcome, now);
+            self.finish(cluster, flight, *outcome, now);
         }
     }
 

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::muster::all_are_in;
 use super::phase::Phase;
 use super::{Mode, Survey, SurveyError};
 use crate::cluster::{Change, Layout, LogTopic, Metric, Typical};
@@ -41,7 +40,8 @@ impl Survey {
             self.publish(now);
         }
         self.keep_time(now);
-        self.dispatch(self.books.cluster.host_ids(), now);
+        let hosts = self.clock.next_visits();
+        self.dispatch(hosts, now);
     }
 
     /// The moves that must not wait for a tick, since a check makes many of them in a row.
@@ -98,7 +98,7 @@ impl Survey {
     fn has_swept(&self, probing_for: Duration) -> bool {
         let cluster = &self.books.cluster;
         (cluster.settings.probes != Probes::Passive || probing_for >= SHORTEST_WATCH)
-            && all_are_in(cluster)
+            && cluster.all_are_in()
     }
 
     pub(super) fn take_stock(&mut self, now: Moment) {
@@ -147,7 +147,7 @@ impl Survey {
 
     fn check_prospects(&self) -> Result<(), SurveyError> {
         let cluster = &self.books.cluster;
-        if !all_are_in(cluster) {
+        if !cluster.all_are_in() {
             return Ok(());
         }
         if cluster.hosts.iter().all(|host| host.facts.is_none()) {
@@ -254,7 +254,7 @@ impl Survey {
             });
             !cluster[host].is_up() || (listens && self.presence.has_looked(cluster, host, now))
         };
-        self.muster.is_current() && all_are_in(cluster) && cluster.host_ids().all(is_ready)
+        self.muster.is_current() && cluster.all_are_in() && cluster.host_ids().all(is_ready)
     }
 
     fn is_undecided(&self, now: Moment) -> bool {

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use crate::cluster::{Cluster, HostState};
+use crate::cluster::Cluster;
 use crate::inventory::HostId;
 use crate::units::Moment;
 
@@ -61,7 +61,7 @@ impl Muster {
         let is_due = if self.has_called {
             has_waited
         } else {
-            all_are_in(cluster) || (has_waited && cluster.hosts_up() > 1)
+            cluster.all_are_in() || (has_waited && cluster.hosts_up() > 1)
         };
         if is_due {
             self.pending = None;
@@ -69,13 +69,4 @@ impl Muster {
         }
         is_due
     }
-}
-
-/// Every host has come up or failed. The last to be dialled are looked at first.
-pub fn all_are_in(cluster: &Cluster) -> bool {
-    cluster
-        .hosts
-        .iter()
-        .rev()
-        .all(|host| host.state != HostState::Connecting)
 }

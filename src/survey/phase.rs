@@ -39,9 +39,12 @@ pub struct Clock {
     stocktaking_every: Duration,
     stocktaking_at: Moment,
     review_at: Moment,
+    hosts: usize,
+    next_visit: usize,
 }
 
 const REVIEW_EVERY: Duration = Duration::from_millis(250);
+const VISITS_PER_TICK: usize = 2048;
 
 impl Clock {
     pub fn new(hosts: usize) -> Self {
@@ -50,6 +53,8 @@ impl Clock {
                 .max(Duration::from_secs(1)),
             stocktaking_at: Moment::START,
             review_at: Moment::START,
+            hosts,
+            next_visit: 0,
         }
     }
 
@@ -59,6 +64,14 @@ impl Clock {
 
     pub fn strikes_stocktaking(&mut self, now: Moment) -> bool {
         strike(&mut self.stocktaking_at, self.stocktaking_every, now)
+    }
+
+    /// The hosts whose turn it is to be asked whether they have a probe to start.
+    pub fn next_visits(&mut self) -> impl Iterator<Item = HostId> + use<> {
+        let first = self.next_visit;
+        let end = self.hosts.min(first + VISITS_PER_TICK);
+        self.next_visit = if end == self.hosts { 0 } else { end };
+        HostId::all(end).skip(first)
     }
 
     pub fn strikes_review(&mut self, now: Moment) -> bool {
@@ -72,4 +85,20 @@ fn strike(due: &mut Moment, every: Duration, now: Moment) -> bool {
         *due = now + every;
     }
     is_due
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ticks_visit_every_host_in_turn() {
+        for (hosts, ticks) in [(1, 1), (2048, 1), (2049, 2), (10_240, 5)] {
+            let mut clock = Clock::new(hosts);
+            for _ in 0..2 {
+                let visited = (0..ticks).flat_map(|_| clock.next_visits());
+                assert!(visited.eq(HostId::all(hosts)), "{hosts} hosts");
+            }
+        }
+    }
 }

@@ -16,6 +16,8 @@ use crate::report;
 
 /// The time between frames while nothing is asked of the screen.
 const RESTING_PACE: Duration = Duration::from_millis(200);
+/// The same while hosts are logging in.
+const GATHERING_PACE: Duration = Duration::from_millis(50);
 /// The same while keys come in, or the map is being filled.
 const QUICK_PACE: Duration = Duration::from_millis(10);
 
@@ -80,6 +82,8 @@ pub async fn run(source: &mut impl Source, mut screen: Screen) -> Result<()> {
                 last_frame = Instant::now();
                 pace = if screen.is_unfinished() {
                     QUICK_PACE
+                } else if !source.feed().cluster.all_are_in() {
+                    GATHERING_PACE
                 } else {
                     RESTING_PACE
                 };
