@@ -14,7 +14,6 @@ use crate::wire::power::{Draw, IdleEvidence, PowerSample};
 pub struct Machine {
     /// Its agent runs, as far as its launcher knows.
     pub is_connected: bool,
-    pub has_probed: bool,
     idle: Watts,
     ports: Vec<Counters>,
     sampled: Moment,
@@ -22,7 +21,6 @@ pub struct Machine {
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Counters {
-    own: Traffic,
     foreign: Bytes,
     is_dark: bool,
     link_losses: u64,
@@ -33,20 +31,20 @@ impl Machine {
     pub fn new(site: &Site, rng: &mut Rng) -> Self {
         Self {
             is_connected: false,
-            has_probed: false,
             idle: Watts(134.0 + 12.0 * rng.f64()),
             ports: vec![Counters::default(); site.rails],
             sampled: Moment::START,
         }
     }
 
-    pub fn count(&mut self, rail: usize, sent: Bytes, received: Bytes) {
-        self.ports[rail].own.sent += sent;
-        self.ports[rail].own.received += received;
-    }
-
-    /// `faults` are those that stand at this host.
-    pub fn sample_ports(&mut self, site: &Site, faults: &[&Fault], now: Moment) -> PortsSample {
+    /// `faults` are those that stand at this host, and `own` is the probes' traffic on each rail.
+    pub fn sample_ports(
+        &mut self,
+        site: &Site,
+        faults: &[&Fault],
+        own: &[Traffic],
+        now: Moment,
+    ) -> PortsSample {
         let span = now.since(std::mem::replace(&mut self.sampled, now));
         let ports = self.ports.iter_mut().enumerate().map(|(rail, port)| {
             let has = |effect| {
@@ -64,10 +62,10 @@ impl Machine {
                 name: Site::port_name(rail),
                 link: site.link(!port.is_dark),
                 traffic: Some(Traffic {
-                    sent: port.own.sent + port.foreign,
-                    received: port.own.received + port.foreign,
+                    sent: own[rail].sent + port.foreign,
+                    received: own[rail].received + port.foreign,
                 }),
-                own: port.own,
+                own: own[rail],
                 link_losses: Some(port.link_losses),
                 counters: vec![(Counter::RxCrcErrors, port.crc_errors)],
                 ..PortSample::default()
@@ -82,6 +80,7 @@ impl Machine {
     pub fn sample_power(
         &mut self,
         faults: &[&Fault],
+        probing: bool,
         span: Duration,
         rng: &mut Rng,
     ) -> PowerSample {
@@ -90,7 +89,6 @@ impl Machine {
             Effect::WastesWatts(watts) => Some(Watts(watts)),
             _ => None,
         });
-        let probing = std::mem::take(&mut self.has_probed);
         let work = match (runs_job, probing) {
             (true, _) => 270.0 + 90.0 * rng.f64(),
             (false, true) => 6.0,

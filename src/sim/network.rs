@@ -8,7 +8,9 @@ use fastrand::Rng;
 use super::fault::Effect;
 use super::site::Site;
 use crate::cluster::Pair;
+use crate::inventory::HostId;
 use crate::units::{BitsPerSec, Bytes, Nanos};
+use crate::wire::ports::Traffic;
 use crate::wire::probe::{
     Burst, Delivery, Failure, Measurement, Method, Outcome, Probe, Protocol, Streams, Train,
 };
@@ -25,6 +27,11 @@ pub struct Network {
     flows: HashMap<(usize, usize, bool), u32>,
     /// By host.
     sent: Vec<Bytes>,
+    /// By host: it has taken part in a burst since it was last asked.
+    loaded: Vec<bool>,
+    /// The probes' traffic, by host and then by rail.
+    carried: Vec<Traffic>,
+    rails: usize,
 }
 
 /// A pair of ports, and the faults that its packets meet there and back.
@@ -107,7 +114,19 @@ impl Network {
             rng,
             flows: HashMap::new(),
             sent: vec![Bytes(0); site.hosts],
+            loaded: vec![false; site.hosts],
+            carried: vec![Traffic::default(); site.hosts * site.rails],
+            rails: site.rails,
         }
+    }
+
+    /// The probes' traffic through each of the host's ports.
+    pub fn carried(&self, host: HostId) -> &[Traffic] {
+        &self.carried[host.index() * self.rails..][..self.rails]
+    }
+
+    pub fn take_loaded(&mut self, host: HostId) -> bool {
+        std::mem::take(&mut self.loaded[host.index()])
     }
 
     /// Gives the most bursts that share an uplink with it, itself included.
@@ -123,7 +142,18 @@ impl Network {
         counts.max().unwrap_or(1)
     }
 
-    pub fn end(&mut self, path: &Path<'_>, probe: &Probe, mut sharing: u32) -> Outcome {
+    pub fn end(&mut self, path: &Path<'_>, probe: &Probe, sharing: u32) -> Outcome {
+        let outcome = self.measure(path, probe, sharing);
+        let [from, to] = path.pair.hosts().map(HostId::index);
+        self.carried[from * self.rails + path.rail].sent += outcome.traffic;
+        self.carried[to * self.rails + path.rail].received += outcome.traffic;
+        for end in [from, to] {
+            self.loaded[end] |= is_burst(probe);
+        }
+        outcome
+    }
+
+    fn measure(&mut self, path: &Path<'_>, probe: &Probe, mut sharing: u32) -> Outcome {
         for uplink in path.uplinks().filter(|_| is_burst(probe)) {
             let flows = self.flows.entry(uplink).or_insert(1);
             sharing = sharing.max(*flows);
@@ -251,6 +281,6 @@ impl Network {
     }
 }
 
-pub fn is_burst(probe: &Probe) -> bool {
+fn is_burst(probe: &Probe) -> bool {
     matches!(probe.method, Method::Burst(_) | Method::RdmaBandwidth(_))
 }

@@ -7,11 +7,11 @@ use fastrand::Rng;
 
 use super::fault::{Effect, Fault};
 use super::machine::Machine;
-use super::network::{self, Network, Path};
+use super::network::{Network, Path};
 use super::site::{self, Site};
 use crate::cluster::Pair;
 use crate::inventory::HostId;
-use crate::units::{Bytes, Moment};
+use crate::units::Moment;
 use crate::wire::probe::{Probe, ProbeId};
 use crate::wire::{Command, Message, News};
 
@@ -112,11 +112,6 @@ impl World {
                     return;
                 };
                 let outcome = self.network.end(&path, &probe, sharing);
-                self.machines[host.index()].count(path.rail, outcome.traffic, Bytes(0));
-                self.machines[path.pair.to.index()].count(path.rail, Bytes(0), outcome.traffic);
-                for end in path.pair.hosts() {
-                    self.machines[end.index()].has_probed |= network::is_burst(&probe);
-                }
                 self.say(host, Message::Outcome(id, outcome), now);
             }
         }
@@ -143,7 +138,8 @@ impl World {
             self.news.push_back((host, News::Down(reason.to_owned())));
             return;
         }
-        let power = machine.sample_power(&faults, SAMPLE_EVERY, &mut self.rng);
+        let probing = self.network.take_loaded(host);
+        let power = machine.sample_power(&faults, probing, SAMPLE_EVERY, &mut self.rng);
         if !std::mem::replace(&mut machine.is_connected, true) {
             self.news.push_back((host, News::Up { login: None }));
             self.say(host, Message::Facts(Box::new(self.site.facts(host))), now);
@@ -155,7 +151,8 @@ impl World {
 
     fn sample_ports(&mut self, host: HostId, now: Moment) {
         let faults = faults_at(&self.faults, host, now);
-        let sample = self.machines[host.index()].sample_ports(&self.site, &faults, now);
+        let own = self.network.carried(host);
+        let sample = self.machines[host.index()].sample_ports(&self.site, &faults, own, now);
         self.say(host, Message::Ports(sample), now);
     }
 
