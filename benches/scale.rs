@@ -1,75 +1,153 @@
 //! The head's time and memory on simulated clusters. The figures include the simulator's own.
 //!
-//! `cargo bench --bench scale -- [sizes] [day [HOSTS]]`
+//! `cargo bench --bench scale -- sizes | day [HOSTS]` exits with 1 if a target is not met.
+
+#[allow(dead_code)]
+#[path = "peers/scorecard.rs"]
+mod scorecard;
 
 use std::error::Error;
-use std::process::Command;
+use std::process::{Command, ExitCode};
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
 use fabtop::cluster::Direction;
+use fabtop::report;
 use fabtop::settings::Settings;
 use fabtop::sim::{Effect, Fault, Place, Setup, Simulation, Site};
 use fabtop::survey::Mode;
 use fabtop::units::Moment;
 use nix::time::{ClockId, clock_gettime};
+use scorecard::{Scorecard, median};
+use serde::{Deserialize, Serialize};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const SIZES: [usize; 4] = [1024, 2560, 5120, 10_240];
+/// Hosts, and clusters of that size. A check of 1,024 fits in the processor's cache, and one of
+/// 10,240 doesn't. Ten small ones side by side don't either, which tells that from more work.
+const CASES: [(usize, usize); 5] = [(1024, 1), (2560, 1), (5120, 1), (10_240, 1), (1024, 10)];
+const DAY_HOSTS: usize = 1024;
+const TURNS: usize = 3;
+const LONGEST_CHECK: Duration = Duration::from_secs(600);
+const SETTLING: Duration = Duration::from_secs(15);
 const LIVE: Duration = Duration::from_secs(60);
 /// Ten times the hosts may cost this many times as much, and still count as about linear.
 const MOST_GROWTH: f64 = 15.0;
-const DAY_HOSTS: usize = 256;
 
-fn main() -> Result<()> {
+/// What a run costs, in CPU seconds and in megabytes.
+#[derive(Serialize, Deserialize)]
+struct Cost {
+    check: f64,
+    reports: f64,
+    live: f64,
+    memory: f64,
+}
+
+impl Cost {
+    fn median_of(turns: &[Self]) -> Self {
+        let of = |figure: fn(&Self) -> f64| median(turns.iter().map(figure).collect());
+        Self {
+            check: of(|cost| cost.check),
+            reports: of(|cost| cost.reports),
+            live: of(|cost| cost.live),
+            memory: of(|cost| cost.memory),
+        }
+    }
+}
+
+fn main() -> Result<ExitCode> {
     let words: Vec<String> = env::args()
         .skip(1)
         .filter(|word| word != "--bench")
         .collect();
+    let mut card = Scorecard::default();
     match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => sizes().and_then(|()| day(DAY_HOSTS)),
-        ["sizes"] => sizes(),
-        ["day"] => day(DAY_HOSTS),
-        ["day", hosts] => day(hosts.parse()?),
-        ["one", hosts] => one(hosts.parse()?),
-        _ => Err("usage: scale [sizes | day [HOSTS]]".into()),
+        ["sizes"] => sizes(&mut card)?,
+        ["day"] => day(&mut card, DAY_HOSTS)?,
+        ["day", hosts] => day(&mut card, hosts.parse()?)?,
+        ["one", hosts, copies] => {
+            let cost = one(hosts.parse()?, copies.parse()?)?;
+            println!("{}", serde_json::to_string(&cost)?);
+            return Ok(ExitCode::SUCCESS);
+        }
+        _ => return Err("usage: scale sizes | day [HOSTS]".into()),
     }
+    Ok(card.finish())
 }
 
-/// Each size runs in a process of its own, so that its memory is its own.
-fn sizes() -> Result<()> {
-    println!(
-        "{:>7} {:>14} {:>10} {:>18} {:>10}",
-        "hosts", "check, CPU s", "check, MB", "live, % of a core", "live, MB"
-    );
-    let mut rows = Vec::new();
-    for hosts in SIZES {
-        let output = Command::new(env::current_exe()?)
-            .args(["one", &hosts.to_string()])
-            .output()?;
-        let text = String::from_utf8(output.stdout)?;
-        let figures: Vec<f64> = text.split_whitespace().flat_map(str::parse).collect();
-        let row @ [check, check_memory, live, live_memory] = figures
-            .try_into()
-            .map_err(|_| String::from_utf8_lossy(&output.stderr).into_owned())?;
-        println!("{hosts:>7} {check:>14.2} {check_memory:>10.0} {live:>18.1} {live_memory:>10.0}");
-        rows.push(row);
+/// The cases take turns, so that a noisy spell hits all alike.
+fn sizes(card: &mut Scorecard) -> Result<()> {
+    let mut turns = CASES.map(|_| Vec::new());
+    for _ in 0..TURNS {
+        for (&(hosts, copies), costs) in CASES.iter().zip(&mut turns) {
+            costs.push(in_a_process_of_its_own(hosts, copies)?);
+        }
     }
-    let growth: Vec<f64> = rows[0]
-        .iter()
-        .zip(rows[rows.len() - 1])
-        .map(|(small, large)| large / small)
-        .collect();
-    let is_met = growth.iter().all(|&times| times <= MOST_GROWTH);
-    println!(
-        "ten times the hosts cost {growth:.1?} times as much: {}",
-        verdict(is_met)
-    );
+    let costs = turns.map(|turns| Cost::median_of(&turns));
+
+    println!("       hosts   check, s   reports, s   live, % of a core   memory, MB");
+    for ((hosts, copies), cost) in CASES.iter().zip(&costs) {
+        let Cost {
+            check,
+            reports,
+            memory,
+            ..
+        } = cost;
+        let live = 100.0 * cost.live / LIVE.as_secs_f64();
+        println!("{copies:>4} ×{hosts:>6}{check:>11.2}{reports:>13.2}{live:>20.1}{memory:>13.0}");
+    }
+    let [small, .., large, ten_small] = &costs;
+    println!("\nten times the hosts take");
+    card.show("CPU time in a check", large.check / small.check, "×");
+    for (what, growth) in [
+        (
+            "the same, with the cache as full",
+            large.check / (ten_small.check / 10.0),
+        ),
+        ("CPU time for the reports", large.reports / small.reports),
+        ("CPU time, live", large.live / small.live),
+        ("memory", large.memory / small.memory),
+    ] {
+        card.at_most(what, growth, "×", MOST_GROWTH);
+    }
     Ok(())
 }
 
-fn one(hosts: usize) -> Result<()> {
+/// So that its memory is its own.
+fn in_a_process_of_its_own(hosts: usize, copies: usize) -> Result<Cost> {
+    let output = Command::new(env::current_exe()?)
+        .args(["one", &hosts.to_string(), &copies.to_string()])
+        .output()?;
+    serde_json::from_slice(&output.stdout)
+        .map_err(|_| String::from_utf8_lossy(&output.stderr).into())
+}
+
+/// What `copies` clusters of this many hosts cost together.
+fn one(hosts: usize, copies: usize) -> Result<Cost> {
+    let start = |mode| (0..copies).map(move |_| with_a_slow_host(hosts, mode));
+
+    let mut runs: Vec<_> = start(Mode::Once).collect();
+    let check = cpu_seconds(|| run_side_by_side(&mut runs, LONGEST_CHECK))?;
+    let folder = tempfile::tempdir()?;
+    let reports = cpu_seconds(|| {
+        for run in &runs {
+            report::save(run.survey().cluster(), run.now(), folder.path())?;
+        }
+        Ok(())
+    })?;
+
+    runs.clear();
+    runs.extend(start(Mode::Watch(None)));
+    run_side_by_side(&mut runs, SETTLING)?;
+    Ok(Cost {
+        check,
+        reports,
+        live: cpu_seconds(|| run_side_by_side(&mut runs, SETTLING + LIVE))?,
+        memory: megabytes("VmHWM")?,
+    })
+}
+
+fn with_a_slow_host(hosts: usize, mode: Mode) -> Simulation {
     let site = Site {
         hosts,
         rack_size: 32,
@@ -82,51 +160,52 @@ fn one(hosts: usize) -> Result<()> {
         Effect::SlowsTo(0.4),
         Direction::Out,
     );
-    let setup = Setup::new(site, vec![slow], 1);
-    let run = |mode, from: Duration, until: Duration| -> Result<(f64, f64)> {
-        let mut simulation = Simulation::new(setup.clone(), mode, SystemTime::UNIX_EPOCH);
-        simulation.run_until(Moment::START + from)?;
-        let started = cpu_seconds()?;
-        simulation.run_until(Moment::START + until)?;
-        if simulation.survey().cluster().verdict.findings.len() != 1 {
-            return Err("the planted fault was not the one finding".into());
-        }
-        Ok((cpu_seconds()? - started, megabytes("VmHWM")?))
-    };
-    let (check, check_memory) = run(Mode::Once, Duration::ZERO, Duration::from_secs(600))?;
-    let (live, live_memory) = run(Mode::Watch(None), LIVE / 4, LIVE / 4 + LIVE)?;
-    println!(
-        "{check} {check_memory} {} {live_memory}",
-        100.0 * live / LIVE.as_secs_f64()
-    );
+    Simulation::new(
+        Setup::new(site, vec![slow], 1),
+        mode,
+        SystemTime::UNIX_EPOCH,
+    )
+}
+
+/// Keeps the runs' clocks together, until they are finished or `until`.
+fn run_side_by_side(runs: &mut [Simulation], until: Duration) -> Result<()> {
+    let mut now = runs[0].now();
+    while now < Moment::START + until && !runs.iter().all(|run| run.survey().is_finished()) {
+        now = now + Duration::from_millis(1);
+        runs.iter_mut().try_for_each(|run| run.run_until(now))?;
+    }
+    let has_one_finding = |run: &Simulation| run.survey().cluster().verdict.findings.len() == 1;
+    if !runs.iter().all(has_one_finding) {
+        return Err("the planted fault was not the one finding".into());
+    }
     Ok(())
 }
 
 /// The demo's cluster, in which faults come and go all day.
-fn day(hosts: usize) -> Result<()> {
+fn day(card: &mut Scorecard, hosts: usize) -> Result<()> {
     let mut simulation = Simulation::demo(hosts, 1, Settings::default(), SystemTime::UNIX_EPOCH);
     let mut sizes = Vec::new();
     for hour in [1, 4, 8, 12, 16, 20, 24] {
         simulation.run_until(Moment::START + Duration::from_secs(hour * 3600))?;
         let size = megabytes("VmRSS")?;
-        println!("{hosts} hosts after {hour:>2} simulated hours: {size:.1} MB");
+        card.show(
+            &format!("{hosts} hosts, in simulated hour {hour}"),
+            size,
+            "MB",
+        );
         sizes.push(size);
     }
     // By the fourth hour every cell is filled, and the lists of past findings are full.
     let growth = sizes[sizes.len() - 1] / sizes[1];
-    println!(
-        "from hour 4 to hour 24 memory grew {growth:.2} times: {}",
-        verdict(growth <= 1.1)
-    );
+    card.at_most("growth from hour 4 to hour 24", growth, "×", 1.1);
     Ok(())
 }
 
-fn verdict(is_met: bool) -> &'static str {
-    if is_met { "met" } else { "NOT MET" }
-}
-
-fn cpu_seconds() -> Result<f64> {
-    Ok(Duration::from(clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID)?).as_secs_f64())
+fn cpu_seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let clock = || clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map(Duration::from);
+    let started = clock()?;
+    work()?;
+    Ok((clock()? - started).as_secs_f64())
 }
 
 fn megabytes(field: &str) -> Result<f64> {

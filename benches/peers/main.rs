@@ -3,6 +3,8 @@
 //! `cargo bench --bench peers -- [ROW...]` exits with 1 if a target is not met.
 #![allow(clippy::unwrap_used)]
 
+#[path = "../../tests/cli/screen/pty.rs"]
+mod pty;
 #[path = "../../tests/lab/support/mod.rs"]
 mod support;
 

@@ -3,8 +3,9 @@
 use std::fs;
 use std::time::Instant;
 
+use crate::pty::Pty;
 use crate::scorecard::{Scorecard, medians};
-use crate::support::{HEAD, Lab, Report, have_programs, run, skip, wait_until};
+use crate::support::{HEAD, Lab, Report, have_programs, run, skip};
 
 const CURVE25519: &str = "-o KexAlgorithms=curve25519-sha256";
 
@@ -79,20 +80,21 @@ pub fn sweep(card: &mut Scorecard) -> Option<()> {
 }
 
 pub fn launch(card: &mut Scorecard) -> Option<()> {
-    have_programs(&["pdsh", "tmux"]).then_some(())?;
+    have_programs(&["pdsh"]).then_some(())?;
     let lab = Lab::of(64).mbit(20).start()?;
     let hosts = lab.host_list();
     let agents_up = || {
-        let time = seconds(|| {
-            lab.open_screen(&format!("-w {hosts}"));
-            wait_until("all agents are up", 120, || lab.screen().contains("64/64"));
-        });
-        lab.close_screen();
+        // Not in tmux: polling that would take the cores from what is being timed.
+        let started = Instant::now();
+        let mut screen = Pty::run(&lab.fabtop(&["-w", &hosts]));
+        screen.wait_for(&["64/64"]);
+        let time = started.elapsed().as_secs_f64();
+        screen.press("q").exit_code();
         lab.assert_nothing_left(30);
         time
     };
     let pdsh_true = |options| seconds(|| _ = pdsh(&lab, &hosts, options, "true"));
-    let [first, cached, default, curve] = medians(3, || {
+    let [first, cached, default, curve] = medians(5, || {
         lab.run(&["clean", "-w", &hosts]);
         [
             agents_up(),
