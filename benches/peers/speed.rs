@@ -3,6 +3,9 @@
 use std::fs;
 use std::time::Instant;
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+
 use crate::pty::Pty;
 use crate::scorecard::{Scorecard, medians};
 use crate::support::{HEAD, Lab, Report, have_programs, run, skip};
@@ -144,6 +147,13 @@ pub fn faults(card: &mut Scorecard) -> Option<()> {
     Some(())
 }
 
+/// The CPU seconds of all children that have ended, and the megabytes of the largest.
+fn children_so_far() -> (f64, f64) {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+    let micros = (usage.user_time() + usage.system_time()).num_microseconds();
+    (micros as f64 / 1e6, usage.max_rss() as f64 / 1024.0)
+}
+
 pub fn large(card: &mut Scorecard) -> Option<()> {
     const HOSTS: usize = 250;
     // All namespaces share the machine's one neighbour table.
@@ -154,8 +164,16 @@ pub fn large(card: &mut Scorecard) -> Option<()> {
     }
     let lab = Lab::of(HOSTS).mbit(20).start()?;
     lab.fabric("n137").shape_out(8);
+    let (cpu_before, _) = children_so_far();
     let report = lab.check(&[]);
+    let (cpu, memory) = children_so_far();
     card.show("pairs probed", report.pairs().len() as f64, "");
+    card.show(
+        "the head's CPU time, `ssh -G` included",
+        cpu - cpu_before,
+        "s",
+    );
+    card.show("the head's peak memory", memory, "MB");
     score_verdict(card, &report, &[("slow_host", &["n137"])], 60.0);
     Some(())
 }

@@ -1,7 +1,7 @@
 //! Plays each file of `tests/scenarios` with several seeds.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::{fs, thread};
 
 use fabtop::cluster::{Baseline, BaselinePair, Cluster};
 use fabtop::inventory::HostId;
@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::{check, lines, second, start};
 
-const SEEDS: u64 = 3;
+const SEEDS: [u64; 3] = [0, 1, 2];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -114,15 +114,15 @@ fn each_incident_ends_as_its_file_says() {
         let yaml = serde_yaml::Deserializer::from_str(&text);
         let incident: Incident =
             serde_yaml::with::singleton_map_recursive::deserialize(yaml).unwrap();
-        for seed in 0..SEEDS {
-            played += 1;
-            failures.extend(
-                incident
-                    .play(seed)
-                    .err()
-                    .map(|error| format!("{}, seed {seed}: {error}", path.display())),
-            );
-        }
+        let incident = &incident;
+        thread::scope(|scope| {
+            for (seed, play) in SEEDS.map(|seed| (seed, scope.spawn(move || incident.play(seed)))) {
+                played += 1;
+                let error = play.join().unwrap().err();
+                failures
+                    .extend(error.map(|error| format!("{}, seed {seed}: {error}", path.display())));
+            }
+        });
     }
     assert!(played > 0 && failures.is_empty(), "{}", failures.join("\n"));
 }
