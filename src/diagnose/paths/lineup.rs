@@ -27,7 +27,7 @@ pub fn pick(lens: &Lens<'_>, hypothesis: &Hypothesis) -> Option<Lineup> {
         Scope::Pair(pair) => picker.for_pair(*pair)?,
         Scope::Host(host, side) => picker.for_host(*host, *side)?,
         Scope::Group(group, side) => picker.for_group(group, *side)?,
-        Scope::Between(_) => picker.for_spine()?,
+        Scope::Between(groups) => picker.for_spine(groups)?,
         Scope::Everywhere(_) => Lineup {
             witnesses: picker.neighbouring_witnesses(),
             controls: Vec::new(),
@@ -103,10 +103,19 @@ impl Picker<'_> {
             peers.into_iter().map(move |peer| side.pair(member, peer))
         });
         let by_peer = crossings.sorted_by_key(|pair| pair.from.0.abs_diff(pair.to.0));
-        let witnesses = by_peer
+        let mut witnesses = by_peer
             .unique_by(|&pair| side.split(pair).1)
             .take(4)
             .collect_vec();
+        // One bad member must not be able to account for them all.
+        if let Ok(only) = witnesses
+            .iter()
+            .map(|&pair| side.split(pair).0)
+            .all_equal_value()
+        {
+            let mut others = members.clone().filter(|&member| member != only);
+            witnesses.extend(others.find_map(|member| self.witness_of(member, side, |_| true)));
+        }
 
         let mut inside = members
             .tuple_windows()
@@ -124,12 +133,33 @@ impl Picker<'_> {
         })
     }
 
-    fn for_spine(&self) -> Option<Lineup> {
+    /// One group's bad uplink must not be able to account for all the witnesses.
+    fn for_spine(&self, groups: &[Option<u32>]) -> Option<Lineup> {
         let inside = self.neighbours().find(|&pair| self.is_control(pair))?;
+        let mut witnesses = self.neighbouring_witnesses();
+        for end in witnesses.first().copied().into_iter().flat_map(Pair::hosts) {
+            let is_apart = |host: HostId| groups[host.index()] != groups[end.index()];
+            if !witnesses
+                .iter()
+                .any(|pair| pair.hosts().into_iter().all(is_apart))
+            {
+                let mut others = self.lens.scene.members().filter(|&host| is_apart(host));
+                witnesses
+                    .extend(others.find_map(|host| self.witness_of(host, Side::Sending, is_apart)));
+            }
+        }
         Some(Lineup {
-            witnesses: self.neighbouring_witnesses(),
+            witnesses,
             controls: vec![inside],
         })
+    }
+
+    /// A witness of `host` and a near peer that `fits`.
+    fn witness_of(&self, host: HostId, side: Side, fits: impl Fn(HostId) -> bool) -> Option<Pair> {
+        let peers = self.around(host, |peer| {
+            fits(peer) && self.is_witness(side.pair(host, peer))
+        });
+        Some(side.pair(host, *peers.first()?))
     }
 
     /// A few pairs of neighbours from all over the rail, in alternating directions.
