@@ -1,6 +1,6 @@
 //! A program on a pseudo-terminal, and what a user would see there.
 
-// The lab's tests use a part of this.
+// The lab's tests and the benchmarks each use a part of this.
 #![allow(dead_code)]
 
 use std::fs::File;
