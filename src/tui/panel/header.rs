@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::power;
-use crate::cluster::{HostState, Progress};
+use crate::cluster::Progress;
 use crate::settings::{Origin, Probes};
 use crate::text::counted;
 use crate::tui::scene::{Playback, Scene};
@@ -134,15 +134,11 @@ fn verdict(scene: &Scene) -> Line<'static> {
     let Progress {
         sweep, done, total, ..
     } = cluster.progress;
-    let connecting = cluster
-        .hosts
-        .iter()
-        .any(|host| host.state == HostState::Connecting);
     let swept =
         sweep > 1 || (sweep == 1 && done >= total) || cluster.settings.probes == Probes::Passive;
     let down = cluster.hosts.len() - cluster.hosts_up();
     match cluster.verdict.active().count() {
-        0 if connecting => scene.faint("connecting… "),
+        0 if !cluster.all_are_in() => scene.faint("connecting… "),
         0 if down > 0 => format!("{down} down ").fg(scene.theme.warning),
         0 if !swept => scene.faint("measuring… "),
         0 => "no findings ".fg(scene.theme.good),
