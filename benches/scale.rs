@@ -1,6 +1,6 @@
 //! The head's time and memory on simulated clusters. The figures include the simulator's own.
 //!
-//! `cargo bench --bench scale -- sizes | day [HOSTS]` exits with 1 if a target is not met.
+//! `cargo bench --bench scale -- [sizes | day [HOSTS]]` exits with 1 if a target is not met.
 
 #[allow(dead_code)]
 #[path = "peers/scorecard.rs"]
@@ -62,7 +62,7 @@ fn main() -> Result<ExitCode> {
         .collect();
     let mut card = Scorecard::default();
     match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["sizes"] => sizes(&mut card)?,
+        [] | ["sizes"] => sizes(&mut card)?,
         ["day"] => day(&mut card, DAY_HOSTS)?,
         ["day", hosts] => day(&mut card, hosts.parse()?)?,
         ["one", hosts, copies] => {
@@ -70,7 +70,7 @@ fn main() -> Result<ExitCode> {
             println!("{}", serde_json::to_string(&cost)?);
             return Ok(ExitCode::SUCCESS);
         }
-        _ => return Err("usage: scale sizes | day [HOSTS]".into()),
+        _ => return Err("usage: scale [sizes | day [HOSTS]]".into()),
     }
     Ok(card.finish())
 }
