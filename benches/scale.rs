@@ -23,11 +23,9 @@ use serde::{Deserialize, Serialize};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Hosts, and clusters of that size. A check of 1,024 fits in the processor's cache, and one of
-/// 10,240 doesn't. Ten small ones side by side don't either, which tells that from more work.
-const CASES: [(usize, usize); 5] = [(1024, 1), (2560, 1), (5120, 1), (10_240, 1), (1024, 10)];
+const SIZES: [usize; 4] = [1024, 2560, 5120, 10_240];
 const DAY_HOSTS: usize = 1024;
-const TURNS: usize = 3;
+const TURNS: usize = 5;
 const LONGEST_CHECK: Duration = Duration::from_secs(600);
 const SETTLING: Duration = Duration::from_secs(15);
 const LIVE: Duration = Duration::from_secs(60);
@@ -65,9 +63,8 @@ fn main() -> Result<ExitCode> {
         [] | ["sizes"] => sizes(&mut card)?,
         ["day"] => day(&mut card, DAY_HOSTS)?,
         ["day", hosts] => day(&mut card, hosts.parse()?)?,
-        ["one", hosts, copies] => {
-            let cost = one(hosts.parse()?, copies.parse()?)?;
-            println!("{}", serde_json::to_string(&cost)?);
+        ["one", hosts] => {
+            println!("{}", serde_json::to_string(&one(hosts.parse()?)?)?);
             return Ok(ExitCode::SUCCESS);
         }
         _ => return Err("usage: scale [sizes | day [HOSTS]]".into()),
@@ -75,18 +72,18 @@ fn main() -> Result<ExitCode> {
     Ok(card.finish())
 }
 
-/// The cases take turns, so that a noisy spell hits all alike.
+/// The sizes take turns, so that a noisy spell hits all alike.
 fn sizes(card: &mut Scorecard) -> Result<()> {
-    let mut turns = CASES.map(|_| Vec::new());
+    let mut turns = SIZES.map(|_| Vec::new());
     for _ in 0..TURNS {
-        for (&(hosts, copies), costs) in CASES.iter().zip(&mut turns) {
-            costs.push(in_a_process_of_its_own(hosts, copies)?);
+        for (&hosts, costs) in SIZES.iter().zip(&mut turns) {
+            costs.push(in_a_process_of_its_own(hosts)?);
         }
     }
     let costs = turns.map(|turns| Cost::median_of(&turns));
 
-    println!("       hosts   check, s   reports, s   live, % of a core   memory, MB");
-    for ((hosts, copies), cost) in CASES.iter().zip(&costs) {
+    println!("   hosts   check, s   reports, s   live, % of a core   memory, MB");
+    for (hosts, cost) in SIZES.iter().zip(&costs) {
         let Cost {
             check,
             reports,
@@ -94,16 +91,12 @@ fn sizes(card: &mut Scorecard) -> Result<()> {
             ..
         } = cost;
         let live = 100.0 * cost.live / LIVE.as_secs_f64();
-        println!("{copies:>4} ×{hosts:>6}{check:>11.2}{reports:>13.2}{live:>20.1}{memory:>13.0}");
+        println!("{hosts:>8}{check:>11.2}{reports:>13.2}{live:>20.1}{memory:>13.0}");
     }
-    let [small, .., large, ten_small] = &costs;
+    let [small, .., large] = &costs;
     println!("\nten times the hosts take");
-    card.show("CPU time in a check", large.check / small.check, "×");
     for (what, growth) in [
-        (
-            "the same, with the cache as full",
-            large.check / (ten_small.check / 10.0),
-        ),
+        ("CPU time in a check", large.check / small.check),
         ("CPU time for the reports", large.reports / small.reports),
         ("CPU time, live", large.live / small.live),
         ("memory", large.memory / small.memory),
@@ -114,35 +107,30 @@ fn sizes(card: &mut Scorecard) -> Result<()> {
 }
 
 /// So that its memory is its own.
-fn in_a_process_of_its_own(hosts: usize, copies: usize) -> Result<Cost> {
+fn in_a_process_of_its_own(hosts: usize) -> Result<Cost> {
     let output = Command::new(env::current_exe()?)
-        .args(["one", &hosts.to_string(), &copies.to_string()])
+        .args(["one", &hosts.to_string()])
         .output()?;
     serde_json::from_slice(&output.stdout)
         .map_err(|_| String::from_utf8_lossy(&output.stderr).into())
 }
 
-/// What `copies` clusters of this many hosts cost together.
-fn one(hosts: usize, copies: usize) -> Result<Cost> {
-    let start = |mode| (0..copies).map(move |_| with_a_slow_host(hosts, mode));
-
-    let mut runs: Vec<_> = start(Mode::Once).collect();
-    let check = cpu_seconds(|| run_side_by_side(&mut runs, LONGEST_CHECK))?;
+fn one(hosts: usize) -> Result<Cost> {
+    let mut run = with_a_slow_host(hosts, Mode::Once);
+    let check = cpu_seconds(|| find_the_fault(&mut run, LONGEST_CHECK))?;
     let folder = tempfile::tempdir()?;
     let reports = cpu_seconds(|| {
-        for run in &runs {
-            report::save(run.survey().cluster(), run.now(), folder.path())?;
-        }
+        report::save(run.survey().cluster(), run.now(), folder.path())?;
         Ok(())
     })?;
+    drop(run);
 
-    runs.clear();
-    runs.extend(start(Mode::Watch(None)));
-    run_side_by_side(&mut runs, SETTLING)?;
+    let mut run = with_a_slow_host(hosts, Mode::Watch(None));
+    find_the_fault(&mut run, SETTLING)?;
     Ok(Cost {
         check,
         reports,
-        live: cpu_seconds(|| run_side_by_side(&mut runs, SETTLING + LIVE))?,
+        live: cpu_seconds(|| find_the_fault(&mut run, SETTLING + LIVE))?,
         memory: megabytes("VmHWM")?,
     })
 }
@@ -167,15 +155,9 @@ fn with_a_slow_host(hosts: usize, mode: Mode) -> Simulation {
     )
 }
 
-/// Keeps the runs' clocks together, until they are finished or `until`.
-fn run_side_by_side(runs: &mut [Simulation], until: Duration) -> Result<()> {
-    let mut now = runs[0].now();
-    while now < Moment::START + until && !runs.iter().all(|run| run.survey().is_finished()) {
-        now = now + Duration::from_millis(1);
-        runs.iter_mut().try_for_each(|run| run.run_until(now))?;
-    }
-    let has_one_finding = |run: &Simulation| run.survey().cluster().verdict.findings.len() == 1;
-    if !runs.iter().all(has_one_finding) {
+fn find_the_fault(run: &mut Simulation, until: Duration) -> Result<()> {
+    run.run_until(Moment::START + until)?;
+    if run.survey().cluster().verdict.findings.len() != 1 {
         return Err("the planted fault was not the one finding".into());
     }
     Ok(())
