@@ -18,6 +18,8 @@ use crate::units::Moment;
 const STEP: Duration = Duration::from_millis(20);
 /// The most time that one step makes up for, so that a fast replay slows down and keys stay quick.
 const LONGEST_STEP: Duration = Duration::from_millis(50);
+/// How long a loop shows its end, which often holds the finding that the recording was made for.
+const REST_AT_END: Duration = Duration::from_secs(2);
 const SLOWEST: f64 = 0.25;
 const FASTEST: f64 = 64.0;
 
@@ -41,14 +43,7 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
     let tear = "the recording ends in mid-line, and plays up to there";
     let notes = Vec::from_iter(player.is_torn().then(|| tear.to_owned()));
     let screen = look.screen(player.cluster(), notes);
-    let mut replay = Replay {
-        player,
-        looping: args.looping,
-        paused: false,
-        speed: 1.0,
-        stepped: Instant::now(),
-    };
-    session::run(&mut replay, screen).await?;
+    session::run(&mut Replay::new(player, args.looping), screen).await?;
     Ok(Exit::Clean)
 }
 
@@ -67,6 +62,37 @@ struct Replay {
     paused: bool,
     speed: f64,
     stepped: Instant,
+    /// How long it has stood at the end.
+    rested: Duration,
+}
+
+impl Replay {
+    fn new(player: Player, looping: bool) -> Self {
+        Self {
+            player,
+            looping,
+            paused: false,
+            speed: 1.0,
+            stepped: Instant::now(),
+            rested: Duration::ZERO,
+        }
+    }
+
+    fn play_for(&mut self, passed: Duration) -> Result<()> {
+        let now = self.player.now();
+        if self.paused {
+            return Ok(());
+        }
+        if now < self.player.length() {
+            self.rested = Duration::ZERO;
+            return self.player.seek(now + passed.mul_f64(self.speed));
+        }
+        self.rested += passed;
+        if self.looping && self.rested >= REST_AT_END {
+            self.player.seek(Moment::START)?;
+        }
+        Ok(())
+    }
 }
 
 impl Source for Replay {
@@ -84,11 +110,7 @@ impl Source for Replay {
         tokio::time::sleep_until((self.stepped + STEP).into()).await;
         let passed = self.stepped.elapsed().min(LONGEST_STEP);
         self.stepped = Instant::now();
-        match self.player.now() {
-            _ if self.paused => Ok(()),
-            now if self.looping && now == self.player.length() => self.player.seek(Moment::START),
-            now => self.player.seek(now + passed.mul_f64(self.speed)),
-        }
+        self.play_for(passed)
     }
 
     fn inspect(&mut self, target: Option<(RailId, Pair)>) {
@@ -107,5 +129,28 @@ impl Source for Replay {
             _ => {}
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loop_rests_at_its_end_each_time_and_at_any_speed() {
+        let file = concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/formats/recording-1.jsonl"
+        );
+        let mut replay = Replay::new(Player::open(file.as_ref()).unwrap(), true);
+        let length = replay.player.length();
+        for speed in [1.0, FASTEST] {
+            replay.speed = speed;
+            replay.play_for(length.since_start()).unwrap();
+            replay.play_for(REST_AT_END - STEP).unwrap();
+            assert_eq!(replay.player.now(), length);
+            replay.play_for(STEP).unwrap();
+            assert_eq!(replay.player.now(), Moment::START);
+        }
     }
 }

@@ -1,8 +1,5 @@
 //! Every `fabtop` command in the README and the guides, typed in their order on a faulty cluster.
 
-use std::thread;
-use std::time::Duration;
-
 use crate::support::{HEAD, Lab, Outcome, have_programs, wait_until};
 
 const PAGES: [&str; 4] = [
@@ -11,9 +8,6 @@ const PAGES: [&str; 4] = [
     include_str!("../../docs/guides/debugging.md"),
     include_str!("../../docs/guides/wall-screen.md"),
 ];
-
-/// A looping replay doesn't rest at its end, so a finding in the last instant may never be drawn.
-const RECORDED_AFTERMATH: Duration = Duration::from_secs(2);
 
 fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
     let fenced = PAGES
@@ -35,9 +29,6 @@ fn watch(lab: &Lab, args: &str) {
     wait_until(&format!("`fabtop {args}` names a slow host"), 60, || {
         lab.screen().contains("sends at")
     });
-    if args.contains("--record") {
-        thread::sleep(RECORDED_AFTERMATH);
-    }
     lab.press("C-c");
     wait_until("the terminal closes", 10, || {
         Outcome::of(lab.user_command(HEAD, "tmux").arg("has-session")).code != 0
