@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::job::Job;
-use crate::cluster::Metric;
+use super::job::{Job, Purpose};
+use crate::cluster::{Metric, Pair, RailId};
 use crate::inventory::HostId;
 
 /// How far a free host looks ahead for a free partner.
@@ -16,8 +16,49 @@ pub struct Backlog([Shelf; 2]);
 #[derive(Clone, Debug)]
 struct Shelf {
     /// Each job is listed under both its hosts.
-    by_host: Vec<VecDeque<Job>>,
+    by_host: Vec<VecDeque<Entry>>,
     count: usize,
+}
+
+/// A job, less what its place on a shelf tells. Free hosts read these over and over, so it is small.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Entry {
+    partner: HostId,
+    rail: RailId,
+    sends: bool,
+    /// Otherwise it is routine.
+    is_opening: bool,
+}
+
+impl Entry {
+    fn for_both_hosts(job: Job) -> [(HostId, Self); 2] {
+        let Pair { from, to } = job.pair;
+        let entry = |partner, sends| Self {
+            partner,
+            rail: job.rail,
+            sends,
+            is_opening: job.purpose == Purpose::Opening,
+        };
+        [(from, entry(to, true)), (to, entry(from, false))]
+    }
+
+    fn job(self, host: HostId, metric: Metric) -> Job {
+        let outward = Pair::new(host, self.partner);
+        Job {
+            rail: self.rail,
+            pair: if self.sends {
+                outward
+            } else {
+                outward.reversed()
+            },
+            metric,
+            purpose: if self.is_opening {
+                Purpose::Opening
+            } else {
+                Purpose::Routine
+            },
+        }
+    }
 }
 
 impl Backlog {
@@ -30,24 +71,36 @@ impl Backlog {
     }
 
     pub fn push(&mut self, job: Job) {
+        debug_assert!(
+            !job.purpose.is_urgent(),
+            "urgent jobs have a queue of their own"
+        );
         let shelf = &mut self.0[job.metric as usize];
-        for host in job.pair.hosts() {
-            shelf.by_host[host.index()].push_back(job);
+        for (host, entry) in Entry::for_both_hosts(job) {
+            shelf.by_host[host.index()].push_back(entry);
         }
         shelf.count += 1;
     }
 
-    /// The jobs of a host that are next in line.
-    pub fn upcoming(&self, host: HostId, metric: Metric) -> impl Iterator<Item = Job> {
-        let jobs = &self.0[metric as usize].by_host[host.index()];
-        jobs.iter().take(LOOKAHEAD).copied()
+    /// Looks along the host's line from the place `from`. Gives the job's place too.
+    pub fn next_with_free_partner(
+        &self,
+        host: HostId,
+        metric: Metric,
+        from: usize,
+        is_free: impl Fn(HostId) -> bool,
+    ) -> Option<(usize, Job)> {
+        let entries = &self.0[metric as usize].by_host[host.index()];
+        let mut places = from..entries.len().min(LOOKAHEAD);
+        let place = places.find(|&place| is_free(entries[place].partner))?;
+        Some((place, entries[place].job(host, metric)))
     }
 
     pub fn remove(&mut self, job: Job) {
         let shelf = &mut self.0[job.metric as usize];
-        for host in job.pair.hosts() {
+        for (host, entry) in Entry::for_both_hosts(job) {
             let jobs = &mut shelf.by_host[host.index()];
-            if let Some(place) = jobs.iter().position(|listed| *listed == job) {
+            if let Some(place) = jobs.iter().position(|listed| *listed == entry) {
                 jobs.remove(place);
             }
             if jobs.is_empty() {

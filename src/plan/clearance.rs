@@ -1,17 +1,30 @@
 //! Whether the state of its two hosts lets a job run.
 
-use std::time::Duration;
+use std::net::SocketAddr;
 
+use super::berth::{Berth, Readiness};
 use super::job::{Job, Purpose};
-use crate::cluster::{Attachment, Cluster, Gap, HostState, Metric};
+use super::presence::Presence;
+use crate::cluster::{Cluster, Gap, Metric};
 use crate::inventory::HostId;
 use crate::units::Moment;
-use crate::wire::probe::Failure;
+use crate::wire::probe::{Endpoint, Failure};
 
-/// Agents speak every second. One that is silent for this long may be frozen, and is left alone.
-const SILENCE: Duration = Duration::from_secs(3);
-/// How long a slow sensor may hold back a host's first bandwidth probe.
-const LONGEST_LOOK: Duration = Duration::from_secs(12);
+/// The facts that a decision rests on.
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub cluster: &'a Cluster,
+    pub presence: &'a Presence,
+    pub now: Moment,
+}
+
+/// The way that is open to a job.
+pub struct Passage<'a> {
+    pub source: &'a Endpoint,
+    pub target: SocketAddr,
+    /// The smaller of the two ports', if both are known.
+    pub mtu: Option<u32>,
+}
 
 /// Why a job doesn't start now.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,127 +34,80 @@ pub enum Hold {
     Skip(Option<Gap>),
 }
 
-/// When each host was heard from.
-#[derive(Debug)]
-pub struct Presence {
-    hosts: Vec<Attendance>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Attendance {
-    arrived: Moment,
-    heard: Moment,
-    /// The rails have been chosen with its ports in view.
-    seated: bool,
-}
-
-impl Presence {
-    pub fn new(hosts: usize) -> Self {
-        Self {
-            hosts: vec![Attendance::default(); hosts],
-        }
+impl<'a> Situation<'a> {
+    /// Spares asking for each of the host's bursts, while all of them wait for its first readings.
+    pub fn may_take_part(self, host: HostId, metric: Metric) -> bool {
+        metric == Metric::Latency
+            || !self.presence.condition(host).is_up
+            || self.presence.has_looked(host, self.now)
     }
 
-    pub fn arrive(&mut self, host: HostId, now: Moment) {
-        self.hosts[host.index()].arrived = now;
-    }
-
-    pub fn hear(&mut self, host: HostId, now: Moment) {
-        self.hosts[host.index()].heard = now;
-    }
-
-    pub fn seat(&mut self, cluster: &Cluster) {
-        for (attendance, host) in self.hosts.iter_mut().zip(&cluster.hosts) {
-            attendance.seated = host.facts.is_some();
-        }
-    }
-
-    pub fn is_silent(&self, host: HostId, now: Moment) -> bool {
-        now.since(self.hosts[host.index()].heard) > SILENCE
-    }
-
-    /// Look before loading: the host's counters and sensors have told whether it runs a job, and
-    /// what it draws at rest.
-    pub fn has_looked(&self, cluster: &Cluster, host: HostId, now: Moment) -> bool {
-        let known = &cluster[host];
-        let counted = || known.ports.iter().any(|port| port.load.is_some());
-        let overdue = now.since(self.hosts[host.index()].arrived) > LONGEST_LOOK;
-        overdue || (!known.power.wants_quiet() && counted())
-    }
-
-    pub fn clear(&self, cluster: &Cluster, job: Job, now: Moment) -> Result<(), Hold> {
+    pub fn clear(self, job: Job) -> Result<Passage<'a>, Hold> {
+        let Self { presence, now, .. } = self;
         let hosts = job.pair.hosts();
-        let is_down = |host: &HostId| matches!(cluster[*host].state, HostState::Down { .. });
-        if hosts.iter().any(is_down) {
+        if hosts.iter().any(|&host| presence.condition(host).is_down) {
             return Err(Hold::Skip(None));
         }
-        let is_absent =
-            |&host: &HostId| !self.hosts[host.index()].seated || self.is_silent(host, now);
+        let is_absent = |&host: &HostId| !presence.is_seated(host) || presence.is_silent(host, now);
         if hosts.iter().any(is_absent) {
             // Only the opening must be complete.
             let waits = job.purpose == Purpose::Opening;
             return Err(if waits { Hold::Wait } else { Hold::Skip(None) });
         }
-        clear_path(cluster, job)?;
+        let passage = self.clear_path(job)?;
         if job.metric == Metric::Bandwidth {
-            if !hosts
-                .iter()
-                .all(|&host| self.has_looked(cluster, host, now))
-            {
+            if !hosts.iter().all(|&host| presence.has_looked(host, now)) {
                 return Err(Hold::Wait);
             }
-            clear_load(cluster, job)?;
+            self.clear_load(job)?;
+        }
+        Ok(passage)
+    }
+
+    fn clear_path(self, job: Job) -> Result<Passage<'a>, Hold> {
+        let layout = &self.cluster[job.rail].layout;
+        let hosts = job.pair.hosts();
+        let seats = hosts.map(|host| self.presence.seat(job.rail, host));
+        if seats.iter().any(|seat| seat.berths.is_empty()) {
+            return Err(Hold::Skip(None));
+        }
+        if seats.iter().any(|seat| seat.is_unfit) {
+            let unfit = |host: &HostId| layout.members[host.index()].unfit.clone();
+            let failure = hosts.iter().find_map(unfit).map(Failure::Error);
+            return Err(Hold::Skip(failure.map(Gap::Probe)));
+        }
+        let berths = seats.map(|seat| &seat.berths[..]);
+        let (near, far) = (layout.wiring.join(berths, |berth| berth.subnet))
+            .ok_or(Hold::Skip(Some(Gap::NoCable)))?;
+        clear_berth(near)?;
+        Ok(Passage {
+            source: &near.endpoint,
+            target: clear_berth(far)?,
+            mtu: near.mtu.min(far.mtu),
+        })
+    }
+
+    fn clear_load(self, job: Job) -> Result<(), Hold> {
+        let is_busy = |&host: &HostId| self.presence.condition(host).is_busy;
+        if job.pair.hosts().iter().any(is_busy) && !self.cluster.settings.force_load {
+            return Err(Hold::Skip(Some(Gap::Busy)));
+        }
+        // TCP would only hang on a path that drops full-size packets.
+        let cell = self.cluster[job.rail].matrix.get(job.pair);
+        let latency = cell.and_then(|cell| cell.latency.measured());
+        if latency.is_some_and(|latency| latency.largest_packet().is_some()) {
+            return Err(Hold::Skip(None));
         }
         Ok(())
     }
 }
 
-fn clear_path(cluster: &Cluster, job: Job) -> Result<(), Hold> {
-    let layout = &cluster[job.rail].layout;
-    let members = job.pair.hosts().map(|host| &layout.members[host.index()]);
-    if members.iter().any(|member| member.attachments.is_empty()) {
-        return Err(Hold::Skip(None));
+/// Tells where its agent listens.
+fn clear_berth(berth: &Berth) -> Result<SocketAddr, Hold> {
+    match berth.readiness {
+        Readiness::NoLink => Err(Hold::Skip(Some(Gap::NoCable))),
+        Readiness::Pending => Err(Hold::Wait),
+        Readiness::CannotListen => Err(Hold::Skip(None)),
+        Readiness::Listening { port } => Ok(SocketAddr::new(berth.endpoint.address, port)),
     }
-    if let Some(reason) = members.iter().find_map(|member| member.unfit.clone()) {
-        return Err(Hold::Skip(Some(Gap::Probe(Failure::Error(reason)))));
-    }
-    let (near, far) = layout
-        .ends(job.pair)
-        .ok_or(Hold::Skip(Some(Gap::NoCable)))?;
-    clear_port(cluster, job.pair.from, near)?;
-    clear_port(cluster, job.pair.to, far)
-}
-
-fn clear_port(cluster: &Cluster, host: HostId, attachment: &Attachment) -> Result<(), Hold> {
-    let host = &cluster[host];
-    if !host
-        .port(&attachment.port)
-        .is_some_and(|port| port.facts.link.up)
-    {
-        return Err(Hold::Skip(Some(Gap::NoCable)));
-    }
-    let mut listeners = host.listeners.iter();
-    match listeners.find(|(address, _)| *address == attachment.endpoint.address) {
-        None => Err(Hold::Wait),
-        Some((_, Err(_))) => Err(Hold::Skip(None)),
-        Some((_, Ok(_))) => Ok(()),
-    }
-}
-
-fn clear_load(cluster: &Cluster, job: Job) -> Result<(), Hold> {
-    let is_busy = job
-        .pair
-        .hosts()
-        .iter()
-        .any(|&host| cluster[host].busy.is_some());
-    if is_busy && !cluster.settings.force_load {
-        return Err(Hold::Skip(Some(Gap::Busy)));
-    }
-    // TCP would only hang on a path that drops full-size packets.
-    let cell = cluster[job.rail].matrix.get(job.pair);
-    let latency = cell.and_then(|cell| cell.latency.measured());
-    if latency.is_some_and(|latency| latency.largest_packet().is_some()) {
-        return Err(Hold::Skip(None));
-    }
-    Ok(())
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::clearance::{Hold, Presence};
+use super::clearance::{Hold, Situation};
 use super::job::{Job, Purpose};
+use super::presence::Presence;
 use super::{Order, Planner, opening};
 use crate::cluster::{Cluster, Metric};
 use crate::inventory::HostId;
@@ -16,23 +17,6 @@ const TRAIN_LULL: Duration = Duration::from_millis(50);
 /// How many urgent jobs, or turns of the rota, are tried in one go.
 const URGENT_LOOKAHEAD: usize = 256;
 const ROTA_LOOKAHEAD: usize = 8;
-
-/// The facts that a decision rests on.
-#[derive(Clone, Copy)]
-struct Situation<'a> {
-    cluster: &'a Cluster,
-    presence: &'a Presence,
-    now: Moment,
-}
-
-impl Situation<'_> {
-    /// Spares asking for each of the host's bursts, while all of them wait for its first readings.
-    fn may_take_part(self, host: HostId, metric: Metric) -> bool {
-        metric == Metric::Latency
-            || !self.cluster[host].is_up()
-            || self.presence.has_looked(self.cluster, host, self.now)
-    }
-}
 
 enum Attempt {
     Started,
@@ -95,10 +79,12 @@ impl Planner {
 
     fn dispatch_backlog(&mut self, situation: Situation<'_>, host: HostId, metric: Metric) {
         let mut passed = 0;
-        while self.flights.of(host).is_none() {
-            let next = (self.backlog.upcoming(host, metric).enumerate().skip(passed))
-                .find(|&(_, job)| self.flights.hosts_are_free(job));
-            let Some((place, job)) = next.filter(|_| situation.may_take_part(host, metric)) else {
+        while self.flights.is_free(host) && situation.may_take_part(host, metric) {
+            let is_free = |partner| self.flights.is_free(partner);
+            let Some((place, job)) = self
+                .backlog
+                .next_with_free_partner(host, metric, passed, is_free)
+            else {
                 return;
             };
             passed = place;
@@ -115,7 +101,7 @@ impl Planner {
             let Some(routine) = &self.routine else {
                 return;
             };
-            if self.flights.of(host).is_some() || !routine.rota.is_due(host, metric, now) {
+            if !self.flights.is_free(host) || !routine.rota.is_due(host, metric, now) {
                 return;
             }
             let job = routine.rota.job(&self.tournament, host, metric);
@@ -133,8 +119,10 @@ impl Planner {
 
     fn attempt(&mut self, situation: Situation<'_>, job: Job) -> Attempt {
         let Situation { cluster, now, .. } = situation;
-        let allowance = match self.permit(situation, job) {
-            Ok(allowance) => allowance,
+        let cleared = situation.clear(job);
+        let permitted = cleared.and_then(|passage| Ok((passage, self.permit(job, now)?)));
+        let (passage, allowance) = match permitted {
+            Ok(terms) => terms,
             Err(Hold::Wait) => return Attempt::Waiting,
             Err(Hold::Skip(gap)) => {
                 self.skip(job, gap);
@@ -144,7 +132,7 @@ impl Planner {
         if !self.flights.hosts_are_free(job) || !self.flights.has_room_for(job) {
             return Attempt::Crowded;
         }
-        let Some(probe) = self.recipes.probe(cluster, job, allowance) else {
+        let Some(probe) = self.recipes.probe(cluster, job, &passage, allowance) else {
             self.skip(job, None);
             return Attempt::Skipped;
         };
@@ -159,14 +147,11 @@ impl Planner {
         Attempt::Started
     }
 
-    /// Whether the hosts and the budgets let a job run, and within how many bytes.
-    fn permit(&mut self, situation: Situation<'_>, job: Job) -> Result<Option<Bytes>, Hold> {
-        situation
-            .presence
-            .clear(situation.cluster, job, situation.now)?;
+    /// Whether the budgets let a job run, and within how many bytes.
+    fn permit(&mut self, job: Job, now: Moment) -> Result<Option<Bytes>, Hold> {
         if job.metric == Metric::Bandwidth
             && let Some(routine) = &self.routine
-            && !routine.budget.allows(job, situation.now)
+            && !routine.budget.allows(job, now)
         {
             return Err(Hold::Wait);
         }

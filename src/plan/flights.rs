@@ -10,6 +10,7 @@ use crate::wire::probe::{Outcome, ProbeId};
 
 #[derive(Debug)]
 pub struct Flight {
+    pub id: ProbeId,
     pub job: Job,
     pub started: Moment,
     pub allowance: Option<Bytes>,
@@ -21,8 +22,9 @@ pub struct Flight {
 
 #[derive(Debug)]
 pub struct Flights {
-    flights: BTreeMap<ProbeId, Flight>,
-    by_host: Vec<Option<ProbeId>>,
+    flights: Vec<Flight>,
+    /// Where in `flights` each host's is.
+    places: Vec<Option<u32>>,
     pub next_id: ProbeId,
     bursts: usize,
     /// The company that each of the choosy flights accepts.
@@ -32,8 +34,8 @@ pub struct Flights {
 impl Flights {
     pub fn new(hosts: usize, next_id: ProbeId) -> Self {
         Self {
-            flights: BTreeMap::new(),
-            by_host: vec![None; hosts],
+            flights: Vec::new(),
+            places: vec![None; hosts],
             next_id,
             bursts: 0,
             limits: BTreeMap::new(),
@@ -44,12 +46,12 @@ impl Flights {
         self.flights.is_empty()
     }
 
-    pub fn of(&self, host: HostId) -> Option<ProbeId> {
-        self.by_host[host.index()]
+    pub fn is_free(&self, host: HostId) -> bool {
+        self.places[host.index()].is_none()
     }
 
     pub fn hosts_are_free(&self, job: Job) -> bool {
-        job.pair.hosts().iter().all(|&host| self.of(host).is_none())
+        job.pair.hosts().iter().all(|&host| self.is_free(host))
     }
 
     /// Neither the job nor any flight would have more company than it accepts.
@@ -63,16 +65,15 @@ impl Flights {
         let id = self.next_id;
         self.next_id.0 += 1;
         let flight = Flight {
+            id,
             job,
             started: now,
             allowance,
             held: None,
             company: self.company(),
         };
-        self.flights.insert(id, flight);
-        for host in job.pair.hosts() {
-            self.by_host[host.index()] = Some(id);
-        }
+        self.note_place(job, Some(self.flights.len() as u32));
+        self.flights.push(flight);
         let own = usize::from(job.metric == Metric::Bandwidth);
         self.bursts += own;
         if job.purpose.company() < u16::MAX {
@@ -82,23 +83,33 @@ impl Flights {
         id
     }
 
-    pub fn get_mut(&mut self, id: ProbeId) -> Option<&mut Flight> {
-        self.flights.get_mut(&id)
+    /// The one that the host takes part in.
+    pub fn of(&mut self, host: HostId) -> Option<&mut Flight> {
+        Some(&mut self.flights[self.places[host.index()]? as usize])
     }
 
-    pub fn land(&mut self, id: ProbeId) -> Option<Flight> {
-        let mut flight = self.flights.remove(&id)?;
-        for host in flight.job.pair.hosts() {
-            self.by_host[host.index()] = None;
+    /// Ends the one that the host takes part in.
+    pub fn land(&mut self, host: HostId) -> Option<Flight> {
+        let place = self.places[host.index()]?;
+        let mut flight = self.flights.swap_remove(place as usize);
+        self.note_place(flight.job, None);
+        if let Some(moved) = self.flights.get(place as usize) {
+            self.note_place(moved.job, Some(place));
         }
         self.bursts -= usize::from(flight.job.metric == Metric::Bandwidth);
-        self.limits.remove(&id);
+        self.limits.remove(&flight.id);
         flight.company = flight.company.max(self.company());
         Some(flight)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (ProbeId, &Flight)> {
-        self.flights.iter().map(|(id, flight)| (*id, flight))
+    pub fn iter(&self) -> impl Iterator<Item = &Flight> {
+        self.flights.iter()
+    }
+
+    fn note_place(&mut self, job: Job, place: Option<u32>) {
+        for host in job.pair.hosts() {
+            self.places[host.index()] = place;
+        }
     }
 
     fn company(&self) -> u16 {

@@ -1,12 +1,14 @@
 //! The rails, and who probes whom and when, within the budget.
 
 mod backlog;
+mod berth;
 mod budget;
 mod clearance;
 mod dispatch;
 mod flights;
 mod job;
 mod opening;
+mod presence;
 pub mod rails;
 mod recipe;
 mod rota;
@@ -21,10 +23,10 @@ use itertools::Itertools;
 
 use self::backlog::Backlog;
 use self::budget::TrafficCap;
-pub use self::clearance::Presence;
 use self::flights::{Flight, Flights};
 pub use self::job::{Job, Purpose};
 pub use self::opening::metrics;
+pub use self::presence::Presence;
 use self::recipe::Recipes;
 pub use self::recipe::THOROUGH_PACKETS;
 use self::routine::Routine;
@@ -150,8 +152,10 @@ impl Planner {
         outcome: Outcome,
         now: Moment,
     ) {
-        let flight = self.flights.get_mut(id);
-        let Some(flight) = flight.filter(|flight| flight.job.pair.from == sender) else {
+        let flight = self.flights.of(sender);
+        let Some(flight) =
+            flight.filter(|flight| (flight.id, flight.job.pair.from) == (id, sender))
+        else {
             return;
         };
         // A frozen host answers nothing either, and its cells should go stale, not read as blocked.
@@ -159,37 +163,32 @@ impl Planner {
             flight.held = Some(Box::new(outcome));
             self.orders
                 .push_back(Order::Send(flight.job.pair.to, Command::Ping));
-        } else if let Some(flight) = self.flights.land(id) {
+        } else if let Some(flight) = self.flights.land(sender) {
             self.finish(cluster, flight, outcome, now);
         }
     }
 
     /// The host has answered a ping, so a probe that it ignored was indeed blocked.
     pub fn vouch_for(&mut self, cluster: &Cluster, host: HostId, now: Moment) {
-        if let Some(id) = self.flights.of(host)
-            && let Some(outcome) = self
-                .flights
-                .get_mut(id)
-                .and_then(|flight| flight.held.take())
-            && let Some(flight) = self.flights.land(id)
+        if let Some(outcome) = self.flights.of(host).and_then(|flight| flight.held.take())
+            && let Some(flight) = self.flights.land(host)
         {
             self.finish(cluster, flight, *outcome, now);
         }
     }
 
     /// Gives up the probes of hosts that have gone or fallen silent, to free their partners.
-    pub fn abandon_stalled(&mut self, cluster: &Cluster, presence: &Presence, now: Moment) {
+    pub fn abandon_stalled(&mut self, presence: &Presence, now: Moment) {
         let is_away = |job: Job| {
             let mut hosts = job.pair.hosts().into_iter();
-            hosts.any(|host| !cluster[host].is_up() || presence.is_silent(host, now))
+            hosts.any(|host| !presence.condition(host).is_up || presence.is_silent(host, now))
         };
-        let stalled = self.flights.iter().filter(|(_, flight)| {
-            is_away(flight.job) || now.since(flight.started) > LONGEST_FLIGHT
-        });
-        for id in stalled.map(|(id, _)| id).collect_vec() {
-            let Some(Flight { job, .. }) = self.flights.land(id) else {
-                continue;
-            };
+        let stalled = self
+            .flights
+            .iter()
+            .filter(|flight| is_away(flight.job) || now.since(flight.started) > LONGEST_FLIGHT);
+        for job in stalled.map(|flight| flight.job).collect_vec() {
+            self.flights.land(job.pair.from);
             if !is_away(job) {
                 let failure = Failure::Error("the probe never ended".to_owned());
                 self.skip(job, Some(Gap::Probe(failure)));
@@ -215,7 +214,7 @@ impl Planner {
     }
 
     pub fn progress(&self, cluster: &Cluster) -> Progress {
-        let flying = self.flights.iter().map(|(_, flight)| &flight.job);
+        let flying = self.flights.iter().map(|flight| &flight.job);
         let retesting = self
             .urgent
             .iter()

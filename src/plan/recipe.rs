@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use super::clearance::Passage;
 use super::job::{Job, Purpose};
-use crate::cluster::{Attachment, Cluster, Metric, Transport};
-use crate::inventory::HostId;
+use crate::cluster::{Cluster, Metric, Transport};
 use crate::units::Bytes;
-use crate::wire::probe::{Failure, Measurement, Method, Outcome, Probe, Streams};
+use crate::wire::probe::{Failure, Measurement, Method, Outcome, Probe, Route, Streams};
 
 /// Each host is sent about this many packets in the opening, so that a loss of 1% can't hide.
 const OPENING_PACKETS_PER_HOST: usize = 1200;
@@ -51,18 +51,19 @@ impl Recipes {
         }
     }
 
-    /// `None` if the hosts aren't ready for it.
-    pub fn probe(&self, cluster: &Cluster, job: Job, limit: Option<Bytes>) -> Option<Probe> {
-        let layout = &cluster[job.rail].layout;
-        let (near, far) = layout.ends(job.pair)?;
-        let method = match (layout.transport, job.metric) {
-            (Transport::Tcp, Metric::Latency) => {
-                let mtu = |host: HostId, end: &Attachment| cluster[host].port(&end.port)?.facts.mtu;
-                Method::Train {
-                    packets: self.packets(job.purpose),
-                    mtu: mtu(job.pair.from, near).min(mtu(job.pair.to, far)),
-                }
-            }
+    /// `None` if an RDMA device that it needs has gone.
+    pub fn probe(
+        &self,
+        cluster: &Cluster,
+        job: Job,
+        passage: &Passage<'_>,
+        limit: Option<Bytes>,
+    ) -> Option<Probe> {
+        let method = match (cluster[job.rail].layout.transport, job.metric) {
+            (Transport::Tcp, Metric::Latency) => Method::Train {
+                packets: self.packets(job.purpose),
+                mtu: passage.mtu,
+            },
             (Transport::Tcp, Metric::Bandwidth) => Method::Burst(self.streams(job)),
             (Transport::Rdma, Metric::Latency) => {
                 Method::RdmaLatency(cluster.rdma(job.rail, job.pair)?)
@@ -72,7 +73,10 @@ impl Recipes {
             }
         };
         Some(Probe {
-            route: cluster.route(job.rail, job.pair)?,
+            route: Route {
+                source: passage.source.clone(),
+                target: passage.target,
+            },
             patience: self.patience(job),
             method,
             limit,

@@ -28,7 +28,7 @@ const LONGEST_CLOSING: Duration = Duration::from_secs(6);
 impl Survey {
     pub(super) fn tick(&mut self, now: Moment) {
         if let Some(planner) = &mut self.planner {
-            planner.abandon_stalled(&self.books.cluster, &self.presence, now);
+            planner.abandon_stalled(&self.books.presence, now);
         }
         if self.clock.strikes_stocktaking(now) {
             self.take_stock(now);
@@ -170,7 +170,7 @@ impl Survey {
         if !known.eq(&layouts) {
             self.books.change(Change::Rails(layouts), now);
         }
-        self.presence.seat(&self.books.cluster);
+        self.books.presence.seat_arrivals(&self.books.cluster);
         if are_new {
             self.start_probing(now);
         }
@@ -252,7 +252,7 @@ impl Survey {
                     .iter()
                     .any(|(address, _)| *address == attachment.endpoint.address)
             });
-            !cluster[host].is_up() || (listens && self.presence.has_looked(cluster, host, now))
+            !cluster[host].is_up() || (listens && self.books.presence.has_looked(host, now))
         };
         self.muster.is_current() && cluster.all_are_in() && cluster.host_ids().all(is_ready)
     }
@@ -260,7 +260,7 @@ impl Survey {
     fn is_undecided(&self, now: Moment) -> bool {
         let cluster = &self.books.cluster;
         let has_no_reading =
-            |host: HostId| cluster[host].is_up() && !self.presence.has_looked(cluster, host, now);
+            |host: HostId| cluster[host].is_up() && !self.books.presence.has_looked(host, now);
         cluster.host_ids().any(has_no_reading)
             || diagnose::power::is_undecided(cluster)
             || diagnose::ports::is_undecided(cluster, now)

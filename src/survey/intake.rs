@@ -14,10 +14,10 @@ impl Survey {
         match news {
             News::Up { login } => {
                 self.muster.dialled(host, login);
-                self.presence.arrive(host, now);
+                self.books.presence.arrive(host, now);
             }
             News::Message(message) => {
-                self.presence.hear(host, now);
+                self.books.presence.hear(host, now);
                 self.take_message(host, message, now);
             }
             News::Down(reason) => {

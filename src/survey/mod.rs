@@ -8,7 +8,6 @@ mod muster;
 mod phase;
 mod remarks;
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use self::books::Books;
@@ -19,7 +18,7 @@ use self::remarks::Remarks;
 use crate::cluster::{Change, Cluster, LogTopic, Pair, RailId};
 use crate::diagnose::Diagnosis;
 use crate::inventory::HostId;
-use crate::plan::{self, Job, Planner, Presence, Purpose};
+use crate::plan::{self, Job, Planner, Purpose};
 use crate::units::Moment;
 use crate::wire::{Command, News};
 
@@ -67,7 +66,6 @@ pub struct Survey {
     phase: Phase,
     books: Books,
     muster: Muster,
-    presence: Presence,
     /// Once there are rails, unless a study does the probing.
     planner: Option<Planner>,
     diagnosis: Diagnosis,
@@ -81,12 +79,8 @@ impl Survey {
         Self {
             mode,
             phase: Phase::Gathering,
-            books: Books {
-                cluster,
-                actions: VecDeque::new(),
-            },
+            books: Books::open(cluster),
             muster: Muster::new(hosts),
-            presence: Presence::new(hosts),
             planner: None,
             diagnosis: Diagnosis::new(matches!(mode, Mode::Watch(_))),
             remarks: Remarks::default(),
@@ -165,7 +159,7 @@ impl Survey {
         if let Some(planner) = &mut self.planner
             && matches!(self.phase, Phase::Probing { .. } | Phase::Retesting { .. })
         {
-            planner.dispatch(&self.books.cluster, &self.presence, hosts, now);
+            planner.dispatch(&self.books.cluster, &self.books.presence, hosts, now);
         }
     }
 
