@@ -12,8 +12,6 @@ use crate::wire::power::{Draw, IdleEvidence, PowerSample};
 
 #[derive(Debug)]
 pub struct Machine {
-    /// Its agent runs, as far as its launcher knows.
-    pub is_connected: bool,
     idle: Watts,
     ports: Vec<Counters>,
     sampled: Moment,
@@ -30,7 +28,6 @@ struct Counters {
 impl Machine {
     pub fn new(site: &Site, rng: &mut Rng) -> Self {
         Self {
-            is_connected: false,
             idle: Watts(134.0 + 12.0 * rng.f64()),
             ports: vec![Counters::default(); site.rails],
             sampled: Moment::START,

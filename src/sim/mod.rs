@@ -5,6 +5,7 @@ mod machine;
 mod mischief;
 mod network;
 mod site;
+mod transfer;
 mod world;
 
 use std::time::SystemTime;

@@ -7,12 +7,12 @@ use fastrand::Rng;
 
 use super::fault::Effect;
 use super::site::Site;
-use crate::cluster::Pair;
+use super::transfer::{Payload, Transfer};
 use crate::inventory::HostId;
 use crate::units::{BitsPerSec, Bytes, Nanos};
 use crate::wire::ports::Traffic;
 use crate::wire::probe::{
-    Burst, Delivery, Failure, Measurement, Method, Outcome, Probe, Protocol, Streams, Train,
+    Burst, Delivery, Failure, Measurement, Outcome, Protocol, Streams, Train,
 };
 
 const GOODPUT: f64 = 0.941;
@@ -34,19 +34,19 @@ pub struct Network {
     rails: usize,
 }
 
-/// A pair of ports, and the faults that its packets meet there and back.
+/// A transfer, and the faults that its packets meet there and back.
 pub struct Path<'a> {
     pub site: &'a Site,
-    pub rail: usize,
-    pub pair: Pair,
+    pub transfer: Transfer,
     pub forward: Vec<Effect>,
     pub backward: Vec<Effect>,
 }
 
 impl Path<'_> {
     fn uplinks(&self) -> impl Iterator<Item = (usize, usize, bool)> {
-        let [from, to] = self.pair.hosts().map(|host| self.site.rack(host));
-        [(self.rail, from, true), (self.rail, to, false)]
+        let Transfer { rail, pair, .. } = self.transfer;
+        let [from, to] = pair.hosts().map(|host| self.site.rack(host));
+        [(rail, from, true), (rail, to, false)]
             .into_iter()
             .filter(move |_| from != to)
     }
@@ -94,16 +94,16 @@ impl Path<'_> {
         self.forward.iter().filter_map(size).min()
     }
 
-    /// How long a probe takes.
-    pub fn duration(&self, probe: &Probe) -> Duration {
-        match probe.method {
-            _ if self.is_cut() => probe.patience,
-            Method::Train { packets, .. } => {
+    /// How long it takes.
+    pub fn duration(&self) -> Duration {
+        match self.transfer.payload {
+            _ if self.is_cut() => self.transfer.patience,
+            Payload::Train { packets } => {
                 Duration::from_micros(40) * packets.into() + Duration::from(self.delay()) * 8
             }
-            Method::Burst(Streams::Search) => BURST * 2,
-            Method::Burst(Streams::Known(_)) => BURST,
-            Method::RdmaLatency(_) | Method::RdmaBandwidth(_) => BURST * 4,
+            Payload::Burst(Streams::Search) => BURST * 2,
+            Payload::Burst(Streams::Known(_)) => BURST,
+            Payload::RdmaLatency | Payload::RdmaBandwidth => BURST * 4,
         }
     }
 }
@@ -130,8 +130,8 @@ impl Network {
     }
 
     /// Gives the most bursts that share an uplink with it, itself included.
-    pub fn begin(&mut self, path: &Path<'_>, probe: &Probe) -> u32 {
-        let uplinks = path.uplinks().filter(|_| is_burst(probe));
+    pub fn begin(&mut self, path: &Path<'_>) -> u32 {
+        let uplinks = path.uplinks().filter(|_| path.transfer.is_burst());
         let counts = uplinks.map(|uplink| {
             *self
                 .flows
@@ -142,42 +142,42 @@ impl Network {
         counts.max().unwrap_or(1)
     }
 
-    pub fn end(&mut self, path: &Path<'_>, probe: &Probe, sharing: u32) -> Outcome {
-        let outcome = self.measure(path, probe, sharing);
-        let [from, to] = path.pair.hosts().map(HostId::index);
-        self.carried[from * self.rails + path.rail].sent += outcome.traffic;
-        self.carried[to * self.rails + path.rail].received += outcome.traffic;
+    pub fn end(&mut self, path: &Path<'_>, sharing: u32) -> Outcome {
+        let outcome = self.measure(path, sharing);
+        let [from, to] = path.transfer.pair.hosts().map(HostId::index);
+        self.carried[from * self.rails + path.transfer.rail].sent += outcome.traffic;
+        self.carried[to * self.rails + path.transfer.rail].received += outcome.traffic;
         for end in [from, to] {
-            self.loaded[end] |= is_burst(probe);
+            self.loaded[end] |= path.transfer.is_burst();
         }
         outcome
     }
 
-    fn measure(&mut self, path: &Path<'_>, probe: &Probe, mut sharing: u32) -> Outcome {
-        for uplink in path.uplinks().filter(|_| is_burst(probe)) {
+    fn measure(&mut self, path: &Path<'_>, mut sharing: u32) -> Outcome {
+        for uplink in path.uplinks().filter(|_| path.transfer.is_burst()) {
             let flows = self.flows.entry(uplink).or_insert(1);
             sharing = sharing.max(*flows);
             *flows -= 1;
         }
-        let load = path.duration(probe);
+        let load = path.duration();
         let failure = |failure| Outcome {
             result: Err(failure),
             traffic: Bytes(500),
             load: Duration::ZERO,
         };
-        match probe.method {
-            Method::Train { .. } if path.is_cut() => failure(Failure::Blocked(Protocol::Udp)),
+        match path.transfer.payload {
+            Payload::Train { .. } if path.is_cut() => failure(Failure::Blocked(Protocol::Udp)),
             _ if path.is_cut() => failure(Failure::Blocked(Protocol::Tcp)),
-            Method::Train { packets, .. } => self.train(path, packets, true),
-            Method::RdmaLatency(_) => self.train(path, 100, false),
+            Payload::Train { packets } => self.train(path, packets, true),
+            Payload::RdmaLatency => self.train(path, 100, false),
             _ if path.largest_packet().is_some() => {
                 failure(Failure::Error("no data gets through".to_owned()))
             }
-            Method::Burst(_) | Method::RdmaBandwidth(_) => {
+            Payload::Burst(_) | Payload::RdmaBandwidth => {
                 let burst = self.burst(path, sharing);
                 let traffic = burst.rate.over(load);
-                self.sent[path.pair.from.index()] += traffic;
-                match probe.limit.filter(|&limit| limit < traffic) {
+                self.sent[path.transfer.pair.from.index()] += traffic;
+                match path.transfer.limit.filter(|&limit| limit < traffic) {
                     Some(limit) => Outcome {
                         result: Err(Failure::OverLimit),
                         traffic: limit,
@@ -238,7 +238,7 @@ impl Network {
         let mut mbps = site.port_mbps as f64 * shares.fold(1.0, f64::min);
         if site
             .bucket_megabytes
-            .is_some_and(|bucket| self.sent[path.pair.from.index()].0 > bucket * 1_000_000)
+            .is_some_and(|bucket| self.sent[path.transfer.pair.from.index()].0 > bucket * 1_000_000)
         {
             mbps /= 3.0;
         }
@@ -279,8 +279,4 @@ impl Network {
         let bell = self.rng.f64() + self.rng.f64() + self.rng.f64() - 1.5;
         1.0 + 2.0 * deviation * bell
     }
-}
-
-fn is_burst(probe: &Probe) -> bool {
-    matches!(probe.method, Method::Burst(_) | Method::RdmaBandwidth(_))
 }

@@ -8,11 +8,11 @@ use fastrand::Rng;
 use super::fault::{Effect, Fault};
 use super::machine::Machine;
 use super::network::{Network, Path};
-use super::site::{self, Site};
-use crate::cluster::Pair;
+use super::site::Site;
+use super::transfer::Transfer;
 use crate::inventory::HostId;
 use crate::units::Moment;
-use crate::wire::probe::{Probe, ProbeId};
+use crate::wire::probe::ProbeId;
 use crate::wire::{Command, Message, News};
 
 /// From the head to an agent and back.
@@ -27,6 +27,8 @@ pub struct World {
     pub site: Site,
     pub faults: Vec<Fault>,
     machines: Vec<Machine>,
+    /// By host: its agent runs, as far as its launcher knows.
+    connected: Vec<bool>,
     network: Network,
     rng: Rng,
     /// By time, and then in the order of planning.
@@ -43,7 +45,7 @@ enum Task {
     Say(Message),
     EndProbe {
         id: ProbeId,
-        probe: Box<Probe>,
+        transfer: Transfer,
         sharing: u32,
     },
 }
@@ -55,6 +57,7 @@ impl World {
             machines: (0..site.hosts)
                 .map(|_| Machine::new(&site, &mut rng))
                 .collect(),
+            connected: vec![false; site.hosts],
             network: Network::new(&site, rng.fork()),
             site,
             faults,
@@ -79,13 +82,18 @@ impl World {
             ),
             Command::SamplePorts => (ERRAND, Task::SamplePorts),
             Command::Probe(id, probe) => {
-                let Some(path) = path(&self.site, &self.faults, host, &probe, now) else {
+                let Some(transfer) = Transfer::new(host, &probe) else {
                     return;
                 };
-                let sharing = self.network.begin(&path, &probe);
+                let path = path(&self.site, &self.faults, transfer, now);
+                let sharing = self.network.begin(&path);
                 (
-                    ERRAND + path.duration(&probe),
-                    Task::EndProbe { id, probe, sharing },
+                    ERRAND + path.duration(),
+                    Task::EndProbe {
+                        id,
+                        transfer,
+                        sharing,
+                    },
                 )
             }
             Command::Hello(_) | Command::Heartbeat | Command::Script(_) => return,
@@ -107,11 +115,13 @@ impl World {
             Task::Live => self.live(host, now),
             Task::SamplePorts => self.sample_ports(host, now),
             Task::Say(message) => self.say(host, message, now),
-            Task::EndProbe { id, probe, sharing } => {
-                let Some(path) = path(&self.site, &self.faults, host, &probe, now) else {
-                    return;
-                };
-                let outcome = self.network.end(&path, &probe, sharing);
+            Task::EndProbe {
+                id,
+                transfer,
+                sharing,
+            } => {
+                let path = path(&self.site, &self.faults, transfer, now);
+                let outcome = self.network.end(&path, sharing);
                 self.say(host, Message::Outcome(id, outcome), now);
             }
         }
@@ -131,16 +141,16 @@ impl World {
             }
             _ => false,
         };
-        let machine = &mut self.machines[host.index()];
         if faults.iter().any(is_noticed) {
-            machine.is_connected = false;
+            self.connected[host.index()] = false;
             let reason = "no answer; check that the host is on, and on the network";
             self.news.push_back((host, News::Down(reason.to_owned())));
             return;
         }
         let probing = self.network.take_loaded(host);
+        let machine = &mut self.machines[host.index()];
         let power = machine.sample_power(&faults, probing, SAMPLE_EVERY, &mut self.rng);
-        if !std::mem::replace(&mut machine.is_connected, true) {
+        if !std::mem::replace(&mut self.connected[host.index()], true) {
             self.news.push_back((host, News::Up { login: None }));
             self.say(host, Message::Facts(Box::new(self.site.facts(host))), now);
             self.plan(now + SAMPLE_EVERY / 4, host, Task::SamplePorts);
@@ -160,7 +170,7 @@ impl World {
         let is_mute = faults_at(&self.faults, host, now)
             .iter()
             .any(|fault| matches!(fault.does, Effect::Dies | Effect::Freezes));
-        if self.machines[host.index()].is_connected && !is_mute {
+        if self.connected[host.index()] && !is_mute {
             self.news.push_back((host, News::Message(message)));
         }
     }
@@ -178,26 +188,18 @@ fn faults_at(faults: &[Fault], host: HostId, now: Moment) -> Vec<&Fault> {
         .collect()
 }
 
-fn path<'a>(
-    site: &'a Site,
-    faults: &[Fault],
-    from: HostId,
-    probe: &Probe,
-    now: Moment,
-) -> Option<Path<'a>> {
-    let (rail, to) = site::locate(probe.route.target.ip())?;
-    let pair = Pair::new(from, to);
+fn path<'a>(site: &'a Site, faults: &[Fault], transfer: Transfer, now: Moment) -> Path<'a> {
+    let Transfer { rail, pair, .. } = transfer;
     let [forward, backward] = [pair, pair.reversed()].map(|way| {
         let met = faults
             .iter()
             .filter(|fault| fault.stands(now) && fault.is_on(rail) && fault.is_on_way(site, way));
         met.map(|fault| fault.does).collect()
     });
-    Some(Path {
+    Path {
         site,
-        rail,
-        pair,
+        transfer,
         forward,
         backward,
-    })
+    }
 }
