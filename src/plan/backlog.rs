@@ -13,7 +13,7 @@ const LOOKAHEAD: usize = 64;
 #[derive(Debug)]
 pub struct Backlog([Shelf; 2]);
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 struct Shelf {
     /// Each job is listed under both its hosts.
     by_host: Vec<VecDeque<Entry>>,
@@ -62,12 +62,22 @@ impl Entry {
 }
 
 impl Backlog {
-    pub fn new(hosts: usize) -> Self {
-        let empty = Shelf {
-            by_host: vec![VecDeque::new(); hosts],
-            count: 0,
+    pub fn new(hosts: usize, jobs: Vec<Job>) -> Self {
+        // Lines that get their room at once, and in order, lie close together in memory.
+        let shelf = |metric| {
+            let mut lengths = vec![0; hosts];
+            let own = jobs.iter().filter(|job| job.metric == metric);
+            for host in own.flat_map(|job| job.pair.hosts()) {
+                lengths[host.index()] += 1;
+            }
+            Shelf {
+                by_host: lengths.into_iter().map(VecDeque::with_capacity).collect(),
+                count: 0,
+            }
         };
-        Self([empty.clone(), empty])
+        let mut backlog = Self([Metric::Latency, Metric::Bandwidth].map(shelf));
+        jobs.into_iter().for_each(|job| backlog.push(job));
+        backlog
     }
 
     pub fn push(&mut self, job: Job) {

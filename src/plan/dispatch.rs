@@ -79,7 +79,10 @@ impl Planner {
 
     fn dispatch_backlog(&mut self, situation: Situation<'_>, host: HostId, metric: Metric) {
         let mut passed = 0;
-        while self.flights.is_free(host) && situation.may_take_part(host, metric) {
+        while self.backlog.count(metric) > 0
+            && self.flights.is_free(host)
+            && situation.may_take_part(host, metric)
+        {
             let is_free = |partner| self.flights.is_free(partner);
             let Some((place, job)) = self
                 .backlog

@@ -85,10 +85,7 @@ impl Planner {
         } else {
             tournament.opening_rounds()
         };
-        let mut backlog = Backlog::new(hosts);
-        for job in opening::jobs(cluster, &tournament, rounds) {
-            backlog.push(job);
-        }
+        let backlog = Backlog::new(hosts, opening::jobs(cluster, &tournament, rounds));
         let metric = metrics(settings.probes)
             .last()
             .copied()
