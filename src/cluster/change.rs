@@ -164,6 +164,7 @@ impl Cluster {
                     layout,
                     matrix: Matrix::default(),
                     typical: Typical::default(),
+                    has_seen_narrow_path: false,
                 },
             });
         }
@@ -177,6 +178,7 @@ impl Cluster {
             return;
         };
         cell.latency = Slot::Measured(latency);
+        self.rails[rail.index()].has_seen_narrow_path |= latency.largest_packet().is_some();
         self.round_trips.record(&train.round_trips);
         self.hosts[pair.from.index()]
             .round_trips

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::cell::{Cell, Gap, GapId};
+use super::row::Row;
 use crate::inventory::HostId;
 use crate::units::Moment;
 use crate::wire::probe::Failure;
@@ -33,20 +34,19 @@ const MAX_GAPS: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Matrix {
-    /// By sender, each sorted by receiver.
-    rows: Vec<Vec<(HostId, Cell)>>,
+    /// By sender.
+    rows: Vec<Row>,
     gaps: Vec<Gap>,
 }
 
 impl Matrix {
     pub fn get(&self, pair: Pair) -> Option<&Cell> {
-        let row = self.row(pair.from);
-        Some(&row[find(row, pair.to).ok()?].1)
+        self.row(pair.from).get(pair.to)
     }
 
-    /// What a host has sent to others, by receiver.
-    pub fn row(&self, from: HostId) -> &[(HostId, Cell)] {
-        self.rows.get(from.index()).map_or(&[], Vec::as_slice)
+    pub fn row(&self, from: HostId) -> &Row {
+        static EMPTY: Row = Row::new();
+        self.rows.get(from.index()).unwrap_or(&EMPTY)
     }
 
     /// By sender, then by receiver.
@@ -54,7 +54,7 @@ impl Matrix {
         let rows = HostId::all(self.rows.len()).zip(&self.rows);
         rows.flat_map(|(from, row)| {
             row.iter()
-                .map(move |(to, cell)| (Pair::new(from, *to), cell))
+                .map(move |(to, cell)| (Pair::new(from, to), cell))
         })
     }
 
@@ -75,18 +75,9 @@ impl Matrix {
 
     pub(super) fn entry(&mut self, pair: Pair) -> &mut Cell {
         if self.rows.len() <= pair.from.index() {
-            self.rows.resize_with(pair.from.index() + 1, Vec::new);
+            self.rows.resize_with(pair.from.index() + 1, Row::new);
         }
-        let row = &mut self.rows[pair.from.index()];
-        let place = find(row, pair.to).unwrap_or_else(|place| {
-            // Doubling would leave up to half of the head's memory unused.
-            if row.len() == row.capacity() {
-                row.reserve_exact(8);
-            }
-            row.insert(place, (pair.to, Cell::default()));
-            place
-        });
-        &mut row[place].1
+        self.rows[pair.from.index()].entry(pair.to)
     }
 
     pub(super) fn note_gap(&mut self, gap: &Gap, at: Moment) -> GapId {
@@ -104,43 +95,6 @@ impl Matrix {
         GapId {
             index: index as u16,
             at: at.into(),
-        }
-    }
-}
-
-/// Gives what a binary search would, but waits less for memory, which is what a large cluster costs.
-fn find(row: &[(HostId, Cell)], receiver: HostId) -> Result<usize, usize> {
-    /// Reading this many cells in one pass is quicker than jumping among them.
-    const FEW: usize = 32;
-    let is_before = |(to, _): &(HostId, Cell)| *to < receiver;
-    let place = if row.len() <= FEW {
-        row.iter().filter(|entry| is_before(entry)).count()
-    } else {
-        // A receiver stands at its own number, less those that are missing before it.
-        let missing = row[row.len() - 1].0.index() + 1 - row.len();
-        let end = row.len().min(receiver.index());
-        let start = end.min(receiver.index().saturating_sub(missing));
-        start + row[start..end].partition_point(is_before)
-    };
-    match row.get(place) {
-        Some((to, _)) if *to == receiver => Ok(place),
-        _ => Err(place),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn finding_agrees_with_a_binary_search_on_rows_from_empty_to_full() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for percent in 0..=100 {
-            let receivers = Vec::from_iter(HostId::all(100).filter(|_| rng.u8(..100) < percent));
-            let row = Vec::from_iter(receivers.iter().map(|&to| (to, Cell::default())));
-            for receiver in HostId::all(110) {
-                assert_eq!(find(&row, receiver), receivers.binary_search(&receiver));
-            }
         }
     }
 }

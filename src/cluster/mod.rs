@@ -11,6 +11,7 @@ mod matrix;
 pub mod port;
 pub mod power;
 mod rail;
+mod row;
 
 use std::ops::Index;
 use std::time::SystemTime;
@@ -24,6 +25,7 @@ pub use self::host::{Busy, Host, HostState};
 pub use self::inspection::{Inspection, Trace};
 pub use self::matrix::{Matrix, Pair};
 pub use self::rail::{Attachment, Layout, Member, Rail, RailId, Transport, Typical, Wiring};
+pub use self::row::Row;
 use crate::inventory::{self, HostId, HostSpec};
 use crate::settings::Settings;
 use crate::units::{BitsPerSec, Bytes, Moment};

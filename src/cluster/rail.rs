@@ -26,6 +26,16 @@ pub struct Rail {
     pub layout: Layout,
     pub matrix: Matrix,
     pub typical: Typical,
+    /// Some path drops, or once dropped, full-size packets.
+    pub(super) has_seen_narrow_path: bool,
+}
+
+impl Rail {
+    /// The pair's latest train found that full-size packets don't pass.
+    pub fn is_narrow(&self, pair: Pair) -> bool {
+        let largest_packet = || self.matrix.get(pair)?.latency.measured()?.largest_packet();
+        self.has_seen_narrow_path && largest_packet().is_some()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -256,7 +256,7 @@ fn add_probe_evidence(cluster: &Cluster, mut finding: Finding) -> Finding {
     let inbound = matrix
         .row(host)
         .iter()
-        .filter_map(|(peer, _)| matrix.get(Pair::new(*peer, host)));
+        .filter_map(|(peer, _)| matrix.get(Pair::new(peer, host)));
     let outbound = matrix.row(host).iter().map(|(_, cell)| cell);
     let rates = outbound
         .clone()

@@ -80,11 +80,11 @@ fn obstacle(
 ) -> Option<(&'static str, &'static str)> {
     let mut was_cpu_bound = false;
     let mut has_network_limit = false;
-    for (peer, cell) in cluster[rail].matrix.row(host) {
+    for (peer, cell) in cluster[rail].matrix.row(host).iter() {
         let Some(bandwidth) = cell.bandwidth.measured() else {
             continue;
         };
-        let line_rate = cluster.class(rail, Pair::new(host, *peer))?;
+        let line_rate = cluster.class(rail, Pair::new(host, peer))?;
         if bandwidth.rate() >= least_goodput(line_rate, &cluster.settings) {
             return None;
         }

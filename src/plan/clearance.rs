@@ -93,9 +93,7 @@ impl<'a> Situation<'a> {
             return Err(Hold::Skip(Some(Gap::Busy)));
         }
         // TCP would only hang on a path that drops full-size packets.
-        let cell = self.cluster[job.rail].matrix.get(job.pair);
-        let latency = cell.and_then(|cell| cell.latency.measured());
-        if latency.is_some_and(|latency| latency.largest_packet().is_some()) {
+        if self.cluster[job.rail].is_narrow(job.pair) {
             return Err(Hold::Skip(None));
         }
         Ok(())

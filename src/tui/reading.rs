@@ -242,8 +242,8 @@ impl Gauge {
         for (gauge, rail) in self.rails(cluster) {
             let row = rail.matrix.row(from);
             let stride = row.len().div_ceil(most).max(1);
-            for (to, cell) in row.iter().skip(from.index() % stride).step_by(stride) {
-                visit(self.read(cluster, gauge, rail, Pair::new(from, *to), cell));
+            for (to, cell) in row.sample(from.index() % stride, stride) {
+                visit(self.read(cluster, gauge, rail, Pair::new(from, to), cell));
             }
             visited += row.len() / stride;
         }

@@ -44,16 +44,6 @@ fn rate_of(cost: f64) -> BitsPerSec {
     BitsPerSec(cost.recip() as u64)
 }
 
-/// The line rate of the pair's slower end, if the user stated it.
-fn stated(scene: &Scene<'_>, pair: Pair) -> Option<BitsPerSec> {
-    let class = scene.norms.class(pair);
-    class.filter(|_| {
-        pair.hosts()
-            .iter()
-            .any(|&host| scene.cluster.stated_rate(host) == class)
-    })
-}
-
 impl Symptom for Slow {
     fn kind(&self) -> Kind {
         Kind::SlowHost
@@ -69,7 +59,10 @@ impl Symptom for Slow {
 
     fn normal(&self, scene: &Scene<'_>, pair: Pair) -> Option<f64> {
         let norm = scene.norms.rate(scene.norms.class(pair))?;
-        let stated = stated(scene, pair).map(|line_rate| line_rate * GOODPUT);
+        let stated = scene
+            .norms
+            .stated(pair)
+            .map(|line_rate| line_rate * GOODPUT);
         Some(cost_of(match stated {
             Some(stated) if norm.cpu_bound && stated <= norm.rate => stated,
             _ if norm.cpu_bound => norm.rate * CPU_BOUND_MARGIN,
@@ -104,7 +97,10 @@ impl Symptom for Slow {
         let typical = norm.map_or(rate, |norm| norm.rate);
         let is_under = |other: BitsPerSec| is_slower(scene, culprit.cause.level, cost_of(other));
         // What it falls short of, other than the rest of its rail.
-        let missed = match (stated(scene, witness), norm.and_then(|norm| norm.elsewhere)) {
+        let missed = match (
+            scene.norms.stated(witness),
+            norm.and_then(|norm| norm.elsewhere),
+        ) {
             (Some(line_rate), _) if is_under(line_rate * GOODPUT) => {
                 Some(format!("the stated rate is {line_rate}"))
             }

@@ -136,8 +136,9 @@ impl Links<'_> {
             .scene
             .matrix()
             .row(host)
+            .receivers()
             .iter()
-            .map(|(peer, _)| *peer);
+            .copied();
         peers.filter(move |&peer| is_good(Pair::new(host, peer)) || is_good(Pair::new(peer, host)))
     }
 }

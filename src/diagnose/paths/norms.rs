@@ -20,6 +20,8 @@ pub struct Norms {
     pub rates: Vec<RateNorm>,
     /// By host.
     line_rates: Vec<Option<BitsPerSec>>,
+    /// By host: the user stated its line rate.
+    stated: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,6 +53,10 @@ impl Norms {
             line_rates: cluster
                 .host_ids()
                 .map(|host| cluster.line_rate(rail, host))
+                .collect(),
+            stated: cluster
+                .host_ids()
+                .map(|host| cluster.stated_rate(host).is_some())
                 .collect(),
         };
         let classes = senders
@@ -102,6 +108,15 @@ impl Norms {
         pair.hosts().into_iter().filter_map(line_rate).min()
     }
 
+    /// The line rate of the pair's slower end, if the user stated it.
+    pub fn stated(&self, pair: Pair) -> Option<BitsPerSec> {
+        let class = self.class(pair)?;
+        let states_it = |host: HostId| {
+            self.stated[host.index()] && self.line_rates[host.index()] == Some(class)
+        };
+        pair.hosts().into_iter().any(states_it).then_some(class)
+    }
+
     pub fn rate(&self, class: Option<BitsPerSec>) -> Option<RateNorm> {
         self.rates.iter().copied().find(|norm| norm.class == class)
     }
@@ -112,7 +127,7 @@ impl Norms {
         class: Option<BitsPerSec>,
         hosts: &[HostId],
     ) -> Option<RateNorm> {
-        let by_host = sample(hosts, SAMPLED_HOSTS).map(|&host| {
+        let by_host = sample(hosts).map(|&host| {
             // One or two hosts that send slowly must not set the norm for their class.
             let back = |(pair, _): (Pair, _)| Some((pair.reversed(), matrix.get(pair.reversed())?));
             let received = cells(matrix, host)
@@ -144,7 +159,7 @@ impl Norms {
 }
 
 fn round_trip(matrix: &Matrix, hosts: &[HostId]) -> Option<Nanos> {
-    let by_host = sample(hosts, SAMPLED_HOSTS).map(|&host| {
+    let by_host = sample(hosts).map(|&host| {
         let measured = cells(matrix, host).filter_map(|(_, cell)| cell.latency.measured());
         measured.map(|latency| latency.p50()).collect_vec()
     });
@@ -163,11 +178,17 @@ fn round_trip(matrix: &Matrix, hosts: &[HostId]) -> Option<Nanos> {
 
 /// A sample of what the host has sent.
 fn cells(matrix: &Matrix, host: HostId) -> impl Iterator<Item = (Pair, &Cell)> {
-    sample(matrix.row(host), SAMPLED_PAIRS).map(move |(peer, cell)| (Pair::new(host, *peer), cell))
+    let row = matrix.row(host);
+    let cells = row.sample(0, stride(row.len(), SAMPLED_PAIRS));
+    cells.map(move |(peer, cell)| (Pair::new(host, peer), cell))
 }
 
-fn sample<T>(all: &[T], most: usize) -> impl Iterator<Item = &T> {
-    all.iter().step_by(all.len().div_ceil(most).max(1))
+fn sample(hosts: &[HostId]) -> impl Iterator<Item = &HostId> {
+    hosts.iter().step_by(stride(hosts.len(), SAMPLED_HOSTS))
+}
+
+fn stride(all: usize, most: usize) -> usize {
+    all.div_ceil(most).max(1)
 }
 
 /// Of two middle values, the greater.

@@ -109,10 +109,8 @@ impl Scope {
             .step_by(owners.len().div_ceil(SAMPLED_HOSTS).max(1));
         // Pairs are probed both ways, so a host's row also tells who has sent to it.
         let pairs = |&own: &HostId| {
-            matrix
-                .row(own)
-                .iter()
-                .map(move |(peer, _)| side.pair(own, *peer))
+            let peers = matrix.row(own).receivers().iter();
+            peers.map(move |&peer| side.pair(own, peer))
         };
         sample.flat_map(pairs).collect()
     }
