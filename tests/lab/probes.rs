@@ -68,6 +68,23 @@ fn mixed_rates_are_read_truly_also_with_a_core_kept_busy() {
     );
 }
 
+/// A fast sender empties the bucket of a receiver's shaper. A slow one that came straight after,
+/// with its own bucket full, would run at the receiver's rate for longer than a burst lasts.
+#[test]
+fn a_burst_is_not_misread_for_what_the_one_before_did_to_a_shaper() {
+    let Some(lab) = Lab::of(8).start() else {
+        return;
+    };
+    for (slow, receives) in [(20, 26), (75, 90)] {
+        let sends = |host: &str| if host < "n5" { slow } else { 250 };
+        for host in lab.hosts() {
+            lab.fabric(host).shape_out(sends(host));
+            lab.fabric(host).shape_in(receives);
+        }
+        assert_accurate(&lab, &lab.check(&[]), |from, _| sends(from).min(receives));
+    }
+}
+
 #[test]
 fn slow_links_are_read_truly() {
     let Some(lab) = Lab::of(4).mbit(20).start() else {

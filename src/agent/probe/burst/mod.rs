@@ -48,5 +48,9 @@ pub fn run(
             None => break,
         }
     }
+    drop(streams);
+    // The outcome frees both ports for the next probe. If that met one bucket empty and another
+    // full, it would run at the rate of the empty one, even where that is the faster shaper.
+    thread::sleep(search.rest());
     search.result().ok_or(Failure::OverLimit)
 }

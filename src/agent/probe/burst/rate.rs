@@ -76,6 +76,20 @@ impl Progress {
         candidates.into_iter().flatten().find(|rate| rate.0 > 0)
     }
 
+    /// How far the transfer ended ahead of one that never passed `rate`. A shaper's bucket lent
+    /// that, and takes as long to fill again.
+    pub fn lead_over(&self, rate: BitsPerSec) -> Duration {
+        let (mut lead, mut before) = (Duration::ZERO, (Duration::ZERO, 0));
+        for sample in &self.samples {
+            let arrived = Bytes(sample.delivered.saturating_sub(before.1));
+            // Time lost while the bucket is full is not made up for.
+            lead =
+                (lead.saturating_add(rate.time_for(arrived))).saturating_sub(sample.at - before.0);
+            before = (sample.at, sample.delivered);
+        }
+        lead
+    }
+
     fn shortest(&self) -> Duration {
         SHORTEST + LEAST_ROUND_TRIPS * self.round_trip
     }
@@ -174,6 +188,26 @@ mod tests {
             watch(LAN, |ms| (ms.min(1.0) * 1e5 + ms * BYTES_PER_MS, false));
         assert_eq!(rate, Some(200));
         assert!(took < 35.0 && !progress.waited_for_hosts());
+    }
+
+    #[test]
+    fn the_lead_is_the_time_that_a_shapers_bucket_takes_to_fill_again() {
+        let lead_ms = |path: fn(f64) -> f64| {
+            let (.., progress) = watch(LAN, |ms| (path(ms), false));
+            let lead = progress.lead_over(BitsPerSec::from_mbps(200));
+            (lead.as_secs_f64() * 1e3).round()
+        };
+        fn shaped(ms: f64) -> f64 {
+            ms.clamp(0.0, 1.0) * 1e5 + ms.max(0.0) * BYTES_PER_MS
+        }
+        assert_eq!(lead_ms(shaped), 4.0);
+        assert_eq!(lead_ms(|ms| shaped(ms - 6.0)), 4.0, "after a late start");
+        assert_eq!(
+            lead_ms(|ms| shaped(ms.min(27.0))),
+            0.0,
+            "after a long stall"
+        );
+        assert_eq!(lead_ms(|ms| ms * BYTES_PER_MS), 0.0, "with no bucket");
     }
 
     #[test]

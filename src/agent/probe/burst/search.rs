@@ -1,5 +1,7 @@
 //! How many streams to try, and what their trials add up to.
 
+use std::time::Duration;
+
 use crate::units::BitsPerSec;
 use crate::wire::probe::{Burst, Streams};
 
@@ -8,6 +10,8 @@ const MOST_STREAMS: u8 = 16;
 const GROWTH: f64 = 1.15;
 /// One flow is held back if several carry this many times as much.
 const HELD_BACK: f64 = 1.5;
+/// A bucket that takes longer to fill outlasts any transfer, so waiting for it gains nothing.
+const LONGEST_REST: Duration = Duration::from_millis(250);
 
 /// One transfer, over a fixed number of streams.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +20,8 @@ pub struct Trial {
     pub rate: BitsPerSec,
     pub cpu_bound: bool,
     pub steady: bool,
+    /// How far it ended ahead of its rate.
+    pub lead: Duration,
 }
 
 pub struct Search {
@@ -59,6 +65,12 @@ impl Search {
         self.trials.push(trial);
     }
 
+    /// How long the path's shapers need to get back what the trials took from their buckets.
+    pub fn rest(&self) -> Duration {
+        let leads = self.trials.iter().map(|trial| trial.lead);
+        leads.sum::<Duration>().min(LONGEST_REST)
+    }
+
     pub fn result(&self) -> Option<Burst> {
         let best = self.trials.iter().max_by_key(|trial| trial.rate)?;
         let near_best = || (self.trials.iter()).filter(|trial| trial.rate * GROWTH >= best.rate);
@@ -98,6 +110,7 @@ mod tests {
                 rate: BitsPerSec::from_mbps(network.min(hosts)),
                 cpu_bound: hosts < network,
                 steady: true,
+                lead: Duration::ZERO,
             });
         }
         let tried = search.trials.iter().map(|trial| trial.streams).collect();
@@ -145,6 +158,22 @@ mod tests {
             }
         );
         assert_eq!(tried, [1, 2]);
+    }
+
+    #[test]
+    fn the_path_rests_for_the_leads_of_all_trials_up_to_a_limit() {
+        let mut search = Search::new(Streams::Search, 8);
+        let rests = [30, 10, 5_000].map(|ms| {
+            search.record(Trial {
+                streams: 1,
+                rate: BitsPerSec::from_mbps(20),
+                cpu_bound: false,
+                steady: true,
+                lead: Duration::from_millis(ms),
+            });
+            search.rest().as_millis()
+        });
+        assert_eq!(rests, [30, 40, 250]);
     }
 
     #[test]

@@ -48,6 +48,7 @@ pub fn run(
         streams: streams.len() as u8,
         rate,
         steady: progress.is_steady(),
+        lead: progress.lead_over(rate),
         cpu_bound: hardest >= SATURATED || (hardest >= WORKING && progress.waited_for_hosts()),
     }))
 }
