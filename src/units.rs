@@ -98,9 +98,8 @@ impl BitsPerSec {
         Bytes((self.0 as f64 * span.as_secs_f64() / 8.0) as u64)
     }
 
-    /// Forever, at a rate of zero.
     pub fn time_for(self, bytes: Bytes) -> Duration {
-        Duration::try_from_secs_f64(bytes.0 as f64 * 8.0 / self.0 as f64).unwrap_or(Duration::MAX)
+        Duration::from_secs_f64(bytes.0 as f64 * 8.0 / self.0.max(1) as f64)
     }
 }
 

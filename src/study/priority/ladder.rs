@@ -117,7 +117,7 @@ impl Ladder {
 
     fn expected_us(&self, rung: &Rung) -> Option<Waits> {
         let rate = self.rate?;
-        let sending = |size| sending_time(size, rate).as_secs_f64();
+        let sending = |size| rate.time_for(size).as_secs_f64();
         let queue = Queue {
             load: rung.load,
             marked_load: sending(PROBE) / (PROBE_GAP * 2).as_secs_f64(),
@@ -209,10 +209,6 @@ impl Rung {
     }
 }
 
-fn sending_time(size: Bytes, rate: BitsPerSec) -> Duration {
-    Duration::from_secs_f64(size.0 as f64 * 8.0 / rate.0.max(1) as f64)
-}
-
 /// Long enough for a sleep to space it, however fast the path.
 fn burst(rate: BitsPerSec) -> Bytes {
     rate.over(Duration::from_millis(1)).max(Bytes(64 << 10))
@@ -249,7 +245,7 @@ fn trial(tos: u8, rate: BitsPerSec, load: f64, random: &mut Rng) -> Trial {
     let mut trial = Trial::new(SPAN, [(0, ask), (1, answer)]);
 
     for _ in (0..STREAMS).filter(|_| load > 0.0) {
-        let gap = sending_time(burst(rate), rate).div_f64(load) * STREAMS;
+        let gap = rate.time_for(burst(rate)).div_f64(load) * STREAMS;
         let count = SPAN.div_duration_f64(gap).ceil() as usize;
         let gaps = random_gaps(if load < 1.0 { count } else { 0 }, gap, random);
         trial.add_background(0, 1, burst(rate), &gaps);

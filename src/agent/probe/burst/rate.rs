@@ -83,8 +83,7 @@ impl Progress {
         for sample in &self.samples {
             let arrived = Bytes(sample.delivered.saturating_sub(before.1));
             // Time lost while the bucket is full is not made up for.
-            lead =
-                (lead.saturating_add(rate.time_for(arrived))).saturating_sub(sample.at - before.0);
+            lead = (lead + rate.time_for(arrived)).saturating_sub(sample.at - before.0);
             before = (sample.at, sample.delivered);
         }
         lead
