@@ -98,6 +98,7 @@ pub fn agent(card: &mut Scorecard) -> Option<()> {
 pub fn job(card: &mut Scorecard) -> Option<()> {
     have_programs(&["iperf3", "tmux"]).then_some(())?;
     let lab = Lab::of(8).mbit(LINE_MBIT).start()?;
+    lab.keep_cores_awake();
     lab.start_job("n1", "n2", None);
     let acknowledged = || -> f64 {
         let sockets = lab.sh("n1", &format!("ss -Hti dport {}", JOB_PORT));

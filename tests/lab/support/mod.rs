@@ -122,6 +122,12 @@ impl Lab {
         self.node(node).outside(path.as_ref())
     }
 
+    /// Makes the lab's timers punctual until it ends. A busy hypervisor wakes a sleeping core
+    /// milliseconds late, which lengthens a planted delay and stalls a shaped link.
+    pub fn keep_cores_awake(&self) {
+        self.site.keep_cores_awake();
+    }
+
     fn node(&self, name: &str) -> &Node {
         let found = self.nodes.iter().find(|node| node.name == name);
         found.unwrap_or_else(|| panic!("the lab has no node {name}"))

@@ -224,6 +224,7 @@ impl Port<'_> {
 
     /// Delays each direction by `ms`. Needs a switched layout, and works once for each port.
     pub fn delay(&self, ms: u32) {
+        self.lab.keep_cores_awake();
         // The kernel may lack netem, so the frames take a detour through vde's wirefilter.
         let bridge = self.bridge().expect("a switched layout");
         let (_, end) = self.far_end();

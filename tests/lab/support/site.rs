@@ -1,9 +1,11 @@
-//! What a lab takes from the machine, and gives back: the lock, a folder and namespaces.
+//! What a lab takes from the machine, and gives back: the lock, a folder, namespaces and the cores' sleep.
 
 use std::fs::{self, File};
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, Command, Stdio};
+use std::sync::OnceLock;
 
 use super::run;
 
@@ -14,6 +16,8 @@ pub struct Site {
     name: String,
     /// Holds the lock, and tears the lab down even if this process is killed.
     janitor: Child,
+    /// No core sleeps while this is open. A container may not have it.
+    latency_request: OnceLock<io::Result<File>>,
 }
 
 impl Site {
@@ -38,7 +42,19 @@ impl Site {
         run(Command::new("mount")
             .args(["-t", "tmpfs", "-o", "mode=755", "lab"])
             .arg(&root));
-        Self { name, janitor }
+        Self {
+            name,
+            janitor,
+            latency_request: OnceLock::new(),
+        }
+    }
+
+    pub fn keep_cores_awake(&self) {
+        self.latency_request.get_or_init(|| {
+            let mut request = File::options().write(true).open("/dev/cpu_dma_latency")?;
+            request.write_all(&0_i32.to_ne_bytes())?;
+            Ok(request)
+        });
     }
 
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
