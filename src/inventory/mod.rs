@@ -72,4 +72,8 @@ impl HostSpec {
             ..Self::default()
         }
     }
+
+    pub fn dialled(&self) -> &str {
+        self.address.as_ref().unwrap_or(&self.name)
+    }
 }

@@ -132,7 +132,7 @@ async fn local(agent: &File, host: &HostSpec, common: &Common) -> Result<Line, F
 /// commands that keep their arguments apart, as kubectl does, and those that join them, as ssh does.
 async fn exec(words: &[String], host: &HostSpec, common: &Common) -> Result<Line, Failure> {
     const REMEDY: &str = "--exec must run its further arguments on the host and pass stdin on, as `kubectl exec -i %h --` does";
-    let name = host.address.as_ref().unwrap_or(&host.name);
+    let name = host.dialled();
     let mut words = words.iter().map(|word| word.replace("%h", name));
     let program = words.next().unwrap_or_default();
     let mut command = Command::new(&program);

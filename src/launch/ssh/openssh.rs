@@ -61,9 +61,17 @@ impl OpenSsh {
         })
     }
 
-    pub async fn resolve(&self, host: &HostSpec, limit: Duration) -> Result<HostConfig, Failure> {
+    /// A host's config, and the files that ssh read for it.
+    pub async fn resolve(
+        &self,
+        host: &HostSpec,
+        limit: Duration,
+    ) -> Result<(HostConfig, Vec<PathBuf>), Failure> {
         let mut command = Command::new(&self.ssh);
-        command.arg("-G").stdin(Stdio::null()).kill_on_drop(true);
+        command
+            .args(["-G", "-v"])
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
         self.aim(&mut command, host);
         let output = timeout(limit, command.output()).await.map_err(|_| {
             Failure::passing(
@@ -72,16 +80,23 @@ impl OpenSsh {
             )
         })?;
         let output = output.map_err(|error| cannot_run(&error))?;
+        let log = String::from_utf8_lossy(&output.stderr);
         if !output.status.success() {
-            let words = quote(&String::from_utf8_lossy(&output.stderr), host);
+            let is_chatter =
+                |line: &&str| line.starts_with("debug") || line.starts_with("OpenSSH_");
+            let words = quote(
+                &log.lines().filter(|line| !is_chatter(line)).join("\n"),
+                host,
+            );
             return Err(Failure::lasting(
                 format!("`ssh -G` failed: \"{words}\""),
                 "correct the SSH config",
             ));
         }
-        Ok(HostConfig::new(
-            String::from_utf8_lossy(&output.stdout).into_owned(),
-        ))
+        let config = HostConfig::new(String::from_utf8_lossy(&output.stdout).into_owned());
+        let files = (log.lines())
+            .filter_map(|line| line.strip_prefix("debug1: Reading configuration data "));
+        Ok((config, files.map(PathBuf::from).collect()))
     }
 
     /// Adds what the user said of the host, and last its name.
@@ -98,7 +113,7 @@ impl OpenSsh {
         if let Some(port) = host.port {
             command.args(["-p", &port.to_string()]);
         }
-        command.args(["-T", "--", host.address.as_ref().unwrap_or(&host.name)]);
+        command.args(["-T", "--", host.dialled()]);
     }
 
     /// A line on which the script has begun.
