@@ -5,11 +5,14 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::{Baseline, Kind, Transport};
 use crate::inventory::HostId;
 use crate::units::{BitsPerSec, Bytes, Share};
+use crate::wire::facts::MachineId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
     pub origin: Origin,
+    /// The machine that fabtop runs on, which may be among the hosts.
+    pub head: Option<MachineId>,
     /// What to probe. With none, fabtop chooses.
     pub networks: Vec<Network>,
     /// With none, RDMA on each rail where most hosts have it.
@@ -32,6 +35,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             origin: Origin::Remote,
+            head: None,
             networks: Vec::new(),
             transport: None,
             traffic_class: None,

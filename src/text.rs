@@ -1,6 +1,7 @@
 //! Small helpers for the words that fabtop prints.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 /// `text` on one line, with nothing left that a terminal would obey or that reorders its neighbours.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -23,6 +24,17 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{plural}")
 }
 
+/// `a, b and c`; of more than four, the first three and how many more.
+pub fn listed(items: impl IntoIterator<Item: Display>) -> String {
+    let items = items.into_iter().map(|item| item.to_string());
+    match &items.collect::<Vec<_>>()[..] {
+        [] => String::new(),
+        [only] => only.clone(),
+        [a, b, c, rest @ ..] if rest.len() > 1 => format!("{a}, {b}, {c} and {} more", rest.len()),
+        [others @ .., last] => format!("{} and {last}", others.join(", ")),
+    }
+}
+
 /// `1,490`
 pub fn grouped(number: u64) -> String {
     match number {
@@ -34,6 +46,15 @@ pub fn grouped(number: u64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn long_lists_are_cut_short() {
+        let lists = [1, 2, 4, 5].map(|count| listed(1..=count));
+        assert_eq!(
+            lists,
+            ["1", "1 and 2", "1, 2, 3 and 4", "1, 2, 3 and 2 more"]
+        );
+    }
 
     #[test]
     fn large_numbers_are_grouped() {

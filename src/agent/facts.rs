@@ -1,17 +1,17 @@
 //! What this host is and has.
 
-use std::env;
 use std::ffi::OsStr;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
+use std::{env, fs};
 
 use nix::sys::utsname::{UtsName, uname};
 
 use super::{program, sysfs};
 use crate::units::Bytes;
-use crate::wire::facts::HostFacts;
+use crate::wire::facts::{HostFacts, MachineId};
 
 /// The facts wait for perftest's version, which it normally prints within milliseconds.
 const PERFTEST_PATIENCE: Duration = Duration::from_millis(500);
@@ -28,6 +28,7 @@ pub fn of_host(root: &Path) -> HostFacts {
     let cpus = cpuinfo.lines().filter(|line| line.starts_with("processor"));
     HostFacts {
         hostname: name(UtsName::nodename),
+        machine: machine_id(root),
         arch: name(UtsName::machine),
         kernel: name(UtsName::release),
         cpu_model: cpu_model(&cpuinfo),
@@ -36,6 +37,13 @@ pub fn of_host(root: &Path) -> HostFacts {
         login_address: way_to_head(),
         ..HostFacts::default()
     }
+}
+
+/// The kernel's boot, and the network namespace, since containers share a kernel.
+pub fn machine_id(root: &Path) -> Option<MachineId> {
+    let boot = sysfs::text(root.join("proc/sys/kernel/random/boot_id"))?;
+    let namespace = fs::read_link(root.join("proc/self/ns/net")).ok()?;
+    Some(MachineId(format!("{boot} {}", namespace.display())))
 }
 
 /// perftest's version, if it is installed.

@@ -1,6 +1,6 @@
 //! The small static program that runs on each host. It imports only `wire` and `units`.
 
-mod facts;
+pub mod facts;
 mod kernel;
 mod link;
 mod own_load;

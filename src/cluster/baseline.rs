@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Layout, Pair, Transport};
+use crate::inventory::HostId;
 use crate::units::{BitsPerSec, Nanos};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +34,14 @@ impl Baseline {
             |old: &&BaselinePair| old.network == rail.network && old.transport == rail.transport;
         let entries = self.pairs.get(&pair)?.iter().filter(alike);
         entries.max_by_key(|old| old.from_port.as_ref() == port)
+    }
+
+    /// The names of the ports through which the host was probed.
+    pub fn ports(&self, host: HostId) -> impl Iterator<Item = &str> {
+        let first = self.pairs.range(Pair::new(host, HostId(0))..).next();
+        let own = first.filter(|(pair, _)| pair.from == host);
+        let entries = own.into_iter().flat_map(|(_, entries)| entries);
+        entries.filter_map(|entry| entry.from_port.as_deref())
     }
 }
 

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bandwidth, Busy, Cluster, Gap, Inspection, Latency, Layout, LogEntry, LogTopic, Matrix, Metric,
-    Pair, Progress, Rail, RailId, Slot, Typical, Verdict,
+    Bandwidth, Busy, Cluster, Gap, Inspection, Latency, Layout, LogEntry, LogTopic, Metric, Pair,
+    Progress, Rail, RailId, Slot, Typical, Verdict,
 };
 use crate::inventory::HostId;
 use crate::units::{Bytes, Moment};
@@ -44,7 +44,13 @@ pub enum Change {
         host: HostId,
         busy: Option<Busy>,
     },
-    /// A rail that keeps its place, network and transport keeps its figures.
+    /// Adds the next rail, or gives a known one other members. It keeps its figures.
+    Rail {
+        rail: RailId,
+        layout: Layout,
+    },
+    /// All rails at once, as recordings of format 1 have them. A rail that keeps its place, network
+    /// and transport keeps its figures.
     Rails(Vec<Layout>),
     Typical {
         rail: RailId,
@@ -102,6 +108,10 @@ impl Cluster {
                 host.power.record(sample, &host.ports, now);
             }
             Change::Busy { host, busy } => self.hosts[host.index()].busy.clone_from(busy),
+            Change::Rail { rail, layout } => match self.rails.get_mut(rail.index()) {
+                Some(known) => known.layout.clone_from(layout),
+                None => self.rails.push(Rail::new(layout.clone())),
+            },
             Change::Rails(layouts) => self.lay_rails(layouts),
             Change::Typical { rail, typical } => {
                 self.rails[rail.index()].typical.clone_from(typical)
@@ -156,16 +166,12 @@ impl Cluster {
     }
 
     fn lay_rails(&mut self, layouts: &[Layout]) {
+        let is_same = |a: &Layout, b: &Layout| a.network == b.network && a.transport == b.transport;
         let mut old = std::mem::take(&mut self.rails).into_iter();
         for layout in layouts.iter().cloned() {
             self.rails.push(match old.next() {
-                Some(rail) if rail.layout.is_same_rail(&layout) => Rail { layout, ..rail },
-                _ => Rail {
-                    layout,
-                    matrix: Matrix::default(),
-                    typical: Typical::default(),
-                    has_seen_narrow_path: false,
-                },
+                Some(rail) if is_same(&rail.layout, &layout) => Rail { layout, ..rail },
+                _ => Rail::new(layout),
             });
         }
         self.inspection

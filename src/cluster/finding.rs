@@ -110,6 +110,7 @@ impl CulpritPort {
 pub enum Kind {
     Unreachable,
     LinkDown,
+    LinkMissing,
     GpuLost,
     Blocked,
     Flap,

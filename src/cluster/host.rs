@@ -11,7 +11,7 @@ use super::port::Port;
 use super::power::Power;
 use crate::inventory::HostSpec;
 use crate::units::{BitsPerSec, Moment};
-use crate::wire::facts::HostFacts;
+use crate::wire::facts::{HostFacts, MachineId, PortFacts};
 use crate::wire::ports::PortsSample;
 
 #[derive(Clone, Debug)]
@@ -45,7 +45,14 @@ pub enum HostState {
 #[serde(rename_all = "snake_case")]
 pub enum Busy {
     Gpu,
-    Traffic { port: String, rate: BitsPerSec },
+    Traffic {
+        port: String,
+        rate: BitsPerSec,
+    },
+    /// A job on this RDMA port would not show.
+    UncountedRdma {
+        port: String,
+    },
 }
 
 impl fmt::Display for Busy {
@@ -53,6 +60,12 @@ impl fmt::Display for Busy {
         match self {
             Self::Gpu => f.write_str("a GPU is computing"),
             Self::Traffic { port, rate } => write!(f, "{port} carries {rate} of other traffic"),
+            Self::UncountedRdma { port } => {
+                write!(
+                    f,
+                    "{port} has no RDMA byte counters, so a job would not show"
+                )
+            }
         }
     }
 }
@@ -77,6 +90,51 @@ impl Host {
 
     pub fn port(&self, name: &str) -> Option<&Port> {
         self.ports.iter().find(|port| port.facts.name == name)
+    }
+
+    pub fn machine(&self) -> Option<&MachineId> {
+        self.facts.as_ref()?.machine.as_ref()
+    }
+
+    pub fn port_facts(&self) -> impl Iterator<Item = &PortFacts> + Clone {
+        self.ports.iter().map(|port| &port.facts)
+    }
+
+    /// The port, and then all that its traffic passes through, such as a VLAN's bond and its members.
+    pub fn layers<'a>(&'a self, port: &'a PortFacts) -> Vec<&'a PortFacts> {
+        let mut layers = vec![port];
+        let mut next = 0;
+        while let Some(&upper) = layers.get(next) {
+            for lower in self.port_facts().filter(|lower| upper.rests_on(lower)) {
+                if layers.iter().all(|known| known.name != lower.name) {
+                    layers.push(lower);
+                }
+            }
+            next += 1;
+        }
+        layers
+    }
+
+    /// The lowest layer of a port, where the cable is. Of a bond, its fastest member.
+    pub fn nic<'a>(&'a self, port: &'a PortFacts) -> &'a PortFacts {
+        let layers = self.layers(port);
+        let is_lowest = |upper: &&PortFacts| !layers.iter().any(|lower| upper.rests_on(lower));
+        let lowest = layers.iter().copied().filter(is_lowest);
+        lowest.max_by_key(|nic| nic.link.speed).unwrap_or(port)
+    }
+
+    /// The port that holds an address, and the address with its prefix length.
+    pub fn holder(&self, address: IpAddr) -> Option<(&PortFacts, IpNet)> {
+        self.port_facts().find_map(|port| {
+            let held = port.addresses.iter().find(|net| net.addr() == address)?;
+            Some((port, *held))
+        })
+    }
+
+    /// Whether the port holds the address at which the head logged in.
+    pub fn is_login_port(&self, port: &PortFacts) -> bool {
+        let login = self.facts.as_ref().and_then(|facts| facts.login_address);
+        port.addresses.iter().any(|net| Some(net.addr()) == login)
     }
 
     pub fn ports_in(&self, subnet: IpNet) -> impl Iterator<Item = &Port> + Clone {

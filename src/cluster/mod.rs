@@ -4,6 +4,7 @@ mod baseline;
 mod cell;
 mod change;
 mod finding;
+mod hardware;
 mod history;
 mod host;
 mod inspection;
@@ -16,20 +17,23 @@ mod row;
 use std::ops::Index;
 use std::time::SystemTime;
 
+use itertools::Itertools;
+
 pub use self::baseline::{Baseline, BaselinePair};
 pub use self::cell::{Bandwidth, Cell, Gap, GapId, Latency, Metric, Slot};
 pub use self::change::Change;
 pub use self::finding::{CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, Seen, Verdict};
+pub use self::hardware::is_many;
 pub use self::history::{Ring, RoundTrips};
 pub use self::host::{Busy, Host, HostState};
 pub use self::inspection::{Inspection, Trace};
 pub use self::matrix::{Matrix, Pair};
-pub use self::rail::{Attachment, Layout, Member, Rail, RailId, Transport, Typical, Wiring};
+pub use self::rail::{Attachment, Lack, Layout, Member, Rail, RailId, Transport, Typical, Wiring};
 pub use self::row::Row;
 use crate::inventory::{self, HostId, HostSpec};
-use crate::settings::Settings;
+use crate::settings::{Origin, Settings};
 use crate::units::{BitsPerSec, Bytes, Moment};
-use crate::wire::facts::PortKind;
+use crate::wire::facts::{PortFacts, PortKind};
 use crate::wire::probe::{Failure, Rdma, RdmaEnd, Route};
 
 /// Only [`Cluster::apply`] alters it.
@@ -105,6 +109,15 @@ impl Cluster {
     pub fn all_are_in(&self) -> bool {
         let mut hosts = self.hosts.iter().rev();
         hosts.all(|host| host.state != HostState::Connecting)
+    }
+
+    /// All agents run on one machine, as when fabtop is being tried out.
+    pub fn is_one_machine(&self) -> bool {
+        let known = self.hosts.iter().filter(|host| host.facts.is_some());
+        let mut machines = known.map(Host::machine);
+        let are_several = machines.clone().nth(1).is_some();
+        self.settings.origin == Origin::Local
+            || (are_several && matches!(machines.all_equal_value(), Ok(Some(_))))
     }
 
     pub fn name(&self, host: HostId) -> &str {
@@ -209,22 +222,39 @@ impl Cluster {
         })
     }
 
+    /// The rail on which this is the host's port.
+    pub fn rail_of(&self, host: HostId, port: &str) -> Option<RailId> {
+        (self.rail_ids()).find(|&rail| self[rail].layout.ports(host).any(|own| own == port))
+    }
+
+    /// The port's own rail, or that of a bond, bridge or VLAN above it.
+    pub fn rail_carried_by(&self, host: HostId, port: &str) -> Option<RailId> {
+        let known = &self[host];
+        let is_above = |upper: &str| {
+            let layers = known.port(upper).map(|upper| known.layers(&upper.facts));
+            layers.into_iter().flatten().any(|layer| layer.name == port)
+        };
+        let above = || (self.rail_ids()).find(|&rail| self[rail].layout.ports(host).any(is_above));
+        self.rail_of(host, port).or_else(above)
+    }
+
     /// The names of a host's ports that are up and lead somewhere, but are on no probed rail.
     pub fn untested_ports(&self, host: HostId) -> Vec<&str> {
-        let probed = |name: &str| {
-            let mut attachments = self
-                .rails
-                .iter()
-                .flat_map(|rail| rail.layout.attachments(host));
-            attachments.any(|attachment| attachment.port == name)
-        };
-        let active = self[host].ports.iter().map(|port| &port.facts);
-        active
-            .filter(|port| port.link.up && port.master.is_none())
-            .filter(|port| port.kind != PortKind::Loopback)
-            .map(|port| port.name.as_str())
-            .filter(|name| !probed(name))
-            .collect()
+        let ports = self.ports_off_the_rails(host).filter(|port| port.link.up);
+        ports.map(|port| port.name.as_str()).collect()
+    }
+
+    /// The names of a host's NIC ports that have no link, and are on no rail.
+    pub fn spare_ports(&self, host: HostId) -> Vec<&str> {
+        let is_spare = |port: &&PortFacts| !port.link.up && port.pci.is_some();
+        let ports = self.ports_off_the_rails(host).filter(is_spare);
+        ports.map(|port| port.name.as_str()).collect()
+    }
+
+    fn ports_off_the_rails(&self, host: HostId) -> impl Iterator<Item = &PortFacts> {
+        (self[host].port_facts())
+            .filter(|port| port.master.is_none() && port.kind != PortKind::Loopback)
+            .filter(move |port| self.rail_carried_by(host, &port.name).is_none())
     }
 }
 

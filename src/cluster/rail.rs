@@ -11,6 +11,7 @@ use crate::inventory::HostId;
 use crate::units::{BitsPerSec, Nanos};
 use crate::wire::probe::Endpoint;
 
+/// It lasts for the run: a rail may be added or go down, and is never dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct RailId(pub u16);
@@ -31,6 +32,15 @@ pub struct Rail {
 }
 
 impl Rail {
+    pub(super) fn new(layout: Layout) -> Self {
+        Self {
+            layout,
+            matrix: Matrix::default(),
+            typical: Typical::default(),
+            has_seen_narrow_path: false,
+        }
+    }
+
     /// The pair's latest train found that full-size packets don't pass.
     pub fn is_narrow(&self, pair: Pair) -> bool {
         let largest_packet = || self.matrix.get(pair)?.latency.measured()?.largest_packet();
@@ -48,6 +58,8 @@ pub struct Layout {
     pub transport: Transport,
     /// Why this rail and this transport were chosen.
     pub reason: String,
+    /// Why no probe can run on it, although the hardware is there.
+    pub unprobed: Option<String>,
     pub wiring: Wiring,
     /// By host.
     pub members: Vec<Member>,
@@ -96,6 +108,19 @@ pub struct Member {
     pub attachments: Vec<Attachment>,
     /// Why the host can't be probed over the rail's transport.
     pub unfit: Option<String>,
+    /// None also for a host that has yet to tell its ports.
+    pub lack: Option<Lack>,
+}
+
+/// What a host lacks of a rail.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lack {
+    Port,
+    /// This port was there earlier in the run.
+    PortGone(String),
+    /// This port has no address of its own.
+    Address(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,17 +133,29 @@ pub struct Attachment {
 }
 
 impl Layout {
-    /// Whether `other` is this rail, perhaps with other members.
-    pub fn is_same_rail(&self, other: &Self) -> bool {
-        (&self.network, self.transport) == (&other.network, other.transport)
-    }
-
     pub fn attachments(&self, host: HostId) -> &[Attachment] {
         let member = self.members.get(host.index());
         member.map_or(&[], |member| &member.attachments)
     }
 
-    /// The hosts that have a port on the rail.
+    pub fn lack(&self, host: HostId) -> Option<&Lack> {
+        self.members.get(host.index())?.lack.as_ref()
+    }
+
+    /// The names of the host's ports on the rail, also of one that probes can't use.
+    pub fn ports(&self, host: HostId) -> impl Iterator<Item = &str> + Clone {
+        let attachments = self.attachments(host);
+        let unusable = match self.lack(host) {
+            Some(Lack::PortGone(port) | Lack::Address(port)) if attachments.is_empty() => {
+                Some(port)
+            }
+            _ => None,
+        };
+        let attached = attachments.iter().map(|attachment| &attachment.port);
+        attached.chain(unusable).map(String::as_str)
+    }
+
+    /// The hosts that have a port on the rail which probes can use.
     pub fn hosts(&self) -> impl Iterator<Item = HostId> + Clone {
         HostId::all(self.members.len()).filter(|&host| !self.attachments(host).is_empty())
     }

@@ -6,7 +6,7 @@ use super::paths::Norms;
 use crate::cluster::{Cluster, Gap, RailId, Wiring};
 use crate::inventory::HostId;
 use crate::settings::Probes;
-use crate::text::counted;
+use crate::text::{counted, listed};
 use crate::wire::probe::Failure;
 
 pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<String> {
@@ -29,10 +29,25 @@ pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<String> {
         };
         lines.push(format!("latency and bandwidth: {reason}"));
     }
-    for rail in cluster.rail_ids() {
-        lines.extend(absent_hosts(cluster, rail));
+    if cluster.settings.probes != Probes::Passive {
+        let layouts = cluster.rails.iter().map(|rail| &rail.layout);
+        let unprobed = layouts.filter_map(|layout| Some((layout.unprobed.as_ref()?, layout)));
+        let by_reason = unprobed
+            .into_group_map()
+            .into_iter()
+            .sorted_by_key(|(why, _)| *why);
+        lines.extend(by_reason.map(|(why, layouts)| format!("{}: {why}", listed(layouts))));
     }
-    lines.extend(idle_ports(cluster));
+    lines.extend(ports_left_out(
+        cluster,
+        Cluster::untested_ports,
+        "up, but on no probed rail (see --network)",
+    ));
+    lines.extend(ports_left_out(
+        cluster,
+        Cluster::spare_ports,
+        "no link, and taken for spare ports",
+    ));
     lines
 }
 
@@ -102,23 +117,15 @@ fn busy_hosts(cluster: &Cluster) -> Option<String> {
     })
 }
 
-fn absent_hosts(cluster: &Cluster, rail: RailId) -> Option<String> {
-    let layout = &cluster[rail].layout;
-    let is_absent = |&host: &HostId| cluster[host].is_up() && layout.attachments(host).is_empty();
-    let hosts = cluster.host_ids().filter(is_absent).collect_vec();
-    (!hosts.is_empty()).then(|| {
-        format!(
-            "{} on {layout}: no port with an address there",
-            cluster.names(&hosts)
-        )
-    })
-}
-
 /// One line for the hosts that have the same ports left out; the rarer cases are only counted.
-fn idle_ports(cluster: &Cluster) -> Vec<String> {
+fn ports_left_out(
+    cluster: &Cluster,
+    ports_of: fn(&Cluster, HostId) -> Vec<&str>,
+    why: &str,
+) -> Vec<String> {
     const MOST_LINES: usize = 4;
     let up = cluster.host_ids().filter(|&host| cluster[host].is_up());
-    let by_ports = up.into_group_map_by(|&host| cluster.untested_ports(host));
+    let by_ports = up.into_group_map_by(|&host| ports_of(cluster, host));
     let mut kinds = by_ports
         .into_iter()
         .filter(|(ports, _)| !ports.is_empty())
@@ -129,13 +136,10 @@ fn idle_ports(cluster: &Cluster) -> Vec<String> {
         .skip(MOST_LINES)
         .map(|(_, hosts)| hosts.len())
         .sum();
-    let lines = kinds.iter().take(MOST_LINES).map(|(ports, hosts)| {
-        format!(
-            "{} of {}: up, but on no probed rail (see --network)",
-            ports.join(", "),
-            cluster.names(hosts)
-        )
-    });
+    let lines = kinds
+        .iter()
+        .take(MOST_LINES)
+        .map(|(ports, hosts)| format!("{} of {}: {why}", ports.join(", "), cluster.names(hosts)));
     lines
         .chain((rest > 0).then(|| format!("other ports of {} more", counted(rest, "host"))))
         .collect()

@@ -72,7 +72,11 @@ impl Key {
         );
         let is_probed = is_slow || matches!(other.kind, Blocked | Mtu | Loss | Latency);
         let outranks = match self.kind {
-            Flap => is_probed || other.kind == LinkDown,
+            // Ports that fail together are seen to do so one after another.
+            Flap | LinkDown | LinkDegraded if other.kind == self.kind => {
+                other.hosts.len() < self.hosts.len()
+            }
+            Flap | LinkMissing => is_probed || other.kind == LinkDown,
             LinkDown | LinkErrors | LinkDegraded => is_probed,
             Unreachable | GpuLost | IdlePower | Untested => false,
             _ => is_slow || other.kind == self.kind,

@@ -68,16 +68,15 @@ impl Diagnosis {
         }
     }
 
-    /// Starts afresh on the cluster's rails.
-    pub fn open_rails(&mut self, cluster: &Cluster) {
-        let fresh = |_| RailDiagnosis {
+    /// Takes up those of the cluster's rails that are new.
+    pub fn add_rails(&mut self, cluster: &Cluster) {
+        let fresh = || RailDiagnosis {
             norms: Norms::default(),
             testimony: Testimony::new(),
             lasting: self.lasting,
             case: Case::open(),
         };
-        self.rails = cluster.rail_ids().map(fresh).collect();
-        self.wanted.clear();
+        self.rails.resize_with(cluster.rails.len(), fresh);
     }
 
     /// Takes in a job that has ended: with an outcome that is in the cluster already, or skipped.
@@ -88,11 +87,14 @@ impl Diagnosis {
 
     /// The slow part, which looks at every host: norms, ports, power, and what is left untested.
     pub fn take_stock(&mut self, cluster: &Cluster, coverage: Coverage, now: Moment) {
-        let port_findings = ports::findings(cluster, now);
+        let ports = ports::review(cluster, now);
+        let port_findings = ports.findings;
         let mut stock = Stock {
             claims: hosts::claims(cluster),
+            notes: ports.notes,
             ..Stock::default()
         };
+        stock.claims.extend(ports.missing);
         let estimate =
             |(id, rail): (RailId, &RailDiagnosis)| Norms::estimate(cluster, id, &rail.norms);
         let mut norms = cluster
@@ -126,7 +128,7 @@ impl Diagnosis {
                 .extend(coverage::not_tested(cluster, has_hit_cap));
         }
         stock.not_tested.extend(power::not_tested(cluster));
-        stock.not_tested.extend(ports::not_tested(cluster));
+        stock.not_tested.extend(ports.not_tested);
         self.stock = stock;
     }
 
@@ -228,11 +230,11 @@ impl RailDiagnosis {
         port_findings: &[Finding],
         now: Moment,
     ) {
-        let own = port_findings
-            .iter()
-            .filter(|finding| finding.rail == Some(rail));
-        self.testimony = own
-            .flat_map(|finding| finding.hosts.iter().map(|&host| (host, finding.kind)))
+        let faults = (port_findings.iter())
+            .flat_map(|finding| finding.ports.iter().map(|port| (port, finding.kind)));
+        self.testimony = faults
+            .filter(|(port, _)| cluster.rail_carried_by(port.host, &port.name) == Some(rail))
+            .map(|(port, kind)| (port.host, kind))
             .into_group_map();
 
         let have_moved =

@@ -25,18 +25,18 @@ pub struct Flights {
     flights: Vec<Flight>,
     /// Where in `flights` each host's is.
     places: Vec<Option<u32>>,
-    pub next_id: ProbeId,
+    next_id: ProbeId,
     bursts: usize,
     /// The company that each of the choosy flights accepts.
     limits: BTreeMap<ProbeId, usize>,
 }
 
 impl Flights {
-    pub fn new(hosts: usize, next_id: ProbeId) -> Self {
+    pub fn new(hosts: usize) -> Self {
         Self {
             flights: Vec::new(),
             places: vec![None; hosts],
-            next_id,
+            next_id: ProbeId(0),
             bursts: 0,
             limits: BTreeMap::new(),
         }

@@ -74,18 +74,15 @@ pub struct Planner {
 
 impl Planner {
     /// Plans the opening on the cluster's rails and, if the run is `lasting`, the routine after it.
-    pub fn new(cluster: &Cluster, lasting: bool, first_id: ProbeId, now: Moment) -> Self {
+    pub fn new(cluster: &Cluster, lasting: bool, now: Moment) -> Self {
         let (hosts, settings) = (cluster.hosts.len(), &cluster.settings);
         let by_rack = cluster
             .host_ids()
             .sorted_by_key(|&host| &cluster[host].spec.rack);
         let tournament = Tournament::new(by_rack.collect());
-        let rounds = if settings.all_pairs {
-            tournament.all_rounds()
-        } else {
-            tournament.opening_rounds()
-        };
-        let backlog = Backlog::new(hosts, opening::jobs(cluster, &tournament, rounds));
+        let rounds = opening::rounds(cluster, &tournament);
+        let jobs = opening::jobs(cluster, &tournament, cluster.rail_ids());
+        let backlog = Backlog::new(hosts, jobs);
         let metric = metrics(settings.probes)
             .last()
             .copied()
@@ -100,12 +97,21 @@ impl Planner {
             backlog,
             urgent: VecDeque::new(),
             routine,
-            cap: settings
-                .max_traffic
-                .map(|cap| TrafficCap::new(cap.saturating_sub(cluster.traffic))),
-            flights: Flights::new(hosts, first_id),
+            cap: settings.max_traffic.map(TrafficCap::new),
+            flights: Flights::new(hosts),
             recipes: Recipes::new(hosts, rounds),
             orders: VecDeque::new(),
+        }
+    }
+
+    /// Gives rails that have turned up in mid-run their opening, and their turns in the routine.
+    pub fn add_rails(&mut self, cluster: &Cluster, rails: impl Iterator<Item = RailId> + Clone) {
+        for job in opening::jobs(cluster, &self.tournament, rails) {
+            self.tally.expect(job);
+            self.backlog.push(job);
+        }
+        if let Some(routine) = &mut self.routine {
+            routine.rota.rails = cluster.rails.len();
         }
     }
 
@@ -127,11 +133,6 @@ impl Planner {
         if !self.urgent.contains(&job) {
             self.ask(job);
         }
-    }
-
-    /// For a planner that takes over, so that late outcomes aren't taken for its own.
-    pub fn next_probe_id(&self) -> ProbeId {
-        self.flights.next_id
     }
 
     pub fn favour(&mut self, pair: Option<(RailId, Pair)>) {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::job::{Job, Purpose};
 use super::tournament::Tournament;
-use crate::cluster::{Cluster, Layout, Metric, Pair, Wiring};
+use crate::cluster::{Cluster, Layout, Metric, Pair, RailId, Wiring};
 use crate::settings::Probes;
 
 /// What the settings allow to be probed.
@@ -18,14 +18,26 @@ pub fn metrics(probes: Probes) -> &'static [Metric] {
     }
 }
 
-pub fn jobs(cluster: &Cluster, tournament: &Tournament, rounds: usize) -> Vec<Job> {
-    let met: Vec<Pair> = (0..rounds)
+pub fn rounds(cluster: &Cluster, tournament: &Tournament) -> usize {
+    if cluster.settings.all_pairs {
+        tournament.all_rounds()
+    } else {
+        tournament.opening_rounds()
+    }
+}
+
+pub fn jobs(
+    cluster: &Cluster,
+    tournament: &Tournament,
+    rails: impl Iterator<Item = RailId> + Clone,
+) -> Vec<Job> {
+    let met: Vec<Pair> = (0..rounds(cluster, tournament))
         .flat_map(|round| cluster.host_ids().map(move |host| (host, round)))
         .filter_map(|(host, round)| Some(Pair::new(host, tournament.partner(host, round)?)))
         .collect();
     let mut jobs = Vec::new();
     for &metric in metrics(cluster.settings.probes) {
-        for rail in cluster.rail_ids() {
+        for rail in rails.clone() {
             let job = |pair| Job {
                 rail,
                 pair,

@@ -74,7 +74,7 @@ impl Presence {
             Change::Power { host, .. } | Change::Busy { host, .. } => {
                 self.review_condition(cluster, *host)
             }
-            Change::Rails(_) => self.seats = seats(cluster),
+            Change::Rail { .. } | Change::Rails(_) => self.seats = seats(cluster),
             Change::Typical { .. }
             | Change::Train { .. }
             | Change::Burst { .. }

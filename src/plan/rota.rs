@@ -10,7 +10,7 @@ use crate::units::Moment;
 
 #[derive(Debug)]
 pub struct Rota {
-    rails: usize,
+    pub rails: usize,
     /// By host, for trains and for bursts.
     places: Vec<[Place; 2]>,
     /// The inspected pair, which gets every other turn of its two hosts.

@@ -22,6 +22,11 @@ impl Tally {
         }
     }
 
+    /// The opening has grown by this job.
+    pub fn expect(&mut self, job: Job) {
+        self.opening_total += u64::from(job.metric == self.metric);
+    }
+
     pub fn count(&mut self, job: Job) {
         match job.purpose {
             _ if job.metric != self.metric => {}

@@ -42,6 +42,7 @@ pub fn check(cluster: &Cluster, entry: &Entry) -> Result<()> {
         | Change::Busy { host, .. } => bounds.host(*host),
         Change::Ports { host, sample } => bounds.host(*host).and(span(sample.uptime)),
         Change::Power { host, sample } => bounds.host(*host).and(span(sample.span)),
+        Change::Rail { .. } => Ok(()),
         Change::Rails(layouts) => {
             ensure!(layouts.len() <= MAX_RAILS, "it has over {MAX_RAILS} rails");
             let mut sizes = layouts.iter().map(|layout| layout.members.len());

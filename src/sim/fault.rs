@@ -32,6 +32,8 @@ pub enum Place {
     /// From the first host to the second.
     Link(u32, u32),
     Uplink(usize),
+    /// Every host of a rack, as when its switch fails.
+    Rack(usize),
     Fabric,
 }
 
@@ -50,12 +52,36 @@ pub enum Effect {
     /// The host stops answering, and its launcher notices only later.
     Freezes,
     CableOut,
+    /// The port has a signal, and stays in InfiniBand's state INIT.
+    NoSubnetManager,
+    /// The NIC is not on the PCI bus.
+    NicMissing,
+    LosesAddress,
+    /// The port has that host's address in place of its own.
+    TakesAddressOf(u32),
+    /// The port reports, and has, this share of its speed.
+    TrainsTo(f64),
     /// The port counts CRC errors.
     Corrupts,
     /// Someone's job fills the port.
     RunsJob,
+    /// Someone's job runs on the GPUs, and leaves the network alone.
+    RunsGpuJob,
+    /// A cgroup hides the GPUs from the agent, so a job on them can't be ruled out.
+    HidesGpus,
+    /// A GPU falls off the bus.
+    LosesGpu,
     /// Draws this much more at idle.
     WastesWatts(f64),
+}
+
+impl Effect {
+    /// No packet passes, either way.
+    pub(super) fn cuts_off(self) -> bool {
+        let is_dark = matches!(self, Self::CableOut | Self::NoSubnetManager);
+        let is_gone = matches!(self, Self::Dies | Self::Freezes | Self::NicMissing);
+        is_dark || is_gone || matches!(self, Self::LosesAddress | Self::TakesAddressOf(_))
+    }
 }
 
 impl Fault {
@@ -75,8 +101,13 @@ impl Fault {
         second >= self.from_second && self.until_second.is_none_or(|until| second < until)
     }
 
-    pub(super) fn is_at(&self, host: HostId) -> bool {
-        self.at == Place::Host(host.0 + 1)
+    pub(super) fn is_at(&self, site: &Site, host: HostId) -> bool {
+        match self.at {
+            Place::Host(number) => number == host.0 + 1,
+            Place::Rack(rack) => site.rack(host) + 1 == rack,
+            Place::Fabric => true,
+            Place::Link(..) | Place::Uplink(_) => false,
+        }
     }
 
     pub(super) fn is_on(&self, rail: usize) -> bool {
@@ -86,7 +117,7 @@ impl Fault {
     /// Packets of the pair pass through it.
     pub(super) fn is_on_way(&self, site: &Site, pair: Pair) -> bool {
         let [leaves, enters] = match self.at {
-            Place::Host(_) => pair.hosts().map(|host| self.is_at(host)),
+            Place::Host(_) | Place::Rack(_) => pair.hosts().map(|host| self.is_at(site, host)),
             Place::Link(from, to) => {
                 [pair, pair.reversed()].map(|way| (way.from.0 + 1, way.to.0 + 1) == (from, to))
             }

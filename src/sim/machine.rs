@@ -6,13 +6,16 @@ use fastrand::Rng;
 
 use super::fault::{Effect, Fault};
 use super::site::Site;
+use crate::inventory::HostId;
 use crate::units::{BitsPerSec, Bytes, Moment, Share, Watts};
 use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
-use crate::wire::power::{Draw, IdleEvidence, PowerSample};
+use crate::wire::power::{Draw, Gpu, GpuState, IdleEvidence, PowerSample};
 
 #[derive(Debug)]
 pub struct Machine {
+    host: HostId,
     idle: Watts,
+    gpus: usize,
     ports: Vec<Counters>,
     sampled: Moment,
 }
@@ -26,9 +29,15 @@ struct Counters {
 }
 
 impl Machine {
-    pub fn new(site: &Site, rng: &mut Rng) -> Self {
+    pub fn new(site: &Site, host: HostId, rng: &mut Rng) -> Self {
         Self {
+            host,
             idle: Watts(134.0 + 12.0 * rng.f64()),
+            gpus: if site.is_login_node(host) {
+                0
+            } else {
+                site.gpus
+            },
             ports: vec![Counters::default(); site.rails],
             sampled: Moment::START,
         }
@@ -43,31 +52,36 @@ impl Machine {
         now: Moment,
     ) -> PortsSample {
         let span = now.since(std::mem::replace(&mut self.sampled, now));
-        let ports = self.ports.iter_mut().enumerate().map(|(rail, port)| {
-            let has = |effect| {
-                faults
-                    .iter()
-                    .any(|fault| fault.does == effect && fault.is_on(rail))
-            };
-            if has(Effect::RunsJob) {
-                port.foreign += BitsPerSec::from_mbps(site.port_mbps).over(span) * 0.6;
-            }
-            port.link_losses += u64::from(has(Effect::CableOut) && !port.is_dark);
-            port.is_dark = has(Effect::CableOut);
-            port.crc_errors += u64::from(has(Effect::Corrupts));
-            PortSample {
-                name: Site::port_name(rail),
-                link: site.link(!port.is_dark),
-                traffic: Some(Traffic {
-                    sent: own[rail].sent + port.foreign,
-                    received: own[rail].received + port.foreign,
-                }),
-                own: own[rail],
-                link_losses: Some(port.link_losses),
-                counters: vec![(Counter::RxCrcErrors, port.crc_errors)],
-                ..PortSample::default()
-            }
-        });
+        let ports = self
+            .ports
+            .iter_mut()
+            .enumerate()
+            .filter_map(|(rail, port)| {
+                let link = site.link(self.host, rail, faults)?;
+                let has = |effect| {
+                    faults
+                        .iter()
+                        .any(|fault| fault.does == effect && fault.is_on(rail))
+                };
+                if has(Effect::RunsJob) {
+                    port.foreign += BitsPerSec::from_mbps(site.port_mbps).over(span) * 0.6;
+                }
+                port.link_losses += u64::from(!link.up && !port.is_dark);
+                port.is_dark = !link.up;
+                port.crc_errors += u64::from(has(Effect::Corrupts));
+                Some(PortSample {
+                    name: Site::port_name(rail),
+                    link,
+                    traffic: Some(Traffic {
+                        sent: own[rail].sent + port.foreign,
+                        received: own[rail].received + port.foreign,
+                    }),
+                    own: own[rail],
+                    link_losses: Some(port.link_losses),
+                    counters: vec![(Counter::RxCrcErrors, port.crc_errors)],
+                    ..PortSample::default()
+                })
+            });
         PortsSample {
             uptime: now.since_start(),
             ports: ports.collect(),
@@ -81,7 +95,27 @@ impl Machine {
         span: Duration,
         rng: &mut Rng,
     ) -> PowerSample {
-        let runs_job = faults.iter().any(|fault| fault.does == Effect::RunsJob);
+        let has = |effect| faults.iter().any(|fault| fault.does == effect);
+        let runs_job = has(Effect::RunsJob);
+        let gpus = (0..self.gpus).map(|number| {
+            let (state, watts) = if has(Effect::HidesGpus) {
+                (GpuState::Unknown, None)
+            } else if has(Effect::LosesGpu) && number == 0 {
+                (GpuState::Lost, None)
+            } else if has(Effect::RunsGpuJob) {
+                (GpuState::Computing, Some(Watts(600.0 + 90.0 * rng.f64())))
+            } else {
+                (GpuState::Idle, Some(Watts(68.0 + 4.0 * rng.f64())))
+            };
+            Gpu {
+                name: "simulated GPU".to_owned(),
+                bus_id: format!("0002:{number:02x}:00.0"),
+                watts,
+                state,
+                ..Gpu::default()
+            }
+        });
+        let gpus = gpus.collect();
         let waste = faults.iter().find_map(|fault| match fault.does {
             Effect::WastesWatts(watts) => Some(Watts(watts)),
             _ => None,
@@ -98,6 +132,7 @@ impl Machine {
                 scope: "cpu+dram".to_owned(),
             },
             cpu_busy: Some(Share(if runs_job { 0.9 } else { 0.004 })),
+            gpus,
             probing,
             evidence: IdleEvidence {
                 boot_option: waste.map(|_| "idle=poll".to_owned()),

@@ -52,8 +52,7 @@ impl Path<'_> {
     }
 
     fn is_cut(&self) -> bool {
-        let is_gone =
-            |effect: &Effect| matches!(effect, Effect::Dies | Effect::Freezes | Effect::CableOut);
+        let is_gone = |effect: &Effect| effect.cuts_off();
         self.forward.contains(&Effect::Firewall)
             || self.forward.iter().chain(&self.backward).any(is_gone)
     }
@@ -229,7 +228,7 @@ impl Network {
     fn burst(&mut self, path: &Path<'_>, sharing: u32) -> Burst {
         let site = path.site;
         let shares = path.forward.iter().map(|effect| {
-            if let Effect::SlowsTo(share) = effect {
+            if let Effect::SlowsTo(share) | Effect::TrainsTo(share) = effect {
                 *share
             } else {
                 1.0

@@ -5,9 +5,10 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::IpNet;
 use serde::Deserialize;
 
+use super::fault::{Effect, Fault};
 use crate::inventory::{HostId, HostSpec};
 use crate::units::{BitsPerSec, Bytes};
-use crate::wire::facts::{HostFacts, Link, PortFacts, RdmaPort};
+use crate::wire::facts::{HostFacts, Link, MachineId, PortFacts, PortKind, RdmaPort};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,6 +20,13 @@ pub struct Site {
     pub racks_stated: bool,
     pub rails: usize,
     pub rdma: bool,
+    /// The rails have RDMA, and no addresses.
+    pub infiniband: bool,
+    /// Each host also has two storage NICs that nobody cabled.
+    pub spare_ports: bool,
+    /// The last host has another CPU, and no fabric NIC or GPU.
+    pub login_node: bool,
+    pub gpus: usize,
     pub port_mbps: u64,
     /// With none, uplinks are never the limit.
     pub uplink_mbps: Option<u64>,
@@ -40,6 +48,10 @@ impl Default for Site {
             racks_stated: false,
             rails: 1,
             rdma: false,
+            infiniband: false,
+            spare_ports: false,
+            login_node: false,
+            gpus: 0,
             port_mbps: 25_000,
             uplink_mbps: None,
             cpu_mbps: None,
@@ -70,73 +82,140 @@ impl Site {
         HostId::all(self.hosts).map(spec).collect()
     }
 
+    pub(super) fn is_login_node(&self, host: HostId) -> bool {
+        self.login_node && host.index() + 1 == self.hosts
+    }
+
     pub(super) fn port_name(rail: usize) -> String {
-        format!("fab{rail}")
+        format!("{FABRIC_PORT}{rail}")
     }
 
-    pub(super) fn link(&self, up: bool) -> Link {
-        Link {
-            up,
-            speed: up.then_some(BitsPerSec::from_mbps(self.port_mbps)),
-            ..Link::default()
-        }
-    }
-
-    pub(super) fn facts(&self, host: HostId) -> HostFacts {
-        let port = |name: String, network: usize, link| {
-            let [_, _, high, low] = (host.0 + 1).to_be_bytes();
-            PortFacts {
-                name,
-                mac: Some(format!("02:00:00:{network:02x}:{high:02x}:{low:02x}")),
-                pci: Some(format!("0000:{:02x}:00.0", 0x11 + 0x10 * (network % 14))),
-                addresses: Vec::from_iter(IpNet::new(address(network, host), 16)),
-                mtu: Some(1500),
-                link,
-                ..PortFacts::default()
+    /// Under the `faults` that stand at its host. `None` if the NIC is not there.
+    pub(super) fn link(&self, host: HostId, rail: usize, faults: &[&Fault]) -> Option<Link> {
+        let mut link = up_at(BitsPerSec::from_mbps(self.port_mbps));
+        for fault in faults.iter().filter(|fault| fault.is_on(rail)) {
+            match fault.does {
+                Effect::NicMissing => return None,
+                Effect::CableOut => link = Link::default(),
+                Effect::NoSubnetManager => {
+                    link = Link {
+                        unmanaged: true,
+                        ..Link::default()
+                    }
+                }
+                Effect::TrainsTo(share) => link.speed = link.speed.map(|speed| speed * share),
+                _ => {}
             }
-        };
-        let slow = Link {
-            speed: Some(BitsPerSec::from_mbps(self.port_mbps / 25)),
-            ..self.link(true)
-        };
-        let fabric = (0..self.rails).map(|rail| PortFacts {
-            rdma: self.rdma.then(|| RdmaPort {
-                device: format!("mlx5_{rail}"),
-                port: 1,
-                roce: true,
-            }),
-            ..port(Self::port_name(rail), FIRST_RAIL + rail, self.link(true))
+        }
+        (!self.is_login_node(host)).then_some(link)
+    }
+
+    /// Under the `faults` that stand at the host.
+    pub(super) fn facts(&self, host: HostId, faults: &[&Fault]) -> HostFacts {
+        let speed = BitsPerSec::from_mbps(self.port_mbps / 25);
+        let management = port("mgmt0".to_owned(), MANAGEMENT, host, up_at(speed));
+        let fabric = (0..self.rails).filter_map(|rail| self.fabric_port(host, rail, faults));
+        let spare = (0..2).filter(|_| self.spare_ports).map(|number| PortFacts {
+            addresses: Vec::new(),
+            card: Some(NIC_MODEL.to_owned()),
+            pci: Some(format!("0001:{number:02x}:00.0")),
+            had_link: false,
+            ..port(format!("storage{number}"), 0, host, Link::default())
         });
+        let cpu = if self.is_login_node(host) {
+            "login CPU"
+        } else {
+            "CPU"
+        };
         HostFacts {
             hostname: self.name(host),
+            machine: Some(MachineId(self.name(host))),
             arch: "x86_64".to_owned(),
             kernel: "simulated".to_owned(),
-            cpu_model: Some("simulated CPU".to_owned()),
+            cpu_model: Some(format!("simulated {cpu}")),
             cpus: 64,
             memory: Some(Bytes(512 << 30)),
             login_address: Some(address(MANAGEMENT, host)),
-            ports: [port("mgmt0".to_owned(), MANAGEMENT, slow)]
+            ports: [management]
                 .into_iter()
                 .chain(fabric)
+                .chain(spare)
                 .collect(),
-            perftest: self.rdma.then(|| "simulated".to_owned()),
+            perftest: (self.rdma || self.infiniband).then(|| "simulated".to_owned()),
         }
+    }
+
+    fn fabric_port(&self, host: HostId, rail: usize, faults: &[&Fault]) -> Option<PortFacts> {
+        let (network, link) = (FIRST_RAIL + rail, self.link(host, rail, faults)?);
+        let mut facts = PortFacts {
+            card: Some(NIC_MODEL.to_owned()),
+            rdma: (self.rdma || self.infiniband).then(|| RdmaPort {
+                device: format!("mlx5_{rail}"),
+                port: 1,
+                roce: !self.infiniband,
+                ..RdmaPort::default()
+            }),
+            ..port(Self::port_name(rail), network, host, link)
+        };
+        for fault in faults.iter().filter(|fault| fault.is_on(rail)) {
+            match fault.does {
+                Effect::LosesAddress => facts.addresses.clear(),
+                Effect::TakesAddressOf(other) => {
+                    facts.addresses = addresses(network, HostId(other - 1))
+                }
+                _ => {}
+            }
+        }
+        if self.infiniband {
+            (facts.kind, facts.addresses) = (PortKind::Infiniband, Vec::new());
+        }
+        Some(facts)
     }
 }
 
+const FABRIC_PORT: &str = "fab";
+const NIC_MODEL: &str = "15b3:1021";
 /// The second byte of the networks' addresses.
 const MANAGEMENT: usize = 1;
 const FIRST_RAIL: usize = 2;
+
+fn up_at(speed: BitsPerSec) -> Link {
+    Link {
+        up: true,
+        speed: Some(speed),
+        ..Link::default()
+    }
+}
+
+fn port(name: String, network: usize, host: HostId, link: Link) -> PortFacts {
+    let [_, _, high, low] = (host.0 + 1).to_be_bytes();
+    PortFacts {
+        name,
+        mac: Some(format!("02:00:00:{network:02x}:{high:02x}:{low:02x}")),
+        pci: Some(format!("0000:{:02x}:00.0", 0x11 + 0x10 * (network % 14))),
+        addresses: addresses(network, host),
+        mtu: Some(1500),
+        link,
+        had_link: true,
+        ..PortFacts::default()
+    }
+}
 
 fn address(network: usize, host: HostId) -> IpAddr {
     Ipv4Addr::from_bits(10 << 24 | (network as u32) << 16 | (host.0 + 1)).into()
 }
 
-/// The rail and the host of a fabric address.
-pub(super) fn locate(address: IpAddr) -> Option<(usize, HostId)> {
+fn addresses(network: usize, host: HostId) -> Vec<IpNet> {
+    Vec::from_iter(IpNet::new(address(network, host), 16))
+}
+
+pub(super) fn rail_of(port: &str) -> Option<usize> {
+    port.strip_prefix(FABRIC_PORT)?.parse().ok()
+}
+
+pub(super) fn host_at(address: IpAddr) -> Option<HostId> {
     let IpAddr::V4(address) = address else {
         return None;
     };
-    let rail = usize::from(address.octets()[1]).checked_sub(FIRST_RAIL)?;
-    Some((rail, HostId((address.to_bits() & 0xffff).checked_sub(1)?)))
+    Some(HostId((address.to_bits() & 0xffff).checked_sub(1)?))
 }

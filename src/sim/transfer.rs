@@ -28,7 +28,11 @@ pub enum Payload {
 impl Transfer {
     /// `None` if the probe is aimed at no simulated port.
     pub fn new(from: HostId, probe: &Probe) -> Option<Self> {
-        let (rail, to) = site::locate(probe.route.target.ip())?;
+        let port = match &probe.method {
+            Method::RdmaLatency(ends, ..) | Method::RdmaBandwidth(ends) => &ends.local.port,
+            _ => &probe.route.source.port,
+        };
+        let (rail, to) = site::rail_of(port).zip(site::host_at(probe.route.target.ip()))?;
         Some(Self {
             rail,
             pair: Pair::new(from, to),

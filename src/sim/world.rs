@@ -12,6 +12,7 @@ use super::site::Site;
 use super::transfer::Transfer;
 use crate::inventory::HostId;
 use crate::units::Moment;
+use crate::wire::facts::HostFacts;
 use crate::wire::probe::ProbeId;
 use crate::wire::{Command, Message, News};
 
@@ -29,6 +30,8 @@ pub struct World {
     machines: Vec<Machine>,
     /// By host: its agent runs, as far as its launcher knows.
     connected: Vec<bool>,
+    /// The facts that each host last told, while faults at it may change them.
+    told: BTreeMap<HostId, HostFacts>,
     network: Network,
     rng: Rng,
     /// By time, and then in the order of planning.
@@ -54,10 +57,11 @@ impl World {
     pub fn new(site: Site, faults: Vec<Fault>, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mut world = Self {
-            machines: (0..site.hosts)
-                .map(|_| Machine::new(&site, &mut rng))
+            machines: HostId::all(site.hosts)
+                .map(|host| Machine::new(&site, host, &mut rng))
                 .collect(),
             connected: vec![false; site.hosts],
+            told: BTreeMap::new(),
             network: Network::new(&site, rng.fork()),
             site,
             faults,
@@ -133,7 +137,7 @@ impl World {
 
     fn live(&mut self, host: HostId, now: Moment) {
         self.plan(now + SAMPLE_EVERY, host, Task::Live);
-        let faults = faults_at(&self.faults, host, now);
+        let faults = faults_at(&self.site, &self.faults, host, now);
         let is_noticed = |fault: &&Fault| match fault.does {
             Effect::Dies => true,
             Effect::Freezes => {
@@ -152,22 +156,39 @@ impl World {
         let power = machine.sample_power(&faults, probing, SAMPLE_EVERY, &mut self.rng);
         if !std::mem::replace(&mut self.connected[host.index()], true) {
             self.news.push_back((host, News::Up { login: None }));
-            self.say(host, Message::Facts(Box::new(self.site.facts(host))), now);
+            self.tell_facts(host, true, now);
             self.plan(now + SAMPLE_EVERY / 4, host, Task::SamplePorts);
         }
         self.sample_ports(host, now);
+        self.tell_facts(host, false, now);
         self.say(host, Message::Power(Box::new(power)), now);
     }
 
+    /// As an agent does: at first, and then whenever they have changed.
+    fn tell_facts(&mut self, host: HostId, is_first: bool, now: Moment) {
+        let faults = faults_at(&self.site, &self.faults, host, now);
+        let told = self.told.remove(&host);
+        if !is_first && faults.is_empty() && told.is_none() {
+            return;
+        }
+        let facts = self.site.facts(host, &faults);
+        if !faults.is_empty() {
+            self.told.insert(host, facts.clone());
+        }
+        if is_first || facts != told.unwrap_or_else(|| self.site.facts(host, &[])) {
+            self.say(host, Message::Facts(Box::new(facts)), now);
+        }
+    }
+
     fn sample_ports(&mut self, host: HostId, now: Moment) {
-        let faults = faults_at(&self.faults, host, now);
+        let faults = faults_at(&self.site, &self.faults, host, now);
         let own = self.network.carried(host);
         let sample = self.machines[host.index()].sample_ports(&self.site, &faults, own, now);
         self.say(host, Message::Ports(sample), now);
     }
 
     fn say(&mut self, host: HostId, message: Message, now: Moment) {
-        let is_mute = faults_at(&self.faults, host, now)
+        let is_mute = faults_at(&self.site, &self.faults, host, now)
             .iter()
             .any(|fault| matches!(fault.does, Effect::Dies | Effect::Freezes));
         if self.connected[host.index()] && !is_mute {
@@ -181,10 +202,10 @@ impl World {
     }
 }
 
-fn faults_at(faults: &[Fault], host: HostId, now: Moment) -> Vec<&Fault> {
+fn faults_at<'a>(site: &Site, faults: &'a [Fault], host: HostId, now: Moment) -> Vec<&'a Fault> {
     faults
         .iter()
-        .filter(|fault| fault.is_at(host) && fault.stands(now))
+        .filter(|fault| fault.is_at(site, host) && fault.stands(now))
         .collect()
 }
 

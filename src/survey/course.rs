@@ -6,14 +6,13 @@ use itertools::Itertools;
 
 use super::phase::Phase;
 use super::{Mode, Survey, SurveyError};
-use crate::cluster::{Change, Layout, LogTopic, Metric, Typical};
+use crate::cluster::{Change, LogTopic, Metric, RailId, Typical};
 use crate::diagnose::{self, Coverage};
 use crate::inventory::HostId;
 use crate::plan::{Planner, rails};
 use crate::settings::Probes;
 use crate::units::Moment;
 use crate::wire::Command;
-use crate::wire::probe::ProbeId;
 
 /// A long run names suspects once its first sweep is over, or after this long.
 const EARLY_VERDICT: Duration = Duration::from_secs(6);
@@ -145,63 +144,58 @@ impl Survey {
         }
     }
 
-    fn check_prospects(&self) -> Result<(), SurveyError> {
+    fn check_prospects(&mut self) -> Result<(), SurveyError> {
         let cluster = &self.books.cluster;
+        // Once a network was there, its going away is a finding and no mistake in the flags.
+        let unmatched = rails::unmatched(cluster).filter(|_| !self.has_found_networks);
+        self.has_found_networks = unmatched.is_none();
         if !cluster.all_are_in() {
             return Ok(());
         }
         if cluster.hosts.iter().all(|host| host.facts.is_none()) {
             return Err(SurveyError::no_host(cluster));
         }
-        // Once probes run, a port that goes away is no longer a mistake in the flags.
-        let unmatched = rails::unmatched(cluster).filter(|_| cluster.traffic.0 == 0);
         unmatched.map_or(Ok(()), |network| {
             Err(SurveyError::no_such_network(cluster, network))
         })
     }
 
     fn lay_rails(&mut self, now: Moment) {
-        let is_first = matches!(self.phase, Phase::Gathering);
-        let layouts = rails::choose(&self.books.cluster);
-        let known = self.books.cluster.rails.iter().map(|rail| &rail.layout);
-        let are_same = |(old, new): (&Layout, &Layout)| old.is_same_rail(new);
-        let are_new =
-            is_first || known.len() != layouts.len() || !known.clone().zip(&layouts).all(are_same);
-        if !known.eq(&layouts) {
-            self.books.change(Change::Rails(layouts), now);
+        let known = self.books.cluster.rails.len();
+        for (rail, layout) in (0..).map(RailId).zip(rails::choose(&self.books.cluster)) {
+            let before = self.books.cluster.rails.get(rail.index());
+            if before.is_none_or(|before| before.layout != layout) {
+                self.books.change(Change::Rail { rail, layout }, now);
+            }
         }
         self.books.presence.seat_arrivals(&self.books.cluster);
-        if are_new {
-            self.start_probing(now);
+        if matches!(self.phase, Phase::Gathering) || self.books.cluster.rails.len() > known {
+            self.start_probing(known, now);
         }
         for host in self.books.cluster.host_ids() {
             self.update_busy(host, now);
         }
         self.have_agents_listen();
+        self.clock.hasten_stocktaking(now);
     }
 
-    fn start_probing(&mut self, now: Moment) {
+    /// Takes up the rails after the first `known`, whose probes and diagnosis go on as they were.
+    fn start_probing(&mut self, known: usize, now: Moment) {
         let cluster = &self.books.cluster;
         if !matches!(self.phase, Phase::Probing { .. } | Phase::Finished) {
             self.phase = Phase::Probing { since: now };
         }
-        self.diagnosis.open_rails(cluster);
+        let added = cluster.rail_ids().skip(known);
+        self.diagnosis.add_rails(cluster);
         if self.mode != Mode::Attend {
-            let first_id = self
-                .planner
-                .as_ref()
-                .map_or(ProbeId(0), Planner::next_probe_id);
-            self.planner = Some(Planner::new(
-                cluster,
-                matches!(self.mode, Mode::Watch(_)),
-                first_id,
-                now,
-            ));
+            let lasting = matches!(self.mode, Mode::Watch(_));
+            match &mut self.planner {
+                Some(planner) if known > 0 => planner.add_rails(cluster, added.clone()),
+                _ => self.planner = Some(Planner::new(cluster, lasting, now)),
+            }
         }
-        let choices = cluster
-            .rails
-            .iter()
-            .map(|rail| format!("chose {}: {}", rail.layout, rail.layout.reason));
+        let layouts = added.map(|rail| &cluster[rail].layout);
+        let choices = layouts.map(|layout| format!("chose {layout}: {}", layout.reason));
         for choice in choices.collect_vec() {
             self.books.log(LogTopic::Info, choice, now);
         }

@@ -1,6 +1,7 @@
 //! What the hosts report, taken into the cluster.
 
 use super::Survey;
+use crate::cluster::port::Port;
 use crate::cluster::{Busy, Change, Cluster, Gap, HostState};
 use crate::inventory::HostId;
 use crate::plan::{Job, Order};
@@ -191,18 +192,22 @@ fn why_busy(cluster: &Cluster, host: HostId) -> Option<Busy> {
         return None;
     }
     let known = &cluster[host];
-    let mut probed = cluster
-        .rails
-        .iter()
-        .flat_map(|rail| rail.layout.attachments(host));
-    let traffic = probed.find_map(|attachment| {
-        let rate = known
-            .port(&attachment.port)?
-            .job_traffic_at(cluster.stated_rate(host))?;
-        Some(Busy::Traffic {
-            port: attachment.port.clone(),
+    let is_probed = |port: &Port| cluster.rail_of(host, &port.facts.name).is_some();
+    let traffic = known.ports.iter().find_map(|port| {
+        // A job may use any RDMA device, and not only those that fabtop can probe.
+        let has_rdma = port.facts.rdma.is_some() && !known.is_login_port(&port.facts);
+        let rate = port.job_traffic_at(cluster.stated_rate(host))?;
+        (has_rdma || is_probed(port)).then(|| Busy::Traffic {
+            port: port.facts.name.clone(),
             rate,
         })
     });
-    known.power.gpu_computing().then_some(Busy::Gpu).or(traffic)
+    let uncounted = || {
+        let port = (known.ports.iter()).find(|port| port.hides_rdma_traffic && is_probed(port))?;
+        Some(Busy::UncountedRdma {
+            port: port.facts.name.clone(),
+        })
+    };
+    let gpu = known.power.gpu_computing().then_some(Busy::Gpu);
+    gpu.or(traffic).or_else(uncounted)
 }

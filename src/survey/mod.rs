@@ -66,6 +66,8 @@ pub struct Survey {
     phase: Phase,
     books: Books,
     muster: Muster,
+    /// Each `--network` has matched some port.
+    has_found_networks: bool,
     /// Once there are rails, unless a study does the probing.
     planner: Option<Planner>,
     diagnosis: Diagnosis,
@@ -81,6 +83,7 @@ impl Survey {
             phase: Phase::Gathering,
             books: Books::open(cluster),
             muster: Muster::new(hosts),
+            has_found_networks: false,
             planner: None,
             diagnosis: Diagnosis::new(matches!(mode, Mode::Watch(_))),
             remarks: Remarks::default(),

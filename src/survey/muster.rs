@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Host, HostState};
 use crate::inventory::HostId;
 use crate::units::Moment;
 
@@ -61,7 +61,14 @@ impl Muster {
         let is_due = if self.has_called {
             has_waited
         } else {
-            cluster.all_are_in() || (has_waited && cluster.hosts_up() > 1)
+            // Rails last, so the first few hosts, perhaps a login node and one more, don't decide.
+            let has_enough = || {
+                let is_in = |host: &&Host| host.state != HostState::Connecting;
+                let hosts_in = cluster.hosts.iter().filter(is_in).count();
+                let has_half = 2 * hosts_in >= cluster.hosts.len() && !cluster.is_one_machine();
+                cluster.hosts_up() > 1 && (has_half || now.since(first) >= longest)
+            };
+            cluster.all_are_in() || (has_waited && has_enough())
         };
         if is_due {
             self.pending = None;

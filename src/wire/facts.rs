@@ -12,6 +12,7 @@ use crate::units::{BitsPerSec, Bytes};
 #[serde(default)]
 pub struct HostFacts {
     pub hostname: String,
+    pub machine: Option<MachineId>,
     pub arch: String,
     pub kernel: String,
     pub cpu_model: Option<String>,
@@ -25,6 +26,11 @@ pub struct HostFacts {
     /// The version of perftest, where it is installed on a host with an RDMA port.
     pub perftest: Option<String>,
 }
+
+/// One running network stack, by whatever name or address it is reached.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct MachineId(pub String);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -42,15 +48,39 @@ pub struct PortFacts {
     pub addresses: Vec<IpNet>,
     pub mtu: Option<u32>,
     pub link: Link,
+    /// It has had a link at some time since the host booted.
+    pub had_link: bool,
     /// The bond or bridge that this port is a member of.
     pub master: Option<String>,
     /// The port that this VLAN or partition is carried by.
     pub parent: Option<String>,
+    /// For a loopback interface with an address of its own: the ports by which routes leave.
+    pub routed_via: Vec<String>,
+    /// VXLAN, GRE, WireGuard or any other network that is carried inside IP.
+    pub is_tunnel: bool,
     /// How a bond spreads its traffic: `802.3ad`, `active-backup` and so on.
     pub bond_mode: Option<String>,
     pub rdma: Option<RdmaPort>,
+    /// The subnet prefix and the LID of an InfiniBand port's subnet manager.
+    pub subnet_manager: Option<String>,
     /// The host answers ARP for this port's addresses on its other ports too (`arp_ignore` 0).
     pub shares_arp: bool,
+}
+
+impl PortFacts {
+    /// Whether this port's traffic passes through `lower`: a bond's member, or a VLAN's parent.
+    pub fn rests_on(&self, lower: &Self) -> bool {
+        lower.master.as_ref() == Some(&self.name)
+            || self.parent.as_ref() == Some(&lower.name)
+            || self.routed_via.contains(&lower.name)
+    }
+
+    /// Its addresses but for IPv6's link-local one, which every interface has.
+    pub fn assigned_addresses(&self) -> impl Iterator<Item = IpNet> + Clone {
+        let is_automatic =
+            |net: &IpNet| matches!(net, IpNet::V6(net) if net.addr().is_unicast_link_local());
+        (self.addresses.iter().copied()).filter(move |net| !is_automatic(net))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -115,6 +145,26 @@ impl fmt::Display for PcieLink {
 pub struct RdmaPort {
     pub device: String,
     pub port: u8,
-    /// Over Ethernet, so that probes need a GID; else InfiniBand.
+    /// Over Ethernet, so that probes need a GID.
     pub roce: bool,
+    pub verbs: Verbs,
+}
+
+impl RdmaPort {
+    pub fn is_infiniband(&self) -> bool {
+        !self.roce && self.verbs == Verbs::Rc
+    }
+}
+
+/// What an RDMA device offers to perftest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verbs {
+    /// Reliable connections, as on InfiniBand and RoCE.
+    #[default]
+    Rc,
+    /// Reliable connections, but no RoCE v2 GID by which to make them.
+    Iwarp,
+    /// As on EFA and usNIC.
+    NoRc,
 }

@@ -1,6 +1,7 @@
 //! The ports' counters. Recordings store these by field name: add fields, never rename them.
 
 use std::fmt;
+use std::ops::Add;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,8 @@ pub struct PortSample {
     pub link: Link,
     /// Everything that the port has carried, RDMA included.
     pub traffic: Option<Traffic>,
+    /// The port's RDMA device counts no bytes, so `traffic` may miss a job.
+    pub rdma_uncounted: bool,
     /// What this agent's probes have put through it.
     pub own: Traffic,
     /// One of this agent's transfers is under way, so `own` may be behind `traffic`.
@@ -38,6 +41,16 @@ pub struct PortSample {
 pub struct Traffic {
     pub sent: Bytes,
     pub received: Bytes,
+}
+
+impl Add for Traffic {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            sent: self.sent + other.sent,
+            received: self.received + other.received,
+        }
+    }
 }
 
 /// A count of something that went wrong at a port.

@@ -134,7 +134,7 @@ impl Planting {
         let hosts = HostId::all(self.site.hosts).filter(|&host| match place {
             Place::Host(own) => host.0 + 1 == own,
             Place::Link(from, to) => [from, to].contains(&(host.0 + 1)),
-            Place::Uplink(rack) => self.site.rack(host) + 1 == rack,
+            Place::Uplink(rack) | Place::Rack(rack) => self.site.rack(host) + 1 == rack,
             Place::Fabric => true,
         });
         let names: Vec<_> = hosts.map(|host| self.site.name(host)).collect();

@@ -76,11 +76,7 @@ fn share_own_traffic(ports: &mut [Watched]) {
     for index in 0..ports.len() {
         let all = || ports.iter().map(|port| &port.facts);
         let above = |lower: &Vec<&PortFacts>| {
-            let rests_on = |upper: &PortFacts, lower: &PortFacts| {
-                lower.master.as_ref() == Some(&upper.name)
-                    || upper.parent.as_ref() == Some(&lower.name)
-            };
-            let layer = all().filter(|upper| lower.iter().any(|lower| rests_on(upper, lower)));
+            let layer = all().filter(|upper| lower.iter().any(|lower| upper.rests_on(lower)));
             Some(layer.collect())
         };
         let stack = iter::successors(Some(vec![&ports[index].facts]), above).take(MAX_STACK);

@@ -16,6 +16,9 @@ const COUNTERS: [Counter; 5] = [
     Counter::RxDropped,
 ];
 
+/// The `DEVTYPE` of tunnels that carry Ethernet frames. Other tunnels are known by their `type`.
+const ETHERNET_TUNNELS: [&str; 4] = ["vxlan", "geneve", "gretap", "erspan"];
+
 #[derive(Clone, Debug)]
 pub struct Interface(pub PathBuf);
 
@@ -39,6 +42,8 @@ impl Interface {
             kind,
             mac: sysfs::text(self.0.join("address")),
             mtu: sysfs::number(self.0.join("mtu")),
+            had_link: self.had_link(),
+            is_tunnel: self.is_tunnel(),
             master: sysfs::link_name(self.0.join("master")),
             parent: self
                 .lower()
@@ -57,6 +62,32 @@ impl Interface {
             Some(libc::ARPHRD_INFINIBAND) => PortKind::Infiniband,
             _ => PortKind::Ethernet,
         }
+    }
+
+    fn is_tunnel(&self) -> bool {
+        let uevent = sysfs::text(self.0.join("uevent")).unwrap_or_default();
+        let device_type = uevent
+            .lines()
+            .find_map(|line| line.strip_prefix("DEVTYPE="));
+        let has_no_frames = !matches!(
+            sysfs::number(self.0.join("type")),
+            None | Some(libc::ARPHRD_ETHER | libc::ARPHRD_INFINIBAND | libc::ARPHRD_LOOPBACK)
+        );
+        has_no_frames
+            || device_type.is_some_and(|name| ETHERNET_TUNNELS.contains(&name))
+            || self.0.join("tun_flags").exists()
+    }
+
+    /// Not by the count of losses: most drivers count one as they load, with no cable.
+    fn had_link(&self) -> bool {
+        self.count("carrier_up_count").is_some_and(|ups| ups > 0)
+            || self.statistic("rx_bytes").is_some_and(|bytes| bytes > 0)
+    }
+
+    /// `carrier_up_count` or `carrier_down_count`. Before Linux 4.16 there is only their sum.
+    fn count(&self, file: &str) -> Option<u64> {
+        sysfs::number(self.0.join(file))
+            .or_else(|| Some(sysfs::number::<u64>(self.0.join("carrier_changes"))? / 2))
     }
 
     fn lower(&self) -> Option<String> {
@@ -91,9 +122,7 @@ impl Interface {
     }
 
     pub fn link_losses(&self) -> Option<u64> {
-        // Before Linux 4.16 there is only the sum of ups and downs.
-        sysfs::number(self.0.join("carrier_down_count"))
-            .or_else(|| Some(sysfs::number::<u64>(self.0.join("carrier_changes"))? / 2))
+        self.count("carrier_down_count")
     }
 
     pub fn traffic(&self) -> Option<Traffic> {

@@ -136,9 +136,7 @@ impl Watch {
         for (port, sample) in self.ports.iter().zip(samples) {
             sample.probing = probing;
             for name in &port.carries {
-                let own = own_load.traffic(name);
-                sample.own.sent += own.sent;
-                sample.own.received += own.received;
+                sample.own = sample.own + own_load.traffic(name);
             }
         }
     }

@@ -1,17 +1,30 @@
 //! An InfiniBand or RoCE port's folder in `/sys/class/infiniband`.
 
+use std::ops::Add;
 use std::path::{Path, PathBuf};
 
 use super::card;
 use crate::agent::sysfs;
 use crate::units::{BitsPerSec, Bytes};
-use crate::wire::facts::{Link, PortFacts, PortKind, RdmaPort};
+use crate::wire::facts::{Link, PortFacts, PortKind, RdmaPort, Verbs};
 use crate::wire::ports::{Counter, Traffic};
 
 const STATE_INIT: u8 = 2;
 const STATE_ACTIVE: u8 = 4;
+const NODE_TYPE_IWARP: u8 = 4;
 /// The data counters count words of this many bytes, at any link width.
 const WORD: u64 = 4;
+
+/// The bytes sent and received, in the `hw_counters` of devices that have no `counters`.
+const DRIVER_BYTES: [[&str; 2]; 4] = [
+    // Broadcom and EFA
+    ["tx_bytes", "rx_bytes"],
+    // Intel
+    ["ip4OutOctets", "ip4InOctets"],
+    ["ip6OutOctets", "ip6InOctets"],
+    // AMD Pensando
+    ["tx_rdma_ucast_bytes", "rx_rdma_ucast_bytes"],
+];
 
 const STANDARD_COUNTERS: [Counter; 7] = [
     Counter::SymbolError,
@@ -45,11 +58,19 @@ impl Rdma {
             for (number, folder) in sysfs::entries(device.join("ports")) {
                 let Ok(port) = number.parse() else { continue };
                 let layer = sysfs::text(folder.join("link_layer"));
+                let verbs = match layer.as_deref() {
+                    Some("Unknown") => Verbs::NoRc,
+                    _ if sysfs::number(device.join("node_type")) == Some(NODE_TYPE_IWARP) => {
+                        Verbs::Iwarp
+                    }
+                    _ => Verbs::Rc,
+                };
                 found.push(Self {
                     id: RdmaPort {
                         device: name.clone(),
                         port,
                         roce: layer.is_some_and(|layer| layer == "Ethernet"),
+                        verbs,
                     },
                     device: device.clone(),
                     folder,
@@ -82,13 +103,30 @@ impl Rdma {
     pub fn facts(&self) -> PortFacts {
         PortFacts {
             name: format!("{}:{}", self.id.device, self.id.port),
-            kind: if self.id.roce {
-                PortKind::Ethernet
-            } else {
+            kind: if self.id.is_infiniband() {
                 PortKind::Infiniband
+            } else {
+                PortKind::Ethernet
             },
             ..card::facts(&self.device)
         }
+    }
+
+    pub fn subnet_manager(&self) -> Option<String> {
+        let lid = sysfs::text(self.folder.join("sm_lid")).filter(|_| self.id.is_infiniband())?;
+        let gid = sysfs::text(self.folder.join("gids/0")).unwrap_or_default();
+        let prefix: Vec<_> = gid.split(':').take(4).collect();
+        Some(format!("{} {lid}", prefix.join(":")))
+    }
+
+    pub fn had_link(&self) -> bool {
+        self.link_losses().is_some_and(|losses| losses > 0)
+            || self.traffic().is_some_and(|traffic| traffic.received.0 > 0)
+    }
+
+    /// Soft-RoCE and Soft-iWARP send through an interface, which counts their bytes.
+    pub fn is_software(&self) -> bool {
+        self.device.join("parent").exists()
     }
 
     pub fn is_up(&self) -> bool {
@@ -132,6 +170,21 @@ impl Rdma {
     }
 
     pub fn traffic(&self) -> Option<Traffic> {
+        self.standard_traffic().or_else(|| self.driver_traffic())
+    }
+
+    fn driver_traffic(&self) -> Option<Traffic> {
+        let bytes = |file| sysfs::number(self.folder.join("hw_counters").join(file)).map(Bytes);
+        let counted = DRIVER_BYTES.iter().filter_map(|[sent, received]| {
+            Some(Traffic {
+                sent: bytes(sent)?,
+                received: bytes(received)?,
+            })
+        });
+        counted.reduce(Add::add)
+    }
+
+    fn standard_traffic(&self) -> Option<Traffic> {
         let bytes = |file| {
             let words: u64 = sysfs::number(self.folder.join("counters").join(file))?;
             // A card without extended counters stops at 32 bits.

@@ -5,7 +5,7 @@ use super::discover;
 use super::watched::{Depth, Watched};
 use crate::agent::sensor::fixture::Root;
 use crate::units::{BitsPerSec, Bytes};
-use crate::wire::facts::{Link, PortKind};
+use crate::wire::facts::{Link, PortKind, Verbs};
 use crate::wire::ports::Counter;
 
 fn ports(root: &Root, addresses: &[(&str, &str)]) -> Vec<Watched> {
@@ -203,6 +203,83 @@ fn rdma_traffic_is_in_true_bytes_and_counted_once() {
         ..Link::default()
     };
     assert_eq!(found[3].facts.link, waiting);
+}
+
+#[test]
+fn rdma_bytes_are_found_in_each_drivers_counters_or_known_to_be_missing() {
+    let sample = |files: &[(&str, &str)]| {
+        let root = Root::new();
+        let port = "sys/class/infiniband/rdma0/ports/1";
+        root.put(port, &[("state", "4: ACTIVE"), ("link_layer", "Ethernet")]);
+        root.put(port, files);
+        let sample = ports(&root, &[])[0].sample(Depth::Quick);
+        (
+            sample.traffic.map(|both| both.sent.0),
+            sample.rdma_uncounted,
+        )
+    };
+    let broadcom = [
+        ("hw_counters/tx_bytes", "700"),
+        ("hw_counters/rx_bytes", "1"),
+    ];
+    assert_eq!(sample(&broadcom), (Some(700), false));
+    let intel = [
+        ("hw_counters/ip4OutOctets", "500"),
+        ("hw_counters/ip4InOctets", "1"),
+        ("hw_counters/ip6OutOctets", "40"),
+        ("hw_counters/ip6InOctets", "1"),
+    ];
+    assert_eq!(sample(&intel), (Some(540), false));
+    assert_eq!(
+        sample(&[("counters/port_xmit_data", "N/A (no PMA)")]),
+        (None, true)
+    );
+    assert_eq!(
+        sample(&[("../../parent", "eth0")]),
+        (None, false),
+        "Soft-RoCE"
+    );
+}
+
+#[test]
+fn efa_and_iwarp_devices_are_told_from_infiniband_and_roce() {
+    let root = Root::new();
+    rdma_port(&root, "efa_0", &[("link_layer", "Unknown")]);
+    let iwarp = [("link_layer", "Ethernet"), ("../../node_type", "4: RNIC")];
+    rdma_port(&root, "irdma0", &iwarp);
+    rdma_port(&root, "mlx5_0", &[("../../node_type", "1: CA")]);
+    let found = ports(&root, &[]).into_iter().map(|port| port.facts);
+    assert_eq!(
+        Vec::from_iter(found.map(|port| (port.kind, port.rdma.unwrap().verbs))),
+        [
+            (PortKind::Ethernet, Verbs::NoRc),
+            (PortKind::Ethernet, Verbs::Iwarp),
+            (PortKind::Infiniband, Verbs::Rc)
+        ]
+    );
+}
+
+#[test]
+fn the_loss_that_a_driver_counts_as_it_loads_is_no_sign_of_a_link() {
+    let had_link = |counts: &[(&str, &str)]| {
+        let root = Root::new();
+        interface(
+            &root,
+            "eth0",
+            &[("carrier", "0"), ("device/vendor", "0x8086")],
+        );
+        root.put("sys/class/net/eth0", counts);
+        ports(&root, &[])[0].facts.had_link
+    };
+    assert!(!had_link(&[
+        ("carrier_down_count", "1"),
+        ("carrier_up_count", "0")
+    ]));
+    assert!(had_link(&[
+        ("carrier_down_count", "2"),
+        ("carrier_up_count", "1")
+    ]));
+    assert!(!had_link(&[("carrier_changes", "1")]) && had_link(&[("carrier_changes", "3")]));
 }
 
 #[test]

@@ -30,7 +30,9 @@ impl Watched {
             rdma,
         };
         port.facts.rdma = port.rdma.as_ref().map(|rdma| rdma.id.clone());
+        port.facts.subnet_manager = port.rdma.as_ref().and_then(Rdma::subnet_manager);
         port.facts.link = port.link();
+        port.facts.had_link |= port.facts.link.up || port.rdma.as_ref().is_some_and(Rdma::had_link);
         port
     }
 
@@ -48,10 +50,13 @@ impl Watched {
         if depth == Depth::Full {
             counters.extend(self.rdma.iter().flat_map(Rdma::counters));
         }
+        let rdma = self.rdma.as_ref().filter(|rdma| !rdma.is_software());
+        let rdma_traffic = rdma.map(Rdma::traffic);
         PortSample {
             name: self.facts.name.clone(),
             link: self.facts.link,
-            traffic: self.traffic(),
+            traffic: self.traffic(rdma_traffic.flatten()),
+            rdma_uncounted: rdma_traffic == Some(None),
             link_losses,
             counters,
             ..PortSample::default()
@@ -65,21 +70,18 @@ impl Watched {
     /// Asks the side that owns the link. InfiniBand works while its IP interface is down.
     fn ask<T>(&self, rdma: fn(&Rdma) -> T, interface: fn(&Interface) -> T) -> Option<T> {
         match (&self.rdma, &self.interface) {
-            (Some(port), _) if !port.id.roce => Some(rdma(port)),
+            (Some(port), _) if port.id.is_infiniband() => Some(rdma(port)),
             (_, Some(port)) => Some(interface(port)),
             (port, None) => port.as_ref().map(rdma),
         }
     }
 
-    fn traffic(&self) -> Option<Traffic> {
+    fn traffic(&self, rdma: Option<Traffic>) -> Option<Traffic> {
         let ip = self.interface.as_ref().and_then(Interface::traffic);
-        let Some(port) = &self.rdma else { return ip };
-        match (port.traffic(), ip) {
+        let is_infiniband = (self.rdma.as_ref()).is_some_and(|port| port.id.is_infiniband());
+        match (rdma, ip) {
             // RoCE bypasses the interface's counters, while InfiniBand's count IP too.
-            (Some(rdma), Some(ip)) if port.id.roce => Some(Traffic {
-                sent: rdma.sent + ip.sent,
-                received: rdma.received + ip.received,
-            }),
+            (Some(rdma), Some(ip)) if !is_infiniband => Some(rdma + ip),
             (rdma, ip) => rdma.or(ip),
         }
     }

@@ -54,6 +54,7 @@ pub fn resolve(mut words: Vec<OsString>) -> Result<(Job, Config)> {
         refuse_misplaced_command(&program, &cli.survey.hosts.expressions)?;
     }
     let mut config = Config::default();
+    config.settings.head = crate::agent::facts::machine_id("/".as_ref());
     Ok((apply(cli, sources, &mut config)?, config))
 }
 

@@ -8,13 +8,13 @@ mod traffic;
 
 use std::time::Duration;
 
-pub use self::outages::Outages;
+pub use self::outages::{AFTERMATH, Outages};
 pub use self::tally::Tally;
 pub use self::traffic::Load;
 use self::traffic::Meter;
 use crate::units::{BitsPerSec, Moment};
-use crate::wire::facts::PortFacts;
-use crate::wire::ports::PortSample;
+use crate::wire::facts::{PortFacts, PortKind};
+use crate::wire::ports::{PortSample, Symptom};
 
 /// Others' traffic above this share of the line rate is someone's job.
 const JOB_SHARE: f64 = 0.01;
@@ -30,6 +30,8 @@ pub struct Port {
     /// Its error and congestion counters.
     pub tallies: Vec<Tally>,
     pub outages: Outages,
+    /// It is up, and its RDMA device counts no bytes: a job on it would not show.
+    pub hides_rdma_traffic: bool,
     meter: Meter,
 }
 
@@ -40,6 +42,7 @@ impl Port {
             load: None,
             tallies: Vec::new(),
             outages: Outages::default(),
+            hides_rdma_traffic: false,
             meter: Meter::default(),
         }
     }
@@ -54,6 +57,7 @@ impl Port {
 
     pub(super) fn record(&mut self, sample: &PortSample, uptime: Duration, now: Moment) {
         self.facts.link = sample.link;
+        self.hides_rdma_traffic = sample.rdma_uncounted && sample.link.up;
         self.outages.record(sample.link.up, sample.link_losses, now);
         self.load = self.meter.record(sample, uptime).or(self.load);
         if self.tallies.is_empty() {
@@ -79,6 +83,18 @@ impl Port {
         self.tallies.iter_mut().for_each(Tally::interrupt);
     }
 
+    /// The counters of bits that were corrupted on the cable.
+    pub fn damage_tallies(&self) -> impl Iterator<Item = &Tally> {
+        (self.tallies.iter()).filter(|tally| tally.counter.symptom() == Symptom::Damage)
+    }
+
+    /// A counter of damage or of outages that has stopped at its highest value, so new ones don't show.
+    pub fn saturated_counter(&self) -> Option<String> {
+        let losses = self.facts.kind == PortKind::Infiniband && self.outages.is_saturated();
+        let damage = self.damage_tallies().find(|tally| tally.is_saturated());
+        (damage.map(|tally| tally.counter.to_string())).or(losses.then(|| "link_downed".to_owned()))
+    }
+
     /// Others' traffic in the last few seconds, if there is enough of it to be someone's job.
     pub fn job_traffic(&self) -> Option<BitsPerSec> {
         self.job_traffic_at(None)
@@ -89,10 +105,10 @@ impl Port {
         Some(self.meter.recent_foreign()).filter(|&rate| rate > self.job_threshold(stated))
     }
 
-    /// Whether others' traffic is under a job's at this moment.
+    /// Whether others' traffic is known to be under a job's at this moment.
     pub(super) fn is_quiet(&self) -> bool {
         let threshold = self.job_threshold(None);
-        self.load.is_none_or(|load| load.foreign <= threshold)
+        !self.hides_rdma_traffic && self.load.is_none_or(|load| load.foreign <= threshold)
     }
 
     fn job_threshold(&self, stated: Option<BitsPerSec>) -> BitsPerSec {

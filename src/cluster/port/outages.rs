@@ -1,6 +1,13 @@
 //! When a port lost its link during the run, and how often it came back.
 
+use std::time::Duration;
+
 use crate::units::Moment;
+
+/// Errors and flaps come in spells, and a pause shorter than this is not their end.
+pub const AFTERMATH: Duration = Duration::from_secs(60);
+/// The value at which InfiniBand's `link_downed` stops.
+const MOST_COUNTED_LOSSES: u64 = 0xff;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Outages {
@@ -9,6 +16,10 @@ pub struct Outages {
     pub last_flap: Option<Moment>,
     /// Since when the link is down, if it was lost during the run.
     pub down_since: Option<Moment>,
+    /// When its latest spell of outages began. Ports that share a cause share this moment.
+    pub spell_began: Option<Moment>,
+    /// It was down when it was first seen.
+    pub was_down_at_first: bool,
     /// The port's own count of losses when it was last seen up.
     last_up: Option<Option<u64>>,
 }
@@ -16,8 +27,11 @@ pub struct Outages {
 impl Outages {
     pub(super) fn record(&mut self, up: bool, losses: Option<u64>, now: Moment) {
         if !up {
-            if self.last_up.is_some() {
-                self.down_since.get_or_insert(now);
+            if self.last_up.is_none() {
+                self.was_down_at_first |= self.spell_began.is_none();
+            } else if self.down_since.is_none() {
+                self.note_loss(now);
+                self.down_since = Some(now);
             }
             return;
         }
@@ -29,9 +43,27 @@ impl Outages {
         let seen = u64::from(self.down_since.take().is_some());
         let flaps = u32::try_from(counted.max(seen)).unwrap_or(u32::MAX);
         if flaps > 0 {
+            if seen == 0 {
+                self.note_loss(now);
+            }
             self.flaps = self.flaps.saturating_add(flaps);
             self.last_flap = Some(now);
         }
+    }
+
+    fn note_loss(&mut self, now: Moment) {
+        if !self.has_flapped_lately(now) {
+            self.spell_began = Some(now);
+        }
+    }
+
+    pub fn has_flapped_lately(&self, now: Moment) -> bool {
+        (self.last_flap).is_some_and(|last| now.since(last) < AFTERMATH)
+    }
+
+    /// On InfiniBand, whose count of losses has stopped, so that short outages don't show.
+    pub(super) fn is_saturated(&self) -> bool {
+        self.last_up == Some(Some(MOST_COUNTED_LOSSES))
     }
 
     pub(super) fn interrupt(&mut self) {

@@ -1,7 +1,14 @@
 //! One error or congestion counter over a run.
 
+use std::time::Duration;
+
 use crate::units::Moment;
 use crate::wire::ports::Counter;
+
+/// A healthy link may have an error this often: 120 an hour, the usual limit for InfiniBand.
+const ALLOWED_EVERY: Duration = Duration::from_secs(30);
+/// How many errors may come ahead of that rate and still be strays.
+const MOST_STRAYS: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tally {
@@ -11,6 +18,10 @@ pub struct Tally {
     /// How much it rose during the run.
     pub risen: u64,
     pub last_rise: Option<Moment>,
+    /// When it last rose faster than a healthy link's may.
+    pub last_excess: Option<Moment>,
+    /// When the allowed rate will have covered the recent rises.
+    even_at: Moment,
     /// `total` came from the agent that will report next.
     continuous: bool,
 }
@@ -22,6 +33,8 @@ impl Tally {
             total,
             risen: 0,
             last_rise: None,
+            last_excess: None,
+            even_at: Moment::START,
             continuous: true,
         }
     }
@@ -29,11 +42,22 @@ impl Tally {
     /// A fall is a reset, after which counting goes on from the new total.
     pub(super) fn record(&mut self, total: u64, now: Moment) {
         if self.continuous && total > self.total {
-            self.risen = self.risen.saturating_add(total - self.total);
-            self.last_rise = Some(now);
+            self.note_rise(total - self.total, now);
         }
         self.total = total;
         self.continuous = true;
+    }
+
+    fn note_rise(&mut self, rise: u64, now: Moment) {
+        self.risen = self.risen.saturating_add(rise);
+        self.last_rise = Some(now);
+        let rise = u32::try_from(rise).unwrap_or(u32::MAX);
+        let ahead = self.even_at.since(now) + ALLOWED_EVERY * rise;
+        let allowed = ALLOWED_EVERY * MOST_STRAYS;
+        if ahead > allowed {
+            self.last_excess = Some(now);
+        }
+        self.even_at = now + ahead.min(allowed);
     }
 
     pub(super) fn interrupt(&mut self) {

@@ -2,11 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::like::{Census, Likes, Subject};
-use crate::cluster::{CulpritPort, Finding, Kind};
-use crate::inventory::HostId;
+use itertools::Itertools;
+
+use super::like::{Census, Likes, Subject, finding_on, host_names};
+use crate::cluster::{Finding, Kind};
+use crate::text::counted;
 use crate::units::BitsPerSec;
-use crate::wire::facts::Pcie;
+use crate::wire::facts::{Pcie, PortKind};
 
 /// A port's speed over the stated line rate, where the two mean the same link.
 const AS_STATED: RangeInclusive<f64> = 0.95..=1.3;
@@ -14,11 +16,8 @@ const AS_STATED: RangeInclusive<f64> = 0.95..=1.3;
 pub fn link(subject: &Subject, likes: &Likes) -> Option<Finding> {
     let Subject { name, port, .. } = subject;
     let (link, class) = (port.facts.link, likes.class(subject));
-    let stated = subject.cluster.stated_rate(subject.host).zip(link.speed);
-    let is_as_stated = stated
-        .is_some_and(|(stated, speed)| AS_STATED.contains(&(speed.0 as f64 / stated.0 as f64)));
-    let slower = below(link.speed, &class.speeds).filter(|_| !is_as_stated);
-    let narrower = below(link.width, &class.widths).filter(|_| !is_as_stated);
+    let slower = below(subject, link.speed, &class.speeds).filter(|_| !is_as_stated(subject));
+    let narrower = below(subject, link.width, &class.widths).filter(|_| !is_as_stated(subject));
     let faults = [
         slower.map(|(own, usual)| format!("runs at {own}; its like run at {usual}")),
         narrower.map(|(own, usual)| format!("is {own}X wide; its like are {usual}X")),
@@ -36,10 +35,109 @@ pub fn link(subject: &Subject, likes: &Likes) -> Option<Finding> {
     })
 }
 
-/// The value and the usual one, if it is the lower.
-fn below<T: Copy + Ord>(own: Option<T>, census: &Census<T>) -> Option<(T, T)> {
-    let (own, (usual, _)) = own.zip(census.commonest())?;
+fn is_as_stated(subject: &Subject) -> bool {
+    let stated = subject.cluster.stated_rate(subject.host);
+    (stated.zip(subject.port.facts.link.speed))
+        .is_some_and(|(stated, speed)| AS_STATED.contains(&(speed.0 as f64 / stated.0 as f64)))
+}
+
+/// The value and the usual one, if it is the lower. On a rail even most ports may be at fault.
+fn below<T: Copy + Ord>(subject: &Subject, own: Option<T>, census: &Census<T>) -> Option<(T, T)> {
+    let commonest = census.commonest().map(|(value, _)| value);
+    let (own, usual) = own.zip(commonest.max(subject.rail.and(census.best_of_many())))?;
     (own < usual).then_some((own, usual))
+}
+
+/// What most ports of a rail are.
+struct RailHardware<'s, 'a> {
+    subjects: Vec<&'s Subject<'a>>,
+    speed: BitsPerSec,
+    is_infiniband: bool,
+    model: Option<&'a str>,
+    subnet_manager: Option<&'a str>,
+}
+
+impl<'s, 'a> RailHardware<'s, 'a> {
+    fn of(subjects: Vec<&'s Subject<'a>>) -> Option<Self> {
+        let (mut speeds, mut kinds) = (Census::default(), Census::default());
+        for subject in &subjects {
+            let nic = subject.cluster[subject.host].nic(&subject.port.facts);
+            speeds.add(nic.link.speed);
+            let is_infiniband = nic.kind == PortKind::Infiniband;
+            kinds.add(Some((
+                is_infiniband,
+                nic.card.as_deref(),
+                nic.subnet_manager.as_deref(),
+            )));
+        }
+        let ((speed, _), ((is_infiniband, model, subnet_manager), _)) =
+            speeds.commonest().zip(kinds.commonest())?;
+        Some(Self {
+            subjects,
+            speed,
+            is_infiniband,
+            model,
+            subnet_manager,
+        })
+    }
+}
+
+/// Rails whose ports run slower than another's on most hosts: findings, and notes where that may be
+/// by design, as on a storage network.
+pub fn slow_rails(likes: &Likes) -> (Vec<Finding>, Vec<String>) {
+    let on_rails = likes
+        .subjects()
+        .iter()
+        .filter(|subject| subject.port.facts.link.up);
+    let by_rail = on_rails
+        .filter_map(|subject| Some((subject.rail?, subject)))
+        .into_group_map();
+    let by_rail = by_rail.into_iter().sorted_by_key(|(rail, _)| *rail);
+    let rails = by_rail
+        .filter_map(|(_, subjects)| RailHardware::of(subjects))
+        .collect_vec();
+
+    let (mut findings, mut notes) = (Vec::new(), Vec::new());
+    for rail in &rails {
+        let same_layer = rails
+            .iter()
+            .filter(|other| other.is_infiniband == rail.is_infiniband);
+        let top = same_layer.clone().map(|other| other.speed).max();
+        let is_slow = |subject: &&Subject| {
+            let nic = subject.cluster[subject.host].nic(&subject.port.facts);
+            nic.link.speed < top && !is_as_stated(subject)
+        };
+        let slow = rail.subjects.iter().copied().filter(is_slow).collect_vec();
+        let Some((first, top)) = slow.first().zip(top.filter(|&top| rail.speed < top)) else {
+            continue;
+        };
+        let same_model =
+            same_layer.filter(|other| rail.model.is_some() && other.model == rail.model);
+        let (faster, rest): (Vec<_>, Vec<_>) =
+            same_model.partition(|other| other.speed > rail.speed);
+        let shares_manager = faster
+            .iter()
+            .any(|other| other.subnet_manager == rail.subnet_manager);
+        let trouble = format!(
+            "{} runs at {} on {}",
+            first.port.facts.name,
+            rail.speed,
+            host_names(&slow)
+        );
+        match faster.iter().map(|other| other.speed).min() {
+            Some(usual) if faster.len() > 1 && rest.len() == 1 && shares_manager => findings.push(Finding {
+                evidence: vec![format!("{} have the same NIC model and link layer", counted(faster.len(), "faster rail"))],
+                ..finding_on(
+                    &slow,
+                    Kind::LinkDegraded,
+                    format!("{trouble}; the other rails run at {usual}"),
+                    "compare the port speed and breakout settings of this rail's switch, and its cables, with the other rails'",
+                )
+            }),
+            _ => notes.push(format!("{trouble}, and another rail at {top}; check that this is by design")),
+        }
+    }
+    (findings, notes)
 }
 
 /// A PCIe link that can't carry its port's rate, and that rate.
@@ -51,6 +149,7 @@ fn bottleneck(subject: &Subject) -> Option<(Pcie, BitsPerSec)> {
 
 fn is_below_like(subject: &Subject, pcie: Pcie, likes: &Likes) -> bool {
     below(
+        subject,
         Some(pcie.current.capacity()),
         &likes.class(subject).pcie_capacities,
     )
@@ -86,24 +185,18 @@ pub fn narrow_slots(likes: &Likes) -> Option<Finding> {
         .collect();
     let first = subjects.first()?;
     let (pcie, speed) = bottleneck(first)?;
-    let mut hosts: Vec<HostId> = subjects.iter().map(|subject| subject.host).collect();
-    hosts.dedup();
     let summary = format!(
         "the cards of {} sit in slots that can't carry their ports' rate",
-        first.cluster.names(&hosts)
+        host_names(&subjects)
     );
     let advice = "move the cards to faster slots, or check the slots' BIOS settings";
     Some(Finding {
-        ports: subjects
-            .iter()
-            .map(|subject| CulpritPort::new(subject.host, &subject.port.facts))
-            .collect(),
         evidence: vec![format!(
             "{}'s {} has {}",
             first.name,
             first.port.facts.name,
             describe(pcie, speed)
         )],
-        ..Finding::new(Kind::LinkDegraded, hosts, summary, advice)
+        ..finding_on(&subjects, Kind::LinkDegraded, summary, advice)
     })
 }

@@ -2,11 +2,14 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
+
+use super::missing::Peers;
 use crate::cluster::port::Port;
-use crate::cluster::{Cluster, CulpritPort, Finding, Kind, RailId};
+use crate::cluster::{Cluster, CulpritPort, Finding, Kind, RailId, is_many};
 use crate::inventory::HostId;
 use crate::units::BitsPerSec;
-use crate::wire::facts::{PortFacts, PortKind};
+use crate::wire::facts::PortKind;
 
 /// One port under judgement.
 pub struct Subject<'a> {
@@ -16,9 +19,9 @@ pub struct Subject<'a> {
     pub name: &'a str,
     pub port: &'a Port,
     /// The rail that it is a host's port on.
-    rail: Option<RailId>,
+    pub rail: Option<RailId>,
     /// Indices into [`Likes`].
-    role: usize,
+    pub role: usize,
     class: usize,
 }
 
@@ -44,6 +47,7 @@ pub struct Likes<'a> {
     subjects: Vec<Subject<'a>>,
     mtus_by_role: Vec<Census<u32>>,
     classes: Vec<Class>,
+    pub peers: Peers,
 }
 
 impl<'a> Likes<'a> {
@@ -52,6 +56,7 @@ impl<'a> Likes<'a> {
             subjects: Vec::new(),
             mtus_by_role: Vec::new(),
             classes: Vec::new(),
+            peers: Peers::of(cluster),
         };
         let (mut roles, mut classes) = (HashMap::new(), HashMap::new());
         for host in cluster.host_ids().filter(|&host| cluster[host].is_up()) {
@@ -59,7 +64,7 @@ impl<'a> Likes<'a> {
             let is_cabled =
                 |port: &&Port| !matches!(port.facts.kind, PortKind::Loopback | PortKind::Bridge);
             for port in cluster[host].ports.iter().filter(is_cabled) {
-                let rail = rail_of(cluster, host, &port.facts);
+                let rail = cluster.rail_of(host, &port.facts.name);
                 let role = rail.map_or(Role::Named(&port.facts.name), Role::Rail);
                 let role = *roles
                     .entry(role)
@@ -100,6 +105,10 @@ impl<'a> Likes<'a> {
         &self.subjects
     }
 
+    pub fn of_role(&self, role: usize) -> impl Iterator<Item = &Subject<'a>> {
+        (self.subjects.iter()).filter(move |subject| subject.role == role)
+    }
+
     /// The subject itself is counted in it.
     pub fn class(&self, subject: &Subject) -> &Class {
         &self.classes[subject.class]
@@ -115,39 +124,45 @@ fn grow<T: Default>(list: &mut Vec<T>) -> usize {
     list.len() - 1
 }
 
-fn rail_of(cluster: &Cluster, host: HostId, port: &PortFacts) -> Option<RailId> {
-    cluster.rail_ids().find(|&rail| {
-        let layout = &cluster[rail].layout;
-        match layout.attachments(host) {
-            // A port that is down may be the reason why its host is not on the rail.
-            [] => layout.port_name == port.name,
-            attachments => attachments
-                .iter()
-                .any(|attachment| attachment.port == port.name),
-        }
-    })
+/// Names these ports, which are in the order of their hosts, and their rail if they share one.
+pub fn finding_on(subjects: &[&Subject<'_>], kind: Kind, summary: String, advice: &str) -> Finding {
+    let port = |subject: &&Subject<'_>| CulpritPort::new(subject.host, &subject.port.facts);
+    let mut rails = subjects.iter().map(|subject| subject.carried_rail());
+    Finding {
+        rail: rails.all_equal_value().ok().flatten(),
+        ports: subjects.iter().map(port).collect(),
+        ..Finding::new(kind, hosts(subjects), summary, advice)
+    }
+}
+
+fn hosts(subjects: &[&Subject<'_>]) -> Vec<HostId> {
+    subjects
+        .iter()
+        .map(|subject| subject.host)
+        .dedup()
+        .collect()
+}
+
+pub fn host_names(subjects: &[&Subject<'_>]) -> String {
+    let cluster = subjects.first().map(|subject| subject.cluster);
+    cluster.map_or_else(String::new, |cluster| cluster.names(&hosts(subjects)))
 }
 
 impl Subject<'_> {
     pub fn finding(&self, kind: Kind, summary: String, advice: String) -> Finding {
-        Finding {
-            rail: self.carried_rail(),
-            ports: vec![CulpritPort::new(self.host, &self.port.facts)],
-            ..Finding::new(kind, vec![self.host], summary, advice)
-        }
+        finding_on(&[self], kind, summary, &advice)
     }
 
     /// Whether this is a bond of which `lower` is a member, or a VLAN on it.
     pub fn rests_on(&self, lower: &Self) -> bool {
-        rests_on(&self.port.facts, &lower.port.facts)
+        self.port.facts.rests_on(&lower.port.facts)
     }
 
-    /// Its own rail, or that of a bond, bridge or VLAN above it.
-    fn carried_rail(&self) -> Option<RailId> {
-        let all = || self.cluster[self.host].ports.iter().map(|port| &port.facts);
-        let above = |lower: &&PortFacts| all().find(|upper| rests_on(upper, lower));
-        let mut stack = std::iter::successors(Some(&self.port.facts), above).take(all().count());
-        stack.find_map(|port| rail_of(self.cluster, self.host, port))
+    pub fn carried_rail(&self) -> Option<RailId> {
+        (self.rail).or_else(|| {
+            self.cluster
+                .rail_carried_by(self.host, &self.port.facts.name)
+        })
     }
 
     /// Where ports surely talk to each other: on a rail or, with none chosen, wherever they could.
@@ -158,20 +173,21 @@ impl Subject<'_> {
     }
 
     pub fn has_address(&self) -> bool {
-        !self.port.facts.addresses.is_empty()
+        self.port.facts.assigned_addresses().next().is_some()
     }
 }
 
-fn rests_on(upper: &PortFacts, lower: &PortFacts) -> bool {
-    lower.master.as_ref() == Some(&upper.name) || upper.parent.as_ref() == Some(&lower.name)
-}
-
 /// How often each of a few values occurs.
-#[derive(Default)]
 pub struct Census<T>(Vec<(T, usize)>);
 
+impl<T> Default for Census<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
 impl<T: Copy + Ord> Census<T> {
-    fn add(&mut self, value: Option<T>) {
+    pub fn add(&mut self, value: Option<T>) {
         let Some(value) = value else { return };
         match self.0.iter_mut().find(|(known, _)| *known == value) {
             Some((_, count)) => *count += 1,
@@ -185,6 +201,13 @@ impl<T: Copy + Ord> Census<T> {
             .iter()
             .copied()
             .max_by_key(|&(value, count)| (count, value))
+    }
+
+    /// The highest that many have.
+    pub fn best_of_many(&self) -> Option<T> {
+        let all = self.0.iter().map(|(_, count)| count).sum();
+        let common = self.0.iter().filter(|&&(_, count)| is_many(count, all));
+        common.map(|&(value, _)| value).max()
     }
 
     pub fn count_of(&self, value: T) -> usize {

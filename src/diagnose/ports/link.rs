@@ -3,16 +3,15 @@
 use std::time::Duration;
 
 use super::like::{Likes, Subject};
-use crate::cluster::port::{Port, Tally};
+use crate::cluster::port::{AFTERMATH, Port, Tally};
 use crate::cluster::{Finding, Kind};
 use crate::text::counted;
 use crate::units::Moment;
-use crate::wire::ports::Symptom;
 
 /// A link that is back within this time was never called down.
 const RETURN_PATIENCE: Duration = Duration::from_secs(4);
-/// Errors and flaps come in spells, and a pause is not their end.
-const AFTERMATH: Duration = Duration::from_secs(60);
+/// After a stray error, a check watches this long for more.
+const STRAY_PATIENCE: Duration = Duration::from_secs(3);
 /// Errors that show this soon after a link came back are from its training.
 const TRAINING: Duration = Duration::from_secs(6);
 
@@ -21,13 +20,40 @@ pub fn may_come_back(port: &Port, now: Moment) -> bool {
     lost.is_some_and(|lost| now.since(lost) < RETURN_PATIENCE)
 }
 
+/// A few more seconds will tell whether an error was a stray one.
+pub fn may_have_more_errors(port: &Port, now: Moment) -> bool {
+    let is_recent = |rise: Moment| now.since(rise) < STRAY_PATIENCE;
+    stray_errors(port).any(|tally| tally.last_rise.is_some_and(is_recent))
+}
+
+/// The counters of damage that rose, but no faster than on a healthy link, and not with an outage.
+pub fn stray_errors(port: &Port) -> impl Iterator<Item = &Tally> {
+    let is_steady = port.facts.link.up && port.outages.spell_began.is_none();
+    let is_stray =
+        move |tally: &&Tally| is_steady && tally.risen > 0 && tally.last_excess.is_none();
+    port.damage_tallies().filter(is_stray)
+}
+
+/// Whether a port that is down is more than a spare one, which may be cabled on a few hosts.
+fn should_be_up(subject: &Subject, likes: &Likes) -> bool {
+    let (facts, class) = (&subject.port.facts, likes.class(subject));
+    let was_lost = subject.port.outages.down_since.is_some();
+    let is_needed_by_rail = match subject.rail {
+        Some(rail) => {
+            subject.has_address() || facts.had_link || likes.peers.are_on(rail, subject.host)
+        }
+        None => subject.carried_rail().is_some(),
+    };
+    is_needed_by_rail
+        || (was_lost && (class.up > 0 || facts.pci.is_some()))
+        || (class.up > 0 && (class.up >= class.down || subject.has_address()))
+}
+
 pub fn down(subject: &Subject, likes: &Likes, now: Moment) -> Option<Finding> {
     let Subject { name, port, .. } = subject;
     let class = likes.class(subject);
     let was_lost = port.outages.down_since.is_some();
-    // A spare port may be cabled on only a few hosts.
-    let is_wanted = class.up >= class.down || was_lost || subject.has_address();
-    if port.facts.link.up || class.up == 0 || !is_wanted || may_come_back(port, now) {
+    if port.facts.link.up || may_come_back(port, now) || !should_be_up(subject, likes) {
         return None;
     }
     let (is_unmanaged, port) = (port.facts.link.unmanaged, &port.facts.name);
@@ -50,9 +76,9 @@ pub fn down(subject: &Subject, likes: &Likes, now: Moment) -> Option<Finding> {
 
 pub fn flap(subject: &Subject, now: Moment) -> Option<Finding> {
     let Subject { name, port, .. } = subject;
-    port.outages
-        .last_flap
-        .filter(|&last| now.since(last) < AFTERMATH)?;
+    if !port.outages.has_flapped_lately(now) {
+        return None;
+    }
     let (flaps, port) = (port.outages.flaps, &port.facts.name);
     Some(Finding {
         occurrences: Some(flaps),
@@ -79,11 +105,7 @@ pub fn errors(subject: &Subject, now: Moment) -> Option<Finding> {
             .is_none_or(|flap| rise.since(flap) > TRAINING);
         now.since(rise) < AFTERMATH && after_training
     };
-    let damage = port
-        .tallies
-        .iter()
-        .filter(|tally| tally.counter.symptom() == Symptom::Damage);
-    let rising = damage.filter(|tally| tally.last_rise.is_some_and(is_fresh));
+    let rising = (port.damage_tallies()).filter(|tally| tally.last_excess.is_some_and(is_fresh));
     let evidence: Vec<_> = rising.map(describe).collect();
     // Losing the link makes errors of its own.
     if evidence.is_empty() || !port.facts.link.up {

@@ -3,67 +3,104 @@
 mod degraded;
 mod like;
 mod link;
+mod missing;
 #[cfg(test)]
 mod tests;
+mod together;
 
 use std::collections::BTreeMap;
 
 use self::like::{Likes, Subject};
-use crate::cluster::port::{Port, Tally};
+use super::claim::Claim;
+use crate::cluster::port::Port;
 use crate::cluster::{Cluster, Finding, Kind};
 use crate::units::Moment;
-use crate::wire::ports::Symptom;
 
-/// The findings that stand now. Each names its ports, and its rail if one of them carries a rail.
-pub fn findings(cluster: &Cluster, now: Moment) -> Vec<Finding> {
+/// What the ports tell now.
+pub struct Review {
+    /// Each names its ports, and its rail if they carry one.
+    pub findings: Vec<Finding>,
+    /// Of ports and addresses that are not there.
+    pub(super) missing: Vec<Claim>,
+    pub notes: Vec<String>,
+    pub not_tested: Vec<String>,
+}
+
+pub fn review(cluster: &Cluster, now: Moment) -> Review {
     let likes = Likes::of(cluster);
-    let mut findings = Vec::new();
+    let mut faults = Vec::new();
     for host in likes.subjects().chunk_by(|a, b| a.host == b.host) {
-        let mut faults: Vec<_> = host
-            .iter()
-            .filter_map(|subject| Some((subject, link_fault(subject, &likes, now)?)))
-            .collect();
         // A bond or a VLAN suffers from the faults of the ports beneath it.
         let is_victim = |upper: &Subject| {
             let mut beneath = host.iter().filter(|lower| upper.rests_on(lower));
             beneath.any(|lower| link_fault(lower, &likes, now).is_some())
         };
-        faults.retain(|(subject, _)| !is_victim(subject));
-        findings.extend(faults.into_iter().map(|(_, finding)| finding));
-        findings.extend(host.iter().filter_map(|subject| odd_mtu(subject, &likes)));
+        let own =
+            (host.iter()).filter_map(|subject| Some((subject, link_fault(subject, &likes, now)?)));
+        faults.extend(own.filter(|(subject, _)| !is_victim(subject)));
     }
+    let (slow_rails, mut notes) = degraded::slow_rails(&likes);
+    let mut findings = together::combine(faults, &likes);
+    findings.extend(
+        likes
+            .subjects()
+            .iter()
+            .filter_map(|subject| odd_mtu(subject, &likes)),
+    );
+    findings.extend(slow_rails);
     findings.extend(degraded::narrow_slots(&likes));
-    findings
+    notes.extend(stray_errors(cluster));
+
+    let (missing, mut not_tested) = missing::review(cluster, &likes.peers, now);
+    not_tested.extend(saturated_counters(cluster));
+    Review {
+        findings,
+        missing,
+        notes,
+        not_tested,
+    }
 }
 
-/// A link was lost a moment ago, and a few seconds will tell whether it comes back.
+/// A link was lost or had an error a moment ago, and a few seconds will tell what to make of that.
 pub fn is_undecided(cluster: &Cluster, now: Moment) -> bool {
     let mut ports = cluster.hosts.iter().flat_map(|host| &host.ports);
-    ports.any(|port| link::may_come_back(port, now))
+    ports.any(|port| link::may_come_back(port, now) || link::may_have_more_errors(port, now))
+}
+
+fn stray_errors(cluster: &Cluster) -> impl Iterator<Item = String> {
+    let stray = |port: &Port| Some(link::stray_errors(port).next()?.counter.to_string());
+    by_counter(cluster, stray).map(|(port, counter, hosts)| {
+        format!("{counter} rose on {port} of {hosts}, but no faster than the 120 an hour that a healthy link may have")
+    })
 }
 
 /// The ports on which new errors would not show.
-pub fn not_tested(cluster: &Cluster) -> Vec<String> {
-    let mut blind = BTreeMap::<_, Vec<_>>::new();
+fn saturated_counters(cluster: &Cluster) -> impl Iterator<Item = String> {
+    let saturated = |port: &Port| port.saturated_counter().filter(|_| port.facts.link.up);
+    by_counter(cluster, saturated).map(|(port, counter, hosts)| {
+        format!(
+            "new errors on {port} of {hosts}: {counter} is saturated; clear it with perfquery -R"
+        )
+    })
+}
+
+/// Each port name and counter that `pick` gives, with the names of the hosts.
+fn by_counter(
+    cluster: &Cluster,
+    pick: impl Fn(&Port) -> Option<String>,
+) -> impl Iterator<Item = (&str, String, String)> {
+    let mut picked = BTreeMap::<_, Vec<_>>::new();
     for host in cluster.host_ids() {
-        for Port { facts, tallies, .. } in &cluster[host].ports {
-            let is_blind =
-                |tally: &&Tally| tally.counter.symptom() == Symptom::Damage && tally.is_saturated();
-            if let Some(tally) = tallies.iter().find(is_blind).filter(|_| facts.link.up) {
-                blind
-                    .entry((&facts.name, tally.counter.to_string()))
+        for port in &cluster[host].ports {
+            if let Some(counter) = pick(port) {
+                picked
+                    .entry((&*port.facts.name, counter))
                     .or_default()
                     .push(host);
             }
         }
     }
-    let line = |((port, counter), hosts): (_, Vec<_>)| {
-        let hosts = cluster.names(&hosts);
-        format!(
-            "new errors on {port} of {hosts}: {counter} is saturated; clear it with perfquery -R"
-        )
-    };
-    blind.into_iter().map(line).collect()
+    (picked.into_iter()).map(|((port, counter), hosts)| (port, counter, cluster.names(&hosts)))
 }
 
 /// The gravest of a port's faults, with the others as evidence: one bad cable causes them all.

@@ -124,7 +124,7 @@ impl Scene {
     }
 
     fn findings(&self) -> Vec<Finding> {
-        findings(&self.cluster, self.now)
+        review(&self.cluster, self.now).findings
     }
 }
 
@@ -185,6 +185,31 @@ fn only_damage_that_rises_is_link_errors() {
 }
 
 #[test]
+fn errors_are_judged_as_a_rate_and_a_stray_one_is_a_note() {
+    let with_an_error_every = |seconds| {
+        let mut scene = Scene::of(4, |_, _| ());
+        for errors in 0..8 {
+            scene.n2().counters = vec![(Counter::SymbolError, errors)];
+            scene.after(seconds);
+        }
+        (scene.after(0), review(&scene.cluster, scene.now).notes)
+    };
+    let (findings, notes) = with_an_error_every(40);
+    assert_eq!(findings, NONE);
+    assert!(notes[0].starts_with("symbol_error rose on fab0 of n2, but no faster"));
+    assert_eq!(with_an_error_every(10), (vec![ERRORS.to_owned()], vec![]));
+}
+
+#[test]
+fn a_saturated_count_of_outages_is_no_all_clear() {
+    let mut scene = Scene::of(4, |_, port| port.kind = PortKind::Infiniband);
+    scene.n2().link_losses = Some(255);
+    scene.after(1);
+    let not_tested = review(&scene.cluster, scene.now).not_tested;
+    assert!(not_tested[0].contains("fab0 of n2: link_downed is saturated"));
+}
+
+#[test]
 fn what_was_counted_while_a_host_was_away_is_no_fault() {
     let mut scene = Scene::of(4, |_, _| ());
     scene.n2().counters = vec![(Counter::RxCrcErrors, 1)];
@@ -210,7 +235,7 @@ fn a_saturated_counter_is_no_all_clear() {
     scene.n2().counters = vec![(Counter::SymbolError, 65535)];
     assert_eq!(scene.after(2), NONE);
     assert!(
-        not_tested(&scene.cluster)[0]
+        review(&scene.cluster, scene.now).not_tested[0]
             .starts_with("new errors on fab0 of n2: symbol_error is saturated")
     );
 }

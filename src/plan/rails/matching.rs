@@ -8,40 +8,49 @@ use ipnet::IpNet;
 use itertools::Itertools;
 
 use super::candidates::Candidate;
-use crate::cluster::Wiring;
+use crate::cluster::{Wiring, is_many};
 use crate::inventory::HostId;
 use crate::units::BitsPerSec;
-use crate::wire::facts::PortKind;
 
-/// A rail that could be probed.
-#[derive(Clone, Debug)]
+/// Ports that could be a rail.
+#[derive(Clone, Debug, Default)]
 pub struct Draft<'a> {
     /// The subnet that most of its ports are in.
     pub subnet: Option<IpNet>,
     pub wiring: Wiring,
+    /// Any way that the hosts find between its addresses will do, and not only through its ports.
+    pub is_freely_routed: bool,
     pub ports: Vec<Candidate<'a>>,
 }
 
-impl Draft<'_> {
-    pub fn port_name(&self) -> &str {
-        commonest(self.ports.iter().map(|port| port.facts.name.as_str())).unwrap_or_default()
+impl<'a> Draft<'a> {
+    pub fn port_name(&self) -> &'a str {
+        commonest(self.ports.iter().map(|port| port.usual_name)).unwrap_or_default()
     }
 
-    /// As most hosts report it.
+    /// As most hosts report it. A bond counts by one member, since one flow gets no more.
     pub fn speed(&self) -> Option<BitsPerSec> {
-        commonest(self.ports.iter().filter_map(|port| port.facts.link.speed))
+        commonest(self.ports.iter().filter_map(|port| port.nic.link.speed))
     }
 
-    pub fn most(&self, test: impl Fn(&Candidate<'_>) -> bool) -> bool {
-        2 * self.ports.iter().filter(|port| test(port)).count() > self.ports.len()
+    pub fn most(&self, test: impl Fn(&Candidate<'a>) -> bool) -> bool {
+        2 * self.count(test) > self.ports.len()
     }
 
-    /// The subnet, if every port with an address is in it.
-    pub fn shared_subnet(&self) -> Option<IpNet> {
-        let is_inside = |port: &Candidate<'_>| {
-            port.addresses.is_empty() || port.subnets().any(|subnet| Some(subnet) == self.subnet)
-        };
-        self.subnet.filter(|_| self.ports.iter().all(is_inside))
+    pub fn many(&self, test: impl Fn(&Candidate<'a>) -> bool) -> bool {
+        is_many(self.count(test), self.ports.len())
+    }
+
+    fn count(&self, test: impl Fn(&Candidate<'a>) -> bool) -> usize {
+        self.ports.iter().filter(|port| test(port)).count()
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.most(|port| !port.facts.link.up)
+    }
+
+    pub fn has_addresses(&self) -> bool {
+        self.many(|port| !port.addresses.is_empty())
     }
 }
 
@@ -54,31 +63,38 @@ pub fn commonest<T: Hash + Ord>(values: impl Iterator<Item = T>) -> Option<T> {
     counts.max().map(|(_, value)| value)
 }
 
-/// The rails that most hosts are on. Ports that the user `named` also form rails of fewer hosts.
+/// First those that most hosts are on, and then those of two hosts or more. Virtual ports are
+/// matched only by subnet, unless they are `named`.
 pub fn drafts(candidates: Vec<Candidate<'_>>, named: bool) -> Vec<Draft<'_>> {
-    let hosts = candidates.iter().map(|port| port.host).dedup().count();
+    let (free, unwanted): (Vec<_>, _) = candidates.into_iter().partition(|port| port.is_wanted);
+    let hosts = free.iter().map(|port| port.host).dedup().count();
     let mut pool = Pool {
-        free: candidates,
+        free,
         drafts: Vec::new(),
     };
     pool.take_cables(hosts);
-    let quorums = [Some((hosts / 2 + 1).max(2)), named.then_some(2)];
-    for quorum in quorums.into_iter().flatten() {
+    for quorum in [(hosts / 2 + 1).max(2), 2] {
         pool.take_subnets(quorum);
         if !named {
             pool.drop_virtual_ports();
         }
+        pool.join_by_name();
+        pool.take_alike(quorum, |port| Some(port.usual_name));
+        // A port that is down or has no address may be any spare one.
+        let hardware = |port: &Candidate<'_>| {
+            let is_in_use =
+                !port.addresses.is_empty() || (port.is_infiniband() && port.facts.link.up);
+            is_in_use.then_some((port.nic.link.speed, port.facts.kind as u8))
+        };
         pool.join_drafts(
-            |draft| draft.port_name().to_owned(),
-            |port| port.facts.name.clone(),
+            |draft| commonest(draft.ports.iter().filter_map(hardware)),
+            hardware,
         );
-        pool.take_alike(quorum, |port| port.facts.name.clone());
-        let hardware = |port: &Candidate<'_>| (port.facts.kind, port.facts.link.speed);
-        pool.join_drafts(|draft| (draft.ports[0].facts.kind, draft.speed()), hardware);
-        pool.take_alike(quorum, |port| {
-            (port.facts.link.speed, port.facts.kind as u8)
-        });
+        pool.take_alike(quorum, hardware);
     }
+    // A prefix misses the port that has lost its address.
+    pool.free = unwanted;
+    pool.join_by_name();
     pool.drafts
 }
 
@@ -107,9 +123,9 @@ impl<'a> Pool<'a> {
         let is_cabled =
             |port: &mut Candidate<'_>| port.subnets().any(|net| cables.contains_key(&net));
         self.drafts.push(Draft {
-            subnet: None,
             wiring: Wiring::Direct,
             ports: self.free.extract_if(.., is_cabled).collect(),
+            ..Draft::default()
         });
     }
 
@@ -119,42 +135,59 @@ impl<'a> Pool<'a> {
                 .hosts_by_subnet()
                 .into_iter()
                 .map(|(subnet, hosts)| (hosts.len(), Reverse(subnet)));
-            let Some((_, Reverse(subnet))) = sizes.max().filter(|(size, _)| *size >= quorum) else {
+            let Some((hosts, Reverse(subnet))) = sizes.max().filter(|(size, _)| *size >= quorum)
+            else {
                 return;
             };
-            let ports = self.take_one_each(|port| port.subnets().contains(&subnet));
+            let is_inside = |port: &Candidate<'_>| port.subnets().contains(&subnet);
+            // Where hosts have several ports in the subnet, each name is a rail of its own.
+            let names = self.free.iter().filter(|port| is_inside(port));
+            let names = names.map(|port| port.usual_name).collect_vec();
+            let counts = names.iter().counts();
+            let common = names
+                .iter()
+                .unique()
+                .filter(|name| 2 * counts[name] > hosts);
+            let of_other_rails = common.skip(1).copied().collect_vec();
+            let ports = self.take_one_each(|port| {
+                is_inside(port) && !of_other_rails.contains(&port.usual_name)
+            });
             self.drafts.push(Draft {
                 subnet: Some(subnet),
-                wiring: Wiring::Switched,
                 ports,
+                ..Draft::default()
             });
         }
     }
 
-    /// Container bridges and tunnels have the same name on every host too, and are no fabric.
+    /// Containers' interfaces have the same name on every host too, and are no fabric.
     fn drop_virtual_ports(&mut self) {
         let taken = self.drafts.iter().flat_map(|draft| &draft.ports);
         let on_pci = taken
             .chain(&self.free)
-            .filter(|port| port.facts.pci.is_some());
-        let with_cards: HashSet<_> = on_pci.map(|port| port.host).collect();
-        self.free.retain(|port| match port.facts.kind {
-            PortKind::Bridge | PortKind::Loopback => false,
-            PortKind::Bond | PortKind::Infiniband => true,
-            PortKind::Ethernet => port.facts.pci.is_some() || !with_cards.contains(&port.host),
-        });
+            .filter(|port| port.nic.pci.is_some());
+        let with_nics: HashSet<_> = on_pci.map(|port| port.host).collect();
+        self.free
+            .retain(|port| port.is_hardware() || !with_nics.contains(&port.host));
+    }
+
+    fn join_by_name(&mut self) {
+        self.join_drafts(
+            |draft| Some(draft.port_name()),
+            |port| Some(port.usual_name),
+        );
     }
 
     /// Lets hosts that are missing from a rail join it with a port that looks the same.
     fn join_drafts<K: PartialEq>(
         &mut self,
-        of_draft: impl Fn(&Draft<'a>) -> K,
-        of_port: impl Fn(&Candidate<'a>) -> K,
+        of_draft: impl Fn(&Draft<'a>) -> Option<K>,
+        of_port: impl Fn(&Candidate<'a>) -> Option<K>,
     ) {
         for place in 0..self.drafts.len() {
             let draft = &self.drafts[place];
-            if draft.wiring == Wiring::Switched {
-                let key = of_draft(draft);
+            let key = of_draft(draft);
+            if draft.wiring == Wiring::Switched && key.is_some() {
                 let members: HashSet<_> = draft.ports.iter().map(|port| port.host).collect();
                 let joining = self
                     .take_one_each(|port| !members.contains(&port.host) && of_port(port) == key);
@@ -163,19 +196,22 @@ impl<'a> Pool<'a> {
         }
     }
 
-    fn take_alike<K: Hash + Ord>(&mut self, quorum: usize, key: impl Fn(&Candidate<'a>) -> K) {
+    fn take_alike<K: Hash + Ord>(
+        &mut self,
+        quorum: usize,
+        key: impl Fn(&Candidate<'a>) -> Option<K>,
+    ) {
         loop {
-            let held = self.free.iter().map(|port| (port.host, key(port)));
+            let held = (self.free.iter()).filter_map(|port| Some((port.host, key(port)?)));
             let counts = held.sorted().dedup().map(|(_, key)| key).counts();
             let sizes = counts.into_iter().map(|(key, size)| (size, Reverse(key)));
             let Some((_, Reverse(best))) = sizes.max().filter(|(size, _)| *size >= quorum) else {
                 return;
             };
-            let ports = self.take_one_each(|port| key(port) == best);
+            let ports = self.take_one_each(|port| key(port).as_ref() == Some(&best));
             self.drafts.push(Draft {
-                subnet: None,
-                wiring: Wiring::Switched,
                 ports,
+                ..Draft::default()
             });
         }
     }

@@ -1,64 +1,69 @@
-//! The choice of rails, and of the transport on each.
+//! The rails of a run: chosen from the ports that exist, and then kept whatever happens to them.
 
 mod candidates;
+mod choice;
+mod layout;
 mod matching;
 #[cfg(test)]
 mod tests;
 
-use std::net::IpAddr;
+use std::collections::HashSet;
+use std::net::{IpAddr, Ipv4Addr};
 
-use ipnet::IpNet;
 use itertools::Itertools;
 
 use self::candidates::Candidate;
 use self::matching::Draft;
-use crate::cluster::{Attachment, Cluster, Host, Layout, Member, Transport, Wiring};
+use crate::cluster::{Cluster, Host, Lack, Layout, RailId, Wiring};
 use crate::inventory::HostId;
-use crate::settings::{Network, Origin};
-use crate::wire::facts::{PortFacts, PortKind};
-use crate::wire::probe::Endpoint;
+use crate::settings::Network;
 
-/// The rails for the hosts that have told their ports so far.
+/// The rails for the hosts that have told their ports so far: the known ones in their order, with
+/// their present members, and then any new ones.
 pub fn choose(cluster: &Cluster) -> Vec<Layout> {
     let named = !cluster.settings.networks.is_empty();
-    if !named && is_one_machine(cluster) {
-        let draft = by_address(cluster, |_| Some(IpAddr::from([127, 0, 0, 1])));
-        return lay_out(
-            cluster,
-            draft,
-            "all agents are on one machine",
-            Routing::Free,
-        );
-    }
-    let mut drafts = matching::drafts(candidates::of(cluster), named);
-    drafts.retain(|draft| {
-        draft.most(|port| !port.addresses.is_empty())
-            || transport(cluster, draft).0 == Transport::Rdma
-    });
-    if named {
-        return lay_out(cluster, drafts, "named by --network", Routing::Pinned);
-    }
-    drafts.retain(|draft| draft.most(|port| port.facts.link.up));
-    if drafts.is_empty() {
-        let draft = by_address(cluster, |host| host.facts.as_ref()?.login_address);
-        return lay_out(
-            cluster,
-            draft,
+    let (candidates, last_resort, why) = if !named && cluster.is_one_machine() {
+        let loopback = by_address(cluster, |_| Some(Ipv4Addr::LOCALHOST.into()));
+        (Vec::new(), loopback, "all agents are on one machine")
+    } else {
+        let login = by_address(cluster, |host| host.facts.as_ref()?.login_address);
+        let login = login.filter(|_| !named);
+        (
+            candidates::of(cluster),
+            login,
             "no other network joins the hosts",
-            Routing::Free,
-        );
+        )
+    };
+    let drafts = matching::drafts(candidates.clone(), named);
+    let mut chosen = choice::fabric(cluster, &drafts);
+    if chosen.is_empty() {
+        chosen.extend(last_resort.iter().map(|draft| (draft, why.to_owned())));
     }
-    let reason = keep_best(cluster, &mut drafts);
-    lay_out(cluster, drafts, &reason, Routing::Pinned)
+
+    let drafts = drafts.iter().chain(&last_resort);
+    let known = cluster.rail_ids().map(|rail| {
+        let successor = successor(&cluster[rail].layout, drafts.clone());
+        carry_over(cluster, rail, successor, &candidates)
+    });
+    let known = known.collect_vec();
+    chosen.retain(|(draft, _)| is_addition(cluster, draft, &known));
+
+    let added = chosen.into_iter().map(|(draft, reason)| {
+        let (transport, why) = layout::transport(cluster, draft);
+        Layout {
+            reason: format!("{reason}; {transport}, {why}"),
+            ..layout::lay_out(cluster, draft, transport)
+        }
+    });
+    let added = added.sorted_by(|a, b| (&a.port_name, &a.network).cmp(&(&b.port_name, &b.network)));
+    let known = known.iter().zip(&cluster.rails);
+    let known = known.map(|(draft, rail)| renew(cluster, &rail.layout, draft));
+    known.chain(added).collect()
 }
 
 /// The first `--network` that names no port of any host.
 pub fn unmatched(cluster: &Cluster) -> Option<&Network> {
-    let ports = cluster
-        .hosts
-        .iter()
-        .flat_map(|host| &host.ports)
-        .map(|port| &port.facts);
+    let ports = cluster.hosts.iter().flat_map(Host::port_facts);
     cluster.settings.networks.iter().find(|network| {
         !ports.clone().any(|port| {
             let addresses = port.addresses.iter().map(|net| Some(net.addr()));
@@ -69,211 +74,102 @@ pub fn unmatched(cluster: &Cluster) -> Option<&Network> {
     })
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Routing {
-    /// Traffic must leave by the rail's port.
-    Pinned,
-    /// Any way that the host finds will do.
-    Free,
-}
-
-fn is_one_machine(cluster: &Cluster) -> bool {
-    let known = cluster.hosts.iter().filter(|host| host.facts.is_some());
-    let identities = known.map(|host| {
-        let ports = host
-            .ports
-            .iter()
-            .map(|port| (&port.facts.mac, &port.facts.addresses));
-        ports.collect_vec()
-    });
-    cluster.settings.origin == Origin::Local
-        || (identities.clone().count() > 1 && { identities }.all_equal())
-}
-
-/// One rail of the ports that hold these addresses, if there are two.
-fn by_address(cluster: &Cluster, address: impl Fn(&Host) -> Option<IpAddr>) -> Vec<Draft<'_>> {
+/// The ports that hold these addresses, if there are two.
+fn by_address(cluster: &Cluster, address: impl Fn(&Host) -> Option<IpAddr>) -> Option<Draft<'_>> {
     let port = |host: HostId| {
-        let (facts, address) = holder(&cluster[host], address(&cluster[host])?)?;
+        let (facts, address) = cluster[host].holder(address(&cluster[host])?)?;
         Some(Candidate {
-            host,
-            facts,
             addresses: vec![address],
+            ..Candidate::new(cluster, host, facts)
         })
     };
     let ports = cluster.host_ids().filter_map(port).collect_vec();
-    let subnet = matching::commonest(ports.iter().flat_map(Candidate::subnets));
-    let draft = Draft {
-        subnet,
+    (ports.len() > 1).then(|| Draft {
+        subnet: matching::commonest(ports.iter().flat_map(Candidate::subnets)),
         wiring: Wiring::Switched,
+        is_freely_routed: true,
         ports,
-    };
-    Vec::from_iter((draft.ports.len() > 1).then_some(draft))
-}
-
-fn holder(host: &Host, address: IpAddr) -> Option<(&PortFacts, IpNet)> {
-    host.ports.iter().find_map(|port| {
-        let held = port
-            .facts
-            .addresses
-            .iter()
-            .find(|net| net.addr() == address)?;
-        Some((&port.facts, *held))
     })
 }
 
-/// Keeps the fastest rails and, of those, the ones that don't lead to the head. Says why.
-fn keep_best(cluster: &Cluster, drafts: &mut Vec<Draft<'_>>) -> String {
-    if drafts.len() == 1 {
-        return "the only network that joins the hosts".to_owned();
-    }
-    let mut prefer = |is_better: &dyn Fn(&Draft<'_>) -> bool| {
-        let narrows = drafts.iter().any(is_better) && !drafts.iter().all(is_better);
-        drafts.retain(|draft| !narrows || is_better(draft));
-        (narrows, drafts.iter().filter_map(Draft::speed).max())
-    };
-    let wants_rdma = cluster.settings.transport == Some(Transport::Rdma);
-    let (_, top) = prefer(&|draft| !wants_rdma || draft.most(|port| port.facts.rdma.is_some()));
-    prefer(&|draft| draft.speed() == top);
-    let (spares_head, _) = prefer(&|draft| !draft.most(|port| leads_to_head(cluster, port)));
-    let speed = top.map(|speed| format!(" ({speed})")).unwrap_or_default();
-    let aside = if spares_head {
-        " that don't lead to the head"
-    } else {
-        ""
-    };
-    format!("the fastest ports{speed}{aside}")
+fn is_member(layout: &Layout, port: &Candidate<'_>) -> bool {
+    layout.ports(port.host).contains(&*port.facts.name)
 }
 
-fn leads_to_head(cluster: &Cluster, port: &Candidate<'_>) -> bool {
-    let login = cluster[port.host]
-        .facts
-        .as_ref()
-        .and_then(|facts| facts.login_address);
-    port.facts
-        .addresses
-        .iter()
-        .any(|net| Some(net.addr()) == login)
-}
-
-fn lay_out(
-    cluster: &Cluster,
-    drafts: Vec<Draft<'_>>,
-    reason: &str,
-    routing: Routing,
-) -> Vec<Layout> {
-    let layouts = drafts.into_iter().map(|draft| {
-        let (transport, why) = transport(cluster, &draft);
-        let mut members = vec![Member::default(); cluster.hosts.len()];
-        for port in &draft.ports {
-            let member = &mut members[port.host.index()];
-            member
-                .attachments
-                .extend(attach(cluster, &draft, port, transport, routing));
-            if transport == Transport::Rdma {
-                member.unfit = rdma_lack(cluster, port).map(str::to_owned);
-            }
-        }
-        let port_name = match draft.wiring {
-            Wiring::Switched => draft.port_name().to_owned(),
-            Wiring::Direct => draft
-                .ports
-                .iter()
-                .map(|port| &port.facts.name)
-                .sorted()
-                .dedup()
-                .take(4)
-                .join("+"),
-        };
-        Layout {
-            network: draft
-                .shared_subnet()
-                .map_or_else(|| port_name.clone(), |net| net.to_string()),
-            port_name,
-            transport,
-            reason: format!("{reason}; {transport}, {why}"),
-            wiring: draft.wiring,
-            members,
-        }
+/// The first of the drafts that have the most of a known rail's ports.
+fn successor<'d, 'a>(
+    known: &Layout,
+    drafts: impl Iterator<Item = &'d Draft<'a>>,
+) -> Option<&'d Draft<'a>> {
+    let overlaps = drafts.map(|draft| {
+        let members = draft.ports.iter().filter(|port| is_member(known, port));
+        (members.count(), draft)
     });
-    layouts
-        .sorted_by(|a, b| (&a.port_name, &a.network).cmp(&(&b.port_name, &b.network)))
-        .collect()
+    let overlapping = overlaps.filter(|(members, _)| *members > 0);
+    let most = overlapping.min_by_key(|(members, _)| std::cmp::Reverse(*members));
+    most.map(|(_, draft)| draft)
 }
 
-fn attach(
+/// A known rail keeps each of its ports that still exists, and gains those of hosts that have none.
+fn carry_over<'a>(
     cluster: &Cluster,
-    draft: &Draft<'_>,
-    port: &Candidate<'_>,
-    transport: Transport,
-    routing: Routing,
-) -> Option<Attachment> {
-    let host = &cluster[port.host];
-    let own = port.address_in(draft.subnet);
-    let endpoint = match own {
-        Some(address) => Endpoint {
-            port: port.facts.name.clone(),
-            address: address.addr(),
-            pinned: routing == Routing::Pinned && may_stray(cluster, draft, port, address),
-        },
-        None if transport == Transport::Rdma => side_door(host)?,
-        None => return None,
+    rail: RailId,
+    successor: Option<&Draft<'a>>,
+    candidates: &[Candidate<'a>],
+) -> Draft<'a> {
+    let known = &cluster[rail].layout;
+    let mut draft = successor.cloned().unwrap_or_default();
+    if known.wiring == Wiring::Direct {
+        draft.wiring = Wiring::Direct;
+    }
+    let members = (draft.ports.iter().chain(candidates))
+        .filter(|port| is_member(known, port))
+        .unique_by(|port| (port.host, &port.facts.name))
+        .cloned()
+        .collect_vec();
+    let hosts: HashSet<_> = members.iter().map(|port| port.host).collect();
+    draft.ports.retain(|port| {
+        let has_room = draft.wiring == Wiring::Direct || !hosts.contains(&port.host);
+        has_room && cluster.rail_of(port.host, &port.facts.name).is_none()
+    });
+    draft.ports.extend(members);
+    draft
+}
+
+/// A known rail with its present ports. It keeps its name until more hosts show a truer one.
+fn renew(cluster: &Cluster, known: &Layout, draft: &Draft<'_>) -> Layout {
+    let (transport, reason) = match layout::transport(cluster, draft) {
+        (better, why) if known.unprobed.is_some() && better != known.transport => (
+            better,
+            format!("it became usable during the run; {better}, {why}"),
+        ),
+        _ => (known.transport, known.reason.clone()),
     };
-    Some(Attachment {
-        port: port.facts.name.clone(),
-        subnet: own.as_ref().map(IpNet::trunc),
-        endpoint,
-    })
-}
-
-/// Routing could send the port's traffic out of another: on a routed fabric, or where two ports
-/// share a subnet.
-fn may_stray(cluster: &Cluster, draft: &Draft<'_>, port: &Candidate<'_>, address: IpNet) -> bool {
-    if cluster.settings.origin == Origin::Local || port.facts.kind == PortKind::Loopback {
-        return false;
+    let mut layout = Layout {
+        reason,
+        ..layout::lay_out(cluster, draft, transport)
+    };
+    if known.unprobed.is_none() {
+        layout.unprobed = None;
     }
-    let in_subnet = cluster[port.host].ports_in(address.trunc());
-    let is_routed = draft.wiring == Wiring::Switched && draft.subnet != Some(address.trunc());
-    is_routed || in_subnet.count() > 1
-}
-
-/// Where agents arrange the probes of a port that has no address.
-fn side_door(host: &Host) -> Option<Endpoint> {
-    let ports = host.ports.iter().map(|port| &port.facts);
-    let held = ports.filter(|port| port.link.up && port.kind != PortKind::Bridge);
-    let addresses = held.flat_map(|port| port.addresses.iter().map(IpNet::addr));
-    let any = addresses.min_by_key(|address| (address.is_loopback(), address.is_ipv6()));
-    let address = host.facts.as_ref()?.login_address.or(any)?;
-    Some(Endpoint {
-        port: holder(host, address)?.0.name.clone(),
-        address,
-        pinned: false,
-    })
-}
-
-/// The transport of a rail, and why.
-fn transport(cluster: &Cluster, draft: &Draft<'_>) -> (Transport, &'static str) {
-    if let Some(transport) = cluster.settings.transport {
-        (transport, "as asked")
-    } else if draft.most(|port| rdma_lack(cluster, port).is_none()) {
-        (Transport::Rdma, "since most hosts have it")
-    } else if draft.most(|port| port.facts.rdma.is_some()) {
-        (
-            Transport::Tcp,
-            "since RDMA probes need perftest, and most hosts lack it",
-        )
-    } else {
-        (Transport::Tcp, "since most ports have no RDMA device")
+    if draft.ports.iter().all(|port| is_member(known, port)) {
+        layout.network.clone_from(&known.network);
+        layout.port_name.clone_from(&known.port_name);
     }
+    for (host, member) in cluster.host_ids().zip(&mut layout.members) {
+        if let (Some(Lack::Port), Some(port)) = (&member.lack, known.ports(host).next()) {
+            member.lack = Some(Lack::PortGone(port.to_owned()));
+        }
+    }
+    layout
 }
 
-fn rdma_lack(cluster: &Cluster, port: &Candidate<'_>) -> Option<&'static str> {
-    let has_perftest = cluster[port.host]
-        .facts
-        .as_ref()
-        .is_some_and(|facts| facts.perftest.is_some());
-    if port.facts.rdma.is_none() {
-        Some("no RDMA device")
-    } else {
-        (!has_perftest).then_some("perftest is not installed")
-    }
+/// Whether a chosen draft is a further rail: none that is known, and no substitute for one that failed.
+fn is_addition(cluster: &Cluster, draft: &Draft<'_>, known: &[Draft<'_>]) -> bool {
+    let is_known = |port: &Candidate<'_>| cluster.rail_of(port.host, &port.facts.name).is_some();
+    let is_infiniband = |rail: &Draft<'_>| rail.most(Candidate::is_infiniband);
+    let works = |rail: &Draft<'_>| !rail.is_down() && (rail.has_addresses() || is_infiniband(rail));
+    let is_login = draft.most(|port| cluster[port.host].is_login_port(port.facts));
+    !draft.ports.iter().any(is_known)
+        && (known.is_empty() || is_infiniband(draft) || (!is_login && known.iter().all(works)))
 }

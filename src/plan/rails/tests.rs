@@ -1,11 +1,11 @@
 use std::time::SystemTime;
 
 use super::*;
-use crate::cluster::{Change, Pair};
+use crate::cluster::{Change, Pair, Transport};
 use crate::inventory::HostSpec;
 use crate::settings::Settings;
 use crate::units::{BitsPerSec, Moment};
-use crate::wire::facts::{HostFacts, Link, RdmaPort};
+use crate::wire::facts::{HostFacts, Link, PortFacts, PortKind, RdmaPort};
 
 fn port(name: &str, gbps: u64, addresses: &[String]) -> PortFacts {
     PortFacts {
@@ -27,7 +27,7 @@ fn infiniband(number: u8) -> PortFacts {
         rdma: Some(RdmaPort {
             device: format!("mlx5_{number}"),
             port: 1,
-            roce: false,
+            ..RdmaPort::default()
         }),
         ..port(&format!("mlx5_{number}:1"), 200, &[])
     }
@@ -104,7 +104,7 @@ fn a_port_that_is_down_or_trained_low_stays_on_its_rail() {
 }
 
 #[test]
-fn container_networks_and_link_local_addresses_are_no_fabric() {
+fn container_networks_are_no_fabric() {
     let layouts = chosen(4, |n| {
         let virtual_port = |name, kind, address: String| PortFacts {
             pci: None,
@@ -115,11 +115,6 @@ fn container_networks_and_link_local_addresses_are_no_fabric() {
             virtual_port("docker0", PortKind::Bridge, "172.17.0.1/16".to_owned()),
             virtual_port("cni0", PortKind::Bridge, format!("10.244.{n}.1/24")),
             virtual_port("flannel.1", PortKind::Ethernet, format!("10.244.{n}.0/32")),
-            port(
-                "fab0",
-                100,
-                &[format!("fe80::{n}/64"), format!("169.254.0.{n}/16")],
-            ),
         ]
     });
     assert_eq!(names(&layouts), ["eno1 10.1.0.0/24"]);
@@ -228,6 +223,7 @@ fn one_host_without_rdma_does_not_move_the_rail_to_tcp() {
             device: "mlx5_0".to_owned(),
             port: 1,
             roce: true,
+            ..RdmaPort::default()
         });
         vec![PortFacts {
             rdma,

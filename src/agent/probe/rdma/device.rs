@@ -93,6 +93,7 @@ mod tests {
             device: "mlx5_0".to_owned(),
             port: 1,
             roce: true,
+            ..RdmaPort::default()
         };
         let address = address.map(|address| address.parse().unwrap());
         Device::find(root.path(), &id)?.roce_v2_gid(address)
