@@ -4,6 +4,7 @@
 mod incidents;
 mod manners;
 mod planted;
+mod ports;
 
 use std::time::{Duration, SystemTime};
 
