@@ -45,6 +45,8 @@ pub enum HostState {
 #[serde(rename_all = "snake_case")]
 pub enum Busy {
     Gpu,
+    /// A GPU may be computing. Why that can't be told, and what to do.
+    GpuUnknown(String),
     Traffic {
         port: String,
         rate: BitsPerSec,
@@ -59,6 +61,7 @@ impl fmt::Display for Busy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Gpu => f.write_str("a GPU is computing"),
+            Self::GpuUnknown(reason) => write!(f, "GPU activity is unknown; {reason}"),
             Self::Traffic { port, rate } => write!(f, "{port} carries {rate} of other traffic"),
             Self::UncountedRdma { port } => {
                 write!(

@@ -47,6 +47,7 @@ impl Fleet {
             ports: options.ports.clone(),
             sudo: options.sudo,
             poll_briefly: stay == Stay::Service,
+            short_run: stay == Stay::Brief,
         };
         let (reports, news) = mpsc::channel(NEWS_PER_HOST * hosts.len().max(1));
         let enlist = |(id, spec): (HostId, &HostSpec)| {

@@ -89,7 +89,9 @@ impl Survey {
     pub(super) fn update_busy(&mut self, host: HostId, now: Moment) {
         let busy = why_busy(&self.books.cluster, host);
         let known = self.books.cluster[host].busy.as_ref();
-        if busy.as_ref().map(std::mem::discriminant) != known.map(std::mem::discriminant) {
+        // A job's rate changes every second, and is not worth a record each time.
+        let is_traffic = |busy| matches!(busy, Some(&Busy::Traffic { .. }));
+        if busy.as_ref() != known && !(is_traffic(busy.as_ref()) && is_traffic(known)) {
             self.books.change(Change::Busy { host, busy }, now);
         }
     }
@@ -208,6 +210,14 @@ fn why_busy(cluster: &Cluster, host: HostId) -> Option<Busy> {
             port: port.facts.name.clone(),
         })
     };
-    let gpu = known.power.gpu_computing().then_some(Busy::Gpu);
-    gpu.or(traffic).or_else(uncounted)
+    let unknown_gpu = || {
+        Some(Busy::GpuUnknown(
+            known.power.unknown_gpu_reason()?.to_owned(),
+        ))
+    };
+    let computing = known.power.gpu_computing().then_some(Busy::Gpu);
+    computing
+        .or(traffic)
+        .or_else(unknown_gpu)
+        .or_else(uncounted)
 }

@@ -79,8 +79,10 @@ pub struct Hello {
     pub ports: Option<RangeInclusive<u16>>,
     /// Read root-only sensors through `sudo -n`.
     pub sudo: bool,
-    /// Keep no helper program running between readings, since the run may last for months.
+    /// Start helper programs only now and then, since the run may last for months.
     pub poll_briefly: bool,
+    /// The run ends by itself within minutes, so a helper program may keep running throughout.
+    pub short_run: bool,
 }
 
 /// The run's secret. An agent serves only peers that hold it.

@@ -25,8 +25,12 @@ pub struct PowerSample {
     pub gpus: Vec<Gpu>,
     /// There may be GPUs, and their first reading is not in yet.
     pub gpus_pending: bool,
+    /// `gpus` was read too long ago to rule out a job that has started since.
+    pub gpus_stale: bool,
     /// The busy share of all CPUs' time.
     pub cpu_busy: Option<Share>,
+    /// How many CPUs `cpu_busy` is a share of; 0 in older recordings.
+    pub cpus: u32,
     /// fabtop's own bandwidth probes ran within the time that the reading covers.
     pub probing: bool,
     pub evidence: IdleEvidence,
@@ -61,6 +65,8 @@ pub struct Gpu {
     pub bus_id: String,
     pub watts: Option<Watts>,
     pub state: GpuState,
+    /// Why its state is `Unknown`, and what to do; or the sign that it is `Lost`.
+    pub reason: Option<String>,
     /// Its clock, as a share of the highest.
     pub clock: Option<Share>,
     /// Whether its driver stays loaded with no client.

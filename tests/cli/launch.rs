@@ -123,6 +123,7 @@ fn an_agent_ends_in_good_order_however_it_is_told() {
         ports: None,
         sudo: false,
         poll_briefly: false,
+        short_run: true,
     });
     let endings: [fn(&mut Child); 5] = [
         |agent| drop(agent.stdin.take()),

@@ -22,7 +22,7 @@ const SPINNER_WATCH: Duration = Duration::from_millis(400);
 pub struct CpuTimes {
     busy: u64,
     total: u64,
-    cpus: usize,
+    pub cpus: u32,
 }
 
 impl CpuTimes {
@@ -53,7 +53,7 @@ impl CpuTimes {
                 .lines()
                 .skip(1)
                 .filter(|line| line.starts_with("cpu"))
-                .count(),
+                .count() as u32,
         })
     }
 
@@ -67,7 +67,7 @@ impl CpuTimes {
     }
 
     pub fn suggest_spinner(self, busy: Share) -> bool {
-        busy < WORKING && busy.0 * self.cpus as f64 >= SPINNING
+        busy < WORKING && busy.0 * f64::from(self.cpus) >= SPINNING
     }
 }
 

@@ -16,6 +16,8 @@ const REST: Duration = Duration::from_secs(3600);
 const OTHERS_PERIOD: Duration = Duration::from_secs(10);
 const MAX_OTHERS: usize = 8;
 const ASSUMED_AVERAGING: Duration = Duration::from_secs(1);
+/// Bandwidth probes can't wait at the start of a run for a meter that averages over longer.
+const SLOW_AVERAGING: Duration = Duration::from_secs(5);
 
 pub struct Chip {
     pub name: String,
@@ -108,6 +110,7 @@ impl Sensor for Gauge {
     fn profile(&self) -> Profile {
         Profile {
             rest: REST,
+            is_slow: self.averaging > SLOW_AVERAGING,
             ..Profile::new(&self.name, self.scope)
         }
     }

@@ -10,6 +10,7 @@ pub(super) mod fixture;
 mod hwmon;
 mod ipmi;
 mod nvidia;
+mod pci;
 mod polled;
 mod rapl;
 mod reading;
@@ -72,6 +73,7 @@ fn report(context: &Context, stopped: &Receiver<Infallible>) -> io::Result<()> {
     let manner = Manner {
         sudo: context.hello.sudo,
         briefly: context.hello.poll_briefly,
+        short_run: context.hello.short_run,
     };
     let mut host = Host::new(root, sensors(root, manner))?;
     let mut periods = FIRST_PERIODS.into_iter();
@@ -139,6 +141,8 @@ impl Host {
     }
 
     fn sample(&mut self, now: Instant) -> PowerSample {
+        // First, since nvidia-smi may itself count as a user of the GPUs while it runs.
+        let on_bus = pci::gpus(&self.root);
         self.sensors.iter_mut().for_each(|sensor| sensor.ask(now));
         let may_spin = self.read_cpus();
         self.sensors
@@ -150,7 +154,13 @@ impl Host {
             .map(|sensor| sensor.current(now))
             .collect();
         let mut sample = total::of(&readings);
+        let has_nvidia_smi = readings
+            .iter()
+            .any(|(profile, _)| profile.name == nvidia::NAME);
+        pci::merge(&mut sample.gpus, on_bus, has_nvidia_smi);
+        sample.gpus_stale = self.sensors.iter().any(|sensor| sensor.has_stale_gpus(now));
         sample.cpu_busy = self.cpu_busy;
+        sample.cpus = self.cpu_times.map_or(0, |times| times.cpus);
 
         if !matches!(sample.draw, Draw::Unknown(_)) {
             sample.evidence = self

@@ -9,11 +9,14 @@ use crate::wire::power::GpuState;
 
 /// After this many failures in a row a sensor rests: each may write to a system log.
 const STRIKES: u32 = 3;
+/// A job can start unseen within this time of a GPU reading, but can't make the idle figure its own.
+const GPUS_FRESH: Duration = Duration::from_secs(3);
 
 pub struct Polled {
     profile: Profile,
     worker: Worker<Reading>,
     failures: u32,
+    answered: Option<Instant>,
 }
 
 impl Polled {
@@ -22,6 +25,7 @@ impl Polled {
             profile: sensor.profile(),
             worker: Worker::start("sensor", move || sensor.read())?,
             failures: 0,
+            answered: None,
         })
     }
 
@@ -45,6 +49,7 @@ impl Polled {
 
     fn collect(&mut self, deadline: Instant) {
         if let Some(reading) = self.worker.listen(deadline) {
+            self.answered = Some(deadline);
             let tells_of_gpus = reading
                 .gpus
                 .iter()
@@ -56,6 +61,12 @@ impl Polled {
                 0
             };
         }
+    }
+
+    pub fn has_stale_gpus(&self, now: Instant) -> bool {
+        let latest = self.worker.latest.as_ref();
+        latest.is_some_and(|(reading, _)| !reading.gpus.is_empty())
+            && self.answered.is_some_and(|then| now - then > GPUS_FRESH)
     }
 
     pub fn current(&self, now: Instant) -> (&Profile, Reading) {

@@ -22,6 +22,8 @@ pub struct Profile {
     pub patience: Duration,
     /// How long to leave it alone after a few failures in a row.
     pub rest: Duration,
+    /// It averages over so long that a figure may still show a job that ended before the run.
+    pub is_slow: bool,
 }
 
 impl Profile {
@@ -32,6 +34,7 @@ impl Profile {
             scope,
             patience: Duration::from_millis(2500),
             rest: Duration::ZERO,
+            is_slow: false,
         }
     }
 }
@@ -40,8 +43,10 @@ impl Profile {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Manner {
     pub sudo: bool,
-    /// Keep no program running, and start one only now and then.
+    /// Start a program only now and then.
     pub briefly: bool,
+    /// A program may keep running between readings.
+    pub short_run: bool,
 }
 
 /// What a figure covers.

@@ -43,15 +43,24 @@ fn choose<'a>(sources: &'a [Source]) -> Vec<&'a Source<'a>> {
         sources.iter().filter(fits)
     };
     let wholes = || known(Scope::Node).chain(known(Scope::Module));
-    if let Some(whole) = wholes().find(|(_, reading)| reading.doubt.is_none()) {
+    let sound_wholes = || wholes().filter(|(_, reading)| reading.doubt.is_none());
+    if let Some(whole) = sound_wholes().find(|(profile, _)| !profile.is_slow) {
         return vec![whole];
     }
     let parts: Vec<_> = known(Scope::Cpu).take(1).chain(known(Scope::Gpu)).collect();
-    if parts.is_empty() {
-        wholes().take(1).collect()
+    if parts.is_empty() && !any_pending(sources) {
+        sound_wholes().chain(wholes()).take(1).collect()
     } else {
         parts
     }
+}
+
+/// Whether a sensor that may serve has yet to give its first reading.
+fn any_pending(sources: &[Source]) -> bool {
+    let is_pending = |(profile, reading): &Source| {
+        profile.scope != Scope::Other && reading.value == Value::Pending
+    };
+    sources.iter().any(is_pending)
 }
 
 fn add_up(chosen: &[&Source], sources: &[Source]) -> PowerSample {
@@ -84,13 +93,10 @@ fn add_up(chosen: &[&Source], sources: &[Source]) -> PowerSample {
 }
 
 fn without_figure(sources: &[Source]) -> PowerSample {
-    let counts = |scope| scope != Scope::Other;
-    if sources
-        .iter()
-        .any(|(profile, reading)| counts(profile.scope) && reading.value == Value::Pending)
-    {
+    if any_pending(sources) {
         return PowerSample::default();
     }
+    let counts = |scope| scope != Scope::Other;
     unknown(reasons(sources, counts).unwrap_or_else(|| NO_SENSOR.to_owned()))
 }
 

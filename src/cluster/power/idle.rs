@@ -36,7 +36,7 @@ impl Idle {
 
     pub(super) fn record(&mut self, watts: Watts, sample: &PowerSample) {
         self.readings.push((watts, sample.span));
-        self.watched += sample.span;
+        self.watched = self.watched.saturating_add(sample.span);
         self.evidence.clone_from(&sample.evidence);
         self.gpus.clone_from(&sample.gpus);
         for (gpu, before) in self.gpus.iter_mut().zip(&self.last_gpu_watts) {
@@ -53,6 +53,7 @@ impl Idle {
         sorted.retain(|(watts, _)| (*watts - median).0.abs() <= median.0 * OUTLIER);
         // Energy over time, in which a counter's coarse steps cancel out.
         let energy: Joules = sorted.iter().map(|(watts, span)| watts.over(*span)).sum();
-        self.watts = energy.per(sorted.iter().map(|(_, span)| *span).sum());
+        let spans = sorted.iter().map(|(_, span)| *span);
+        self.watts = energy.per(spans.fold(Duration::ZERO, Duration::saturating_add));
     }
 }

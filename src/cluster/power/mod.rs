@@ -7,20 +7,38 @@ mod tests;
 use std::time::Duration;
 
 pub use self::idle::Idle;
+use super::Cluster;
 use super::history::Ring;
 use super::port::Port;
+use crate::settings::Origin;
 use crate::units::{Moment, Share, Watts};
 use crate::wire::facts::PortKind;
 use crate::wire::power::{Draw, Gpu, GpuState, PowerSample};
 
-/// CPUs are quiet under this share of their total time.
-const QUIET_CPUS: Share = Share(0.05);
+/// CPUs are quiet under this share of their total time,
+const QUIET_SHARE: Share = Share(0.05);
+/// and under two CPUs' worth, less the error of counting in clock ticks.
+const QUIET_CPUS: f64 = 1.95;
 /// A GPU counts as computing for this long after it last did, since jobs pause.
 const GPU_HOLD: Duration = Duration::from_secs(4);
 /// Enough quiet time for a first idle figure.
 const FIRST_LOOK: Duration = Duration::from_millis(900);
 /// Enough quiet time to base a finding on.
 pub const LONG_LOOK: Duration = Duration::from_millis(2900);
+/// A run waits at most this long for a sensor's averaging to cover only quiet time.
+const LONGEST_SETTLING: Duration = Duration::from_secs(10);
+
+/// What the hosts draw together, and how many of them have a reading.
+pub fn total(cluster: &Cluster) -> Option<(Watts, usize)> {
+    let readings = Vec::from_iter(cluster.hosts.iter().filter_map(|host| host.power.watts()));
+    let first = *readings.first()?;
+    let watts = match cluster.settings.origin {
+        // Every agent reads the same sensor.
+        Origin::Local => first,
+        Origin::Remote | Origin::Simulated => readings.iter().copied().sum(),
+    };
+    Some((watts, readings.len()))
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Power {
@@ -32,7 +50,8 @@ pub struct Power {
     activity: Activity,
     /// How long this agent has had a figure.
     known_for: Duration,
-    last_busy: Option<Moment>,
+    /// How long no job has been seen. One may have run until the agent started.
+    quiet_for: Duration,
     /// When a GPU last computed, while that is recent.
     computed: Option<Moment>,
 }
@@ -59,21 +78,28 @@ impl Power {
         }
         self.computed.take_if(|then| now.since(*then) > GPU_HOLD);
 
-        // A lagging sensor still shows work that has ended.
-        let settled = self
-            .last_busy
-            .is_none_or(|busy| now.since(busy) > sample.lag);
         self.activity = self.judge(sample, ports);
-        if self.activity == Activity::Busy {
-            self.last_busy = Some(now);
-        }
+        let is_quiet = match self.activity {
+            Activity::Idle => true,
+            // The GPUs' first reading speaks for the short wait before it too.
+            Activity::Unknown => sample.gpus_pending,
+            Activity::Busy => false,
+        };
+        self.quiet_for = if is_quiet {
+            self.quiet_for.saturating_add(sample.span)
+        } else {
+            Duration::ZERO
+        };
 
         let Draw::Known { watts, scope } = &sample.draw else {
             return;
         };
-        self.known_for += sample.span;
-        let quiet = self.activity == Activity::Idle && settled && !sample.probing;
-        if quiet && !sample.doubtful && !sample.span.is_zero() && watts.0.is_normal() {
+        self.known_for = self.known_for.saturating_add(sample.span);
+        // A lagging sensor still shows work that has ended.
+        let is_settled = self.quiet_for > sample.lag;
+        let is_idle = self.activity == Activity::Idle && !sample.probing && !sample.gpus_stale;
+        let is_sound = !sample.doubtful && !sample.span.is_zero() && watts.0.is_normal();
+        if is_settled && is_idle && is_sound && watts.0 > 0.0 {
             self.idle.take_if(|idle| idle.scope != *scope);
             let idle = self.idle.get_or_insert_with(|| Idle::new(scope));
             idle.record(*watts, sample);
@@ -87,13 +113,15 @@ impl Power {
         if self.gpu_computing() || !cabled.all(Port::is_quiet) {
             return Activity::Busy;
         }
-        let unread = |gpu: &Gpu| gpu.state == GpuState::Unknown;
-        match sample.cpu_busy {
+        let cpus_work =
+            |busy: Share| busy >= QUIET_SHARE || busy.0 * f64::from(sample.cpus) >= QUIET_CPUS;
+        let gpus_are_known = !sample.gpus_pending && self.unknown_gpu_reason().is_none();
+        match sample.cpu_busy.map(cpus_work) {
             // The probes may be what keeps the CPUs busy, so this says nothing new.
-            Some(busy) if busy >= QUIET_CPUS && sample.probing => self.activity,
-            Some(busy) if busy >= QUIET_CPUS => Activity::Busy,
-            Some(_) if !sample.gpus_pending && !sample.gpus.iter().any(unread) => Activity::Idle,
-            _ => Activity::Unknown,
+            Some(true) if sample.probing => self.activity,
+            Some(true) => Activity::Busy,
+            Some(false) if gpus_are_known => Activity::Idle,
+            Some(false) | None => Activity::Unknown,
         }
     }
 
@@ -149,6 +177,26 @@ impl Power {
         self.computed.is_some()
     }
 
+    /// Why it is not known whether a GPU computes, and what to do.
+    pub fn unknown_gpu_reason(&self) -> Option<&str> {
+        let gpu = self
+            .gpus()
+            .iter()
+            .find(|gpu| gpu.state == GpuState::Unknown)?;
+        Some(gpu.reason.as_deref().unwrap_or("its driver does not tell"))
+    }
+
+    /// The figure lacks a part that the host has, or its sensor doubts it.
+    pub fn is_partial(&self) -> bool {
+        self.watts().is_some() && self.note().is_some()
+    }
+
+    /// The sensor's averaging time, if that is too long for a run to wait out.
+    pub fn slow_lag(&self) -> Option<Duration> {
+        let lag = self.latest.as_ref()?.lag;
+        (lag.saturating_sub(self.quiet_for) > LONGEST_SETTLING).then_some(lag)
+    }
+
     /// Bandwidth probes should wait: a first reading, of the GPUs or of idle power, is still to come.
     pub fn wants_quiet(&self) -> bool {
         let Some(sample) = &self.latest else {
@@ -170,7 +218,9 @@ impl Power {
                     .as_ref()
                     .map_or(Duration::ZERO, |idle| idle.watched);
                 let hopeless = sample.doubtful
-                    || self.known_for >= wanted + LONG_LOOK
+                    || self.slow_lag().is_some()
+                    || self.unknown_gpu_reason().is_some()
+                    || self.known_for.saturating_sub(sample.lag) >= wanted + LONG_LOOK
                     || (self.activity == Activity::Busy && self.known_for >= FIRST_LOOK);
                 watched < wanted && !hopeless
             }

@@ -42,8 +42,9 @@ fn after(samples: &[PowerSample]) -> Power {
 
 #[test]
 fn only_quiet_readings_make_the_idle_figure() {
-    let disturbances: [fn(&mut PowerSample); 6] = [
+    let disturbances: [fn(&mut PowerSample); 7] = [
         |sample| sample.probing = true,
+        |sample| sample.gpus_stale = true,
         |sample| sample.doubtful = true,
         |sample| sample.cpu_busy = Some(Share(0.05)),
         |sample| sample.cpu_busy = None,
@@ -134,4 +135,46 @@ fn a_gpu_job_outlasts_its_pauses() {
     ]);
     assert!(after(&samples[..3]).gpu_computing());
     assert!(!after(&samples).gpu_computing());
+}
+
+#[test]
+fn a_job_on_a_few_of_many_cpus_is_not_idle() {
+    for (threads, activity) in [
+        (1.0, Activity::Idle),
+        (1.99, Activity::Busy),
+        (12.0, Activity::Busy),
+    ] {
+        let sample = with(300.0, |sample| {
+            (sample.cpus, sample.cpu_busy) = (256, Some(Share(threads / 256.0)))
+        });
+        let power = after(&[sample]);
+        assert_eq!(power.activity(), activity, "{threads}");
+        assert_eq!(power.idle.is_some(), activity == Activity::Idle);
+    }
+}
+
+#[test]
+fn probes_wait_out_a_lag_of_seconds_but_not_one_of_minutes() {
+    let lagging = |lag, count| {
+        after(&vec![
+            with(140.0, |sample| sample.lag = lag * SECOND);
+            count
+        ])
+    };
+    assert_eq!(lagging(5, 5).idle_watts(), None);
+    assert!(lagging(5, 7).wants_quiet() && !lagging(5, 8).wants_quiet());
+    assert_eq!(lagging(5, 8).idle_watts(), Some(Watts(140.0)));
+    assert!(!lagging(300, 1).wants_quiet());
+}
+
+#[test]
+fn no_duration_is_too_long() {
+    for lag in [Duration::ZERO, Duration::MAX] {
+        let endless = with(140.0, |sample| {
+            (sample.span, sample.lag) = (Duration::MAX, lag)
+        });
+        let power = after(&[endless.clone(), endless, quiet(140.0)]);
+        assert!(!power.wants_quiet());
+        assert!(power.idle_watts().unwrap().0.is_finite());
+    }
 }

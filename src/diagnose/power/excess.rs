@@ -76,6 +76,10 @@ pub fn judge(cluster: &Cluster) -> Judgement<'_> {
         let Some(idle) = &cluster[host].power.idle else {
             continue;
         };
+        // A failed GPU can draw anything, and is a finding already.
+        if idle.gpus.iter().any(|gpu| gpu.state == GpuState::Lost) {
+            continue;
+        }
         let member = |gpu, watts, has_cause| Member {
             host,
             idle,

@@ -7,13 +7,15 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use self::excess::Suspect;
-use crate::cluster::power::Activity;
+use crate::cluster::power::{Activity, LONG_LOOK, Power};
 use crate::cluster::{Cluster, Finding, Kind};
 use crate::inventory::HostId;
 use crate::text::{counted, grouped};
 use crate::units::{Moment, Watts};
-use crate::wire::power::GpuState;
+use crate::wire::power::{Gpu, GpuState};
 
 const HOURS_A_YEAR: f64 = 8766.0;
 
@@ -33,42 +35,62 @@ pub fn findings(cluster: &Cluster, _now: Moment) -> Vec<Finding> {
 /// Why watts are missing or were not compared, once for all hosts that share the reason.
 pub fn not_tested(cluster: &Cluster) -> Vec<String> {
     let mut gaps = BTreeMap::<_, Vec<_>>::new();
+    let mut add = |what, why: String, host| gaps.entry((what, why)).or_default().push(host);
     for host in cluster.host_ids() {
         let power = &cluster[host].power;
-        let gap = match (power.watts(), power.note()) {
-            (None, Some(note)) => ("the power", note),
-            (Some(_), Some(note)) => ("the whole power", note),
-            (Some(_), None) if power.idle.is_none() => {
-                ("the idle power", "never quiet during the run")
+        if let Some(reason) = power.unknown_gpu_reason() {
+            add(
+                "the GPU activity",
+                format!("unknown, so it counts as busy; {reason}"),
+                host,
+            );
+        }
+        match (power.watts(), power.note()) {
+            (None, Some(note)) => add("the power", note.to_owned(), host),
+            (Some(_), Some(note)) => add("the whole power", note.to_owned(), host),
+            (Some(_), None) if power.idle.is_none() && power.unknown_gpu_reason().is_none() => {
+                add("the idle power", why_no_idle_figure(power), host);
             }
-            _ => continue,
-        };
-        gaps.entry(gap).or_default().push(host);
+            _ => {}
+        }
     }
-    let alone = excess::judge(cluster).without_like;
-    if !alone.is_empty() {
-        gaps.insert(
-            (
-                "the idle power",
-                "too few idle hosts of like hardware to compare with",
-            ),
-            alone,
-        );
+    let judgement = excess::judge(cluster);
+    for host in judgement.without_like {
+        let why = "too few idle hosts of like hardware to compare with";
+        add("the idle power", why.to_owned(), host);
+    }
+    let is_unconfirmed = |suspect: &&Suspect| suspect.idle.watched < LONG_LOOK;
+    for suspect in judgement.suspects.iter().filter(is_unconfirmed) {
+        let why = "above that of its peers, but not quiet for long enough to be sure; run again with --passive --duration 30s";
+        add("the idle power", why.to_owned(), suspect.host);
     }
     let line =
         |((what, why), hosts): (_, Vec<_>)| format!("{what} of {}: {why}", cluster.names(&hosts));
     gaps.into_iter().map(line).collect()
 }
 
+fn why_no_idle_figure(power: &Power) -> String {
+    match power.slow_lag() {
+        Some(lag) if power.activity() == Activity::Idle => format!(
+            "the sensor averages over {} s; run with --passive and a longer --duration than that",
+            lag.as_secs()
+        ),
+        _ => "never quiet during the run".to_owned(),
+    }
+}
+
 /// A few more quiet seconds would confirm or clear a suspect.
 pub fn is_undecided(cluster: &Cluster) -> bool {
-    let is_idle = |host: HostId| cluster[host].power.activity() == Activity::Idle;
+    let can_tell = |host: HostId| {
+        let power = &cluster[host].power;
+        power.activity() == Activity::Idle && power.slow_lag().is_none()
+    };
     let is_unmeasured = |host: HostId| {
         let power = &cluster[host].power;
         let is_sound = power.latest.as_ref().is_some_and(|sample| !sample.doubtful);
-        power.idle.is_none() && power.watts().is_some() && is_sound && is_idle(host)
+        power.idle.is_none() && power.watts().is_some() && is_sound && can_tell(host)
     };
-    let is_open = |suspect: &Suspect| !suspect.is_confirmed && is_idle(suspect.host);
+    let is_open = |suspect: &Suspect| !suspect.is_confirmed && can_tell(suspect.host);
     cluster.host_ids().any(is_unmeasured) || excess::judge(cluster).suspects.iter().any(is_open)
 }
 
@@ -136,15 +158,24 @@ fn lost_gpus(cluster: &Cluster, host: HostId) -> Option<Finding> {
         .gpus()
         .iter()
         .filter(|gpu| gpu.state == GpuState::Lost);
-    let evidence: Vec<_> = lost
-        .map(|gpu| format!("the driver can't reach {} {}", gpu.name, gpu.bus_id))
-        .collect();
-    (!evidence.is_empty()).then(|| {
-        let summary = format!("{} has lost {} from the bus", cluster.name(host), counted(evidence.len(), "GPU"));
-        let advice = "drain the host, look for Xid 79 in dmesg, and power-cycle it; if it recurs, reseat or replace the GPU";
-        Finding {
-            evidence,
-            ..Finding::new(Kind::GpuLost, vec![host], summary, advice)
-        }
+    let lost = lost.collect_vec();
+    let sign = |gpu: &&Gpu| {
+        gpu.reason
+            .as_deref()
+            .unwrap_or("the driver can't reach it")
+            .to_owned()
+    };
+    let signs = lost.iter().map(sign).collect_vec();
+    let summary = format!(
+        "{} has lost {}: {}",
+        cluster.name(host),
+        counted(lost.len(), "GPU"),
+        signs.first()?
+    );
+    let advice = "drain the host, look for Xid and RmInitAdapter errors in dmesg, and reset the GPU with `nvidia-smi -r` or power-cycle the host; if it recurs, reseat or replace the GPU";
+    let evidence = |(gpu, sign): (&&Gpu, _)| format!("{} {}: {sign}", gpu.name, gpu.bus_id);
+    Some(Finding {
+        evidence: lost.iter().zip(&signs).map(evidence).collect(),
+        ..Finding::new(Kind::GpuLost, vec![host], summary, advice)
     })
 }

@@ -162,6 +162,7 @@ fn a_suspect_is_watched_for_some_seconds_and_a_passing_draw_is_forgotten() {
     let (high, low) = ([140.0, 140.0, 240.0].map(idle), [140.0; 3].map(idle));
     let mut cluster = after(1, &high);
     assert!(is_undecided(&cluster) && summaries(&cluster).is_empty());
+    assert!(not_tested(&cluster)[0].contains("n3: above that of its peers"));
     let mut passing = cluster.clone();
     go_on(&mut passing, &low, 2);
     assert!(!is_undecided(&passing) && summaries(&passing).is_empty());
@@ -244,7 +245,40 @@ fn a_gpu_is_a_hog_only_beside_its_like() {
 fn a_lost_gpu_is_a_finding() {
     let mut sample = with_h100s(900.0, [70.0; 4]);
     sample.gpus[2].state = GpuState::Lost;
-    assert_only_finding_says(&[sample], "n1 has lost 1 GPU from the bus");
+    sample.gpus[2].reason = Some("it requires a reset".to_owned());
+    let healthy = with_h100s(600.0, [70.0; 4]);
+    assert_only_finding_says(
+        &[sample, healthy.clone(), healthy],
+        "n1 has lost 1 GPU: it requires a reset",
+    );
+}
+
+#[test]
+fn a_host_with_a_hidden_gpu_is_no_hog_and_the_reason_is_given() {
+    let mut hosts = vec![with_h100s(600.0, [70.0; 4]); 3];
+    hosts.push(with_h100s(2400.0, [70.0; 4]));
+    let hidden = &mut hosts[3].gpus[1];
+    (hidden.state, hidden.reason) = (GpuState::Unknown, Some("it is hidden".to_owned()));
+    let cluster = after(4, &hosts);
+    assert!(summaries(&cluster).is_empty() && !is_undecided(&cluster));
+    assert_eq!(
+        not_tested(&cluster),
+        ["the GPU activity of n4: unknown, so it counts as busy; it is hidden"]
+    );
+}
+
+#[test]
+fn a_meter_that_averages_over_minutes_makes_a_hog_only_after_that_time() {
+    let averaged = |watts| PowerSample {
+        lag: Duration::from_secs(300),
+        ..idle(watts)
+    };
+    let hosts = [140.0, 141.0, 700.0].map(averaged);
+    let mut cluster = after(60, &hosts);
+    assert!(summaries(&cluster).is_empty() && !is_undecided(&cluster));
+    assert!(not_tested(&cluster)[0].contains("n[1-3]: the sensor averages over 300 s"));
+    go_on(&mut cluster, &hosts, 250);
+    assert_eq!(summaries(&cluster).len(), 1);
 }
 
 #[test]

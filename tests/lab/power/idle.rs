@@ -11,10 +11,26 @@ fn the_idle_hog_is_named_with_its_cause_and_the_busy_host_is_not() {
     };
     let draws = [134.0, 137.0, 240.0, 139.0, 141.0, 480.0, 143.0, 146.0];
     let attach = |(host, watts): (&str, f64)| {
-        let busy_cpus = if host == "n6" { 60.0 } else { 0.1 };
+        // Under 5% of its CPUs.
+        let busy_cpus = if host == "n6" { 2.8 } else { 0.1 };
         Meter::idle(watts).busy_cpus(busy_cpus).attach(&lab, host)
     };
     let _meters: Vec<_> = lab.hosts().into_iter().zip(draws).map(attach).collect();
+    // The ACPI meters average over 300 s, and n1's still shows a job that has ended.
+    for host in lab.hosts() {
+        let microwatts = if host == "n1" {
+            "900000000"
+        } else {
+            "300000000"
+        };
+        for (file, text) in [
+            ("name", "power_meter"),
+            ("power1_average", microwatts),
+            ("power1_average_interval", "300000"),
+        ] {
+            lab.overlay(host, &format!("/sys/class/hwmon/hwmon0/{file}"), text);
+        }
+    }
     lab.overlay("n3", "/proc/cmdline", "ro quiet idle=poll\n");
 
     let report = lab.check(&[]);

@@ -1,5 +1,6 @@
 //! Watts, idle power and its waste, on hosts with stand-in sensors.
 
+mod gpus;
 mod idle;
 pub mod meter;
 mod programs;

@@ -70,18 +70,37 @@ fn gpus_add_to_the_cpus_and_a_bmc_replaces_both_and_a_lost_gpu_is_found() {
 }
 
 #[test]
+fn a_check_waits_out_the_bmcs_averaging_to_find_a_hog_and_to_clear_an_ended_job() {
+    let Some(lab) = Lab::of(4).mbit(100).start() else {
+        return;
+    };
+    let attach = |host| Meter::idle(140.0).attach(&lab, host);
+    let _meters: Vec<_> = lab.hosts().into_iter().map(attach).collect();
+    let draws = [(900, 300), (301, 301), (520, 520), (302, 302)];
+    for (host, (first, later)) in lab.hosts().into_iter().zip(draws) {
+        let script = format!(
+            "#!/bin/sh
+            sleep 0.3
+            [ -e /tmp/asked ] && watts={later} || watts={first}
+            touch /tmp/asked
+            echo \"Instantaneous power reading: $watts Watts\""
+        );
+        lab.install(host, "ipmitool", script);
+    }
+    let report = lab.check(&[]);
+    report.assert_only("idle_power", &["n3"]);
+    assert_near(&report, "n1", "idle_watts", 300.0);
+}
+
+#[test]
 fn no_program_outlives_its_agent() {
     let Some(lab) = Lab::of(2).start() else {
         return;
     };
-    let row = "0, 00000000:1B:00.0, GPU-0, NVIDIA H100, 70, 700, P0, Enabled, 0, 0, 345, 1980";
     for host in lab.hosts() {
-        lab.install(host, "ipmitool", format!("#!/bin/bash\n{HANG}"));
-        lab.install(
-            host,
-            "nvidia-smi",
-            format!("#!/bin/bash\necho '{row}'\n[[ $* != *' -l '* ]] || {HANG}"),
-        );
+        for program in ["ipmitool", "nvidia-smi"] {
+            lab.install(host, program, format!("#!/bin/bash\n{HANG}"));
+        }
     }
     let hanging = |host| {
         lab.processes(host)

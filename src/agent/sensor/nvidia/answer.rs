@@ -10,6 +10,14 @@ pub const GPU_QUERY: &str = "--query-gpu=index,pci.bus_id,uuid,name,power.draw,p
 pub const PROCESS_QUERY: &str = "--query-compute-apps=gpu_bus_id,pid,process_name";
 pub const FORMAT: &str = "--format=csv,noheader,nounits";
 
+/// What it prints when it works, and can use none of the GPUs that it was asked about.
+pub const NO_DEVICES: &str = "No devices were found";
+
+/// What stands in place of a field's value when the GPU has failed.
+const FAULTS: [&str; 2] = ["GPU is lost", "GPU requires reset"];
+const NO_HANDLE: &str = "Unable to determine the device handle for";
+const NO_UTILIZATION: &str = "nvidia-smi shows this user neither the utilization nor the processes, \
+    as with MIG: run fabtop as a user who may use the whole GPU";
 const MOST_WATTS: f64 = 5000.0;
 /// A desktop alone keeps a GPU under this utilization.
 const COMPUTING_PERCENT: f64 = 5.0;
@@ -53,6 +61,7 @@ impl Row {
         };
         let number = |cell: &str| cell.parse::<f64>().ok().filter(|number| number.is_finite());
         let clocks = number(clock).zip(number(top_clock).filter(|top| *top > 0.0));
+        let fault = FAULTS.into_iter().find(|fault| line.contains(fault));
         Some(Self {
             gpu: Gpu {
                 name: name.to_owned(),
@@ -60,11 +69,8 @@ impl Row {
                 watts: number(draw)
                     .filter(|&watts| watts > 0.0 && watts <= MOST_WATTS)
                     .map(Watts),
-                state: if line.contains("GPU is lost") {
-                    GpuState::Lost
-                } else {
-                    GpuState::Unknown
-                },
+                state: fault.map_or(GpuState::Unknown, |_| GpuState::Lost),
+                reason: fault.map(quoted),
                 clock: clocks.map(|(clock, top)| Share(clock / top)),
                 persistence: ["Enabled", "Disabled"]
                     .contains(&persistence)
@@ -87,7 +93,6 @@ impl Row {
         // In a container, others' processes are hidden while their memory shows.
         let is_held = holder.is_some() || self.mebibytes_used > Some(JOB_MEBIBYTES);
         let state = match (self.utilization, self.gpu.clock) {
-            _ if self.gpu.state == GpuState::Lost => GpuState::Lost,
             (Some(percent), _) if percent >= COMPUTING_PERCENT || (percent > 0.0 && is_held) => {
                 GpuState::Computing
             }
@@ -95,11 +100,15 @@ impl Row {
             (None, clock) if is_held && clock.is_none_or(|clock| clock >= HIGH_CLOCK) => {
                 GpuState::Computing
             }
-            (None, Some(_)) => GpuState::Idle,
-            (None, None) => GpuState::Unknown,
+            // With MIG, others' instances hide their memory too, and only the clock is left.
+            (None, Some(clock)) if clock < HIGH_CLOCK || self.mebibytes_used.is_some() => {
+                GpuState::Idle
+            }
+            (None, _) => GpuState::Unknown,
         };
         Gpu {
             state,
+            reason: (state == GpuState::Unknown).then(|| NO_UTILIZATION.to_owned()),
             holder,
             ..self.gpu.clone()
         }
@@ -117,15 +126,37 @@ pub fn processes(printed: &str) -> Vec<(String, Process)> {
     printed.lines().filter_map(parse).collect()
 }
 
-/// The bus ids of the GPUs that the driver can't reach. Drivers differ in how they space the message.
-pub fn lost(printed: &str) -> Vec<String> {
+/// The bus id of each GPU that the driver can't reach, with the error. Drivers differ in how they
+/// space the message.
+pub fn lost(printed: &str) -> Vec<(String, String)> {
     let lost_in = |line: &str| {
-        let (_, rest) = line.split_once("Unable to determine the device handle for")?;
+        let (_, rest) = line.split_once(NO_HANDLE)?;
         let mut words = rest.split_whitespace();
         let named = words.find_map(|word| bus_id(word.trim_start_matches("GPU").trim_matches(':')));
-        Some(named.unwrap_or_default())
+        Some((named.unwrap_or_default(), quoted(line)))
     };
-    printed.lines().filter_map(lost_in).collect()
+    let faults = printed
+        .lines()
+        .filter(|line| !line.contains("Insufficient Permissions"));
+    faults.filter_map(lost_in).collect()
+}
+
+/// Whether it got through all the GPUs that it was asked about and can use.
+pub fn is_complete(printed: &str) -> bool {
+    !printed.contains(NO_HANDLE) && (rows(printed).next().is_some() || printed.contains(NO_DEVICES))
+}
+
+/// Its first line, cut to a length that fits a report.
+pub fn first_line(printed: &str) -> String {
+    let line = printed.trim().lines().next();
+    line.unwrap_or("it prints nothing")
+        .chars()
+        .take(200)
+        .collect()
+}
+
+pub fn quoted(printed: &str) -> String {
+    format!("nvidia-smi says \"{}\"", first_line(printed))
 }
 
 /// `00000000:0C:00.0` as the kernel writes it: `0000:0c:00.0`.

@@ -10,6 +10,7 @@ use crate::units::{Share, Watts};
 const BRIEFLY: Manner = Manner {
     sudo: false,
     briefly: true,
+    short_run: false,
 };
 
 /// Logs each call, and prints the file `apps`, `chosen` or `gpus`, by what it is asked.
@@ -220,7 +221,7 @@ fn a_failure_matters_only_on_a_host_with_gpus() {
 }
 
 #[test]
-fn one_call_keeps_running_unless_polling_is_brief() {
+fn one_call_keeps_running_only_in_a_short_run() {
     let root = Root::new();
     root.put(
         ".",
@@ -229,14 +230,134 @@ fn one_call_keeps_running_unless_polling_is_brief() {
             ("loop", &row("1B", "71", "0")),
         ],
     );
-    let mut brief = stand_in(&root, BRIEFLY);
-    assert_eq!(brief.read().lasts, BRIEF_PERIOD);
-    assert!(brief.looping.is_none());
+    for (manner, period) in [(BRIEFLY, BRIEF_PERIOD), (Manner::default(), PERIOD)] {
+        let mut polling = stand_in(&root, manner);
+        assert!(polling.read().lasts >= period && polling.looping.is_none());
+    }
 
-    let mut lasting = stand_in(&root, Manner::default());
+    let short_run = Manner {
+        short_run: true,
+        ..Manner::default()
+    };
+    let mut lasting = stand_in(&root, short_run);
     while lasting.read().value != Value::Known(Watts(71.0)) {
         assert!(lasting.looping.is_some());
         std::thread::sleep(Duration::from_millis(10));
     }
-    assert_eq!(calls(&root), ["", "", "-l 1"]);
+    assert_eq!(calls(&root), ["", "", "", "-l 1"]);
+}
+
+/// Two awake GPUs whose minor numbers run against their bus ids, and these device files.
+fn with_device_files(names: &[&str]) -> Root {
+    let root = with_devices(["active"; 2]);
+    for (bus, minor) in [("1b", 1), ("3b", 0)] {
+        let information = format!("Model: \t\t NVIDIA H100\nDevice Minor: \t {minor}");
+        let folder = format!("proc/driver/nvidia/gpus/0000:{bus}:00.0");
+        root.put(&folder, &[("information", &information)]);
+    }
+    root.put("dev", &Vec::from_iter(names.iter().map(|name| (*name, ""))));
+    root
+}
+
+fn read_printing(root: &Root, printed: &str) -> Reading {
+    stand_in(root.put(".", &[("gpus", printed)]), BRIEFLY).read()
+}
+
+#[track_caller]
+fn assert_second_gpu(reading: &Reading, state: GpuState, words: &str) {
+    let gpu = &reading.gpus[1];
+    let says = gpu
+        .reason
+        .as_ref()
+        .is_some_and(|reason| reason.contains(words));
+    assert!(gpu.state == state && says, "{gpu:?}");
+}
+
+#[test]
+fn a_bound_gpu_that_is_not_listed_is_lost_unless_its_device_file_is_out_of_reach() {
+    let (first, both) = (
+        row("1B", "70", "0"),
+        with_device_files(&["nvidia0", "nvidia1"]),
+    );
+    let reading = read_printing(&both, &first);
+    assert_eq!(states(&reading), [GpuState::Idle, GpuState::Lost]);
+    assert_second_gpu(&reading, GpuState::Lost, "missing from nvidia-smi");
+    let reading = read_printing(&both, NO_DEVICES);
+    assert_eq!(states(&reading), [GpuState::Lost; 2]);
+    assert_second_gpu(&reading, GpuState::Lost, NO_DEVICES);
+
+    let reading = read_printing(&with_device_files(&["nvidia1"]), &first);
+    assert_second_gpu(&reading, GpuState::Unknown, "as in a container");
+    assert!(reading.doubt.unwrap().contains("lacks 1 of 2"));
+    let reading = read_printing(&with_device_files(&[]), NO_DEVICES);
+    assert_eq!(states(&reading), [GpuState::Unknown; 2]);
+}
+
+#[test]
+fn a_failing_tool_and_an_excluded_gpu_are_no_loss() {
+    let root = with_device_files(&["nvidia0", "nvidia1"]);
+    let mismatch = "Failed to initialize NVML: Driver/library version mismatch";
+    assert_second_gpu(&read_printing(&root, mismatch), GpuState::Unknown, mismatch);
+    let refusal =
+        "Unable to determine the device handle for GPU0000:3B:00.0: Insufficient Permissions";
+    assert_second_gpu(
+        &read_printing(&root, refusal),
+        GpuState::Unknown,
+        "Permissions",
+    );
+
+    let excluded = [("information", "Device Minor: \t 0\nGPU Excluded:\t Yes")];
+    root.put("proc/driver/nvidia/gpus/0000:3b:00.0", &excluded);
+    let reading = read_printing(&root, &row("1B", "70", "0"));
+    assert_eq!(
+        (states(&reading), reading.doubt),
+        (vec![GpuState::Idle, GpuState::Asleep], None)
+    );
+}
+
+#[test]
+fn a_gpu_that_requires_a_reset_is_lost_whichever_field_says_so() {
+    let healthy = row("3B", "71", "3");
+    for cell in ["71", "P0", "NVIDIA H100", "345"] {
+        let gpus = row("1B", "70", "0") + &healthy.replace(cell, "[GPU requires reset]");
+        let reading = read_printing(&Root::new(), &gpus);
+        assert_second_gpu(&reading, GpuState::Lost, "\"GPU requires reset\"");
+    }
+}
+
+#[test]
+fn a_gpu_that_leaves_the_bus_is_lost_and_one_that_is_unbound_is_not() {
+    let root = with_devices(["active"; 2]);
+    for bus in ["1b", "3b"] {
+        root.put(
+            &format!("sys/bus/pci/devices/0000:{bus}:00.0"),
+            &[("vendor", "0x10de")],
+        );
+    }
+    root.put(
+        ".",
+        &[("gpus", &(row("1B", "70", "0") + &row("3B", "70", "0")))],
+    );
+    let [mut unbound, mut removed] = [(); 2].map(|()| stand_in(&root, BRIEFLY));
+    assert_eq!(
+        [unbound.read(), removed.read()].map(|reading| reading.gpus.len()),
+        [2, 2]
+    );
+
+    let remove = |folder| fs::remove_dir_all(root.path().join(folder)).unwrap();
+    root.put(".", &[("gpus", &row("1B", "70", "0"))]);
+    remove("sys/bus/pci/drivers/nvidia/0000:3b:00.0");
+    assert_eq!(states(&unbound.read()), [GpuState::Idle]);
+    remove("sys/bus/pci/devices/0000:3b:00.0");
+    assert_second_gpu(&removed.read(), GpuState::Lost, "gone from the PCI bus");
+}
+
+#[test]
+fn a_mig_gpu_at_a_high_clock_whose_memory_is_hidden_is_not_idle() {
+    let mig =
+        |bus| row(bus, "300", "[N/A]").replace(", 0, 345", ", [Insufficient Permissions], 345");
+    let gpus = mig("1B") + &mig("3B").replace("345", "1980");
+    let reading = read_printing(&Root::new(), &gpus);
+    assert_eq!(reading.gpus[0].state, GpuState::Idle);
+    assert_second_gpu(&reading, GpuState::Unknown, "MIG");
 }

@@ -6,11 +6,12 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use super::{figure, sample_of};
-use crate::agent::sensor::Host;
 use crate::agent::sensor::fixture::Root;
 use crate::agent::sensor::polled::Polled;
 use crate::agent::sensor::reading::{Profile, Reading, Scope, Sensor, Value};
+use crate::agent::sensor::{Host, hwmon, total};
 use crate::units::Watts;
+use crate::wire::power::Gpu;
 
 struct Fake(Scope, Box<dyn FnMut() -> Reading + Send>);
 
@@ -149,4 +150,44 @@ fn a_broken_meter_is_left_alone_after_a_few_reads() {
     };
     assert_eq!(reads_after(0..60), 3);
     assert_eq!(reads_after(60..120), 4);
+}
+
+#[test]
+fn a_meter_that_averages_over_minutes_serves_only_if_no_other_sensor_can() {
+    let root = Root::new();
+    let files = [
+        ("name", "power_meter"),
+        ("power1_average", "900000000"),
+        ("power1_average_interval", "300000"),
+    ];
+    root.put("sys/class/hwmon/hwmon0", &files);
+    let mut meter = hwmon::gauges(&hwmon::chips(root.path())).remove(0);
+    let mut beside = |mut other: Fake| {
+        let (first, second) = (meter.profile(), other.profile());
+        figure(&total::of(&[
+            (&first, meter.read()),
+            (&second, other.read()),
+        ]))
+    };
+    assert_eq!(beside(steady(Scope::Node, 300.0)), "300 W node");
+    assert_eq!(beside(steady(Scope::Cpu, 100.0)), "100 W cpu");
+    assert_eq!(beside(giving(Scope::Cpu, Value::Pending)), "pending");
+    assert_eq!(beside(failing(Scope::Cpu, "only root may")), "900 W node");
+}
+
+#[test]
+fn gpus_are_stale_for_the_later_part_of_a_long_pause_between_polls() {
+    let reading = Reading {
+        gpus: vec![Gpu::default()],
+        lasts: Duration::from_secs(10),
+        ..Value::Known(Watts(70.0)).into()
+    };
+    let mut sensor = Polled::start(Box::new(giving(Scope::Gpu, reading))).unwrap();
+    let start = Instant::now();
+    sensor.ask(start);
+    let answered = start + Duration::from_secs(30);
+    sensor.listen(start, answered);
+    let stale =
+        [1, 6].map(|seconds| sensor.has_stale_gpus(answered + Duration::from_secs(seconds)));
+    assert_eq!(stale, [false, true]);
 }

@@ -4,6 +4,7 @@ mod choice;
 mod counters;
 mod evidence;
 mod gauges;
+mod pci;
 
 use super::reading::Sensor;
 use super::total;
