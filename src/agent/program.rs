@@ -86,9 +86,11 @@ pub fn as_root(
     };
     let lines: Vec<_> = printed.lines().filter(|line| !is_sudos(line)).collect();
     if lines.is_empty() {
-        let rule = rule.join(" ");
+        let (rule, alias) = (rule.join(" "), format!("FABTOP_{}", name.to_uppercase()));
         return Err(io::Error::other(format!(
-            "sudo refuses: give your user `ALL=(root) NOPASSWD: {rule}` in sudoers"
+            "sudo refuses: add these lines to sudoers, with your login for USER: \
+             `Cmnd_Alias {alias} = {rule}`, `Defaults!{alias} !log_allowed, !pam_session`, \
+             `USER ALL=(root) TIMEOUT=4s NOPASSWD: {alias}`"
         )));
     }
     Ok(lines.join("\n"))

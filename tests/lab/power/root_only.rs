@@ -16,6 +16,16 @@ fn documented_sudoers() -> String {
     block.unwrap().replace("%fabtop", USER)
 }
 
+/// Regular expressions, which start with `^`, need sudo 1.9.10, and `*` matches any file.
+#[track_caller]
+fn assert_safe_and_portable(rules: &str) {
+    assert!(
+        rules.contains("TIMEOUT=") && rules.contains("!log_allowed"),
+        "{rules}"
+    );
+    assert!(!rules.contains(['^', '*']), "{rules}");
+}
+
 fn set_sudoers(lab: &Lab, host: &str, rules: &str) {
     let file = lab.overlay(host, "/etc/sudoers", rules);
     fs::set_permissions(file, Permissions::from_mode(0o440)).unwrap();
@@ -31,6 +41,7 @@ fn a_root_only_counter_is_unknown_with_its_remedy_until_sudo_allows_it() {
     };
     let attach = |host| Meter::idle(140.0).root_only().attach(&lab, host);
     let _meters: Vec<_> = lab.hosts().into_iter().map(attach).collect();
+    assert_safe_and_portable(&documented_sudoers());
     set_sudoers(&lab, "n1", &documented_sudoers());
     set_sudoers(&lab, "n2", "");
     set_sudoers(&lab, "n3", &format!("{USER} ALL=(root) NOPASSWD: ALL\n"));
@@ -56,8 +67,36 @@ fn a_root_only_counter_is_unknown_with_its_remedy_until_sudo_allows_it() {
     assert_unknown(&report, "n2", &["sudo refuses"]);
 
     let note = report.host("n2")["power_note"].as_str().unwrap();
-    let advised = note.split('`').nth(1).unwrap();
-    set_sudoers(&lab, "n2", &format!("{USER} {advised}\n"));
+    let advised = Vec::from_iter(note.split('`').skip(1).step_by(2).take(3)).join("\n") + "\n";
+    assert_safe_and_portable(&advised);
+    set_sudoers(&lab, "n2", &advised.replace("USER", USER));
     let report = lab.check(&["-w", "n2", "--passive", "--sudo", "--duration", "4s"]);
     assert_near(&report, "n2", "idle_watts", 140.0);
+}
+
+#[test]
+fn the_manuals_rule_covers_one_or_two_sockets_and_no_other_file() {
+    if !have_programs(&["sudo"]) {
+        return;
+    }
+    let Some(lab) = Lab::of(1).start() else {
+        return;
+    };
+    set_sudoers(&lab, "n1", &documented_sudoers());
+    let allows = |zones: &[&str], other: &[&str]| {
+        let file = |zone| format!("/sys/class/powercap/intel-rapl:{zone}/energy_uj");
+        let mut sudo = lab.command("n1", "sudo");
+        sudo.args(["-l", "-U", USER, "/usr/bin/cat"]);
+        sudo.args(zones.iter().map(file)).args(other);
+        sudo.output().unwrap().status.success()
+    };
+    for zones in [
+        &["0"][..],
+        &["0", "0:2"],
+        &["0", "1"],
+        &["0", "0:0", "1", "1:0"],
+    ] {
+        assert!(allows(zones, &[]), "{zones:?}");
+        assert!(!allows(zones, &["/etc/hostname"]), "{zones:?}");
+    }
 }
