@@ -6,10 +6,9 @@ use itertools::Itertools;
 
 use super::figures::Figures;
 use super::{Report, trouble};
-use crate::cluster::{Cluster, Host, Kind, Seen};
+use crate::cluster::{Cluster, Host, Kind, Seen, power};
 use crate::settings::Origin;
 use crate::text::counted;
-use crate::units::Watts;
 
 /// A run this long is taken for a burn-in, in which the time of a finding matters.
 const LONG_RUN: Duration = Duration::from_secs(15);
@@ -121,17 +120,12 @@ impl Report<'_> {
 
     /// `2.1 kW on 15 hosts (cpu+dram)`
     pub(super) fn power_total(self) -> Option<String> {
-        let hosts = self.cluster.hosts.iter();
-        let mut readings = hosts.filter_map(|host| host.power.watts()).collect_vec();
+        let (total, hosts) = power::total(self.cluster)?;
         let scopes = power_scopes(&self.cluster.hosts);
-        readings.first()?;
-        let mut place = counted(readings.len(), "host");
-        if self.cluster.settings.origin == Origin::Local {
-            // Each agent reads the same sensor.
-            readings.truncate(1);
-            place = "this machine".into();
-        }
-        let total: Watts = readings.into_iter().sum();
+        let place = match self.cluster.settings.origin {
+            Origin::Local => "this machine".into(),
+            Origin::Remote | Origin::Simulated => counted(hosts, "host"),
+        };
         Some(format!("{total} on {place} ({scopes})"))
     }
 

@@ -6,8 +6,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use super::power;
-use crate::cluster::Progress;
+use crate::cluster::{Progress, power};
 use crate::settings::{Origin, Probes};
 use crate::text::counted;
 use crate::tui::scene::{Playback, Scene};

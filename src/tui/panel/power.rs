@@ -8,10 +8,11 @@ use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::Widget;
 
 use super::notices;
-use crate::cluster::power::Activity;
+use crate::cluster::power::{Activity, total};
 use crate::cluster::{Cluster, Host, HostState, Kind};
 use crate::diagnose::power::yearly_kwh;
 use crate::inventory::HostId;
+use crate::settings::Origin;
 use crate::text::grouped;
 use crate::tui::chart;
 use crate::tui::layout::{MapLayout, Placed};
@@ -22,14 +23,6 @@ use crate::tui::words::{cut_start, first_fitting, hang};
 use crate::units::Watts;
 
 const TITLE: &str = "Power";
-
-/// What the hosts draw together, and how many of them have a reading.
-pub fn total(cluster: &Cluster) -> Option<(Watts, usize)> {
-    let known = cluster.hosts.iter().filter_map(|host| host.power.watts());
-    known
-        .map(|watts| (watts, 1))
-        .reduce(|(sum, count), (watts, _)| (sum + watts, count + 1))
-}
 
 /// Why no host has watts, if the panel has the room to say it all.
 pub fn explanation(scene: &Scene, layout: &MapLayout) -> Option<Text<'static>> {
@@ -89,6 +82,7 @@ fn draw_frame(scene: &Scene, layout: &MapLayout, placed: Placed, full: Watts, bu
     let mut asides = Vec::new();
     if let Some((watts, count)) = total(cluster) {
         let sum = match cluster.hosts.len() {
+            _ if cluster.settings.origin == Origin::Local => format!("{watts} on this machine"),
             all if all == count => format!("{watts} in all"),
             _ => format!("{watts} on {count} hosts"),
         };

@@ -8,7 +8,7 @@ use crossterm::event::{
 use ratatui::buffer::Buffer;
 
 use super::Desk;
-use super::fixture::{RATE, at, burst, healthy, unreached};
+use super::fixture::{RATE, at, burst, healthy, power, unreached};
 use super::incident::{HOG, SLOW_SENDER, every_mark, incident};
 use crate::cluster::{BaselinePair, Change, Cluster, LogTopic, Pair, RailId, Transport};
 use crate::inventory::HostId;
@@ -251,6 +251,16 @@ fn missing_watts_are_explained_once_and_are_never_zero() {
         assert_eq!(text.matches("energy_uj").count(), 1, "{text}");
     }
     desk.shows(&["n[01-08]"]);
+}
+
+#[test]
+fn local_agents_share_one_sensor_so_their_watts_are_not_added() {
+    let mut desk = Desk::new(healthy(4, 1, 3)).sized(200, 50);
+    for host in desk.cluster.host_ids() {
+        desk.cluster.apply(&power(host, 111.0, 0.0), at(11));
+    }
+    desk.shows(&["444 W in all"]).cluster.settings.origin = Origin::Local;
+    desk.shows(&["111 W on this machine"]).hides(&["444 W"]);
 }
 
 #[test]
