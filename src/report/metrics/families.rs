@@ -17,8 +17,11 @@ families! {
 
     HOST "host_info" "The host's rack and kernel; always 1."
     HOST_UP "host_up" "Whether an agent runs on the host."
-    HOST_BUSY "host_busy" "Whether the host runs a job, and so gets no bandwidth probes."
+    HOST_BUSY "host_busy"
+        "Whether the host runs a job or may do so, and so gets no bandwidth probes."
     POWER "host_power_watts" "What the host draws, within the scope of its sensor."
+    POWER_PARTIAL "host_power_partial"
+        "Whether the host's power lacks a CPU or GPU that it has, or its sensor doubts it."
     IDLE_POWER "host_idle_power_watts" "What the host draws while it is quiet."
     GPU_POWER "gpu_power_watts" "What a GPU draws."
 

@@ -56,17 +56,22 @@ fn expose_host(out: &mut Exposition, host: &Host) {
         return;
     }
     out.add(family::HOST_BUSY, &labels, f64::from(host.busy.is_some()));
-    let scoped = labels.and("scope", host.power.scope().unwrap_or_default());
-    out.add(
-        family::POWER,
-        &scoped,
-        host.power.watts().map(|watts| watts.0),
-    );
-    out.add(
-        family::IDLE_POWER,
-        &scoped,
-        host.power.idle_watts().map(|watts| watts.0),
-    );
+    let power = &host.power;
+    if let Some((watts, scope)) = power.watts().zip(power.scope()) {
+        out.add(family::POWER, &labels.and("scope", scope), watts.0);
+        out.add(
+            family::POWER_PARTIAL,
+            &labels,
+            f64::from(power.is_partial()),
+        );
+    }
+    if let Some((watts, idle)) = power.idle_watts().zip(power.idle.as_ref()) {
+        out.add(
+            family::IDLE_POWER,
+            &labels.and("scope", &idle.scope),
+            watts.0,
+        );
+    }
     for gpu in host.power.gpus() {
         let labels = labels.and("pci", &gpu.bus_id).and("model", &gpu.name);
         out.add(family::GPU_POWER, &labels, gpu.watts.map(|watts| watts.0));
@@ -161,12 +166,17 @@ fn bytes_per_second(rate: BitsPerSec) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    use std::process::Command;
+
     use itertools::Itertools;
+    use serde_json::json;
 
     use super::*;
     use crate::cluster::Change;
     use crate::inventory::HostId;
     use crate::report::sample::{self, seconds};
+    use crate::units::Watts;
+    use crate::wire::power::{Draw, PowerSample};
 
     fn samples(cluster: &Cluster) -> Vec<String> {
         let text = render(cluster);
@@ -210,6 +220,63 @@ mod tests {
             ]
         );
         assert!(!render(&cluster).contains(r#"watts{host="n1""#));
+    }
+
+    /// n2 and n3 have whole figures of two scopes, and n4 a partial one.
+    fn mixed_power() -> Cluster {
+        let mut cluster = sample::cluster(4);
+        for (host, scope, caveat) in [
+            (1, "cpu", None),
+            (2, "node", None),
+            (3, "cpu", Some("no GPU")),
+        ] {
+            let sample = Box::new(PowerSample {
+                draw: Draw::Known {
+                    watts: Watts(100.0 * f64::from(host)),
+                    scope: scope.into(),
+                },
+                caveat: caveat.map(Into::into),
+                ..PowerSample::default()
+            });
+            let host = HostId(host);
+            cluster.hosts[host.index()].spec.rack = Some("r1".into());
+            cluster.apply(&Change::Power { host, sample }, seconds(2));
+        }
+        cluster
+    }
+
+    #[test]
+    fn partial_power_is_marked() {
+        let mut marks = samples(&mixed_power());
+        marks.retain(|line| line.starts_with("fabtop_host_power_partial"));
+        let mark = |(host, value)| format!(r#"fabtop_host_power_partial{{host="{host}"}} {value}"#);
+        assert_eq!(marks, [("n2", 0), ("n3", 0), ("n4", 1)].map(mark));
+    }
+
+    #[test]
+    fn the_manuals_rack_query_adds_only_whole_figures_of_one_scope() {
+        let manual = include_str!("../../../docs/metrics.md");
+        let mut queries = manual.split("\n\n");
+        let query = queries.find(|query| query.starts_with("# Power by rack"));
+        let series = |line: &String| {
+            let (series, values) = line.rsplit_once(' ').unwrap();
+            json!({"series": series, "values": values})
+        };
+        let rules = json!({"tests": [{
+            "interval": "1m",
+            "input_series": samples(&mixed_power()).iter().map(series).collect_vec(),
+            "promql_expr_test": [{"expr": query.unwrap(), "eval_time": "0m", "exp_samples": [
+                {"labels": r#"{rack="r1",scope="cpu"}"#, "value": 100},
+                {"labels": r#"{rack="r1",scope="node"}"#, "value": 200},
+            ]}],
+        }]});
+        let file = tempfile::NamedTempFile::new().unwrap();
+        serde_json::to_writer(&file, &rules).unwrap();
+        let mut promtool = Command::new("promtool");
+        match promtool.args(["test", "rules"]).arg(file.path()).output() {
+            Ok(output) => assert!(output.status.success(), "{output:?}"),
+            Err(_) => eprintln!("SKIPPED: promtool is not installed"),
+        }
     }
 
     #[test]
