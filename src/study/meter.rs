@@ -15,6 +15,8 @@ const UNMETERED_WINDOW: Duration = Duration::from_millis(300);
 const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
 /// How long the slowest sensor may take to read idle again.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// Each experiment takes three times a sensor's lag, and a study has a dozen.
+const LONGEST_LAG: Duration = Duration::from_secs(15);
 
 pub struct Meter {
     /// None where a sensor is missing.
@@ -49,10 +51,10 @@ impl Meter {
             window: UNMETERED_WINDOW,
             note: String::new(),
         };
-        if meter.sensorless(bench).is_none() {
+        if meter.why_unmetered(bench).is_none() {
             meter.settle(bench).await?;
         }
-        if let Some(reason) = meter.sensorless(bench) {
+        if let Some(reason) = meter.why_unmetered(bench) {
             meter.hosts.clear();
             meter.note = format!("No joules, so costs are in CPU time. {reason}");
             return Ok(meter);
@@ -114,10 +116,18 @@ impl Meter {
         self.hosts.iter().map(count).collect()
     }
 
-    fn sensorless(&self, bench: &impl Bench) -> Option<String> {
-        let reason = |host: &Rank| match &bench.power(*host).last()?.draw {
-            Draw::Unknown(reason) => Some(format!("{}: {reason}", bench.hosts()[*host])),
-            _ => None,
+    fn why_unmetered(&self, bench: &impl Bench) -> Option<String> {
+        let reason = |host: &Rank| {
+            let (name, sample) = (&bench.hosts()[*host], bench.power(*host).last()?);
+            match &sample.draw {
+                Draw::Unknown(reason) => Some(format!("{name}: {reason}")),
+                _ if sample.lag > LONGEST_LAG => Some(format!(
+                    "{name}: its only sensor averages over {} s, which is too slow to measure a \
+                     transfer; --sudo may give access to RAPL",
+                    sample.lag.as_secs()
+                )),
+                Draw::Pending | Draw::Known { .. } => None,
+            }
         };
         self.hosts.iter().find_map(reason)
     }
@@ -125,13 +135,20 @@ impl Meter {
 
 /// From samples that begin and end idle.
 fn reading(samples: &[PowerSample]) -> Option<Reading> {
-    let watts = |sample: &PowerSample| match sample.draw {
-        Draw::Known { watts, .. } => Some(watts),
-        Draw::Pending | Draw::Unknown(_) => None,
-    };
     let first = samples.iter().position(|sample| sample.probing)?;
     let last = samples.iter().rposition(|sample| sample.probing)?;
     let (before, after) = (&samples[first.checked_sub(1)?], samples.get(last + 1)?);
+    let Draw::Known {
+        scope: first_scope, ..
+    } = &before.draw
+    else {
+        return None;
+    };
+    // A sensor that stands in for a failed one covers other parts.
+    let watts = |sample: &PowerSample| match &sample.draw {
+        Draw::Known { watts, scope } => (scope == first_scope).then_some(*watts),
+        Draw::Pending | Draw::Unknown(_) => None,
+    };
     let idle = (watts(before)? + watts(after)?) * 0.5;
     let above_idle = |sample: &PowerSample| Some((watts(sample)? - idle).over(sample.span));
     let marginal: Option<Joules> = samples[first..=last].iter().map(above_idle).sum();
@@ -173,6 +190,16 @@ mod tests {
         );
         assert_eq!(reading(&[idle.clone(), busy.clone()]), None);
         assert_eq!(reading(&[busy, idle]), None);
+    }
+
+    #[test]
+    fn a_change_of_scope_gives_no_reading() {
+        let (idle, mut busy) = (sample(Some(100.0), false), sample(Some(150.0), true));
+        busy.draw = Draw::Known {
+            watts: Watts(60.0),
+            scope: "cpu".to_owned(),
+        };
+        assert_eq!(reading(&[idle.clone(), busy, idle]), None);
     }
 
     #[test]

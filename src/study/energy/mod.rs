@@ -163,8 +163,8 @@ fn headings(first: &str) -> Vec<&str> {
 mod tests {
     use serde_json::json;
 
-    use crate::study::fake::{Fake, JOULES_PER_BYTE, assert_near};
-    use crate::study::{Halt, Name};
+    use crate::study::fake::{Fake, JOULES_PER_BYTE, assert_near, finish};
+    use crate::study::{Bench, Halt, Name};
 
     #[test]
     fn a_known_charge_per_byte_is_read_back_at_every_size() {
@@ -196,6 +196,19 @@ mod tests {
         assert!(conclusion.notes[0].contains("n1: no sensor"));
         assert!(conclusion.advice[0].contains("CPU time"));
         assert!(conclusion.missing.is_empty());
+    }
+
+    #[test]
+    fn a_meter_that_averages_over_minutes_is_not_waited_for() {
+        let mut bench = Fake::at_mbps(&[200; 3]).with_sensors();
+        bench.sensor_lag = 300;
+        // An agent sends its first samples before a study starts.
+        finish(bench.idle()).unwrap();
+        let (found, conclusion) = bench.study(Name::Energy);
+        assert_eq!(found["rows"][5]["joules_per_gb"], json!(null));
+        assert!(conclusion.notes[0].contains("n1: its only sensor averages over 300 s"));
+        assert!(conclusion.missing.is_empty());
+        assert!(bench.now.as_secs() < 60, "{:?}", bench.now);
     }
 
     #[test]
