@@ -17,6 +17,7 @@ pub fn is_many(count: usize, all: usize) -> bool {
 struct Hardware<'a> {
     cpu_model: Option<&'a str>,
     memory: Bytes,
+    /// Known only of a GPU that can be read.
     gpu_model: Option<&'a str>,
     gpus: usize,
 }
@@ -26,7 +27,8 @@ impl Hardware<'_> {
         let memory = self.memory.0.abs_diff(other.memory.0) as f64;
         // A PCIe switch that fails takes a GPU with it, as well as a NIC.
         let gpus = self.gpus.abs_diff(other.gpus);
-        (self.cpu_model, self.gpu_model) == (other.cpu_model, other.gpu_model)
+        self.cpu_model == other.cpu_model
+            && (self.gpu_model.zip(other.gpu_model)).is_none_or(|(own, theirs)| own == theirs)
             && memory <= self.memory.0 as f64 * MEMORY_MARGIN
             && 3 * gpus < self.gpus.max(other.gpus).max(1)
     }
@@ -56,7 +58,7 @@ impl Cluster {
         (host.is_up() && !is_head && !sample.gpus_pending).then(|| Hardware {
             cpu_model: facts.cpu_model.as_deref(),
             memory: facts.memory.unwrap_or_default(),
-            gpu_model: sample.gpus.iter().map(|gpu| gpu.name.as_str()).max(),
+            gpu_model: (sample.gpus.iter()).find_map(|gpu| gpu.watts.and(Some(&*gpu.name))),
             gpus: sample.gpus.len(),
         })
     }

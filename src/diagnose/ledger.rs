@@ -74,7 +74,8 @@ impl Key {
         let outranks = match self.kind {
             // Ports that fail together are seen to do so one after another.
             Flap | LinkDown | LinkDegraded if other.kind == self.kind => {
-                other.hosts.len() < self.hosts.len()
+                let has_port = |port| self.ports.binary_search(port).is_ok();
+                other.hosts.len() <= self.hosts.len() && other.ports.iter().all(has_port)
             }
             Flap | LinkMissing => is_probed || other.kind == LinkDown,
             LinkDown | LinkErrors | LinkDegraded => is_probed,

@@ -87,7 +87,11 @@ impl Diagnosis {
 
     /// The slow part, which looks at every host: norms, ports, power, and what is left untested.
     pub fn take_stock(&mut self, cluster: &Cluster, coverage: Coverage, now: Moment) {
-        let ports = ports::review(cluster, now);
+        // Until the rails are chosen, it is not known what a port is for.
+        let ports = match coverage {
+            Coverage::None => ports::Review::default(),
+            Coverage::Growing | Coverage::Capped => ports::review(cluster, now),
+        };
         let port_findings = ports.findings;
         let mut stock = Stock {
             claims: hosts::claims(cluster),

@@ -172,6 +172,11 @@ impl Subject<'_> {
         facts.mtu.filter(|_| facts.link.up && in_use)
     }
 
+    /// It is no bond or VLAN above other ports.
+    pub fn has_cable(&self) -> bool {
+        self.cluster[self.host].layers(&self.port.facts).len() == 1
+    }
+
     pub fn has_address(&self) -> bool {
         self.port.facts.assigned_addresses().next().is_some()
     }

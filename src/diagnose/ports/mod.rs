@@ -17,6 +17,7 @@ use crate::cluster::{Cluster, Finding, Kind};
 use crate::units::Moment;
 
 /// What the ports tell now.
+#[derive(Default)]
 pub struct Review {
     /// Each names its ports, and its rail if they carry one.
     pub findings: Vec<Finding>,
@@ -40,7 +41,7 @@ pub fn review(cluster: &Cluster, now: Moment) -> Review {
         faults.extend(own.filter(|(subject, _)| !is_victim(subject)));
     }
     let (slow_rails, mut notes) = degraded::slow_rails(&likes);
-    let mut findings = together::combine(faults, &likes);
+    let mut findings = together::combine(faults, &likes, now);
     findings.extend(
         likes
             .subjects()

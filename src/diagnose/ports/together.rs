@@ -11,140 +11,197 @@ use crate::units::Moment;
 
 /// Each agent looks at its ports once a second, so one event is seen over about this long.
 const AT_ONCE: Duration = Duration::from_secs(3);
+/// A switch that has rebooted brings up its ports one after another, within this time of the last.
+const NEXT_PORT: Duration = Duration::from_secs(10);
 /// Two cables may fail at once by chance, unless there are only two hosts.
 const FEWEST_HOSTS: usize = 3;
 
-/// A port, and its own finding.
-pub type PortFault<'s, 'a> = (&'s Subject<'a>, Finding);
+const CHECK_SWITCH: &str =
+    "check the switch that these ports share: its power, its log and its ports' settings";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Cause {
     NoSubnetManager,
-    /// They lost their links from this moment on.
+    /// They lost their links within seconds of this moment.
     Outage(Moment),
-    /// Most ports of this role were down from the start.
+    /// Ports of this role were down from the start.
     Down(usize),
-    /// Most ports of this role are slower than the rest.
+    /// Ports of this role are slower than the rest.
     Slow(usize),
 }
 
-pub fn combine(faults: Vec<PortFault<'_, '_>>, likes: &Likes) -> Vec<Finding> {
-    let outages = outages(&faults);
+/// Takes each port's own finding, and gives those that are to be shown.
+pub fn combine(faults: Vec<(&Subject, Finding)>, likes: &Likes, now: Moment) -> Vec<Finding> {
+    let outages = Outages::of(likes);
     let by_cause = faults
         .into_iter()
-        .into_group_map_by(|fault| cause(fault, &outages));
+        .into_group_map_by(|(subject, finding)| match finding.kind {
+            Kind::LinkDegraded => Some(Cause::Slow(subject.role)),
+            Kind::LinkDown | Kind::Flap if subject.port.outages.spell_began.is_some() => {
+                outages.event(subject).map(Cause::Outage)
+            }
+            Kind::LinkDown if subject.port.facts.link.unmanaged => Some(Cause::NoSubnetManager),
+            Kind::LinkDown => Some(Cause::Down(subject.role)),
+            _ => None,
+        });
     let mut findings = Vec::new();
     for (cause, faults) in by_cause.into_iter().sorted_by_key(|(cause, _)| *cause) {
-        let first = faults[0].0;
-        let hosts = faults
-            .iter()
-            .map(|(subject, _)| subject.host)
-            .dedup()
-            .count();
-        let is_shared = |cause: &Cause| match cause {
-            Cause::NoSubnetManager | Cause::Outage(_) => {
-                hosts >= FEWEST_HOSTS.min(first.cluster.hosts_up())
+        let (faulty, own): (Vec<_>, Vec<_>) = faults.into_iter().unzip();
+        let is_most = |role| faulty.len() > 1 && 2 * faulty.len() > likes.of_role(role).count();
+        match cause {
+            Some(Cause::NoSubnetManager) if are_several_hosts(&faulty) => {
+                findings.push(no_subnet_manager(&faulty));
             }
-            Cause::Down(role) | Cause::Slow(role) => {
-                2 * faults.len() > likes.of_role(*role).count()
+            Some(Cause::Outage(event)) => findings.extend(outage(&outages.ports(event), own, now)),
+            Some(Cause::Down(role)) if is_most(role) => {
+                findings.push(down_from_the_start(likes, role))
             }
-        };
-        match cause.filter(|cause| hosts > 1 && is_shared(cause)) {
-            Some(cause) => findings.push(finding(cause, &faults, likes)),
-            None => findings.extend(faults.into_iter().map(|(_, finding)| finding)),
+            Some(Cause::Slow(role)) if is_most(role) => {
+                findings.push(mostly_slow(&faulty, &own[0]))
+            }
+            _ => findings.extend(own),
         }
     }
     findings
 }
 
-/// The first moment of each event in which links were lost, in order.
-fn outages(faults: &[PortFault<'_, '_>]) -> Vec<Moment> {
-    let lost = faults.iter().filter(|(_, finding)| is_outage(finding));
-    let moments = lost.filter_map(|(subject, _)| subject.port.outages.spell_began);
-    let mut moments = moments.sorted().collect_vec();
-    moments.dedup_by(|later, first| later.since(*first) <= AT_ONCE);
-    moments
+/// The events in which links were lost.
+struct Outages<'s, 'a> {
+    /// The first moment of each, in order.
+    events: Vec<Moment>,
+    /// The ports with a cable that have lost their links.
+    lost: Vec<&'s Subject<'a>>,
 }
 
-fn is_outage(finding: &Finding) -> bool {
-    matches!(finding.kind, Kind::LinkDown | Kind::Flap)
-}
+impl<'s, 'a> Outages<'s, 'a> {
+    fn of(likes: &'s Likes<'a>) -> Self {
+        let began = |subject: &&Subject| subject.port.outages.spell_began;
+        let lost = (likes.subjects().iter())
+            .filter(|subject| began(subject).is_some() && subject.has_cable())
+            .collect_vec();
+        let mut events = lost.iter().filter_map(began).sorted().collect_vec();
+        events.dedup_by(|later, first| later.since(*first) <= AT_ONCE);
+        Self { events, lost }
+    }
 
-fn cause((subject, finding): &PortFault<'_, '_>, outages: &[Moment]) -> Option<Cause> {
-    match subject.port.outages.spell_began {
-        _ if finding.kind == Kind::LinkDegraded => Some(Cause::Slow(subject.role)),
-        _ if !is_outage(finding) => None,
-        Some(began) => (outages.iter().copied().rfind(|&first| first <= began)).map(Cause::Outage),
-        None if subject.port.facts.link.unmanaged => Some(Cause::NoSubnetManager),
-        None => Some(Cause::Down(subject.role)),
+    fn event(&self, subject: &Subject) -> Option<Moment> {
+        let began = subject
+            .port
+            .outages
+            .spell_began
+            .filter(|_| subject.has_cable())?;
+        self.events.iter().copied().rfind(|&first| first <= began)
+    }
+
+    fn ports(&self, event: Moment) -> Vec<&'s Subject<'a>> {
+        let lost = self.lost.iter().copied();
+        lost.filter(|subject| self.event(subject) == Some(event))
+            .collect()
     }
 }
 
-fn finding(cause: Cause, faults: &[PortFault<'_, '_>], likes: &Likes) -> Finding {
-    let subjects = match cause {
-        // Those that have come up since stay in it, so that it remains one finding.
-        Cause::Down(role) => (likes.of_role(role))
-            .filter(|subject| subject.port.outages.was_down_at_first || !subject.port.facts.link.up)
-            .collect_vec(),
-        _ => faults.iter().map(|(subject, _)| *subject).collect(),
-    };
-    let links = subjects.iter().map(|subject| subject.port.facts.link);
-    let down = links.clone().filter(|link| !link.up).count();
-    let is_unmanaged = 2 * links.filter(|link| link.unmanaged).count() > subjects.len();
-    let were_called_down = faults
+fn are_several_hosts(ports: &[&Subject]) -> bool {
+    let hosts = ports.iter().map(|subject| subject.host).dedup().count();
+    hosts >= FEWEST_HOSTS || (hosts > 1 && hosts == ports[0].cluster.hosts_up())
+}
+
+/// `own` has the findings of those of the event's `ports` that still have one.
+fn outage(ports: &[&Subject], mut own: Vec<Finding>, now: Moment) -> Vec<Finding> {
+    if !are_several_hosts(ports) {
+        return own;
+    }
+    let (names, hosts) = (port_names(ports), host_names(ports));
+    let down = ports.iter().filter(|subject| !subject.port.facts.link.up);
+    let down = down.copied().collect_vec();
+    let together = format!(
+        "{} went down within seconds of each other",
+        counted(ports.len(), "port")
+    );
+    if 2 * down.len() > ports.len() && own.iter().any(|finding| finding.kind == Kind::LinkDown) {
+        let is_unmanaged = down.iter().all(|subject| subject.port.facts.link.unmanaged);
+        return vec![if is_unmanaged {
+            no_subnet_manager(ports)
+        } else {
+            let summary = format!("{names} is down on {hosts}");
+            Finding {
+                evidence: vec![together],
+                ..finding_on(ports, Kind::LinkDown, summary, CHECK_SWITCH)
+            }
+        }];
+    }
+
+    let flaps = own.iter().filter_map(|finding| finding.occurrences).max();
+    let last_return = ports
         .iter()
-        .filter(|(_, own)| own.kind == Kind::LinkDown)
-        .count();
-    let ports = listed(
-        subjects
+        .filter_map(|subject| subject.port.outages.last_flap)
+        .max();
+    let is_over = last_return.is_none_or(|last| now.since(last) > NEXT_PORT);
+    own.retain(|finding| finding.kind == Kind::LinkDown && is_over);
+    if flaps.is_some() {
+        let summary = format!("{names} lost its link on {hosts} at once, and came back");
+        let still_down = (!down.is_empty()).then(|| format!("still down on {}", host_names(&down)));
+        own.push(Finding {
+            evidence: [together].into_iter().chain(still_down).collect(),
+            occurrences: flaps,
+            ..finding_on(ports, Kind::Flap, summary, CHECK_SWITCH)
+        });
+    }
+    own
+}
+
+fn no_subnet_manager(ports: &[&Subject]) -> Finding {
+    let (names, hosts) = (port_names(ports), host_names(ports));
+    Finding {
+        evidence: vec!["the ports have a signal, and are in state INIT".to_owned()],
+        ..finding_on(
+            ports,
+            Kind::LinkDown,
+            format!("no subnet manager has activated {names} on {hosts}"),
+            "start the subnet manager (opensm, UFM or the switch's own), and check it with sminfo",
+        )
+    }
+}
+
+fn down_from_the_start(likes: &Likes, role: usize) -> Finding {
+    // Those that have come up since stay in it, so that it remains one finding.
+    let was_down =
+        |subject: &&Subject| subject.port.outages.was_down_at_first || !subject.port.facts.link.up;
+    let ports = likes.of_role(role).filter(was_down).collect_vec();
+    Finding {
+        evidence: vec![format!(
+            "{} had no link when the run began",
+            counted(ports.len(), "port")
+        )],
+        ..finding_on(
+            &ports,
+            Kind::LinkDown,
+            format!("{} is down on {}", port_names(&ports), host_names(&ports)),
+            "check the switch that these ports share, and that they are enabled; if they are not in use, name the fabric with --network",
+        )
+    }
+}
+
+fn mostly_slow(ports: &[&Subject], example: &Finding) -> Finding {
+    Finding {
+        evidence: vec![example.summary.clone()],
+        ..finding_on(
+            ports,
+            Kind::LinkDegraded,
+            format!(
+                "{} is degraded on most hosts: {}",
+                port_names(ports),
+                host_names(ports)
+            ),
+            "compare their cables and switch ports with the other hosts'; if they are meant to be slower, give them an expect_bandwidth in hosts.yaml",
+        )
+    }
+}
+
+fn port_names(ports: &[&Subject]) -> String {
+    listed(
+        ports
             .iter()
             .map(|subject| &subject.port.facts.name)
             .unique(),
-    );
-    let all = counted(subjects.len(), "port");
-    let hosts = host_names(&subjects);
-    let check_switch =
-        "check the switch that these ports share: its power, its log and its ports' settings";
-
-    let (kind, summary, evidence, advice) = match cause {
-        Cause::Slow(_) => (
-            Kind::LinkDegraded,
-            format!("{ports} is degraded on most hosts: {hosts}"),
-            faults[0].1.summary.clone(),
-            "compare their cables and switch ports with the other hosts'; if they are meant to be slower, give them an expect_bandwidth in hosts.yaml",
-        ),
-        Cause::Outage(_) if 2 * were_called_down <= faults.len() => (
-            Kind::Flap,
-            format!("{ports} lost its link on {hosts} at once, and came back"),
-            match down {
-                0 => format!("{all} went down within seconds of each other"),
-                _ => format!("{down} of the {all} are still down"),
-            },
-            check_switch,
-        ),
-        _ if is_unmanaged => (
-            Kind::LinkDown,
-            format!("no subnet manager has activated {ports} on {hosts}"),
-            format!("{all} have a signal, and are in state INIT"),
-            "start the subnet manager (opensm, UFM or the switch's own), and check it with sminfo",
-        ),
-        Cause::Outage(_) => (
-            Kind::LinkDown,
-            format!("{ports} is down on {hosts}"),
-            format!("{all} went down within seconds of each other"),
-            check_switch,
-        ),
-        Cause::Down(_) | Cause::NoSubnetManager => (
-            Kind::LinkDown,
-            format!("{ports} is down on {hosts}"),
-            format!("{all} had no link when the run began"),
-            "check the switch that these ports share, and that they are enabled; if they are not in use, name the fabric with --network",
-        ),
-    };
-    let flaps = faults.iter().filter_map(|(_, own)| own.occurrences).max();
-    Finding {
-        evidence: vec![evidence],
-        occurrences: flaps.filter(|_| kind == Kind::Flap),
-        ..finding_on(&subjects, kind, summary, advice)
-    }
+    )
 }
