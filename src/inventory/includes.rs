@@ -7,6 +7,8 @@ use super::BadInput;
 use super::file::{self, MAX_HOST_FILE};
 use crate::units::Bytes;
 
+/// What messages call the file `-`.
+pub(super) const STANDARD_INPUT: &str = "standard input";
 const MAX_FILES: usize = 256;
 const MAX_DEPTH: usize = 16;
 
@@ -23,7 +25,7 @@ impl OpenFiles {
     pub fn open<'a>(&mut self, path: &'a Path) -> Result<(&'a Path, String), BadInput> {
         let (name, text) = if path == Path::new("-") {
             (
-                Path::new("standard input"),
+                Path::new(STANDARD_INPUT),
                 file::read_stream(io::stdin(), MAX_HOST_FILE),
             )
         } else {

@@ -1,10 +1,12 @@
 //! The lines of plain lists and of MPI host files.
 
-use super::item::split_port;
+use itertools::Itertools;
+
+use super::item::{check_user, parse_port, split_port};
 use super::{BadInput, quoted};
 
-/// What Open MPI, MPICH and Intel MPI allow after a name.
-const MPI_KEYS: &[&str] = &[
+/// The keys of Open MPI, MPICH, Intel MPI and PBS that count processes or processors.
+const COUNT_KEYS: &[&str] = &[
     "slots",
     "max_slots",
     "max-slots",
@@ -15,17 +17,24 @@ const MPI_KEYS: &[&str] = &[
     "boards",
     "sockets",
     "cores",
-    "binding",
-    "ifhn",
+    "np",
 ];
 /// In `name:N`, a larger N is a port.
 pub(super) const MAX_PROCESSES: u32 = 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub(super) enum Line<'a> {
-    Blank,
     Include(&'a str),
-    Expression(&'a str),
+    /// A blank line has no entries.
+    Hosts(Vec<Entry>),
+}
+
+/// An expression, and what the `key=value` pairs after it say of the login.
+#[derive(Debug, Default)]
+pub(super) struct Entry {
+    pub expression: String,
+    pub user: Option<String>,
+    pub port: Option<u16>,
 }
 
 impl<'a> Line<'a> {
@@ -38,35 +47,61 @@ impl<'a> Line<'a> {
             return Ok(Self::Include(path));
         }
         let text = line.split_once('#').map_or(line, |(text, _)| text);
-        match without_mpi_keys(text)?.trim() {
-            "" => Ok(Self::Blank),
-            text => refuse_bare_count(text).map(Self::Expression),
+        entries(text).map(Self::Hosts)
+    }
+}
+
+fn entries(text: &str) -> Result<Vec<Entry>, BadInput> {
+    // Open MPI allows `slots = 4`.
+    let text = text.split('=').map(str::trim).join("=");
+    let mut entries = Vec::<Entry>::new();
+    let mut follows_name = false;
+    for word in text.split_inclusive(char::is_whitespace) {
+        let pair = word.trim_end().split_once('=');
+        match (pair, entries.last_mut()) {
+            (Some((key, value)), Some(entry)) => entry.set(key, value)?,
+            (_, Some(entry)) if follows_name => entry.expression.push_str(word),
+            _ if word.trim().is_empty() => continue,
+            _ => entries.push(Entry {
+                expression: word.to_owned(),
+                ..Entry::default()
+            }),
         }
+        follows_name = pair.is_none();
+    }
+    Ok(entries)
+}
+
+impl Entry {
+    fn set(&mut self, key: &str, value: &str) -> Result<(), BadInput> {
+        let about = |bad: BadInput| bad.about(key);
+        match key {
+            "port" => self.port = Some(parse_port(value).map_err(about)?),
+            "user" | "username" | "user-name" | "user_name" => {
+                self.user = Some(check_user(value).map_err(about)?);
+            }
+            "binding" | "ifhn" => {}
+            _ if COUNT_KEYS.contains(&key) => check_count(value).map_err(about)?,
+            _ => {
+                return Err(BadInput::new(
+                    format!("{} is not a key of MPI host files", quoted(key)),
+                    "state racks, users and ports in a hosts.yaml",
+                ));
+            }
+        }
+        Ok(())
     }
 }
 
-fn without_mpi_keys(text: &str) -> Result<&str, BadInput> {
-    let Some((before, _)) = text.split_once('=') else {
-        return Ok(text);
-    };
-    match before.trim_end().rsplit_once(char::is_whitespace) {
-        Some((names, key)) if MPI_KEYS.contains(&key) => Ok(names),
-        Some((_, key)) => Err(BadInput::new(
-            format!("{} is not a key of MPI host files", quoted(key)),
-            "state racks, users and ports in a hosts.yaml",
+/// A count is dropped, so a host that ran into it, as in `slots=4,n2`, would be dropped too.
+fn check_count(value: &str) -> Result<(), BadInput> {
+    match value.trim_end_matches(',') {
+        "auto" | "*" => Ok(()),
+        count if count.parse::<u32>().is_ok() => Ok(()),
+        _ => Err(BadInput::new(
+            format!("{} is not a count", quoted(value)),
+            "give a number, and put each host on a line of its own",
         )),
-        None => Ok(text),
-    }
-}
-
-/// In `n1 4` the number would be a host, and ssh would dial 0.0.0.4.
-fn refuse_bare_count(text: &str) -> Result<&str, BadInput> {
-    match text.split_whitespace().nth(1) {
-        Some(word) if word.bytes().all(|byte| byte.is_ascii_digit()) => Err(BadInput::new(
-            format!("{}: a bare number follows the name", quoted(text)),
-            "write NAME:PORT for a port, or NAME slots=N for a process count",
-        )),
-        _ => Ok(text),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::HostSpec;
+use super::{BadInput, HostSpec};
 
 /// A host of a list. It prints as it was written, so `user:` in a file doesn't show.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +41,24 @@ impl Listed {
             }
         }
         specs
+    }
+
+    /// The host with the user and the port that follow its name in an MPI host file.
+    pub(super) fn with_login(
+        mut self,
+        user: Option<&str>,
+        port: Option<u16>,
+    ) -> Result<Self, BadInput> {
+        let own = &mut self.spec;
+        if user.is_some_and(|user| own.user.get_or_insert_with(|| user.to_owned()) != user)
+            || port.is_some_and(|port| *own.port.get_or_insert(port) != port)
+        {
+            let cause = format!("{} is given two users or two ports", own.name);
+            return Err(BadInput::new(cause, "keep one of the two"));
+        }
+        self.shows_user |= user.is_some();
+        self.shows_port |= port.is_some();
+        Ok(self)
     }
 
     /// Takes from a second mention what the first left open.

@@ -18,7 +18,10 @@ pub mod quantity;
 mod resolver;
 mod set;
 mod syntax;
+mod table;
 pub mod yaml;
+
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +63,12 @@ pub struct HostSpec {
     pub address: Option<String>,
     pub user: Option<String>,
     pub port: Option<u16>,
+    /// A private key for this host alone.
+    #[serde(skip)]
+    pub identity: Option<PathBuf>,
+    /// Whether it is the head itself, whose agent starts with no login.
+    #[serde(skip)]
+    pub local: bool,
     pub rack: Option<String>,
     /// Its own line rate, which outranks the run's.
     pub expect_bandwidth: Option<BitsPerSec>,

@@ -13,13 +13,15 @@ use super::pattern::{Dialect, Pattern};
 use super::set::HostSet;
 use super::syntax::Syntax;
 use super::yaml::{Document, Entry, Node};
-use super::{BadInput, ansible, clustershell, entries, fold, item, nearest, quoted};
+use super::{BadInput, ansible, clustershell, entries, fold, item, nearest, quoted, table};
 
 #[derive(Debug, Default)]
 pub struct Resolver {
     /// The hosts of `--hostfile`, with what it says of them.
     stated: HostSet,
     groups: Groups,
+    /// Set if the file is an Ansible inventory, or builds on one.
+    connections: Option<ansible::Connections>,
     budget: Budget,
     files: OpenFiles,
     /// The names in lists whose `:N` was taken for a process count, and for a port.
@@ -34,7 +36,7 @@ impl Resolver {
         self.reading(path, |this, path, text| {
             match Syntax::of(&text) {
                 Syntax::List => this.stated = this.list(path, &text)?,
-                Syntax::Ini => this.adopt(path, ansible::ini::read(path, &text)?)?,
+                Syntax::Ini => this.adopt(path, ansible::ini::read(path, &text)?, None)?,
                 Syntax::Yaml => {
                     let document = Document::parse(path, text)?;
                     let keys = top_level(document.root())?;
@@ -42,7 +44,8 @@ impl Resolver {
                         this.load_keys(document.root())?;
                         return Ok(Some(document));
                     }
-                    this.adopt(path, ansible::yaml::read(&keys)?)?;
+                    let inventory = ansible::yaml::read(&keys)?;
+                    this.adopt(path, inventory, Some(document))?;
                 }
             }
             Ok(None)
@@ -68,10 +71,15 @@ impl Resolver {
         Ok(())
     }
 
-    fn adopt(&mut self, path: &Path, inventory: ansible::Inventory) -> Result<(), BadInput> {
-        let (groups, note) = inventory.finish().map_err(|bad| bad.at(path.display()))?;
-        self.notes
-            .extend(note.map(|note| format!("{}: {note}", path.display())));
+    fn adopt(
+        &mut self,
+        path: &Path,
+        inventory: ansible::Inventory,
+        document: Option<Document>,
+    ) -> Result<(), BadInput> {
+        let finished = inventory.finish(path, document);
+        let (groups, connections) = finished.map_err(|bad| bad.at(path.display()))?;
+        self.connections = Some(connections);
         self.groups = groups;
         self.stated.add(self.groups.hosts.iter().cloned())
     }
@@ -112,13 +120,17 @@ impl Resolver {
         })
     }
 
-    /// Adds what the loaded file says of each host.
-    pub fn complete(&self, hosts: &mut [Listed]) {
-        for host in hosts {
+    /// Adds what the loaded file says of each chosen host, and checks it.
+    pub fn complete(&mut self, hosts: &mut [Listed]) -> Result<(), BadInput> {
+        for host in hosts.iter_mut() {
             if let Some(stated) = self.stated.get(&host.spec) {
                 host.complete(stated);
             }
         }
+        if let Some(connections) = &self.connections {
+            self.notes.extend(connections.apply(hosts)?);
+        }
+        Ok(())
     }
 
     /// What the user should be told of how the input was read.
@@ -181,6 +193,7 @@ impl Resolver {
     }
 
     fn list(&mut self, path: &Path, text: &str) -> Result<HostSet, BadInput> {
+        self.notes.extend(table::check(path, text)?);
         let mut all = HostSet::default();
         let mut previous = None;
         for (index, line) in text.lines().enumerate() {
@@ -195,11 +208,17 @@ impl Resolver {
     }
 
     fn list_line(&mut self, line: &str) -> Result<Vec<Listed>, BadInput> {
-        match Line::parse(line)? {
-            Line::Blank => Ok(Vec::new()),
-            Line::Include(path) => self.term(Term::File(path)),
-            Line::Expression(text) => expression::evaluate(text, |term| self.list_term(term)),
+        let entries = match Line::parse(line)? {
+            Line::Include(path) => return self.term(Term::File(path)),
+            Line::Hosts(entries) => entries,
+        };
+        let mut hosts = Vec::new();
+        for entry in entries {
+            for host in expression::evaluate(&entry.expression, |term| self.list_term(term))? {
+                hosts.push(host.with_login(entry.user.as_deref(), entry.port)?);
+            }
         }
+        Ok(hosts)
     }
 
     fn list_term(&mut self, term: Term<'_>) -> Result<Vec<Listed>, BadInput> {

@@ -56,13 +56,14 @@ impl Sources {
         };
         self.exclude(flags, &mut chosen, &mut config.notes)?;
         let mut hosts = chosen.into_list();
-        self.resolver.complete(&mut hosts);
+        self.resolver.complete(&mut hosts)?;
         if let Some(list) = key(&self.yaml, "ignore")? {
             config.settings.ignore = ignore::rules(list, &hosts, &mut self.resolver)?;
         }
         config.notes.extend(self.resolver.into_notes());
         let written = hosts.iter().map(Listed::to_string).collect();
         config.hosts = Listed::into_specs(hosts);
+        settle_local_hosts(config);
         Ok(written)
     }
 
@@ -153,6 +154,26 @@ fn local(count: u16, config: &mut Config) -> Result<HostSet, BadInput> {
     let mut hosts = HostSet::default();
     hosts.add(inventory::expand(&format!("local[1-{count}]"))?)?;
     Ok(hosts)
+}
+
+/// Says what becomes of `ansible_connection=local`, where that may surprise.
+fn settle_local_hosts(config: &mut Config) {
+    let local = config.hosts.iter().filter(|host| host.local);
+    let local: Vec<_> = local.map(|host| host.name.as_str()).collect();
+    let (count, names) = (local.len(), fold(local));
+    if count > 0 && matches!(config.launch.launcher, Launcher::Slurm | Launcher::Exec(_)) {
+        config.hosts.iter_mut().for_each(|host| host.local = false);
+        config.notes.push(format!(
+            "`ansible_connection=local` is ignored for {names}, since -R or --exec says how agents start"
+        ));
+    } else if count > 1 {
+        if count == config.hosts.len() {
+            config.settings.origin = Origin::Local;
+        }
+        config.notes.push(format!(
+            "{names} have `ansible_connection=local`: their agents all run on this machine, with no network between them"
+        ));
+    }
 }
 
 fn fallback(flags: &Hosts, otherwise: Otherwise, config: &mut Config) -> Result<HostSet, BadInput> {

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::{Inventory, Login, UNGROUPED, is_template};
+use super::variables::{Place, Variables, is_template};
+use super::{Inventory, UNGROUPED};
 use crate::inventory::syntax::ini_section;
 use crate::inventory::{BadInput, quoted};
 
@@ -27,10 +28,11 @@ pub fn read(path: &Path, text: &str) -> Result<Inventory, BadInput> {
         let bare = line
             .split_once('#')
             .map_or(line, |(bare, _)| bare.trim_end());
+        let place = Place::Line(number);
         let read = match (ini_section(bare), section) {
             (Some(title), _) => open(title, &mut inventory).map(|next| section = next),
-            (None, Section::Hosts(group)) => hosts(line, group, &mut inventory),
-            (None, Section::Variables(group)) => variable(line, group, &mut inventory),
+            (None, Section::Hosts(group)) => hosts(line, place, group, &mut inventory),
+            (None, Section::Variables(group)) => variable(line, place, group, &mut inventory),
             (None, Section::Children(group)) => {
                 inventory.group(group).children.push(bare.to_owned());
                 children.push((number, bare));
@@ -69,29 +71,32 @@ fn open<'a>(title: &'a str, inventory: &mut Inventory) -> Result<Section<'a>, Ba
 }
 
 /// A pattern, and then `key=value` pairs, quoted as for a shell.
-fn hosts(line: &str, group: &str, inventory: &mut Inventory) -> Result<(), BadInput> {
+fn hosts(line: &str, place: Place, group: &str, inventory: &mut Inventory) -> Result<(), BadInput> {
     let mut words = words(line)?.into_iter();
     let pattern = words.next().unwrap_or_default();
-    let mut login = Login::default();
+    let mut variables = Variables::default();
     for word in words {
         let (key, value) = word.split_once('=').ok_or_else(|| not_a_variable(&word))?;
-        login.set(key, value)?;
+        variables.set(key, Ok(value), place);
     }
-    inventory.add_hosts(group, &pattern, &login)
+    inventory.add_hosts(group, &pattern, variables, place)
 }
 
-fn variable(line: &str, group: &str, inventory: &mut Inventory) -> Result<(), BadInput> {
+fn variable(
+    line: &str,
+    place: Place,
+    group: &str,
+    inventory: &mut Inventory,
+) -> Result<(), BadInput> {
     let (key, value) = line.split_once('=').ok_or_else(|| not_a_variable(line))?;
-    let (key, value) = (key.trim(), value.trim());
-    if Login::variable(key).is_some() {
-        let mut login = Login::default();
-        if is_template(value) || value.contains('\\') {
-            login.set(key, value.trim_matches(['"', '\'']))?;
-        } else {
-            login.set(key, &words(value)?.join(" "))?;
-        }
-        inventory.set_group_login(group, &login);
-    }
+    let value = value.trim();
+    let unquoted = if is_template(value) || value.contains('\\') {
+        Ok(value.trim_matches(['"', '\'']).to_owned())
+    } else {
+        words(value).map(|words| words.join(" "))
+    };
+    let text = unquoted.as_deref().map_err(BadInput::clone);
+    inventory.variables_of(group).set(key.trim(), text, place);
     Ok(())
 }
 

@@ -1,72 +1,32 @@
 //! Ansible inventories: their hosts, their groups, and the variables that say how to log in.
 
+mod connections;
 pub(super) mod ini;
+mod variables;
 pub(super) mod yaml;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
+pub(super) use self::connections::Connections;
+use self::variables::{Place, Value, Variables};
 use super::budget::Budget;
 use super::groups::{Group, Groups};
-use super::item::{self, check_address, check_user, parse_port};
 use super::listed::Listed;
 use super::pattern::{Dialect, too_many};
-use super::{BadInput, MAX_HOSTS, quoted};
+use super::yaml::Document;
+use super::{BadInput, HostSpec, MAX_HOSTS, item, quoted};
 
 const ALL: &str = "all";
 const UNGROUPED: &str = "ungrouped";
 
-/// The variables that fabtop uses.
-#[derive(Clone, Debug, Default)]
-struct Login {
-    address: Option<String>,
-    user: Option<String>,
-    port: Option<u16>,
-    /// Those that only Ansible can work out.
-    templates: BTreeSet<&'static str>,
-}
-
-impl Login {
-    /// The name under which a variable matters here, if it does.
-    fn variable(key: &str) -> Option<&'static str> {
-        match key.strip_prefix("ansible_")?.trim_start_matches("ssh_") {
-            "host" => Some("ansible_host"),
-            "user" => Some("ansible_user"),
-            "port" => Some("ansible_port"),
-            _ => None,
-        }
-    }
-
-    fn set(&mut self, key: &str, value: &str) -> Result<(), BadInput> {
-        let about = |bad: BadInput| bad.about(key);
-        match Self::variable(key) {
-            Some(name) if is_template(value) => drop(self.templates.insert(name)),
-            Some("ansible_host") => self.address = Some(check_address(value).map_err(about)?),
-            Some("ansible_user") => self.user = Some(check_user(value).map_err(about)?),
-            Some(_) => self.port = Some(parse_port(value).map_err(about)?),
-            None => {}
-        }
-        Ok(())
-    }
-
-    fn overlay(&mut self, stronger: &Self) {
-        self.address = stronger.address.clone().or(self.address.take());
-        self.user = stronger.user.clone().or(self.user.take());
-        self.port = stronger.port.or(self.port);
-        self.templates.extend(&stronger.templates);
-    }
-}
-
-fn is_template(value: &str) -> bool {
-    value.contains("{{") || value.contains("{%") || value.starts_with("$ANSIBLE_VAULT")
-}
-
 /// An inventory as far as it has been read.
 #[derive(Debug, Default)]
 pub(super) struct Inventory {
-    hosts: Vec<(Listed, Login)>,
+    hosts: Vec<(Listed, Variables)>,
     places: HashMap<String, usize>,
     groups: BTreeMap<String, Group>,
-    group_logins: HashMap<String, Login>,
+    group_variables: HashMap<String, Variables>,
     budget: Budget,
 }
 
@@ -75,65 +35,86 @@ impl Inventory {
         self.groups.entry(name.to_owned()).or_default()
     }
 
-    fn set_group_login(&mut self, group: &str, login: &Login) {
-        let known = self.group_logins.entry(group.to_owned()).or_default();
-        known.overlay(login);
+    fn variables_of(&mut self, group: &str) -> &mut Variables {
+        self.group_variables.entry(group.to_owned()).or_default()
     }
 
-    fn add_hosts(&mut self, group: &str, pattern: &str, login: &Login) -> Result<(), BadInput> {
+    fn add_hosts(
+        &mut self,
+        group: &str,
+        pattern: &str,
+        mut variables: Variables,
+        place: Place,
+    ) -> Result<(), BadInput> {
+        let hosts = match item::hosts(pattern, Dialect::Ansible, &mut self.budget) {
+            Ok(hosts) => hosts,
+            // A broken range may stand for any host, chosen or not.
+            Err(bad) if pattern.contains(['[', ']']) => return Err(bad),
+            Err(bad) => {
+                self.budget.spend(1)?;
+                variables.insert("name", Value::Invalid(bad, place));
+                vec![Listed::as_written(HostSpec::named(pattern))]
+            }
+        };
         let mut members = Vec::new();
-        for host in item::hosts(pattern, Dialect::Ansible, &mut self.budget)? {
+        for host in hosts {
             let (user, port) = (host.spec.user.clone(), host.spec.port);
             let next = self.hosts.len();
-            let place = *self.places.entry(host.spec.name.clone()).or_insert(next);
-            if place == MAX_HOSTS {
+            let index = *self.places.entry(host.spec.name.clone()).or_insert(next);
+            if index == MAX_HOSTS {
                 return Err(too_many());
-            } else if place == next {
-                self.hosts.push((host, Login::default()));
+            } else if index == next {
+                self.hosts.push((host, Variables::default()));
             }
-            let (_, own) = &mut self.hosts[place];
-            own.overlay(&Login {
-                user,
-                port,
-                ..Login::default()
-            });
-            own.overlay(login);
-            members.push(place);
+            let (_, own) = &mut self.hosts[index];
+            if let Some(user) = user {
+                own.insert("user", Value::User(user));
+            }
+            if let Some(port) = port {
+                own.insert("port", Value::Port(port));
+            }
+            own.overlay(&variables);
+            members.push(index);
         }
         self.group(group).members.append(&mut members);
         Ok(())
     }
 
-    /// Gives each host its variables, and says in a note which ones were passed over.
-    pub fn finish(mut self) -> Result<(Groups, Option<String>), BadInput> {
+    /// Gives each host its variables. `document` is the inventory at `path`, if that is YAML.
+    pub fn finish(
+        mut self,
+        path: &Path,
+        document: Option<Document>,
+    ) -> Result<(Groups, Connections), BadInput> {
         self.group(ALL).members = (0..self.hosts.len()).collect();
         self.group(UNGROUPED).members = self.ungrouped();
         let depths = self.depths()?;
         let mut groups = Groups::new(self.groups);
 
         // Ansible's order: a child outranks its parent, and then a later name an earlier one.
-        let mut ranked: Vec<_> = self.group_logins.iter().collect();
+        let mut ranked: Vec<_> = self.group_variables.iter().collect();
+        ranked.retain(|(_, variables)| variables.values().next().is_some());
         ranked.sort_by_cached_key(|(name, _)| (*name != ALL, depths.get(*name), *name));
-        let mut logins = vec![Login::default(); self.hosts.len()];
-        for (name, login) in ranked {
+        let mut inherited = vec![Variables::default(); self.hosts.len()];
+        for (name, variables) in ranked {
             for place in groups.places(name, &mut self.budget)?.unwrap_or_default() {
-                logins[place].overlay(login);
+                inherited[place].overlay(variables);
             }
         }
 
-        let mut templates = BTreeSet::new();
-        for ((mut host, own), mut login) in self.hosts.into_iter().zip(logins) {
-            login.overlay(&own);
-            templates.append(&mut login.templates);
-            (host.spec.address, host.spec.user, host.spec.port) =
-                (login.address, login.user, login.port);
+        let mut by_host = HashMap::new();
+        for ((mut host, own), mut variables) in self.hosts.into_iter().zip(inherited) {
+            variables.overlay(&own);
+            variables.apply(&mut host.spec);
+            by_host.insert(host.spec.name.clone(), variables);
             groups.hosts.push(host);
         }
-        let note = (!templates.is_empty()).then(|| {
-            let names = itertools::join(templates, ", ");
-            format!("templates and vault values are passed over in {names}; state those in your SSH config")
-        });
-        Ok((groups, note))
+        let connections = Connections {
+            path: path.to_owned(),
+            document,
+            by_host,
+        };
+        Ok((groups, connections))
     }
 
     fn ungrouped(&self) -> Vec<usize> {

@@ -1,6 +1,7 @@
 //! The YAML form, and the JSON that `ansible-inventory --list` prints.
 
-use super::{ALL, Inventory, Login};
+use super::variables::{Place, VAULT, Variables};
+use super::{ALL, Inventory};
 use crate::inventory::BadInput;
 use crate::inventory::yaml::{Entry, Node};
 
@@ -47,7 +48,9 @@ fn group(name: &str, body: Node<'_>, inventory: &mut Inventory) -> Result<(), Ba
     for part in body.entries()? {
         match part.name {
             "hosts" => hosts(name, part.value, inventory)?,
-            "vars" => inventory.set_group_login(name, &login(part.value)?),
+            "vars" => inventory
+                .variables_of(name)
+                .overlay(&variables(part.value)?),
             "children" => {
                 for (child, body) in named(part.value)? {
                     inventory
@@ -66,9 +69,10 @@ fn group(name: &str, body: Node<'_>, inventory: &mut Inventory) -> Result<(), Ba
 }
 
 fn hosts(group: &str, patterns: Node<'_>, inventory: &mut Inventory) -> Result<(), BadInput> {
-    for (pattern, variables) in named(patterns)? {
-        let login = variables.map(login).transpose()?.unwrap_or_default();
-        pattern.parse(|text| inventory.add_hosts(group, text, &login))?;
+    for (pattern, body) in named(patterns)? {
+        let own = body.map(variables).transpose()?.unwrap_or_default();
+        let place = Place::Yaml(pattern.position());
+        pattern.parse(|text| inventory.add_hosts(group, text, own, place))?;
     }
     Ok(())
 }
@@ -85,12 +89,22 @@ fn named(node: Node<'_>) -> Result<Vec<(Node<'_>, Option<Node<'_>>)>, BadInput> 
     })
 }
 
-fn login(variables: Node<'_>) -> Result<Login, BadInput> {
-    let mut login = Login::default();
-    for Entry { name, value, .. } in variables.entries()? {
-        if Login::variable(name).is_some() && !value.is_nothing() {
-            value.parse(|text| login.set(name, text))?;
+fn variables(map: Node<'_>) -> Result<Variables, BadInput> {
+    let mut variables = Variables::default();
+    for Entry { name, value, .. } in map.entries()? {
+        if !value.is_nothing() {
+            variables.set(name, text_of(value), Place::Yaml(value.position()));
         }
     }
-    Ok(login)
+    Ok(variables)
+}
+
+/// `ansible-inventory --list` wraps vault values, and the text that a plugin has fetched.
+fn text_of(value: Node<'_>) -> Result<&str, BadInput> {
+    const FETCHED: &str = "__ansible_unsafe";
+    if value.has("__ansible_vault") {
+        return Ok(VAULT);
+    }
+    let inner = value.has(FETCHED).then(|| value.get(FETCHED)).transpose()?;
+    inner.flatten().unwrap_or(value).unplaced_text()
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
+pub(super) use self::tree::Position;
 use self::tree::{Shape, Tree};
 use super::file::{self, MAX_HOST_FILE};
 use super::{BadInput, quoted};
@@ -45,6 +46,14 @@ impl Document {
             tree: &self.root,
         }
     }
+
+    /// Places a fault. This reads the document again, so it is for the last word only.
+    pub(super) fn blame(&self, position: Position, bad: BadInput) -> BadInput {
+        match position.line_in(&self.text) {
+            Some(line) => bad.at_line(&self.path, line),
+            None => bad.at(self.path.display()),
+        }
+    }
 }
 
 /// A value that knows its place.
@@ -77,6 +86,11 @@ impl<'a> Node<'a> {
     }
 
     pub fn text(self) -> Result<&'a str, BadInput> {
+        self.unplaced_text().map_err(|bad| self.blame(bad))
+    }
+
+    /// The text, for a caller that may never report the fault, and so spares the search for its line.
+    pub(super) fn unplaced_text(self) -> Result<&'a str, BadInput> {
         match &self.tree.shape {
             Shape::Text(text) => Ok(text.trim()),
             _ => Err(self.mismatch("one value")),
@@ -106,7 +120,7 @@ impl<'a> Node<'a> {
         let pairs = match &self.tree.shape {
             Shape::Map(pairs) => &pairs[..],
             Shape::Nothing => &[],
-            _ => return Err(self.mismatch("`key: value` pairs")),
+            _ => return Err(self.blame(self.mismatch("`key: value` pairs"))),
         };
         let (mut own, mut inherited, mut names) = (Vec::new(), Vec::new(), HashSet::new());
         for (key, value) in pairs {
@@ -134,13 +148,13 @@ impl<'a> Node<'a> {
         Ok(entry.map(|entry| entry.value))
     }
 
-    /// Places a fault here. This reads the document again, so it is for the last word only.
+    pub(super) fn position(self) -> Position {
+        self.tree.position
+    }
+
+    /// Places a fault here, as [`Document::blame`] does.
     pub fn blame(self, bad: BadInput) -> BadInput {
-        let Document { path, text, .. } = self.document;
-        match self.tree.line_in(text) {
-            Some(line) => bad.at_line(path, line),
-            None => bad.at(path.display()),
-        }
+        self.document.blame(self.position(), bad)
     }
 
     fn mismatch(self, wanted: &str) -> BadInput {
@@ -150,9 +164,9 @@ impl<'a> Node<'a> {
             Shape::List(_) => "a list".to_owned(),
             Shape::Map(_) => "`key: value` pairs".to_owned(),
         };
-        self.blame(BadInput::new(
+        BadInput::new(
             format!("expected {wanted}, but found {found}"),
             "check the indentation, and put quotes around a value that starts with `[`",
-        ))
+        )
     }
 }

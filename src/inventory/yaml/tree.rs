@@ -20,9 +20,13 @@ const OVER_THE_LIMIT: &str = "limit exceeded";
 
 #[derive(Debug)]
 pub struct Tree {
-    number: usize,
+    pub position: Position,
     pub shape: Shape,
 }
+
+/// A value's number in the order of the text.
+#[derive(Clone, Copy, Debug)]
+pub struct Position(usize);
 
 #[derive(Debug)]
 pub enum Shape {
@@ -43,9 +47,11 @@ impl Tree {
         }
         root.map_err(|error| malformed(path, text, &error))
     }
+}
 
-    pub fn line_in(&self, text: &str) -> Option<usize> {
-        let stop = Reader::new(self.number).read(text).err()?;
+impl Position {
+    pub fn line_in(self, text: &str) -> Option<usize> {
+        let stop = Reader::new(self.0).read(text).err()?;
         Some(stop.location()?.line())
     }
 }
@@ -142,16 +148,17 @@ impl Reader {
         self.deserialize(serde_yaml::Deserializer::from_str(text))
     }
 
-    fn next_number<E: de::Error>(&mut self) -> Result<usize, E> {
+    fn next_position<E: de::Error>(&mut self) -> Result<Position, E> {
         if self.values == self.max_values || self.text > MAX_TEXT {
             return Err(E::custom(OVER_THE_LIMIT));
         }
         self.values += 1;
-        Ok(self.values - 1)
+        Ok(Position(self.values - 1))
     }
 
     fn leaf<E: de::Error>(&mut self, shape: Shape) -> Result<Tree, E> {
-        self.next_number().map(|number| Tree { number, shape })
+        self.next_position()
+            .map(|position| Tree { position, shape })
     }
 }
 
@@ -209,21 +216,21 @@ impl<'de> de::Visitor<'de> for &mut Reader {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Tree, A::Error> {
-        let (number, mut items) = (self.next_number()?, Vec::new());
+        let (position, mut items) = (self.next_position()?, Vec::new());
         while let Some(item) = source.next_element_seed(&mut *self)? {
             items.push(item);
         }
         let shape = Shape::List(items.into());
-        Ok(Tree { number, shape })
+        Ok(Tree { position, shape })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Tree, A::Error> {
-        let (number, mut pairs) = (self.next_number()?, Vec::new());
+        let (position, mut pairs) = (self.next_position()?, Vec::new());
         while let Some(key) = source.next_key_seed(&mut *self)? {
             pairs.push((key, source.next_value_seed(&mut *self)?));
         }
         let shape = Shape::Map(pairs.into());
-        Ok(Tree { number, shape })
+        Ok(Tree { position, shape })
     }
 
     /// A tag, such as Ansible's `!vault`, is passed over.

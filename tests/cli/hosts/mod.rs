@@ -1,9 +1,11 @@
 //! Naming hosts, and the habits of the command line.
 
+mod ansible;
 mod bad_input;
 mod expressions;
 mod habits;
 mod host_files;
+mod lists;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
