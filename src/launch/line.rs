@@ -17,6 +17,8 @@ use crate::inventory::HostSpec;
 
 /// How long a program gets to end, and to say why, once its input is closed.
 pub const LAST_WORDS: Duration = Duration::from_secs(2);
+/// The status of ssh's own failure, as opposed to the remote command's.
+pub const SSH_FAILED: i32 = 255;
 const RELAY_BUFFER: usize = 32 << 10;
 
 pub type Input = Box<dyn AsyncWrite + Send + Unpin>;

@@ -6,12 +6,14 @@
 mod agents;
 mod failure;
 mod fleet;
+mod gres;
 mod keeper;
 mod line;
 mod queue;
 mod script;
 mod slurm;
 mod ssh;
+mod stall;
 mod starter;
 
 use std::ops::RangeInclusive;
@@ -19,6 +21,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use self::fleet::{Fleet, clean};
+use crate::inventory::HostSpec;
 
 const DEFAULT_FANOUT: usize = 32;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -51,6 +54,13 @@ pub struct Options {
     pub agents: Vec<(String, PathBuf)>,
     pub ports: Option<RangeInclusive<u16>>,
     pub sudo: bool,
+}
+
+impl Options {
+    /// The keys that the user named, with the host's own first.
+    fn keys_for<'a>(&'a self, host: &'a HostSpec) -> impl Iterator<Item = &'a PathBuf> {
+        host.identity.iter().chain(&self.identities)
+    }
 }
 
 /// How long the agents are wanted.

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use super::agents::{Agent, Agents};
 use super::failure::Failure;
 use super::line::{Ending, Line, Tail};
+use super::stall::Stall;
 use crate::inventory::HostSpec;
 use crate::wire::frame::GREETING;
 
@@ -21,10 +22,12 @@ const PIECE: usize = 32 << 10;
 /// Megabytes may still be in buffers on their way when the last piece has been taken.
 const ARRIVAL: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Errand {
     Serve,
     Clean,
+    /// Only shows that the host runs commands.
+    Answer,
 }
 
 /// Whether a line leads to one host or to many.
@@ -41,13 +44,13 @@ pub struct Script {
     /// Random, so that nothing else that a login prints can be taken for the script's words.
     mark: String,
     agents: Arc<Agents>,
-    errand: Errand,
+    pub errand: Errand,
     audience: Audience,
 }
 
 /// Why the script said nothing more.
 pub enum Unheard {
-    TimedOut(Duration),
+    TimedOut(Box<Stall>),
     /// The words include what was printed instead.
     Ended(Ending),
 }
@@ -64,7 +67,16 @@ impl Script {
 
     /// The same script, for another run.
     pub fn remarked(&self) -> Self {
-        Self::new(&self.agents, self.errand, self.audience)
+        self.with_errand(self.errand)
+    }
+
+    pub fn with_errand(&self, errand: Errand) -> Self {
+        Self::new(&self.agents, errand, self.audience)
+    }
+
+    /// A word of this run's command that no other command holds.
+    pub fn mark(&self) -> &str {
+        &self.mark
     }
 
     /// The script on one line, for a POSIX shell.
@@ -72,6 +84,7 @@ impl Script {
         let errand = match self.errand {
             Errand::Serve => "serve",
             Errand::Clean => "clean",
+            Errand::Answer => "answer",
         };
         let (address, receive) = match self.audience {
             Audience::OneHost => ("", r#"head -c "$size""#),
@@ -181,10 +194,9 @@ async fn listen(
     limit: Duration,
     wanted: impl Fn(&str) -> bool,
 ) -> Result<(Line, String), Unheard> {
-    let mut noise = Tail::default();
+    let (mut noise, mut bytes) = (Tail::default(), Vec::new());
     let search = async {
         let mut output = (&mut line.output).take(MAX_NOISE);
-        let mut bytes = Vec::new();
         while let Ok(1..) = output.read_until(b'\n', &mut bytes).await {
             let said = String::from_utf8_lossy(&bytes);
             if wanted(&said) {
@@ -202,14 +214,23 @@ async fn listen(
             ending.words = format!("{}\n{}", noise.text(), ending.words);
             Err(Unheard::Ended(ending))
         }
-        Err(_) => Err(Unheard::TimedOut(limit)),
+        Err(_) => {
+            // What is left is a line with no end, as a prompt is.
+            noise.push(&bytes);
+            let printed = noise.text();
+            Err(Unheard::TimedOut(Box::new(Stall {
+                line,
+                limit,
+                printed,
+            })))
+        }
     }
 }
 
 impl Unheard {
     fn while_starting(self, host: &HostSpec) -> Failure {
         match self {
-            Self::TimedOut(limit) => Failure::timed_out("starting the agent", limit),
+            Self::TimedOut(stall) => Failure::timed_out("starting the agent", stall.limit),
             Self::Ended(ending) => Failure::passing(
                 ending.explain("the agent did not start", host),
                 "see whether the host lets this user run programs",

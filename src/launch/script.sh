@@ -2,7 +2,7 @@
 #
 # Finds or receives the agent, and runs it. script.rs defines these before it:
 #   mark     starts each line that is meant for the head
-#   errand   "serve" or "clean"
+#   errand   "serve", "clean" or "answer"
 #   address  this host's address on a shared line, or nothing
 #   choose   sets agent, size and sum for an architecture, or fails
 #   receive  copies the agent from stdin to stdout
@@ -68,6 +68,7 @@ remove_agents() {
 };
 
 say here "$SLURMD_NODENAME";
+[ "$errand" = answer ] && exit;
 path=$PATH; PATH=$PATH:/usr/bin:/bin;
 cached=; tried=; left=; part=part-$mark$address;
 arch=$(uname -m); cache=${HOME:-/dev/null}/.cache;

@@ -22,6 +22,9 @@ use super::ssh::{self, Ssh};
 use super::{DEFAULT_CONNECT_TIMEOUT, DEFAULT_FANOUT, Launcher, Options};
 use crate::inventory::HostSpec;
 
+/// The start command that runs the script on this machine.
+const ON_HEAD: &str = "env";
+
 /// A host, and what is remembered of it from one start to the next.
 pub struct Target {
     pub spec: HostSpec,
@@ -73,7 +76,7 @@ impl Starter {
     pub fn new(options: &Options, errand: Errand) -> Result<Self> {
         let agents = Agents::load(&options.agents)?;
         let way = match &options.launcher {
-            Launcher::Local if errand == Errand::Clean => Way::Exec(vec!["env".into()]),
+            Launcher::Local if errand == Errand::Clean => Way::Exec(vec![ON_HEAD.into()]),
             Launcher::Local => Way::Memory(in_memory(&agents)?),
             Launcher::Exec(words) => Way::Exec(words.clone()),
             Launcher::Slurm => Way::Slurm(Slurm::new()?),
@@ -98,8 +101,11 @@ impl Starter {
         match &self.way {
             Way::Memory(agent) => Box::pin(turn.during(PATIENCE, local(agent, host, common))).await,
             Way::Exec(words) => Box::pin(turn.during(PATIENCE, exec(words, host, common))).await,
+            Way::Ssh(_) if host.local => {
+                Box::pin(turn.during(PATIENCE, exec(&[ON_HEAD.into()], host, common))).await
+            }
             Way::Ssh(ssh) => Box::pin(ssh.start(target, common)).await,
-            Way::Slurm(slurm) => Box::pin(slurm.start(host, common)).await,
+            Way::Slurm(slurm) => Box::pin(slurm.start(target, common)).await,
         }
     }
 }
@@ -151,7 +157,7 @@ async fn exec(words: &[String], host: &HostSpec, common: &Common) -> Result<Line
     .await;
     match script.begun(line, common.timeout).await {
         Ok(line) => script.finish(line, host, common.timeout).await,
-        Err(Unheard::TimedOut(limit)) => Err(Failure::timed_out("the --exec command", limit)),
+        Err(Unheard::TimedOut(stall)) => Err(stall.in_command("the --exec command", host).await),
         Err(Unheard::Ended(ending)) => Err(Failure::passing(
             ending.explain("the --exec command ended", host),
             REMEDY,

@@ -168,3 +168,24 @@ fn an_agent_ends_in_good_order_however_it_is_told() {
         assert!(ended.is_some_and(|status| status.success()), "{ended:?}");
     }
 }
+
+#[test]
+fn a_local_host_of_an_inventory_starts_and_is_cleaned_with_no_login() {
+    let home = home();
+    let inventory = home.path().join("inventory");
+    fs::write(&inventory, "localhost ansible_connection=local\n").unwrap();
+    // A login could only fail, and would dial nothing.
+    let config = home.path().join("ssh_config");
+    fs::write(&config, "ProxyCommand false\n").unwrap();
+    let (inventory, config) = (inventory.to_str().unwrap(), config.to_str().unwrap());
+    let hosts = ["--hostfile", inventory, "-F", config];
+
+    let (_, report, errors) = fabtop(
+        &home,
+        &[&["check", "--passive", "--json"], &hosts[..]].concat(),
+    );
+    let report: Value = serde_json::from_str(&report).expect(&errors);
+    assert_eq!(report["hosts"][0]["state"], "up", "{report:#}");
+    let (_, cleaned, errors) = fabtop(&home, &[&["clean"], &hosts[..]].concat());
+    assert_eq!(cleaned, "localhost: cleaned\n", "{errors}");
+}

@@ -53,7 +53,7 @@ Examples:
   fabtop check --hostfile hosts.yaml --json > good.json
   fabtop check --hostfile hosts.yaml --baseline good.json
   fabtop check --hostfile hosts.yaml --duration 12h --html burn-in.html
-  salloc -N6 fabtop check -R slurm";
+  salloc -N6 --exclusive fabtop check -R slurm";
 
 pub const DEMO: &str = "\
 Examples:

@@ -11,12 +11,40 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::time::sleep;
 
-/// ssh passes its prompt. One for anything but a password, such as a host key, gets no answer.
-const PROGRAM: &str = r#"#!/bin/sh
-case $1 in *[Pp]assword*) ;; *) exit 1 ;; esac
-: >"$0.asked"
-IFS= read -r password <"$0.pipe" && printf '%s\n' "$password"
+use crate::launch::script::Script;
+
+/// A jump host's prompt is its own text, of any length.
+const MAX_PROMPT: usize = 200;
+
+/// ssh passes its prompt. The ssh of a jump host runs this too, and no prompt can be trusted to name
+/// its host. So the host's own ssh is known by `$mark` in its command line.
+///
+/// ssh takes a failure here for an empty password, and sends that. Only ending ssh sends nothing.
+/// If ssh has already ended, the parent is another process, which must be left alone.
+const PROGRAM: &str = r#"
+[ -n "$SSH_ASKPASS_PROMPT" ] && exit 1
+case $1 in 'Enter passphrase for '* | 'Enter PIN for '* | *'(yes/no'*) exit 1 ;; esac
+if ! grep -q "$mark" "/proc/$PPID/cmdline"; then
+    printf '%s' "$1" >"$0.jump"
+else
+    case $1 in *[Pp]assword*) ;; *) exit 1 ;; esac
+    if [ ! -e "$0.asked" ]; then
+        : >"$0.asked"
+        IFS= read -r password <"$0.pipe" && printf '%s\n' "$password" && exit
+    fi
+    : >"$0.again"
+fi
+read -r parent <"/proc/$PPID/comm" && [ "$parent" = ssh ] && kill -s KILL "$PPID"
+exit 1
 "#;
+
+/// A prompt that got no answer, and ended the login.
+pub enum Refused {
+    /// Holds the prompt.
+    JumpHost(String),
+    /// The host asked again, by another method.
+    SecondPrompt,
+}
 
 pub struct Askpass {
     folder: TempDir,
@@ -24,7 +52,8 @@ pub struct Askpass {
 }
 
 impl Askpass {
-    pub fn new() -> io::Result<Self> {
+    /// For the ssh whose remote command is `script`.
+    pub fn new(script: &Script) -> io::Result<Self> {
         let private = fs::Permissions::from_mode(0o700);
         let folder = (tempfile::Builder::new()
             .prefix("fabtop-")
@@ -34,7 +63,10 @@ impl Askpass {
             folder.path().join("askpass"),
             folder.path().join("askpass.pipe"),
         );
-        fs::write(&program, PROGRAM)?;
+        fs::write(
+            &program,
+            format!("#!/bin/sh\nmark={}{PROGRAM}", script.mark()),
+        )?;
         fs::set_permissions(&program, private)?;
         mkfifo(&pipe, Mode::S_IRUSR | Mode::S_IWUSR)?;
         let pipe = OpenOptions::new().read(true).write(true).open(pipe)?;
@@ -56,7 +88,19 @@ impl Askpass {
     }
 
     pub fn answer(&self, password: &str) -> io::Result<()> {
-        // Once for a jump host and once for the host. Later prompts get nothing, but don't hang.
-        write!(&self.pipe, "{password}\n{password}\n{}", "\n".repeat(16))
+        writeln!(&self.pipe, "{password}")
+    }
+
+    pub fn refused(&self) -> Option<Refused> {
+        let file = |name| self.folder.path().join(name);
+        if let Ok(prompt) = fs::read(file("askpass.jump")) {
+            let prompt = String::from_utf8_lossy(&prompt);
+            return Some(Refused::JumpHost(
+                prompt.trim().chars().take(MAX_PROMPT).collect(),
+            ));
+        }
+        file("askpass.again")
+            .exists()
+            .then_some(Refused::SecondPrompt)
     }
 }

@@ -193,9 +193,10 @@ async fn send_password(
     plain: bool,
 ) -> (Answer, Verdict) {
     let session = &connection.session;
+    let mut typist = Typist(Some(password));
     let send = || match plain {
         true => session.userauth_password(user, password),
-        false => session.userauth_keyboard_interactive(user, &mut Typist(password)),
+        false => session.userauth_keyboard_interactive(user, &mut typist),
     };
     match connection.complete(send).await.into() {
         Answer::Accepted => (Answer::Accepted, Verdict::Accepted),
@@ -204,12 +205,15 @@ async fn send_password(
     }
 }
 
-/// Answers each hidden prompt with the password.
-struct Typist<'a>(&'a str);
+/// Answers the first hidden prompt with the password. Later ones want a code or a new password.
+struct Typist<'a>(Option<&'a str>);
 
 impl KeyboardInteractivePrompt for Typist<'_> {
     fn prompt(&mut self, _user: &str, _instructions: &str, prompts: &[Prompt<'_>]) -> Vec<String> {
-        let answer = |prompt: &Prompt| if prompt.echo { "" } else { self.0 }.to_owned();
+        let answer = |prompt: &Prompt| {
+            let password = self.0.take_if(|_| !prompt.echo);
+            password.unwrap_or_default().to_owned()
+        };
         prompts.iter().map(answer).collect()
     }
 }

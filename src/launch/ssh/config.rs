@@ -45,7 +45,7 @@ impl HostConfig {
         let user = user
             .or(ME.as_ref().map(|me| &me.name))
             .map_or("", String::as_str);
-        let mut keys = options.identities.clone();
+        let mut keys: Vec<_> = options.keys_for(host).cloned().collect();
         if keys.is_empty() {
             keys.extend(["ed25519", "ecdsa", "rsa"].map(|kind| format!("~/.ssh/id_{kind}").into()));
         }
@@ -139,6 +139,15 @@ impl HostConfig {
             Some(jump) => jump.to_owned(),
             None => format!("{} {}", self.hostname(), self.port()),
         }
+    }
+
+    /// Whether ssh starts another ssh to get there.
+    pub fn has_jump_host(&self) -> bool {
+        let program = self
+            .get("proxycommand")
+            .and_then(|command| command.split(' ').next());
+        self.get("proxyjump").is_some_and(|hops| hops != "none")
+            || program.is_some_and(|program| Path::new(program).ends_with("ssh"))
     }
 
     /// Why libssh2 won't do for this host.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 
 use wildmatch::WildMatch;
 
@@ -15,6 +16,7 @@ pub struct Kinds(Vec<WildMatch>);
 pub struct Kind {
     user: Option<String>,
     port: Option<u16>,
+    identity: Option<PathBuf>,
     matches: Vec<usize>,
 }
 
@@ -50,6 +52,7 @@ impl Kinds {
         (is_plain || name.parse::<Ipv4Addr>().is_ok()).then(|| Kind {
             user: host.user.clone(),
             port: host.port,
+            identity: host.identity.clone(),
             matches: (0..self.0.len())
                 .filter(|&place| self.0[place].matches(name))
                 .collect(),

@@ -223,9 +223,7 @@ impl Ssh {
                     let line = connection.run(&script.command()).await?;
                     match script.begun(line, limit).await {
                         Ok(line) => Ok(script.finish(line, host, limit).await?),
-                        Err(Unheard::TimedOut(limit)) => {
-                            Err(Failure::timed_out("the login shell", limit).into())
-                        }
+                        Err(Unheard::TimedOut(stall)) => Err(stall.in_shell(host).await.into()),
                         Err(Unheard::Ended(ending)) => {
                             Err(reasons::no_command(&ending, host).into())
                         }

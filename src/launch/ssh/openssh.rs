@@ -10,7 +10,7 @@ use itertools::Itertools;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::askpass::Askpass;
+use super::askpass::{Askpass, Refused};
 use super::auth::Keyring;
 use super::caution::Verdict;
 use super::config::HostConfig;
@@ -18,7 +18,7 @@ use super::{Setback, reasons};
 use crate::inventory::HostSpec;
 use crate::launch::Options;
 use crate::launch::failure::{Failure, Outlook, quote};
-use crate::launch::line::{Ending, Line};
+use crate::launch::line::{Ending, Line, SSH_FAILED};
 use crate::launch::script::{Script, Unheard};
 
 /// Whatever the user's config says: a clean stream, and nothing left behind or repeated per host.
@@ -42,9 +42,6 @@ const NEWER_OVERRIDES: &[(&str, &str)] = &[
     ("sessiontype", "default"),
     ("forkafterauthentication", "no"),
 ];
-
-/// ssh's own failure, as opposed to the remote command's.
-const SSH_FAILED: i32 = 255;
 
 pub struct OpenSsh {
     ssh: PathBuf,
@@ -104,7 +101,7 @@ impl OpenSsh {
         if let Some(config) = &self.options.ssh_config {
             command.arg("-F").arg(config);
         }
-        for key in &self.options.identities {
+        for key in self.options.keys_for(host) {
             command.arg("-i").arg(key);
         }
         if let Some(user) = host.user.as_ref().or(self.options.user.as_ref()) {
@@ -126,7 +123,7 @@ impl OpenSsh {
         limit: Duration,
     ) -> Result<Line, Setback> {
         let attempt = async |askpass: Option<&Askpass>| {
-            let mut command = self.command(config, askpass, limit);
+            let mut command = self.command(config, askpass, keyring, limit);
             self.aim(&mut command, host);
             let line =
                 Line::spawn(command.arg(script.command())).map_err(|error| cannot_run(&error))?;
@@ -136,14 +133,20 @@ impl OpenSsh {
                     line.address = config.hostname().parse().ok();
                     Ok(line)
                 }
-                Err(Unheard::TimedOut(limit)) => Err(Failure::timed_out("the login", limit)),
-                Err(Unheard::Ended(ending)) => Err(interpret(&ending, host, config, limit)),
+                Err(Unheard::TimedOut(stall)) => Err(stall.in_command("the login", host).await),
+                Err(Unheard::Ended(ending)) => Err(match askpass.and_then(Askpass::refused) {
+                    Some(Refused::JumpHost(prompt)) => reasons::jump_host_prompt(&prompt),
+                    Some(Refused::SecondPrompt) => reasons::wrong_password(config.user()),
+                    None => interpret(&ending, host, config, limit),
+                }),
             }
         };
         let Some(password) = &keyring.password else {
-            return Ok(attempt(None).await?);
+            // With nobody to ask, ssh would send a jump host three empty passwords.
+            let askpass = config.has_jump_host().then(|| Askpass::new(script).ok());
+            return Ok(attempt(askpass.flatten().as_ref()).await?);
         };
-        let askpass = &Askpass::new()
+        let askpass = &Askpass::new(script)
             .map_err(|error| Failure::on_head("hand ssh the password", &error, "check TMPDIR"))?;
         let mut attempt = pin!(attempt(Some(askpass)));
         // Only a login that gets as far as the prompt waits for the password, or makes others wait.
@@ -161,14 +164,20 @@ impl OpenSsh {
                 Err(failure) if failure.outlook == Outlook::Lasting => {
                     (refusal(), Verdict::Refused)
                 }
-                // As when a jump host took it, and the host behind is down.
+                // As when the connection broke before the host had answered.
                 outcome => (outcome, Verdict::Unknown),
             }
         };
         Ok(password.lend(answer).await.unwrap_or_else(refusal)?)
     }
 
-    fn command(&self, config: &HostConfig, askpass: Option<&Askpass>, limit: Duration) -> Command {
+    fn command(
+        &self,
+        config: &HostConfig,
+        askpass: Option<&Askpass>,
+        keyring: &Keyring,
+        limit: Duration,
+    ) -> Command {
         // No option reaches the ssh of a jump host. Only having no terminal keeps it from prompting.
         let mut command = Command::new(self.setsid.as_ref().unwrap_or(&self.ssh));
         match self.setsid {
@@ -187,11 +196,14 @@ impl OpenSsh {
             "StrictHostKeyChecking={}",
             if trusting { "accept-new" } else { "yes" }
         ));
-        if let Some(askpass) = askpass {
+        if keyring.password.is_some() {
             options.extend(["BatchMode=no".into(), "NumberOfPasswordPrompts=1".into()]);
-            askpass.offer_to(&mut command);
         } else {
             options.push("BatchMode=yes".into());
+        }
+        if let Some(askpass) = askpass {
+            askpass.offer_to(&mut command);
+        } else {
             command.env("SSH_ASKPASS_REQUIRE", "never");
         }
         command

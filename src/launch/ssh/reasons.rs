@@ -83,6 +83,13 @@ pub fn wrong_password(user: &str) -> Failure {
     )
 }
 
+pub fn jump_host_prompt(prompt: &str) -> Failure {
+    Failure::lasting(
+        format!("the jump host asks \"{prompt}\", and is sent no password"),
+        "give it a key, or first open a master connection to it with `ssh -fNM` and a ControlPath",
+    )
+}
+
 /// The login worked, and its shell ended without running the script.
 pub fn no_command(ending: &Ending, host: &HostSpec) -> Failure {
     // With neither status nor words, it was the connection that ended.

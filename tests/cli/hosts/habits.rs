@@ -32,6 +32,8 @@ fn helps() -> Vec<(String, String)> {
 fn long_flags(text: &str) -> BTreeSet<String> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
     let is_flag = |word: &&str| word.starts_with("--") && word.contains(char::is_alphabetic);
+    // An example gives `--exclusive` to salloc.
+    let words = words.filter(|word| *word != "--exclusive");
     words.filter(is_flag).map(str::to_owned).collect()
 }
 

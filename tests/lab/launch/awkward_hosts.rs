@@ -56,6 +56,36 @@ fn any_login_shell_will_do_however_noisy() {
 }
 
 #[test]
+fn a_login_script_that_asks_a_question_is_named_with_its_prompt() {
+    let Some(lab) = Lab::of(5).start() else {
+        return;
+    };
+    for (host, script) in [
+        (
+            "n2",
+            "echo Welcome; printf 'Accept the policy? '; read answer",
+        ),
+        ("n3", "echo 'Which project?' >&2; read answer || exit 1"),
+        ("n4", "read -p 'shown only on a terminal' answer"),
+        ("n5", "until echo 'Your name?'; read name; do sleep 9; done"),
+    ] {
+        lab.write(host, &format!("{HOME}/.bashrc"), script);
+    }
+    for client in [&["-R", "ssh2", "-t", "4"][..], &["-R", "ssh", "-t", "3"]] {
+        let down: [(_, &[_]); 4] = [
+            (
+                "n2",
+                &["waits for input at a prompt: \"Accept the policy?\""],
+            ),
+            ("n3", &["waits for input at a prompt: \"Which project?\""]),
+            ("n4", &["waits for input at a prompt;", "~/.bashrc"]),
+            ("n5", &["\"Your name?\"", "waits at a prompt"]),
+        ];
+        assert_down(&visit(&lab, client), &down);
+    }
+}
+
+#[test]
 fn any_one_folder_will_do_and_with_none_all_are_listed() {
     let Some(lab) = Lab::of(7).start() else {
         return;

@@ -8,9 +8,26 @@ use super::{assert_down, visit, write_ssh_config};
 use crate::support::{HEAD, HOME, Lab, Outcome, Report, have_programs};
 
 const CLIENTS: [&str; 2] = ["ssh2", "ssh"];
+/// The password is "open sesame".
+const SHADOW: &str = "ops:$6$lab$I.0i8Ksc.lN9iVs/m3SmK/rBaLctOcxVSFdJpteYBvbhDjbBu2bI8xm1BMSPnLWqqnOzOivwtNbs5ux7crNka0:20000::::::\n";
 
 fn count_in_log(lab: &Lab, host: &str, phrase: &str) -> usize {
     lab.sshd_log(host).matches(phrase).count()
+}
+
+/// What the terminal shows of `fabtop clean --ask-pass ARGS`.
+fn clean_with_password(lab: &Lab, args: &str, password: &str) -> String {
+    let command = format!("fabtop clean --ask-pass {args}");
+    let mut terminal = lab.user_command(HEAD, "script");
+    terminal.args(["-qec", &command, "/dev/null"]);
+    let mut terminal = terminal
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut keyboard = terminal.stdin.take().unwrap();
+    writeln!(keyboard, "{password}").unwrap();
+    String::from_utf8(terminal.wait_with_output().unwrap().stdout).unwrap()
 }
 
 #[test]
@@ -147,7 +164,6 @@ fn hosts_that_fail_alike_share_one_line() {
 
 #[test]
 fn a_password_is_asked_for_once_and_a_wrong_one_reaches_one_host() {
-    const SHADOW: &str = "ops:$6$lab$I.0i8Ksc.lN9iVs/m3SmK/rBaLctOcxVSFdJpteYBvbhDjbBu2bI8xm1BMSPnLWqqnOzOivwtNbs5ux7crNka0:20000::::::\n";
     let plan = Lab::of(4).sshd_option("PasswordAuthentication yes");
     let Some(lab) = plan.start().filter(|_| have_programs(&["script"])) else {
         return;
@@ -157,17 +173,11 @@ fn a_password_is_asked_for_once_and_a_wrong_one_reaches_one_host() {
         lab.overlay(host, "/etc/shadow", SHADOW);
     }
     let typing = |client: &str, password: &str| {
-        let command = format!("fabtop clean --ask-pass -R {client} -w {}", lab.host_list());
-        let mut terminal = lab.user_command(HEAD, "script");
-        terminal.args(["-qec", &command, "/dev/null"]);
-        let mut terminal = terminal
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut keyboard = terminal.stdin.take().unwrap();
-        writeln!(keyboard, "{password}").unwrap();
-        String::from_utf8(terminal.wait_with_output().unwrap().stdout).unwrap()
+        clean_with_password(
+            &lab,
+            &format!("-R {client} -w {}", lab.host_list()),
+            password,
+        )
     };
     let failures = || -> usize {
         let in_log = |host: &&str| count_in_log(&lab, host, "Failed password");
@@ -182,6 +192,76 @@ fn a_password_is_asked_for_once_and_a_wrong_one_reaches_one_host() {
             "{shown}"
         );
         assert_eq!(failures(), runs);
+    }
+}
+
+#[test]
+fn a_password_goes_to_no_jump_host_and_to_its_own_host_once() {
+    let plan = (Lab::of(4).sshd_option("PasswordAuthentication yes"))
+        .sshd_option_on("n1", "PubkeyAuthentication no")
+        .sshd_option_on("n2", "PubkeyAuthentication no")
+        .sshd_option_on("n2", "KbdInteractiveAuthentication yes")
+        .sshd_option_on("n2", "UsePAM yes")
+        .sshd_option_on("n3", "PubkeyAuthentication no");
+    let Some(lab) = plan.start().filter(|_| have_programs(&["script"])) else {
+        return;
+    };
+    for host in lab.hosts() {
+        lab.overlay(host, "/etc/shadow", SHADOW);
+    }
+    let rules = "auth required pam_unix.so nodelay\naccount required pam_permit.so\n\
+        session required pam_permit.so\n";
+    lab.overlay("n2", "/etc/pam.d/sshd", rules);
+    let tries = |host| -> usize {
+        let outcomes = [
+            "Failed password",
+            "PAM: Authentication failure",
+            "Accepted ",
+        ];
+        outcomes
+            .map(|outcome| count_in_log(&lab, host, outcome))
+            .iter()
+            .sum()
+    };
+
+    for jump in ["ProxyJump n3", "ProxyCommand ssh -W %h:%p n3"] {
+        write_ssh_config(&lab, &format!("Host n1 n2\n {jump}"));
+        let with_password = clean_with_password(&lab, "-w n[1-2]", "open sesame");
+        let without = lab.run(&["clean", "-w", "n[1-2]"]);
+        for shown in [with_password, without.stdout + &without.stderr] {
+            let cause = "n[1-2]: the jump host asks \"ops@n3's password:\"";
+            assert!(shown.contains(cause), "{shown}");
+        }
+        assert_eq!(tries("n3"), 0, "{}", lab.sshd_log("n3"));
+    }
+
+    write_ssh_config(&lab, "Host n1 n2\n ProxyJump n4");
+    let shown = clean_with_password(&lab, "-w n2", "open barley");
+    assert!(shown.contains("the password of ops was refused"), "{shown}");
+    assert_eq!(tries("n2"), 1, "{}", lab.sshd_log("n2"));
+    let shown = clean_with_password(&lab, "-w n[1-2]", "open sesame");
+    assert!(shown.contains("n[1-2]: cleaned"), "{shown}");
+    let shown = clean_with_password(&lab, "-F none -R ssh -w n2", "open sesame");
+    assert!(shown.contains("n2: cleaned"), "{shown}");
+}
+
+#[test]
+fn each_host_of_an_inventory_logs_in_with_its_own_key_file() {
+    let Some(lab) = Lab::of(3).start() else {
+        return;
+    };
+    lab.user_sh(
+        HEAD,
+        "mkdir site; mv ~/.ssh/id_ed25519 ~/.ssh/cluster; cp ~/.ssh/cluster site/key",
+    );
+    let inventory = "n1 ansible_ssh_private_key_file=~/.ssh/cluster\nn2\n\
+        [gpu]\nn3\n[gpu:vars]\nansible_private_key_file=key\n";
+    let inventory = lab.file("site/hosts.ini", inventory);
+    // With a config, hosts that look alike share one answer of `ssh -G`.
+    write_ssh_config(&lab, "User ops");
+    for client in CLIENTS {
+        let report = visit(&lab, &["-R", client, "--hostfile", &inventory]);
+        assert_down(&report, &[("n2", &["was refused"])]);
     }
 }
 
