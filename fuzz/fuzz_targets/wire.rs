@@ -1,6 +1,8 @@
 //! Any bytes decode to the same messages however they are cut up, and those survive a second trip.
+//! What takes the place of an invalid message is itself valid.
 #![no_main]
 
+use fabtop::cluster::validate;
 use fabtop::wire::frame::{Decoder, encode};
 use fabtop::wire::{Command, Message};
 use libfuzzer_sys::fuzz_target;
@@ -16,6 +18,14 @@ fuzz_target!(|bytes: &[u8]| {
     for stream in [body, &framed] {
         check::<Command>(stream, usize::from(piece) + 1);
         check::<Message>(stream, usize::from(piece) + 1);
+    }
+    let mut decoder = Decoder::default();
+    decoder.push(&framed);
+    if let Ok(Some(message)) = decoder.pop::<Message>()
+        && let Err(invalid) = validate::message(&message)
+        && let Some(substitute) = invalid.substitute(&message)
+    {
+        assert_eq!(validate::message(&substitute), Ok(()));
     }
 });
 

@@ -117,6 +117,7 @@ impl Survey {
                     outcome,
                     company,
                 } => {
+                    let outcome = self.validated_outcome(job, outcome);
                     self.record_outcome(job, &outcome, company, now);
                     Some(job.pair.hosts())
                 }

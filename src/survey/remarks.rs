@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use crate::cluster::Cluster;
+use crate::cluster::validate::Invalid;
 use crate::inventory::HostId;
 
 /// Launchers may pass on what hosts have said, so the list needs a bound.
@@ -13,6 +14,8 @@ const MOST_REMARKS: usize = 32;
 #[derive(Debug, Default)]
 pub struct Remarks {
     by_text: BTreeMap<String, BTreeSet<HostId>>,
+    /// The hosts that have sent an invalid message.
+    refused: BTreeSet<HostId>,
 }
 
 impl Remarks {
@@ -23,6 +26,14 @@ impl Remarks {
     pub fn add_for(&mut self, host: HostId, text: String) {
         if self.by_text.len() < MOST_REMARKS || self.by_text.contains_key(&text) {
             self.by_text.entry(text).or_default().insert(host);
+        }
+    }
+
+    /// Only a host's first is told. The reasons are few, so they need no bound.
+    pub fn add_refusal(&mut self, host: HostId, invalid: &Invalid) {
+        if self.refused.insert(host) {
+            let hosts = self.by_text.entry(invalid.reason()).or_default();
+            hosts.insert(host);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::cluster::validate;
 use crate::wire::Message;
 use crate::wire::power::PowerSample;
 use crate::wire::probe::{Outcome, ProbeId};
@@ -19,7 +20,14 @@ pub struct Heard {
 }
 
 impl Heard {
+    /// An invalid message counts as a failure, or as an unknown reading, with its reason.
     pub fn note(&mut self, host: Rank, message: &Message) {
+        if let Err(invalid) = validate::message(message) {
+            if let Some(substitute) = invalid.substitute(message) {
+                self.note(host, &substitute);
+            }
+            return;
+        }
         match message {
             Message::Script(ScriptMessage::Report(id, report)) => {
                 self.reports.insert(*id, report.clone());

@@ -1,0 +1,50 @@
+//! What the survey does with an agent's message that fails its checks.
+
+use super::Survey;
+use crate::cluster::Metric;
+use crate::cluster::validate::{self, Invalid};
+use crate::inventory::HostId;
+use crate::plan::Job;
+use crate::wire::probe::{Measurement, Outcome};
+use crate::wire::{Message, News};
+
+impl Survey {
+    /// The news, or what takes the place of an invalid message.
+    pub(super) fn validated(&mut self, host: HostId, news: News) -> Option<News> {
+        let News::Message(message) = &news else {
+            return Some(news);
+        };
+        let Err(invalid) = self.check_probe_id(message).and(validate::message(message)) else {
+            return Some(news);
+        };
+        // With no facts the host would be waited for, and never probed.
+        if matches!(message, Message::Facts(_)) && !self.books.cluster[host].is_up() {
+            return Some(News::Down(invalid.reason()));
+        }
+        self.remarks.add_refusal(host, &invalid);
+        invalid.substitute(message).map(News::Message)
+    }
+
+    /// A result of the wrong kind fails its probe, whose cell would otherwise wait for ever.
+    pub(super) fn validated_outcome(&mut self, job: Job, outcome: Outcome) -> Outcome {
+        match (job.metric, &outcome.result) {
+            (Metric::Latency, Ok(Measurement::Burst(_)))
+            | (Metric::Bandwidth, Ok(Measurement::Train(_))) => {
+                let invalid = Invalid::NoSuchProbe;
+                self.remarks.add_refusal(job.pair.from, &invalid);
+                invalid.failed_probe(&outcome)
+            }
+            _ => outcome,
+        }
+    }
+
+    /// An earlier id is no fault: a result may arrive after its probe was given up.
+    fn check_probe_id(&self, message: &Message) -> Result<(), Invalid> {
+        match (message, &self.planner) {
+            (Message::Outcome(id, _), Some(planner)) if *id >= planner.next_probe_id() => {
+                Err(Invalid::NoSuchProbe)
+            }
+            _ => Ok(()),
+        }
+    }
+}
