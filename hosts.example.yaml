@@ -21,7 +21,7 @@ ignore:
   - {kind: idle_power, hosts: node07}
 
 # Any long flag is a key, with _ for -. A flag on the command line wins.
-expect_bandwidth: 100G
+expect_bandwidth: 100G     # checked only with bandwidth probes, which `serve` sends only with a budget
 #network: ib0
 #tolerance: 15
 #user: admin

@@ -9,6 +9,10 @@ use crate::settings::Probes;
 /// `has_hit_cap` tells that `--max-traffic` has cut the probes short.
 pub fn claims(cluster: &Cluster, has_hit_cap: bool) -> Vec<Claim> {
     let mut claims = unjoined(cluster);
+    // With bandwidth probes off, the user has not asked for any rate to be verified.
+    if cluster.settings.probes != Probes::All {
+        return claims;
+    }
     for host in cluster.host_ids().filter(|&host| cluster[host].is_up()) {
         let Some(line_rate) = cluster.stated_rate(host) else {
             continue;
@@ -22,16 +26,16 @@ pub fn claims(cluster: &Cluster, has_hit_cap: bool) -> Vec<Claim> {
             );
             claims.push(Claim::shared(Finding {
                 rail,
-                evidence: vec![
-                    "no probe bears the rate out, and none speaks against the network".to_owned(),
-                ],
+                evidence: vec!["no probe confirmed this rate".to_owned()],
                 ..Finding::new(Kind::Untested, vec![host], summary, advice)
             }));
         };
         let rails = cluster
             .rail_ids()
             .filter(|&rail| !cluster[rail].layout.attachments(host).is_empty());
-        if rails.clone().next().is_none() {
+        // The run's rate is the fabric's, and doesn't apply to a login node that is not on it.
+        let is_meant = cluster[host].spec.expect_bandwidth.is_some() || cluster.rails.is_empty();
+        if is_meant && rails.clone().next().is_none() {
             claim(
                 None,
                 (
@@ -98,11 +102,6 @@ fn obstacle(
         ))
     } else if has_network_limit {
         None
-    } else if cluster.settings.probes != Probes::All {
-        Some((
-            "bandwidth probes are off",
-            "allow bandwidth probes, or state no rate",
-        ))
     } else if cluster[host].busy.is_some() && !cluster.settings.force_load {
         Some((
             "the host is busy",
@@ -110,5 +109,23 @@ fn obstacle(
         ))
     } else {
         has_hit_cap.then_some(("--max-traffic was reached first", "raise --max-traffic"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::sample;
+    use crate::units::BitsPerSec;
+
+    #[test]
+    fn only_a_rate_of_its_own_applies_to_a_host_that_is_on_no_rail() {
+        let rate = Some(BitsPerSec::from_mbps(200));
+        let mut cluster = sample::cluster(4);
+        cluster.rails[0].layout.members[3].attachments.clear();
+        cluster.settings.expect_bandwidth = rate;
+        assert_eq!(claims(&cluster, false), []);
+        cluster.hosts[3].spec.expect_bandwidth = rate;
+        assert_eq!(claims(&cluster, false)[0].finding.hosts, [HostId(3)]);
     }
 }

@@ -7,7 +7,7 @@ use fabtop::inventory::HostId;
 use fabtop::settings::{Ignore, Probes};
 use fabtop::sim::{Effect, Fault, Place, Setup, Simulation, Site};
 use fabtop::survey::{Event, Mode, Request, SurveyError};
-use fabtop::units::{BitsPerSec, Bytes, Moment, Share};
+use fabtop::units::{Bytes, Moment, Share};
 
 use crate::{check, second, start};
 
@@ -211,16 +211,10 @@ fn traffic_stays_under_its_cap_and_comes_close_to_it() {
 }
 
 #[test]
-fn a_passive_run_sends_nothing_and_does_not_vouch_for_a_stated_rate() {
+fn a_passive_run_sends_nothing() {
     let mut setup = calm(4, Vec::new());
     setup.settings.probes = Probes::Passive;
-    setup.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(25_000));
-    let (cluster, _) = check(setup);
-    assert_eq!(cluster.traffic, Bytes(0));
-    assert_eq!(
-        crate::lines(&cluster, cluster.verdict.findings.iter()),
-        ["untested n[1-4]"]
-    );
+    assert_eq!(check(setup).0.traffic, Bytes(0));
 }
 
 #[test]
