@@ -1,18 +1,20 @@
 //! An earlier JSON report, read back as the figures to compare with.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use color_eyre::eyre::{WrapErr, bail, eyre};
 use color_eyre::{Result, Section};
+use itertools::Itertools;
 use serde::Deserialize;
+use serde::de::value::{Error as ValueError, StrDeserializer};
 
 use super::json::SCHEMA;
-use crate::cluster::{Baseline, BaselinePair, Pair, Transport};
+use crate::cluster::{Baseline, BaselinePair, Direction, Kind, Pair, Transport};
 use crate::inventory::file::read_text;
 use crate::inventory::{self, HostId, HostSpec};
-use crate::text::printable;
+use crate::text::{counted, printable};
 use crate::units::{BitsPerSec, Bytes, Nanos};
 
 /// About four million pairs.
@@ -29,6 +31,11 @@ struct Versioned {
 struct OldReport<'a> {
     #[serde(default)]
     simulated: bool,
+    #[serde(default)]
+    cut_short: bool,
+    complete: Option<bool>,
+    #[serde(default)]
+    findings: Vec<OldFinding>,
     hosts: Vec<OldHost>,
     #[serde(borrow)]
     pairs: Vec<OldPair<'a>>,
@@ -37,6 +44,15 @@ struct OldReport<'a> {
 #[derive(Deserialize)]
 struct OldHost {
     name: String,
+}
+
+#[derive(Deserialize)]
+struct OldFinding {
+    /// A later release may have more kinds.
+    kind: String,
+    hosts: HashSet<String>,
+    direction: Option<Direction>,
+    network: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -59,8 +75,8 @@ struct OldRoundTrip {
     p50: Option<f64>,
 }
 
-/// The figures in the report at `path` that concern `hosts`.
-pub fn load(path: &Path, hosts: &[HostSpec]) -> Result<Baseline> {
+/// The figures in the report at `path` that concern `hosts`, and a note if its run was not clean.
+pub fn load(path: &Path, hosts: &[HostSpec]) -> Result<(Baseline, Option<String>)> {
     let remedy = "make a baseline on these hosts with `fabtop check --json > baseline.json`";
     let text = read_text(path, MAX_SIZE).map_err(|bad| bad.remedy(remedy))?;
     parse(&text, hosts)
@@ -68,7 +84,7 @@ pub fn load(path: &Path, hosts: &[HostSpec]) -> Result<Baseline> {
         .suggestion(remedy)
 }
 
-fn parse(text: &str, hosts: &[HostSpec]) -> Result<Baseline> {
+fn parse(text: &str, hosts: &[HostSpec]) -> Result<(Baseline, Option<String>)> {
     let report = decode(text)?;
     if report.simulated {
         bail!("its figures are simulated");
@@ -85,12 +101,17 @@ fn parse(text: &str, hosts: &[HostSpec]) -> Result<Baseline> {
             inventory::fold(hosts.iter().map(|host| host.name.as_str())),
         );
     }
-    let pairs = report.pairs.into_iter();
-    let figures: Vec<_> = pairs.filter_map(|pair| pair.figures(&ids)).collect();
+    let is_faulty = |pair: &OldPair| report.findings.iter().any(|found| found.affects(pair));
+    let figures = report.pairs.iter().filter_map(|pair| {
+        let figures = pair.figures(&ids)?;
+        Some((!is_faulty(pair)).then_some(figures))
+    });
+    let figures = figures.collect_vec();
     if figures.is_empty() {
         bail!("it holds no measured figure for any pair of these hosts");
     }
-    Ok(figures.into())
+    let note = report.note(figures.iter().filter(|pair| pair.is_none()).count());
+    Ok((figures.into_iter().flatten().collect_vec().into(), note))
 }
 
 fn decode(text: &str) -> Result<OldReport<'_>> {
@@ -115,17 +136,59 @@ fn decode(text: &str) -> Result<OldReport<'_>> {
     serde_json::from_str(text).map_err(unreadable)
 }
 
+impl OldReport<'_> {
+    fn note(&self, left_out: usize) -> Option<String> {
+        let partial = match (self.cut_short, self.complete) {
+            (true, _) => Some("was cut short"),
+            (false, Some(false)) => Some("is incomplete"),
+            (false, _) => None,
+        };
+        let partial = partial.map(|how| format!("the baseline {how}, so it may lack some pairs"));
+        let faulty = (!self.findings.is_empty()).then(|| {
+            let count = counted(self.findings.len(), "finding");
+            let kinds = self.findings.iter().map(|found| &found.kind);
+            let kinds = kinds.unique().join(", ");
+            let effect = match left_out {
+                0 => "no pair is affected".to_owned(),
+                pairs => format!("{} will not be compared", counted(pairs, "affected pair")),
+            };
+            format!("the baseline has {count} ({kinds}); {effect}")
+        });
+        let parts = partial.into_iter().chain(faulty);
+        parts.reduce(|first, second| format!("{first}; {second}"))
+    }
+}
+
+impl OldFinding {
+    /// Whether the pair's figures may have been taken through this fault. A finding that cleared
+    /// counts too, since the pair may not have been measured again.
+    fn affects(&self, pair: &OldPair) -> bool {
+        let names = |host: &str| self.hosts.is_empty() || self.hosts.contains(host);
+        let (sends, receives) = (names(&pair.from), names(&pair.to));
+        let kind = Kind::deserialize(StrDeserializer::<ValueError>::new(&self.kind));
+        let is_on_path = match (kind, self.direction) {
+            (Ok(Kind::Unreachable | Kind::GpuLost | Kind::IdlePower | Kind::Untested), _) => false,
+            (Ok(Kind::SlowLink), _) => sends && receives,
+            (_, Some(Direction::Out)) => sends,
+            (_, Some(Direction::In)) => receives,
+            (_, Some(Direction::Both) | None) => sends || receives,
+        };
+        is_on_path && (self.network.as_ref()).is_none_or(|network| *network == pair.network)
+    }
+}
+
 impl OldPair<'_> {
-    fn figures(self, ids: &HashMap<&str, HostId>) -> Option<BaselinePair> {
+    fn figures(&self, ids: &HashMap<&str, HostId>) -> Option<BaselinePair> {
         let positive = |figure: &f64| *figure > 0.0;
         let rate = self.bits_per_second.filter(positive);
         let rate = rate.filter(|_| self.cpu_bound != Some(true));
-        let p50 = self.rtt_us.and_then(|rtt| rtt.p50).filter(positive);
+        let p50 = self.rtt_us.as_ref().and_then(|rtt| rtt.p50);
+        let p50 = p50.filter(positive);
         rate.or(p50)?;
         Some(BaselinePair {
             pair: Pair::new(*ids.get(&*self.from)?, *ids.get(&*self.to)?),
-            network: self.network,
-            from_port: self.from_port,
+            network: self.network.clone(),
+            from_port: self.from_port.clone(),
             transport: self.transport,
             rate: rate.map(|rate| BitsPerSec(rate as u64)),
             p50: p50.map(|micros| Nanos((micros * 1e3).round() as u64)),
@@ -136,18 +199,32 @@ impl OldPair<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::{Cluster, RunStage};
     use crate::report::sample::{self, RAIL, seconds};
     use crate::report::{Report, json};
 
     fn report() -> String {
-        sample::written(Report::new(&sample::cluster(4), seconds(4)), json::write)
+        let mut cluster = sample::cluster(4);
+        cluster.verdict.findings.clear();
+        report_of(&cluster)
+    }
+
+    fn report_of(cluster: &Cluster) -> String {
+        sample::written(Report::new(cluster, seconds(4)), json::write)
+    }
+
+    /// How many pairs are compared, and the note.
+    fn used(cluster: &Cluster) -> (usize, Option<String>) {
+        let (baseline, note) = parse(&report_of(cluster), &sample::specs(4)).unwrap();
+        (Vec::from(baseline).len(), note)
     }
 
     fn load_bytes(bytes: impl AsRef<[u8]>, names: &str) -> Result<Baseline, String> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
         let hosts: Vec<_> = names.split(' ').map(HostSpec::named).collect();
-        load(file.path(), &hosts).map_err(|error| format!("{error:#}"))
+        let (baseline, _) = load(file.path(), &hosts).map_err(|error| format!("{error:#}"))?;
+        Ok(baseline)
     }
 
     fn first_pair(baseline: &Baseline) -> (Option<BitsPerSec>, Option<Nanos>) {
@@ -165,6 +242,38 @@ mod tests {
             first_pair(&baseline),
             (Some(BitsPerSec(47_750_000)), Some(Nanos(21_000)))
         );
+    }
+
+    #[test]
+    fn figures_under_a_finding_are_left_out_with_a_note() {
+        let mut cluster = sample::cluster(4);
+        let note = "the baseline has 1 finding (slow_host); 3 affected pairs will not be compared";
+        assert_eq!(used(&cluster), (9, Some(note.to_owned())));
+        let cases = [
+            (Kind::Loss, vec![2], Some(Direction::Both), 6),
+            (Kind::SlowLink, vec![1, 2], Some(Direction::Both), 10),
+            (Kind::IdlePower, vec![2], None, 12),
+            (Kind::SlowFabric, vec![0, 1, 2, 3], None, 0),
+        ];
+        for (kind, hosts, direction, compared) in cases {
+            let finding = &mut cluster.verdict.findings[0].finding;
+            finding.hosts = hosts.into_iter().map(HostId).collect();
+            (finding.kind, finding.direction) = (kind, direction);
+            let (count, note) = used(&cluster);
+            assert_eq!((count, note.is_some()), (compared, true), "{kind}");
+        }
+    }
+
+    #[test]
+    fn a_run_that_was_cut_short_or_incomplete_is_used_with_a_note() {
+        let mut cluster = sample::cluster(4);
+        cluster.verdict.findings.clear();
+        assert_eq!(used(&cluster), (12, None));
+        cluster.verdict.status.unexplained_pairs = 1;
+        assert!(used(&cluster).1.unwrap().contains("is incomplete"));
+        cluster.verdict.status.stage = RunStage::CutShort;
+        let (count, note) = used(&cluster);
+        assert!(count == 12 && note.unwrap().contains("was cut short"));
     }
 
     #[test]
@@ -200,7 +309,7 @@ mod tests {
                 "n1 n2",
                 "simulated",
             ),
-            (edited("191000000", r#""fast""#), "n1 n2", "at line 19"),
+            (edited("191000000", r#""fast""#), "n1 n2", "at line 21"),
             (report(), "n4 n5 n6 n7", "from other hosts"),
             (
                 edited("rtt_us", "a").replace("bits_per_second", "b"),
