@@ -16,7 +16,6 @@ const RECORDING: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/tests/formats/recording-1.jsonl"
 );
-const REPORT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/report-1.json");
 
 fn fabtop(folder: &Path, args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fabtop"));
