@@ -10,8 +10,17 @@ groups:
         annotations:
           summary: "fabtop at {{ $labels.instance }} does not answer, so nothing watches the fabric"
 
+      # With no findings, this is the only sign that the fabric is not being tested.
+      # On a small --budget the first sweep may take hours, which is no fault.
+      - alert: FabtopNoVerdict
+        expr: fabtop_verdict_incomplete{reason!="first_sweep"} == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "fabtop at {{ $labels.instance }} can't tell whether the fabric is healthy: {{ $labels.reason }}"
+
       - alert: FabtopHostCutOff
-        expr: fabtop_finding_active{kind=~"unreachable|link_down|blocked|gpu_lost"} == 1
+        expr: fabtop_finding_active{kind=~"unreachable|link_down|link_missing|blocked|gpu_lost"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -43,4 +52,4 @@ groups:
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: '{{ $labels.host }} idles {{ $value | printf "%.0f" }} W over its like'
+          summary: '{{ $labels.host }} idles {{ $value | printf "%.0f" }} W over its peers'

@@ -18,6 +18,33 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(text.chars().map(tame).collect())
 }
 
+/// The nearest ASCII character, for `--ascii`.
+pub fn ascii(glyph: char) -> char {
+    match glyph {
+        _ if glyph.is_ascii() => glyph,
+        '╭' | '╮' | '╰' | '╯' | '▒' => '+',
+        '─' | '▃' | '▄' | '−' => '-',
+        '━' | '▅' | '▆' => '=',
+        '│' | '▏' => '|',
+        '░' => ':',
+        '▓' => '%',
+        '█' | '▇' => '#',
+        '▁' | '▂' => '_',
+        '·' | '…' => '.',
+        '╲' => '\\',
+        '◆' => '@',
+        '●' | '•' | '■' => '*',
+        '×' => 'x',
+        '÷' => '/',
+        '▲' | '↑' => '^',
+        '△' | '↓' => 'v',
+        '←' => '<',
+        '→' | '›' | '≥' => '>',
+        'µ' => 'u',
+        _ => '?',
+    }
+}
+
 /// "1 host", "3 hosts".
 pub fn counted(count: usize, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };

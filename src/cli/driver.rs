@@ -56,14 +56,17 @@ impl Driver {
             SystemTime::now(),
         );
         let survey = Box::new(Survey::new(cluster, mode));
-        Self::new(
+        let mut driver = Self::new(
             Source::Real {
                 survey,
                 fleet,
                 next_tick: Instant::now(),
             },
             config.record.as_deref(),
-        )
+        )?;
+        let remarks = config.baseline_note.clone().map(Event::Remark);
+        driver.events.extend(remarks);
+        Ok(driver)
     }
 
     /// Watches a simulated cluster, in which faults come and go.
@@ -173,9 +176,7 @@ impl Driver {
             }
             Source::Simulated(simulation) => simulation.into_survey(),
         };
-        if !survey.is_finished() {
-            survey.wind_up(now);
-        }
+        survey.stop(now);
         while let Some(action) = survey.next_action() {
             if let Action::Record(change) = action {
                 self.tape.record(change, now);

@@ -14,7 +14,6 @@ pub mod replay;
 pub mod serve;
 pub mod study;
 
-use std::io::{self, Write};
 use std::num::NonZero;
 use std::process::ExitCode;
 use std::thread::available_parallelism;
@@ -23,6 +22,8 @@ use color_eyre::Result;
 use color_eyre::eyre::WrapErr;
 
 use self::config::Job;
+use crate::cluster::RunOutcome;
+use crate::report::journal::say;
 use crate::text::printable;
 
 /// A head node is shared, and may have hundreds of cores.
@@ -33,12 +34,24 @@ const MAX_WORKERS: usize = 8;
 pub enum Exit {
     Clean,
     Findings,
+    NoVerdict,
+}
+
+impl From<RunOutcome> for Exit {
+    fn from(outcome: RunOutcome) -> Self {
+        match outcome {
+            RunOutcome::Clean => Self::Clean,
+            RunOutcome::Findings => Self::Findings,
+            RunOutcome::NoVerdict => Self::NoVerdict,
+        }
+    }
 }
 
 pub fn main() -> ExitCode {
     match run() {
         Ok(Exit::Clean) => ExitCode::SUCCESS,
         Ok(Exit::Findings) => ExitCode::from(1),
+        Ok(Exit::NoVerdict) => ExitCode::from(3),
         Err(error) => failure::report(error),
     }
 }
@@ -48,9 +61,8 @@ fn run() -> Result<Exit> {
     let (job, config) = config::resolve(std::env::args_os().collect())?;
     // The live screen shows the notes itself.
     if !matches!(job, Job::Live) {
-        for note in &config.notes {
-            // A note is not worth failing for.
-            let _ = writeln!(io::stderr(), "note: {}", printable(note));
+        for note in config.notes.iter().chain(&config.baseline_note) {
+            say(&format!("note: {}", printable(note)));
         }
     }
     match job {
@@ -65,6 +77,15 @@ fn run() -> Result<Exit> {
         Job::Completions(shell) => manual::completions(shell),
         Job::Man => manual::man(),
     }
+}
+
+/// Gives the reason on stderr, since stdout may be a file, and a CSV has no place for it.
+fn warn_incomplete(outcome: RunOutcome, reason: &str) {
+    let lead = match outcome {
+        RunOutcome::NoVerdict => "no verdict",
+        RunOutcome::Clean | RunOutcome::Findings => "incomplete",
+    };
+    say(&format!("{lead}: {}", printable(reason)));
 }
 
 fn block_on(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {

@@ -49,11 +49,7 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
 
 fn report_on(mut player: Player, output: &Output) -> Result<Exit> {
     player.seek(player.length())?;
-    let report = Report {
-        cut_short: player.is_torn(),
-        ..Report::new(player.cluster(), player.now())
-    };
-    check::conclude(report, output)
+    check::conclude(Report::new(player.cluster(), player.now()), output)
 }
 
 struct Replay {

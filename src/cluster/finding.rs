@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::RailId;
+use super::{RailId, RunStatus};
 use crate::inventory::HostId;
 use crate::units::{Moment, Watts};
 
@@ -17,6 +17,7 @@ pub struct Verdict {
     pub notes: Vec<String>,
     /// What a clean verdict does not cover.
     pub not_tested: Vec<String>,
+    pub status: RunStatus,
 }
 
 impl Verdict {

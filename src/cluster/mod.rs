@@ -3,6 +3,7 @@
 mod baseline;
 mod cell;
 mod change;
+mod coverage;
 mod finding;
 mod hardware;
 mod history;
@@ -13,6 +14,7 @@ pub mod port;
 pub mod power;
 mod rail;
 mod row;
+pub mod validate;
 
 use std::ops::Index;
 use std::time::SystemTime;
@@ -22,6 +24,7 @@ use itertools::Itertools;
 pub use self::baseline::{Baseline, BaselinePair};
 pub use self::cell::{Bandwidth, Cell, Gap, GapId, Latency, Metric, Slot};
 pub use self::change::Change;
+pub use self::coverage::{Incomplete, RunOutcome, RunStage, RunStatus};
 pub use self::finding::{CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, Seen, Verdict};
 pub use self::hardware::is_many;
 pub use self::history::{Ring, RoundTrips};

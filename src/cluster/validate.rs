@@ -69,6 +69,11 @@ pub fn change(cluster: &Cluster, change: &Change) -> Checked {
         Change::Listening { host, port, .. } => known(host).and(listener(port)),
         Change::Ports { host, sample } => known(host).and(ports(sample)),
         Change::Power { host, sample } => known(host).and(power(sample)),
+        Change::Rail { rail, layout } => {
+            let next = cluster.rails.len().min(MAX_RAILS);
+            at_most("a rail's number", rail.index(), next)?;
+            at_most("a rail's size", layout.members.len(), cluster.hosts.len())
+        }
         Change::Rails(layouts) => {
             at_most("the number of rails", layouts.len(), MAX_RAILS)?;
             let members = layouts.iter().map(|layout| layout.members.len()).max();

@@ -15,7 +15,7 @@ use itertools::Itertools;
 use self::claim::Claim;
 use self::ledger::Ledger;
 use self::paths::{Case, Conclusion, Norms, Scene, Testimony, median};
-use crate::cluster::{Cluster, Finding, Kind, LogTopic, Pair, RailId, Typical, Verdict};
+use crate::cluster::{Cluster, Finding, Kind, LogTopic, Pair, RailId, RunStatus, Typical, Verdict};
 use crate::plan::Job;
 use crate::text::counted;
 use crate::units::Moment;
@@ -176,6 +176,7 @@ impl Diagnosis {
         let mut claims = self.stock.claims.clone();
         let mut notes = self.stock.notes.clone();
         let mut not_tested = self.stock.not_tested.clone();
+        let mut status = RunStatus::default();
         for (id, rail) in cluster.rail_ids().zip(&mut self.rails) {
             let (scene, case) = rail.open(cluster, id, now);
             for conclusion in case.conclusions(scene) {
@@ -184,7 +185,9 @@ impl Diagnosis {
                     Conclusion::Note(note) => notes.push(note),
                 }
             }
-            not_tested.extend(describe_loose_ends(cluster, id, &case.loose_ends(scene)));
+            let loose_ends = case.loose_ends(scene);
+            status.unexplained_pairs += loose_ends.len();
+            not_tested.extend(describe_loose_ends(cluster, id, &loose_ends));
         }
         let log = self.ledger.update(cluster, claims, now);
         let (findings, ignored) = self.ledger.read(cluster);
@@ -194,6 +197,7 @@ impl Diagnosis {
                 findings,
                 notes,
                 not_tested,
+                status,
             },
             log,
         )

@@ -25,7 +25,7 @@ pub struct Flights {
     flights: Vec<Flight>,
     /// Where in `flights` each host's is.
     places: Vec<Option<u32>>,
-    next_id: ProbeId,
+    pub next_id: ProbeId,
     bursts: usize,
     /// The company that each of the choosy flights accepts.
     limits: BTreeMap<ProbeId, usize>,

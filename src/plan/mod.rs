@@ -135,6 +135,11 @@ impl Planner {
         }
     }
 
+    /// No probe has had this id or a later one.
+    pub fn next_probe_id(&self) -> ProbeId {
+        self.flights.next_id
+    }
+
     pub fn favour(&mut self, pair: Option<(RailId, Pair)>) {
         if let Some(routine) = &mut self.routine {
             routine.rota.favourite = pair;

@@ -6,8 +6,8 @@ use color_eyre::Result;
 use color_eyre::eyre::WrapErr;
 
 use super::reader::{Next, Place, Reader};
-use super::{Entry, sanity};
-use crate::cluster::{Cell, Cluster, Pair, RailId};
+use super::{Entry, format_1};
+use crate::cluster::{Cell, Change, Cluster, Pair, RailId, RunStage, validate};
 use crate::units::Moment;
 
 /// Checkpoints lie this many bytes apart at least, which replay in a blink.
@@ -30,6 +30,8 @@ pub struct Player {
     now: Moment,
     length: Moment,
     torn: bool,
+    /// `Finished` or `CutShort`.
+    last_stage: RunStage,
 }
 
 /// The cluster after the lines up to `place`.
@@ -39,6 +41,7 @@ struct State {
     place: Place,
     /// The time of the last of those lines.
     changed: Moment,
+    format: u32,
 }
 
 impl Player {
@@ -83,7 +86,10 @@ impl Player {
     fn scan(path: &Path) -> Result<Self> {
         let (mut reader, header) = Reader::open(path)?;
         let mut state = State {
-            cluster: sanity::first_state(header).map_err(|cause| reader.damaged(cause))?,
+            format: header.fabtop_recording,
+            cluster: header
+                .into_cluster()
+                .map_err(|cause| reader.damaged(cause))?,
             place: reader.place(),
             changed: Moment::START,
         };
@@ -106,6 +112,10 @@ impl Player {
             }
         };
         let length = state.changed;
+        let last_stage = match state.is_finished() && !torn {
+            true => RunStage::Finished,
+            false => RunStage::CutShort,
+        };
         let start = checkpoints[0].clone();
         checkpoints.push(state);
         reader.go_to(start.place)?;
@@ -119,6 +129,7 @@ impl Player {
             now: Moment::START,
             length,
             torn,
+            last_stage,
         };
         player.play()?;
         Ok(player)
@@ -146,7 +157,10 @@ impl Player {
                 Some(entry) => entry,
                 None => match self.reader.next()? {
                     Next::Entry(entry) => entry,
-                    Next::End | Next::Tear => return Ok(()),
+                    Next::End | Next::Tear => {
+                        self.state.cluster.verdict.status.stage = self.last_stage;
+                        return Ok(());
+                    }
                 },
             };
             if entry.at > self.now {
@@ -162,14 +176,26 @@ impl Player {
 impl State {
     /// Takes the line that `reader` read last.
     fn apply(&mut self, entry: &Entry, reader: &Reader) -> Result<()> {
-        sanity::check(&self.cluster, entry).map_err(|cause| reader.damaged(cause))?;
+        validate::time(entry.at.since_start())
+            .and(validate::change(&self.cluster, &entry.change))
+            .map_err(|cause| reader.damaged(cause))?;
         if entry.at < self.changed {
             return Err(reader.damaged("its time is before that of the line above"));
         }
         self.cluster.apply(&entry.change, entry.at);
+        if self.format == 1 && matches!(entry.change, Change::Verdict(_) | Change::Progress(_)) {
+            self.cluster.verdict.status = format_1::status(&self.cluster);
+        }
         self.place = reader.place();
         self.changed = entry.at;
         Ok(())
+    }
+
+    fn is_finished(&self) -> bool {
+        match self.format {
+            1 => format_1::is_finished(&self.cluster),
+            _ => self.cluster.verdict.status.stage == RunStage::Finished,
+        }
     }
 
     fn memory(&self) -> usize {

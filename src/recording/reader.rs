@@ -68,12 +68,12 @@ impl Reader {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         match serde_json::from_slice(line) {
             Ok(Versioned {
-                fabtop_recording: FORMAT,
+                fabtop_recording: 1..=FORMAT,
             }) => serde_json::from_slice(line).map_err(|error| self.unreadable(&error)),
             Ok(Versioned {
                 fabtop_recording: format,
             }) => Err(eyre!(
-                "it has format {format}, and this release of fabtop reads format {FORMAT}"
+                "it has format {format}, and this release of fabtop reads formats 1 to {FORMAT}"
             )
             .suggestion("play it with the release that wrote it, or a later one")),
             Err(_) if line.starts_with(br#"{"fabtop_recording""#) => {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use super::*;
-use crate::cluster::{Cluster, LogTopic, Pair, RailId};
+use crate::cluster::{Cluster, LogTopic, Pair, RailId, RunStage};
 use crate::inventory::HostId;
 use crate::report::sample::{self, seconds};
 use crate::units::Bytes;
@@ -61,7 +61,7 @@ fn figures(cluster: &Cluster) -> impl PartialEq + std::fmt::Debug + use<> {
     (
         cells,
         cluster.traffic,
-        cluster.verdict.clone(),
+        cluster.verdict.findings.clone(),
         cluster.log.len(),
     )
 }
@@ -122,6 +122,19 @@ fn a_torn_end_plays_up_to_the_tear() {
 }
 
 #[test]
+fn a_recording_is_cut_short_unless_it_holds_the_end_of_its_run() {
+    let tape = Tape::of(sample::incident(4).into_iter().chain([chatter(40)]));
+    let whole = tape.text();
+    let stage = |text: &str| tape.play(text).unwrap().cluster().verdict.status.stage;
+    assert_eq!(stage(&whole), RunStage::Finished);
+    assert_eq!(stage(&whole[..whole.len() - 9]), RunStage::CutShort);
+    let verdict = whole.find(r#""verdict""#).unwrap();
+    for (line_end, _) in whole[..verdict].match_indices('\n') {
+        assert_eq!(stage(&whole[..=line_end]), RunStage::CutShort);
+    }
+}
+
+#[test]
 fn a_file_that_an_editor_saved_plays_like_the_original() {
     let tape = Tape::of(sample::incident(4));
     let clean = tape.text();
@@ -138,12 +151,12 @@ fn damage_is_refused_with_its_line_and_cause() {
     let clean = tape.text();
     let edits = [
         (
-            r#"{"fabtop_recording":1"#,
             r#"{"fabtop_recording":2"#,
-            "it has format 2",
+            r#"{"fabtop_recording":3"#,
+            "it has format 3, and this release of fabtop reads formats 1 to 2",
         ),
         (
-            r#"{"fabtop_recording":1"#,
+            r#"{"fabtop_recording":2"#,
             r#"{"schema":1"#,
             "not a recording",
         ),
@@ -158,6 +171,8 @@ fn damage_is_refused_with_its_line_and_cause() {
             "line 2 is damaged: there is no host 4",
         ),
         (r#""rail":0"#, r#""rail":1"#, "there is no rail 1"),
+        (r#""lost":0"#, r#""lost":4"#, "lost packets is out of range"),
+        (r#""watts":141.0"#, r#""watts":-1"#, "power reading is out"),
         (r#""to":1"#, r#""to":0"#, "a host probes itself"),
         (r#""hosts":[2]"#, r#""hosts":[9]"#, "there is no host 9"),
         (
@@ -168,7 +183,7 @@ fn damage_is_refused_with_its_line_and_cause() {
         (
             r#""at":2000000"#,
             r#""at":18446744073709551615"#,
-            "over a thousand years",
+            "a time is out of range",
         ),
         (r#""at":2000000"#, "\n\"at\":2000000", "line 3 is damaged"),
         (r#""facts""#, r#""\u001b[2J""#, "unknown variant `?[2J`"),

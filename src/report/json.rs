@@ -23,13 +23,22 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         cells.filter_map(move |(pair, cell)| PairEntry::new(cluster, rail, pair, cell))
     });
     let findings = report.findings().iter();
+    let incomplete = cluster.why_incomplete();
 
     let mut object = Object { out, opening: '{' };
     object.field("schema", SCHEMA)?;
     object.field("version", env!("CARGO_PKG_VERSION"))?;
     object.field("started", report.time(Moment::START))?;
     object.field("seconds", report.now.since_start().as_millis() as f64 / 1e3)?;
-    object.field("cut_short", report.cut_short)?;
+    object.field("cut_short", report.is_cut_short())?;
+    object.field("complete", incomplete.is_empty())?;
+    object.list(
+        "incomplete",
+        incomplete.iter().map(|reason| IncompleteEntry {
+            reason: reason.name(),
+            summary: reason.describe(cluster),
+        }),
+    )?;
     object.field("simulated", report.is_simulated())?;
     object.field("traffic_bytes", cluster.traffic)?;
     object.list("rails", cluster.rails.iter().map(RailEntry::new))?;
@@ -78,6 +87,12 @@ impl Object<'_> {
         }
         self.out.write_all(b"\n  ]")
     }
+}
+
+#[derive(Serialize)]
+struct IncompleteEntry {
+    reason: &'static str,
+    summary: String,
 }
 
 #[derive(Serialize)]

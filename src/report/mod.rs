@@ -27,7 +27,7 @@ use color_eyre::eyre::WrapErr;
 use itertools::Itertools;
 
 use crate::cli::config::{Format, Output};
-use crate::cluster::{Cluster, CulpritPort, Finding, Seen};
+use crate::cluster::{Cluster, CulpritPort, Finding, RunStage, Seen};
 use crate::inventory::HostId;
 use crate::settings::Origin;
 use crate::units::Moment;
@@ -37,17 +37,11 @@ use crate::units::Moment;
 pub struct Report<'a> {
     pub cluster: &'a Cluster,
     pub now: Moment,
-    /// The run was stopped before its end.
-    pub cut_short: bool,
 }
 
 impl<'a> Report<'a> {
     pub fn new(cluster: &'a Cluster, now: Moment) -> Self {
-        Self {
-            cluster,
-            now,
-            cut_short: false,
-        }
+        Self { cluster, now }
     }
 
     /// Prints the report, and writes the page if asked to. Either goes on if the other fails.
@@ -56,7 +50,7 @@ impl<'a> Report<'a> {
         let saved = page.map_or(Ok(()), |path| {
             file::replace(path, |out| html::write(self, out))
         });
-        match self.print(output.format) {
+        match self.write(output, &mut BufWriter::new(io::stdout().lock())) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(error).wrap_err("can't print the report")
             }
@@ -64,14 +58,18 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn print(self, format: Format) -> io::Result<()> {
-        let mut out = BufWriter::new(io::stdout().lock());
-        match format {
-            Format::Text => text::write(self, text::Look::of_stdout(), &mut out)?,
-            Format::Json => json::write(self, &mut out)?,
-            Format::Csv => csv::write(self, &mut out)?,
+    /// Writes what goes to stdout.
+    pub fn write(self, output: &Output, out: &mut dyn Write) -> io::Result<()> {
+        match output.format {
+            Format::Text => text::write(self, text::Look::of_stdout(output.ascii), out)?,
+            Format::Json => json::write(self, out)?,
+            Format::Csv => csv::write(self, out)?,
         }
         out.flush()
+    }
+
+    fn is_cut_short(self) -> bool {
+        self.cluster.verdict.status.stage == RunStage::CutShort
     }
 
     fn is_simulated(self) -> bool {
@@ -84,7 +82,7 @@ impl<'a> Report<'a> {
 
     /// What the verdict does not cover.
     fn not_tested(self) -> Vec<String> {
-        let rest = self.cut_short.then(|| {
+        let rest = self.is_cut_short().then(|| {
             let length = self.length();
             format!("the rest of the run, which was cut short after {length}")
         });

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Report;
 use crate::cluster::{
     Attachment, Change, Cluster, CulpritPort, Direction, Finding, Kind, Layout, Member, Pair,
-    RailId, Seen, Typical, Verdict,
+    RailId, RunStage, RunStatus, Seen, Typical, Verdict,
 };
 use crate::inventory::{HostId, HostSpec};
 use crate::settings::Settings;
@@ -85,6 +85,10 @@ pub fn incident(size: usize) -> Vec<Change> {
         findings: vec![slow_host()],
         notes: vec!["racks r1 and r2 share 383 Mb/s when all their hosts send at once".into()],
         not_tested: vec!["the port eno1 of every host".into()],
+        status: RunStatus {
+            stage: RunStage::Finished,
+            ..RunStatus::default()
+        },
     }));
     changes
 }

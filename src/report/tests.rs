@@ -163,8 +163,8 @@ fn the_verdict_for_people() {
 #[test]
 fn a_large_cluster_folds_to_fit_a_terminal() {
     let look = text::Look {
-        colour: false,
         columns: Some(80),
+        ..text::Look::default()
     };
     let shown = written(at_the_end(&troubled(100)), |report, out| {
         text::write(report, look, out)
@@ -180,10 +180,8 @@ fn a_large_cluster_folds_to_fit_a_terminal() {
 fn a_run_that_was_cut_short_or_simulated_says_so() {
     let mut cluster = sample::cluster(3);
     cluster.settings.origin = Origin::Simulated;
-    let report = Report {
-        cut_short: true,
-        ..at_the_end(&cluster)
-    };
+    cluster.verdict.status.stage = RunStage::CutShort;
+    let report = at_the_end(&cluster);
     for write in [plain_text, json::write, html::write] {
         assert!(written(report, write).contains("cut short after 4.0 s"));
     }
@@ -194,6 +192,57 @@ fn a_run_that_was_cut_short_or_simulated_says_so() {
         [&as_json(report)["cut_short"], &as_json(report)["simulated"]],
         [true, true]
     );
+}
+
+#[test]
+fn an_incomplete_run_gives_no_all_clear_in_any_format() {
+    let mut cluster = sample::cluster(3);
+    cluster.verdict.status.unexplained_pairs = 2;
+    let reason = "retests did not explain the bad readings of 2 pairs";
+    let [text, json, ..] = sample::in_every_format(&cluster, seconds(4));
+    assert!(text.ends_with(&format!("1 finding: slow_host n3; {reason}\n")));
+    assert!(json.contains(r#""complete": false"#));
+
+    cluster.verdict.findings.clear();
+    let [text, _, _, html, metrics] = sample::in_every_format(&cluster, seconds(4));
+    assert!(text.ends_with(&format!("No verdict: {reason}\n")), "{text}");
+    assert!(html.contains(reason) && !html.contains("No findings"));
+    assert!(metrics.contains("fabtop_verdict_complete 0\n"));
+    assert!(metrics.contains("fabtop_verdict_incomplete{reason=\"unexplained\"} 1\n"));
+    assert_eq!(
+        as_json(at_the_end(&cluster))["incomplete"],
+        json!([{"reason": "unexplained", "summary": reason}])
+    );
+
+    cluster.verdict.status.unexplained_pairs = 0;
+    let [text, json, _, _, metrics] = sample::in_every_format(&cluster, seconds(4));
+    assert!(text.ends_with("No findings: 6 pairs of 3 hosts probed\n"));
+    assert!(json.contains(r#""complete": true"#));
+    assert!(metrics.contains("fabtop_verdict_complete 1\n") && !metrics.contains("incomplete{"));
+}
+
+#[test]
+fn the_ascii_form_is_ascii_and_keeps_the_marks_of_its_maps_apart() {
+    let mut cluster = troubled(8);
+    let far = sample::train(Pair::new(HostId(1), HostId(0)), Nanos::from_micros(400));
+    cluster.apply(&far, seconds(2));
+    let look = text::Look {
+        ascii: true,
+        ..text::Look::default()
+    };
+    let shown = written(at_the_end(&cluster), |report, out| {
+        text::write(report, look, out)
+    });
+    assert!(shown.is_ascii(), "{shown}");
+    for line in [
+        "n2  **. ::::::? ::::",
+        ": to 3x     + to 10x    * to 30x    # more",
+        "round trip 21 us",
+        "^ n3 sends at",
+        "v n7 and n8 lose",
+    ] {
+        assert!(shown.contains(line), "no {line:?} in {shown}");
+    }
 }
 
 /// Every string of the run, whoever would have written it, becomes `words`.

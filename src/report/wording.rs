@@ -6,59 +6,45 @@ use itertools::Itertools;
 
 use super::figures::Figures;
 use super::{Report, trouble};
-use crate::cluster::{Cluster, Host, Kind, Seen, power};
+use crate::cluster::{Cluster, Host, Kind, RunOutcome, Seen, power};
 use crate::settings::Origin;
 use crate::text::counted;
 
 /// A run this long is taken for a burn-in, in which the time of a finding matters.
 const LONG_RUN: Duration = Duration::from_secs(15);
 
-/// How a run ended, at a glance.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Clean,
-    /// No findings, and too little measured to call that clean.
-    Open,
-    Findings,
-}
-
 impl Report<'_> {
     /// A headline, and the line under it.
-    pub(super) fn verdict(self, rails: &[Figures]) -> (Outcome, String, String) {
-        let findings = self.findings();
-        let pairs: usize = rails.iter().map(|rail| rail.pairs_probed).sum();
-        let (outcome, headline, mut detail) = if !findings.is_empty() {
-            (
-                Outcome::Findings,
-                counted(findings.len(), "finding"),
-                self.culprits(),
-            )
-        } else if pairs == 0 {
-            (
-                Outcome::Open,
-                "No findings".into(),
-                "no pair was probed".into(),
-            )
-        } else {
-            let hosts = counted(self.cluster.hosts_up(), "host");
-            let outcome = if self.cut_short {
-                Outcome::Open
-            } else {
-                Outcome::Clean
-            };
-            (
-                outcome,
-                "No findings".into(),
-                format!("{} of {hosts} probed", counted(pairs, "pair")),
-            )
+    pub(super) fn verdict(self, rails: &[Figures]) -> (RunOutcome, String, String) {
+        let outcome = self.cluster.outcome();
+        let (headline, detail) = match outcome {
+            RunOutcome::Clean => ("No findings".into(), Some(self.probed(rails))),
+            RunOutcome::Findings => (
+                counted(self.findings().len(), "finding"),
+                Some(self.culprits()),
+            ),
+            RunOutcome::NoVerdict => ("No verdict".into(), None),
         };
-        if self.cut_short {
-            detail += "; the run was cut short";
+        let simulated = self
+            .is_simulated()
+            .then(|| "all figures are simulated".into());
+        let parts = [detail, self.why_incomplete(), simulated];
+        (outcome, headline, parts.into_iter().flatten().join("; "))
+    }
+
+    /// `None` for a complete run.
+    pub fn why_incomplete(self) -> Option<String> {
+        let reasons = self.cluster.why_incomplete();
+        let mut sentences = reasons.iter().map(|reason| reason.describe(self.cluster));
+        (!reasons.is_empty()).then(|| sentences.join("; "))
+    }
+
+    fn probed(self, rails: &[Figures]) -> String {
+        let hosts = counted(self.cluster.hosts_up(), "host");
+        match rails.iter().map(|rail| rail.pairs_probed).sum() {
+            0 => "no pair was probed".into(),
+            pairs => format!("{} of {hosts} probed", counted(pairs, "pair")),
         }
-        if self.is_simulated() {
-            detail += "; all figures are simulated";
-        }
-        (outcome, headline, detail)
     }
 
     /// `slow_host n3, loss n[7-8] (cleared)`

@@ -125,6 +125,7 @@ impl Survey {
 
     pub(super) fn publish(&mut self, now: Moment) {
         let (mut verdict, log) = self.diagnosis.conclude(&self.books.cluster, now);
+        self.fill_in(&mut verdict.status);
         verdict
             .notes
             .extend(self.remarks.notes(&self.books.cluster));
@@ -290,7 +291,7 @@ impl Survey {
     }
 
     fn finish(&mut self, now: Moment) {
-        self.wind_up(now);
         self.phase = Phase::Finished;
+        self.wind_up(now);
     }
 }

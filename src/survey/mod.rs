@@ -7,6 +7,8 @@ mod intake;
 mod muster;
 mod phase;
 mod remarks;
+mod status;
+mod validation;
 
 use std::time::Duration;
 
@@ -105,7 +107,11 @@ impl Survey {
 
     pub fn handle(&mut self, event: Event, now: Moment) -> Result<(), SurveyError> {
         match event {
-            Event::News(host, news) => self.take_news(host, news, now),
+            Event::News(host, news) => {
+                if let Some(news) = self.validated(host, news) {
+                    self.take_news(host, news, now);
+                }
+            }
             Event::Request(request) => self.take_request(request, now),
             Event::Remark(text) => {
                 self.books.log(LogTopic::Info, text.clone(), now);
@@ -122,7 +128,7 @@ impl Survey {
     }
 
     /// Brings the verdict up to date, for a run that ends here.
-    pub fn wind_up(&mut self, now: Moment) {
+    fn wind_up(&mut self, now: Moment) {
         self.take_stock(now);
         self.publish(now);
     }

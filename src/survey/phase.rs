@@ -23,6 +23,8 @@ pub enum Phase {
         awaited: BTreeSet<HostId>,
     },
     Finished,
+    /// Stopped from outside, before its end.
+    CutShort,
 }
 
 impl Phase {

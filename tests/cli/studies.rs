@@ -1,6 +1,10 @@
 //! `fabtop study` as it is typed.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 /// The exit code, and all that was printed.
 fn study(args: &str) -> (i32, String) {
@@ -44,4 +48,24 @@ fn people_get_progress_a_table_a_chart_and_advice() {
     for part in expected {
         assert!(text.contains(part), "no {part:?} in {text}");
     }
+}
+
+#[test]
+fn an_interrupted_study_has_no_verdict() {
+    let mut child = Command::new(env!("CARGO_BIN_EXE_fabtop"))
+        .args("study jitter --local 2 --message-size 4KiB --force-load --json".split(' '))
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut log = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+    assert!(log.any(|line| !line.unwrap().contains("starting agents")));
+    kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM).unwrap();
+
+    let output = child.wait_with_output().unwrap();
+    let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(output.status.code(), Some(3), "{output:?}");
+    assert_eq!(report["complete"], false);
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(stderr.contains("no verdict: missing the end"), "{stderr}");
 }

@@ -171,7 +171,7 @@ fn the_clocks_are_put_back_on_every_other_way_out() {
     assert!(clocks.are_back());
     assert_eq!(
         (report.code, &report.json["complete"]),
-        (0, &Value::Bool(false)),
+        (3, &Value::Bool(false)),
         "{report}"
     );
     assert!(rows(&report.json, "rows").len() >= 12);

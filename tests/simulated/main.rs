@@ -1,7 +1,9 @@
 //! The real survey and diagnosis against simulated agents.
 #![allow(clippy::unwrap_used)]
 
+mod coverage;
 mod incidents;
+mod invalid_messages;
 mod manners;
 mod planted;
 mod ports;

@@ -175,7 +175,7 @@ impl Run {
             }
             survey.handle(Event::Tick, now).unwrap();
         }
-        survey.wind_up(second(self.seconds.into()));
+        survey.stop(second(self.seconds.into()));
         survey.into_cluster()
     }
 }

@@ -3,17 +3,18 @@
 mod progress;
 pub(super) mod stop;
 
+use std::io::{self, IsTerminal};
+
 use color_eyre::Result;
 use color_eyre::eyre::bail;
 
 use self::progress::Progress;
 pub(super) use self::progress::bar;
 use self::stop::StopSignals;
-use super::Exit;
-use super::config::{Config, Output};
+use super::config::{Config, Format, Output};
 use super::driver::Driver;
+use super::{Exit, warn_incomplete};
 use crate::launch::Stay;
-
 use crate::report::{self, Report};
 use crate::survey::Mode;
 
@@ -25,29 +26,26 @@ pub async fn run(config: Config) -> Result<Exit> {
         Some(duration) => (Mode::Watch(Some(duration)), Stay::Session),
     };
     let mut driver = Driver::start(&config, mode, stay)?;
-    let outcome = measure(&mut driver, Progress::new(bar(), config.duration)).await;
-    let (now, cut_short) = (driver.now(), !driver.is_finished());
+    let progress = Progress::new(config.duration, config.output.ascii);
+    let outcome = measure(&mut driver, progress).await;
+    let now = driver.now();
     let cluster = driver.stop().await;
     outcome?;
-
-    let report = Report {
-        cluster: &cluster,
-        now,
-        cut_short,
-    };
-    conclude(report, &config.output)
+    conclude(Report::new(&cluster, now), &config.output)
 }
 
 /// Gives the report, and the exit code that goes with it.
 pub(super) fn conclude(report: Report<'_>, output: &Output) -> Result<Exit> {
+    let outcome = report.cluster.outcome();
+    let shows_verdict = output.format == Format::Text && io::stdout().is_terminal();
+    if let Some(reason) = report.why_incomplete().filter(|_| !shows_verdict) {
+        warn_incomplete(outcome, &reason);
+    }
     report.emit(output)?;
     if report.cluster.hosts.iter().all(|host| host.facts.is_none()) {
         bail!("the run ended before any host was reached");
     }
-    Ok(match report.cluster.verdict.findings.len() {
-        0 => Exit::Clean,
-        _ => Exit::Findings,
-    })
+    Ok(outcome.into())
 }
 
 /// Goes on until the survey is finished, or a signal asks for the report now.

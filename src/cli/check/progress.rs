@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::cluster::{Cluster, HostState};
 use crate::report::journal::{Journal, say};
 use crate::settings::Probes;
-use crate::text::counted;
+use crate::text::{ascii, counted};
 use crate::units::Moment;
 
 /// A large cluster steps thousands of times a second, and each look counts its hosts.
@@ -24,25 +24,28 @@ enum Phase {
 }
 
 /// It hides itself where stderr is no terminal.
-pub fn bar() -> ProgressBar {
+pub fn bar(ascii: bool) -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:24.cyan/dim} {percent:>3}%  {wide_msg}");
     let style = style.expect("the template is constant and valid");
-    ProgressBar::no_length().with_style(style.progress_chars("━━─"))
+    let glyphs = if ascii { "==-" } else { "━━─" };
+    ProgressBar::no_length().with_style(style.progress_chars(glyphs))
 }
 
 pub struct Progress {
     bar: ProgressBar,
     burn_in: Option<Duration>,
+    ascii: bool,
     journal: Journal,
     announced: HashSet<Phase>,
     next_look: Moment,
 }
 
 impl Progress {
-    pub fn new(bar: ProgressBar, burn_in: Option<Duration>) -> Self {
+    pub fn new(burn_in: Option<Duration>, ascii: bool) -> Self {
         Self {
-            bar,
+            bar: bar(ascii),
             burn_in,
+            ascii,
             journal: Journal::default(),
             announced: HashSet::new(),
             next_look: Moment::START,
@@ -55,7 +58,10 @@ impl Progress {
         }
         self.next_look = now + PERIOD;
         if self.burn_in.is_some() {
-            for line in self.journal.news(cluster) {
+            for mut line in self.journal.news(cluster) {
+                if self.ascii {
+                    line = line.chars().map(ascii).collect();
+                }
                 self.bar.suspend(|| say(&line));
             }
         }

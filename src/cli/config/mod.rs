@@ -26,6 +26,8 @@ pub struct Config {
     pub settings: Settings,
     /// What the user should be told of how their input was read.
     pub notes: Vec<String>,
+    /// Why the baseline is less than a whole, healthy run. It goes into the report.
+    pub baseline_note: Option<String>,
     pub record: Option<PathBuf>,
     pub duration: Option<Duration>,
     pub listen: Option<SocketAddr>,
@@ -37,6 +39,8 @@ pub struct Config {
 pub struct Output {
     pub format: Format,
     pub html: Option<PathBuf>,
+    /// For the text and the progress lines.
+    pub ascii: bool,
 }
 
 /// What goes to stdout.

@@ -112,7 +112,7 @@ fn apply(cli: Cli, sources: Sources, config: &mut Config) -> Result<Job> {
         } => {
             config.duration = duration;
             config.settings.all_pairs = all_pairs;
-            config.screen.ascii = ascii.ascii;
+            config.output.ascii = ascii.ascii;
             reports.apply(config);
             apply_survey(survey, sources, Otherwise::Fail, config)?;
             Job::Check
@@ -135,6 +135,7 @@ fn apply(cli: Cli, sources: Sources, config: &mut Config) -> Result<Job> {
         } => {
             reports.apply(config);
             look.apply(config);
+            config.output.ascii = config.screen.ascii;
             Job::Replay(args)
         }
         Command::Serve { listen, survey } => {
@@ -186,7 +187,8 @@ fn apply_survey(
     config.record = flags.record.record;
     sources.select(&flags.hosts, otherwise, config)?;
     if let Some(path) = flags.judging.baseline.filter(|_| !config.hosts.is_empty()) {
-        config.settings.baseline = Some(crate::report::baseline::load(&path, &config.hosts)?);
+        let (baseline, note) = crate::report::baseline::load(&path, &config.hosts)?;
+        (config.settings.baseline, config.baseline_note) = (Some(baseline), note);
     }
     Ok(())
 }

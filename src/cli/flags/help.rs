@@ -14,10 +14,17 @@ Examples:
   fabtop check -w 'node[01-16]'          measure once, and print a verdict
   fabtop demo                            see faults on a simulated cluster";
 
-pub const EXIT_CODES: [(&str, &str); 3] = [
-    ("0", "nothing is wrong, or the screen was quit"),
+pub const EXIT_CODES: [(&str, &str); 4] = [
+    (
+        "0",
+        "what was asked for was tested and nothing is wrong, or the screen was quit",
+    ),
     ("1", "at least one finding; an unreachable host is one"),
     ("2", "bad usage or input, or no host was reached"),
+    (
+        "3",
+        "no finding, but no verdict: the run was cut short, or left something untested",
+    ),
 ];
 
 pub const ENVIRONMENT: [(&str, &str); 3] = [
@@ -39,10 +46,16 @@ pub const FILES: [(&str, &str); 1] = [(
 
 pub fn epilogue() -> String {
     let mut text = EXAMPLES.to_owned();
-    for (title, rows) in [("Exit codes", EXIT_CODES), ("Environment", ENVIRONMENT)] {
+    for (title, rows) in [
+        ("Exit codes", &EXIT_CODES[..]),
+        ("Environment", &ENVIRONMENT),
+    ] {
         let width = rows.iter().map(|(term, _)| term.len()).max().unwrap_or(0);
         text += &format!("\n\n{title}:");
-        text.extend(rows.map(|(term, meaning)| format!("\n  {term:width$}  {meaning}")));
+        text.extend(
+            rows.iter()
+                .map(|(term, meaning)| format!("\n  {term:width$}  {meaning}")),
+        );
     }
     text
 }

@@ -8,18 +8,18 @@ mod roster;
 use std::io::{self, Write};
 
 use color_eyre::Result;
-use color_eyre::eyre::bail;
+use color_eyre::eyre::ensure;
 use serde_json::json;
 
 pub use self::args::Args;
 use self::live::Live;
 use self::progress::Progress;
 use self::roster::Roster;
-use super::Exit;
 use super::check::stop::StopSignals;
 use super::config::{Config, Format};
 use super::driver::Driver;
-use crate::cluster::Cluster;
+use super::{Exit, warn_incomplete};
+use crate::cluster::{Cluster, RunOutcome};
 use crate::launch::Stay;
 use crate::study::{Bench, Conclusion, Halt, Name};
 use crate::survey::Mode;
@@ -43,21 +43,37 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
     let mut driver = Driver::start(&config, Mode::Attend, Stay::Brief)?;
     let ended = conduct(&mut driver, &config, &args).await;
     let cluster = driver.stop().await;
-    let ended = ended?;
+    let Some(ended) = ended? else {
+        let reason = "the study was interrupted before it began";
+        ensure!(
+            cluster.hosts.iter().any(|host| host.facts.is_some()),
+            reason
+        );
+        warn_incomplete(RunOutcome::NoVerdict, reason);
+        return Ok(Exit::NoVerdict);
+    };
+
+    let failed = matches!(ended.halt, Some(Halt::Failed(_)));
+    let missing = &ended.conclusion.missing;
+    let has_findings = failed || !roster::unreachable(&cluster).is_empty();
+    let outcome = RunOutcome::new(has_findings, missing.is_empty());
+    if !missing.is_empty() {
+        warn_incomplete(outcome, &format!("missing {}", missing.join("; ")));
+    }
 
     let text = match config.output.format {
         Format::Json => serde_json::to_string_pretty(&ended.to_json(&cluster))?,
         Format::Text | Format::Csv => ended.to_text(config.screen.ascii),
     };
-    writeln!(io::stdout(), "{text}")?;
-    let failed = matches!(ended.halt, Some(Halt::Failed(_)));
-    Ok(match failed || !roster::unreachable(&cluster).is_empty() {
-        true => Exit::Findings,
-        false => Exit::Clean,
-    })
+    match writeln!(io::stdout(), "{text}") {
+        // A reader that has left, such as `head`, doesn't change the exit code.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(outcome.into()),
+    }
 }
 
-async fn conduct(driver: &mut Driver, config: &Config, args: &Args) -> Result<Ended> {
+/// `None` if a signal comes before the study begins.
+async fn conduct(driver: &mut Driver, config: &Config, args: &Args) -> Result<Option<Ended>> {
     let options = args.options(config.settings.price_per_kwh);
     let cap = args.max_time.unwrap_or(args.name.default_cap(&options));
     let mut progress = Progress::new(cap);
@@ -70,7 +86,7 @@ async fn conduct(driver: &mut Driver, config: &Config, args: &Args) -> Result<En
     while !driver.is_finished() {
         tokio::select! {
             biased;
-            () = signals.received() => bail!("the study was interrupted before it began"),
+            () = signals.received() => return Ok(None),
             stepped = driver.step() => stepped?,
         }
     }
@@ -87,14 +103,14 @@ async fn conduct(driver: &mut Driver, config: &Config, args: &Args) -> Result<En
             .insert(0, format!("the end of the study: {halt}"));
         conclusion.notes.extend(bench.abandon().await);
     }
-    Ok(Ended {
+    Ok(Some(Ended {
         name: args.name,
         hosts: bench.hosts().to_vec(),
         network,
         seconds: bench.elapsed().as_secs_f64(),
         conclusion,
         halt,
-    })
+    }))
 }
 
 impl Ended {

@@ -16,7 +16,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(cap: Duration) -> Self {
-        let bar = bar();
+        let bar = bar(false);
         bar.set_length(cap.as_secs());
         Self {
             bar,

@@ -10,8 +10,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Report;
 use super::figures::Figures;
-use super::wording::Outcome;
-use crate::cluster::Transport;
+use crate::cluster::{RunOutcome, Transport};
 use crate::settings::Probes;
 use crate::text::{counted, printable};
 
@@ -24,9 +23,9 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     let rails = Figures::of(cluster);
     let (outcome, headline, detail) = report.verdict(&rails);
     let mood = match outcome {
-        Outcome::Clean => "clean",
-        Outcome::Open => "open",
-        Outcome::Findings => "faulty",
+        RunOutcome::Clean => "clean",
+        RunOutcome::NoVerdict => "open",
+        RunOutcome::Findings => "faulty",
     };
     let started = super::timestamp(cluster.started);
     let page = html! {

@@ -45,6 +45,8 @@ families! {
     RAIL_BURST_RATE "rail_burst_rate_bytes_per_second"
         "The burst rate of a healthy pair of the commonest speed."
 
+    COMPLETE "verdict_complete" "Whether all that was asked for has been tested."
+    INCOMPLETE "verdict_incomplete" "A reason why the verdict is not complete; always 1."
     FINDINGS "findings" "The findings that are active."
     FINDING_ACTIVE "finding_active"
         "1 while a finding names this culprit, and 0 once it has cleared."

@@ -37,6 +37,11 @@ pub fn render(cluster: &Cluster) -> String {
         probes::expose(&mut out, cluster, rail);
     }
     expose_findings(&mut out, cluster);
+    let incomplete = cluster.why_incomplete();
+    out.add(family::COMPLETE, &none, f64::from(incomplete.is_empty()));
+    for reason in incomplete {
+        out.add(family::INCOMPLETE, &none.and("reason", reason.name()), 1.0);
+    }
     out.into_text()
 }
 

@@ -11,8 +11,7 @@ pub use self::page::Look;
 use self::page::{Ink, Page};
 use super::Report;
 use super::figures::Figures;
-use super::wording::Outcome;
-use crate::cluster::{Cluster, CulpritPort, Seen};
+use crate::cluster::{Cluster, CulpritPort, RunOutcome, Seen};
 
 /// The ports that are spelled out under one finding.
 const MAX_PORTS: usize = 4;
@@ -30,9 +29,9 @@ pub fn write(report: Report<'_>, look: Look, out: &mut dyn Write) -> io::Result<
 
     let (outcome, headline, detail) = report.verdict(&rails);
     let ink = match outcome {
-        Outcome::Clean => Ink::Good,
-        Outcome::Open => Ink::Warning,
-        Outcome::Findings => Ink::Alarm,
+        RunOutcome::Clean => Ink::Good,
+        RunOutcome::NoVerdict => Ink::Warning,
+        RunOutcome::Findings => Ink::Alarm,
     };
     page.item((ink, &format!("{headline}: ")), (Ink::Strong, &detail));
     out.write_all(page.into_text().as_bytes())

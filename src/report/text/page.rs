@@ -4,12 +4,13 @@ use std::io::{self, IsTerminal};
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::text::printable;
+use crate::text::{ascii, printable};
 
 /// What the text is written for.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Look {
     pub colour: bool,
+    pub ascii: bool,
     /// With none, lines stay whole, so that `grep` finds them.
     pub columns: Option<usize>,
 }
@@ -27,15 +28,19 @@ pub enum Ink {
 }
 
 impl Look {
-    pub fn of_stdout() -> Self {
+    pub fn of_stdout(ascii: bool) -> Self {
         if !io::stdout().is_terminal() {
-            return Self::default();
+            return Self {
+                ascii,
+                ..Self::default()
+            };
         }
         let is_declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
         let columns = crossterm::terminal::size().map(|(columns, _)| usize::from(columns));
         Self {
             colour: !is_declined && !is_dumb,
+            ascii,
             columns: columns.ok().filter(|&columns| columns >= 40),
         }
     }
@@ -95,7 +100,11 @@ impl Page {
     }
 
     pub fn into_text(self) -> String {
-        self.text
+        if !self.look.ascii {
+            return self.text;
+        }
+        // The screen draws this shade as `%`, which in these maps means packet loss.
+        self.text.replace('▓', "*").chars().map(ascii).collect()
     }
 }
 

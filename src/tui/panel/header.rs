@@ -6,7 +6,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use crate::cluster::{Progress, power};
+use crate::cluster::{Progress, RunStage, power};
 use crate::settings::{Origin, Probes};
 use crate::text::counted;
 use crate::tui::scene::{Playback, Scene};
@@ -127,19 +127,15 @@ fn sweep(progress: Progress) -> Option<String> {
     }
 }
 
-/// "No findings" waits for the first sweep, since until then it would only mean "not looked".
+/// "No findings" needs a complete verdict, or it would only mean "not looked".
 fn verdict(scene: &Scene) -> Line<'static> {
     let cluster = scene.cluster;
-    let Progress {
-        sweep, done, total, ..
-    } = cluster.progress;
-    let swept =
-        sweep > 1 || (sweep == 1 && done >= total) || cluster.settings.probes == Probes::Passive;
     let down = cluster.hosts.len() - cluster.hosts_up();
     match cluster.verdict.active().count() {
         0 if !cluster.all_are_in() => scene.faint("connecting… "),
         0 if down > 0 => format!("{down} down ").fg(scene.theme.warning),
-        0 if !swept => scene.faint("measuring… "),
+        0 if cluster.verdict.status.stage == RunStage::FirstSweep => scene.faint("measuring… "),
+        0 if !cluster.is_complete() => "no verdict ".fg(scene.theme.warning),
         0 => "no findings ".fg(scene.theme.good),
         count => Span::styled(
             format!(" {} ", counted(count, "finding")),

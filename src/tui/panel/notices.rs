@@ -9,7 +9,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::Widget;
 
-use crate::cluster::{Finding, Host, HostState, Kind, Verdict};
+use crate::cluster::{Finding, Host, HostState, Incomplete, Kind, Verdict};
 use crate::tui::Audience;
 use crate::tui::scene::{Scene, culprits};
 use crate::tui::words::hang;
@@ -111,6 +111,10 @@ fn gather(scene: &Scene, with_watts: bool, room: usize) -> (Vec<Notice>, usize) 
     }
     let down = |text| Notice::new("× ".fg(theme.bad), text, Style::new());
     notices.extend(unblamed_down(scene).into_iter().map(down));
+    // The header shows the progress of the first sweep.
+    let incomplete = scene.cluster.why_incomplete().into_iter();
+    let incomplete = incomplete.filter(|reason| *reason != Incomplete::FirstSweep);
+    notices.extend(incomplete.map(|reason| warning(describe_incomplete(scene, &reason))));
 
     let masked = |text: &String| scene.names.text(text);
     let asides = (scene.notes.iter().map(masked))
@@ -137,6 +141,10 @@ pub fn summary(scene: &Scene, finding: &Finding) -> String {
         return format!("{} can't be reached", scene.names.folded(&finding.hosts));
     }
     scene.names.text(&finding.summary)
+}
+
+pub fn describe_incomplete(scene: &Scene, reason: &Incomplete) -> String {
+    scene.names.text(&reason.describe(scene.cluster))
 }
 
 /// Why hosts are down, where no finding says so yet.

@@ -10,7 +10,7 @@ use ratatui::buffer::Buffer;
 use super::Desk;
 use super::fixture::{RATE, at, burst, healthy, power, unreached};
 use super::incident::{HOG, SLOW_SENDER, every_mark, incident};
-use crate::cluster::{BaselinePair, Change, Cluster, LogTopic, Pair, RailId, Transport};
+use crate::cluster::{BaselinePair, Change, Cluster, LogTopic, Pair, RailId, RunStage, Transport};
 use crate::inventory::HostId;
 use crate::settings::{Origin, Probes};
 use crate::tui::theme::{Charset, Depth};
@@ -285,9 +285,18 @@ fn a_stopped_recording_is_told_before_any_finding() {
 #[test]
 fn no_clean_verdict_comes_before_the_first_sweep_and_unprobed_panels_say_why() {
     let mut desk = Desk::new(healthy(4, 1, 3));
-    desk.shows(&["no findings"]).cluster.progress.sweep = 1;
+    desk.shows(&["no findings"]).cluster.verdict.status.stage = RunStage::FirstSweep;
     desk.hides(&["no findings"]).cluster.settings.probes = Probes::Passive;
     desk.shows(&["Not probed", "passive"]);
+}
+
+#[test]
+fn an_incomplete_verdict_is_no_all_clear_and_gives_its_reason() {
+    let mut desk = Desk::new(healthy(4, 1, 3));
+    desk.cluster.verdict.status.unexplained_pairs = 2;
+    let reason = "retests did not explain the bad readings of 2 pairs";
+    desk.shows(&["no verdict", reason]).hides(&["no findings"]);
+    desk.press("v").shows(&["No verdict at present", reason]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::cluster::{
-    Attachment, Change, Cluster, Layout, Member, Pair, Progress, RailId, Typical,
+    Attachment, Change, Cluster, Layout, Member, Pair, Progress, RailId, RunStage, Typical,
 };
 use crate::inventory::{HostId, HostSpec};
 use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Share, Watts};
@@ -73,6 +73,7 @@ pub fn healthy(size: usize, rails: u8, partners: usize) -> Cluster {
         ..Progress::default()
     };
     cluster.apply(&Change::Progress(progress), at(10));
+    cluster.verdict.status.stage = RunStage::Monitoring;
     cluster
 }
 

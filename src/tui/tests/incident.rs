@@ -98,6 +98,7 @@ fn verdict(cluster: &Cluster, rail: RailId, far: HostId) -> Verdict {
         findings: findings.map(seen).into(),
         notes: vec!["racks r1 and r2 share 383 Mb/s when all their hosts send at once".into()],
         not_tested: vec!["the port eno1".into()],
+        status: cluster.verdict.status,
     }
 }
 

@@ -19,13 +19,20 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) -> usize {
     let mut page = Page::new(scene, area);
     let (active, cleared): (Vec<_>, Vec<_>) =
         verdict.findings.iter().partition(|seen| seen.is_active());
+    let incomplete = scene.cluster.why_incomplete();
     if active.is_empty() {
-        page.line("No findings at present.");
+        page.line(match incomplete.is_empty() {
+            true => "No findings at present.",
+            false => "No verdict at present.",
+        });
     }
     for seen in active {
         page.gap();
         describe(scene, seen, &mut page);
     }
+    let reasons = incomplete.iter();
+    let reasons = reasons.map(|reason| notices::describe_incomplete(scene, reason));
+    page.list("Incomplete", reasons.collect());
     page.list("Down", notices::unblamed_down(scene));
     let past = |seen: &&Seen| {
         format!(

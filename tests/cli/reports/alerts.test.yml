@@ -38,3 +38,20 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, host: n2, port: ib0}
             exp_annotations: {summary: n2 ib0 has lost its link more than once in an hour}
+
+  - name: an incomplete verdict alerts when it lasts, and a long first sweep does not
+    interval: 1m
+    input_series:
+      - series: 'fabtop_verdict_incomplete{instance="head1",reason="no_latency"}'
+        values: 1x60
+      - series: 'fabtop_verdict_incomplete{instance="head2",reason="first_sweep"}'
+        values: 1x60
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: FabtopNoVerdict
+        exp_alerts: []
+      - eval_time: 1h
+        alertname: FabtopNoVerdict
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: head1, reason: no_latency}
+            exp_annotations: {summary: "fabtop at head1 can't tell whether the fabric is healthy: no_latency"}

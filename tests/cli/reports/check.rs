@@ -47,7 +47,7 @@ fn a_burn_in_that_reaches_its_end_is_not_cut_short() {
         "--json",
     ];
     let report = json(&run(folder.path(), &args));
-    assert_eq!(report["cut_short"], false);
+    assert_eq!([&report["cut_short"], &report["complete"]], [false, true]);
     assert!(report["seconds"].as_f64() >= Some(2.0));
 }
 
@@ -65,7 +65,7 @@ fn a_signal_to_the_whole_job_still_gives_the_report_and_the_page() {
         ];
         let mut command = fabtop(folder.path(), &args);
         command
-            .args(["--json", "--html", "r.html"])
+            .args(["--json", "--html", "r.html", "--record", "r.jsonl"])
             .process_group(0);
         let mut child = command
             .stdout(Stdio::piped())
@@ -78,8 +78,14 @@ fn a_signal_to_the_whole_job_still_gives_the_report_and_the_page() {
 
         let output = child.wait_with_output().unwrap();
         let report = json(&output);
-        assert_eq!(output.status.code(), Some(0), "{report:#}");
-        assert_eq!(report["cut_short"], true);
+        assert_eq!(output.status.code(), Some(3), "{report:#}");
+        assert_eq!([&report["cut_short"], &report["complete"]], [true, false]);
+        let reason = "no verdict: the run was cut short\n";
+        assert!(output.stderr.ends_with(reason.as_bytes()), "{output:?}");
+
+        let table = run(folder.path(), &["replay", "r.jsonl", "--csv"]);
+        assert_eq!(table.status.code(), Some(3));
+        assert_eq!(String::from_utf8(table.stderr).unwrap(), reason);
         let page = fs::read_to_string(folder.path().join("r.html")).unwrap();
         assert!(page.contains("cut short") && page.ends_with("</html>"));
     }
@@ -125,8 +131,56 @@ fn each_kind_of_run_replays_as_it_was_reported() {
             "not_tested",
             "traffic_bytes",
             "cut_short",
+            "complete",
         ] {
             assert_eq!(replayed[part], report[part], "{part} with {flags:?}");
         }
     }
+}
+
+#[test]
+fn a_recording_that_lost_its_end_replays_with_no_verdict() {
+    let folder = tempdir().unwrap();
+    let args = ["check", "--local", "2", "--no-bandwidth", "--record", "r"];
+    assert_eq!(run(folder.path(), &args).status.code(), Some(0));
+    let whole = fs::read_to_string(folder.path().join("r")).unwrap();
+    let last_verdict = whole.rfind(r#""verdict""#).unwrap();
+    let line_start = whole[..last_verdict].rfind('\n').unwrap() + 1;
+    for (length, code, last_line) in [
+        (whole.len(), 0, "No findings: 2 pairs of 2 hosts probed\n"),
+        (last_verdict, 3, "No verdict: the run was cut short\n"),
+        (line_start, 3, "No verdict: the run was cut short\n"),
+    ] {
+        fs::write(folder.path().join("copy"), &whole[..length]).unwrap();
+        let replayed = run(folder.path(), &["replay", "copy", "--html", "r.html"]);
+        assert_eq!(replayed.status.code(), Some(code), "{replayed:?}");
+        assert!(
+            replayed.stdout.ends_with(last_line.as_bytes()),
+            "{replayed:?}"
+        );
+    }
+}
+
+#[test]
+fn ascii_holds_for_the_whole_report() {
+    let folder = tempdir().unwrap();
+    let args = ["check", "--local", "2", "--no-bandwidth", "--ascii"];
+    let text = String::from_utf8(run(folder.path(), &args).stdout).unwrap();
+    assert!(text.is_ascii() && text.contains(": to 3x"), "{text}");
+}
+
+#[test]
+fn a_baseline_that_was_cut_short_is_used_with_a_note() {
+    let folder = tempdir().unwrap();
+    let args = ["check", "--local", "2", "--no-bandwidth", "--json"];
+    let mut old = json(&run(folder.path(), &args));
+    old["cut_short"] = true.into();
+    fs::write(folder.path().join("old.json"), old.to_string()).unwrap();
+    let output = run(
+        folder.path(),
+        &[&args[..], &["--baseline", "old.json"]].concat(),
+    );
+    let note = "the baseline was cut short";
+    assert!(json(&output)["notes"].to_string().contains(note));
+    assert!(String::from_utf8_lossy(&output.stderr).contains(note));
 }

@@ -15,9 +15,10 @@ struct Server {
 }
 
 impl Server {
-    fn start() -> Self {
+    fn start(flags: &[&str]) -> Self {
         let args = ["serve", "--local", "3", "--listen", "127.0.0.1:0"];
         let mut child = fabtop(Path::new("."), &args)
+            .args(flags)
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
@@ -91,13 +92,20 @@ fn promtool_passes_the_metrics_and_there_are_no_bursts_unless_asked() {
         return;
     }
     let is_swept = |metrics: &str| metrics.matches("state=\"ok\"} 2\n").count() == 3;
-    let metrics = Server::start().metrics_once(is_swept);
+    let metrics = Server::start(&[]).metrics_once(is_swept);
     assert!(
         metrics.contains("fabtop_port_round_trip_seconds{"),
         "{metrics}"
     );
     assert!(!metrics.contains("burst_rate"), "{metrics}");
     promtool(&["check", "metrics"], &metrics);
+}
+
+#[test]
+fn a_configured_rate_is_no_finding_while_bursts_are_off() {
+    let server = Server::start(&["--expect-bandwidth", "100G"]);
+    let metrics = server.metrics_once(|metrics| metrics.contains("fabtop_verdict_complete 1\n"));
+    assert!(!metrics.contains("untested"), "{metrics}");
 }
 
 #[test]
@@ -128,7 +136,7 @@ fn the_example_rules_fire_when_they_should() {
 
 #[test]
 fn slow_and_garbled_clients_disturb_neither_others_nor_the_probes() {
-    let server = Server::start();
+    let server = Server::start(&[]);
     let stalled: Vec<_> = (0..100).map(|_| server.send(b"GET /metrics HT")).collect();
     let _deaf = server.send(b"GET /metrics HTTP/1.1\r\n\r\n");
     let _garbled = server.send(b"\x16\x03\x01\xff\x00 not HTTP\r\n\r\n");

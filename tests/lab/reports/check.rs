@@ -119,7 +119,11 @@ fn a_disk_that_fills_stops_the_recording_and_not_the_run() {
     report.assert_clean().assert_measured(6);
     assert!(report.to_string().contains("No space left"), "{report}");
     let replayed = Report::from(lab.run(&["replay", "/tmp/small/r.jsonl", "--json"]));
-    assert_eq!(replayed.hosts().len(), 3, "{replayed}");
+    assert_eq!(
+        (replayed.hosts().len(), replayed.code),
+        (3, 3),
+        "{replayed}"
+    );
 
     let refused = lab.check(&["--html", "/tmp/small/r.html"]);
     assert!(refused.code == 2 && refused.json.is_null(), "{refused}");
