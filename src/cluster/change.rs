@@ -27,6 +27,11 @@ pub enum Change {
         host: HostId,
         reason: String,
     },
+    /// The host has turned out to be the same machine as another.
+    Alias {
+        host: HostId,
+        of: HostId,
+    },
     Listening {
         host: HostId,
         address: IpAddr,
@@ -93,6 +98,7 @@ impl Cluster {
         match change {
             Change::Facts { host, facts } => self.hosts[host.index()].introduce((**facts).clone()),
             Change::Down { host, reason } => self.hosts[host.index()].go_down(reason),
+            Change::Alias { host, of } => self.hosts[host.index()].become_alias(*of),
             Change::Listening {
                 host,
                 address,

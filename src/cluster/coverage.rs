@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Cell, Cluster, Gap, HostState, Metric, Rail, RailId, Slot};
 use crate::inventory::HostId;
 use crate::settings::Probes;
-use crate::text::counted;
+use crate::text::{counted, listed};
 
 /// What only the survey knows of its coverage. Recordings store it by field name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,7 +89,7 @@ impl Incomplete {
     pub fn describe(&self, cluster: &Cluster) -> String {
         let ports = |rails: &[RailId]| {
             let names = rails.iter().map(|&rail| &cluster[rail].layout.port_name);
-            names.unique().join(", ")
+            listed(names.unique())
         };
         match self {
             Self::FirstSweep => "the first sweep is not over".to_owned(),
@@ -107,11 +107,16 @@ impl Incomplete {
                 "no bandwidth was measured on {}, since the hosts are busy (see --force-load)",
                 ports(rails)
             ),
-            Self::NoFigure(Metric::Bandwidth, rails) => {
-                format!("no bandwidth was measured on {}", ports(rails))
-            }
-            Self::NoFigure(Metric::Latency, rails) => {
-                format!("no latency was measured on {}", ports(rails))
+            Self::NoFigure(metric, rails) => {
+                let figure = match metric {
+                    Metric::Bandwidth => "bandwidth",
+                    Metric::Latency => "latency",
+                };
+                let why = rails
+                    .iter()
+                    .find_map(|&rail| cluster[rail].layout.unprobed.as_ref());
+                let why = why.map(|why| format!(" ({why})")).unwrap_or_default();
+                format!("no {figure} was measured on {}{why}", ports(rails))
             }
             Self::NoCounters(hosts) => {
                 format!("no port counters were read on {}", cluster.names(hosts))
@@ -165,7 +170,7 @@ impl Cluster {
             let unread = self.host_ids().filter(is_unread).collect();
             return Vec::from_iter(unless_empty(unread, Incomplete::NoCounters));
         };
-        if self.rails.is_empty() && self.hosts.len() > 1 {
+        if self.rails.is_empty() && self.machines() > 1 {
             return vec![Incomplete::NoRail];
         }
         let (busy, others) = self
@@ -190,7 +195,7 @@ impl Cluster {
         let is_left_out = |&host: &HostId| match self[host].state {
             HostState::Connecting => true,
             HostState::Up => is_waiting(host),
-            HostState::Down { .. } => false,
+            HostState::Down { .. } | HostState::Alias { .. } => false,
         };
         self.host_ids().filter(is_left_out).collect()
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::history::RoundTrips;
 use super::port::Port;
 use super::power::Power;
-use crate::inventory::HostSpec;
+use crate::inventory::{HostId, HostSpec};
 use crate::units::{BitsPerSec, Moment};
 use crate::wire::facts::{HostFacts, MachineId, PortFacts};
 use crate::wire::ports::PortsSample;
@@ -37,6 +37,10 @@ pub enum HostState {
         reason: String,
         /// It was up earlier in this run.
         lost: bool,
+    },
+    /// Another name of that host, under which the machine is tested.
+    Alias {
+        of: HostId,
     },
 }
 
@@ -91,6 +95,10 @@ impl Host {
         self.state == HostState::Up
     }
 
+    pub fn is_alias(&self) -> bool {
+        matches!(self.state, HostState::Alias { .. })
+    }
+
     pub fn port(&self, name: &str) -> Option<&Port> {
         self.ports.iter().find(|port| port.facts.name == name)
     }
@@ -124,6 +132,14 @@ impl Host {
         let is_lowest = |upper: &&PortFacts| !layers.iter().any(|lower| upper.rests_on(lower));
         let lowest = layers.iter().copied().filter(is_lowest);
         lowest.max_by_key(|nic| nic.link.speed).unwrap_or(port)
+    }
+
+    /// What to call a rail's port: for an address on `lo`, the first port by which its routes leave.
+    pub fn egress_name<'a>(&'a self, port: &'a str) -> &'a str {
+        let routed = self
+            .port(port)
+            .and_then(|port| port.facts.routed_via.first());
+        routed.map_or(port, String::as_str)
     }
 
     /// The port that holds an address, and the address with its prefix length.
@@ -162,6 +178,14 @@ impl Host {
         }
         self.facts = Some(facts);
         self.state = HostState::Up;
+    }
+
+    /// Forgets its ports and its power, which would count twice.
+    pub(super) fn become_alias(&mut self, of: HostId) {
+        *self = Self {
+            state: HostState::Alias { of },
+            ..Self::new(self.spec.clone())
+        };
     }
 
     pub(super) fn go_down(&mut self, reason: &str) {

@@ -104,6 +104,11 @@ impl Cluster {
         (0..self.rails.len() as u16).map(RailId)
     }
 
+    /// How many hosts there are, with a machine that has several names counted once.
+    pub fn machines(&self) -> usize {
+        self.hosts.iter().filter(|host| !host.is_alias()).count()
+    }
+
     pub fn hosts_up(&self) -> usize {
         self.hosts.iter().filter(|host| host.is_up()).count()
     }

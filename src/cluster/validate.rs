@@ -66,6 +66,7 @@ pub fn change(cluster: &Cluster, change: &Change) -> Checked {
     match change {
         Change::Facts { host, facts: sent } => known(host).and(facts(sent)),
         Change::Down { host, .. } | Change::Busy { host, .. } => known(host),
+        Change::Alias { host, of } => known(host).and(known(of)),
         Change::Listening { host, port, .. } => known(host).and(listener(port)),
         Change::Ports { host, sample } => known(host).and(ports(sample)),
         Change::Power { host, sample } => known(host).and(power(sample)),

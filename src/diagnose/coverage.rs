@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::paths::Norms;
-use crate::cluster::{Cluster, Gap, RailId, Wiring};
+use crate::cluster::{Busy, Cluster, Gap, RailId, Wiring};
 use crate::inventory::HostId;
 use crate::settings::Probes;
 use crate::text::{counted, listed};
@@ -104,16 +104,20 @@ pub fn notes_on(cluster: &Cluster, rail: RailId) -> Vec<String> {
     notes
 }
 
-fn busy_hosts(cluster: &Cluster) -> Option<String> {
-    let hosts = cluster
-        .host_ids()
-        .filter(|&host| cluster[host].busy.is_some())
-        .collect_vec();
-    (!hosts.is_empty() && !cluster.settings.force_load).then(|| {
-        format!(
-            "bandwidth of {}: busy with someone's job; --force-load probes it anyway",
-            cluster.names(&hosts)
-        )
+fn busy_hosts(cluster: &Cluster) -> impl Iterator<Item = String> {
+    let why = |host: HostId| match cluster[host].busy.as_ref()? {
+        _ if cluster.settings.force_load => None,
+        Busy::Gpu | Busy::Traffic { .. } => Some(("busy with someone's job", host)),
+        Busy::GpuUnknown(_) => Some(("a job on its GPUs would not show", host)),
+        Busy::UncountedRdma { .. } => Some((
+            "its RDMA port counts no bytes, so a job would not show",
+            host,
+        )),
+    };
+    let by_reason = cluster.host_ids().filter_map(why).into_group_map();
+    by_reason.into_iter().sorted().map(|(why, hosts)| {
+        let hosts = cluster.names(&hosts);
+        format!("bandwidth of {hosts}: {why}; --force-load probes it anyway")
     })
 }
 

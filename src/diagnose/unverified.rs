@@ -57,7 +57,8 @@ pub fn claims(cluster: &Cluster, has_hit_cap: bool) -> Vec<Claim> {
 fn unjoined(cluster: &Cluster) -> Vec<Claim> {
     let settings = &cluster.settings;
     let was_asked = !settings.networks.is_empty() || settings.transport == Some(Transport::Rdma);
-    if !was_asked || !cluster.rails.is_empty() || settings.probes == Probes::Passive {
+    let has_rail = (cluster.rails.iter()).any(|rail| rail.layout.unprobed.is_none());
+    if !was_asked || has_rail || settings.probes == Probes::Passive {
         return Vec::new();
     }
     let claim = |host| {
@@ -66,7 +67,8 @@ fn unjoined(cluster: &Cluster) -> Vec<Claim> {
         let advice = "name a network on which each host has an address of its own, or an RDMA device and perftest";
         Claim::shared(Finding {
             evidence: vec![
-                "link-local addresses, and those that several hosts hold, don't count".to_owned(),
+                "IPv6 link-local addresses, and those that several hosts hold, don't count"
+                    .to_owned(),
             ],
             ..Finding::new(Kind::Untested, vec![host], summary.to_owned(), advice)
         })

@@ -66,6 +66,7 @@ impl Presence {
         match change {
             Change::Facts { host, .. }
             | Change::Down { host, .. }
+            | Change::Alias { host, .. }
             | Change::Listening { host, .. }
             | Change::Ports { host, .. } => {
                 self.review_condition(cluster, *host);
@@ -143,7 +144,7 @@ impl Condition {
         let is_counted = host.ports.iter().any(|port| port.load.is_some());
         Self {
             is_up: host.is_up(),
-            is_down: matches!(host.state, HostState::Down { .. }),
+            is_down: matches!(host.state, HostState::Down { .. } | HostState::Alias { .. }),
             is_busy: host.busy.is_some(),
             has_readings: is_counted && !host.power.wants_quiet(),
         }

@@ -7,7 +7,8 @@ use serde::Serialize;
 use super::Report;
 use super::trouble::host_errors;
 use crate::cluster::{
-    Cell, Cluster, Direction, Kind, Pair, PairState, Rail, RailId, Seen, Transport,
+    Cell, Cluster, Direction, HostState, Kind, Pair, PairState, Rail, RailId, Seen, Transport,
+    Wiring,
 };
 use crate::inventory::HostId;
 use crate::units::{BitsPerSec, Moment, Nanos, Share, Watts};
@@ -122,6 +123,8 @@ impl<'a> RailEntry<'a> {
 struct HostEntry<'a> {
     name: &'a str,
     state: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    same_as: Option<&'a str>,
     error: Option<&'a str>,
     rack: Option<&'a str>,
     watts: Option<f64>,
@@ -141,13 +144,22 @@ struct GpuEntry<'a> {
 impl<'a> HostEntry<'a> {
     fn new(cluster: &'a Cluster, id: HostId, error: Option<&'a str>) -> Self {
         let host = &cluster[id];
+        let same_as = match host.state {
+            HostState::Alias { of } => Some(of),
+            _ => None,
+        };
         let gpus = host.power.gpus().iter().map(|gpu| GpuEntry {
             name: &gpu.name,
             watts: gpu.watts.map(rounded),
         });
         Self {
             name: &host.spec.name,
-            state: if host.is_up() { "up" } else { "unreachable" },
+            state: if cluster[same_as.unwrap_or(id)].is_up() {
+                "up"
+            } else {
+                "unreachable"
+            },
+            same_as: same_as.map(|other| cluster.name(other)),
             error,
             rack: host.spec.rack.as_deref(),
             watts: host.power.watts().map(rounded),
@@ -189,14 +201,21 @@ struct RoundTripEntry {
 impl<'a> PairEntry<'a> {
     fn new(cluster: &'a Cluster, rail: RailId, pair: Pair, cell: &Cell) -> Option<Self> {
         let layout = &cluster[rail].layout;
-        let ends = layout.ends(pair);
+        let ends = layout
+            .ends(pair)
+            .map(|(near, far)| (&*near.port, &*far.port));
+        // A port that has lost its address or its NIC in mid-run keeps its figures.
+        let ends = ends.or_else(|| {
+            let [near, far] = pair.hosts().map(|host| layout.ports(host).next());
+            near.zip(far).filter(|_| layout.wiring == Wiring::Switched)
+        });
         let (latency, bandwidth) = (cell.latency.measured(), cell.bandwidth.measured());
         Some(Self {
             from: cluster.name(pair.from),
             to: cluster.name(pair.to),
             network: &layout.network,
-            from_port: ends.map(|(near, _)| near.port.as_str()),
-            to_port: ends.map(|(_, far)| far.port.as_str()),
+            from_port: ends.map(|(near, _)| cluster[pair.from].egress_name(near)),
+            to_port: ends.map(|(_, far)| cluster[pair.to].egress_name(far)),
             transport: layout.transport,
             state: state_name(cluster.pair_state(rail, pair))?,
             error: cluster.pair_error(rail, pair),

@@ -213,7 +213,7 @@ impl Map {
             if hosts.len() == 1 {
                 self.offer(block, block, plain(Mark::Itself));
             }
-            if hosts.iter().all(|host| !host.is_up()) {
+            if hosts.iter().all(|host| !host.is_up() && !host.is_alias()) {
                 for other in (0..side).filter(|&other| other != block) {
                     self.offer(block, other, plain(Mark::Down));
                     self.offer(other, block, plain(Mark::Down));

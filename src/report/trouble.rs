@@ -16,6 +16,7 @@ fn agent_error(host: &Host) -> Option<&str> {
     match &host.state {
         HostState::Connecting => Some("its agent had not started yet"),
         HostState::Down { reason, .. } => Some(reason),
+        HostState::Alias { .. } => None,
         HostState::Up => {
             let mut ports = host.listeners.iter().map(|(_, port)| port);
             ports.find_map(|port| Some(port.as_ref().err()?.as_str()))
@@ -53,6 +54,7 @@ fn add_probe_errors<'a>(rail: &'a Rail, errors: &mut [Option<&'a str>]) {
 /// Why a host has no watts.
 pub fn power_note(host: &Host) -> Option<&str> {
     let missing = host.power.watts().is_none().then_some(match host.state {
+        HostState::Alias { .. } => "it is another name of a host",
         HostState::Up => "the run ended before the first reading",
         HostState::Connecting | HostState::Down { .. } => "the host is unreachable",
     });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::phase::Phase;
-use super::{Mode, Survey, SurveyError};
+use super::{Mode, Survey, SurveyError, aliases};
 use crate::cluster::{Change, LogTopic, Metric, RailId, Typical};
 use crate::diagnose::{self, Coverage};
 use crate::inventory::HostId;
@@ -129,6 +129,7 @@ impl Survey {
         verdict
             .notes
             .extend(self.remarks.notes(&self.books.cluster));
+        verdict.notes.extend(aliases::notes(&self.books.cluster));
         for (topic, text) in log {
             self.books.log(topic, text, now);
         }
@@ -162,6 +163,9 @@ impl Survey {
     }
 
     fn lay_rails(&mut self, now: Moment) {
+        for change in aliases::merge(&self.books.cluster) {
+            self.books.change(change, now);
+        }
         let known = self.books.cluster.rails.len();
         for (rail, layout) in (0..).map(RailId).zip(rails::choose(&self.books.cluster)) {
             let before = self.books.cluster.rails.get(rail.index());

@@ -20,7 +20,7 @@ impl SurveyError {
             .host_ids()
             .filter_map(|host| match &cluster[host].state {
                 HostState::Down { reason, .. } => Some((reason, host)),
-                HostState::Connecting | HostState::Up => None,
+                HostState::Connecting | HostState::Up | HostState::Alias { .. } => None,
             });
         let by_reason = reasons
             .into_group_map()

@@ -195,7 +195,7 @@ fn why_busy(cluster: &Cluster, host: HostId) -> Option<Busy> {
         return None;
     }
     let known = &cluster[host];
-    let is_probed = |port: &Port| cluster.rail_of(host, &port.facts.name).is_some();
+    let is_probed = |port: &Port| cluster.rail_carried_by(host, &port.facts.name).is_some();
     let traffic = known.ports.iter().find_map(|port| {
         // A job may use any RDMA device, and not only those that fabtop can probe.
         let has_rdma = port.facts.rdma.is_some() && !known.is_login_port(&port.facts);

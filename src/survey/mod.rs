@@ -1,5 +1,6 @@
 //! The whole measurement as a state machine: an event and the time in, actions out.
 
+mod aliases;
 mod books;
 mod course;
 mod error;
@@ -107,6 +108,7 @@ impl Survey {
 
     pub fn handle(&mut self, event: Event, now: Moment) -> Result<(), SurveyError> {
         match event {
+            Event::News(host, _) if self.books.cluster[host].is_alias() => {}
             Event::News(host, news) => {
                 if let Some(news) = self.validated(host, news) {
                     self.take_news(host, news, now);

@@ -475,6 +475,14 @@ fn a_duplicate_address_names_its_hosts() {
 }
 
 #[test]
+fn a_machine_under_two_names_is_one_host() {
+    let cluster = run(5).of(|n| fabric(if n == 5 { 2 } else { n }, 100));
+    assert_eq!((findings(&cluster), cluster.machines()), (vec![], 4));
+    assert_says(&cluster, "n5 and n2 are one machine");
+    assert!(cluster.rails[0].layout.hosts().eq(HostId::all(4)));
+}
+
+#[test]
 fn a_port_that_is_down_in_a_shared_subnet_shifts_no_other() {
     let cluster = run(4).of(|n| {
         let port = |rail| match (n, rail) {

@@ -100,7 +100,7 @@ impl Drop for Progress {
 impl Phase {
     /// The steps done, all steps, and what they are.
     fn status(self, cluster: &Cluster, now: Moment) -> (u64, u64, String) {
-        let all = cluster.hosts.len();
+        let all = cluster.machines();
         let hosts = format!("{}/{all} hosts", cluster.hosts_up());
         let sweep = |message| (cluster.progress.done, cluster.progress.total, message);
         match self {

@@ -11,10 +11,9 @@ use crate::text::counted;
 use crate::wire::probe::{Rdma, Route};
 use crate::wire::script::Rank;
 
-/// A study takes one rail. `--network` chooses it.
-const RAIL: RailId = RailId(0);
-
 pub struct Roster {
+    /// A study takes one rail: the first that works. `--network` chooses another.
+    rail: RailId,
     /// By rank.
     pub hosts: Vec<HostId>,
     /// Who was left out, and why.
@@ -26,11 +25,19 @@ impl Roster {
     pub fn choose(name: Name, cluster: &Cluster) -> Result<Self> {
         let mut notes = unreachable(cluster);
         let up = cluster.host_ids().filter(|host| cluster[*host].is_up());
-        let (mut hosts, deaf): (Vec<_>, Vec<_>) = up.partition(|host| listens(cluster, *host));
+        let works = |rail: &RailId| {
+            up.clone()
+                .filter(|host| listens(cluster, *rail, *host))
+                .nth(1)
+                .is_some()
+        };
+        let rail = cluster.rail_ids().find(works).unwrap_or(RailId(0));
+        let (mut hosts, deaf): (Vec<_>, Vec<_>) =
+            up.partition(|host| listens(cluster, rail, *host));
         if !deaf.is_empty() {
             let names = cluster.names(&deaf);
             notes.push(format!(
-                "Left out {names}: no agent listens on the studied network."
+                "Left out {names}: no link, or no agent that listens, on the studied network."
             ));
         }
         check_count(name, hosts.len(), &notes)?;
@@ -45,12 +52,12 @@ impl Roster {
         if !cluster.settings.force_load {
             refuse_busy(cluster, &hosts)?;
         }
-        let roster = Self { hosts, notes };
+        let roster = Self { rail, hosts, notes };
         Ok(roster.noting_other_ports(cluster))
     }
 
     fn noting_other_ports(mut self, cluster: &Cluster) -> Self {
-        let attachments = cluster[RAIL].layout.attachments(self.hosts[0]);
+        let attachments = cluster[self.rail].layout.attachments(self.hosts[0]);
         if let Some(end) = attachments.iter().find(|end| end.endpoint.port != end.port) {
             let (port, used) = (&end.port, &end.endpoint.port);
             self.notes
@@ -60,15 +67,15 @@ impl Roster {
     }
 
     pub fn network(&self, cluster: &Cluster) -> String {
-        cluster[RAIL].layout.to_string()
+        cluster[self.rail].layout.to_string()
     }
 
     pub fn route(&self, cluster: &Cluster, from: Rank, to: Rank) -> Option<Route> {
-        cluster.route(RAIL, Pair::new(self.hosts[from], self.hosts[to]))
+        cluster.route(self.rail, Pair::new(self.hosts[from], self.hosts[to]))
     }
 
     pub fn rdma(&self, cluster: &Cluster, from: Rank, to: Rank) -> Option<Rdma> {
-        cluster.rdma(RAIL, Pair::new(self.hosts[from], self.hosts[to]))
+        cluster.rdma(self.rail, Pair::new(self.hosts[from], self.hosts[to]))
     }
 }
 
@@ -102,10 +109,15 @@ pub fn unreachable(cluster: &Cluster) -> Vec<String> {
     by_reason.into_iter().map(line).sorted().collect()
 }
 
-fn listens(cluster: &Cluster, host: HostId) -> bool {
-    let rail = cluster.rails.get(RAIL.index());
+fn listens(cluster: &Cluster, rail: RailId, host: HostId) -> bool {
+    let rail = cluster.rails.get(rail.index());
     let mut ends = rail.iter().flat_map(|rail| rail.layout.attachments(host));
-    ends.any(|end| cluster[host].listener(end.endpoint.address).is_some())
+    ends.any(|end| {
+        let has_link = cluster[host]
+            .port(&end.port)
+            .is_some_and(|port| port.facts.link.up);
+        has_link && cluster[host].listener(end.endpoint.address).is_some()
+    })
 }
 
 fn refuse_busy(cluster: &Cluster, hosts: &[HostId]) -> Result<()> {

@@ -66,7 +66,7 @@ fn key_figures(report: Report<'_>, rails: &[Figures]) -> Markup {
     let figures = [
         (
             "Hosts up".into(),
-            format!("{}/{}", cluster.hosts_up(), cluster.hosts.len()),
+            format!("{}/{}", cluster.hosts_up(), cluster.machines()),
         ),
         (
             format!("Pairs probed, on {}", counted(rails.len(), "rail")),

@@ -54,7 +54,7 @@ fn expose_host(out: &mut Exposition, host: &Host) {
         &labels.and("rack", rack).and("kernel", kernel),
         1.0,
     );
-    if host.state != HostState::Connecting {
+    if host.state != HostState::Connecting && !host.is_alias() {
         out.add(family::HOST_UP, &labels, f64::from(host.is_up()));
     }
     if !host.is_up() {

@@ -42,7 +42,7 @@ fn overview(page: &mut Page, report: Report<'_>, rails: &[Figures]) {
     let mut field = |name: &str, text: &str| {
         page.item((Ink::Strong, &format!("{name:7}")), (Ink::Plain, text));
     };
-    let (up, all) = (cluster.hosts_up(), cluster.hosts.len());
+    let (up, all) = (cluster.hosts_up(), cluster.machines());
     field("Hosts", &format!("{up}/{all} up: {}", report.subject()));
     for figures in rails {
         let layout = &cluster[figures.rail].layout;

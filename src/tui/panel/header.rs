@@ -48,7 +48,7 @@ fn badges(scene: &Scene) -> Line<'static> {
 
 fn facts(scene: &Scene) -> Vec<(u8, Line<'static>)> {
     let cluster = scene.cluster;
-    let (up, all) = (cluster.hosts_up(), cluster.hosts.len());
+    let (up, all) = (cluster.hosts_up(), cluster.machines());
     let color = if up == all {
         scene.theme.text
     } else {
@@ -130,7 +130,7 @@ fn sweep(progress: Progress) -> Option<String> {
 /// "No findings" needs a complete verdict, or it would only mean "not looked".
 fn verdict(scene: &Scene) -> Line<'static> {
     let cluster = scene.cluster;
-    let down = cluster.hosts.len() - cluster.hosts_up();
+    let down = cluster.machines() - cluster.hosts_up();
     match cluster.verdict.active().count() {
         0 if !cluster.all_are_in() => scene.faint("connecting… "),
         0 if down > 0 => format!("{down} down ").fg(scene.theme.warning),

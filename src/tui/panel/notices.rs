@@ -154,7 +154,7 @@ pub fn unblamed_down(scene: &Scene) -> Vec<String> {
         _ if culprits[place] == Some(Kind::Unreachable) => None,
         HostState::Down { .. } if scene.audience == Audience::Public => Some("down"),
         HostState::Down { reason, .. } => Some(reason),
-        HostState::Connecting | HostState::Up => None,
+        HostState::Connecting | HostState::Up | HostState::Alias { .. } => None,
     })
 }
 

@@ -199,6 +199,10 @@ pub fn condition(scene: &Scene, id: HostId) -> Option<Span<'static>> {
         (HostState::Connecting, _) => (Mark::Waiting, "connecting".to_owned()),
         (HostState::Down { reason, lost: true }, _) => (Mark::Down, format!("lost: {reason}")),
         (HostState::Down { reason, .. }, _) => (Mark::Down, format!("unreachable: {reason}")),
+        (HostState::Alias { of }, _) => (
+            Mark::Waiting,
+            format!("another name of {}", scene.cluster.name(*of)),
+        ),
         (HostState::Up, Some(busy)) => (Mark::Busy, format!("busy: {busy}")),
         (HostState::Up, None) => return None,
     };
