@@ -200,6 +200,8 @@ fn why_it_should_work(
         Some("its ports have had a link since boot")
     } else if draft.most(is_in_baseline) {
         Some("the baseline has it")
+    } else if !is_down && rail.has_rdma && !working.is_empty() {
+        Some("it is cabled, and other NICs of this model are in use")
     } else {
         (working.len() > 1 && others.len() == 1)
             .then_some("all other NICs of this model are in use")
