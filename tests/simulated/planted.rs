@@ -2,7 +2,9 @@
 //!
 //! `FABTOP_PLANTED_RUNS=1000` gives the miss and false-alarm rates that the docs state.
 
-use fabtop::cluster::Direction;
+use std::ops::Range;
+
+use fabtop::cluster::{Direction, RunOutcome};
 use fabtop::inventory::{HostId, fold};
 use fabtop::sim::{Effect, Fault, Place, Setup, Site};
 use fastrand::Rng;
@@ -10,6 +12,13 @@ use fastrand::Rng;
 use crate::{check, lines};
 
 const RUNS: u64 = 80;
+
+/// As many as `FABTOP_PLANTED_RUNS` says, or that range of them.
+pub fn seeds(default: u64) -> Range<u64> {
+    let asked = std::env::var("FABTOP_PLANTED_RUNS").unwrap_or(default.to_string());
+    let (first, end) = asked.split_once("..").unwrap_or(("0", &asked));
+    first.parse().unwrap()..end.parse().unwrap()
+}
 
 struct Planting {
     site: Site,
@@ -144,12 +153,11 @@ impl Planting {
 
 #[test]
 fn planted_faults_are_named_and_nothing_else_is() {
-    let asked = std::env::var("FABTOP_PLANTED_RUNS")
-        .ok()
-        .map(|runs| runs.parse().unwrap());
-    let runs = asked.unwrap_or(RUNS);
+    let seeds = seeds(RUNS);
+    let runs = seeds.end - seeds.start;
     let (mut planted, mut missed, mut false_alarms, mut healthy, mut alarmed) = (0, 0, 0, 0, 0);
-    for seed in 0..runs {
+    let mut wrong_exits = 0;
+    for seed in seeds {
         let Planting {
             site,
             faults,
@@ -158,12 +166,15 @@ fn planted_faults_are_named_and_nothing_else_is() {
         } = Planting::new(seed);
         let (cluster, _) = check(Setup::new(site.clone(), faults.clone(), seed));
         let found = lines(&cluster, cluster.verdict.findings.iter());
+        let is_one_slow_pair = matches!(&expected[..], [only] if only.starts_with("slow_link"));
+        let passes = cluster.outcome() == RunOutcome::Clean;
+        wrong_exits += usize::from(passes != expected.is_empty() && !is_one_slow_pair);
         planted += expected.len();
         missed += expected.iter().filter(|line| !found.contains(line)).count();
         false_alarms += found.iter().filter(|line| !expected.contains(line)).count();
         healthy += usize::from(expected.is_empty());
         alarmed += usize::from(expected.is_empty() && !found.is_empty());
-        if found != expected {
+        if found != expected || passes != expected.is_empty() {
             println!(
                 "seed {seed}: {site:?}\n  {faults:?}\n  expected {expected:?}\n  found    {found:?}\n  {:?}",
                 cluster.verdict.not_tested
@@ -171,9 +182,10 @@ fn planted_faults_are_named_and_nothing_else_is() {
         }
     }
     println!(
-        "{runs} runs: {missed} of {planted} faults missed, {false_alarms} false findings; {alarmed} of {healthy} healthy clusters had one"
+        "{runs} runs: {missed} of {planted} faults missed, {false_alarms} false findings; {alarmed} of {healthy} healthy clusters had one; {wrong_exits} wrong exit codes"
     );
     // A long series is for counting: it may hold the rare miss that the docs own up to.
-    let allowed = asked.map_or(0, |_| planted / 200);
+    let allowed = if runs > RUNS { planted / 200 } else { 0 };
+    assert_eq!(wrong_exits, 0);
     assert!(planted > 0 && missed <= allowed && false_alarms <= allowed);
 }
