@@ -2,15 +2,25 @@
 
 use std::time::Duration;
 
-use super::job::Job;
+use super::job::{Job, Purpose};
 use crate::cluster::{Metric, Pair};
 use crate::units::{Bytes, Moment, Share};
 
 /// A host's first bandwidth probes are free for this long, so that the map fills at once.
 const SPRINT: Duration = Duration::from_secs(10);
-/// How much probing a host may have had ahead of its budget. Suspects may draw deeper.
-const ADVANCE: Duration = Duration::from_secs(1);
-const URGENT_ADVANCE: Duration = Duration::from_secs(3);
+/// How much probing a host may have had ahead of its budget. Rechecks never end, so they stop short
+/// of what the retests of a new suspect may use.
+const ROUTINE_ADVANCE: Duration = Duration::from_secs(1);
+const RECHECK_ADVANCE: Duration = Duration::from_secs(2);
+const RETEST_ADVANCE: Duration = Duration::from_secs(3);
+/// Longer than any run, and short enough to add and multiply without overflow.
+pub(super) const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
+
+/// The time in which a budget covers this much load.
+pub fn time_to_earn(load: Duration, budget: Share) -> Duration {
+    let time = Duration::try_from_secs_f64(load.as_secs_f64() / budget.0);
+    time.map_or(FOREVER, |time| time.min(FOREVER))
+}
 
 /// A leaky bucket of probing time for each host.
 #[derive(Debug)]
@@ -34,20 +44,19 @@ impl TimeBudget {
         }
     }
 
-    /// The time in which the budget covers this much load.
     pub fn time_to_earn(&self, load: Duration) -> Duration {
-        load.div_f64(self.share.0)
+        time_to_earn(load, self.share)
     }
 
     pub fn allows(&self, job: Job, now: Moment) -> bool {
-        let advance = if job.purpose.is_urgent() {
-            URGENT_ADVANCE
-        } else {
-            ADVANCE
+        let advance = match job.purpose {
+            Purpose::Opening | Purpose::Routine => ROUTINE_ADVANCE,
+            Purpose::Recheck => RECHECK_ADVANCE,
+            Purpose::Thinned { .. } | Purpose::Retest => RETEST_ADVANCE,
         };
         job.pair.hosts().iter().all(|host| {
             let owed = self.accounts[host.index()].even_at.since(now);
-            owed.mul_f64(self.share.0) < advance
+            owed.as_secs_f64() * self.share.0 < advance.as_secs_f64()
         })
     }
 
@@ -68,6 +77,8 @@ pub struct TrafficCap {
     left: Bytes,
     largest_burst: Option<Bytes>,
     smallest_burst: Option<Bytes>,
+    /// Bursts that were abandoned before the size of a burst was known, and are not yet charged.
+    abandoned_bursts: u32,
 }
 
 impl TrafficCap {
@@ -76,6 +87,7 @@ impl TrafficCap {
             left: cap,
             largest_burst: None,
             smallest_burst: None,
+            abandoned_bursts: 0,
         }
     }
 
@@ -90,8 +102,10 @@ impl TrafficCap {
             // Nothing tells the size of the first burst, so it runs alone with all that is left.
             Metric::Bandwidth => (
                 self.smallest_burst.unwrap_or(Bytes(100_000)),
-                self.largest_burst
-                    .map_or(self.left, |largest| largest * 2.0),
+                self.largest_burst.map_or(
+                    Bytes(self.left.0 / (u64::from(self.abandoned_bursts) + 1)),
+                    |largest| largest * 2.0,
+                ),
             ),
         };
         (self.left >= least).then(|| most.max(least).min(self.left))
@@ -105,14 +119,90 @@ impl TrafficCap {
         self.left = (self.left + allowance).saturating_sub(spent);
     }
 
+    /// A burst never reported its traffic, so it is charged as much as the largest that did.
+    pub fn abandon_burst(&mut self, allowance: Bytes) {
+        let spent = self.largest_burst.unwrap_or_default().min(allowance);
+        self.settle(allowance, spent);
+        self.abandoned_bursts += u32::from(self.largest_burst.is_none());
+    }
+
     pub fn note_burst(&mut self, spent: Bytes) {
+        self.charge_abandoned_bursts(spent);
         self.largest_burst = self.largest_burst.max(Some(spent));
         self.smallest_burst = Some(self.smallest_burst.unwrap_or(spent).min(spent));
     }
 
     /// A burst could not be measured within this much, so the next needs more.
     pub fn note_shortfall(&mut self, allowance: Bytes) {
+        self.charge_abandoned_bursts(allowance);
         self.largest_burst = self.largest_burst.max(Some(allowance));
         self.smallest_burst = self.smallest_burst.max(Some(allowance * 1.1));
+    }
+
+    fn charge_abandoned_bursts(&mut self, each: Bytes) {
+        let count = std::mem::take(&mut self.abandoned_bursts);
+        self.left = self.left.saturating_sub(each * f64::from(count));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::RailId;
+    use crate::inventory::HostId;
+
+    const PAIR: Pair = Pair {
+        from: HostId(0),
+        to: HostId(1),
+    };
+
+    /// The kinds of job that may still run after this much load beyond the free seconds.
+    fn allowed_after(load: Duration, share: Share) -> Vec<Purpose> {
+        let mut budget = TimeBudget::new(share, 2);
+        let now = Moment::START + SPRINT * 2;
+        budget.charge(PAIR, Duration::ZERO, Moment::START);
+        budget.charge(PAIR, load, now);
+        let allows = |&purpose: &Purpose| {
+            let job = Job {
+                rail: RailId(0),
+                pair: PAIR,
+                metric: Metric::Bandwidth,
+                purpose,
+            };
+            budget.allows(job, now)
+        };
+        let purposes = [Purpose::Routine, Purpose::Recheck, Purpose::Retest];
+        purposes.into_iter().filter(allows).collect()
+    }
+
+    #[test]
+    fn rechecks_leave_part_of_the_advance_to_retests() {
+        let allowed = allowed_after(Duration::from_millis(2500), Share(0.02));
+        assert_eq!(allowed, [Purpose::Retest]);
+    }
+
+    #[test]
+    fn a_huge_load_exhausts_any_budget_without_overflow() {
+        for share in [0.0, 0.02, 1.0].map(Share) {
+            assert_eq!(time_to_earn(Duration::MAX, share), FOREVER);
+            assert_eq!(allowed_after(Duration::MAX, share), []);
+        }
+    }
+
+    #[test]
+    fn an_abandoned_first_burst_is_charged_like_the_next() {
+        let mut cap = TrafficCap::new(Bytes(10_000_000));
+        let start_burst = |cap: &mut TrafficCap| {
+            let allowance = cap.allowance(Metric::Bandwidth, 0).unwrap();
+            cap.reserve(allowance);
+            allowance
+        };
+        let first = start_burst(&mut cap);
+        cap.abandon_burst(first);
+        let second = start_burst(&mut cap);
+        assert_eq!(second, Bytes(5_000_000));
+        cap.settle(second, Bytes(1_000_000));
+        cap.note_burst(Bytes(1_000_000));
+        assert_eq!(cap.left, Bytes(8_000_000));
     }
 }

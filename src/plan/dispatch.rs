@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::clearance::{Hold, Situation};
 use super::job::{Job, Purpose};
 use super::presence::Presence;
 use super::{Order, Planner, opening};
-use crate::cluster::{Cluster, Metric};
+use crate::cluster::{Cluster, Gap, Metric, Pair};
 use crate::inventory::HostId;
 use crate::units::{Bytes, Moment};
 use crate::wire::Command;
@@ -45,6 +47,7 @@ impl Planner {
             && now.since(self.last_opening_train) < TRAIN_LULL;
         let may_burst = !clearing_the_way && !trains_are_flowing;
         for host in hosts {
+            self.requeue_after_job(situation, host);
             self.dispatch_backlog(situation, host, Metric::Latency);
             if may_burst {
                 self.dispatch_backlog(situation, host, Metric::Bandwidth);
@@ -53,6 +56,32 @@ impl Planner {
                 if may_burst || metric == Metric::Latency {
                     self.dispatch_routine(situation, host, metric);
                 }
+            }
+        }
+    }
+
+    /// Once a busy host is idle, queues the bursts whose cells still show it as busy.
+    fn requeue_after_job(&mut self, situation: Situation<'_>, host: HostId) {
+        let condition = situation.presence.condition(host);
+        if condition.is_busy || !condition.is_up || !self.skipped_as_busy.remove(&host) {
+            return;
+        }
+        let cluster = situation.cluster;
+        // A peer that is still listed queues the pair in its own turn.
+        let peers = cluster
+            .host_ids()
+            .filter(|peer| !self.skipped_as_busy.contains(peer));
+        let pairs = peers.flat_map(|peer| [Pair::new(host, peer), Pair::new(peer, host)]);
+        for (pair, rail) in pairs.cartesian_product(cluster.rail_ids()) {
+            let matrix = &cluster[rail].matrix;
+            let gap = matrix.get(pair).and_then(|cell| cell.bandwidth.missing());
+            if gap.is_some_and(|gap| *matrix.gap(gap) == Gap::Busy) {
+                self.backlog.push(Job {
+                    rail,
+                    pair,
+                    metric: Metric::Bandwidth,
+                    purpose: Purpose::Routine,
+                });
             }
         }
     }
@@ -128,6 +157,11 @@ impl Planner {
             Ok(terms) => terms,
             Err(Hold::Wait) => return Attempt::Waiting,
             Err(Hold::Skip(gap)) => {
+                if gap == Some(Gap::Busy) {
+                    let is_busy = |&host: &HostId| situation.presence.condition(host).is_busy;
+                    let hosts = job.pair.hosts().into_iter();
+                    self.skipped_as_busy.extend(hosts.filter(is_busy));
+                }
                 self.skip(job, gap);
                 return Attempt::Skipped;
             }

@@ -34,6 +34,11 @@ impl Purpose {
         }
     }
 
+    /// It tests a suspect that is not yet a finding.
+    pub fn is_retest(self) -> bool {
+        matches!(self, Self::Thinned { .. } | Self::Retest)
+    }
+
     /// It concerns a suspect, and goes before the sweeps.
     pub fn is_urgent(self) -> bool {
         !matches!(self, Self::Opening | Self::Routine)

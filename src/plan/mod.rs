@@ -16,13 +16,14 @@ mod routine;
 mod tally;
 mod tournament;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use itertools::Itertools;
 
 use self::backlog::Backlog;
-use self::budget::TrafficCap;
+pub use self::budget::time_to_earn;
+use self::budget::{FOREVER, TrafficCap};
 use self::flights::{Flight, Flights};
 pub use self::job::{Job, Purpose};
 pub use self::opening::metrics;
@@ -59,7 +60,12 @@ pub enum Order {
 pub struct Planner {
     tournament: Tournament,
     backlog: Backlog,
+    /// Retests, and behind them rechecks.
     urgent: VecDeque<Job>,
+    /// The order last handed out was the outcome of a retest.
+    has_just_retested: bool,
+    /// Busy hosts whose bursts were skipped, to be made up for when they are idle.
+    skipped_as_busy: BTreeSet<HostId>,
     /// Only a long run has a routine, and a budget to keep.
     routine: Option<Routine>,
     cap: Option<TrafficCap>,
@@ -96,6 +102,8 @@ impl Planner {
             tournament,
             backlog,
             urgent: VecDeque::new(),
+            has_just_retested: false,
+            skipped_as_busy: BTreeSet::new(),
             routine,
             cap: settings.max_traffic.map(TrafficCap::new),
             flights: Flights::new(hosts),
@@ -116,15 +124,25 @@ impl Planner {
     }
 
     pub fn next_order(&mut self) -> Option<Order> {
-        self.orders.pop_front()
+        let order = self.orders.pop_front();
+        self.has_just_retested =
+            matches!(&order, Some(Order::Done { job, .. }) if job.purpose.is_retest());
+        order
     }
 
     /// Every job that is asked for comes back as `Done` or `Skipped`.
+    ///
+    /// A retest that is asked for in answer to another's outcome goes first. So one suspect is
+    /// finished before the next, and a run that is short of time still names some.
     pub fn ask(&mut self, job: Job) {
-        if job.purpose.is_urgent() {
-            self.urgent.push_back(job);
-        } else {
-            self.backlog.push(job);
+        match job.purpose {
+            Purpose::Opening | Purpose::Routine => self.backlog.push(job),
+            Purpose::Recheck => self.urgent.push_back(job),
+            _ if self.has_just_retested => self.urgent.push_front(job),
+            _ => {
+                let retests = self.urgent.partition_point(|job| job.purpose.is_retest());
+                self.urgent.insert(retests, job);
+            }
         }
     }
 
@@ -191,7 +209,9 @@ impl Planner {
             .iter()
             .filter(|flight| is_away(flight.job) || now.since(flight.started) > LONGEST_FLIGHT);
         for job in stalled.map(|flight| flight.job).collect_vec() {
-            self.flights.land(job.pair.from);
+            if let Some(flight) = self.flights.land(job.pair.from) {
+                self.settle_abandoned(&flight);
+            }
             if !is_away(job) {
                 let failure = Failure::Error("the probe never ended".to_owned());
                 self.skip(job, Some(Gap::Probe(failure)));
@@ -222,7 +242,7 @@ impl Planner {
             .urgent
             .iter()
             .chain(flying)
-            .any(|job| job.purpose.company() < u16::MAX);
+            .any(|job| job.purpose.is_retest());
         let turns = self
             .routine
             .as_ref()
@@ -237,12 +257,14 @@ impl Planner {
     pub fn period(&self, cluster: &Cluster, metric: Metric) -> Duration {
         match &self.routine {
             Some(routine) => routine.period(cluster, &self.tournament, metric),
-            None => Duration::from_secs(u32::MAX.into()),
+            None => FOREVER,
         }
     }
 
-    fn finish(&mut self, cluster: &Cluster, flight: Flight, outcome: Outcome, now: Moment) {
+    fn finish(&mut self, cluster: &Cluster, flight: Flight, mut outcome: Outcome, now: Moment) {
         let job = flight.job;
+        // One wrong figure must not use up two hosts' budget for the rest of the run.
+        outcome.load = outcome.load.min(LONGEST_FLIGHT);
         self.recipes.learn(job, &outcome);
         self.settle_traffic(&flight, &outcome);
         if let Some(routine) = &mut self.routine {
@@ -274,6 +296,17 @@ impl Planner {
                 self.has_hit_cap = true;
             }
             _ => {}
+        }
+    }
+
+    /// Gives back the traffic that was set aside for a burst and not used.
+    fn settle_abandoned(&mut self, flight: &Flight) {
+        if let Some(outcome) = &flight.held {
+            self.settle_traffic(flight, outcome);
+        } else if let Some((cap, allowance)) = self.cap.as_mut().zip(flight.allowance)
+            && flight.job.metric == Metric::Bandwidth
+        {
+            cap.abandon_burst(allowance);
         }
     }
 

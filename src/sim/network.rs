@@ -17,6 +17,10 @@ use crate::wire::probe::{
 
 const GOODPUT: f64 = 0.941;
 const BURST: Duration = Duration::from_millis(45);
+/// perftest spends most of a run on starting up, and sends for a tenth of a second.
+const PERFTEST_BANDWIDTH: Duration = Duration::from_millis(1320);
+const PERFTEST_LATENCY: Duration = Duration::from_millis(440);
+const PERFTEST_SENDING: Duration = Duration::from_millis(100);
 /// Even a healthy network drops a packet now and then.
 const STRAY_LOSS: f64 = 2e-6;
 
@@ -102,7 +106,8 @@ impl Path<'_> {
             }
             Payload::Burst(Streams::Search) => BURST * 2,
             Payload::Burst(Streams::Known(_)) => BURST,
-            Payload::RdmaLatency | Payload::RdmaBandwidth => BURST * 4,
+            Payload::RdmaLatency => PERFTEST_LATENCY,
+            Payload::RdmaBandwidth => PERFTEST_BANDWIDTH,
         }
     }
 }
@@ -158,7 +163,10 @@ impl Network {
             sharing = sharing.max(*flows);
             *flows -= 1;
         }
-        let load = path.duration();
+        let load = match path.transfer.payload {
+            Payload::RdmaBandwidth => PERFTEST_SENDING,
+            _ => path.duration(),
+        };
         let failure = |failure| Outcome {
             result: Err(failure),
             traffic: Bytes(500),

@@ -181,6 +181,48 @@ fn a_busy_host_gets_latency_probes_only_unless_load_is_forced() {
 }
 
 #[test]
+fn the_pairs_of_a_busy_host_are_measured_soon_after_its_job_ends() {
+    let job = |host| Fault {
+        until_second: Some(30.0),
+        ..Fault::new(Place::Host(host), Effect::RunsJob, Direction::Both)
+    };
+    let mut simulation = start(calm(16, (1..=4).map(job).collect()), Mode::Watch(None));
+    let mut busy_pairs_at = |moment| {
+        simulation.run_until(second(moment)).unwrap();
+        let cluster = simulation.survey().cluster();
+        let pairs = cluster[RAIL].matrix.iter();
+        pairs
+            .filter(|(pair, _)| cluster.pair_state(RAIL, *pair) == PairState::Busy)
+            .count()
+    };
+    assert_eq!(busy_pairs_at(29.0), 16 * 15 - 12 * 11);
+    assert_eq!(busy_pairs_at(40.0), 0);
+}
+
+#[test]
+fn a_host_that_dies_in_the_first_burst_does_not_use_up_the_traffic_cap() {
+    let mut setup = calm(6, Vec::new());
+    setup.settings.max_traffic = Some(Bytes(20_000_000_000));
+    let mut healthy = start(setup.clone(), Mode::Once);
+    let first = loop {
+        let due = healthy.next_due();
+        if let Some((pair, _)) = bursts(&changes_until(&mut healthy, due)).next() {
+            break pair;
+        }
+    };
+    for host in first.hosts() {
+        setup.faults = vec![Fault {
+            from_second: healthy.now().since_start().as_secs_f64() - 0.01,
+            ..Fault::new(Place::Host(host.0 + 1), Effect::Dies, Direction::Both)
+        }];
+        let (cluster, _) = check(setup.clone());
+        let cells = cluster[RAIL].matrix.iter();
+        let measured = cells.filter(|(_, cell)| cell.bandwidth.measured().is_some());
+        assert_eq!(measured.count(), 5 * 4);
+    }
+}
+
+#[test]
 fn traffic_stays_under_its_cap_and_comes_close_to_it() {
     for megabytes in [1, 10, 100] {
         let mut setup = Setup::new(
