@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::cluster::{Cluster, Finding};
+use crate::inventory::HostId;
 
 /// Lines of evidence that hosts which share a finding may add up to.
 const MOST_EVIDENCE: usize = 6;
@@ -12,6 +13,8 @@ pub struct Claim {
     pub finding: Finding,
     /// It concerns one host, and its summary names none: hosts with the same words share one line.
     pub is_shared: bool,
+    /// Hosts that no retest could rule out. A finding on them may replace this one.
+    pub other_suspects: Vec<HostId>,
 }
 
 impl Claim {
@@ -19,13 +22,14 @@ impl Claim {
         Self {
             finding,
             is_shared: false,
+            other_suspects: Vec::new(),
         }
     }
 
     pub fn shared(finding: Finding) -> Self {
         Self {
-            finding,
             is_shared: true,
+            ..Self::own(finding)
         }
     }
 }

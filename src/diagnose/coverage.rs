@@ -83,7 +83,7 @@ pub fn notes_on(cluster: &Cluster, rail: RailId) -> Vec<String> {
     let mut notes = Vec::new();
     if layout.hosts().count() == 2 && cluster.settings.probes != Probes::Passive {
         notes.push(
-            "with only two hosts there is no like to compare with, so the data can't tell whether the link is as fast as it should be, or which end is at fault; --expect-bandwidth gives a yardstick".to_owned(),
+            "with only two hosts there are no peers to compare with: the link is judged by its ports' speed, or more closely by --expect-bandwidth, and either end may be the cause of a fault".to_owned(),
         );
     }
     let answers_anywhere = |&host: &HostId| {

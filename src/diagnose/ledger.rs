@@ -64,7 +64,7 @@ impl Key {
     }
 
     /// Whether this finding may be the true story behind `other`.
-    fn supersedes(&self, other: &Self) -> bool {
+    fn supersedes(&self, other: &Self, other_suspects: &[HostId]) -> bool {
         use Kind::*;
         let is_slow = matches!(
             other.kind,
@@ -91,6 +91,7 @@ impl Key {
             && other
                 .hosts
                 .iter()
+                .chain(other_suspects)
                 .any(|host| self.hosts.binary_search(host).is_ok())
     }
 }
@@ -196,7 +197,10 @@ impl Ledger {
             let just_cleared = entry
                 .cleared
                 .is_some_and(|cleared| now.since(cleared) <= HANDOVER);
-            just_cleared && entry.count == 1 && old != key && key.supersedes(old)
+            just_cleared
+                && entry.count == 1
+                && old != key
+                && key.supersedes(old, &entry.claim.other_suspects)
         });
         forerunners.map(|(_, entry)| entry.first_seen).min()
     }

@@ -16,7 +16,7 @@ use crate::wire::Command;
 
 /// A long run names suspects once its first sweep is over, or after this long.
 const EARLY_VERDICT: Duration = Duration::from_secs(6);
-/// A single check stops retesting after this long, and says what it left open.
+/// A single check stops retesting after this long or, if that is longer, as long as its sweep took.
 const LONGEST_RETESTS: Duration = Duration::from_secs(120);
 /// Counters need a little time to show that they rise.
 const SHORTEST_WATCH: Duration = Duration::from_secs(2);
@@ -80,7 +80,9 @@ impl Survey {
             {
                 self.close(now)
             }
-            (Phase::Retesting { since }, _) if now.since(*since) > LONGEST_RETESTS => {
+            (Phase::Retesting { since }, _)
+                if now.since(*since) > LONGEST_RETESTS.max(since.since_start()) =>
+            {
                 self.close(now)
             }
             (Phase::Closing { since, awaited }, _) => {
@@ -272,6 +274,11 @@ impl Survey {
 
     fn retest_or_close(&mut self, now: Moment) {
         self.pursue(now);
+        if self.diagnosis.is_settled() {
+            // The last retests may have moved the norms, and so raise new suspects.
+            self.take_stock(now);
+            self.pursue(now);
+        }
         if self.diagnosis.is_settled() {
             self.close(now);
         } else {

@@ -104,6 +104,26 @@ mod faults {
     }
 
     #[test]
+    fn six_slow_hosts_of_eight_if_the_ports_report_a_speed() {
+        let Some(lab) = Lab::of(8).mbit(100).start() else {
+            return;
+        };
+        let hosts = lab.hosts();
+        let slow = &hosts[..6];
+        slow.iter().for_each(|host| lab.fabric(host).shape(32));
+        let report = lab.check(&[]);
+        let expected = Vec::from_iter(slow.chunks(1).map(|host| ("slow_host", host)));
+        report.assert_findings(&expected);
+        assert_says(&report.findings()[0], &["expect_bandwidth"]);
+
+        // The kernel's value for an unknown speed.
+        for host in &hosts {
+            lab.fabric(host).report_speed(u32::MAX);
+        }
+        lab.check(&[]).assert_clean().assert_note("report no speed");
+    }
+
+    #[test]
     fn one_percent_of_loss_at_one_host() {
         for mut case in cases(5) {
             let Some(lab) = Lab::of(case.size).mbit(LINE).start() else {
@@ -297,6 +317,26 @@ mod no_false_alarm {
             lab.check(&["--hostfile", &lab.file("hosts.yaml", yaml)])
                 .assert_clean();
         }
+    }
+
+    #[test]
+    fn where_some_hosts_exceed_their_ports_speed() {
+        let Some(lab) = Lab::of(5).mbit(LINE).start() else {
+            return;
+        };
+        let hosts = lab.hosts();
+        for host in &hosts {
+            lab.fabric(host).report_speed(LINE / 2);
+        }
+        // One host fills its port, and its peers are faster than theirs allow.
+        lab.fabric(hosts[0]).shape(LINE / 2);
+        lab.check(&[]).assert_clean();
+
+        // Only two exceed the speed, and the rest are well under it.
+        for host in &hosts[..3] {
+            lab.fabric(host).shape(LINE / 4);
+        }
+        lab.check(&[]).assert_clean();
     }
 
     #[test]

@@ -10,6 +10,7 @@ use fabtop::survey::Mode;
 use fabtop::units::BitsPerSec;
 use serde::Deserialize;
 
+use crate::retests::has_loose_ends;
 use crate::{check, lines, second, start};
 
 const SEEDS: [u64; 3] = [0, 1, 2];
@@ -58,6 +59,9 @@ impl Incident {
             &self.findings,
             lines(&cluster, cluster.verdict.findings.iter()),
         )?;
+        if has_loose_ends(&cluster) {
+            return Err(format!("bad readings are left unexplained in {verdict}"));
+        }
         match self.says.iter().find(|words| !verdict.contains(*words)) {
             Some(words) => Err(format!("no \"{words}\" in {verdict}")),
             None => Ok(()),

@@ -7,6 +7,7 @@ mod invalid_messages;
 mod manners;
 mod planted;
 mod ports;
+mod retests;
 
 use std::time::{Duration, SystemTime};
 
@@ -26,7 +27,7 @@ fn start(setup: Setup, mode: Mode) -> Simulation {
 /// What `fabtop check` would learn, and when.
 fn check(setup: Setup) -> (Cluster, Moment) {
     let mut simulation = start(setup, Mode::Once);
-    simulation.run_until(second(600.0)).unwrap();
+    simulation.run_until(second(3600.0)).unwrap();
     assert!(simulation.survey().is_finished(), "the check never ended");
     let ended = simulation.now();
     (simulation.into_survey().into_cluster(), ended)

@@ -1,6 +1,6 @@
-//! Bursts fall short of their like, or of the stated rate.
+//! Bursts fall short of their peers, of the stated rate, or of what the NICs can carry.
 
-use crate::cluster::{Cell, Kind, Metric, Pair};
+use crate::cluster::{Cell, Kind, Metric, Pair, Transport};
 use crate::diagnose::paths::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
 use crate::settings::Settings;
 use crate::units::{BitsPerSec, Share};
@@ -44,6 +44,43 @@ fn rate_of(cost: f64) -> BitsPerSec {
     BitsPerSec(cost.recip() as u64)
 }
 
+fn is_rdma(scene: &Scene<'_>) -> bool {
+    scene.cluster[scene.rail].layout.transport == Transport::Rdma
+}
+
+/// What the culprit falls short of, other than the rest of its rail.
+fn missed_target(culprit: &Culprit<'_>) -> Option<String> {
+    let (scene, cause) = (&culprit.scene, culprit.cause);
+    let witness = cause.witnesses[0];
+    let is_under = |cost, rate| is_slower(scene, cost, cost_of(rate));
+    let stated = scene.norms.stated(witness);
+    if let Some(line_rate) = stated.filter(|&rate| is_under(cause.level, rate * GOODPUT)) {
+        return Some(format!("the stated rate is {line_rate}"));
+    }
+    let norm = scene.norms.rate(scene.norms.class(witness))?;
+    if let Some(rate) = norm
+        .elsewhere
+        .filter(|&rate| is_under(cost_of(norm.rate), rate))
+    {
+        return Some(format!("other rails reach {rate}"));
+    }
+    let capacity = norm.capacity_far_above(norm.rate.min(rate_of(cause.level)));
+    if let Some(capacity) = capacity.filter(|_| is_rdma(scene)) {
+        return Some(format!("the ports can carry {capacity}"));
+    }
+    // Between VMs, shapers and slower paths are part of the design.
+    norm.nic_capacity?;
+    match cause.scope {
+        Scope::Between(_) => Some(format!("pairs inside a rack reach {}", norm.rate)),
+        // The full-speed sweep of a single check may empty a TCP shaper's bucket.
+        Scope::Everywhere(_) if scene.lasting || is_rdma(scene) => {
+            let earlier = cause.earlier.map_or(norm.rate, rate_of);
+            Some(format!("earlier in this run it reached {earlier}"))
+        }
+        _ => None,
+    }
+}
+
 impl Symptom for Slow {
     fn kind(&self) -> Kind {
         Kind::SlowHost
@@ -63,12 +100,23 @@ impl Symptom for Slow {
             .norms
             .stated(pair)
             .map(|line_rate| line_rate * GOODPUT);
+        // However fast its peers are, a port that is nearly full is not slow.
+        let within_port = |rate: BitsPerSec| match scene.norms.port_speed(pair) {
+            Some(speed) if rate > speed => speed * GOODPUT,
+            _ => rate,
+        };
+        // RDMA runs in the NIC, so the hosts can't be why a whole rail is far under its capacity.
+        let capacity = norm
+            .capacity_far_above(norm.rate)
+            .filter(|_| is_rdma(scene));
+        let target = stated.or(capacity.map(|capacity| capacity * GOODPUT));
         Some(cost_of(match stated {
             Some(stated) if norm.cpu_bound && stated <= norm.rate => stated,
-            _ if norm.cpu_bound => norm.rate * CPU_BOUND_MARGIN,
-            _ => norm
-                .rate
-                .max(stated.max(norm.elsewhere).unwrap_or_default()),
+            _ if norm.cpu_bound => within_port(norm.rate * CPU_BOUND_MARGIN),
+            _ => {
+                let of_peers = within_port(norm.rate.max(norm.elsewhere.unwrap_or_default()));
+                of_peers.max(target.unwrap_or_default())
+            }
         }))
     }
 
@@ -96,19 +144,7 @@ impl Symptom for Slow {
         let norm = scene.norms.rate(scene.norms.class(witness));
         let typical = norm.map_or(rate, |norm| norm.rate);
         let is_under = |other: BitsPerSec| is_slower(scene, culprit.cause.level, cost_of(other));
-        // What it falls short of, other than the rest of its rail.
-        let missed = match (
-            scene.norms.stated(witness),
-            norm.and_then(|norm| norm.elsewhere),
-        ) {
-            (Some(line_rate), _) if is_under(line_rate * GOODPUT) => {
-                Some(format!("the stated rate is {line_rate}"))
-            }
-            (_, Some(elsewhere)) if is_slower(scene, cost_of(typical), cost_of(elsewhere)) => {
-                Some(format!("other rails reach {elsewhere}"))
-            }
-            _ => None,
-        };
+        let missed = missed_target(culprit);
         let yardstick = |others: &str| match &missed {
             Some(missed) if !is_under(typical) => missed.clone(),
             _ => format!("{others} reach {typical}"),
@@ -149,9 +185,19 @@ impl Symptom for Slow {
                 ));
             }
         };
-        let mut finding =
-            culprit.finding(kind, summary, format!("check {}", culprit.suspect_parts()));
-        if let Some(normal) = self.normal(scene, witness) {
+        let by_design = match culprit.scope() {
+            Scope::Host(..) if norm.is_some_and(|norm| norm.is_set_by_few()) => {
+                "; most hosts are slower than the fastest, so if there are two speeds by design, give each host its expect_bandwidth in hosts.yaml"
+            }
+            Scope::Between(_) if scene.norms.stated(witness).is_none() => {
+                "; if the uplinks are slower by design, give their rate with --expect-bandwidth"
+            }
+            _ => "",
+        };
+        let advice = format!("check {}{by_design}", culprit.suspect_parts());
+        let mut finding = culprit.finding(kind, summary, advice);
+        let earlier = (culprit.cause.earlier).filter(|_| culprit.cause.lowers_the_norm());
+        if let Some(normal) = earlier.or_else(|| self.normal(scene, witness)) {
             let shortfall = Share(1.0 - normal / culprit.cause.level);
             let tolerance = scene.cluster.settings.tolerance;
             finding.evidence.insert(0, format!("at best {shortfall} short of what it should reach; the tolerance is {tolerance}"));

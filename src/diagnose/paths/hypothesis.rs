@@ -22,6 +22,8 @@ pub struct Lead {
     pub reading: Reading,
     /// When it first read badly.
     pub since: Moment,
+    /// How often it has read badly with no other burst under way.
+    pub times_alone: u8,
 }
 
 #[derive(Clone, Debug)]
@@ -100,12 +102,14 @@ pub fn best(
     let mut ranked = weighed
         .sorted_by_key(|hypothesis| (hypothesis.objection.is_some(), Reverse(hypothesis.support)));
     let best = ranked.next()?;
-    // A bad host doesn't seem to belong to its group until its own fault is accounted for.
+    // Bad hosts go before groups. Until they are accounted for they don't seem to belong to their
+    // group, and a group of good hosts among many bad ones seems to have a bad uplink.
+    let is_about_groups = matches!(best.scope, Scope::Group(..) | Scope::Between(_));
     let is_bad_host =
         |other: &Hypothesis| matches!(other.scope, Scope::Host(..)) && other.objection.is_none();
     Some(
         ranked
-            .find(|other| best.scope.is_inferred() && is_bad_host(other))
+            .find(|other| is_about_groups && is_bad_host(other))
             .unwrap_or(best),
     )
 }
@@ -135,12 +139,14 @@ fn weigh(
         return None;
     }
     let level = median_cost(&leads);
-    let objection = (scope
-        .tried_pairs(lens.scene.matrix(), lens.scene.cluster.hosts.len())
-        .into_iter())
-    .filter(|&pair| lens.covers(&scope, pair) && lens.accusation(pair).is_none())
-    .filter_map(|pair| Some((lens.alibi(pair, level)?.at, pair)))
-    .max();
+    let scene = &lens.scene;
+    // The sample of a wide scope may miss the few hosts that are fast.
+    let tried = scope.tried_pairs(scene.matrix(), scene.cluster.hosts.len());
+    let objection = (tried.into_iter())
+        .chain(scene.norms.fast_pairs().map(|fast| fast.pair))
+        .filter(|&pair| lens.covers(&scope, pair) && lens.accusation(pair).is_none())
+        .filter_map(|pair| Some((lens.alibi(pair, level)?.at, pair)))
+        .max();
     let counts_from = objection.map_or(counts_from, |(at, _)| at.max(counts_from));
     leads.retain(|lead| lead.reading.at >= counts_from);
     let grows = |group: &Group| {

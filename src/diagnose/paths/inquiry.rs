@@ -10,7 +10,7 @@ use super::groups::Tangles;
 use super::hypothesis::{self, Hypothesis, Lead};
 use super::lineup;
 use super::scene::{Lens, Scene};
-use super::scope::Scope;
+use super::scope::{Scope, Side};
 use super::symptom::{Reading, Weight};
 use super::trial::{Ruling, Trial};
 use crate::cluster::{Metric, Pair};
@@ -27,6 +27,12 @@ const OPEN_TRIALS: [usize; 2] = [16, 4];
 const UNTANGLING: Duration = Duration::from_secs(180);
 /// This many leads or fewer are quicker to retest one at a time than in thinning company.
 const FEW_LEADS: usize = 4;
+/// The size of one batch of crowded leads. Other rails get their turn between batches.
+const THINNED_PER_HOST: usize = 2;
+/// Of many crowded leads this many are first measured alone, which soon shows if load is the cause.
+const SAMPLED_ALONE: usize = 8;
+/// This many bad readings alone, to or from one host and not yet undone by a retest, are no chance.
+const BEYOND_CHANCE: usize = 3;
 
 #[derive(Debug, Default)]
 pub struct Inquiry {
@@ -37,6 +43,7 @@ pub struct Inquiry {
     attempts: HashMap<Scope, Attempts>,
     /// Trials refuted in a row: a sign that the leads are bad only in company.
     refuted_in_a_row: u8,
+    has_sampled_alone: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,15 +66,16 @@ impl Inquiry {
             return (self.leads.contains_key(&pair) && clears())
                 .then(|| self.leads.remove(&pair))?;
         };
-        let since = self.leads.get(&pair).map_or(reading.at, |lead| lead.since);
-        self.leads.insert(
+        let known = self.leads.get(&pair);
+        let is_new = known.is_none_or(|lead| lead.reading != reading);
+        let times_alone = known.map_or(0, |lead| lead.times_alone);
+        let lead = Lead {
             pair,
-            Lead {
-                pair,
-                reading,
-                since,
-            },
-        );
+            reading,
+            since: known.map_or(reading.at, |lead| lead.since),
+            times_alone: times_alone.saturating_add(u8::from(is_new && reading.company == 0)),
+        };
+        self.leads.insert(pair, lead);
         None
     }
 
@@ -133,18 +141,17 @@ impl Inquiry {
             .filter(|lead| !self.awaited.contains(&lead.pair) && !is_on_trial(lead.pair))
             .partition(|lead| lead.pair.hosts().iter().any(|host| held.contains(host)));
 
-        if self.refuted_in_a_row > 1 {
+        if self.refuted_in_a_row > 1 && self.thin_out(lens, &mut open, jobs) {
             self.refuted_in_a_row = 1;
-            self.thin_out(lens, &mut open, jobs);
         }
         while self.has_room(lens) {
             let Some(wide) = hypothesis::best(lens, &open, |scope| self.counts_from(scope)) else {
-                self.thin_out(lens, &mut open, jobs);
                 // What is left may look different once the wider suspects are judged.
-                if self
-                    .trials
-                    .iter()
-                    .all(|trial| matches!(trial.scope, Scope::Pair(_)))
+                if self.thin_out(lens, &mut open, jobs)
+                    && self
+                        .trials
+                        .iter()
+                        .all(|trial| matches!(trial.scope, Scope::Pair(_)))
                 {
                     self.try_pairs(lens, &open, jobs);
                 }
@@ -164,6 +171,7 @@ impl Inquiry {
                 open.retain(|lead| !lens.covers(&scope, lead.pair));
             }
         }
+        self.sample_alone(lens, &open, jobs);
         self.press_on(lens, jobs);
     }
 
@@ -180,23 +188,47 @@ impl Inquiry {
         self.trials.is_empty() && self.awaited.is_empty()
     }
 
-    /// Bad pairs that no cause was found for.
-    pub fn loose_ends(&self) -> impl Iterator<Item = Pair> {
-        self.leads.keys().copied()
+    pub fn leads(&self) -> impl Iterator<Item = &Lead> + Clone {
+        self.leads.values()
     }
 
-    pub fn has_given_up_on(&self, pair: Pair) -> bool {
+    /// Bad pairs that no cause was found for. A `lasting` run may end just after a disturbed probe,
+    /// so there a lead counts only once retests have failed on it, or it can't be chance.
+    pub fn loose_ends(&self, lasting: bool) -> impl Iterator<Item = &Lead> {
+        let mut bad_readings = HashMap::<_, usize>::new();
+        for lead in self.leads.values().filter(|_| lasting) {
+            for end in Side::ends(lead.pair) {
+                *bad_readings.entry(end).or_default() += usize::from(lead.times_alone);
+            }
+        }
+        self.leads.values().filter(move |lead| {
+            !lasting
+                || self.has_given_up_on(lead.pair)
+                || (Side::ends(lead.pair).iter()).any(|end| bad_readings[end] >= BEYOND_CHANCE)
+        })
+    }
+
+    fn has_given_up_on(&self, pair: Pair) -> bool {
         self.counts_from(&Scope::Pair(pair)).is_none()
     }
 
-    /// Measures again, in less company, the leads that had any.
-    fn thin_out(&mut self, lens: &Lens<'_>, open: &mut Vec<Lead>, jobs: &mut Vec<Job>) {
+    /// Takes a batch of the leads that had company out of `open`, and measures them again in less.
+    /// Tells whether that was all of them.
+    fn thin_out(&mut self, lens: &Lens<'_>, open: &mut Vec<Lead>, jobs: &mut Vec<Job>) -> bool {
+        if self.sample_alone(lens, open, jobs) {
+            return false;
+        }
         let is_crowded =
             |lead: &mut Lead| lead.reading.company > 0 && !self.has_given_up_on(lead.pair);
         let mut crowded = open.extract_if(.., is_crowded).collect_vec();
         // In their own order neighbours would run together, and share their uplinks again.
         fastrand::Rng::with_seed(crowded.len() as u64).shuffle(&mut crowded);
         let are_few = crowded.len() <= FEW_LEADS;
+        // Those in the most company are the quickest to measure again.
+        crowded.sort_by_key(|lead| lead.reading.company.leading_zeros());
+        let batch = THINNED_PER_HOST * lens.scene.cluster.hosts.len();
+        let is_all = crowded.len() <= batch;
+        open.extend(crowded.drain(batch.min(crowded.len())..));
         for lead in crowded {
             let purpose = match lens.symptom().metric() {
                 Metric::Latency => lens.symptom().retest(),
@@ -207,6 +239,23 @@ impl Inquiry {
             };
             self.remeasure(lens, lead.pair, purpose, jobs);
         }
+        is_all
+    }
+
+    /// Measures a sample of the crowded leads alone, the first time that they outnumber the hosts.
+    fn sample_alone(&mut self, lens: &Lens<'_>, open: &[Lead], jobs: &mut Vec<Job>) -> bool {
+        let crowded = open.iter().filter(|lead| lead.reading.company > 0);
+        if self.has_sampled_alone
+            || lens.symptom().metric() != Metric::Bandwidth
+            || crowded.clone().count() <= lens.scene.cluster.hosts.len()
+        {
+            return false;
+        }
+        self.has_sampled_alone = true;
+        for lead in fastrand::Rng::with_seed(0).choose_multiple(crowded, SAMPLED_ALONE) {
+            self.remeasure(lens, lead.pair, Purpose::Thinned { company: 0 }, jobs);
+        }
+        true
     }
 
     fn has_room(&self, lens: &Lens<'_>) -> bool {
@@ -235,9 +284,17 @@ impl Inquiry {
         });
         let links = links.unique().take(FEW_LEADS).collect_vec();
         let is_young = lens.scene.lasting && lens.scene.now.since(onset) < UNTANGLING;
-        if !links.is_empty()
-            || (is_young && open.iter().any(|lead| tangles.links(lead.pair).is_some()))
-        {
+        let is_waiting = |lead: &&Lead| is_young && tangles.links(lead.pair).is_some();
+        let waiting = open.iter().filter(is_waiting).collect_vec();
+        if !links.is_empty() || !waiting.is_empty() {
+            // The run may end during the wait, so chance is ruled out first.
+            let unconfirmed = waiting
+                .iter()
+                .filter(|lead| lead.times_alone < 2 && !self.has_given_up_on(lead.pair));
+            let unconfirmed = unconfirmed.map(|lead| lead.pair).take(FEW_LEADS);
+            for pair in unconfirmed.collect_vec() {
+                self.remeasure(lens, pair, lens.symptom().retest(), jobs);
+            }
             for link in links {
                 self.attempt(Scope::Pair(link), lens.scene.now);
                 self.remeasure(lens, link, lens.symptom().retest(), jobs);
@@ -245,8 +302,10 @@ impl Inquiry {
             return;
         }
         for lead in open {
-            if self.has_room(lens) && !self.has_given_up_on(lead.pair) {
-                self.open_trial(lens, Hypothesis::of_pair(lead));
+            let is_due = self.has_room(lens) && !self.has_given_up_on(lead.pair);
+            if is_due && !self.open_trial(lens, Hypothesis::of_pair(lead)) {
+                // A fresh reading either clears the pair, or counts anew against its hosts.
+                self.remeasure(lens, lead.pair, lens.symptom().retest(), jobs);
             }
         }
     }
@@ -260,7 +319,14 @@ impl Inquiry {
         true
     }
 
-    fn remeasure(&mut self, lens: &Lens<'_>, pair: Pair, purpose: Purpose, jobs: &mut Vec<Job>) {
+    /// Measures a pair again, outside any trial.
+    pub fn remeasure(
+        &mut self,
+        lens: &Lens<'_>,
+        pair: Pair,
+        purpose: Purpose,
+        jobs: &mut Vec<Job>,
+    ) {
         if self.awaited.insert(pair) {
             let (rail, metric) = (lens.scene.rail, lens.symptom().metric());
             jobs.push(Job {

@@ -79,16 +79,52 @@ impl Picker<'_> {
 
     /// A host that is bad even with its neighbours is not merely behind a bad uplink.
     fn for_host(&self, host: HostId, side: Side) -> Option<Lineup> {
-        let peers = self.around(host, |peer| self.is_witness(side.pair(host, peer)));
+        let is_witness = |peer| self.is_witness(side.pair(host, peer));
+        let mut peers = self.around(host, is_witness);
+        // Where most hosts are bad the neighbours are too, so one peer must be known to be good.
+        let good_pair = |peer| self.good_pair_of(peer, host, side);
+        if !peers.iter().any(|&peer| good_pair(peer).is_some()) {
+            let good = self.around(host, |peer| is_witness(peer) && good_pair(peer).is_some());
+            let likeliest = good.first().copied().or_else(|| self.best_peer(host, side));
+            peers.splice(..0, likeliest.filter(|peer| !peers.contains(peer)));
+        }
         let (_, lead_peer) = side.split(self.hypothesis.lead);
-        let control = peers.iter().chain([&lead_peer]).find_map(|&peer| {
-            let stand_ins = self.around(host, |other| self.is_control(side.pair(other, peer)));
-            Some(side.pair(*stand_ins.first()?, peer))
+        let control = peers.iter().find_map(|&peer| good_pair(peer)).or_else(|| {
+            peers.iter().chain([&lead_peer]).find_map(|&peer| {
+                let others = self.around(host, |other| self.is_control(side.pair(other, peer)));
+                Some(side.pair(*others.first()?, peer))
+            })
         });
         (peers.len() > 1).then(|| Lineup {
             witnesses: peers.iter().map(|&peer| side.pair(host, peer)).collect(),
             controls: Vec::from_iter(control),
         })
+    }
+
+    /// The witness peer with which the host has read best, in either direction, if that was well.
+    fn best_peer(&self, host: HostId, side: Side) -> Option<HostId> {
+        let peers = self.lens.scene.matrix().row(host).receivers().iter();
+        let peers = peers.filter(|&&peer| self.is_witness(side.pair(host, peer)));
+        let costs = peers
+            .cartesian_product(Side::BOTH)
+            .filter_map(|(&peer, way)| {
+                let reading = self
+                    .lens
+                    .alibi(way.pair(host, peer), self.hypothesis.level)?;
+                Some((peer, reading.cost))
+            });
+        Some(costs.min_by(|a, b| a.1.total_cmp(&b.1))?.0)
+    }
+
+    /// A control that has read well already: `peer` with the host that is nearest to `suspect`.
+    fn good_pair_of(&self, peer: HostId, suspect: HostId, side: Side) -> Option<Pair> {
+        let others = self.lens.scene.matrix().row(peer).receivers().iter();
+        let by_distance = others.sorted_by_key(|other| other.0.abs_diff(suspect.0));
+        by_distance
+            .map(|&other| side.pair(other, peer))
+            .find(|&pair| {
+                self.lens.alibi(pair, self.hypothesis.level).is_some() && self.is_control(pair)
+            })
     }
 
     /// The hosts just outside must be cut off too, or the group is larger than it seems.
@@ -121,15 +157,16 @@ impl Picker<'_> {
             .tuple_windows()
             .flat_map(|(a, b)| [side.pair(a, b), side.pair(b, a)]);
         let inside = inside.find(|&pair| self.is_control(pair))?;
-        let outside = witnesses.first().and_then(|&witness| {
+        // If the peers are good with no one else, the fault may as well be theirs.
+        let outside = witnesses.iter().find_map(|&witness| {
             let (_, peer) = side.split(witness);
             let is_outside =
                 |other| !group.contains(other) && self.is_control(side.pair(other, peer));
             Some(side.pair(*self.around(peer, is_outside).first()?, peer))
-        });
+        })?;
         Some(Lineup {
             witnesses,
-            controls: [inside].into_iter().chain(outside).collect(),
+            controls: vec![inside, outside],
         })
     }
 

@@ -12,6 +12,8 @@ mod groups;
 mod hypothesis;
 mod inquiry;
 mod lineup;
+mod merge;
+mod nic;
 mod norms;
 mod scene;
 mod scope;
@@ -33,8 +35,8 @@ pub use self::scene::{Scene, Testimony};
 pub use self::scope::{Scope, Side};
 pub use self::symptom::{Conclusion, Reading, Symptom, Weight};
 use super::faults::SYMPTOMS;
-use crate::cluster::{Kind, Pair};
-use crate::plan::{Job, Purpose};
+use crate::cluster::{Kind, Metric, Pair};
+use crate::plan::{Job, Purpose, time_to_earn};
 use crate::units::BitsPerSec;
 use crate::wire::probe::{Measurement, Outcome};
 
@@ -47,6 +49,8 @@ pub struct Case {
     inquiries: Vec<Inquiry>,
     causes: Vec<Cause>,
     allowances: Allowances,
+    /// Pairs that read far above the norm once, and have been measured again.
+    retested_as_fast: HashSet<Pair>,
 }
 
 impl Case {
@@ -55,6 +59,7 @@ impl Case {
             inquiries: SYMPTOMS.iter().map(|_| Inquiry::default()).collect(),
             causes: Vec::new(),
             allowances: Allowances::default(),
+            retested_as_fast: HashSet::new(),
         }
     }
 
@@ -85,6 +90,11 @@ impl Case {
         if let Some(Ok(Measurement::Burst(burst))) = outcome.map(|outcome| &outcome.result) {
             self.allowances.note_burst(job.pair, burst);
         }
+        for cause in &mut self.causes {
+            if (job.purpose, job.metric) == (Purpose::Recheck, SYMPTOMS[cause.place].metric()) {
+                cause.end_recheck(job.pair);
+            }
+        }
         for (place, symptom) in SYMPTOMS.iter().enumerate() {
             if let Some(outcome) = outcome.filter(|_| symptom.metric() == job.metric) {
                 self.weigh_against_causes(scene, place, job.pair, outcome.load, jobs);
@@ -107,6 +117,16 @@ impl Case {
 
     /// Lets go of the causes and leads that something else has come to explain.
     pub fn tidy(&mut self, scene: Scene<'_>) {
+        for place in 0..SYMPTOMS.len() {
+            let merged = merge::common_host(&Lens {
+                scene,
+                place,
+                causes: &self.causes,
+            });
+            merged
+                .into_iter()
+                .for_each(|cause| self.confirm(scene, cause));
+        }
         self.drop_needless_causes(scene);
         for (place, inquiry) in self.inquiries.iter_mut().enumerate() {
             inquiry.drop_explained_leads(&Lens {
@@ -130,6 +150,15 @@ impl Case {
                 causes: &self.causes,
             };
             self.inquiries[place].pursue(&lens, &held, jobs);
+            if symptom.kind() == Kind::SlowHost {
+                // One fast reading is either wrong, or the only sign that most hosts are slow.
+                let fast = scene.norms.fast_pairs();
+                let unconfirmed = fast
+                    .filter(|fast| !fast.is_repeated && self.retested_as_fast.insert(fast.pair));
+                for pair in unconfirmed.flat_map(|fast| [fast.pair, fast.pair.reversed()]) {
+                    self.inquiries[place].remeasure(&lens, pair, Purpose::Retest, jobs);
+                }
+            }
         }
         for cause in self.causes.iter_mut().filter(|_| scene.lasting) {
             jobs.extend(cause.recheck(scene.now).map(|pair| Job {
@@ -145,20 +174,23 @@ impl Case {
         self.inquiries.iter().all(Inquiry::is_settled)
     }
 
-    /// Bad pairs with no known cause. In a long run, only those that retests have not pinned down.
+    /// Bad pairs that no finding or note explains.
     pub fn loose_ends(&self, scene: Scene<'_>) -> Vec<Pair> {
-        let of_inquiry = |inquiry: &'_ Inquiry| {
-            let loose = inquiry
-                .loose_ends()
-                .filter(|&pair| !scene.lasting || inquiry.has_given_up_on(pair));
-            loose.collect_vec()
-        };
-        self.inquiries
-            .iter()
-            .flat_map(of_inquiry)
-            .sorted()
-            .dedup()
-            .collect()
+        let is_oversubscribed = self.oversubscription(scene).is_some();
+        let mut pairs = Vec::new();
+        for (place, inquiry) in self.inquiries.iter().enumerate() {
+            let lens = Lens {
+                scene,
+                place,
+                causes: &self.causes,
+            };
+            let mut leads = inquiry.loose_ends(scene.lasting).collect_vec();
+            if is_oversubscribed && lens.symptom().metric() == Metric::Bandwidth {
+                self.allowances.remove_explained(&lens, &mut leads);
+            }
+            pairs.extend(leads.iter().map(|lead| lead.pair));
+        }
+        pairs.into_iter().sorted().dedup().collect()
     }
 
     /// One for each place and symptom, with both its directions.
@@ -178,14 +210,34 @@ impl Case {
                 Scope::Between(_) | Scope::Everywhere(_) => false,
             };
             if !(is_second && mirror.is_some()) {
-                conclusions.push(SYMPTOMS[cause.place].conclude(&Culprit {
+                let mut conclusion = SYMPTOMS[cause.place].conclude(&Culprit {
                     scene,
                     cause,
                     mirror,
-                }));
+                });
+                if let Conclusion::Fault(claim) = &mut conclusion
+                    && !cause.controlled
+                {
+                    let hosts = cause.witnesses.iter().flat_map(|pair| pair.hosts());
+                    claim.other_suspects = hosts.collect();
+                }
+                conclusions.push(conclusion);
             }
         }
-        conclusions.extend(self.allowances.notes(&scene).map(Conclusion::Note));
+        let is_at_fault = |class| {
+            let mut faults = self.causes.iter().filter(|cause| cause.kind.is_some());
+            faults.any(|cause| cause.scope == Scope::Everywhere(class))
+        };
+        let norms = scene.norms.rates.iter();
+        let on_norms = norms
+            .filter(|norm| !is_at_fault(norm.class) && !is_at_fault(None))
+            .flat_map(|norm| company::notes_on_norm(&scene, norm));
+        let notes = itertools::chain!(
+            self.oversubscription(scene),
+            self.allowances.flow_limit(&scene),
+            on_norms
+        );
+        conclusions.extend(notes.map(Conclusion::Note));
         conclusions
     }
 
@@ -198,10 +250,27 @@ impl Case {
         let cleared = self.inquiries[place].file(&lens, job.pair);
         if let Some(lead) = cleared.filter(|lead| lead.reading.company > job.purpose.company())
             && lens.symptom().kind() == Kind::SlowHost
+            && lens.alibi(job.pair, lead.reading.cost).is_some()
+            && !self
+                .causes
+                .iter()
+                .any(|cause| cause.blames(scene, job.pair))
         {
-            self.allowances
-                .note_crowded(job.pair, BitsPerSec(lead.reading.cost.recip() as u64));
+            self.allowances.note_crowded(
+                job.pair,
+                BitsPerSec(lead.reading.cost.recip() as u64),
+                job.purpose.company() == 0,
+            );
         }
+    }
+
+    /// The note that some paths are slow only under concurrent load, if they are.
+    fn oversubscription(&self, scene: Scene<'_>) -> Option<String> {
+        let mut inquiries = SYMPTOMS.iter().zip(&self.inquiries);
+        let (_, slow) = inquiries.find(|(symptom, _)| symptom.kind() == Kind::SlowHost)?;
+        self.allowances
+            .is_oversubscribed(slow.leads())
+            .then(|| self.allowances.oversubscription(&scene))?
     }
 
     fn confirm(&mut self, scene: Scene<'_>, mut cause: Cause) {
@@ -214,6 +283,8 @@ impl Case {
             Conclusion::Fault(claim) => Some(claim.finding.kind),
             Conclusion::Note(_) => None,
         };
+        self.allowances
+            .forget_crowded(|pair| cause.blames(scene, pair));
         self.causes
             .retain(|known| (known.place, &known.scope) != (cause.place, &cause.scope));
         self.causes.push(cause);
@@ -245,9 +316,9 @@ impl Case {
                 continue;
             };
             if lens.alibi(pair, cause.level).is_none() {
-                let cost = load.div_f64(scene.cluster.settings.budget.0.max(1e-9));
-                self.causes[index].uphold(cost, scene.now);
-            } else if self.causes[index].doubt(scene.now) {
+                let cost = time_to_earn(load, scene.cluster.settings.budget);
+                self.causes[index].uphold(pair, cost, scene.now);
+            } else if self.causes[index].doubt(pair, scene.now) {
                 self.revise(scene, index, pair, reading.cost, jobs);
             }
         }
@@ -270,7 +341,7 @@ impl Case {
         };
         if lens.accusation(pair).is_some() {
             (cause.level, cause.usual) = (cost, cost);
-            cause.uphold(Duration::ZERO, scene.now);
+            cause.uphold(pair, Duration::ZERO, scene.now);
             self.causes.insert(index, cause);
             return;
         }
@@ -290,6 +361,9 @@ impl Case {
 
     /// Drops causes that others, or new norms, have come to account for.
     fn drop_needless_causes(&mut self, scene: Scene<'_>) {
+        // Pairs are looked at first, since a host and its pairs account for each other.
+        self.causes
+            .sort_by_key(|cause| matches!(cause.scope, Scope::Pair(_)));
         for index in (0..self.causes.len()).rev() {
             let cause = self.causes.remove(index);
             let lens = Lens {
@@ -298,12 +372,17 @@ impl Case {
                 causes: &self.causes,
             };
             let is_accounted_for = |&pair: &Pair| {
+                let expected = lens.expected(pair).filter(|_| !cause.lowers_the_norm());
                 lens.is_explained(pair)
-                    || lens
-                        .expected(pair)
-                        .is_some_and(|expected| !lens.is_worse(cause.level, expected))
+                    || expected.is_some_and(|expected| !lens.is_worse(cause.level, expected))
             };
-            if !cause.witnesses.iter().all(is_accounted_for) {
+            if cause.witnesses.iter().all(is_accounted_for) {
+                // It may have been all that explained the other pairs on its way.
+                let hosts = scene.cluster.hosts.len();
+                for pair in cause.scope.tried_pairs(scene.matrix(), hosts) {
+                    self.inquiries[cause.place].file(&lens, pair);
+                }
+            } else {
                 self.causes.insert(index, cause);
             }
         }

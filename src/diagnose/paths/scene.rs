@@ -7,7 +7,7 @@ use super::cause::Cause;
 use super::norms::Norms;
 use super::scope::{Group, Scope};
 use super::symptom::{Reading, Symptom, Weight};
-use crate::cluster::{Cluster, Kind, Matrix, Pair, RailId};
+use crate::cluster::{Cluster, Gap, Kind, Matrix, Pair, RailId};
 use crate::diagnose::faults::SYMPTOMS;
 use crate::inventory::HostId;
 use crate::units::Moment;
@@ -177,7 +177,9 @@ impl Lens<'_> {
             .matrix()
             .get(pair)
             .and_then(|cell| cell.missing(self.symptom().metric()));
-        gap.is_some() && self.raw_reading(pair).is_none()
+        // A burst that was skipped for a job can be sent once the hosts are idle.
+        gap.is_some_and(|gap| *self.scene.matrix().gap(gap) != Gap::Busy)
+            && self.raw_reading(pair).is_none()
     }
 
     fn is_void(&self, pair: Pair) -> bool {

@@ -34,6 +34,11 @@ impl Side {
         }
     }
 
+    /// The pair's sender and its receiver.
+    pub fn ends(pair: Pair) -> [(HostId, Self); 2] {
+        Self::BOTH.map(|side| (side.split(pair).0, side))
+    }
+
     /// The host on this side, and its peer.
     pub fn split(self, pair: Pair) -> (HostId, HostId) {
         match self {

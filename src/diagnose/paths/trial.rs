@@ -25,9 +25,15 @@ pub struct Trial {
     /// The last witness is heard no earlier.
     closes_at: Moment,
     onset: Moment,
+    /// How many causes were known when its pairs were picked.
+    known_causes: usize,
+    /// As in [`Cause::earlier`].
+    earlier: Option<f64>,
     /// Those that were heard, with their costs.
     witnesses: Vec<(Pair, f64)>,
     controls: Vec<Pair>,
+    /// A control has read well, and then badly.
+    has_stepped_down: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +80,8 @@ impl Trial {
             steps,
             is_waiting: false,
             onset: hypothesis.onset,
+            known_causes: lens.causes.len(),
+            earlier: hypothesis.objection.and_then(|pair| lens.expected(pair)),
             closes_at: lens.scene.now
                 + if lens.scene.lasting {
                     LASTING
@@ -82,6 +90,7 @@ impl Trial {
                 },
             witnesses: Vec::new(),
             controls: Vec::new(),
+            has_stepped_down: false,
         }
     }
 
@@ -128,15 +137,23 @@ impl Trial {
         );
         cause.controlled = !self.controls.is_empty();
         cause.onset = self.onset;
+        cause.earlier = self.earlier;
         Some(Ruling::Confirmed(cause))
     }
 
     fn hear_witness(&mut self, lens: &Lens<'_>, pair: Pair) -> Option<Ruling> {
         let Some(reading) = lens.accusation(pair) else {
-            return Some(
-                lens.reading(pair)
-                    .map_or(Ruling::Undecided, |_| Ruling::Refuted),
-            );
+            // A cause that was confirmed meanwhile may explain a reading that is still bad.
+            let normal = lens.symptom().normal(&lens.scene, pair);
+            let refutes = lens.reading(pair).is_some_and(|reading| {
+                lens.causes.len() == self.known_causes
+                    || normal.is_none_or(|normal| !lens.is_worse(reading.cost, normal))
+            });
+            return Some(if refutes {
+                Ruling::Refuted
+            } else {
+                Ruling::Undecided
+            });
         };
         self.witnesses.push((pair, reading.cost));
         None
@@ -154,10 +171,17 @@ impl Trial {
         let stepped_down = lens
             .accusation(pair)
             .filter(|_| self.controls.contains(&pair));
+        // One disturbed probe must not move the blame from the suspect to the whole rail.
+        if stepped_down.is_some() && !std::mem::replace(&mut self.has_stepped_down, true) {
+            self.steps.push_front(Step::Control(pair));
+            return None;
+        }
         Some(stepped_down.map_or(Ruling::Undecided, |reading| {
             let scope = Scope::Everywhere(lens.symptom().class(&lens.scene, pair));
             let heard = [(pair, reading.cost), self.witnesses[0]];
-            Ruling::Confirmed(Cause::new(lens.place, scope, &heard, lens.scene.now))
+            let mut cause = Cause::new(lens.place, scope, &heard, lens.scene.now);
+            cause.earlier = self.earlier;
+            Ruling::Confirmed(cause)
         }))
     }
 }
