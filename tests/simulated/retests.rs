@@ -79,7 +79,12 @@ fn most_hosts_are_named_as_slow_however_the_noise_falls() {
         let expected =
             Vec::from_iter(slow_hosts.map(|host| format!("slow_host n{host:0digits$} both")));
         for seed in seeds {
-            let (cluster, _) = check(Setup::new(tcp_site(hosts as usize), faults.clone(), seed));
+            let site = Site {
+                rack_size: 2,
+                racks_stated: seed % 2 == 1,
+                ..tcp_site(hosts as usize)
+            };
+            let (cluster, _) = check(Setup::new(site, faults.clone(), seed));
             let found = lines(&cluster, cluster.verdict.findings.iter());
             assert_eq!(found, expected, "seed {seed}");
         }

@@ -172,7 +172,10 @@ impl Picker<'_> {
 
     /// One group's bad uplink must not be able to account for all the witnesses.
     fn for_spine(&self, groups: &[Option<u32>]) -> Option<Lineup> {
-        let inside = self.neighbours().find(|&pair| self.is_control(pair))?;
+        // One good group proves nothing, since the hosts of all others may be bad.
+        let inside = self.neighbours().filter(|&pair| self.is_control(pair));
+        let inside = inside.unique_by(|pair| groups[pair.from.index()]);
+        let controls: [Pair; 2] = inside.take(2).collect_array()?;
         let mut witnesses = self.neighbouring_witnesses();
         for end in witnesses.first().copied().into_iter().flat_map(Pair::hosts) {
             let is_apart = |host: HostId| groups[host.index()] != groups[end.index()];
@@ -187,7 +190,7 @@ impl Picker<'_> {
         }
         Some(Lineup {
             witnesses,
-            controls: vec![inside],
+            controls: controls.into(),
         })
     }
 
