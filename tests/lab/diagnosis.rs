@@ -120,7 +120,8 @@ mod faults {
         for host in &hosts {
             lab.fabric(host).report_speed(u32::MAX);
         }
-        lab.check(&[]).assert_clean().assert_note("report no speed");
+        let report = lab.check(&["--network", "eth1"]);
+        report.assert_clean().assert_note("report no speed");
     }
 
     #[test]
