@@ -4,6 +4,7 @@
 use std::io;
 use std::net::{IpAddr, TcpStream};
 use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::ptr;
@@ -81,6 +82,26 @@ pub fn forbid_fragments(socket: &impl AsRawFd, address: IpAddr) -> io::Result<()
         ),
     };
     set_option(socket, level, name, mode)
+}
+
+/// The MTU of an interface in this process's network namespace.
+pub fn mtu(interface: &str) -> io::Result<u32> {
+    let socket = UnixDatagram::unbound()?;
+    // SAFETY: the struct holds only integers and a raw pointer, for which zero is a value.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    let name = interface.bytes().take(libc::IFNAMSIZ - 1);
+    for (slot, byte) in request.ifr_name.iter_mut().zip(name) {
+        *slot = byte as libc::c_char;
+    }
+    // SAFETY: the kernel reads and writes one `ifreq`, in whose union it leaves the MTU.
+    unsafe {
+        Errno::result(libc::ioctl(
+            socket.as_raw_fd(),
+            libc::SIOCGIFMTU as libc::Ioctl,
+            &raw mut request,
+        ))?;
+        Ok(request.ifr_ifru.ifru_mtu.cast_unsigned())
+    }
 }
 
 /// Has `poll` call the stream readable only once this many bytes wait.

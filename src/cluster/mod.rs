@@ -22,7 +22,7 @@ use std::time::SystemTime;
 use itertools::Itertools;
 
 pub use self::baseline::{Baseline, BaselinePair};
-pub use self::cell::{Bandwidth, Cell, Gap, GapId, Latency, Metric, Slot};
+pub use self::cell::{Bandwidth, Cell, Gap, GapId, Latency, LostPackets, Metric, Slot};
 pub use self::change::Change;
 pub use self::coverage::{Incomplete, RunOutcome, RunStage, RunStatus};
 pub use self::finding::{CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, Seen, Verdict};
@@ -164,6 +164,12 @@ impl Cluster {
     /// What a healthy pair like this one reaches.
     pub fn typical_rate(&self, rail: RailId, pair: Pair) -> Option<BitsPerSec> {
         self[rail].typical.rate(self.class(rail, pair))
+    }
+
+    /// Those of a pair's hosts that run someone's job.
+    pub fn busy_ends(&self, pair: Pair) -> impl Iterator<Item = HostId> {
+        let hosts = pair.hosts().into_iter();
+        hosts.filter(|&host| self[host].busy.is_some())
     }
 
     pub fn pair_state(&self, rail: RailId, pair: Pair) -> PairState {

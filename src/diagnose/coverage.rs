@@ -71,7 +71,7 @@ pub fn not_tested_on(cluster: &Cluster, rail: RailId, norms: &Norms) -> Vec<Stri
     let cpu_bound = norms.rates.iter().filter(|norm| norm.cpu_bound);
     lines.extend(cpu_bound.map(|norm| {
         format!(
-            "bandwidth above about {} on {layout}: the CPU was the limit",
+            "bandwidth above about {} on {layout}: the CPU was the limit, or 16 TCP streams were too few",
             norm.rate
         )
     }));

@@ -99,7 +99,7 @@ fn obstacle(
     }
     if was_cpu_bound {
         Some((
-            "the CPU was the limit, and not the network",
+            "the CPU was the limit, or 16 TCP streams were too few to fill the path",
             "probe with --transport rdma, or from hosts with more idle cores",
         ))
     } else if has_network_limit {

@@ -91,14 +91,10 @@ impl TrafficCap {
         }
     }
 
-    /// What a probe may send, if there is enough left for it.
-    pub fn allowance(&self, metric: Metric, packets: u16) -> Option<Bytes> {
+    /// What a probe may send, if there is enough left for it. `train` is a train's traffic.
+    pub fn allowance(&self, metric: Metric, train: Bytes) -> Option<Bytes> {
         let (least, most) = match metric {
-            Metric::Latency => {
-                // There and back with headers, and a few full-size datagrams.
-                let train = Bytes(u64::from(packets) * 200 + 20_000);
-                (train, train)
-            }
+            Metric::Latency => (train, train),
             // Nothing tells the size of the first burst, so it runs alone with all that is left.
             Metric::Bandwidth => (
                 self.smallest_burst.unwrap_or(Bytes(100_000)),

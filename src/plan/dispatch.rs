@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::clearance::{Hold, Situation};
+use super::clearance::{Hold, Passage, Situation};
 use super::job::{Job, Purpose};
 use super::presence::Presence;
 use super::{Order, Planner, opening};
@@ -152,7 +152,10 @@ impl Planner {
     fn attempt(&mut self, situation: Situation<'_>, job: Job) -> Attempt {
         let Situation { cluster, now, .. } = situation;
         let cleared = situation.clear(job);
-        let permitted = cleared.and_then(|passage| Ok((passage, self.permit(job, now)?)));
+        let permitted = cleared.and_then(|passage| {
+            let allowance = self.permit(situation, job, &passage)?;
+            Ok((passage, allowance))
+        });
         let (passage, allowance) = match permitted {
             Ok(terms) => terms,
             Err(Hold::Wait) => return Attempt::Waiting,
@@ -185,7 +188,13 @@ impl Planner {
     }
 
     /// Whether the budgets let a job run, and within how many bytes.
-    fn permit(&mut self, job: Job, now: Moment) -> Result<Option<Bytes>, Hold> {
+    fn permit(
+        &mut self,
+        situation: Situation<'_>,
+        job: Job,
+        passage: &Passage<'_>,
+    ) -> Result<Option<Bytes>, Hold> {
+        let Situation { cluster, now, .. } = situation;
         if job.metric == Metric::Bandwidth
             && let Some(routine) = &self.routine
             && !routine.budget.allows(job, now)
@@ -195,7 +204,10 @@ impl Planner {
         let Some(cap) = &self.cap else {
             return Ok(None);
         };
-        match cap.allowance(job.metric, self.recipes.packets(job.purpose)) {
+        match cap.allowance(
+            job.metric,
+            self.recipes.train_traffic(cluster, job, passage),
+        ) {
             Some(allowance) => Ok(Some(allowance)),
             // Probes that are under way may give some back.
             None if !self.flights.is_empty() && job.purpose != Purpose::Routine => Err(Hold::Wait),

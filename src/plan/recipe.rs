@@ -5,19 +5,32 @@ use std::time::Duration;
 use super::clearance::Passage;
 use super::job::{Job, Purpose};
 use crate::cluster::{Cluster, Metric, Transport};
-use crate::units::Bytes;
-use crate::wire::probe::{Failure, Measurement, Method, Outcome, Probe, Route, Streams};
+use crate::units::{BitsPerSec, Bytes};
+use crate::wire::probe::{
+    Failure, LONGEST_PING, MOST_STREAMS, Measurement, Method, Outcome, Probe, Route, Streams,
+    TrainParams,
+};
 
 /// Each host is sent about this many packets in the opening, so that a loss of 1% can't hide.
 const OPENING_PACKETS_PER_HOST: usize = 1200;
 const ROUTINE_PACKETS: u16 = 32;
+/// Few, since a long run sends them all the time.
+const ROUTINE_LONG_PINGS: u16 = 4;
 /// Enough to tell a loss of 1% from none, both ways round.
 pub const THOROUGH_PACKETS: u16 = 2000;
+
+/// The pace of full-size packets, as a share of the rate that the pair's bursts reach. Before any
+/// burst it is a share of the line rate, which a policer may be far under.
+const SHARE_OF_MEASURED: f64 = 0.25;
+const SHARE_OF_LINE: f64 = 0.02;
+const SLOWEST_PACE: BitsPerSec = BitsPerSec::from_mbps(10);
+/// Thorough trains run side by side, and may share an uplink.
+const FASTEST_THOROUGH_PACE: BitsPerSec = BitsPerSec::from_mbps(100);
 
 const PATIENCE: Duration = Duration::from_millis(400);
 /// For a host that didn't answer last time: all its peers will wait in turn.
 const SHORT_PATIENCE: Duration = Duration::from_millis(120);
-/// Outlasts TCP's first resend of a lost SYN.
+/// Outlasts TCP's first resend of a lost SYN, and a short outage.
 const LONG_PATIENCE: Duration = Duration::from_millis(1200);
 
 /// Sizes probes by what earlier ones have shown.
@@ -31,7 +44,12 @@ pub struct Recipes {
 struct Habit {
     /// The streams that it takes to fill the host's port.
     streams: Option<u8>,
+    /// A limit on each flow left even the most streams short of the path's rate. Only a search
+    /// shows that again.
+    ran_out_of_streams: bool,
     ignored_last_probe: bool,
+    /// A burst from or to the host has had retransmissions.
+    has_retransmitted: bool,
 }
 
 impl Recipes {
@@ -43,12 +61,15 @@ impl Recipes {
         }
     }
 
-    pub fn packets(&self, purpose: Purpose) -> u16 {
-        match purpose {
-            Purpose::Opening => self.opening_packets,
-            Purpose::Routine | Purpose::Thinned { .. } => ROUTINE_PACKETS,
-            Purpose::Recheck | Purpose::Retest => THOROUGH_PACKETS,
-        }
+    /// The most traffic that the job causes, if it is a train.
+    pub fn train_traffic(&self, cluster: &Cluster, job: Job, passage: &Passage<'_>) -> Bytes {
+        /// The headers of a packet and of its answer, and a small ping's payload.
+        const OVERHEAD: u64 = 200;
+        const MTU_SEARCH: u64 = 20_000;
+        let train = self.train(cluster, job, passage);
+        let size = train.mtu.unwrap_or(u32::MAX).min(LONGEST_PING.into());
+        let long = u64::from(train.long_pings + train.segments);
+        Bytes((u64::from(train.pings) + long) * OVERHEAD + long * u64::from(size) + MTU_SEARCH)
     }
 
     /// `None` if an RDMA device that it needs has gone.
@@ -60,13 +81,13 @@ impl Recipes {
         limit: Option<Bytes>,
     ) -> Option<Probe> {
         let method = match (cluster[job.rail].layout.transport, job.metric) {
-            (Transport::Tcp, Metric::Latency) => Method::Train {
-                packets: self.packets(job.purpose),
-                mtu: passage.mtu,
-            },
+            (Transport::Tcp, Metric::Latency) => Method::Train(self.train(cluster, job, passage)),
             (Transport::Tcp, Metric::Bandwidth) => Method::Burst(self.streams(job)),
             (Transport::Rdma, Metric::Latency) => {
-                Method::RdmaLatency(cluster.rdma(job.rail, job.pair)?)
+                let ends = cluster.rdma(job.rail, job.pair)?;
+                let have_addresses = ends.local.address.is_some() && ends.remote.address.is_some();
+                let train = have_addresses.then(|| self.train(cluster, job, passage));
+                Method::RdmaLatency(ends, train)
             }
             (Transport::Rdma, Metric::Bandwidth) => {
                 Method::RdmaBandwidth(cluster.rdma(job.rail, job.pair)?)
@@ -77,7 +98,7 @@ impl Recipes {
                 source: passage.source.clone(),
                 target: passage.target,
             },
-            patience: self.patience(job),
+            patience: self.patience(cluster, job),
             method,
             limit,
         })
@@ -92,7 +113,42 @@ impl Recipes {
                 receiver.streams = receiver.streams.max(Some(burst.streams));
             }
             self.habits[job.pair.from.index()].streams = Some(burst.streams);
+            for host in job.pair.hosts() {
+                let habit = &mut self.habits[host.index()];
+                habit.ran_out_of_streams =
+                    burst.cpu_bound && burst.streams == MOST_STREAMS && burst.flow_limit.is_some();
+                habit.has_retransmitted |= burst.retransmitted.is_some_and(|share| share.0 > 0.0);
+            }
         }
+    }
+
+    fn train(&self, cluster: &Cluster, job: Job, passage: &Passage<'_>) -> TrainParams {
+        let (pings, long_pings) = match job.purpose {
+            Purpose::Opening => (self.opening_packets, self.opening_packets / 2),
+            Purpose::Routine | Purpose::Thinned { .. } => (ROUTINE_PACKETS, ROUTINE_LONG_PINGS),
+            Purpose::Recheck | Purpose::Retest => (THOROUGH_PACKETS, THOROUGH_PACKETS / 2),
+        };
+        let is_thorough = matches!(job.purpose, Purpose::Recheck | Purpose::Retest);
+        // Between agents on one machine no frame is ever sent.
+        let crosses_a_link = passage.source.address != passage.target.ip();
+        let long_pings = if crosses_a_link { long_pings } else { 0 };
+        let tests_tcp = is_thorough && self.either(job, |habit| habit.has_retransmitted);
+        TrainParams {
+            pings,
+            mtu: passage.mtu,
+            long_pings,
+            segments: if tests_tcp { long_pings } else { 0 },
+            pace: if is_thorough {
+                thorough_pace(cluster, job)
+            } else {
+                let line_rate = cluster.class(job.rail, job.pair).unwrap_or_default();
+                SLOWEST_PACE.max(line_rate * SHARE_OF_LINE)
+            },
+        }
+    }
+
+    fn either(&self, job: Job, has: impl Fn(&Habit) -> bool) -> bool {
+        (job.pair.hosts().iter()).any(|host| has(&self.habits[host.index()]))
     }
 
     fn streams(&self, job: Job) -> Streams {
@@ -100,21 +156,37 @@ impl Recipes {
             .pair
             .hosts()
             .map(|host| self.habits[host.index()].streams);
+        let must_search =
+            job.purpose == Purpose::Retest || self.either(job, |habit| habit.ran_out_of_streams);
         match sender {
-            Some(streams) if job.purpose != Purpose::Retest => {
-                Streams::Known(streams.max(receiver.unwrap_or(1)))
-            }
+            Some(streams) if !must_search => Streams::Known(streams.max(receiver.unwrap_or(1))),
             _ => Streams::Search,
         }
     }
 
-    fn patience(&self, job: Job) -> Duration {
-        if job.purpose == Purpose::Retest {
-            LONG_PATIENCE
-        } else if self.habits[job.pair.to.index()].ignored_last_probe {
-            SHORT_PATIENCE
-        } else {
-            PATIENCE
+    fn patience(&self, cluster: &Cluster, job: Job) -> Duration {
+        // A train that waits out an outage of a working path can tell how long that lasted.
+        let has_worked = || {
+            let cell = cluster[job.rail].matrix.get(job.pair);
+            cell.is_some_and(|cell| cell.latency.measured().is_some())
+        };
+        match (job.purpose, job.metric) {
+            (Purpose::Retest, _) => LONG_PATIENCE,
+            _ if self.habits[job.pair.to.index()].ignored_last_probe => SHORT_PATIENCE,
+            (Purpose::Opening, _) | (_, Metric::Bandwidth) => PATIENCE,
+            _ if has_worked() => LONG_PATIENCE,
+            _ => PATIENCE,
         }
     }
+}
+
+/// What a thorough train loses is a finding, so with no rate to go by it takes the slowest pace.
+fn thorough_pace(cluster: &Cluster, job: Job) -> BitsPerSec {
+    if cluster.busy_ends(job.pair).next().is_some() {
+        return SLOWEST_PACE;
+    }
+    let cell = cluster[job.rail].matrix.get(job.pair);
+    let own = cell.and_then(|cell| Some(cell.bandwidth.measured()?.rate()));
+    let rate = own.or_else(|| cluster.typical_rate(job.rail, job.pair));
+    (rate.unwrap_or_default() * SHARE_OF_MEASURED).clamp(SLOWEST_PACE, FASTEST_THOROUGH_PACE)
 }

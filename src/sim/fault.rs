@@ -19,6 +19,16 @@ pub struct Fault {
     #[serde(default)]
     pub from_second: f64,
     pub until_second: Option<f64>,
+    /// With none, it stands all the time between those two.
+    pub repeats: Option<Repeats>,
+}
+
+/// A fault stands for the first `for_seconds` of each period.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Repeats {
+    pub for_seconds: f64,
+    pub every_seconds: f64,
 }
 
 fn both() -> Direction {
@@ -44,6 +54,14 @@ pub enum Effect {
     SlowsTo(f64),
     /// Drops this share of packets.
     Loses(f64),
+    /// Drops this share of full-size packets, and no small ones.
+    LosesLongFrames(f64),
+    /// Drops this share of TCP segments at any pace, and no UDP.
+    LosesTcp(f64),
+    /// A policer or shallow buffer drops this share of a full-speed burst, and nothing slower.
+    DropsAtFullSpeed(f64),
+    /// Drops everything, while the links stay up.
+    Outage,
     /// Adds this much to a round trip.
     DelaysMicros(u64),
     DropsPacketsOver(u16),
@@ -93,12 +111,24 @@ impl Fault {
             rail: None,
             from_second: 0.0,
             until_second: None,
+            repeats: None,
         }
     }
 
     pub(super) fn stands(&self, now: Moment) -> bool {
+        self.seconds_left(now) > 0.0
+    }
+
+    /// Until it ends or pauses. Not positive unless it stands.
+    pub(super) fn seconds_left(&self, now: Moment) -> f64 {
         let second = now.since_start().as_secs_f64();
-        second >= self.from_second && self.until_second.is_none_or(|until| second < until)
+        if second < self.from_second {
+            return 0.0;
+        }
+        let to_end = self.until_second.unwrap_or(f64::INFINITY) - second;
+        self.repeats.map_or(to_end, |repeats| {
+            to_end.min(repeats.for_seconds - (second - self.from_second) % repeats.every_seconds)
+        })
     }
 
     pub(super) fn is_at(&self, site: &Site, host: HostId) -> bool {

@@ -10,7 +10,7 @@ mod world;
 
 use std::time::SystemTime;
 
-pub use self::fault::{Effect, Fault, Place};
+pub use self::fault::{Effect, Fault, Place, Repeats};
 use self::mischief::Mischief;
 pub use self::site::Site;
 use self::world::World;

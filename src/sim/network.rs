@@ -9,10 +9,11 @@ use super::fault::Effect;
 use super::site::Site;
 use super::transfer::{Payload, Transfer};
 use crate::inventory::HostId;
-use crate::units::{BitsPerSec, Bytes, Nanos};
+use crate::units::{BitsPerSec, Bytes, Nanos, Share};
 use crate::wire::ports::Traffic;
 use crate::wire::probe::{
-    Burst, Delivery, Failure, Measurement, Outcome, Protocol, Streams, Train,
+    Burst, Delivery, Failure, MOST_STREAMS, Measurement, Outage, Outcome, Protocol, Streams, Train,
+    TrainParams,
 };
 
 const GOODPUT: f64 = 0.941;
@@ -23,6 +24,16 @@ const PERFTEST_LATENCY: Duration = Duration::from_millis(440);
 const PERFTEST_SENDING: Duration = Duration::from_millis(100);
 /// Even a healthy network drops a packet now and then.
 const STRAY_LOSS: f64 = 2e-6;
+const FULL_SIZE: Bytes = Bytes(1500);
+
+/// What is sent. Each kind meets all the loss of those before it, and more.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Packet {
+    Small,
+    Long,
+    PacedTcp,
+    FullSpeedTcp,
+}
 
 #[derive(Debug)]
 pub struct Network {
@@ -57,21 +68,20 @@ impl Path<'_> {
 
     fn is_cut(&self) -> bool {
         let is_gone = |effect: &Effect| effect.cuts_off();
-        self.forward.contains(&Effect::Firewall)
+        self.transfer.stall > self.transfer.patience
+            || self.forward.contains(&Effect::Firewall)
             || self.forward.iter().chain(&self.backward).any(is_gone)
     }
 
-    fn loss(&self) -> f64 {
-        self.forward
-            .iter()
-            .map(|effect| {
-                if let Effect::Loses(share) = effect {
-                    *share
-                } else {
-                    0.0
-                }
-            })
-            .sum()
+    fn loss(&self, packet: Packet) -> f64 {
+        let share = |effect: &Effect| match *effect {
+            Effect::Loses(share) => share,
+            Effect::LosesLongFrames(share) if packet >= Packet::Long => share,
+            Effect::LosesTcp(share) if packet >= Packet::PacedTcp => share,
+            Effect::DropsAtFullSpeed(share) if packet == Packet::FullSpeedTcp => share,
+            _ => 0.0,
+        };
+        self.forward.iter().map(share).sum()
     }
 
     fn delay(&self) -> Nanos {
@@ -99,16 +109,23 @@ impl Path<'_> {
 
     /// How long it takes.
     pub fn duration(&self) -> Duration {
-        match self.transfer.payload {
-            _ if self.is_cut() => self.transfer.patience,
-            Payload::Train { packets } => {
-                Duration::from_micros(40) * packets.into() + Duration::from(self.delay()) * 8
-            }
+        if self.is_cut() {
+            return self.transfer.patience;
+        }
+        let busy = match self.transfer.payload {
+            Payload::Train(params) => self.train_duration(params),
             Payload::Burst(Streams::Search) => BURST * 2,
             Payload::Burst(Streams::Known(_)) => BURST,
-            Payload::RdmaLatency => PERFTEST_LATENCY,
+            Payload::RdmaLatency(Some(params)) => PERFTEST_LATENCY + self.train_duration(params),
+            Payload::RdmaLatency(None) => PERFTEST_LATENCY,
             Payload::RdmaBandwidth => PERFTEST_BANDWIDTH,
-        }
+        };
+        self.transfer.stall + busy
+    }
+
+    fn train_duration(&self, params: TrainParams) -> Duration {
+        let paced = params.pace.time_for(FULL_SIZE) * (params.long_pings + params.segments).into();
+        Duration::from_micros(40) * params.pings.into() + Duration::from(self.delay()) * 8 + paced
     }
 }
 
@@ -165,7 +182,7 @@ impl Network {
         }
         let load = match path.transfer.payload {
             Payload::RdmaBandwidth => PERFTEST_SENDING,
-            _ => path.duration(),
+            _ => path.duration().saturating_sub(path.transfer.stall),
         };
         let failure = |failure| Outcome {
             result: Err(failure),
@@ -173,10 +190,16 @@ impl Network {
             load: Duration::ZERO,
         };
         match path.transfer.payload {
-            Payload::Train { .. } if path.is_cut() => failure(Failure::Blocked(Protocol::Udp)),
+            Payload::Train(_) if path.is_cut() => failure(Failure::Blocked(Protocol::Udp)),
             _ if path.is_cut() => failure(Failure::Blocked(Protocol::Tcp)),
-            Payload::Train { packets } => self.train(path, packets, true),
-            Payload::RdmaLatency => self.train(path, 100, false),
+            Payload::Train(params) => {
+                let round_trips = self.round_trips(path, params.pings, true);
+                self.train(path, round_trips, Some(params))
+            }
+            Payload::RdmaLatency(params) => {
+                let round_trips = self.round_trips(path, 100, false);
+                self.train(path, round_trips, params)
+            }
             _ if path.largest_packet().is_some() => {
                 failure(Failure::Error("no data gets through".to_owned()))
             }
@@ -200,7 +223,7 @@ impl Network {
         }
     }
 
-    fn train(&mut self, path: &Path<'_>, packets: u16, is_udp: bool) -> Outcome {
+    fn round_trips(&mut self, path: &Path<'_>, packets: u16, is_udp: bool) -> Vec<Nanos> {
         let hops = path.uplinks().count() as f64;
         let base = if is_udp {
             18_000.0 + 2500.0 * hops
@@ -213,24 +236,56 @@ impl Network {
             0.0
         };
         let median = base * (self.scatter(0.05) + glitch) + path.delay().0 as f64;
-        let loss = path.loss() + STRAY_LOSS;
-        let lost = (0..packets).filter(|_| self.rng.f64() < loss).count() as u16;
         let tail = |rng: &mut Rng| base * 0.12 * (-(1.0 - rng.f64()).ln() - 0.7);
-        let round_trips =
-            (0..packets.min(100)).map(|_| Nanos((median + tail(&mut self.rng)) as u64));
-        let train = Train {
-            round_trips: round_trips.collect(),
-            delivery: is_udp.then_some(Delivery {
-                sent: packets,
-                lost,
-            }),
-            largest_packet: path.largest_packet().filter(|_| is_udp),
+        (0..packets.min(100))
+            .map(|_| Nanos((median + tail(&mut self.rng)) as u64))
+            .collect()
+    }
+
+    /// With no `params`, perftest's round trips are all that it measures.
+    fn train(
+        &mut self,
+        path: &Path<'_>,
+        round_trips: Vec<Nanos>,
+        params: Option<TrainParams>,
+    ) -> Outcome {
+        let mut train = Train {
+            round_trips,
+            ..Train::default()
         };
+        if let Some(params) = params {
+            let goes_on = |part: Option<Delivery>| part.is_some_and(|part| !part.is_conclusive());
+            train.delivery = self.deliver(path, Packet::Small, params.pings);
+            train.largest_packet = path.largest_packet();
+            if goes_on(train.delivery) && train.largest_packet.is_none() {
+                train.long_delivery = self.deliver(path, Packet::Long, params.long_pings);
+            }
+            if goes_on(train.long_delivery) {
+                train.tcp_delivery = self.deliver(path, Packet::PacedTcp, params.segments);
+            }
+            // The agent asks ever more seldom, and so sees only most of a stall.
+            train.outage = (!path.transfer.stall.is_zero()).then(|| Outage {
+                length: path
+                    .transfer
+                    .stall
+                    .mul_f64(0.8 + 0.2 * self.rng.f64())
+                    .into(),
+                age: path.train_duration(params).into(),
+            });
+        }
+        let sent = |part: Option<Delivery>| part.map_or(0, |part| u64::from(part.sent));
+        let long = 1 + sent(train.long_delivery) + sent(train.tcp_delivery);
         Outcome {
+            traffic: Bytes(sent(train.delivery) * 120 + long * FULL_SIZE.0),
             result: Ok(Measurement::Train(train)),
-            traffic: Bytes(u64::from(packets) * 120 + 1500),
             load: Duration::ZERO,
         }
+    }
+
+    fn deliver(&mut self, path: &Path<'_>, packet: Packet, sent: u16) -> Option<Delivery> {
+        let loss = path.loss(packet) + STRAY_LOSS;
+        let lost = (0..sent).filter(|_| self.rng.f64() < loss).count() as u16;
+        (sent > 0).then_some(Delivery { sent, lost })
     }
 
     fn burst(&mut self, path: &Path<'_>, sharing: u32) -> Burst {
@@ -253,11 +308,11 @@ impl Network {
             mbps = mbps.min(uplink as f64 / f64::from(sharing));
         }
         // TCP does badly, and erratically, with loss or over a long way.
-        if path.loss() > 0.0 || path.delay() > Nanos(0) {
+        if path.loss(Packet::Long) > 0.0 || path.delay() > Nanos(0) {
             mbps *= 0.2 + 0.8 * self.rng.f64();
         }
         mbps *= GOODPUT * self.scatter(0.015);
-        if self.is_glitch(path) {
+        if self.is_glitch(path) || path.forward.contains(&Effect::Outage) {
             mbps *= 0.4 + 0.5 * self.rng.f64();
         }
         let cpu = site
@@ -269,11 +324,18 @@ impl Network {
             .flow_mbps
             .map(BitsPerSec::from_mbps)
             .filter(|&limit| limit < rate);
+        let is_tcp = matches!(path.transfer.payload, Payload::Burst(_));
+        let most_streams = flow_limit.map(|limit| limit * f64::from(MOST_STREAMS));
+        let held = most_streams.filter(|&most| is_tcp && most < rate);
+        // Only a search sees that the rate was still growing.
+        let is_search = matches!(path.transfer.payload, Payload::Burst(Streams::Search));
+        let streams = flow_limit.map_or(1, |limit| rate.0.div_ceil(limit.0));
         Burst {
-            rate,
-            streams: flow_limit.map_or(1, |limit| rate.0.div_ceil(limit.0).min(16) as u8),
-            cpu_bound: cpu.is_some(),
+            rate: held.unwrap_or(rate),
+            streams: streams.min(MOST_STREAMS.into()) as u8,
+            cpu_bound: cpu.is_some() || (held.is_some() && is_search),
             flow_limit,
+            retransmitted: is_tcp.then(|| Share(path.loss(Packet::FullSpeedTcp))),
         }
     }
 

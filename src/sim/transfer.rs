@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use super::site;
+use super::fault::{Effect, Fault};
+use super::site::{self, Site};
 use crate::cluster::Pair;
 use crate::inventory::HostId;
-use crate::units::Bytes;
-use crate::wire::probe::{Method, Probe, Streams};
+use crate::units::{Bytes, Moment};
+use crate::wire::probe::{Method, Probe, Streams, TrainParams};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Transfer {
@@ -15,13 +16,15 @@ pub struct Transfer {
     pub payload: Payload,
     pub patience: Duration,
     pub limit: Option<Bytes>,
+    /// What was left of an outage on its path when it started.
+    pub stall: Duration,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Payload {
-    Train { packets: u16 },
+    Train(TrainParams),
     Burst(Streams),
-    RdmaLatency,
+    RdmaLatency(Option<TrainParams>),
     RdmaBandwidth,
 }
 
@@ -37,14 +40,32 @@ impl Transfer {
             rail,
             pair: Pair::new(from, to),
             payload: match probe.method {
-                Method::Train { packets, .. } => Payload::Train { packets },
+                Method::Train(params) => Payload::Train(params),
                 Method::Burst(streams) => Payload::Burst(streams),
-                Method::RdmaLatency(_) => Payload::RdmaLatency,
+                Method::RdmaLatency(_, params) => Payload::RdmaLatency(params),
                 Method::RdmaBandwidth(_) => Payload::RdmaBandwidth,
             },
             patience: probe.patience,
             limit: probe.limit,
+            stall: Duration::ZERO,
         })
+    }
+
+    /// The same transfer, held up by the outages that stand on its path, either way.
+    pub fn stalled_by(self, site: &Site, faults: &[Fault], now: Moment) -> Self {
+        let ways = [self.pair, self.pair.reversed()];
+        let outages = faults.iter().filter(|fault| {
+            fault.does == Effect::Outage
+                && fault.is_on(self.rail)
+                && ways.iter().any(|&way| fault.is_on_way(site, way))
+        });
+        let seconds = outages
+            .map(|fault| fault.seconds_left(now))
+            .fold(0.0, f64::max);
+        Self {
+            stall: Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX),
+            ..self
+        }
     }
 
     pub fn is_burst(&self) -> bool {

@@ -89,6 +89,7 @@ impl World {
                 let Some(transfer) = Transfer::new(host, &probe) else {
                     return;
                 };
+                let transfer = transfer.stalled_by(&self.site, &self.faults, now);
                 let path = path(&self.site, &self.faults, transfer, now);
                 let sharing = self.network.begin(&path);
                 (

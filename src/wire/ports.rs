@@ -75,6 +75,8 @@ pub enum Counter {
     OutOfBuffer,
     NpCnpSent,
     RpCnpHandled,
+    /// The host's `IPReversePathFilter`, on each interface whose `rp_filter` is strict.
+    RpFilterDrops,
 }
 
 /// What a rising counter points to.
@@ -108,7 +110,8 @@ impl Counter {
             | Self::ExcessiveBufferOverrunErrors
             | Self::OutOfSequence
             | Self::PacketSeqErr
-            | Self::LocalAckTimeoutErr => Symptom::Vague,
+            | Self::LocalAckTimeoutErr
+            | Self::RpFilterDrops => Symptom::Vague,
         }
     }
 

@@ -7,7 +7,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::facts::RdmaPort;
-use crate::units::{BitsPerSec, Bytes, Nanos};
+use crate::units::{BitsPerSec, Bytes, Nanos, Share};
+
+/// The most TCP streams of one burst.
+pub const MOST_STREAMS: u8 = 16;
+/// Long pings stop at the size of a jumbo frame, whatever the MTU.
+pub const LONGEST_PING: u16 = 9216;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ProbeId(pub u64);
@@ -40,16 +45,28 @@ pub struct Probe {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Method {
-    /// Small UDP packets; then, if `mtu` is given, an IP packet of that size.
-    Train {
-        packets: u16,
-        mtu: Option<u32>,
-    },
+    Train(TrainParams),
     /// A short TCP transfer.
     Burst(Streams),
     /// perftest. The route only carries the two agents' arrangements, and may be on another port.
-    RdmaLatency(Rdma),
+    /// Where the route is on the RDMA ports themselves, a train follows, for loss and the MTU.
+    RdmaLatency(Rdma, Option<TrainParams>),
     RdmaBandwidth(Rdma),
+}
+
+/// What a train sends, in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TrainParams {
+    /// Small UDP packets, which are timed.
+    pub pings: u16,
+    /// The size to test the path with, unless the sender's own route has a smaller MTU.
+    pub mtu: Option<u32>,
+    /// Full-size UDP packets.
+    pub long_pings: u16,
+    /// Full-size TCP segments.
+    pub segments: u16,
+    /// The rate of the full-size packets, low enough that a healthy path drops none.
+    pub pace: BitsPerSec,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,8 +114,14 @@ pub enum Measurement {
 pub struct Train {
     /// Whole round trips, at least one.
     pub round_trips: Vec<Nanos>,
-    /// Packets on the way to the peer. RDMA can't count them.
+    /// Small pings on the way to the peer. RDMA can't count its own packets.
     pub delivery: Option<Delivery>,
+    /// Full-size pings on the way to the peer.
+    pub long_delivery: Option<Delivery>,
+    /// Paced TCP segments, of which those that had to be retransmitted were lost.
+    pub tcp_delivery: Option<Delivery>,
+    /// The longest time in which the path lost everything, before it recovered.
+    pub outage: Option<Outage>,
     /// The largest IP packet that reached the peer, if the full size did not.
     pub largest_packet: Option<u16>,
 }
@@ -109,6 +132,27 @@ pub struct Delivery {
     pub lost: u16,
 }
 
+impl Delivery {
+    /// `None` if nothing was sent.
+    pub fn loss(self) -> Option<Share> {
+        let lost = self.lost.min(self.sent);
+        (self.sent > 0).then(|| Share(f64::from(lost) / f64::from(self.sent)))
+    }
+
+    /// The loss is beyond doubt, so the rest of the train need not be sent.
+    pub fn is_conclusive(self) -> bool {
+        self.lost >= 20
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outage {
+    /// From the first lost packet to the last. The whole outage may be longer.
+    pub length: Nanos,
+    /// From the recovery to the end of the probe.
+    pub age: Nanos,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Burst {
@@ -116,10 +160,12 @@ pub struct Burst {
     pub rate: BitsPerSec,
     /// The fewest streams that reached it.
     pub streams: u8,
-    /// A core was the limit, so the network can carry at least `rate`.
+    /// A core or the number of streams was the limit, so the network can carry at least `rate`.
     pub cpu_bound: bool,
     /// What one stream reached, where the path held it well under `rate` with CPU to spare.
     pub flow_limit: Option<BitsPerSec>,
+    /// Of its TCP segments. At full speed a healthy shaper or shallow buffer drops some too.
+    pub retransmitted: Option<Share>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ mod the_lab;
 mod diagnosis;
 mod guest;
 mod launch;
+mod loss;
 mod manual;
 mod networks;
 mod ports;

@@ -1,10 +1,12 @@
 //! What the UDP trains and TCP bursts read, on links whose truth is known.
 
+use std::collections::HashMap;
+use std::fs;
 use std::process::{Child, Stdio};
 
 use itertools::Itertools;
 
-use crate::support::{GOODPUT, Lab, Report, SWITCH, wait_until};
+use crate::support::{GOODPUT, Lab, Layout, Report, SWITCH, assert_says, wait_until};
 
 fn pairs_of(lab: &Lab) -> impl Iterator<Item = (&str, &str)> {
     (lab.hosts().into_iter().permutations(2)).map(|pair| (pair[0], pair[1]))
@@ -199,6 +201,83 @@ fn two_ports_in_a_subnet_are_told_apart_at_both_ends_despite_shared_arp() {
         assert_eq!(finding["ports"][0]["name"], port, "{report}");
         lab.rail("n3", rail).shape_in(100);
     }
+}
+
+#[test]
+fn with_addresses_on_lo_the_mtu_and_the_port_come_from_the_route() {
+    let plan = Lab::of(3).rails(2).layout(Layout::Routed).mbit(100);
+    let Some(lab) = plan.start() else { return };
+    let ecmp = "sysctl --write net.ipv4.fib_multipath_hash_policy=1";
+    lab.sh(SWITCH, ecmp);
+    for (host, number) in lab.hosts().into_iter().zip(1..) {
+        // Each cable is a /31, whose lower address is the switch's.
+        let hops = |end: u8| {
+            let hop = |subnet| format!(" nexthop via 10.{subnet}.0.{}", 2 * number + end);
+            hop(2) + &hop(3)
+        };
+        let own = format!("10.99.0.{number}");
+        lab.sh(SWITCH, &format!("ip route add {own}{}", hops(1)));
+        let routes = format!("ip route add 10.99.0.0/24{}", hops(0));
+        lab.sh(
+            host,
+            &format!("{ecmp}; ip address add {own}/32 dev lo; {routes}"),
+        );
+    }
+    let network = ["--network", "10.99.0.0/24"];
+    let recording = lab.dir().join("run.jsonl");
+    let record = ["--record", recording.to_str().unwrap()];
+    lab.check(&[&network[..], &record].concat())
+        .assert_clean()
+        .assert_measured(6);
+    let recorded = fs::read_to_string(recording).unwrap();
+    let mut own_bytes = HashMap::new();
+    for line in recorded.lines() {
+        let entry: serde_json::Value = serde_json::from_str(line).unwrap();
+        for port in entry["change"]["ports"]["sample"]["ports"]
+            .as_array()
+            .into_iter()
+            .flatten()
+        {
+            own_bytes.insert(
+                port["name"].as_str().unwrap().to_owned(),
+                port["own"]["sent"].as_u64().unwrap(),
+            );
+        }
+    }
+    let has_bursts = |port: &str| own_bytes[port] > 500_000;
+    assert_eq!(
+        ["lo", "eth0", "eth1", "eth2"].map(has_bursts),
+        [false, false, true, true]
+    );
+
+    for rail in [1, 2] {
+        lab.rail("n2", rail).drop_longer_than(1400);
+    }
+    assert_says(lab.check(&network).assert_only("mtu", &["n2"]), &["1400"]);
+}
+
+#[test]
+fn strict_rp_filter_is_named_where_it_drops_the_probes_and_only_there() {
+    let plan = Lab::of(4).layout(Layout::Routed).mbit(100);
+    let Some(lab) = plan.start() else { return };
+    for host in lab.hosts() {
+        lab.sh(
+            host,
+            "sysctl --write net.ipv4.conf.all.rp_filter=1 net.ipv4.conf.eth1.rp_filter=1",
+        );
+    }
+    let check = || lab.check(&["--no-bandwidth"]);
+    lab.fabric("n3").firewall();
+    let report = check();
+    assert_says(report.assert_only("blocked", &["n3"]), &["firewall"]);
+    assert!(!report.to_string().contains("rp_filter"), "{report}");
+
+    lab.fabric("n3").repair();
+    lab.sh("n3", "ip route add 10.2.0.0/24 dev eth0");
+    let report = check();
+    let finding = report.assert_only("blocked", &["n3"]);
+    assert_says(finding, &["rp_filter=2 on n3,"]);
+    assert!(!finding.to_string().contains("firewall"), "{report}");
 }
 
 /// Pesters port 7000 of the address `$1` with silent and half-spoken connections and with datagrams.

@@ -4,6 +4,7 @@
 mod coverage;
 mod incidents;
 mod invalid_messages;
+mod loss;
 mod manners;
 mod planted;
 mod ports;

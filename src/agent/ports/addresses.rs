@@ -42,7 +42,7 @@ pub fn by_interface(root: &Path) -> Addresses {
     found
 }
 
-fn ip(address: SockaddrStorage) -> Option<IpAddr> {
+pub fn ip(address: SockaddrStorage) -> Option<IpAddr> {
     let v4 = address.as_sockaddr_in().map(|v4| v4.ip().into());
     v4.or_else(|| address.as_sockaddr_in6().map(|v6| v6.ip().into()))
 }

@@ -5,6 +5,7 @@ mod card;
 mod discover;
 mod interface;
 mod rdma;
+mod rp_filter;
 #[cfg(test)]
 mod tests;
 mod watched;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use self::addresses::Changes;
+pub use self::addresses::ip;
 use self::watched::{Depth, Watched};
 use super::{Context, facts};
 use crate::wire::Message;
@@ -115,6 +117,9 @@ impl Watch {
             let was_up = port.facts.link.up;
             samples.push(port.sample(depth));
             came_back |= port.facts.link.up && !was_up;
+        }
+        if depth == Depth::Full {
+            rp_filter::add_drops(self.root, &mut samples);
         }
         self.add_own_load(&mut samples);
         self.context.outbox.send(&Message::Ports(PortsSample {

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags};
 use socket2::{Domain, SockRef, Socket, Type};
 
+use super::egress::Egress;
 use super::greeting::{self, Purpose};
 use super::meter::Meter;
 use super::socket::{self, ANY_PORT, unless_idle};
@@ -184,7 +185,8 @@ impl Porter {
         stream.set_nodelay(true)?;
         match purpose {
             Purpose::Burst => {
-                let meter = Meter::new(&self.context, &self.at);
+                let egress = Egress::towards(&self.at, stream.peer_addr()?.ip());
+                let meter = Meter::new(&self.context, &self.at).at_ports(&egress.interfaces);
                 spawn("sink", move || burst::sink(&meter, &stream))
             }
             Purpose::Rdma => {

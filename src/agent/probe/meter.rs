@@ -20,7 +20,7 @@ const TCP_HEADERS: (u32, u32) = (40, 100);
 #[derive(Clone)]
 pub struct Meter {
     own_load: OwnLoad,
-    port: String,
+    ports: Vec<String>,
     ip_header: u64,
     bytes: Arc<AtomicU64>,
     loaded_nanos: Arc<AtomicU64>,
@@ -34,7 +34,7 @@ impl Meter {
     pub fn new(context: &Context, at: &Endpoint) -> Self {
         Self {
             own_load: context.own_load.clone(),
-            port: at.port.clone(),
+            ports: vec![at.port.clone()],
             ip_header: match at.address {
                 IpAddr::V4(_) => 20,
                 IpAddr::V6(_) => 40,
@@ -44,10 +44,10 @@ impl Meter {
         }
     }
 
-    /// For traffic that takes another port than the probe's route.
-    pub fn at_port(&self, port: &str) -> Self {
+    /// For traffic that takes other ports than the endpoint's. Each is charged with all of it.
+    pub fn at_ports(&self, ports: &[String]) -> Self {
         Self {
-            port: port.to_owned(),
+            ports: ports.to_vec(),
             ..self.clone()
         }
     }
@@ -90,7 +90,9 @@ impl Meter {
 
     pub fn add(&self, more: Traffic) {
         self.bytes.fetch_add((more.sent + more.received).0, Relaxed);
-        self.own_load.add(&self.port, more);
+        for port in &self.ports {
+            self.own_load.add(port, more);
+        }
     }
 
     /// Runs `work`, which loads the port and keeps the host from counting as idle.

@@ -2,11 +2,13 @@
 
 mod burst;
 mod dial;
+mod egress;
 mod failure;
 mod greeting;
 mod link_local;
 mod listen;
 mod meter;
+mod pace;
 mod rdma;
 mod socket;
 mod train;
@@ -18,12 +20,13 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use self::egress::Egress;
 use self::greeting::Purpose;
 use self::meter::Meter;
 use super::{Context, script};
 use crate::units::Bytes;
 use crate::wire::Message;
-use crate::wire::probe::{Endpoint, Measurement, Method, Outcome, Probe, ProbeId, Route};
+use crate::wire::probe::{Endpoint, Measurement, Method, Outcome, Probe, ProbeId, Route, Train};
 
 /// The least patience with a peer that has answered once. It may be short of CPU, but it is there.
 const PATIENCE_ONCE_ANSWERED: Duration = Duration::from_secs(1);
@@ -80,16 +83,24 @@ impl Prober {
 }
 
 fn measure(context: &Context, probe: &Probe, rdma_rates: &rdma::LastRates) -> Outcome {
-    let meter = Meter::new(context, &probe.route.source);
+    let Route { source, target } = &probe.route;
+    let egress = Egress::towards(source, target.ip());
+    let meter = Meter::new(context, source).at_ports(&egress.interfaces);
+    let train = |params| train::run(context, &meter, probe, egress.fit(params));
     let result = match &probe.method {
-        Method::Train { packets, mtu } => {
-            train::run(context, &meter, probe, *packets, *mtu).map(Measurement::Train)
-        }
+        Method::Train(params) => train(*params).map(Measurement::Train),
         Method::Burst(streams) => {
             burst::run(context, &meter, probe, *streams).map(Measurement::Burst)
         }
-        Method::RdmaLatency(ends) => {
-            rdma::latency(context, &meter, probe, ends).map(Measurement::Train)
+        Method::RdmaLatency(ends, params) => {
+            rdma::latency(context, &meter, probe, ends).map(|round_trips| {
+                // RDMA has just worked, so a firewall that stops UDP leaves only the loss unknown.
+                let udp = params.and_then(|params| train(params).ok());
+                Measurement::Train(Train {
+                    round_trips,
+                    ..udp.unwrap_or_default()
+                })
+            })
         }
         Method::RdmaBandwidth(ends) => {
             rdma::bandwidth(context, &meter, probe, ends, rdma_rates).map(Measurement::Burst)

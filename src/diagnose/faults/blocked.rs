@@ -5,6 +5,8 @@ use itertools::Itertools;
 use crate::cluster::{Cell, Gap, Kind, Metric, Pair, Slot};
 use crate::diagnose::claim::Claim;
 use crate::diagnose::paths::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
+use crate::inventory::HostId;
+use crate::wire::ports::Counter;
 use crate::wire::probe::Failure;
 
 /// Trains and bursts use different protocols, so a firewall may stop either.
@@ -85,12 +87,19 @@ impl Symptom for Blocked {
             }
             _ => "",
         };
+        let filtering = hosts_with_rp_filter_drops(culprit);
         let (trouble, advice) = match error.filter(|_| protocols.is_empty()) {
             Some(reason) => (
                 format!("{way}probes fail: {reason}"),
+                "fix the cause that the error names".to_owned(),
+            ),
+            None if !filtering.is_empty() => (
                 format!(
-                    "deal with that error; if it names no remedy, check {}",
-                    culprit.suspect_parts()
+                    "{way}{protocols} probes get no answer, and strict rp_filter is dropping packets"
+                ),
+                format!(
+                    "set net.ipv4.conf.all.rp_filter=2 on {}, or route replies out of the port that the requests arrive on",
+                    cluster.names(&filtering)
                 ),
             ),
             None => (
@@ -123,5 +132,33 @@ impl Symptom for Blocked {
         } else {
             Claim::own(finding)
         }))
+    }
+}
+
+/// The hosts on the blocked paths whose `rp_filter` has dropped packets since the trouble began.
+/// The setting alone tells nothing, since strict is the default of many distributions.
+fn hosts_with_rp_filter_drops(culprit: &Culprit<'_>) -> Vec<HostId> {
+    let cluster = culprit.scene.cluster;
+    let is_dropping = |&host: &HostId| {
+        let mut tallies = cluster[host].ports.iter().flat_map(|port| &port.tallies);
+        tallies.any(|tally| {
+            tally.counter == Counter::RpFilterDrops && tally.last_rise >= Some(culprit.cause.onset)
+        })
+    };
+    let (dropping, others): (Vec<_>, Vec<_>) = culprit.hosts().into_iter().partition(is_dropping);
+    if !dropping.is_empty() {
+        return dropping;
+    }
+    // A host that sends out of the wrong port is filtered by all its peers.
+    let ends = culprit.witnesses().flat_map(|(pair, _)| pair.hosts());
+    let peers = ends
+        .filter(|end| !others.contains(end))
+        .sorted()
+        .dedup()
+        .collect_vec();
+    if peers.iter().all(is_dropping) {
+        peers
+    } else {
+        Vec::new()
     }
 }

@@ -5,6 +5,7 @@
 //! *cause*. A cause explains the pairs on its way only down to its own level, so a worse fault
 //! behind it is still found.
 
+mod busy_loss;
 mod cause;
 mod company;
 mod culprit;
@@ -15,10 +16,13 @@ mod lineup;
 mod merge;
 mod nic;
 mod norms;
+mod outages;
+mod retransmits;
 mod scene;
 mod scope;
 mod symptom;
 mod trial;
+mod udp_blocked;
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -30,10 +34,13 @@ use self::company::Allowances;
 pub use self::culprit::Culprit;
 use self::inquiry::Inquiry;
 pub use self::norms::{Norms, median};
+use self::outages::Outages;
+use self::retransmits::Retransmits;
 use self::scene::Lens;
 pub use self::scene::{Scene, Testimony};
 pub use self::scope::{Scope, Side};
 pub use self::symptom::{Conclusion, Reading, Symptom, Weight};
+use self::udp_blocked::UdpBlocked;
 use super::faults::SYMPTOMS;
 use crate::cluster::{Kind, Metric, Pair};
 use crate::plan::{Job, Purpose, time_to_earn};
@@ -47,6 +54,9 @@ const MOST_REFRESHED: usize = 1024;
 pub struct Case {
     /// One for each of [`SYMPTOMS`].
     inquiries: Vec<Inquiry>,
+    outages: Outages,
+    retransmits: Retransmits,
+    udp_blocked: UdpBlocked,
     causes: Vec<Cause>,
     allowances: Allowances,
     /// Pairs that read far above the norm once, and have been measured again.
@@ -57,6 +67,9 @@ impl Case {
     pub fn open() -> Self {
         Self {
             inquiries: SYMPTOMS.iter().map(|_| Inquiry::default()).collect(),
+            outages: Outages::default(),
+            retransmits: Retransmits::default(),
+            udp_blocked: UdpBlocked::default(),
             causes: Vec::new(),
             allowances: Allowances::default(),
             retested_as_fast: HashSet::new(),
@@ -87,6 +100,10 @@ impl Case {
         outcome: Option<&Outcome>,
         jobs: &mut Vec<Job>,
     ) {
+        let measured = outcome.and_then(|outcome| outcome.result.as_ref().ok());
+        self.outages.observe(job, measured, scene.now);
+        self.retransmits.observe(job, measured);
+        self.udp_blocked.observe(scene, job, measured);
         if let Some(Ok(Measurement::Burst(burst))) = outcome.map(|outcome| &outcome.result) {
             self.allowances.note_burst(job.pair, burst);
         }
@@ -128,6 +145,7 @@ impl Case {
                 .for_each(|cause| self.confirm(scene, cause));
         }
         self.drop_needless_causes(scene);
+        self.outages.tidy(&Lens::of_loss(scene, &self.causes));
         for (place, inquiry) in self.inquiries.iter_mut().enumerate() {
             inquiry.drop_explained_leads(&Lens {
                 scene,
@@ -139,6 +157,9 @@ impl Case {
 
     pub fn pursue(&mut self, scene: Scene<'_>, jobs: &mut Vec<Job>) {
         self.tidy(scene);
+        let loss = Lens::of_loss(scene, &self.causes);
+        self.retransmits.pursue(&loss, jobs);
+        self.outages.watch(&loss, jobs);
         for (place, symptom) in SYMPTOMS.iter().enumerate() {
             let earlier = (0..place).filter(|&earlier| symptom.yields_to(SYMPTOMS[earlier]));
             let held: HashSet<_> = earlier
@@ -171,7 +192,7 @@ impl Case {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.inquiries.iter().all(Inquiry::is_settled)
+        self.inquiries.iter().all(Inquiry::is_settled) && self.retransmits.is_settled()
     }
 
     /// Bad pairs that no finding or note explains.
@@ -195,7 +216,11 @@ impl Case {
 
     /// One for each place and symptom, with both its directions.
     pub fn conclusions(&self, scene: Scene<'_>) -> Vec<Conclusion> {
-        let mut conclusions = Vec::new();
+        let loss = Lens::of_loss(scene, &self.causes);
+        let mut conclusions = self.outages.conclusions(&loss).collect_vec();
+        let busy_loss = scene.norms.busy_loss.note(scene.cluster, scene.rail);
+        let notes = busy_loss.into_iter().chain(self.udp_blocked.note(scene));
+        conclusions.extend(notes.map(Conclusion::Note));
         for cause in &self.causes {
             let mirrored = cause.scope.mirrored();
             let is_mirror = |other: &&Cause| other.place == cause.place && other.scope == mirrored;

@@ -6,6 +6,7 @@
 
 use itertools::Itertools;
 
+use super::busy_loss::BusyLoss;
 use super::nic;
 use crate::cluster::{Bandwidth, Cell, Cluster, Matrix, Pair, RailId};
 use crate::inventory::HostId;
@@ -24,6 +25,7 @@ const TIMING_ERROR: f64 = 1.05;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Norms {
     pub round_trip: Option<Nanos>,
+    pub busy_loss: BusyLoss,
     /// The commonest class first.
     pub rates: Vec<RateNorm>,
     /// By host.
@@ -102,6 +104,7 @@ impl Norms {
         };
         let mut norms = Self {
             round_trip,
+            busy_loss: BusyLoss::estimate(cluster, rail),
             rates: Vec::new(),
             line_rates: cluster
                 .host_ids()
@@ -317,7 +320,7 @@ fn cells(matrix: &Matrix, host: HostId) -> impl Iterator<Item = (Pair, &Cell)> {
     cells.map(move |(peer, cell)| (Pair::new(host, peer), cell))
 }
 
-fn sample(hosts: &[HostId]) -> impl Iterator<Item = &HostId> {
+pub fn sample(hosts: &[HostId]) -> impl Iterator<Item = &HostId> {
     hosts.iter().step_by(stride(hosts.len(), SAMPLED_HOSTS))
 }
 

@@ -66,7 +66,18 @@ pub struct Lens<'a> {
     pub causes: &'a [Cause],
 }
 
-impl Lens<'_> {
+impl<'a> Lens<'a> {
+    /// The lens of packet loss.
+    pub fn of_loss(scene: Scene<'a>, causes: &'a [Cause]) -> Self {
+        let mut kinds = SYMPTOMS.iter().map(|symptom| symptom.kind());
+        let place = kinds.position(|kind| kind == Kind::Loss);
+        Self {
+            scene,
+            place: place.expect("loss is one of the symptoms"),
+            causes,
+        }
+    }
+
     pub fn symptom(&self) -> &'static dyn Symptom {
         SYMPTOMS[self.place]
     }
@@ -92,7 +103,8 @@ impl Lens<'_> {
         // Nearly all readings end here, before anything costly.
         let normal = self.symptom().normal(&self.scene, pair)?;
         let is_bad = self.is_worse(reading.cost, normal)
-            && self.is_worse(reading.cost, self.expected(pair)?);
+            && self.is_worse(reading.cost, self.expected(pair)?)
+            && self.stands_out_from_load(pair, reading.cost);
         (is_bad && !self.is_void(pair)).then_some(reading)
     }
 
@@ -101,7 +113,8 @@ impl Lens<'_> {
         let reading = self
             .raw_reading(pair)
             .filter(|reading| reading.weight != Weight::Hint)?;
-        (self.is_worse(level, reading.cost) && !self.is_void(pair)).then_some(reading)
+        let is_good = self.is_worse(level, reading.cost) && self.stands_out_from_load(pair, level);
+        (is_good && !self.is_void(pair)).then_some(reading)
     }
 
     /// A probe of the pair would show whether a fault of this level is on its way.
@@ -114,6 +127,7 @@ impl Lens<'_> {
             && self
                 .expected(pair)
                 .is_some_and(|expected| self.is_worse(level, expected))
+            && self.stands_out_from_load(pair, level)
             && !self.is_void(pair)
             && !self.is_mute(pair)
     }
@@ -168,6 +182,11 @@ impl Lens<'_> {
                 theirs.covers(&cause.scope, pair)
                     || (is_two_way && theirs.covers(&cause.scope, pair.reversed()))
             })
+    }
+
+    fn stands_out_from_load(&self, pair: Pair, cost: f64) -> bool {
+        let of_load = self.symptom().cost_of_load(&self.scene, pair);
+        of_load.is_none_or(|of_load| self.is_worse(cost, of_load))
     }
 
     /// Its last probe gave nothing to read.

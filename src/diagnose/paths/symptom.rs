@@ -52,9 +52,15 @@ pub trait Symptom: Sync {
         self.explained_by().contains(&other.kind())
     }
 
-    /// Someone's job on a host brings this symptom too.
+    /// Someone's job on a host brings this symptom too, to any degree, so busy hosts are not judged.
     fn comes_with_load(&self) -> bool {
         true
+    }
+
+    /// Where the symptom is judged on busy hosts too: the cost that their jobs may bring on this
+    /// pair. Nothing can be told there of a fault that is no worse.
+    fn cost_of_load(&self, _scene: &Scene<'_>, _pair: Pair) -> Option<f64> {
+        None
     }
 
     fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion;
@@ -74,7 +80,7 @@ pub enum Weight {
     Full,
     /// Can raise a suspicion but not clear one: a train too short to show a small loss.
     Hint,
-    /// Can clear a suspicion but not raise one: a burst that a core held back.
+    /// Can clear a suspicion but not raise one: a burst that is only a lower bound.
     Bound,
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::IpAddr;
 
-use crate::support::{Lab, Report, wait_until};
+use crate::support::{Lab, Report, assert_says, wait_until};
 
 const RDMA: [&str; 2] = ["--transport", "rdma"];
 
@@ -124,20 +124,18 @@ fn infiniband_ports_with_no_address_are_probed() {
 }
 
 #[test]
-fn a_perftest_that_fails_differs_or_is_missing_gives_its_reason() {
+fn a_perftest_that_fails_or_is_missing_gives_its_reason() {
     let Some(lab) = roce_lab(3) else { return };
     install_perftest(
         &lab,
         "n2",
-        "6.06",
+        "5.60",
         "echo 'Failed to modify QP to RTR' >&2; exit 1",
     );
     let report = lab.check(&RDMA);
     assert_failed(&report, "n2", "n1", &["Failed to modify QP to RTR"]);
+    assert_failed(&report, "n2", "n3", &["version", "6.06", "5.60"]);
     assert_printed_figures(&report, "n1", "n3");
-
-    install_perftest(&lab, "n2", "5.60", PRINT_RESULTS);
-    assert_failed(&lab.check(&RDMA), "n1", "n2", &["version", "6.06", "5.60"]);
 
     // The machine's own perftest is hidden behind a file that can't be run.
     lab.sh("n2", "rm /usr/local/bin/ib_write_*");
@@ -148,6 +146,52 @@ fn a_perftest_that_fails_differs_or_is_missing_gives_its_reason() {
     }
     assert_failed(&lab.check(&[]), "n1", "n2", &["perftest is not installed"]);
     lab.assert_nothing_left(5);
+}
+
+#[test]
+fn perftest_versions_that_work_together_are_measured() {
+    let Some(lab) = roce_lab(2) else { return };
+    install_perftest(&lab, "n2", "6.22", PRINT_RESULTS);
+    let report = lab.check(&RDMA);
+    assert_printed_figures(report.assert_clean(), "n1", "n2");
+    assert!(!report.json.to_string().contains("differs"), "{report}");
+}
+
+#[test]
+fn the_soft_limit_on_locked_memory_is_raised_and_a_low_hard_limit_is_named() {
+    let Some(lab) = roce_lab(2) else { return };
+    let needs_a_megabyte = format!(
+        r#"[ "$(ulimit -l)" -ge 1024 ] || {{ echo "Couldn't allocate MR" >&2; exit 1; }}
+        {PRINT_RESULTS}"#
+    );
+    install_perftest(&lab, "n1", "6.06", &needs_a_megabyte);
+    let limit = |command: &str| lab.user_sh("n1", &format!("echo '{command}' >~/.bashrc"));
+
+    limit("ulimit -Sl 64; ulimit -Hl 2048");
+    assert_printed_figures(lab.check(&RDMA).assert_clean(), "n1", "n2");
+
+    limit("ulimit -l 64");
+    let report = lab.check(&RDMA);
+    assert_failed(&report, "n1", "n2", &["`ulimit -l` allows only 64 KiB"]);
+    assert!(
+        !report.findings()[0].to_string().contains("cable"),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_roce_rail_is_tested_for_its_mtu_unless_a_firewall_stops_udp() {
+    let Some(lab) = roce_lab(3) else { return };
+    lab.fabric("n3").drop_longer_than(1200);
+    let report = lab.check(&["--no-bandwidth"]);
+    assert_says(report.assert_only("mtu", &["n3"]), &["1200"]);
+    assert_eq!(report.pair("n1", "n2")["loss"], 0.0, "{report}");
+    assert_eq!(report.rtt_us("n1", "n2"), 3.0, "perftest's, and not UDP's");
+
+    lab.fabric("n3").filter_in("meta l4proto udp drop");
+    let report = lab.check(&["--no-bandwidth"]);
+    report.assert_clean().assert_note("path MTU towards n3");
+    assert!(report.pair("n1", "n3")["loss"].is_null(), "{report}");
 }
 
 #[test]

@@ -114,6 +114,12 @@ impl Port<'_> {
         self.far(|device| token_bucket(device, mbit));
     }
 
+    /// The same, from a switch port whose buffer holds only so many full-size frames.
+    pub fn shape_in_with_buffer(&self, mbit: u32, frames: u32) {
+        self.shape_in(mbit);
+        self.far(|device| format!("tc qdisc replace dev {device} parent 1:1 pfifo limit {frames}"));
+    }
+
     pub fn unshape(&self) {
         self.near(no_qdisc);
         self.far(no_qdisc);
@@ -171,8 +177,27 @@ impl Port<'_> {
 
     /// Drops this share of the packets that arrive.
     pub fn lose(&self, percent: f64) {
+        self.lose_matching("", percent);
+    }
+
+    /// The same, of those that match an nftables expression such as `meta length gt 1000`.
+    pub fn lose_matching(&self, expression: &str, percent: f64) {
         let in_10_000 = (percent * 100.0).round();
-        self.filter_in(&format!("numgen random mod 10000 lt {in_10_000} drop"));
+        self.filter_in(&format!(
+            "{expression} numgen random mod 10000 lt {in_10_000} drop"
+        ));
+    }
+
+    /// Sends TCP segment by segment, as a cable carries it, so that a filter sees each on its own.
+    pub fn disable_offload(&self) {
+        self.near(|device| format!("ethtool -K {device} tso off gso off"));
+    }
+
+    /// Drops all that arrives for a while, with the link up. Returns when that is over.
+    pub fn lose_everything_for(&self, outage: Duration) {
+        self.filter_in("drop");
+        thread::sleep(outage);
+        self.near(|device| format!("nft delete table inet {device}"));
     }
 
     /// Drops all that the host did not ask for.
@@ -188,7 +213,7 @@ impl Port<'_> {
     /// Gives the switch's end of the cable its own MTU, of which the host knows nothing.
     pub fn switch_mtu(&self, mtu: u32) {
         // An offloaded segment would pass whatever its size.
-        self.near(|device| format!("ethtool -K {device} tso off gso off"));
+        self.disable_offload();
         self.far(|device| format!("ip link set {device} mtu {mtu}"));
     }
 

@@ -3,6 +3,7 @@
 mod allowance;
 mod effort;
 mod feeder;
+mod paced;
 mod rate;
 mod search;
 mod sink;
@@ -15,12 +16,14 @@ use std::num::NonZero;
 use std::sync::LazyLock;
 use std::thread;
 
+pub use self::paced::paced;
 use self::search::Search;
 pub use self::sink::sink;
 use self::stream::Stream;
 use super::failure;
 use super::meter::Meter;
 use crate::agent::Context;
+use crate::units::Share;
 use crate::wire::probe::{Burst, Failure, Probe, Streams};
 
 /// Counted once, since that may read the whole mount table, which is long on a host with containers.
@@ -48,9 +51,23 @@ pub fn run(
             None => break,
         }
     }
+    let retransmitted = retransmitted(&streams);
     drop(streams);
     // The outcome frees both ports for the next probe. If that met one bucket empty and another
     // full, it would run at the rate of the empty one, even where that is the faster shaper.
     thread::sleep(search.rest());
-    search.result().ok_or(Failure::OverLimit)
+    Ok(Burst {
+        retransmitted,
+        ..search.result().ok_or(Failure::OverLimit)?
+    })
+}
+
+fn retransmitted(streams: &[Stream]) -> Option<Share> {
+    let (mut sent, mut lost) = (0.0, 0.0);
+    for stream in streams {
+        let status = stream.status().ok()?;
+        sent += f64::from(status.sent_segments());
+        lost += f64::from(status.lost_segments());
+    }
+    (sent > 0.0).then(|| Share(lost / sent))
 }

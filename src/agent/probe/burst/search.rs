@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use crate::units::BitsPerSec;
-use crate::wire::probe::{Burst, Streams};
+use crate::wire::probe::{Burst, MOST_STREAMS, Streams};
 
-const MOST_STREAMS: u8 = 16;
 /// More streams have helped if they carry this many times as much.
 const GROWTH: f64 = 1.15;
 /// One flow is held back if several carry this many times as much.
 const HELD_BACK: f64 = 1.5;
+/// The path is not yet full if each stream keeps this share of its rate when more are added.
+const UNCROWDED: f64 = 0.75;
 /// A bucket that takes longer to fill outlasts any transfer, so waiting for it gains nothing.
 const LONGEST_REST: Duration = Duration::from_millis(250);
 
@@ -86,11 +87,19 @@ impl Search {
         Some(Burst {
             rate,
             streams: at_ease.unwrap_or(fewest).streams,
-            cpu_bound: at_ease.is_none(),
+            cpu_bound: at_ease.is_none() || self.ran_out_of_streams(),
             flow_limit: single
                 .map(|single| single.rate)
                 .filter(|&one| one * HELD_BACK < rate),
+            ..Burst::default()
         })
+    }
+
+    /// The total was still growing with the streams when no more could be added.
+    fn ran_out_of_streams(&self) -> bool {
+        let each = |trial: &Trial| trial.rate * f64::from(trial.streams).recip();
+        matches!(&self.trials[..], [.., before, last]
+            if last.streams == MOST_STREAMS && each(last) >= each(before) * UNCROWDED)
     }
 }
 
@@ -158,6 +167,14 @@ mod tests {
             }
         );
         assert_eq!(tried, [1, 2]);
+    }
+
+    #[test]
+    fn a_search_that_still_grows_at_the_last_stream_gives_a_lower_bound() {
+        let (found, tried) = search(Streams::Search, 100_000, 5_000, 30_000, 64);
+        assert_eq!(tried, [1, 4, 16]);
+        assert_eq!(found.rate, BitsPerSec::from_mbps(80_000));
+        assert!(found.cpu_bound);
     }
 
     #[test]

@@ -50,6 +50,16 @@ impl Status {
         self.info.tcpi_unacked <= 1
     }
 
+    /// Retransmissions, less those that the peer reported as duplicates: a late or reordered
+    /// segment is sent again too.
+    pub fn lost_segments(&self) -> u32 {
+        (self.info.tcpi_total_retrans).saturating_sub(self.info.tcpi_dsack_dups)
+    }
+
+    pub fn sent_segments(&self) -> u32 {
+        self.info.tcpi_segs_out
+    }
+
     pub fn round_trip(&self) -> Duration {
         Duration::from_micros(self.info.tcpi_min_rtt.into())
     }
@@ -97,11 +107,16 @@ impl Stream {
         // Whole pairs of segments, since the peer confirms a pair at once.
         let pair = 2 * segment.max(1) as usize;
         let record = (written as usize / RECORD_DIVISOR / pair).max(1) * pair;
-        let count = if record < OFFLOAD {
-            SockRef::from(&self.socket).send_with_flags(&vec![0; record], libc::MSG_EOR)
-        } else {
-            zeros.send(&self.socket, most as usize)
-        };
+        if record < OFFLOAD {
+            return self.write_record(record);
+        }
+        let count = zeros.send(&self.socket, most as usize);
+        Ok(unless_idle(count)?.map(|count| count as u64))
+    }
+
+    /// Writes data that the kernel merges with no other. `None` if the buffer is full.
+    pub fn write_record(&self, length: usize) -> io::Result<Option<u64>> {
+        let count = SockRef::from(&self.socket).send_with_flags(&vec![0; length], libc::MSG_EOR);
         Ok(unless_idle(count)?.map(|count| count as u64))
     }
 

@@ -2,6 +2,7 @@
 
 mod client;
 mod device;
+mod memlock;
 mod perftest;
 mod printout;
 mod server;
@@ -15,8 +16,8 @@ use self::perftest::{MESSAGE, Test};
 pub use self::server::serve;
 use super::meter::Meter;
 use crate::agent::Context;
-use crate::units::{BitsPerSec, Bytes};
-use crate::wire::probe::{Burst, Failure, Probe, Rdma, Train};
+use crate::units::{BitsPerSec, Bytes, Nanos};
+use crate::wire::probe::{Burst, Failure, Probe, Rdma};
 
 /// How long a bandwidth test should move data for, and the least that is believed.
 const AIM: Duration = Duration::from_millis(100);
@@ -39,19 +40,9 @@ pub fn latency(
     meter: &Meter,
     probe: &Probe,
     ends: &Rdma,
-) -> Result<Train, Failure> {
-    let round_trips = client::run(
-        context,
-        meter,
-        probe,
-        ends,
-        Test::Latency,
-        printout::round_trips,
-    )?;
-    Ok(Train {
-        round_trips,
-        ..Train::default()
-    })
+) -> Result<Vec<Nanos>, Failure> {
+    let read = printout::round_trips;
+    client::run(context, meter, probe, ends, Test::Latency, read)
 }
 
 pub fn bandwidth(

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::device::Device;
+use super::memlock;
 use crate::agent::facts;
 use crate::agent::program;
 use crate::units::Bytes;
@@ -69,7 +70,8 @@ pub struct Perftest {
 }
 
 impl Perftest {
-    /// Also moves this thread, and so what it starts, to the cores next to the card.
+    /// Also moves this thread, and so what it starts, to the cores next to the card, and lets it lock
+    /// as much memory as the user may.
     /// `meeting` is an address of the network on which the two ends find each other.
     pub fn prepare(
         test: Test,
@@ -89,6 +91,7 @@ impl Perftest {
             flags += " --ipv6-addr";
         }
         device.move_near();
+        memlock::raise();
         let arguments = ["-d", &end.device.device]
             .into_iter()
             .chain(flags.split(' '));

@@ -1,12 +1,14 @@
 //! Reads what perftest prints. Its JSON is missing or invalid in releases still in use.
 
-use crate::units::{BitsPerSec, Nanos};
+use crate::units::{BitsPerSec, Bytes, Nanos};
 
 const BITS_PER_MEBIBYTE: f64 = 8.0 * 1024.0 * 1024.0;
 /// Places in the table of results.
 const AVERAGE_RATE: usize = 3;
 const TYPICAL_LATENCY: usize = 4;
 const LONGEST_COMPLAINT: usize = 160;
+/// Locked memory that holds perftest's queues with room to spare.
+const ROOM_FOR_QUEUES: Bytes = Bytes(1 << 20);
 
 pub fn rate(printed: &str) -> Option<BitsPerSec> {
     let (header, row) = results(printed)?;
@@ -63,8 +65,32 @@ pub fn was_early(printed: &str) -> bool {
     printed.contains("Couldn't connect to")
 }
 
+/// Why there is no result and, where perftest's words point to one, the remedy. `memlock` is the
+/// limit on locked memory that it ran under.
+pub fn reason(printed: &str, memlock: Option<Bytes>) -> String {
+    let complaint = complaint(printed);
+    let lowered = complaint.to_lowercase();
+    let says = |signs: &[&str]| signs.iter().any(|sign| lowered.contains(sign));
+    // A queue can also fail for other reasons, as on a NIC with no reliable connections.
+    let is_too_low = |&limit: &Bytes| {
+        says(&["allocate mr", "create mr"])
+            || (limit < ROOM_FOR_QUEUES && says(&["create cq", "create qp"]))
+    };
+    if let Some(limit) = memlock.filter(is_too_low) {
+        format!(
+            "{complaint}; `ulimit -l` allows only {} KiB of locked memory: set memlock to \
+             unlimited in /etc/security/limits.conf, or LimitMEMLOCK for slurmd",
+            limit.0 / 1024
+        )
+    } else if says(&["completion with error"]) {
+        format!("{complaint}; check that RDMA passes between the two ports")
+    } else {
+        complaint
+    }
+}
+
 /// The line that best tells why there is no result. The first complaint is the cause of the rest.
-pub fn complaint(printed: &str) -> String {
+fn complaint(printed: &str) -> String {
     const SIGNS: [&str; 8] = [
         "fail",
         "error",
@@ -136,6 +162,18 @@ mod tests {
         let samples = format!("{LATENCY_HEADER}#, usec\n1, 0.91\n2, 4.1\n{table}");
         assert_eq!(round_trips(&samples), Some(vec![Nanos(1820), Nanos(8200)]));
         assert_eq!(round_trips(LATENCY_HEADER), None);
+    }
+
+    #[test]
+    fn the_limit_on_locked_memory_is_named_only_where_it_can_be_the_cause() {
+        let names_limit = |printed, kibibytes: Option<u64>| {
+            reason(printed, kibibytes.map(|limit| Bytes(limit << 10))).contains("ulimit -l")
+        };
+        let no_buffer = "Couldn't allocate MR\nfailed to create mr\n";
+        assert!(names_limit(no_buffer, Some(8192)) && !names_limit(no_buffer, None));
+        let no_queue = "Unable to create QP.\n";
+        assert!(names_limit(no_queue, Some(64)) && !names_limit(no_queue, Some(8192)));
+        assert!(!names_limit("Failed to modify QP to RTR\n", Some(64)));
     }
 
     #[test]

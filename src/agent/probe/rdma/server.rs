@@ -5,8 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream, UdpSocket};
 use std::time::{Duration, Instant};
 
 use super::perftest::{DEADLINE, Perftest};
-use super::printout;
 use super::talk::{Order, Report, Talk};
+use super::{memlock, printout};
 use crate::agent::Context;
 use crate::agent::probe::listen;
 use crate::agent::program::Running;
@@ -37,7 +37,8 @@ pub fn serve(context: &Context, stream: TcpStream) -> io::Result<()> {
         },
     );
     ended?;
-    talk.say(&Report::Ended(printout::complaint(&server.printed())))
+    let reason = printout::reason(&server.printed(), memlock::limit());
+    talk.say(&Report::Ended(reason))
 }
 
 /// The server, the UDP twin of its TCP port, which keeps other probes off that number, and its version.

@@ -12,6 +12,7 @@ use nix::sys::socket::{
 };
 
 use super::packet::ROOM;
+use crate::agent::ports;
 use crate::wire::probe::Endpoint;
 
 pub struct Datagrams {
@@ -36,6 +37,10 @@ pub struct Arrival {
 impl Arrival {
     pub fn bytes(&self) -> &[u8] {
         &self.head[..self.length.min(ROOM)]
+    }
+
+    pub fn sender(&self) -> Option<IpAddr> {
+        self.from.and_then(ports::ip)
     }
 }
 

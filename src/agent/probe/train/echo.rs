@@ -1,9 +1,11 @@
 //! The sending end of a train.
 
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::LONGEST;
 use super::clock::{self, Clocks};
 use super::line::{Heard, Line, is_passing};
 use super::mtu::Search;
@@ -12,15 +14,16 @@ use super::window::{LONE, Window};
 use crate::agent::Context;
 use crate::agent::probe::PATIENCE_ONCE_ANSWERED;
 use crate::agent::probe::meter::Meter;
-use crate::units::Nanos;
-use crate::wire::probe::{Delivery, Route, Train};
+use crate::agent::probe::pace::Pace;
+use crate::units::{BitsPerSec, Bytes, Nanos};
+use crate::wire::probe::{Delivery, LONGEST_PING, Outage, Route, Train, TrainParams};
 
 /// The least time after which an answer is overdue.
 const LEAST_TIMEOUT: Duration = Duration::from_millis(5);
 /// How long a missing ping may straggle behind a later packet, before it counts as lost.
 const GRACE: Duration = Duration::from_millis(20);
-/// The pings, and then the search for the MTU, each end early when they have taken this long.
-const LONGEST: Duration = Duration::from_millis(1500);
+/// Requests that must be lost in a row to make an outage: two from each source port.
+const LEAST_OUTAGE_LOSSES: usize = 8;
 
 /// On a longer path the pings after the first few overlap, and whatever delays them may pass them
 /// on in batches. They count for loss, but only the lone ones are timed.
@@ -34,10 +37,15 @@ pub struct Echo<'a> {
     timeout: Duration,
     /// The source port that was last answered.
     lane: usize,
+    /// That of the next request for a tally.
     round: u16,
     /// The largest packet that has arrived.
     largest: u16,
     pings: Pings,
+    /// The pings that had reached the responder when they were last counted.
+    arrived: u16,
+    /// The longest run of lost requests: from when the first was sent to when the last was.
+    outage: Option<Range<Instant>>,
 }
 
 #[derive(Default)]
@@ -64,26 +72,40 @@ impl<'a> Echo<'a> {
             round: 0,
             largest: 0,
             pings: Pings::default(),
+            arrived: 0,
+            outage: None,
         };
         let start = Instant::now();
-        echo.insist(Ask::Open)?;
-        echo.timeout = LEAST_TIMEOUT.max(2 * start.elapsed());
+        echo.insist(|round| Ask::Open { round })?;
+        let answered_since = echo.outage.as_ref().map_or(start, |outage| outage.end);
+        echo.timeout = LEAST_TIMEOUT.max(2 * answered_since.elapsed());
         echo.patience = patience.max(PATIENCE_ONCE_ANSWERED);
         Ok(echo)
     }
 
-    /// With an `mtu`, also looks whether packets of that size get through.
-    pub fn train(mut self, packets: u16, mtu: Option<u16>) -> io::Result<Train> {
-        self.send_pings(packets)?;
-        let sent = self.pings.unanswered.len() as u16;
-        let lost = self
-            .arrived(sent)?
-            .map(|arrived| sent.saturating_sub(arrived));
-        Ok(Train {
-            delivery: lost.map(|lost| Delivery { sent, lost }),
-            largest_packet: mtu.map_or(Ok(None), |full| self.largest_short_of(full))?,
-            round_trips: self.pings.round_trips,
-        })
+    /// The UDP part of a train.
+    pub fn train(mut self, params: TrainParams) -> io::Result<Train> {
+        let sent = self.send_pings(params.pings)?;
+        let mut train = Train {
+            delivery: self.delivery(sent)?,
+            ..Train::default()
+        };
+        if let Some(mtu) = params.mtu {
+            // Loopback's MTU is one more than the largest IP packet.
+            let full = u16::try_from(mtu).unwrap_or(u16::MAX);
+            train.largest_packet = self.largest_short_of(full)?;
+            if self.largest >= full && train.delivery.is_some_and(|small| !small.is_conclusive()) {
+                let size = full.min(LONGEST_PING);
+                let sent = self.send_long_pings(params.long_pings, size, params.pace)?;
+                train.long_delivery = self.delivery(sent)?;
+            }
+        }
+        train.outage = self.outage.map(|outage| Outage {
+            length: (outage.end - outage.start).into(),
+            age: outage.end.elapsed().into(),
+        });
+        train.round_trips = self.pings.round_trips;
+        Ok(train)
     }
 
     /// The largest IP packet that reaches the peer, unless one of `full` bytes does.
@@ -103,37 +125,80 @@ impl<'a> Echo<'a> {
         Ok(search.shortfall())
     }
 
-    fn send_pings(&mut self, packets: u16) -> io::Result<()> {
+    /// Tells how many went out.
+    fn send_pings(&mut self, count: u16) -> io::Result<u16> {
         let deadline = Instant::now() + LONGEST;
         let mut window = Window::new(self.timeout, Instant::now());
-        while self.pings.unanswered.len() < packets.into() {
-            for heard in self
-                .line
-                .listen(window.due(self.pings.fastest).min(deadline))?
-            {
-                if let Some(sequence) = self.pings.note(heard) {
-                    window.answered(sequence, Instant::now());
-                }
-            }
-            let now = Instant::now();
-            if now >= deadline {
-                break;
-            }
-            if now >= window.due(self.pings.fastest) {
-                let sequence = self.pings.unanswered.len() as u16;
-                let sent = self.send(sequence.into(), Ask::Ping { sequence })?;
-                self.pings.unanswered.push(Some(sent));
-                window.sent(sent.steady);
-            }
+        let mut sequence = 0;
+        while sequence < count && self.await_turn(&mut window, 0, deadline, Window::due)? {
+            let sent = self.send(|line| line.send(sequence.into(), Ask::Ping { sequence }))?;
+            self.pings.unanswered.push(Some(sent));
+            window.sent(sent.steady);
+            sequence += 1;
         }
         if let Some(fastest) = self.pings.fastest {
             self.timeout = LEAST_TIMEOUT.max(2 * fastest);
         }
-        Ok(())
+        Ok(sequence)
     }
 
-    /// How many of the `sent` pings reached the responder. A missing reply may be lost on its way back.
-    fn arrived(&mut self, sent: u16) -> io::Result<Option<u16>> {
+    /// Tells how many went out. Their sequence numbers follow those of the small pings.
+    fn send_long_pings(&mut self, count: u16, size: u16, rate: BitsPerSec) -> io::Result<u16> {
+        let start = Instant::now();
+        let mut pace = Pace::new(rate, Bytes(size.into()), start);
+        // On a slow link a long frame takes longer than the small pings' time-out allows for.
+        let mut window = Window::new(self.timeout + GRACE, start);
+        let first = self.pings.unanswered.len() as u16;
+        for sequence in first..first.saturating_add(count) {
+            let due = |window: &Window, fastest| window.due_at_pace(&pace, fastest);
+            if !self.await_turn(&mut window, first, start + LONGEST, due)? {
+                break;
+            }
+            let ask = Ask::LongPing { sequence };
+            let sent = self.send(|line| line.send_padded(sequence.into(), ask, size))?;
+            self.pings.unanswered.push(Some(sent));
+            window.sent(sent.steady);
+            pace.sent(sent.steady);
+        }
+        Ok(self.pings.unanswered.len() as u16 - first)
+    }
+
+    /// Takes in answers until the next ping is `due`; `false` if the deadline comes first.
+    /// The window counts from the sequence number `first`.
+    fn await_turn(
+        &mut self,
+        window: &mut Window,
+        first: u16,
+        deadline: Instant,
+        due: impl Fn(&Window, Option<Duration>) -> Instant,
+    ) -> io::Result<bool> {
+        loop {
+            for heard in (self.line).listen(due(window, self.pings.fastest).min(deadline))? {
+                if let Some(sequence) = self.pings.note(heard) {
+                    window.answered(sequence - first, Instant::now());
+                }
+            }
+            let now = Instant::now();
+            if now >= deadline || now >= due(window, self.pings.fastest) {
+                return Ok(now < deadline);
+            }
+        }
+    }
+
+    /// What became of the latest `sent` pings. Late answers to them are ignored from then on.
+    fn delivery(&mut self, sent: u16) -> io::Result<Option<Delivery>> {
+        let expected = self.arrived.saturating_add(sent);
+        let Some(arrived) = self.arrived(expected)?.filter(|_| sent > 0) else {
+            return Ok(None);
+        };
+        self.arrived = arrived;
+        self.pings.unanswered.fill(None);
+        let lost = expected.saturating_sub(arrived);
+        Ok(Some(Delivery { sent, lost }))
+    }
+
+    /// How many of the `expected` pings reached the responder. A missing reply may be lost on its way back.
+    fn arrived(&mut self, expected: u16) -> io::Result<Option<u16>> {
         let mut arrived = None;
         for wait in [self.timeout, GRACE] {
             let deadline = Instant::now() + wait;
@@ -143,10 +208,10 @@ impl<'a> Echo<'a> {
                 }
             }
             if self.pings.all_answered() {
-                return Ok(Some(sent));
+                return Ok(Some(expected));
             }
             arrived = self.tally()?.map(|tally| tally.pings);
-            if arrived.is_none_or(|arrived| arrived >= sent) {
+            if arrived.is_none_or(|arrived| arrived >= expected) {
                 break;
             }
         }
@@ -154,45 +219,72 @@ impl<'a> Echo<'a> {
     }
 
     fn tally(&mut self) -> io::Result<Option<Tally>> {
-        self.round = self.round.wrapping_add(1);
-        self.insist(Ask::Tally { round: self.round })
+        self.insist(|round| Ask::Tally { round })
     }
 
-    /// Repeats `ask`, from one source port after another, until this round's tally comes.
-    fn insist(&mut self, ask: Ask) -> io::Result<Option<Tally>> {
+    /// Repeats a request, from one source port after another, until a tally answers one of them.
+    fn insist(&mut self, ask: impl Fn(u16) -> Ask) -> io::Result<Option<Tally>> {
         let start = Instant::now();
         let deadline = start + self.patience;
-        self.send(self.lane, ask)?;
-        let mut repeat = start + self.timeout;
+        let first_round = self.round;
+        let mut sent_at = Vec::new();
         loop {
-            let mut answer = None;
-            for heard in self.line.listen(repeat.min(deadline))? {
-                match heard.0 {
-                    Answer::Tally { round, tally } if round == self.round => answer = Some(tally),
-                    _ => drop(self.pings.note(heard)),
-                }
-            }
-            if let Some(tally) = answer {
+            let request = ask(self.round);
+            let sent = self.send(|line| line.send(self.lane, request))?.steady;
+            self.round = self.round.wrapping_add(1);
+            sent_at.push(sent);
+            let repeat = sent + self.timeout.max((sent - start) / 4);
+            if let Some((lost, tally)) = self.await_tally(first_round, repeat.min(deadline))? {
+                self.note_lost_requests(&sent_at[..lost]);
                 self.largest = tally.map_or(self.largest, |tally| tally.largest);
                 return Ok(tally);
             }
-            let now = Instant::now();
-            if now >= deadline {
+            if Instant::now() >= deadline {
                 return Err(ErrorKind::TimedOut.into());
             }
-            if now >= repeat {
-                self.lane += 1;
-                self.send(self.lane, ask)?;
-                repeat = now + self.timeout.max((now - start) / 4);
+            self.lane += 1;
+        }
+    }
+
+    /// The tally that answers the earliest request since `first_round`, and how many went before
+    /// that one. Those were lost: a responder that is only short of CPU answers them all, late.
+    fn await_tally(
+        &mut self,
+        first_round: u16,
+        deadline: Instant,
+    ) -> io::Result<Option<(usize, Option<Tally>)>> {
+        let asked = self.round.wrapping_sub(first_round);
+        loop {
+            let mut answers = Vec::new();
+            for heard in self.line.listen(deadline)? {
+                match heard.0 {
+                    Answer::Tally { round, tally } if round.wrapping_sub(first_round) < asked => {
+                        answers.push((round.wrapping_sub(first_round).into(), tally));
+                    }
+                    _ => drop(self.pings.note(heard)),
+                }
+            }
+            if !answers.is_empty() || Instant::now() >= deadline {
+                return Ok(answers.into_iter().min_by_key(|&(lost, _)| lost));
             }
         }
     }
 
+    fn note_lost_requests(&mut self, sent_at: &[Instant]) {
+        // A few in a row are chance, or one bad ECMP path, however slowly this thread sent them.
+        if sent_at.len() >= LEAST_OUTAGE_LOSSES
+            && let [first, .., last] = *sent_at
+            && (self.outage.as_ref()).is_none_or(|known| last - first > known.end - known.start)
+        {
+            self.outage = Some(first..last);
+        }
+    }
+
     /// A packet that this host's own kernel drops is sent again, and never counts as lost.
-    fn send(&self, lane: usize, ask: Ask) -> io::Result<Clocks> {
+    fn send(&self, attempt: impl Fn(&Line<'_>) -> io::Result<Clocks>) -> io::Result<Clocks> {
         let deadline = Instant::now() + self.patience / 4;
         loop {
-            match self.line.send(lane, ask) {
+            match attempt(&self.line) {
                 Err(error) if is_passing(&error) && Instant::now() < deadline => {
                     thread::sleep(Duration::from_millis(1));
                 }

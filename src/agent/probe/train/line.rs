@@ -52,12 +52,17 @@ impl<'a> Line<'a> {
         self.transmit(turn, &buffer[..length])
     }
 
-    /// Sends an IP packet of `size` bytes.
-    pub fn send_sized(&self, turn: usize, size: u16) -> io::Result<()> {
+    /// The same, as an IP packet of `size` bytes.
+    pub fn send_padded(&self, turn: usize, ask: Ask, size: u16) -> io::Result<Clocks> {
         let length = usize::from(size).saturating_sub(self.meter.datagram_overhead());
         let mut padded = vec![0; length.max(ROOM)];
-        self.encode(Ask::Sized, &mut padded)?;
-        match self.transmit(turn, &padded) {
+        self.encode(ask, &mut padded)?;
+        self.transmit(turn, &padded)
+    }
+
+    /// Tries whether an IP packet of `size` bytes passes.
+    pub fn send_sized(&self, turn: usize, size: u16) -> io::Result<()> {
+        match self.send_padded(turn, Ask::Sized, size) {
             // Whoever refuses it for its size, this host or a router, it hasn't passed.
             Err(error) if is_any(&error, &[Errno::EMSGSIZE, Errno::ENOBUFS, Errno::EPERM]) => {
                 Ok(())

@@ -1,4 +1,4 @@
-//! Latency, loss and the path's MTU, from a train of UDP packets.
+//! Latency, loss and the path's MTU, from a train of UDP packets and, if asked for, paced TCP segments.
 
 mod clock;
 mod datagram;
@@ -9,28 +9,39 @@ mod packet;
 mod responder;
 mod window;
 
+use std::time::{Duration, Instant};
+
 use self::echo::Echo;
 pub use self::responder::Responder;
-use super::failure;
 use super::meter::Meter;
+use super::{burst, failure};
 use crate::agent::Context;
-use crate::wire::probe::{Failure, Probe, Train};
+use crate::wire::probe::{Delivery, Failure, Probe, Train, TrainParams};
+
+/// Each part of a train ends early when it has taken this long.
+const LONGEST: Duration = Duration::from_millis(1500);
 
 pub fn run(
     context: &Context,
     meter: &Meter,
     probe: &Probe,
-    packets: u16,
-    mtu: Option<u32>,
+    params: TrainParams,
 ) -> Result<Train, Failure> {
-    // Loopback's MTU is one more than the largest IP packet.
-    let mtu = mtu.map(|mtu| u16::try_from(mtu).unwrap_or(u16::MAX));
-    let train = Echo::open(context, meter, &probe.route, probe.patience)
-        .and_then(|echo| echo.train(packets, mtu))
+    let mut train = Echo::open(context, meter, &probe.route, probe.patience)
+        .and_then(|echo| echo.train(params))
         .map_err(failure::udp)?;
     if train.round_trips.is_empty() {
         let reason = "the peer answers, but none of the pings could be timed";
         return Err(Failure::Error(reason.to_owned()));
+    }
+    let is_open = |long: Delivery| !long.is_conclusive();
+    if params.segments > 0 && train.long_delivery.is_some_and(is_open) {
+        let start = Instant::now();
+        // If TCP fails altogether, the bursts say so.
+        train.tcp_delivery = burst::paced(context, meter, probe, params, start + LONGEST).ok();
+        if let Some(outage) = &mut train.outage {
+            outage.age += start.elapsed().into();
+        }
     }
     Ok(train)
 }

@@ -18,13 +18,20 @@ pub struct Request {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ask {
-    /// Start counting. Answered like `Tally` in round 0.
-    Open,
+    /// Start counting. Answered like `Tally`.
+    Open {
+        round: u16,
+    },
     Ping {
+        sequence: u16,
+    },
+    /// Padded to the full size. Counted and answered like `Ping`, but not timed.
+    LongPing {
         sequence: u16,
     },
     /// Padded to the size under test, and not answered: the next tally tells whether it came.
     Sized,
+    /// Each request has a round of its own, so an answer tells which ones were lost.
     Tally {
         round: u16,
     },
@@ -40,7 +47,7 @@ pub struct Reply {
 pub enum Answer {
     Pong {
         sequence: u16,
-        /// Nanoseconds from the ping's arrival to this reply; `None` if the clock was stepped.
+        /// Nanoseconds from the ping's arrival to this reply; `None` if it is not to be timed.
         turnaround: Option<u32>,
     },
     Tally {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::UdpSocket;
+use std::net::{IpAddr, UdpSocket};
 use std::time::SystemTime;
 
 use nix::sys::socket::MsgFlags;
@@ -11,6 +11,7 @@ use socket2::{SockFilter, SockRef};
 use super::datagram::{Arrival, Datagrams};
 use super::packet::{Answer, Ask, ROOM, Reply, Request, Tally, TrainId};
 use crate::agent::Context;
+use crate::agent::probe::egress::Egress;
 use crate::agent::probe::greeting::after_token;
 use crate::agent::probe::meter::Meter;
 use crate::wire::Token;
@@ -23,10 +24,19 @@ const RECEIVE_BUFFER: usize = 1 << 20;
 
 pub struct Responder {
     socket: Datagrams,
+    at: Endpoint,
     token: Token,
+    /// For packets of trains that are not, or no longer, remembered.
     meter: Meter,
     /// The newest first.
-    trains: VecDeque<(TrainId, Tally)>,
+    trains: VecDeque<OpenTrain>,
+}
+
+struct OpenTrain {
+    id: TrainId,
+    tally: Tally,
+    /// At the interfaces that lead to the train's sender.
+    meter: Meter,
 }
 
 impl Responder {
@@ -38,6 +48,7 @@ impl Responder {
         let _ = options.attach_filter(&token_filter(token));
         Ok(Self {
             socket: Datagrams::new(socket, at)?,
+            at: at.clone(),
             token,
             meter: Meter::new(context, at),
             trains: VecDeque::new(),
@@ -49,49 +60,62 @@ impl Responder {
             if let Ok(arrival) = self.socket.receive(MsgFlags::empty())
                 && let Some(request) = after_token(arrival.bytes(), self.token)
             {
-                self.meter.received_datagram(arrival.length);
                 self.reply(request, &arrival);
             }
         }
     }
 
-    fn reply(&mut self, request: Request, arrival: &Arrival) {
-        let train = request.train;
-        let mut buffer = [0; ROOM];
-        if let Some(answer) = self.answer(request, arrival)
-            && let Ok(reply) = postcard::to_slice(&Reply { train, answer }, &mut buffer)
-            && self.socket.send(reply, arrival.from.as_ref()).is_ok()
-        {
-            self.meter.sent_datagram(reply.len());
+    fn reply(&mut self, Request { train, ask }: Request, arrival: &Arrival) {
+        if let (Ask::Open { .. }, Some(sender)) = (ask, arrival.sender()) {
+            self.open(train, sender);
         }
-    }
-
-    fn answer(&mut self, request: Request, arrival: &Arrival) -> Option<Answer> {
-        if request.ask == Ask::Open && self.tally(request.train).is_none() {
-            self.trains.truncate(REMEMBERED - 1);
-            self.trains.push_front((request.train, Tally::default()));
-        }
-        let size = arrival.length + self.meter.datagram_overhead();
-        let tally = self.tally(request.train).map(|tally| {
-            tally.largest = tally.largest.max(u16::try_from(size).unwrap_or(u16::MAX));
-            let is_ping = matches!(request.ask, Ask::Ping { .. });
-            tally.pings = tally.pings.saturating_add(is_ping.into());
-            *tally
-        });
-        match request.ask {
-            Ask::Open => Some(Answer::Tally { round: 0, tally }),
-            Ask::Tally { round } => Some(Answer::Tally { round, tally }),
-            Ask::Ping { sequence } => Some(Answer::Pong {
+        let (tally, meter) = match self.trains.iter_mut().find(|open| open.id == train) {
+            Some(open) => (Some(open.count(ask, arrival.length)), &open.meter),
+            None => (None, &self.meter),
+        };
+        meter.received_datagram(arrival.length);
+        let answer = match ask {
+            Ask::Open { round } | Ask::Tally { round } => Answer::Tally { round, tally },
+            Ask::Ping { sequence } => Answer::Pong {
                 sequence,
                 turnaround: arrival.at.and_then(nanos_since),
-            }),
-            Ask::Sized => None,
+            },
+            Ask::LongPing { sequence } => Answer::Pong {
+                sequence,
+                turnaround: None,
+            },
+            Ask::Sized => return,
+        };
+        let mut buffer = [0; ROOM];
+        if let Ok(reply) = postcard::to_slice(&Reply { train, answer }, &mut buffer)
+            && self.socket.send(reply, arrival.from.as_ref()).is_ok()
+        {
+            meter.sent_datagram(reply.len());
         }
     }
 
-    fn tally(&mut self, train: TrainId) -> Option<&mut Tally> {
-        let (_, tally) = self.trains.iter_mut().find(|(id, _)| *id == train)?;
-        Some(tally)
+    fn open(&mut self, id: TrainId, sender: IpAddr) {
+        if self.trains.iter().all(|open| open.id != id) {
+            let egress = Egress::towards(&self.at, sender);
+            self.trains.truncate(REMEMBERED - 1);
+            self.trains.push_front(OpenTrain {
+                id,
+                tally: Tally::default(),
+                meter: self.meter.at_ports(&egress.interfaces),
+            });
+        }
+    }
+}
+
+impl OpenTrain {
+    fn count(&mut self, ask: Ask, length: usize) -> Tally {
+        let size = u16::try_from(length + self.meter.datagram_overhead()).unwrap_or(u16::MAX);
+        let is_ping = matches!(ask, Ask::Ping { .. } | Ask::LongPing { .. });
+        self.tally = Tally {
+            pings: self.tally.pings.saturating_add(is_ping.into()),
+            largest: self.tally.largest.max(size),
+        };
+        self.tally
     }
 }
 

@@ -2,10 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use crate::agent::probe::pace::Pace;
+
 /// Pings that may be unanswered. A responder that gets no CPU can hold those of several trains.
 const SIZE: u16 = 32;
 /// Wide enough that the pings queue nowhere, even on a link of 10 Mb/s.
 const GAP: Duration = Duration::from_micros(120);
+
+/// Long pings that may wait in the path's queues.
+const LONG_QUEUE: u16 = 2;
 
 /// The first pings go one at a time, however long the path.
 pub const LONE: u16 = 16;
@@ -50,9 +55,24 @@ impl Window {
                 self.last_sent + fastest.map_or(self.timeout, |fastest| GAP.max(2 * fastest))
             }
             1..SIZE => self.last_sent + GAP,
-            // The whole window may be lost, so go on, but ever more slowly.
-            SIZE.. => self.last_sent + self.timeout.max(self.last_sent - self.last_heard),
+            SIZE.. => self.overdue(),
         }
+    }
+
+    /// When a long ping is due. Few are unanswered at once, so a path that is slower than the pace
+    /// slows them down, and even a shallow buffer holds them all.
+    pub fn due_at_pace(&self, pace: &Pace, fastest: Option<Duration>) -> Instant {
+        let in_flight = fastest.unwrap_or_default().div_duration_f64(pace.gap) as u16;
+        if self.sent - self.settled < LONG_QUEUE + in_flight.min(SIZE / 2) {
+            pace.due
+        } else {
+            pace.due.max(self.overdue())
+        }
+    }
+
+    /// The whole window may be lost, so go on, but ever more slowly.
+    fn overdue(&self) -> Instant {
+        self.last_sent + self.timeout.max(self.last_sent - self.last_heard)
     }
 }
 
@@ -82,6 +102,21 @@ mod tests {
         assert!(window.due(Some(far)) > start + far);
         (0..LONE).for_each(|_| window.sent(start));
         assert_eq!(window.due(Some(far)), start + GAP);
+    }
+
+    #[test]
+    fn only_two_long_pings_queue_on_a_path_that_is_slower_than_their_pace() {
+        let start = Instant::now();
+        let pace = Pace {
+            gap: GAP,
+            due: start,
+        };
+        let mut window = Window::new(TIMEOUT, start);
+        window.sent(start);
+        assert_eq!(window.due_at_pace(&pace, LAN), start);
+        window.sent(start);
+        assert_eq!(window.due_at_pace(&pace, LAN), start + TIMEOUT);
+        assert_eq!(window.due_at_pace(&pace, Some(4 * GAP)), start);
     }
 
     #[test]
