@@ -7,6 +7,7 @@ mod own_load;
 mod ports;
 mod probe;
 mod program;
+mod routes;
 mod script;
 mod sensor;
 mod sysfs;

@@ -134,12 +134,35 @@ impl Host {
         lowest.max_by_key(|nic| nic.link.speed).unwrap_or(port)
     }
 
-    /// What to call a rail's port: for an address on `lo`, the first port by which its routes leave.
+    /// What one flow can get through a port's NIC and its PCIe link. A veth, a virtual NIC and
+    /// Soft-RoCE have no capacity: the speed that they report is made up.
+    pub fn capacity(&self, port: &PortFacts) -> Option<BitsPerSec> {
+        let nic = self.nic(port);
+        let is_physical = match &port.rdma {
+            Some(rdma) => !rdma.is_software(),
+            None => nic.pci.is_some(),
+        };
+        let speed = nic.link.speed.filter(|_| is_physical)?;
+        let pcie = nic.pcie.map(|pcie| pcie.current.capacity());
+        Some(pcie.map_or(speed, |pcie| pcie.min(speed)))
+    }
+
+    /// The ports to name for a rail's port: for an address on `lo`, those by which its routes leave.
+    pub fn egress_ports(&self, name: &str) -> Vec<&PortFacts> {
+        let Some(port) = self.port(name).map(|port| &port.facts) else {
+            return Vec::new();
+        };
+        if port.routed_via.is_empty() {
+            return vec![port];
+        }
+        let uplinks = self.port_facts().filter(|lower| port.rests_on(lower));
+        uplinks.collect()
+    }
+
+    /// The first of [`Self::egress_ports`], where there is room for one name.
     pub fn egress_name<'a>(&'a self, port: &'a str) -> &'a str {
-        let routed = self
-            .port(port)
-            .and_then(|port| port.facts.routed_via.first());
-        routed.map_or(port, String::as_str)
+        let first = self.egress_ports(port).first().copied();
+        first.map_or(port, |first| &first.name)
     }
 
     /// The port that holds an address, and the address with its prefix length.
@@ -209,5 +232,90 @@ impl Host {
                 port.record(counters, sample.uptime, now);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::facts::{Link, Pcie, PcieLink, RdmaPort};
+
+    fn virtual_port(name: &str, gbps: u64) -> PortFacts {
+        PortFacts {
+            name: name.to_owned(),
+            link: Link {
+                up: true,
+                speed: Some(BitsPerSec::from_mbps(gbps * 1000)),
+                ..Link::default()
+            },
+            ..PortFacts::default()
+        }
+    }
+
+    fn nic(name: &str, gbps: u64) -> PortFacts {
+        PortFacts {
+            pci: Some("0000:18:00.0".to_owned()),
+            ..virtual_port(name, gbps)
+        }
+    }
+
+    fn gbps_of_first(ports: &[PortFacts]) -> Option<u64> {
+        let mut host = Host::new(HostSpec::named("n1".to_owned()));
+        host.introduce(HostFacts {
+            ports: ports.to_vec(),
+            ..HostFacts::default()
+        });
+        host.capacity(&ports[0]).map(|rate| rate.0 / 1_000_000_000)
+    }
+
+    #[test]
+    fn a_vlan_on_a_bond_counts_as_one_member() {
+        let vlan = PortFacts {
+            parent: Some("bond0".to_owned()),
+            ..virtual_port("bond0.100", 200)
+        };
+        let [one, other] = ["eth1", "eth2"].map(|name| PortFacts {
+            master: Some("bond0".to_owned()),
+            ..nic(name, 100)
+        });
+        let ports = [vlan, virtual_port("bond0", 200), one, other];
+        assert_eq!(gbps_of_first(&ports), Some(100));
+    }
+
+    #[test]
+    fn a_narrow_pcie_link_is_the_limit() {
+        let link = PcieLink {
+            megatransfers: 16_000,
+            lanes: 8,
+        };
+        let pcie = Some(Pcie {
+            current: link,
+            max: link,
+        });
+        assert_eq!(
+            gbps_of_first(&[PortFacts {
+                pcie,
+                ..nic("ib0", 400)
+            }]),
+            Some(126)
+        );
+    }
+
+    #[test]
+    fn a_veth_and_soft_roce_have_no_capacity() {
+        assert_eq!(gbps_of_first(&[virtual_port("eth0", 10)]), None);
+        let rdma = Some(RdmaPort {
+            device: "rxe0".to_owned(),
+            port: 1,
+            roce: true,
+            ..RdmaPort::default()
+        });
+        assert_eq!(
+            gbps_of_first(&[PortFacts {
+                rdma,
+                ..nic("eth0", 25)
+            }]),
+            None
+        );
     }
 }

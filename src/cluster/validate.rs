@@ -44,6 +44,8 @@ pub enum Invalid {
     SelfProbe,
     #[error("a result belongs to no probe that it was asked for")]
     NoSuchProbe,
+    #[error("its first message is not the host's facts")]
+    NoFacts,
 }
 
 type Checked = Result<(), Invalid>;
@@ -258,13 +260,18 @@ fn train(train: &Train) -> Checked {
     within("the number of round trips", count, 1..=u16::MAX.into())?;
     let longest = train.round_trips.iter().max().copied();
     at_most("a round trip", longest, Some(Nanos::from(DAY)))?;
-    let delivery = train.delivery.unwrap_or_default();
-    at_most("the number of lost packets", delivery.lost, delivery.sent)
+    let outage = train.outage.map(|outage| outage.length.max(outage.age));
+    at_most("an outage", outage, Some(Nanos::from(DAY)))?;
+    let parts = [train.delivery, train.long_delivery, train.tcp_delivery];
+    (parts.iter().flatten())
+        .try_for_each(|part| at_most("the number of lost packets", part.lost, part.sent))
 }
 
 fn burst(burst: &Burst) -> Checked {
     let fastest = burst.flow_limit.unwrap_or_default().max(burst.rate);
     at_most("a rate", fastest, MAX_RATE)?;
+    let retransmitted = burst.retransmitted.unwrap_or_default();
+    within("a percentage", retransmitted, Share(0.0)..=MAX_SHARE)?;
     at_least("the number of streams", burst.streams, 1)
 }
 

@@ -3,11 +3,10 @@
 use itertools::Itertools;
 
 use super::paths::Norms;
-use crate::cluster::{Busy, Cluster, Gap, RailId, Wiring};
+use crate::cluster::{Busy, Cluster, RailId, Wiring};
 use crate::inventory::HostId;
 use crate::settings::Probes;
 use crate::text::{counted, listed};
-use crate::wire::probe::Failure;
 
 pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<String> {
     let mut lines = Vec::new();
@@ -64,9 +63,6 @@ pub fn not_tested_on(cluster: &Cluster, rail: RailId, norms: &Norms) -> Vec<Stri
         lines.push(format!("pairs with no cable between them, on {layout}"));
     } else if members > 64 && tried * 10 < members * (members - 1) * 9 && tried > 0 {
         lines.push(format!("most single pairs on {layout}: each host has a sample of partners; --all-pairs probes them all"));
-    }
-    if cluster[rail].matrix.has_seen(&Gap::Probe(Failure::NoRoute)) {
-        lines.push(format!("pairs with no route between them, on {layout}"));
     }
     let cpu_bound = norms.rates.iter().filter(|norm| norm.cpu_bound);
     lines.extend(cpu_bound.map(|norm| {

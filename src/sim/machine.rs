@@ -112,6 +112,11 @@ impl Machine {
                 bus_id: format!("0002:{number:02x}:00.0"),
                 watts,
                 state,
+                reason: match state {
+                    GpuState::Unknown => Some("a cgroup hides it".to_owned()),
+                    GpuState::Lost => Some("nvidia-smi does not list it".to_owned()),
+                    _ => None,
+                },
                 ..Gpu::default()
             }
         });

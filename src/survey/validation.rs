@@ -1,8 +1,8 @@
 //! What the survey does with an agent's message that fails its checks.
 
 use super::Survey;
-use crate::cluster::Metric;
 use crate::cluster::validate::{self, Invalid};
+use crate::cluster::{HostState, Metric};
 use crate::inventory::HostId;
 use crate::plan::Job;
 use crate::wire::probe::{Measurement, Outcome};
@@ -14,11 +14,16 @@ impl Survey {
         let News::Message(message) = &news else {
             return Some(news);
         };
+        let is_facts = matches!(message, Message::Facts(_));
+        let known = &self.books.cluster[host];
+        // With no facts the host would be waited for, and never probed.
+        if !is_facts && known.state == HostState::Connecting {
+            return Some(News::Down(Invalid::NoFacts.reason()));
+        }
         let Err(invalid) = self.check_probe_id(message).and(validate::message(message)) else {
             return Some(news);
         };
-        // With no facts the host would be waited for, and never probed.
-        if matches!(message, Message::Facts(_)) && !self.books.cluster[host].is_up() {
+        if is_facts && !known.is_up() {
             return Some(News::Down(invalid.reason()));
         }
         self.remarks.add_refusal(host, &invalid);

@@ -151,6 +151,11 @@ pub struct RdmaPort {
 }
 
 impl RdmaPort {
+    /// Soft-RoCE and Soft-iWARP run on the CPU, far under the speed that they report.
+    pub fn is_software(&self) -> bool {
+        ["rxe", "siw"].iter().any(|name| self.device.contains(name))
+    }
+
     pub fn is_infiniband(&self) -> bool {
         !self.roce && self.verbs == Verbs::Rc
     }

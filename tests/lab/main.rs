@@ -14,6 +14,7 @@ mod networks;
 mod ports;
 mod power;
 mod probes;
+mod rails;
 mod rdma;
 mod reports;
 mod screen;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::support::{Lab, Report, wait_until};
 
 /// Runs `check`, and meanwhile `incident`, once the host's agent is known to report.
-fn check_during(lab: &Lab, args: &[&str], host: &str, incident: impl FnOnce()) -> Report {
+pub fn check_during(lab: &Lab, args: &[&str], host: &str, incident: impl FnOnce()) -> Report {
     let before = lab.fabric(host).counter("tx_bytes");
     thread::scope(|scope| {
         let check = scope.spawn(|| lab.check(args));

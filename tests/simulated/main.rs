@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod coverage;
+mod exit_codes;
 mod incidents;
 mod invalid_messages;
 mod loss;

@@ -1,5 +1,6 @@
 //! Which of the host's interfaces and RDMA ports are ports, and how they belong together.
 
+use std::collections::BTreeSet;
 use std::iter;
 use std::path::Path;
 
@@ -9,23 +10,26 @@ use super::addresses::Addresses;
 use super::interface::Interface;
 use super::rdma::Rdma;
 use super::watched::Watched;
-use crate::agent::sysfs;
+use crate::agent::{routes, sysfs};
 use crate::wire::facts::PortFacts;
 
 /// Far more than any host has cables, and few enough to report each second.
 const MAX_INTERFACES: usize = 96;
 /// As in a VLAN on a bridge on a bond.
 const MAX_STACK: usize = 4;
+const LOOPBACK: &str = "lo";
 
 /// A port that is `known` stays one when it loses its addresses, as it may by going down.
 pub fn ports(root: &Path, mut addresses: Addresses, known: &[Watched]) -> Vec<Watched> {
+    let uplinks = uplinks(&addresses, known);
     let mut chosen = Vec::new();
     for (name, folder) in sysfs::entries(root.join("sys/class/net")) {
         let interface = Interface(folder);
         let addresses = addresses.remove(&name).unwrap_or_default();
         let is_hardware = interface.is_hardware();
         let is_known = || known.iter().any(|port| port.facts.name == name);
-        if is_hardware || !addresses.iter().all(is_link_local) || is_known() {
+        let is_in_use = !addresses.iter().all(is_link_local) || uplinks.contains(&name);
+        if is_hardware || is_in_use || is_known() {
             chosen.push((is_hardware, name, interface, addresses));
         }
     }
@@ -42,6 +46,7 @@ pub fn ports(root: &Path, mut addresses: Addresses, known: &[Watched]) -> Vec<Wa
     for (_, name, interface, addresses) in chosen {
         let facts = PortFacts {
             addresses,
+            routed_via: Vec::from_iter(uplinks.iter().filter(|_| name == LOOPBACK).cloned()),
             ..interface.facts(root, &name)
         };
         let carrier = facts.parent.as_ref().unwrap_or(&name);
@@ -65,6 +70,15 @@ pub fn ports(root: &Path, mut addresses: Addresses, known: &[Watched]) -> Vec<Wa
     }
     share_own_traffic(&mut ports);
     ports
+}
+
+/// Where the host routes an address on `lo`. An uplink that goes down loses its routes, and stays one.
+fn uplinks(addresses: &Addresses, known: &[Watched]) -> BTreeSet<String> {
+    let own = addresses.get(LOOPBACK).into_iter().flatten();
+    let routed = own.map(IpNet::addr).find(|own| !own.is_loopback());
+    let earlier = known.iter().flat_map(|port| port.facts.routed_via.clone());
+    let current = routed.into_iter().flat_map(routes::uplinks);
+    earlier.chain(current).collect()
 }
 
 fn is_link_local(network: &IpNet) -> bool {

@@ -30,8 +30,8 @@ impl Symptom for Blocked {
             Slot::Waiting => return None,
             Slot::Measured(at) => (0.0, at),
             Slot::Missing(gap) => match scene.matrix().gap(gap) {
-                Gap::Probe(Failure::Blocked(_) | Failure::Error(_)) => (1.0, gap.at()),
-                _ => return None,
+                Gap::Probe(Failure::OverLimit) | Gap::Busy | Gap::NoCable => return None,
+                Gap::Probe(_) => (1.0, gap.at()),
             },
         };
         Some(Reading {
@@ -76,6 +76,7 @@ impl Symptom for Blocked {
             _ => None,
         });
         let protocols = protocols.sorted().dedup().join(" and ");
+        let lacks_route = gaps.clone().contains(&Gap::Probe(Failure::NoRoute));
         let error = { gaps }.find_map(|gap| match gap {
             Gap::Probe(Failure::Error(reason)) => Some(reason),
             _ => None,
@@ -92,6 +93,13 @@ impl Symptom for Blocked {
             Some(reason) => (
                 format!("{way}probes fail: {reason}"),
                 "fix the cause that the error names".to_owned(),
+            ),
+            None if lacks_route && protocols.is_empty() => (
+                format!("{way}probes fail: the sender has no route to the receiver"),
+                format!(
+                    "check the routes and the prefix length of {}; test separate networks in separate runs",
+                    culprit.port_name()
+                ),
             ),
             None if !filtering.is_empty() => (
                 format!(

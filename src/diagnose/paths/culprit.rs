@@ -6,7 +6,7 @@ use super::cause::Cause;
 use super::scene::Scene;
 use super::scope::{Scope, Side};
 use super::symptom::Conclusion;
-use crate::cluster::{Cell, CulpritPort, Direction, Finding, Kind, Pair};
+use crate::cluster::{Attachment, Cell, CulpritPort, Direction, Finding, Kind, Pair};
 use crate::diagnose::claim::Claim;
 use crate::inventory::HostId;
 use crate::text::counted;
@@ -145,12 +145,11 @@ impl<'a> Culprit<'a> {
                 .collect(),
             _ => Vec::new(),
         };
-        let known = ends
-            .into_iter()
-            .filter_map(|(host, end)| Some((host, cluster[host].port(&end.port)?)));
-        known
-            .map(|(host, port)| CulpritPort::new(host, &port.facts))
-            .collect()
+        let named = |(host, end): (HostId, &Attachment)| {
+            let ports = cluster[host].egress_ports(&end.port).into_iter();
+            ports.map(move |port| CulpritPort::new(host, port))
+        };
+        ends.into_iter().flat_map(named).collect()
     }
 
     fn evidence(&self) -> Vec<String> {

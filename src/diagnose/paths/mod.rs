@@ -14,7 +14,6 @@ mod hypothesis;
 mod inquiry;
 mod lineup;
 mod merge;
-mod nic;
 mod norms;
 mod outages;
 mod retransmits;

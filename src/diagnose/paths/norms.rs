@@ -7,7 +7,6 @@
 use itertools::Itertools;
 
 use super::busy_loss::BusyLoss;
-use super::nic;
 use crate::cluster::{Bandwidth, Cell, Cluster, Matrix, Pair, RailId};
 use crate::inventory::HostId;
 use crate::units::{BitsPerSec, Nanos};
@@ -132,7 +131,7 @@ impl Norms {
             };
             let then = earlier.rate(class);
             if !hosts.iter().any(|host| norms.stated[host.index()]) {
-                let capacity = |&host: &HostId| nic::capacity(&cluster[host], port(host)?);
+                let capacity = |&host: &HostId| cluster[host].capacity(port(host)?);
                 now.nic_capacity = median(sample(&hosts).map(capacity)).flatten();
                 now.fast_pair = norms.fast_pair(matrix, &hosts, &now, then);
             }

@@ -1,4 +1,4 @@
 //! RDMA probes: with real perftest on Soft-RoCE, and with stand-ins for what it can't be made to do.
 
 mod soft_roce;
-mod stand_ins;
+pub mod stand_ins;

@@ -15,14 +15,14 @@ for last; do :; done
 case $last in *.*) CLIENT ;; *) exec sleep 60 ;; esac
 "#;
 
-const PRINT_RESULTS: &str = "case $0 in
+pub const PRINT_RESULTS: &str = "case $0 in
     *_bw) echo ' #bytes #iterations BW peak[Gb/sec] BW average[Gb/sec] MsgRate[Mpps]'
         echo ' 65536 5000 0.00 92.50 0.176' ;;
     *) echo ' #bytes #iterations t_min[usec] t_max[usec] t_typical[usec] t_avg[usec]'
         echo ' 2 1000 1.10 4.00 1.50 1.60' ;;
     esac";
 
-fn install_perftest(lab: &Lab, host: &str, version: &str, client: &str) {
+pub fn install_perftest(lab: &Lab, host: &str, version: &str, client: &str) {
     let script = PERFTEST
         .replace("VERSION", version)
         .replace("CLIENT", client);
@@ -45,6 +45,8 @@ fn install_card<'a>(
     write("phys_state", "5: LinkUp");
     write("rate", "100 Gb/sec (4X EDR)");
     write("link_layer", link_layer);
+    write("counters/port_xmit_data", "0");
+    write("counters/port_rcv_data", "0");
     write
 }
 

@@ -267,6 +267,17 @@ fn refused_facts_take_the_host_down_with_the_reason() {
 }
 
 #[test]
+fn an_agent_that_sends_no_facts_is_not_waited_for() {
+    let cluster = check_with(Settings::default(), |message| {
+        if let Message::Facts(_) = message {
+            *message = Message::Pong;
+        }
+    });
+    let state = &cluster[BROKEN].state;
+    assert!(matches!(state, HostState::Down { reason, .. } if reason.contains("first message")));
+}
+
+#[test]
 fn a_refused_power_reading_is_unknown() {
     let cluster = check_with(Settings::default(), |message| {
         if let Message::Power(sample) = message {
