@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, Finding};
+use crate::cluster::{Cluster, Finding, Kind};
 use crate::inventory::HostId;
 
 /// Lines of evidence that hosts which share a finding may add up to.
@@ -15,11 +15,15 @@ pub struct Claim {
     pub is_shared: bool,
     /// Hosts that no retest could rule out. A finding on them may replace this one.
     pub other_suspects: Vec<HostId>,
+    /// If it clears, that is a revision and no repair, so it leaves no history.
+    pub is_provisional: bool,
 }
 
 impl Claim {
     pub fn own(finding: Finding) -> Self {
         Self {
+            // What has been tested after all was never a fault.
+            is_provisional: finding.kind == Kind::Untested,
             finding,
             is_shared: false,
             other_suspects: Vec::new(),

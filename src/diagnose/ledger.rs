@@ -121,9 +121,8 @@ impl Ledger {
             .into_iter()
             .filter_map(|(key, claim)| self.enter(key, claim, now))
             .collect_vec();
-        // What has been tested after all was never a fault.
         self.entries
-            .retain(|key, entry| key.kind != Kind::Untested || entry.cleared.is_none());
+            .retain(|_, entry| !entry.claim.is_provisional || entry.cleared.is_none());
 
         let lines = [(LogTopic::Cleared, gone), (LogTopic::Found, came)]
             .into_iter()

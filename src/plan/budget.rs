@@ -189,7 +189,7 @@ mod tests {
     fn an_abandoned_first_burst_is_charged_like_the_next() {
         let mut cap = TrafficCap::new(Bytes(10_000_000));
         let start_burst = |cap: &mut TrafficCap| {
-            let allowance = cap.allowance(Metric::Bandwidth, 0).unwrap();
+            let allowance = cap.allowance(Metric::Bandwidth, Bytes(0)).unwrap();
             cap.reserve(allowance);
             allowance
         };

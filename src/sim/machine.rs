@@ -82,9 +82,12 @@ impl Machine {
                     ..PortSample::default()
                 })
             });
+        let management = site
+            .is_login_node(self.host)
+            .then(|| site.management_sample());
         PortsSample {
             uptime: now.since_start(),
-            ports: ports.collect(),
+            ports: ports.chain(management).collect(),
         }
     }
 

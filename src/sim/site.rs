@@ -9,6 +9,7 @@ use super::fault::{Effect, Fault};
 use crate::inventory::{HostId, HostSpec};
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::facts::{HostFacts, Link, MachineId, PortFacts, PortKind, RdmaPort};
+use crate::wire::ports::{PortSample, Traffic};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -110,10 +111,23 @@ impl Site {
         (!self.is_login_node(host)).then_some(link)
     }
 
+    fn management_link(&self) -> Link {
+        up_at(BitsPerSec::from_mbps(self.port_mbps / 25))
+    }
+
+    pub(super) fn management_sample(&self) -> PortSample {
+        PortSample {
+            name: MANAGEMENT_PORT.to_owned(),
+            link: self.management_link(),
+            traffic: Some(Traffic::default()),
+            ..PortSample::default()
+        }
+    }
+
     /// Under the `faults` that stand at the host.
     pub(super) fn facts(&self, host: HostId, faults: &[&Fault]) -> HostFacts {
-        let speed = BitsPerSec::from_mbps(self.port_mbps / 25);
-        let management = port("mgmt0".to_owned(), MANAGEMENT, host, up_at(speed));
+        let link = self.management_link();
+        let management = port(MANAGEMENT_PORT.to_owned(), MANAGEMENT, host, link);
         let fabric = (0..self.rails).filter_map(|rail| self.fabric_port(host, rail, faults));
         let spare = (0..2).filter(|_| self.spare_ports).map(|number| PortFacts {
             addresses: Vec::new(),
@@ -174,6 +188,7 @@ impl Site {
 }
 
 const FABRIC_PORT: &str = "fab";
+const MANAGEMENT_PORT: &str = "mgmt0";
 const NIC_MODEL: &str = "15b3:1021";
 /// The second byte of the networks' addresses.
 const MANAGEMENT: usize = 1;

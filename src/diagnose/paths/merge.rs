@@ -1,7 +1,8 @@
-//! Pairs that were named one by one, and turn out to have one host's fault in common.
+//! Causes that were confirmed one by one, and turn out to be one.
 //!
-//! While a host's other peers are busy or down, its fault can only be pinned on a pair. Such pairs
-//! are explained and give no more leads, so no hypothesis would ever join them.
+//! While a host's other peers are busy or down, its fault can only be pinned on a pair. And one
+//! rack's slow uplink may be confirmed before it shows that all are as slow. Those pairs are then
+//! explained and give no more leads, so no hypothesis would ever join them.
 
 use itertools::Itertools;
 
@@ -54,4 +55,25 @@ fn merge(lens: &Lens<'_>, host: HostId, side: Side, pairs: &[(Pair, &Cause)]) ->
         controls.any(|(peer, other)| lens.alibi(side.pair(other, peer), merged.level).is_some())
     };
     (!has_read_well && has_good_peer()).then_some(merged)
+}
+
+/// The cause between groups, widened by a group that it lacks and whose own uplink is no worse.
+pub fn common_spine(lens: &Lens<'_>) -> Option<Cause> {
+    let mut own = lens.causes.iter().filter(|cause| cause.place == lens.place);
+    let (spine, groups) = own.find_map(|cause| match &cause.scope {
+        Scope::Between(groups) => Some((cause, groups)),
+        _ => None,
+    })?;
+    let (_, group) = lens.known_groups().find(|(cause, group)| {
+        let is_left_out = |host: &HostId| groups[host.index()].is_none();
+        group.members.iter().any(is_left_out) && !lens.is_worse(cause.level, spine.level)
+    })?;
+    let number = groups.iter().flatten().max()? + 1;
+    let mut widened = groups.to_vec();
+    for host in &group.members {
+        widened[host.index()].get_or_insert(number);
+    }
+    let mut merged = spine.clone();
+    merged.scope = Scope::Between(widened.into());
+    Some(merged)
 }

@@ -134,11 +134,12 @@ impl Case {
     /// Lets go of the causes and leads that something else has come to explain.
     pub fn tidy(&mut self, scene: Scene<'_>) {
         for place in 0..SYMPTOMS.len() {
-            let merged = merge::common_host(&Lens {
+            let lens = Lens {
                 scene,
                 place,
                 causes: &self.causes,
-            });
+            };
+            let merged = merge::common_host(&lens).or_else(|| merge::common_spine(&lens));
             merged
                 .into_iter()
                 .for_each(|cause| self.confirm(scene, cause));
@@ -239,11 +240,13 @@ impl Case {
                     cause,
                     mirror,
                 });
-                if let Conclusion::Fault(claim) = &mut conclusion
-                    && !cause.controlled
-                {
-                    let hosts = cause.witnesses.iter().flat_map(|pair| pair.hosts());
-                    claim.other_suspects = hosts.collect();
+                if let Conclusion::Fault(claim) = &mut conclusion {
+                    // Within a single check, an inferred group may yet prove to be like all others.
+                    claim.is_provisional = !scene.lasting && cause.scope.is_inferred();
+                    if !cause.controlled {
+                        let hosts = cause.witnesses.iter().flat_map(|pair| pair.hosts());
+                        claim.other_suspects = hosts.collect();
+                    }
                 }
                 conclusions.push(conclusion);
             }
@@ -310,7 +313,7 @@ impl Case {
         self.allowances
             .forget_crowded(|pair| cause.blames(scene, pair));
         self.causes
-            .retain(|known| (known.place, &known.scope) != (cause.place, &cause.scope));
+            .retain(|known| known.place != cause.place || !cause.scope.includes(&known.scope));
         self.causes.push(cause);
     }
 

@@ -81,6 +81,17 @@ impl Scope {
         }
     }
 
+    /// It is the same place as `other`, or the same groups and more.
+    pub fn includes(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Between(own), Self::Between(theirs)) => {
+                let mut hosts = own.iter().zip(theirs.iter());
+                hosts.all(|(own, theirs)| theirs.is_none() || own == theirs)
+            }
+            _ => self == other,
+        }
+    }
+
     /// It rests on groups that were read from the matrix.
     pub fn is_inferred(&self) -> bool {
         matches!(self, Self::Group(group, _) if group.rack.is_none())
