@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use criterion::{BatchSize, Criterion, SamplingMode, criterion_group, criterion_main};
 use crossterm::event::{Event, KeyCode};
-use fabtop::cluster::Cluster;
+use fabtop::model::Cluster;
 use fabtop::tui::theme::{Charset, Depth, Palette, Theme};
 use fabtop::tui::{Audience, Feed, Playback, Screen};
 // The fixture finds these at the root of the crate.
-use fabtop::{cluster, inventory, units, wire};
+use fabtop::{model, units, wire};
 use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
 use ratatui::{Terminal, TerminalOptions, Viewport};

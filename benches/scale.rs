@@ -11,9 +11,9 @@ use std::process::{Command, ExitCode};
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
-use fabtop::cluster::Direction;
+use fabtop::model::Direction;
+use fabtop::model::settings::Settings;
 use fabtop::report;
-use fabtop::settings::Settings;
 use fabtop::sim::{Effect, Fault, Place, Setup, Simulation, Site};
 use fabtop::survey::Mode;
 use fabtop::units::Moment;

@@ -3,7 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use fabtop::inventory::{Listed, MAX_HOSTS, expand, fold};
+use fabtop::hostlist::fold;
+use fabtop::inventory::{Listed, expand};
+use fabtop::model::MAX_HOSTS;
 use fabtop::text::printable;
 use libfuzzer_sys::{Corpus, fuzz_target};
 

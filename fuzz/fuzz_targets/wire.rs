@@ -2,7 +2,7 @@
 //! What takes the place of an invalid message is itself valid.
 #![no_main]
 
-use fabtop::cluster::validate;
+use fabtop::model::validate;
 use fabtop::wire::frame::{Decoder, encode};
 use fabtop::wire::{Command, Message};
 use libfuzzer_sys::fuzz_target;

@@ -1,13 +1,12 @@
 //! The kernel interfaces that have no safe wrapper. All of fabtop's `unsafe` is here.
 #![allow(unsafe_code)]
 
-use std::io;
 use std::net::{IpAddr, TcpStream};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::ptr;
+use std::{io, ptr};
 
 use nix::errno::Errno;
 use nix::sys::prctl;

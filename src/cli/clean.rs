@@ -8,7 +8,7 @@ use color_eyre::eyre::bail;
 
 use super::Exit;
 use super::config::Config;
-use crate::inventory::fold;
+use crate::hostlist::fold;
 use crate::launch;
 use crate::text::printable;
 

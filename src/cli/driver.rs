@@ -7,15 +7,14 @@ use color_eyre::{Report, Result};
 use tokio::time::{Instant, sleep_until};
 
 use super::config::Config;
-use crate::cluster::{Change, Cluster, Verdict};
-use crate::inventory::HostId;
 use crate::launch::{Fleet, Stay};
+use crate::model::settings::Settings;
+use crate::model::{Change, Cluster, HostEvent, HostId, Verdict};
 use crate::recording::Recorder;
-use crate::settings::Settings;
 use crate::sim::Simulation;
 use crate::survey::{Action, Event, Mode, Request, Survey, SurveyError, TICK};
 use crate::units::Moment;
-use crate::wire::{Command, News};
+use crate::wire::Command;
 
 /// One step works for at most this long, so that keys are answered however much news there is.
 const LONGEST_STEP: Duration = Duration::from_millis(10);
@@ -112,7 +111,7 @@ impl Driver {
     }
 
     /// Like `step`, and shows each piece of news from real hosts to `observer` first.
-    pub async fn step_with(&mut self, mut observer: impl FnMut(HostId, &News)) -> Result<()> {
+    pub async fn step_with(&mut self, mut observer: impl FnMut(HostId, &HostEvent)) -> Result<()> {
         let stopped = self.tape.error.take();
         self.events
             .extend(stopped.map(note_on_recording).map(Event::Remark));
@@ -124,7 +123,7 @@ impl Driver {
         loop {
             if let Some((host, news)) = news {
                 observer(host, &news);
-                self.handle(Event::News(host, news))?;
+                self.handle(Event::Host(host, news))?;
             }
             news = match &mut self.source {
                 _ if Instant::now() > deadline => return Ok(()),
@@ -189,7 +188,7 @@ impl Driver {
         cluster
     }
 
-    async fn wait(&mut self) -> Option<(HostId, News)> {
+    async fn wait(&mut self) -> Option<(HostId, HostEvent)> {
         // Under a flood of news nothing below would ever wait, and keys would go unheard.
         tokio::task::yield_now().await;
         match &mut self.source {

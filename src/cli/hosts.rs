@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use color_eyre::Result;
 
 use super::Exit;
-use crate::inventory;
+use crate::hostlist;
 
 pub fn run(names: &[String], fold: bool) -> Result<Exit> {
     let text = if fold {
-        inventory::fold(names.iter().map(String::as_str))
+        hostlist::fold(names.iter().map(String::as_str))
     } else {
         names.join("\n")
     };

@@ -22,7 +22,7 @@ use color_eyre::Result;
 use color_eyre::eyre::WrapErr;
 
 use self::config::Job;
-use crate::cluster::RunOutcome;
+use crate::model::RunOutcome;
 use crate::report::journal::say;
 use crate::text::printable;
 

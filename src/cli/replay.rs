@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use color_eyre::Result;
 
-use super::config::{Config, Format, Output};
+use super::config::Config;
 use super::live::Look;
 use super::{Exit, check};
-use crate::cluster::{Pair, RailId};
+use crate::model::{Pair, RailId};
 use crate::recording::Player;
-use crate::report::{self, Report};
+use crate::report::{self, Format, Output, Report};
 use crate::tui::session::{self, Source};
 use crate::tui::{Feed, Order, Playback};
 use crate::units::Moment;

@@ -2,8 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, Finding, Kind};
-use crate::inventory::HostId;
+use crate::model::{Cluster, Finding, HostId, Kind};
 
 /// Lines of evidence that hosts which share a finding may add up to.
 const MOST_EVIDENCE: usize = 6;

@@ -2,10 +2,9 @@
 
 use itertools::Itertools;
 
-use super::paths::Norms;
-use crate::cluster::{Busy, Cluster, RailId, Wiring};
-use crate::inventory::HostId;
-use crate::settings::Probes;
+use super::locate::Norms;
+use crate::model::settings::Probes;
+use crate::model::{Busy, Cluster, HostId, RailId, Wiring};
 use crate::text::{counted, listed};
 
 pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<String> {

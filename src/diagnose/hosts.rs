@@ -1,8 +1,7 @@
 //! Hosts that can't take part: no agent, no listener, or not the transport that the rail uses.
 
 use super::claim::Claim;
-use crate::cluster::{Cluster, CulpritPort, Finding, HostState, Kind, RailId};
-use crate::inventory::HostId;
+use crate::model::{Cluster, CulpritPort, Finding, HostId, HostState, Kind, RailId};
 
 pub fn claims(cluster: &Cluster) -> Vec<Claim> {
     let of_host = |host| {

@@ -6,9 +6,8 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::claim::{self, Claim};
-use crate::cluster::{Cluster, Direction, Finding, Kind, LogTopic, RailId, Seen};
-use crate::inventory::HostId;
-use crate::settings::Ignore;
+use crate::model::settings::Ignore;
+use crate::model::{Cluster, Direction, Finding, HostId, Kind, LogTopic, RailId, Seen};
 use crate::units::Moment;
 
 /// Cleared findings that are kept, beyond one for each host; then the oldest go.

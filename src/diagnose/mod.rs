@@ -2,20 +2,20 @@
 
 mod claim;
 mod coverage;
-mod faults;
 mod hosts;
 mod ledger;
-mod paths;
+mod locate;
 pub mod ports;
 pub mod power;
+mod symptoms;
 mod unverified;
 
 use itertools::Itertools;
 
 use self::claim::Claim;
 use self::ledger::Ledger;
-use self::paths::{Case, Conclusion, Norms, Scene, Testimony, median};
-use crate::cluster::{Cluster, Finding, Kind, LogTopic, Pair, RailId, RunStatus, Typical, Verdict};
+use self::locate::{Case, Conclusion, Norms, Scene, Testimony, median};
+use crate::model::{Cluster, Finding, Kind, LogTopic, Pair, RailId, RunStatus, Typical, Verdict};
 use crate::plan::Job;
 use crate::text::counted;
 use crate::units::Moment;

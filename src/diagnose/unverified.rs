@@ -1,10 +1,9 @@
 //! Stated rates and named networks that could not be put to the test.
 
 use super::claim::Claim;
-use super::faults::least_goodput;
-use crate::cluster::{Cluster, Finding, Kind, Pair, RailId, Transport};
-use crate::inventory::HostId;
-use crate::settings::Probes;
+use super::symptoms::least_goodput;
+use crate::model::settings::Probes;
+use crate::model::{Cluster, Finding, HostId, Kind, Pair, RailId, Transport};
 
 /// `has_hit_cap` tells that `--max-traffic` has cut the probes short.
 pub fn claims(cluster: &Cluster, has_hit_cap: bool) -> Vec<Claim> {

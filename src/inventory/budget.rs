@@ -1,6 +1,6 @@
 //! A bound on the work that a run's input may cause.
 
-use super::BadInput;
+use crate::input::BadInput;
 
 const MAX_MENTIONS: usize = 300_000;
 

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use super::file::{MAX_HOST_FILE, read_stream};
+use crate::input::file::{MAX_HOST_FILE, read_stream};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 

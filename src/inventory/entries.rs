@@ -3,8 +3,9 @@
 use super::item::{check_address, check_user, parse_port};
 use super::listed::Listed;
 use super::set::HostSet;
-use super::yaml::Node;
-use super::{BadInput, HostSpec, quantity, quoted};
+use crate::input::yaml::Node;
+use crate::input::{BadInput, quantity, quoted};
+use crate::model::HostSpec;
 
 const KEYS: [&str; 6] = [
     "names",

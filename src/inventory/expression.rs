@@ -1,10 +1,11 @@
 //! Host expressions: terms joined by `,`, `!`, `&` and `^`, worked out from left to right.
 
 use super::budget::Budget;
+use super::item;
 use super::listed::Listed;
 use super::pattern::Dialect;
 use super::set::HostSet;
-use super::{BadInput, item, quoted};
+use crate::input::{BadInput, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Term<'a> {

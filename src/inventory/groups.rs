@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::BadInput;
 use super::budget::Budget;
 use super::listed::Listed;
+use crate::input::BadInput;
 
 #[derive(Debug, Default)]
 pub(super) struct Groups {

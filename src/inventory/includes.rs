@@ -3,8 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::BadInput;
-use super::file::{self, MAX_HOST_FILE};
+use crate::input::BadInput;
+use crate::input::file::{self, MAX_HOST_FILE};
 use crate::units::Bytes;
 
 /// What messages call the file `-`.

@@ -1,15 +1,13 @@
 //! One item of a list: `[ssh:][user@]pattern[:port]`.
 
 use std::net::Ipv6Addr;
-use std::ops::Range;
 
 use super::budget::Budget;
 use super::listed::Listed;
 use super::pattern::{Dialect, Pattern};
-use super::{BadInput, HostSpec, quoted};
+use crate::input::{BadInput, quoted};
+use crate::model::HostSpec;
 
-/// The longest name that DNS allows.
-pub(super) const MAX_NAME: usize = 253;
 const MAX_USER: usize = 128;
 
 /// The hosts of an item. No name or user that comes from here can pass for an option.
@@ -84,16 +82,6 @@ pub(super) fn ipv6(text: &str) -> Option<&str> {
     let (address, zone) = text.split_once('%').unwrap_or((text, "0"));
     let sound_zone = (1..=15).contains(&zone.len()) && zone.chars().all(fits_name);
     (address.contains(':') && sound_zone && address.parse::<Ipv6Addr>().is_ok()).then_some(text)
-}
-
-/// The part of `user@name:port` that may hold ranges. An IPv6 address has none.
-pub(super) fn name_span(label: &str) -> Range<usize> {
-    let start = label.rfind('@').map_or(0, |at| at + 1);
-    match label[start..].split_once(':') {
-        None => start..label.len(),
-        Some((_, rest)) if rest.contains(':') => 0..0,
-        Some((name, _)) => start..start + name.len(),
-    }
 }
 
 fn fits_name(c: char) -> bool {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::item::{check_user, parse_port, split_port};
-use super::{BadInput, quoted};
+use crate::input::{BadInput, quoted};
 
 /// The keys of Open MPI, MPICH, Intel MPI and PBS that count processes or processors.
 const COUNT_KEYS: &[&str] = &[

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::{BadInput, HostSpec};
+use crate::input::BadInput;
+use crate::model::HostSpec;
 
 /// A host of a list. It prints as it was written, so `user:` in a file doesn't show.
 #[derive(Clone, Debug, PartialEq)]

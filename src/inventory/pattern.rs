@@ -1,7 +1,8 @@
 //! A name with ranges in brackets, which is counted before it is expanded.
 
-use super::item::MAX_NAME;
-use super::{BadInput, MAX_HOSTS, quoted};
+use crate::hostlist::MAX_NAME;
+use crate::input::{BadInput, quoted};
+use crate::model::MAX_HOSTS;
 
 /// How ranges are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,8 +12,10 @@ use super::listed::Listed;
 use super::pattern::{Dialect, Pattern};
 use super::set::HostSet;
 use super::syntax::Syntax;
-use super::yaml::{Document, Entry, Node};
-use super::{BadInput, ansible, clustershell, entries, fold, item, nearest, quoted, table};
+use super::{ansible, clustershell, entries, item, table};
+use crate::hostlist::fold;
+use crate::input::yaml::{Document, Entry, Node};
+use crate::input::{BadInput, nearest, quoted};
 
 #[derive(Debug, Default)]
 pub struct Resolver {

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::Listed;
 use super::pattern::too_many;
-use super::{BadInput, HostSpec, Listed, MAX_HOSTS};
+use crate::input::BadInput;
+use crate::model::{HostSpec, MAX_HOSTS};
 
 /// One name at two ports is two hosts, as behind a NAT. With no port, it stands for either.
 #[derive(Clone, Debug, Default)]

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::includes::STANDARD_INPUT;
 use super::item::{ipv6, split_port};
 use super::list::Line;
-use super::{BadInput, quoted};
+use crate::input::{BadInput, quoted};
 
 /// Headings of a column of hosts, in lower case and without punctuation. The best come first.
 const HEADINGS: &[&str] = &[

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 
-use crate::inventory::HostSpec;
+use crate::model::HostSpec;
 use crate::text::printable;
 
 /// The most characters of another program's words that a reason quotes.

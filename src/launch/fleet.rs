@@ -14,8 +14,8 @@ use super::keeper::{Keeper, Reporter};
 use super::script::Errand;
 use super::starter::{Starter, Target};
 use super::{Options, Stay};
-use crate::inventory::{HostId, HostSpec};
-use crate::wire::{Command, Hello, News, Token};
+use crate::model::{HostEvent, HostId, HostSpec};
+use crate::wire::{Command, Hello, Token};
 
 /// How long `stop` waits to see the agents end. One that takes longer still ends by itself.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ const NEWS_PER_HOST: usize = 1024;
 /// The agents of a run. It greets them, keeps them alive, and ends them.
 pub struct Fleet {
     members: Vec<Member>,
-    news: mpsc::Receiver<(HostId, News)>,
+    news: mpsc::Receiver<(HostId, HostEvent)>,
     workers: Workers,
 }
 
@@ -82,7 +82,7 @@ impl Fleet {
     }
 
     /// Safe to cancel. Every host gives `Up` or `Down` within a bounded time.
-    pub async fn next(&mut self) -> (HostId, News) {
+    pub async fn next(&mut self) -> (HostId, HostEvent) {
         match self.news.recv().await {
             Some(news) => self.give_out(news),
             None => std::future::pending().await,
@@ -90,16 +90,16 @@ impl Fleet {
     }
 
     /// What `next` would give, if that takes no waiting.
-    pub fn try_next(&mut self) -> Option<(HostId, News)> {
+    pub fn try_next(&mut self) -> Option<(HostId, HostEvent)> {
         let news = self.news.try_recv().ok()?;
         Some(self.give_out(news))
     }
 
-    fn give_out(&mut self, (host, news): (HostId, News)) -> (HostId, News) {
+    fn give_out(&mut self, (host, news): (HostId, HostEvent)) -> (HostId, HostEvent) {
         match news {
-            News::Up { .. } => self.members[host.index()].up = true,
-            News::Down(_) => self.members[host.index()].up = false,
-            News::Message(_) | News::Note(_) => {}
+            HostEvent::Up { .. } => self.members[host.index()].up = true,
+            HostEvent::Down(_) => self.members[host.index()].up = false,
+            HostEvent::Message(_) | HostEvent::Note(_) => {}
         }
         (host, news)
     }
@@ -115,7 +115,7 @@ impl Fleet {
 }
 
 /// Has each host undo what a killed study left, and remove its cached agents. The results are in
-/// the order of the hosts, and an error is worded like the reason of `News::Down`.
+/// the order of the hosts, and an error is worded like the reason of `HostEvent::Down`.
 pub async fn clean(hosts: &[HostSpec], options: &Options) -> Result<Vec<Result<(), String>>> {
     let mut workers = Workers::new()?;
     let starter = Arc::new(Starter::new(options, Errand::Clean)?);

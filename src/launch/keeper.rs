@@ -12,9 +12,9 @@ use super::failure::{Failure, Outlook};
 use super::line::{Input, Line, Output};
 use super::queue::backoff;
 use super::starter::{Starter, Target};
-use crate::inventory::HostId;
+use crate::model::{HostEvent, HostId};
 use crate::wire::frame::{self, Decoder};
-use crate::wire::{Command, HEARTBEAT, Hello, News};
+use crate::wire::{Command, HEARTBEAT, Hello};
 
 /// An agent speaks every second; after this long without a word it is lost.
 const AGENT_SILENCE: Duration = Duration::from_secs(12);
@@ -48,7 +48,7 @@ impl Keeper {
                 return;
             };
             if let Some(note) = self.target.note.take() {
-                self.reporter.once(News::Note(note)).await;
+                self.reporter.once(HostEvent::Note(note)).await;
             }
             let since = Instant::now();
             let failure = match started {
@@ -58,7 +58,7 @@ impl Keeper {
                 },
                 Err(failure) => failure,
             };
-            self.reporter.once(News::Down(failure.reason)).await;
+            self.reporter.once(HostEvent::Down(failure.reason)).await;
             if self.stay == Stay::Brief || failure.outlook == Outlook::Lasting {
                 return;
             }
@@ -75,7 +75,7 @@ impl Keeper {
     async fn attend(&mut self, mut line: Line) -> Option<Failure> {
         while self.orders.try_recv().is_ok() {}
         self.reporter
-            .once(News::Up {
+            .once(HostEvent::Up {
                 login: line.address,
             })
             .await;
@@ -143,7 +143,7 @@ async fn listen(output: &mut Output, reporter: &Reporter) -> Parting {
         output.consume(count);
         while let Some(message) = decoder.pop().transpose() {
             match message {
-                Ok(message) => reporter.tell(News::Message(message)).await,
+                Ok(message) => reporter.tell(HostEvent::Message(message)).await,
                 Err(_) => {
                     return Parting::Failed(Failure::passing(
                         "the agent's messages are garbled",
@@ -158,13 +158,13 @@ async fn listen(output: &mut Output, reporter: &Reporter) -> Parting {
 /// Where a keeper's news goes.
 pub struct Reporter {
     host: HostId,
-    reports: mpsc::Sender<(HostId, News)>,
-    state: Option<News>,
-    note: Option<News>,
+    reports: mpsc::Sender<(HostId, HostEvent)>,
+    state: Option<HostEvent>,
+    note: Option<HostEvent>,
 }
 
 impl Reporter {
-    pub fn new(host: HostId, reports: mpsc::Sender<(HostId, News)>) -> Self {
+    pub fn new(host: HostId, reports: mpsc::Sender<(HostId, HostEvent)>) -> Self {
         Self {
             host,
             reports,
@@ -173,15 +173,15 @@ impl Reporter {
         }
     }
 
-    async fn tell(&self, news: News) {
+    async fn tell(&self, news: HostEvent) {
         // A fleet that no longer listens has also closed the orders, which ends the keeper.
         let _ = self.reports.send((self.host, news)).await;
     }
 
     /// Tells a state or a note, unless it is the one that was told last.
-    async fn once(&mut self, news: News) {
+    async fn once(&mut self, news: HostEvent) {
         let last = match news {
-            News::Note(_) => &mut self.note,
+            HostEvent::Note(_) => &mut self.note,
             _ => &mut self.state,
         };
         if last.replace(news.clone()).as_ref() != Some(&news) {

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::failure::quote;
-use crate::inventory::HostSpec;
+use crate::model::HostSpec;
 
 /// How long a program gets to end, and to say why, once its input is closed.
 pub const LAST_WORDS: Duration = Duration::from_secs(2);

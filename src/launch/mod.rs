@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use self::fleet::{Fleet, clean};
-use crate::inventory::HostSpec;
+use crate::model::HostSpec;
 
 const DEFAULT_FANOUT: usize = 32;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

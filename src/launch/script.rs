@@ -11,7 +11,7 @@ use super::agents::{Agent, Agents};
 use super::failure::Failure;
 use super::line::{Ending, Line, Tail};
 use super::stall::Stall;
-use crate::inventory::HostSpec;
+use crate::model::HostSpec;
 use crate::wire::frame::GREETING;
 
 const SOURCE: &str = include_str!("script.sh");

@@ -22,7 +22,7 @@ use super::line::{Ending, Group, LAST_WORDS, Line, Relay, Tail};
 use super::queue::PATIENCE;
 use super::script::{Audience, Errand, Script};
 use super::starter::{Common, Target};
-use crate::inventory::HostSpec;
+use crate::model::HostSpec;
 use crate::wire::frame::text;
 
 /// Each agent reads the commands of its whole step, and a frozen node can stall them all.

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::failure::{Failure, quote};
 use super::line::{Line, SSH_FAILED};
-use crate::inventory::HostSpec;
+use crate::model::HostSpec;
 
 pub struct Stall {
     pub line: Line,

@@ -20,7 +20,7 @@ use super::script::{self, Audience, Errand, Script, Unheard};
 use super::slurm::Slurm;
 use super::ssh::{self, Ssh};
 use super::{DEFAULT_CONNECT_TIMEOUT, DEFAULT_FANOUT, Launcher, Options};
-use crate::inventory::HostSpec;
+use crate::model::HostSpec;
 
 /// The start command that runs the script on this machine.
 const ON_HEAD: &str = "env";

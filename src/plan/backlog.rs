@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 
 use super::job::{Job, Purpose};
-use crate::cluster::{Metric, Pair, RailId};
-use crate::inventory::HostId;
+use crate::model::{HostId, Metric, Pair, RailId};
 
 /// How far a free host looks ahead for a free partner.
 const LOOKAHEAD: usize = 64;

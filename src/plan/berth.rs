@@ -2,7 +2,7 @@
 
 use ipnet::IpNet;
 
-use crate::cluster::{Attachment, Host};
+use crate::model::{Attachment, Host};
 use crate::wire::probe::Endpoint;
 
 #[derive(Debug, PartialEq)]

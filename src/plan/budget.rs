@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::job::{Job, Purpose};
-use crate::cluster::{Metric, Pair};
+use crate::model::{Metric, Pair};
 use crate::units::{Bytes, Moment, Share};
 
 /// A host's first bandwidth probes are free for this long, so that the map fills at once.
@@ -144,8 +144,7 @@ impl TrafficCap {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::RailId;
-    use crate::inventory::HostId;
+    use crate::model::{HostId, RailId};
 
     const PAIR: Pair = Pair {
         from: HostId(0),

@@ -5,8 +5,7 @@ use std::net::SocketAddr;
 use super::berth::{Berth, Readiness};
 use super::job::{Job, Purpose};
 use super::presence::Presence;
-use crate::cluster::{Cluster, Gap, Metric};
-use crate::inventory::HostId;
+use crate::model::{Cluster, Gap, HostId, Metric};
 use crate::units::Moment;
 use crate::wire::probe::{Endpoint, Failure};
 

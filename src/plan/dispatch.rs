@@ -8,8 +8,7 @@ use super::clearance::{Hold, Passage, Situation};
 use super::job::{Job, Purpose};
 use super::presence::Presence;
 use super::{Order, Planner, opening};
-use crate::cluster::{Cluster, Gap, Metric, Pair};
-use crate::inventory::HostId;
+use crate::model::{Cluster, Gap, HostId, Metric, Pair};
 use crate::units::{Bytes, Moment};
 use crate::wire::Command;
 

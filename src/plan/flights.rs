@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::job::Job;
-use crate::cluster::Metric;
-use crate::inventory::HostId;
+use crate::model::{HostId, Metric};
 use crate::units::{Bytes, Moment};
 use crate::wire::probe::{Outcome, ProbeId};
 

@@ -1,6 +1,6 @@
 //! A probe that someone wants.
 
-use crate::cluster::{Metric, Pair, RailId};
+use crate::model::{Metric, Pair, RailId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Job {

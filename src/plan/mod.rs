@@ -1,4 +1,4 @@
-//! The rails, and who probes whom and when, within the budget.
+//! Who probes whom and when, within the budget.
 
 mod backlog;
 mod berth;
@@ -9,7 +9,6 @@ mod flights;
 mod job;
 mod opening;
 mod presence;
-pub mod rails;
 mod recipe;
 mod rota;
 mod routine;
@@ -33,8 +32,7 @@ pub use self::recipe::THOROUGH_PACKETS;
 use self::routine::Routine;
 use self::tally::Tally;
 use self::tournament::Tournament;
-use crate::cluster::{Cluster, Gap, Metric, Pair, Progress, RailId};
-use crate::inventory::HostId;
+use crate::model::{Cluster, Gap, HostId, Metric, Pair, Progress, RailId};
 use crate::units::{Bytes, Moment};
 use crate::wire::Command;
 use crate::wire::probe::{Failure, Outcome, ProbeId};

@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::job::{Job, Purpose};
 use super::tournament::Tournament;
-use crate::cluster::{Cluster, Layout, Metric, Pair, RailId, Wiring};
-use crate::settings::Probes;
+use crate::model::settings::Probes;
+use crate::model::{Cluster, Layout, Metric, Pair, RailId, Wiring};
 
 /// What the settings allow to be probed.
 pub fn metrics(probes: Probes) -> &'static [Metric] {

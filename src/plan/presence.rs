@@ -8,8 +8,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::berth::Berth;
-use crate::cluster::{Change, Cluster, Host, HostState, Layout, RailId};
-use crate::inventory::HostId;
+use crate::model::{Change, Cluster, Host, HostId, HostState, Layout, RailId};
 use crate::units::Moment;
 
 /// Agents speak every second. One that is silent for this long may be frozen, and is left alone.
@@ -173,7 +172,7 @@ mod tests {
     use itertools::Itertools;
 
     use super::*;
-    use crate::cluster::Direction;
+    use crate::model::Direction;
     use crate::sim::{Effect, Fault, Place, Setup, Simulation, Site};
     use crate::survey::Mode;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::clearance::Passage;
 use super::job::{Job, Purpose};
-use crate::cluster::{Cluster, Metric, Transport};
+use crate::model::{Cluster, Metric, Transport};
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::probe::{
     Failure, LONGEST_PING, MOST_STREAMS, Measurement, Method, Outcome, Probe, Route, Streams,

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::job::{Job, Purpose};
 use super::tournament::Tournament;
-use crate::cluster::{Metric, Pair, RailId};
-use crate::inventory::HostId;
+use crate::model::{HostId, Metric, Pair, RailId};
 use crate::units::Moment;
 
 #[derive(Debug)]

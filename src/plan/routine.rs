@@ -6,7 +6,7 @@ use super::budget::TimeBudget;
 use super::flights::Flight;
 use super::rota::Rota;
 use super::tournament::Tournament;
-use crate::cluster::{Cluster, Metric, Transport};
+use crate::model::{Cluster, Metric, Transport};
 use crate::units::Moment;
 
 /// The opening has the hosts to itself for this long.

@@ -1,7 +1,7 @@
 //! How far the sweeps have come.
 
 use super::job::{Job, Purpose};
-use crate::cluster::{Metric, Progress};
+use crate::model::{Metric, Progress};
 
 #[derive(Debug)]
 pub struct Tally {

@@ -1,6 +1,6 @@
 //! Who meets whom: a round-robin tournament, whose rounds are sets of disjoint pairs.
 
-use crate::inventory::HostId;
+use crate::model::HostId;
 
 /// Up to this many hosts, the first sweep covers all pairs.
 const SMALL: usize = 64;

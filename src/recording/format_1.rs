@@ -1,7 +1,7 @@
 //! The run's status, which format 1 does not store, as far as its other lines tell.
 
-use crate::cluster::{Cluster, RunStage, RunStatus};
-use crate::settings::Probes;
+use crate::model::settings::Probes;
+use crate::model::{Cluster, RunStage, RunStatus};
 
 // No release writes format 1 any more, so its sentences can't change.
 const UNEXPLAINED: &str = "the cause of poor readings on ";

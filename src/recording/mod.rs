@@ -18,9 +18,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::player::Player;
 pub use self::recorder::Recorder;
-use crate::cluster::{Change, Cluster, validate};
-use crate::inventory::{HostSpec, MAX_HOSTS};
-use crate::settings::Settings;
+use crate::model::settings::Settings;
+use crate::model::{Change, Cluster, HostSpec, MAX_HOSTS, validate};
 use crate::units::Moment;
 
 /// Rises only when an older release could no longer read what is written.

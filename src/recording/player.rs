@@ -7,7 +7,7 @@ use color_eyre::eyre::WrapErr;
 
 use super::reader::{Next, Place, Reader};
 use super::{Entry, format_1};
-use crate::cluster::{Cell, Change, Cluster, Pair, RailId, RunStage, validate};
+use crate::model::{Cell, Change, Cluster, Pair, RailId, RunStage, validate};
 use crate::units::Moment;
 
 /// Checkpoints lie this many bytes apart at least, which replay in a blink.

@@ -12,7 +12,7 @@ use color_eyre::eyre::eyre;
 use color_eyre::{Report, Result, Section};
 
 use super::{Entry, FORMAT, Header, MAX_LINE_MIB};
-use crate::cluster::{Change, Cluster};
+use crate::model::{Change, Cluster};
 use crate::units::Moment;
 
 const FLUSH_PERIOD: Duration = Duration::from_millis(500);

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use super::*;
-use crate::cluster::{Cluster, LogTopic, Pair, RailId, RunStage};
-use crate::inventory::HostId;
+use crate::model::{Cluster, HostId, LogTopic, Pair, RailId, RunStage};
 use crate::report::sample::{self, seconds};
 use crate::units::Bytes;
 

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, PairState, RailId};
+use crate::model::{Cluster, PairState, RailId};
 use crate::text::counted;
 use crate::units::{BitsPerSec, Nanos};
 

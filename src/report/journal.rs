@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::cluster::{Cluster, LogEntry, LogTopic};
+use crate::model::{Cluster, LogEntry, LogTopic};
 use crate::text::printable;
 
 /// Follows a cluster's log.
@@ -42,7 +42,7 @@ pub fn say(line: &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::Change;
+    use crate::model::Change;
     use crate::report::sample::{self, seconds};
 
     #[test]

@@ -6,14 +6,12 @@ use serde::Serialize;
 
 use super::Report;
 use super::trouble::host_errors;
-use crate::cluster::{
-    Cell, Cluster, Direction, HostState, Kind, Pair, PairState, Rail, RailId, Seen, Transport,
-    Wiring,
+use crate::input::baseline::SCHEMA;
+use crate::model::{
+    Cell, Cluster, Direction, HostId, HostState, Kind, Pair, PairState, Rail, RailId, Seen,
+    Transport, Wiring,
 };
-use crate::inventory::HostId;
 use crate::units::{BitsPerSec, Moment, Nanos, Share, Watts};
-
-pub const SCHEMA: u32 = 1;
 
 /// Each host, pair and finding takes one line, and none is held after it is written.
 pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::figures::Figures;
-use crate::cluster::{Cell, Cluster, Gap, HostState, Metric, Pair, RailId, Slot};
-use crate::inventory::HostId;
+use crate::hostlist;
+use crate::model::{Cell, Cluster, Gap, HostId, HostState, Metric, Pair, RailId, Slot};
 use crate::text::printable;
 use crate::units::{BitsPerSec, Share};
 use crate::wire::probe::Failure;
@@ -108,7 +108,7 @@ impl Blocks {
     /// The block's names folded or, where that is longer, its first and last.
     pub fn label(self, block: usize, cluster: &Cluster) -> String {
         let hosts = &cluster.hosts[self.hosts(block)];
-        let mut label = crate::inventory::fold(hosts.iter().map(|host| &*host.spec.name));
+        let mut label = hostlist::fold(hosts.iter().map(|host| &*host.spec.name));
         if let [first, .., last] = hosts {
             let ends = format!("{}..{}", first.spec.name, last.spec.name);
             label = std::cmp::min_by_key(label, ends, String::len);
@@ -285,7 +285,7 @@ fn due_rate(cluster: &Cluster, rail: RailId, pair: Pair) -> Option<BitsPerSec> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::Change;
+    use crate::model::Change;
     use crate::report::sample::{self, seconds};
 
     fn bandwidth_rows(cluster: &Cluster, side: usize) -> Vec<String> {

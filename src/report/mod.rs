@@ -1,6 +1,5 @@
 //! From a cluster to what people and scripts read.
 
-pub mod baseline;
 mod csv;
 mod figures;
 mod file;
@@ -26,11 +25,26 @@ use color_eyre::Result;
 use color_eyre::eyre::WrapErr;
 use itertools::Itertools;
 
-use crate::cli::config::{Format, Output};
-use crate::cluster::{Cluster, CulpritPort, Finding, RunStage, Seen};
-use crate::inventory::HostId;
-use crate::settings::Origin;
+use crate::model::settings::Origin;
+use crate::model::{Cluster, CulpritPort, Finding, HostId, RunStage, Seen};
 use crate::units::Moment;
+
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub format: Format,
+    pub html: Option<PathBuf>,
+    /// For the text and the progress lines.
+    pub ascii: bool,
+}
+
+/// What goes to stdout.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Csv,
+}
 
 /// A cluster at one moment. Every format is a view of it, and so they agree.
 #[derive(Clone, Copy)]

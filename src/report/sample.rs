@@ -6,12 +6,11 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::Report;
-use crate::cluster::{
-    Attachment, Change, Cluster, CulpritPort, Direction, Finding, Kind, Layout, Member, Pair,
-    RailId, RunStage, RunStatus, Seen, Typical, Verdict,
+use crate::model::settings::Settings;
+use crate::model::{
+    Attachment, Change, Cluster, CulpritPort, Direction, Finding, HostId, HostSpec, Kind, Layout,
+    Member, Pair, RailId, RunStage, RunStatus, Seen, Typical, Verdict,
 };
-use crate::inventory::{HostId, HostSpec};
-use crate::settings::Settings;
 use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Watts};
 use crate::wire::facts::{HostFacts, Link, PortFacts};
 use crate::wire::power::{Draw, PowerSample};

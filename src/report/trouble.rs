@@ -1,6 +1,6 @@
 //! Why a host has no figures, or fewer than it should.
 
-use crate::cluster::{Cluster, Gap, Host, HostState, Rail};
+use crate::model::{Cluster, Gap, Host, HostState, Rail};
 use crate::wire::probe::Failure;
 
 /// By host: why it is down, can't listen, or fails in its own probes.

@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::figures::Figures;
 use super::{Report, trouble};
-use crate::cluster::{Cluster, Host, Kind, RunOutcome, Seen, power};
-use crate::settings::Origin;
+use crate::model::settings::Origin;
+use crate::model::{Cluster, Host, Kind, RunOutcome, Seen, power};
 use crate::text::counted;
 
 /// A run this long is taken for a burn-in, in which the time of a finding matters.

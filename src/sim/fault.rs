@@ -3,8 +3,7 @@
 use serde::Deserialize;
 
 use super::site::Site;
-use crate::cluster::{Direction, Pair};
-use crate::inventory::HostId;
+use crate::model::{Direction, HostId, Pair};
 use crate::units::Moment;
 
 #[derive(Clone, Debug, Deserialize)]

@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::fault::{Effect, Fault};
 use super::site::Site;
-use crate::inventory::HostId;
+use crate::model::HostId;
 use crate::units::{BitsPerSec, Bytes, Moment, Share, Watts};
 use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
 use crate::wire::power::{Draw, Gpu, GpuState, IdleEvidence, PowerSample};

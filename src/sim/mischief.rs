@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::fault::{Effect, Fault, Place};
 use super::site::Site;
-use crate::cluster::Direction;
+use crate::model::Direction;
 use crate::units::Moment;
 
 const NEW_FAULT_EVERY: Duration = Duration::from_secs(20);

@@ -14,9 +14,8 @@ pub use self::fault::{Effect, Fault, Place, Repeats};
 use self::mischief::Mischief;
 pub use self::site::Site;
 use self::world::World;
-use crate::cluster::{Change, Cluster};
-use crate::inventory::HostSpec;
-use crate::settings::{Origin, Settings};
+use crate::model::settings::{Origin, Settings};
+use crate::model::{Change, Cluster, HostSpec};
 use crate::survey::{Action, Event, Mode, Survey, SurveyError, TICK};
 use crate::units::Moment;
 
@@ -118,7 +117,7 @@ impl Simulation {
         }
         self.world.step();
         while let Some((host, news)) = self.world.next_news() {
-            self.handle(Event::News(host, news), &mut record)?;
+            self.handle(Event::Host(host, news), &mut record)?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::fault::Effect;
 use super::site::Site;
 use super::transfer::{Payload, Transfer};
-use crate::inventory::HostId;
+use crate::model::HostId;
 use crate::units::{BitsPerSec, Bytes, Nanos, Share};
 use crate::wire::ports::Traffic;
 use crate::wire::probe::{

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde::Deserialize;
 
 use super::fault::{Effect, Fault};
-use crate::inventory::{HostId, HostSpec};
+use crate::model::{HostId, HostSpec};
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::facts::{HostFacts, Link, MachineId, PortFacts, PortKind, RdmaPort};
 use crate::wire::ports::{PortSample, Traffic};

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::fault::{Effect, Fault};
 use super::site::{self, Site};
-use crate::cluster::Pair;
-use crate::inventory::HostId;
+use crate::model::{HostId, Pair};
 use crate::units::{Bytes, Moment};
 use crate::wire::probe::{Method, Probe, Streams, TrainParams};
 

@@ -10,11 +10,11 @@ use super::machine::Machine;
 use super::network::{Network, Path};
 use super::site::Site;
 use super::transfer::Transfer;
-use crate::inventory::HostId;
+use crate::model::{HostEvent, HostId};
 use crate::units::Moment;
 use crate::wire::facts::HostFacts;
 use crate::wire::probe::ProbeId;
-use crate::wire::{Command, Message, News};
+use crate::wire::{Command, Message};
 
 /// From the head to an agent and back.
 const ERRAND: Duration = Duration::from_micros(400);
@@ -37,7 +37,7 @@ pub struct World {
     /// By time, and then in the order of planning.
     agenda: BTreeMap<(Moment, u64), (HostId, Task)>,
     planned: u64,
-    news: VecDeque<(HostId, News)>,
+    news: VecDeque<(HostId, HostEvent)>,
 }
 
 #[derive(Debug)]
@@ -132,7 +132,7 @@ impl World {
         }
     }
 
-    pub fn next_news(&mut self) -> Option<(HostId, News)> {
+    pub fn next_news(&mut self) -> Option<(HostId, HostEvent)> {
         self.news.pop_front()
     }
 
@@ -149,14 +149,15 @@ impl World {
         if faults.iter().any(is_noticed) {
             self.connected[host.index()] = false;
             let reason = "no answer; check that the host is on, and on the network";
-            self.news.push_back((host, News::Down(reason.to_owned())));
+            self.news
+                .push_back((host, HostEvent::Down(reason.to_owned())));
             return;
         }
         let probing = self.network.take_loaded(host);
         let machine = &mut self.machines[host.index()];
         let power = machine.sample_power(&faults, probing, SAMPLE_EVERY, &mut self.rng);
         if !std::mem::replace(&mut self.connected[host.index()], true) {
-            self.news.push_back((host, News::Up { login: None }));
+            self.news.push_back((host, HostEvent::Up { login: None }));
             self.tell_facts(host, true, now);
             self.plan(now + SAMPLE_EVERY / 4, host, Task::SamplePorts);
         }
@@ -193,7 +194,7 @@ impl World {
             .iter()
             .any(|fault| matches!(fault.does, Effect::Dies | Effect::Freezes));
         if self.connected[host.index()] && !is_mute {
-            self.news.push_back((host, News::Message(message)));
+            self.news.push_back((host, HostEvent::Message(message)));
         }
     }
 

@@ -2,8 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::cluster::{Change, Cluster, HostState};
-use crate::inventory::HostId;
+use crate::model::{Change, Cluster, HostId, HostState};
 
 /// Leaves each machine one name: the one that is on a rail already, else the first in the list.
 /// Where all names are one machine, the user is trying fabtop out, and means each as a host.

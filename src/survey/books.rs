@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Action;
-use crate::cluster::{Change, Cluster, LogTopic};
-use crate::inventory::HostId;
+use crate::model::{Change, Cluster, HostId, LogTopic};
 use crate::plan::Presence;
 use crate::units::Moment;
 use crate::wire::Command;

@@ -6,11 +6,11 @@ use itertools::Itertools;
 
 use super::phase::Phase;
 use super::{Mode, Survey, SurveyError, aliases};
-use crate::cluster::{Change, LogTopic, Metric, RailId, Typical};
 use crate::diagnose::{self, Coverage};
-use crate::inventory::HostId;
-use crate::plan::{Planner, rails};
-use crate::settings::Probes;
+use crate::model::settings::Probes;
+use crate::model::{Change, HostId, LogTopic, Metric, RailId, Typical};
+use crate::plan::Planner;
+use crate::topology::rails;
 use crate::units::Moment;
 use crate::wire::Command;
 

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, HostState};
-use crate::settings::Network;
+use crate::model::settings::Network;
+use crate::model::{Cluster, HostState};
 use crate::text::printable;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

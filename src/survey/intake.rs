@@ -1,27 +1,26 @@
 //! What the hosts report, taken into the cluster.
 
 use super::Survey;
-use crate::cluster::port::Port;
-use crate::cluster::{Busy, Change, Cluster, Gap, HostState};
-use crate::inventory::HostId;
+use crate::model::port::Port;
+use crate::model::settings::Origin;
+use crate::model::{Busy, Change, Cluster, Gap, HostEvent, HostId, HostState};
 use crate::plan::{Job, Order};
-use crate::settings::Origin;
 use crate::units::{Bytes, Moment};
+use crate::wire::Message;
 use crate::wire::probe::{Failure, Measurement, Outcome};
-use crate::wire::{Message, News};
 
 impl Survey {
-    pub(super) fn take_news(&mut self, host: HostId, news: News, now: Moment) {
+    pub(super) fn take_news(&mut self, host: HostId, news: HostEvent, now: Moment) {
         match news {
-            News::Up { login } => {
+            HostEvent::Up { login } => {
                 self.muster.dialled(host, login);
                 self.books.presence.arrive(host, now);
             }
-            News::Message(message) => {
+            HostEvent::Message(message) => {
                 self.books.presence.hear(host, now);
                 self.take_message(host, message, now);
             }
-            News::Down(reason) => {
+            HostEvent::Down(reason) => {
                 let state = &self.books.cluster[host].state;
                 if !matches!(state, HostState::Down { reason: known, .. } if *known == reason) {
                     self.books.change(Change::Down { host, reason }, now);
@@ -29,7 +28,7 @@ impl Survey {
                     self.clock.hasten_stocktaking(now);
                 }
             }
-            News::Note(note) => self.remarks.add_for(host, note),
+            HostEvent::Note(note) => self.remarks.add_for(host, note),
         }
     }
 

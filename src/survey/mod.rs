@@ -18,12 +18,11 @@ pub use self::error::SurveyError;
 use self::muster::Muster;
 use self::phase::{Clock, Phase};
 use self::remarks::Remarks;
-use crate::cluster::{Change, Cluster, LogTopic, Pair, RailId};
 use crate::diagnose::Diagnosis;
-use crate::inventory::HostId;
+use crate::model::{Change, Cluster, HostEvent, HostId, LogTopic, Pair, RailId};
 use crate::plan::{self, Job, Planner, Purpose};
 use crate::units::Moment;
-use crate::wire::{Command, News};
+use crate::wire::Command;
 
 /// How often a survey needs [`Event::Tick`].
 pub const TICK: Duration = Duration::from_millis(50);
@@ -40,7 +39,7 @@ pub enum Mode {
 
 #[derive(Debug)]
 pub enum Event {
-    News(HostId, News),
+    Host(HostId, HostEvent),
     Request(Request),
     /// Something that the user should know, for the log and the verdict's notes.
     Remark(String),
@@ -108,8 +107,8 @@ impl Survey {
 
     pub fn handle(&mut self, event: Event, now: Moment) -> Result<(), SurveyError> {
         match event {
-            Event::News(host, _) if self.books.cluster[host].is_alias() => {}
-            Event::News(host, news) => {
+            Event::Host(host, _) if self.books.cluster[host].is_alias() => {}
+            Event::Host(host, news) => {
                 if let Some(news) = self.validated(host, news) {
                     self.take_news(host, news, now);
                 }

@@ -3,8 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use crate::cluster::{Cluster, Host, HostState};
-use crate::inventory::HostId;
+use crate::model::{Cluster, Host, HostId, HostState};
 use crate::units::Moment;
 
 /// With no host arriving for this long, those that are missing are stragglers.

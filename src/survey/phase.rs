@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::inventory::HostId;
+use crate::model::HostId;
 use crate::units::Moment;
 
 #[derive(Debug)]

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use crate::cluster::Cluster;
-use crate::cluster::validate::Invalid;
-use crate::inventory::HostId;
+use crate::model::validate::Invalid;
+use crate::model::{Cluster, HostId};
 
 /// Launchers may pass on what hosts have said, so the list needs a bound.
 const MOST_REMARKS: usize = 32;

@@ -2,7 +2,7 @@
 
 use super::phase::Phase;
 use super::{Mode, Survey};
-use crate::cluster::{RunStage, RunStatus};
+use crate::model::{RunStage, RunStatus};
 use crate::plan::Planner;
 use crate::units::Moment;
 

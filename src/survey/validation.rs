@@ -1,33 +1,32 @@
 //! What the survey does with an agent's message that fails its checks.
 
 use super::Survey;
-use crate::cluster::validate::{self, Invalid};
-use crate::cluster::{HostState, Metric};
-use crate::inventory::HostId;
+use crate::model::validate::{self, Invalid};
+use crate::model::{HostEvent, HostId, HostState, Metric};
 use crate::plan::Job;
+use crate::wire::Message;
 use crate::wire::probe::{Measurement, Outcome};
-use crate::wire::{Message, News};
 
 impl Survey {
     /// The news, or what takes the place of an invalid message.
-    pub(super) fn validated(&mut self, host: HostId, news: News) -> Option<News> {
-        let News::Message(message) = &news else {
+    pub(super) fn validated(&mut self, host: HostId, news: HostEvent) -> Option<HostEvent> {
+        let HostEvent::Message(message) = &news else {
             return Some(news);
         };
         let is_facts = matches!(message, Message::Facts(_));
         let known = &self.books.cluster[host];
         // With no facts the host would be waited for, and never probed.
         if !is_facts && known.state == HostState::Connecting {
-            return Some(News::Down(Invalid::NoFacts.reason()));
+            return Some(HostEvent::Down(Invalid::NoFacts.reason()));
         }
         let Err(invalid) = self.check_probe_id(message).and(validate::message(message)) else {
             return Some(news);
         };
         if is_facts && !known.is_up() {
-            return Some(News::Down(invalid.reason()));
+            return Some(HostEvent::Down(invalid.reason()));
         }
         self.remarks.add_refusal(host, &invalid);
-        invalid.substitute(message).map(News::Message)
+        invalid.substitute(message).map(HostEvent::Message)
     }
 
     /// A result of the wrong kind fails its probe, whose cell would otherwise wait for ever.

@@ -9,8 +9,8 @@ use super::axis::Axis;
 use super::reading::{Gauge, Reading};
 use super::scene::culprits;
 use super::state::State;
-use crate::cluster::Cluster;
-use crate::inventory::{self, HostSpec};
+use crate::inventory;
+use crate::model::{Cluster, HostSpec};
 use crate::units::Moment;
 
 /// How many cells it takes to rank the hosts, at most.

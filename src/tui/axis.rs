@@ -1,6 +1,6 @@
 //! The hosts along one side of the map, and their division into blocks.
 
-use crate::inventory::HostId;
+use crate::model::HostId;
 
 /// How an axis is cut up to fit the screen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

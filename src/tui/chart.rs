@@ -8,7 +8,7 @@ use ratatui::widgets::Widget;
 
 use super::scene::Scene;
 use super::theme::Heat;
-use crate::cluster::RoundTrips;
+use crate::model::RoundTrips;
 use crate::text::grouped;
 use crate::units::Nanos;
 

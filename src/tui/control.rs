@@ -12,8 +12,8 @@ use super::measure::Measure;
 use super::scene::Feed;
 use super::screen::{Audience, Screen};
 use super::state::{Footer, Panel, View, cycle};
-use crate::cluster::{Pair, RailId};
-use crate::settings::Probes;
+use crate::model::settings::Probes;
+use crate::model::{Pair, RailId};
 
 const LONGEST_FILTER: usize = 200;
 

@@ -7,8 +7,7 @@ use super::axis::Window;
 use super::measure::Measure;
 use super::reading::{Gauge, Spot};
 use super::state::{Panel, State};
-use crate::cluster::{Cluster, Metric, Pair, RailId};
-use crate::inventory::HostId;
+use crate::model::{Cluster, HostId, Metric, Pair, RailId};
 use crate::units::Moment;
 
 /// The cells that one frame reads for one heatmap, give or take a row of blocks.

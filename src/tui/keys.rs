@@ -6,7 +6,7 @@ use crossterm::event::KeyCode::{
 
 use super::scene::Playback;
 use super::state::{State, View};
-use crate::cluster::Cluster;
+use crate::model::Cluster;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {

@@ -1,6 +1,6 @@
 //! What a heatmap can show, and how a figure becomes a place on the scale.
 
-use crate::cluster::{Cell, Cluster, Metric, Pair, Rail};
+use crate::model::{Cell, Cluster, Metric, Pair, Rail};
 use crate::tui::theme::Heat;
 use crate::units::{BitsPerSec, Nanos, Share};
 

@@ -6,9 +6,9 @@ use std::net::{IpAddr, SocketAddr};
 use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
-use crate::cluster::Cluster;
-use crate::inventory::{self, HostId};
+use crate::model::{Cluster, HostId};
 use crate::text::printable;
+use crate::{hostlist, inventory};
 
 const HIDDEN: &str = "•••";
 
@@ -71,7 +71,7 @@ impl Names {
     }
 
     pub fn folded(&self, hosts: &[HostId]) -> String {
-        inventory::fold(hosts.iter().map(|&host| self.of(host)))
+        hostlist::fold(hosts.iter().map(|&host| self.of(host)))
     }
 
     pub fn longest(&self) -> u16 {
@@ -123,7 +123,7 @@ fn mask_range(mask: &HashMap<String, String>, range: &str) -> Option<String> {
         .iter()
         .map(|host| Some(mask.get(&host.spec().name)?.as_str()))
         .collect();
-    Some(inventory::fold(aliases?))
+    Some(hostlist::fold(aliases?))
 }
 
 fn is_domain_name(word: &str) -> bool {
@@ -136,7 +136,7 @@ mod tests {
     use std::time::UNIX_EPOCH;
 
     use super::*;
-    use crate::inventory::HostSpec;
+    use crate::model::HostSpec;
 
     fn cluster(names: &[&str]) -> Cluster {
         let spec = |name: &&str| HostSpec {

@@ -6,8 +6,7 @@ use ratatui::style::Color;
 
 use super::measure::Measure;
 use super::theme::Theme;
-use crate::cluster::{Cell, Cluster, Gap, HostState, Metric, Pair, Rail, RailId, Slot};
-use crate::inventory::HostId;
+use crate::model::{Cell, Cluster, Gap, HostId, HostState, Metric, Pair, Rail, RailId, Slot};
 use crate::units::{BitsPerSec, Moment};
 use crate::wire::probe::Failure;
 

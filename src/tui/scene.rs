@@ -12,7 +12,7 @@ use super::names::Names;
 use super::state::State;
 use super::theme::Theme;
 use super::words::first_fitting;
-use crate::cluster::{Cluster, Kind};
+use crate::model::{Cluster, Kind};
 use crate::units::Moment;
 
 /// What there is to show at one moment.

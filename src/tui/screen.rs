@@ -13,7 +13,7 @@ use super::scene::{Feed, Scene};
 use super::state::{Footer, State, View};
 use super::theme::{Charset, Theme, ascii};
 use super::{panel, view};
-use crate::cluster::{Cluster, Pair, RailId};
+use crate::model::{Cluster, Pair, RailId};
 
 const MESSAGE_TIME: Duration = Duration::from_secs(8);
 /// How long a public screen dwells on a finding.

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::terminal::Terminal;
 use super::{Feed, Order, Screen};
-use crate::cluster::{Pair, RailId};
+use crate::model::{Pair, RailId};
 use crate::report;
 
 /// The time between frames while nothing is asked of the screen.

@@ -3,8 +3,7 @@
 use super::arrange::Sort;
 use super::axis::Axis;
 use super::measure::Measure;
-use crate::cluster::{Cluster, Finding, Metric, Pair, RailId};
-use crate::inventory::HostId;
+use crate::model::{Cluster, Finding, HostId, Metric, Pair, RailId};
 
 /// Zoom stops at about this many hosts, when each cell has room for its figure.
 const CLOSEST: usize = 4;

@@ -6,8 +6,7 @@ use super::reading::Gauge;
 use super::scene::{Feed, culprits};
 use super::screen::{Audience, Screen};
 use super::state::{Panel, State, View};
-use crate::cluster::{Direction, Finding, Kind, Pair};
-use crate::inventory::HostId;
+use crate::model::{Direction, Finding, HostId, Kind, Pair};
 
 impl Screen {
     /// Puts the cursor where the finding `steps` after the chosen one shows best.

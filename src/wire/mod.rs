@@ -57,21 +57,6 @@ pub enum Message {
     Pong,
 }
 
-/// What the head learns of one host, from a launcher or from the simulator.
-#[derive(Clone, Debug, PartialEq)]
-pub enum News {
-    /// An agent has started, for the first time or again. `login` is the address that was dialled.
-    Up {
-        login: Option<IpAddr>,
-    },
-    Message(Message),
-    /// No agent runs there. The reason gives cause and remedy and leaves out the host's name, so
-    /// that hosts which fail alike share one line.
-    Down(String),
-    /// Worth telling the user, and worded like a reason.
-    Note(String),
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hello {
     pub token: Token,

@@ -1,6 +1,7 @@
 //! Loss that small pings on idle hosts don't show, and drops that are no fault.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use fabtop::cluster::{
-    Change, Cluster, Direction, Incomplete, Kind, Metric, RailId, RunOutcome, RunStage,
+use fabtop::model::settings::{Ignore, Probes};
+use fabtop::model::{
+    Change, Cluster, Direction, HostId, Incomplete, Kind, Metric, RailId, RunOutcome, RunStage,
 };
-use fabtop::inventory::HostId;
-use fabtop::settings::{Ignore, Probes};
 use fabtop::sim::{Effect, Fault, Place, Setup, Simulation, Site};
 use fabtop::survey::Mode;
 use fabtop::units::{BitsPerSec, Bytes};

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use fabtop::cluster::{Cluster, Direction, RunOutcome};
-use fabtop::settings::Probes;
+use fabtop::model::settings::Probes;
+use fabtop::model::{Cluster, Direction, RunOutcome};
 use fabtop::sim::{Effect, Fault, Place, Repeats, Setup, Site};
 use fabtop::survey::Mode;
 use fastrand::Rng;

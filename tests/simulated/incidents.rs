@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::{fs, thread};
 
-use fabtop::cluster::{Baseline, BaselinePair, Cluster};
-use fabtop::inventory::HostId;
+use fabtop::model::{Baseline, BaselinePair, Cluster, HostId};
 use fabtop::sim::{Fault, Setup, Site};
 use fabtop::survey::Mode;
 use fabtop::units::BitsPerSec;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use fabtop::cluster::{Direction, Kind};
-use fabtop::inventory::HostId;
+use fabtop::model::{Direction, HostId, Kind};
 use fabtop::sim::{Effect, Fault, Place, Repeats, Setup, Site};
 use fabtop::survey::Mode;
 

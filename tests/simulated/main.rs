@@ -13,7 +13,7 @@ mod retests;
 
 use std::time::{Duration, SystemTime};
 
-use fabtop::cluster::Cluster;
+use fabtop::model::Cluster;
 use fabtop::sim::{Setup, Simulation};
 use fabtop::survey::Mode;
 use fabtop::units::Moment;
@@ -38,7 +38,7 @@ fn check(setup: Setup) -> (Cluster, Moment) {
 /// `slow_host n03 out`, sorted.
 fn lines<'a>(
     cluster: &Cluster,
-    seen: impl Iterator<Item = &'a fabtop::cluster::Seen>,
+    seen: impl Iterator<Item = &'a fabtop::model::Seen>,
 ) -> Vec<String> {
     let mut lines: Vec<_> = seen
         .map(|seen| {

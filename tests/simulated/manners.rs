@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use fabtop::cluster::{Change, Direction, Kind, Pair, PairState, RailId};
-use fabtop::inventory::HostId;
-use fabtop::settings::{Ignore, Probes};
+use fabtop::model::settings::{Ignore, Probes};
+use fabtop::model::{Change, Direction, HostId, Kind, Pair, PairState, RailId};
 use fabtop::sim::{Effect, Fault, Place, Setup, Simulation, Site};
 use fabtop::survey::{Event, Mode, Request, SurveyError};
 use fabtop::units::{Bytes, Moment, Share};

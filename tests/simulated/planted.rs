@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
-use fabtop::cluster::{Direction, RunOutcome};
-use fabtop::inventory::{HostId, fold};
+use fabtop::hostlist::fold;
+use fabtop::model::{Direction, HostId, RunOutcome};
 use fabtop::sim::{Effect, Fault, Place, Setup, Site};
 use fastrand::Rng;
 

@@ -3,15 +3,16 @@
 
 use std::time::{Duration, SystemTime};
 
-use fabtop::cluster::{Baseline, BaselinePair, Busy, Cluster, Pair, Transport};
-use fabtop::inventory::{HostId, HostSpec};
-use fabtop::settings::{Network, Probes, Settings};
+use fabtop::model::settings::{Network, Probes, Settings};
+use fabtop::model::{
+    Baseline, BaselinePair, Busy, Cluster, HostEvent, HostId, HostSpec, Pair, Transport,
+};
 use fabtop::survey::{Event, Mode, Survey};
 use fabtop::units::{BitsPerSec, Bytes};
+use fabtop::wire::Message;
 use fabtop::wire::facts::{HostFacts, Link, MachineId, PortFacts, PortKind, RdmaPort, Verbs};
 use fabtop::wire::ports::{PortSample, PortsSample, Traffic};
 use fabtop::wire::power::{Draw, PowerSample};
-use fabtop::wire::{Message, News};
 
 use crate::{lines, second};
 
@@ -170,7 +171,7 @@ impl Run {
                 messages.insert(whole.min(1) as usize, Message::Facts(Box::new(own)));
             }
             for message in messages {
-                let news = Event::News(HostId(n - 1), News::Message(message));
+                let news = Event::Host(HostId(n - 1), HostEvent::Message(message));
                 survey.handle(news, now).unwrap();
             }
             survey.handle(Event::Tick, now).unwrap();

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use fabtop::cluster::{Cluster, Direction, Pair, RailId};
-use fabtop::inventory::HostId;
+use fabtop::model::{Cluster, Direction, HostId, Pair, RailId};
 use fabtop::sim::{Effect, Fault, Place, Setup, Site};
 use fabtop::survey::{Event, Mode, Request};
 use fabtop::units::Share;

@@ -14,11 +14,10 @@ mod socket;
 mod train;
 
 use std::collections::HashMap;
-use std::io;
 use std::net::{IpAddr, TcpStream};
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use self::egress::Egress;
 use self::greeting::Purpose;

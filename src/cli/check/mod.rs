@@ -11,11 +11,11 @@ use color_eyre::eyre::bail;
 use self::progress::Progress;
 pub(super) use self::progress::bar;
 use self::stop::StopSignals;
-use super::config::{Config, Format, Output};
+use super::config::Config;
 use super::driver::Driver;
 use super::{Exit, warn_incomplete};
 use crate::launch::Stay;
-use crate::report::{self, Report};
+use crate::report::{self, Format, Output, Report};
 use crate::survey::Mode;
 
 pub async fn run(config: Config) -> Result<Exit> {

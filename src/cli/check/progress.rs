@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::cluster::{Cluster, HostState};
+use crate::model::settings::Probes;
+use crate::model::{Cluster, HostState};
 use crate::report::journal::{Journal, say};
-use crate::settings::Probes;
 use crate::text::{ascii, counted};
 use crate::units::Moment;
 

@@ -3,7 +3,7 @@
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 
-use crate::inventory::BadInput;
+use crate::input::BadInput;
 
 /// A flag or a key that was given, under the key's name, with its last value.
 #[derive(Clone, Debug)]

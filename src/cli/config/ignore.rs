@@ -7,10 +7,11 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use serde::de::value::Error;
 
-use crate::cluster::Kind;
-use crate::inventory::yaml::Node;
-use crate::inventory::{BadInput, HostId, HostSet, Listed, Resolver};
-use crate::settings::Ignore;
+use crate::input::BadInput;
+use crate::input::yaml::Node;
+use crate::inventory::{HostSet, Listed, Resolver};
+use crate::model::settings::Ignore;
+use crate::model::{HostId, Kind};
 
 /// The rules that bear on `hosts`. The file may well name others, which this run leaves out.
 pub fn rules(

@@ -6,9 +6,9 @@ use std::path::Path;
 use clap::{Arg, ArgAction, Command, ValueHint};
 
 use super::contradiction::Given;
-use crate::inventory::file::beside;
-use crate::inventory::yaml::{Document, Entry, Node};
-use crate::inventory::{BadInput, quoted};
+use crate::input::file::beside;
+use crate::input::yaml::{Document, Entry, Node};
+use crate::input::{BadInput, quoted};
 
 /// Keys that are read when the hosts are chosen, so that a fault in an expression has its line.
 const HOST_KEYS: [&str; 4] = ["hostfile", "hosts", "exclude", "group"];

@@ -14,9 +14,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub(super) use self::resolve::{Job, resolve};
-use crate::inventory::HostSpec;
 use crate::launch;
-use crate::settings::Settings;
+use crate::model::HostSpec;
+use crate::model::settings::Settings;
+use crate::report::Output;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -33,23 +34,6 @@ pub struct Config {
     pub listen: Option<SocketAddr>,
     pub output: Output,
     pub screen: Screen,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Output {
-    pub format: Format,
-    pub html: Option<PathBuf>,
-    /// For the text and the progress lines.
-    pub ascii: bool,
-}
-
-/// What goes to stdout.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-    Csv,
 }
 
 #[derive(Clone, Debug, Default)]

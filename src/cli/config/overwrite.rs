@@ -4,7 +4,7 @@ use std::path::{self, Path, PathBuf};
 
 use clap::{ArgMatches, Command};
 
-use crate::inventory::BadInput;
+use crate::input::BadInput;
 
 pub fn check(command: &Command, matches: &ArgMatches) -> Result<(), BadInput> {
     let paths = |id: &str| {

@@ -11,8 +11,8 @@ use super::selection::{Otherwise, Sources};
 use super::{Config, keys, overwrite};
 use crate::cli::flags::{Cli, Command, Survey};
 use crate::cli::{demo, replay, study};
-use crate::inventory::BadInput;
-use crate::settings::Probes;
+use crate::input::BadInput;
+use crate::model::settings::Probes;
 
 /// What to do, with what `Config` doesn't hold.
 #[derive(Debug)]
@@ -187,7 +187,7 @@ fn apply_survey(
     config.record = flags.record.record;
     sources.select(&flags.hosts, otherwise, config)?;
     if let Some(path) = flags.judging.baseline.filter(|_| !config.hosts.is_empty()) {
-        let (baseline, note) = crate::report::baseline::load(&path, &config.hosts)?;
+        let (baseline, note) = crate::input::baseline::load(&path, &config.hosts)?;
         (config.settings.baseline, config.baseline_note) = (Some(baseline), note);
     }
     Ok(())

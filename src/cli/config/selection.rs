@@ -6,10 +6,12 @@ use std::path::Path;
 
 use super::{Config, ignore};
 use crate::cli::flags::Hosts;
-use crate::inventory::yaml::{Document, Node};
-use crate::inventory::{self, BadInput, HostSet, Listed, Resolver, fold, quoted};
+use crate::hostlist::fold;
+use crate::input::yaml::{Document, Node};
+use crate::input::{BadInput, quoted};
+use crate::inventory::{self, HostSet, Listed, Resolver};
 use crate::launch::Launcher;
-use crate::settings::Origin;
+use crate::model::settings::Origin;
 
 const TRIAL_AGENTS: u16 = 4;
 

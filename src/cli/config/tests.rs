@@ -3,12 +3,12 @@ use std::time::Duration;
 
 use clap::CommandFactory;
 
-use super::{Config, Format, resolve};
+use super::{Config, resolve};
 use crate::cli::flags::Cli;
-use crate::cluster::Kind;
-use crate::inventory::{HostId, HostSpec};
 use crate::launch::Launcher;
-use crate::settings::{Ignore, Network, Origin, Probes};
+use crate::model::settings::{Ignore, Network, Origin, Probes};
+use crate::model::{HostId, HostSpec, Kind};
+use crate::report::Format;
 use crate::units::{BitsPerSec, Share};
 
 fn samples() -> PathBuf {

@@ -7,11 +7,13 @@ use std::time::Duration;
 use clap::{Args, ValueEnum, ValueHint};
 
 use super::values;
-use crate::cli::config::{Config, Format};
-use crate::cluster::Transport;
-use crate::inventory::{BadInput, check_user, quantity};
+use crate::cli::config::Config;
+use crate::input::{BadInput, quantity};
+use crate::inventory::check_user;
 use crate::launch::Launcher;
-use crate::settings::{Network, Probes};
+use crate::model::Transport;
+use crate::model::settings::{Network, Probes};
+use crate::report::Format;
 use crate::units::{BitsPerSec, Bytes, Share};
 
 #[derive(Debug, Args)]

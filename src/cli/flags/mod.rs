@@ -13,7 +13,7 @@ pub use self::groups::{
     Ascii, Hosts, Json, Judging, Load, Login, Look, Paths, Price, Record, Reports,
 };
 use super::{demo, replay, study};
-use crate::inventory::quantity;
+use crate::input::quantity;
 
 #[derive(Debug, Parser)]
 #[command(

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 
-use crate::inventory::{BadInput, quantity, quoted};
-use crate::settings::Network;
+use crate::input::{BadInput, quantity, quoted};
+use crate::model::settings::Network;
 use crate::units::Share;
 
 /// Under this name, clap takes a `Vec` for one value and not for a repeated flag.

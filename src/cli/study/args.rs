@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::inventory::{BadInput, quantity, quoted};
+use crate::input::{BadInput, quantity, quoted};
 use crate::study::{Name, Options, Pattern};
 use crate::units::Bytes;
 

@@ -16,11 +16,13 @@ use self::live::Live;
 use self::progress::Progress;
 use self::roster::Roster;
 use super::check::stop::StopSignals;
-use super::config::{Config, Format};
+use super::config::Config;
 use super::driver::Driver;
 use super::{Exit, warn_incomplete};
-use crate::cluster::{Cluster, RunOutcome};
+use crate::hostlist;
 use crate::launch::Stay;
+use crate::model::{Cluster, RunOutcome};
+use crate::report::Format;
 use crate::study::{Bench, Conclusion, Halt, Name};
 use crate::survey::Mode;
 use crate::text::counted;
@@ -115,7 +117,7 @@ async fn conduct(driver: &mut Driver, config: &Config, args: &Args) -> Result<Op
 
 impl Ended {
     fn to_text(&self, ascii: bool) -> String {
-        let hosts = crate::inventory::fold(self.hosts.iter().map(String::as_str));
+        let hosts = hostlist::fold(self.hosts.iter().map(String::as_str));
         let heading = format!(
             "Study of {} on {hosts} over {}, in {:.0} s. ± is the 95% interval, which takes two repeats.",
             self.name, self.network, self.seconds

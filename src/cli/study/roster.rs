@@ -4,8 +4,7 @@ use color_eyre::eyre::eyre;
 use color_eyre::{Result, Section};
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, HostState, Pair, RailId};
-use crate::inventory::HostId;
+use crate::model::{Cluster, HostId, HostState, Pair, RailId};
 use crate::study::Name;
 use crate::text::counted;
 use crate::wire::probe::{Rdma, Route};

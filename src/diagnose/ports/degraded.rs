@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use itertools::Itertools;
 
 use super::like::{Census, Likes, Subject, finding_on, host_names};
-use crate::cluster::{Finding, Kind};
+use crate::model::{Finding, Kind};
 use crate::text::counted;
 use crate::units::BitsPerSec;
 use crate::wire::facts::{Pcie, PortKind};

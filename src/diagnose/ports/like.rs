@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::missing::Peers;
-use crate::cluster::port::Port;
-use crate::cluster::{Cluster, CulpritPort, Finding, Kind, RailId, is_many};
-use crate::inventory::HostId;
+use crate::model::port::Port;
+use crate::model::{Cluster, CulpritPort, Finding, HostId, Kind, RailId, is_many};
 use crate::units::BitsPerSec;
 use crate::wire::facts::PortKind;
 

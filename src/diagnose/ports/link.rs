@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::like::{Likes, Subject};
-use crate::cluster::port::{AFTERMATH, Port, Tally};
-use crate::cluster::{Finding, Kind};
+use crate::model::port::{AFTERMATH, Port, Tally};
+use crate::model::{Finding, Kind};
 use crate::text::counted;
 use crate::units::Moment;
 

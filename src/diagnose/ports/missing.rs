@@ -5,10 +5,9 @@ use std::net::IpAddr;
 
 use itertools::Itertools;
 
-use crate::cluster::port::Port;
-use crate::cluster::{Cluster, CulpritPort, Finding, Kind, Lack, RailId, is_many};
 use crate::diagnose::claim::Claim;
-use crate::inventory::HostId;
+use crate::model::port::Port;
+use crate::model::{Cluster, CulpritPort, Finding, HostId, Kind, Lack, RailId, is_many};
 use crate::text::{counted, listed};
 use crate::units::Moment;
 

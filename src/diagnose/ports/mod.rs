@@ -12,8 +12,8 @@ use std::collections::BTreeMap;
 
 use self::like::{Likes, Subject};
 use super::claim::Claim;
-use crate::cluster::port::Port;
-use crate::cluster::{Cluster, Finding, Kind};
+use crate::model::port::Port;
+use crate::model::{Cluster, Finding, Kind};
 use crate::units::Moment;
 
 /// What the ports tell now.

@@ -3,9 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use super::*;
-use crate::cluster::{Attachment, Change, Layout, Member, RailId};
-use crate::inventory::{HostId, HostSpec};
-use crate::settings::Settings;
+use crate::model::settings::Settings;
+use crate::model::{Attachment, Change, HostId, HostSpec, Layout, Member, RailId};
 use crate::units::BitsPerSec;
 use crate::wire::facts::{HostFacts, Link, Pcie, PcieLink, PortFacts, PortKind};
 use crate::wire::ports::{Counter, PortSample, PortsSample};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::like::{Likes, Subject, finding_on, host_names};
-use crate::cluster::{Finding, Kind};
+use crate::model::{Finding, Kind};
 use crate::text::{counted, listed};
 use crate::units::Moment;
 

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::cause;
-use crate::cluster::Cluster;
-use crate::cluster::power::{Idle, LONG_LOOK};
-use crate::inventory::HostId;
+use crate::model::power::{Idle, LONG_LOOK};
+use crate::model::{Cluster, HostId};
 use crate::units::Watts;
 use crate::wire::power::{Gpu, GpuState};
 

@@ -10,9 +10,8 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use self::excess::Suspect;
-use crate::cluster::power::{Activity, LONG_LOOK, Power};
-use crate::cluster::{Cluster, Finding, Kind};
-use crate::inventory::HostId;
+use crate::model::power::{Activity, LONG_LOOK, Power};
+use crate::model::{Cluster, Finding, HostId, Kind};
 use crate::text::{counted, grouped};
 use crate::units::{Moment, Watts};
 use crate::wire::power::{Gpu, GpuState};

@@ -3,9 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use super::*;
-use crate::cluster::Change;
-use crate::inventory::HostSpec;
-use crate::settings::Settings;
+use crate::model::settings::Settings;
+use crate::model::{Change, HostSpec};
 use crate::units::Share;
 use crate::wire::facts::HostFacts;
 use crate::wire::power::{Draw, Gpu, PowerSample, Process, SleepStates};

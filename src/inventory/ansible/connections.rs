@@ -6,10 +6,12 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::variables::{Place, Value, Variables};
-use crate::inventory::file::beside;
+use crate::hostlist::fold;
+use crate::input::file::beside;
+use crate::input::yaml::Document;
+use crate::input::{BadInput, quoted};
+use crate::inventory::Listed;
 use crate::inventory::includes::STANDARD_INPUT;
-use crate::inventory::yaml::Document;
-use crate::inventory::{BadInput, Listed, fold, quoted};
 
 const USE_ANSIBLE: &str = "pipe `ansible-inventory -i FILE --list` into --hostfile -";
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::variables::{Place, Variables, is_template};
 use super::{Inventory, UNGROUPED};
+use crate::input::{BadInput, quoted};
 use crate::inventory::syntax::ini_section;
-use crate::inventory::{BadInput, quoted};
 
 /// A group takes about as long to deal with as this many hosts.
 const GROUP_COST: usize = 4;

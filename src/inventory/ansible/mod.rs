@@ -12,10 +12,12 @@ pub(super) use self::connections::Connections;
 use self::variables::{Place, Value, Variables};
 use super::budget::Budget;
 use super::groups::{Group, Groups};
+use super::item;
 use super::listed::Listed;
 use super::pattern::{Dialect, too_many};
-use super::yaml::Document;
-use super::{BadInput, HostSpec, MAX_HOSTS, item, quoted};
+use crate::input::yaml::Document;
+use crate::input::{BadInput, quoted};
+use crate::model::{HostSpec, MAX_HOSTS};
 
 const ALL: &str = "all";
 const UNGROUPED: &str = "ungrouped";

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use crate::input::yaml::Position;
+use crate::input::{BadInput, quoted};
 use crate::inventory::item::{check_address, check_user, parse_port};
-use crate::inventory::yaml::Position;
-use crate::inventory::{BadInput, HostSpec, quoted};
+use crate::model::HostSpec;
 
 /// The names of the connection variables, without `ansible_` or `ansible_ssh_`.
 const NAMES: &[&str] = &[

@@ -2,8 +2,8 @@
 
 use super::variables::{Place, VAULT, Variables};
 use super::{ALL, Inventory};
-use crate::inventory::BadInput;
-use crate::inventory::yaml::{Entry, Node};
+use crate::input::BadInput;
+use crate::input::yaml::{Entry, Node};
 
 const GROUP_KEYS: [&str; 3] = ["hosts", "children", "vars"];
 /// Where `ansible-inventory --list` puts the variables of hosts.

@@ -17,7 +17,7 @@ use super::config::{HostConfig, expand_home};
 use super::connection::Connection;
 use super::known_hosts::kind_of;
 use super::{Setback, reasons};
-use crate::inventory::HostSpec;
+use crate::model::HostSpec;
 
 pub struct Keyring {
     pub password: Option<Password>,

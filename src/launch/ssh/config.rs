@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use nix::unistd::{User, getuid};
 
-use crate::inventory::HostSpec;
 use crate::launch::Options;
+use crate::model::HostSpec;
 
 /// Options that only OpenSSH can honour, each with the values that ask for nothing.
 const BEYOND_SSH2: &[(&str, &[&str])] = &[

@@ -12,8 +12,8 @@ use tokio::time::timeout;
 use super::config::HostConfig;
 use super::kinds::{Kind, Kinds};
 use super::openssh::OpenSsh;
-use crate::inventory::HostSpec;
 use crate::launch::failure::Failure;
+use crate::model::HostSpec;
 
 /// How long a host waits for another's answer, which a `Match exec` may hold up.
 const WAIT_FOR_KIN: Duration = Duration::from_millis(200);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use wildmatch::WildMatch;
 
-use crate::inventory::HostSpec;
+use crate::model::HostSpec;
 
 /// All that a config compares a host's name with.
 pub struct Kinds(Vec<WildMatch>);

@@ -34,7 +34,7 @@ use super::queue::{PATIENCE, Queue, Turn, backoff};
 use super::script::{Audience, Unheard};
 use super::starter::{Common, Target};
 use super::{Launcher, Options};
-use crate::inventory::HostSpec;
+use crate::model::HostSpec;
 
 /// Under sshd's default `MaxStartups` of 10.
 const LOGINS_PER_SSHD: usize = 8;

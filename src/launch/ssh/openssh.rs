@@ -15,11 +15,11 @@ use super::auth::Keyring;
 use super::caution::Verdict;
 use super::config::HostConfig;
 use super::{Setback, reasons};
-use crate::inventory::HostSpec;
 use crate::launch::Options;
 use crate::launch::failure::{Failure, Outlook, quote};
 use crate::launch::line::{Ending, Line, SSH_FAILED};
 use crate::launch::script::{Script, Unheard};
+use crate::model::HostSpec;
 
 /// Whatever the user's config says: a clean stream, and nothing left behind or repeated per host.
 const OVERRIDES: &[&str] = &[

@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 
-use crate::inventory::HostSpec;
 use crate::launch::failure::{Failure, Outlook, quote};
 use crate::launch::line::Ending;
+use crate::model::HostSpec;
 
 const USE_SLURM: &str = "if logins need a job on the node, use -R slurm inside an allocation";
 

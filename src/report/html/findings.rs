@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use crate::cluster::{Cluster, CulpritPort, Direction, LogTopic, Seen};
+use crate::model::{Cluster, CulpritPort, Direction, LogTopic, Seen};
 use crate::report::{Report, network};
 use crate::text::printable;
 

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::cluster::{Cluster, Metric, RailId};
+use crate::model::{Cluster, Metric, RailId};
 use crate::report::figures::Figures;
 use crate::report::map::{Blocks, Grade, Map, Mark, Tile};
 use crate::text::printable;

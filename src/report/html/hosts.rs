@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::cluster::{Cluster, Host, Kind};
+use crate::model::{Cluster, Host, Kind};
 use crate::report::Report;
 use crate::report::map::Blocks;
 use crate::report::wording::{hosts_by, power_scopes};

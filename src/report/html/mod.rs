@@ -10,8 +10,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Report;
 use super::figures::Figures;
-use crate::cluster::{RunOutcome, Transport};
-use crate::settings::Probes;
+use crate::model::settings::Probes;
+use crate::model::{RunOutcome, Transport};
 use crate::text::{counted, printable};
 
 const STYLE: &str = include_str!("style.css");

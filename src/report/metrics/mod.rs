@@ -9,8 +9,8 @@ use std::time::SystemTime;
 
 use self::exposition::{Exposition, Labels};
 use self::families as family;
-use crate::cluster::port::Port;
-use crate::cluster::{Cluster, Host, HostState};
+use crate::model::port::Port;
+use crate::model::{Cluster, Host, HostState};
 use crate::units::BitsPerSec;
 use crate::wire::facts::PortKind;
 
@@ -177,8 +177,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::cluster::Change;
-    use crate::inventory::HostId;
+    use crate::model::{Change, HostId};
     use crate::report::sample::{self, seconds};
     use crate::units::Watts;
     use crate::wire::power::{Draw, PowerSample};

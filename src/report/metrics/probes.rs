@@ -7,8 +7,7 @@ use super::families::{
     BURST_RATE, LOSS, PEERS, RAIL, RAIL_BURST_RATE, RAIL_ROUND_TRIP, ROUND_TRIP,
 };
 use super::{bytes_per_second, host_labels};
-use crate::cluster::{Cell, Cluster, RailId};
-use crate::inventory::HostId;
+use crate::model::{Cell, Cluster, HostId, RailId};
 use crate::report::figures::median;
 use crate::report::json::state_name;
 use crate::units::{BitsPerSec, Nanos};

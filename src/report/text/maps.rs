@@ -4,7 +4,7 @@ use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
 use super::page::{Ink, Look, Page};
-use crate::cluster::{Cluster, Host, Metric};
+use crate::model::{Cluster, Host, Metric};
 use crate::report::figures::Figures;
 use crate::report::map::{Blocks, Grade, Map, Mark};
 use crate::units::Watts;

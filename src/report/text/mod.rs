@@ -11,7 +11,7 @@ pub use self::page::Look;
 use self::page::{Ink, Page};
 use super::Report;
 use super::figures::Figures;
-use crate::cluster::{Cluster, CulpritPort, RunOutcome, Seen};
+use crate::model::{Cluster, CulpritPort, RunOutcome, Seen};
 
 /// The ports that are spelled out under one finding.
 const MAX_PORTS: usize = 4;

@@ -6,8 +6,8 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use crate::cluster::{Progress, RunStage, power};
-use crate::settings::{Origin, Probes};
+use crate::model::settings::{Origin, Probes};
+use crate::model::{Progress, RunStage, power};
 use crate::text::counted;
 use crate::tui::scene::{Playback, Scene};
 use crate::tui::state::View;

@@ -6,8 +6,8 @@ use ratatui::style::{Color, Style};
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
 use super::{legend, rulers};
-use crate::cluster::Metric;
-use crate::settings::Probes;
+use crate::model::Metric;
+use crate::model::settings::Probes;
 use crate::tui::layout::{MapLayout, Placed, Tile, TileHeight};
 use crate::tui::measure::{Measure, Scale};
 use crate::tui::reading::{Mark, Reading, Spot};

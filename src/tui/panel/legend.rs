@@ -4,7 +4,7 @@ use itertools::Itertools;
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
-use crate::cluster::Metric;
+use crate::model::Metric;
 use crate::tui::measure::Measure;
 use crate::tui::reading::{Mark, Reading};
 use crate::tui::scene::Scene;

@@ -9,7 +9,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::Widget;
 
-use crate::cluster::{Finding, Host, HostState, Incomplete, Kind, Verdict};
+use crate::model::{Finding, Host, HostState, Incomplete, Kind, Verdict};
 use crate::tui::Audience;
 use crate::tui::scene::{Scene, culprits};
 use crate::tui::words::hang;

@@ -8,11 +8,10 @@ use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::Widget;
 
 use super::notices;
-use crate::cluster::power::{Activity, total};
-use crate::cluster::{Cluster, Host, HostState, Kind};
 use crate::diagnose::power::yearly_kwh;
-use crate::inventory::HostId;
-use crate::settings::Origin;
+use crate::model::power::{Activity, total};
+use crate::model::settings::Origin;
+use crate::model::{Cluster, Host, HostId, HostState, Kind};
 use crate::text::grouped;
 use crate::tui::chart;
 use crate::tui::layout::{MapLayout, Placed};

@@ -6,8 +6,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use crate::cluster::{Cell, Cluster, HostState, Metric, Pair, PairState, RailId};
-use crate::inventory::HostId;
+use crate::model::{Cell, Cluster, HostId, HostState, Metric, Pair, PairState, RailId};
 use crate::text::counted;
 use crate::tui::fold::Target;
 use crate::tui::measure::Measure;

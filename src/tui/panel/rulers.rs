@@ -6,8 +6,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use crate::cluster::HostState;
-use crate::inventory::HostId;
+use crate::model::{HostId, HostState};
 use crate::tui::fold::Target;
 use crate::tui::layout::MapLayout;
 use crate::tui::reading::Mark;

@@ -10,9 +10,10 @@ use ratatui::buffer::Buffer;
 use super::Desk;
 use super::fixture::{RATE, at, burst, healthy, power, unreached};
 use super::incident::{HOG, SLOW_SENDER, every_mark, incident};
-use crate::cluster::{BaselinePair, Change, Cluster, LogTopic, Pair, RailId, RunStage, Transport};
-use crate::inventory::HostId;
-use crate::settings::{Origin, Probes};
+use crate::model::settings::{Origin, Probes};
+use crate::model::{
+    BaselinePair, Change, Cluster, HostId, LogTopic, Pair, RailId, RunStage, Transport,
+};
 use crate::tui::theme::{Charset, Depth};
 use crate::tui::{Audience, Order, Playback};
 use crate::units::BitsPerSec;

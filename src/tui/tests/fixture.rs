@@ -4,10 +4,10 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::cluster::{
-    Attachment, Change, Cluster, Layout, Member, Pair, Progress, RailId, RunStage, Typical,
+use crate::model::{
+    Attachment, Change, Cluster, HostId, HostSpec, Layout, Member, Pair, Progress, RailId,
+    RunStage, Typical,
 };
-use crate::inventory::{HostId, HostSpec};
 use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Share, Watts};
 use crate::wire::facts::{HostFacts, Link, PortFacts};
 use crate::wire::power::{Draw, PowerSample};

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use super::fixture::{RATE, ROUND_TRIP, at, burst, healthy, link, noise, power, train};
-use crate::cluster::{
-    Busy, Change, Cluster, CulpritPort, Direction, Finding, Gap, Kind, LogTopic, Metric, RailId,
-    Seen, Verdict,
+use crate::model::{
+    Busy, Change, Cluster, CulpritPort, Direction, Finding, Gap, HostId, Kind, LogTopic, Metric,
+    RailId, Seen, Verdict,
 };
-use crate::inventory::HostId;
 use crate::units::{Bytes, Nanos, Watts};
 use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
 use crate::wire::power::{Gpu, GpuState, SensorReading};

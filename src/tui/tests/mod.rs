@@ -14,7 +14,7 @@ use ratatui::layout::Rect;
 
 use super::theme::{Charset, Depth, Palette, Theme};
 use super::{Audience, Feed, Order, Playback, Screen};
-use crate::cluster::Cluster;
+use crate::model::Cluster;
 use crate::units::Moment;
 
 const ENTER: char = '\n';

@@ -8,7 +8,7 @@ use ratatui::style::Modifier;
 use super::fixture::{RATE, ROUND_TRIP, at, burst, healthy, noise, train, unreached};
 use super::incident::{every_mark, incident};
 use super::{Desk, text_of};
-use crate::settings::Origin;
+use crate::model::settings::Origin;
 use crate::tui::theme::{Charset, Depth};
 use crate::tui::{Audience, Playback};
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use ratatui::style::Color;
 
 use super::color::Rgb;
-use crate::inventory::yaml::{Document, Entry, Node};
-use crate::inventory::{BadInput, file, quoted};
+use crate::input::yaml::{Document, Entry, Node};
+use crate::input::{BadInput, file, quoted};
 use crate::units::Bytes;
 
 const BUILT_IN: [(&str, &str); 6] = [

@@ -8,9 +8,8 @@ use ratatui::widgets::Widget;
 
 use super::page::Page;
 use super::verdict;
-use crate::cluster::port::Port;
-use crate::cluster::{Host, Pair};
-use crate::inventory::HostId;
+use crate::model::port::Port;
+use crate::model::{Host, HostId, Pair};
 use crate::text::{counted, grouped};
 use crate::tui::chart;
 use crate::tui::measure::Measure;

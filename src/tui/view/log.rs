@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::page::Page;
-use crate::cluster::{LogEntry, LogTopic};
+use crate::model::{LogEntry, LogTopic};
 use crate::tui::panel::notices::Notice;
 use crate::tui::scene::Scene;
 

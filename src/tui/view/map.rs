@@ -6,7 +6,7 @@ use ratatui::text::Text;
 use ratatui::widgets::Widget;
 
 use super::log;
-use crate::cluster::LogTopic;
+use crate::model::LogTopic;
 use crate::tui::Audience;
 use crate::tui::layout::MapLayout;
 use crate::tui::panel::{heatmap, legend, notices, power, readout, rulers};

@@ -7,7 +7,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::Widget;
 
-use crate::cluster::{Cell, Pair, RailId, Trace};
+use crate::model::{Cell, Pair, RailId, Trace};
 use crate::text::counted;
 use crate::tui::chart;
 use crate::tui::measure::Measure;

@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
-use crate::settings::Origin;
+use crate::model::settings::Origin;
 use crate::tui::layout::SMALLEST;
 use crate::tui::scene::Scene;
 

@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 
 use super::page::Page;
-use crate::cluster::Seen;
+use crate::model::Seen;
 use crate::text::counted;
 use crate::tui::panel::notices::{self, Notice};
 use crate::tui::scene::Scene;

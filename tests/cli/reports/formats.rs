@@ -5,8 +5,7 @@ use std::fs::{self, DirEntry};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use fabtop::cluster::BaselinePair;
-use fabtop::inventory::HostSpec;
+use fabtop::model::{BaselinePair, HostSpec};
 use serde_json::{Value, json};
 
 use super::run;
@@ -103,7 +102,7 @@ fn the_samples_of_format_1_hold_each_of_its_17_kinds_of_finding() {
 #[test]
 fn a_report_of_schema_1_is_a_baseline_with_the_pairs_that_no_finding_affects() {
     let hosts = ["n1", "n2", "n3", "n4", "n5"].map(HostSpec::named);
-    let (baseline, note) = fabtop::report::baseline::load(&report_path("1"), &hosts).unwrap();
+    let (baseline, note) = fabtop::input::baseline::load(&report_path("1"), &hosts).unwrap();
     assert!(
         note.unwrap()
             .contains("2 findings (unreachable, slow_host)")

@@ -1,8 +1,7 @@
 //! `-R slurm`, against real Slurm and with no SSH key.
 
-use std::fs;
 use std::process::{Command, Stdio};
-use std::thread;
+use std::{fs, thread};
 
 use nix::sys::signal::Signal;
 

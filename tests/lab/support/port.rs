@@ -1,9 +1,8 @@
 //! A host's port with its cable, and the faults that can be planted there.
 
-use std::fs;
 use std::net::IpAddr;
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use super::{Lab, SWITCH, wait_until, wiring};
 

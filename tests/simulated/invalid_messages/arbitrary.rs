@@ -3,15 +3,15 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
-use fabtop::inventory::HostId;
-use fabtop::settings::{Probes, Settings};
+use fabtop::model::settings::{Probes, Settings};
+use fabtop::model::{HostEvent, HostId};
 use fabtop::survey::Mode;
 use fabtop::units::{BitsPerSec, Bytes, Nanos, Share, Watts};
+use fabtop::wire::Message;
 use fabtop::wire::facts::{Pcie, PcieLink, RdmaPort};
 use fabtop::wire::ports::Counter;
 use fabtop::wire::power::{Draw, Gpu, GpuState, SensorReading, SleepStates};
 use fabtop::wire::probe::{Failure, Measurement, Protocol};
-use fabtop::wire::{Message, News};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -78,7 +78,7 @@ impl Arbitrary {
     }
 
     /// What arrives in place of a valid message.
-    pub fn garble(&mut self, host: HostId, message: Message) -> Vec<News> {
+    pub fn garble(&mut self, host: HostId, message: Message) -> Vec<HostEvent> {
         if let Some(seed) = self.persistent {
             let key = (seed, host, std::mem::discriminant(&message));
             let hasher = BuildHasherDefault::<DefaultHasher>::default();
@@ -86,17 +86,20 @@ impl Arbitrary {
         }
         self.earlier.push(message.clone());
         if self.rng.f64() > self.rate {
-            return vec![News::Message(message)];
+            return vec![HostEvent::Message(message)];
         }
         match self.rng.u8(..40) {
             0 => Vec::new(),
-            1 => vec![News::Down(self.text()), News::Message(message)],
-            2 => vec![News::Up { login: None }, News::Note(self.text())],
+            1 => vec![HostEvent::Down(self.text()), HostEvent::Message(message)],
+            2 => vec![HostEvent::Up { login: None }, HostEvent::Note(self.text())],
             3..8 => {
                 let stray = self.rng.choice(&self.earlier).unwrap().clone();
-                vec![News::Message(self.altered(stray)), News::Message(message)]
+                vec![
+                    HostEvent::Message(self.altered(stray)),
+                    HostEvent::Message(message),
+                ]
             }
-            _ => vec![News::Message(self.altered(message))],
+            _ => vec![HostEvent::Message(self.altered(message))],
         }
     }
 

@@ -7,11 +7,11 @@ use std::io;
 use std::time::{Duration, SystemTime};
 
 use crossterm::event::KeyCode;
-use fabtop::cli::config::{Format, Output};
-use fabtop::cluster::{Cluster, HostState, Incomplete, Kind, RunOutcome, validate};
-use fabtop::inventory::{HostId, HostSpec};
-use fabtop::report::{self, Report, metrics};
-use fabtop::settings::{Probes, Settings};
+use fabtop::model::settings::{Probes, Settings};
+use fabtop::model::{
+    Cluster, HostEvent, HostId, HostSpec, HostState, Incomplete, Kind, RunOutcome, validate,
+};
+use fabtop::report::{self, Format, Output, Report, metrics};
 use fabtop::survey::{Action, Event, Mode, Survey, SurveyError, TICK};
 use fabtop::tui::theme::{Charset, Depth, Palette, Theme};
 use fabtop::tui::{Audience, Feed, Playback, Screen};
@@ -20,7 +20,7 @@ use fabtop::wire::facts::{HostFacts, Link, PortFacts};
 use fabtop::wire::ports::{PortSample, PortsSample, Traffic};
 use fabtop::wire::power::{Draw, PowerSample};
 use fabtop::wire::probe::{Burst, Delivery, Measurement, Method, Outcome, ProbeId, Train};
-use fabtop::wire::{Command, Message, News};
+use fabtop::wire::{Command, Message};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
@@ -62,7 +62,7 @@ impl Run {
     fn go_on(
         &mut self,
         seconds: u32,
-        mut garble: impl FnMut(HostId, Message) -> Vec<News>,
+        mut garble: impl FnMut(HostId, Message) -> Vec<HostEvent>,
     ) -> Result<(), SurveyError> {
         let ticks_per_second = Duration::from_secs(1).div_duration_f64(TICK) as u32;
         for tick in 0..seconds * ticks_per_second {
@@ -76,7 +76,7 @@ impl Run {
             }
             for (host, message) in std::mem::take(&mut self.outbox) {
                 for news in garble(host, message) {
-                    self.handle(Event::News(host, news))?;
+                    self.handle(Event::Host(host, news))?;
                 }
             }
             self.handle(Event::Tick)?;
@@ -185,7 +185,7 @@ fn check_with(settings: Settings, spoil: impl Fn(&mut Message)) -> Cluster {
         if host == BROKEN {
             spoil(&mut message);
         }
-        vec![News::Message(message)]
+        vec![HostEvent::Message(message)]
     };
     run.go_on(25, garble).unwrap();
     assert!(run.survey.is_finished());
@@ -246,9 +246,9 @@ fn a_result_for_a_probe_that_was_never_sent_is_told() {
     let garble = |host, message: Message| match &message {
         Message::Outcome(_, outcome) if host == BROKEN => {
             let stray = Message::Outcome(ProbeId(1 << 40), outcome.clone());
-            vec![News::Message(stray), News::Message(message)]
+            vec![HostEvent::Message(stray), HostEvent::Message(message)]
         }
-        _ => vec![News::Message(message)],
+        _ => vec![HostEvent::Message(message)],
     };
     run.go_on(25, garble).unwrap();
     assert_told_once(run.survey.cluster(), "belongs to no probe");

@@ -1,6 +1,7 @@
 //! One transfer. Each stream has a thread that keeps it fed, and the first also watches the total.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::{io, panic, thread};
 
 use super::effort::Effort;

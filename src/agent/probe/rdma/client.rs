@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 use super::perftest::{DEADLINE, Perftest, Test};
 use super::talk::{Order, Report, Talk};
 use super::{memlock, printout};
-use crate::agent::Context;
 use crate::agent::probe::greeting::Purpose;
 use crate::agent::probe::meter::Meter;
 use crate::agent::probe::{dial, failure};
-use crate::agent::program;
+use crate::agent::{Context, program};
 use crate::wire::probe::{Failure, Probe, Rdma};
 
 /// The server's head start, and the pause before each new try.

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::device::Device;
 use super::memlock;
-use crate::agent::facts;
-use crate::agent::program;
+use crate::agent::{facts, program};
 use crate::units::Bytes;
 use crate::wire::ports::Traffic;
 use crate::wire::probe::RdmaEnd;

@@ -1,8 +1,7 @@
 //! Which sensor serves, and what happens to one that misbehaves.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use super::{figure, sample_of};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::cluster::validate;
+use crate::model::validate;
 use crate::wire::Message;
 use crate::wire::power::PowerSample;
 use crate::wire::probe::{Outcome, ProbeId};

@@ -10,13 +10,13 @@ use super::progress::Progress;
 use super::roster::Roster;
 use crate::cli::check::stop::StopSignals;
 use crate::cli::driver::Driver;
-use crate::cluster::HostState;
-use crate::settings::Origin;
+use crate::model::settings::Origin;
+use crate::model::{HostEvent, HostState};
 use crate::study::{Bench, Halt, Moved, Reports, Trial};
+use crate::wire::Command;
 use crate::wire::power::PowerSample;
 use crate::wire::probe::{Failure, Method, Outcome, Probe};
 use crate::wire::script::{Clock, Rank, ScriptCommand};
-use crate::wire::{Command, News};
 
 /// How much longer than planned a script may take, since a slow network makes a round long.
 const OVERRUN: Duration = Duration::from_secs(120);
@@ -88,7 +88,7 @@ impl<'a> Live<'a> {
         self.progress.advance(self.began.elapsed());
         let (heard, hosts) = (&mut self.heard, &self.roster.hosts);
         let step = self.driver.step_with(|host, news| {
-            if let (Ok(rank), News::Message(message)) = (hosts.binary_search(&host), news) {
+            if let (Ok(rank), HostEvent::Message(message)) = (hosts.binary_search(&host), news) {
                 heard.note(rank, message);
             }
         });

@@ -1,0 +1,85 @@
+//! The loss that a job's own congestion may cause, going by what the other busy hosts lose.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
+use super::norms::{median, sample};
+use crate::model::{Cell, Cluster, HostId, Matrix, Pair, RailId};
+use crate::units::Share;
+
+/// Any job that fills a link may cause this much.
+const LEAST_ALLOWED: Share = Share(0.01);
+/// Busy hosts that all lose this much are worth a note.
+const NOTABLE: Share = Share(0.05);
+/// A host's loss is that of its latest few trains, so it follows a job that has just started.
+const LATEST_TRAINS: usize = 3;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BusyLoss {
+    /// Sorted.
+    busy: Vec<HostId>,
+    /// A sample of them, from the least loss to the most.
+    losses: Vec<(HostId, Share)>,
+}
+
+impl BusyLoss {
+    pub fn estimate(cluster: &Cluster, rail: RailId) -> Self {
+        let members = cluster[rail].layout.hosts();
+        let busy = members
+            .filter(|&host| cluster[host].busy.is_some())
+            .collect_vec();
+        let losses = sample(&busy)
+            .filter_map(|&host| Some((host, loss_of(&cluster[rail].matrix, host)?)))
+            .sorted_by(|(_, a), (_, b)| a.0.total_cmp(&b.0))
+            .collect();
+        Self { busy, losses }
+    }
+
+    /// The host was busy already when this was estimated.
+    pub fn covers(&self, host: HostId) -> bool {
+        self.busy.binary_search(&host).is_ok()
+    }
+
+    /// What a busy host may lose.
+    pub fn allowed(&self, host: HostId) -> Share {
+        let mut others = self.losses.iter().filter(|(other, _)| *other != host);
+        let middle = others.clone().count().saturating_sub(1) / 2;
+        let usual = others.nth(middle).map(|&(_, loss)| loss);
+        usual
+            .filter(|&usual| usual > LEAST_ALLOWED)
+            .unwrap_or(LEAST_ALLOWED)
+    }
+
+    pub fn note(&self, cluster: &Cluster, rail: RailId) -> Option<String> {
+        let (_, least) = self.losses.first().filter(|_| self.losses.len() > 1)?;
+        (*least >= NOTABLE).then(|| {
+            format!(
+                "the busy hosts {} all lose over {NOTABLE} of pings on {}: their job's congestion may be the cause; check again when they are idle",
+                cluster.names(&self.busy),
+                cluster[rail].layout
+            )
+        })
+    }
+}
+
+/// Of small pings, in the worse direction. By the median, so that one lossy peer doesn't count.
+fn loss_of(matrix: &Matrix, host: HostId) -> Option<Share> {
+    let row = matrix.row(host);
+    let sent = row.iter().map(|(_, cell)| cell);
+    let received = row
+        .iter()
+        .filter_map(|(peer, _)| matrix.get(Pair::new(peer, host)));
+    let both = [latest_loss(sent), latest_loss(received)];
+    both.into_iter()
+        .flatten()
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+}
+
+fn latest_loss<'a>(cells: impl Iterator<Item = &'a Cell>) -> Option<Share> {
+    let trains = cells.filter_map(|cell| cell.latency.measured());
+    let latest = trains.k_largest_by_key(LATEST_TRAINS, |latency| latency.at());
+    let per_million = latest.filter_map(|latency| Some((latency.delivery.loss()?.0 * 1e6) as u32));
+    let Reverse(lower_median) = median(per_million.map(Reverse))?;
+    Some(Share(f64::from(lower_median) / 1e6))
+}

@@ -1,0 +1,171 @@
+//! Low rates that are notes and not findings: under concurrent load, under a limit on each flow, or
+//! where the data can't tell the network from the hosts.
+
+use std::collections::{BTreeMap, HashSet};
+
+use itertools::Itertools;
+
+use super::hypothesis::Lead;
+use super::norms::{RateNorm, median};
+use super::scene::{Lens, Scene};
+use super::scope::Side;
+use crate::hostlist;
+use crate::model::{HostId, Pair, Ring, Transport};
+use crate::units::BitsPerSec;
+use crate::wire::probe::Burst;
+
+/// Fewer pairs than this, or than one in so many bursts, are noise.
+const LEAST_PAIRS: usize = 6;
+const LEAST_ONE_IN: usize = 16;
+
+#[derive(Debug, Default)]
+pub struct Allowances {
+    /// Pairs that were slow in company and fine with less, and their rate then.
+    crowded: Ring<(Pair, BitsPerSec), 256>,
+    crowded_count: usize,
+    /// Those of them that were measured again alone.
+    fine_alone: usize,
+    burst_count: usize,
+    /// How many such pairs it took to call the rail oversubscribed. That figure stays, since the
+    /// later bursts of a long run have too little company to tell.
+    oversubscribed_from: Option<usize>,
+    /// What one stream reached and what all did, by sender.
+    flow_limits: BTreeMap<HostId, (BitsPerSec, BitsPerSec)>,
+}
+
+impl Allowances {
+    pub fn note_crowded(&mut self, pair: Pair, rate: BitsPerSec, is_alone_now: bool) {
+        self.crowded.push((pair, rate));
+        self.fine_alone += usize::from(is_alone_now);
+        self.crowded_count += 1;
+        if self.is_beyond_noise(self.crowded_count) {
+            self.oversubscribed_from.get_or_insert(self.crowded_count);
+        }
+    }
+
+    /// Many pairs are slow only in company. Retests with perftest are too slow to show that of
+    /// each, so the open `leads` count too, if three in four of those measured alone were fine.
+    pub fn is_oversubscribed<'a>(&self, leads: impl Iterator<Item = &'a Lead> + Clone) -> bool {
+        let by_sample = || {
+            let bad_alone = leads.clone().filter(|lead| lead.times_alone > 0).count();
+            self.fine_alone >= LEAST_PAIRS.max(3 * bad_alone)
+                && self.is_beyond_noise(self.crowded_count + leads.count())
+        };
+        self.oversubscribed_from.is_some() || by_sample()
+    }
+
+    fn is_beyond_noise(&self, pairs: usize) -> bool {
+        pairs >= LEAST_PAIRS.max(self.burst_count / LEAST_ONE_IN)
+    }
+
+    /// Forgets the pairs that a finding has come to cover, so that no note speaks of its paths.
+    pub fn forget_crowded(&mut self, is_covered: impl Fn(Pair) -> bool) {
+        let all = std::mem::take(&mut self.crowded);
+        for &kept in all.iter().filter(|(pair, _)| !is_covered(*pair)) {
+            self.crowded.push(kept);
+        }
+        self.crowded_count = self.crowded_count * self.crowded.len() / all.len().max(1);
+        // Half is enough: one bad rack of a few takes many of the pairs with it.
+        let left = self.crowded_count;
+        self.oversubscribed_from
+            .take_if(|needed| left < LEAST_PAIRS.max(*needed / 2));
+    }
+
+    /// On an oversubscribed rail, takes out the poor readings that the load accounts for.
+    ///
+    /// Time may run out before each is retested. But if a chain of good readings leads from its
+    /// sender to its receiver, no slow host or uplink lies between the two.
+    pub fn remove_explained(&self, lens: &Lens<'_>, leads: &mut Vec<&Lead>) {
+        // One bad reading alone may be a disturbed probe.
+        let is_crowded = |lead: &Lead| lead.times_alone < 2;
+        let recovered = self.crowded.back();
+        let Some((pair, _)) = recovered.filter(|_| leads.iter().any(|lead| is_crowded(lead)))
+        else {
+            return;
+        };
+        let [downstream, upstream] = Side::BOTH.map(|side| well_connected(lens, pair.from, side));
+        leads.retain(|lead| {
+            let Pair { from, to } = lead.pair;
+            !(is_crowded(lead) && upstream.contains(&from) && downstream.contains(&to))
+        });
+    }
+
+    pub fn note_burst(&mut self, pair: Pair, burst: &Burst) {
+        self.burst_count += 1;
+        if let Some(limit) = burst.flow_limit {
+            self.flow_limits.insert(pair.from, (limit, burst.rate));
+        }
+    }
+
+    pub fn oversubscription(&self, scene: &Scene<'_>) -> Option<String> {
+        let cluster = scene.cluster;
+        let norm = scene.norms.rates.first().filter(|norm| !norm.cpu_bound)?;
+        let rate = median(self.crowded.iter().map(|(_, rate)| *rate))?;
+        let racks = |&(pair, _): &(Pair, _)| {
+            let [from, to] = pair.hosts().map(|host| cluster[host].spec.rack.as_deref());
+            from.zip(to).filter(|(from, to)| from != to)
+        };
+        let crossing = self.crowded.iter().filter_map(racks).collect_vec();
+        let paths = if crossing.len() * 5 >= self.crowded.len() * 4 {
+            let names = crossing.iter().flat_map(|&(from, to)| [from, to]).unique();
+            format!("paths between racks {}", hostlist::fold(names))
+        } else {
+            "some paths".to_owned()
+        };
+        Some(format!(
+            "{paths} on {} drop to about {rate} while many hosts send at once, and reach {} alone: oversubscription, or other traffic on the same links",
+            cluster[scene.rail].layout, norm.rate
+        ))
+    }
+
+    pub fn flow_limit(&self, scene: &Scene<'_>) -> Option<String> {
+        let one = median(self.flow_limits.values().map(|(one, _)| *one))?;
+        let all = median(self.flow_limits.values().map(|(_, all)| *all))?;
+        let hosts = scene
+            .cluster
+            .names(&self.flow_limits.keys().copied().collect_vec());
+        // A single reading may be chance.
+        (self.flow_limits.len() > 1).then(|| {
+            format!("one TCP stream from {hosts} is held to {one}, and several reach {all}: a per-flow limit, as of a bond or a cloud")
+        })
+    }
+}
+
+/// The hosts that chains of good readings lead to from `start` or, on the receiving side, to it.
+fn well_connected(lens: &Lens<'_>, start: HostId, side: Side) -> HashSet<HostId> {
+    let is_good = |pair| lens.accusation(pair).is_none() && lens.reading(pair).is_some();
+    let mut reached = HashSet::from([start]);
+    let mut frontier = vec![start];
+    while let Some(host) = frontier.pop() {
+        for &peer in lens.scene.matrix().row(host).receivers() {
+            if !reached.contains(&peer) && is_good(side.pair(host, peer)) {
+                reached.insert(peer);
+                frontier.push(peer);
+            }
+        }
+    }
+    reached
+}
+
+/// What a class's norm leaves in doubt.
+pub fn notes_on_norm(scene: &Scene<'_>, norm: &RateNorm) -> impl Iterator<Item = String> {
+    let (cluster, rate) = (scene.cluster, norm.rate);
+    let layout = &cluster[scene.rail].layout;
+    let is_tcp = layout.transport == Transport::Tcp && !norm.cpu_bound;
+    let under_capacity = norm.capacity_far_above(rate).filter(|_| is_tcp).map(|capacity| {
+        format!(
+            "TCP on {layout} reaches {rate}, and its ports can carry {capacity}: check the switches, rate limits and the hosts' TCP settings; --expect-bandwidth makes this a finding"
+        )
+    });
+    let fast_pair = norm
+        .fast_pair
+        .filter(|fast| fast.is_repeated && !norm.is_set_by_few());
+    let faster = fast_pair.map(|fast| {
+        let [from, to] = fast.pair.hosts().map(|host| cluster.name(host));
+        format!(
+            "most pairs on {layout} reach {rate}, and {from} → {to} reaches {}: the ports report no speed, so the faster hosts may be VMs on one machine; --expect-bandwidth names the slow ones",
+            fast.rate
+        )
+    });
+    under_capacity.into_iter().chain(faster)
+}

@@ -1,0 +1,194 @@
+//! A place at fault, in one direction or both, and the words that all findings share.
+
+use itertools::Itertools;
+
+use super::cause::Cause;
+use super::scene::Scene;
+use super::scope::{Scope, Side};
+use super::symptom::Conclusion;
+use crate::diagnose::claim::Claim;
+use crate::model::{Attachment, Cell, CulpritPort, Direction, Finding, HostId, Kind, Pair};
+use crate::text::counted;
+
+pub struct Culprit<'a> {
+    pub scene: Scene<'a>,
+    /// If both directions are at fault, the sending one.
+    pub cause: &'a Cause,
+    /// The same place in the other direction.
+    pub mirror: Option<&'a Cause>,
+}
+
+impl<'a> Culprit<'a> {
+    pub fn scope(&self) -> &'a Scope {
+        &self.cause.scope
+    }
+
+    pub fn direction(&self) -> Option<Direction> {
+        match (self.scope(), self.mirror) {
+            (Scope::Between(_) | Scope::Everywhere(_), _) | (Scope::Pair(_), None) => None,
+            (_, Some(_)) => Some(Direction::Both),
+            (Scope::Host(_, side) | Scope::Group(_, side), None) => Some(match side {
+                Side::Sending => Direction::Out,
+                Side::Receiving => Direction::In,
+            }),
+        }
+    }
+
+    /// Whichever of three phrases fits the direction.
+    pub fn by_direction<T>(&self, sending: T, receiving: T, both: T) -> T {
+        match self.direction() {
+            Some(Direction::Out) | None => sending,
+            Some(Direction::In) => receiving,
+            Some(Direction::Both) => both,
+        }
+    }
+
+    pub fn hosts(&self) -> Vec<HostId> {
+        match self.scope() {
+            Scope::Pair(pair) => pair.hosts().to_vec(),
+            Scope::Host(host, _) => vec![*host],
+            Scope::Group(group, _) => group.members.clone(),
+            Scope::Between(_) | Scope::Everywhere(_) => self.scene.members().collect(),
+        }
+    }
+
+    /// `n3`, `n3 → n7`, `rack r2`: the subject of a sentence in the singular.
+    pub fn name(&self) -> String {
+        let cluster = self.scene.cluster;
+        let name = match self.scope() {
+            Scope::Pair(pair) => {
+                let arrow = if self.mirror.is_some() { "↔" } else { "→" };
+                format!(
+                    "{} {arrow} {}",
+                    cluster.name(pair.from),
+                    cluster.name(pair.to)
+                )
+            }
+            Scope::Host(host, _) => cluster.name(*host).to_owned(),
+            Scope::Group(group, _) => match &group.rack {
+                Some(rack) => format!("rack {rack}"),
+                None => format!("the group {}", cluster.names(&group.members)),
+            },
+            Scope::Between(_) => "every path between racks".to_owned(),
+            Scope::Everywhere(_) => "every path".to_owned(),
+        };
+        format!("{name}{}", self.on_rail())
+    }
+
+    /// ` on ib1`, where there are several rails.
+    pub fn on_rail(&self) -> String {
+        if self.scene.cluster.rails.len() > 1 {
+            format!(" on {}", self.port_name())
+        } else {
+            String::new()
+        }
+    }
+
+    pub fn port_name(&self) -> String {
+        let ports = self.ports();
+        match ports.as_slice() {
+            [] => self.scene.cluster[self.scene.rail].layout.port_name.clone(),
+            ports => ports.iter().map(|port| &port.name).unique().join(" and "),
+        }
+    }
+
+    /// The cells that were bad alone.
+    pub fn witnesses(&self) -> impl Iterator<Item = (Pair, &'a Cell)> + Clone {
+        let matrix = self.scene.matrix();
+        let pairs = [self.cause]
+            .into_iter()
+            .chain(self.mirror)
+            .flat_map(|cause| &cause.witnesses);
+        pairs.filter_map(move |&pair| Some((pair, matrix.get(pair)?)))
+    }
+
+    /// Where on its way a fault of this scope is to be looked for.
+    pub fn suspect_parts(&self) -> String {
+        match self.scope() {
+            Scope::Pair(_) => {
+                "the path between the two: a link between switches, or a rule that singles them out"
+                    .to_owned()
+            }
+            Scope::Host(..) => format!("the cable and the switch port of {}", self.port_name()),
+            Scope::Group(..) => "the uplinks of these hosts' switch".to_owned(),
+            Scope::Between(_) => "the spine switches and their links".to_owned(),
+            Scope::Everywhere(_) => {
+                "the switches, and the settings that all hosts share".to_owned()
+            }
+        }
+    }
+
+    pub fn finding(&self, kind: Kind, summary: String, advice: impl Into<String>) -> Finding {
+        Finding {
+            direction: self.direction(),
+            rail: Some(self.scene.rail),
+            ports: self.ports(),
+            evidence: self.evidence(),
+            ..Finding::new(kind, self.hosts(), summary, advice)
+        }
+    }
+
+    fn ports(&self) -> Vec<CulpritPort> {
+        let cluster = self.scene.cluster;
+        let layout = &cluster[self.scene.rail].layout;
+        let ends = match self.scope() {
+            Scope::Pair(pair) => {
+                let ends = layout.ends(*pair).into_iter();
+                ends.flat_map(|(near, far)| [(pair.from, near), (pair.to, far)])
+                    .collect()
+            }
+            Scope::Host(host, _) => layout
+                .attachments(*host)
+                .iter()
+                .map(|own| (*host, own))
+                .collect(),
+            _ => Vec::new(),
+        };
+        let named = |(host, end): (HostId, &Attachment)| {
+            let ports = cluster[host].egress_ports(&end.port).into_iter();
+            ports.map(move |port| CulpritPort::new(host, port))
+        };
+        ends.into_iter().flat_map(named).collect()
+    }
+
+    fn evidence(&self) -> Vec<String> {
+        let retested = counted(self.witnesses().count(), "pair");
+        let mut evidence = vec![format!("the same when retested alone, on {retested}")];
+        let controls = match self.scope() {
+            Scope::Pair(_) if self.cause.controlled => "both hosts are fine with others",
+            Scope::Pair(_) => {
+                "with no third host to compare with, either end or the way between may be at fault"
+            }
+            Scope::Host(..) if self.cause.controlled => "its peers are fine with each other",
+            Scope::Host(..) => "no healthy pair was left to compare with",
+            Scope::Group(..) | Scope::Between(_) => {
+                "hosts that share a switch are fine with each other"
+            }
+            Scope::Everywhere(_) => "no pair is spared",
+        };
+        evidence.push(controls.to_owned());
+        if let Scope::Group(group, _) = self.scope() {
+            if group.rack.is_some() {
+                evidence.push(format!(
+                    "its hosts are {}",
+                    self.scene.cluster.names(&group.members)
+                ));
+            }
+            if group.has_twin {
+                evidence.push(
+                    "with only two groups, the data can't tell which one's uplink is at fault"
+                        .to_owned(),
+                );
+            } else if group.rack.is_none() {
+                evidence.push("the group was read from the matrix, as the smaller side; state racks to be sure of the side".to_owned());
+            }
+        }
+        evidence
+    }
+}
+
+impl From<Finding> for Conclusion {
+    fn from(finding: Finding) -> Self {
+        Self::Fault(Box::new(Claim::own(finding)))
+    }
+}

@@ -1,0 +1,189 @@
+//! Groups of hosts that may share an uplink: the stated racks, and those read from the matrix.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::hypothesis::Lead;
+use super::scene::{Lens, Scene};
+use super::scope::{Group, Scope, Side};
+use crate::model::{HostId, Pair};
+use crate::units::Moment;
+
+pub fn stated(scene: &Scene<'_>) -> Vec<Scope> {
+    let mut racks = BTreeMap::<&str, Vec<HostId>>::new();
+    for host in scene.members() {
+        if let Some(rack) = &scene.cluster[host].spec.rack {
+            racks.entry(rack).or_default().push(host);
+        }
+    }
+    let hosts = scene.members().count();
+    let between = (racks.len() >= 3).then(|| between(scene, racks.values()));
+    let has_twin = racks.len() == 2 && racks.values().map(Vec::len).sum::<usize>() == hosts;
+    let mut racks = racks.into_iter().collect_vec();
+    if has_twin {
+        racks.remove(usize::from(racks[0].1.len() < racks[1].1.len()));
+    }
+    let groups = racks.into_iter().map(|(rack, members)| Group {
+        members,
+        rack: Some(rack.to_owned()),
+        has_twin,
+    });
+    uplinks(groups, hosts).chain(between).collect()
+}
+
+/// The sets of hosts around the `leads` that have read well among themselves `since` the trouble
+/// began. More than half of all hosts are no group, but the rest.
+pub fn inferred(lens: &Lens<'_>, leads: &[Pair], level: f64, since: Moment) -> Vec<Scope> {
+    let hosts = lens.scene.members().count();
+    let links = Links { lens, level, since };
+    let mut placed = HashSet::new();
+    let mut rest = HashSet::new();
+    let mut sets = Vec::new();
+    for seed in leads.iter().flat_map(|lead| lead.hosts()) {
+        if placed.contains(&seed) || rest.contains(&seed) {
+            continue;
+        }
+        match links.spread(seed, hosts / 2, &rest) {
+            Ok(set) => {
+                placed.extend(set.iter().copied());
+                sets.push(links.with_dependants(&set));
+            }
+            Err(set) => rest.extend(set),
+        }
+    }
+    sets.retain(|set| set.len() > 1);
+    sets.sort_by_key(|set| (std::cmp::Reverse(set.len()), set[0]));
+
+    // With no set large enough to be the rest, either all are alike or the largest stands for it.
+    let fill_the_rail =
+        rest.is_empty() && sets.iter().map(Vec::len).sum::<usize>() * 4 >= hosts * 3;
+    let mut between_all = None;
+    let mut has_twin = false;
+    if fill_the_rail && sets.len() > 1 {
+        let are_alike = sets[0].len() * 2 < sets[1].len() * 3;
+        between_all = (are_alike && sets.len() > 2).then(|| between(&lens.scene, &sets));
+        has_twin = sets.len() == 2;
+        sets.remove(0);
+    }
+    let groups = sets.into_iter().map(|members| Group {
+        members,
+        rack: None,
+        has_twin,
+    });
+    uplinks(groups, hosts).chain(between_all).collect()
+}
+
+/// Which hosts have shown that no fault of this level lies between them.
+struct Links<'a> {
+    lens: &'a Lens<'a>,
+    level: f64,
+    since: Moment,
+}
+
+impl Links<'_> {
+    /// All hosts that links lead to from `seed`; or some of them, once it is clear that they are the rest.
+    fn spread(
+        &self,
+        seed: HostId,
+        most: usize,
+        rest: &HashSet<HostId>,
+    ) -> Result<HashSet<HostId>, HashSet<HostId>> {
+        let mut set = HashSet::from([seed]);
+        let mut frontier = vec![seed];
+        while let Some(host) = frontier.pop() {
+            for peer in self.well_with(host) {
+                let both = [Pair::new(host, peer), Pair::new(peer, host)];
+                // An uplink may be bad one way only, so the other way must be able to show that.
+                let is_clear = |&pair: &Pair| {
+                    self.lens.is_telling(pair, self.level) && self.lens.accusation(pair).is_none()
+                };
+                if !set.contains(&peer) && both.iter().all(is_clear) {
+                    set.insert(peer);
+                    frontier.push(peer);
+                    if set.len() > most || rest.contains(&peer) {
+                        return Err(set);
+                    }
+                }
+            }
+        }
+        Ok(set)
+    }
+
+    /// Adds the hosts that a fault of their own keeps from linking, but that read well only with the set.
+    fn with_dependants(&self, set: &HashSet<HostId>) -> Vec<HostId> {
+        let beside = set
+            .iter()
+            .flat_map(|&member| self.well_with(member))
+            .unique();
+        let dependants = beside.filter(|&host| {
+            !set.contains(&host) && self.well_with(host).all(|peer| set.contains(&peer))
+        });
+        set.iter().copied().chain(dependants).sorted().collect()
+    }
+
+    /// The peers with which the host has read well, in either direction.
+    fn well_with(&self, host: HostId) -> impl Iterator<Item = HostId> {
+        let is_good = |pair| {
+            self.lens
+                .alibi(pair, self.level)
+                .is_some_and(|reading| reading.at >= self.since)
+        };
+        let peers = self
+            .lens
+            .scene
+            .matrix()
+            .row(host)
+            .receivers()
+            .iter()
+            .copied();
+        peers.filter(move |&peer| is_good(Pair::new(host, peer)) || is_good(Pair::new(peer, host)))
+    }
+}
+
+/// A lone host, or all but one, is a matter for that host's own scope.
+fn uplinks(groups: impl Iterator<Item = Group>, hosts: usize) -> impl Iterator<Item = Scope> {
+    let proper =
+        groups.filter(move |group| group.members.len() > 1 && group.members.len() + 1 < hosts);
+    proper
+        .map(Arc::new)
+        .flat_map(|group| Side::BOTH.map(|side| Scope::Group(group.clone(), side)))
+}
+
+fn between<'a>(scene: &Scene<'_>, sets: impl IntoIterator<Item = &'a Vec<HostId>>) -> Scope {
+    let mut groups = vec![None; scene.cluster.hosts.len()];
+    for (number, set) in (0..).zip(sets) {
+        for host in set {
+            groups[host.index()] = Some(number);
+        }
+    }
+    Scope::Between(groups.into())
+}
+
+/// Who each host is bad with. Where both hosts of a lead are bad with others too, a group is likely.
+pub struct Tangles([HashMap<HostId, Vec<HostId>>; 2]);
+
+impl Tangles {
+    pub fn of(leads: &[Lead]) -> Self {
+        Self(Side::BOTH.map(|side| {
+            leads
+                .iter()
+                .map(|lead| side.split(lead.pair))
+                .into_group_map()
+        }))
+    }
+
+    /// For a tangled lead, a pair on each side of the uplink that it would cross.
+    pub fn links(&self, lead: Pair) -> Option<[Pair; 2]> {
+        let [far, near] = Side::BOTH.map(|side| {
+            let (own, peer) = side.split(lead);
+            let other = self.0[side as usize]
+                .get(&own)?
+                .iter()
+                .find(|&&other| other != peer)?;
+            Some(Pair::new(peer, *other))
+        });
+        Some([near?, far?])
+    }
+}

@@ -1,0 +1,341 @@
+//! What healthy pairs of a rail read.
+//!
+//! Most pairs may be at fault, as behind the uplink between two racks. So each host is judged by
+//! its best pair, and the norm starts from the median host. Most hosts may be at fault too: then the
+//! few that are much faster set the norm, if their ports say that all hosts are of one speed.
+
+use itertools::Itertools;
+
+use super::busy_loss::BusyLoss;
+use crate::model::{Bandwidth, Cell, Cluster, HostId, Matrix, Pair, RailId};
+use crate::units::{BitsPerSec, Nanos};
+
+/// A sample of this many hosts, and pairs of each, is enough for a median.
+const SAMPLED_HOSTS: usize = 32;
+const SAMPLED_PAIRS: usize = 64;
+/// The search for a few fast hosts needs a wider sample.
+const SEARCHED_HOSTS: usize = 512;
+/// Readings down to this share of a host's best are healthy scatter.
+const HEALTHY_SHARE: f64 = 0.8;
+/// A reading may exceed its port's speed by this factor through timing alone.
+const TIMING_ERROR: f64 = 1.05;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Norms {
+    pub round_trip: Option<Nanos>,
+    pub busy_loss: BusyLoss,
+    /// The commonest class first.
+    pub rates: Vec<RateNorm>,
+    /// By host.
+    line_rates: Vec<Option<BitsPerSec>>,
+    /// By host: the user stated its line rate.
+    stated: Vec<bool>,
+    /// By host, as its port reports.
+    port_speeds: Vec<Option<BitsPerSec>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RateNorm {
+    pub class: Option<BitsPerSec>,
+    pub rate: BitsPerSec,
+    /// Cores are the limit on most hosts, so the rate says little of the network.
+    pub cpu_bound: bool,
+    /// What the class reaches on comparable rails, where there are enough of them to tell.
+    pub elsewhere: Option<BitsPerSec>,
+    /// What the hosts' physical NICs can carry, unless the user stated a rate.
+    pub nic_capacity: Option<BitsPerSec>,
+    pub fast_pair: Option<FastPair>,
+}
+
+impl RateNorm {
+    /// Most hosts are slow, and `rate` is that of the few fast ones.
+    pub fn is_set_by_few(&self) -> bool {
+        self.class.is_some() && self.fast_pair.is_some_and(|fast| fast.is_repeated)
+    }
+
+    /// The NICs' capacity, if `rate` is under half of it.
+    pub fn capacity_far_above(&self, rate: BitsPerSec) -> Option<BitsPerSec> {
+        self.nic_capacity.filter(|&capacity| rate < capacity * 0.5)
+    }
+
+    /// `newer` differs too little to judge all readings again.
+    fn still_holds(&self, newer: &Self) -> bool {
+        let play = if newer.cpu_bound { 0.2 } else { 0.03 };
+        let outline = |norm: &Self| {
+            let unconfirmed = |fast: FastPair| (!fast.is_repeated).then_some(fast.pair);
+            (
+                norm.cpu_bound,
+                norm.nic_capacity,
+                norm.fast_pair.map(unconfirmed),
+            )
+        };
+        outline(self) == outline(newer) && is_close(self.rate.0, newer.rate.0, play)
+    }
+}
+
+/// A pair that is much faster than the best pair of most hosts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FastPair {
+    pub pair: Pair,
+    pub rate: BitsPerSec,
+    cpu_bound: bool,
+    /// Its other direction, or another pair of its sender, is fast too. One reading may be wrong.
+    pub is_repeated: bool,
+}
+
+impl Norms {
+    /// A figure that is close to the `earlier` one stays as it was.
+    pub fn estimate(cluster: &Cluster, rail: RailId, earlier: &Self) -> Self {
+        let matrix = &cluster[rail].matrix;
+        let senders = cluster
+            .host_ids()
+            .filter(|&host| !matrix.row(host).is_empty())
+            .collect_vec();
+        let round_trip = round_trip(matrix, &senders).map(|now| {
+            let then = earlier.round_trip;
+            then.filter(|then| is_close(then.0, now.0, 0.25))
+                .unwrap_or(now)
+        });
+        let port = |host| {
+            let attachment = cluster[rail].layout.attachments(host).first()?;
+            Some(&cluster[host].port(&attachment.port)?.facts)
+        };
+        let mut norms = Self {
+            round_trip,
+            busy_loss: BusyLoss::estimate(cluster, rail),
+            rates: Vec::new(),
+            line_rates: cluster
+                .host_ids()
+                .map(|host| cluster.line_rate(rail, host))
+                .collect(),
+            stated: cluster
+                .host_ids()
+                .map(|host| cluster.stated_rate(host).is_some())
+                .collect(),
+            port_speeds: cluster
+                .host_ids()
+                .map(|host| port(host)?.link.speed)
+                .collect(),
+        };
+        let classes = senders
+            .into_iter()
+            .into_group_map_by(|host| norms.line_rates[host.index()]);
+        for (class, hosts) in classes
+            .into_iter()
+            .sorted_by_key(|(class, hosts)| (hosts.len(), *class))
+            .rev()
+        {
+            let Some(mut now) = norms.rate_of_class(matrix, class, &hosts) else {
+                continue;
+            };
+            let then = earlier.rate(class);
+            if !hosts.iter().any(|host| norms.stated[host.index()]) {
+                let capacity = |&host: &HostId| cluster[host].capacity(port(host)?);
+                now.nic_capacity = median(sample(&hosts).map(capacity)).flatten();
+                now.fast_pair = norms.fast_pair(matrix, &hosts, &now, then);
+            }
+            if let Some(fast) = now.fast_pair.filter(|_| now.is_set_by_few()) {
+                (now.rate, now.cpu_bound) = (fast.rate, fast.cpu_bound);
+            }
+            let then = then.filter(|then| then.still_holds(&now));
+            norms.rates.push(then.unwrap_or(now));
+        }
+        norms
+    }
+
+    /// Tells each rail what comparable rails reach. Physical NICs of one capacity should all match
+    /// the best rail. Other ports may differ by design, so it takes a majority of three or more.
+    pub fn compare_rails(cluster: &Cluster, all: &mut [Self]) {
+        let transports = cluster.rails.iter().map(|rail| rail.layout.transport);
+        let key = |transport, norm: &RateNorm| (transport, norm.class, norm.nic_capacity);
+        let keyed = transports
+            .clone()
+            .zip(all.iter())
+            .flat_map(|(transport, norms)| {
+                let sound = norms.rates.iter().filter(|norm| !norm.cpu_bound);
+                sound.map(move |norm| (key(transport, norm), norm.rate))
+            });
+        let alike = keyed.into_group_map();
+        for (transport, norms) in transports.zip(all) {
+            for norm in &mut norms.rates {
+                let rates = alike
+                    .get(&key(transport, norm))
+                    .into_iter()
+                    .flatten()
+                    .copied();
+                norm.elsewhere = match (norm.nic_capacity, rates.clone().count()) {
+                    (Some(_), 2..) => rates.max(),
+                    (None, 3..) => median(rates.map(std::cmp::Reverse)).map(|rate| rate.0),
+                    _ => None,
+                };
+            }
+        }
+    }
+
+    /// The line rate of the pair's slower end.
+    pub fn class(&self, pair: Pair) -> Option<BitsPerSec> {
+        let line_rate = |host: HostId| *self.line_rates.get(host.index())?;
+        pair.hosts().into_iter().filter_map(line_rate).min()
+    }
+
+    /// The line rate of the pair's slower end, if the user stated it.
+    pub fn stated(&self, pair: Pair) -> Option<BitsPerSec> {
+        let class = self.class(pair)?;
+        let states_it = |host: HostId| {
+            self.stated[host.index()] && self.line_rates[host.index()] == Some(class)
+        };
+        pair.hosts().into_iter().any(states_it).then_some(class)
+    }
+
+    /// The speed that the slower of the pair's ports reports.
+    pub fn port_speed(&self, pair: Pair) -> Option<BitsPerSec> {
+        let speed = |host: HostId| *self.port_speeds.get(host.index())?;
+        pair.hosts().into_iter().filter_map(speed).min()
+    }
+
+    pub fn fast_pairs(&self) -> impl Iterator<Item = FastPair> {
+        self.rates.iter().filter_map(|norm| norm.fast_pair)
+    }
+
+    pub fn rate(&self, class: Option<BitsPerSec>) -> Option<RateNorm> {
+        self.rates.iter().copied().find(|norm| norm.class == class)
+    }
+
+    fn rate_of_class(
+        &self,
+        matrix: &Matrix,
+        class: Option<BitsPerSec>,
+        hosts: &[HostId],
+    ) -> Option<RateNorm> {
+        let by_host = sample(hosts).map(|&host| {
+            // One or two hosts that send slowly must not set the norm for their class.
+            let back = |(pair, _): (Pair, _)| Some((pair.reversed(), matrix.get(pair.reversed())?));
+            let received = cells(matrix, host)
+                .take_while(|_| hosts.len() < 5)
+                .filter_map(back);
+            let alike = cells(matrix, host)
+                .chain(received)
+                .filter(|(pair, _)| self.class(*pair) == class);
+            alike
+                .filter_map(|(pair, cell)| Some((pair, *cell.bandwidth.measured()?)))
+                .collect_vec()
+        });
+        let mut by_host = by_host.collect_vec();
+        // If most readings exceed the ports' speed, it is that speed which is wrong.
+        let is_off_wire = |(pair, cell): &(Pair, Bandwidth)| self.exceeds_port_speed(*pair, cell);
+        if median(by_host.iter().flatten().map(is_off_wire)) == Some(false) {
+            for own in &mut by_host {
+                own.retain(|reading| !is_off_wire(reading));
+            }
+        }
+        let bests = by_host
+            .iter()
+            .filter_map(|own| own.iter().map(|(_, cell)| cell.rate()).max());
+        let best = median(bests)?;
+        let all = by_host.iter().flatten().map(|(_, cell)| cell);
+        let healthy = all.filter(|cell| cell.rate() >= best * HEALTHY_SHARE);
+        Some(RateNorm {
+            class,
+            rate: median(healthy.clone().map(Bandwidth::rate))?,
+            cpu_bound: median(healthy.map(|cell| cell.cpu_bound))?,
+            elsewhere: None,
+            nic_capacity: None,
+            fast_pair: None,
+        })
+    }
+
+    /// Such a burst never crossed the wire, as between two VMs on one machine.
+    fn exceeds_port_speed(&self, pair: Pair, bandwidth: &Bandwidth) -> bool {
+        self.port_speed(pair)
+            .is_some_and(|speed| bandwidth.rate() > speed * TIMING_ERROR)
+    }
+
+    /// The median of the hosts' fastest pairs that are far above what `most` hosts reach.
+    fn fast_pair(
+        &self,
+        matrix: &Matrix,
+        hosts: &[HostId],
+        most: &RateNorm,
+        earlier: Option<RateNorm>,
+    ) -> Option<FastPair> {
+        if most.cpu_bound {
+            return None;
+        }
+        let least = most.rate * HEALTHY_SHARE.recip();
+        let if_fast = |pair: Pair, cell: &Cell| {
+            let bandwidth = cell.bandwidth.measured().filter(|bandwidth| {
+                bandwidth.rate() > least
+                    && self.class(pair) == most.class
+                    && !self.exceeds_port_speed(pair, bandwidth)
+            });
+            Some((pair, *bandwidth?))
+        };
+        // One disturbed reading must not undo what two have shown.
+        let earlier = earlier.and_then(|norm| norm.fast_pair);
+        let was_repeated = earlier.is_some_and(|fast| fast.is_repeated);
+        let searched = hosts.iter().step_by(stride(hosts.len(), SEARCHED_HOSTS));
+        let fastest = searched.filter_map(|&host| {
+            let fast = cells(matrix, host).filter_map(|(pair, cell)| if_fast(pair, cell));
+            let fast = fast.collect_vec();
+            let &(pair, bandwidth) = fast.iter().max_by_key(|(_, cell)| cell.rate())?;
+            let back = matrix.get(pair.reversed());
+            let is_mutual = back.is_some_and(|cell| if_fast(pair.reversed(), cell).is_some());
+            Some(FastPair {
+                pair,
+                rate: bandwidth.rate(),
+                cpu_bound: bandwidth.cpu_bound,
+                is_repeated: was_repeated || is_mutual || fast.len() > 1,
+            })
+        });
+        let mut fastest = fastest.max_set_by_key(|fast| fast.is_repeated);
+        fastest.sort_by_key(|fast| fast.rate);
+        fastest.get(fastest.len() / 2).copied()
+    }
+}
+
+fn round_trip(matrix: &Matrix, hosts: &[HostId]) -> Option<Nanos> {
+    let by_host = sample(hosts).map(|&host| {
+        let measured = cells(matrix, host).filter_map(|(_, cell)| cell.latency.measured());
+        measured.map(|latency| latency.p50()).collect_vec()
+    });
+    let by_host = by_host.collect_vec();
+    let bests = by_host
+        .iter()
+        .filter_map(|own| own.iter().min().map(std::cmp::Reverse));
+    let best = *median(bests)?.0;
+    median(
+        by_host
+            .into_iter()
+            .flatten()
+            .filter(|&p50| p50 <= best * 4.0),
+    )
+}
+
+/// A sample of what the host has sent.
+fn cells(matrix: &Matrix, host: HostId) -> impl Iterator<Item = (Pair, &Cell)> {
+    let row = matrix.row(host);
+    let cells = row.sample(0, stride(row.len(), SAMPLED_PAIRS));
+    cells.map(move |(peer, cell)| (Pair::new(host, peer), cell))
+}
+
+pub fn sample(hosts: &[HostId]) -> impl Iterator<Item = &HostId> {
+    hosts.iter().step_by(stride(hosts.len(), SAMPLED_HOSTS))
+}
+
+fn stride(all: usize, most: usize) -> usize {
+    all.div_ceil(most).max(1)
+}
+
+/// Of two middle values, the greater.
+pub fn median<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut values = values.into_iter().collect_vec();
+    let middle = values.len() / 2;
+    (!values.is_empty()).then(|| {
+        values.select_nth_unstable(middle);
+        values.swap_remove(middle)
+    })
+}
+
+fn is_close(a: u64, b: u64, play: f64) -> bool {
+    a.abs_diff(b) as f64 <= a as f64 * play
+}

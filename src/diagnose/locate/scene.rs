@@ -1,0 +1,216 @@
+//! One rail as the diagnosis sees it, and what its readings mean for one symptom.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::cause::Cause;
+use super::norms::Norms;
+use super::scope::{Group, Scope};
+use super::symptom::{Reading, Symptom, Weight};
+use crate::diagnose::symptoms::SYMPTOMS;
+use crate::model::{Cluster, Gap, HostId, Kind, Matrix, Pair, RailId};
+use crate::units::Moment;
+
+/// The faults that hosts' ports have reported themselves, by host.
+pub type Testimony = HashMap<HostId, Vec<Kind>>;
+
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub cluster: &'a Cluster,
+    pub rail: RailId,
+    pub norms: &'a Norms,
+    pub testimony: &'a Testimony,
+    /// In a long run faults must persist to be named, and are rechecked until they clear.
+    pub lasting: bool,
+    pub now: Moment,
+}
+
+impl<'a> Scene<'a> {
+    pub fn matrix(&self) -> &'a Matrix {
+        &self.cluster[self.rail].matrix
+    }
+
+    /// The hosts that are on the rail and have been up.
+    pub fn members(&self) -> impl Iterator<Item = HostId> + Clone + use<'a> {
+        self.cluster[self.rail].layout.hosts()
+    }
+
+    /// What its probes read is down to the network, and not to a dead agent or a dark port.
+    fn is_present(&self, host: HostId) -> bool {
+        /// Probes fail for a moment after a link returns.
+        const RECOVERY: Duration = Duration::from_secs(3);
+        let known = &self.cluster[host];
+        let member = &self.cluster[self.rail].layout.members[host.index()];
+        let mut ports = member
+            .attachments
+            .iter()
+            .filter_map(|attachment| known.port(&attachment.port));
+        let is_lit = ports.any(|port| {
+            let recovered = port
+                .outages
+                .last_flap
+                .is_none_or(|flap| self.now.since(flap) > RECOVERY);
+            port.facts.link.up && recovered
+        });
+        known.is_up() && member.unfit.is_none() && is_lit
+    }
+}
+
+/// A scene seen for one symptom, in the light of the causes that are confirmed already.
+#[derive(Clone, Copy)]
+pub struct Lens<'a> {
+    pub scene: Scene<'a>,
+    /// The symptom's place in [`SYMPTOMS`].
+    pub place: usize,
+    pub causes: &'a [Cause],
+}
+
+impl<'a> Lens<'a> {
+    /// The lens of packet loss.
+    pub fn of_loss(scene: Scene<'a>, causes: &'a [Cause]) -> Self {
+        let mut kinds = SYMPTOMS.iter().map(|symptom| symptom.kind());
+        let place = kinds.position(|kind| kind == Kind::Loss);
+        Self {
+            scene,
+            place: place.expect("loss is one of the symptoms"),
+            causes,
+        }
+    }
+
+    pub fn symptom(&self) -> &'static dyn Symptom {
+        SYMPTOMS[self.place]
+    }
+
+    pub fn is_worse(&self, cost: f64, than: f64) -> bool {
+        self.symptom().is_worse(&self.scene, cost, than)
+    }
+
+    pub fn covers(&self, scope: &Scope, pair: Pair) -> bool {
+        scope.covers(pair, self.symptom().class(&self.scene, pair))
+    }
+
+    /// The latest reading, unless it is void.
+    pub fn reading(&self, pair: Pair) -> Option<Reading> {
+        self.raw_reading(pair).filter(|_| !self.is_void(pair))
+    }
+
+    /// The latest reading, if it is bad and nothing that is known explains that.
+    pub fn accusation(&self, pair: Pair) -> Option<Reading> {
+        let reading = self
+            .raw_reading(pair)
+            .filter(|reading| reading.weight != Weight::Bound)?;
+        // Nearly all readings end here, before anything costly.
+        let normal = self.symptom().normal(&self.scene, pair)?;
+        let is_bad = self.is_worse(reading.cost, normal)
+            && self.is_worse(reading.cost, self.expected(pair)?)
+            && self.stands_out_from_load(pair, reading.cost);
+        (is_bad && !self.is_void(pair)).then_some(reading)
+    }
+
+    /// The latest reading, if it is too good for a fault of this level to be on the pair's way.
+    pub fn alibi(&self, pair: Pair, level: f64) -> Option<Reading> {
+        let reading = self
+            .raw_reading(pair)
+            .filter(|reading| reading.weight != Weight::Hint)?;
+        let is_good = self.is_worse(level, reading.cost) && self.stands_out_from_load(pair, level);
+        (is_good && !self.is_void(pair)).then_some(reading)
+    }
+
+    /// A probe of the pair would show whether a fault of this level is on its way.
+    pub fn is_telling(&self, pair: Pair, level: f64) -> bool {
+        pair.from != pair.to
+            && self.scene.cluster[self.scene.rail]
+                .layout
+                .ends(pair)
+                .is_some()
+            && self
+                .expected(pair)
+                .is_some_and(|expected| self.is_worse(level, expected))
+            && self.stands_out_from_load(pair, level)
+            && !self.is_void(pair)
+            && !self.is_mute(pair)
+    }
+
+    /// The groups that were read from the matrix, and confirmed to have this symptom.
+    pub fn known_groups(&self) -> impl Iterator<Item = (&Cause, &Group)> {
+        self.causes.iter().filter_map(|cause| match &cause.scope {
+            Scope::Group(group, _) if cause.place == self.place && group.rack.is_none() => {
+                Some((cause, &**group))
+            }
+            _ => None,
+        })
+    }
+
+    /// The cost that the confirmed causes add up to.
+    pub fn expected(&self, pair: Pair) -> Option<f64> {
+        let symptom = self.symptom();
+        let own = self.causes.iter().filter(|cause| cause.place == self.place);
+        let levels = own
+            .filter(|cause| self.covers(&cause.scope, pair))
+            .map(|cause| cause.level);
+        Some(
+            levels.fold(symptom.normal(&self.scene, pair)?, |sum, level| {
+                symptom.combine(sum, level)
+            }),
+        )
+    }
+
+    /// Another kind of fault on the pair's way accounts for this symptom.
+    pub fn is_explained(&self, pair: Pair) -> bool {
+        let explains = |kind: &Kind| self.symptom().explained_by().contains(kind);
+        let testified = pair.hosts().iter().any(|host| {
+            self.scene
+                .testimony
+                .get(host)
+                .is_some_and(|kinds| kinds.iter().any(explains))
+        });
+        testified
+            || self.causes.iter().any(|cause| {
+                let Some(kind) = cause
+                    .kind
+                    .filter(|kind| cause.place < self.place && explains(kind))
+                else {
+                    return false;
+                };
+                let theirs = Self {
+                    place: cause.place,
+                    ..*self
+                };
+                // Loss and delay also hold back the acknowledgements of the other direction.
+                let is_two_way = matches!(kind, Kind::Loss | Kind::Latency);
+                theirs.covers(&cause.scope, pair)
+                    || (is_two_way && theirs.covers(&cause.scope, pair.reversed()))
+            })
+    }
+
+    fn stands_out_from_load(&self, pair: Pair, cost: f64) -> bool {
+        let of_load = self.symptom().cost_of_load(&self.scene, pair);
+        of_load.is_none_or(|of_load| self.is_worse(cost, of_load))
+    }
+
+    /// Its last probe gave nothing to read.
+    fn is_mute(&self, pair: Pair) -> bool {
+        let gap = self
+            .scene
+            .matrix()
+            .get(pair)
+            .and_then(|cell| cell.missing(self.symptom().metric()));
+        // A burst that was skipped for a job can be sent once the hosts are idle.
+        gap.is_some_and(|gap| *self.scene.matrix().gap(gap) != Gap::Busy)
+            && self.raw_reading(pair).is_none()
+    }
+
+    fn is_void(&self, pair: Pair) -> bool {
+        let is_off = |&host: &HostId| {
+            let is_loaded =
+                self.symptom().comes_with_load() && self.scene.cluster[host].busy.is_some();
+            is_loaded || !self.scene.is_present(host)
+        };
+        pair.hosts().iter().any(is_off) || self.is_explained(pair)
+    }
+
+    fn raw_reading(&self, pair: Pair) -> Option<Reading> {
+        self.symptom()
+            .read(&self.scene, pair, self.scene.matrix().get(pair)?)
+    }
+}

@@ -1,0 +1,91 @@
+//! What a kind of fault must say of itself, for the rest of the diagnosis to locate it.
+
+use super::culprit::Culprit;
+use super::scene::Scene;
+use crate::diagnose::claim::Claim;
+use crate::model::{Cell, Kind, Metric, Pair};
+use crate::plan::Purpose;
+use crate::units::{BitsPerSec, Moment};
+
+/// One way in which a pair can be bad. Its readings are costs: higher is worse.
+pub trait Symptom: Sync {
+    /// The kind of finding that it leads to, or one of them.
+    fn kind(&self) -> Kind;
+
+    /// The probe that shows it.
+    fn metric(&self) -> Metric;
+
+    /// The cheapest probe, alone, that settles it.
+    fn retest(&self) -> Purpose {
+        Purpose::Retest
+    }
+
+    fn read(&self, scene: &Scene<'_>, pair: Pair, cell: &Cell) -> Option<Reading>;
+
+    /// The cost of a healthy pair like this one, if that is known.
+    fn normal(&self, _scene: &Scene<'_>, _pair: Pair) -> Option<f64> {
+        Some(0.0)
+    }
+
+    /// Its normal depends on what the other pairs read, so old readings may have to be judged again.
+    fn has_moving_norm(&self) -> bool {
+        false
+    }
+
+    /// Worse by enough to be worth reporting.
+    fn is_worse(&self, scene: &Scene<'_>, cost: f64, than: f64) -> bool;
+
+    /// The cost of a pair that has two faults on its way.
+    fn combine(&self, one: f64, other: f64) -> f64 {
+        one.max(other)
+    }
+
+    /// Pairs of different classes have different norms.
+    fn class(&self, _scene: &Scene<'_>, _pair: Pair) -> Option<BitsPerSec> {
+        None
+    }
+
+    /// Faults that bring this symptom with them, which is then no finding of its own.
+    fn explained_by(&self) -> &'static [Kind];
+
+    fn yields_to(&self, other: &dyn Symptom) -> bool {
+        self.explained_by().contains(&other.kind())
+    }
+
+    /// Someone's job on a host brings this symptom too, to any degree, so busy hosts are not judged.
+    fn comes_with_load(&self) -> bool {
+        true
+    }
+
+    /// Where the symptom is judged on busy hosts too: the cost that their jobs may bring on this
+    /// pair. Nothing can be told there of a fault that is no worse.
+    fn cost_of_load(&self, _scene: &Scene<'_>, _pair: Pair) -> Option<f64> {
+        None
+    }
+
+    fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reading {
+    pub cost: f64,
+    pub at: Moment,
+    /// The bandwidth probes that ran beside it.
+    pub company: u16,
+    pub weight: Weight,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weight {
+    Full,
+    /// Can raise a suspicion but not clear one: a train too short to show a small loss.
+    Hint,
+    /// Can clear a suspicion but not raise one: a burst that is only a lower bound.
+    Bound,
+}
+
+pub enum Conclusion {
+    Fault(Box<Claim>),
+    /// The way that the network is built, and nothing to repair.
+    Note(String),
+}

@@ -1,0 +1,45 @@
+//! RDMA pairs whose loss and MTU are unknown, since their UDP trains got no answer.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::scene::Scene;
+use crate::model::{HostId, Transport};
+use crate::plan::Job;
+use crate::wire::probe::Measurement;
+
+#[derive(Debug, Default)]
+pub struct UdpBlocked {
+    /// Receivers, by whether any train has reached them.
+    missed: BTreeSet<HostId>,
+    reached: BTreeSet<HostId>,
+}
+
+impl UdpBlocked {
+    /// Takes in a job that has ended, with what it measured.
+    pub fn observe(&mut self, scene: Scene<'_>, job: Job, measured: Option<&Measurement>) {
+        let layout = &scene.cluster[scene.rail].layout;
+        if let Some(Measurement::Train(train)) = measured
+            && layout.transport == Transport::Rdma
+            && let Some((near, far)) = layout.ends(job.pair)
+            && near.subnet.and(far.subnet).is_some()
+        {
+            match train.delivery {
+                Some(_) => self.reached.insert(job.pair.to),
+                None => self.missed.insert(job.pair.to),
+            };
+        }
+    }
+
+    pub fn note(&self, scene: Scene<'_>) -> Option<String> {
+        let hosts = self.missed.difference(&self.reached).copied().collect_vec();
+        (!hosts.is_empty()).then(|| {
+            format!(
+                "loss and path MTU towards {} on {} are not tested: RDMA passes, but UDP gets no answer; open a range of ports in the firewall, and name it with --ports",
+                scene.cluster.names(&hosts),
+                scene.cluster[scene.rail].layout
+            )
+        })
+    }
+}

@@ -1,0 +1,171 @@
+//! The agents run, but their probes don't get through.
+
+use itertools::Itertools;
+
+use crate::diagnose::claim::Claim;
+use crate::diagnose::locate::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
+use crate::model::{Cell, Gap, HostId, Kind, Metric, Pair, Slot};
+use crate::wire::ports::Counter;
+use crate::wire::probe::Failure;
+
+/// Trains and bursts use different protocols, so a firewall may stop either.
+pub struct Blocked(pub Metric);
+
+impl Symptom for Blocked {
+    fn kind(&self) -> Kind {
+        Kind::Blocked
+    }
+
+    fn metric(&self) -> Metric {
+        self.0
+    }
+
+    fn read(&self, scene: &Scene<'_>, _: Pair, cell: &Cell) -> Option<Reading> {
+        let slot = match self.0 {
+            Metric::Latency => cell.latency.map(|latency| latency.at()),
+            Metric::Bandwidth => cell.bandwidth.map(|bandwidth| bandwidth.at()),
+        };
+        let (cost, at) = match slot {
+            Slot::Waiting => return None,
+            Slot::Measured(at) => (0.0, at),
+            Slot::Missing(gap) => match scene.matrix().gap(gap) {
+                Gap::Probe(Failure::OverLimit) | Gap::Busy | Gap::NoCable => return None,
+                Gap::Probe(_) => (1.0, gap.at()),
+            },
+        };
+        Some(Reading {
+            cost,
+            at,
+            company: 0,
+            weight: Weight::Full,
+        })
+    }
+
+    fn is_worse(&self, _: &Scene<'_>, cost: f64, than: f64) -> bool {
+        cost > than
+    }
+
+    fn explained_by(&self) -> &'static [Kind] {
+        match self.0 {
+            Metric::Latency => &[Kind::LinkDown, Kind::Flap],
+            Metric::Bandwidth => &[
+                Kind::LinkDown,
+                Kind::Flap,
+                Kind::LinkErrors,
+                Kind::Blocked,
+                Kind::Mtu,
+                Kind::Loss,
+            ],
+        }
+    }
+
+    fn comes_with_load(&self) -> bool {
+        false
+    }
+
+    fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion {
+        let Scene { cluster, rail, .. } = culprit.scene;
+        let matrix = culprit.scene.matrix();
+        let gaps = culprit
+            .witnesses()
+            .flat_map(|(_, cell)| [cell.latency.missing(), cell.bandwidth.missing()]);
+        let gaps = gaps.flatten().map(|gap| matrix.gap(gap));
+        let protocols = gaps.clone().filter_map(|gap| match gap {
+            Gap::Probe(Failure::Blocked(protocol)) => Some(protocol),
+            _ => None,
+        });
+        let protocols = protocols.sorted().dedup().join(" and ");
+        let lacks_route = gaps.clone().contains(&Gap::Probe(Failure::NoRoute));
+        let error = { gaps }.find_map(|gap| match gap {
+            Gap::Probe(Failure::Error(reason)) => Some(reason),
+            _ => None,
+        });
+
+        let way = match culprit.scope() {
+            Scope::Host(..) | Scope::Group(..) => {
+                culprit.by_direction("outgoing ", "incoming ", "")
+            }
+            _ => "",
+        };
+        let filtering = hosts_with_rp_filter_drops(culprit);
+        let (trouble, advice) = match error.filter(|_| protocols.is_empty()) {
+            Some(reason) => (
+                format!("{way}probes fail: {reason}"),
+                "fix the cause that the error names".to_owned(),
+            ),
+            None if lacks_route && protocols.is_empty() => (
+                format!("{way}probes fail: the sender has no route to the receiver"),
+                format!(
+                    "check the routes and the prefix length of {}; test separate networks in separate runs",
+                    culprit.port_name()
+                ),
+            ),
+            None if !filtering.is_empty() => (
+                format!(
+                    "{way}{protocols} probes get no answer, and strict rp_filter is dropping packets"
+                ),
+                format!(
+                    "set net.ipv4.conf.all.rp_filter=2 on {}, or route replies out of the port that the requests arrive on",
+                    cluster.names(&filtering)
+                ),
+            ),
+            None => (
+                format!("{way}{protocols} probes get no answer"),
+                format!(
+                    "open a range of UDP and TCP ports in the firewall, and name it with --ports; with no firewall, check the addresses, routes and VLAN of {}",
+                    culprit.port_name()
+                ),
+            ),
+        };
+        let is_host = matches!(culprit.scope(), Scope::Host(..));
+        let summary = if is_host {
+            format!("{trouble}{}", culprit.on_rail())
+        } else {
+            format!("{}: {trouble}", culprit.name())
+        };
+        let mut finding = culprit.finding(Kind::Blocked, summary, advice);
+        let example = culprit.witnesses().find_map(|(pair, _)| {
+            Some(format!(
+                "{} → {}: {}",
+                cluster.name(pair.from),
+                cluster.name(pair.to),
+                cluster.pair_error(rail, pair)?
+            ))
+        });
+        finding.evidence.splice(..0, example);
+        // Hosts from one image have one firewall, and share a line.
+        Conclusion::Fault(Box::new(if is_host {
+            Claim::shared(finding)
+        } else {
+            Claim::own(finding)
+        }))
+    }
+}
+
+/// The hosts on the blocked paths whose `rp_filter` has dropped packets since the trouble began.
+/// The setting alone tells nothing, since strict is the default of many distributions.
+fn hosts_with_rp_filter_drops(culprit: &Culprit<'_>) -> Vec<HostId> {
+    let cluster = culprit.scene.cluster;
+    let is_dropping = |&host: &HostId| {
+        let mut tallies = cluster[host].ports.iter().flat_map(|port| &port.tallies);
+        tallies.any(|tally| {
+            tally.counter == Counter::RpFilterDrops && tally.last_rise >= Some(culprit.cause.onset)
+        })
+    };
+    let (dropping, others): (Vec<_>, Vec<_>) = culprit.hosts().into_iter().partition(is_dropping);
+    if !dropping.is_empty() {
+        return dropping;
+    }
+    // A host that sends out of the wrong port is filtered by all its peers.
+    let ends = culprit.witnesses().flat_map(|(pair, _)| pair.hosts());
+    let peers = ends
+        .filter(|end| !others.contains(end))
+        .sorted()
+        .dedup()
+        .collect_vec();
+    if peers.iter().all(is_dropping) {
+        peers
+    } else {
+        Vec::new()
+    }
+}

@@ -1,0 +1,134 @@
+//! Packets go missing: small pings, full-size ones, or paced TCP segments.
+
+use crate::diagnose::locate::{
+    Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight, median,
+};
+use crate::model::{Cell, Kind, LostPackets, Metric, Pair};
+use crate::plan::THOROUGH_PACKETS;
+use crate::units::Share;
+use crate::wire::probe::Delivery;
+
+/// Less than this is not worth reporting: three packets of a thorough train.
+const LEAST_LOSS: f64 = 0.0015;
+/// Counts this small scatter widely, so one loss must be a multiple of another to be worse.
+const SCATTER: f64 = 2.5;
+/// A job's full queues may take this many pings from any short train.
+const STRAY_UNDER_LOAD: u16 = 2;
+
+pub struct Loss;
+
+impl Symptom for Loss {
+    fn kind(&self) -> Kind {
+        Kind::Loss
+    }
+
+    fn metric(&self) -> Metric {
+        Metric::Latency
+    }
+
+    fn read(&self, scene: &Scene<'_>, pair: Pair, cell: &Cell) -> Option<Reading> {
+        let latency = cell.latency.measured()?;
+        let Delivery { sent, lost } = latency.delivery;
+        let is_thorough = sent >= THOROUGH_PACKETS / 2;
+        let mut loss = latency.delivery.loss()?;
+        let is_busy = || scene.cluster.busy_ends(pair).next().is_some();
+        if !is_thorough && lost.max(latency.long_delivery.lost) > 0 && is_busy() {
+            // Each suspicion costs the job a thorough train, and full queues drop long frames first.
+            let lost = lost.saturating_sub(STRAY_UNDER_LOAD);
+            loss = Delivery { sent, lost }.loss()?;
+        } else if let Some(long) = latency.long_delivery.loss() {
+            loss = Share(loss.0.max(long.0));
+        }
+        Some(Reading {
+            cost: loss.0,
+            at: latency.at(),
+            company: latency.in_company.into(),
+            weight: if is_thorough {
+                Weight::Full
+            } else {
+                Weight::Hint
+            },
+        })
+    }
+
+    fn is_worse(&self, _: &Scene<'_>, cost: f64, than: f64) -> bool {
+        cost > than * SCATTER + LEAST_LOSS
+    }
+
+    fn combine(&self, one: f64, other: f64) -> f64 {
+        one + other
+    }
+
+    fn explained_by(&self) -> &'static [Kind] {
+        &[Kind::LinkDown, Kind::Flap, Kind::LinkErrors]
+    }
+
+    fn comes_with_load(&self) -> bool {
+        false
+    }
+
+    fn cost_of_load(&self, scene: &Scene<'_>, pair: Pair) -> Option<f64> {
+        let busy_loss = &scene.norms.busy_loss;
+        let allowed = |host| {
+            // A job that has just started in mid-run is not yet in the estimate.
+            let is_unknown = scene.lasting && !busy_loss.covers(host);
+            if is_unknown {
+                1.0
+            } else {
+                busy_loss.allowed(host).0
+            }
+        };
+        scene.cluster.busy_ends(pair).map(allowed).reduce(f64::max)
+    }
+
+    fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion {
+        let causes = [culprit.cause].into_iter().chain(culprit.mirror);
+        let share = Share(causes.map(|cause| cause.usual).fold(0.0, f64::max));
+        let (what, evidence) = lost_packets(culprit);
+        let packets = match culprit.scope() {
+            Scope::Host(..) | Scope::Group(..) => culprit.by_direction(
+                format!("the {what} that it sends"),
+                format!("the {what} sent to it"),
+                format!("{what}, both ways"),
+            ),
+            _ => format!("its {what}"),
+        };
+        let summary = format!("{} loses {share} of {packets}", culprit.name());
+        let advice = format!(
+            "check {}, and the error and drop counters there",
+            culprit.suspect_parts()
+        );
+        let mut finding = culprit.finding(Kind::Loss, summary, advice);
+        finding.evidence.splice(..0, evidence.map(str::to_owned));
+        if let Scope::Host(host, _) = *culprit.scope()
+            && culprit.scene.cluster[host].busy.is_some()
+        {
+            let line = "it runs a job, but loses far more than the job's congestion explains";
+            finding.evidence.push(line.to_owned());
+        }
+        finding.evidence.push(
+            "loss slows TCP, so poor rates on these paths are no finding of their own".to_owned(),
+        );
+        finding.into()
+    }
+}
+
+/// The name of the packets that the culprit loses and, unless it loses all alike, the evidence for that.
+fn lost_packets(culprit: &Culprit<'_>) -> (&'static str, Option<&'static str>) {
+    let trains = culprit
+        .witnesses()
+        .filter_map(|(_, cell)| cell.latency.measured());
+    match median(trains.map(|latency| latency.lost_packets)) {
+        None | Some(LostPackets::All) => ("packets", None),
+        Some(LostPackets::Long) => (
+            "long frames",
+            Some(
+                "only long frames suffer, and small pings pass, as with a dirty optic or a damaged cable",
+            ),
+        ),
+        Some(LostPackets::Tcp) => (
+            "TCP segments",
+            Some("TCP retransmits even when paced far under the path's rate, while UDP pings pass"),
+        ),
+    }
+}

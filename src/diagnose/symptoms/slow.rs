@@ -1,0 +1,207 @@
+//! Bursts fall short of their peers, of the stated rate, or of what the NICs can carry.
+
+use crate::diagnose::locate::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
+use crate::model::settings::Settings;
+use crate::model::{Cell, Kind, Metric, Pair, Transport};
+use crate::units::{BitsPerSec, Share};
+
+/// What headers and framing leave of a line rate, at an MTU of 1500.
+const GOODPUT: f64 = 0.94;
+/// Where cores are the limit rates scatter widely, and only one far under the rest says anything.
+const CPU_BOUND_MARGIN: f64 = 0.5;
+
+/// Its cost is the time that a bit takes.
+pub struct Slow;
+
+/// The lowest burst rate that bears out a stated line rate.
+pub fn least_goodput(line_rate: BitsPerSec, settings: &Settings) -> BitsPerSec {
+    line_rate * (GOODPUT * (1.0 - settings.tolerance.0))
+}
+
+pub fn is_slower(scene: &Scene<'_>, cost: f64, than: f64) -> bool {
+    cost * (1.0 - scene.cluster.settings.tolerance.0) > than
+}
+
+pub fn read(cell: &Cell) -> Option<Reading> {
+    let bandwidth = cell.bandwidth.measured()?;
+    Some(Reading {
+        cost: cost_of(bandwidth.rate()),
+        at: bandwidth.at(),
+        company: bandwidth.company,
+        weight: if bandwidth.cpu_bound {
+            Weight::Bound
+        } else {
+            Weight::Full
+        },
+    })
+}
+
+fn cost_of(rate: BitsPerSec) -> f64 {
+    (rate.0 as f64).recip()
+}
+
+fn rate_of(cost: f64) -> BitsPerSec {
+    BitsPerSec(cost.recip() as u64)
+}
+
+fn is_rdma(scene: &Scene<'_>) -> bool {
+    scene.cluster[scene.rail].layout.transport == Transport::Rdma
+}
+
+/// What the culprit falls short of, other than the rest of its rail.
+fn missed_target(culprit: &Culprit<'_>) -> Option<String> {
+    let (scene, cause) = (&culprit.scene, culprit.cause);
+    let witness = cause.witnesses[0];
+    let is_under = |cost, rate| is_slower(scene, cost, cost_of(rate));
+    let stated = scene.norms.stated(witness);
+    if let Some(line_rate) = stated.filter(|&rate| is_under(cause.level, rate * GOODPUT)) {
+        return Some(format!("the stated rate is {line_rate}"));
+    }
+    let norm = scene.norms.rate(scene.norms.class(witness))?;
+    if let Some(rate) = norm
+        .elsewhere
+        .filter(|&rate| is_under(cost_of(norm.rate), rate))
+    {
+        return Some(format!("other rails reach {rate}"));
+    }
+    let capacity = norm.capacity_far_above(norm.rate.min(rate_of(cause.level)));
+    if let Some(capacity) = capacity.filter(|_| is_rdma(scene)) {
+        return Some(format!("the ports can carry {capacity}"));
+    }
+    // Between VMs, shapers and slower paths are part of the design.
+    norm.nic_capacity?;
+    match cause.scope {
+        Scope::Between(_) => Some(format!("pairs inside a rack reach {}", norm.rate)),
+        // The full-speed sweep of a single check may empty a TCP shaper's bucket.
+        Scope::Everywhere(_) if scene.lasting || is_rdma(scene) => {
+            let earlier = cause.earlier.map_or(norm.rate, rate_of);
+            Some(format!("earlier in this run it reached {earlier}"))
+        }
+        _ => None,
+    }
+}
+
+impl Symptom for Slow {
+    fn kind(&self) -> Kind {
+        Kind::SlowHost
+    }
+
+    fn metric(&self) -> Metric {
+        Metric::Bandwidth
+    }
+
+    fn read(&self, _: &Scene<'_>, _: Pair, cell: &Cell) -> Option<Reading> {
+        read(cell)
+    }
+
+    fn normal(&self, scene: &Scene<'_>, pair: Pair) -> Option<f64> {
+        let norm = scene.norms.rate(scene.norms.class(pair))?;
+        let stated = scene
+            .norms
+            .stated(pair)
+            .map(|line_rate| line_rate * GOODPUT);
+        // However fast its peers are, a port that is nearly full is not slow.
+        let within_port = |rate: BitsPerSec| match scene.norms.port_speed(pair) {
+            Some(speed) if rate > speed => speed * GOODPUT,
+            _ => rate,
+        };
+        // RDMA runs in the NIC, so the hosts can't be why a whole rail is far under its capacity.
+        let capacity = norm
+            .capacity_far_above(norm.rate)
+            .filter(|_| is_rdma(scene));
+        let target = stated.or(capacity.map(|capacity| capacity * GOODPUT));
+        Some(cost_of(match stated {
+            Some(stated) if norm.cpu_bound && stated <= norm.rate => stated,
+            _ if norm.cpu_bound => within_port(norm.rate * CPU_BOUND_MARGIN),
+            _ => {
+                let of_peers = within_port(norm.rate.max(norm.elsewhere.unwrap_or_default()));
+                of_peers.max(target.unwrap_or_default())
+            }
+        }))
+    }
+
+    fn has_moving_norm(&self) -> bool {
+        true
+    }
+
+    fn is_worse(&self, scene: &Scene<'_>, cost: f64, than: f64) -> bool {
+        is_slower(scene, cost, than)
+    }
+
+    fn class(&self, scene: &Scene<'_>, pair: Pair) -> Option<BitsPerSec> {
+        scene.norms.class(pair)
+    }
+
+    fn explained_by(&self) -> &'static [Kind] {
+        use Kind::{Flap, Latency, LinkDegraded, LinkDown, LinkErrors, Loss, Mtu};
+        &[LinkDown, Flap, LinkErrors, LinkDegraded, Mtu, Loss, Latency]
+    }
+
+    fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion {
+        let scene = &culprit.scene;
+        let witness = culprit.cause.witnesses[0];
+        let rate = rate_of(culprit.cause.level);
+        let norm = scene.norms.rate(scene.norms.class(witness));
+        let typical = norm.map_or(rate, |norm| norm.rate);
+        let is_under = |other: BitsPerSec| is_slower(scene, culprit.cause.level, cost_of(other));
+        let missed = missed_target(culprit);
+        let yardstick = |others: &str| match &missed {
+            Some(missed) if !is_under(typical) => missed.clone(),
+            _ => format!("{others} reach {typical}"),
+        };
+        let flow = match culprit.mirror {
+            Some(mirror) => format!("sends at {rate} and receives at {}", rate_of(mirror.level)),
+            None => format!(
+                "{} at {rate}",
+                culprit.by_direction("sends", "receives", "")
+            ),
+        };
+        let name = culprit.name();
+        let (kind, summary) = match (culprit.scope(), &missed) {
+            (Scope::Pair(_), _) => (
+                Kind::SlowLink,
+                format!("{name} runs at {rate}; {}", yardstick("other pairs")),
+            ),
+            (Scope::Host(..), _) => (
+                Kind::SlowHost,
+                format!("{name} {flow}; {}", yardstick("its peers")),
+            ),
+            (Scope::Group(..), _) => (
+                Kind::SlowUplink,
+                format!(
+                    "{name} {flow} over its uplink; {}",
+                    yardstick("other pairs")
+                ),
+            ),
+            (_, Some(missed)) => (Kind::SlowFabric, format!("{name} runs at {rate}; {missed}")),
+            (Scope::Between(_), None) => {
+                return Conclusion::Note(format!(
+                    "{name} runs at {rate}, against {typical} inside a rack; if that is not by design, check the uplinks, and state the rate with --expect-bandwidth"
+                ));
+            }
+            (Scope::Everywhere(_), None) => {
+                return Conclusion::Note(format!(
+                    "{name} has stepped down from {typical} to {rate}, as under a shaper that lets only the first bytes through at full speed; the higher figures are burst rates"
+                ));
+            }
+        };
+        let by_design = match culprit.scope() {
+            Scope::Host(..) if norm.is_some_and(|norm| norm.is_set_by_few()) => {
+                "; most hosts are slower than the fastest, so if there are two speeds by design, give each host its expect_bandwidth in hosts.yaml"
+            }
+            Scope::Between(_) if scene.norms.stated(witness).is_none() => {
+                "; if the uplinks are slower by design, give their rate with --expect-bandwidth"
+            }
+            _ => "",
+        };
+        let advice = format!("check {}{by_design}", culprit.suspect_parts());
+        let mut finding = culprit.finding(kind, summary, advice);
+        let earlier = (culprit.cause.earlier).filter(|_| culprit.cause.lowers_the_norm());
+        if let Some(normal) = earlier.or_else(|| self.normal(scene, witness)) {
+            let shortfall = Share(1.0 - normal / culprit.cause.level);
+            let tolerance = scene.cluster.settings.tolerance;
+            finding.evidence.insert(0, format!("at best {shortfall} short of what it should reach; the tolerance is {tolerance}"));
+        }
+        finding.into()
+    }
+}

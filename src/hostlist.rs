@@ -1,0 +1,191 @@
+//! Names into the expression that stands for them, as ClusterShell's `nodeset -f` writes it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::{self, Write};
+use std::ops::Range;
+
+/// The longest name that DNS allows.
+pub const MAX_NAME: usize = 253;
+/// Stands for a number in a name's outline. It sorts before every character of a name.
+const GAP: char = '\0';
+
+/// The part of `user@name:port` that may hold ranges. An IPv6 address has none.
+pub fn name_span(label: &str) -> Range<usize> {
+    let start = label.rfind('@').map_or(0, |at| at + 1);
+    match label[start..].split_once(':') {
+        None => start..label.len(),
+        Some((_, rest)) if rest.contains(':') => 0..0,
+        Some((name, _)) => start..start + name.len(),
+    }
+}
+
+/// `n1`, `n2`, `n3` and `login` as `login,n[1-3]`.
+pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    // For each outline, the numbers of all its names, one name after the other.
+    let mut families = BTreeMap::<String, Vec<Number>>::new();
+    let (mut outline, mut numbers) = (String::new(), Vec::new());
+    for name in names {
+        take_apart(name, &mut outline, &mut numbers);
+        match families.get_mut(&outline) {
+            Some(family) => family.extend(&numbers),
+            None => drop(families.insert(outline.clone(), numbers.clone())),
+        }
+    }
+    let mut folded = Vec::new();
+    for (outline, numbers) in &families {
+        let texts: Vec<_> = outline.split(GAP).collect();
+        let mut rows: Vec<_> = numbers.chunks((texts.len() - 1).max(1)).collect();
+        rows.sort_unstable();
+        rows.dedup();
+        folded.extend(fold_columns(&texts, &rows, 0));
+    }
+    folded.join(",")
+}
+
+/// A run of digits. Its zeros are part of the name, so `1` sorts before `01`, and `9` too.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Number {
+    digits: usize,
+    value: u64,
+}
+
+impl Number {
+    /// Whether a range that holds this number goes on to `next`.
+    fn leads_to(self, next: Self) -> bool {
+        self.value.checked_add(1) == Some(next.value)
+            && next.digits == self.digits.max(next.value.ilog10() as usize + 1)
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:01$}", self.value, self.digits)
+    }
+}
+
+/// Splits a name into its numbers and the outline around them. A user and a port are outline.
+fn take_apart(name: &str, outline: &mut String, numbers: &mut Vec<Number>) {
+    outline.clear();
+    numbers.clear();
+    if name.len() > 2 * MAX_NAME || name.contains(GAP) {
+        // No host is called that, but a recording may hold anything.
+        return outline.extend(name.chars().filter(|c| *c != GAP));
+    }
+    let span = name_span(name);
+    outline.push_str(&name[..span.start]);
+    let mut rest = &name[span.clone()];
+    while let Some(start) = rest.bytes().position(|byte| byte.is_ascii_digit()) {
+        let digits = rest[start..].bytes().take_while(u8::is_ascii_digit).count();
+        let (head, tail) = rest.split_at(start + digits);
+        if let Ok(value) = head[start..].parse() {
+            numbers.push(Number { digits, value });
+            outline.push_str(&head[..start]);
+            outline.push(GAP);
+        } else {
+            outline.push_str(head);
+        }
+        rest = tail;
+    }
+    outline.push_str(rest);
+    outline.push_str(&name[span.end..]);
+}
+
+/// Folds sorted rows from `column` on: numbers that are followed by the same tail share brackets.
+fn fold_columns(texts: &[&str], rows: &[&[Number]], column: usize) -> Vec<String> {
+    let before = texts[column];
+    match &texts[column + 1..] {
+        [] => vec![before.to_owned()],
+        [after] => {
+            let numbers: Vec<_> = rows.iter().map(|row| row[column]).collect();
+            vec![bracket(before, &numbers, after)]
+        }
+        _ => {
+            let mut heads = HashMap::<String, (usize, Vec<Number>)>::new();
+            for alike in rows.chunk_by(|a, b| a[column] == b[column]) {
+                for tail in fold_columns(texts, alike, column + 1) {
+                    let order = heads.len();
+                    let (_, numbers) = heads.entry(tail).or_insert((order, Vec::new()));
+                    numbers.push(alike[0][column]);
+                }
+            }
+            let mut heads: Vec<_> = heads.into_iter().collect();
+            heads.sort_unstable_by_key(|(_, (order, _))| *order);
+            let folded = heads.iter();
+            folded
+                .map(|(tail, (_, numbers))| bracket(before, numbers, tail))
+                .collect()
+        }
+    }
+}
+
+fn bracket(before: &str, numbers: &[Number], after: &str) -> String {
+    if let [only] = numbers {
+        return format!("{before}{only}{after}");
+    }
+    let mut text = format!("{before}[");
+    for run in numbers.chunk_by(|a, b| a.leads_to(*b)) {
+        // Writing to a string never fails.
+        let _ = match run {
+            [first, .., last] => write!(text, "{first}-{last},"),
+            _ => write!(text, "{},", run[0]),
+        };
+    }
+    text.pop();
+    text + "]" + after
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::collection::btree_set;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::inventory::expand;
+
+    fn folded(names: &str) -> String {
+        fold(names.split_whitespace())
+    }
+
+    #[test]
+    fn families_sort_by_the_text_around_their_numbers() {
+        assert_eq!(folded("n2 n-ib na n n1 N1 n1"), "N1,n,n[1-2],n-ib,na");
+        assert_eq!(folded(""), "");
+    }
+
+    #[test]
+    fn a_grid_with_a_hole_takes_two_parts() {
+        assert_eq!(folded("r1n1 r1n2 r2n1 r3n1 r3n2"), "r[1,3]n[1-2],r2n1");
+    }
+
+    #[test]
+    fn users_ports_and_ipv6_addresses_get_no_brackets() {
+        assert_eq!(
+            folded("u1@n u2@n n:1 n:2 ::1 ::2"),
+            "::1,::2,n:1,n:2,u1@n,u2@n"
+        );
+    }
+
+    /// Few enough that they often meet: padded numbers, grids, logins, and the edge of 64 bits.
+    const NAMES: &str =
+        "n0?[019]{0,3}|r[0-2]n(0?[89]|10)(-ib[01])?|u1@m[1-3]:2[12]|x1844674407370955161[4-7]";
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_fold_expands_to_the_same_set(
+            names in btree_set(NAMES, 1..80),
+        ) {
+            let hosts = expand(&fold(names.iter().map(String::as_str))).unwrap();
+            let again: BTreeSet<_> = hosts.iter().map(ToString::to_string).collect();
+            prop_assert_eq!(again, names);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! A user's file as text.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::BadInput;
+use crate::units::Bytes;
+
+pub const MAX_HOST_FILE: Bytes = Bytes(8_000_000);
+
+/// The text of a file of at most `limit`, in UTF-8 or with a byte order mark, with `\n` line ends.
+pub fn read_text(path: &Path, limit: Bytes) -> Result<String, BadInput> {
+    read_file(path, limit).map_err(|bad| bad.at(path.display()))
+}
+
+/// The path that `file` means by `path`. No shell has seen it, and it must hold in any folder.
+pub fn beside(file: &Path, path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir(), file.parent()) {
+        (Some(rest), Some(home), _) => home.join(rest),
+        (.., Some(folder)) => folder.join(path),
+        _ => path.into(),
+    }
+}
+
+pub fn read_file(path: &Path, limit: Bytes) -> Result<String, BadInput> {
+    read_stream(File::open(path).map_err(unreadable)?, limit)
+}
+
+pub fn read_stream(stream: impl Read, limit: Bytes) -> Result<String, BadInput> {
+    let mut bytes = Vec::new();
+    let mut capped = stream.take(limit.0.saturating_add(1));
+    capped.read_to_end(&mut bytes).map_err(unreadable)?;
+    if capped.limit() == 0 {
+        return Err(too_large(limit));
+    }
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    if text.contains('\0') {
+        return Err(BadInput::new(
+            "the file is not text: it holds NUL bytes",
+            "check that it is the right file, and save it as UTF-8",
+        ));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn too_large(limit: Bytes) -> BadInput {
+    BadInput::new(
+        format!("the file is too large: the limit is {limit}"),
+        "check that it is the right file",
+    )
+}
+
+fn unreadable(error: io::Error) -> BadInput {
+    BadInput::new(
+        format!("cannot read the file: {error}"),
+        "check the path, and that you may read it",
+    )
+}

@@ -1,0 +1,172 @@
+//! YAML whose size is bounded, and whose faults have line numbers.
+
+mod tree;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+pub use self::tree::Position;
+use self::tree::{Shape, Tree};
+use super::file::{self, MAX_HOST_FILE};
+use super::{BadInput, quoted};
+
+/// Reads a file that serde can check by itself.
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, BadInput> {
+    let document = Document::parse(path, file::read_text(path, MAX_HOST_FILE)?)?;
+    let unfit =
+        |error| tree::malformed(path, &document.text, &error).remedy("correct that key or value");
+    serde_yaml::from_str(&document.text).map_err(unfit)
+}
+
+#[derive(Debug)]
+pub struct Document {
+    path: PathBuf,
+    text: String,
+    root: Tree,
+}
+
+impl Document {
+    pub fn parse(path: &Path, text: String) -> Result<Self, BadInput> {
+        Ok(Self {
+            root: Tree::read(path, &text)?,
+            path: path.to_owned(),
+            text,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn root(&self) -> Node<'_> {
+        Node {
+            document: self,
+            tree: &self.root,
+        }
+    }
+
+    /// Places a fault. This reads the document again, so it is for the last word only.
+    pub fn blame(&self, position: Position, bad: BadInput) -> BadInput {
+        match position.line_in(&self.text) {
+            Some(line) => bad.at_line(&self.path, line),
+            None => bad.at(self.path.display()),
+        }
+    }
+}
+
+/// A value that knows its place.
+#[derive(Clone, Copy, Debug)]
+pub struct Node<'a> {
+    document: &'a Document,
+    tree: &'a Tree,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    pub name: &'a str,
+    pub key: Node<'a>,
+    pub value: Node<'a>,
+}
+
+impl<'a> Node<'a> {
+    pub fn is_nothing(self) -> bool {
+        matches!(self.tree.shape, Shape::Nothing)
+    }
+
+    pub fn is_map(self) -> bool {
+        matches!(self.tree.shape, Shape::Map(_))
+    }
+
+    /// Whether it is a map with this key.
+    pub fn has(self, name: &str) -> bool {
+        let is_named = |key: &Tree| matches!(&key.shape, Shape::Text(text) if text == name);
+        matches!(&self.tree.shape, Shape::Map(pairs) if pairs.iter().any(|(key, _)| is_named(key)))
+    }
+
+    pub fn text(self) -> Result<&'a str, BadInput> {
+        self.unplaced_text().map_err(|bad| self.blame(bad))
+    }
+
+    /// The text, for a caller that may never report the fault, and so spares the search for its line.
+    pub fn unplaced_text(self) -> Result<&'a str, BadInput> {
+        match &self.tree.shape {
+            Shape::Text(text) => Ok(text.trim()),
+            _ => Err(self.mismatch("one value")),
+        }
+    }
+
+    /// Gives its text to `parse`, and takes the blame if that fails.
+    pub fn parse<T>(
+        self,
+        parse: impl FnOnce(&'a str) -> Result<T, BadInput>,
+    ) -> Result<T, BadInput> {
+        parse(self.text()?).map_err(|bad| self.blame(bad))
+    }
+
+    /// The items of a list. Anything else counts as a list of one, or of none.
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        let items = match &self.tree.shape {
+            Shape::List(items) => &items[..],
+            _ => std::slice::from_ref(self.tree),
+        };
+        let nodes = items.iter().map(move |tree| Self { tree, ..self });
+        nodes.filter(|node| !node.is_nothing())
+    }
+
+    /// The entries of a map, and then those that it inherits through `<<`.
+    pub fn entries(self) -> Result<Vec<Entry<'a>>, BadInput> {
+        let pairs = match &self.tree.shape {
+            Shape::Map(pairs) => &pairs[..],
+            Shape::Nothing => &[],
+            _ => return Err(self.blame(self.mismatch("`key: value` pairs"))),
+        };
+        let (mut own, mut inherited, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+        for (key, value) in pairs {
+            let [key, value] = [key, value].map(|tree| Self { tree, ..self });
+            match key.text()? {
+                "<<" => {
+                    for parent in value.items() {
+                        inherited.extend(parent.entries()?);
+                    }
+                }
+                name if names.insert(name) => own.push(Entry { name, key, value }),
+                name => {
+                    let cause = format!("the key {} is given twice", quoted(name));
+                    return Err(key.blame(BadInput::new(cause, "keep one of the two")));
+                }
+            }
+        }
+        inherited.retain(|entry| names.insert(entry.name));
+        own.append(&mut inherited);
+        Ok(own)
+    }
+
+    pub fn get(self, name: &str) -> Result<Option<Self>, BadInput> {
+        let entry = self.entries()?.into_iter().find(|entry| entry.name == name);
+        Ok(entry.map(|entry| entry.value))
+    }
+
+    pub fn position(self) -> Position {
+        self.tree.position
+    }
+
+    /// Places a fault here, as [`Document::blame`] does.
+    pub fn blame(self, bad: BadInput) -> BadInput {
+        self.document.blame(self.position(), bad)
+    }
+
+    fn mismatch(self, wanted: &str) -> BadInput {
+        let found = match &self.tree.shape {
+            Shape::Nothing => "nothing".to_owned(),
+            Shape::Text(text) => quoted(text),
+            Shape::List(_) => "a list".to_owned(),
+            Shape::Map(_) => "`key: value` pairs".to_owned(),
+        };
+        BadInput::new(
+            format!("expected {wanted}, but found {found}"),
+            "check the indentation, and put quotes around a value that starts with `[`",
+        )
+    }
+}

@@ -1,0 +1,228 @@
+//! The only way in which a [`Cluster`] alters. A recording is a list of these.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Bandwidth, Busy, Cluster, Gap, HostId, Inspection, Latency, Layout, LogEntry, LogTopic, Metric,
+    Pair, Progress, Rail, RailId, Slot, Typical, Verdict,
+};
+use crate::units::{Bytes, Moment};
+use crate::wire::facts::HostFacts;
+use crate::wire::ports::PortsSample;
+use crate::wire::power::PowerSample;
+use crate::wire::probe::{Burst, Train};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// The host is up.
+    Facts {
+        host: HostId,
+        facts: Box<HostFacts>,
+    },
+    Down {
+        host: HostId,
+        reason: String,
+    },
+    /// The host has turned out to be the same machine as another.
+    Alias {
+        host: HostId,
+        of: HostId,
+    },
+    Listening {
+        host: HostId,
+        address: IpAddr,
+        port: Result<u16, String>,
+    },
+    Ports {
+        host: HostId,
+        sample: PortsSample,
+    },
+    Power {
+        host: HostId,
+        sample: Box<PowerSample>,
+    },
+    Busy {
+        host: HostId,
+        busy: Option<Busy>,
+    },
+    /// Adds the next rail, or gives a known one other members. It keeps its figures.
+    Rail {
+        rail: RailId,
+        layout: Layout,
+    },
+    /// All rails at once, as recordings of format 1 have them. A rail that keeps its place, network
+    /// and transport keeps its figures.
+    Rails(Vec<Layout>),
+    Typical {
+        rail: RailId,
+        typical: Typical,
+    },
+    /// `company` counts the bandwidth probes that ran beside it: a retest has none.
+    Train {
+        rail: RailId,
+        pair: Pair,
+        train: Train,
+        company: u16,
+        traffic: Bytes,
+    },
+    Burst {
+        rail: RailId,
+        pair: Pair,
+        burst: Burst,
+        company: u16,
+        traffic: Bytes,
+    },
+    Missed {
+        rail: RailId,
+        pair: Pair,
+        metric: Metric,
+        gap: Gap,
+        traffic: Bytes,
+    },
+    /// Of a probe that was cut short, and tells nothing.
+    Traffic(Bytes),
+    Progress(Progress),
+    Verdict(Verdict),
+    Log {
+        topic: LogTopic,
+        text: String,
+    },
+}
+
+impl Cluster {
+    pub fn apply(&mut self, change: &Change, now: Moment) {
+        match change {
+            Change::Facts { host, facts } => self.hosts[host.index()].introduce((**facts).clone()),
+            Change::Down { host, reason } => self.hosts[host.index()].go_down(reason),
+            Change::Alias { host, of } => self.hosts[host.index()].become_alias(*of),
+            Change::Listening {
+                host,
+                address,
+                port,
+            } => {
+                let listeners = &mut self.hosts[host.index()].listeners;
+                listeners.retain(|(known, _)| known != address);
+                listeners.push((*address, port.clone()));
+            }
+            Change::Ports { host, sample } => self.hosts[host.index()].sample_ports(sample, now),
+            Change::Power { host, sample } => {
+                let host = &mut self.hosts[host.index()];
+                host.power.record(sample, &host.ports, now);
+            }
+            Change::Busy { host, busy } => self.hosts[host.index()].busy.clone_from(busy),
+            Change::Rail { rail, layout } => match self.rails.get_mut(rail.index()) {
+                Some(known) => known.layout.clone_from(layout),
+                None => self.rails.push(Rail::new(layout.clone())),
+            },
+            Change::Rails(layouts) => self.lay_rails(layouts),
+            Change::Typical { rail, typical } => {
+                self.rails[rail.index()].typical.clone_from(typical)
+            }
+            Change::Train {
+                rail,
+                pair,
+                train,
+                company,
+                traffic,
+            } => {
+                self.traffic += *traffic;
+                self.record_train(*rail, *pair, train, *company, now);
+            }
+            Change::Burst {
+                rail,
+                pair,
+                burst,
+                company,
+                traffic,
+            } => {
+                self.traffic += *traffic;
+                self.record_burst(*rail, *pair, burst, *company, now);
+            }
+            Change::Missed {
+                rail,
+                pair,
+                metric,
+                gap,
+                traffic,
+            } => {
+                self.traffic += *traffic;
+                self.record_gap(*rail, *pair, *metric, gap, now);
+            }
+            Change::Traffic(traffic) => self.traffic += *traffic,
+            Change::Progress(progress) => self.progress = *progress,
+            Change::Verdict(verdict) => self.verdict.clone_from(verdict),
+            Change::Log { topic, text } => self.log.push(LogEntry {
+                at: now,
+                topic: *topic,
+                text: text.clone(),
+            }),
+        }
+    }
+
+    /// Keeps the history of this pair from now on, in place of the last.
+    pub fn inspect(&mut self, target: Option<(RailId, Pair)>) {
+        let current = self.inspection.as_ref().map(|open| (open.rail, open.pair));
+        if target != current {
+            self.inspection = target.map(|(rail, pair)| Inspection::new(rail, pair));
+        }
+    }
+
+    fn lay_rails(&mut self, layouts: &[Layout]) {
+        let is_same = |a: &Layout, b: &Layout| a.network == b.network && a.transport == b.transport;
+        let mut old = std::mem::take(&mut self.rails).into_iter();
+        for layout in layouts.iter().cloned() {
+            self.rails.push(match old.next() {
+                Some(rail) if is_same(&rail.layout, &layout) => Rail { layout, ..rail },
+                _ => Rail::new(layout),
+            });
+        }
+        self.inspection
+            .take_if(|open| open.rail.index() >= layouts.len());
+    }
+
+    fn record_train(&mut self, rail: RailId, pair: Pair, train: &Train, company: u16, now: Moment) {
+        let cell = self.rails[rail.index()].matrix.entry(pair);
+        let Some(latency) = Latency::new(train, cell.latency.measured(), company, now) else {
+            return;
+        };
+        cell.latency = Slot::Measured(latency);
+        self.rails[rail.index()].has_seen_narrow_path |= latency.largest_packet().is_some();
+        self.round_trips.record(&train.round_trips);
+        self.hosts[pair.from.index()]
+            .round_trips
+            .record(&train.round_trips);
+        if let Some(trace) = self
+            .inspection
+            .as_mut()
+            .and_then(|open| open.trace(rail, pair))
+        {
+            trace.round_trips.record(&train.round_trips);
+            trace.p50s.push((now, latency.p50()));
+        }
+    }
+
+    fn record_burst(&mut self, rail: RailId, pair: Pair, burst: &Burst, company: u16, now: Moment) {
+        let cell = self.rails[rail.index()].matrix.entry(pair);
+        cell.bandwidth = Slot::Measured(Bandwidth::new(burst, company, now));
+        if let Some(trace) = self
+            .inspection
+            .as_mut()
+            .and_then(|open| open.trace(rail, pair))
+        {
+            trace.rates.push((now, burst.rate));
+        }
+    }
+
+    fn record_gap(&mut self, rail: RailId, pair: Pair, metric: Metric, gap: &Gap, now: Moment) {
+        let matrix = &mut self.rails[rail.index()].matrix;
+        let id = matrix.note_gap(gap, now);
+        let cell = matrix.entry(pair);
+        match metric {
+            Metric::Latency => cell.latency = Slot::Missing(id),
+            Metric::Bandwidth => cell.bandwidth = Slot::Missing(id),
+        }
+    }
+}

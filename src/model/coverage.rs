@@ -1,0 +1,230 @@
+//! What a run was asked to test, against what it measured. Exit codes, reports, the screen and
+//! the metrics all take their verdict from here.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::settings::Probes;
+use super::{Cell, Cluster, Gap, HostId, HostState, Metric, Rail, RailId, Slot};
+use crate::text::{counted, listed};
+
+/// What only the survey knows of its coverage. Recordings store it by field name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunStatus {
+    pub stage: RunStage,
+    /// Pairs with bad readings that no finding explains.
+    pub unexplained_pairs: usize,
+    /// `--max-traffic` has left no room for some probe.
+    pub hit_traffic_cap: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStage {
+    /// Logins, the first sweep and, in a single check, its retests.
+    #[default]
+    FirstSweep,
+    /// A long run, after its first sweep.
+    Monitoring,
+    Finished,
+    /// Stopped before its end, or its recording is truncated.
+    CutShort,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunOutcome {
+    /// What was asked for was tested, and nothing is wrong.
+    Clean,
+    Findings,
+    /// No finding, and too little was tested to call that healthy.
+    NoVerdict,
+}
+
+impl RunOutcome {
+    pub fn new(has_findings: bool, is_complete: bool) -> Self {
+        match (has_findings, is_complete) {
+            (true, _) => Self::Findings,
+            (false, true) => Self::Clean,
+            (false, false) => Self::NoVerdict,
+        }
+    }
+}
+
+/// Why a run is not complete.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Incomplete {
+    FirstSweep,
+    CutShort,
+    /// `--duration` ran out before these hosts had their first probe.
+    HostsNotProbed(Vec<HostId>),
+    Unexplained {
+        pairs: usize,
+    },
+    NoRail,
+    /// These rails have no bandwidth figure, since jobs kept the bursts away.
+    HostsBusy(Vec<RailId>),
+    NoFigure(Metric, Vec<RailId>),
+    /// A passive run has nothing else to go by.
+    NoCounters(Vec<HostId>),
+}
+
+impl Incomplete {
+    /// For scripts and metric labels, which depend on these names.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::FirstSweep => "first_sweep",
+            Self::CutShort => "cut_short",
+            Self::HostsNotProbed(_) => "hosts_not_probed",
+            Self::Unexplained { .. } => "unexplained",
+            Self::NoRail => "no_rail",
+            Self::HostsBusy(_) => "hosts_busy",
+            Self::NoFigure(Metric::Bandwidth, _) => "no_bandwidth",
+            Self::NoFigure(Metric::Latency, _) => "no_latency",
+            Self::NoCounters(_) => "no_counters",
+        }
+    }
+
+    pub fn describe(&self, cluster: &Cluster) -> String {
+        let ports = |rails: &[RailId]| {
+            let names = rails.iter().map(|&rail| &cluster[rail].layout.port_name);
+            listed(names.unique())
+        };
+        match self {
+            Self::FirstSweep => "the first sweep is not over".to_owned(),
+            Self::CutShort => "the run was cut short".to_owned(),
+            Self::HostsNotProbed(hosts) => format!(
+                "--duration ran out before {} could be probed",
+                cluster.names(hosts)
+            ),
+            Self::Unexplained { pairs } => format!(
+                "retests did not explain the bad readings of {}",
+                counted(*pairs, "pair")
+            ),
+            Self::NoRail => "no network joins two of the hosts, so nothing was probed".to_owned(),
+            Self::HostsBusy(rails) => format!(
+                "no bandwidth was measured on {}, since the hosts are busy (see --force-load)",
+                ports(rails)
+            ),
+            Self::NoFigure(metric, rails) => {
+                let figure = match metric {
+                    Metric::Bandwidth => "bandwidth",
+                    Metric::Latency => "latency",
+                };
+                let why = rails
+                    .iter()
+                    .find_map(|&rail| cluster[rail].layout.unprobed.as_ref());
+                let why = why.map(|why| format!(" ({why})")).unwrap_or_default();
+                format!("no {figure} was measured on {}{why}", ports(rails))
+            }
+            Self::NoCounters(hosts) => {
+                format!("no port counters were read on {}", cluster.names(hosts))
+            }
+        }
+    }
+}
+
+impl Cluster {
+    /// A finding counts also after it has cleared.
+    pub fn outcome(&self) -> RunOutcome {
+        RunOutcome::new(!self.verdict.findings.is_empty(), self.is_complete())
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.why_incomplete().is_empty()
+    }
+
+    pub fn why_incomplete(&self) -> Vec<Incomplete> {
+        let status = self.verdict.status;
+        let mut reasons = Vec::from_iter(match status.stage {
+            RunStage::FirstSweep => Some(Incomplete::FirstSweep),
+            RunStage::Monitoring => None,
+            RunStage::Finished => unless_empty(self.hosts_not_probed(), Incomplete::HostsNotProbed),
+            RunStage::CutShort => Some(Incomplete::CutShort),
+        });
+        if let pairs @ 1.. = status.unexplained_pairs {
+            reasons.push(Incomplete::Unexplained { pairs });
+        }
+        // Before the end of a sweep, missing figures are no news.
+        if matches!(status.stage, RunStage::Monitoring | RunStage::Finished) {
+            reasons.extend(self.missing_figures());
+        }
+        reasons
+    }
+
+    /// What every rail must have a figure for: the most that the user's flags allow.
+    fn required_metric(&self) -> Option<Metric> {
+        match self.settings.probes {
+            Probes::All if !self.verdict.status.hit_traffic_cap => Some(Metric::Bandwidth),
+            Probes::All | Probes::LatencyOnly => Some(Metric::Latency),
+            Probes::Passive => None,
+        }
+    }
+
+    fn missing_figures(&self) -> Vec<Incomplete> {
+        let Some(metric) = self.required_metric() else {
+            let is_unread = |&host: &HostId| {
+                self[host].is_up() && self[host].ports.iter().all(|port| port.load.is_none())
+            };
+            let unread = self.host_ids().filter(is_unread).collect();
+            return Vec::from_iter(unless_empty(unread, Incomplete::NoCounters));
+        };
+        if self.rails.is_empty() && self.machines() > 1 {
+            return vec![Incomplete::NoRail];
+        }
+        let (busy, others) = self
+            .rail_ids()
+            .filter(|&rail| !has_figure(&self[rail], metric))
+            .partition(|&rail| {
+                metric == Metric::Bandwidth && self[rail].matrix.has_seen(&Gap::Busy)
+            });
+        let busy = unless_empty(busy, Incomplete::HostsBusy);
+        let others = unless_empty(others, |rails| Incomplete::NoFigure(metric, rails));
+        busy.into_iter().chain(others).collect()
+    }
+
+    /// Hosts that were still logging in at the end, or that an unfinished sweep never came to.
+    fn hosts_not_probed(&self) -> Vec<HostId> {
+        let pending = self.required_metric();
+        let pending = pending.filter(|_| !self.progress.has_swept());
+        let is_waiting = |host: HostId| {
+            let mut rails = self.rails.iter();
+            pending.is_some_and(|metric| rails.any(|rail| is_untried(rail, host, metric)))
+        };
+        let is_left_out = |&host: &HostId| match self[host].state {
+            HostState::Connecting => true,
+            HostState::Up => is_waiting(host),
+            HostState::Down { .. } | HostState::Alias { .. } => false,
+        };
+        self.host_ids().filter(is_left_out).collect()
+    }
+}
+
+impl super::Progress {
+    /// The first sweep is over, or has no probe to wait for.
+    pub fn has_swept(self) -> bool {
+        self.sweep > 1 || self.done >= self.total
+    }
+}
+
+fn slot(cell: &Cell, metric: Metric) -> Slot<()> {
+    match metric {
+        Metric::Latency => cell.latency.map(drop),
+        Metric::Bandwidth => cell.bandwidth.map(drop),
+    }
+}
+
+fn has_figure(rail: &Rail, metric: Metric) -> bool {
+    let mut cells = rail.matrix.iter();
+    cells.any(|(_, cell)| slot(cell, metric).measured().is_some())
+}
+
+fn is_untried(rail: &Rail, host: HostId, metric: Metric) -> bool {
+    let mut cells = rail.matrix.row(host).iter();
+    !rail.layout.attachments(host).is_empty()
+        && cells.all(|(_, cell)| slot(cell, metric) == Slot::Waiting)
+}
+
+fn unless_empty<T>(items: Vec<T>, reason: impl Fn(Vec<T>) -> Incomplete) -> Option<Incomplete> {
+    (!items.is_empty()).then(|| reason(items))
+}

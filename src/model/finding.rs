@@ -1,0 +1,165 @@
+//! What the diagnosis has concluded.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{HostId, RailId, RunStatus};
+use crate::units::{Moment, Watts};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Verdict {
+    /// Every confirmed finding of the run, also those that have cleared; the gravest kind first.
+    pub findings: Vec<Seen>,
+    /// They inform, and don't change the exit code.
+    pub notes: Vec<String>,
+    /// What a clean verdict does not cover.
+    pub not_tested: Vec<String>,
+    pub status: RunStatus,
+}
+
+impl Verdict {
+    /// Begins the one note that the screen shows before any finding.
+    pub const RECORDING_STOPPED: &str = "the recording stopped";
+
+    pub fn active(&self) -> impl Iterator<Item = &Seen> {
+        self.findings.iter().filter(|seen| seen.is_active())
+    }
+}
+
+/// A finding and its history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seen {
+    pub finding: Finding,
+    pub first_seen: Moment,
+    /// When it cleared; `None` while it is active, so that it need not be stamped again and again.
+    pub cleared: Option<Moment>,
+    /// How many times it came.
+    pub count: u32,
+}
+
+impl Seen {
+    pub fn is_active(&self) -> bool {
+        self.cleared.is_none()
+    }
+
+    pub fn last_seen(&self, now: Moment) -> Moment {
+        self.cleared.unwrap_or(now)
+    }
+}
+
+/// One cause.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    /// The culprits, never their victims.
+    pub hosts: Vec<HostId>,
+    pub direction: Option<Direction>,
+    pub rail: Option<RailId>,
+    pub ports: Vec<CulpritPort>,
+    pub summary: String,
+    pub evidence: Vec<String>,
+    pub advice: String,
+    pub excess_watts: Option<Watts>,
+    /// How often the fault has struck, where the hardware counts that itself.
+    pub occurrences: Option<u32>,
+}
+
+impl Finding {
+    pub fn new(kind: Kind, hosts: Vec<HostId>, summary: String, advice: impl Into<String>) -> Self {
+        Self {
+            kind,
+            hosts,
+            direction: None,
+            rail: None,
+            ports: Vec::new(),
+            summary,
+            evidence: Vec::new(),
+            advice: advice.into(),
+            excess_watts: None,
+            occurrences: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CulpritPort {
+    pub host: HostId,
+    pub name: String,
+    pub mac: Option<String>,
+    pub pci: Option<String>,
+    pub rdma_device: Option<String>,
+}
+
+impl CulpritPort {
+    pub fn new(host: HostId, port: &crate::wire::facts::PortFacts) -> Self {
+        Self {
+            host,
+            name: port.name.clone(),
+            mac: port.mac.clone(),
+            pci: port.pci.clone(),
+            rdma_device: port.rdma.as_ref().map(|rdma| rdma.device.clone()),
+        }
+    }
+}
+
+/// The gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Unreachable,
+    LinkDown,
+    LinkMissing,
+    GpuLost,
+    Blocked,
+    Flap,
+    Mtu,
+    LinkErrors,
+    LinkDegraded,
+    SlowFabric,
+    SlowUplink,
+    SlowHost,
+    SlowLink,
+    Loss,
+    Latency,
+    Regression,
+    IdlePower,
+    Untested,
+}
+
+/// As in reports: `slow_host`.
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Out,
+    In,
+    Both,
+}
+
+impl fmt::Display for Direction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogEntry {
+    pub at: Moment,
+    pub topic: LogTopic,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogTopic {
+    Found,
+    Cleared,
+    Info,
+}

@@ -1,0 +1,100 @@
+//! The cells of one rail. Only pairs that were tried take room.
+
+use serde::{Deserialize, Serialize};
+
+use super::HostId;
+use super::cell::{Cell, Gap, GapId};
+use super::row::Row;
+use crate::units::Moment;
+use crate::wire::probe::Failure;
+
+/// An ordered pair of hosts: `from` sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Pair {
+    pub from: HostId,
+    pub to: HostId,
+}
+
+impl Pair {
+    pub fn new(from: HostId, to: HostId) -> Self {
+        Self { from, to }
+    }
+
+    pub fn reversed(self) -> Self {
+        Self::new(self.to, self.from)
+    }
+
+    pub fn hosts(self) -> [HostId; 2] {
+        [self.from, self.to]
+    }
+}
+
+/// Hosts word their own errors, so the table of them needs a bound.
+const MAX_GAPS: usize = 1024;
+
+#[derive(Clone, Debug, Default)]
+pub struct Matrix {
+    /// By sender.
+    rows: Vec<Row>,
+    gaps: Vec<Gap>,
+}
+
+impl Matrix {
+    pub fn get(&self, pair: Pair) -> Option<&Cell> {
+        self.row(pair.from).get(pair.to)
+    }
+
+    pub fn row(&self, from: HostId) -> &Row {
+        static EMPTY: Row = Row::new();
+        self.rows.get(from.index()).unwrap_or(&EMPTY)
+    }
+
+    /// By sender, then by receiver.
+    pub fn iter(&self) -> impl Iterator<Item = (Pair, &Cell)> {
+        let rows = HostId::all(self.rows.len()).zip(&self.rows);
+        rows.flat_map(|(from, row)| {
+            row.iter()
+                .map(move |(to, cell)| (Pair::new(from, to), cell))
+        })
+    }
+
+    pub fn gap(&self, id: GapId) -> &Gap {
+        &self.gaps[usize::from(id.index)]
+    }
+
+    /// Some cell has, or once had, this gap.
+    pub fn has_seen(&self, gap: &Gap) -> bool {
+        self.gaps.contains(gap)
+    }
+
+    /// Why a cell lacks one of its figures.
+    pub fn gap_of(&self, cell: &Cell) -> Option<&Gap> {
+        let id = cell.latency.missing().or(cell.bandwidth.missing())?;
+        Some(self.gap(id))
+    }
+
+    pub(super) fn entry(&mut self, pair: Pair) -> &mut Cell {
+        if self.rows.len() <= pair.from.index() {
+            self.rows.resize_with(pair.from.index() + 1, Row::new);
+        }
+        self.rows[pair.from.index()].entry(pair.to)
+    }
+
+    pub(super) fn note_gap(&mut self, gap: &Gap, at: Moment) -> GapId {
+        let overflow;
+        let mut gap = gap;
+        if self.gaps.len() >= MAX_GAPS && !self.gaps.contains(gap) {
+            overflow = Gap::Probe(Failure::Error("the probe failed".into()));
+            gap = &overflow;
+        }
+        let index = self.gaps.iter().position(|known| known == gap);
+        let index = index.unwrap_or_else(|| {
+            self.gaps.push(gap.clone());
+            self.gaps.len() - 1
+        });
+        GapId {
+            index: index as u16,
+            at: at.into(),
+        }
+    }
+}

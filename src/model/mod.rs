@@ -1,0 +1,292 @@
+//! What is known of the cluster. The screen and every report read this, and so they agree.
+
+mod baseline;
+mod cell;
+mod change;
+mod coverage;
+mod finding;
+mod hardware;
+mod history;
+mod host;
+mod host_event;
+mod host_spec;
+mod inspection;
+mod matrix;
+pub mod port;
+pub mod power;
+mod rail;
+mod row;
+pub mod settings;
+pub mod validate;
+
+use std::ops::Index;
+use std::time::SystemTime;
+
+use itertools::Itertools;
+
+pub use self::baseline::{Baseline, BaselinePair};
+pub use self::cell::{Bandwidth, Cell, Gap, GapId, Latency, LostPackets, Metric, Slot};
+pub use self::change::Change;
+pub use self::coverage::{Incomplete, RunOutcome, RunStage, RunStatus};
+pub use self::finding::{CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, Seen, Verdict};
+pub use self::hardware::is_many;
+pub use self::history::{Ring, RoundTrips};
+pub use self::host::{Busy, Host, HostState};
+pub use self::host_event::HostEvent;
+pub use self::host_spec::{HostId, HostSpec, MAX_HOSTS};
+pub use self::inspection::{Inspection, Trace};
+pub use self::matrix::{Matrix, Pair};
+pub use self::rail::{Attachment, Lack, Layout, Member, Rail, RailId, Transport, Typical, Wiring};
+pub use self::row::Row;
+use self::settings::{Origin, Settings};
+use crate::hostlist;
+use crate::units::{BitsPerSec, Bytes, Moment};
+use crate::wire::facts::{PortFacts, PortKind};
+use crate::wire::probe::{Failure, Rdma, RdmaEnd, Route};
+
+/// Only [`Cluster::apply`] alters it.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub started: SystemTime,
+    pub settings: Settings,
+    pub hosts: Vec<Host>,
+    /// Empty until enough hosts are up to choose them.
+    pub rails: Vec<Rail>,
+    pub verdict: Verdict,
+    pub log: Ring<LogEntry, 1000>,
+    pub progress: Progress,
+    /// All that the probes have put on the network.
+    pub traffic: Bytes,
+    pub round_trips: RoundTrips,
+    pub inspection: Option<Inspection>,
+}
+
+/// How far the bandwidth sweep is or, with no bandwidth probes, the latency sweep.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Progress {
+    /// From 1; 0 before any probe.
+    pub sweep: u32,
+    pub done: u64,
+    pub total: u64,
+    /// Suspects are being retested.
+    pub retesting: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PairState {
+    /// Not tried yet.
+    Waiting,
+    /// All that was tried was measured, however slow.
+    Ok,
+    Blocked,
+    /// Latency only, to spare someone's job.
+    Busy,
+    NotConnected,
+    Failed,
+}
+
+impl Cluster {
+    pub fn new(hosts: Vec<HostSpec>, settings: Settings, started: SystemTime) -> Self {
+        Self {
+            started,
+            settings,
+            hosts: hosts.into_iter().map(Host::new).collect(),
+            rails: Vec::new(),
+            verdict: Verdict::default(),
+            log: Ring::default(),
+            progress: Progress::default(),
+            traffic: Bytes(0),
+            round_trips: RoundTrips::default(),
+            inspection: None,
+        }
+    }
+
+    pub fn host_ids(&self) -> impl DoubleEndedIterator<Item = HostId> + Clone + use<> {
+        HostId::all(self.hosts.len())
+    }
+
+    pub fn rail_ids(&self) -> impl Iterator<Item = RailId> + Clone + use<> {
+        (0..self.rails.len() as u16).map(RailId)
+    }
+
+    /// How many hosts there are, with a machine that has several names counted once.
+    pub fn machines(&self) -> usize {
+        self.hosts.iter().filter(|host| !host.is_alias()).count()
+    }
+
+    pub fn hosts_up(&self) -> usize {
+        self.hosts.iter().filter(|host| host.is_up()).count()
+    }
+
+    /// Every host has come up or failed. The last to be dialled are looked at first.
+    pub fn all_are_in(&self) -> bool {
+        let mut hosts = self.hosts.iter().rev();
+        hosts.all(|host| host.state != HostState::Connecting)
+    }
+
+    /// All agents run on one machine, as when fabtop is being tried out.
+    pub fn is_one_machine(&self) -> bool {
+        let known = self.hosts.iter().filter(|host| host.facts.is_some());
+        let mut machines = known.map(Host::machine);
+        let are_several = machines.clone().nth(1).is_some();
+        self.settings.origin == Origin::Local
+            || (are_several && matches!(machines.all_equal_value(), Ok(Some(_))))
+    }
+
+    pub fn name(&self, host: HostId) -> &str {
+        &self[host].spec.name
+    }
+
+    /// The hosts' names, folded.
+    pub fn names(&self, hosts: &[HostId]) -> String {
+        hostlist::fold(hosts.iter().map(|&host| self.name(host)))
+    }
+
+    pub fn wall_time(&self, moment: Moment) -> SystemTime {
+        self.started + moment.since_start()
+    }
+
+    /// The line rate that the user stated for a host.
+    pub fn stated_rate(&self, host: HostId) -> Option<BitsPerSec> {
+        let own = self[host].spec.expect_bandwidth;
+        own.or(self.settings.expect_bandwidth)
+    }
+
+    /// The line rate of a host on a rail: as stated, else as its port reports.
+    pub fn line_rate(&self, rail: RailId, host: HostId) -> Option<BitsPerSec> {
+        self.stated_rate(host).or_else(|| {
+            let attachment = self[rail].layout.attachments(host).first()?;
+            self[host].port(&attachment.port)?.facts.link.speed
+        })
+    }
+
+    /// The line rate of a pair's slower end. Only pairs of one class are compared.
+    pub fn class(&self, rail: RailId, pair: Pair) -> Option<BitsPerSec> {
+        let rates = pair.hosts().map(|host| self.line_rate(rail, host));
+        rates.into_iter().flatten().min()
+    }
+
+    /// What a healthy pair like this one reaches.
+    pub fn typical_rate(&self, rail: RailId, pair: Pair) -> Option<BitsPerSec> {
+        self[rail].typical.rate(self.class(rail, pair))
+    }
+
+    /// Those of a pair's hosts that run someone's job.
+    pub fn busy_ends(&self, pair: Pair) -> impl Iterator<Item = HostId> {
+        let hosts = pair.hosts().into_iter();
+        hosts.filter(|&host| self[host].busy.is_some())
+    }
+
+    pub fn pair_state(&self, rail: RailId, pair: Pair) -> PairState {
+        let matrix = &self[rail].matrix;
+        let Some(cell) = matrix.get(pair) else {
+            return PairState::Waiting;
+        };
+        match matrix.gap_of(cell) {
+            None => PairState::Ok,
+            Some(Gap::Busy) => PairState::Busy,
+            Some(Gap::NoCable | Gap::Probe(Failure::NoRoute)) => PairState::NotConnected,
+            Some(Gap::Probe(Failure::Blocked(_))) => PairState::Blocked,
+            Some(Gap::Probe(Failure::Error(_) | Failure::OverLimit)) => PairState::Failed,
+        }
+    }
+
+    /// Why a pair is blocked, not connected or failed.
+    pub fn pair_error(&self, rail: RailId, pair: Pair) -> Option<String> {
+        let matrix = &self[rail].matrix;
+        Some(match matrix.gap_of(matrix.get(pair)?)? {
+            Gap::Busy => return None,
+            Gap::NoCable => "no cable joins the two hosts".to_owned(),
+            Gap::Probe(Failure::NoRoute) => "the sender has no route to the receiver".to_owned(),
+            Gap::Probe(Failure::OverLimit) => "--max-traffic was reached".to_owned(),
+            Gap::Probe(Failure::Error(reason)) => reason.clone(),
+            Gap::Probe(Failure::Blocked(protocol)) => match self.target(rail, pair) {
+                Some(target) => format!("no answer from {protocol} port {}", target.port()),
+                None => format!("no answer over {protocol}"),
+            },
+        })
+    }
+
+    /// Where the receiver of a pair listens.
+    pub fn target(&self, rail: RailId, pair: Pair) -> Option<std::net::SocketAddr> {
+        let (_, far) = self[rail].layout.ends(pair)?;
+        self[pair.to].listener(far.endpoint.address)
+    }
+
+    /// `None` until the receiver listens.
+    pub fn route(&self, rail: RailId, pair: Pair) -> Option<Route> {
+        Some(Route {
+            source: self[rail].layout.ends(pair)?.0.endpoint.clone(),
+            target: self.target(rail, pair)?,
+        })
+    }
+
+    /// The two devices of a pair, on a rail that is probed over RDMA.
+    pub fn rdma(&self, rail: RailId, pair: Pair) -> Option<Rdma> {
+        let layout = &self[rail].layout;
+        let (near, far) = layout
+            .ends(pair)
+            .filter(|_| layout.transport == Transport::Rdma)?;
+        let end = |host: HostId, attachment: &Attachment| {
+            Some(RdmaEnd {
+                port: attachment.port.clone(),
+                device: self[host].port(&attachment.port)?.facts.rdma.clone()?,
+                address: attachment.subnet.map(|_| attachment.endpoint.address),
+            })
+        };
+        Some(Rdma {
+            local: end(pair.from, near)?,
+            remote: end(pair.to, far)?,
+            traffic_class: self.settings.traffic_class,
+        })
+    }
+
+    /// The rail on which this is the host's port.
+    pub fn rail_of(&self, host: HostId, port: &str) -> Option<RailId> {
+        (self.rail_ids()).find(|&rail| self[rail].layout.ports(host).any(|own| own == port))
+    }
+
+    /// The port's own rail, or that of a bond, bridge or VLAN above it.
+    pub fn rail_carried_by(&self, host: HostId, port: &str) -> Option<RailId> {
+        let known = &self[host];
+        let is_above = |upper: &str| {
+            let layers = known.port(upper).map(|upper| known.layers(&upper.facts));
+            layers.into_iter().flatten().any(|layer| layer.name == port)
+        };
+        let above = || (self.rail_ids()).find(|&rail| self[rail].layout.ports(host).any(is_above));
+        self.rail_of(host, port).or_else(above)
+    }
+
+    /// The names of a host's ports that are up and lead somewhere, but are on no probed rail.
+    pub fn untested_ports(&self, host: HostId) -> Vec<&str> {
+        let ports = self.ports_off_the_rails(host).filter(|port| port.link.up);
+        ports.map(|port| port.name.as_str()).collect()
+    }
+
+    /// The names of a host's NIC ports that have no link, and are on no rail.
+    pub fn spare_ports(&self, host: HostId) -> Vec<&str> {
+        let is_spare = |port: &&PortFacts| !port.link.up && port.pci.is_some();
+        let ports = self.ports_off_the_rails(host).filter(is_spare);
+        ports.map(|port| port.name.as_str()).collect()
+    }
+
+    fn ports_off_the_rails(&self, host: HostId) -> impl Iterator<Item = &PortFacts> {
+        (self[host].port_facts())
+            .filter(|port| port.master.is_none() && port.kind != PortKind::Loopback)
+            .filter(move |port| self.rail_carried_by(host, &port.name).is_none())
+    }
+}
+
+impl Index<HostId> for Cluster {
+    type Output = Host;
+    fn index(&self, host: HostId) -> &Host {
+        &self.hosts[host.index()]
+    }
+}
+
+impl Index<RailId> for Cluster {
+    type Output = Rail;
+    fn index(&self, rail: RailId) -> &Rail {
+        &self.rails[rail.index()]
+    }
+}

@@ -1,0 +1,59 @@
+//! What a host draws while it is quiet.
+
+use std::time::Duration;
+
+use crate::model::Ring;
+use crate::units::{Joules, Watts};
+use crate::wire::power::{Gpu, IdleEvidence, PowerSample};
+
+/// A reading further than this share from the median is a passing event, not the idle draw.
+const OUTLIER: f64 = 0.15;
+
+/// The latest quiet readings, all of one scope.
+#[derive(Clone, Debug, Default)]
+pub struct Idle {
+    pub scope: String,
+    pub watts: Watts,
+    /// The lowest of them: a draw above this may have been a passing one.
+    pub floor: Watts,
+    /// The quiet time that was seen, in all.
+    pub watched: Duration,
+    /// As of the last quiet moment.
+    pub evidence: IdleEvidence,
+    /// Likewise; each with the lower of its last two draws.
+    pub gpus: Vec<Gpu>,
+    last_gpu_watts: Vec<Option<Watts>>,
+    readings: Ring<(Watts, Duration), 8>,
+}
+
+impl Idle {
+    pub(super) fn new(scope: &str) -> Self {
+        Self {
+            scope: scope.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn record(&mut self, watts: Watts, sample: &PowerSample) {
+        self.readings.push((watts, sample.span));
+        self.watched = self.watched.saturating_add(sample.span);
+        self.evidence.clone_from(&sample.evidence);
+        self.gpus.clone_from(&sample.gpus);
+        for (gpu, before) in self.gpus.iter_mut().zip(&self.last_gpu_watts) {
+            if let (Some(watts), Some(before)) = (&mut gpu.watts, before) {
+                watts.0 = watts.0.min(before.0);
+            }
+        }
+        self.last_gpu_watts = sample.gpus.iter().map(|gpu| gpu.watts).collect();
+
+        let mut sorted = Vec::from_iter(self.readings.iter().copied());
+        sorted.sort_by(|(a, _), (b, _)| a.0.total_cmp(&b.0));
+        self.floor = sorted[0].0;
+        let (median, _) = sorted[(sorted.len() - 1) / 2];
+        sorted.retain(|(watts, _)| (*watts - median).0.abs() <= median.0 * OUTLIER);
+        // Energy over time, in which a counter's coarse steps cancel out.
+        let energy: Joules = sorted.iter().map(|(watts, span)| watts.over(*span)).sum();
+        let spans = sorted.iter().map(|(_, span)| *span);
+        self.watts = energy.per(spans.fold(Duration::ZERO, Duration::saturating_add));
+    }
+}

@@ -1,0 +1,211 @@
+//! A rail: one port of each host, and what was measured between them.
+
+use std::fmt;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::HostId;
+use super::matrix::{Matrix, Pair};
+use crate::units::{BitsPerSec, Nanos};
+use crate::wire::probe::Endpoint;
+
+/// It lasts for the run: a rail may be added or go down, and is never dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RailId(pub u16);
+
+impl RailId {
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Rail {
+    pub layout: Layout,
+    pub matrix: Matrix,
+    pub typical: Typical,
+    /// Some path drops, or once dropped, full-size packets.
+    pub(super) has_seen_narrow_path: bool,
+}
+
+impl Rail {
+    pub(super) fn new(layout: Layout) -> Self {
+        Self {
+            layout,
+            matrix: Matrix::default(),
+            typical: Typical::default(),
+            has_seen_narrow_path: false,
+        }
+    }
+
+    /// The pair's latest train found that full-size packets don't pass.
+    pub fn is_narrow(&self, pair: Pair) -> bool {
+        let largest_packet = || self.matrix.get(pair)?.latency.measured()?.largest_packet();
+        self.has_seen_narrow_path && largest_packet().is_some()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Layout {
+    /// The shared subnet or, where there is none, the port's name.
+    pub network: String,
+    /// What most hosts call their port.
+    pub port_name: String,
+    pub transport: Transport,
+    /// Why this rail and this transport were chosen.
+    pub reason: String,
+    /// Why no probe can run on it, although the hardware is there.
+    pub unprobed: Option<String>,
+    pub wiring: Wiring,
+    /// By host.
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Transport {
+    /// TCP for bandwidth, UDP for latency.
+    #[default]
+    Tcp,
+    Rdma,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wiring {
+    /// Every member can reach every other.
+    #[default]
+    Switched,
+    /// Host to host, with a subnet for each cable.
+    Direct,
+}
+
+impl Wiring {
+    /// Of the ports that two hosts have on a rail, the two that reach each other.
+    pub fn join<P>(
+        self,
+        [near, far]: [&[P]; 2],
+        subnet: impl Fn(&P) -> Option<IpNet>,
+    ) -> Option<(&P, &P)> {
+        match self {
+            Self::Switched => near.first().zip(far.first()),
+            Self::Direct => near
+                .iter()
+                .find_map(|near| Some((near, far.iter().find(|far| subnet(far) == subnet(near))?))),
+        }
+    }
+}
+
+/// A host's part in a rail.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Member {
+    /// None where the host isn't on the rail; several only with direct wiring.
+    pub attachments: Vec<Attachment>,
+    /// Why the host can't be probed over the rail's transport.
+    pub unfit: Option<String>,
+    /// None also for a host that has yet to tell its ports.
+    pub lack: Option<Lack>,
+}
+
+/// What a host lacks of a rail.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lack {
+    Port,
+    /// This port was there earlier in the run.
+    PortGone(String),
+    /// This port has no address of its own.
+    Address(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// The port under test.
+    pub port: String,
+    pub subnet: Option<IpNet>,
+    /// Where the agent listens: on that port or, if it has no address, on the way to the head.
+    pub endpoint: Endpoint,
+}
+
+impl Layout {
+    pub fn attachments(&self, host: HostId) -> &[Attachment] {
+        let member = self.members.get(host.index());
+        member.map_or(&[], |member| &member.attachments)
+    }
+
+    pub fn lack(&self, host: HostId) -> Option<&Lack> {
+        self.members.get(host.index())?.lack.as_ref()
+    }
+
+    /// The names of the host's ports on the rail, also of one that probes can't use.
+    pub fn ports(&self, host: HostId) -> impl Iterator<Item = &str> + Clone {
+        let attachments = self.attachments(host);
+        let unusable = match self.lack(host) {
+            Some(Lack::PortGone(port) | Lack::Address(port)) if attachments.is_empty() => {
+                Some(port)
+            }
+            _ => None,
+        };
+        let attached = attachments.iter().map(|attachment| &attachment.port);
+        attached.chain(unusable).map(String::as_str)
+    }
+
+    /// The hosts that have a port on the rail which probes can use.
+    pub fn hosts(&self) -> impl Iterator<Item = HostId> + Clone {
+        HostId::all(self.members.len()).filter(|&host| !self.attachments(host).is_empty())
+    }
+
+    /// The sender's and the receiver's port, if the rail joins the two.
+    pub fn ends(&self, pair: Pair) -> Option<(&Attachment, &Attachment)> {
+        let ports = pair.hosts().map(|host| self.attachments(host));
+        self.wiring.join(ports, |attachment| attachment.subnet)
+    }
+}
+
+/// `fab0 10.2.0.0/16`
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.port_name == self.network {
+            f.write_str(&self.network)
+        } else {
+            write!(f, "{} {}", self.port_name, self.network)
+        }
+    }
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Tcp => "TCP",
+            Self::Rdma => "RDMA",
+        })
+    }
+}
+
+/// What healthy pairs read. It moves only when the network does, so colours can be anchored to it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Typical {
+    pub round_trip: Option<Nanos>,
+    /// Goodput by the line rate of a pair's slower end, the commonest first.
+    pub rates: Vec<(Option<BitsPerSec>, BitsPerSec)>,
+    /// How long the plan takes to come back to a pair. A figure much older than this is stale.
+    pub latency_period: Duration,
+    pub bandwidth_period: Duration,
+}
+
+impl Typical {
+    pub fn rate(&self, class: Option<BitsPerSec>) -> Option<BitsPerSec> {
+        let known = self.rates.iter().find(|(line_rate, _)| *line_rate == class);
+        known.map(|(_, rate)| *rate)
+    }
+
+    pub fn commonest_rate(&self) -> Option<BitsPerSec> {
+        self.rates.first().map(|(_, rate)| *rate)
+    }
+}

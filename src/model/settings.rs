@@ -1,0 +1,89 @@
+//! What the user asked of a survey. Recordings store it by field name.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Baseline, HostId, Kind, Transport};
+use crate::units::{BitsPerSec, Bytes, Share};
+use crate::wire::facts::MachineId;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub origin: Origin,
+    /// The machine that fabtop runs on, which may be among the hosts.
+    pub head: Option<MachineId>,
+    /// What to probe. With none, fabtop chooses.
+    pub networks: Vec<Network>,
+    /// With none, RDMA on each rail where most hosts have it.
+    pub transport: Option<Transport>,
+    pub traffic_class: Option<u8>,
+    pub probes: Probes,
+    /// The share of its time that a host spends in bandwidth probes, after the first sweep.
+    pub budget: Share,
+    pub max_traffic: Option<Bytes>,
+    pub force_load: bool,
+    pub all_pairs: bool,
+    pub expect_bandwidth: Option<BitsPerSec>,
+    pub tolerance: Share,
+    pub baseline: Option<Baseline>,
+    pub ignore: Vec<Ignore>,
+    pub price_per_kwh: Option<f64>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            origin: Origin::Remote,
+            head: None,
+            networks: Vec::new(),
+            transport: None,
+            traffic_class: None,
+            probes: Probes::All,
+            budget: Share(0.02),
+            max_traffic: None,
+            force_load: false,
+            all_pairs: false,
+            expect_bandwidth: None,
+            tolerance: Share(0.15),
+            baseline: None,
+            ignore: Vec::new(),
+            price_per_kwh: None,
+        }
+    }
+}
+
+/// Where the agents run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Remote,
+    /// All on the head's own machine.
+    Local,
+    Simulated,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Probes {
+    All,
+    LatencyOnly,
+    /// Only counters and power.
+    Passive,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Network {
+    /// An interface or RDMA device, or a glob of either.
+    Port(String),
+    Prefix(ipnet::IpNet),
+}
+
+/// A known fault, which is shown as a note.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ignore {
+    /// With none, every kind.
+    pub kind: Option<Kind>,
+    /// With none, on any host.
+    pub hosts: Option<Vec<HostId>>,
+}

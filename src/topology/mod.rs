@@ -1,0 +1,3 @@
+//! How the hosts are connected.
+
+pub mod rails;

@@ -1,0 +1,235 @@
+//! Which ports of different hosts belong together: by subnet, else by name, else by PCI order.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::hash::Hash;
+
+use ipnet::IpNet;
+use itertools::Itertools;
+
+use super::candidates::Candidate;
+use crate::model::{HostId, Wiring, is_many};
+use crate::units::BitsPerSec;
+
+/// Ports that could be a rail.
+#[derive(Clone, Debug, Default)]
+pub struct Draft<'a> {
+    /// The subnet that most of its ports are in.
+    pub subnet: Option<IpNet>,
+    pub wiring: Wiring,
+    /// Any way that the hosts find between its addresses will do, and not only through its ports.
+    pub is_freely_routed: bool,
+    pub ports: Vec<Candidate<'a>>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn port_name(&self) -> &'a str {
+        commonest(self.ports.iter().map(|port| port.usual_name)).unwrap_or_default()
+    }
+
+    /// As most hosts report it. A bond counts by one member, since one flow gets no more.
+    pub fn speed(&self) -> Option<BitsPerSec> {
+        commonest(self.ports.iter().filter_map(|port| port.nic.link.speed))
+    }
+
+    pub fn most(&self, test: impl Fn(&Candidate<'a>) -> bool) -> bool {
+        2 * self.count(test) > self.ports.len()
+    }
+
+    pub fn many(&self, test: impl Fn(&Candidate<'a>) -> bool) -> bool {
+        is_many(self.count(test), self.ports.len())
+    }
+
+    fn count(&self, test: impl Fn(&Candidate<'a>) -> bool) -> usize {
+        self.ports.iter().filter(|port| test(port)).count()
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.most(|port| !port.facts.link.up)
+    }
+
+    pub fn has_addresses(&self) -> bool {
+        self.many(|port| !port.addresses.is_empty())
+    }
+}
+
+/// With a tie, the greatest.
+pub fn commonest<T: Hash + Ord>(values: impl Iterator<Item = T>) -> Option<T> {
+    let counts = values
+        .counts()
+        .into_iter()
+        .map(|(value, count)| (count, value));
+    counts.max().map(|(_, value)| value)
+}
+
+/// First those that most hosts are on, and then those of two hosts or more. Virtual ports are
+/// matched only by subnet, unless they are `named`.
+pub fn drafts(candidates: Vec<Candidate<'_>>, named: bool) -> Vec<Draft<'_>> {
+    let (free, unwanted): (Vec<_>, _) = candidates.into_iter().partition(|port| port.is_wanted);
+    let hosts = free.iter().map(|port| port.host).dedup().count();
+    let mut pool = Pool {
+        free,
+        drafts: Vec::new(),
+    };
+    pool.take_cables(hosts);
+    for quorum in [(hosts / 2 + 1).max(2), 2] {
+        pool.take_subnets(quorum);
+        if !named {
+            pool.drop_virtual_ports();
+        }
+        pool.join_by_name();
+        pool.take_alike(quorum, |port| Some(port.usual_name));
+        // A port that is down or has no address may be any spare one.
+        let hardware = |port: &Candidate<'_>| {
+            let is_in_use =
+                !port.addresses.is_empty() || (port.is_infiniband() && port.facts.link.up);
+            is_in_use.then_some((port.nic.link.speed, port.facts.kind as u8))
+        };
+        pool.join_drafts(
+            |draft| commonest(draft.ports.iter().filter_map(hardware)),
+            hardware,
+        );
+        pool.take_alike(quorum, hardware);
+    }
+    // A prefix misses the port that has lost its address.
+    pool.free = unwanted;
+    pool.join_by_name();
+    pool.drafts
+}
+
+struct Pool<'a> {
+    /// The ports that are on no rail yet.
+    free: Vec<Candidate<'a>>,
+    drafts: Vec<Draft<'a>>,
+}
+
+impl<'a> Pool<'a> {
+    /// With no switch each subnet is a cable between two hosts, and hosts have several neighbours.
+    fn take_cables(&mut self, hosts: usize) {
+        let ends = self.hosts_by_subnet();
+        let cables: BTreeMap<_, _> = ends
+            .into_iter()
+            .filter(|(_, ends)| ends.len() == 2)
+            .collect();
+        let neighbours: BTreeSet<_> = cables.values().collect();
+        if hosts < 3 || neighbours.len() < hosts - 1 {
+            return;
+        }
+        for port in &mut self.free {
+            port.addresses
+                .sort_by_key(|address| !cables.contains_key(&address.trunc()));
+        }
+        let is_cabled =
+            |port: &mut Candidate<'_>| port.subnets().any(|net| cables.contains_key(&net));
+        self.drafts.push(Draft {
+            wiring: Wiring::Direct,
+            ports: self.free.extract_if(.., is_cabled).collect(),
+            ..Draft::default()
+        });
+    }
+
+    fn take_subnets(&mut self, quorum: usize) {
+        loop {
+            let sizes = self
+                .hosts_by_subnet()
+                .into_iter()
+                .map(|(subnet, hosts)| (hosts.len(), Reverse(subnet)));
+            let Some((hosts, Reverse(subnet))) = sizes.max().filter(|(size, _)| *size >= quorum)
+            else {
+                return;
+            };
+            let is_inside = |port: &Candidate<'_>| port.subnets().contains(&subnet);
+            // Where hosts have several ports in the subnet, each name is a rail of its own.
+            let names = self.free.iter().filter(|port| is_inside(port));
+            let names = names.map(|port| port.usual_name).collect_vec();
+            let counts = names.iter().counts();
+            let common = names
+                .iter()
+                .unique()
+                .filter(|name| 2 * counts[name] > hosts);
+            let of_other_rails = common.skip(1).copied().collect_vec();
+            let ports = self.take_one_each(|port| {
+                is_inside(port) && !of_other_rails.contains(&port.usual_name)
+            });
+            self.drafts.push(Draft {
+                subnet: Some(subnet),
+                ports,
+                ..Draft::default()
+            });
+        }
+    }
+
+    /// Containers' interfaces have the same name on every host too, and are no fabric.
+    fn drop_virtual_ports(&mut self) {
+        let taken = self.drafts.iter().flat_map(|draft| &draft.ports);
+        let on_pci = taken
+            .chain(&self.free)
+            .filter(|port| port.nic.pci.is_some());
+        let with_nics: HashSet<_> = on_pci.map(|port| port.host).collect();
+        self.free
+            .retain(|port| port.is_hardware() || !with_nics.contains(&port.host));
+    }
+
+    fn join_by_name(&mut self) {
+        self.join_drafts(
+            |draft| Some(draft.port_name()),
+            |port| Some(port.usual_name),
+        );
+    }
+
+    /// Lets hosts that are missing from a rail join it with a port that looks the same.
+    fn join_drafts<K: PartialEq>(
+        &mut self,
+        of_draft: impl Fn(&Draft<'a>) -> Option<K>,
+        of_port: impl Fn(&Candidate<'a>) -> Option<K>,
+    ) {
+        for place in 0..self.drafts.len() {
+            let draft = &self.drafts[place];
+            let key = of_draft(draft);
+            if draft.wiring == Wiring::Switched && key.is_some() {
+                let members: HashSet<_> = draft.ports.iter().map(|port| port.host).collect();
+                let joining = self
+                    .take_one_each(|port| !members.contains(&port.host) && of_port(port) == key);
+                self.drafts[place].ports.extend(joining);
+            }
+        }
+    }
+
+    fn take_alike<K: Hash + Ord>(
+        &mut self,
+        quorum: usize,
+        key: impl Fn(&Candidate<'a>) -> Option<K>,
+    ) {
+        loop {
+            let held = (self.free.iter()).filter_map(|port| Some((port.host, key(port)?)));
+            let counts = held.sorted().dedup().map(|(_, key)| key).counts();
+            let sizes = counts.into_iter().map(|(key, size)| (size, Reverse(key)));
+            let Some((_, Reverse(best))) = sizes.max().filter(|(size, _)| *size >= quorum) else {
+                return;
+            };
+            let ports = self.take_one_each(|port| key(port).as_ref() == Some(&best));
+            self.drafts.push(Draft {
+                ports,
+                ..Draft::default()
+            });
+        }
+    }
+
+    /// Takes each host's first port that fits.
+    fn take_one_each(&mut self, fits: impl Fn(&Candidate<'a>) -> bool) -> Vec<Candidate<'a>> {
+        let mut served = HashSet::new();
+        self.free
+            .extract_if(.., |port| fits(port) && served.insert(port.host))
+            .collect()
+    }
+
+    fn hosts_by_subnet(&self) -> BTreeMap<IpNet, BTreeSet<HostId>> {
+        let mut hosts = BTreeMap::<_, BTreeSet<_>>::new();
+        for port in &self.free {
+            for subnet in port.subnets() {
+                hosts.entry(subnet).or_default().insert(port.host);
+            }
+        }
+        hosts
+    }
+}

@@ -1,0 +1,174 @@
+//! The rails of a run: chosen from the ports that exist, and then kept whatever happens to them.
+
+mod candidates;
+mod choice;
+mod layout;
+mod matching;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::net::{IpAddr, Ipv4Addr};
+
+use itertools::Itertools;
+
+use self::candidates::Candidate;
+use self::matching::Draft;
+use crate::model::settings::Network;
+use crate::model::{Cluster, Host, HostId, Lack, Layout, RailId, Wiring};
+
+/// The rails for the hosts that have told their ports so far: the known ones in their order, with
+/// their present members, and then any new ones.
+pub fn choose(cluster: &Cluster) -> Vec<Layout> {
+    let named = !cluster.settings.networks.is_empty();
+    let (candidates, last_resort, why) = if !named && cluster.is_one_machine() {
+        let loopback = by_address(cluster, |_| Some(Ipv4Addr::LOCALHOST.into()));
+        (Vec::new(), loopback, "all agents are on one machine")
+    } else {
+        let login = by_address(cluster, |host| host.facts.as_ref()?.login_address);
+        let login = login.filter(|_| !named);
+        (
+            candidates::of(cluster),
+            login,
+            "no other network joins the hosts",
+        )
+    };
+    let drafts = matching::drafts(candidates.clone(), named);
+    let mut chosen = choice::fabric(cluster, &drafts);
+    if chosen.is_empty() {
+        chosen.extend(last_resort.iter().map(|draft| (draft, why.to_owned())));
+    }
+
+    let drafts = drafts.iter().chain(&last_resort);
+    let known = cluster.rail_ids().map(|rail| {
+        let successor = successor(&cluster[rail].layout, drafts.clone());
+        carry_over(cluster, rail, successor, &candidates)
+    });
+    let known = known.collect_vec();
+    chosen.retain(|(draft, _)| is_addition(cluster, draft, &known));
+
+    let added = chosen.into_iter().map(|(draft, reason)| {
+        let (transport, why) = layout::transport(cluster, draft);
+        Layout {
+            reason: format!("{reason}; {transport}, {why}"),
+            ..layout::lay_out(cluster, draft, transport)
+        }
+    });
+    let added = added.sorted_by(|a, b| (&a.port_name, &a.network).cmp(&(&b.port_name, &b.network)));
+    let known = known.iter().zip(&cluster.rails);
+    let known = known.map(|(draft, rail)| renew(cluster, &rail.layout, draft));
+    known.chain(added).collect()
+}
+
+/// The first `--network` that names no port of any host.
+pub fn unmatched(cluster: &Cluster) -> Option<&Network> {
+    let ports = cluster.hosts.iter().flat_map(Host::port_facts);
+    cluster.settings.networks.iter().find(|network| {
+        !ports.clone().any(|port| {
+            let addresses = port.addresses.iter().map(|net| Some(net.addr()));
+            addresses
+                .chain([None])
+                .any(|address| candidates::selects(network, port, address))
+        })
+    })
+}
+
+/// The ports that hold these addresses, if there are two.
+fn by_address(cluster: &Cluster, address: impl Fn(&Host) -> Option<IpAddr>) -> Option<Draft<'_>> {
+    let port = |host: HostId| {
+        let (facts, address) = cluster[host].holder(address(&cluster[host])?)?;
+        Some(Candidate {
+            addresses: vec![address],
+            ..Candidate::new(cluster, host, facts)
+        })
+    };
+    let ports = cluster.host_ids().filter_map(port).collect_vec();
+    (ports.len() > 1).then(|| Draft {
+        subnet: matching::commonest(ports.iter().flat_map(Candidate::subnets)),
+        wiring: Wiring::Switched,
+        is_freely_routed: true,
+        ports,
+    })
+}
+
+fn is_member(layout: &Layout, port: &Candidate<'_>) -> bool {
+    layout.ports(port.host).contains(&*port.facts.name)
+}
+
+/// The first of the drafts that have the most of a known rail's ports.
+fn successor<'d, 'a>(
+    known: &Layout,
+    drafts: impl Iterator<Item = &'d Draft<'a>>,
+) -> Option<&'d Draft<'a>> {
+    let overlaps = drafts.map(|draft| {
+        let members = draft.ports.iter().filter(|port| is_member(known, port));
+        (members.count(), draft)
+    });
+    let overlapping = overlaps.filter(|(members, _)| *members > 0);
+    let most = overlapping.min_by_key(|(members, _)| std::cmp::Reverse(*members));
+    most.map(|(_, draft)| draft)
+}
+
+/// A known rail keeps each of its ports that still exists, and gains those of hosts that have none.
+fn carry_over<'a>(
+    cluster: &Cluster,
+    rail: RailId,
+    successor: Option<&Draft<'a>>,
+    candidates: &[Candidate<'a>],
+) -> Draft<'a> {
+    let known = &cluster[rail].layout;
+    let mut draft = successor.cloned().unwrap_or_default();
+    if known.wiring == Wiring::Direct {
+        draft.wiring = Wiring::Direct;
+    }
+    let members = (draft.ports.iter().chain(candidates))
+        .filter(|port| is_member(known, port))
+        .unique_by(|port| (port.host, &port.facts.name))
+        .cloned()
+        .collect_vec();
+    let hosts: HashSet<_> = members.iter().map(|port| port.host).collect();
+    draft.ports.retain(|port| {
+        let has_room = draft.wiring == Wiring::Direct || !hosts.contains(&port.host);
+        has_room && cluster.rail_of(port.host, &port.facts.name).is_none()
+    });
+    draft.ports.extend(members);
+    draft
+}
+
+/// A known rail with its present ports. It keeps its name until more hosts show a truer one.
+fn renew(cluster: &Cluster, known: &Layout, draft: &Draft<'_>) -> Layout {
+    let (transport, reason) = match layout::transport(cluster, draft) {
+        (better, why) if known.unprobed.is_some() && better != known.transport => (
+            better,
+            format!("it became usable during the run; {better}, {why}"),
+        ),
+        _ => (known.transport, known.reason.clone()),
+    };
+    let mut layout = Layout {
+        reason,
+        ..layout::lay_out(cluster, draft, transport)
+    };
+    if known.unprobed.is_none() {
+        layout.unprobed = None;
+    }
+    if draft.ports.iter().all(|port| is_member(known, port)) {
+        layout.network.clone_from(&known.network);
+        layout.port_name.clone_from(&known.port_name);
+    }
+    for (host, member) in cluster.host_ids().zip(&mut layout.members) {
+        if let (Some(Lack::Port), Some(port)) = (&member.lack, known.ports(host).next()) {
+            member.lack = Some(Lack::PortGone(port.to_owned()));
+        }
+    }
+    layout
+}
+
+/// Whether a chosen draft is a further rail: none that is known, and no substitute for one that failed.
+fn is_addition(cluster: &Cluster, draft: &Draft<'_>, known: &[Draft<'_>]) -> bool {
+    let is_known = |port: &Candidate<'_>| cluster.rail_of(port.host, &port.facts.name).is_some();
+    let is_infiniband = |rail: &Draft<'_>| rail.most(Candidate::is_infiniband);
+    let works = |rail: &Draft<'_>| !rail.is_down() && (rail.has_addresses() || is_infiniband(rail));
+    let is_login = draft.most(|port| cluster[port.host].is_login_port(port.facts));
+    !draft.ports.iter().any(is_known)
+        && (known.is_empty() || is_infiniband(draft) || (!is_login && known.iter().all(works)))
+}
