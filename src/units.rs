@@ -1,11 +1,29 @@
 //! Quantities as types. They convert where a number enters and where it is printed.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Mul, Sub};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+/// Of two middle values, the greater. For the lesser, wrap the values in [`std::cmp::Reverse`].
+pub fn median<T: PartialOrd>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    median_by(values, |a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal))
+}
+
+pub fn median_by<T>(
+    values: impl IntoIterator<Item = T>,
+    order: impl FnMut(&T, &T) -> Ordering,
+) -> Option<T> {
+    let mut values = Vec::from_iter(values);
+    let middle = values.len() / 2;
+    (!values.is_empty()).then(|| {
+        values.select_nth_unstable_by(middle, order);
+        values.swap_remove(middle)
+    })
+}
 
 /// Declares a newtype that adds, sums and is stored as its bare number.
 macro_rules! quantity {

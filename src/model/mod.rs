@@ -14,11 +14,13 @@ mod inspection;
 mod matrix;
 pub mod port;
 pub mod power;
+mod price;
 mod rail;
 mod row;
 pub mod settings;
 pub mod validate;
 
+use std::hash::Hash;
 use std::ops::Index;
 use std::time::SystemTime;
 
@@ -36,6 +38,7 @@ pub use self::host_event::HostEvent;
 pub use self::host_spec::{HostId, HostSpec, MAX_HOSTS};
 pub use self::inspection::{Inspection, Trace};
 pub use self::matrix::{Matrix, Pair};
+pub use self::price::{Price, yearly_kwh};
 pub use self::rail::{Attachment, Lack, Layout, Member, Rail, RailId, Transport, Typical, Wiring};
 pub use self::row::Row;
 use self::settings::{Origin, Settings};
@@ -112,6 +115,17 @@ impl Cluster {
     /// How many hosts there are, with a machine that has several names counted once.
     pub fn machines(&self) -> usize {
         self.hosts.iter().filter(|host| !host.is_alias()).count()
+    }
+
+    /// The hosts by their value of `key`, such as the reason why they are down, in the order of
+    /// each group's first host.
+    pub fn hosts_by<K: Eq + Hash>(
+        &self,
+        key: impl Fn(HostId) -> Option<K>,
+    ) -> impl Iterator<Item = (K, Vec<HostId>)> {
+        let keyed = self.host_ids().filter_map(|host| Some((key(host)?, host)));
+        let groups = keyed.into_group_map().into_iter();
+        groups.sorted_by_key(|(_, hosts)| hosts[0])
     }
 
     pub fn hosts_up(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, HostId, Kind, Transport};
+use super::{Baseline, HostId, Kind, Price, Transport};
 use crate::units::{BitsPerSec, Bytes, Share};
 use crate::wire::facts::MachineId;
 
@@ -27,7 +27,7 @@ pub struct Settings {
     pub tolerance: Share,
     pub baseline: Option<Baseline>,
     pub ignore: Vec<Ignore>,
-    pub price_per_kwh: Option<f64>,
+    pub price_per_kwh: Option<Price>,
 }
 
 impl Default for Settings {

@@ -12,6 +12,7 @@ use crate::model::{
     Transport, Wiring,
 };
 use crate::units::{BitsPerSec, Moment, Nanos, Share, Watts};
+use crate::wire::power::PowerScope;
 
 /// Each host, pair and finding takes one line, and none is held after it is written.
 pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
@@ -127,7 +128,7 @@ struct HostEntry<'a> {
     rack: Option<&'a str>,
     watts: Option<f64>,
     idle_watts: Option<f64>,
-    power_scope: Option<&'a str>,
+    power_scope: Option<PowerScope>,
     power_note: Option<&'a str>,
     gpus: Vec<GpuEntry<'a>>,
     untested_ports: Vec<&'a str>,

@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Watts};
 use crate::wire::facts::{HostFacts, Link, PortFacts};
-use crate::wire::power::{Draw, PowerSample};
+use crate::wire::power::{Draw, PowerSample, PowerScope};
 use crate::wire::probe::{Burst, Delivery, Endpoint, Train};
 
 pub const RAIL: RailId = RailId(0);
@@ -148,7 +148,7 @@ fn arrival(host: HostId) -> [Change; 3] {
         0 => Draw::Unknown("only root may read the energy counters: use --sudo".into()),
         number => Draw::Known {
             watts: Watts(140.0 + f64::from(number % 4)),
-            scope: "cpu+dram".into(),
+            scope: PowerScope::CpuDram,
         },
     };
     let sample = Box::new(PowerSample {

@@ -9,7 +9,7 @@ use super::site::Site;
 use crate::model::HostId;
 use crate::units::{BitsPerSec, Bytes, Moment, Share, Watts};
 use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
-use crate::wire::power::{Draw, Gpu, GpuState, IdleEvidence, PowerSample};
+use crate::wire::power::{Draw, Gpu, GpuState, IdleEvidence, PowerSample, PowerScope};
 
 #[derive(Debug)]
 pub struct Machine {
@@ -137,7 +137,7 @@ impl Machine {
             span,
             draw: Draw::Known {
                 watts: self.idle + waste.unwrap_or_default() + Watts(work + 3.0 * rng.f64()),
-                scope: "cpu+dram".to_owned(),
+                scope: PowerScope::CpuDram,
             },
             cpu_busy: Some(Share(if runs_job { 0.9 } else { 0.004 })),
             gpus,

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Bench, Conclusion, Halt, Moved, Name, Options, Reports, Trial};
 use crate::units::{Bytes, Nanos, Watts};
-use crate::wire::power::{Draw, PowerSample};
+use crate::wire::power::{Draw, PowerSample, PowerScope};
 use crate::wire::script::{Clock, Lane, Link, Rank, Report, Series, Step, Transfer, Waiting};
 
 /// At each end.
@@ -317,7 +317,7 @@ impl Bench for Fake {
 pub fn sample(watts: Option<f64>, probing: bool) -> PowerSample {
     let known = |watts| Draw::Known {
         watts: Watts(watts),
-        scope: "node".to_owned(),
+        scope: PowerScope::Node,
     };
     PowerSample {
         span: Duration::from_secs(1),

@@ -65,7 +65,7 @@ impl Meter {
         // Whole periods, so that a sensor that reads only the instant is not biased.
         meter.window = SAMPLE_PERIOD * (1 + 2 * lag.div_duration_f64(SAMPLE_PERIOD).ceil() as u32);
         let scope = |host: &Rank| match &bench.power(*host).last()?.draw {
-            Draw::Known { scope, .. } => Some(scope.as_str()),
+            Draw::Known { scope, .. } => Some(scope.to_string()),
             _ => None,
         };
         let mut scopes: Vec<_> = hosts.iter().filter_map(scope).collect();
@@ -197,7 +197,7 @@ mod tests {
         let (idle, mut busy) = (sample(Some(100.0), false), sample(Some(150.0), true));
         busy.draw = Draw::Known {
             watts: Watts(60.0),
-            scope: "cpu".to_owned(),
+            scope: crate::wire::power::PowerScope::Cpu,
         };
         assert_eq!(reading(&[idle.clone(), busy, idle]), None);
     }

@@ -25,6 +25,7 @@ pub(crate) use self::bench::{Bench, Halt, Moved};
 pub(crate) use self::conclusion::Conclusion;
 pub(crate) use self::job::Pattern;
 pub(crate) use self::trial::{Reports, Trial};
+use crate::model::Price;
 use crate::units::Bytes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -41,7 +42,7 @@ pub(crate) enum Name {
     Priority,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Options {
     /// Repeat at the lowest frequency.
     pub dvfs: bool,
@@ -50,7 +51,7 @@ pub(crate) struct Options {
     /// Of the emulated job.
     pub pattern: Pattern,
     pub message_size: Bytes,
-    pub price_per_kwh: Option<f64>,
+    pub price_per_kwh: Option<Price>,
 }
 
 impl Default for Options {
@@ -105,7 +106,9 @@ impl Name {
     pub async fn run(self, options: Options, bench: &mut impl Bench) -> (Conclusion, Option<Halt>) {
         let job = job::Job::new(bench.hosts().len(), &options);
         match self {
-            Self::Energy => carry_out(energy::Energy::new(options.price_per_kwh), bench).await,
+            Self::Energy => {
+                carry_out(energy::Energy::new(options.price_per_kwh.clone()), bench).await
+            }
             Self::Wait => carry_out(wait::Wait::new(options.dvfs), bench).await,
             Self::Jitter => carry_out(jitter::Jitter::new(job), bench).await,
             Self::Model => carry_out(model::ModelStudy::new(), bench).await,

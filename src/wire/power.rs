@@ -44,11 +44,40 @@ pub enum Draw {
     Pending,
     Known {
         watts: Watts,
-        /// What the figure covers: `node`, `module`, `cpu+dram`, `cpu+gpu` and so on.
-        scope: String,
+        scope: PowerScope,
     },
     /// Why, and what to do.
     Unknown(String),
+}
+
+/// What a power figure covers. Only figures of one scope can be compared.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum PowerScope {
+    Node,
+    /// CPU, GPU and their memory on one board.
+    Module,
+    Cpu,
+    Dram,
+    Gpu,
+    #[serde(rename = "cpu+dram")]
+    CpuDram,
+    #[serde(rename = "cpu+gpu")]
+    CpuGpu,
+    #[serde(rename = "cpu+dram+gpu")]
+    CpuDramGpu,
+    /// Not known, so it is never part of a total.
+    #[default]
+    Other,
+}
+
+/// As in reports: `cpu+dram`.
+impl fmt::Display for PowerScope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

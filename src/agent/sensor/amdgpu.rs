@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::hwmon::{self, Chip};
-use super::reading::{Profile, Reading, Scope, Sensor};
+use super::reading::{Profile, Reading, Sensor};
 use crate::agent::sysfs;
-use crate::wire::power::{Gpu, GpuState};
+use crate::wire::power::{Gpu, GpuState, PowerScope};
 
 const NAME: &str = "amdgpu";
 const COMPUTING_PERCENT: u8 = 5;
@@ -89,9 +89,9 @@ impl Sensor for AmdGpus {
             ..Profile::new(
                 NAME,
                 if self.are_apus() {
-                    Scope::Module
+                    PowerScope::Module
                 } else {
-                    Scope::Gpu
+                    PowerScope::Gpu
                 },
             )
         }

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use super::energy::EnergyCounter;
-use super::reading::{Manner, Profile, Reading, Scope, Sensor, Value};
+use super::reading::{Manner, Profile, Reading, Sensor, Value};
 use crate::agent::program;
+use crate::wire::power::PowerScope;
 
 const SUDO_PATIENCE: Duration = Duration::from_secs(2);
 /// Each use of sudo is logged, and each refusal may send mail.
@@ -18,7 +19,7 @@ const REFUSED_SUDO_PERIOD: Duration = Duration::from_secs(600);
 pub struct Zone {
     pub name: String,
     /// `Cpu` or `Dram`.
-    pub scope: Scope,
+    pub scope: PowerScope,
     /// Microjoules.
     pub file: PathBuf,
     pub counter: EnergyCounter,
@@ -35,7 +36,7 @@ pub struct Counters {
 
 impl Sensor for Counters {
     fn profile(&self) -> Profile {
-        Profile::new(self.name, Scope::Cpu)
+        Profile::new(self.name, PowerScope::Cpu)
     }
 
     fn read(&mut self) -> Reading {
@@ -120,7 +121,7 @@ impl Counters {
                 )),
             };
             parts.extend(value.listed(&format!("{} {}", self.name, zone.name), zone.scope));
-            if zone.scope == Scope::Dram {
+            if zone.scope == PowerScope::Dram {
                 &mut memory
             } else {
                 &mut packages

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::reading::{Profile, Reading, Scope, Sensor, Value};
+use super::reading::{Profile, Reading, Sensor, Value};
 use crate::agent::sysfs;
+use crate::wire::power::PowerScope;
 
 const NAME: &str = "Cray's pm_counters";
 
@@ -23,7 +24,7 @@ pub fn find(root: &Path) -> Option<Cray> {
 
 impl Sensor for Cray {
     fn profile(&self) -> Profile {
-        Profile::new(NAME, Scope::Node)
+        Profile::new(NAME, PowerScope::Node)
     }
 
     fn read(&mut self) -> Reading {
@@ -38,9 +39,9 @@ impl Sensor for Cray {
         let watts = |file: &Path| Value::gauge(NAME, sysfs::number(file).unwrap_or(f64::NAN));
         let part = |(name, file): (String, PathBuf)| {
             let scope = match name.strip_suffix("_power")? {
-                "cpu" => Scope::Cpu,
-                "memory" => Scope::Dram,
-                part if part.starts_with("accel") => Scope::Gpu,
+                "cpu" => PowerScope::Cpu,
+                "memory" => PowerScope::Dram,
+                part if part.starts_with("accel") => PowerScope::Gpu,
                 _ => return None,
             };
             watts(&file).listed(&name, scope)

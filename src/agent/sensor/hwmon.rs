@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use super::counters::{Counters, Zone};
 use super::energy::EnergyCounter;
-use super::reading::{Manner, Profile, Reading, Scope, Sensor, Value};
+use super::reading::{Manner, Profile, Reading, Sensor, Value};
 use crate::agent::sysfs;
+use crate::wire::power::PowerScope;
 
 /// A broken meter writes to the kernel's log at every read.
 const REST: Duration = Duration::from_secs(3600);
@@ -74,13 +75,13 @@ impl Chip {
 #[derive(Clone, Debug)]
 pub struct Gauge {
     name: String,
-    scope: Scope,
+    scope: PowerScope,
     files: Vec<PathBuf>,
     averaging: Duration,
 }
 
 impl Gauge {
-    fn new(name: String, scope: Scope, chip: &Chip, channel: &str) -> Option<Self> {
+    fn new(name: String, scope: PowerScope, chip: &Chip, channel: &str) -> Option<Self> {
         let millis = sysfs::number::<u32>(chip.folder.join(format!("{channel}_average_interval")));
         Some(Self {
             name,
@@ -92,7 +93,7 @@ impl Gauge {
         })
     }
 
-    fn sum(name: &str, scope: Scope, parts: impl Iterator<Item = Self>) -> Option<Self> {
+    fn sum(name: &str, scope: PowerScope, parts: impl Iterator<Item = Self>) -> Option<Self> {
         let sum = parts.reduce(|mut sum, part| {
             sum.files.extend(part.files);
             sum.averaging = sum.averaging.max(part.averaging);
@@ -118,7 +119,7 @@ impl Sensor for Gauge {
     fn read(&mut self) -> Reading {
         Reading {
             lag: self.averaging,
-            lasts: if self.scope == Scope::Other {
+            lasts: if self.scope == PowerScope::Other {
                 OTHERS_PERIOD
             } else {
                 Duration::ZERO
@@ -144,7 +145,7 @@ pub fn gauges(chips: &[Chip]) -> Vec<Gauge> {
         let info = sysfs::text(chip.folder.join("power1_oem_info")).unwrap_or_default();
         let Some(meter) = Gauge::new(
             "the ACPI power meter".to_owned(),
-            Scope::Node,
+            PowerScope::Node,
             chip,
             "power1",
         ) else {
@@ -155,7 +156,7 @@ pub fn gauges(chips: &[Chip]) -> Vec<Gauge> {
         } else if let Some(socket) = info.strip_prefix("Grace Power Socket ") {
             cpus.insert(socket.to_owned(), meter);
         } else if names_other_scope(&info) {
-            others.extend(Gauge::new(info, Scope::Other, chip, "power1"));
+            others.extend(Gauge::new(info, PowerScope::Other, chip, "power1"));
         } else {
             gauges.push(meter);
         }
@@ -165,13 +166,13 @@ pub fn gauges(chips: &[Chip]) -> Vec<Gauge> {
         sockets.extend(modules);
         gauges.extend(Gauge::sum(
             "Grace's module meter",
-            Scope::Module,
+            PowerScope::Module,
             sockets.into_values(),
         ));
     }
     gauges.extend(Gauge::sum(
         "Grace's CPU meter",
-        Scope::Cpu,
+        PowerScope::Cpu,
         cpus.into_values(),
     ));
 
@@ -183,7 +184,7 @@ pub fn gauges(chips: &[Chip]) -> Vec<Gauge> {
             let label = chip.label(&channel).unwrap_or_else(|| channel.clone());
             others.extend(Gauge::new(
                 format!("{} {label}", chip.name),
-                Scope::Other,
+                PowerScope::Other,
                 chip,
                 &channel,
             ));
@@ -209,7 +210,7 @@ pub fn amd_energy(chips: &[Chip], manner: Manner) -> Option<Counters> {
             name: chip
                 .label(&channel)
                 .filter(|label| label.starts_with("Esocket"))?,
-            scope: Scope::Cpu,
+            scope: PowerScope::Cpu,
             file: chip.folder.join(format!("{channel}_input")),
             counter: EnergyCounter::new(None),
         })

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use nix::unistd::{AccessFlags, access};
 
-use super::reading::{Manner, Profile, Reading, Scope, Sensor, Value};
+use super::reading::{Manner, Profile, Reading, Sensor, Value};
 use crate::agent::{program, sysfs};
+use crate::wire::power::PowerScope;
 
 const NAME: &str = "the BMC";
 const ARGUMENTS: [&str; 3] = ["dcmi", "power", "reading"];
@@ -41,7 +42,7 @@ impl Sensor for Ipmi {
         Profile {
             patience: Duration::from_secs(4),
             rest: Duration::from_secs(600),
-            ..Profile::new(NAME, Scope::Node)
+            ..Profile::new(NAME, PowerScope::Node)
         }
     }
 

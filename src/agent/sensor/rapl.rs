@@ -5,15 +5,16 @@ use std::path::Path;
 
 use super::counters::{Counters, Zone};
 use super::energy::EnergyCounter;
-use super::reading::{Manner, Scope};
+use super::reading::Manner;
 use crate::agent::sysfs;
+use crate::wire::power::PowerScope;
 
 pub fn find(root: &Path, manner: Manner) -> Option<Counters> {
     // The second driver repeats packages of the first.
     let mut drivers = ["intel-rapl", "intel-rapl-mmio"]
         .into_iter()
         .map(|driver| zones(root, driver));
-    let has_package = |zones: &Vec<Zone>| zones.iter().any(|zone| zone.scope == Scope::Cpu);
+    let has_package = |zones: &Vec<Zone>| zones.iter().any(|zone| zone.scope == PowerScope::Cpu);
     Some(Counters {
         name: "RAPL",
         glob: "/sys/class/powercap/*/energy_uj",
@@ -33,9 +34,9 @@ fn zones(root: &Path, driver: &str) -> Vec<Zone> {
         let label = sysfs::text(folder.join("name")).unwrap_or_default();
         let (name, scope) = if label == "dram" {
             let parent = indices.split(':').next().unwrap_or_default();
-            (format!("dram-{parent}"), Scope::Dram)
+            (format!("dram-{parent}"), PowerScope::Dram)
         } else if label.starts_with("package-") && packages.insert(counter_of(root, &label)) {
-            (label, Scope::Cpu)
+            (label, PowerScope::Cpu)
         } else {
             continue;
         };

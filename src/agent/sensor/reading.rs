@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::units::Watts;
-use crate::wire::power::{Draw, Gpu, SensorReading};
+use crate::wire::power::{Draw, Gpu, PowerScope, SensorReading};
 
 /// No single host draws more.
 const MOST_WATTS: f64 = 50_000.0;
@@ -17,7 +17,7 @@ pub trait Sensor: Send {
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub name: String,
-    pub scope: Scope,
+    pub scope: PowerScope,
     /// How long a read may take before the figure counts as unknown.
     pub patience: Duration,
     /// How long to leave it alone after a few failures in a row.
@@ -28,7 +28,7 @@ pub struct Profile {
 
 impl Profile {
     /// Of a sensor that the kernel answers for, and that is harmless to ask.
-    pub fn new(name: impl Into<String>, scope: Scope) -> Self {
+    pub fn new(name: impl Into<String>, scope: PowerScope) -> Self {
         Self {
             name: name.into(),
             scope,
@@ -47,32 +47,6 @@ pub struct Manner {
     pub briefly: bool,
     /// A program may keep running between readings.
     pub short_run: bool,
-}
-
-/// What a figure covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    Node,
-    /// CPU, GPU and their memory on one board.
-    Module,
-    Cpu,
-    Dram,
-    Gpu,
-    /// Not known, so it is never part of a total.
-    Other,
-}
-
-impl Scope {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Node => "node",
-            Self::Module => "module",
-            Self::Cpu => "cpu",
-            Self::Dram => "dram",
-            Self::Gpu => "gpu",
-            Self::Other => "other",
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -116,12 +90,12 @@ impl Value {
     }
 
     /// As a line of the detail view.
-    pub fn listed(&self, name: &str, scope: Scope) -> Option<SensorReading> {
+    pub fn listed(&self, name: &str, scope: PowerScope) -> Option<SensorReading> {
         let draw = match self {
             Self::Pending => Draw::Pending,
             Self::Known(watts) => Draw::Known {
                 watts: *watts,
-                scope: scope.name().to_owned(),
+                scope,
             },
             Self::Unknown(reason) => Draw::Unknown(reason.clone()),
             Self::Absent => return None,

@@ -1,7 +1,7 @@
 //! One figure from many sensors that overlap.
 
-use super::reading::{Profile, Reading, Scope, Value};
-use crate::wire::power::{Draw, PowerSample};
+use super::reading::{Profile, Reading, Value};
+use crate::wire::power::{Draw, PowerSample, PowerScope};
 
 const NO_SENSOR: &str = "no power sensor was found, as is usual in a virtual machine; on bare metal, \
     load the intel_rapl_msr or acpi_power_meter module, or install ipmitool";
@@ -29,7 +29,7 @@ pub fn of(sources: &[Source]) -> PowerSample {
             .extend(reading.value.listed(&profile.name, profile.scope));
         sample.sensors.extend_from_slice(&reading.parts);
         sample.gpus.extend_from_slice(&reading.gpus);
-        sample.gpus_pending |= profile.scope == Scope::Gpu && reading.value == Value::Pending;
+        sample.gpus_pending |= profile.scope == PowerScope::Gpu && reading.value == Value::Pending;
     }
     sample
 }
@@ -42,12 +42,15 @@ fn choose<'a>(sources: &'a [Source]) -> Vec<&'a Source<'a>> {
         };
         sources.iter().filter(fits)
     };
-    let wholes = || known(Scope::Node).chain(known(Scope::Module));
+    let wholes = || known(PowerScope::Node).chain(known(PowerScope::Module));
     let sound_wholes = || wholes().filter(|(_, reading)| reading.doubt.is_none());
     if let Some(whole) = sound_wholes().find(|(profile, _)| !profile.is_slow) {
         return vec![whole];
     }
-    let parts: Vec<_> = known(Scope::Cpu).take(1).chain(known(Scope::Gpu)).collect();
+    let parts: Vec<_> = known(PowerScope::Cpu)
+        .take(1)
+        .chain(known(PowerScope::Gpu))
+        .collect();
     if parts.is_empty() && !any_pending(sources) {
         sound_wholes().chain(wholes()).take(1).collect()
     } else {
@@ -58,7 +61,7 @@ fn choose<'a>(sources: &'a [Source]) -> Vec<&'a Source<'a>> {
 /// Whether a sensor that may serve has yet to give its first reading.
 fn any_pending(sources: &[Source]) -> bool {
     let is_pending = |(profile, reading): &Source| {
-        profile.scope != Scope::Other && reading.value == Value::Pending
+        profile.scope != PowerScope::Other && reading.value == Value::Pending
     };
     sources.iter().any(is_pending)
 }
@@ -68,18 +71,19 @@ fn add_up(chosen: &[&Source], sources: &[Source]) -> PowerSample {
     for (profile, reading) in chosen {
         scopes.push(profile.scope);
         watts.extend(reading.value.watts());
-        scopes.extend(reading.dram.map(|_| Scope::Dram));
+        scopes.extend(reading.dram.map(|_| PowerScope::Dram));
         watts.extend(reading.dram);
     }
     scopes.dedup();
-    let is_whole = matches!(scopes[..], [Scope::Node | Scope::Module]);
-    let is_left_out =
-        |scope| !is_whole && matches!(scope, Scope::Cpu | Scope::Gpu) && !scopes.contains(&scope);
+    let is_whole = matches!(scopes[..], [PowerScope::Node | PowerScope::Module]);
+    let is_left_out = |scope| {
+        !is_whole && matches!(scope, PowerScope::Cpu | PowerScope::Gpu) && !scopes.contains(&scope)
+    };
     let doubt = chosen.iter().find_map(|(_, reading)| reading.doubt.clone());
     PowerSample {
         draw: Draw::Known {
             watts: watts.into_iter().sum(),
-            scope: Vec::from_iter(scopes.iter().map(|scope| scope.name())).join("+"),
+            scope: joined(&scopes),
         },
         doubtful: doubt.is_some(),
         caveat: doubt.or_else(|| reasons(sources, is_left_out)),
@@ -92,16 +96,28 @@ fn add_up(chosen: &[&Source], sources: &[Source]) -> PowerSample {
     }
 }
 
+/// The scope of a sum of `parts`, which are in the order of [`choose`].
+fn joined(parts: &[PowerScope]) -> PowerScope {
+    use PowerScope::{Cpu, Dram, Gpu};
+    match *parts {
+        [only] => only,
+        [Cpu, Dram] => PowerScope::CpuDram,
+        [Cpu, Gpu] => PowerScope::CpuGpu,
+        [Cpu, Dram, Gpu] => PowerScope::CpuDramGpu,
+        _ => PowerScope::Other,
+    }
+}
+
 fn without_figure(sources: &[Source]) -> PowerSample {
     if any_pending(sources) {
         return PowerSample::default();
     }
-    let counts = |scope| scope != Scope::Other;
+    let counts = |scope| scope != PowerScope::Other;
     unknown(reasons(sources, counts).unwrap_or_else(|| NO_SENSOR.to_owned()))
 }
 
 /// Why the sensors of some scopes have no figure.
-fn reasons(sources: &[Source], wanted: impl Fn(Scope) -> bool) -> Option<String> {
+fn reasons(sources: &[Source], wanted: impl Fn(PowerScope) -> bool) -> Option<String> {
     let mut reasons = Vec::new();
     for (profile, reading) in sources {
         if let Value::Unknown(reason) = &reading.value

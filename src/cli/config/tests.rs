@@ -64,7 +64,7 @@ fn the_keys_of_a_file_become_settings() {
     );
     assert_eq!(
         (settings.tolerance, settings.price_per_kwh),
-        (Share(0.2), Some(0.25))
+        (Share(0.2), "0.25".parse().ok())
     );
     assert_eq!(launch.user.as_deref(), Some("admin"));
     assert_eq!(launch.identities, [samples().join("keys/cluster")]);

@@ -11,6 +11,7 @@ use crate::cli::config::Config;
 use crate::input::{BadInput, quantity};
 use crate::inventory::check_user;
 use crate::launch::Launcher;
+use crate::model;
 use crate::model::Transport;
 use crate::model::settings::{Network, Probes};
 use crate::report::Format;
@@ -231,9 +232,9 @@ impl Judging {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
 pub struct Price {
-    /// What a kilowatt-hour costs, to put a price on wasted power
-    #[arg(long, value_name = "X", value_parser = values::price)]
-    pub price_per_kwh: Option<f64>,
+    /// What a kilowatt-hour costs, as in 0.25 or '$0.25', to put a price on wasted power
+    #[arg(long, value_name = "PRICE", value_parser = values::price)]
+    pub price_per_kwh: Option<model::Price>,
 }
 
 #[derive(Debug, Args)]

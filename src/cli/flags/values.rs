@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 
 use crate::input::{BadInput, quantity, quoted};
+use crate::model::Price;
 use crate::model::settings::Network;
 use crate::units::Share;
 
@@ -68,15 +69,9 @@ pub fn tolerance(text: &str) -> Result<Share, BadInput> {
     }
 }
 
-pub fn price(text: &str) -> Result<f64, BadInput> {
-    match text.trim().parse() {
-        Ok(price @ 0.0..f64::INFINITY) => Ok(price),
-        _ => Err(not(
-            text,
-            "a price",
-            "give a number with no currency, as in 0.25",
-        )),
-    }
+pub fn price(text: &str) -> Result<Price, BadInput> {
+    let remedy = "write it as in 0.25, '$0.25' or 0.25EUR";
+    text.parse().map_err(|_| not(text, "a price", remedy))
 }
 
 /// A bare port is on loopback. As with Prometheus's exporters, `:PORT` is on every address.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::input::{BadInput, quantity, quoted};
+use crate::model::Price;
 use crate::study::{Name, Options, Pattern};
 use crate::units::Bytes;
 
@@ -36,7 +37,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub(super) fn options(&self, price_per_kwh: Option<f64>) -> Options {
+    pub(super) fn options(&self, price_per_kwh: Option<Price>) -> Options {
         let usual = Options::default();
         Options {
             dvfs: self.dvfs,

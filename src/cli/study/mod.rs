@@ -76,7 +76,7 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
 
 /// `None` if a signal comes before the study begins.
 async fn conduct(driver: &mut Driver, config: &Config, args: &Args) -> Result<Option<Ended>> {
-    let options = args.options(config.settings.price_per_kwh);
+    let options = args.options(config.settings.price_per_kwh.clone());
     let cap = args.max_time.unwrap_or(args.name.default_cap(&options));
     let mut progress = Progress::new(cap);
     let mut signals = StopSignals::catch()?;

@@ -6,7 +6,7 @@ use super::cause;
 use crate::model::power::{Idle, LONG_LOOK};
 use crate::model::{Cluster, HostId};
 use crate::units::Watts;
-use crate::wire::power::{Gpu, GpuState};
+use crate::wire::power::{Gpu, GpuState, PowerScope};
 
 /// The least excess worth reporting: both so many watts, and such a share of the usual draw.
 const HOST_MARGIN: (Watts, f64) = (Watts(15.0), 0.15);
@@ -43,7 +43,7 @@ pub struct Judgement<'a> {
 
 #[derive(PartialEq, Eq, Hash)]
 struct Hardware<'a> {
-    scope: &'a str,
+    scope: PowerScope,
     cpus: Option<(Option<&'a str>, u32)>,
     /// In steps of about a fifth, since kernels keep different amounts for themselves.
     memory: Option<i32>,
@@ -132,9 +132,9 @@ fn hardware<'a>(cluster: &'a Cluster, host: HostId, idle: &'a Idle) -> Hardware<
     let facts = cluster[host].facts.as_ref();
     let memory = facts
         .and_then(|facts| facts.memory)
-        .filter(|_| idle.scope != "cpu");
+        .filter(|_| idle.scope != PowerScope::Cpu);
     Hardware {
-        scope: &idle.scope,
+        scope: idle.scope,
         cpus: facts.map(|facts| (facts.cpu_model.as_deref(), facts.cpus)),
         memory: memory.map(|bytes| ((bytes.0 as f64).log2() * 4.0).round() as i32),
         gpus: idle.gpus.iter().map(|gpu| gpu.name.as_str()).collect(),

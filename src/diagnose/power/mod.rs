@@ -11,12 +11,10 @@ use itertools::Itertools;
 
 use self::excess::Suspect;
 use crate::model::power::{Activity, LONG_LOOK, Power};
-use crate::model::{Cluster, Finding, HostId, Kind};
+use crate::model::{Cluster, Finding, HostId, Kind, yearly_kwh};
 use crate::text::{counted, grouped};
 use crate::units::{Moment, Watts};
 use crate::wire::power::{Gpu, GpuState};
-
-const HOURS_A_YEAR: f64 = 8766.0;
 
 /// The findings that stand now.
 pub fn findings(cluster: &Cluster, _now: Moment) -> Vec<Finding> {
@@ -93,11 +91,6 @@ pub fn is_undecided(cluster: &Cluster) -> bool {
     cluster.host_ids().any(is_unmeasured) || excess::judge(cluster).suspects.iter().any(is_open)
 }
 
-/// What drawing `excess` all year comes to, in kilowatt hours.
-pub fn yearly_kwh(excess: Watts) -> f64 {
-    excess.0 * HOURS_A_YEAR / 1e3
-}
-
 fn idle_power(cluster: &Cluster, hog: &Suspect) -> Finding {
     let name = cluster.name(hog.host);
     // Rounded, since every change of wording is shown and recorded.
@@ -106,7 +99,8 @@ fn idle_power(cluster: &Cluster, hog: &Suspect) -> Finding {
     let cost = cluster
         .settings
         .price_per_kwh
-        .map(|price| format!(", costing {}", grouped((kwh * price).round() as u64)));
+        .as_ref()
+        .map(|price| format!(", costing {}", price.of(kwh)));
     let yearly = format!(
         "{} kWh a year if always idle{}",
         grouped(kwh.round() as u64),
@@ -116,14 +110,14 @@ fn idle_power(cluster: &Cluster, hog: &Suspect) -> Finding {
         [gpu] if hog.is_gpus_only => (
             format!("{name}'s GPU {} idles", gpu.bus_id),
             "its",
-            &gpu.name,
+            gpu.name.clone(),
         ),
         all @ [gpu, ..] if hog.is_gpus_only => (
             format!("{} GPUs of {name} idle", all.len()),
             "their",
-            &gpu.name,
+            gpu.name.clone(),
         ),
-        _ => (format!("{name} idles"), "its", &hog.idle.scope),
+        _ => (format!("{name} idles"), "its", hog.idle.scope.to_string()),
     };
 
     let mut causes = cause::likely(hog).into_iter();

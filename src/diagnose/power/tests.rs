@@ -7,7 +7,7 @@ use crate::model::settings::Settings;
 use crate::model::{Change, HostSpec};
 use crate::units::Share;
 use crate::wire::facts::HostFacts;
-use crate::wire::power::{Draw, Gpu, PowerSample, Process, SleepStates};
+use crate::wire::power::{Draw, Gpu, PowerSample, PowerScope, Process, SleepStates};
 
 const NONE: [usize; 0] = [];
 
@@ -16,7 +16,7 @@ fn idle(watts: f64) -> PowerSample {
         span: Duration::from_secs(1),
         draw: Draw::Known {
             watts: Watts(watts),
-            scope: "cpu+dram".to_owned(),
+            scope: PowerScope::CpuDram,
         },
         cpu_busy: Some(Share(0.001)),
         ..PowerSample::default()
@@ -98,7 +98,7 @@ fn an_idle_hog_is_found_with_its_cause_and_cost_and_a_busy_host_is_not() {
         4,
         &[idle(134.0), polling(310.0), idle(140.0), idle(146.0), busy],
     );
-    cluster.settings.price_per_kwh = Some(0.2);
+    cluster.settings.price_per_kwh = "$0.2".parse().ok();
     let summary = "n2 idles at 310 W, 170 W over its like: booted with idle=poll; 1,490 kWh a year if always idle, costing 298";
     assert_eq!(summaries(&cluster), [summary]);
     assert_eq!(
@@ -133,7 +133,7 @@ fn unlike_hardware_and_unlike_scopes_are_not_compared() {
     let node = PowerSample {
         draw: Draw::Known {
             watts: Watts(300.0),
-            scope: "node".to_owned(),
+            scope: PowerScope::Node,
         },
         ..idle(0.0)
     };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::model::Ring;
 use crate::units::{Joules, Watts};
-use crate::wire::power::{Gpu, IdleEvidence, PowerSample};
+use crate::wire::power::{Gpu, IdleEvidence, PowerSample, PowerScope};
 
 /// A reading further than this share from the median is a passing event, not the idle draw.
 const OUTLIER: f64 = 0.15;
@@ -12,7 +12,7 @@ const OUTLIER: f64 = 0.15;
 /// The latest quiet readings, all of one scope.
 #[derive(Clone, Debug, Default)]
 pub struct Idle {
-    pub scope: String,
+    pub scope: PowerScope,
     pub watts: Watts,
     /// The lowest of them: a draw above this may have been a passing one.
     pub floor: Watts,
@@ -27,9 +27,9 @@ pub struct Idle {
 }
 
 impl Idle {
-    pub(super) fn new(scope: &str) -> Self {
+    pub(super) fn new(scope: PowerScope) -> Self {
         Self {
-            scope: scope.to_owned(),
+            scope,
             ..Self::default()
         }
     }

@@ -13,7 +13,7 @@ use super::port::Port;
 use crate::model::settings::Origin;
 use crate::units::{Moment, Share, Watts};
 use crate::wire::facts::PortKind;
-use crate::wire::power::{Draw, Gpu, GpuState, PowerSample};
+use crate::wire::power::{Draw, Gpu, GpuState, PowerSample, PowerScope};
 
 /// CPUs are quiet under this share of their total time,
 const QUIET_SHARE: Share = Share(0.05);
@@ -101,7 +101,7 @@ impl Power {
         let is_sound = !sample.doubtful && !sample.span.is_zero() && watts.0.is_normal();
         if is_settled && is_idle && is_sound && watts.0 > 0.0 {
             self.idle.take_if(|idle| idle.scope != *scope);
-            let idle = self.idle.get_or_insert_with(|| Idle::new(scope));
+            let idle = self.idle.get_or_insert_with(|| Idle::new(*scope));
             idle.record(*watts, sample);
         }
     }
@@ -148,9 +148,9 @@ impl Power {
         alike.then_some(idle.watts)
     }
 
-    pub fn scope(&self) -> Option<&str> {
+    pub fn scope(&self) -> Option<PowerScope> {
         match &self.latest.as_ref()?.draw {
-            Draw::Known { scope, .. } => Some(scope),
+            Draw::Known { scope, .. } => Some(*scope),
             Draw::Pending | Draw::Unknown(_) => None,
         }
     }

@@ -3,6 +3,7 @@
 use super::*;
 use crate::units::BitsPerSec;
 use crate::wire::facts::PortFacts;
+use crate::wire::power::PowerScope;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -11,7 +12,7 @@ fn quiet(watts: f64) -> PowerSample {
         span: SECOND,
         draw: Draw::Known {
             watts: Watts(watts),
-            scope: "cpu".to_owned(),
+            scope: PowerScope::Cpu,
         },
         cpu_busy: Some(Share(0.016)),
         ..PowerSample::default()
@@ -92,7 +93,7 @@ fn figures_of_two_scopes_are_never_mixed() {
     let node = with(0.0, |sample| {
         sample.draw = Draw::Known {
             watts: Watts(155.0),
-            scope: "node".to_owned(),
+            scope: PowerScope::Node,
         };
     });
     assert_eq!(

@@ -63,7 +63,11 @@ fn expose_host(out: &mut Exposition, host: &Host) {
     out.add(family::HOST_BUSY, &labels, f64::from(host.busy.is_some()));
     let power = &host.power;
     if let Some((watts, scope)) = power.watts().zip(power.scope()) {
-        out.add(family::POWER, &labels.and("scope", scope), watts.0);
+        out.add(
+            family::POWER,
+            &labels.and("scope", &scope.to_string()),
+            watts.0,
+        );
         out.add(
             family::POWER_PARTIAL,
             &labels,
@@ -73,7 +77,7 @@ fn expose_host(out: &mut Exposition, host: &Host) {
     if let Some((watts, idle)) = power.idle_watts().zip(power.idle.as_ref()) {
         out.add(
             family::IDLE_POWER,
-            &labels.and("scope", &idle.scope),
+            &labels.and("scope", &idle.scope.to_string()),
             watts.0,
         );
     }
@@ -180,7 +184,7 @@ mod tests {
     use crate::model::{Change, HostId};
     use crate::report::sample::{self, seconds};
     use crate::units::Watts;
-    use crate::wire::power::{Draw, PowerSample};
+    use crate::wire::power::{Draw, PowerSample, PowerScope};
 
     fn samples(cluster: &Cluster) -> Vec<String> {
         let text = render(cluster);
@@ -230,14 +234,14 @@ mod tests {
     fn mixed_power() -> Cluster {
         let mut cluster = sample::cluster(4);
         for (host, scope, caveat) in [
-            (1, "cpu", None),
-            (2, "node", None),
-            (3, "cpu", Some("no GPU")),
+            (1, PowerScope::Cpu, None),
+            (2, PowerScope::Node, None),
+            (3, PowerScope::Cpu, Some("no GPU")),
         ] {
             let sample = Box::new(PowerSample {
                 draw: Draw::Known {
                     watts: Watts(100.0 * f64::from(host)),
-                    scope: scope.into(),
+                    scope,
                 },
                 caveat: caveat.map(Into::into),
                 ..PowerSample::default()

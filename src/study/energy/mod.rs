@@ -14,6 +14,7 @@ use super::cost::{Cost, Currency};
 use super::meter::Meter;
 use super::passes::Passes;
 use super::{Bench, Halt, Study, Trial};
+use crate::model::Price;
 use crate::units::Bytes;
 use crate::wire::script::Rank;
 
@@ -29,11 +30,11 @@ pub struct Energy {
     all_gather: AllGather,
     rdma: Option<Rdma>,
     sensor_note: Option<String>,
-    price_per_kwh: Option<f64>,
+    price_per_kwh: Option<Price>,
 }
 
 impl Energy {
-    pub fn new(price_per_kwh: Option<f64>) -> Self {
+    pub fn new(price_per_kwh: Option<Price>) -> Self {
         Self {
             rows: SIZES.map(|size| (Bytes(size), Cost::default())),
             split: None,
@@ -59,7 +60,7 @@ impl Energy {
 
     fn price_note(&self) -> Option<String> {
         let kwh_per_petabyte = self.largest().total_joules_per_gb.mean()? * 1e6 / JOULES_PER_KWH;
-        let price = Unit::Number.show(kwh_per_petabyte * self.price_per_kwh?);
+        let price = self.price_per_kwh.as_ref()?.of(kwh_per_petabyte);
         Some(format!(
             "At your price, a petabyte in large messages costs {price} in all."
         ))

@@ -8,11 +8,10 @@ use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::Widget;
 
 use super::notices;
-use crate::diagnose::power::yearly_kwh;
 use crate::model::power::{Activity, total};
 use crate::model::settings::Origin;
-use crate::model::{Cluster, Host, HostId, HostState, Kind};
-use crate::text::grouped;
+use crate::model::{Cluster, Host, HostId, HostState, Kind, yearly_kwh};
+use crate::text::{grouped, printable};
 use crate::tui::chart;
 use crate::tui::layout::{MapLayout, Placed};
 use crate::tui::scene::Scene;
@@ -106,7 +105,7 @@ fn draw_frame(scene: &Scene, layout: &MapLayout, placed: Placed, full: Watts, bu
                 .filter_map(|host| host.power.scope())
                 .dedup()
                 .unique();
-            let scopes = scene.names.text(&scopes.join(", "));
+            let scopes = scopes.join(", ");
             let forms = [
                 format!("scope {scopes}; bars 0 to {full}"),
                 format!("{scopes}; 0 to {full}"),
@@ -137,7 +136,8 @@ fn waste(cluster: &Cluster) -> Option<Vec<String>> {
     let cost = cluster
         .settings
         .price_per_kwh
-        .map(|price| grouped((kwh * price).round() as u64));
+        .as_ref()
+        .map(|price| printable(&price.of(kwh)).into_owned());
     Some(match cost {
         Some(cost) => vec![
             format!("{excess} wasted: {energy} a year, costing {cost}"),

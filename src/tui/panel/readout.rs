@@ -172,7 +172,7 @@ fn host_parts(scene: &Scene, id: HostId) -> Parts {
             .map(|watts| (1, watts.to_string().bold().into())),
         power
             .scope()
-            .map(|scope| (3, scene.faint(format!("({})", names.text(scope))).into())),
+            .map(|scope| (3, scene.faint(format!("({scope})")).into())),
         power
             .idle_watts()
             .map(|watts| (2, labelled(scene, "idles at", watts))),

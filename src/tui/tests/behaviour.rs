@@ -267,7 +267,7 @@ fn local_agents_share_one_sensor_so_their_watts_are_not_added() {
 #[test]
 fn the_excess_has_its_yearly_cost() {
     let mut desk = Desk::new(incident(16, 1)).sized(200, 50);
-    desk.cluster.settings.price_per_kwh = Some(0.2);
+    desk.cluster.settings.price_per_kwh = "$0.2".parse().ok();
     desk.shows(&["1,490 kWh", "298"]);
 }
 

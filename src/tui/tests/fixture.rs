@@ -10,7 +10,7 @@ use crate::model::{
 };
 use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Share, Watts};
 use crate::wire::facts::{HostFacts, Link, PortFacts};
-use crate::wire::power::{Draw, PowerSample};
+use crate::wire::power::{Draw, PowerSample, PowerScope};
 use crate::wire::probe::{Burst, Delivery, Endpoint, Train};
 
 pub const RATE: BitsPerSec = BitsPerSec::from_mbps(191);
@@ -141,7 +141,7 @@ pub fn power(host: HostId, watts: f64, cpu_busy: f64) -> Change {
         span: Duration::from_secs(1),
         draw: Draw::Known {
             watts: Watts(watts),
-            scope: "cpu+dram".into(),
+            scope: PowerScope::CpuDram,
         },
         cpu_busy: Some(Share(cpu_busy)),
         ..PowerSample::default()

@@ -10,7 +10,7 @@ use fabtop::units::{BitsPerSec, Bytes, Nanos, Share, Watts};
 use fabtop::wire::Message;
 use fabtop::wire::facts::{Pcie, PcieLink, RdmaPort};
 use fabtop::wire::ports::Counter;
-use fabtop::wire::power::{Draw, Gpu, GpuState, SensorReading, SleepStates};
+use fabtop::wire::power::{Draw, Gpu, GpuState, PowerScope, SensorReading, SleepStates};
 use fabtop::wire::probe::{Failure, Measurement, Protocol};
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -71,7 +71,7 @@ impl Arbitrary {
             expect_bandwidth: self.pick([None, Some(BitsPerSec::from_mbps(1000))]),
             budget: Share(self.pick([1e-9, 0.02, 1.0])),
             force_load: self.rng.bool(),
-            price_per_kwh: Some(0.25),
+            price_per_kwh: "$0.25".parse().ok(),
             ..Settings::default()
         };
         (settings, self.pick([Mode::Once, Mode::Watch(None)]))
@@ -160,7 +160,7 @@ impl Arbitrary {
                     residency: Some(Share(0.5)),
                     ..SleepStates::default()
                 });
-                let (watts, scope) = (Watts(self.pick(FLOATS)), "node".into());
+                let (watts, scope) = (Watts(self.pick(FLOATS)), PowerScope::Node);
                 sample.draw = Draw::Known { watts, scope };
                 sample.span = Duration::from_secs(self.pick(INTEGERS));
                 sample.lag = Duration::from_secs(self.pick([0, 300]));

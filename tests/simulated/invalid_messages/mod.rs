@@ -18,7 +18,7 @@ use fabtop::tui::{Audience, Feed, Playback, Screen};
 use fabtop::units::{BitsPerSec, Bytes, Moment, Nanos, Share, Watts};
 use fabtop::wire::facts::{HostFacts, Link, PortFacts};
 use fabtop::wire::ports::{PortSample, PortsSample, Traffic};
-use fabtop::wire::power::{Draw, PowerSample};
+use fabtop::wire::power::{Draw, PowerSample, PowerScope};
 use fabtop::wire::probe::{Burst, Delivery, Measurement, Method, Outcome, ProbeId, Train};
 use fabtop::wire::{Command, Message};
 use ratatui::buffer::Buffer;
@@ -137,7 +137,7 @@ fn power() -> Message {
         span: Duration::from_secs(1),
         draw: Draw::Known {
             watts: Watts(200.0),
-            scope: "node".into(),
+            scope: PowerScope::Node,
         },
         cpu_busy: Some(Share(0.0)),
         ..PowerSample::default()
@@ -281,7 +281,7 @@ fn an_agent_that_sends_no_facts_is_not_waited_for() {
 fn a_refused_power_reading_is_unknown() {
     let cluster = check_with(Settings::default(), |message| {
         if let Message::Power(sample) = message {
-            let (watts, scope) = (Watts(f64::NAN), "node".into());
+            let (watts, scope) = (Watts(f64::NAN), PowerScope::Node);
             sample.draw = Draw::Known { watts, scope };
         }
     });

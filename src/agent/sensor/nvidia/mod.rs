@@ -14,9 +14,9 @@ use std::{io, slice};
 use self::access::Access;
 use self::answer::{FORMAT, GPU_QUERY, NO_DEVICES, PROCESS_QUERY, Row};
 use super::pci::{self, Driver};
-use super::reading::{Manner, Profile, Reading, Scope, Sensor, Value};
+use super::reading::{Manner, Profile, Reading, Sensor, Value};
 use crate::agent::program::{self, Running};
-use crate::wire::power::{Gpu, GpuState, Process};
+use crate::wire::power::{Gpu, GpuState, PowerScope, Process};
 
 pub const NAME: &str = "nvidia-smi";
 /// Without persistence mode, each call first loads the driver.
@@ -78,7 +78,7 @@ impl Sensor for Nvidia {
         Profile {
             patience: Duration::from_secs(11),
             rest: Duration::from_secs(30),
-            ..Profile::new(NAME, Scope::Gpu)
+            ..Profile::new(NAME, PowerScope::Gpu)
         }
     }
 

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use super::{figure, sample_of};
 use crate::agent::sensor::fixture::Root;
 use crate::agent::sensor::polled::Polled;
-use crate::agent::sensor::reading::{Profile, Reading, Scope, Sensor, Value};
+use crate::agent::sensor::reading::{Profile, Reading, Sensor, Value};
 use crate::agent::sensor::{Host, hwmon, total};
 use crate::units::Watts;
-use crate::wire::power::Gpu;
+use crate::wire::power::{Gpu, PowerScope};
 
-struct Fake(Scope, Box<dyn FnMut() -> Reading + Send>);
+struct Fake(PowerScope, Box<dyn FnMut() -> Reading + Send>);
 
 impl Sensor for Fake {
     fn profile(&self) -> Profile {
@@ -27,16 +27,16 @@ impl Sensor for Fake {
     }
 }
 
-fn giving(scope: Scope, reading: impl Into<Reading>) -> Fake {
+fn giving(scope: PowerScope, reading: impl Into<Reading>) -> Fake {
     let reading = reading.into();
     Fake(scope, Box::new(move || reading.clone()))
 }
 
-fn steady(scope: Scope, watts: f64) -> Fake {
+fn steady(scope: PowerScope, watts: f64) -> Fake {
     giving(scope, Value::Known(Watts(watts)))
 }
 
-fn failing(scope: Scope, reason: &str) -> Fake {
+fn failing(scope: PowerScope, reason: &str) -> Fake {
     giving(scope, Value::Unknown(reason.to_owned()))
 }
 
@@ -44,25 +44,31 @@ fn failing(scope: Scope, reason: &str) -> Fake {
 fn a_whole_is_never_added_to_its_parts_nor_a_part_twice() {
     let parts = || {
         [
-            steady(Scope::Cpu, 100.0),
-            steady(Scope::Cpu, 99.0),
-            steady(Scope::Gpu, 70.0),
-            steady(Scope::Other, 5.0),
+            steady(PowerScope::Cpu, 100.0),
+            steady(PowerScope::Cpu, 99.0),
+            steady(PowerScope::Gpu, 70.0),
+            steady(PowerScope::Other, 5.0),
         ]
     };
     let with = |wholes: Vec<Fake>| figure(&sample_of(parts().into_iter().chain(wholes)));
     assert_eq!(with(vec![]), "170 W cpu+gpu");
-    assert_eq!(with(vec![steady(Scope::Module, 200.0)]), "200 W module");
+    assert_eq!(
+        with(vec![steady(PowerScope::Module, 200.0)]),
+        "200 W module"
+    );
     assert_eq!(
         with(vec![
-            steady(Scope::Module, 200.0),
-            steady(Scope::Node, 300.0)
+            steady(PowerScope::Module, 200.0),
+            steady(PowerScope::Node, 300.0)
         ]),
         "300 W node"
     );
-    assert_eq!(with(vec![failing(Scope::Node, "broken")]), "170 W cpu+gpu");
     assert_eq!(
-        with(vec![giving(Scope::Node, Value::Pending)]),
+        with(vec![failing(PowerScope::Node, "broken")]),
+        "170 W cpu+gpu"
+    );
+    assert_eq!(
+        with(vec![giving(PowerScope::Node, Value::Pending)]),
         "170 W cpu+gpu"
     );
 }
@@ -70,8 +76,8 @@ fn a_whole_is_never_added_to_its_parts_nor_a_part_twice() {
 #[test]
 fn a_figure_says_which_part_it_lacks() {
     let sample = sample_of([
-        failing(Scope::Cpu, "only root may"),
-        steady(Scope::Gpu, 70.0),
+        failing(PowerScope::Cpu, "only root may"),
+        steady(PowerScope::Gpu, 70.0),
     ]);
     assert_eq!(
         (figure(&sample).as_str(), sample.caveat.as_deref()),
@@ -79,8 +85,8 @@ fn a_figure_says_which_part_it_lacks() {
     );
     assert_eq!(
         sample_of([
-            failing(Scope::Cpu, "only root may"),
-            steady(Scope::Node, 300.0)
+            failing(PowerScope::Cpu, "only root may"),
+            steady(PowerScope::Node, 300.0)
         ])
         .caveat,
         None
@@ -94,10 +100,10 @@ fn a_doubtful_figure_serves_last_and_is_marked() {
             doubt: Some("deactivated".to_owned()),
             ..Value::Known(Watts(300.0)).into()
         };
-        giving(Scope::Node, reading)
+        giving(PowerScope::Node, reading)
     };
     assert_eq!(
-        figure(&sample_of([doubtful(), steady(Scope::Cpu, 100.0)])),
+        figure(&sample_of([doubtful(), steady(PowerScope::Cpu, 100.0)])),
         "100 W cpu"
     );
     let alone = sample_of([doubtful()]);
@@ -109,7 +115,7 @@ fn a_doubtful_figure_serves_last_and_is_marked() {
 
 #[test]
 fn a_host_with_no_sensor_of_known_scope_says_so_at_once() {
-    assert!(figure(&sample_of([steady(Scope::Other, 5.0)])).starts_with("no power sensor"));
+    assert!(figure(&sample_of([steady(PowerScope::Other, 5.0)])).starts_with("no power sensor"));
     let mut host = Host::new(Root::new().path(), Vec::new()).unwrap();
     assert!(figure(&host.sample(Instant::now())).starts_with("no power sensor"));
 }
@@ -118,7 +124,7 @@ fn a_host_with_no_sensor_of_known_scope_says_so_at_once() {
 fn a_sensor_that_hangs_becomes_unknown() {
     let (_never, wait) = mpsc::channel();
     let hanging = Fake(
-        Scope::Node,
+        PowerScope::Node,
         Box::new(move || wait.recv().unwrap_or_default()),
     );
     let mut host = Host::new(Root::new().path(), vec![Box::new(hanging)]).unwrap();
@@ -138,7 +144,7 @@ fn a_broken_meter_is_left_alone_after_a_few_reads() {
         counted.fetch_add(1, Ordering::SeqCst);
         Value::Unknown("broken".to_owned()).into()
     };
-    let mut meter = Polled::start(Box::new(Fake(Scope::Node, Box::new(read)))).unwrap();
+    let mut meter = Polled::start(Box::new(Fake(PowerScope::Node, Box::new(read)))).unwrap();
     let start = Instant::now();
     let mut reads_after = |seconds: std::ops::Range<u64>| {
         for now in seconds.map(|second| start + Duration::from_secs(second)) {
@@ -168,10 +174,13 @@ fn a_meter_that_averages_over_minutes_serves_only_if_no_other_sensor_can() {
             (&second, other.read()),
         ]))
     };
-    assert_eq!(beside(steady(Scope::Node, 300.0)), "300 W node");
-    assert_eq!(beside(steady(Scope::Cpu, 100.0)), "100 W cpu");
-    assert_eq!(beside(giving(Scope::Cpu, Value::Pending)), "pending");
-    assert_eq!(beside(failing(Scope::Cpu, "only root may")), "900 W node");
+    assert_eq!(beside(steady(PowerScope::Node, 300.0)), "300 W node");
+    assert_eq!(beside(steady(PowerScope::Cpu, 100.0)), "100 W cpu");
+    assert_eq!(beside(giving(PowerScope::Cpu, Value::Pending)), "pending");
+    assert_eq!(
+        beside(failing(PowerScope::Cpu, "only root may")),
+        "900 W node"
+    );
 }
 
 #[test]
@@ -181,7 +190,7 @@ fn gpus_are_stale_for_the_later_part_of_a_long_pause_between_polls() {
         lasts: Duration::from_secs(10),
         ..Value::Known(Watts(70.0)).into()
     };
-    let mut sensor = Polled::start(Box::new(giving(Scope::Gpu, reading))).unwrap();
+    let mut sensor = Polled::start(Box::new(giving(PowerScope::Gpu, reading))).unwrap();
     let start = Instant::now();
     sensor.ask(start);
     let answered = start + Duration::from_secs(30);

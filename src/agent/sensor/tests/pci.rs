@@ -4,9 +4,9 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use crate::agent::sensor::fixture::Root;
-use crate::agent::sensor::reading::{Profile, Reading, Scope, Sensor};
+use crate::agent::sensor::reading::{Profile, Reading, Sensor};
 use crate::agent::sensor::{Host, nvidia};
-use crate::wire::power::{Gpu, GpuState};
+use crate::wire::power::{Gpu, GpuState, PowerScope};
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 
@@ -65,7 +65,7 @@ fn a_gpu_is_unknown_from_the_first_sample_on_while_nvidia_smi_hangs() {
         fn profile(&self) -> Profile {
             Profile {
                 patience: Duration::ZERO,
-                ..Profile::new(nvidia::NAME, Scope::Gpu)
+                ..Profile::new(nvidia::NAME, PowerScope::Gpu)
             }
         }
 
