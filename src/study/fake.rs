@@ -92,7 +92,7 @@ impl Fake {
 
     /// The study's JSON fields, and the rest of its conclusion.
     pub fn study(&mut self, name: Name) -> (Value, Conclusion) {
-        let (conclusion, halt) = finish(name.run(self.options, self));
+        let (conclusion, halt) = finish(name.run(self.options.clone(), self));
         assert_eq!(halt, self.halt.clone().map(|(_, halt)| halt));
         (json!(conclusion.fields), conclusion)
     }
