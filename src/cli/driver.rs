@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use super::config::Config;
 use crate::launch::{Fleet, Stay};
 use crate::model::settings::Settings;
-use crate::model::{Change, Cluster, HostEvent, HostId, Verdict};
+use crate::model::{Change, Cluster, HostEvent, HostId, Note, Sentence, Topic, sentence};
 use crate::recording::Recorder;
 use crate::sim::Simulation;
 use crate::survey::{Action, Event, Mode, Request, Survey, SurveyError, TICK};
@@ -63,7 +63,10 @@ impl Driver {
             },
             config.record.as_deref(),
         )?;
-        let remarks = config.baseline_note.clone().map(Event::Remark);
+        let remarks = config
+            .baseline_note
+            .clone()
+            .map(|text| Event::Remark(Note::new(Topic::Run, text)));
         driver.events.extend(remarks);
         Ok(driver)
     }
@@ -246,6 +249,10 @@ impl Tape {
     }
 }
 
-fn note_on_recording(error: Report) -> String {
-    format!("{}: {error:#}", Verdict::RECORDING_STOPPED)
+fn note_on_recording(error: Report) -> Note {
+    let cause = Sentence::private(format!("{error:#}"));
+    Note::new(
+        Topic::RecordingStopped,
+        sentence!["the recording stopped: ", cause],
+    )
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::{Cluster, Finding, HostId, Kind};
+use crate::model::{Cluster, Finding, HostId, Kind, sentence};
 
 /// Lines of evidence that hosts which share a finding may add up to.
 const MOST_EVIDENCE: usize = 6;
@@ -67,7 +67,8 @@ pub fn fold<'a, T, C: std::hash::Hash + Eq>(
     for place in lines.into_values() {
         let (line, _) = &mut folded[place];
         line.hosts.sort_unstable();
-        line.summary = format!("{}: {}", cluster.names(&line.hosts), line.summary);
+        let summary = std::mem::take(&mut line.summary);
+        line.summary = sentence![cluster.hosts_named(&line.hosts), ": ", summary];
     }
     folded
 }

@@ -1,145 +1,162 @@
-//! What a clean verdict does not cover, and what the layout leaves in doubt.
+//! What a clean verdict does not cover, and notes on how a rail is built.
+
+use std::cmp::Reverse;
 
 use itertools::Itertools;
 
 use super::locate::Norms;
 use crate::model::settings::Probes;
-use crate::model::{Busy, Cluster, HostId, RailId, Wiring};
+use crate::model::{Busy, Cluster, HostId, Note, RailId, Sentence, Topic, Wiring, sentence};
 use crate::text::{counted, listed};
 
-pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<String> {
-    let mut lines = Vec::new();
+pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<Note> {
+    let mut notes = Vec::new();
+    let of_run = |text| Note::new(Topic::Run, text);
     match cluster.settings.probes {
-        Probes::Passive => {
-            lines.push("latency and bandwidth: no probes were sent (--passive)".to_owned())
-        }
-        Probes::LatencyOnly => lines.push("bandwidth: only latency probes were sent".to_owned()),
-        Probes::All => lines.extend(busy_hosts(cluster)),
+        Probes::Passive => notes.push(of_run(
+            "latency and bandwidth: no probes were sent (--passive)",
+        )),
+        Probes::LatencyOnly => notes.push(of_run("bandwidth: only latency probes were sent")),
+        Probes::All => notes.extend(busy_hosts(cluster)),
     }
     if has_hit_cap {
-        lines.push("the pairs with no figure: --max-traffic was reached".to_owned());
+        notes.push(of_run(
+            "the pairs with no figure: --max-traffic was reached",
+        ));
     }
     if cluster.rails.is_empty() {
-        let reason = if cluster.hosts_up() < 2 {
-            "it takes two hosts"
+        notes.push(of_run(if cluster.hosts_up() < 2 {
+            "latency and bandwidth: at least two hosts must be up"
         } else {
-            "no network that joins the hosts was found"
-        };
-        lines.push(format!("latency and bandwidth: {reason}"));
+            "latency and bandwidth: no network that joins the hosts was found"
+        }));
     }
     if cluster.settings.probes != Probes::Passive {
-        let layouts = cluster.rails.iter().map(|rail| &rail.layout);
-        let unprobed = layouts.filter_map(|layout| Some((layout.unprobed.as_ref()?, layout)));
-        let by_reason = unprobed
-            .into_group_map()
-            .into_iter()
-            .sorted_by_key(|(why, _)| *why);
-        lines.extend(by_reason.map(|(why, layouts)| format!("{}: {why}", listed(layouts))));
+        notes.extend(unprobed_rails(cluster));
     }
-    lines.extend(ports_left_out(
+    notes.extend(ports_left_out(
         cluster,
         Cluster::untested_ports,
         "up, but on no probed rail (see --network)",
     ));
-    lines.extend(ports_left_out(
+    notes.extend(ports_left_out(
         cluster,
         Cluster::spare_ports,
-        "no link, and taken for spare ports",
+        "no link; assumed to be unused",
     ));
-    lines
+    notes
 }
 
 /// Pairs that the first sweep left out, and rates above what the cores could drive.
-pub fn not_tested_on(cluster: &Cluster, rail: RailId, norms: &Norms) -> Vec<String> {
+pub fn not_tested_on(cluster: &Cluster, rail: RailId, norms: &Norms) -> Vec<Note> {
     let layout = &cluster[rail].layout;
-    let members = layout.hosts().count();
+    let (port, members) = (&layout.port_name, layout.hosts().count());
     let tried: usize = cluster
         .host_ids()
         .map(|host| cluster[rail].matrix.row(host).len())
         .sum();
-    let mut lines = Vec::new();
+    let mut notes = Vec::new();
     if layout.wiring == Wiring::Direct {
-        lines.push(format!("pairs with no cable between them, on {layout}"));
+        let text = format!("pairs with no cable between them, on {port}");
+        notes.push(Note::new(Topic::Ports, text));
     } else if members > 64 && tried * 10 < members * (members - 1) * 9 && tried > 0 {
-        lines.push(format!("most single pairs on {layout}: each host has a sample of partners; --all-pairs probes them all"));
+        let text = format!(
+            "most single pairs on {port}: each host has a sample of partners; --all-pairs probes them all"
+        );
+        notes.push(Note::new(Topic::Run, text));
     }
     let cpu_bound = norms.rates.iter().filter(|norm| norm.cpu_bound);
-    lines.extend(cpu_bound.map(|norm| {
-        format!(
-            "bandwidth above about {} on {layout}: the CPU was the limit, or 16 TCP streams were too few",
+    notes.extend(cpu_bound.map(|norm| {
+        let text = format!(
+            "bandwidth above about {} on {port}: the CPU was the limit, or 16 TCP streams were too few",
             norm.rate
-        )
+        );
+        Note::new(Topic::Bandwidth, text)
     }));
-    lines
+    notes
 }
 
-pub fn notes_on(cluster: &Cluster, rail: RailId) -> Vec<String> {
+pub fn notes_on(cluster: &Cluster, rail: RailId) -> Vec<Note> {
     let layout = &cluster[rail].layout;
     let mut notes = Vec::new();
     if layout.hosts().count() == 2 && cluster.settings.probes != Probes::Passive {
-        notes.push(
-            "with only two hosts there are no peers to compare with: the link is judged by its ports' speed, or more closely by --expect-bandwidth, and either end may be the cause of a fault".to_owned(),
-        );
+        notes.push(Note::new(
+            Topic::Run,
+            "with only two hosts there are no peers to compare with: the link is judged by its ports' speed, or more closely by --expect-bandwidth, and either end may be the cause of a fault",
+        ));
     }
-    let answers_anywhere = |&host: &HostId| {
-        let mut subnets = layout.attachments(host).iter().filter_map(|own| own.subnet);
-        subnets.any(|subnet| {
+    let subnet =
+        (layout.hosts().flat_map(|host| layout.attachments(host))).find_map(|own| own.subnet);
+    // Hosts that are off this rail count too, so that the rails of one subnet share one note.
+    let has_arp_flux = |&host: &HostId| {
+        subnet.is_some_and(|subnet| {
             let mut ports = cluster[host].ports_in(subnet);
             ports.clone().count() > 1 && ports.any(|port| port.facts.shares_arp)
         })
     };
-    let hosts = layout.hosts().filter(answers_anywhere).collect_vec();
+    let hosts = cluster.host_ids().filter(has_arp_flux).collect_vec();
     if !hosts.is_empty() {
-        notes.push(format!(
-            "{} have several ports in {}: probes leave by the port that is named, but may arrive at either; net.ipv4.conf.all.arp_ignore=1 keeps them apart",
-            cluster.names(&hosts),
-            layout.network
-        ));
+        let text = sentence![
+            cluster.hosts_named(&hosts),
+            " have several ports in ",
+            Sentence::private(&layout.network),
+            ": probes leave by the named port, but may arrive at another (ARP flux); set net.ipv4.conf.all.arp_ignore=1"
+        ];
+        notes.push(Note::new(Topic::Ports, text));
     }
     notes
 }
 
-fn busy_hosts(cluster: &Cluster) -> impl Iterator<Item = String> {
+fn unprobed_rails(cluster: &Cluster) -> impl Iterator<Item = Note> {
+    let layouts = cluster.rails.iter().map(|rail| &rail.layout);
+    let unprobed = layouts.filter_map(|rail| Some((rail.unprobed.as_ref()?, &rail.port_name)));
+    let by_reason = unprobed.into_group_map().into_iter().sorted();
+    by_reason.map(|(why, ports)| Note::new(Topic::Ports, format!("{}: {why}", listed(ports))))
+}
+
+fn busy_hosts(cluster: &Cluster) -> impl Iterator<Item = Note> {
     let why = |host: HostId| match cluster[host].busy.as_ref()? {
         _ if cluster.settings.force_load => None,
-        Busy::Gpu | Busy::Traffic { .. } => Some(("busy with someone's job", host)),
-        Busy::GpuUnknown(_) => Some(("a job on its GPUs would not show", host)),
-        Busy::UncountedRdma { .. } => Some((
-            "its RDMA port counts no bytes, so a job would not show",
-            host,
-        )),
+        Busy::Gpu | Busy::Traffic { .. } => Some("busy with a job"),
+        Busy::GpuUnknown(_) => Some("GPU activity is unknown, so a job may be running"),
+        Busy::UncountedRdma { .. } => {
+            Some("the RDMA port has no byte counters, so a job may be running")
+        }
     };
-    let by_reason = cluster.host_ids().filter_map(why).into_group_map();
-    by_reason.into_iter().sorted().map(|(why, hosts)| {
-        let hosts = cluster.names(&hosts);
-        format!("bandwidth of {hosts}: {why}; --force-load probes it anyway")
+    cluster.hosts_by(why).map(|(why, hosts)| {
+        let text = sentence![
+            "bandwidth of ",
+            cluster.hosts_named(&hosts),
+            format!(": {why}; --force-load probes it anyway")
+        ];
+        Note::new(Topic::Bandwidth, text)
     })
 }
 
-/// One line for the hosts that have the same ports left out; the rarer cases are only counted.
+/// One note for the hosts that have the same ports left out; the rarer cases are only counted.
 fn ports_left_out(
     cluster: &Cluster,
     ports_of: fn(&Cluster, HostId) -> Vec<&str>,
     why: &str,
-) -> Vec<String> {
-    const MOST_LINES: usize = 4;
-    let up = cluster.host_ids().filter(|&host| cluster[host].is_up());
-    let by_ports = up.into_group_map_by(|&host| ports_of(cluster, host));
-    let mut kinds = by_ports
-        .into_iter()
-        .filter(|(ports, _)| !ports.is_empty())
-        .collect_vec();
-    kinds.sort_by_key(|(_, hosts)| (std::cmp::Reverse(hosts.len()), hosts[0]));
-    let rest: usize = kinds
-        .iter()
-        .skip(MOST_LINES)
-        .map(|(_, hosts)| hosts.len())
-        .sum();
-    let lines = kinds
-        .iter()
-        .take(MOST_LINES)
-        .map(|(ports, hosts)| format!("{} of {}: {why}", ports.join(", "), cluster.names(hosts)));
-    lines
-        .chain((rest > 0).then(|| format!("other ports of {} more", counted(rest, "host"))))
-        .collect()
+) -> Vec<Note> {
+    const MOST_NOTES: usize = 4;
+    let left_out = |host: HostId| {
+        Some(ports_of(cluster, host)).filter(|ports| cluster[host].is_up() && !ports.is_empty())
+    };
+    let mut groups = (cluster.hosts_by(left_out)).sorted_by_key(|(_, hosts)| Reverse(hosts.len()));
+    let describe = |(ports, hosts): (Vec<&str>, Vec<HostId>)| {
+        sentence![
+            ports.join(", "),
+            " of ",
+            cluster.hosts_named(&hosts),
+            ": ",
+            why
+        ]
+    };
+    let mut texts = groups.by_ref().take(MOST_NOTES).map(describe).collect_vec();
+    if let rest @ 1.. = groups.map(|(_, hosts)| hosts.len()).sum() {
+        texts.push(format!("other ports of {} more", counted(rest, "host")).into());
+    }
+    let notes = texts.into_iter().map(|text| Note::new(Topic::Ports, text));
+    notes.collect()
 }

@@ -1,7 +1,9 @@
 //! Hosts that can't take part: no agent, no listener, or not the transport that the rail uses.
 
 use super::claim::Claim;
-use crate::model::{Cluster, CulpritPort, Finding, HostId, HostState, Kind, RailId};
+use crate::model::{
+    Cluster, CulpritPort, Finding, HostId, HostState, Kind, RailId, Sentence, sentence,
+};
 
 pub fn claims(cluster: &Cluster) -> Vec<Claim> {
     let of_host = |host| {
@@ -26,15 +28,15 @@ fn unreachable(cluster: &Cluster, host: HostId) -> Option<Finding> {
     };
     let (summary, evidence, advice) = if *lost {
         (
-            format!("lost: {reason}"),
+            sentence!["connection lost: ", Sentence::private(reason)],
             "an agent ran there earlier in this run",
-            "check whether it has frozen, rebooted or lost its management network",
+            "check whether the host has frozen, rebooted or lost its management network",
         )
     } else {
         (
-            reason.clone(),
+            Sentence::private(reason),
             "no agent could be started",
-            "see to that cause, or leave the host out with -x",
+            "fix that, or leave the host out with -x",
         )
     };
     Some(Finding {
@@ -48,7 +50,10 @@ fn deaf(cluster: &Cluster, host: HostId) -> Option<Finding> {
         .listeners
         .iter()
         .find_map(|(_, port)| port.as_ref().err())?;
-    let summary = format!("the agent can't listen for probes: {reason}");
+    let summary = sentence![
+        "the agent can't listen for probes: ",
+        Sentence::private(reason)
+    ];
     Some(Finding {
         evidence: vec!["the agent runs, but no probe was sent to it".to_owned()],
         ..Finding::new(
@@ -69,7 +74,7 @@ fn unfit(cluster: &Cluster, rail: RailId, host: HostId) -> Option<Finding> {
         member.unfit.as_ref()?
     );
     let advice =
-        "install perftest and load the card's RDMA driver there, or probe with --transport tcp";
+        "install perftest and load the NIC's RDMA driver there, or probe with --transport tcp";
     let ports = member
         .attachments
         .iter()

@@ -7,7 +7,10 @@ use itertools::Itertools;
 
 use super::claim::{self, Claim};
 use crate::model::settings::Ignore;
-use crate::model::{Cluster, Direction, Finding, HostId, Kind, LogTopic, RailId, Seen};
+use crate::model::{
+    Cluster, Direction, Finding, HostId, Kind, LogTopic, Note, RailId, Seen, Sentence, Topic,
+    sentence,
+};
 use crate::units::Moment;
 
 /// Cleared findings that are kept, beyond one for each host; then the oldest go.
@@ -102,7 +105,7 @@ impl Ledger {
         cluster: &Cluster,
         claims: Vec<Claim>,
         now: Moment,
-    ) -> Vec<(LogTopic, String)> {
+    ) -> Vec<(LogTopic, Sentence)> {
         // Two symptoms may point to one place, and the first tells it best.
         let standing: BTreeMap<_, _> = claims
             .into_iter()
@@ -140,7 +143,7 @@ impl Ledger {
     }
 
     /// The findings, and as notes those that the user ignores.
-    pub fn read(&self, cluster: &Cluster) -> (Vec<Seen>, Vec<String>) {
+    pub fn read(&self, cluster: &Cluster) -> (Vec<Seen>, Vec<Note>) {
         let claims = self.entries.values().map(|entry| (&entry.claim, entry));
         let (ignored, heeded): (Vec<_>, Vec<_>) =
             claims.partition(|(claim, _)| is_ignored(cluster, &claim.finding));
@@ -157,8 +160,10 @@ impl Ledger {
             .into_iter()
             .filter(|(_, entry)| entry.cleared.is_none());
         let notes = claim::fold(cluster, standing, |_| ()).into_iter();
-        let notes =
-            notes.map(|(finding, _)| format!("ignored {}: {}", finding.kind, finding.summary));
+        let notes = notes.map(|(finding, _)| {
+            let text = sentence![format!("ignored {}: ", finding.kind), finding.summary];
+            Note::new(Topic::Ignored, text)
+        });
         (findings.collect(), notes.collect())
     }
 

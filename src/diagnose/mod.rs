@@ -15,7 +15,10 @@ use itertools::Itertools;
 use self::claim::Claim;
 use self::ledger::Ledger;
 use self::locate::{Case, Conclusion, Norms, Scene, Testimony, median};
-use crate::model::{Cluster, Finding, Kind, LogTopic, Pair, RailId, RunStatus, Typical, Verdict};
+use crate::model::{
+    Cluster, Finding, Kind, LogTopic, Note, Pair, RailId, RunStatus, Sentence, Topic, Typical,
+    Verdict, sentence,
+};
 use crate::plan::Job;
 use crate::text::counted;
 use crate::units::Moment;
@@ -42,8 +45,8 @@ struct RailDiagnosis {
 #[derive(Debug, Default)]
 struct Stock {
     claims: Vec<Claim>,
-    notes: Vec<String>,
-    not_tested: Vec<String>,
+    notes: Vec<Note>,
+    not_tested: Vec<Note>,
 }
 
 /// How far the probes have come.
@@ -172,7 +175,7 @@ impl Diagnosis {
         &mut self,
         cluster: &Cluster,
         now: Moment,
-    ) -> (Verdict, Vec<(LogTopic, String)>) {
+    ) -> (Verdict, Vec<(LogTopic, Sentence)>) {
         let mut claims = self.stock.claims.clone();
         let mut notes = self.stock.notes.clone();
         let mut not_tested = self.stock.not_tested.clone();
@@ -276,7 +279,7 @@ fn add_probe_evidence(cluster: &Cluster, mut finding: Finding) -> Finding {
         && rate < typical * (1.0 - cluster.settings.tolerance.0)
     {
         finding.evidence.push(format!(
-            "probes through it reach {rate}, where {typical} is typical"
+            "probes through this port reach {rate}; the expected rate is {typical}"
         ));
     }
     let mut losses = outbound
@@ -285,18 +288,21 @@ fn add_probe_evidence(cluster: &Cluster, mut finding: Finding) -> Finding {
     if finding.kind == Kind::LinkErrors && losses.any(|loss| loss.0 > 0.0) {
         finding
             .evidence
-            .push("probes through it lose packets".to_owned());
+            .push("probes through this port lose packets".to_owned());
     }
     finding
 }
 
-fn describe_loose_ends(cluster: &Cluster, rail: RailId, pairs: &[Pair]) -> Option<String> {
-    let example = pairs.first()?;
-    Some(format!(
-        "the cause of poor readings on {} of {}, such as {} → {}: retests did not settle it",
+fn describe_loose_ends(cluster: &Cluster, rail: RailId, pairs: &[Pair]) -> Option<Note> {
+    let example = *pairs.first()?;
+    let (pairs, port) = (
         counted(pairs.len(), "pair"),
-        cluster[rail].layout,
-        cluster.name(example.from),
-        cluster.name(example.to),
-    ))
+        &cluster[rail].layout.port_name,
+    );
+    let text = sentence![
+        format!("the cause of bad readings of {pairs} on {port}, such as "),
+        cluster.pair_named(example),
+        ": retests were inconclusive"
+    ];
+    Some(Note::new(Topic::Unexplained, text))
 }

@@ -69,7 +69,7 @@ fn unjoined(cluster: &Cluster) -> Vec<Claim> {
                 "IPv6 link-local addresses, and those that several hosts hold, don't count"
                     .to_owned(),
             ],
-            ..Finding::new(Kind::Untested, vec![host], summary.to_owned(), advice)
+            ..Finding::new(Kind::Untested, vec![host], summary, advice)
         })
     };
     let up = cluster.host_ids().filter(|&host| cluster[host].is_up());

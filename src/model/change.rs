@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Bandwidth, Busy, Cluster, Gap, HostId, Inspection, Latency, Layout, LogEntry, LogTopic, Metric,
-    Pair, Progress, Rail, RailId, Slot, Typical, Verdict,
+    Pair, Progress, Rail, RailId, Sentence, Slot, Typical, Verdict,
 };
 use crate::units::{Bytes, Moment};
 use crate::wire::facts::HostFacts;
@@ -88,7 +88,7 @@ pub enum Change {
     Verdict(Verdict),
     Log {
         topic: LogTopic,
-        text: String,
+        text: Sentence,
     },
 }
 

@@ -5,7 +5,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::settings::Probes;
-use super::{Cell, Cluster, Gap, HostId, HostState, Metric, Rail, RailId, Slot};
+use super::{
+    Cell, Cluster, Gap, HostId, HostState, Metric, Rail, RailId, Sentence, Slot, sentence,
+};
 use crate::text::{counted, listed};
 
 /// What only the survey knows of its coverage. Recordings store it by field name.
@@ -85,40 +87,37 @@ impl Incomplete {
         }
     }
 
-    pub fn describe(&self, cluster: &Cluster) -> String {
+    pub fn describe(&self, cluster: &Cluster) -> Sentence {
         let ports = |rails: &[RailId]| {
             let names = rails.iter().map(|&rail| &cluster[rail].layout.port_name);
             listed(names.unique())
         };
         match self {
-            Self::FirstSweep => "the first sweep is not over".to_owned(),
-            Self::CutShort => "the run was cut short".to_owned(),
-            Self::HostsNotProbed(hosts) => format!(
-                "--duration ran out before {} could be probed",
-                cluster.names(hosts)
-            ),
-            Self::Unexplained { pairs } => format!(
-                "retests did not explain the bad readings of {}",
-                counted(*pairs, "pair")
-            ),
-            Self::NoRail => "no network joins two of the hosts, so nothing was probed".to_owned(),
-            Self::HostsBusy(rails) => format!(
+            Self::FirstSweep => "the first sweep is not over".into(),
+            Self::CutShort => "the run was cut short".into(),
+            Self::HostsNotProbed(hosts) => sentence![
+                "--duration ran out before ",
+                cluster.hosts_named(hosts),
+                " could be probed"
+            ],
+            Self::Unexplained { pairs } => {
+                let pairs = counted(*pairs, "pair");
+                format!("retests did not explain the bad readings of {pairs}").into()
+            }
+            Self::NoRail => "no network joins two of the hosts, so nothing was probed".into(),
+            Self::HostsBusy(rails) => sentence![format!(
                 "no bandwidth was measured on {}, since the hosts are busy (see --force-load)",
                 ports(rails)
-            ),
+            )],
             Self::NoFigure(metric, rails) => {
-                let figure = match metric {
-                    Metric::Bandwidth => "bandwidth",
-                    Metric::Latency => "latency",
-                };
                 let why = rails
                     .iter()
                     .find_map(|&rail| cluster[rail].layout.unprobed.as_ref());
                 let why = why.map(|why| format!(" ({why})")).unwrap_or_default();
-                format!("no {figure} was measured on {}{why}", ports(rails))
+                format!("no {metric} was measured on {}{why}", ports(rails)).into()
             }
             Self::NoCounters(hosts) => {
-                format!("no port counters were read on {}", cluster.names(hosts))
+                sentence!["no port counters were read on ", cluster.hosts_named(hosts)]
             }
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{HostId, RailId, RunStatus};
+use super::{HostId, Note, Pair, RailId, RunStatus, Sentence};
 use crate::units::{Moment, Watts};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,16 +13,13 @@ pub struct Verdict {
     /// Every confirmed finding of the run, also those that have cleared; the gravest kind first.
     pub findings: Vec<Seen>,
     /// They inform, and don't change the exit code.
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
     /// What a clean verdict does not cover.
-    pub not_tested: Vec<String>,
+    pub not_tested: Vec<Note>,
     pub status: RunStatus,
 }
 
 impl Verdict {
-    /// Begins the one note that the screen shows before any finding.
-    pub const RECORDING_STOPPED: &str = "the recording stopped";
-
     pub fn active(&self) -> impl Iterator<Item = &Seen> {
         self.findings.iter().filter(|seen| seen.is_active())
     }
@@ -53,12 +50,14 @@ impl Seen {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: Kind,
-    /// The culprits, never their victims.
+    #[serde(default)]
+    pub culprit: Culprit,
+    /// The culprit's hosts, never its victims.
     pub hosts: Vec<HostId>,
     pub direction: Option<Direction>,
     pub rail: Option<RailId>,
     pub ports: Vec<CulpritPort>,
-    pub summary: String,
+    pub summary: Sentence,
     pub evidence: Vec<String>,
     pub advice: String,
     pub excess_watts: Option<Watts>,
@@ -67,20 +66,42 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn new(kind: Kind, hosts: Vec<HostId>, summary: String, advice: impl Into<String>) -> Self {
+    pub fn new(
+        kind: Kind,
+        hosts: Vec<HostId>,
+        summary: impl Into<Sentence>,
+        advice: impl Into<String>,
+    ) -> Self {
         Self {
             kind,
+            culprit: Culprit::Host,
             hosts,
             direction: None,
             rail: None,
             ports: Vec::new(),
-            summary,
+            summary: summary.into(),
             evidence: Vec::new(),
             advice: advice.into(),
             excess_watts: None,
             occurrences: None,
         }
     }
+}
+
+/// What someone must touch to repair a fault.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Culprit {
+    /// Each of the finding's hosts, or its own port or cable.
+    #[default]
+    Host,
+    /// The path from one host to another.
+    Pair(Pair),
+    /// The switch or uplinks that the finding's hosts share.
+    Group { rack: Option<String> },
+    /// A whole rail, or all of its spine.
+    Rail,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,7 +174,7 @@ impl fmt::Display for Direction {
 pub struct LogEntry {
     pub at: Moment,
     pub topic: LogTopic,
-    pub text: String,
+    pub text: Sentence,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

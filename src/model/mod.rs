@@ -12,11 +12,13 @@ mod host_event;
 mod host_spec;
 mod inspection;
 mod matrix;
+mod note;
 pub mod port;
 pub mod power;
 mod price;
 mod rail;
 mod row;
+mod sentence;
 pub mod settings;
 pub mod validate;
 
@@ -30,7 +32,9 @@ pub use self::baseline::{Baseline, BaselinePair};
 pub use self::cell::{Bandwidth, Cell, Gap, GapId, Latency, LostPackets, Metric, Slot};
 pub use self::change::Change;
 pub use self::coverage::{Incomplete, RunOutcome, RunStage, RunStatus};
-pub use self::finding::{CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, Seen, Verdict};
+pub use self::finding::{
+    Culprit, CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, Seen, Verdict,
+};
 pub use self::hardware::is_many;
 pub use self::history::{Ring, RoundTrips};
 pub use self::host::{Busy, Host, HostState};
@@ -38,9 +42,12 @@ pub use self::host_event::HostEvent;
 pub use self::host_spec::{HostId, HostSpec, MAX_HOSTS};
 pub use self::inspection::{Inspection, Trace};
 pub use self::matrix::{Matrix, Pair};
+pub use self::note::{Note, Topic};
 pub use self::price::{Price, yearly_kwh};
 pub use self::rail::{Attachment, Lack, Layout, Member, Rail, RailId, Transport, Typical, Wiring};
 pub use self::row::Row;
+pub(crate) use self::sentence::sentence;
+pub use self::sentence::{Name, Sentence};
 use self::settings::{Origin, Settings};
 use crate::hostlist;
 use crate::units::{BitsPerSec, Bytes, Moment};

@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Change, Cluster, HostId, Pair, RailId, Seen};
+use super::{Change, Cluster, Culprit, HostId, Pair, RailId, Seen, Sentence};
 use crate::units::{BitsPerSec, Bytes, Nanos, Share, Watts};
 use crate::wire::Message;
 use crate::wire::facts::{HostFacts, Link};
@@ -108,9 +108,11 @@ pub fn change(cluster: &Cluster, change: &Change) -> Checked {
         Change::Traffic(traffic) => added_traffic(cluster, *traffic),
         Change::Progress(progress) => at_most("the sweep's progress", progress.done, 1 << 48),
         Change::Verdict(verdict) => {
+            let mut notes = verdict.notes.iter().chain(&verdict.not_tested);
+            notes.try_for_each(|note| sentence(cluster, &note.text))?;
             (verdict.findings.iter()).try_for_each(|seen| finding(cluster, seen))
         }
-        Change::Log { .. } => Ok(()),
+        Change::Log { text, .. } => sentence(cluster, text),
     }
 }
 
@@ -187,9 +189,17 @@ fn added_traffic(cluster: &Cluster, traffic: Bytes) -> Checked {
 fn finding(cluster: &Cluster, seen: &Seen) -> Checked {
     let latest = seen.first_seen.max(seen.last_seen(seen.first_seen));
     time(latest.since_start())?;
+    sentence(cluster, &seen.finding.summary)?;
+    if let Culprit::Pair(pair) = seen.finding.culprit {
+        host(cluster, pair.from).and(host(cluster, pair.to))?;
+    }
     let port_owners = seen.finding.ports.iter().map(|port| &port.host);
     let mut hosts = seen.finding.hosts.iter().chain(port_owners);
     hosts.try_for_each(|&id| host(cluster, id))
+}
+
+fn sentence(cluster: &Cluster, text: &Sentence) -> Checked {
+    text.hosts().try_for_each(|id| host(cluster, id))
 }
 
 fn facts(facts: &HostFacts) -> Checked {

@@ -184,7 +184,7 @@ impl State {
         }
         self.cluster.apply(&entry.change, entry.at);
         if self.format == 1 && matches!(entry.change, Change::Verdict(_) | Change::Progress(_)) {
-            self.cluster.verdict.status = format_1::status(&self.cluster);
+            format_1::complete_verdict(&mut self.cluster);
         }
         self.place = reader.place();
         self.changed = entry.at;

@@ -36,7 +36,7 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         "incomplete",
         incomplete.iter().map(|reason| IncompleteEntry {
             reason: reason.name(),
-            summary: reason.describe(cluster),
+            summary: reason.describe(cluster).to_string(),
         }),
     )?;
     object.field("simulated", report.is_simulated())?;
@@ -51,7 +51,7 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         "findings",
         findings.map(|seen| FindingEntry::new(report, seen)),
     )?;
-    object.list("notes", &cluster.verdict.notes)?;
+    object.list("notes", report.notes())?;
     object.list("not_tested", report.not_tested())?;
     object.out.write_all(b"\n}\n")
 }
@@ -244,6 +244,7 @@ pub fn state_name(state: PairState) -> Option<&'static str> {
 #[derive(Serialize)]
 struct FindingEntry<'a> {
     kind: Kind,
+    culprit: &'static str,
     hosts: Vec<&'a str>,
     direction: Option<Direction>,
     network: Option<&'a str>,
@@ -280,6 +281,7 @@ impl<'a> FindingEntry<'a> {
         });
         Self {
             kind: finding.kind,
+            culprit: (&finding.culprit).into(),
             hosts: finding
                 .hosts
                 .iter()

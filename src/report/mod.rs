@@ -94,13 +94,23 @@ impl<'a> Report<'a> {
         &self.cluster.verdict.findings
     }
 
+    fn notes(self) -> Vec<String> {
+        let notes = self.cluster.verdict.notes.iter();
+        notes.map(|note| note.text.to_string()).collect()
+    }
+
     /// What the verdict does not cover.
     fn not_tested(self) -> Vec<String> {
         let rest = self.is_cut_short().then(|| {
             let length = self.length();
             format!("the rest of the run, which was cut short after {length}")
         });
-        let known = self.cluster.verdict.not_tested.iter().cloned();
+        let known = self
+            .cluster
+            .verdict
+            .not_tested
+            .iter()
+            .map(|note| note.text.to_string());
         rest.into_iter().chain(known).collect()
     }
 

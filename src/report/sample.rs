@@ -9,7 +9,7 @@ use super::Report;
 use crate::model::settings::Settings;
 use crate::model::{
     Attachment, Change, Cluster, CulpritPort, Direction, Finding, HostId, HostSpec, Kind, Layout,
-    Member, Pair, RailId, RunStage, RunStatus, Seen, Typical, Verdict,
+    Member, Note, Pair, RailId, RunStage, RunStatus, Seen, Topic, Typical, Verdict,
 };
 use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Watts};
 use crate::wire::facts::{HostFacts, Link, PortFacts};
@@ -82,8 +82,11 @@ pub fn incident(size: usize) -> Vec<Change> {
     }));
     changes.push(Change::Verdict(Verdict {
         findings: vec![slow_host()],
-        notes: vec!["racks r1 and r2 share 383 Mb/s when all their hosts send at once".into()],
-        not_tested: vec!["the port eno1 of every host".into()],
+        notes: vec![Note::new(
+            Topic::Bandwidth,
+            "racks r1 and r2 share 383 Mb/s when all their hosts send at once",
+        )],
+        not_tested: vec![Note::new(Topic::Ports, "the port eno1 of every host")],
         status: RunStatus {
             stage: RunStage::Finished,
             ..RunStatus::default()

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::figures::Figures;
 use super::{Report, trouble};
 use crate::model::settings::Origin;
-use crate::model::{Cluster, Host, Kind, RunOutcome, Seen, power};
+use crate::model::{Cluster, Host, Kind, RunOutcome, Seen, Topic, power};
 use crate::text::counted;
 
 /// A run this long is taken for a burn-in, in which the time of a finding matters.
@@ -122,8 +122,10 @@ impl Report<'_> {
             Some((host.power.watts().map_or("unknown", |_| "partial"), note))
         });
         let untested = &self.cluster.verdict.not_tested;
-        let is_told = |note: &str| untested.iter().any(|line| line.contains(note));
-        let gaps = gaps.into_iter().filter(|((_, note), _)| !is_told(note));
+        let is_told = untested
+            .iter()
+            .any(|note| note.topic == Topic::MissingWatts);
+        let gaps = gaps.into_iter().filter(|_| !is_told);
         gaps.map(|((state, note), names)| format!("{state} on {names}: {note}"))
             .collect()
     }

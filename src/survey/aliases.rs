@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::{Change, Cluster, HostId, HostState};
+use crate::model::{Change, Cluster, HostId, HostState, Note, Topic};
 
 /// Leaves each machine one name: the one that is on a rail already, else the first in the list.
 /// Where all names are one machine, the user is trying fabtop out, and means each as a host.
@@ -27,14 +27,13 @@ pub fn merge(cluster: &Cluster) -> Vec<Change> {
     changes
 }
 
-pub fn notes(cluster: &Cluster) -> impl Iterator<Item = String> {
+pub fn notes(cluster: &Cluster) -> impl Iterator<Item = Note> {
     cluster.host_ids().filter_map(|host| {
         let HostState::Alias { of } = cluster[host].state else {
             return None;
         };
-        let (alias, name) = (cluster.name(host), cluster.name(of));
-        Some(format!(
-            "{alias} and {name} are one machine, which is tested as {name}"
-        ))
+        let (alias, name) = (cluster.host_named(host), cluster.host_named(of));
+        let text = alias + " and " + name.clone() + " are one machine, which is tested as " + name;
+        Some(Note::new(Topic::Hosts, text))
     })
 }

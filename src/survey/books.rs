@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Action;
-use crate::model::{Change, Cluster, HostId, LogTopic};
+use crate::model::{Change, Cluster, HostId, LogTopic, Sentence};
 use crate::plan::Presence;
 use crate::units::Moment;
 use crate::wire::Command;
@@ -30,7 +30,7 @@ impl Books {
         self.actions.push_back(Action::Record(change));
     }
 
-    pub fn log(&mut self, topic: LogTopic, text: String, now: Moment) {
+    pub fn log(&mut self, topic: LogTopic, text: Sentence, now: Moment) {
         self.change(Change::Log { topic, text }, now);
     }
 

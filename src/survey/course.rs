@@ -8,7 +8,7 @@ use super::phase::Phase;
 use super::{Mode, Survey, SurveyError, aliases};
 use crate::diagnose::{self, Coverage};
 use crate::model::settings::Probes;
-use crate::model::{Change, HostId, LogTopic, Metric, RailId, Typical};
+use crate::model::{Change, HostId, LogTopic, Metric, RailId, Typical, sentence};
 use crate::plan::Planner;
 use crate::topology::rails;
 use crate::units::Moment;
@@ -202,7 +202,8 @@ impl Survey {
             }
         }
         let layouts = added.map(|rail| &cluster[rail].layout);
-        let choices = layouts.map(|layout| format!("chose {layout}: {}", layout.reason));
+        let choices = layouts
+            .map(|layout| sentence![format!("chose {}: {}", layout.port_name, layout.reason)]);
         for choice in choices.collect_vec() {
             self.books.log(LogTopic::Info, choice, now);
         }

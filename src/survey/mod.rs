@@ -19,7 +19,7 @@ use self::muster::Muster;
 use self::phase::{Clock, Phase};
 use self::remarks::Remarks;
 use crate::diagnose::Diagnosis;
-use crate::model::{Change, Cluster, HostEvent, HostId, LogTopic, Pair, RailId};
+use crate::model::{Change, Cluster, HostEvent, HostId, LogTopic, Note, Pair, RailId};
 use crate::plan::{self, Job, Planner, Purpose};
 use crate::units::Moment;
 use crate::wire::Command;
@@ -42,7 +42,7 @@ pub enum Event {
     Host(HostId, HostEvent),
     Request(Request),
     /// Something that the user should know, for the log and the verdict's notes.
-    Remark(String),
+    Remark(Note),
     Tick,
 }
 
@@ -114,9 +114,9 @@ impl Survey {
                 }
             }
             Event::Request(request) => self.take_request(request, now),
-            Event::Remark(text) => {
-                self.books.log(LogTopic::Info, text.clone(), now);
-                self.remarks.add(text);
+            Event::Remark(note) => {
+                self.books.log(LogTopic::Info, note.text.clone(), now);
+                self.remarks.add(note);
             }
             Event::Tick => self.tick(now),
         }

@@ -5,21 +5,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use crate::model::validate::Invalid;
-use crate::model::{Cluster, HostId};
+use crate::model::{Cluster, HostId, Note, Sentence, Topic, sentence};
 
 /// Launchers may pass on what hosts have said, so the list needs a bound.
 const MOST_REMARKS: usize = 32;
 
 #[derive(Debug, Default)]
 pub struct Remarks {
+    of_run: Vec<Note>,
     by_text: BTreeMap<String, BTreeSet<HostId>>,
     /// The hosts that have sent an invalid message.
     refused: BTreeSet<HostId>,
 }
 
 impl Remarks {
-    pub fn add(&mut self, text: String) {
-        self.by_text.entry(text).or_default();
+    pub fn add(&mut self, note: Note) {
+        self.of_run.push(note);
     }
 
     pub fn add_for(&mut self, host: HostId, text: String) {
@@ -36,12 +37,14 @@ impl Remarks {
         }
     }
 
-    pub fn notes(&self, cluster: &Cluster) -> impl Iterator<Item = String> {
-        self.by_text.iter().map(|(text, hosts)| {
-            match hosts.iter().copied().collect_vec().as_slice() {
-                [] => text.clone(),
-                hosts => format!("{}: {text}", cluster.names(hosts)),
-            }
-        })
+    pub fn notes(&self, cluster: &Cluster) -> impl Iterator<Item = Note> {
+        let of_hosts = self.by_text.iter().map(|(text, hosts)| {
+            let hosts = cluster.hosts_named(&hosts.iter().copied().collect_vec());
+            Note::new(
+                Topic::Hosts,
+                sentence![hosts, ": ", Sentence::private(text)],
+            )
+        });
+        self.of_run.iter().cloned().chain(of_hosts)
     }
 }

@@ -1,14 +1,13 @@
-//! Hosts' names and other text from outside, made fit for the screen and, on a public one, masked.
+//! Host and rack names as the screen shows them: real, or masked for `--kiosk`.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, SocketAddr};
 
 use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::{Cluster, HostId};
+use crate::hostlist;
+use crate::model::{Cluster, HostId, Name, Sentence};
 use crate::text::printable;
-use crate::{hostlist, inventory};
 
 const HIDDEN: &str = "•••";
 
@@ -16,8 +15,8 @@ const HIDDEN: &str = "•••";
 pub struct Names {
     labels: Vec<String>,
     longest: u16,
-    /// What stands in for each name that must not show.
-    mask: Option<HashMap<String, String>>,
+    /// The alias of each rack, if names are masked.
+    rack_aliases: Option<HashMap<String, String>>,
 }
 
 impl Names {
@@ -42,27 +41,23 @@ impl Names {
     pub fn masked(cluster: &Cluster) -> Self {
         let digits = cluster.hosts.len().to_string().len();
         let alias = |host: HostId| format!("host{:0digits$}", host.0 + 1);
-        let specs = || cluster.hosts.iter().map(|host| &host.spec);
-        let racks = specs().filter_map(|spec| spec.rack.clone()).unique();
-        let mut mask: HashMap<_, _> = racks.zip((1..).map(|n| format!("rack{n}"))).collect();
-        for (host, spec) in cluster.host_ids().zip(specs()) {
-            mask.extend(spec.user.clone().map(|user| (user, HIDDEN.to_owned())));
-            mask.extend(spec.address.clone().map(|address| (address, alias(host))));
-        }
-        mask.extend(
-            cluster
-                .host_ids()
-                .map(|host| (cluster.name(host).to_owned(), alias(host))),
-        );
-        Self::new(cluster.host_ids().map(alias).collect(), Some(mask))
+        let racks = cluster
+            .hosts
+            .iter()
+            .filter_map(|host| host.spec.rack.clone());
+        let racks = racks.unique().zip((1..).map(|n| format!("rack{n}")));
+        Self::new(
+            cluster.host_ids().map(alias).collect(),
+            Some(racks.collect()),
+        )
     }
 
-    fn new(labels: Vec<String>, mask: Option<HashMap<String, String>>) -> Self {
+    fn new(labels: Vec<String>, rack_aliases: Option<HashMap<String, String>>) -> Self {
         let longest = labels.iter().map(|label| label.width()).max().unwrap_or(0);
         Self {
             longest: longest.min(200) as u16,
             labels,
-            mask,
+            rack_aliases,
         }
     }
 
@@ -78,52 +73,28 @@ impl Names {
         self.longest
     }
 
-    /// Any text that fabtop's own source doesn't hold must pass through here.
-    pub fn text(&self, text: &str) -> String {
-        let text = printable(text);
-        let Some(mask) = &self.mask else {
-            return text.into();
+    /// Whether masking would leave nothing of the sentence.
+    pub fn hides(&self, sentence: &Sentence) -> bool {
+        self.rack_aliases.is_some() && sentence.is_private()
+    }
+
+    /// Fit for the screen, and with its names masked if need be.
+    pub fn sentence(&self, sentence: &Sentence) -> String {
+        let Some(aliases) = &self.rack_aliases else {
+            return self.text(sentence);
         };
-        let mut in_brackets = false;
-        let runs = text.chars().chunk_by(|&c| {
-            in_brackets = c == '[' || (in_brackets && c != ']' && c != ' ');
-            in_brackets || c.is_alphanumeric() || "-_.:@]".contains(c)
-        });
-        let runs = runs.into_iter().map(|(_, run)| run.collect::<String>());
-        runs.map(|run| {
-            let word = run.trim_end_matches(['.', ':']);
-            format!("{}{}", mask_word(mask, word), &run[word.len()..])
-        })
-        .collect()
+        let alias = |rack: &String| aliases.get(rack).map_or(HIDDEN, String::as_str);
+        self.text(&sentence.with_names(|name| match name {
+            Name::Hosts(hosts) => self.folded(hosts),
+            Name::Racks(racks) => hostlist::fold(racks.iter().map(alias)),
+            Name::Private => HIDDEN.to_owned(),
+        }))
     }
-}
 
-fn mask_word(mask: &HashMap<String, String>, word: &str) -> String {
-    let is_address = word.parse::<IpAddr>().is_ok() || word.parse::<SocketAddr>().is_ok();
-    let is_mac = word.matches(':').count() >= 5;
-    if let Some(alias) = mask.get(word) {
-        alias.clone()
-    } else if is_address || is_mac || word.contains('@') {
-        HIDDEN.to_owned()
-    } else if let Some((host, port)) = word.split_once(':') {
-        format!("{}:{}", mask_word(mask, host), mask_word(mask, port))
-    } else if word.contains('[') {
-        mask_range(mask, word).unwrap_or_else(|| HIDDEN.to_owned())
-    } else if is_domain_name(word) {
-        HIDDEN.to_owned()
-    } else {
-        word.to_owned()
+    /// Outside text that names no host, rack, address or user, such as a port's name.
+    pub fn text(&self, text: &str) -> String {
+        printable(text).into()
     }
-}
-
-/// `n[03-05]` as `host[3-5]`.
-fn mask_range(mask: &HashMap<String, String>, range: &str) -> Option<String> {
-    let hosts = inventory::expand(range).ok()?;
-    let aliases: Option<Vec<_>> = hosts
-        .iter()
-        .map(|host| Some(mask.get(&host.spec().name)?.as_str()))
-        .collect();
-    Some(hostlist::fold(aliases?))
 }
 
 fn is_domain_name(word: &str) -> bool {
@@ -136,7 +107,7 @@ mod tests {
     use std::time::UNIX_EPOCH;
 
     use super::*;
-    use crate::model::HostSpec;
+    use crate::model::{HostSpec, sentence};
 
     fn cluster(names: &[&str]) -> Cluster {
         let spec = |name: &&str| HostSpec {
@@ -159,23 +130,20 @@ mod tests {
     }
 
     #[test]
-    fn the_mask_finds_names_however_they_are_written() {
-        let names = Names::masked(&cluster(&["gpu7", "gpu8", "gpu10", "login"]));
-        for (text, masked) in [
-            (
-                "gpu7 sends at 4.8 Gb/s to gpu10.",
-                "host1 sends at 4.8 Gb/s to host3.",
-            ),
-            ("gpu[7-8,10],login: refused", "host[1-3],host4: refused"),
-            (
-                "gpu8's port gpu8:eth1 (hall-b)",
-                "host2's port host2:eth1 (rack1)",
-            ),
-            ("ops@gpu7 via jump.site.test", "••• via •••"),
-            ("10.2.0.7:22, [fd00::7]:22, 10.2.0.0/16", "•••, •••, •••/16"),
-            ("02:00:00:00:00:03 at 09:30:01", "••• at 09:30:01"),
-        ] {
-            assert_eq!(names.text(text), masked);
-        }
+    fn names_are_masked_and_words_that_are_spelled_like_one_are_not() {
+        let cluster = cluster(&["gpu7", "gpu8", "sends", "login"]);
+        let sentence = sentence![
+            cluster.hosts_named(&[0, 1, 2].map(HostId)),
+            " sends\x1b to rack ",
+            Sentence::racks(["hall-b"]),
+            ": ",
+            Sentence::private("ops@jump.site.test")
+        ];
+        let shown = [Names::masked, Names::real].map(|names| names(&cluster).sentence(&sentence));
+        let expected = [
+            "host[1-3] sends? to rack rack1: •••",
+            "gpu[7-8],sends sends? to rack hall-b: ops@jump.site.test",
+        ];
+        assert_eq!(shown, expected);
     }
 }

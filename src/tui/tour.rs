@@ -6,7 +6,7 @@ use super::reading::Gauge;
 use super::scene::{Feed, culprits};
 use super::screen::{Audience, Screen};
 use super::state::{Panel, State, View};
-use crate::model::{Direction, Finding, HostId, Kind, Pair};
+use crate::model::{Culprit, Direction, Finding, HostId, Kind, Pair};
 
 impl Screen {
     /// Puts the cursor where the finding `steps` after the chosen one shows best.
@@ -63,8 +63,8 @@ fn measure_for(kind: Kind) -> Option<Measure> {
 /// The worst pair of the first culprit, in the direction of its fault.
 fn witness(finding: &Finding, state: &State, feed: Feed) -> Option<Pair> {
     let culprit = *finding.hosts.first()?;
-    if let (Kind::SlowLink, &[from, to]) = (finding.kind, &finding.hosts[..]) {
-        return Some(Pair::new(from, to));
+    if let Culprit::Pair(pair) = finding.culprit {
+        return Some(pair);
     }
     let pair_with = |peer| match finding.direction {
         Some(Direction::In) => Pair::new(peer, culprit),

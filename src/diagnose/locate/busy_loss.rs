@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::norms::{median, sample};
-use crate::model::{Cell, Cluster, HostId, Matrix, Pair, RailId};
+use crate::model::{Cell, Cluster, HostId, Matrix, Note, Pair, RailId, Topic, sentence};
 use crate::units::Share;
 
 /// Any job that fills a link may cause this much.
@@ -51,14 +51,16 @@ impl BusyLoss {
             .unwrap_or(LEAST_ALLOWED)
     }
 
-    pub fn note(&self, cluster: &Cluster, rail: RailId) -> Option<String> {
+    pub fn note(&self, cluster: &Cluster, rail: RailId) -> Option<Note> {
         let (_, least) = self.losses.first().filter(|_| self.losses.len() > 1)?;
         (*least >= NOTABLE).then(|| {
-            format!(
-                "the busy hosts {} all lose over {NOTABLE} of pings on {}: their job's congestion may be the cause; check again when they are idle",
-                cluster.names(&self.busy),
-                cluster[rail].layout
-            )
+            let port = &cluster[rail].layout.port_name;
+            let text = sentence![
+                "the busy hosts ",
+                cluster.hosts_named(&self.busy),
+                format!(" all lose over {NOTABLE} of pings on {port}: their job's congestion may be the cause; check again when they are idle")
+            ];
+            Note::new(Topic::Loss, text)
         })
     }
 }

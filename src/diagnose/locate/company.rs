@@ -9,8 +9,7 @@ use super::hypothesis::Lead;
 use super::norms::{RateNorm, median};
 use super::scene::{Lens, Scene};
 use super::scope::Side;
-use crate::hostlist;
-use crate::model::{HostId, Pair, Ring, Transport};
+use crate::model::{HostId, Note, Pair, Ring, Sentence, Topic, Transport, sentence};
 use crate::units::BitsPerSec;
 use crate::wire::probe::Burst;
 
@@ -97,7 +96,7 @@ impl Allowances {
         }
     }
 
-    pub fn oversubscription(&self, scene: &Scene<'_>) -> Option<String> {
+    pub fn oversubscription(&self, scene: &Scene<'_>) -> Option<Note> {
         let cluster = scene.cluster;
         let norm = scene.norms.rates.first().filter(|norm| !norm.cpu_bound)?;
         let rate = median(self.crowded.iter().map(|(_, rate)| *rate))?;
@@ -108,25 +107,32 @@ impl Allowances {
         let crossing = self.crowded.iter().filter_map(racks).collect_vec();
         let paths = if crossing.len() * 5 >= self.crowded.len() * 4 {
             let names = crossing.iter().flat_map(|&(from, to)| [from, to]).unique();
-            format!("paths between racks {}", hostlist::fold(names))
+            sentence!["paths between racks ", Sentence::racks(names)]
         } else {
-            "some paths".to_owned()
+            "some paths".into()
         };
-        Some(format!(
-            "{paths} on {} drop to about {rate} while many hosts send at once, and reach {} alone: oversubscription, or other traffic on the same links",
-            cluster[scene.rail].layout, norm.rate
-        ))
+        let text = paths
+            + format!(
+                " on {} drop to about {rate} under concurrent load, and reach {} alone: oversubscription, or other traffic on the same links",
+                cluster[scene.rail].layout.port_name, norm.rate
+            );
+        Some(Note::new(Topic::Bandwidth, text))
     }
 
-    pub fn flow_limit(&self, scene: &Scene<'_>) -> Option<String> {
+    pub fn flow_limit(&self, scene: &Scene<'_>) -> Option<Note> {
         let one = median(self.flow_limits.values().map(|(one, _)| *one))?;
         let all = median(self.flow_limits.values().map(|(_, all)| *all))?;
         let hosts = scene
             .cluster
-            .names(&self.flow_limits.keys().copied().collect_vec());
+            .hosts_named(&self.flow_limits.keys().copied().collect_vec());
         // A single reading may be chance.
         (self.flow_limits.len() > 1).then(|| {
-            format!("one TCP stream from {hosts} is held to {one}, and several reach {all}: a per-flow limit, as of a bond or a cloud")
+            let text = sentence![
+                "one TCP stream from ",
+                hosts,
+                format!(" is limited to {one}, and several reach {all}: a per-flow limit, as on a bond or in a cloud")
+            ];
+            Note::new(Topic::Bandwidth, text)
         })
     }
 }
@@ -148,24 +154,26 @@ fn well_connected(lens: &Lens<'_>, start: HostId, side: Side) -> HashSet<HostId>
 }
 
 /// What a class's norm leaves in doubt.
-pub fn notes_on_norm(scene: &Scene<'_>, norm: &RateNorm) -> impl Iterator<Item = String> {
+pub fn notes_on_norm(scene: &Scene<'_>, norm: &RateNorm) -> impl Iterator<Item = Note> {
     let (cluster, rate) = (scene.cluster, norm.rate);
     let layout = &cluster[scene.rail].layout;
+    let port = &layout.port_name;
     let is_tcp = layout.transport == Transport::Tcp && !norm.cpu_bound;
     let under_capacity = norm.capacity_far_above(rate).filter(|_| is_tcp).map(|capacity| {
-        format!(
-            "TCP on {layout} reaches {rate}, and its ports can carry {capacity}: check the switches, rate limits and the hosts' TCP settings; --expect-bandwidth makes this a finding"
-        )
+        sentence![format!(
+            "TCP on {port} reaches {rate}, and its ports can carry {capacity}: check the switches, rate limits and the hosts' TCP settings; --expect-bandwidth makes this a finding"
+        )]
     });
     let fast_pair = norm
         .fast_pair
         .filter(|fast| fast.is_repeated && !norm.is_set_by_few());
     let faster = fast_pair.map(|fast| {
-        let [from, to] = fast.pair.hosts().map(|host| cluster.name(host));
-        format!(
-            "most pairs on {layout} reach {rate}, and {from} → {to} reaches {}: the ports report no speed, so the faster hosts may be VMs on one machine; --expect-bandwidth names the slow ones",
-            fast.rate
-        )
+        sentence![
+            format!("most pairs on {port} reach {rate}, and "),
+            cluster.pair_named(fast.pair),
+            format!(" reaches {}: the ports report no speed, so the faster hosts may be VMs on one machine; --expect-bandwidth names the slow ones", fast.rate)
+        ]
     });
-    under_capacity.into_iter().chain(faster)
+    let texts = under_capacity.into_iter().chain(faster);
+    texts.map(|text| Note::new(Topic::Bandwidth, text))
 }

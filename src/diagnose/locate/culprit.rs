@@ -7,10 +7,13 @@ use super::scene::Scene;
 use super::scope::{Scope, Side};
 use super::symptom::Conclusion;
 use crate::diagnose::claim::Claim;
-use crate::model::{Attachment, Cell, CulpritPort, Direction, Finding, HostId, Kind, Pair};
+use crate::model::{
+    Attachment, Cell, Culprit, CulpritPort, Direction, Finding, HostId, Kind, Pair, Sentence,
+    sentence,
+};
 use crate::text::counted;
 
-pub struct Culprit<'a> {
+pub struct LocatedFault<'a> {
     pub scene: Scene<'a>,
     /// If both directions are at fault, the sending one.
     pub cause: &'a Cause,
@@ -18,7 +21,7 @@ pub struct Culprit<'a> {
     pub mirror: Option<&'a Cause>,
 }
 
-impl<'a> Culprit<'a> {
+impl<'a> LocatedFault<'a> {
     pub fn scope(&self) -> &'a Scope {
         &self.cause.scope
     }
@@ -53,26 +56,22 @@ impl<'a> Culprit<'a> {
     }
 
     /// `n3`, `n3 → n7`, `rack r2`: the subject of a sentence in the singular.
-    pub fn name(&self) -> String {
+    pub fn name(&self) -> Sentence {
         let cluster = self.scene.cluster;
         let name = match self.scope() {
-            Scope::Pair(pair) => {
-                let arrow = if self.mirror.is_some() { "↔" } else { "→" };
-                format!(
-                    "{} {arrow} {}",
-                    cluster.name(pair.from),
-                    cluster.name(pair.to)
-                )
+            Scope::Pair(pair) if self.mirror.is_some() => {
+                cluster.host_named(pair.from) + " ↔ " + cluster.host_named(pair.to)
             }
-            Scope::Host(host, _) => cluster.name(*host).to_owned(),
+            Scope::Pair(pair) => cluster.pair_named(*pair),
+            Scope::Host(host, _) => cluster.host_named(*host),
             Scope::Group(group, _) => match &group.rack {
-                Some(rack) => format!("rack {rack}"),
-                None => format!("the group {}", cluster.names(&group.members)),
+                Some(rack) => sentence!["rack ", Sentence::racks([rack.as_str()])],
+                None => sentence!["the group ", cluster.hosts_named(&group.members)],
             },
-            Scope::Between(_) => "every path between racks".to_owned(),
-            Scope::Everywhere(_) => "every path".to_owned(),
+            Scope::Between(_) => "every path between racks".into(),
+            Scope::Everywhere(_) => "every path".into(),
         };
-        format!("{name}{}", self.on_rail())
+        name + self.on_rail()
     }
 
     /// ` on ib1`, where there are several rails.
@@ -106,7 +105,7 @@ impl<'a> Culprit<'a> {
     pub fn suspect_parts(&self) -> String {
         match self.scope() {
             Scope::Pair(_) => {
-                "the path between the two: a link between switches, or a rule that singles them out"
+                "the path between the two hosts: a link between switches, or an ACL or QoS rule that matches them"
                     .to_owned()
             }
             Scope::Host(..) => format!("the cable and the switch port of {}", self.port_name()),
@@ -118,8 +117,16 @@ impl<'a> Culprit<'a> {
         }
     }
 
-    pub fn finding(&self, kind: Kind, summary: String, advice: impl Into<String>) -> Finding {
+    pub fn finding(&self, kind: Kind, summary: Sentence, advice: impl Into<String>) -> Finding {
         Finding {
+            culprit: match self.scope() {
+                Scope::Pair(pair) => Culprit::Pair(*pair),
+                Scope::Host(..) => Culprit::Host,
+                Scope::Group(group, _) => Culprit::Group {
+                    rack: group.rack.clone(),
+                },
+                Scope::Between(_) | Scope::Everywhere(_) => Culprit::Rail,
+            },
             direction: self.direction(),
             rail: Some(self.scene.rail),
             ports: self.ports(),
@@ -153,18 +160,20 @@ impl<'a> Culprit<'a> {
 
     fn evidence(&self) -> Vec<String> {
         let retested = counted(self.witnesses().count(), "pair");
-        let mut evidence = vec![format!("the same when retested alone, on {retested}")];
+        let mut evidence = vec![format!(
+            "confirmed by retesting {retested} with no other probe running"
+        )];
         let controls = match self.scope() {
-            Scope::Pair(_) if self.cause.controlled => "both hosts are fine with others",
+            Scope::Pair(_) if self.cause.controlled => "both hosts are fine with other peers",
             Scope::Pair(_) => {
-                "with no third host to compare with, either end or the way between may be at fault"
+                "with no third host to compare with, either end or the path between them may be at fault"
             }
             Scope::Host(..) if self.cause.controlled => "its peers are fine with each other",
             Scope::Host(..) => "no healthy pair was left to compare with",
             Scope::Group(..) | Scope::Between(_) => {
                 "hosts that share a switch are fine with each other"
             }
-            Scope::Everywhere(_) => "no pair is spared",
+            Scope::Everywhere(_) => "no pair reads well",
         };
         evidence.push(controls.to_owned());
         if let Scope::Group(group, _) = self.scope() {
@@ -175,12 +184,10 @@ impl<'a> Culprit<'a> {
                 ));
             }
             if group.has_twin {
-                evidence.push(
-                    "with only two groups, the data can't tell which one's uplink is at fault"
-                        .to_owned(),
-                );
+                evidence
+                    .push("with only two groups, the uplink of either may be at fault".to_owned());
             } else if group.rack.is_none() {
-                evidence.push("the group was read from the matrix, as the smaller side; state racks to be sure of the side".to_owned());
+                evidence.push("the group was inferred from the measurements, as the smaller side of the fault; configure racks in hosts.yaml to be sure of the side".to_owned());
             }
         }
         evidence

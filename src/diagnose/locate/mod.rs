@@ -30,7 +30,7 @@ use itertools::Itertools;
 
 use self::cause::Cause;
 use self::company::Allowances;
-pub use self::culprit::Culprit;
+pub use self::culprit::LocatedFault;
 use self::inquiry::Inquiry;
 pub use self::norms::{Norms, median};
 use self::outages::Outages;
@@ -41,7 +41,7 @@ pub use self::scope::{Scope, Side};
 pub use self::symptom::{Conclusion, Reading, Symptom, Weight};
 use self::udp_blocked::UdpBlocked;
 use super::symptoms::SYMPTOMS;
-use crate::model::{Kind, Metric, Pair};
+use crate::model::{Kind, Metric, Note, Pair};
 use crate::plan::{Job, Purpose, time_to_earn};
 use crate::units::BitsPerSec;
 use crate::wire::probe::{Measurement, Outcome};
@@ -235,7 +235,7 @@ impl Case {
                 Scope::Between(_) | Scope::Everywhere(_) => false,
             };
             if !(is_second && mirror.is_some()) {
-                let mut conclusion = SYMPTOMS[cause.place].conclude(&Culprit {
+                let mut conclusion = SYMPTOMS[cause.place].conclude(&LocatedFault {
                     scene,
                     cause,
                     mirror,
@@ -292,7 +292,7 @@ impl Case {
     }
 
     /// The note that some paths are slow only under concurrent load, if they are.
-    fn oversubscription(&self, scene: Scene<'_>) -> Option<String> {
+    fn oversubscription(&self, scene: Scene<'_>) -> Option<Note> {
         let mut inquiries = SYMPTOMS.iter().zip(&self.inquiries);
         let (_, slow) = inquiries.find(|(symptom, _)| symptom.kind() == Kind::SlowHost)?;
         self.allowances
@@ -301,7 +301,7 @@ impl Case {
     }
 
     fn confirm(&mut self, scene: Scene<'_>, mut cause: Cause) {
-        let alone = Culprit {
+        let alone = LocatedFault {
             scene,
             cause: &cause,
             mirror: None,

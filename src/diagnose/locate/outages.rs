@@ -8,7 +8,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::cause::Cause;
-use super::culprit::Culprit;
+use super::culprit::LocatedFault;
 use super::scene::Lens;
 use super::scope::{Group, Scope, Side};
 use super::symptom::Conclusion;
@@ -216,16 +216,16 @@ impl Suspects {
             .map(|stall| (stall.pair, 1.0))
             .collect_vec();
         let cause = Cause::new(loss.place, self.scope(loss), &pairs, scene.now);
-        let culprit = Culprit {
+        let culprit = LocatedFault {
             scene,
             cause: &cause,
             mirror: Some(&cause),
         };
-        let summary = format!(
-            "{} loses all packets in short outages: {count} times, about every {}",
-            culprit.name(),
-            Nanos::from(interval)
-        );
+        let summary = culprit.name()
+            + format!(
+                " loses all packets in short outages: {count} times, about every {}",
+                Nanos::from(interval)
+            );
         let advice = format!(
             "check {}; search the switch's log for link, spanning-tree, LACP or routing events",
             culprit.suspect_parts()

@@ -1,9 +1,9 @@
 //! What a kind of fault must say of itself, for the rest of the diagnosis to locate it.
 
-use super::culprit::Culprit;
+use super::culprit::LocatedFault;
 use super::scene::Scene;
 use crate::diagnose::claim::Claim;
-use crate::model::{Cell, Kind, Metric, Pair};
+use crate::model::{Cell, Kind, Metric, Note, Pair};
 use crate::plan::Purpose;
 use crate::units::{BitsPerSec, Moment};
 
@@ -63,7 +63,7 @@ pub trait Symptom: Sync {
         None
     }
 
-    fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion;
+    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,5 +87,5 @@ pub enum Weight {
 pub enum Conclusion {
     Fault(Box<Claim>),
     /// The way that the network is built, and nothing to repair.
-    Note(String),
+    Note(Note),
 }

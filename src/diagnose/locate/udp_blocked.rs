@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::scene::Scene;
-use crate::model::{HostId, Transport};
+use crate::model::{HostId, Note, Topic, Transport, sentence};
 use crate::plan::Job;
 use crate::wire::probe::Measurement;
 
@@ -32,14 +32,16 @@ impl UdpBlocked {
         }
     }
 
-    pub fn note(&self, scene: Scene<'_>) -> Option<String> {
+    pub fn note(&self, scene: Scene<'_>) -> Option<Note> {
         let hosts = self.missed.difference(&self.reached).copied().collect_vec();
         (!hosts.is_empty()).then(|| {
-            format!(
-                "loss and path MTU towards {} on {} are not tested: RDMA passes, but UDP gets no answer; open a range of ports in the firewall, and name it with --ports",
-                scene.cluster.names(&hosts),
-                scene.cluster[scene.rail].layout
-            )
+            let port = &scene.cluster[scene.rail].layout.port_name;
+            let text = sentence![
+                "loss and path MTU towards ",
+                scene.cluster.hosts_named(&hosts),
+                format!(" on {port} are not tested: RDMA passes, but UDP gets no answer; open a range of ports in the firewall, and name it with --ports")
+            ];
+            Note::new(Topic::Loss, text)
         })
     }
 }

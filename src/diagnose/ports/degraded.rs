@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use itertools::Itertools;
 
 use super::like::{Census, Likes, Subject, finding_on, host_names};
-use crate::model::{Finding, Kind};
+use crate::model::{Culprit, Finding, Kind, Note, Topic, sentence};
 use crate::text::counted;
 use crate::units::BitsPerSec;
 use crate::wire::facts::{Pcie, PortKind};
@@ -14,23 +14,23 @@ use crate::wire::facts::{Pcie, PortKind};
 const AS_STATED: RangeInclusive<f64> = 0.95..=1.3;
 
 pub fn link(subject: &Subject, likes: &Likes) -> Option<Finding> {
-    let Subject { name, port, .. } = subject;
+    let port = subject.port;
     let (link, class) = (port.facts.link, likes.class(subject));
     let slower = below(subject, link.speed, &class.speeds).filter(|_| !is_as_stated(subject));
     let narrower = below(subject, link.width, &class.widths).filter(|_| !is_as_stated(subject));
     let faults = [
-        slower.map(|(own, usual)| format!("runs at {own}; its like run at {usual}")),
-        narrower.map(|(own, usual)| format!("is {own}X wide; its like are {usual}X")),
+        slower.map(|(own, usual)| format!("runs at {own}; its peers run at {usual}")),
+        narrower.map(|(own, usual)| format!("is {own}X wide; its peers are {usual}X")),
         link.half_duplex.then(|| "runs at half duplex".to_owned()),
     ];
     let mut faults = faults.into_iter().flatten();
     let (gravest, port) = (faults.next()?, &port.facts.name);
     Some(Finding {
-        evidence: faults.map(|fault| format!("it {fault}")).collect(),
+        evidence: faults.map(|fault| format!("the link {fault}")).collect(),
         ..subject.finding(
             Kind::LinkDegraded,
-            format!("{name}'s {port} {gravest}"),
-            format!("reseat or replace the cable of {port}, and compare its switch port's settings with the others'"),
+            &gravest,
+            &format!("reseat or replace the cable of {port}, and compare its switch port's settings with the others'"),
         )
     })
 }
@@ -84,7 +84,7 @@ impl<'s, 'a> RailHardware<'s, 'a> {
 
 /// Rails whose ports run slower than another's on most hosts: findings, and notes where that may be
 /// by design, as on a storage network.
-pub fn slow_rails(likes: &Likes) -> (Vec<Finding>, Vec<String>) {
+pub fn slow_rails(likes: &Likes) -> (Vec<Finding>, Vec<Note>) {
     let on_rails = likes
         .subjects()
         .iter()
@@ -118,23 +118,25 @@ pub fn slow_rails(likes: &Likes) -> (Vec<Finding>, Vec<String>) {
         let shares_manager = faster
             .iter()
             .any(|other| other.subnet_manager == rail.subnet_manager);
-        let trouble = format!(
-            "{} runs at {} on {}",
-            first.port.facts.name,
-            rail.speed,
+        let trouble = sentence![
+            format!("{} runs at {} on ", first.port.facts.name, rail.speed),
             host_names(&slow)
-        );
+        ];
         match faster.iter().map(|other| other.speed).min() {
             Some(usual) if faster.len() > 1 && rest.len() == 1 && shares_manager => findings.push(Finding {
+                culprit: Culprit::Rail,
                 evidence: vec![format!("{} have the same NIC model and link layer", counted(faster.len(), "faster rail"))],
                 ..finding_on(
                     &slow,
                     Kind::LinkDegraded,
-                    format!("{trouble}; the other rails run at {usual}"),
+                    trouble + format!("; the other rails run at {usual}"),
                     "compare the port speed and breakout settings of this rail's switch, and its cables, with the other rails'",
                 )
             }),
-            _ => notes.push(format!("{trouble}, and another rail at {top}; check that this is by design")),
+            _ => {
+                let text = trouble + format!(", and another rail at {top}; check that this is by design");
+                notes.push(Note::new(Topic::Ports, text));
+            }
         }
     }
     (findings, notes)
@@ -166,11 +168,10 @@ fn describe(Pcie { current, max }: Pcie, speed: BitsPerSec) -> String {
 pub fn pcie(subject: &Subject, likes: &Likes) -> Option<Finding> {
     let (pcie, speed) =
         bottleneck(subject).filter(|(pcie, _)| is_below_like(subject, *pcie, likes))?;
-    let Subject { name, port, .. } = subject;
     Some(subject.finding(
         Kind::LinkDegraded,
-        format!("{name}'s {} has {}", port.facts.name, describe(pcie, speed)),
-        "reseat the card and its riser, and compare the slot's BIOS settings with the other hosts'".to_owned(),
+        &format!("has {}", describe(pcie, speed)),
+        "reseat the NIC and its riser, and compare the slot's BIOS settings with the other hosts'",
     ))
 }
 
@@ -185,11 +186,12 @@ pub fn narrow_slots(likes: &Likes) -> Option<Finding> {
         .collect();
     let first = subjects.first()?;
     let (pcie, speed) = bottleneck(first)?;
-    let summary = format!(
-        "the cards of {} sit in slots that can't carry their ports' rate",
-        host_names(&subjects)
-    );
-    let advice = "move the cards to faster slots, or check the slots' BIOS settings";
+    let summary = sentence![
+        "the NICs of ",
+        host_names(&subjects),
+        " are in PCIe slots that can't carry their ports' rate"
+    ];
+    let advice = "move the NICs to faster slots, or check the slots' BIOS settings";
     Some(Finding {
         evidence: vec![format!(
             "{}'s {} has {}",

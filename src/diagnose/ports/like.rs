@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::missing::Peers;
 use crate::model::port::Port;
-use crate::model::{Cluster, CulpritPort, Finding, HostId, Kind, RailId, is_many};
+use crate::model::{Cluster, CulpritPort, Finding, HostId, Kind, RailId, Sentence, is_many};
 use crate::units::BitsPerSec;
 use crate::wire::facts::PortKind;
 
@@ -124,7 +124,12 @@ fn grow<T: Default>(list: &mut Vec<T>) -> usize {
 }
 
 /// Names these ports, which are in the order of their hosts, and their rail if they share one.
-pub fn finding_on(subjects: &[&Subject<'_>], kind: Kind, summary: String, advice: &str) -> Finding {
+pub fn finding_on(
+    subjects: &[&Subject<'_>],
+    kind: Kind,
+    summary: Sentence,
+    advice: &str,
+) -> Finding {
     let port = |subject: &&Subject<'_>| CulpritPort::new(subject.host, &subject.port.facts);
     let mut rails = subjects.iter().map(|subject| subject.carried_rail());
     Finding {
@@ -142,14 +147,23 @@ fn hosts(subjects: &[&Subject<'_>]) -> Vec<HostId> {
         .collect()
 }
 
-pub fn host_names(subjects: &[&Subject<'_>]) -> String {
+pub fn host_names(subjects: &[&Subject<'_>]) -> Sentence {
     let cluster = subjects.first().map(|subject| subject.cluster);
-    cluster.map_or_else(String::new, |cluster| cluster.names(&hosts(subjects)))
+    cluster.map_or_else(Sentence::default, |cluster| {
+        cluster.hosts_named(&hosts(subjects))
+    })
 }
 
 impl Subject<'_> {
-    pub fn finding(&self, kind: Kind, summary: String, advice: String) -> Finding {
-        finding_on(&[self], kind, summary, &advice)
+    /// The summary is `n2's eth1`, and then `fault`.
+    pub fn finding(&self, kind: Kind, fault: &str, advice: &str) -> Finding {
+        let port = format!("'s {} {fault}", self.port.facts.name);
+        finding_on(
+            &[self],
+            kind,
+            self.cluster.host_named(self.host) + port,
+            advice,
+        )
     }
 
     /// Whether this is a bond of which `lower` is a member, or a VLAN on it.

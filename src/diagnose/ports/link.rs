@@ -50,7 +50,7 @@ fn should_be_up(subject: &Subject, likes: &Likes) -> bool {
 }
 
 pub fn down(subject: &Subject, likes: &Likes, now: Moment) -> Option<Finding> {
-    let Subject { name, port, .. } = subject;
+    let port = subject.port;
     let class = likes.class(subject);
     let was_lost = port.outages.down_since.is_some();
     if port.facts.link.up || may_come_back(port, now) || !should_be_up(subject, likes) {
@@ -62,20 +62,21 @@ pub fn down(subject: &Subject, likes: &Likes, now: Moment) -> Option<Finding> {
     } else {
         format!("check that {port} is enabled, then its cable and its switch port")
     };
-    let mut finding = subject.finding(Kind::LinkDown, format!("{name}'s {port} is down"), advice);
-    finding
-        .evidence
-        .push(format!("its like is up on {}", counted(class.up, "port")));
+    let mut finding = subject.finding(Kind::LinkDown, "is down", &advice);
+    finding.evidence.push(format!(
+        "the same port is up on {}",
+        counted(class.up, "other host")
+    ));
     if was_lost {
         finding
             .evidence
-            .push("it lost its link during the run".to_owned());
+            .push("the link was lost during the run".to_owned());
     }
     Some(finding)
 }
 
 pub fn flap(subject: &Subject, now: Moment) -> Option<Finding> {
-    let Subject { name, port, .. } = subject;
+    let port = subject.port;
     if !port.outages.has_flapped_lately(now) {
         return None;
     }
@@ -88,8 +89,8 @@ pub fn flap(subject: &Subject, now: Moment) -> Option<Finding> {
         )],
         ..subject.finding(
             Kind::Flap,
-            format!("{name}'s {port} lost its link and came back"),
-            format!(
+            "lost its link and came back",
+            &format!(
                 "reseat or replace the cable or optic of {port}, and read its switch port's log"
             ),
         )
@@ -97,7 +98,7 @@ pub fn flap(subject: &Subject, now: Moment) -> Option<Finding> {
 }
 
 pub fn errors(subject: &Subject, now: Moment) -> Option<Finding> {
-    let Subject { name, port, .. } = subject;
+    let port = subject.port;
     let is_fresh = |rise: Moment| {
         let after_training = port
             .outages
@@ -116,8 +117,8 @@ pub fn errors(subject: &Subject, now: Moment) -> Option<Finding> {
         evidence,
         ..subject.finding(
             Kind::LinkErrors,
-            format!("{name}'s {port} receives corrupted data"),
-            format!("clean, reseat or replace the cable or optic of {port}"),
+            "receives corrupted frames",
+            &format!("clean, reseat or replace the cable or optic of {port}"),
         )
     })
 }

@@ -7,7 +7,10 @@ use itertools::Itertools;
 
 use crate::diagnose::claim::Claim;
 use crate::model::port::Port;
-use crate::model::{Cluster, CulpritPort, Finding, HostId, Kind, Lack, RailId, is_many};
+use crate::model::{
+    Cluster, CulpritPort, Finding, HostId, Kind, Lack, Note, RailId, Sentence, Topic, is_many,
+    sentence,
+};
 use crate::text::{counted, listed};
 use crate::units::Moment;
 
@@ -72,7 +75,7 @@ impl Fault {
 }
 
 /// The findings, and lines for the hosts that are not on a rail and need not be, such as a login node.
-pub fn review(cluster: &Cluster, peers: &Peers, now: Moment) -> (Vec<Claim>, Vec<String>) {
+pub fn review(cluster: &Cluster, peers: &Peers, now: Moment) -> (Vec<Claim>, Vec<Note>) {
     let mut lacks = BTreeMap::<_, Vec<_>>::new();
     let mut duplicates = BTreeMap::new();
     let mut absent = BTreeMap::<_, Vec<_>>::new();
@@ -98,7 +101,7 @@ pub fn review(cluster: &Cluster, peers: &Peers, now: Moment) -> (Vec<Claim>, Vec
             }
         }
         if !others.is_empty() {
-            absent.entry(others).or_default().push(layout);
+            absent.entry(others).or_default().push(&layout.port_name);
         }
     }
 
@@ -113,8 +116,8 @@ pub fn review(cluster: &Cluster, peers: &Peers, now: Moment) -> (Vec<Claim>, Vec
         .map(|(address, rail)| duplicate(cluster, rail, address));
     let claims = (lacks.chain(gone).map(Claim::shared)).chain(duplicates.map(Claim::own));
     let lines = absent.into_iter().map(|(hosts, rails)| {
-        let (hosts, rails) = (cluster.names(&hosts), listed(rails));
-        format!("{hosts} on {rails}: no port with an address there")
+        let text = format!(" on {}: no port with an address there", listed(rails));
+        Note::new(Topic::Ports, cluster.hosts_named(&hosts) + text)
     });
     (claims.collect(), lines.collect())
 }
@@ -155,7 +158,7 @@ fn lack(cluster: &Cluster, host: HostId, fault: Fault, rails: &[RailId]) -> Find
     let (summary, advice) = match fault {
         Fault::NoPort => (
             format!(
-                "no {}, which hosts with the same hardware have",
+                "{} is missing; hosts with the same hardware have it",
                 listed(usual)
             ),
             "look for the NIC in lspci, and for its driver in dmesg; if the host needs none, leave it out with -x",
@@ -165,7 +168,7 @@ fn lack(cluster: &Cluster, host: HostId, fault: Fault, rails: &[RailId]) -> Find
             "look for the NIC in lspci, and for a PCIe or firmware error in dmesg",
         ),
         Fault::NoAddress => (
-            format!("no address on {}", listed(layouts.clone())),
+            format!("no address on {}", listed(own.clone())),
             "compare `ip address` there with a working host, and check its network configuration or DHCP lease",
         ),
     };
@@ -187,7 +190,11 @@ fn lack(cluster: &Cluster, host: HostId, fault: Fault, rails: &[RailId]) -> Find
 fn duplicate(cluster: &Cluster, rail: RailId, address: IpAddr) -> Finding {
     let ports = holders(cluster, address).collect_vec();
     let hosts = ports.iter().map(|port| port.host).collect_vec();
-    let summary = format!("{} have the same address, {address}", cluster.names(&hosts));
+    let summary = sentence![
+        cluster.hosts_named(&hosts),
+        " have the same address, ",
+        Sentence::private(address)
+    ];
     Finding {
         rail: Some(rail),
         ports,
@@ -216,11 +223,11 @@ fn gone_since_baseline(cluster: &Cluster, host: HostId) -> Option<Finding> {
         .filter(|port| cluster[host].port(port).is_none());
     let ports = ports.collect_vec();
     (cluster[host].is_up() && is_on_all_rails && !cluster.rails.is_empty() && !ports.is_empty()).then(|| Finding {
-        evidence: vec!["the baseline has figures through it".to_owned()],
+        evidence: vec!["the baseline has measurements through this port".to_owned()],
         ..Finding::new(
             Kind::LinkMissing,
             vec![host],
-            format!("no {}, which the baseline has", listed(ports)),
+            format!("{} is missing; the baseline has it", listed(ports)),
             "look for the NIC in lspci, and for its driver in dmesg; if it was renamed or removed, take a new baseline",
         )
     })

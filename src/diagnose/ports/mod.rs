@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use self::like::{Likes, Subject};
 use super::claim::Claim;
 use crate::model::port::Port;
-use crate::model::{Cluster, Finding, Kind};
+use crate::model::{Cluster, Finding, Kind, Note, Sentence, Topic, sentence};
 use crate::units::Moment;
 
 /// What the ports tell now.
@@ -23,8 +23,8 @@ pub struct Review {
     pub findings: Vec<Finding>,
     /// Of ports and addresses that are not there.
     pub(super) missing: Vec<Claim>,
-    pub notes: Vec<String>,
-    pub not_tested: Vec<String>,
+    pub notes: Vec<Note>,
+    pub not_tested: Vec<Note>,
 }
 
 pub fn review(cluster: &Cluster, now: Moment) -> Review {
@@ -68,20 +68,28 @@ pub fn is_undecided(cluster: &Cluster, now: Moment) -> bool {
     ports.any(|port| link::may_come_back(port, now) || link::may_have_more_errors(port, now))
 }
 
-fn stray_errors(cluster: &Cluster) -> impl Iterator<Item = String> {
+fn stray_errors(cluster: &Cluster) -> impl Iterator<Item = Note> {
     let stray = |port: &Port| Some(link::stray_errors(port).next()?.counter.to_string());
     by_counter(cluster, stray).map(|(port, counter, hosts)| {
-        format!("{counter} rose on {port} of {hosts}, but no faster than the 120 an hour that a healthy link may have")
+        let text = sentence![
+            format!("{counter} rose on {port} of "),
+            hosts,
+            ", but no faster than the 120 an hour that a healthy link may have"
+        ];
+        Note::new(Topic::Ports, text)
     })
 }
 
 /// The ports on which new errors would not show.
-fn saturated_counters(cluster: &Cluster) -> impl Iterator<Item = String> {
+fn saturated_counters(cluster: &Cluster) -> impl Iterator<Item = Note> {
     let saturated = |port: &Port| port.saturated_counter().filter(|_| port.facts.link.up);
     by_counter(cluster, saturated).map(|(port, counter, hosts)| {
-        format!(
-            "new errors on {port} of {hosts}: {counter} is saturated; clear it with perfquery -R"
-        )
+        let text = sentence![
+            format!("new errors on {port} of "),
+            hosts,
+            format!(": {counter} is saturated; clear it with perfquery -R")
+        ];
+        Note::new(Topic::Ports, text)
     })
 }
 
@@ -89,7 +97,7 @@ fn saturated_counters(cluster: &Cluster) -> impl Iterator<Item = String> {
 fn by_counter(
     cluster: &Cluster,
     pick: impl Fn(&Port) -> Option<String>,
-) -> impl Iterator<Item = (&str, String, String)> {
+) -> impl Iterator<Item = (&str, String, Sentence)> {
     let mut picked = BTreeMap::<_, Vec<_>>::new();
     for host in cluster.host_ids() {
         for port in &cluster[host].ports {
@@ -101,7 +109,8 @@ fn by_counter(
             }
         }
     }
-    (picked.into_iter()).map(|((port, counter), hosts)| (port, counter, cluster.names(&hosts)))
+    (picked.into_iter())
+        .map(|((port, counter), hosts)| (port, counter, cluster.hosts_named(&hosts)))
 }
 
 /// The gravest of a port's faults, with the others as evidence: one bad cable causes them all.
@@ -114,7 +123,7 @@ fn link_fault(subject: &Subject, likes: &Likes, now: Moment) -> Option<Finding> 
         degraded::pcie(subject, likes),
     ];
     faults.into_iter().flatten().reduce(|mut gravest, lesser| {
-        gravest.evidence.push(lesser.summary);
+        gravest.evidence.push(lesser.summary.to_string());
         gravest
     })
 }
@@ -126,11 +135,13 @@ fn odd_mtu(subject: &Subject, likes: &Likes) -> Option<Finding> {
     (own != usual).then(|| {
         let mut finding = subject.finding(
             Kind::Mtu,
-            format!("{name}'s {port} has an MTU of {own}; its like have {usual}"),
-            format!("give them one MTU, as with `ip link set {port} mtu {usual}` on {name}, and make that lasting"),
+            &format!("has an MTU of {own}; its peers have {usual}"),
+            &format!("run `ip link set {port} mtu {usual}` on {name}, and make it persistent"),
         );
         if likes.mtus(subject).count_of(own) == count {
-            finding.evidence.push(format!("as many ports have {own} as have {usual}, so either may be the wrong one"));
+            finding.evidence.push(format!(
+                "as many ports have {own} as have {usual}, so either may be the wrong one"
+            ));
         }
         finding
     })

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::like::{Likes, Subject, finding_on, host_names};
-use crate::model::{Finding, Kind};
+use crate::model::{Culprit, Finding, Kind, Sentence, sentence};
 use crate::text::{counted, listed};
 use crate::units::Moment;
 
@@ -122,10 +122,10 @@ fn outage(ports: &[&Subject], mut own: Vec<Finding>, now: Moment) -> Vec<Finding
         return vec![if is_unmanaged {
             no_subnet_manager(ports)
         } else {
-            let summary = format!("{names} is down on {hosts}");
+            let summary = sentence![names, " is down on ", hosts];
             Finding {
                 evidence: vec![together],
-                ..finding_on(ports, Kind::LinkDown, summary, CHECK_SWITCH)
+                ..shared_finding(ports, Kind::LinkDown, summary, CHECK_SWITCH)
             }
         }];
     }
@@ -138,12 +138,17 @@ fn outage(ports: &[&Subject], mut own: Vec<Finding>, now: Moment) -> Vec<Finding
     let is_over = last_return.is_none_or(|last| now.since(last) > NEXT_PORT);
     own.retain(|finding| finding.kind == Kind::LinkDown && is_over);
     if flaps.is_some() {
-        let summary = format!("{names} lost its link on {hosts} at once, and came back");
+        let summary = sentence![
+            names,
+            " lost its link on ",
+            hosts,
+            " at once, and came back"
+        ];
         let still_down = (!down.is_empty()).then(|| format!("still down on {}", host_names(&down)));
         own.push(Finding {
             evidence: [together].into_iter().chain(still_down).collect(),
             occurrences: flaps,
-            ..finding_on(ports, Kind::Flap, summary, CHECK_SWITCH)
+            ..shared_finding(ports, Kind::Flap, summary, CHECK_SWITCH)
         });
     }
     own
@@ -153,10 +158,10 @@ fn no_subnet_manager(ports: &[&Subject]) -> Finding {
     let (names, hosts) = (port_names(ports), host_names(ports));
     Finding {
         evidence: vec!["the ports have a signal, and are in state INIT".to_owned()],
-        ..finding_on(
+        ..shared_finding(
             ports,
             Kind::LinkDown,
-            format!("no subnet manager has activated {names} on {hosts}"),
+            sentence!["no subnet manager has activated ", names, " on ", hosts],
             "start the subnet manager (opensm, UFM or the switch's own), and check it with sminfo",
         )
     }
@@ -172,10 +177,10 @@ fn down_from_the_start(likes: &Likes, role: usize) -> Finding {
             "{} had no link when the run began",
             counted(ports.len(), "port")
         )],
-        ..finding_on(
+        ..shared_finding(
             &ports,
             Kind::LinkDown,
-            format!("{} is down on {}", port_names(&ports), host_names(&ports)),
+            sentence![port_names(&ports), " is down on ", host_names(&ports)],
             "check the switch that these ports share, and that they are enabled; if they are not in use, name the fabric with --network",
         )
     }
@@ -183,18 +188,38 @@ fn down_from_the_start(likes: &Likes, role: usize) -> Finding {
 
 fn mostly_slow(ports: &[&Subject], example: &Finding) -> Finding {
     Finding {
-        evidence: vec![example.summary.clone()],
-        ..finding_on(
+        evidence: vec![example.summary.to_string()],
+        ..shared_finding(
             ports,
             Kind::LinkDegraded,
-            format!(
-                "{} is degraded on most hosts: {}",
+            sentence![
                 port_names(ports),
+                " is degraded on most hosts: ",
                 host_names(ports)
-            ),
+            ],
             "compare their cables and switch ports with the other hosts'; if they are meant to be slower, give them an expect_bandwidth in hosts.yaml",
         )
     }
+}
+
+/// Blames the rail if most of its hosts are affected, and otherwise what these hosts share.
+fn shared_finding(ports: &[&Subject], kind: Kind, summary: Sentence, advice: &str) -> Finding {
+    let finding = finding_on(ports, kind, summary, advice);
+    let cluster = ports[0].cluster;
+    let has_port = |host| {
+        finding
+            .rail
+            .is_none_or(|rail| cluster[rail].layout.ports(host).next().is_some())
+    };
+    let members = cluster
+        .host_ids()
+        .filter(|&host| cluster[host].is_up() && has_port(host));
+    let culprit = if 2 * finding.hosts.len() > members.count() {
+        Culprit::Rail
+    } else {
+        Culprit::Group { rack: None }
+    };
+    Finding { culprit, ..finding }
 }
 
 fn port_names(ports: &[&Subject]) -> String {

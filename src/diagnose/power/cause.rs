@@ -25,7 +25,7 @@ fn cause(words: impl Into<String>, remedy: impl Into<String>) -> Cause {
 pub fn unknown() -> Cause {
     cause(
         "no cause was found",
-        "compare its BIOS power profile, fans and cards with a like host's",
+        "compare its BIOS power profile, fans and PCIe cards with a peer's",
     )
 }
 
@@ -64,7 +64,7 @@ pub fn likely(hog: &Suspect) -> Vec<Cause> {
     causes.extend(states.and_then(|(own, usual)| sleep_setting(own, usual)));
     if let Some(process) = &own.spinner {
         let remedy = format!(
-            "see whose it is with `ps -fp {}`, and end it if it is a stray",
+            "find its owner with `ps -fp {}`, and kill it if no job needs it",
             process.pid
         );
         causes.push(cause(format!("{process} keeps a CPU busy"), remedy));
@@ -75,7 +75,7 @@ pub fn likely(hog: &Suspect) -> Vec<Cause> {
     if let (Some(own), Some(usual)) = (&own.governor, &usual.governor)
         && own != usual
     {
-        let words = format!("its CPU governor is {own}, where its like have {usual}");
+        let words = format!("its CPU governor is {own}, where its peers have {usual}");
         causes.push(cause(
             words,
             format!("try `cpupower frequency-set -g {usual}`"),
@@ -88,17 +88,14 @@ fn sleep_setting(own: &SleepStates, usual: &SleepStates) -> Option<Cause> {
     let cpus = |count: u32| counted(count as usize, "CPU");
     let deepest = &own.deepest;
     if own.disabled_on > usual.disabled_on {
-        let words = format!(
-            "sleep state {deepest} is disabled on {}",
-            cpus(own.disabled_on)
-        );
+        let words = format!("C-state {deepest} is disabled on {}", cpus(own.disabled_on));
         Some(cause(
             words,
             "enable it with `cpupower idle-set -E`, and look for a tuned profile that disables it",
         ))
     } else if own.barred_on > usual.barred_on {
         let words = format!(
-            "a limit on wake-up time bars sleep state {deepest} on {}",
+            "pm_qos_resume_latency_us blocks C-state {deepest} on {}",
             cpus(own.barred_on)
         );
         Some(cause(
@@ -107,13 +104,10 @@ fn sleep_setting(own: &SleepStates, usual: &SleepStates) -> Option<Cause> {
         ))
     } else if own.count < usual.count {
         let words = format!(
-            "its deepest sleep state is {deepest}, where its like have {}",
+            "its deepest C-state is {deepest}, where its peers have {}",
             usual.deepest
         );
-        Some(cause(
-            words,
-            "enable deep sleep states (C-states) in its BIOS",
-        ))
+        Some(cause(words, "enable deep C-states in its BIOS"))
     } else {
         None
     }
@@ -123,7 +117,7 @@ fn sleep_symptom(own: &SleepStates, usual: &SleepStates) -> Option<Cause> {
     let sleeps_little =
         |states: &SleepStates| states.residency.is_some_and(|share| share < LITTLE_SLEEP);
     (sleeps_little(own) && !sleeps_little(usual)).then(|| {
-        let words = format!("sleep state {} is on but hardly used, perhaps since a process holds /dev/cpu_dma_latency", own.deepest);
+        let words = format!("C-state {} is enabled but hardly used, perhaps because a process holds /dev/cpu_dma_latency", own.deepest);
         cause(words, "as root, see who holds it with `fuser -v /dev/cpu_dma_latency`")
     })
 }
@@ -134,7 +128,7 @@ fn of_gpu(gpu: &Gpu) -> Cause {
         Some(holder) => cause(
             format!("{holder} holds GPU {id} without using it"),
             format!(
-                "see whose it is with `ps -fp {}`, and end it if it is a stray",
+                "find its owner with `ps -fp {}`, and kill it if no job needs it",
                 holder.pid
             ),
         ),

@@ -5,13 +5,13 @@ mod excess;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
 use self::excess::Suspect;
 use crate::model::power::{Activity, LONG_LOOK, Power};
-use crate::model::{Cluster, Finding, HostId, Kind, yearly_kwh};
+use crate::model::{Cluster, Finding, HostId, Kind, Note, Sentence, Topic, sentence, yearly_kwh};
 use crate::text::{counted, grouped};
 use crate::units::{Moment, Watts};
 use crate::wire::power::{Gpu, GpuState};
@@ -30,40 +30,43 @@ pub fn findings(cluster: &Cluster, _now: Moment) -> Vec<Finding> {
 }
 
 /// Why watts are missing or were not compared, once for all hosts that share the reason.
-pub fn not_tested(cluster: &Cluster) -> Vec<String> {
-    let mut gaps = BTreeMap::<_, Vec<_>>::new();
-    let mut add = |what, why: String, host| gaps.entry((what, why)).or_default().push(host);
-    for host in cluster.host_ids() {
-        let power = &cluster[host].power;
-        if let Some(reason) = power.unknown_gpu_reason() {
-            add(
-                "the GPU activity",
-                format!("unknown, so it counts as busy; {reason}"),
-                host,
-            );
-        }
-        match (power.watts(), power.note()) {
-            (None, Some(note)) => add("the power", note.to_owned(), host),
-            (Some(_), Some(note)) => add("the whole power", note.to_owned(), host),
-            (Some(_), None) if power.idle.is_none() && power.unknown_gpu_reason().is_none() => {
-                add("the idle power", why_no_idle_figure(power), host);
-            }
-            _ => {}
-        }
-    }
+pub fn not_tested(cluster: &Cluster) -> Vec<Note> {
     let judgement = excess::judge(cluster);
-    for host in judgement.without_like {
-        let why = "too few idle hosts of like hardware to compare with";
-        add("the idle power", why.to_owned(), host);
-    }
-    let is_unconfirmed = |suspect: &&Suspect| suspect.idle.watched < LONG_LOOK;
-    for suspect in judgement.suspects.iter().filter(is_unconfirmed) {
-        let why = "above that of its peers, but not quiet for long enough to be sure; run again with --passive --duration 30s";
-        add("the idle power", why.to_owned(), suspect.host);
-    }
-    let line =
-        |((what, why), hosts): (_, Vec<_>)| format!("{what} of {}: {why}", cluster.names(&hosts));
-    gaps.into_iter().map(line).collect()
+    let unconfirmed =
+        (judgement.suspects.iter()).filter(|suspect| suspect.idle.watched < LONG_LOOK);
+    let unconfirmed: HashSet<_> = unconfirmed.map(|suspect| suspect.host).collect();
+
+    let gpus = cluster.hosts_by(|host| {
+        let reason = Sentence::private(cluster[host].power.unknown_gpu_reason()?);
+        let why = sentence!["unknown, so it counts as busy; ", reason];
+        Some((Topic::Gpus, "the GPU activity", why))
+    });
+    let watts = cluster.hosts_by(|host| {
+        let power = &cluster[host].power;
+        let what = power.watts().map_or("the power", |_| "part of the power");
+        Some((Topic::MissingWatts, what, Sentence::private(power.note()?)))
+    });
+    let idle = cluster.hosts_by(|host| {
+        let power = &cluster[host].power;
+        let is_explained = power.note().is_some() || power.unknown_gpu_reason().is_some();
+        let why = if unconfirmed.contains(&host) {
+            "above that of its peers, but not idle for long enough to be sure; run again with --passive --duration 30s".to_owned()
+        } else if judgement.without_like.binary_search(&host).is_ok() {
+            "too few idle hosts with the same hardware to compare with".to_owned()
+        } else if power.watts().is_some() && power.idle.is_none() && !is_explained {
+            why_no_idle_figure(power)
+        } else {
+            return None;
+        };
+        Some((Topic::IdlePower, "the idle power", why.into()))
+    });
+    let notes = itertools::chain!(gpus, watts, idle).map(|((topic, what, why), hosts)| {
+        Note::new(
+            topic,
+            sentence![what, " of ", cluster.hosts_named(&hosts), ": ", why],
+        )
+    });
+    notes.collect()
 }
 
 fn why_no_idle_figure(power: &Power) -> String {
@@ -72,7 +75,7 @@ fn why_no_idle_figure(power: &Power) -> String {
             "the sensor averages over {} s; run with --passive and a longer --duration than that",
             lag.as_secs()
         ),
-        _ => "never quiet during the run".to_owned(),
+        _ => "never idle during the run".to_owned(),
     }
 }
 
@@ -92,7 +95,7 @@ pub fn is_undecided(cluster: &Cluster) -> bool {
 }
 
 fn idle_power(cluster: &Cluster, hog: &Suspect) -> Finding {
-    let name = cluster.name(hog.host);
+    let name = cluster.host_named(hog.host);
     // Rounded, since every change of wording is shown and recorded.
     let (draw, excess) = (steady(hog.draw), steady(hog.excess));
     let kwh = (yearly_kwh(excess) / 10.0).round() * 10.0;
@@ -100,7 +103,7 @@ fn idle_power(cluster: &Cluster, hog: &Suspect) -> Finding {
         .settings
         .price_per_kwh
         .as_ref()
-        .map(|price| format!(", costing {}", price.of(kwh)));
+        .map(|price| format!(", which costs {}", price.of(kwh)));
     let yearly = format!(
         "{} kWh a year if always idle{}",
         grouped(kwh.round() as u64),
@@ -108,26 +111,27 @@ fn idle_power(cluster: &Cluster, hog: &Suspect) -> Finding {
     );
     let (who_idles, their, scope) = match &hog.hungry_gpus[..] {
         [gpu] if hog.is_gpus_only => (
-            format!("{name}'s GPU {} idles", gpu.bus_id),
+            name + format!("'s GPU {} idles", gpu.bus_id),
             "its",
             gpu.name.clone(),
         ),
         all @ [gpu, ..] if hog.is_gpus_only => (
-            format!("{} GPUs of {name} idle", all.len()),
+            sentence![format!("{} GPUs of ", all.len()), name, " idle"],
             "their",
             gpu.name.clone(),
         ),
-        _ => (format!("{name} idles"), "its", hog.idle.scope.to_string()),
+        _ => (name + " idles", "its", hog.idle.scope.to_string()),
     };
 
     let mut causes = cause::likely(hog).into_iter();
     let first = causes.next().unwrap_or_else(cause::unknown);
-    let summary = format!(
-        "{who_idles} at {draw}, {excess} over {their} like: {}; {yearly}",
-        first.words
-    );
+    let summary = who_idles
+        + format!(
+            " at {draw}, {excess} above {their} peers: {}; {yearly}",
+            first.words
+        );
     let measure = format!(
-        "{their} like idle at {} ({scope})",
+        "{their} peers idle at {} ({scope})",
         steady(hog.draw - hog.excess)
     );
     Finding {
@@ -159,12 +163,11 @@ fn lost_gpus(cluster: &Cluster, host: HostId) -> Option<Finding> {
             .to_owned()
     };
     let signs = lost.iter().map(sign).collect_vec();
-    let summary = format!(
-        "{} has lost {}: {}",
-        cluster.name(host),
-        counted(lost.len(), "GPU"),
-        signs.first()?
-    );
+    let summary = sentence![
+        cluster.host_named(host),
+        format!(" has lost {}: ", counted(lost.len(), "GPU")),
+        Sentence::private(signs.first()?)
+    ];
     let advice = "drain the host, look for Xid and RmInitAdapter errors in dmesg, and reset the GPU with `nvidia-smi -r` or power-cycle the host; if it recurs, reseat or replace the GPU";
     let evidence = |(gpu, sign): (&&Gpu, _)| format!("{} {}: {sign}", gpu.name, gpu.bus_id);
     Some(Finding {

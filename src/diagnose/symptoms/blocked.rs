@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use crate::diagnose::claim::Claim;
-use crate::diagnose::locate::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
-use crate::model::{Cell, Gap, HostId, Kind, Metric, Pair, Slot};
+use crate::diagnose::locate::{Conclusion, LocatedFault, Reading, Scene, Scope, Symptom, Weight};
+use crate::model::{Cell, Gap, HostId, Kind, Metric, Pair, Sentence, Slot, sentence};
 use crate::wire::ports::Counter;
 use crate::wire::probe::Failure;
 
@@ -63,7 +63,7 @@ impl Symptom for Blocked {
         false
     }
 
-    fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion {
+    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion {
         let Scene { cluster, rail, .. } = culprit.scene;
         let matrix = culprit.scene.matrix();
         let gaps = culprit
@@ -90,27 +90,29 @@ impl Symptom for Blocked {
         let filtering = hosts_with_rp_filter_drops(culprit);
         let (trouble, advice) = match error.filter(|_| protocols.is_empty()) {
             Some(reason) => (
-                format!("{way}probes fail: {reason}"),
+                sentence![way, "probes fail: ", Sentence::private(reason)],
                 "fix the cause that the error names".to_owned(),
             ),
             None if lacks_route && protocols.is_empty() => (
-                format!("{way}probes fail: the sender has no route to the receiver"),
+                sentence![way, "probes fail: the sender has no route to the receiver"],
                 format!(
                     "check the routes and the prefix length of {}; test separate networks in separate runs",
                     culprit.port_name()
                 ),
             ),
             None if !filtering.is_empty() => (
-                format!(
-                    "{way}{protocols} probes get no answer, and strict rp_filter is dropping packets"
-                ),
+                sentence![
+                    way,
+                    protocols,
+                    " probes get no answer, and strict rp_filter is dropping packets"
+                ],
                 format!(
                     "set net.ipv4.conf.all.rp_filter=2 on {}, or route replies out of the port that the requests arrive on",
                     cluster.names(&filtering)
                 ),
             ),
             None => (
-                format!("{way}{protocols} probes get no answer"),
+                sentence![way, protocols, " probes get no answer"],
                 format!(
                     "open a range of UDP and TCP ports in the firewall, and name it with --ports; with no firewall, check the addresses, routes and VLAN of {}",
                     culprit.port_name()
@@ -119,9 +121,9 @@ impl Symptom for Blocked {
         };
         let is_host = matches!(culprit.scope(), Scope::Host(..));
         let summary = if is_host {
-            format!("{trouble}{}", culprit.on_rail())
+            trouble + culprit.on_rail()
         } else {
-            format!("{}: {trouble}", culprit.name())
+            culprit.name() + ": " + trouble
         };
         let mut finding = culprit.finding(Kind::Blocked, summary, advice);
         let example = culprit.witnesses().find_map(|(pair, _)| {
@@ -144,7 +146,7 @@ impl Symptom for Blocked {
 
 /// The hosts on the blocked paths whose `rp_filter` has dropped packets since the trouble began.
 /// The setting alone tells nothing, since strict is the default of many distributions.
-fn hosts_with_rp_filter_drops(culprit: &Culprit<'_>) -> Vec<HostId> {
+fn hosts_with_rp_filter_drops(culprit: &LocatedFault<'_>) -> Vec<HostId> {
     let cluster = culprit.scene.cluster;
     let is_dropping = |&host: &HostId| {
         let mut tallies = cluster[host].ports.iter().flat_map(|port| &port.tallies);

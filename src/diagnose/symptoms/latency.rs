@@ -1,7 +1,7 @@
 //! Round trips take long.
 
-use crate::diagnose::locate::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
-use crate::model::{Cell, Kind, Metric, Pair, Transport};
+use crate::diagnose::locate::{Conclusion, LocatedFault, Reading, Scene, Scope, Symptom, Weight};
+use crate::model::{Cell, Kind, Metric, Note, Pair, Topic, Transport};
 use crate::plan::Purpose;
 use crate::units::Nanos;
 
@@ -60,33 +60,39 @@ impl Symptom for Latency {
         &[Kind::LinkDown, Kind::Flap]
     }
 
-    fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion {
+    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion {
         let typical = culprit.scene.norms.round_trip.unwrap_or_default();
         let round_trip = Nanos(culprit.cause.level as u64);
         let added = Nanos(round_trip.0.saturating_sub(typical.0));
         let name = culprit.name();
+        let figures =
+            format!(" has a round trip of {round_trip}, {added} above the expected {typical}");
         let (summary, advice) = match culprit.scope() {
             Scope::Between(_) => {
-                return Conclusion::Note(format!(
-                    "{name} has a round trip of {round_trip}, against {typical} inside a rack"
+                return Conclusion::Note(Note::new(
+                    Topic::Latency,
+                    name + format!(
+                        " has a round trip of {round_trip}, against {typical} inside a rack"
+                    ),
                 ));
             }
             Scope::Everywhere(_) => {
-                return Conclusion::Note(format!(
-                    "{name} has gone from a round trip of {typical} to {round_trip}"
+                return Conclusion::Note(Note::new(
+                    Topic::Latency,
+                    name + format!(" has gone from a round trip of {typical} to {round_trip}"),
                 ));
             }
             Scope::Host(..) => (
-                format!("{name} adds {added} to every round trip"),
+                name + figures,
                 format!(
-                    "trace the route to it for a detour; check the queueing rules and interrupt coalescing of {}",
+                    "run traceroute to the host to find a detour; check the qdisc and interrupt coalescing of {}",
                     culprit.port_name()
                 ),
             ),
             Scope::Group(..) | Scope::Pair(_) => (
-                format!("{name} adds {added} to a round trip"),
+                name + figures,
                 format!(
-                    "trace the route for a detour or a full queue; check {}",
+                    "run traceroute to find a detour or a full queue; check {}",
                     culprit.suspect_parts()
                 ),
             ),
@@ -94,10 +100,6 @@ impl Symptom for Latency {
         let mut finding = culprit.finding(Kind::Latency, summary, advice);
         // A round trip goes both ways.
         finding.direction = None;
-        finding.evidence.insert(
-            0,
-            format!("{round_trip} at the median, where {typical} is typical"),
-        );
         finding.into()
     }
 }

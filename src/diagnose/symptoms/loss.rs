@@ -1,7 +1,7 @@
 //! Packets go missing: small pings, full-size ones, or paced TCP segments.
 
 use crate::diagnose::locate::{
-    Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight, median,
+    Conclusion, LocatedFault, Reading, Scene, Scope, Symptom, Weight, median,
 };
 use crate::model::{Cell, Kind, LostPackets, Metric, Pair};
 use crate::plan::THOROUGH_PACKETS;
@@ -81,7 +81,7 @@ impl Symptom for Loss {
         scene.cluster.busy_ends(pair).map(allowed).reduce(f64::max)
     }
 
-    fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion {
+    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion {
         let causes = [culprit.cause].into_iter().chain(culprit.mirror);
         let share = Share(causes.map(|cause| cause.usual).fold(0.0, f64::max));
         let (what, evidence) = lost_packets(culprit);
@@ -93,7 +93,7 @@ impl Symptom for Loss {
             ),
             _ => format!("its {what}"),
         };
-        let summary = format!("{} loses {share} of {packets}", culprit.name());
+        let summary = culprit.name() + format!(" loses {share} of {packets}");
         let advice = format!(
             "check {}, and the error and drop counters there",
             culprit.suspect_parts()
@@ -103,18 +103,18 @@ impl Symptom for Loss {
         if let Scope::Host(host, _) = *culprit.scope()
             && culprit.scene.cluster[host].busy.is_some()
         {
-            let line = "it runs a job, but loses far more than the job's congestion explains";
+            let line = "the host runs a job, but loses far more than the job's congestion explains";
             finding.evidence.push(line.to_owned());
         }
         finding.evidence.push(
-            "loss slows TCP, so poor rates on these paths are no finding of their own".to_owned(),
+            "loss slows TCP, so low rates on these paths are not reported separately".to_owned(),
         );
         finding.into()
     }
 }
 
 /// The name of the packets that the culprit loses and, unless it loses all alike, the evidence for that.
-fn lost_packets(culprit: &Culprit<'_>) -> (&'static str, Option<&'static str>) {
+fn lost_packets(culprit: &LocatedFault<'_>) -> (&'static str, Option<&'static str>) {
     let trains = culprit
         .witnesses()
         .filter_map(|(_, cell)| cell.latency.measured());

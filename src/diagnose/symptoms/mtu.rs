@@ -1,6 +1,6 @@
 //! Small packets pass, and full-size ones don't.
 
-use crate::diagnose::locate::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
+use crate::diagnose::locate::{Conclusion, LocatedFault, Reading, Scene, Scope, Symptom, Weight};
 use crate::model::{Cell, Kind, Metric, Pair};
 
 pub struct Mtu;
@@ -39,18 +39,22 @@ impl Symptom for Mtu {
         false
     }
 
-    fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion {
+    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion {
         let size = culprit.cause.level.recip().round();
-        let name = culprit.name();
-        let summary = match culprit.scope() {
+        let way = match culprit.scope() {
             Scope::Host(..) | Scope::Group(..) => {
-                let verb = culprit.by_direction("send", "receive", "send or receive");
-                format!("{name} can't {verb} packets over {size} bytes")
+                culprit.by_direction(" for outgoing packets", " for incoming packets", "")
             }
-            _ => format!("{name} drops packets over {size} bytes"),
+            _ => "",
         };
+        let expected = configured_mtu(culprit).map(|mtu| format!(", below the interface's {mtu}"));
+        let summary = culprit.name()
+            + format!(
+                " has a path MTU of {size}{way}{}",
+                expected.unwrap_or_default()
+            );
         let advice = format!(
-            "set the hosts' MTU along the whole way; check {}",
+            "set the hosts' MTU on every switch port of the path; check {}",
             culprit.suspect_parts()
         );
         let mut finding = culprit.finding(Kind::Mtu, summary, advice);
@@ -60,4 +64,14 @@ impl Symptom for Mtu {
         );
         finding.into()
     }
+}
+
+/// The lower MTU of the two ends of a pair that has the fault.
+fn configured_mtu(culprit: &LocatedFault<'_>) -> Option<u32> {
+    let Scene { cluster, rail, .. } = culprit.scene;
+    let pair = *culprit.cause.witnesses.first()?;
+    let (near, far) = cluster[rail].layout.ends(pair)?;
+    let ends = [(pair.from, near), (pair.to, far)].into_iter();
+    let ports = ends.flat_map(|(host, end)| cluster[host].egress_ports(&end.port));
+    ports.filter_map(|port| port.mtu).min()
 }

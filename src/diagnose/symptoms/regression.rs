@@ -1,7 +1,7 @@
 //! Worse than the baseline, with no other fault to explain it.
 
 use super::{latency, slow};
-use crate::diagnose::locate::{Conclusion, Culprit, Reading, Scene, Symptom, Weight};
+use crate::diagnose::locate::{Conclusion, LocatedFault, Reading, Scene, Symptom, Weight};
 use crate::model::{BaselinePair, Cell, Kind, Metric, Pair};
 use crate::units::{Nanos, Share};
 
@@ -89,15 +89,15 @@ impl Symptom for Regression {
         }
     }
 
-    fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion {
+    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion {
         let level = culprit.cause.usual;
         let change = match self.0 {
             Metric::Bandwidth => format!("is {} slower than", Share(1.0 - level.recip())),
             Metric::Latency => {
-                format!("takes {} longer for a round trip than", Nanos(level as u64))
+                format!("has a round trip {} longer than", Nanos(level as u64))
             }
         };
-        let summary = format!("{} {change} in the baseline", culprit.name());
+        let summary = culprit.name() + format!(" {change} in the baseline");
         let advice = format!(
             "look for what has changed since, such as firmware, drivers or routes; check {}",
             culprit.suspect_parts()

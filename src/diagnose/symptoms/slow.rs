@@ -1,8 +1,8 @@
 //! Bursts fall short of their peers, of the stated rate, or of what the NICs can carry.
 
-use crate::diagnose::locate::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
+use crate::diagnose::locate::{Conclusion, LocatedFault, Reading, Scene, Scope, Symptom, Weight};
 use crate::model::settings::Settings;
-use crate::model::{Cell, Kind, Metric, Pair, Transport};
+use crate::model::{Cell, Kind, Metric, Note, Pair, Topic, Transport};
 use crate::units::{BitsPerSec, Share};
 
 /// What headers and framing leave of a line rate, at an MTU of 1500.
@@ -49,13 +49,13 @@ fn is_rdma(scene: &Scene<'_>) -> bool {
 }
 
 /// What the culprit falls short of, other than the rest of its rail.
-fn missed_target(culprit: &Culprit<'_>) -> Option<String> {
+fn missed_target(culprit: &LocatedFault<'_>) -> Option<String> {
     let (scene, cause) = (&culprit.scene, culprit.cause);
     let witness = cause.witnesses[0];
     let is_under = |cost, rate| is_slower(scene, cost, cost_of(rate));
     let stated = scene.norms.stated(witness);
     if let Some(line_rate) = stated.filter(|&rate| is_under(cause.level, rate * GOODPUT)) {
-        return Some(format!("the stated rate is {line_rate}"));
+        return Some(format!("the configured rate is {line_rate}"));
     }
     let norm = scene.norms.rate(scene.norms.class(witness))?;
     if let Some(rate) = norm
@@ -75,10 +75,36 @@ fn missed_target(culprit: &Culprit<'_>) -> Option<String> {
         // The full-speed sweep of a single check may empty a TCP shaper's bucket.
         Scope::Everywhere(_) if scene.lasting || is_rdma(scene) => {
             let earlier = cause.earlier.map_or(norm.rate, rate_of);
-            Some(format!("earlier in this run it reached {earlier}"))
+            Some(format!("earlier in this run the rail reached {earlier}"))
         }
         _ => None,
     }
+}
+
+/// ` sends at 48 Mb/s, 75% below the expected 191 Mb/s`
+fn shortfall(culprit: &LocatedFault<'_>, expected: BitsPerSec) -> String {
+    let rate = rate_of(culprit.cause.level);
+    let back = culprit.mirror.map(|mirror| rate_of(mirror.level));
+    let rates = match (culprit.scope(), back) {
+        (Scope::Host(..) | Scope::Group(..), Some(back)) => {
+            format!("sends at {rate} and receives at {back}")
+        }
+        (Scope::Host(..) | Scope::Group(..), None) => {
+            format!(
+                "{} at {rate}",
+                culprit.by_direction("sends", "receives", "")
+            )
+        }
+        _ => format!("runs at {rate}"),
+    };
+    let place = match culprit.scope() {
+        Scope::Group(..) => " over its uplink",
+        _ => "",
+    };
+    let lowest = back.map_or(rate, |back| back.min(rate));
+    let share = Share(1.0 - lowest.0 as f64 / expected.0 as f64);
+    let up_to = back.map_or("", |_| "up to ");
+    format!(" {rates}{place}, {up_to}{share} below the expected {expected}")
 }
 
 impl Symptom for Slow {
@@ -137,7 +163,7 @@ impl Symptom for Slow {
         &[LinkDown, Flap, LinkErrors, LinkDegraded, Mtu, Loss, Latency]
     }
 
-    fn conclude(&self, culprit: &Culprit<'_>) -> Conclusion {
+    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion {
         let scene = &culprit.scene;
         let witness = culprit.cause.witnesses[0];
         let rate = rate_of(culprit.cause.level);
@@ -145,46 +171,36 @@ impl Symptom for Slow {
         let typical = norm.map_or(rate, |norm| norm.rate);
         let is_under = |other: BitsPerSec| is_slower(scene, culprit.cause.level, cost_of(other));
         let missed = missed_target(culprit);
-        let yardstick = |others: &str| match &missed {
-            Some(missed) if !is_under(typical) => missed.clone(),
-            _ => format!("{others} reach {typical}"),
-        };
-        let flow = match culprit.mirror {
-            Some(mirror) => format!("sends at {rate} and receives at {}", rate_of(mirror.level)),
-            None => format!(
-                "{} at {rate}",
-                culprit.by_direction("sends", "receives", "")
-            ),
-        };
         let name = culprit.name();
-        let (kind, summary) = match (culprit.scope(), &missed) {
-            (Scope::Pair(_), _) => (
-                Kind::SlowLink,
-                format!("{name} runs at {rate}; {}", yardstick("other pairs")),
-            ),
-            (Scope::Host(..), _) => (
-                Kind::SlowHost,
-                format!("{name} {flow}; {}", yardstick("its peers")),
-            ),
-            (Scope::Group(..), _) => (
-                Kind::SlowUplink,
-                format!(
-                    "{name} {flow} over its uplink; {}",
-                    yardstick("other pairs")
-                ),
-            ),
-            (_, Some(missed)) => (Kind::SlowFabric, format!("{name} runs at {rate}; {missed}")),
+        let (kind, peers) = match (culprit.scope(), &missed) {
+            (Scope::Pair(_), _) => (Kind::SlowLink, "other pairs"),
+            (Scope::Host(..), _) => (Kind::SlowHost, "its peers"),
+            (Scope::Group(..), _) => (Kind::SlowUplink, "other pairs"),
+            (_, Some(_)) => (Kind::SlowFabric, "other pairs"),
             (Scope::Between(_), None) => {
-                return Conclusion::Note(format!(
-                    "{name} runs at {rate}, against {typical} inside a rack; if that is not by design, check the uplinks, and state the rate with --expect-bandwidth"
-                ));
+                let text = name
+                    + format!(
+                        " runs at {rate}, against {typical} inside a rack; if that is not by design, check the uplinks, and give the rate with --expect-bandwidth"
+                    );
+                return Conclusion::Note(Note::new(Topic::Bandwidth, text));
             }
             (Scope::Everywhere(_), None) => {
-                return Conclusion::Note(format!(
-                    "{name} has stepped down from {typical} to {rate}, as under a shaper that lets only the first bytes through at full speed; the higher figures are burst rates"
-                ));
+                let text = name
+                    + format!(
+                        " has dropped from {typical} to {rate}, as under a token-bucket shaper; the higher figures are burst rates"
+                    );
+                return Conclusion::Note(Note::new(Topic::Bandwidth, text));
             }
         };
+        let earlier = (culprit.cause.earlier).filter(|_| culprit.cause.lowers_the_norm());
+        let normal = earlier.or_else(|| self.normal(scene, witness));
+        let expected = match normal.map(rate_of) {
+            Some(normal) if norm.is_none_or(|norm| !norm.cpu_bound) => normal,
+            _ => typical,
+        };
+        let summary = name + shortfall(culprit, expected);
+        let basis = missed.filter(|_| kind == Kind::SlowFabric || !is_under(typical));
+        let basis = basis.unwrap_or_else(|| format!("{peers} reach {typical}"));
         let by_design = match culprit.scope() {
             Scope::Host(..) if norm.is_some_and(|norm| norm.is_set_by_few()) => {
                 "; most hosts are slower than the fastest, so if there are two speeds by design, give each host its expect_bandwidth in hosts.yaml"
@@ -196,12 +212,10 @@ impl Symptom for Slow {
         };
         let advice = format!("check {}{by_design}", culprit.suspect_parts());
         let mut finding = culprit.finding(kind, summary, advice);
-        let earlier = (culprit.cause.earlier).filter(|_| culprit.cause.lowers_the_norm());
-        if let Some(normal) = earlier.or_else(|| self.normal(scene, witness)) {
-            let shortfall = Share(1.0 - normal / culprit.cause.level);
-            let tolerance = scene.cluster.settings.tolerance;
-            finding.evidence.insert(0, format!("at best {shortfall} short of what it should reach; the tolerance is {tolerance}"));
-        }
+        let tolerance = scene.cluster.settings.tolerance;
+        finding
+            .evidence
+            .insert(0, format!("{basis}; the tolerance is {tolerance}"));
         finding.into()
     }
 }

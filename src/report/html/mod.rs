@@ -48,7 +48,7 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
                 (key_figures(report, &rails))
                 (findings::all(report))
                 (list("Not tested", &report.not_tested()))
-                (list("Notes", &cluster.verdict.notes))
+                (list("Notes", &report.notes()))
                 @for figures in &rails { (heatmap::rail(cluster, figures)) }
                 (hosts::power(report))
                 (hosts::hardware(cluster))

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::sample::{self, RAIL, SLOW_HOST, plain_text, seconds, written};
 use super::*;
 use crate::model::{Change, Gap, Kind, Metric, Pair};
+use crate::model::{Note, Topic};
 use crate::units::{Bytes, Nanos};
 use crate::wire::probe::{Failure, Protocol};
 
@@ -277,7 +278,8 @@ fn saying(words: &str) -> Cluster {
     host.facts.as_mut().unwrap().kernel = words.into();
     cluster.rails[0].layout.network = words.into();
     let verdict = &mut cluster.verdict;
-    (verdict.notes, verdict.not_tested) = (vec![words.into()], vec![words.into()]);
+    verdict.notes = vec![Note::new(Topic::Run, words)];
+    verdict.not_tested = verdict.notes.clone();
     let finding = &mut verdict.findings[0].finding;
     (finding.summary, finding.advice, finding.evidence) =
         (words.into(), words.into(), vec![words.into()]);

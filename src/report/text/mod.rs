@@ -24,7 +24,7 @@ pub fn write(report: Report<'_>, look: Look, out: &mut dyn Write) -> io::Result<
     for seen in report.findings() {
         finding(&mut page, report, seen);
     }
-    list(&mut page, "Notes", &report.cluster.verdict.notes);
+    list(&mut page, "Notes", &report.notes());
     list(&mut page, "Not tested", &report.not_tested());
 
     let (outcome, headline, detail) = report.verdict(&rails);

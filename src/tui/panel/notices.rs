@@ -1,15 +1,14 @@
 //! What the user should know, in words: findings first, and then why something is missing.
 
-use std::collections::BTreeMap;
-
-use itertools::Itertools;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::Widget;
 
-use crate::model::{Finding, Host, HostState, Incomplete, Kind, Verdict};
+use crate::model::{
+    Finding, Host, HostId, HostState, Incomplete, Kind, Note, Sentence, Topic, sentence,
+};
 use crate::tui::Audience;
 use crate::tui::scene::{Scene, culprits};
 use crate::tui::words::hang;
@@ -72,10 +71,10 @@ fn gather(scene: &Scene, with_watts: bool, room: usize) -> (Vec<Notice>, usize) 
     let (urgent, notes): (Vec<_>, Vec<_>) = verdict
         .notes
         .iter()
-        .partition(|note| note.starts_with(Verdict::RECORDING_STOPPED));
+        .partition(|note| note.topic == Topic::RecordingStopped);
     let mut notices: Vec<_> = urgent
         .iter()
-        .map(|note| warning(scene.names.text(note)))
+        .map(|note| warning(scene.names.sentence(&note.text)))
         .collect();
 
     let active: Vec<_> = verdict.active().map(|seen| &seen.finding).collect();
@@ -116,15 +115,14 @@ fn gather(scene: &Scene, with_watts: bool, room: usize) -> (Vec<Notice>, usize) 
     let incomplete = incomplete.filter(|reason| *reason != Incomplete::FirstSweep);
     notices.extend(incomplete.map(|reason| warning(describe_incomplete(scene, &reason))));
 
-    let masked = |text: &String| scene.names.text(text);
-    let asides = (scene.notes.iter().map(masked))
+    let asides = input_notes(scene)
         .chain(
             with_watts
                 .then(|| missing_watts(scene))
                 .into_iter()
                 .flatten(),
         )
-        .chain(notes.into_iter().map(masked))
+        .chain(shown(scene, notes))
         .chain(
             not_tested(scene)
                 .into_iter()
@@ -136,24 +134,45 @@ fn gather(scene: &Scene, with_watts: bool, room: usize) -> (Vec<Notice>, usize) 
 }
 
 pub fn summary(scene: &Scene, finding: &Finding) -> String {
-    // ssh's words may name jump hosts and users that the mask has never heard of.
-    if finding.kind == Kind::Unreachable && scene.audience == Audience::Public {
-        return format!("{} can't be reached", scene.names.folded(&finding.hosts));
+    let names = scene.names;
+    let is_public = scene.audience == Audience::Public;
+    if finding.kind == Kind::Unreachable && is_public {
+        format!("{} can't be reached", names.folded(&finding.hosts))
+    } else if names.hides(&finding.summary) {
+        format!("{}: {}", names.folded(&finding.hosts), finding.kind)
+    } else {
+        names.sentence(&finding.summary)
     }
-    scene.names.text(&finding.summary)
+}
+
+/// How the user's flags and files were read. These notes may name anything.
+pub fn input_notes(scene: &Scene) -> impl Iterator<Item = String> {
+    let notes = scene.notes.iter();
+    let notes = notes.filter(|_| scene.audience == Audience::Operator);
+    notes.map(|note| scene.names.text(note))
+}
+
+/// The notes' texts, but for those of which a mask would leave nothing.
+pub fn shown<'a>(
+    scene: &Scene,
+    notes: impl IntoIterator<Item = &'a Note>,
+) -> impl Iterator<Item = String> {
+    let texts = notes.into_iter().map(|note| &note.text);
+    let texts = texts.filter(|text| !scene.names.hides(text));
+    texts.map(|text| scene.names.sentence(text))
 }
 
 pub fn describe_incomplete(scene: &Scene, reason: &Incomplete) -> String {
-    scene.names.text(&reason.describe(scene.cluster))
+    scene.names.sentence(&reason.describe(scene.cluster))
 }
 
 /// Why hosts are down, where no finding says so yet.
 pub fn unblamed_down(scene: &Scene) -> Vec<String> {
     let culprits = culprits(scene.cluster);
-    by_reason(scene, "", |place, host| match &host.state {
-        _ if culprits[place] == Some(Kind::Unreachable) => None,
-        HostState::Down { .. } if scene.audience == Audience::Public => Some("down"),
-        HostState::Down { reason, .. } => Some(reason),
+    by_reason(scene, "", |id, host| match &host.state {
+        _ if culprits[id.index()] == Some(Kind::Unreachable) => None,
+        HostState::Down { .. } if scene.audience == Audience::Public => Some("down".into()),
+        HostState::Down { reason, .. } => Some(Sentence::private(reason)),
         HostState::Connecting | HostState::Up | HostState::Alias { .. } => None,
     })
 }
@@ -164,6 +183,7 @@ pub fn missing_watts(scene: &Scene) -> Vec<String> {
             host.power
                 .note()
                 .filter(|_| host.power.watts().is_some() == has_watts)
+                .map(Sentence::private)
         })
     };
     [notes("no watts for ", false), notes("the watts of ", true)].concat()
@@ -171,31 +191,21 @@ pub fn missing_watts(scene: &Scene) -> Vec<String> {
 
 /// What the verdict doesn't cover, but for missing watts, which have been explained already.
 pub fn not_tested(scene: &Scene) -> Vec<String> {
-    let hosts = scene.cluster.hosts.iter();
-    let explained: Vec<_> = hosts.filter_map(|host| host.power.note()).dedup().collect();
     let all = scene.cluster.verdict.not_tested.iter();
-    let rest = all.filter(|what| !explained.iter().any(|reason| what.contains(reason)));
-    rest.map(|what| scene.names.text(what)).collect()
+    shown(scene, all.filter(|note| note.topic != Topic::MissingWatts)).collect()
 }
 
 /// Each reason once, behind the folded names of the hosts that share it.
-fn by_reason<'a>(
-    scene: &Scene<'a>,
+fn by_reason(
+    scene: &Scene,
     lead: &str,
-    reason: impl Fn(usize, &'a Host) -> Option<&'a str>,
+    reason: impl Fn(HostId, &Host) -> Option<Sentence>,
 ) -> Vec<String> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (id, host) in scene.cluster.host_ids().zip(&scene.cluster.hosts) {
-        if let Some(reason) = reason(id.index(), host) {
-            groups.entry(reason).or_default().push(id);
-        }
-    }
-    let line = |(reason, hosts): (&str, Vec<_>)| {
-        format!(
-            "{lead}{}: {}",
-            scene.names.folded(&hosts),
-            scene.names.text(reason)
-        )
+    let cluster = scene.cluster;
+    let groups = cluster.hosts_by(|host| reason(host, &cluster[host]));
+    let line = |(reason, hosts): (Sentence, Vec<_>)| {
+        let hosts = scene.names.folded(&hosts);
+        scene.names.sentence(&sentence![lead, hosts, ": ", reason])
     };
-    groups.into_iter().map(line).collect()
+    groups.map(line).collect()
 }

@@ -6,7 +6,8 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use crate::model::{Cell, Cluster, HostId, HostState, Metric, Pair, PairState, RailId};
+use crate::model::sentence;
+use crate::model::{Cell, Cluster, HostId, HostState, Metric, Pair, PairState, RailId, Sentence};
 use crate::text::counted;
 use crate::tui::fold::Target;
 use crate::tui::measure::Measure;
@@ -137,10 +138,11 @@ pub fn age(scene: &Scene, rail: RailId, cell: &Cell, metric: Metric) -> Option<S
 /// Why a pair lacks figures, or has only old ones.
 pub fn trouble(scene: &Scene, rail: RailId, pair: Pair) -> Option<Span<'static>> {
     let cluster = scene.cluster;
-    let say = |mark: Mark, text: String| Some(scene.names.text(&text).fg(mark.color(scene.theme)));
+    let say =
+        |mark: Mark, text: Sentence| Some(scene.names.sentence(&text).fg(mark.color(scene.theme)));
     for host in pair.hosts() {
         if matches!(cluster[host].state, HostState::Down { .. }) {
-            return say(Mark::Down, format!("{} is down", cluster.name(host)));
+            return say(Mark::Down, cluster.host_named(host) + " is down");
         }
     }
     let laid = rail.index() < cluster.rails.len();
@@ -154,7 +156,11 @@ pub fn trouble(scene: &Scene, rail: RailId, pair: Pair) -> Option<Span<'static>>
     };
     say(
         mark,
-        format!("{}: {}", mark.name(), cluster.pair_error(rail, pair)?),
+        sentence![
+            mark.name(),
+            ": ",
+            Sentence::private(cluster.pair_error(rail, pair)?)
+        ],
     )
 }
 
@@ -183,10 +189,16 @@ fn host_parts(scene: &Scene, id: HostId) -> Parts {
         Some(power.gpus().len())
             .filter(|&gpus| gpus > 0)
             .map(|gpus| (5, counted(gpus, "GPU").into())),
-        host.spec
-            .rack
-            .as_ref()
-            .map(|rack| (6, labelled(scene, "rack", names.text(rack)))),
+        host.spec.rack.as_ref().map(|rack| {
+            (
+                6,
+                labelled(
+                    scene,
+                    "rack",
+                    names.sentence(&Sentence::racks([rack.as_str()])),
+                ),
+            )
+        }),
     ];
     parts.into_iter().flatten().collect()
 }
@@ -195,15 +207,20 @@ fn host_parts(scene: &Scene, id: HostId) -> Parts {
 pub fn condition(scene: &Scene, id: HostId) -> Option<Span<'static>> {
     let host = &scene.cluster[id];
     let (mark, text) = match (&host.state, &host.busy) {
-        (HostState::Connecting, _) => (Mark::Waiting, "connecting".to_owned()),
-        (HostState::Down { reason, lost: true }, _) => (Mark::Down, format!("lost: {reason}")),
-        (HostState::Down { reason, .. }, _) => (Mark::Down, format!("unreachable: {reason}")),
+        (HostState::Connecting, _) => (Mark::Waiting, "connecting".into()),
+        (HostState::Down { reason, lost: true }, _) => {
+            (Mark::Down, sentence!["lost: ", Sentence::private(reason)])
+        }
+        (HostState::Down { reason, .. }, _) => (
+            Mark::Down,
+            sentence!["unreachable: ", Sentence::private(reason)],
+        ),
         (HostState::Alias { of }, _) => (
             Mark::Waiting,
-            format!("another name of {}", scene.cluster.name(*of)),
+            sentence!["another name of ", scene.cluster.host_named(*of)],
         ),
-        (HostState::Up, Some(busy)) => (Mark::Busy, format!("busy: {busy}")),
+        (HostState::Up, Some(busy)) => (Mark::Busy, sentence!["busy: ", Sentence::private(busy)]),
         (HostState::Up, None) => return None,
     };
-    Some(scene.names.text(&text).fg(mark.color(scene.theme)))
+    Some(scene.names.sentence(&text).fg(mark.color(scene.theme)))
 }

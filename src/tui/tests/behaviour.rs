@@ -14,6 +14,7 @@ use crate::model::settings::{Origin, Probes};
 use crate::model::{
     BaselinePair, Change, Cluster, HostId, LogTopic, Pair, RailId, RunStage, Transport,
 };
+use crate::model::{Note, Topic};
 use crate::tui::theme::{Charset, Depth};
 use crate::tui::{Audience, Order, Playback};
 use crate::units::BitsPerSec;
@@ -241,7 +242,10 @@ fn the_cursor_explains_each_mark() {
 #[test]
 fn missing_watts_are_explained_once_and_are_never_zero() {
     let mut desk = Desk::new(healthy(8, 1, 7)).sized(120, 30);
-    desk.cluster.verdict.not_tested = vec!["the power of n01: energy_uj is closed".into()];
+    desk.cluster.verdict.not_tested = vec![Note::new(
+        Topic::MissingWatts,
+        "the power of n01: energy_uj is closed",
+    )];
     for host in desk.cluster.host_ids() {
         let sample = Box::new(PowerSample {
             draw: Draw::Unknown("energy_uj is closed".into()),
@@ -274,10 +278,10 @@ fn the_excess_has_its_yearly_cost() {
 #[test]
 fn a_stopped_recording_is_told_before_any_finding() {
     let mut desk = Desk::new(incident(16, 1));
-    desk.cluster
-        .verdict
-        .notes
-        .push("the recording stopped: the disk is full".into());
+    desk.cluster.verdict.notes.push(Note::new(
+        Topic::RecordingStopped,
+        "the recording stopped: the disk is full",
+    ));
     desk.shows(&["the disk is full"])
         .press("nnn")
         .shows(&["the disk is full"]);
@@ -343,10 +347,7 @@ fn text_from_hosts_stays_text_and_the_ascii_form_is_ascii() {
         cluster.hosts[2].spec.name.push_str(hostile);
         cluster.hosts[2].ports[0].facts.name.push_str(hostile);
         cluster.rails[0].layout.port_name.push_str(hostile);
-        cluster.verdict.findings[0]
-            .finding
-            .summary
-            .push_str(hostile);
+        cluster.verdict.findings[0].finding.summary = hostile.into();
         cluster.apply(
             &Change::Down {
                 host: HostId(0),

@@ -7,6 +7,7 @@ use crate::model::{
     Busy, Change, Cluster, CulpritPort, Direction, Finding, Gap, HostId, Kind, LogTopic, Metric,
     RailId, Seen, Verdict,
 };
+use crate::model::{Note, Topic};
 use crate::units::{Bytes, Nanos, Watts};
 use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
 use crate::wire::power::{Gpu, GpuState, SensorReading};
@@ -39,7 +40,7 @@ pub fn incident(size: usize, rails: u8) -> Cluster {
         let (topic, text) = (LogTopic::Found, seen.finding.summary.clone());
         cluster.apply(&Change::Log { topic, text }, at(second));
     }
-    let (topic, text) = (LogTopic::Info, format!("{} is back", cluster.name(HOG)));
+    let (topic, text) = (LogTopic::Info, cluster.host_named(HOG) + " is back");
     cluster.apply(&Change::Log { topic, text }, at(9));
     cluster.apply(&Change::Verdict(verdict), at(10));
     cluster
@@ -50,7 +51,7 @@ fn verdict(cluster: &Cluster, rail: RailId, far: HostId) -> Verdict {
         Finding::new(
             kind,
             vec![host],
-            format!("{} {rest}", cluster.name(host)),
+            cluster.host_named(host) + " " + rest,
             advice,
         )
     };
@@ -95,8 +96,11 @@ fn verdict(cluster: &Cluster, rail: RailId, far: HostId) -> Verdict {
     };
     Verdict {
         findings: findings.map(seen).into(),
-        notes: vec!["racks r1 and r2 share 383 Mb/s when all their hosts send at once".into()],
-        not_tested: vec!["the port eno1".into()],
+        notes: vec![Note::new(
+            Topic::Bandwidth,
+            "racks r1 and r2 share 383 Mb/s when all their hosts send at once",
+        )],
+        not_tested: vec![Note::new(Topic::Ports, "the port eno1")],
         status: cluster.verdict.status,
     }
 }

@@ -30,7 +30,7 @@ pub fn notice(scene: &Scene, entry: &LogEntry) -> Notice {
     let lead = scene.faint(format!("{}  {topic}", scene.clock(entry.at)));
     Notice::new(
         lead.style(Style::new().fg(color)),
-        scene.names.text(&entry.text),
+        scene.names.sentence(&entry.text),
         Style::new(),
     )
 }

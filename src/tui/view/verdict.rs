@@ -43,16 +43,18 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) -> usize {
     };
     page.list("Cleared", cleared.iter().map(past).collect());
 
-    let masked = |text: &String| scene.names.text(text);
-    let notes = scene.notes.iter().chain(&verdict.notes).map(masked);
+    let notes = notices::input_notes(scene).chain(notices::shown(scene, &verdict.notes));
     page.list(
         "Notes",
         notes.chain(notices::missing_watts(scene)).collect(),
     );
     page.list("Not tested", notices::not_tested(scene));
     let layouts = scene.cluster.rails.iter().map(|rail| &rail.layout);
-    let rails =
-        layouts.map(|rail| masked(&format!("{rail} over {}: {}", rail.transport, rail.reason)));
+    let rails = layouts.map(|rail| {
+        scene
+            .names
+            .text(&format!("{rail} over {}: {}", rail.transport, rail.reason))
+    });
     page.list("Probed", rails.collect());
     page.draw("Verdict", buffer)
 }

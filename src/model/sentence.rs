@@ -1,0 +1,190 @@
+//! Text that knows where its names are, so that a public screen can mask them without parsing.
+
+use std::fmt;
+use std::ops::{Add, Deref, Range};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cluster, HostId, Pair};
+use crate::hostlist;
+
+/// Joins words, and names from [`Cluster::hosts_named`] and so on, into a [`Sentence`].
+macro_rules! sentence {
+    ($($part:expr),+ $(,)?) => {
+        $crate::model::Sentence::default() $(+ $part)+
+    };
+}
+pub(crate) use sentence;
+
+/// Reads as its text, with the real names. Recordings store it by field name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "StoredSentence")]
+pub struct Sentence {
+    text: String,
+    /// Byte ranges of `text`, in order.
+    names: Vec<(Range<usize>, Name)>,
+}
+
+/// What a part of a sentence stands for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Name {
+    Hosts(Vec<HostId>),
+    Racks(Vec<String>),
+    /// An address, or another program's output, which may hold any name.
+    Private,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum StoredSentence {
+    Format1(String),
+    Current {
+        text: String,
+        names: Vec<(Range<usize>, Name)>,
+    },
+}
+
+impl From<StoredSentence> for Sentence {
+    fn from(stored: StoredSentence) -> Self {
+        match stored {
+            StoredSentence::Format1(text) => Self::private(text),
+            StoredSentence::Current { text, names } => Self { text, names },
+        }
+    }
+}
+
+impl Sentence {
+    pub fn private(text: impl fmt::Display) -> Self {
+        Self::naming(text.to_string(), Name::Private)
+    }
+
+    pub fn racks<'a>(racks: impl IntoIterator<Item = &'a str>) -> Self {
+        let racks = Vec::from_iter(racks.into_iter().map(str::to_owned));
+        let folded = hostlist::fold(racks.iter().map(String::as_str));
+        Self::naming(folded, Name::Racks(racks))
+    }
+
+    fn naming(text: String, name: Name) -> Self {
+        let names = vec![(0..text.len(), name)];
+        Self { text, names }
+    }
+
+    /// Nothing of it may be shown in public.
+    pub fn is_private(&self) -> bool {
+        self.names == [(0..self.text.len(), Name::Private)]
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = HostId> {
+        self.names
+            .iter()
+            .flat_map(|(_, name)| match name {
+                Name::Hosts(hosts) => hosts.as_slice(),
+                Name::Racks(_) | Name::Private => &[],
+            })
+            .copied()
+    }
+
+    /// The text, with what `replace` gives in place of each name.
+    pub fn with_names(&self, replace: impl Fn(&Name) -> String) -> String {
+        // A damaged recording may have ranges that don't fit its text.
+        let words = |range: Range<usize>| self.text.get(range).unwrap_or_default();
+        let (mut text, mut end) = (String::new(), 0);
+        for (range, name) in &self.names {
+            text += words(end..range.start);
+            text += &replace(name);
+            end = range.end;
+        }
+        text + words(end..self.text.len())
+    }
+}
+
+impl Cluster {
+    /// The hosts' folded names, as a part of a sentence.
+    pub fn hosts_named(&self, hosts: &[HostId]) -> Sentence {
+        Sentence::naming(self.names(hosts), Name::Hosts(hosts.to_vec()))
+    }
+
+    pub fn host_named(&self, host: HostId) -> Sentence {
+        Sentence::naming(self.name(host).to_owned(), Name::Hosts(vec![host]))
+    }
+
+    /// `n3 → n7`
+    pub fn pair_named(&self, pair: Pair) -> Sentence {
+        self.host_named(pair.from) + " → " + self.host_named(pair.to)
+    }
+}
+
+/// Words that name no host, rack or address.
+impl From<String> for Sentence {
+    fn from(text: String) -> Self {
+        let names = Vec::new();
+        Self { text, names }
+    }
+}
+
+impl From<&str> for Sentence {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl<T: Into<Self>> Add<T> for Sentence {
+    type Output = Self;
+
+    fn add(mut self, more: T) -> Self {
+        let (Self { text, names }, offset) = (more.into(), self.text.len());
+        let moved = |(range, name): (Range<usize>, _)| {
+            let [start, end] = [range.start, range.end].map(|at| at.saturating_add(offset));
+            (start..end, name)
+        };
+        self.names.extend(names.into_iter().map(moved));
+        self.text += &text;
+        self
+    }
+}
+
+impl Deref for Sentence {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.text
+    }
+}
+
+impl fmt::Display for Sentence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn masked(sentence: &Sentence) -> String {
+        sentence.with_names(|name| format!("<{name:?}>"))
+    }
+
+    #[test]
+    fn names_are_replaced_by_their_place_and_never_by_their_spelling() {
+        let inner = sentence![Sentence::racks(["is1", "is2"]), " → is1"];
+        let sentence = sentence!["µ ", inner, ": ", Sentence::private("10.0.0.1")];
+        assert_eq!(&*sentence, "µ is[1-2] → is1: 10.0.0.1");
+        assert_eq!(
+            masked(&sentence),
+            r#"µ <Racks(["is1", "is2"])> → is1: <Private>"#
+        );
+        let stored = serde_json::to_string(&sentence).unwrap();
+        assert_eq!(serde_json::from_str::<Sentence>(&stored).unwrap(), sentence);
+    }
+
+    #[test]
+    fn a_stored_sentence_with_unknown_or_misplaced_names_shows_none() {
+        let stored = |json| serde_json::from_str::<Sentence>(json).unwrap();
+        assert!(stored(r#""n1 is slow""#).is_private());
+        let misplaced =
+            stored(r#"{"text": "µ n1", "names": [[{"start": 1, "end": 99}, "private"]]}"#);
+        assert_eq!(masked(&misplaced), "<Private>");
+    }
+}
