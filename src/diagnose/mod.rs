@@ -15,6 +15,7 @@ use itertools::Itertools;
 use self::claim::Claim;
 use self::ledger::Ledger;
 use self::locate::{Case, Conclusion, Norms, Scene, Testimony, median};
+use crate::model::expect;
 use crate::model::{Cluster, Finding, Kind, LogTopic, Pair, RailId, RunStatus, Typical, Verdict};
 use crate::plan::Job;
 use crate::text::counted;
@@ -158,11 +159,7 @@ impl Diagnosis {
         let norms = &self.rails[rail.index()].norms;
         Typical {
             round_trip: norms.round_trip,
-            rates: norms
-                .rates
-                .iter()
-                .map(|norm| (norm.class, norm.rate))
-                .collect(),
+            rates: norms.rates.iter().map(|norm| norm.typical()).collect(),
             ..Typical::default()
         }
     }
@@ -273,7 +270,7 @@ fn add_probe_evidence(cluster: &Cluster, mut finding: Finding) -> Finding {
         .chain(inbound.clone())
         .filter_map(|cell| Some(cell.bandwidth.measured()?.rate()));
     if let Some((rate, typical)) = median(rates).zip(cluster[rail].typical.commonest_rate())
-        && rate < typical * (1.0 - cluster.settings.tolerance.0)
+        && (rate.0 as f64) < expect::lowest_rate(typical.0 as f64, cluster.settings.tolerance)
     {
         finding.evidence.push(format!(
             "probes through it reach {rate}, where {typical} is typical"

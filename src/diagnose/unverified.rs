@@ -1,7 +1,7 @@
 //! Stated rates and named networks that could not be put to the test.
 
 use super::claim::Claim;
-use super::symptoms::least_goodput;
+use crate::model::expect::least_goodput;
 use crate::model::settings::Probes;
 use crate::model::{Cluster, Finding, HostId, Kind, Pair, RailId, Transport};
 
@@ -90,7 +90,7 @@ fn obstacle(
             continue;
         };
         let line_rate = cluster.class(rail, Pair::new(host, peer))?;
-        if bandwidth.rate() >= least_goodput(line_rate, &cluster.settings) {
+        if bandwidth.rate() >= least_goodput(line_rate, cluster.settings.tolerance) {
             return None;
         }
         was_cpu_bound |= bandwidth.cpu_bound;

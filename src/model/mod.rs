@@ -4,6 +4,7 @@ mod baseline;
 mod cell;
 mod change;
 mod coverage;
+pub mod expect;
 mod finding;
 mod hardware;
 mod history;
@@ -30,6 +31,7 @@ pub use self::baseline::{Baseline, BaselinePair};
 pub use self::cell::{Bandwidth, Cell, Gap, GapId, Latency, LostPackets, Metric, Slot};
 pub use self::change::Change;
 pub use self::coverage::{Incomplete, RunOutcome, RunStage, RunStatus};
+use self::expect::LinkSpeed;
 pub use self::finding::{CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, Seen, Verdict};
 pub use self::hardware::is_many;
 pub use self::history::{Ring, RoundTrips};
@@ -39,7 +41,9 @@ pub use self::host_spec::{HostId, HostSpec, MAX_HOSTS};
 pub use self::inspection::{Inspection, Trace};
 pub use self::matrix::{Matrix, Pair};
 pub use self::price::{Price, yearly_kwh};
-pub use self::rail::{Attachment, Lack, Layout, Member, Rail, RailId, Transport, Typical, Wiring};
+pub use self::rail::{
+    Attachment, Lack, Layout, Member, Rail, RailId, Transport, Typical, TypicalRate, Wiring,
+};
 pub use self::row::Row;
 use self::settings::{Origin, Settings};
 use crate::hostlist;
@@ -168,21 +172,17 @@ impl Cluster {
 
     /// The line rate of a host on a rail: as stated, else as its port reports.
     pub fn line_rate(&self, rail: RailId, host: HostId) -> Option<BitsPerSec> {
-        self.stated_rate(host).or_else(|| {
-            let attachment = self[rail].layout.attachments(host).first()?;
-            self[host].port(&attachment.port)?.facts.link.speed
-        })
+        LinkSpeed::of_host(self, rail, host).line_rate
     }
 
     /// The line rate of a pair's slower end. Only pairs of one class are compared.
     pub fn class(&self, rail: RailId, pair: Pair) -> Option<BitsPerSec> {
-        let rates = pair.hosts().map(|host| self.line_rate(rail, host));
-        rates.into_iter().flatten().min()
+        LinkSpeed::of_pair(self, rail, pair).line_rate
     }
 
     /// What a healthy pair like this one reaches.
     pub fn typical_rate(&self, rail: RailId, pair: Pair) -> Option<BitsPerSec> {
-        self[rail].typical.rate(self.class(rail, pair))
+        Some(self[rail].typical.rate(self.class(rail, pair))?.rate)
     }
 
     /// Those of a pair's hosts that run someone's job.

@@ -192,20 +192,59 @@ impl fmt::Display for Transport {
 #[serde(default)]
 pub struct Typical {
     pub round_trip: Option<Nanos>,
-    /// Goodput by the line rate of a pair's slower end, the commonest first.
-    pub rates: Vec<(Option<BitsPerSec>, BitsPerSec)>,
+    /// The commonest line rate first.
+    pub rates: Vec<TypicalRate>,
     /// How long the plan takes to come back to a pair. A figure much older than this is stale.
     pub latency_period: Duration,
     pub bandwidth_period: Duration,
 }
 
 impl Typical {
-    pub fn rate(&self, class: Option<BitsPerSec>) -> Option<BitsPerSec> {
-        let known = self.rates.iter().find(|(line_rate, _)| *line_rate == class);
-        known.map(|(_, rate)| *rate)
+    pub fn rate(&self, line_rate: Option<BitsPerSec>) -> Option<&TypicalRate> {
+        self.rates.iter().find(|known| known.line_rate == line_rate)
     }
 
     pub fn commonest_rate(&self) -> Option<BitsPerSec> {
-        self.rates.first().map(|(_, rate)| *rate)
+        self.rates.first().map(|typical| typical.rate)
+    }
+}
+
+/// What healthy pairs of one line rate reach. Recordings of format 1 store the first two fields as
+/// an array, so their order is fixed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TypicalRate {
+    /// Of a pair's slower end.
+    pub line_rate: Option<BitsPerSec>,
+    pub rate: BitsPerSec,
+    /// The highest that `rate` has been in this run.
+    pub peak: BitsPerSec,
+    /// The CPU is the limit on most hosts, so the rate says little of the network.
+    pub cpu_bound: bool,
+    /// What such pairs reach on comparable rails.
+    pub other_rails: Option<BitsPerSec>,
+    /// What the hosts' physical NICs can carry, unless the user configured a rate.
+    pub nic_capacity: Option<BitsPerSec>,
+}
+
+impl TypicalRate {
+    pub fn new(line_rate: Option<BitsPerSec>, rate: BitsPerSec) -> Self {
+        Self {
+            line_rate,
+            rate,
+            ..Self::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rates_of_format_1_are_read() {
+        let typical: Typical = serde_json::from_str(r#"{"rates":[[1000,940]]}"#).unwrap();
+        let expected = TypicalRate::new(Some(BitsPerSec(1000)), BitsPerSec(940));
+        assert_eq!(typical.rates, [expected]);
     }
 }

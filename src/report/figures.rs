@@ -78,7 +78,7 @@ impl Figures {
     /// `191 Mb/s`, or one for each speed of host.
     pub fn rates(&self, cluster: &Cluster) -> Option<String> {
         let others = cluster[self.rail].typical.rates.iter().skip(1);
-        let rates = std::iter::once(self.rate?).chain(others.map(|(_, rate)| *rate));
+        let rates = std::iter::once(self.rate?).chain(others.map(|typical| typical.rate));
         let rates = rates.map(|rate| rate.to_string()).unique().join(" or ");
         Some(if self.cpu_bound {
             format!("at least {rates} (a CPU was the limit)")

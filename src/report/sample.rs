@@ -9,7 +9,7 @@ use super::Report;
 use crate::model::settings::Settings;
 use crate::model::{
     Attachment, Change, Cluster, CulpritPort, Direction, Finding, HostId, HostSpec, Kind, Layout,
-    Member, Pair, RailId, RunStage, RunStatus, Seen, Typical, Verdict,
+    Member, Pair, RailId, RunStage, RunStatus, Seen, Typical, TypicalRate, Verdict,
 };
 use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Watts};
 use crate::wire::facts::{HostFacts, Link, PortFacts};
@@ -64,7 +64,7 @@ pub fn incident(size: usize) -> Vec<Change> {
         rail: RAIL,
         typical: Typical {
             round_trip: Some(Nanos::from_micros(21)),
-            rates: vec![(Some(LINE_RATE), TYPICAL_RATE)],
+            rates: vec![TypicalRate::new(Some(LINE_RATE), TYPICAL_RATE)],
             ..Typical::default()
         },
     });

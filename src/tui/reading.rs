@@ -150,7 +150,7 @@ impl End {
         let stated = cluster.stated_rate(host);
         Self {
             line_rate: line_rate.unwrap_or(BitsPerSec(u64::MAX)),
-            expected: stated.or_else(|| cluster[rail].typical.rate(line_rate)),
+            expected: stated.or_else(|| Some(cluster[rail].typical.rate(line_rate)?.rate)),
         }
     }
 

@@ -7,7 +7,8 @@
 use itertools::Itertools;
 
 use super::busy_loss::BusyLoss;
-use crate::model::{Bandwidth, Cell, Cluster, HostId, Matrix, Pair, RailId};
+use crate::model::expect::{self, LinkSpeed};
+use crate::model::{Bandwidth, Cell, Cluster, HostId, Matrix, Pair, RailId, TypicalRate};
 use crate::units::{BitsPerSec, Nanos};
 
 /// A sample of this many hosts, and pairs of each, is enough for a median.
@@ -27,17 +28,15 @@ pub struct Norms {
     /// The commonest class first.
     pub rates: Vec<RateNorm>,
     /// By host.
-    line_rates: Vec<Option<BitsPerSec>>,
-    /// By host: the user stated its line rate.
-    stated: Vec<bool>,
-    /// By host, as its port reports.
-    port_speeds: Vec<Option<BitsPerSec>>,
+    speeds: Vec<LinkSpeed>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RateNorm {
     pub class: Option<BitsPerSec>,
     pub rate: BitsPerSec,
+    /// The highest that `rate` has been in this run.
+    peak: BitsPerSec,
     /// Cores are the limit on most hosts, so the rate says little of the network.
     pub cpu_bound: bool,
     /// What the class reaches on comparable rails, where there are enough of them to tell.
@@ -55,7 +54,18 @@ impl RateNorm {
 
     /// The NICs' capacity, if `rate` is under half of it.
     pub fn capacity_far_above(&self, rate: BitsPerSec) -> Option<BitsPerSec> {
-        self.nic_capacity.filter(|&capacity| rate < capacity * 0.5)
+        expect::capacity_far_above(self.nic_capacity, rate)
+    }
+
+    pub fn typical(&self) -> TypicalRate {
+        TypicalRate {
+            line_rate: self.class,
+            rate: self.rate,
+            peak: self.peak,
+            cpu_bound: self.cpu_bound,
+            other_rails: self.elsewhere,
+            nic_capacity: self.nic_capacity,
+        }
     }
 
     /// `newer` differs too little to judge all readings again.
@@ -104,22 +114,14 @@ impl Norms {
             round_trip,
             busy_loss: BusyLoss::estimate(cluster, rail),
             rates: Vec::new(),
-            line_rates: cluster
+            speeds: cluster
                 .host_ids()
-                .map(|host| cluster.line_rate(rail, host))
-                .collect(),
-            stated: cluster
-                .host_ids()
-                .map(|host| cluster.stated_rate(host).is_some())
-                .collect(),
-            port_speeds: cluster
-                .host_ids()
-                .map(|host| port(host)?.link.speed)
+                .map(|host| LinkSpeed::of_host(cluster, rail, host))
                 .collect(),
         };
         let classes = senders
             .into_iter()
-            .into_group_map_by(|host| norms.line_rates[host.index()]);
+            .into_group_map_by(|host| norms.speeds[host.index()].line_rate);
         for (class, hosts) in classes
             .into_iter()
             .sorted_by_key(|(class, hosts)| (hosts.len(), *class))
@@ -129,7 +131,10 @@ impl Norms {
                 continue;
             };
             let then = earlier.rate(class);
-            if !hosts.iter().any(|host| norms.stated[host.index()]) {
+            if !hosts
+                .iter()
+                .any(|host| norms.speeds[host.index()].configured().is_some())
+            {
                 let capacity = |&host: &HostId| cluster[host].capacity(port(host)?);
                 now.nic_capacity = median(sample(&hosts).map(capacity)).flatten();
                 now.fast_pair = norms.fast_pair(matrix, &hosts, &now, then);
@@ -137,6 +142,7 @@ impl Norms {
             if let Some(fast) = now.fast_pair.filter(|_| now.is_set_by_few()) {
                 (now.rate, now.cpu_bound) = (fast.rate, fast.cpu_bound);
             }
+            now.peak = then.map_or(now.rate, |then| then.peak.max(now.rate));
             let then = then.filter(|then| then.still_holds(&now));
             norms.rates.push(then.unwrap_or(now));
         }
@@ -172,25 +178,19 @@ impl Norms {
         }
     }
 
+    pub fn speed(&self, pair: Pair) -> LinkSpeed {
+        let speed = |host: HostId| self.speeds.get(host.index()).copied().unwrap_or_default();
+        speed(pair.from).slower(speed(pair.to))
+    }
+
     /// The line rate of the pair's slower end.
     pub fn class(&self, pair: Pair) -> Option<BitsPerSec> {
-        let line_rate = |host: HostId| *self.line_rates.get(host.index())?;
-        pair.hosts().into_iter().filter_map(line_rate).min()
+        self.speed(pair).line_rate
     }
 
     /// The line rate of the pair's slower end, if the user stated it.
     pub fn stated(&self, pair: Pair) -> Option<BitsPerSec> {
-        let class = self.class(pair)?;
-        let states_it = |host: HostId| {
-            self.stated[host.index()] && self.line_rates[host.index()] == Some(class)
-        };
-        pair.hosts().into_iter().any(states_it).then_some(class)
-    }
-
-    /// The speed that the slower of the pair's ports reports.
-    pub fn port_speed(&self, pair: Pair) -> Option<BitsPerSec> {
-        let speed = |host: HostId| *self.port_speeds.get(host.index())?;
-        pair.hosts().into_iter().filter_map(speed).min()
+        self.speed(pair).configured()
     }
 
     pub fn fast_pairs(&self) -> impl Iterator<Item = FastPair> {
@@ -238,6 +238,7 @@ impl Norms {
             class,
             rate: median(healthy.clone().map(Bandwidth::rate))?,
             cpu_bound: median(healthy.map(|cell| cell.cpu_bound))?,
+            peak: BitsPerSec(0),
             elsewhere: None,
             nic_capacity: None,
             fast_pair: None,
@@ -246,7 +247,8 @@ impl Norms {
 
     /// Such a burst never crossed the wire, as between two VMs on one machine.
     fn exceeds_port_speed(&self, pair: Pair, bandwidth: &Bandwidth) -> bool {
-        self.port_speed(pair)
+        self.speed(pair)
+            .reported
             .is_some_and(|speed| bandwidth.rate() > speed * TIMING_ERROR)
     }
 

@@ -1,19 +1,15 @@
 //! Round trips take long.
 
 use crate::diagnose::locate::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
-use crate::model::{Cell, Kind, Metric, Pair, Transport};
+use crate::model::expect;
+use crate::model::{Cell, Kind, Metric, Pair};
 use crate::plan::Purpose;
 use crate::units::Nanos;
 
 pub struct Latency;
 
-/// Longer by half, and by more than switch hops and sleeping CPUs account for.
 pub fn is_longer(scene: &Scene<'_>, nanos: f64, than: f64) -> bool {
-    let least = match scene.cluster[scene.rail].layout.transport {
-        Transport::Tcp => Nanos::from_micros(200),
-        Transport::Rdma => Nanos::from_micros(10),
-    };
-    nanos > than * 1.5 + least.0 as f64
+    nanos > expect::longest_round_trip(than, scene.cluster[scene.rail].layout.transport)
 }
 
 impl Symptom for Latency {

@@ -3,17 +3,11 @@
 use crate::diagnose::locate::{
     Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight, median,
 };
+use crate::model::expect;
 use crate::model::{Cell, Kind, LostPackets, Metric, Pair};
 use crate::plan::THOROUGH_PACKETS;
 use crate::units::Share;
 use crate::wire::probe::Delivery;
-
-/// Less than this is not worth reporting: three packets of a thorough train.
-const LEAST_LOSS: f64 = 0.0015;
-/// Counts this small scatter widely, so one loss must be a multiple of another to be worse.
-const SCATTER: f64 = 2.5;
-/// A job's full queues may take this many pings from any short train.
-const STRAY_UNDER_LOAD: u16 = 2;
 
 pub struct Loss;
 
@@ -34,7 +28,7 @@ impl Symptom for Loss {
         let is_busy = || scene.cluster.busy_ends(pair).next().is_some();
         if !is_thorough && lost.max(latency.long_delivery.lost) > 0 && is_busy() {
             // Each suspicion costs the job a thorough train, and full queues drop long frames first.
-            let lost = lost.saturating_sub(STRAY_UNDER_LOAD);
+            let lost = lost.saturating_sub(expect::STRAY_PINGS);
             loss = Delivery { sent, lost }.loss()?;
         } else if let Some(long) = latency.long_delivery.loss() {
             loss = Share(loss.0.max(long.0));
@@ -52,7 +46,7 @@ impl Symptom for Loss {
     }
 
     fn is_worse(&self, _: &Scene<'_>, cost: f64, than: f64) -> bool {
-        cost > than * SCATTER + LEAST_LOSS
+        expect::is_lossier(Share(cost), Share(than))
     }
 
     fn combine(&self, one: f64, other: f64) -> f64 {

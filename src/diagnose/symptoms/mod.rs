@@ -7,7 +7,6 @@ mod mtu;
 mod regression;
 mod slow;
 
-pub use self::slow::least_goodput;
 use super::locate::Symptom;
 use crate::model::Metric;
 

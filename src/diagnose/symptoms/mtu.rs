@@ -1,6 +1,7 @@
 //! Small packets pass, and full-size ones don't.
 
 use crate::diagnose::locate::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
+use crate::model::expect;
 use crate::model::{Cell, Kind, Metric, Pair};
 
 pub struct Mtu;
@@ -28,7 +29,7 @@ impl Symptom for Mtu {
     }
 
     fn is_worse(&self, _: &Scene<'_>, cost: f64, than: f64) -> bool {
-        cost > than * 1.05
+        expect::is_smaller_mtu(cost.recip(), than.recip())
     }
 
     fn explained_by(&self) -> &'static [Kind] {

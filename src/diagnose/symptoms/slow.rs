@@ -1,25 +1,15 @@
 //! Bursts fall short of their peers, of the stated rate, or of what the NICs can carry.
 
 use crate::diagnose::locate::{Conclusion, Culprit, Reading, Scene, Scope, Symptom, Weight};
-use crate::model::settings::Settings;
+use crate::model::expect;
 use crate::model::{Cell, Kind, Metric, Pair, Transport};
 use crate::units::{BitsPerSec, Share};
-
-/// What headers and framing leave of a line rate, at an MTU of 1500.
-const GOODPUT: f64 = 0.94;
-/// Where cores are the limit rates scatter widely, and only one far under the rest says anything.
-const CPU_BOUND_MARGIN: f64 = 0.5;
 
 /// Its cost is the time that a bit takes.
 pub struct Slow;
 
-/// The lowest burst rate that bears out a stated line rate.
-pub fn least_goodput(line_rate: BitsPerSec, settings: &Settings) -> BitsPerSec {
-    line_rate * (GOODPUT * (1.0 - settings.tolerance.0))
-}
-
 pub fn is_slower(scene: &Scene<'_>, cost: f64, than: f64) -> bool {
-    cost * (1.0 - scene.cluster.settings.tolerance.0) > than
+    cost.recip() < expect::lowest_rate(than.recip(), scene.cluster.settings.tolerance)
 }
 
 pub fn read(cell: &Cell) -> Option<Reading> {
@@ -54,7 +44,7 @@ fn missed_target(culprit: &Culprit<'_>) -> Option<String> {
     let witness = cause.witnesses[0];
     let is_under = |cost, rate| is_slower(scene, cost, cost_of(rate));
     let stated = scene.norms.stated(witness);
-    if let Some(line_rate) = stated.filter(|&rate| is_under(cause.level, rate * GOODPUT)) {
+    if let Some(line_rate) = stated.filter(|&rate| is_under(cause.level, expect::goodput(rate))) {
         return Some(format!("the stated rate is {line_rate}"));
     }
     let norm = scene.norms.rate(scene.norms.class(witness))?;
@@ -96,28 +86,9 @@ impl Symptom for Slow {
 
     fn normal(&self, scene: &Scene<'_>, pair: Pair) -> Option<f64> {
         let norm = scene.norms.rate(scene.norms.class(pair))?;
-        let stated = scene
-            .norms
-            .stated(pair)
-            .map(|line_rate| line_rate * GOODPUT);
-        // However fast its peers are, a port that is nearly full is not slow.
-        let within_port = |rate: BitsPerSec| match scene.norms.port_speed(pair) {
-            Some(speed) if rate > speed => speed * GOODPUT,
-            _ => rate,
-        };
-        // RDMA runs in the NIC, so the hosts can't be why a whole rail is far under its capacity.
-        let capacity = norm
-            .capacity_far_above(norm.rate)
-            .filter(|_| is_rdma(scene));
-        let target = stated.or(capacity.map(|capacity| capacity * GOODPUT));
-        Some(cost_of(match stated {
-            Some(stated) if norm.cpu_bound && stated <= norm.rate => stated,
-            _ if norm.cpu_bound => within_port(norm.rate * CPU_BOUND_MARGIN),
-            _ => {
-                let of_peers = within_port(norm.rate.max(norm.elsewhere.unwrap_or_default()));
-                of_peers.max(target.unwrap_or_default())
-            }
-        }))
+        let transport = scene.cluster[scene.rail].layout.transport;
+        let speed = scene.norms.speed(pair);
+        Some(cost_of(speed.expected_rate(&norm.typical(), transport)))
     }
 
     fn has_moving_norm(&self) -> bool {

@@ -85,7 +85,7 @@ fn anchor(scene: &Scene, measure: Measure) -> Option<f64> {
             .typical
             .rates
             .iter()
-            .map(|(_, rate)| *rate)
+            .map(|typical| typical.rate)
             .filter(|_| stated.contains(&None));
         let rates = stated.iter().flatten().copied().chain(typical).map(Some);
         anchors.extend(

@@ -12,7 +12,7 @@ use super::fixture::{RATE, at, burst, healthy, power, unreached};
 use super::incident::{HOG, SLOW_SENDER, every_mark, incident};
 use crate::model::settings::{Origin, Probes};
 use crate::model::{
-    BaselinePair, Change, Cluster, HostId, LogTopic, Pair, RailId, RunStage, Transport,
+    BaselinePair, Change, Cluster, HostId, LogTopic, Pair, RailId, RunStage, Transport, TypicalRate,
 };
 use crate::tui::theme::{Charset, Depth};
 use crate::tui::{Audience, Order, Playback};
@@ -73,7 +73,10 @@ fn each_pair_is_judged_by_its_like() {
     let mut cluster = healthy(16, 1, 15);
     let (rail, slow) = (RailId(0), BitsPerSec::from_mbps(20));
     cluster.hosts[0].ports[0].facts.link.speed = Some(slow);
-    cluster.rails[0].typical.rates.push((Some(slow), slow));
+    cluster.rails[0]
+        .typical
+        .rates
+        .push(TypicalRate::new(Some(slow), slow));
     for peer in (1..16).map(HostId) {
         cluster.apply(&burst(rail, Pair::new(HostId(0), peer), slow), at(10));
     }

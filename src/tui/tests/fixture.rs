@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use crate::model::{
     Attachment, Change, Cluster, HostId, HostSpec, Layout, Member, Pair, Progress, RailId,
-    RunStage, Typical,
+    RunStage, Typical, TypicalRate,
 };
 use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Share, Watts};
 use crate::wire::facts::{HostFacts, Link, PortFacts};
@@ -48,7 +48,7 @@ pub fn healthy(size: usize, rails: u8, partners: usize) -> Cluster {
     for rail in cluster.rail_ids() {
         let typical = Typical {
             round_trip: Some(ROUND_TRIP),
-            rates: vec![(Some(LINE_RATE), RATE)],
+            rates: vec![TypicalRate::new(Some(LINE_RATE), RATE)],
             latency_period: Duration::from_secs(20),
             bandwidth_period: Duration::from_secs(20),
         };
