@@ -50,7 +50,7 @@ impl Tape {
 fn chatter(bytes: usize) -> Change {
     Change::Log {
         topic: LogTopic::Info,
-        text: "x".repeat(bytes),
+        text: "x".repeat(bytes).into(),
     }
 }
 

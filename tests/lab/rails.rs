@@ -153,12 +153,13 @@ fn infiniband_that_is_down_or_has_no_subnet_manager_is_one_finding() {
     let report = lab.check(&[]);
     let finding = report.assert_only("link_down", &lab.hosts());
     assert_says(finding, &["subnet manager"]);
-    assert!(report.pairs().is_empty(), "{report}");
+    assert_eq!(finding["culprit"], "rail");
+    assert_eq!(report.networks(), ["mlx5_0:1"], "{report}");
 
     set_all("phys_state", "2: Polling");
     set_all("state", "1: DOWN");
     set_all("counters/link_downed", "1");
     let report = lab.check(&[]);
     assert_says(report.assert_only("link_down", &lab.hosts()), &["mlx5_0"]);
-    assert!(report.pairs().is_empty(), "{report}");
+    assert_eq!(report.networks(), ["mlx5_0:1"], "{report}");
 }

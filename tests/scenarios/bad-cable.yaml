@@ -3,4 +3,4 @@ site: {hosts: 16}
 faults:
   - {at: {host: 3}, does: {slows_to: 0.25}, direction: out}
 findings: [slow_host n03 out]
-says: [n03 sends at, retested alone]
+says: [n03 sends at, confirmed by retesting]

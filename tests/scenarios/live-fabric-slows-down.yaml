@@ -7,4 +7,4 @@ at_second:
   199: ["slow_fabric n[1-6]"]
   260: []
 findings: ["slow_fabric n[1-6]"]
-says: [earlier in this run it reached]
+says: [earlier in this run the rail reached]

@@ -7,4 +7,4 @@ faults:
   - {at: {host: 4}, does: runs_job}
   - {at: {host: 2}, does: {loses: 0.1}, direction: in}
 findings: [loss n2 in]
-says: [it runs a job]
+says: [the host runs a job]

@@ -3,4 +3,4 @@ site: {hosts: 6}
 faults:
   - {at: {host: 5}, does: {drops_packets_over: 1200}, direction: in}
 findings: [mtu n5 in]
-says: [over 1200 bytes]
+says: [path MTU of 1200]

@@ -3,4 +3,4 @@ site: {hosts: 6, rdma: true}
 faults:
   - {at: {host: 3}, does: {drops_packets_over: 1200}, direction: in}
 findings: [mtu n3 in]
-says: [over 1200 bytes]
+says: [path MTU of 1200]

@@ -3,4 +3,4 @@ site: {hosts: 8, rack_size: 4, racks_stated: true}
 faults:
   - {at: {uplink: 2}, does: {slows_to: 0.4}}
 findings: ["slow_uplink n[5-8] both"]
-says: ["can't tell which"]
+says: [the uplink of either]

@@ -5,6 +5,7 @@ use std::time::Duration;
 use fabtop::model::settings::{Ignore, Probes};
 use fabtop::model::{
     Change, Cluster, Direction, HostId, Incomplete, Kind, Metric, RailId, RunOutcome, RunStage,
+    Topic,
 };
 use fabtop::sim::{Effect, Fault, Place, Setup, Simulation, Site};
 use fabtop::survey::Mode;
@@ -114,7 +115,7 @@ fn bad_readings_that_retests_leave_open_are_never_clean() {
         setup.site.glitches = 0.5;
         let (cluster, _) = check(setup);
         let mut lines = cluster.verdict.not_tested.iter();
-        if lines.any(|line| line.contains("retests did not settle")) {
+        if lines.any(|line| line.topic == Topic::Unexplained) {
             assert!(!cluster.is_complete(), "seed {seed}");
             unexplained += usize::from(cluster.outcome() == RunOutcome::NoVerdict);
         }
@@ -130,7 +131,7 @@ fn what_the_user_turned_off_is_no_finding_and_leaves_the_run_complete() {
         setup.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(25_000));
         let (cluster, _) = check(setup);
         assert_eq!(cluster.outcome(), RunOutcome::Clean, "{probes:?}");
-        assert!(cluster.verdict.not_tested[0].contains("bandwidth"));
+        assert!(cluster.verdict.not_tested[0].text.contains("bandwidth"));
     }
 }
 

@@ -73,7 +73,7 @@ fn a_check_of_a_large_cluster_samples_partners_unless_all_pairs_are_asked_for() 
             .verdict
             .not_tested
             .iter()
-            .any(|line| line.contains("--all-pairs"))
+            .any(|line| line.text.contains("--all-pairs"))
     );
     setup.settings.all_pairs = true;
     assert_eq!(check(setup).0[RAIL].matrix.iter().count(), 80 * 79);
@@ -246,7 +246,7 @@ fn traffic_stays_under_its_cap_and_comes_close_to_it() {
                 .verdict
                 .not_tested
                 .iter()
-                .any(|line| line.contains("--max-traffic"))
+                .any(|line| line.text.contains("--max-traffic"))
         );
     }
 }
@@ -280,7 +280,11 @@ fn an_ignored_fault_is_a_note_and_hides_no_other() {
         crate::lines(&cluster, cluster.verdict.findings.iter()),
         ["slow_host n5 out"]
     );
-    assert!(cluster.verdict.notes[0].starts_with("ignored slow_host: n2 sends at"));
+    assert!(
+        cluster.verdict.notes[0]
+            .text
+            .starts_with("ignored slow_host: n2 sends at")
+    );
 }
 
 #[test]

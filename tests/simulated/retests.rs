@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use fabtop::model::{Cluster, Direction, HostId, Pair, RailId};
+use fabtop::model::{Cluster, Direction, HostId, Pair, RailId, Topic};
 use fabtop::sim::{Effect, Fault, Place, Setup, Site};
 use fabtop::survey::{Event, Mode, Request};
 use fabtop::units::Share;
 
 use crate::{check, lines, second, start};
 
-pub fn has_loose_ends(cluster: &Cluster) -> bool {
+pub fn has_unexplained_readings(cluster: &Cluster) -> bool {
     let mut lines = cluster.verdict.not_tested.iter();
-    lines.any(|line| line.contains("retests did not settle it"))
+    lines.any(|line| line.topic == Topic::Unexplained)
 }
 
 fn slow(at: Place, share: f64) -> Fault {
@@ -63,10 +63,10 @@ fn two_slow_hosts_are_both_named_although_time_runs_out() {
     let is_right = |line: &String| {
         ["slow_host n2", "slow_host n5"]
             .iter()
-            .any(|right| line.starts_with(right))
+            .any(|right| line.text.starts_with(right))
     };
     assert!(found.iter().all(is_right), "{found:?}");
-    assert!(has_loose_ends(&cluster));
+    assert!(has_unexplained_readings(&cluster));
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn noise_and_oversubscription_leave_nothing_unexplained() {
             let setup = Setup::new(site.clone(), Vec::new(), seed);
             for cluster in [check(setup.clone()).0, burn_in(setup, 15 + 10 * seed)] {
                 let verdict = &cluster.verdict;
-                let is_clean = verdict.findings.is_empty() && !has_loose_ends(&cluster);
+                let is_clean = verdict.findings.is_empty() && !has_unexplained_readings(&cluster);
                 assert!(is_clean, "{site:?}, seed {seed}: {verdict:#?}");
             }
         }
@@ -115,7 +115,7 @@ fn noise_and_oversubscription_leave_nothing_unexplained() {
 fn oversubscription_explains_no_slow_uplink_when_time_runs_out() {
     let site = oversubscribed(gpu_site(32, 1), 4);
     let (cluster, _) = check(Setup::new(site, vec![slow(Place::Uplink(3), 0.6)], 1));
-    assert!(has_loose_ends(&cluster) || !cluster.verdict.findings.is_empty());
+    assert!(has_unexplained_readings(&cluster) || !cluster.verdict.findings.is_empty());
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_burn_in_that_ends_before_a_fault_is_located_says_so() {
         let cluster = burn_in(Setup::new(site.clone(), vec![fault], 1), seconds);
         let verdict = &cluster.verdict;
         assert!(
-            has_loose_ends(&cluster) || !verdict.findings.is_empty(),
+            has_unexplained_readings(&cluster) || !verdict.findings.is_empty(),
             "{at:?} until {seconds} s"
         );
     }
@@ -155,7 +155,7 @@ fn no_note_blames_oversubscription_for_a_slow_uplink() {
         lines(&cluster, cluster.verdict.findings.iter()),
         ["slow_uplink n[5-8] both"]
     );
-    assert_eq!(cluster.verdict.notes, [""; 0]);
+    assert_eq!(cluster.verdict.notes, []);
 
     let site = Site {
         racks_stated: true,
@@ -170,8 +170,8 @@ fn no_note_blames_oversubscription_for_a_slow_uplink() {
         panic!("{:?}", cluster.verdict.notes);
     };
     assert!(
-        note.starts_with("paths between racks r[1-3] ") && !note.contains("no fault"),
-        "{note}"
+        note.text.starts_with("paths between racks r[1-3] ") && !note.text.contains("no fault"),
+        "{note:?}"
     );
 }
 

@@ -195,7 +195,11 @@ fn errors_are_judged_as_a_rate_and_a_stray_one_is_a_note() {
     };
     let (findings, notes) = with_an_error_every(40);
     assert_eq!(findings, NONE);
-    assert!(notes[0].starts_with("symbol_error rose on fab0 of n2, but no faster"));
+    assert!(
+        notes[0]
+            .text
+            .starts_with("symbol_error rose on fab0 of n2, but no faster")
+    );
     assert_eq!(with_an_error_every(10), (vec![ERRORS.to_owned()], vec![]));
 }
 
@@ -205,7 +209,11 @@ fn a_saturated_count_of_outages_is_no_all_clear() {
     scene.n2().link_losses = Some(255);
     scene.after(1);
     let not_tested = review(&scene.cluster, scene.now).not_tested;
-    assert!(not_tested[0].contains("fab0 of n2: link_downed is saturated"));
+    assert!(
+        not_tested[0]
+            .text
+            .contains("fab0 of n2: link_downed is saturated")
+    );
 }
 
 #[test]
@@ -235,6 +243,7 @@ fn a_saturated_counter_is_no_all_clear() {
     assert_eq!(scene.after(2), NONE);
     assert!(
         review(&scene.cluster, scene.now).not_tested[0]
+            .text
             .starts_with("new errors on fab0 of n2: symbol_error is saturated")
     );
 }
@@ -248,7 +257,7 @@ fn the_gravest_fault_of_a_port_explains_the_rest() {
     assert_eq!(scene.after(1), [ERRORS]);
     let evidence = [
         "symbol_error rose by at least 40 during the run",
-        "n2's fab0 runs at 25 Gb/s; its like run at 100 Gb/s",
+        "n2's fab0 runs at 25 Gb/s; its peers run at 100 Gb/s",
     ];
     assert_eq!(scene.findings()[0].evidence, evidence);
     scene.n2().link_losses = Some(4);
@@ -264,7 +273,7 @@ fn slow_n2(host: usize, port: &mut PortFacts) {
 #[test]
 fn a_slower_port_is_degraded_unless_it_is_meant_to_be() {
     let mut scene = Scene::of(2, slow_n2);
-    let degraded = ["link_degraded: n2's fab0 runs at 10 Gb/s; its like run at 100 Gb/s"];
+    let degraded = ["link_degraded: n2's fab0 runs at 10 Gb/s; its peers run at 100 Gb/s"];
     assert_eq!(scene.after(1), degraded);
     scene.cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(200));
     assert_eq!(scene.after(1), degraded);
@@ -290,7 +299,7 @@ fn ports_of_one_rail_are_alike_whatever_their_names() {
     scene.lay_rail(name);
     assert_eq!(
         scene.after(1),
-        ["link_degraded: n2's ens5 is 1X wide; its like are 4X"]
+        ["link_degraded: n2's ens5 is 1X wide; its peers are 4X"]
     );
 }
 
@@ -314,7 +323,7 @@ fn a_pcie_link_is_a_fault_when_it_cannot_carry_the_port() {
         panic!()
     };
     assert_eq!(
-        one.summary,
+        &*one.summary,
         "n2's fab0 has a PCIe link of 16 GT/s x4, not 16 GT/s x16, which carries 63 Gb/s of the port's 100 Gb/s"
     );
     let [all] = &with_lanes([4, 4, 4])[..] else {
@@ -360,6 +369,6 @@ fn an_odd_mtu_is_found_on_a_rail_or_with_no_rails() {
     scene.lay_rail(|_| "fab0");
     assert_eq!(
         scene.after(1),
-        ["mtu: n2's fab0 has an MTU of 1500; its like have 9000"]
+        ["mtu: n2's fab0 has an MTU of 1500; its peers have 9000"]
     );
 }

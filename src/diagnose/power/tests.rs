@@ -67,7 +67,7 @@ fn after(seconds: u64, hosts: &[PowerSample]) -> Cluster {
 fn summaries(cluster: &Cluster) -> Vec<String> {
     findings(cluster, Moment::START)
         .into_iter()
-        .map(|finding| finding.summary)
+        .map(|finding| finding.summary.to_string())
         .collect()
 }
 
@@ -88,6 +88,11 @@ fn assert_only_finding_says(hosts: &[PowerSample], words: &str) {
     );
 }
 
+fn untested(cluster: &Cluster) -> Vec<String> {
+    let notes = not_tested(cluster).into_iter();
+    notes.map(|note| note.text.to_string()).collect()
+}
+
 #[test]
 fn an_idle_hog_is_found_with_its_cause_and_cost_and_a_busy_host_is_not() {
     let busy = PowerSample {
@@ -99,10 +104,10 @@ fn an_idle_hog_is_found_with_its_cause_and_cost_and_a_busy_host_is_not() {
         &[idle(134.0), polling(310.0), idle(140.0), idle(146.0), busy],
     );
     cluster.settings.price_per_kwh = "$0.2".parse().ok();
-    let summary = "n2 idles at 310 W, 170 W over its like: booted with idle=poll; 1,490 kWh a year if always idle, costing 298";
+    let summary = "n2 idles at 310 W, 170 W above its peers: booted with idle=poll; 1,490 kWh a year if always idle, which costs $298";
     assert_eq!(summaries(&cluster), [summary]);
     assert_eq!(
-        not_tested(&cluster),
+        untested(&cluster),
         ["the idle power of n5: never quiet during the run"]
     );
 }
@@ -125,7 +130,7 @@ fn hogs_are_found_among_few_and_many_and_scatter_is_not_waste() {
 fn two_hosts_cannot_decide_and_say_so() {
     let cluster = after(4, &[idle(140.0), idle(240.0)]);
     assert!(summaries(&cluster).is_empty());
-    assert!(not_tested(&cluster)[0].contains("too few idle hosts of like hardware"));
+    assert!(untested(&cluster)[0].contains("too few idle hosts with the same hardware"));
 }
 
 #[test]
@@ -161,7 +166,7 @@ fn a_suspect_is_watched_for_some_seconds_and_a_passing_draw_is_forgotten() {
     let (high, low) = ([140.0, 140.0, 240.0].map(idle), [140.0; 3].map(idle));
     let mut cluster = after(1, &high);
     assert!(is_undecided(&cluster) && summaries(&cluster).is_empty());
-    assert!(not_tested(&cluster)[0].contains("n3: above that of its peers"));
+    assert!(untested(&cluster)[0].contains("n3: above that of its peers"));
     let mut passing = cluster.clone();
     go_on(&mut passing, &low, 2);
     assert!(!is_undecided(&passing) && summaries(&passing).is_empty());
@@ -197,7 +202,7 @@ fn each_cause_is_named() {
     says("wake-up time bars sleep state C6", |_, states| {
         states.barred_on = 1
     });
-    says("is C1, where its like have C6", |_, states| {
+    says("is C1, where its peers have C6", |_, states| {
         (states.count, states.deepest) = (2, "C1".to_owned())
     });
     says("/dev/cpu_dma_latency", |_, states| {
@@ -215,13 +220,13 @@ fn each_cause_is_named() {
 }
 
 #[test]
-fn a_gpu_is_a_hog_only_beside_its_like() {
+fn a_gpu_is_a_hog_only_beside_its_peers() {
     let healthy = with_h100s(900.0, [69.85, 71.15, 75.0, 78.0]);
     assert_eq!(hogs(&vec![healthy.clone(); 3]), NONE);
 
     let mut hog = with_h100s(950.0, [70.0, 121.0, 72.0, 71.0]);
     hog.gpus[1].clock = Some(Share(1.0));
-    let words = "n2's GPU 0000:02:00.0 idles at 120 W, 50 W over its like: GPU 0000:02:00.0 runs at a high clock";
+    let words = "n2's GPU 0000:02:00.0 idles at 120 W, 50 W above its peers: GPU 0000:02:00.0 runs at a high clock";
     assert_only_finding_says(&[healthy.clone(), hog.clone(), healthy.clone()], words);
     hog.gpus[1].holder = Some(Process {
         pid: 9,
@@ -236,7 +241,7 @@ fn a_gpu_is_a_hog_only_beside_its_like() {
         .for_each(|gpu| gpu.persistence = Some(false));
     assert_only_finding_says(
         &[healthy.clone(), healthy, unloaded],
-        "300 W over its like: GPU 0000:01:00.0 has persistence mode off",
+        "300 W above its peers: GPU 0000:01:00.0 has persistence mode off",
     );
 }
 
@@ -261,7 +266,7 @@ fn a_host_with_a_hidden_gpu_is_no_hog_and_the_reason_is_given() {
     let cluster = after(4, &hosts);
     assert!(summaries(&cluster).is_empty() && !is_undecided(&cluster));
     assert_eq!(
-        not_tested(&cluster),
+        untested(&cluster),
         ["the GPU activity of n4: unknown, so it counts as busy; it is hidden"]
     );
 }
@@ -275,7 +280,7 @@ fn a_meter_that_averages_over_minutes_makes_a_hog_only_after_that_time() {
     let hosts = [140.0, 141.0, 700.0].map(averaged);
     let mut cluster = after(60, &hosts);
     assert!(summaries(&cluster).is_empty() && !is_undecided(&cluster));
-    assert!(not_tested(&cluster)[0].contains("n[1-3]: the sensor averages over 300 s"));
+    assert!(untested(&cluster)[0].contains("n[1-3]: the sensor averages over 300 s"));
     go_on(&mut cluster, &hosts, 250);
     assert_eq!(summaries(&cluster).len(), 1);
 }
@@ -287,6 +292,6 @@ fn a_reason_is_given_once_for_all_its_hosts() {
         ..PowerSample::default()
     };
     let cluster = after(1, &vec![unknown; 3]);
-    assert_eq!(not_tested(&cluster), ["the power of n[1-3]: only root may"]);
+    assert_eq!(untested(&cluster), ["the power of n[1-3]: only root may"]);
     assert!(!is_undecided(&cluster));
 }

@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use super::sample::{self, RAIL, SLOW_HOST, plain_text, seconds, written};
 use super::*;
-use crate::model::{Change, Gap, Kind, Metric, Pair};
-use crate::model::{Note, Topic};
+use crate::model::{Change, Gap, Kind, Metric, Note, Pair, Topic};
 use crate::units::{Bytes, Nanos};
 use crate::wire::probe::{Failure, Protocol};
 
@@ -49,7 +48,7 @@ fn troubled(size: usize) -> Cluster {
     );
     let far = sample::train(Pair::new(HostId(6), HostId(0)), Nanos::from_micros(4300));
     cluster.apply(&far, seconds(2));
-    let summary = "n7 and n8 lose 2% of their packets".into();
+    let summary = "n7 and n8 lose 2% of their packets";
     cluster.verdict.findings.push(Seen {
         finding: Finding::new(
             Kind::Loss,

@@ -6,8 +6,9 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use crate::model::sentence;
-use crate::model::{Cell, Cluster, HostId, HostState, Metric, Pair, PairState, RailId, Sentence};
+use crate::model::{
+    Cell, Cluster, HostId, HostState, Metric, Pair, PairState, RailId, Sentence, sentence,
+};
 use crate::text::counted;
 use crate::tui::fold::Target;
 use crate::tui::measure::Measure;

@@ -5,9 +5,8 @@ use std::time::Duration;
 use super::fixture::{RATE, ROUND_TRIP, at, burst, healthy, link, noise, power, train};
 use crate::model::{
     Busy, Change, Cluster, CulpritPort, Direction, Finding, Gap, HostId, Kind, LogTopic, Metric,
-    RailId, Seen, Verdict,
+    Note, RailId, Seen, Topic, Verdict,
 };
-use crate::model::{Note, Topic};
 use crate::units::{Bytes, Nanos, Watts};
 use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
 use crate::wire::power::{Gpu, GpuState, SensorReading};

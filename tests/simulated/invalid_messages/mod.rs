@@ -195,10 +195,12 @@ fn check_with(settings: Settings, spoil: impl Fn(&mut Message)) -> Cluster {
 #[track_caller]
 fn assert_told_once(cluster: &Cluster, cause: &str) {
     let notes = &cluster.verdict.notes;
-    let refusals = notes.iter().filter(|note| note.contains("invalid data"));
+    let refusals = notes
+        .iter()
+        .filter(|note| note.text.contains("invalid data"));
     let is_right = |note: &str| note.starts_with("n3: ") && note.contains(cause);
     assert!(
-        matches!(Vec::from_iter(refusals)[..], [note] if is_right(note)),
+        matches!(Vec::from_iter(refusals)[..], [note] if is_right(&note.text)),
         "{notes:?}"
     );
 }
@@ -207,7 +209,7 @@ fn assert_told_once(cluster: &Cluster, cause: &str) {
 fn valid_messages_draw_no_note() {
     let cluster = check_with(Settings::default(), |_| {});
     assert_eq!(cluster.outcome(), RunOutcome::Clean);
-    assert_eq!(cluster.verdict.notes, [""; 0]);
+    assert_eq!(cluster.verdict.notes, []);
 }
 
 #[test]
