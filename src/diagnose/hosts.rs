@@ -1,24 +1,24 @@
 //! Hosts that can't take part: no agent, no listener, or not the transport that the rail uses.
 
-use super::claim::Claim;
+use super::draft::DraftFinding;
 use crate::model::{
     Cluster, CulpritPort, Finding, HostId, HostState, Kind, RailId, Sentence, sentence,
 };
 
-pub fn claims(cluster: &Cluster) -> Vec<Claim> {
+pub fn drafts(cluster: &Cluster) -> Vec<DraftFinding> {
     let of_host = |host| {
         let unfit = cluster
             .rail_ids()
             .filter_map(move |rail| unfit(cluster, rail, host));
         unreachable(cluster, host)
             .into_iter()
-            .chain(deaf(cluster, host))
+            .chain(cannot_listen(cluster, host))
             .chain(unfit)
     };
     cluster
         .host_ids()
         .flat_map(of_host)
-        .map(Claim::shared)
+        .map(DraftFinding::shared)
         .collect()
 }
 
@@ -45,7 +45,7 @@ fn unreachable(cluster: &Cluster, host: HostId) -> Option<Finding> {
     })
 }
 
-fn deaf(cluster: &Cluster, host: HostId) -> Option<Finding> {
+fn cannot_listen(cluster: &Cluster, host: HostId) -> Option<Finding> {
     let reason = cluster[host]
         .listeners
         .iter()

@@ -1,10 +1,10 @@
 //! From what is known of the cluster to findings, and the retests that would settle them.
 
-mod claim;
-mod coverage;
+mod draft;
+mod history;
 mod hosts;
-mod ledger;
 mod locate;
+mod notes;
 pub mod ports;
 pub mod power;
 mod symptoms;
@@ -12,9 +12,9 @@ mod unverified;
 
 use itertools::Itertools;
 
-use self::claim::Claim;
-use self::ledger::Ledger;
-use self::locate::{Case, Conclusion, Norms, Scene, Testimony, median};
+use self::draft::DraftFinding;
+use self::history::FindingHistory;
+use self::locate::{Conclusion, FaultLocator, Norms, PortFaults, RailView, median};
 use crate::model::{
     Cluster, Finding, Kind, LogTopic, Note, Pair, RailId, RunStatus, Sentence, Topic, Typical,
     Verdict, expect, sentence,
@@ -26,25 +26,25 @@ use crate::wire::probe::Outcome;
 
 #[derive(Debug)]
 pub struct Diagnosis {
-    lasting: bool,
+    is_monitoring: bool,
     rails: Vec<RailDiagnosis>,
     /// What hosts, ports and sensors say of themselves, as of the last stocktaking.
-    stock: Stock,
-    ledger: Ledger,
+    scan: Scan,
+    history: FindingHistory,
     wanted: Vec<Job>,
 }
 
 #[derive(Debug)]
 struct RailDiagnosis {
-    lasting: bool,
+    is_monitoring: bool,
     norms: Norms,
-    testimony: Testimony,
-    case: Case,
+    port_faults: PortFaults,
+    locator: FaultLocator,
 }
 
 #[derive(Debug, Default)]
-struct Stock {
-    claims: Vec<Claim>,
+struct Scan {
+    drafts: Vec<DraftFinding>,
     notes: Vec<Note>,
     not_tested: Vec<Note>,
 }
@@ -60,13 +60,13 @@ pub enum Coverage {
 }
 
 impl Diagnosis {
-    /// In a `lasting` run faults must persist to be named, and are rechecked until they clear.
-    pub fn new(lasting: bool) -> Self {
+    /// In a `is_monitoring` run faults must persist to be named, and are rechecked until they clear.
+    pub fn new(is_monitoring: bool) -> Self {
         Self {
-            lasting,
+            is_monitoring,
             rails: Vec::new(),
-            stock: Stock::default(),
-            ledger: Ledger::default(),
+            scan: Scan::default(),
+            history: FindingHistory::default(),
             wanted: Vec::new(),
         }
     }
@@ -75,17 +75,17 @@ impl Diagnosis {
     pub fn add_rails(&mut self, cluster: &Cluster) {
         let fresh = || RailDiagnosis {
             norms: Norms::default(),
-            testimony: Testimony::new(),
-            lasting: self.lasting,
-            case: Case::open(),
+            port_faults: PortFaults::new(),
+            is_monitoring: self.is_monitoring,
+            locator: FaultLocator::open(),
         };
         self.rails.resize_with(cluster.rails.len(), fresh);
     }
 
     /// Takes in a job that has ended: with an outcome that is in the cluster already, or skipped.
     pub fn observe(&mut self, cluster: &Cluster, job: Job, outcome: Option<&Outcome>, now: Moment) {
-        let (scene, case) = self.rails[job.rail.index()].open(cluster, job.rail, now);
-        case.observe(scene, job, outcome, &mut self.wanted);
+        let (view, locator) = self.rails[job.rail.index()].open(cluster, job.rail, now);
+        locator.observe(view, job, outcome, &mut self.wanted);
     }
 
     /// The slow part, which looks at every host: norms, ports, power, and what is left untested.
@@ -96,12 +96,12 @@ impl Diagnosis {
             Coverage::Growing | Coverage::Capped => ports::review(cluster, now),
         };
         let port_findings = ports.findings;
-        let mut stock = Stock {
-            claims: hosts::claims(cluster),
+        let mut scan = Scan {
+            drafts: hosts::drafts(cluster),
             notes: ports.notes,
-            ..Stock::default()
+            ..Scan::default()
         };
-        stock.claims.extend(ports.missing);
+        scan.drafts.extend(ports.missing);
         let estimate =
             |(id, rail): (RailId, &RailDiagnosis)| Norms::estimate(cluster, id, &rail.norms);
         let mut norms = cluster
@@ -112,38 +112,34 @@ impl Diagnosis {
         Norms::compare_rails(cluster, &mut norms);
         for (id, rail, norms) in itertools::izip!(cluster.rail_ids(), &mut self.rails, norms) {
             rail.take_stock(cluster, id, norms, &port_findings, now);
-            stock.notes.extend(coverage::notes_on(cluster, id));
-            stock
-                .not_tested
-                .extend(coverage::not_tested_on(cluster, id, &rail.norms));
+            scan.notes.extend(notes::notes_on(cluster, id));
+            scan.not_tested
+                .extend(notes::not_tested_on(cluster, id, &rail.norms));
         }
         let with_evidence = port_findings
             .into_iter()
             .map(|finding| add_probe_evidence(cluster, finding));
-        stock.claims.extend(
+        scan.drafts.extend(
             with_evidence
                 .chain(power::findings(cluster, now))
-                .map(Claim::own),
+                .map(DraftFinding::own),
         );
         if coverage != Coverage::None {
             let has_hit_cap = coverage == Coverage::Capped;
-            stock
-                .claims
-                .extend(unverified::claims(cluster, has_hit_cap));
-            stock
-                .not_tested
-                .extend(coverage::not_tested(cluster, has_hit_cap));
+            scan.drafts.extend(unverified::drafts(cluster, has_hit_cap));
+            scan.not_tested
+                .extend(notes::not_tested(cluster, has_hit_cap));
         }
-        stock.not_tested.extend(power::not_tested(cluster));
-        stock.not_tested.extend(ports.not_tested);
-        self.stock = stock;
+        scan.not_tested.extend(power::not_tested(cluster));
+        scan.not_tested.extend(ports.not_tested);
+        self.scan = scan;
     }
 
     /// The quick part: follows up the bad readings.
     pub fn pursue(&mut self, cluster: &Cluster, now: Moment) {
         for (id, rail) in cluster.rail_ids().zip(&mut self.rails) {
-            let (scene, case) = rail.open(cluster, id, now);
-            case.pursue(scene, &mut self.wanted);
+            let (view, locator) = rail.open(cluster, id, now);
+            locator.follow_up(view, &mut self.wanted);
         }
     }
 
@@ -153,7 +149,7 @@ impl Diagnosis {
 
     /// No retest is under way.
     pub fn is_settled(&self) -> bool {
-        self.rails.iter().all(|rail| rail.case.is_settled())
+        self.rails.iter().all(|rail| rail.locator.is_settled())
     }
 
     /// Without the plan's periods.
@@ -172,24 +168,24 @@ impl Diagnosis {
         cluster: &Cluster,
         now: Moment,
     ) -> (Verdict, Vec<(LogTopic, Sentence)>) {
-        let mut claims = self.stock.claims.clone();
-        let mut notes = self.stock.notes.clone();
-        let mut not_tested = self.stock.not_tested.clone();
+        let mut drafts = self.scan.drafts.clone();
+        let mut notes = self.scan.notes.clone();
+        let mut not_tested = self.scan.not_tested.clone();
         let mut status = RunStatus::default();
         for (id, rail) in cluster.rail_ids().zip(&mut self.rails) {
-            let (scene, case) = rail.open(cluster, id, now);
-            for conclusion in case.conclusions(scene) {
+            let (view, locator) = rail.open(cluster, id, now);
+            for conclusion in locator.conclusions(view) {
                 match conclusion {
-                    Conclusion::Fault(claim) => claims.push(*claim),
+                    Conclusion::Fault(draft) => drafts.push(*draft),
                     Conclusion::Note(note) => notes.push(note),
                 }
             }
-            let loose_ends = case.loose_ends(scene);
-            status.unexplained_pairs += loose_ends.len();
-            not_tested.extend(describe_loose_ends(cluster, id, &loose_ends));
+            let unexplained = locator.unexplained(view);
+            status.unexplained_pairs += unexplained.len();
+            not_tested.extend(unexplained_note(cluster, id, &unexplained));
         }
-        let log = self.ledger.update(cluster, claims, now);
-        let (findings, ignored) = self.ledger.read(cluster);
+        let log = self.history.update(cluster, drafts, now);
+        let (findings, ignored) = self.history.read(cluster);
         let notes = notes.into_iter().unique().chain(ignored).collect();
         (
             Verdict {
@@ -209,23 +205,23 @@ impl RailDiagnosis {
         cluster: &'a Cluster,
         rail: RailId,
         now: Moment,
-    ) -> (Scene<'a>, &'a mut Case) {
+    ) -> (RailView<'a>, &'a mut FaultLocator) {
         let Self {
-            lasting,
+            is_monitoring,
             norms,
-            testimony,
-            case,
+            port_faults,
+            locator,
         } = self;
         (
-            Scene {
+            RailView {
                 cluster,
-                rail,
+                id: rail,
                 norms,
-                testimony,
-                lasting: *lasting,
+                port_faults,
+                is_monitoring: *is_monitoring,
                 now,
             },
-            case,
+            locator,
         )
     }
 
@@ -239,7 +235,7 @@ impl RailDiagnosis {
     ) {
         let faults = (port_findings.iter())
             .flat_map(|finding| finding.ports.iter().map(|port| (port, finding.kind)));
-        self.testimony = faults
+        self.port_faults = faults
             .filter(|(port, _)| cluster.rail_carried_by(port.host, &port.name) == Some(rail))
             .map(|(port, kind)| (port.host, kind))
             .into_group_map();
@@ -247,12 +243,12 @@ impl RailDiagnosis {
         let have_moved =
             (norms.round_trip, &norms.rates) != (self.norms.round_trip, &self.norms.rates);
         self.norms = norms;
-        let (scene, case) = self.open(cluster, rail, now);
+        let (view, locator) = self.open(cluster, rail, now);
         if have_moved {
-            case.reread(scene);
+            locator.judge_again(view);
         }
         // A port may testify only with its last counters, when no retest will follow.
-        case.tidy(scene);
+        locator.prune(view);
     }
 }
 
@@ -289,7 +285,7 @@ fn add_probe_evidence(cluster: &Cluster, mut finding: Finding) -> Finding {
     finding
 }
 
-fn describe_loose_ends(cluster: &Cluster, rail: RailId, pairs: &[Pair]) -> Option<Note> {
+fn unexplained_note(cluster: &Cluster, rail: RailId, pairs: &[Pair]) -> Option<Note> {
     let example = *pairs.first()?;
     let (pairs, port) = (
         counted(pairs.len(), "pair"),

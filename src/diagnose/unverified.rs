@@ -1,29 +1,29 @@
 //! Stated rates and named networks that could not be put to the test.
 
-use super::claim::Claim;
+use super::draft::DraftFinding;
 use crate::model::expect::least_goodput;
 use crate::model::settings::Probes;
 use crate::model::{Cluster, Finding, HostId, Kind, Pair, RailId, Transport};
 
 /// `has_hit_cap` tells that `--max-traffic` has cut the probes short.
-pub fn claims(cluster: &Cluster, has_hit_cap: bool) -> Vec<Claim> {
-    let mut claims = unjoined(cluster);
+pub fn drafts(cluster: &Cluster, has_hit_cap: bool) -> Vec<DraftFinding> {
+    let mut drafts = unjoined(cluster);
     // With bandwidth probes off, the user has not asked for any rate to be verified.
     if cluster.settings.probes != Probes::All {
-        return claims;
+        return drafts;
     }
     for host in cluster.host_ids().filter(|&host| cluster[host].is_up()) {
         let Some(line_rate) = cluster.stated_rate(host) else {
             continue;
         };
-        let mut claim = |rail: Option<RailId>, (reason, advice): (&str, &str)| {
+        let mut draft = |rail: Option<RailId>, (reason, advice): (&str, &str)| {
             let several = rail.filter(|_| cluster.rails.len() > 1);
             let on = several.map(|rail| format!(" on {}", cluster[rail].layout.port_name));
             let summary = format!(
                 "{line_rate} could not be verified{}: {reason}",
                 on.unwrap_or_default()
             );
-            claims.push(Claim::shared(Finding {
+            drafts.push(DraftFinding::shared(Finding {
                 rail,
                 evidence: vec!["no probe confirmed this rate".to_owned()],
                 ..Finding::new(Kind::Untested, vec![host], summary, advice)
@@ -35,7 +35,7 @@ pub fn claims(cluster: &Cluster, has_hit_cap: bool) -> Vec<Claim> {
         // The run's rate is the fabric's, and doesn't apply to a login node that is not on it.
         let is_meant = cluster[host].spec.expect_bandwidth.is_some() || cluster.rails.is_empty();
         if is_meant && rails.clone().next().is_none() {
-            claim(
+            draft(
                 None,
                 (
                     "no probed network joins it to another host",
@@ -45,26 +45,26 @@ pub fn claims(cluster: &Cluster, has_hit_cap: bool) -> Vec<Claim> {
         }
         for rail in rails {
             if let Some(obstacle) = obstacle(cluster, rail, host, has_hit_cap) {
-                claim(Some(rail), obstacle);
+                draft(Some(rail), obstacle);
             }
         }
     }
-    claims
+    drafts
 }
 
 /// A network or RDMA was asked for, and no rail could be made of it.
-fn unjoined(cluster: &Cluster) -> Vec<Claim> {
+fn unjoined(cluster: &Cluster) -> Vec<DraftFinding> {
     let settings = &cluster.settings;
     let was_asked = !settings.networks.is_empty() || settings.transport == Some(Transport::Rdma);
     let has_rail = (cluster.rails.iter()).any(|rail| rail.layout.unprobed.is_none());
     if !was_asked || has_rail || settings.probes == Probes::Passive {
         return Vec::new();
     }
-    let claim = |host| {
+    let draft = |host| {
         let summary =
             "nothing was probed: no two hosts have a usable port on the network that was asked for";
         let advice = "name a network on which each host has an address of its own, or an RDMA device and perftest";
-        Claim::shared(Finding {
+        DraftFinding::shared(Finding {
             evidence: vec![
                 "IPv6 link-local addresses, and those that several hosts hold, don't count"
                     .to_owned(),
@@ -73,7 +73,7 @@ fn unjoined(cluster: &Cluster) -> Vec<Claim> {
         })
     };
     let up = cluster.host_ids().filter(|&host| cluster[host].is_up());
-    up.map(claim).collect()
+    up.map(draft).collect()
 }
 
 /// What stood in the way, and what to do. Faults that stop probes have findings of their own.
@@ -125,8 +125,8 @@ mod tests {
         let mut cluster = sample::cluster(4);
         cluster.rails[0].layout.members[3].attachments.clear();
         cluster.settings.expect_bandwidth = rate;
-        assert_eq!(claims(&cluster, false), []);
+        assert_eq!(drafts(&cluster, false), []);
         cluster.hosts[3].spec.expect_bandwidth = rate;
-        assert_eq!(claims(&cluster, false)[0].finding.hosts, [HostId(3)]);
+        assert_eq!(drafts(&cluster, false)[0].finding.hosts, [HostId(3)]);
     }
 }

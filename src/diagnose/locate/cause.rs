@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::scene::Scene;
 use super::scope::Scope;
+use super::view::RailView;
 use crate::diagnose::symptoms::SYMPTOMS;
 use crate::model::{Kind, Pair};
 use crate::units::Moment;
@@ -18,19 +18,19 @@ const LATEST_RECHECK: Duration = Duration::from_secs(12);
 #[derive(Clone, Debug)]
 pub struct Cause {
     /// Its symptom's place in the list of symptoms.
-    pub place: usize,
+    pub symptom_id: usize,
     pub scope: Scope,
     /// The best cost that a pair on its way reached alone.
     pub level: f64,
     /// Their median cost.
     pub usual: f64,
     /// The pairs that were bad alone.
-    pub witnesses: Vec<Pair>,
-    /// When its first lead came.
+    pub suspect_pairs: Vec<Pair>,
+    /// When its first bad pair came.
     pub onset: Moment,
     /// What was expected of its pairs, if some of them read well before the fault came.
     pub earlier: Option<f64>,
-    /// Pairs beside it read well in the same trial.
+    /// Pairs beside it read well in the same retest.
     pub controlled: bool,
     /// `None` where it is only worth a note.
     pub kind: Option<Kind>,
@@ -40,23 +40,23 @@ pub struct Cause {
     /// The recheck that has been asked for, and may wait long for the budget.
     awaited: Option<Pair>,
     /// A pair that read well although a whole rail is blamed. It is rechecked first.
-    spared: Option<Pair>,
+    good_pair: Option<Pair>,
 }
 
 impl Cause {
-    /// `heard` has at least one pair, with its cost.
-    pub fn new(place: usize, scope: Scope, heard: &[(Pair, f64)], now: Moment) -> Self {
-        let costs = heard
+    /// `readings` has at least one pair, with its cost.
+    pub fn new(symptom_id: usize, scope: Scope, readings: &[(Pair, f64)], now: Moment) -> Self {
+        let costs = readings
             .iter()
             .map(|(_, cost)| *cost)
             .sorted_by(f64::total_cmp)
             .collect_vec();
         Self {
-            place,
+            symptom_id,
             scope,
             level: costs[0],
             usual: costs[costs.len() / 2],
-            witnesses: heard.iter().map(|(pair, _)| *pair).unique().collect(),
+            suspect_pairs: readings.iter().map(|(pair, _)| *pair).unique().collect(),
             onset: now,
             earlier: None,
             controlled: false,
@@ -65,13 +65,13 @@ impl Cause {
             rechecks: 0,
             recheck_at: now + SOONEST_RECHECK,
             awaited: None,
-            spared: None,
+            good_pair: None,
         }
     }
 
     /// It is a finding on the pair's path, in either direction.
-    pub fn blames(&self, scene: Scene<'_>, pair: Pair) -> bool {
-        let class = SYMPTOMS[self.place].class(&scene, pair);
+    pub fn blames(&self, rail: RailView<'_>, pair: Pair) -> bool {
+        let class = SYMPTOMS[self.symptom_id].class(&rail, pair);
         let covers = |way| self.scope.covers(way, class);
         self.kind.is_some() && (covers(pair) || covers(pair.reversed()))
     }
@@ -82,20 +82,20 @@ impl Cause {
     }
 
     /// A pair on its way is still bad. `cost` is the time that the budget needs to cover the probe.
-    pub fn uphold(&mut self, pair: Pair, cost: Duration, now: Moment) {
-        self.spared.take_if(|spared| *spared == pair);
+    pub fn record_bad(&mut self, pair: Pair, cost: Duration, now: Moment) {
+        self.good_pair.take_if(|good_pair| *good_pair == pair);
         self.good_readings = 0;
         self.recheck_at = now + cost.clamp(SOONEST_RECHECK, LATEST_RECHECK);
     }
 
     /// A pair on its way read well. Tells whether that settles it.
-    pub fn doubt(&mut self, pair: Pair, now: Moment) -> bool {
+    pub fn record_good(&mut self, pair: Pair, now: Moment) -> bool {
         self.good_readings = self.good_readings.saturating_add(1);
         self.recheck_at = now;
         // The many bad pairs of a rail would otherwise outvote the few that show it to be sound.
         let is_wide = matches!(self.scope, Scope::Between(_) | Scope::Everywhere(_));
-        let is_spared_again = is_wide && self.spared.replace(pair) == Some(pair);
-        is_spared_again || self.good_readings >= GOOD_READINGS_TO_CLEAR
+        let is_good_again = is_wide && self.good_pair.replace(pair) == Some(pair);
+        is_good_again || self.good_readings >= GOOD_READINGS_TO_CLEAR
     }
 
     /// The pair to probe, if it is time to look again.
@@ -106,8 +106,8 @@ impl Cause {
         // Only in case the probe is skipped: its reading sets the time anew.
         self.recheck_at = now + LATEST_RECHECK;
         self.rechecks += 1;
-        let witness = self.witnesses[self.rechecks % self.witnesses.len()];
-        self.awaited = self.spared.or(Some(witness));
+        let suspect_pair = self.suspect_pairs[self.rechecks % self.suspect_pairs.len()];
+        self.awaited = self.good_pair.or(Some(suspect_pair));
         self.awaited
     }
 

@@ -1,47 +1,52 @@
-//! Groups of hosts that may share an uplink: the stated racks, and those read from the matrix.
+//! Groups of hosts that may share an uplink: the configured racks, and those read from the matrix.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::hypothesis::Lead;
-use super::scene::{Lens, Scene};
+use super::hypothesis::BadPair;
 use super::scope::{Group, Scope, Side};
+use super::view::{RailView, SymptomView};
 use crate::model::{HostId, Pair};
 use crate::units::Moment;
 
-pub fn stated(scene: &Scene<'_>) -> Vec<Scope> {
+pub fn configured(rail: &RailView<'_>) -> Vec<Scope> {
     let mut racks = BTreeMap::<&str, Vec<HostId>>::new();
-    for host in scene.members() {
-        if let Some(rack) = &scene.cluster[host].spec.rack {
+    for host in rail.members() {
+        if let Some(rack) = &rail.cluster[host].spec.rack {
             racks.entry(rack).or_default().push(host);
         }
     }
-    let hosts = scene.members().count();
-    let between = (racks.len() >= 3).then(|| between(scene, racks.values()));
-    let has_twin = racks.len() == 2 && racks.values().map(Vec::len).sum::<usize>() == hosts;
+    let hosts = rail.members().count();
+    let between = (racks.len() >= 3).then(|| between(rail, racks.values()));
+    let is_one_of_two = racks.len() == 2 && racks.values().map(Vec::len).sum::<usize>() == hosts;
     let mut racks = racks.into_iter().collect_vec();
-    if has_twin {
+    if is_one_of_two {
         racks.remove(usize::from(racks[0].1.len() < racks[1].1.len()));
     }
     let groups = racks.into_iter().map(|(rack, members)| Group {
         members,
         rack: Some(rack.to_owned()),
-        has_twin,
+        is_one_of_two,
     });
     uplinks(groups, hosts).chain(between).collect()
 }
 
-/// The sets of hosts around the `leads` that have read well among themselves `since` the trouble
+/// The sets of hosts around the `bad_pairs` that have read well among themselves `since` the trouble
 /// began. More than half of all hosts are no group, but the rest.
-pub fn inferred(lens: &Lens<'_>, leads: &[Pair], level: f64, since: Moment) -> Vec<Scope> {
-    let hosts = lens.scene.members().count();
-    let links = Links { lens, level, since };
+pub fn inferred(
+    view: &SymptomView<'_>,
+    bad_pairs: &[Pair],
+    level: f64,
+    since: Moment,
+) -> Vec<Scope> {
+    let hosts = view.rail.members().count();
+    let links = GoodLinks { view, level, since };
     let mut placed = HashSet::new();
     let mut rest = HashSet::new();
     let mut sets = Vec::new();
-    for seed in leads.iter().flat_map(|lead| lead.hosts()) {
+    for seed in bad_pairs.iter().flat_map(|bad| bad.hosts()) {
         if placed.contains(&seed) || rest.contains(&seed) {
             continue;
         }
@@ -60,29 +65,29 @@ pub fn inferred(lens: &Lens<'_>, leads: &[Pair], level: f64, since: Moment) -> V
     let fill_the_rail =
         rest.is_empty() && sets.iter().map(Vec::len).sum::<usize>() * 4 >= hosts * 3;
     let mut between_all = None;
-    let mut has_twin = false;
+    let mut is_one_of_two = false;
     if fill_the_rail && sets.len() > 1 {
         let are_alike = sets[0].len() * 2 < sets[1].len() * 3;
-        between_all = (are_alike && sets.len() > 2).then(|| between(&lens.scene, &sets));
-        has_twin = sets.len() == 2;
+        between_all = (are_alike && sets.len() > 2).then(|| between(&view.rail, &sets));
+        is_one_of_two = sets.len() == 2;
         sets.remove(0);
     }
     let groups = sets.into_iter().map(|members| Group {
         members,
         rack: None,
-        has_twin,
+        is_one_of_two,
     });
     uplinks(groups, hosts).chain(between_all).collect()
 }
 
 /// Which hosts have shown that no fault of this level lies between them.
-struct Links<'a> {
-    lens: &'a Lens<'a>,
+struct GoodLinks<'a> {
+    view: &'a SymptomView<'a>,
     level: f64,
     since: Moment,
 }
 
-impl Links<'_> {
+impl GoodLinks<'_> {
     /// All hosts that links lead to from `seed`; or some of them, once it is clear that they are the rest.
     fn spread(
         &self,
@@ -93,11 +98,11 @@ impl Links<'_> {
         let mut set = HashSet::from([seed]);
         let mut frontier = vec![seed];
         while let Some(host) = frontier.pop() {
-            for peer in self.well_with(host) {
+            for peer in self.good_peers(host) {
                 let both = [Pair::new(host, peer), Pair::new(peer, host)];
                 // An uplink may be bad one way only, so the other way must be able to show that.
                 let is_clear = |&pair: &Pair| {
-                    self.lens.is_telling(pair, self.level) && self.lens.accusation(pair).is_none()
+                    self.view.would_show(pair, self.level) && self.view.bad_reading(pair).is_none()
                 };
                 if !set.contains(&peer) && both.iter().all(is_clear) {
                     set.insert(peer);
@@ -115,24 +120,24 @@ impl Links<'_> {
     fn with_dependants(&self, set: &HashSet<HostId>) -> Vec<HostId> {
         let beside = set
             .iter()
-            .flat_map(|&member| self.well_with(member))
+            .flat_map(|&member| self.good_peers(member))
             .unique();
         let dependants = beside.filter(|&host| {
-            !set.contains(&host) && self.well_with(host).all(|peer| set.contains(&peer))
+            !set.contains(&host) && self.good_peers(host).all(|peer| set.contains(&peer))
         });
         set.iter().copied().chain(dependants).sorted().collect()
     }
 
     /// The peers with which the host has read well, in either direction.
-    fn well_with(&self, host: HostId) -> impl Iterator<Item = HostId> {
+    fn good_peers(&self, host: HostId) -> impl Iterator<Item = HostId> {
         let is_good = |pair| {
-            self.lens
-                .alibi(pair, self.level)
+            self.view
+                .good_reading(pair, self.level)
                 .is_some_and(|reading| reading.at >= self.since)
         };
         let peers = self
-            .lens
-            .scene
+            .view
+            .rail
             .matrix()
             .row(host)
             .receivers()
@@ -151,8 +156,8 @@ fn uplinks(groups: impl Iterator<Item = Group>, hosts: usize) -> impl Iterator<I
         .flat_map(|group| Side::BOTH.map(|side| Scope::Group(group.clone(), side)))
 }
 
-fn between<'a>(scene: &Scene<'_>, sets: impl IntoIterator<Item = &'a Vec<HostId>>) -> Scope {
-    let mut groups = vec![None; scene.cluster.hosts.len()];
+fn between<'a>(rail: &RailView<'_>, sets: impl IntoIterator<Item = &'a Vec<HostId>>) -> Scope {
+    let mut groups = vec![None; rail.cluster.hosts.len()];
     for (number, set) in (0..).zip(sets) {
         for host in set {
             groups[host.index()] = Some(number);
@@ -161,23 +166,23 @@ fn between<'a>(scene: &Scene<'_>, sets: impl IntoIterator<Item = &'a Vec<HostId>
     Scope::Between(groups.into())
 }
 
-/// Who each host is bad with. Where both hosts of a lead are bad with others too, a group is likely.
-pub struct Tangles([HashMap<HostId, Vec<HostId>>; 2]);
+/// Who each host is bad with. Where both hosts of a bad pair are bad with others too, a group is likely.
+pub struct BadPeers([HashMap<HostId, Vec<HostId>>; 2]);
 
-impl Tangles {
-    pub fn of(leads: &[Lead]) -> Self {
+impl BadPeers {
+    pub fn of(bad_pairs: &[BadPair]) -> Self {
         Self(Side::BOTH.map(|side| {
-            leads
+            bad_pairs
                 .iter()
-                .map(|lead| side.split(lead.pair))
+                .map(|bad| side.split(bad.pair))
                 .into_group_map()
         }))
     }
 
-    /// For a tangled lead, a pair on each side of the uplink that it would cross.
-    pub fn links(&self, lead: Pair) -> Option<[Pair; 2]> {
+    /// For a tangled bad pair, a pair on each side of the uplink that it would cross.
+    pub fn links(&self, bad: Pair) -> Option<[Pair; 2]> {
         let [far, near] = Side::BOTH.map(|side| {
-            let (own, peer) = side.split(lead);
+            let (own, peer) = side.split(bad);
             let other = self.0[side as usize]
                 .get(&own)?
                 .iter()

@@ -1,27 +1,24 @@
 //! Locates the faults that probes show on one rail.
 //!
-//! A bad reading is a *lead*. Leads suggest a *hypothesis*: the one place, a host, a group or a
-//! pair, that would explain most of them. A *trial* retests a few pairs alone, and confirms it as a
+//! A bad reading is a *bad pair*. Bad pairs suggest a *hypothesis*: the one place, a host, a group or a
+//! pair, that would explain most of them. A *retest* retests a few pairs alone, and confirms it as a
 //! *cause*. A cause explains the pairs on its way only down to its own level, so a worse fault
 //! behind it is still found.
 
-mod busy_loss;
 mod cause;
-mod company;
-mod culprit;
+mod fault;
 mod groups;
 mod hypothesis;
-mod inquiry;
-mod lineup;
+mod loss;
 mod merge;
 mod norms;
-mod outages;
-mod retransmits;
-mod scene;
+mod rate_notes;
+mod retest;
+mod retest_plan;
 mod scope;
+mod search;
 mod symptom;
-mod trial;
-mod udp_blocked;
+mod view;
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -29,17 +26,17 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use self::cause::Cause;
-use self::company::Allowances;
-pub use self::culprit::LocatedFault;
-use self::inquiry::Inquiry;
+pub use self::fault::LocatedFault;
+use self::loss::outages::ShortOutages;
+use self::loss::retransmits::Retransmits;
+use self::loss::udp_blocked::UdpBlocked;
 pub use self::norms::{Norms, median};
-use self::outages::Outages;
-use self::retransmits::Retransmits;
-use self::scene::Lens;
-pub use self::scene::{Scene, Testimony};
+use self::rate_notes::RateNotes;
 pub use self::scope::{Scope, Side};
-pub use self::symptom::{Conclusion, Reading, Symptom, Weight};
-use self::udp_blocked::UdpBlocked;
+use self::search::SymptomSearch;
+pub use self::symptom::{Conclusion, Symptom, SymptomReading, Weight};
+use self::view::SymptomView;
+pub use self::view::{PortFaults, RailView};
 use super::symptoms::SYMPTOMS;
 use crate::model::{Kind, Metric, Note, Pair};
 use crate::plan::{Job, Purpose, time_to_earn};
@@ -50,42 +47,42 @@ use crate::wire::probe::{Measurement, Outcome};
 const MOST_REFRESHED: usize = 1024;
 
 #[derive(Debug)]
-pub struct Case {
+pub struct FaultLocator {
     /// One for each of [`SYMPTOMS`].
-    inquiries: Vec<Inquiry>,
-    outages: Outages,
+    searches: Vec<SymptomSearch>,
+    outages: ShortOutages,
     retransmits: Retransmits,
     udp_blocked: UdpBlocked,
     causes: Vec<Cause>,
-    allowances: Allowances,
+    rate_notes: RateNotes,
     /// Pairs that read far above the norm once, and have been measured again.
     retested_as_fast: HashSet<Pair>,
 }
 
-impl Case {
+impl FaultLocator {
     pub fn open() -> Self {
         Self {
-            inquiries: SYMPTOMS.iter().map(|_| Inquiry::default()).collect(),
-            outages: Outages::default(),
+            searches: SYMPTOMS.iter().map(|_| SymptomSearch::default()).collect(),
+            outages: ShortOutages::default(),
             retransmits: Retransmits::default(),
             udp_blocked: UdpBlocked::default(),
             causes: Vec::new(),
-            allowances: Allowances::default(),
+            rate_notes: RateNotes::default(),
             retested_as_fast: HashSet::new(),
         }
     }
 
     /// Judges every cell again, since the norms have moved.
-    pub fn reread(&mut self, scene: Scene<'_>) {
-        for (place, inquiry) in self.inquiries.iter_mut().enumerate() {
-            let lens = Lens {
-                scene,
-                place,
+    pub fn judge_again(&mut self, rail: RailView<'_>) {
+        for (symptom_id, search) in self.searches.iter_mut().enumerate() {
+            let view = SymptomView {
+                rail,
+                symptom_id,
                 causes: &self.causes,
             };
-            if lens.symptom().has_moving_norm() {
-                for (pair, _) in scene.matrix().iter() {
-                    inquiry.file(&lens, pair);
+            if view.symptom().has_moving_norm() {
+                for (pair, _) in rail.matrix().iter() {
+                    search.record_reading(&view, pair);
                 }
             }
         }
@@ -94,158 +91,162 @@ impl Case {
     /// Takes in a job that has ended: with an outcome that is in the matrix already, or skipped.
     pub fn observe(
         &mut self,
-        scene: Scene<'_>,
+        rail: RailView<'_>,
         job: Job,
         outcome: Option<&Outcome>,
         jobs: &mut Vec<Job>,
     ) {
         let measured = outcome.and_then(|outcome| outcome.result.as_ref().ok());
-        self.outages.observe(job, measured, scene.now);
+        self.outages.observe(job, measured, rail.now);
         self.retransmits.observe(job, measured);
-        self.udp_blocked.observe(scene, job, measured);
+        self.udp_blocked.observe(rail, job, measured);
         if let Some(Ok(Measurement::Burst(burst))) = outcome.map(|outcome| &outcome.result) {
-            self.allowances.note_burst(job.pair, burst);
+            self.rate_notes.note_burst(job.pair, burst);
         }
         for cause in &mut self.causes {
-            if (job.purpose, job.metric) == (Purpose::Recheck, SYMPTOMS[cause.place].metric()) {
+            if (job.purpose, job.metric) == (Purpose::Recheck, SYMPTOMS[cause.symptom_id].metric())
+            {
                 cause.end_recheck(job.pair);
             }
         }
-        for (place, symptom) in SYMPTOMS.iter().enumerate() {
+        for (symptom_id, symptom) in SYMPTOMS.iter().enumerate() {
             if let Some(outcome) = outcome.filter(|_| symptom.metric() == job.metric) {
-                self.weigh_against_causes(scene, place, job.pair, outcome.load, jobs);
-                self.file(scene, place, job);
+                self.update_causes(rail, symptom_id, job.pair, outcome.load, jobs);
+                self.record_reading(rail, symptom_id, job);
             }
             if job.purpose.is_urgent() {
-                let lens = Lens {
-                    scene,
-                    place,
+                let view = SymptomView {
+                    rail,
+                    symptom_id,
                     causes: &self.causes,
                 };
-                let confirmed = self.inquiries[place].hear(&lens, job, outcome.is_some());
-                self.inquiries[place].press_on(&lens, jobs);
+                let confirmed =
+                    self.searches[symptom_id].record_result(&view, job, outcome.is_some());
+                self.searches[symptom_id].request_retests(&view, jobs);
                 confirmed
                     .into_iter()
-                    .for_each(|cause| self.confirm(scene, cause));
+                    .for_each(|cause| self.confirm(rail, cause));
             }
         }
     }
 
-    /// Lets go of the causes and leads that something else has come to explain.
-    pub fn tidy(&mut self, scene: Scene<'_>) {
-        for place in 0..SYMPTOMS.len() {
-            let lens = Lens {
-                scene,
-                place,
+    /// Lets go of the causes and bad pairs that something else has come to explain.
+    pub fn prune(&mut self, rail: RailView<'_>) {
+        for symptom_id in 0..SYMPTOMS.len() {
+            let view = SymptomView {
+                rail,
+                symptom_id,
                 causes: &self.causes,
             };
-            let merged = merge::common_host(&lens).or_else(|| merge::common_spine(&lens));
+            let merged = merge::common_host(&view).or_else(|| merge::common_spine(&view));
             merged
                 .into_iter()
-                .for_each(|cause| self.confirm(scene, cause));
+                .for_each(|cause| self.confirm(rail, cause));
         }
-        self.drop_needless_causes(scene);
-        self.outages.tidy(&Lens::of_loss(scene, &self.causes));
-        for (place, inquiry) in self.inquiries.iter_mut().enumerate() {
-            inquiry.drop_explained_leads(&Lens {
-                scene,
-                place,
+        self.drop_needless_causes(rail);
+        self.outages
+            .prune(&SymptomView::of_loss(rail, &self.causes));
+        for (symptom_id, search) in self.searches.iter_mut().enumerate() {
+            search.drop_explained(&SymptomView {
+                rail,
+                symptom_id,
                 causes: &self.causes,
             });
         }
     }
 
-    pub fn pursue(&mut self, scene: Scene<'_>, jobs: &mut Vec<Job>) {
-        self.tidy(scene);
-        let loss = Lens::of_loss(scene, &self.causes);
-        self.retransmits.pursue(&loss, jobs);
+    pub fn follow_up(&mut self, rail: RailView<'_>, jobs: &mut Vec<Job>) {
+        self.prune(rail);
+        let loss = SymptomView::of_loss(rail, &self.causes);
+        self.retransmits.follow_up(&loss, jobs);
         self.outages.watch(&loss, jobs);
-        for (place, symptom) in SYMPTOMS.iter().enumerate() {
-            let earlier = (0..place).filter(|&earlier| symptom.yields_to(SYMPTOMS[earlier]));
+        for (symptom_id, symptom) in SYMPTOMS.iter().enumerate() {
+            let earlier = (0..symptom_id).filter(|&earlier| symptom.yields_to(SYMPTOMS[earlier]));
             let held: HashSet<_> = earlier
-                .flat_map(|earlier| self.inquiries[earlier].suspects())
+                .flat_map(|earlier| self.searches[earlier].suspects())
                 .collect();
-            let lens = Lens {
-                scene,
-                place,
+            let view = SymptomView {
+                rail,
+                symptom_id,
                 causes: &self.causes,
             };
-            self.inquiries[place].pursue(&lens, &held, jobs);
+            self.searches[symptom_id].follow_up(&view, &held, jobs);
             if symptom.kind() == Kind::SlowHost {
                 // One fast reading is either wrong, or the only sign that most hosts are slow.
-                let fast = scene.norms.fast_pairs();
+                let fast = rail.norms.fast_pairs();
                 let unconfirmed = fast
                     .filter(|fast| !fast.is_repeated && self.retested_as_fast.insert(fast.pair));
                 for pair in unconfirmed.flat_map(|fast| [fast.pair, fast.pair.reversed()]) {
-                    self.inquiries[place].remeasure(&lens, pair, Purpose::Retest, jobs);
+                    self.searches[symptom_id].remeasure(&view, pair, Purpose::Retest, jobs);
                 }
             }
         }
-        for cause in self.causes.iter_mut().filter(|_| scene.lasting) {
-            jobs.extend(cause.recheck(scene.now).map(|pair| Job {
-                rail: scene.rail,
+        for cause in self.causes.iter_mut().filter(|_| rail.is_monitoring) {
+            jobs.extend(cause.recheck(rail.now).map(|pair| Job {
+                rail: rail.id,
                 pair,
-                metric: SYMPTOMS[cause.place].metric(),
+                metric: SYMPTOMS[cause.symptom_id].metric(),
                 purpose: Purpose::Recheck,
             }));
         }
     }
 
     pub fn is_settled(&self) -> bool {
-        self.inquiries.iter().all(Inquiry::is_settled) && self.retransmits.is_settled()
+        self.searches.iter().all(SymptomSearch::is_settled) && self.retransmits.is_settled()
     }
 
     /// Bad pairs that no finding or note explains.
-    pub fn loose_ends(&self, scene: Scene<'_>) -> Vec<Pair> {
-        let is_oversubscribed = self.oversubscription(scene).is_some();
+    pub fn unexplained(&self, rail: RailView<'_>) -> Vec<Pair> {
+        let is_oversubscribed = self.oversubscription(rail).is_some();
         let mut pairs = Vec::new();
-        for (place, inquiry) in self.inquiries.iter().enumerate() {
-            let lens = Lens {
-                scene,
-                place,
+        for (symptom_id, search) in self.searches.iter().enumerate() {
+            let view = SymptomView {
+                rail,
+                symptom_id,
                 causes: &self.causes,
             };
-            let mut leads = inquiry.loose_ends(scene.lasting).collect_vec();
-            if is_oversubscribed && lens.symptom().metric() == Metric::Bandwidth {
-                self.allowances.remove_explained(&lens, &mut leads);
+            let mut bad_pairs = search.unexplained(rail.is_monitoring).collect_vec();
+            if is_oversubscribed && view.symptom().metric() == Metric::Bandwidth {
+                self.rate_notes.remove_explained(&view, &mut bad_pairs);
             }
-            pairs.extend(leads.iter().map(|lead| lead.pair));
+            pairs.extend(bad_pairs.iter().map(|bad| bad.pair));
         }
         pairs.into_iter().sorted().dedup().collect()
     }
 
     /// One for each place and symptom, with both its directions.
-    pub fn conclusions(&self, scene: Scene<'_>) -> Vec<Conclusion> {
-        let loss = Lens::of_loss(scene, &self.causes);
+    pub fn conclusions(&self, rail: RailView<'_>) -> Vec<Conclusion> {
+        let loss = SymptomView::of_loss(rail, &self.causes);
         let mut conclusions = self.outages.conclusions(&loss).collect_vec();
-        let busy_loss = scene.norms.busy_loss.note(scene.cluster, scene.rail);
-        let notes = busy_loss.into_iter().chain(self.udp_blocked.note(scene));
+        let busy_loss = rail.norms.busy_loss.note(rail.cluster, rail.id);
+        let notes = busy_loss.into_iter().chain(self.udp_blocked.note(rail));
         conclusions.extend(notes.map(Conclusion::Note));
         for cause in &self.causes {
-            let mirrored = cause.scope.mirrored();
-            let is_mirror = |other: &&Cause| other.place == cause.place && other.scope == mirrored;
-            let mirror = self
+            let reversed = cause.scope.reversed();
+            let is_reverse =
+                |other: &&Cause| other.symptom_id == cause.symptom_id && other.scope == reversed;
+            let reverse = self
                 .causes
                 .iter()
-                .find(is_mirror)
-                .filter(|_| mirrored != cause.scope);
+                .find(is_reverse)
+                .filter(|_| reversed != cause.scope);
             let is_second = match cause.scope {
                 Scope::Pair(pair) => pair.from > pair.to,
                 Scope::Host(_, side) | Scope::Group(_, side) => side == Side::Receiving,
                 Scope::Between(_) | Scope::Everywhere(_) => false,
             };
-            if !(is_second && mirror.is_some()) {
-                let mut conclusion = SYMPTOMS[cause.place].conclude(&LocatedFault {
-                    scene,
+            if !(is_second && reverse.is_some()) {
+                let mut conclusion = SYMPTOMS[cause.symptom_id].conclude(&LocatedFault {
+                    rail,
                     cause,
-                    mirror,
+                    reverse,
                 });
-                if let Conclusion::Fault(claim) = &mut conclusion {
+                if let Conclusion::Fault(draft) = &mut conclusion {
                     // Within a single check, an inferred group may yet prove to be like all others.
-                    claim.is_provisional = !scene.lasting && cause.scope.is_inferred();
+                    draft.is_provisional = !rail.is_monitoring && cause.scope.is_inferred();
                     if !cause.controlled {
-                        let hosts = cause.witnesses.iter().flat_map(|pair| pair.hosts());
-                        claim.other_suspects = hosts.collect();
+                        let hosts = cause.suspect_pairs.iter().flat_map(|pair| pair.hosts());
+                        draft.other_suspects = hosts.collect();
                     }
                 }
                 conclusions.push(conclusion);
@@ -255,98 +256,96 @@ impl Case {
             let mut faults = self.causes.iter().filter(|cause| cause.kind.is_some());
             faults.any(|cause| cause.scope == Scope::Everywhere(class))
         };
-        let norms = scene.norms.rates.iter();
+        let norms = rail.norms.rates.iter();
         let on_norms = norms
             .filter(|norm| !is_at_fault(norm.class) && !is_at_fault(None))
-            .flat_map(|norm| company::notes_on_norm(&scene, norm));
+            .flat_map(|norm| rate_notes::notes_on_norm(&rail, norm));
         let notes = itertools::chain!(
-            self.oversubscription(scene),
-            self.allowances.flow_limit(&scene),
+            self.oversubscription(rail),
+            self.rate_notes.flow_limit(&rail),
             on_norms
         );
         conclusions.extend(notes.map(Conclusion::Note));
         conclusions
     }
 
-    fn file(&mut self, scene: Scene<'_>, place: usize, job: Job) {
-        let lens = Lens {
-            scene,
-            place,
+    fn record_reading(&mut self, rail: RailView<'_>, symptom_id: usize, job: Job) {
+        let view = SymptomView {
+            rail,
+            symptom_id,
             causes: &self.causes,
         };
-        let cleared = self.inquiries[place].file(&lens, job.pair);
-        if let Some(lead) = cleared.filter(|lead| lead.reading.company > job.purpose.company())
-            && lens.symptom().kind() == Kind::SlowHost
-            && lens.alibi(job.pair, lead.reading.cost).is_some()
-            && !self
-                .causes
-                .iter()
-                .any(|cause| cause.blames(scene, job.pair))
+        let cleared = self.searches[symptom_id].record_reading(&view, job.pair);
+        if let Some(bad) = cleared.filter(|bad| bad.reading.company > job.purpose.company())
+            && view.symptom().kind() == Kind::SlowHost
+            && view.good_reading(job.pair, bad.reading.cost).is_some()
+            && !self.causes.iter().any(|cause| cause.blames(rail, job.pair))
         {
-            self.allowances.note_crowded(
+            self.rate_notes.note_slow_under_load(
                 job.pair,
-                BitsPerSec(lead.reading.cost.recip() as u64),
+                BitsPerSec(bad.reading.cost.recip() as u64),
                 job.purpose.company() == 0,
             );
         }
     }
 
     /// The note that some paths are slow only under concurrent load, if they are.
-    fn oversubscription(&self, scene: Scene<'_>) -> Option<Note> {
-        let mut inquiries = SYMPTOMS.iter().zip(&self.inquiries);
-        let (_, slow) = inquiries.find(|(symptom, _)| symptom.kind() == Kind::SlowHost)?;
-        self.allowances
-            .is_oversubscribed(slow.leads())
-            .then(|| self.allowances.oversubscription(&scene))?
+    fn oversubscription(&self, rail: RailView<'_>) -> Option<Note> {
+        let mut searches = SYMPTOMS.iter().zip(&self.searches);
+        let (_, slow) = searches.find(|(symptom, _)| symptom.kind() == Kind::SlowHost)?;
+        self.rate_notes
+            .is_oversubscribed(slow.bad_pairs())
+            .then(|| self.rate_notes.oversubscription(&rail))?
     }
 
-    fn confirm(&mut self, scene: Scene<'_>, mut cause: Cause) {
+    fn confirm(&mut self, rail: RailView<'_>, mut cause: Cause) {
         let alone = LocatedFault {
-            scene,
+            rail,
             cause: &cause,
-            mirror: None,
+            reverse: None,
         };
-        cause.kind = match SYMPTOMS[cause.place].conclude(&alone) {
-            Conclusion::Fault(claim) => Some(claim.finding.kind),
+        cause.kind = match SYMPTOMS[cause.symptom_id].conclude(&alone) {
+            Conclusion::Fault(draft) => Some(draft.finding.kind),
             Conclusion::Note(_) => None,
         };
-        self.allowances
-            .forget_crowded(|pair| cause.blames(scene, pair));
-        self.causes
-            .retain(|known| known.place != cause.place || !cause.scope.includes(&known.scope));
+        self.rate_notes
+            .forget_covered(|pair| cause.blames(rail, pair));
+        self.causes.retain(|known| {
+            known.symptom_id != cause.symptom_id || !cause.scope.includes(&known.scope)
+        });
         self.causes.push(cause);
     }
 
     /// Every reading on a cause's way either upholds it or speaks against it.
-    fn weigh_against_causes(
+    fn update_causes(
         &mut self,
-        scene: Scene<'_>,
-        place: usize,
+        rail: RailView<'_>,
+        symptom_id: usize,
         pair: Pair,
         load: Duration,
         jobs: &mut Vec<Job>,
     ) {
         for index in (0..self.causes.len()).rev() {
-            let lens = Lens {
-                scene,
-                place,
+            let view = SymptomView {
+                rail,
+                symptom_id,
                 causes: &self.causes,
             };
             let cause = &self.causes[index];
-            if cause.place != place || !lens.covers(&cause.scope, pair) {
+            if cause.symptom_id != symptom_id || !view.covers(&cause.scope, pair) {
                 continue;
             }
-            let Some(reading) = lens
+            let Some(reading) = view
                 .reading(pair)
                 .filter(|reading| reading.weight != Weight::Hint)
             else {
                 continue;
             };
-            if lens.alibi(pair, cause.level).is_none() {
-                let cost = time_to_earn(load, scene.cluster.settings.budget);
-                self.causes[index].uphold(pair, cost, scene.now);
-            } else if self.causes[index].doubt(pair, scene.now) {
-                self.revise(scene, index, pair, reading.cost, jobs);
+            if view.good_reading(pair, cause.level).is_none() {
+                let cost = time_to_earn(load, rail.cluster.settings.budget);
+                self.causes[index].record_bad(pair, cost, rail.now);
+            } else if self.causes[index].record_good(pair, rail.now) {
+                self.revise(rail, index, pair, reading.cost, jobs);
             }
         }
     }
@@ -354,60 +353,60 @@ impl Case {
     /// The cause's level no longer holds: it has eased, or it is gone.
     fn revise(
         &mut self,
-        scene: Scene<'_>,
+        rail: RailView<'_>,
         index: usize,
         pair: Pair,
         cost: f64,
         jobs: &mut Vec<Job>,
     ) {
         let mut cause = self.causes.remove(index);
-        let lens = Lens {
-            scene,
-            place: cause.place,
+        let view = SymptomView {
+            rail,
+            symptom_id: cause.symptom_id,
             causes: &self.causes,
         };
-        if lens.accusation(pair).is_some() {
+        if view.bad_reading(pair).is_some() {
             (cause.level, cause.usual) = (cost, cost);
-            cause.uphold(pair, Duration::ZERO, scene.now);
+            cause.record_bad(pair, Duration::ZERO, rail.now);
             self.causes.insert(index, cause);
             return;
         }
         let tried = cause
             .scope
-            .tried_pairs(scene.matrix(), scene.cluster.hosts.len());
+            .tried_pairs(rail.matrix(), rail.cluster.hosts.len());
         let outdated = tried
             .into_iter()
-            .filter(|&pair| lens.accusation(pair).is_some());
+            .filter(|&pair| view.bad_reading(pair).is_some());
         jobs.extend(outdated.take(MOST_REFRESHED).map(|pair| Job {
-            rail: scene.rail,
+            rail: rail.id,
             pair,
-            metric: lens.symptom().metric(),
+            metric: view.symptom().metric(),
             purpose: Purpose::Routine,
         }));
     }
 
     /// Drops causes that others, or new norms, have come to account for.
-    fn drop_needless_causes(&mut self, scene: Scene<'_>) {
+    fn drop_needless_causes(&mut self, rail: RailView<'_>) {
         // Pairs are looked at first, since a host and its pairs account for each other.
         self.causes
             .sort_by_key(|cause| matches!(cause.scope, Scope::Pair(_)));
         for index in (0..self.causes.len()).rev() {
             let cause = self.causes.remove(index);
-            let lens = Lens {
-                scene,
-                place: cause.place,
+            let view = SymptomView {
+                rail,
+                symptom_id: cause.symptom_id,
                 causes: &self.causes,
             };
             let is_accounted_for = |&pair: &Pair| {
-                let expected = lens.expected(pair).filter(|_| !cause.lowers_the_norm());
-                lens.is_explained(pair)
-                    || expected.is_some_and(|expected| !lens.is_worse(cause.level, expected))
+                let expected = view.expected(pair).filter(|_| !cause.lowers_the_norm());
+                view.is_explained(pair)
+                    || expected.is_some_and(|expected| !view.is_worse(cause.level, expected))
             };
-            if cause.witnesses.iter().all(is_accounted_for) {
+            if cause.suspect_pairs.iter().all(is_accounted_for) {
                 // It may have been all that explained the other pairs on its way.
-                let hosts = scene.cluster.hosts.len();
-                for pair in cause.scope.tried_pairs(scene.matrix(), hosts) {
-                    self.inquiries[cause.place].file(&lens, pair);
+                let hosts = rail.cluster.hosts.len();
+                for pair in cause.scope.tried_pairs(rail.matrix(), hosts) {
+                    self.searches[cause.symptom_id].record_reading(&view, pair);
                 }
             } else {
                 self.causes.insert(index, cause);

@@ -6,7 +6,7 @@
 
 use itertools::Itertools;
 
-use super::busy_loss::BusyLoss;
+use super::loss::busy::BusyLoss;
 use crate::model::expect::{self, LinkSpeed};
 use crate::model::{Bandwidth, Cell, Cluster, HostId, Matrix, Pair, RailId, TypicalRate};
 use crate::units::{BitsPerSec, Nanos};
@@ -41,7 +41,7 @@ pub struct RateNorm {
     pub cpu_bound: bool,
     /// What the class reaches on comparable rails, where there are enough of them to tell.
     pub elsewhere: Option<BitsPerSec>,
-    /// What the hosts' physical NICs can carry, unless the user stated a rate.
+    /// What the hosts' physical NICs can carry, unless the user configured a rate.
     pub nic_capacity: Option<BitsPerSec>,
     pub fast_pair: Option<FastPair>,
 }
@@ -70,7 +70,7 @@ impl RateNorm {
 
     /// `newer` differs too little to judge all readings again.
     fn still_holds(&self, newer: &Self) -> bool {
-        let play = if newer.cpu_bound { 0.2 } else { 0.03 };
+        let margin = if newer.cpu_bound { 0.2 } else { 0.03 };
         let outline = |norm: &Self| {
             let unconfirmed = |fast: FastPair| (!fast.is_repeated).then_some(fast.pair);
             (
@@ -79,7 +79,7 @@ impl RateNorm {
                 norm.fast_pair.map(unconfirmed),
             )
         };
-        outline(self) == outline(newer) && is_close(self.rate.0, newer.rate.0, play)
+        outline(self) == outline(newer) && is_close(self.rate.0, newer.rate.0, margin)
     }
 }
 
@@ -158,8 +158,8 @@ impl Norms {
             .clone()
             .zip(all.iter())
             .flat_map(|(transport, norms)| {
-                let sound = norms.rates.iter().filter(|norm| !norm.cpu_bound);
-                sound.map(move |norm| (key(transport, norm), norm.rate))
+                let network_bound = norms.rates.iter().filter(|norm| !norm.cpu_bound);
+                network_bound.map(move |norm| (key(transport, norm), norm.rate))
             });
         let alike = keyed.into_group_map();
         for (transport, norms) in transports.zip(all) {
@@ -188,8 +188,8 @@ impl Norms {
         self.speed(pair).line_rate
     }
 
-    /// The line rate of the pair's slower end, if the user stated it.
-    pub fn stated(&self, pair: Pair) -> Option<BitsPerSec> {
+    /// The line rate of the pair's slower end, if the user configured it.
+    pub fn configured(&self, pair: Pair) -> Option<BitsPerSec> {
         self.speed(pair).configured()
     }
 
@@ -338,6 +338,6 @@ pub fn median<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
     })
 }
 
-fn is_close(a: u64, b: u64, play: f64) -> bool {
-    a.abs_diff(b) as f64 <= a as f64 * play
+fn is_close(a: u64, b: u64, margin: f64) -> bool {
+    a.abs_diff(b) as f64 <= a as f64 * margin
 }

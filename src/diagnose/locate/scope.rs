@@ -54,7 +54,7 @@ pub struct Group {
     /// With none, the group was read from the matrix.
     pub rack: Option<String>,
     /// The rest is one group too, so the fault may as well be its.
-    pub has_twin: bool,
+    pub is_one_of_two: bool,
 }
 
 impl Group {
@@ -97,7 +97,7 @@ impl Scope {
     }
 
     /// The same place, in the other direction.
-    pub fn mirrored(&self) -> Self {
+    pub fn reversed(&self) -> Self {
         let other = |side: &Side| match side {
             Side::Sending => Side::Receiving,
             Side::Receiving => Side::Sending,

@@ -1,8 +1,8 @@
 //! What a kind of fault must say of itself, for the rest of the diagnosis to locate it.
 
-use super::culprit::LocatedFault;
-use super::scene::Scene;
-use crate::diagnose::claim::Claim;
+use super::fault::LocatedFault;
+use super::view::RailView;
+use crate::diagnose::draft::DraftFinding;
 use crate::model::{Cell, Kind, Metric, Note, Pair};
 use crate::plan::Purpose;
 use crate::units::{BitsPerSec, Moment};
@@ -20,10 +20,10 @@ pub trait Symptom: Sync {
         Purpose::Retest
     }
 
-    fn read(&self, scene: &Scene<'_>, pair: Pair, cell: &Cell) -> Option<Reading>;
+    fn read(&self, rail: &RailView<'_>, pair: Pair, cell: &Cell) -> Option<SymptomReading>;
 
     /// The cost of a healthy pair like this one, if that is known.
-    fn normal(&self, _scene: &Scene<'_>, _pair: Pair) -> Option<f64> {
+    fn normal(&self, _scene: &RailView<'_>, _pair: Pair) -> Option<f64> {
         Some(0.0)
     }
 
@@ -33,7 +33,7 @@ pub trait Symptom: Sync {
     }
 
     /// Worse by enough to be worth reporting.
-    fn is_worse(&self, scene: &Scene<'_>, cost: f64, than: f64) -> bool;
+    fn is_worse(&self, rail: &RailView<'_>, cost: f64, than: f64) -> bool;
 
     /// The cost of a pair that has two faults on its way.
     fn combine(&self, one: f64, other: f64) -> f64 {
@@ -41,7 +41,7 @@ pub trait Symptom: Sync {
     }
 
     /// Pairs of different classes have different norms.
-    fn class(&self, _scene: &Scene<'_>, _pair: Pair) -> Option<BitsPerSec> {
+    fn class(&self, _scene: &RailView<'_>, _pair: Pair) -> Option<BitsPerSec> {
         None
     }
 
@@ -59,15 +59,15 @@ pub trait Symptom: Sync {
 
     /// Where the symptom is judged on busy hosts too: the cost that their jobs may bring on this
     /// pair. Nothing can be told there of a fault that is no worse.
-    fn cost_of_load(&self, _scene: &Scene<'_>, _pair: Pair) -> Option<f64> {
+    fn cost_of_load(&self, _scene: &RailView<'_>, _pair: Pair) -> Option<f64> {
         None
     }
 
-    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion;
+    fn conclude(&self, fault: &LocatedFault<'_>) -> Conclusion;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Reading {
+pub struct SymptomReading {
     pub cost: f64,
     pub at: Moment,
     /// The bandwidth probes that ran beside it.
@@ -85,7 +85,7 @@ pub enum Weight {
 }
 
 pub enum Conclusion {
-    Fault(Box<Claim>),
+    Fault(Box<DraftFinding>),
     /// The way that the network is built, and nothing to repair.
     Note(Note),
 }

@@ -1,56 +1,57 @@
-//! Links that trained below their like.
+//! Links that trained below their peers.
 
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 
-use super::like::{Census, Likes, Subject, finding_on, host_names};
+use super::culprit::{Counts, HostPort, PeerGroups, finding_on, host_names};
 use crate::model::{Culprit, Finding, Kind, Note, Topic, sentence};
 use crate::text::counted;
 use crate::units::BitsPerSec;
 use crate::wire::facts::{Pcie, PortKind};
 
-/// A port's speed over the stated line rate, where the two mean the same link.
-const AS_STATED: RangeInclusive<f64> = 0.95..=1.3;
+/// A port's speed over the configured line rate, where the two mean the same link.
+const AS_CONFIGURED: RangeInclusive<f64> = 0.95..=1.3;
 
-pub fn link(subject: &Subject, likes: &Likes) -> Option<Finding> {
-    let port = subject.port;
-    let (link, class) = (port.facts.link, likes.class(subject));
-    let slower = below(subject, link.speed, &class.speeds).filter(|_| !is_as_stated(subject));
-    let narrower = below(subject, link.width, &class.widths).filter(|_| !is_as_stated(subject));
+pub fn link(member: &HostPort, peers: &PeerGroups) -> Option<Finding> {
+    let port = member.port;
+    let (link, class) = (port.facts.link, peers.class(member));
+    let slower = below(member, link.speed, &class.speeds).filter(|_| !is_as_configured(member));
+    let narrower = below(member, link.width, &class.widths).filter(|_| !is_as_configured(member));
     let faults = [
         slower.map(|(own, usual)| format!("runs at {own}; its peers run at {usual}")),
         narrower.map(|(own, usual)| format!("is {own}X wide; its peers are {usual}X")),
         link.half_duplex.then(|| "runs at half duplex".to_owned()),
     ];
     let mut faults = faults.into_iter().flatten();
-    let (gravest, port) = (faults.next()?, &port.facts.name);
+    let (worst, port) = (faults.next()?, &port.facts.name);
     Some(Finding {
         evidence: faults.map(|fault| format!("the link {fault}")).collect(),
-        ..subject.finding(
+        ..member.finding(
             Kind::LinkDegraded,
-            &gravest,
+            &worst,
             &format!("reseat or replace the cable of {port}, and compare its switch port's settings with the others'"),
         )
     })
 }
 
-fn is_as_stated(subject: &Subject) -> bool {
-    let stated = subject.cluster.stated_rate(subject.host);
-    (stated.zip(subject.port.facts.link.speed))
-        .is_some_and(|(stated, speed)| AS_STATED.contains(&(speed.0 as f64 / stated.0 as f64)))
+fn is_as_configured(member: &HostPort) -> bool {
+    let configured = member.cluster.stated_rate(member.host);
+    (configured.zip(member.port.facts.link.speed)).is_some_and(|(configured, speed)| {
+        AS_CONFIGURED.contains(&(speed.0 as f64 / configured.0 as f64))
+    })
 }
 
 /// The value and the usual one, if it is the lower. On a rail even most ports may be at fault.
-fn below<T: Copy + Ord>(subject: &Subject, own: Option<T>, census: &Census<T>) -> Option<(T, T)> {
-    let commonest = census.commonest().map(|(value, _)| value);
-    let (own, usual) = own.zip(commonest.max(subject.rail.and(census.best_of_many())))?;
+fn below<T: Copy + Ord>(member: &HostPort, own: Option<T>, counts: &Counts<T>) -> Option<(T, T)> {
+    let commonest = counts.commonest().map(|(value, _)| value);
+    let (own, usual) = own.zip(commonest.max(member.rail.and(counts.best_of_many())))?;
     (own < usual).then_some((own, usual))
 }
 
 /// What most ports of a rail are.
 struct RailHardware<'s, 'a> {
-    subjects: Vec<&'s Subject<'a>>,
+    members: Vec<&'s HostPort<'a>>,
     speed: BitsPerSec,
     is_infiniband: bool,
     model: Option<&'a str>,
@@ -58,10 +59,10 @@ struct RailHardware<'s, 'a> {
 }
 
 impl<'s, 'a> RailHardware<'s, 'a> {
-    fn of(subjects: Vec<&'s Subject<'a>>) -> Option<Self> {
-        let (mut speeds, mut kinds) = (Census::default(), Census::default());
-        for subject in &subjects {
-            let nic = subject.cluster[subject.host].nic(&subject.port.facts);
+    fn of(members: Vec<&'s HostPort<'a>>) -> Option<Self> {
+        let (mut speeds, mut kinds) = (Counts::default(), Counts::default());
+        for member in &members {
+            let nic = member.cluster[member.host].nic(&member.port.facts);
             speeds.add(nic.link.speed);
             let is_infiniband = nic.kind == PortKind::Infiniband;
             kinds.add(Some((
@@ -73,7 +74,7 @@ impl<'s, 'a> RailHardware<'s, 'a> {
         let ((speed, _), ((is_infiniband, model, subnet_manager), _)) =
             speeds.commonest().zip(kinds.commonest())?;
         Some(Self {
-            subjects,
+            members,
             speed,
             is_infiniband,
             model,
@@ -84,17 +85,17 @@ impl<'s, 'a> RailHardware<'s, 'a> {
 
 /// Rails whose ports run slower than another's on most hosts: findings, and notes where that may be
 /// by design, as on a storage network.
-pub fn slow_rails(likes: &Likes) -> (Vec<Finding>, Vec<Note>) {
-    let on_rails = likes
-        .subjects()
+pub fn slow_rails(peers: &PeerGroups) -> (Vec<Finding>, Vec<Note>) {
+    let on_rails = peers
+        .members()
         .iter()
-        .filter(|subject| subject.port.facts.link.up);
+        .filter(|member| member.port.facts.link.up);
     let by_rail = on_rails
-        .filter_map(|subject| Some((subject.rail?, subject)))
+        .filter_map(|member| Some((member.rail?, member)))
         .into_group_map();
     let by_rail = by_rail.into_iter().sorted_by_key(|(rail, _)| *rail);
     let rails = by_rail
-        .filter_map(|(_, subjects)| RailHardware::of(subjects))
+        .filter_map(|(_, members)| RailHardware::of(members))
         .collect_vec();
 
     let (mut findings, mut notes) = (Vec::new(), Vec::new());
@@ -103,11 +104,11 @@ pub fn slow_rails(likes: &Likes) -> (Vec<Finding>, Vec<Note>) {
             .iter()
             .filter(|other| other.is_infiniband == rail.is_infiniband);
         let top = same_layer.clone().map(|other| other.speed).max();
-        let is_slow = |subject: &&Subject| {
-            let nic = subject.cluster[subject.host].nic(&subject.port.facts);
-            nic.link.speed < top && !is_as_stated(subject)
+        let is_slow = |member: &&HostPort| {
+            let nic = member.cluster[member.host].nic(&member.port.facts);
+            nic.link.speed < top && !is_as_configured(member)
         };
-        let slow = rail.subjects.iter().copied().filter(is_slow).collect_vec();
+        let slow = rail.members.iter().copied().filter(is_slow).collect_vec();
         let Some((first, top)) = slow.first().zip(top.filter(|&top| rail.speed < top)) else {
             continue;
         };
@@ -143,17 +144,17 @@ pub fn slow_rails(likes: &Likes) -> (Vec<Finding>, Vec<Note>) {
 }
 
 /// A PCIe link that can't carry its port's rate, and that rate.
-fn bottleneck(subject: &Subject) -> Option<(Pcie, BitsPerSec)> {
-    let facts = &subject.port.facts;
+fn bottleneck(member: &HostPort) -> Option<(Pcie, BitsPerSec)> {
+    let facts = &member.port.facts;
     let both = facts.pcie.zip(facts.link.speed);
     both.filter(|(pcie, speed)| pcie.current.capacity() < pcie.max.capacity().min(*speed))
 }
 
-fn is_below_like(subject: &Subject, pcie: Pcie, likes: &Likes) -> bool {
+fn is_below_peers(member: &HostPort, pcie: Pcie, peers: &PeerGroups) -> bool {
     below(
-        subject,
+        member,
         Some(pcie.current.capacity()),
-        &likes.class(subject).pcie_capacities,
+        &peers.class(member).pcie_capacities,
     )
     .is_some()
 }
@@ -165,30 +166,30 @@ fn describe(Pcie { current, max }: Pcie, speed: BitsPerSec) -> String {
     )
 }
 
-pub fn pcie(subject: &Subject, likes: &Likes) -> Option<Finding> {
+pub fn pcie(member: &HostPort, peers: &PeerGroups) -> Option<Finding> {
     let (pcie, speed) =
-        bottleneck(subject).filter(|(pcie, _)| is_below_like(subject, *pcie, likes))?;
-    Some(subject.finding(
+        bottleneck(member).filter(|(pcie, _)| is_below_peers(member, *pcie, peers))?;
+    Some(member.finding(
         Kind::LinkDegraded,
         &format!("has {}", describe(pcie, speed)),
         "reseat the NIC and its riser, and compare the slot's BIOS settings with the other hosts'",
     ))
 }
 
-/// Cards that are held back as much as their like: one matter of design, not a fault of each.
-pub fn narrow_slots(likes: &Likes) -> Option<Finding> {
+/// NICs that are held back as much as their peers: one matter of design, not a fault of each.
+pub fn narrow_slots(peers: &PeerGroups) -> Option<Finding> {
     let held_back =
-        |subject| bottleneck(subject).filter(|(pcie, _)| !is_below_like(subject, *pcie, likes));
-    let subjects: Vec<_> = likes
-        .subjects()
+        |member| bottleneck(member).filter(|(pcie, _)| !is_below_peers(member, *pcie, peers));
+    let members: Vec<_> = peers
+        .members()
         .iter()
-        .filter(|subject| held_back(subject).is_some())
+        .filter(|member| held_back(member).is_some())
         .collect();
-    let first = subjects.first()?;
+    let first = members.first()?;
     let (pcie, speed) = bottleneck(first)?;
     let summary = sentence![
         "the NICs of ",
-        host_names(&subjects),
+        host_names(&members),
         " are in PCIe slots that can't carry their ports' rate"
     ];
     let advice = "move the NICs to faster slots, or check the slots' BIOS settings";
@@ -199,6 +200,6 @@ pub fn narrow_slots(likes: &Likes) -> Option<Finding> {
             first.port.facts.name,
             describe(pcie, speed)
         )],
-        ..finding_on(&subjects, Kind::LinkDegraded, summary, advice)
+        ..finding_on(&members, Kind::LinkDegraded, summary, advice)
     })
 }

@@ -2,27 +2,27 @@
 
 use std::time::Duration;
 
-use super::like::{Likes, Subject};
+use super::culprit::{HostPort, PeerGroups};
 use crate::model::port::{AFTERMATH, Port, Tally};
 use crate::model::{Finding, Kind};
 use crate::text::counted;
 use crate::units::Moment;
 
 /// A link that is back within this time was never called down.
-const RETURN_PATIENCE: Duration = Duration::from_secs(4);
+const RETURN_TIMEOUT: Duration = Duration::from_secs(4);
 /// After a stray error, a check watches this long for more.
-const STRAY_PATIENCE: Duration = Duration::from_secs(3);
+const STRAY_ERROR_WAIT: Duration = Duration::from_secs(3);
 /// Errors that show this soon after a link came back are from its training.
 const TRAINING: Duration = Duration::from_secs(6);
 
 pub fn may_come_back(port: &Port, now: Moment) -> bool {
     let lost = port.outages.down_since;
-    lost.is_some_and(|lost| now.since(lost) < RETURN_PATIENCE)
+    lost.is_some_and(|lost| now.since(lost) < RETURN_TIMEOUT)
 }
 
 /// A few more seconds will tell whether an error was a stray one.
 pub fn may_have_more_errors(port: &Port, now: Moment) -> bool {
-    let is_recent = |rise: Moment| now.since(rise) < STRAY_PATIENCE;
+    let is_recent = |rise: Moment| now.since(rise) < STRAY_ERROR_WAIT;
     stray_errors(port).any(|tally| tally.last_rise.is_some_and(is_recent))
 }
 
@@ -35,25 +35,25 @@ pub fn stray_errors(port: &Port) -> impl Iterator<Item = &Tally> {
 }
 
 /// Whether a port that is down is more than a spare one, which may be cabled on a few hosts.
-fn should_be_up(subject: &Subject, likes: &Likes) -> bool {
-    let (facts, class) = (&subject.port.facts, likes.class(subject));
-    let was_lost = subject.port.outages.down_since.is_some();
-    let is_needed_by_rail = match subject.rail {
+fn should_be_up(member: &HostPort, peers: &PeerGroups) -> bool {
+    let (facts, class) = (&member.port.facts, peers.class(member));
+    let was_lost = member.port.outages.down_since.is_some();
+    let is_needed_by_rail = match member.rail {
         Some(rail) => {
-            subject.has_address() || facts.had_link || likes.peers.are_on(rail, subject.host)
+            member.has_address() || facts.had_link || peers.membership.are_on(rail, member.host)
         }
-        None => subject.carried_rail().is_some(),
+        None => member.carried_rail().is_some(),
     };
     is_needed_by_rail
         || (was_lost && (class.up > 0 || facts.pci.is_some()))
-        || (class.up > 0 && (class.up >= class.down || subject.has_address()))
+        || (class.up > 0 && (class.up >= class.down || member.has_address()))
 }
 
-pub fn down(subject: &Subject, likes: &Likes, now: Moment) -> Option<Finding> {
-    let port = subject.port;
-    let class = likes.class(subject);
+pub fn down(member: &HostPort, peers: &PeerGroups, now: Moment) -> Option<Finding> {
+    let port = member.port;
+    let class = peers.class(member);
     let was_lost = port.outages.down_since.is_some();
-    if port.facts.link.up || may_come_back(port, now) || !should_be_up(subject, likes) {
+    if port.facts.link.up || may_come_back(port, now) || !should_be_up(member, peers) {
         return None;
     }
     let (is_unmanaged, port) = (port.facts.link.unmanaged, &port.facts.name);
@@ -62,7 +62,7 @@ pub fn down(subject: &Subject, likes: &Likes, now: Moment) -> Option<Finding> {
     } else {
         format!("check that {port} is enabled, then its cable and its switch port")
     };
-    let mut finding = subject.finding(Kind::LinkDown, "is down", &advice);
+    let mut finding = member.finding(Kind::LinkDown, "is down", &advice);
     finding.evidence.push(format!(
         "the same port is up on {}",
         counted(class.up, "other host")
@@ -75,8 +75,8 @@ pub fn down(subject: &Subject, likes: &Likes, now: Moment) -> Option<Finding> {
     Some(finding)
 }
 
-pub fn flap(subject: &Subject, now: Moment) -> Option<Finding> {
-    let port = subject.port;
+pub fn flap(member: &HostPort, now: Moment) -> Option<Finding> {
+    let port = member.port;
     if !port.outages.has_flapped_lately(now) {
         return None;
     }
@@ -87,7 +87,7 @@ pub fn flap(subject: &Subject, now: Moment) -> Option<Finding> {
             "{} during the run",
             counted(flaps as usize, "outage")
         )],
-        ..subject.finding(
+        ..member.finding(
             Kind::Flap,
             "lost its link and came back",
             &format!(
@@ -97,8 +97,8 @@ pub fn flap(subject: &Subject, now: Moment) -> Option<Finding> {
     })
 }
 
-pub fn errors(subject: &Subject, now: Moment) -> Option<Finding> {
-    let port = subject.port;
+pub fn errors(member: &HostPort, now: Moment) -> Option<Finding> {
+    let port = member.port;
     let is_fresh = |rise: Moment| {
         let after_training = port
             .outages
@@ -115,7 +115,7 @@ pub fn errors(subject: &Subject, now: Moment) -> Option<Finding> {
     let port = &port.facts.name;
     Some(Finding {
         evidence,
-        ..subject.finding(
+        ..member.finding(
             Kind::LinkErrors,
             "receives corrupted frames",
             &format!("clean, reseat or replace the cable or optic of {port}"),

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use itertools::Itertools;
 
-use crate::diagnose::claim::Claim;
+use crate::diagnose::draft::DraftFinding;
 use crate::model::port::Port;
 use crate::model::{
     Cluster, CulpritPort, Finding, HostId, Kind, Lack, Note, RailId, Sentence, Topic, is_many,
@@ -15,7 +15,7 @@ use crate::text::{counted, listed};
 use crate::units::Moment;
 
 /// How many of each host's peers, the hosts with its hardware, are on each rail.
-pub struct Peers {
+pub struct RailMembership {
     /// By host.
     groups: Vec<Option<usize>>,
     /// By group.
@@ -24,7 +24,7 @@ pub struct Peers {
     members: Vec<Vec<usize>>,
 }
 
-impl Peers {
+impl RailMembership {
     pub fn of(cluster: &Cluster) -> Self {
         let alike = cluster.hosts_by_hardware();
         let mut groups = vec![None; cluster.hosts.len()];
@@ -58,13 +58,13 @@ impl Peers {
 
 /// What a host lacks, where that is a fault. One finding has all the rails that share it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fault {
+enum Missing {
     NoPort,
     PortGone,
     NoAddress,
 }
 
-impl Fault {
+impl Missing {
     fn of(lack: &Lack) -> Self {
         match lack {
             Lack::Port => Self::NoPort,
@@ -75,7 +75,11 @@ impl Fault {
 }
 
 /// The findings, and lines for the hosts that are not on a rail and need not be, such as a login node.
-pub fn review(cluster: &Cluster, peers: &Peers, now: Moment) -> (Vec<Claim>, Vec<Note>) {
+pub fn review(
+    cluster: &Cluster,
+    peers: &RailMembership,
+    now: Moment,
+) -> (Vec<DraftFinding>, Vec<Note>) {
     let mut lacks = BTreeMap::<_, Vec<_>>::new();
     let mut duplicates = BTreeMap::new();
     let mut absent = BTreeMap::<_, Vec<_>>::new();
@@ -95,7 +99,10 @@ pub fn review(cluster: &Cluster, peers: &Peers, now: Moment) -> (Vec<Claim>, Vec
             if let Some(address) = port.and_then(|port| duplicate_address(cluster, port)) {
                 duplicates.insert(address, rail);
             } else if is_fault(cluster, peers, rail, host, lack) {
-                lacks.entry((host, Fault::of(lack))).or_default().push(rail);
+                lacks
+                    .entry((host, Missing::of(lack)))
+                    .or_default()
+                    .push(rail);
             } else if layout.unprobed.is_none() && layout.attachments(host).is_empty() {
                 others.push(host);
             }
@@ -114,15 +121,22 @@ pub fn review(cluster: &Cluster, peers: &Peers, now: Moment) -> (Vec<Claim>, Vec
     let duplicates = duplicates
         .into_iter()
         .map(|(address, rail)| duplicate(cluster, rail, address));
-    let claims = (lacks.chain(gone).map(Claim::shared)).chain(duplicates.map(Claim::own));
+    let drafts =
+        (lacks.chain(gone).map(DraftFinding::shared)).chain(duplicates.map(DraftFinding::own));
     let lines = absent.into_iter().map(|(hosts, rails)| {
         let text = format!(" on {}: no port with an address there", listed(rails));
         Note::new(Topic::Ports, cluster.hosts_named(&hosts) + text)
     });
-    (claims.collect(), lines.collect())
+    (drafts.collect(), lines.collect())
 }
 
-fn is_fault(cluster: &Cluster, peers: &Peers, rail: RailId, host: HostId, lack: &Lack) -> bool {
+fn is_fault(
+    cluster: &Cluster,
+    peers: &RailMembership,
+    rail: RailId,
+    host: HostId,
+    lack: &Lack,
+) -> bool {
     let layout = &cluster[rail].layout;
     match lack {
         Lack::Port => peers.are_on(rail, host),
@@ -151,23 +165,23 @@ fn holders(cluster: &Cluster, address: IpAddr) -> impl Iterator<Item = CulpritPo
     cluster.host_ids().filter_map(port)
 }
 
-fn lack(cluster: &Cluster, host: HostId, fault: Fault, rails: &[RailId]) -> Finding {
+fn lack(cluster: &Cluster, host: HostId, fault: Missing, rails: &[RailId]) -> Finding {
     let layouts = rails.iter().map(|&rail| &cluster[rail].layout);
     let own = layouts.clone().flat_map(|layout| layout.ports(host));
     let usual = layouts.clone().map(|layout| layout.port_name.as_str());
     let (summary, advice) = match fault {
-        Fault::NoPort => (
+        Missing::NoPort => (
             format!(
                 "{} is missing; hosts with the same hardware have it",
                 listed(usual)
             ),
             "look for the NIC in lspci, and for its driver in dmesg; if the host needs none, leave it out with -x",
         ),
-        Fault::PortGone => (
+        Missing::PortGone => (
             format!("{} vanished during the run", listed(own.clone())),
             "look for the NIC in lspci, and for a PCIe or firmware error in dmesg",
         ),
-        Fault::NoAddress => (
+        Missing::NoAddress => (
             format!("no address on {}", listed(own.clone())),
             "compare `ip address` there with a working host, and check its network configuration or DHCP lease",
         ),

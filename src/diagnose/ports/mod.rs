@@ -1,7 +1,7 @@
 //! Faults that ports report themselves.
 
+mod culprit;
 mod degraded;
-mod like;
 mod link;
 mod missing;
 #[cfg(test)]
@@ -10,8 +10,8 @@ mod together;
 
 use std::collections::BTreeMap;
 
-use self::like::{Likes, Subject};
-use super::claim::Claim;
+use self::culprit::{HostPort, PeerGroups};
+use super::draft::DraftFinding;
 use crate::model::port::Port;
 use crate::model::{Cluster, Finding, Kind, Note, Sentence, Topic, sentence};
 use crate::units::Moment;
@@ -22,37 +22,37 @@ pub struct Review {
     /// Each names its ports, and its rail if they carry one.
     pub findings: Vec<Finding>,
     /// Of ports and addresses that are not there.
-    pub(super) missing: Vec<Claim>,
+    pub(super) missing: Vec<DraftFinding>,
     pub notes: Vec<Note>,
     pub not_tested: Vec<Note>,
 }
 
 pub fn review(cluster: &Cluster, now: Moment) -> Review {
-    let likes = Likes::of(cluster);
+    let peers = PeerGroups::of(cluster);
     let mut faults = Vec::new();
-    for host in likes.subjects().chunk_by(|a, b| a.host == b.host) {
+    for host in peers.members().chunk_by(|a, b| a.host == b.host) {
         // A bond or a VLAN suffers from the faults of the ports beneath it.
-        let is_victim = |upper: &Subject| {
+        let is_victim = |upper: &HostPort| {
             let mut beneath = host.iter().filter(|lower| upper.rests_on(lower));
-            beneath.any(|lower| link_fault(lower, &likes, now).is_some())
+            beneath.any(|lower| link_fault(lower, &peers, now).is_some())
         };
         let own =
-            (host.iter()).filter_map(|subject| Some((subject, link_fault(subject, &likes, now)?)));
-        faults.extend(own.filter(|(subject, _)| !is_victim(subject)));
+            (host.iter()).filter_map(|member| Some((member, link_fault(member, &peers, now)?)));
+        faults.extend(own.filter(|(member, _)| !is_victim(member)));
     }
-    let (slow_rails, mut notes) = degraded::slow_rails(&likes);
-    let mut findings = together::combine(faults, &likes, now);
+    let (slow_rails, mut notes) = degraded::slow_rails(&peers);
+    let mut findings = together::combine(faults, &peers, now);
     findings.extend(
-        likes
-            .subjects()
+        peers
+            .members()
             .iter()
-            .filter_map(|subject| odd_mtu(subject, &likes)),
+            .filter_map(|member| odd_mtu(member, &peers)),
     );
     findings.extend(slow_rails);
-    findings.extend(degraded::narrow_slots(&likes));
+    findings.extend(degraded::narrow_slots(&peers));
     notes.extend(stray_errors(cluster));
 
-    let (missing, mut not_tested) = missing::review(cluster, &likes.peers, now);
+    let (missing, mut not_tested) = missing::review(cluster, &peers.membership, now);
     not_tested.extend(saturated_counters(cluster));
     Review {
         findings,
@@ -113,32 +113,32 @@ fn by_counter(
         .map(|((port, counter), hosts)| (port, counter, cluster.hosts_named(&hosts)))
 }
 
-/// The gravest of a port's faults, with the others as evidence: one bad cable causes them all.
-fn link_fault(subject: &Subject, likes: &Likes, now: Moment) -> Option<Finding> {
+/// The most severe of a port's faults, with the others as evidence: one bad cable causes them all.
+fn link_fault(member: &HostPort, peers: &PeerGroups, now: Moment) -> Option<Finding> {
     let faults = [
-        link::down(subject, likes, now),
-        link::flap(subject, now),
-        link::errors(subject, now),
-        degraded::link(subject, likes),
-        degraded::pcie(subject, likes),
+        link::down(member, peers, now),
+        link::flap(member, now),
+        link::errors(member, now),
+        degraded::link(member, peers),
+        degraded::pcie(member, peers),
     ];
-    faults.into_iter().flatten().reduce(|mut gravest, lesser| {
-        gravest.evidence.push(lesser.summary.to_string());
-        gravest
+    faults.into_iter().flatten().reduce(|mut worst, lesser| {
+        worst.evidence.push(lesser.summary.to_string());
+        worst
     })
 }
 
-fn odd_mtu(subject: &Subject, likes: &Likes) -> Option<Finding> {
-    let (own, (usual, count)) = (subject.comparable_mtu()?, likes.mtus(subject).commonest()?);
-    let Subject { name, port, .. } = subject;
+fn odd_mtu(member: &HostPort, peers: &PeerGroups) -> Option<Finding> {
+    let (own, (usual, count)) = (member.comparable_mtu()?, peers.mtus(member).commonest()?);
+    let HostPort { name, port, .. } = member;
     let port = &port.facts.name;
     (own != usual).then(|| {
-        let mut finding = subject.finding(
+        let mut finding = member.finding(
             Kind::Mtu,
             &format!("has an MTU of {own}; its peers have {usual}"),
             &format!("run `ip link set {port} mtu {usual}` on {name}, and make it persistent"),
         );
-        if likes.mtus(subject).count_of(own) == count {
+        if peers.mtus(member).count_of(own) == count {
             finding.evidence.push(format!(
                 "as many ports have {own} as have {usual}, so either may be the wrong one"
             ));

@@ -30,14 +30,14 @@ fn port(name: &str) -> PortFacts {
     }
 }
 
-struct Scene {
+struct Fixture {
     cluster: Cluster,
     now: Moment,
     /// What each host's ports report next.
     samples: Vec<Vec<PortSample>>,
 }
 
-impl Scene {
+impl Fixture {
     /// Hosts with one port, `fab0`, which `alter` may change by the host's index.
     fn of(hosts: usize, alter: impl Fn(usize, &mut PortFacts)) -> Self {
         Self::with_ports(hosts, |index| {
@@ -67,13 +67,13 @@ impl Scene {
             });
             cluster.apply(&Change::Facts { host, facts }, Moment::START);
         }
-        let mut scene = Self {
+        let mut fixture = Self {
             cluster,
             now: Moment::START,
             samples,
         };
-        scene.after(1);
-        scene
+        fixture.after(1);
+        fixture
     }
 
     fn lay_rail(&mut self, port: impl Fn(usize) -> &'static str) {
@@ -134,24 +134,24 @@ const NONE: [&str; 0] = [];
 
 #[test]
 fn a_cable_that_is_out_is_link_down_and_no_flap() {
-    let mut from_the_start = Scene::of(2, |host, port| port.link.up = host != N2);
+    let mut from_the_start = Fixture::of(2, |host, port| port.link.up = host != N2);
     assert_eq!(from_the_start.after(0), [DOWN]);
 
-    let mut scene = Scene::of(4, |_, _| ());
-    (scene.n2().link, scene.n2().link_losses) = (Link::default(), Some(4));
-    assert_eq!(scene.after(2), NONE);
-    assert!(is_undecided(&scene.cluster, scene.now));
-    assert_eq!(scene.after(3), [DOWN]);
-    assert!(!is_undecided(&scene.cluster, scene.now));
+    let mut fixture = Fixture::of(4, |_, _| ());
+    (fixture.n2().link, fixture.n2().link_losses) = (Link::default(), Some(4));
+    assert_eq!(fixture.after(2), NONE);
+    assert!(is_undecided(&fixture.cluster, fixture.now));
+    assert_eq!(fixture.after(3), [DOWN]);
+    assert!(!is_undecided(&fixture.cluster, fixture.now));
 }
 
 #[test]
 fn spare_ports_and_empty_bridges_are_not_down() {
-    let mut spare = Scene::of(5, |host, port| {
+    let mut spare = Fixture::of(5, |host, port| {
         (port.link.up, port.addresses) = (host == 0, Vec::new())
     });
     assert_eq!(spare.after(1), NONE);
-    let mut bridges = Scene::of(5, |host, port| {
+    let mut bridges = Fixture::of(5, |host, port| {
         (port.link.up, port.kind) = (host != N2, PortKind::Bridge)
     });
     assert_eq!(bridges.after(1), NONE);
@@ -159,23 +159,23 @@ fn spare_ports_and_empty_bridges_are_not_down() {
 
 #[test]
 fn flaps_are_counted_whether_or_not_a_sample_saw_them() {
-    let mut scene = Scene::of(4, |_, _| ());
-    scene.n2().link = Link::default();
-    assert_eq!(scene.after(1), NONE);
-    (scene.n2().link, scene.n2().link_losses) = (at(100), Some(4));
-    assert_eq!(scene.after(1), [FLAP]);
-    scene.n2().link_losses = Some(6);
-    assert_eq!(scene.after(30), [FLAP]);
-    assert_eq!(scene.findings()[0].occurrences, Some(3));
-    assert_eq!(scene.after(40), NONE);
+    let mut fixture = Fixture::of(4, |_, _| ());
+    fixture.n2().link = Link::default();
+    assert_eq!(fixture.after(1), NONE);
+    (fixture.n2().link, fixture.n2().link_losses) = (at(100), Some(4));
+    assert_eq!(fixture.after(1), [FLAP]);
+    fixture.n2().link_losses = Some(6);
+    assert_eq!(fixture.after(30), [FLAP]);
+    assert_eq!(fixture.findings()[0].occurrences, Some(3));
+    assert_eq!(fixture.after(40), NONE);
 }
 
 #[test]
 fn only_damage_that_rises_is_link_errors() {
-    let mut scene = Scene::of(4, |_, _| ());
+    let mut fixture = Fixture::of(4, |_, _| ());
     let mut count = |crc, waits, seconds| {
-        scene.n2().counters = vec![(Counter::RxCrcErrors, crc), (Counter::PortXmitWait, waits)];
-        scene.after(seconds)
+        fixture.n2().counters = vec![(Counter::RxCrcErrors, crc), (Counter::PortXmitWait, waits)];
+        fixture.after(seconds)
     };
     assert_eq!(count(900_000, 0, 2), NONE);
     assert_eq!(count(0, 5000, 2), NONE, "a reset, and congestion");
@@ -186,12 +186,15 @@ fn only_damage_that_rises_is_link_errors() {
 #[test]
 fn errors_are_judged_as_a_rate_and_a_stray_one_is_a_note() {
     let with_an_error_every = |seconds| {
-        let mut scene = Scene::of(4, |_, _| ());
+        let mut fixture = Fixture::of(4, |_, _| ());
         for errors in 0..8 {
-            scene.n2().counters = vec![(Counter::SymbolError, errors)];
-            scene.after(seconds);
+            fixture.n2().counters = vec![(Counter::SymbolError, errors)];
+            fixture.after(seconds);
         }
-        (scene.after(0), review(&scene.cluster, scene.now).notes)
+        (
+            fixture.after(0),
+            review(&fixture.cluster, fixture.now).notes,
+        )
     };
     let (findings, notes) = with_an_error_every(40);
     assert_eq!(findings, NONE);
@@ -205,10 +208,10 @@ fn errors_are_judged_as_a_rate_and_a_stray_one_is_a_note() {
 
 #[test]
 fn a_saturated_count_of_outages_is_no_all_clear() {
-    let mut scene = Scene::of(4, |_, port| port.kind = PortKind::Infiniband);
-    scene.n2().link_losses = Some(255);
-    scene.after(1);
-    let not_tested = review(&scene.cluster, scene.now).not_tested;
+    let mut fixture = Fixture::of(4, |_, port| port.kind = PortKind::Infiniband);
+    fixture.n2().link_losses = Some(255);
+    fixture.after(1);
+    let not_tested = review(&fixture.cluster, fixture.now).not_tested;
     assert!(
         not_tested[0]
             .text
@@ -218,31 +221,31 @@ fn a_saturated_count_of_outages_is_no_all_clear() {
 
 #[test]
 fn what_was_counted_while_a_host_was_away_is_no_fault() {
-    let mut scene = Scene::of(4, |_, _| ());
-    scene.n2().counters = vec![(Counter::RxCrcErrors, 1)];
-    scene.after(1);
+    let mut fixture = Fixture::of(4, |_, _| ());
+    fixture.n2().counters = vec![(Counter::RxCrcErrors, 1)];
+    fixture.after(1);
     let (host, reason) = (HostId(1), String::new());
-    scene
+    fixture
         .cluster
-        .apply(&Change::Down { host, reason }, scene.now);
+        .apply(&Change::Down { host, reason }, fixture.now);
     let facts = Box::new(HostFacts {
         ports: vec![port("fab0")],
         ..HostFacts::default()
     });
-    scene
+    fixture
         .cluster
-        .apply(&Change::Facts { host, facts }, scene.now);
-    (scene.n2().counters, scene.n2().link_losses) = (vec![(Counter::RxCrcErrors, 9)], Some(5));
-    assert_eq!(scene.after(2), NONE);
+        .apply(&Change::Facts { host, facts }, fixture.now);
+    (fixture.n2().counters, fixture.n2().link_losses) = (vec![(Counter::RxCrcErrors, 9)], Some(5));
+    assert_eq!(fixture.after(2), NONE);
 }
 
 #[test]
 fn a_saturated_counter_is_no_all_clear() {
-    let mut scene = Scene::of(4, |_, _| ());
-    scene.n2().counters = vec![(Counter::SymbolError, 65535)];
-    assert_eq!(scene.after(2), NONE);
+    let mut fixture = Fixture::of(4, |_, _| ());
+    fixture.n2().counters = vec![(Counter::SymbolError, 65535)];
+    assert_eq!(fixture.after(2), NONE);
     assert!(
-        review(&scene.cluster, scene.now).not_tested[0]
+        review(&fixture.cluster, fixture.now).not_tested[0]
             .text
             .starts_with("new errors on fab0 of n2: symbol_error is saturated")
     );
@@ -250,18 +253,18 @@ fn a_saturated_counter_is_no_all_clear() {
 
 #[test]
 fn the_gravest_fault_of_a_port_explains_the_rest() {
-    let mut scene = Scene::of(4, |_, _| ());
-    scene.n2().counters = vec![(Counter::SymbolError, 0)];
-    scene.after(1);
-    (scene.n2().counters, scene.n2().link) = (vec![(Counter::SymbolError, 47)], at(25));
-    assert_eq!(scene.after(1), [ERRORS]);
+    let mut fixture = Fixture::of(4, |_, _| ());
+    fixture.n2().counters = vec![(Counter::SymbolError, 0)];
+    fixture.after(1);
+    (fixture.n2().counters, fixture.n2().link) = (vec![(Counter::SymbolError, 47)], at(25));
+    assert_eq!(fixture.after(1), [ERRORS]);
     let evidence = [
         "symbol_error rose by at least 40 during the run",
         "n2's fab0 runs at 25 Gb/s; its peers run at 100 Gb/s",
     ];
-    assert_eq!(scene.findings()[0].evidence, evidence);
-    scene.n2().link_losses = Some(4);
-    assert_eq!(scene.after(1), [FLAP]);
+    assert_eq!(fixture.findings()[0].evidence, evidence);
+    fixture.n2().link_losses = Some(4);
+    assert_eq!(fixture.after(1), [FLAP]);
 }
 
 fn slow_n2(host: usize, port: &mut PortFacts) {
@@ -272,33 +275,33 @@ fn slow_n2(host: usize, port: &mut PortFacts) {
 
 #[test]
 fn a_slower_port_is_degraded_unless_it_is_meant_to_be() {
-    let mut scene = Scene::of(2, slow_n2);
+    let mut fixture = Fixture::of(2, slow_n2);
     let degraded = ["link_degraded: n2's fab0 runs at 10 Gb/s; its peers run at 100 Gb/s"];
-    assert_eq!(scene.after(1), degraded);
-    scene.cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(200));
-    assert_eq!(scene.after(1), degraded);
-    scene.cluster.hosts[N2].spec.expect_bandwidth = at(10).speed;
-    assert_eq!(scene.after(1), NONE);
+    assert_eq!(fixture.after(1), degraded);
+    fixture.cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(200));
+    assert_eq!(fixture.after(1), degraded);
+    fixture.cluster.hosts[N2].spec.expect_bandwidth = at(10).speed;
+    assert_eq!(fixture.after(1), NONE);
 
     let older_cards = |host, port: &mut PortFacts| {
         if host < 3 {
             (port.link, port.card) = (at(25), Some("15b3:1015".to_owned()));
         }
     };
-    assert_eq!(Scene::of(8, older_cards).after(1), NONE);
+    assert_eq!(Fixture::of(8, older_cards).after(1), NONE);
 }
 
 #[test]
 fn ports_of_one_rail_are_alike_whatever_their_names() {
     let name = |host| if host == N2 { "ens5" } else { "fab0" };
-    let mut scene = Scene::of(3, |host, port| {
+    let mut fixture = Fixture::of(3, |host, port| {
         port.name = name(host).to_owned();
         port.link.width = Some(if host == N2 { 1 } else { 4 });
     });
-    assert_eq!(scene.after(1), NONE);
-    scene.lay_rail(name);
+    assert_eq!(fixture.after(1), NONE);
+    fixture.lay_rail(name);
     assert_eq!(
-        scene.after(1),
+        fixture.after(1),
         ["link_degraded: n2's ens5 is 1X wide; its peers are 4X"]
     );
 }
@@ -316,7 +319,7 @@ fn a_pcie_link_is_a_fault_when_it_cannot_carry_the_port() {
                 max: link(16),
             })
         };
-        Scene::of(3, |host, port| port.pcie = pcie(host)).findings()
+        Fixture::of(3, |host, port| port.pcie = pcie(host)).findings()
     };
     assert_eq!(with_lanes([16, 8, 16]), []);
     let [one] = &with_lanes([16, 4, 16])[..] else {
@@ -337,7 +340,7 @@ fn a_pcie_link_is_a_fault_when_it_cannot_carry_the_port() {
 
 #[test]
 fn a_bonds_dead_member_is_the_one_finding_on_the_bonds_rail() {
-    let mut scene = Scene::with_ports(3, |host| {
+    let mut fixture = Fixture::with_ports(3, |host| {
         let member = |name, up| PortFacts {
             master: Some("bond0".to_owned()),
             addresses: Vec::new(),
@@ -351,24 +354,24 @@ fn a_bonds_dead_member_is_the_one_finding_on_the_bonds_rail() {
         };
         vec![bond, member("fab0", host != N2), member("fab1", true)]
     });
-    scene.lay_rail(|_| "bond0");
-    assert_eq!(scene.after(1), [DOWN]);
-    assert_eq!(scene.findings()[0].rail, Some(RailId(0)));
+    fixture.lay_rail(|_| "bond0");
+    assert_eq!(fixture.after(1), [DOWN]);
+    assert_eq!(fixture.findings()[0].rail, Some(RailId(0)));
 }
 
 #[test]
 fn an_odd_mtu_is_found_on_a_rail_or_with_no_rails() {
-    let mut scene = Scene::with_ports(4, |host| {
+    let mut fixture = Fixture::with_ports(4, |host| {
         let odd_on = |name, odd| PortFacts {
             mtu: Some(if host == odd { 1500 } else { 9000 }),
             ..port(name)
         };
         vec![odd_on("fab0", N2), odd_on("eth0", 3)]
     });
-    assert_eq!(scene.after(1).len(), 2);
-    scene.lay_rail(|_| "fab0");
+    assert_eq!(fixture.after(1).len(), 2);
+    fixture.lay_rail(|_| "fab0");
     assert_eq!(
-        scene.after(1),
+        fixture.after(1),
         ["mtu: n2's fab0 has an MTU of 1500; its peers have 9000"]
     );
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::like::{Likes, Subject, finding_on, host_names};
+use super::culprit::{HostPort, PeerGroups, finding_on, host_names};
 use crate::model::{Culprit, Finding, Kind, Sentence, sentence};
 use crate::text::{counted, listed};
 use crate::units::Moment;
@@ -20,7 +20,7 @@ const CHECK_SWITCH: &str =
     "check the switch that these ports share: its power, its log and its ports' settings";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Cause {
+enum SharedCause {
     NoSubnetManager,
     /// They lost their links within seconds of this moment.
     Outage(Moment),
@@ -31,32 +31,36 @@ enum Cause {
 }
 
 /// Takes each port's own finding, and gives those that are to be shown.
-pub fn combine(faults: Vec<(&Subject, Finding)>, likes: &Likes, now: Moment) -> Vec<Finding> {
-    let outages = Outages::of(likes);
+pub fn combine(faults: Vec<(&HostPort, Finding)>, peers: &PeerGroups, now: Moment) -> Vec<Finding> {
+    let outages = LinkLosses::of(peers);
     let by_cause = faults
         .into_iter()
-        .into_group_map_by(|(subject, finding)| match finding.kind {
-            Kind::LinkDegraded => Some(Cause::Slow(subject.role)),
-            Kind::LinkDown | Kind::Flap if subject.port.outages.spell_began.is_some() => {
-                outages.event(subject).map(Cause::Outage)
+        .into_group_map_by(|(member, finding)| match finding.kind {
+            Kind::LinkDegraded => Some(SharedCause::Slow(member.role)),
+            Kind::LinkDown | Kind::Flap if member.port.outages.spell_began.is_some() => {
+                outages.event(member).map(SharedCause::Outage)
             }
-            Kind::LinkDown if subject.port.facts.link.unmanaged => Some(Cause::NoSubnetManager),
-            Kind::LinkDown => Some(Cause::Down(subject.role)),
+            Kind::LinkDown if member.port.facts.link.unmanaged => {
+                Some(SharedCause::NoSubnetManager)
+            }
+            Kind::LinkDown => Some(SharedCause::Down(member.role)),
             _ => None,
         });
     let mut findings = Vec::new();
     for (cause, faults) in by_cause.into_iter().sorted_by_key(|(cause, _)| *cause) {
         let (faulty, own): (Vec<_>, Vec<_>) = faults.into_iter().unzip();
-        let is_most = |role| faulty.len() > 1 && 2 * faulty.len() > likes.of_role(role).count();
+        let is_most = |role| faulty.len() > 1 && 2 * faulty.len() > peers.of_role(role).count();
         match cause {
-            Some(Cause::NoSubnetManager) if are_several_hosts(&faulty) => {
+            Some(SharedCause::NoSubnetManager) if are_several_hosts(&faulty) => {
                 findings.push(no_subnet_manager(&faulty));
             }
-            Some(Cause::Outage(event)) => findings.extend(outage(&outages.ports(event), own, now)),
-            Some(Cause::Down(role)) if is_most(role) => {
-                findings.push(down_from_the_start(likes, role))
+            Some(SharedCause::Outage(event)) => {
+                findings.extend(outage(&outages.ports(event), own, now))
             }
-            Some(Cause::Slow(role)) if is_most(role) => {
+            Some(SharedCause::Down(role)) if is_most(role) => {
+                findings.push(down_from_the_start(peers, role))
+            }
+            Some(SharedCause::Slow(role)) if is_most(role) => {
                 findings.push(mostly_slow(&faulty, &own[0]))
             }
             _ => findings.extend(own),
@@ -66,59 +70,59 @@ pub fn combine(faults: Vec<(&Subject, Finding)>, likes: &Likes, now: Moment) -> 
 }
 
 /// The events in which links were lost.
-struct Outages<'s, 'a> {
+struct LinkLosses<'s, 'a> {
     /// The first moment of each, in order.
     events: Vec<Moment>,
     /// The ports with a cable that have lost their links.
-    lost: Vec<&'s Subject<'a>>,
+    lost: Vec<&'s HostPort<'a>>,
 }
 
-impl<'s, 'a> Outages<'s, 'a> {
-    fn of(likes: &'s Likes<'a>) -> Self {
-        let began = |subject: &&Subject| subject.port.outages.spell_began;
-        let lost = (likes.subjects().iter())
-            .filter(|subject| began(subject).is_some() && subject.has_cable())
+impl<'s, 'a> LinkLosses<'s, 'a> {
+    fn of(peers: &'s PeerGroups<'a>) -> Self {
+        let began = |member: &&HostPort| member.port.outages.spell_began;
+        let lost = (peers.members().iter())
+            .filter(|member| began(member).is_some() && member.has_cable())
             .collect_vec();
         let mut events = lost.iter().filter_map(began).sorted().collect_vec();
         events.dedup_by(|later, first| later.since(*first) <= AT_ONCE);
         Self { events, lost }
     }
 
-    fn event(&self, subject: &Subject) -> Option<Moment> {
-        let began = subject
+    fn event(&self, member: &HostPort) -> Option<Moment> {
+        let began = member
             .port
             .outages
             .spell_began
-            .filter(|_| subject.has_cable())?;
+            .filter(|_| member.has_cable())?;
         self.events.iter().copied().rfind(|&first| first <= began)
     }
 
-    fn ports(&self, event: Moment) -> Vec<&'s Subject<'a>> {
+    fn ports(&self, event: Moment) -> Vec<&'s HostPort<'a>> {
         let lost = self.lost.iter().copied();
-        lost.filter(|subject| self.event(subject) == Some(event))
+        lost.filter(|member| self.event(member) == Some(event))
             .collect()
     }
 }
 
-fn are_several_hosts(ports: &[&Subject]) -> bool {
-    let hosts = ports.iter().map(|subject| subject.host).dedup().count();
+fn are_several_hosts(ports: &[&HostPort]) -> bool {
+    let hosts = ports.iter().map(|member| member.host).dedup().count();
     hosts >= FEWEST_HOSTS || (hosts > 1 && hosts == ports[0].cluster.hosts_up())
 }
 
 /// `own` has the findings of those of the event's `ports` that still have one.
-fn outage(ports: &[&Subject], mut own: Vec<Finding>, now: Moment) -> Vec<Finding> {
+fn outage(ports: &[&HostPort], mut own: Vec<Finding>, now: Moment) -> Vec<Finding> {
     if !are_several_hosts(ports) {
         return own;
     }
     let (names, hosts) = (port_names(ports), host_names(ports));
-    let down = ports.iter().filter(|subject| !subject.port.facts.link.up);
+    let down = ports.iter().filter(|member| !member.port.facts.link.up);
     let down = down.copied().collect_vec();
     let together = format!(
         "{} went down within seconds of each other",
         counted(ports.len(), "port")
     );
     if 2 * down.len() > ports.len() && own.iter().any(|finding| finding.kind == Kind::LinkDown) {
-        let is_unmanaged = down.iter().all(|subject| subject.port.facts.link.unmanaged);
+        let is_unmanaged = down.iter().all(|member| member.port.facts.link.unmanaged);
         return vec![if is_unmanaged {
             no_subnet_manager(ports)
         } else {
@@ -133,7 +137,7 @@ fn outage(ports: &[&Subject], mut own: Vec<Finding>, now: Moment) -> Vec<Finding
     let flaps = own.iter().filter_map(|finding| finding.occurrences).max();
     let last_return = ports
         .iter()
-        .filter_map(|subject| subject.port.outages.last_flap)
+        .filter_map(|member| member.port.outages.last_flap)
         .max();
     let is_over = last_return.is_none_or(|last| now.since(last) > NEXT_PORT);
     own.retain(|finding| finding.kind == Kind::LinkDown && is_over);
@@ -154,7 +158,7 @@ fn outage(ports: &[&Subject], mut own: Vec<Finding>, now: Moment) -> Vec<Finding
     own
 }
 
-fn no_subnet_manager(ports: &[&Subject]) -> Finding {
+fn no_subnet_manager(ports: &[&HostPort]) -> Finding {
     let (names, hosts) = (port_names(ports), host_names(ports));
     Finding {
         evidence: vec!["the ports have a signal, and are in state INIT".to_owned()],
@@ -167,11 +171,11 @@ fn no_subnet_manager(ports: &[&Subject]) -> Finding {
     }
 }
 
-fn down_from_the_start(likes: &Likes, role: usize) -> Finding {
+fn down_from_the_start(peers: &PeerGroups, role: usize) -> Finding {
     // Those that have come up since stay in it, so that it remains one finding.
     let was_down =
-        |subject: &&Subject| subject.port.outages.was_down_at_first || !subject.port.facts.link.up;
-    let ports = likes.of_role(role).filter(was_down).collect_vec();
+        |member: &&HostPort| member.port.outages.was_down_at_first || !member.port.facts.link.up;
+    let ports = peers.of_role(role).filter(was_down).collect_vec();
     Finding {
         evidence: vec![format!(
             "{} had no link when the run began",
@@ -186,7 +190,7 @@ fn down_from_the_start(likes: &Likes, role: usize) -> Finding {
     }
 }
 
-fn mostly_slow(ports: &[&Subject], example: &Finding) -> Finding {
+fn mostly_slow(ports: &[&HostPort], example: &Finding) -> Finding {
     Finding {
         evidence: vec![example.summary.to_string()],
         ..shared_finding(
@@ -203,7 +207,7 @@ fn mostly_slow(ports: &[&Subject], example: &Finding) -> Finding {
 }
 
 /// Blames the rail if most of its hosts are affected, and otherwise what these hosts share.
-fn shared_finding(ports: &[&Subject], kind: Kind, summary: Sentence, advice: &str) -> Finding {
+fn shared_finding(ports: &[&HostPort], kind: Kind, summary: Sentence, advice: &str) -> Finding {
     let finding = finding_on(ports, kind, summary, advice);
     let cluster = ports[0].cluster;
     let has_port = |host| {
@@ -222,11 +226,6 @@ fn shared_finding(ports: &[&Subject], kind: Kind, summary: Sentence, advice: &st
     Finding { culprit, ..finding }
 }
 
-fn port_names(ports: &[&Subject]) -> String {
-    listed(
-        ports
-            .iter()
-            .map(|subject| &subject.port.facts.name)
-            .unique(),
-    )
+fn port_names(ports: &[&HostPort]) -> String {
+    listed(ports.iter().map(|member| &member.port.facts.name).unique())
 }

@@ -1,4 +1,4 @@
-//! Why an idle host draws more than its like, and what to do about it.
+//! Why an idle host draws more than its peers, and what to do about it.
 
 use super::excess::Suspect;
 use crate::text::counted;
@@ -7,30 +7,30 @@ use crate::wire::power::{Gpu, IdleEvidence, SleepStates};
 
 /// A GPU at rest runs at about a third of its top clock, or less.
 const HIGH_CLOCK: Share = Share(0.6);
-/// An idle CPU spends nearly all its time in its deepest state.
-const LITTLE_SLEEP: Share = Share(0.2);
+/// An idle CPU spends nearly all its time in its deepest C-state.
+const LOW_RESIDENCY: Share = Share(0.2);
 
-pub struct Cause {
+pub struct PowerCause {
     pub words: String,
     pub remedy: String,
 }
 
-fn cause(words: impl Into<String>, remedy: impl Into<String>) -> Cause {
-    Cause {
+fn cause(words: impl Into<String>, remedy: impl Into<String>) -> PowerCause {
+    PowerCause {
         words: words.into(),
         remedy: remedy.into(),
     }
 }
 
-pub fn unknown() -> Cause {
+pub fn unknown() -> PowerCause {
     cause(
         "no cause was found",
         "compare its BIOS power profile, fans and PCIe cards with a peer's",
     )
 }
 
-/// Whether the host wastes power for certain, however its like do.
-pub fn has_plain_cause(evidence: &IdleEvidence) -> bool {
+/// Whether the host wastes power for certain, however its peers do.
+pub fn has_known_cause(evidence: &IdleEvidence) -> bool {
     let is_kept_awake = |sleep: &SleepStates| sleep.disabled_on > 0 || sleep.barred_on > 0;
     evidence.boot_option.is_some() || evidence.sleep.as_ref().is_some_and(is_kept_awake)
 }
@@ -40,10 +40,14 @@ pub fn has_high_clock(gpu: &Gpu) -> bool {
 }
 
 /// The likeliest first. What a like host has as well explains no difference.
-pub fn likely(hog: &Suspect) -> Vec<Cause> {
-    let (own, usual) = (&hog.idle.evidence, &hog.model.evidence);
-    let mut causes: Vec<_> = hog.hungry_gpus.iter().map(|gpu| of_gpu(gpu)).collect();
-    if hog.is_gpus_only {
+pub fn likely(suspect: &Suspect) -> Vec<PowerCause> {
+    let (own, usual) = (&suspect.idle.evidence, &suspect.typical.evidence);
+    let mut causes: Vec<_> = suspect
+        .wasteful_gpus
+        .iter()
+        .map(|gpu| of_gpu(gpu))
+        .collect();
+    if suspect.is_gpus_only {
         return causes;
     }
     if let Some(option) = own
@@ -61,7 +65,7 @@ pub fn likely(hog: &Suspect) -> Vec<Cause> {
         .sleep
         .as_ref()
         .map(|own| (own, usual.sleep.as_ref().unwrap_or(&unknown_states)));
-    causes.extend(states.and_then(|(own, usual)| sleep_setting(own, usual)));
+    causes.extend(states.and_then(|(own, usual)| c_state_setting(own, usual)));
     if let Some(process) = &own.spinner {
         let remedy = format!(
             "find its owner with `ps -fp {}`, and kill it if no job needs it",
@@ -70,7 +74,7 @@ pub fn likely(hog: &Suspect) -> Vec<Cause> {
         causes.push(cause(format!("{process} keeps a CPU busy"), remedy));
     }
     if causes.is_empty() {
-        causes.extend(states.and_then(|(own, usual)| sleep_symptom(own, usual)));
+        causes.extend(states.and_then(|(own, usual)| c_state_unused(own, usual)));
     }
     if let (Some(own), Some(usual)) = (&own.governor, &usual.governor)
         && own != usual
@@ -84,7 +88,7 @@ pub fn likely(hog: &Suspect) -> Vec<Cause> {
     causes
 }
 
-fn sleep_setting(own: &SleepStates, usual: &SleepStates) -> Option<Cause> {
+fn c_state_setting(own: &SleepStates, usual: &SleepStates) -> Option<PowerCause> {
     let cpus = |count: u32| counted(count as usize, "CPU");
     let deepest = &own.deepest;
     if own.disabled_on > usual.disabled_on {
@@ -113,16 +117,16 @@ fn sleep_setting(own: &SleepStates, usual: &SleepStates) -> Option<Cause> {
     }
 }
 
-fn sleep_symptom(own: &SleepStates, usual: &SleepStates) -> Option<Cause> {
+fn c_state_unused(own: &SleepStates, usual: &SleepStates) -> Option<PowerCause> {
     let sleeps_little =
-        |states: &SleepStates| states.residency.is_some_and(|share| share < LITTLE_SLEEP);
+        |states: &SleepStates| states.residency.is_some_and(|share| share < LOW_RESIDENCY);
     (sleeps_little(own) && !sleeps_little(usual)).then(|| {
         let words = format!("C-state {} is enabled but hardly used, perhaps because a process holds /dev/cpu_dma_latency", own.deepest);
         cause(words, "as root, see who holds it with `fuser -v /dev/cpu_dma_latency`")
     })
 }
 
-fn of_gpu(gpu: &Gpu) -> Cause {
+fn of_gpu(gpu: &Gpu) -> PowerCause {
     let id = &gpu.bus_id;
     match &gpu.holder {
         Some(holder) => cause(

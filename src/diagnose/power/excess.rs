@@ -1,4 +1,4 @@
-//! Which hosts and GPUs draw more at idle than their like.
+//! Which hosts and GPUs draw more at idle than their peers.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -15,7 +15,7 @@ const GPU_MARGIN: (Watts, f64) = (Watts(25.0), 0.35);
 /// With no known cause, an excess must also be this many times the usual scatter,
 const SCATTERS: f64 = 4.0;
 /// or else this share of the usual draw.
-const BEYOND_DOUBT: f64 = 0.5;
+const CERTAIN_SHARE: f64 = 0.5;
 /// Of two that differ for no known reason, either may be the odd one.
 const FEWEST_TO_COMPARE: usize = 3;
 
@@ -23,11 +23,11 @@ pub struct Suspect<'a> {
     pub host: HostId,
     pub idle: &'a Idle,
     /// A host of like hardware that draws the usual.
-    pub model: &'a Idle,
+    pub typical: &'a Idle,
     /// Only GPUs stand out, not the host's total, and the watts are theirs.
     pub is_gpus_only: bool,
-    /// The GPUs that draw more than their like.
-    pub hungry_gpus: Vec<&'a Gpu>,
+    /// The GPUs that draw more than their peers.
+    pub wasteful_gpus: Vec<&'a Gpu>,
     pub draw: Watts,
     pub excess: Watts,
     /// It drew too much all through a long enough look.
@@ -35,10 +35,10 @@ pub struct Suspect<'a> {
 }
 
 #[derive(Default)]
-pub struct Judgement<'a> {
+pub struct Comparison<'a> {
     /// In the order of their hosts.
     pub suspects: Vec<Suspect<'a>>,
-    pub without_like: Vec<HostId>,
+    pub without_peers: Vec<HostId>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -52,7 +52,7 @@ struct Hardware<'a> {
 
 /// A host, or one of its GPUs.
 #[derive(Clone, Copy)]
-struct Member<'a> {
+struct IdleDraw<'a> {
     host: HostId,
     idle: &'a Idle,
     gpu: Option<&'a Gpu>,
@@ -62,14 +62,14 @@ struct Member<'a> {
 }
 
 /// What is usual in a class.
-struct Norm<'a> {
-    model: Member<'a>,
+struct PowerNorm<'a> {
+    typical: IdleDraw<'a>,
     scatter: Watts,
     size: usize,
     margin: (Watts, f64),
 }
 
-pub fn judge(cluster: &Cluster) -> Judgement<'_> {
+pub fn judge(cluster: &Cluster) -> Comparison<'_> {
     let (mut hosts, mut gpus) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
     for host in cluster.host_ids() {
         let Some(idle) = &cluster[host].power.idle else {
@@ -79,14 +79,14 @@ pub fn judge(cluster: &Cluster) -> Judgement<'_> {
         if idle.gpus.iter().any(|gpu| gpu.state == GpuState::Lost) {
             continue;
         }
-        let member = |gpu, watts, has_cause| Member {
+        let own = |gpu, watts, has_cause| IdleDraw {
             host,
             idle,
             gpu,
             watts,
             has_cause,
         };
-        let whole = member(None, idle.watts, cause::has_plain_cause(&idle.evidence));
+        let whole = own(None, idle.watts, cause::has_known_cause(&idle.evidence));
         hosts
             .entry(hardware(cluster, host, idle))
             .or_default()
@@ -94,17 +94,17 @@ pub fn judge(cluster: &Cluster) -> Judgement<'_> {
         for gpu in idle.gpus.iter().filter(|gpu| gpu.state == GpuState::Idle) {
             let board = gpu
                 .watts
-                .map(|watts| member(Some(gpu), watts, cause::has_high_clock(gpu)));
+                .map(|watts| own(Some(gpu), watts, cause::has_high_clock(gpu)));
             gpus.entry(&gpu.name).or_default().extend(board);
         }
     }
 
-    let mut without_like = Vec::new();
+    let mut without_peers = Vec::new();
     let mut suspects = BTreeMap::new();
     for class in hosts.values() {
         let found = suspects_in(class, HOST_MARGIN);
         if class.len() < FEWEST_TO_COMPARE && found.is_empty() {
-            without_like.extend(class.iter().map(|member| member.host));
+            without_peers.extend(class.iter().map(|own| own.host));
         }
         suspects.extend(found.into_iter().map(|suspect| (suspect.host, suspect)));
     }
@@ -113,18 +113,18 @@ pub fn judge(cluster: &Cluster) -> Judgement<'_> {
         .values()
         .flat_map(|class| suspects_in(class, GPU_MARGIN))
         .collect();
-    boards.sort_by_key(|board| board.hungry_gpus.first().map(|&gpu| &gpu.bus_id));
+    boards.sort_by_key(|board| board.wasteful_gpus.first().map(|&gpu| &gpu.bus_id));
     for board in boards {
         match suspects.get_mut(&board.host) {
             Some(host) => host.absorb(board),
             None => drop(suspects.insert(board.host, board)),
         }
     }
-    without_like.retain(|host| !suspects.contains_key(host));
-    without_like.sort_unstable();
-    Judgement {
+    without_peers.retain(|host| !suspects.contains_key(host));
+    without_peers.sort_unstable();
+    Comparison {
         suspects: suspects.into_values().collect(),
-        without_like,
+        without_peers,
     }
 }
 
@@ -141,13 +141,10 @@ fn hardware<'a>(cluster: &'a Cluster, host: HostId, idle: &'a Idle) -> Hardware<
     }
 }
 
-fn suspects_in<'a>(class: &[Member<'a>], margin: (Watts, f64)) -> Vec<Suspect<'a>> {
-    let norm = Norm::of(class, margin);
+fn suspects_in<'a>(class: &[IdleDraw<'a>], margin: (Watts, f64)) -> Vec<Suspect<'a>> {
+    let norm = PowerNorm::of(class, margin);
     norm.map_or_else(Vec::new, |norm| {
-        class
-            .iter()
-            .filter_map(|member| norm.accuse(member))
-            .collect()
+        class.iter().filter_map(|own| norm.judge(own)).collect()
     })
 }
 
@@ -161,47 +158,43 @@ fn median<T: Copy>(items: &mut [T], key: impl Fn(&T) -> f64) -> Option<T> {
     )
 }
 
-impl<'a> Norm<'a> {
+impl<'a> PowerNorm<'a> {
     /// Members with a known cause don't set the norm, so they are found even where they are the most.
-    fn of(class: &[Member<'a>], margin: (Watts, f64)) -> Option<Self> {
-        let mut sound: Vec<_> = class
-            .iter()
-            .filter(|member| !member.has_cause)
-            .copied()
-            .collect();
+    fn of(class: &[IdleDraw<'a>], margin: (Watts, f64)) -> Option<Self> {
+        let mut sound: Vec<_> = class.iter().filter(|own| !own.has_cause).copied().collect();
         if sound.is_empty() {
             sound = class.to_vec();
         }
-        let model = median(&mut sound, |member| member.watts.0)?;
-        let deviation = |member: &Member| (member.watts - model.watts).0.abs();
+        let typical = median(&mut sound, |own| own.watts.0)?;
+        let deviation = |own: &IdleDraw| (own.watts - typical.watts).0.abs();
         Some(Self {
-            model,
+            typical,
             scatter: Watts(deviation(&median(&mut sound, deviation)?)),
             size: class.len(),
             margin,
         })
     }
 
-    fn accuse(&self, member: &Member<'a>) -> Option<Suspect<'a>> {
-        let (usual, (watts, share)) = (self.model.watts, self.margin);
+    fn judge(&self, own: &IdleDraw<'a>) -> Option<Suspect<'a>> {
+        let (usual, (watts, share)) = (self.typical.watts, self.margin);
         let mut least = watts.0.max(usual.0 * share);
-        if !member.has_cause || self.model.has_cause {
+        if !own.has_cause || self.typical.has_cause {
             if self.size < FEWEST_TO_COMPARE {
                 return None;
             }
-            least = least.max((self.scatter.0 * SCATTERS).min(usual.0 * BEYOND_DOUBT));
+            least = least.max((self.scatter.0 * SCATTERS).min(usual.0 * CERTAIN_SHARE));
         }
-        let excess = member.watts - usual;
-        let is_lasting = member.gpu.is_some() || (member.idle.floor - usual).0 >= least / 2.0;
+        let excess = own.watts - usual;
+        let is_persistent = own.gpu.is_some() || (own.idle.floor - usual).0 >= least / 2.0;
         (excess.0 >= least).then(|| Suspect {
-            host: member.host,
-            idle: member.idle,
-            model: self.model.idle,
-            is_gpus_only: member.gpu.is_some(),
-            hungry_gpus: member.gpu.into_iter().collect(),
-            draw: member.watts,
+            host: own.host,
+            idle: own.idle,
+            typical: self.typical.idle,
+            is_gpus_only: own.gpu.is_some(),
+            wasteful_gpus: own.gpu.into_iter().collect(),
+            draw: own.watts,
             excess,
-            is_confirmed: member.idle.watched >= LONG_LOOK && is_lasting,
+            is_confirmed: own.idle.watched >= LONG_LOOK && is_persistent,
         })
     }
 }
@@ -213,6 +206,6 @@ impl Suspect<'_> {
             self.draw += board.draw;
             self.excess += board.excess;
         }
-        self.hungry_gpus.extend(board.hungry_gpus);
+        self.wasteful_gpus.extend(board.wasteful_gpus);
     }
 }

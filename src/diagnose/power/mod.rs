@@ -1,4 +1,4 @@
-//! Idle hosts that draw more than their like, and lost GPUs.
+//! Idle hosts that draw more than their peers, and lost GPUs.
 
 mod cause;
 mod excess;
@@ -21,19 +21,19 @@ pub fn findings(cluster: &Cluster, _now: Moment) -> Vec<Finding> {
     let lost = cluster
         .host_ids()
         .filter_map(|host| lost_gpus(cluster, host));
-    let hogs = excess::judge(cluster)
+    let suspects = excess::judge(cluster)
         .suspects
         .into_iter()
         .filter(|suspect| suspect.is_confirmed);
-    lost.chain(hogs.map(|hog| idle_power(cluster, &hog)))
+    lost.chain(suspects.map(|suspect| idle_power(cluster, &suspect)))
         .collect()
 }
 
 /// Why watts are missing or were not compared, once for all hosts that share the reason.
 pub fn not_tested(cluster: &Cluster) -> Vec<Note> {
-    let judgement = excess::judge(cluster);
+    let comparison = excess::judge(cluster);
     let unconfirmed =
-        (judgement.suspects.iter()).filter(|suspect| suspect.idle.watched < LONG_LOOK);
+        (comparison.suspects.iter()).filter(|suspect| suspect.idle.watched < LONG_LOOK);
     let unconfirmed: HashSet<_> = unconfirmed.map(|suspect| suspect.host).collect();
 
     let gpus = cluster.hosts_by(|host| {
@@ -51,7 +51,7 @@ pub fn not_tested(cluster: &Cluster) -> Vec<Note> {
         let is_explained = power.note().is_some() || power.unknown_gpu_reason().is_some();
         let why = if unconfirmed.contains(&host) {
             "above that of its peers, but not idle for long enough to be sure; run again with --passive --duration 30s".to_owned()
-        } else if judgement.without_like.binary_search(&host).is_ok() {
+        } else if comparison.without_peers.binary_search(&host).is_ok() {
             "too few idle hosts with the same hardware to compare with".to_owned()
         } else if power.watts().is_some() && power.idle.is_none() && !is_explained {
             why_no_idle_figure(power)
@@ -94,10 +94,10 @@ pub fn is_undecided(cluster: &Cluster) -> bool {
     cluster.host_ids().any(is_unmeasured) || excess::judge(cluster).suspects.iter().any(is_open)
 }
 
-fn idle_power(cluster: &Cluster, hog: &Suspect) -> Finding {
-    let name = cluster.host_named(hog.host);
+fn idle_power(cluster: &Cluster, suspect: &Suspect) -> Finding {
+    let name = cluster.host_named(suspect.host);
     // Rounded, since every change of wording is shown and recorded.
-    let (draw, excess) = (steady(hog.draw), steady(hog.excess));
+    let (draw, excess) = (rounded(suspect.draw), rounded(suspect.excess));
     let kwh = (yearly_kwh(excess) / 10.0).round() * 10.0;
     let cost = cluster
         .settings
@@ -109,21 +109,21 @@ fn idle_power(cluster: &Cluster, hog: &Suspect) -> Finding {
         grouped(kwh.round() as u64),
         cost.unwrap_or_default()
     );
-    let (who_idles, their, scope) = match &hog.hungry_gpus[..] {
-        [gpu] if hog.is_gpus_only => (
+    let (who_idles, their, scope) = match &suspect.wasteful_gpus[..] {
+        [gpu] if suspect.is_gpus_only => (
             name + format!("'s GPU {} idles", gpu.bus_id),
             "its",
             gpu.name.clone(),
         ),
-        all @ [gpu, ..] if hog.is_gpus_only => (
+        all @ [gpu, ..] if suspect.is_gpus_only => (
             sentence![format!("{} GPUs of ", all.len()), name, " idle"],
             "their",
             gpu.name.clone(),
         ),
-        _ => (name + " idles", "its", hog.idle.scope.to_string()),
+        _ => (name + " idles", "its", suspect.idle.scope.to_string()),
     };
 
-    let mut causes = cause::likely(hog).into_iter();
+    let mut causes = cause::likely(suspect).into_iter();
     let first = causes.next().unwrap_or_else(cause::unknown);
     let summary = who_idles
         + format!(
@@ -132,7 +132,7 @@ fn idle_power(cluster: &Cluster, hog: &Suspect) -> Finding {
         );
     let measure = format!(
         "{their} peers idle at {} ({scope})",
-        steady(hog.draw - hog.excess)
+        rounded(suspect.draw - suspect.excess)
     );
     Finding {
         evidence: [measure]
@@ -140,11 +140,11 @@ fn idle_power(cluster: &Cluster, hog: &Suspect) -> Finding {
             .chain(causes.map(|cause| cause.words))
             .collect(),
         excess_watts: Some(excess),
-        ..Finding::new(Kind::IdlePower, vec![hog.host], summary, first.remedy)
+        ..Finding::new(Kind::IdlePower, vec![suspect.host], summary, first.remedy)
     }
 }
 
-fn steady(watts: Watts) -> Watts {
+fn rounded(watts: Watts) -> Watts {
     let step = if watts.0 < 200.0 { 5.0 } else { 10.0 };
     Watts((watts.0 / step).round() * step)
 }

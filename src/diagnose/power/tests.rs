@@ -71,7 +71,7 @@ fn summaries(cluster: &Cluster) -> Vec<String> {
         .collect()
 }
 
-fn hogs(hosts: &[PowerSample]) -> Vec<usize> {
+fn suspects(hosts: &[PowerSample]) -> Vec<usize> {
     let found = findings(&after(4, hosts), Moment::START);
     found
         .iter()
@@ -114,16 +114,22 @@ fn an_idle_hog_is_found_with_its_cause_and_cost_and_a_busy_host_is_not() {
 
 #[test]
 fn hogs_are_found_among_few_and_many_and_scatter_is_not_waste() {
-    assert_eq!(hogs(&[134.0, 146.0, 240.0].map(idle)), [2]);
+    assert_eq!(suspects(&[134.0, 146.0, 240.0].map(idle)), [2]);
     assert_eq!(
-        hogs(&[134.0, 240.0, 146.0, 250.0, 140.0, 260.0].map(idle)),
+        suspects(&[134.0, 240.0, 146.0, 250.0, 140.0, 260.0].map(idle)),
         [1, 3, 5]
     );
-    assert_eq!(hogs(&[idle(140.0), polling(240.0), polling(241.0)]), [1, 2]);
-    assert_eq!(hogs(&[idle(140.0), polling(240.0)]), [1]);
-    assert_eq!(hogs(&[240.0, 241.0, 242.0].map(polling)), NONE);
-    assert_eq!(hogs(&[110.0, 125.0, 140.0, 155.0, 170.0].map(idle)), NONE);
-    assert_eq!(hogs(&[8.0, 8.0, 16.0].map(idle)), NONE);
+    assert_eq!(
+        suspects(&[idle(140.0), polling(240.0), polling(241.0)]),
+        [1, 2]
+    );
+    assert_eq!(suspects(&[idle(140.0), polling(240.0)]), [1]);
+    assert_eq!(suspects(&[240.0, 241.0, 242.0].map(polling)), NONE);
+    assert_eq!(
+        suspects(&[110.0, 125.0, 140.0, 155.0, 170.0].map(idle)),
+        NONE
+    );
+    assert_eq!(suspects(&[8.0, 8.0, 16.0].map(idle)), NONE);
 }
 
 #[test]
@@ -189,11 +195,11 @@ fn each_cause_is_named() {
         sample
     };
     let says = |words, change: fn(&mut PowerSample, &mut SleepStates)| {
-        let mut hog = sound(200.0);
-        let mut states = hog.evidence.sleep.take().unwrap();
-        change(&mut hog, &mut states);
-        hog.evidence.sleep = Some(states);
-        assert_only_finding_says(&[sound(140.0), sound(141.0), hog], words);
+        let mut suspect = sound(200.0);
+        let mut states = suspect.evidence.sleep.take().unwrap();
+        change(&mut suspect, &mut states);
+        suspect.evidence.sleep = Some(states);
+        assert_only_finding_says(&[sound(140.0), sound(141.0), suspect], words);
     };
     says("no cause was found", |_, _| ());
     says("C6 is disabled on 64 CPUs", |_, states| {
@@ -208,11 +214,11 @@ fn each_cause_is_named() {
     says("/dev/cpu_dma_latency", |_, states| {
         states.residency = Some(Share(0.01))
     });
-    says("governor is performance", |hog, _| {
-        hog.evidence.governor = Some("performance".to_owned())
+    says("governor is performance", |suspect, _| {
+        suspect.evidence.governor = Some("performance".to_owned())
     });
-    says("spin (pid 7) keeps a CPU busy", |hog, _| {
-        hog.evidence.spinner = Some(Process {
+    says("spin (pid 7) keeps a CPU busy", |suspect, _| {
+        suspect.evidence.spinner = Some(Process {
             pid: 7,
             name: "spin".to_owned(),
         })
@@ -222,17 +228,17 @@ fn each_cause_is_named() {
 #[test]
 fn a_gpu_is_a_hog_only_beside_its_peers() {
     let healthy = with_h100s(900.0, [69.85, 71.15, 75.0, 78.0]);
-    assert_eq!(hogs(&vec![healthy.clone(); 3]), NONE);
+    assert_eq!(suspects(&vec![healthy.clone(); 3]), NONE);
 
-    let mut hog = with_h100s(950.0, [70.0, 121.0, 72.0, 71.0]);
-    hog.gpus[1].clock = Some(Share(1.0));
+    let mut suspect = with_h100s(950.0, [70.0, 121.0, 72.0, 71.0]);
+    suspect.gpus[1].clock = Some(Share(1.0));
     let words = "n2's GPU 0000:02:00.0 idles at 120 W, 50 W above its peers: GPU 0000:02:00.0 runs at a high clock";
-    assert_only_finding_says(&[healthy.clone(), hog.clone(), healthy.clone()], words);
-    hog.gpus[1].holder = Some(Process {
+    assert_only_finding_says(&[healthy.clone(), suspect.clone(), healthy.clone()], words);
+    suspect.gpus[1].holder = Some(Process {
         pid: 9,
         name: "python3".to_owned(),
     });
-    assert_only_finding_says(&[hog], "python3 (pid 9) holds GPU");
+    assert_only_finding_says(&[suspect], "python3 (pid 9) holds GPU");
 
     let mut unloaded = with_h100s(1200.0, [145.0; 4]);
     unloaded

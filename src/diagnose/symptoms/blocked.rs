@@ -2,8 +2,10 @@
 
 use itertools::Itertools;
 
-use crate::diagnose::claim::Claim;
-use crate::diagnose::locate::{Conclusion, LocatedFault, Reading, Scene, Scope, Symptom, Weight};
+use crate::diagnose::draft::DraftFinding;
+use crate::diagnose::locate::{
+    Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
+};
 use crate::model::{Cell, Gap, HostId, Kind, Metric, Pair, Sentence, Slot, sentence};
 use crate::wire::ports::Counter;
 use crate::wire::probe::Failure;
@@ -20,7 +22,7 @@ impl Symptom for Blocked {
         self.0
     }
 
-    fn read(&self, scene: &Scene<'_>, _: Pair, cell: &Cell) -> Option<Reading> {
+    fn read(&self, rail: &RailView<'_>, _: Pair, cell: &Cell) -> Option<SymptomReading> {
         let slot = match self.0 {
             Metric::Latency => cell.latency.map(|latency| latency.at()),
             Metric::Bandwidth => cell.bandwidth.map(|bandwidth| bandwidth.at()),
@@ -28,12 +30,12 @@ impl Symptom for Blocked {
         let (cost, at) = match slot {
             Slot::Waiting => return None,
             Slot::Measured(at) => (0.0, at),
-            Slot::Missing(gap) => match scene.matrix().gap(gap) {
+            Slot::Missing(gap) => match rail.matrix().gap(gap) {
                 Gap::Probe(Failure::OverLimit) | Gap::Busy | Gap::NoCable => return None,
                 Gap::Probe(_) => (1.0, gap.at()),
             },
         };
-        Some(Reading {
+        Some(SymptomReading {
             cost,
             at,
             company: 0,
@@ -41,7 +43,7 @@ impl Symptom for Blocked {
         })
     }
 
-    fn is_worse(&self, _: &Scene<'_>, cost: f64, than: f64) -> bool {
+    fn is_worse(&self, _: &RailView<'_>, cost: f64, than: f64) -> bool {
         cost > than
     }
 
@@ -63,11 +65,11 @@ impl Symptom for Blocked {
         false
     }
 
-    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion {
-        let Scene { cluster, rail, .. } = culprit.scene;
-        let matrix = culprit.scene.matrix();
-        let gaps = culprit
-            .witnesses()
+    fn conclude(&self, fault: &LocatedFault<'_>) -> Conclusion {
+        let RailView { cluster, id, .. } = fault.rail;
+        let matrix = fault.rail.matrix();
+        let gaps = fault
+            .suspect_pairs()
             .flat_map(|(_, cell)| [cell.latency.missing(), cell.bandwidth.missing()]);
         let gaps = gaps.flatten().map(|gap| matrix.gap(gap));
         let protocols = gaps.clone().filter_map(|gap| match gap {
@@ -81,13 +83,11 @@ impl Symptom for Blocked {
             _ => None,
         });
 
-        let way = match culprit.scope() {
-            Scope::Host(..) | Scope::Group(..) => {
-                culprit.by_direction("outgoing ", "incoming ", "")
-            }
+        let way = match fault.scope() {
+            Scope::Host(..) | Scope::Group(..) => fault.by_direction("outgoing ", "incoming ", ""),
             _ => "",
         };
-        let filtering = hosts_with_rp_filter_drops(culprit);
+        let filtering = hosts_with_rp_filter_drops(fault);
         let (trouble, advice) = match error.filter(|_| protocols.is_empty()) {
             Some(reason) => (
                 sentence![way, "probes fail: ", Sentence::private(reason)],
@@ -97,7 +97,7 @@ impl Symptom for Blocked {
                 sentence![way, "probes fail: the sender has no route to the receiver"],
                 format!(
                     "check the routes and the prefix length of {}; test separate networks in separate runs",
-                    culprit.port_name()
+                    fault.port_name()
                 ),
             ),
             None if !filtering.is_empty() => (
@@ -115,51 +115,51 @@ impl Symptom for Blocked {
                 sentence![way, protocols, " probes get no answer"],
                 format!(
                     "open a range of UDP and TCP ports in the firewall, and name it with --ports; with no firewall, check the addresses, routes and VLAN of {}",
-                    culprit.port_name()
+                    fault.port_name()
                 ),
             ),
         };
-        let is_host = matches!(culprit.scope(), Scope::Host(..));
+        let is_host = matches!(fault.scope(), Scope::Host(..));
         let summary = if is_host {
-            trouble + culprit.on_rail()
+            trouble + fault.on_rail()
         } else {
-            culprit.name() + ": " + trouble
+            fault.name() + ": " + trouble
         };
-        let mut finding = culprit.finding(Kind::Blocked, summary, advice);
-        let example = culprit.witnesses().find_map(|(pair, _)| {
+        let mut finding = fault.finding(Kind::Blocked, summary, advice);
+        let example = fault.suspect_pairs().find_map(|(pair, _)| {
             Some(format!(
                 "{} → {}: {}",
                 cluster.name(pair.from),
                 cluster.name(pair.to),
-                cluster.pair_error(rail, pair)?
+                cluster.pair_error(id, pair)?
             ))
         });
         finding.evidence.splice(..0, example);
         // Hosts from one image have one firewall, and share a line.
         Conclusion::Fault(Box::new(if is_host {
-            Claim::shared(finding)
+            DraftFinding::shared(finding)
         } else {
-            Claim::own(finding)
+            DraftFinding::own(finding)
         }))
     }
 }
 
 /// The hosts on the blocked paths whose `rp_filter` has dropped packets since the trouble began.
 /// The setting alone tells nothing, since strict is the default of many distributions.
-fn hosts_with_rp_filter_drops(culprit: &LocatedFault<'_>) -> Vec<HostId> {
-    let cluster = culprit.scene.cluster;
+fn hosts_with_rp_filter_drops(fault: &LocatedFault<'_>) -> Vec<HostId> {
+    let cluster = fault.rail.cluster;
     let is_dropping = |&host: &HostId| {
         let mut tallies = cluster[host].ports.iter().flat_map(|port| &port.tallies);
         tallies.any(|tally| {
-            tally.counter == Counter::RpFilterDrops && tally.last_rise >= Some(culprit.cause.onset)
+            tally.counter == Counter::RpFilterDrops && tally.last_rise >= Some(fault.cause.onset)
         })
     };
-    let (dropping, others): (Vec<_>, Vec<_>) = culprit.hosts().into_iter().partition(is_dropping);
+    let (dropping, others): (Vec<_>, Vec<_>) = fault.hosts().into_iter().partition(is_dropping);
     if !dropping.is_empty() {
         return dropping;
     }
     // A host that sends out of the wrong port is filtered by all its peers.
-    let ends = culprit.witnesses().flat_map(|(pair, _)| pair.hosts());
+    let ends = fault.suspect_pairs().flat_map(|(pair, _)| pair.hosts());
     let peers = ends
         .filter(|end| !others.contains(end))
         .sorted()

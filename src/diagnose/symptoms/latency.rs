@@ -1,14 +1,16 @@
 //! Round trips take long.
 
-use crate::diagnose::locate::{Conclusion, LocatedFault, Reading, Scene, Scope, Symptom, Weight};
+use crate::diagnose::locate::{
+    Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
+};
 use crate::model::{Cell, Kind, Metric, Note, Pair, Topic, expect};
 use crate::plan::Purpose;
 use crate::units::Nanos;
 
 pub struct Latency;
 
-pub fn is_longer(scene: &Scene<'_>, nanos: f64, than: f64) -> bool {
-    nanos > expect::longest_round_trip(than, scene.cluster[scene.rail].layout.transport)
+pub fn is_longer(rail: &RailView<'_>, nanos: f64, than: f64) -> bool {
+    nanos > expect::longest_round_trip(than, rail.cluster[rail.id].layout.transport)
 }
 
 impl Symptom for Latency {
@@ -25,9 +27,9 @@ impl Symptom for Latency {
         Purpose::Thinned { company: 0 }
     }
 
-    fn read(&self, _: &Scene<'_>, _: Pair, cell: &Cell) -> Option<Reading> {
+    fn read(&self, _: &RailView<'_>, _: Pair, cell: &Cell) -> Option<SymptomReading> {
         let latency = cell.latency.measured()?;
-        Some(Reading {
+        Some(SymptomReading {
             cost: latency.p50().0 as f64,
             at: latency.at(),
             company: latency.in_company.into(),
@@ -35,16 +37,16 @@ impl Symptom for Latency {
         })
     }
 
-    fn normal(&self, scene: &Scene<'_>, _: Pair) -> Option<f64> {
-        Some(scene.norms.round_trip?.0 as f64)
+    fn normal(&self, rail: &RailView<'_>, _: Pair) -> Option<f64> {
+        Some(rail.norms.round_trip?.0 as f64)
     }
 
     fn has_moving_norm(&self) -> bool {
         true
     }
 
-    fn is_worse(&self, scene: &Scene<'_>, cost: f64, than: f64) -> bool {
-        is_longer(scene, cost, than)
+    fn is_worse(&self, rail: &RailView<'_>, cost: f64, than: f64) -> bool {
+        is_longer(rail, cost, than)
     }
 
     fn combine(&self, one: f64, other: f64) -> f64 {
@@ -55,14 +57,14 @@ impl Symptom for Latency {
         &[Kind::LinkDown, Kind::Flap]
     }
 
-    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion {
-        let typical = culprit.scene.norms.round_trip.unwrap_or_default();
-        let round_trip = Nanos(culprit.cause.level as u64);
+    fn conclude(&self, fault: &LocatedFault<'_>) -> Conclusion {
+        let typical = fault.rail.norms.round_trip.unwrap_or_default();
+        let round_trip = Nanos(fault.cause.level as u64);
         let added = Nanos(round_trip.0.saturating_sub(typical.0));
-        let name = culprit.name();
+        let name = fault.name();
         let figures =
             format!(" has a round trip of {round_trip}, {added} above the expected {typical}");
-        let (summary, advice) = match culprit.scope() {
+        let (summary, advice) = match fault.scope() {
             Scope::Between(_) => {
                 return Conclusion::Note(Note::new(
                     Topic::Latency,
@@ -81,18 +83,18 @@ impl Symptom for Latency {
                 name + figures,
                 format!(
                     "run traceroute to the host to find a detour; check the qdisc and interrupt coalescing of {}",
-                    culprit.port_name()
+                    fault.port_name()
                 ),
             ),
             Scope::Group(..) | Scope::Pair(_) => (
                 name + figures,
                 format!(
                     "run traceroute to find a detour or a full queue; check {}",
-                    culprit.suspect_parts()
+                    fault.suspect_parts()
                 ),
             ),
         };
-        let mut finding = culprit.finding(Kind::Latency, summary, advice);
+        let mut finding = fault.finding(Kind::Latency, summary, advice);
         // A round trip goes both ways.
         finding.direction = None;
         finding.into()

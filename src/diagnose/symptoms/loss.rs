@@ -1,7 +1,7 @@
 //! Packets go missing: small pings, full-size ones, or paced TCP segments.
 
 use crate::diagnose::locate::{
-    Conclusion, LocatedFault, Reading, Scene, Scope, Symptom, Weight, median,
+    Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight, median,
 };
 use crate::model::{Cell, Kind, LostPackets, Metric, Pair, expect};
 use crate::plan::THOROUGH_PACKETS;
@@ -19,12 +19,12 @@ impl Symptom for Loss {
         Metric::Latency
     }
 
-    fn read(&self, scene: &Scene<'_>, pair: Pair, cell: &Cell) -> Option<Reading> {
+    fn read(&self, rail: &RailView<'_>, pair: Pair, cell: &Cell) -> Option<SymptomReading> {
         let latency = cell.latency.measured()?;
         let Delivery { sent, lost } = latency.delivery;
         let is_thorough = sent >= THOROUGH_PACKETS / 2;
         let mut loss = latency.delivery.loss()?;
-        let is_busy = || scene.cluster.busy_ends(pair).next().is_some();
+        let is_busy = || rail.cluster.busy_ends(pair).next().is_some();
         if !is_thorough && lost.max(latency.long_delivery.lost) > 0 && is_busy() {
             // Each suspicion costs the job a thorough train, and full queues drop long frames first.
             let lost = lost.saturating_sub(expect::STRAY_PINGS);
@@ -32,7 +32,7 @@ impl Symptom for Loss {
         } else if let Some(long) = latency.long_delivery.loss() {
             loss = Share(loss.0.max(long.0));
         }
-        Some(Reading {
+        Some(SymptomReading {
             cost: loss.0,
             at: latency.at(),
             company: latency.in_company.into(),
@@ -44,7 +44,7 @@ impl Symptom for Loss {
         })
     }
 
-    fn is_worse(&self, _: &Scene<'_>, cost: f64, than: f64) -> bool {
+    fn is_worse(&self, _: &RailView<'_>, cost: f64, than: f64) -> bool {
         expect::is_lossier(Share(cost), Share(than))
     }
 
@@ -60,41 +60,41 @@ impl Symptom for Loss {
         false
     }
 
-    fn cost_of_load(&self, scene: &Scene<'_>, pair: Pair) -> Option<f64> {
-        let busy_loss = &scene.norms.busy_loss;
+    fn cost_of_load(&self, rail: &RailView<'_>, pair: Pair) -> Option<f64> {
+        let busy_loss = &rail.norms.busy_loss;
         let allowed = |host| {
             // A job that has just started in mid-run is not yet in the estimate.
-            let is_unknown = scene.lasting && !busy_loss.covers(host);
+            let is_unknown = rail.is_monitoring && !busy_loss.covers(host);
             if is_unknown {
                 1.0
             } else {
                 busy_loss.allowed(host).0
             }
         };
-        scene.cluster.busy_ends(pair).map(allowed).reduce(f64::max)
+        rail.cluster.busy_ends(pair).map(allowed).reduce(f64::max)
     }
 
-    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion {
-        let causes = [culprit.cause].into_iter().chain(culprit.mirror);
+    fn conclude(&self, fault: &LocatedFault<'_>) -> Conclusion {
+        let causes = [fault.cause].into_iter().chain(fault.reverse);
         let share = Share(causes.map(|cause| cause.usual).fold(0.0, f64::max));
-        let (what, evidence) = lost_packets(culprit);
-        let packets = match culprit.scope() {
-            Scope::Host(..) | Scope::Group(..) => culprit.by_direction(
+        let (what, evidence) = lost_packets(fault);
+        let packets = match fault.scope() {
+            Scope::Host(..) | Scope::Group(..) => fault.by_direction(
                 format!("the {what} that it sends"),
                 format!("the {what} sent to it"),
                 format!("{what}, both ways"),
             ),
             _ => format!("its {what}"),
         };
-        let summary = culprit.name() + format!(" loses {share} of {packets}");
+        let summary = fault.name() + format!(" loses {share} of {packets}");
         let advice = format!(
             "check {}, and the error and drop counters there",
-            culprit.suspect_parts()
+            fault.suspect_parts()
         );
-        let mut finding = culprit.finding(Kind::Loss, summary, advice);
+        let mut finding = fault.finding(Kind::Loss, summary, advice);
         finding.evidence.splice(..0, evidence.map(str::to_owned));
-        if let Scope::Host(host, _) = *culprit.scope()
-            && culprit.scene.cluster[host].busy.is_some()
+        if let Scope::Host(host, _) = *fault.scope()
+            && fault.rail.cluster[host].busy.is_some()
         {
             let line = "the host runs a job, but loses far more than the job's congestion explains";
             finding.evidence.push(line.to_owned());
@@ -107,9 +107,9 @@ impl Symptom for Loss {
 }
 
 /// The name of the packets that the culprit loses and, unless it loses all alike, the evidence for that.
-fn lost_packets(culprit: &LocatedFault<'_>) -> (&'static str, Option<&'static str>) {
-    let trains = culprit
-        .witnesses()
+fn lost_packets(fault: &LocatedFault<'_>) -> (&'static str, Option<&'static str>) {
+    let trains = fault
+        .suspect_pairs()
         .filter_map(|(_, cell)| cell.latency.measured());
     match median(trains.map(|latency| latency.lost_packets)) {
         None | Some(LostPackets::All) => ("packets", None),

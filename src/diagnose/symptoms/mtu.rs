@@ -1,6 +1,8 @@
 //! Small packets pass, and full-size ones don't.
 
-use crate::diagnose::locate::{Conclusion, LocatedFault, Reading, Scene, Scope, Symptom, Weight};
+use crate::diagnose::locate::{
+    Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
+};
 use crate::model::{Cell, Kind, Metric, Pair, expect};
 
 pub struct Mtu;
@@ -15,9 +17,9 @@ impl Symptom for Mtu {
     }
 
     /// The smaller the largest packet that passes, the higher the cost.
-    fn read(&self, _: &Scene<'_>, _: Pair, cell: &Cell) -> Option<Reading> {
+    fn read(&self, _: &RailView<'_>, _: Pair, cell: &Cell) -> Option<SymptomReading> {
         let latency = cell.latency.measured()?;
-        Some(Reading {
+        Some(SymptomReading {
             cost: latency
                 .largest_packet()
                 .map_or(0.0, |size| f64::from(size).recip()),
@@ -27,7 +29,7 @@ impl Symptom for Mtu {
         })
     }
 
-    fn is_worse(&self, _: &Scene<'_>, cost: f64, than: f64) -> bool {
+    fn is_worse(&self, _: &RailView<'_>, cost: f64, than: f64) -> bool {
         expect::is_smaller_mtu(cost.recip(), than.recip())
     }
 
@@ -39,25 +41,25 @@ impl Symptom for Mtu {
         false
     }
 
-    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion {
-        let size = culprit.cause.level.recip().round();
-        let way = match culprit.scope() {
+    fn conclude(&self, fault: &LocatedFault<'_>) -> Conclusion {
+        let size = fault.cause.level.recip().round();
+        let way = match fault.scope() {
             Scope::Host(..) | Scope::Group(..) => {
-                culprit.by_direction(" for outgoing packets", " for incoming packets", "")
+                fault.by_direction(" for outgoing packets", " for incoming packets", "")
             }
             _ => "",
         };
-        let expected = configured_mtu(culprit).map(|mtu| format!(", below the interface's {mtu}"));
-        let summary = culprit.name()
+        let expected = configured_mtu(fault).map(|mtu| format!(", below the interface's {mtu}"));
+        let summary = fault.name()
             + format!(
                 " has a path MTU of {size}{way}{}",
                 expected.unwrap_or_default()
             );
         let advice = format!(
             "set the hosts' MTU on every switch port of the path; check {}",
-            culprit.suspect_parts()
+            fault.suspect_parts()
         );
-        let mut finding = culprit.finding(Kind::Mtu, summary, advice);
+        let mut finding = fault.finding(Kind::Mtu, summary, advice);
         finding.evidence.insert(
             0,
             "small packets pass and full-size ones don't, so ping works and TCP hangs".to_owned(),
@@ -67,10 +69,10 @@ impl Symptom for Mtu {
 }
 
 /// The lower MTU of the two ends of a pair that has the fault.
-fn configured_mtu(culprit: &LocatedFault<'_>) -> Option<u32> {
-    let Scene { cluster, rail, .. } = culprit.scene;
-    let pair = *culprit.cause.witnesses.first()?;
-    let (near, far) = cluster[rail].layout.ends(pair)?;
+fn configured_mtu(fault: &LocatedFault<'_>) -> Option<u32> {
+    let RailView { cluster, id, .. } = fault.rail;
+    let pair = *fault.cause.suspect_pairs.first()?;
+    let (near, far) = cluster[id].layout.ends(pair)?;
     let ends = [(pair.from, near), (pair.to, far)].into_iter();
     let ports = ends.flat_map(|(host, end)| cluster[host].egress_ports(&end.port));
     ports.filter_map(|port| port.mtu).min()

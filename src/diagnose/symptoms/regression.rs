@@ -1,20 +1,22 @@
 //! Worse than the baseline, with no other fault to explain it.
 
 use super::{latency, slow};
-use crate::diagnose::locate::{Conclusion, LocatedFault, Reading, Scene, Symptom, Weight};
+use crate::diagnose::locate::{
+    Conclusion, LocatedFault, RailView, Symptom, SymptomReading, Weight,
+};
 use crate::model::{BaselinePair, Cell, Kind, Metric, Pair};
 use crate::units::{Nanos, Share};
 
 /// For bandwidth the cost is the old rate over the new; for latency, the time that was added.
 pub struct Regression(pub Metric);
 
-fn baseline<'a>(scene: &Scene<'a>, pair: Pair) -> Option<&'a BaselinePair> {
-    let cluster = scene.cluster;
+fn baseline<'a>(rail: &RailView<'a>, pair: Pair) -> Option<&'a BaselinePair> {
+    let cluster = rail.cluster;
     cluster
         .settings
         .baseline
         .as_ref()?
-        .get(&cluster[scene.rail].layout, pair)
+        .get(&cluster[rail.id].layout, pair)
 }
 
 impl Symptom for Regression {
@@ -26,12 +28,12 @@ impl Symptom for Regression {
         self.0
     }
 
-    fn read(&self, scene: &Scene<'_>, pair: Pair, cell: &Cell) -> Option<Reading> {
-        let old = baseline(scene, pair)?;
+    fn read(&self, rail: &RailView<'_>, pair: Pair, cell: &Cell) -> Option<SymptomReading> {
+        let old = baseline(rail, pair)?;
         Some(match self.0 {
             Metric::Bandwidth => {
                 let reading = slow::read(cell)?;
-                Reading {
+                SymptomReading {
                     cost: reading.cost * old.rate?.0 as f64,
                     ..reading
                 }
@@ -39,8 +41,8 @@ impl Symptom for Regression {
             Metric::Latency => {
                 let now = cell.latency.measured()?;
                 let (new, old) = (now.p50().0 as f64, old.p50?.0 as f64);
-                Reading {
-                    cost: if latency::is_longer(scene, new, old) {
+                SymptomReading {
+                    cost: if latency::is_longer(rail, new, old) {
                         new - old
                     } else {
                         0.0
@@ -53,18 +55,18 @@ impl Symptom for Regression {
         })
     }
 
-    fn normal(&self, scene: &Scene<'_>, pair: Pair) -> Option<f64> {
-        let old = baseline(scene, pair)?;
+    fn normal(&self, rail: &RailView<'_>, pair: Pair) -> Option<f64> {
+        let old = baseline(rail, pair)?;
         match self.0 {
             Metric::Bandwidth => old.rate.map(|_| 1.0),
             Metric::Latency => old.p50.map(|_| 0.0),
         }
     }
 
-    fn is_worse(&self, scene: &Scene<'_>, cost: f64, than: f64) -> bool {
+    fn is_worse(&self, rail: &RailView<'_>, cost: f64, than: f64) -> bool {
         match self.0 {
-            Metric::Bandwidth => slow::is_slower(scene, cost, than),
-            Metric::Latency => latency::is_longer(scene, cost, than),
+            Metric::Bandwidth => slow::is_slower(rail, cost, than),
+            Metric::Latency => latency::is_longer(rail, cost, than),
         }
     }
 
@@ -89,19 +91,19 @@ impl Symptom for Regression {
         }
     }
 
-    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion {
-        let level = culprit.cause.usual;
+    fn conclude(&self, fault: &LocatedFault<'_>) -> Conclusion {
+        let level = fault.cause.usual;
         let change = match self.0 {
             Metric::Bandwidth => format!("is {} slower than", Share(1.0 - level.recip())),
             Metric::Latency => {
                 format!("has a round trip {} longer than", Nanos(level as u64))
             }
         };
-        let summary = culprit.name() + format!(" {change} in the baseline");
+        let summary = fault.name() + format!(" {change} in the baseline");
         let advice = format!(
             "look for what has changed since, such as firmware, drivers or routes; check {}",
-            culprit.suspect_parts()
+            fault.suspect_parts()
         );
-        culprit.finding(Kind::Regression, summary, advice).into()
+        fault.finding(Kind::Regression, summary, advice).into()
     }
 }

@@ -1,19 +1,21 @@
-//! Bursts fall short of their peers, of the stated rate, or of what the NICs can carry.
+//! Bursts fall short of their peers, of the configured rate, or of what the NICs can carry.
 
-use crate::diagnose::locate::{Conclusion, LocatedFault, Reading, Scene, Scope, Symptom, Weight};
+use crate::diagnose::locate::{
+    Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
+};
 use crate::model::{Cell, Kind, Metric, Note, Pair, Topic, Transport, expect};
 use crate::units::{BitsPerSec, Share};
 
 /// Its cost is the time that a bit takes.
 pub struct Slow;
 
-pub fn is_slower(scene: &Scene<'_>, cost: f64, than: f64) -> bool {
-    cost.recip() < expect::lowest_rate(than.recip(), scene.cluster.settings.tolerance)
+pub fn is_slower(rail: &RailView<'_>, cost: f64, than: f64) -> bool {
+    cost.recip() < expect::lowest_rate(than.recip(), rail.cluster.settings.tolerance)
 }
 
-pub fn read(cell: &Cell) -> Option<Reading> {
+pub fn read(cell: &Cell) -> Option<SymptomReading> {
     let bandwidth = cell.bandwidth.measured()?;
-    Some(Reading {
+    Some(SymptomReading {
         cost: cost_of(bandwidth.rate()),
         at: bandwidth.at(),
         company: bandwidth.company,
@@ -33,20 +35,21 @@ fn rate_of(cost: f64) -> BitsPerSec {
     BitsPerSec(cost.recip() as u64)
 }
 
-fn is_rdma(scene: &Scene<'_>) -> bool {
-    scene.cluster[scene.rail].layout.transport == Transport::Rdma
+fn is_rdma(rail: &RailView<'_>) -> bool {
+    rail.cluster[rail.id].layout.transport == Transport::Rdma
 }
 
 /// What the culprit falls short of, other than the rest of its rail.
-fn missed_target(culprit: &LocatedFault<'_>) -> Option<String> {
-    let (scene, cause) = (&culprit.scene, culprit.cause);
-    let witness = cause.witnesses[0];
-    let is_under = |cost, rate| is_slower(scene, cost, cost_of(rate));
-    let stated = scene.norms.stated(witness);
-    if let Some(line_rate) = stated.filter(|&rate| is_under(cause.level, expect::goodput(rate))) {
+fn missed_target(fault: &LocatedFault<'_>) -> Option<String> {
+    let (rail, cause) = (&fault.rail, fault.cause);
+    let suspect_pair = cause.suspect_pairs[0];
+    let is_under = |cost, rate| is_slower(rail, cost, cost_of(rate));
+    let configured = rail.norms.configured(suspect_pair);
+    if let Some(line_rate) = configured.filter(|&rate| is_under(cause.level, expect::goodput(rate)))
+    {
         return Some(format!("the configured rate is {line_rate}"));
     }
-    let norm = scene.norms.rate(scene.norms.class(witness))?;
+    let norm = rail.norms.rate(rail.norms.class(suspect_pair))?;
     if let Some(rate) = norm
         .elsewhere
         .filter(|&rate| is_under(cost_of(norm.rate), rate))
@@ -54,7 +57,7 @@ fn missed_target(culprit: &LocatedFault<'_>) -> Option<String> {
         return Some(format!("other rails reach {rate}"));
     }
     let capacity = norm.capacity_far_above(norm.rate.min(rate_of(cause.level)));
-    if let Some(capacity) = capacity.filter(|_| is_rdma(scene)) {
+    if let Some(capacity) = capacity.filter(|_| is_rdma(rail)) {
         return Some(format!("the ports can carry {capacity}"));
     }
     // Between VMs, shapers and slower paths are part of the design.
@@ -62,7 +65,7 @@ fn missed_target(culprit: &LocatedFault<'_>) -> Option<String> {
     match cause.scope {
         Scope::Between(_) => Some(format!("pairs inside a rack reach {}", norm.rate)),
         // The full-speed sweep of a single check may empty a TCP shaper's bucket.
-        Scope::Everywhere(_) if scene.lasting || is_rdma(scene) => {
+        Scope::Everywhere(_) if rail.is_monitoring || is_rdma(rail) => {
             let earlier = cause.earlier.map_or(norm.rate, rate_of);
             Some(format!("earlier in this run the rail reached {earlier}"))
         }
@@ -71,29 +74,26 @@ fn missed_target(culprit: &LocatedFault<'_>) -> Option<String> {
 }
 
 /// ` sends at 48 Mb/s, 75% below the expected 191 Mb/s`
-fn shortfall(culprit: &LocatedFault<'_>, expected: BitsPerSec) -> String {
-    let rate = rate_of(culprit.cause.level);
-    let back = culprit.mirror.map(|mirror| rate_of(mirror.level));
-    let rates = match (culprit.scope(), back) {
+fn shortfall(fault: &LocatedFault<'_>, expected: BitsPerSec) -> String {
+    let rate = rate_of(fault.cause.level);
+    let back = fault.reverse.map(|reverse| rate_of(reverse.level));
+    let rates = match (fault.scope(), back) {
         (Scope::Host(..) | Scope::Group(..), Some(back)) => {
             format!("sends at {rate} and receives at {back}")
         }
         (Scope::Host(..) | Scope::Group(..), None) => {
-            format!(
-                "{} at {rate}",
-                culprit.by_direction("sends", "receives", "")
-            )
+            format!("{} at {rate}", fault.by_direction("sends", "receives", ""))
         }
         _ => format!("runs at {rate}"),
     };
-    let place = match culprit.scope() {
+    let symptom_id = match fault.scope() {
         Scope::Group(..) => " over its uplink",
         _ => "",
     };
     let lowest = back.map_or(rate, |back| back.min(rate));
     let share = Share(1.0 - lowest.0 as f64 / expected.0 as f64);
     let up_to = back.map_or("", |_| "up to ");
-    format!(" {rates}{place}, {up_to}{share} below the expected {expected}")
+    format!(" {rates}{symptom_id}, {up_to}{share} below the expected {expected}")
 }
 
 impl Symptom for Slow {
@@ -105,14 +105,14 @@ impl Symptom for Slow {
         Metric::Bandwidth
     }
 
-    fn read(&self, _: &Scene<'_>, _: Pair, cell: &Cell) -> Option<Reading> {
+    fn read(&self, _: &RailView<'_>, _: Pair, cell: &Cell) -> Option<SymptomReading> {
         read(cell)
     }
 
-    fn normal(&self, scene: &Scene<'_>, pair: Pair) -> Option<f64> {
-        let norm = scene.norms.rate(scene.norms.class(pair))?;
-        let transport = scene.cluster[scene.rail].layout.transport;
-        let speed = scene.norms.speed(pair);
+    fn normal(&self, rail: &RailView<'_>, pair: Pair) -> Option<f64> {
+        let norm = rail.norms.rate(rail.norms.class(pair))?;
+        let transport = rail.cluster[rail.id].layout.transport;
+        let speed = rail.norms.speed(pair);
         Some(cost_of(speed.expected_rate(&norm.typical(), transport)))
     }
 
@@ -120,12 +120,12 @@ impl Symptom for Slow {
         true
     }
 
-    fn is_worse(&self, scene: &Scene<'_>, cost: f64, than: f64) -> bool {
-        is_slower(scene, cost, than)
+    fn is_worse(&self, rail: &RailView<'_>, cost: f64, than: f64) -> bool {
+        is_slower(rail, cost, than)
     }
 
-    fn class(&self, scene: &Scene<'_>, pair: Pair) -> Option<BitsPerSec> {
-        scene.norms.class(pair)
+    fn class(&self, rail: &RailView<'_>, pair: Pair) -> Option<BitsPerSec> {
+        rail.norms.class(pair)
     }
 
     fn explained_by(&self) -> &'static [Kind] {
@@ -133,16 +133,16 @@ impl Symptom for Slow {
         &[LinkDown, Flap, LinkErrors, LinkDegraded, Mtu, Loss, Latency]
     }
 
-    fn conclude(&self, culprit: &LocatedFault<'_>) -> Conclusion {
-        let scene = &culprit.scene;
-        let witness = culprit.cause.witnesses[0];
-        let rate = rate_of(culprit.cause.level);
-        let norm = scene.norms.rate(scene.norms.class(witness));
+    fn conclude(&self, fault: &LocatedFault<'_>) -> Conclusion {
+        let rail = &fault.rail;
+        let suspect_pair = fault.cause.suspect_pairs[0];
+        let rate = rate_of(fault.cause.level);
+        let norm = rail.norms.rate(rail.norms.class(suspect_pair));
         let typical = norm.map_or(rate, |norm| norm.rate);
-        let is_under = |other: BitsPerSec| is_slower(scene, culprit.cause.level, cost_of(other));
-        let missed = missed_target(culprit);
-        let name = culprit.name();
-        let (kind, peers) = match (culprit.scope(), &missed) {
+        let is_under = |other: BitsPerSec| is_slower(rail, fault.cause.level, cost_of(other));
+        let missed = missed_target(fault);
+        let name = fault.name();
+        let (kind, peers) = match (fault.scope(), &missed) {
             (Scope::Pair(_), _) => (Kind::SlowLink, "other pairs"),
             (Scope::Host(..), _) => (Kind::SlowHost, "its peers"),
             (Scope::Group(..), _) => (Kind::SlowUplink, "other pairs"),
@@ -162,27 +162,27 @@ impl Symptom for Slow {
                 return Conclusion::Note(Note::new(Topic::Bandwidth, text));
             }
         };
-        let earlier = (culprit.cause.earlier).filter(|_| culprit.cause.lowers_the_norm());
-        let normal = earlier.or_else(|| self.normal(scene, witness));
+        let earlier = (fault.cause.earlier).filter(|_| fault.cause.lowers_the_norm());
+        let normal = earlier.or_else(|| self.normal(rail, suspect_pair));
         let expected = match normal.map(rate_of) {
             Some(normal) if norm.is_none_or(|norm| !norm.cpu_bound) => normal,
             _ => typical,
         };
-        let summary = name + shortfall(culprit, expected);
+        let summary = name + shortfall(fault, expected);
         let basis = missed.filter(|_| kind == Kind::SlowFabric || !is_under(typical));
         let basis = basis.unwrap_or_else(|| format!("{peers} reach {typical}"));
-        let by_design = match culprit.scope() {
+        let by_design = match fault.scope() {
             Scope::Host(..) if norm.is_some_and(|norm| norm.is_set_by_few()) => {
                 "; most hosts are slower than the fastest, so if there are two speeds by design, give each host its expect_bandwidth in hosts.yaml"
             }
-            Scope::Between(_) if scene.norms.stated(witness).is_none() => {
+            Scope::Between(_) if rail.norms.configured(suspect_pair).is_none() => {
                 "; if the uplinks are slower by design, give their rate with --expect-bandwidth"
             }
             _ => "",
         };
-        let advice = format!("check {}{by_design}", culprit.suspect_parts());
-        let mut finding = culprit.finding(kind, summary, advice);
-        let tolerance = scene.cluster.settings.tolerance;
+        let advice = format!("check {}{by_design}", fault.suspect_parts());
+        let mut finding = fault.finding(kind, summary, advice);
+        let tolerance = rail.cluster.settings.tolerance;
         finding
             .evidence
             .insert(0, format!("{basis}; the tolerance is {tolerance}"));

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::cause::Cause;
-use super::culprit::LocatedFault;
-use super::scene::Lens;
-use super::scope::{Group, Scope, Side};
-use super::symptom::Conclusion;
+use crate::diagnose::locate::cause::Cause;
+use crate::diagnose::locate::fault::LocatedFault;
+use crate::diagnose::locate::scope::{Group, Scope, Side};
+use crate::diagnose::locate::symptom::Conclusion;
+use crate::diagnose::locate::view::SymptomView;
 use crate::model::{Finding, HostId, Kind, Metric, Pair, Transport};
 use crate::plan::{Job, Purpose};
 use crate::units::{Moment, Nanos};
@@ -33,7 +33,7 @@ const MOST_WATCHED: usize = 16;
 const WATCH: Purpose = Purpose::Thinned { company: u16::MAX };
 
 #[derive(Debug, Default)]
-pub struct Outages {
+pub struct ShortOutages {
     /// The oldest first.
     stalls: VecDeque<Stall>,
     /// The watched hosts whose train is under way.
@@ -53,7 +53,7 @@ struct Stall {
 
 /// Hosts whose outages come at the same times.
 #[derive(Default)]
-struct Suspects {
+struct OutageGroup {
     /// Sorted.
     hosts: Vec<HostId>,
     stalls: Vec<Stall>,
@@ -61,7 +61,7 @@ struct Suspects {
     unnamed: usize,
 }
 
-impl Outages {
+impl ShortOutages {
     /// Takes in a job that has ended, with what it measured.
     pub fn observe(&mut self, job: Job, measured: Option<&Measurement>, now: Moment) {
         if (job.metric, job.purpose) == (Metric::Latency, WATCH) {
@@ -87,14 +87,14 @@ impl Outages {
     }
 
     /// Forgets the stalls that are old, or that a link or a confirmed cause accounts for.
-    pub fn tidy(&mut self, loss: &Lens<'_>) {
+    pub fn prune(&mut self, loss: &SymptomView<'_>) {
         let drops_packets = |cause: &&Cause| matches!(cause.kind, Some(Kind::Blocked | Kind::Loss));
         self.stalls.retain(|stall| {
             let is_on_path = |cause: &Cause| {
                 let ways = [stall.pair, stall.pair.reversed()];
                 ways.into_iter().any(|way| loss.covers(&cause.scope, way))
             };
-            stall.age(loss.scene.now) < MEMORY
+            stall.age(loss.rail.now) < MEMORY
                 && !loss.is_explained(stall.pair)
                 && !loss.causes.iter().filter(drops_packets).any(is_on_path)
         });
@@ -102,21 +102,21 @@ impl Outages {
 
     /// Asks for a short train to each host of the latest outages, from a random peer: a fixed
     /// order could fall in step with the outages.
-    pub fn watch(&mut self, loss: &Lens<'_>, jobs: &mut Vec<Job>) {
-        let scene = loss.scene;
+    pub fn watch(&mut self, loss: &SymptomView<'_>, jobs: &mut Vec<Job>) {
+        let rail = loss.rail;
         // Each RDMA train keeps a core busy with perftest, which the budget has no room for.
-        let is_cheap = scene.cluster[scene.rail].layout.transport == Transport::Tcp;
-        if self.stalls.is_empty() || !scene.lasting || !is_cheap {
+        let is_cheap = rail.cluster[rail.id].layout.transport == Transport::Tcp;
+        if self.stalls.is_empty() || !rail.is_monitoring || !is_cheap {
             return;
         }
         let recent = self
             .stalls
             .iter()
-            .filter(|stall| stall.age(scene.now) < WATCH_FOR);
+            .filter(|stall| stall.age(rail.now) < WATCH_FOR);
         let counts = recent.flat_map(|stall| stall.pair.hosts()).counts();
         let watched = (counts.into_iter())
             .k_smallest_by_key(MOST_WATCHED, |&(host, count)| (Reverse(count), host));
-        let members = scene.members().collect_vec();
+        let members = rail.members().collect_vec();
         self.reviews += 1;
         let mut rng = fastrand::Rng::with_seed(self.reviews);
         for (to, _) in watched {
@@ -125,7 +125,7 @@ impl Outages {
                 && self.awaited.insert(to)
             {
                 jobs.push(Job {
-                    rail: scene.rail,
+                    rail: rail.id,
                     pair: Pair::new(from, to),
                     metric: Metric::Latency,
                     purpose: WATCH,
@@ -134,13 +134,13 @@ impl Outages {
         }
     }
 
-    pub fn conclusions(&self, loss: &Lens<'_>) -> impl Iterator<Item = Conclusion> {
+    pub fn conclusions(&self, loss: &SymptomView<'_>) -> impl Iterator<Item = Conclusion> {
         let suspects = self.suspects().into_iter();
         suspects.filter_map(|suspects| Some(suspects.finding(loss)?.into()))
     }
 
     /// Each host that has outages of its own, and together those whose outages coincide.
-    fn suspects(&self) -> Vec<Suspects> {
+    fn suspects(&self) -> Vec<OutageGroup> {
         let charged = self.stalls_by_cut_off_host();
         let all_ends = charged.values().flat_map(|own| outage_ends(own));
         let all_ends = all_ends.sorted().collect_vec();
@@ -149,7 +149,7 @@ impl Outages {
             (all_ends.get(first + 1)).is_some_and(|&second| second < end + SAME_OUTAGE)
         };
         let mut alone = Vec::new();
-        let mut together = Suspects::default();
+        let mut together = OutageGroup::default();
         for (host, stalls) in charged {
             let ends = outage_ends(&stalls);
             let coincides = ends.iter().filter(hits_several).count() * 2 > ends.len();
@@ -158,7 +158,7 @@ impl Outages {
                     together.hosts.push(host);
                     together.stalls.extend(stalls);
                 }
-                (true, false) => alone.push(Suspects {
+                (true, false) => alone.push(OutageGroup {
                     hosts: vec![host],
                     stalls,
                     unnamed: 0,
@@ -200,14 +200,14 @@ fn outage_ends(stalls: &[Stall]) -> Vec<Duration> {
         .collect()
 }
 
-impl Suspects {
+impl OutageGroup {
     /// `None` once the outages have stopped.
-    fn finding(&self, loss: &Lens<'_>) -> Option<Finding> {
-        let scene = loss.scene;
+    fn finding(&self, loss: &SymptomView<'_>) -> Option<Finding> {
+        let rail = loss.rail;
         let ends = outage_ends(&self.stalls);
         let (count, first, last) = (ends.len(), *ends.first()?, *ends.last()?);
         let interval = (last - first).checked_div(count as u32 - 1)?;
-        if scene.now.since_start() > last + QUIET + 3 * interval {
+        if rail.now.since_start() > last + QUIET + 3 * interval {
             return None;
         }
         let pairs = self
@@ -215,20 +215,20 @@ impl Suspects {
             .iter()
             .map(|stall| (stall.pair, 1.0))
             .collect_vec();
-        let cause = Cause::new(loss.place, self.scope(loss), &pairs, scene.now);
-        let culprit = LocatedFault {
-            scene,
+        let cause = Cause::new(loss.symptom_id, self.scope(loss), &pairs, rail.now);
+        let fault = LocatedFault {
+            rail,
             cause: &cause,
-            mirror: Some(&cause),
+            reverse: Some(&cause),
         };
-        let summary = culprit.name()
+        let summary = fault.name()
             + format!(
                 " loses all packets in short outages: {count} times, about every {}",
                 Nanos::from(interval)
             );
         let advice = format!(
             "check {}; search the switch's log for link, spanning-tree, LACP or routing events",
-            culprit.suspect_parts()
+            fault.suspect_parts()
         );
         let longest = self.stalls.iter().map(|stall| stall.length).max()?;
         Some(Finding {
@@ -239,16 +239,16 @@ impl Suspects {
                 "no port reported a lost link".to_owned(),
             ],
             occurrences: u32::try_from(count).ok(),
-            ..culprit.finding(Kind::Loss, summary, advice)
+            ..fault.finding(Kind::Loss, summary, advice)
         })
     }
 
-    fn scope(&self, loss: &Lens<'_>) -> Scope {
+    fn scope(&self, loss: &SymptomView<'_>) -> Scope {
         let either_way = |stall: &Stall| stall.pair.min(stall.pair.reversed());
         if let Ok(pair) = self.stalls.iter().map(either_way).all_equal_value() {
             return Scope::Pair(pair);
         }
-        let is_most = (self.hosts.len() + self.unnamed) * 2 > loss.scene.members().count();
+        let is_most = (self.hosts.len() + self.unnamed) * 2 > loss.rail.members().count();
         match self.hosts[..] {
             [host] if self.unnamed <= 1 || !is_most => Scope::Host(host, Side::Sending),
             _ if is_most => Scope::Everywhere(None),
@@ -256,7 +256,7 @@ impl Suspects {
                 let group = Group {
                     members: self.hosts.clone(),
                     rack: None,
-                    has_twin: false,
+                    is_one_of_two: false,
                 };
                 Scope::Group(Arc::new(group), Side::Sending)
             }

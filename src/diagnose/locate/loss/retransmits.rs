@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::scene::Lens;
+use crate::diagnose::locate::view::SymptomView;
 use crate::model::{HostId, Metric, Pair};
 use crate::plan::{Job, Purpose};
 use crate::units::{Moment, Share};
@@ -51,8 +51,8 @@ impl Retransmits {
     }
 
     /// Asks for at most two retests for each host, however many of its pairs retransmit.
-    pub fn pursue(&mut self, loss: &Lens<'_>, jobs: &mut Vec<Job>) {
-        let now = loss.scene.now;
+    pub fn follow_up(&mut self, loss: &SymptomView<'_>, jobs: &mut Vec<Job>) {
+        let now = loss.rail.now;
         let bursts = std::mem::take(&mut self.worst).into_values();
         for (pair, share) in bursts.sorted_by(|(_, a), (_, b)| b.0.total_cmp(&a.0)) {
             let is_due = |end: &End| {
@@ -63,14 +63,14 @@ impl Retransmits {
             let due = ends(pair).into_iter().filter(is_due).collect_vec();
             // A pair that has lost pings too is retested for that.
             if !due.is_empty()
-                && loss.is_telling(pair, share.0)
-                && loss.accusation(pair).is_none()
+                && loss.would_show(pair, share.0)
+                && loss.bad_reading(pair).is_none()
                 && self.awaited.insert(pair)
             {
                 self.retested
                     .extend(due.into_iter().map(|end| (end, (share, now))));
                 jobs.push(Job {
-                    rail: loss.scene.rail,
+                    rail: loss.rail.id,
                     pair,
                     metric: Metric::Latency,
                     purpose: Purpose::Retest,

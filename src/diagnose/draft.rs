@@ -8,7 +8,7 @@ use crate::model::{Cluster, Finding, HostId, Kind, sentence};
 const MOST_EVIDENCE: usize = 6;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Claim {
+pub struct DraftFinding {
     pub finding: Finding,
     /// It concerns one host, and its summary names none: hosts with the same words share one line.
     pub is_shared: bool,
@@ -18,7 +18,7 @@ pub struct Claim {
     pub is_provisional: bool,
 }
 
-impl Claim {
+impl DraftFinding {
     pub fn own(finding: Finding) -> Self {
         Self {
             // What has been tested after all was never a fault.
@@ -37,19 +37,19 @@ impl Claim {
     }
 }
 
-/// The findings to show. Shared claims with the same words, and the same `class`, become one, and
+/// The findings to show. Shared drafts with the same words, and the same `class`, become one, and
 /// come with the tag of the first.
 pub fn fold<'a, T, C: std::hash::Hash + Eq>(
     cluster: &Cluster,
-    claims: impl IntoIterator<Item = (&'a Claim, T)>,
+    drafts: impl IntoIterator<Item = (&'a DraftFinding, T)>,
     class: impl Fn(&T) -> C,
 ) -> Vec<(Finding, T)> {
     let mut folded = Vec::<(Finding, T)>::new();
     let mut lines = std::collections::HashMap::new();
-    for (claim, tag) in claims {
-        let finding = &claim.finding;
+    for (draft, tag) in drafts {
+        let finding = &draft.finding;
         let words = (finding.kind, finding.rail, &finding.summary, class(&tag));
-        let place = if claim.is_shared {
+        let place = if draft.is_shared {
             *lines.entry(words).or_insert(folded.len())
         } else {
             folded.len()

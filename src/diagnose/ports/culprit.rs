@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::missing::Peers;
+use super::missing::RailMembership;
 use crate::model::port::Port;
 use crate::model::{Cluster, CulpritPort, Finding, HostId, Kind, RailId, Sentence, is_many};
 use crate::units::BitsPerSec;
 use crate::wire::facts::PortKind;
 
 /// One port under judgement.
-pub struct Subject<'a> {
+pub struct HostPort<'a> {
     pub cluster: &'a Cluster,
     pub host: HostId,
     /// The host's.
@@ -19,7 +19,7 @@ pub struct Subject<'a> {
     pub port: &'a Port,
     /// The rail that it is a host's port on.
     pub rail: Option<RailId>,
-    /// Indices into [`Likes`].
+    /// Indices into [`PeerGroups`].
     pub role: usize,
     class: usize,
 }
@@ -31,31 +31,31 @@ enum Role<'a> {
     Named(&'a str),
 }
 
-/// The ports of one role that have the same card.
+/// The ports of one role that have the same NIC.
 #[derive(Default)]
 pub struct Class {
     pub up: usize,
     pub down: usize,
-    pub speeds: Census<BitsPerSec>,
-    pub widths: Census<u8>,
-    pub pcie_capacities: Census<BitsPerSec>,
+    pub speeds: Counts<BitsPerSec>,
+    pub widths: Counts<u8>,
+    pub pcie_capacities: Counts<BitsPerSec>,
 }
 
-pub struct Likes<'a> {
+pub struct PeerGroups<'a> {
     /// In the order of their hosts.
-    subjects: Vec<Subject<'a>>,
-    mtus_by_role: Vec<Census<u32>>,
+    members: Vec<HostPort<'a>>,
+    mtus_by_role: Vec<Counts<u32>>,
     classes: Vec<Class>,
-    pub peers: Peers,
+    pub membership: RailMembership,
 }
 
-impl<'a> Likes<'a> {
+impl<'a> PeerGroups<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
-        let mut likes = Self {
-            subjects: Vec::new(),
+        let mut peers = Self {
+            members: Vec::new(),
             mtus_by_role: Vec::new(),
             classes: Vec::new(),
-            peers: Peers::of(cluster),
+            membership: RailMembership::of(cluster),
         };
         let (mut roles, mut classes) = (HashMap::new(), HashMap::new());
         for host in cluster.host_ids().filter(|&host| cluster[host].is_up()) {
@@ -67,10 +67,10 @@ impl<'a> Likes<'a> {
                 let role = rail.map_or(Role::Named(&port.facts.name), Role::Rail);
                 let role = *roles
                     .entry(role)
-                    .or_insert_with(|| grow(&mut likes.mtus_by_role));
+                    .or_insert_with(|| grow(&mut peers.mtus_by_role));
                 let class = classes.entry((role, port.facts.card.as_deref()));
-                let class = *class.or_insert_with(|| grow(&mut likes.classes));
-                likes.add(Subject {
+                let class = *class.or_insert_with(|| grow(&mut peers.classes));
+                peers.add(HostPort {
                     cluster,
                     host,
                     name: cluster.name(host),
@@ -81,11 +81,11 @@ impl<'a> Likes<'a> {
                 });
             }
         }
-        likes
+        peers
     }
 
-    fn add(&mut self, subject: Subject<'a>) {
-        let (facts, class) = (&subject.port.facts, &mut self.classes[subject.class]);
+    fn add(&mut self, member: HostPort<'a>) {
+        let (facts, class) = (&member.port.facts, &mut self.classes[member.class]);
         if facts.link.up {
             class.up += 1;
             class.speeds.add(facts.link.speed);
@@ -96,25 +96,25 @@ impl<'a> Likes<'a> {
         } else {
             class.down += 1;
         }
-        self.mtus_by_role[subject.role].add(subject.comparable_mtu());
-        self.subjects.push(subject);
+        self.mtus_by_role[member.role].add(member.comparable_mtu());
+        self.members.push(member);
     }
 
-    pub fn subjects(&self) -> &[Subject<'a>] {
-        &self.subjects
+    pub fn members(&self) -> &[HostPort<'a>] {
+        &self.members
     }
 
-    pub fn of_role(&self, role: usize) -> impl Iterator<Item = &Subject<'a>> {
-        (self.subjects.iter()).filter(move |subject| subject.role == role)
+    pub fn of_role(&self, role: usize) -> impl Iterator<Item = &HostPort<'a>> {
+        (self.members.iter()).filter(move |member| member.role == role)
     }
 
     /// The subject itself is counted in it.
-    pub fn class(&self, subject: &Subject) -> &Class {
-        &self.classes[subject.class]
+    pub fn class(&self, member: &HostPort) -> &Class {
+        &self.classes[member.class]
     }
 
-    pub fn mtus(&self, subject: &Subject) -> &Census<u32> {
-        &self.mtus_by_role[subject.role]
+    pub fn mtus(&self, member: &HostPort) -> &Counts<u32> {
+        &self.mtus_by_role[member.role]
     }
 }
 
@@ -125,36 +125,32 @@ fn grow<T: Default>(list: &mut Vec<T>) -> usize {
 
 /// Names these ports, which are in the order of their hosts, and their rail if they share one.
 pub fn finding_on(
-    subjects: &[&Subject<'_>],
+    members: &[&HostPort<'_>],
     kind: Kind,
     summary: Sentence,
     advice: &str,
 ) -> Finding {
-    let port = |subject: &&Subject<'_>| CulpritPort::new(subject.host, &subject.port.facts);
-    let mut rails = subjects.iter().map(|subject| subject.carried_rail());
+    let port = |member: &&HostPort<'_>| CulpritPort::new(member.host, &member.port.facts);
+    let mut rails = members.iter().map(|member| member.carried_rail());
     Finding {
         rail: rails.all_equal_value().ok().flatten(),
-        ports: subjects.iter().map(port).collect(),
-        ..Finding::new(kind, hosts(subjects), summary, advice)
+        ports: members.iter().map(port).collect(),
+        ..Finding::new(kind, hosts(members), summary, advice)
     }
 }
 
-fn hosts(subjects: &[&Subject<'_>]) -> Vec<HostId> {
-    subjects
-        .iter()
-        .map(|subject| subject.host)
-        .dedup()
-        .collect()
+fn hosts(members: &[&HostPort<'_>]) -> Vec<HostId> {
+    members.iter().map(|member| member.host).dedup().collect()
 }
 
-pub fn host_names(subjects: &[&Subject<'_>]) -> Sentence {
-    let cluster = subjects.first().map(|subject| subject.cluster);
+pub fn host_names(members: &[&HostPort<'_>]) -> Sentence {
+    let cluster = members.first().map(|member| member.cluster);
     cluster.map_or_else(Sentence::default, |cluster| {
-        cluster.hosts_named(&hosts(subjects))
+        cluster.hosts_named(&hosts(members))
     })
 }
 
-impl Subject<'_> {
+impl HostPort<'_> {
     /// The summary is `n2's eth1`, and then `fault`.
     pub fn finding(&self, kind: Kind, fault: &str, advice: &str) -> Finding {
         let port = format!("'s {} {fault}", self.port.facts.name);
@@ -196,15 +192,15 @@ impl Subject<'_> {
 }
 
 /// How often each of a few values occurs.
-pub struct Census<T>(Vec<(T, usize)>);
+pub struct Counts<T>(Vec<(T, usize)>);
 
-impl<T> Default for Census<T> {
+impl<T> Default for Counts<T> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<T: Copy + Ord> Census<T> {
+impl<T: Copy + Ord> Counts<T> {
     pub fn add(&mut self, value: Option<T>) {
         let Some(value) = value else { return };
         match self.0.iter_mut().find(|(known, _)| *known == value) {

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 
-use super::hypothesis::Lead;
+use super::hypothesis::BadPair;
 use super::norms::{RateNorm, median};
-use super::scene::{Lens, Scene};
 use super::scope::Side;
+use super::view::{RailView, SymptomView};
 use crate::model::{HostId, Note, Pair, Ring, Sentence, Topic, Transport, sentence};
 use crate::units::BitsPerSec;
 use crate::wire::probe::Burst;
@@ -18,37 +18,41 @@ const LEAST_PAIRS: usize = 6;
 const LEAST_ONE_IN: usize = 16;
 
 #[derive(Debug, Default)]
-pub struct Allowances {
-    /// Pairs that were slow in company and fine with less, and their rate then.
-    crowded: Ring<(Pair, BitsPerSec), 256>,
-    crowded_count: usize,
+pub struct RateNotes {
+    /// Pairs that were slow under concurrent load and fine with less, and their rate then.
+    under_load: Ring<(Pair, BitsPerSec), 256>,
+    under_load_count: usize,
     /// Those of them that were measured again alone.
     fine_alone: usize,
     burst_count: usize,
     /// How many such pairs it took to call the rail oversubscribed. That figure stays, since the
-    /// later bursts of a long run have too little company to tell.
+    /// later bursts of a monitoring run have too little company to tell.
     oversubscribed_from: Option<usize>,
     /// What one stream reached and what all did, by sender.
     flow_limits: BTreeMap<HostId, (BitsPerSec, BitsPerSec)>,
 }
 
-impl Allowances {
-    pub fn note_crowded(&mut self, pair: Pair, rate: BitsPerSec, is_alone_now: bool) {
-        self.crowded.push((pair, rate));
+impl RateNotes {
+    pub fn note_slow_under_load(&mut self, pair: Pair, rate: BitsPerSec, is_alone_now: bool) {
+        self.under_load.push((pair, rate));
         self.fine_alone += usize::from(is_alone_now);
-        self.crowded_count += 1;
-        if self.is_beyond_noise(self.crowded_count) {
-            self.oversubscribed_from.get_or_insert(self.crowded_count);
+        self.under_load_count += 1;
+        if self.is_beyond_noise(self.under_load_count) {
+            self.oversubscribed_from
+                .get_or_insert(self.under_load_count);
         }
     }
 
-    /// Many pairs are slow only in company. Retests with perftest are too slow to show that of
-    /// each, so the open `leads` count too, if three in four of those measured alone were fine.
-    pub fn is_oversubscribed<'a>(&self, leads: impl Iterator<Item = &'a Lead> + Clone) -> bool {
+    /// Many pairs are slow only under concurrent load. Retests with perftest are too slow to show that of
+    /// each, so the open `bad_pairs` count too, if three in four of those measured alone were fine.
+    pub fn is_oversubscribed<'a>(
+        &self,
+        bad_pairs: impl Iterator<Item = &'a BadPair> + Clone,
+    ) -> bool {
         let by_sample = || {
-            let bad_alone = leads.clone().filter(|lead| lead.times_alone > 0).count();
+            let bad_alone = bad_pairs.clone().filter(|bad| bad.times_alone > 0).count();
             self.fine_alone >= LEAST_PAIRS.max(3 * bad_alone)
-                && self.is_beyond_noise(self.crowded_count + leads.count())
+                && self.is_beyond_noise(self.under_load_count + bad_pairs.count())
         };
         self.oversubscribed_from.is_some() || by_sample()
     }
@@ -58,34 +62,34 @@ impl Allowances {
     }
 
     /// Forgets the pairs that a finding has come to cover, so that no note speaks of its paths.
-    pub fn forget_crowded(&mut self, is_covered: impl Fn(Pair) -> bool) {
-        let all = std::mem::take(&mut self.crowded);
+    pub fn forget_covered(&mut self, is_covered: impl Fn(Pair) -> bool) {
+        let all = std::mem::take(&mut self.under_load);
         for &kept in all.iter().filter(|(pair, _)| !is_covered(*pair)) {
-            self.crowded.push(kept);
+            self.under_load.push(kept);
         }
-        self.crowded_count = self.crowded_count * self.crowded.len() / all.len().max(1);
+        self.under_load_count = self.under_load_count * self.under_load.len() / all.len().max(1);
         // Half is enough: one bad rack of a few takes many of the pairs with it.
-        let left = self.crowded_count;
+        let left = self.under_load_count;
         self.oversubscribed_from
             .take_if(|needed| left < LEAST_PAIRS.max(*needed / 2));
     }
 
     /// On an oversubscribed rail, takes out the poor readings that the load accounts for.
     ///
-    /// Time may run out before each is retested. But if a chain of good readings leads from its
+    /// Time may run out before each is retested. But if a chain of good readings bad pairs from its
     /// sender to its receiver, no slow host or uplink lies between the two.
-    pub fn remove_explained(&self, lens: &Lens<'_>, leads: &mut Vec<&Lead>) {
+    pub fn remove_explained(&self, view: &SymptomView<'_>, bad_pairs: &mut Vec<&BadPair>) {
         // One bad reading alone may be a disturbed probe.
-        let is_crowded = |lead: &Lead| lead.times_alone < 2;
-        let recovered = self.crowded.back();
-        let Some((pair, _)) = recovered.filter(|_| leads.iter().any(|lead| is_crowded(lead)))
+        let was_under_load = |bad: &BadPair| bad.times_alone < 2;
+        let recovered = self.under_load.back();
+        let Some((pair, _)) = recovered.filter(|_| bad_pairs.iter().any(|bad| was_under_load(bad)))
         else {
             return;
         };
-        let [downstream, upstream] = Side::BOTH.map(|side| well_connected(lens, pair.from, side));
-        leads.retain(|lead| {
-            let Pair { from, to } = lead.pair;
-            !(is_crowded(lead) && upstream.contains(&from) && downstream.contains(&to))
+        let [downstream, upstream] = Side::BOTH.map(|side| well_connected(view, pair.from, side));
+        bad_pairs.retain(|bad| {
+            let Pair { from, to } = bad.pair;
+            !(was_under_load(bad) && upstream.contains(&from) && downstream.contains(&to))
         });
     }
 
@@ -96,16 +100,16 @@ impl Allowances {
         }
     }
 
-    pub fn oversubscription(&self, scene: &Scene<'_>) -> Option<Note> {
-        let cluster = scene.cluster;
-        let norm = scene.norms.rates.first().filter(|norm| !norm.cpu_bound)?;
-        let rate = median(self.crowded.iter().map(|(_, rate)| *rate))?;
+    pub fn oversubscription(&self, rail: &RailView<'_>) -> Option<Note> {
+        let cluster = rail.cluster;
+        let norm = rail.norms.rates.first().filter(|norm| !norm.cpu_bound)?;
+        let rate = median(self.under_load.iter().map(|(_, rate)| *rate))?;
         let racks = |&(pair, _): &(Pair, _)| {
             let [from, to] = pair.hosts().map(|host| cluster[host].spec.rack.as_deref());
             from.zip(to).filter(|(from, to)| from != to)
         };
-        let crossing = self.crowded.iter().filter_map(racks).collect_vec();
-        let paths = if crossing.len() * 5 >= self.crowded.len() * 4 {
+        let crossing = self.under_load.iter().filter_map(racks).collect_vec();
+        let paths = if crossing.len() * 5 >= self.under_load.len() * 4 {
             let names = crossing.iter().flat_map(|&(from, to)| [from, to]).unique();
             sentence!["paths between racks ", Sentence::racks(names)]
         } else {
@@ -114,15 +118,15 @@ impl Allowances {
         let text = paths
             + format!(
                 " on {} drop to about {rate} under concurrent load, and reach {} alone: oversubscription, or other traffic on the same links",
-                cluster[scene.rail].layout.port_name, norm.rate
+                cluster[rail.id].layout.port_name, norm.rate
             );
         Some(Note::new(Topic::Bandwidth, text))
     }
 
-    pub fn flow_limit(&self, scene: &Scene<'_>) -> Option<Note> {
+    pub fn flow_limit(&self, rail: &RailView<'_>) -> Option<Note> {
         let one = median(self.flow_limits.values().map(|(one, _)| *one))?;
         let all = median(self.flow_limits.values().map(|(_, all)| *all))?;
-        let hosts = scene
+        let hosts = rail
             .cluster
             .hosts_named(&self.flow_limits.keys().copied().collect_vec());
         // A single reading may be chance.
@@ -138,12 +142,12 @@ impl Allowances {
 }
 
 /// The hosts that chains of good readings lead to from `start` or, on the receiving side, to it.
-fn well_connected(lens: &Lens<'_>, start: HostId, side: Side) -> HashSet<HostId> {
-    let is_good = |pair| lens.accusation(pair).is_none() && lens.reading(pair).is_some();
+fn well_connected(view: &SymptomView<'_>, start: HostId, side: Side) -> HashSet<HostId> {
+    let is_good = |pair| view.bad_reading(pair).is_none() && view.reading(pair).is_some();
     let mut reached = HashSet::from([start]);
     let mut frontier = vec![start];
     while let Some(host) = frontier.pop() {
-        for &peer in lens.scene.matrix().row(host).receivers() {
+        for &peer in view.rail.matrix().row(host).receivers() {
             if !reached.contains(&peer) && is_good(side.pair(host, peer)) {
                 reached.insert(peer);
                 frontier.push(peer);
@@ -154,9 +158,9 @@ fn well_connected(lens: &Lens<'_>, start: HostId, side: Side) -> HashSet<HostId>
 }
 
 /// What a class's norm leaves in doubt.
-pub fn notes_on_norm(scene: &Scene<'_>, norm: &RateNorm) -> impl Iterator<Item = Note> {
-    let (cluster, rate) = (scene.cluster, norm.rate);
-    let layout = &cluster[scene.rail].layout;
+pub fn notes_on_norm(rail: &RailView<'_>, norm: &RateNorm) -> impl Iterator<Item = Note> {
+    let (cluster, rate) = (rail.cluster, norm.rate);
+    let layout = &cluster[rail.id].layout;
     let port = &layout.port_name;
     let is_tcp = layout.transport == Transport::Tcp && !norm.cpu_bound;
     let under_capacity = norm.capacity_far_above(rate).filter(|_| is_tcp).map(|capacity| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::claim::{self, Claim};
+use super::draft::{self, DraftFinding};
 use crate::model::settings::Ignore;
 use crate::model::{
     Cluster, Direction, Finding, HostId, Kind, LogTopic, Note, RailId, Seen, Sentence, Topic,
@@ -16,10 +16,10 @@ use crate::units::Moment;
 /// Cleared findings that are kept, beyond one for each host; then the oldest go.
 const MOST_CLEARED: usize = 500;
 /// A finding that a better one follows within this time was the same fault, seen less clearly.
-const HANDOVER: Duration = Duration::from_secs(3);
+const REVISION_WINDOW: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
-pub struct Ledger {
+pub struct FindingHistory {
     entries: BTreeMap<Key, Entry>,
 }
 
@@ -33,9 +33,9 @@ struct Key {
 
 #[derive(Debug)]
 struct Entry {
-    claim: Claim,
+    draft: DraftFinding,
     /// As it was while both directions were at fault. They seldom clear at the same moment.
-    both_ways: Option<Claim>,
+    both_ways: Option<DraftFinding>,
     first_seen: Moment,
     cleared: Option<Moment>,
     count: u32,
@@ -44,8 +44,8 @@ struct Entry {
 impl Entry {
     fn clear(&mut self, now: Moment) {
         self.cleared = Some(now);
-        if let Some(claim) = self.both_ways.take() {
-            self.claim = claim;
+        if let Some(draft) = self.both_ways.take() {
+            self.draft = draft;
         }
     }
 }
@@ -98,42 +98,42 @@ impl Key {
     }
 }
 
-impl Ledger {
-    /// Takes all the claims that stand now, and gives the lines for the log.
+impl FindingHistory {
+    /// Takes all the drafts that stand now, and gives the lines for the log.
     pub fn update(
         &mut self,
         cluster: &Cluster,
-        claims: Vec<Claim>,
+        drafts: Vec<DraftFinding>,
         now: Moment,
     ) -> Vec<(LogTopic, Sentence)> {
         // Two symptoms may point to one place, and the first tells it best.
-        let standing: BTreeMap<_, _> = claims
+        let active: BTreeMap<_, _> = drafts
             .into_iter()
             .rev()
-            .map(|claim| (Key::of(&claim.finding), claim))
+            .map(|draft| (Key::of(&draft.finding), draft))
             .collect();
         let mut gone = Vec::new();
         for (key, entry) in &mut self.entries {
-            if entry.cleared.is_none() && !standing.contains_key(key) {
+            if entry.cleared.is_none() && !active.contains_key(key) {
                 entry.clear(now);
                 gone.push(key.clone());
             }
         }
-        let came = standing
+        let came = active
             .into_iter()
-            .filter_map(|(key, claim)| self.enter(key, claim, now))
+            .filter_map(|(key, draft)| self.enter(key, draft, now))
             .collect_vec();
         self.entries
-            .retain(|_, entry| !entry.claim.is_provisional || entry.cleared.is_none());
+            .retain(|_, entry| !entry.draft.is_provisional || entry.cleared.is_none());
 
         let lines = [(LogTopic::Cleared, gone), (LogTopic::Found, came)]
             .into_iter()
             .flat_map(|(topic, keys)| {
-                let claims = keys
+                let drafts = keys
                     .iter()
-                    .filter_map(|key| Some((&self.entries.get(key)?.claim, ())));
-                let heeded = claims.filter(|(claim, ())| !is_ignored(cluster, &claim.finding));
-                claim::fold(cluster, heeded, |()| ())
+                    .filter_map(|key| Some((&self.entries.get(key)?.draft, ())));
+                let reported = drafts.filter(|(draft, ())| !is_ignored(cluster, &draft.finding));
+                draft::fold(cluster, reported, |()| ())
                     .into_iter()
                     .map(move |(finding, ())| (topic, finding.summary))
             });
@@ -144,22 +144,23 @@ impl Ledger {
 
     /// The findings, and as notes those that the user ignores.
     pub fn read(&self, cluster: &Cluster) -> (Vec<Seen>, Vec<Note>) {
-        let claims = self.entries.values().map(|entry| (&entry.claim, entry));
-        let (ignored, heeded): (Vec<_>, Vec<_>) =
-            claims.partition(|(claim, _)| is_ignored(cluster, &claim.finding));
+        let drafts = self.entries.values().map(|entry| (&entry.draft, entry));
+        let (ignored, reported): (Vec<_>, Vec<_>) =
+            drafts.partition(|(draft, _)| is_ignored(cluster, &draft.finding));
         let history = |entry: &&Entry| (entry.cleared.is_some(), entry.count);
-        let findings = claim::fold(cluster, heeded, history)
-            .into_iter()
-            .map(|(finding, entry)| Seen {
-                count: entry.count.max(finding.occurrences.unwrap_or(0)),
-                first_seen: entry.first_seen,
-                cleared: entry.cleared,
-                finding,
-            });
-        let standing = ignored
+        let findings =
+            draft::fold(cluster, reported, history)
+                .into_iter()
+                .map(|(finding, entry)| Seen {
+                    count: entry.count.max(finding.occurrences.unwrap_or(0)),
+                    first_seen: entry.first_seen,
+                    cleared: entry.cleared,
+                    finding,
+                });
+        let active = ignored
             .into_iter()
             .filter(|(_, entry)| entry.cleared.is_none());
-        let notes = claim::fold(cluster, standing, |_| ()).into_iter();
+        let notes = draft::fold(cluster, active, |_| ()).into_iter();
         let notes = notes.map(|(finding, _)| {
             let text = sentence![format!("ignored {}: ", finding.kind), finding.summary];
             Note::new(Topic::Ignored, text)
@@ -168,20 +169,20 @@ impl Ledger {
     }
 
     /// Gives the key back if the finding is news.
-    fn enter(&mut self, key: Key, claim: Claim, now: Moment) -> Option<Key> {
+    fn enter(&mut self, key: Key, draft: DraftFinding, now: Moment) -> Option<Key> {
         let known = self.entries.get(&key);
-        if known.is_some_and(|entry| entry.cleared.is_none() && entry.claim == claim) {
+        if known.is_some_and(|entry| entry.cleared.is_none() && entry.draft == draft) {
             return None;
         }
-        let first_seen = self.withdraw_forerunners(&key, now).unwrap_or(now);
+        let first_seen = self.remove_superseded(&key, now).unwrap_or(now);
         let entry = self.entries.entry(key.clone()).or_insert_with(|| Entry {
-            claim: claim.clone(),
+            draft: draft.clone(),
             both_ways: None,
             first_seen,
             cleared: Some(now),
             count: 0,
         });
-        let earlier = std::mem::replace(&mut entry.claim, claim);
+        let earlier = std::mem::replace(&mut entry.draft, draft);
         let is_news = entry.cleared.take().is_some();
         if !is_news && earlier.finding.direction == Some(Direction::Both) {
             entry.both_ways = Some(earlier);
@@ -191,21 +192,21 @@ impl Ledger {
     }
 
     /// Removes what has just turned out to be this finding, and tells when that was first seen.
-    fn withdraw_forerunners(&mut self, key: &Key, now: Moment) -> Option<Moment> {
+    fn remove_superseded(&mut self, key: &Key, now: Moment) -> Option<Moment> {
         // These come by the thousand, and supersede nothing.
         if matches!(key.kind, Kind::Unreachable | Kind::Untested) {
             return None;
         }
-        let forerunners = self.entries.extract_if(.., |old, entry| {
+        let superseded = self.entries.extract_if(.., |old, entry| {
             let just_cleared = entry
                 .cleared
-                .is_some_and(|cleared| now.since(cleared) <= HANDOVER);
+                .is_some_and(|cleared| now.since(cleared) <= REVISION_WINDOW);
             just_cleared
                 && entry.count == 1
                 && old != key
-                && key.supersedes(old, &entry.claim.other_suspects)
+                && key.supersedes(old, &entry.draft.other_suspects)
         });
-        forerunners.map(|(_, entry)| entry.first_seen).min()
+        superseded.map(|(_, entry)| entry.first_seen).min()
     }
 
     fn forget_oldest(&mut self, most: usize) {

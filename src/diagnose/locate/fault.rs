@@ -3,10 +3,10 @@
 use itertools::Itertools;
 
 use super::cause::Cause;
-use super::scene::Scene;
 use super::scope::{Scope, Side};
 use super::symptom::Conclusion;
-use crate::diagnose::claim::Claim;
+use super::view::RailView;
+use crate::diagnose::draft::DraftFinding;
 use crate::model::{
     Attachment, Cell, Culprit, CulpritPort, Direction, Finding, HostId, Kind, Pair, Sentence,
     sentence,
@@ -14,11 +14,11 @@ use crate::model::{
 use crate::text::counted;
 
 pub struct LocatedFault<'a> {
-    pub scene: Scene<'a>,
+    pub rail: RailView<'a>,
     /// If both directions are at fault, the sending one.
     pub cause: &'a Cause,
     /// The same place in the other direction.
-    pub mirror: Option<&'a Cause>,
+    pub reverse: Option<&'a Cause>,
 }
 
 impl<'a> LocatedFault<'a> {
@@ -27,7 +27,7 @@ impl<'a> LocatedFault<'a> {
     }
 
     pub fn direction(&self) -> Option<Direction> {
-        match (self.scope(), self.mirror) {
+        match (self.scope(), self.reverse) {
             (Scope::Between(_) | Scope::Everywhere(_), _) | (Scope::Pair(_), None) => None,
             (_, Some(_)) => Some(Direction::Both),
             (Scope::Host(_, side) | Scope::Group(_, side), None) => Some(match side {
@@ -51,15 +51,15 @@ impl<'a> LocatedFault<'a> {
             Scope::Pair(pair) => pair.hosts().to_vec(),
             Scope::Host(host, _) => vec![*host],
             Scope::Group(group, _) => group.members.clone(),
-            Scope::Between(_) | Scope::Everywhere(_) => self.scene.members().collect(),
+            Scope::Between(_) | Scope::Everywhere(_) => self.rail.members().collect(),
         }
     }
 
     /// `n3`, `n3 → n7`, `rack r2`: the subject of a sentence in the singular.
     pub fn name(&self) -> Sentence {
-        let cluster = self.scene.cluster;
+        let cluster = self.rail.cluster;
         let name = match self.scope() {
-            Scope::Pair(pair) if self.mirror.is_some() => {
+            Scope::Pair(pair) if self.reverse.is_some() => {
                 cluster.host_named(pair.from) + " ↔ " + cluster.host_named(pair.to)
             }
             Scope::Pair(pair) => cluster.pair_named(*pair),
@@ -76,7 +76,7 @@ impl<'a> LocatedFault<'a> {
 
     /// ` on ib1`, where there are several rails.
     pub fn on_rail(&self) -> String {
-        if self.scene.cluster.rails.len() > 1 {
+        if self.rail.cluster.rails.len() > 1 {
             format!(" on {}", self.port_name())
         } else {
             String::new()
@@ -86,18 +86,18 @@ impl<'a> LocatedFault<'a> {
     pub fn port_name(&self) -> String {
         let ports = self.ports();
         match ports.as_slice() {
-            [] => self.scene.cluster[self.scene.rail].layout.port_name.clone(),
+            [] => self.rail.cluster[self.rail.id].layout.port_name.clone(),
             ports => ports.iter().map(|port| &port.name).unique().join(" and "),
         }
     }
 
     /// The cells that were bad alone.
-    pub fn witnesses(&self) -> impl Iterator<Item = (Pair, &'a Cell)> + Clone {
-        let matrix = self.scene.matrix();
+    pub fn suspect_pairs(&self) -> impl Iterator<Item = (Pair, &'a Cell)> + Clone {
+        let matrix = self.rail.matrix();
         let pairs = [self.cause]
             .into_iter()
-            .chain(self.mirror)
-            .flat_map(|cause| &cause.witnesses);
+            .chain(self.reverse)
+            .flat_map(|cause| &cause.suspect_pairs);
         pairs.filter_map(move |&pair| Some((pair, matrix.get(pair)?)))
     }
 
@@ -128,7 +128,7 @@ impl<'a> LocatedFault<'a> {
                 Scope::Between(_) | Scope::Everywhere(_) => Culprit::Rail,
             },
             direction: self.direction(),
-            rail: Some(self.scene.rail),
+            rail: Some(self.rail.id),
             ports: self.ports(),
             evidence: self.evidence(),
             ..Finding::new(kind, self.hosts(), summary, advice)
@@ -136,8 +136,8 @@ impl<'a> LocatedFault<'a> {
     }
 
     fn ports(&self) -> Vec<CulpritPort> {
-        let cluster = self.scene.cluster;
-        let layout = &cluster[self.scene.rail].layout;
+        let cluster = self.rail.cluster;
+        let layout = &cluster[self.rail.id].layout;
         let ends = match self.scope() {
             Scope::Pair(pair) => {
                 let ends = layout.ends(*pair).into_iter();
@@ -159,7 +159,7 @@ impl<'a> LocatedFault<'a> {
     }
 
     fn evidence(&self) -> Vec<String> {
-        let retested = counted(self.witnesses().count(), "pair");
+        let retested = counted(self.suspect_pairs().count(), "pair");
         let mut evidence = vec![format!(
             "confirmed by retesting {retested} with no other probe running"
         )];
@@ -180,10 +180,10 @@ impl<'a> LocatedFault<'a> {
             if group.rack.is_some() {
                 evidence.push(format!(
                     "its hosts are {}",
-                    self.scene.cluster.names(&group.members)
+                    self.rail.cluster.names(&group.members)
                 ));
             }
-            if group.has_twin {
+            if group.is_one_of_two {
                 evidence
                     .push("with only two groups, the uplink of either may be at fault".to_owned());
             } else if group.rack.is_none() {
@@ -196,6 +196,6 @@ impl<'a> LocatedFault<'a> {
 
 impl From<Finding> for Conclusion {
     fn from(finding: Finding) -> Self {
-        Self::Fault(Box::new(Claim::own(finding)))
+        Self::Fault(Box::new(DraftFinding::own(finding)))
     }
 }

@@ -6,33 +6,33 @@ use std::time::Duration;
 use super::cause::Cause;
 use super::norms::Norms;
 use super::scope::{Group, Scope};
-use super::symptom::{Reading, Symptom, Weight};
+use super::symptom::{Symptom, SymptomReading, Weight};
 use crate::diagnose::symptoms::SYMPTOMS;
 use crate::model::{Cluster, Gap, HostId, Kind, Matrix, Pair, RailId};
 use crate::units::Moment;
 
 /// The faults that hosts' ports have reported themselves, by host.
-pub type Testimony = HashMap<HostId, Vec<Kind>>;
+pub type PortFaults = HashMap<HostId, Vec<Kind>>;
 
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
+pub struct RailView<'a> {
     pub cluster: &'a Cluster,
-    pub rail: RailId,
+    pub id: RailId,
     pub norms: &'a Norms,
-    pub testimony: &'a Testimony,
-    /// In a long run faults must persist to be named, and are rechecked until they clear.
-    pub lasting: bool,
+    pub port_faults: &'a PortFaults,
+    /// In a monitoring run faults must persist to be named, and are rechecked until they clear.
+    pub is_monitoring: bool,
     pub now: Moment,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> RailView<'a> {
     pub fn matrix(&self) -> &'a Matrix {
-        &self.cluster[self.rail].matrix
+        &self.cluster[self.id].matrix
     }
 
     /// The hosts that are on the rail and have been up.
     pub fn members(&self) -> impl Iterator<Item = HostId> + Clone + use<'a> {
-        self.cluster[self.rail].layout.hosts()
+        self.cluster[self.id].layout.hosts()
     }
 
     /// What its probes read is down to the network, and not to a dead agent or a dark port.
@@ -40,101 +40,100 @@ impl<'a> Scene<'a> {
         /// Probes fail for a moment after a link returns.
         const RECOVERY: Duration = Duration::from_secs(3);
         let known = &self.cluster[host];
-        let member = &self.cluster[self.rail].layout.members[host.index()];
+        let member = &self.cluster[self.id].layout.members[host.index()];
         let mut ports = member
             .attachments
             .iter()
             .filter_map(|attachment| known.port(&attachment.port));
-        let is_lit = ports.any(|port| {
+        let has_link = ports.any(|port| {
             let recovered = port
                 .outages
                 .last_flap
                 .is_none_or(|flap| self.now.since(flap) > RECOVERY);
             port.facts.link.up && recovered
         });
-        known.is_up() && member.unfit.is_none() && is_lit
+        known.is_up() && member.unfit.is_none() && has_link
     }
 }
 
 /// A scene seen for one symptom, in the light of the causes that are confirmed already.
 #[derive(Clone, Copy)]
-pub struct Lens<'a> {
-    pub scene: Scene<'a>,
+pub struct SymptomView<'a> {
+    pub rail: RailView<'a>,
     /// The symptom's place in [`SYMPTOMS`].
-    pub place: usize,
+    pub symptom_id: usize,
     pub causes: &'a [Cause],
 }
 
-impl<'a> Lens<'a> {
+impl<'a> SymptomView<'a> {
     /// The lens of packet loss.
-    pub fn of_loss(scene: Scene<'a>, causes: &'a [Cause]) -> Self {
+    pub fn of_loss(rail: RailView<'a>, causes: &'a [Cause]) -> Self {
         let mut kinds = SYMPTOMS.iter().map(|symptom| symptom.kind());
-        let place = kinds.position(|kind| kind == Kind::Loss);
+        let symptom_id = kinds.position(|kind| kind == Kind::Loss);
         Self {
-            scene,
-            place: place.expect("loss is one of the symptoms"),
+            rail,
+            symptom_id: symptom_id.expect("loss is one of the symptoms"),
             causes,
         }
     }
 
     pub fn symptom(&self) -> &'static dyn Symptom {
-        SYMPTOMS[self.place]
+        SYMPTOMS[self.symptom_id]
     }
 
     pub fn is_worse(&self, cost: f64, than: f64) -> bool {
-        self.symptom().is_worse(&self.scene, cost, than)
+        self.symptom().is_worse(&self.rail, cost, than)
     }
 
     pub fn covers(&self, scope: &Scope, pair: Pair) -> bool {
-        scope.covers(pair, self.symptom().class(&self.scene, pair))
+        scope.covers(pair, self.symptom().class(&self.rail, pair))
     }
 
     /// The latest reading, unless it is void.
-    pub fn reading(&self, pair: Pair) -> Option<Reading> {
-        self.raw_reading(pair).filter(|_| !self.is_void(pair))
+    pub fn reading(&self, pair: Pair) -> Option<SymptomReading> {
+        self.raw_reading(pair).filter(|_| !self.is_unusable(pair))
     }
 
     /// The latest reading, if it is bad and nothing that is known explains that.
-    pub fn accusation(&self, pair: Pair) -> Option<Reading> {
+    pub fn bad_reading(&self, pair: Pair) -> Option<SymptomReading> {
         let reading = self
             .raw_reading(pair)
             .filter(|reading| reading.weight != Weight::Bound)?;
         // Nearly all readings end here, before anything costly.
-        let normal = self.symptom().normal(&self.scene, pair)?;
+        let normal = self.symptom().normal(&self.rail, pair)?;
         let is_bad = self.is_worse(reading.cost, normal)
             && self.is_worse(reading.cost, self.expected(pair)?)
             && self.stands_out_from_load(pair, reading.cost);
-        (is_bad && !self.is_void(pair)).then_some(reading)
+        (is_bad && !self.is_unusable(pair)).then_some(reading)
     }
 
     /// The latest reading, if it is too good for a fault of this level to be on the pair's way.
-    pub fn alibi(&self, pair: Pair, level: f64) -> Option<Reading> {
+    pub fn good_reading(&self, pair: Pair, level: f64) -> Option<SymptomReading> {
         let reading = self
             .raw_reading(pair)
             .filter(|reading| reading.weight != Weight::Hint)?;
         let is_good = self.is_worse(level, reading.cost) && self.stands_out_from_load(pair, level);
-        (is_good && !self.is_void(pair)).then_some(reading)
+        (is_good && !self.is_unusable(pair)).then_some(reading)
     }
 
     /// A probe of the pair would show whether a fault of this level is on its way.
-    pub fn is_telling(&self, pair: Pair, level: f64) -> bool {
+    pub fn would_show(&self, pair: Pair, level: f64) -> bool {
         pair.from != pair.to
-            && self.scene.cluster[self.scene.rail]
-                .layout
-                .ends(pair)
-                .is_some()
+            && self.rail.cluster[self.rail.id].layout.ends(pair).is_some()
             && self
                 .expected(pair)
                 .is_some_and(|expected| self.is_worse(level, expected))
             && self.stands_out_from_load(pair, level)
-            && !self.is_void(pair)
-            && !self.is_mute(pair)
+            && !self.is_unusable(pair)
+            && !self.has_failed(pair)
     }
 
     /// The groups that were read from the matrix, and confirmed to have this symptom.
     pub fn known_groups(&self) -> impl Iterator<Item = (&Cause, &Group)> {
         self.causes.iter().filter_map(|cause| match &cause.scope {
-            Scope::Group(group, _) if cause.place == self.place && group.rack.is_none() => {
+            Scope::Group(group, _)
+                if cause.symptom_id == self.symptom_id && group.rack.is_none() =>
+            {
                 Some((cause, &**group))
             }
             _ => None,
@@ -144,12 +143,15 @@ impl<'a> Lens<'a> {
     /// The cost that the confirmed causes add up to.
     pub fn expected(&self, pair: Pair) -> Option<f64> {
         let symptom = self.symptom();
-        let own = self.causes.iter().filter(|cause| cause.place == self.place);
+        let own = self
+            .causes
+            .iter()
+            .filter(|cause| cause.symptom_id == self.symptom_id);
         let levels = own
             .filter(|cause| self.covers(&cause.scope, pair))
             .map(|cause| cause.level);
         Some(
-            levels.fold(symptom.normal(&self.scene, pair)?, |sum, level| {
+            levels.fold(symptom.normal(&self.rail, pair)?, |sum, level| {
                 symptom.combine(sum, level)
             }),
         )
@@ -158,22 +160,22 @@ impl<'a> Lens<'a> {
     /// Another kind of fault on the pair's way accounts for this symptom.
     pub fn is_explained(&self, pair: Pair) -> bool {
         let explains = |kind: &Kind| self.symptom().explained_by().contains(kind);
-        let testified = pair.hosts().iter().any(|host| {
-            self.scene
-                .testimony
+        let has_port_fault = pair.hosts().iter().any(|host| {
+            self.rail
+                .port_faults
                 .get(host)
                 .is_some_and(|kinds| kinds.iter().any(explains))
         });
-        testified
+        has_port_fault
             || self.causes.iter().any(|cause| {
                 let Some(kind) = cause
                     .kind
-                    .filter(|kind| cause.place < self.place && explains(kind))
+                    .filter(|kind| cause.symptom_id < self.symptom_id && explains(kind))
                 else {
                     return false;
                 };
                 let theirs = Self {
-                    place: cause.place,
+                    symptom_id: cause.symptom_id,
                     ..*self
                 };
                 // Loss and delay also hold back the acknowledgements of the other direction.
@@ -184,33 +186,33 @@ impl<'a> Lens<'a> {
     }
 
     fn stands_out_from_load(&self, pair: Pair, cost: f64) -> bool {
-        let of_load = self.symptom().cost_of_load(&self.scene, pair);
+        let of_load = self.symptom().cost_of_load(&self.rail, pair);
         of_load.is_none_or(|of_load| self.is_worse(cost, of_load))
     }
 
     /// Its last probe gave nothing to read.
-    fn is_mute(&self, pair: Pair) -> bool {
+    fn has_failed(&self, pair: Pair) -> bool {
         let gap = self
-            .scene
+            .rail
             .matrix()
             .get(pair)
             .and_then(|cell| cell.missing(self.symptom().metric()));
         // A burst that was skipped for a job can be sent once the hosts are idle.
-        gap.is_some_and(|gap| *self.scene.matrix().gap(gap) != Gap::Busy)
+        gap.is_some_and(|gap| *self.rail.matrix().gap(gap) != Gap::Busy)
             && self.raw_reading(pair).is_none()
     }
 
-    fn is_void(&self, pair: Pair) -> bool {
+    fn is_unusable(&self, pair: Pair) -> bool {
         let is_off = |&host: &HostId| {
             let is_loaded =
-                self.symptom().comes_with_load() && self.scene.cluster[host].busy.is_some();
-            is_loaded || !self.scene.is_present(host)
+                self.symptom().comes_with_load() && self.rail.cluster[host].busy.is_some();
+            is_loaded || !self.rail.is_present(host)
         };
         pair.hosts().iter().any(is_off) || self.is_explained(pair)
     }
 
-    fn raw_reading(&self, pair: Pair) -> Option<Reading> {
+    fn raw_reading(&self, pair: Pair) -> Option<SymptomReading> {
         self.symptom()
-            .read(&self.scene, pair, self.scene.matrix().get(pair)?)
+            .read(&self.rail, pair, self.rail.matrix().get(pair)?)
     }
 }

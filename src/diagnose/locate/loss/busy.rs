@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::norms::{median, sample};
+use crate::diagnose::locate::norms::{median, sample};
 use crate::model::{Cell, Cluster, HostId, Matrix, Note, Pair, RailId, Topic, sentence};
 use crate::units::Share;
 

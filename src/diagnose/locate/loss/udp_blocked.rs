@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::scene::Scene;
+use crate::diagnose::locate::view::RailView;
 use crate::model::{HostId, Note, Topic, Transport, sentence};
 use crate::plan::Job;
 use crate::wire::probe::Measurement;
@@ -18,8 +18,8 @@ pub struct UdpBlocked {
 
 impl UdpBlocked {
     /// Takes in a job that has ended, with what it measured.
-    pub fn observe(&mut self, scene: Scene<'_>, job: Job, measured: Option<&Measurement>) {
-        let layout = &scene.cluster[scene.rail].layout;
+    pub fn observe(&mut self, rail: RailView<'_>, job: Job, measured: Option<&Measurement>) {
+        let layout = &rail.cluster[rail.id].layout;
         if let Some(Measurement::Train(train)) = measured
             && layout.transport == Transport::Rdma
             && let Some((near, far)) = layout.ends(job.pair)
@@ -32,13 +32,13 @@ impl UdpBlocked {
         }
     }
 
-    pub fn note(&self, scene: Scene<'_>) -> Option<Note> {
+    pub fn note(&self, rail: RailView<'_>) -> Option<Note> {
         let hosts = self.missed.difference(&self.reached).copied().collect_vec();
         (!hosts.is_empty()).then(|| {
-            let port = &scene.cluster[scene.rail].layout.port_name;
+            let port = &rail.cluster[rail.id].layout.port_name;
             let text = sentence![
                 "loss and path MTU towards ",
-                scene.cluster.hosts_named(&hosts),
+                rail.cluster.hosts_named(&hosts),
                 format!(" on {port} are not tested: RDMA passes, but UDP gets no answer; open a range of ports in the firewall, and name it with --ports")
             ];
             Note::new(Topic::Loss, text)

@@ -1,0 +1,6 @@
+//! Loss that a retest of one pair can't judge by itself.
+
+pub mod busy;
+pub mod outages;
+pub mod retransmits;
+pub mod udp_blocked;
