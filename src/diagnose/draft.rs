@@ -1,4 +1,4 @@
-//! A finding as one part of the diagnosis states it, before it gets a history.
+//! A finding before it gets a history, and before hosts with the same fault are folded into one.
 
 use itertools::Itertools;
 
@@ -10,11 +10,12 @@ const MOST_EVIDENCE: usize = 6;
 #[derive(Clone, Debug, PartialEq)]
 pub struct DraftFinding {
     pub finding: Finding,
-    /// It concerns one host, and its summary names none: hosts with the same words share one line.
+    /// The finding concerns one host, and its summary names none, so hosts with the same summary share one
+    /// line.
     pub is_shared: bool,
     /// Hosts that no retest could rule out. A finding on them may replace this one.
     pub other_suspects: Vec<HostId>,
-    /// If it clears, that is a revision and no repair, so it leaves no history.
+    /// If the finding clears, it was revised and not repaired, so it leaves no history.
     pub is_provisional: bool,
 }
 

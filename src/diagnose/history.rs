@@ -15,7 +15,7 @@ use crate::units::Moment;
 
 /// Cleared findings that are kept, beyond one for each host; then the oldest go.
 const MOST_CLEARED: usize = 500;
-/// A finding that a better one follows within this time was the same fault, seen less clearly.
+/// A finding that a better one replaces within this time was the same fault.
 const REVISION_WINDOW: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
@@ -34,7 +34,7 @@ struct Key {
 #[derive(Debug)]
 struct Entry {
     draft: DraftFinding,
-    /// As it was while both directions were at fault. They seldom clear at the same moment.
+    /// The finding as it was while both directions were at fault. They seldom clear at the same moment.
     both_ways: Option<DraftFinding>,
     first_seen: Moment,
     cleared: Option<Moment>,
@@ -65,7 +65,7 @@ impl Key {
         }
     }
 
-    /// Whether this finding may be the true story behind `other`.
+    /// Whether this finding may be the real cause of `other`.
     fn supersedes(&self, other: &Self, other_suspects: &[HostId]) -> bool {
         use Kind::*;
         let is_slow = matches!(
@@ -168,7 +168,7 @@ impl FindingHistory {
         (findings.collect(), notes.collect())
     }
 
-    /// Gives the key back if the finding is news.
+    /// Returns the key if the finding is new, or has come back.
     fn enter(&mut self, key: Key, draft: DraftFinding, now: Moment) -> Option<Key> {
         let known = self.entries.get(&key);
         if known.is_some_and(|entry| entry.cleared.is_none() && entry.draft == draft) {
@@ -191,9 +191,9 @@ impl FindingHistory {
         is_news.then_some(key)
     }
 
-    /// Removes what has just turned out to be this finding, and tells when that was first seen.
+    /// Removes the findings that this one replaces, and returns when the earliest was first seen.
     fn remove_superseded(&mut self, key: &Key, now: Moment) -> Option<Moment> {
-        // These come by the thousand, and supersede nothing.
+        // There may be thousands of these kinds, and they supersede nothing.
         if matches!(key.kind, Kind::Unreachable | Kind::Untested) {
             return None;
         }

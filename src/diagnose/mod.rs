@@ -14,21 +14,22 @@ use itertools::Itertools;
 
 use self::draft::DraftFinding;
 use self::history::FindingHistory;
-use self::locate::{Conclusion, FaultLocator, Norms, PortFaults, RailView, median};
+use self::locate::{Conclusion, FaultLocator, Norms, PortFaults, RailView};
+use self::symptoms::SYMPTOMS;
 use crate::model::{
     Cluster, Finding, Kind, LogTopic, Note, Pair, RailId, RunStatus, Sentence, Topic, Typical,
     Verdict, expect, sentence,
 };
 use crate::plan::Job;
 use crate::text::counted;
-use crate::units::Moment;
+use crate::units::{Moment, median};
 use crate::wire::probe::Outcome;
 
 #[derive(Debug)]
 pub struct Diagnosis {
     is_monitoring: bool,
     rails: Vec<RailDiagnosis>,
-    /// What hosts, ports and sensors say of themselves, as of the last stocktaking.
+    /// What hosts, ports and sensors report, as of the last full scan.
     scan: Scan,
     history: FindingHistory,
     wanted: Vec<Job>,
@@ -60,7 +61,7 @@ pub enum Coverage {
 }
 
 impl Diagnosis {
-    /// In a `is_monitoring` run faults must persist to be named, and are rechecked until they clear.
+    /// In a monitoring run faults must persist to be named, and are rechecked until they clear.
     pub fn new(is_monitoring: bool) -> Self {
         Self {
             is_monitoring,
@@ -71,13 +72,13 @@ impl Diagnosis {
         }
     }
 
-    /// Takes up those of the cluster's rails that are new.
+    /// Starts the diagnosis of the rails that are new.
     pub fn add_rails(&mut self, cluster: &Cluster) {
         let fresh = || RailDiagnosis {
             norms: Norms::default(),
             port_faults: PortFaults::new(),
             is_monitoring: self.is_monitoring,
-            locator: FaultLocator::open(),
+            locator: FaultLocator::new(SYMPTOMS.len()),
         };
         self.rails.resize_with(cluster.rails.len(), fresh);
     }
@@ -217,6 +218,7 @@ impl RailDiagnosis {
                 cluster,
                 id: rail,
                 norms,
+                symptoms: &SYMPTOMS,
                 port_faults,
                 is_monitoring: *is_monitoring,
                 now,
@@ -247,7 +249,7 @@ impl RailDiagnosis {
         if have_moved {
             locator.judge_again(view);
         }
-        // A port may testify only with its last counters, when no retest will follow.
+        // A port's fault may show only in its last counters, when no retest will follow.
         locator.prune(view);
     }
 }

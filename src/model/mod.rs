@@ -6,7 +6,6 @@ mod change;
 mod coverage;
 pub mod expect;
 mod finding;
-mod hardware;
 mod history;
 mod host;
 mod host_event;
@@ -14,6 +13,7 @@ mod host_spec;
 mod inspection;
 mod matrix;
 mod note;
+pub mod peers;
 pub mod port;
 pub mod power;
 mod price;
@@ -37,7 +37,6 @@ use self::expect::LinkSpeed;
 pub use self::finding::{
     Culprit, CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, Seen, Verdict,
 };
-pub use self::hardware::is_many;
 pub use self::history::{Ring, RoundTrips};
 pub use self::host::{Busy, Host, HostState};
 pub use self::host_event::HostEvent;
@@ -45,6 +44,7 @@ pub use self::host_spec::{HostId, HostSpec, MAX_HOSTS};
 pub use self::inspection::{Inspection, Trace};
 pub use self::matrix::{Matrix, Pair};
 pub use self::note::{Note, Topic};
+pub use self::peers::is_many;
 pub use self::price::{Price, yearly_kwh};
 pub use self::rail::{
     Attachment, Lack, Layout, Member, Rail, RailId, Transport, Typical, TypicalRate, Wiring,

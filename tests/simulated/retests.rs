@@ -63,7 +63,7 @@ fn two_slow_hosts_are_both_named_although_time_runs_out() {
     let is_right = |line: &String| {
         ["slow_host n2", "slow_host n5"]
             .iter()
-            .any(|right| line.text.starts_with(right))
+            .any(|right| line.starts_with(right))
     };
     assert!(found.iter().all(is_right), "{found:?}");
     assert!(has_unexplained_readings(&cluster));

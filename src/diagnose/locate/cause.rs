@@ -1,4 +1,4 @@
-//! A confirmed cause. It stands until probes on its way read well again.
+//! A confirmed cause. It stands until probes on its path read well again.
 
 use std::time::Duration;
 
@@ -6,9 +6,8 @@ use itertools::Itertools;
 
 use super::scope::Scope;
 use super::view::RailView;
-use crate::diagnose::symptoms::SYMPTOMS;
 use crate::model::{Kind, Pair};
-use crate::units::Moment;
+use crate::units::{Moment, median};
 
 /// One good reading may be a fluke.
 const GOOD_READINGS_TO_CLEAR: u8 = 2;
@@ -17,22 +16,21 @@ const LATEST_RECHECK: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Debug)]
 pub struct Cause {
-    /// Its symptom's place in the list of symptoms.
     pub symptom_id: usize,
     pub scope: Scope,
-    /// The best cost that a pair on its way reached alone.
+    /// The best cost that a pair on its path reached alone.
     pub level: f64,
-    /// Their median cost.
+    /// The median cost of the pairs that were retested.
     pub usual: f64,
     /// The pairs that were bad alone.
     pub suspect_pairs: Vec<Pair>,
-    /// When its first bad pair came.
+    /// When the first bad pair was seen.
     pub onset: Moment,
     /// What was expected of its pairs, if some of them read well before the fault came.
     pub earlier: Option<f64>,
-    /// Pairs beside it read well in the same retest.
+    /// Control pairs read well in the same retest.
     pub controlled: bool,
-    /// `None` where it is only worth a note.
+    /// `None` if the cause is only worth a note.
     pub kind: Option<Kind>,
     good_readings: u8,
     rechecks: usize,
@@ -46,16 +44,12 @@ pub struct Cause {
 impl Cause {
     /// `readings` has at least one pair, with its cost.
     pub fn new(symptom_id: usize, scope: Scope, readings: &[(Pair, f64)], now: Moment) -> Self {
-        let costs = readings
-            .iter()
-            .map(|(_, cost)| *cost)
-            .sorted_by(f64::total_cmp)
-            .collect_vec();
+        let costs = readings.iter().map(|(_, cost)| *cost);
         Self {
             symptom_id,
             scope,
-            level: costs[0],
-            usual: costs[costs.len() / 2],
+            level: costs.clone().fold(f64::INFINITY, f64::min),
+            usual: median(costs).unwrap_or_default(),
             suspect_pairs: readings.iter().map(|(pair, _)| *pair).unique().collect(),
             onset: now,
             earlier: None,
@@ -69,9 +63,9 @@ impl Cause {
         }
     }
 
-    /// It is a finding on the pair's path, in either direction.
+    /// Whether the cause is a finding on the pair's path, in either direction.
     pub fn blames(&self, rail: RailView<'_>, pair: Pair) -> bool {
-        let class = SYMPTOMS[self.symptom_id].class(&rail, pair);
+        let class = rail.symptoms[self.symptom_id].class(&rail, pair);
         let covers = |way| self.scope.covers(way, class);
         self.kind.is_some() && (covers(pair) || covers(pair.reversed()))
     }
@@ -81,14 +75,14 @@ impl Cause {
         self.kind.is_some() && self.earlier.is_some() && matches!(self.scope, Scope::Everywhere(_))
     }
 
-    /// A pair on its way is still bad. `cost` is the time that the budget needs to cover the probe.
+    /// A pair on its path is still bad. `cost` is the time that the budget needs to cover the probe.
     pub fn record_bad(&mut self, pair: Pair, cost: Duration, now: Moment) {
         self.good_pair.take_if(|good_pair| *good_pair == pair);
         self.good_readings = 0;
         self.recheck_at = now + cost.clamp(SOONEST_RECHECK, LATEST_RECHECK);
     }
 
-    /// A pair on its way read well. Tells whether that settles it.
+    /// A pair in the scope read well. Returns whether that clears the cause.
     pub fn record_good(&mut self, pair: Pair, now: Moment) -> bool {
         self.good_readings = self.good_readings.saturating_add(1);
         self.recheck_at = now;

@@ -1,4 +1,4 @@
-//! A place at fault, in one direction or both, and the words that all findings share.
+//! A confirmed fault, in one direction or both, and the wording that all its findings share.
 
 use itertools::Itertools;
 
@@ -101,7 +101,7 @@ impl<'a> LocatedFault<'a> {
         pairs.filter_map(move |&pair| Some((pair, matrix.get(pair)?)))
     }
 
-    /// Where on its way a fault of this scope is to be looked for.
+    /// Where to look for a fault of this scope.
     pub fn suspect_parts(&self) -> String {
         match self.scope() {
             Scope::Pair(_) => {

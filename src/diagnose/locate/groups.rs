@@ -1,4 +1,4 @@
-//! Groups of hosts that may share an uplink: the configured racks, and those read from the matrix.
+//! Groups of hosts that may share an uplink: the configured racks, and those inferred from the readings.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -179,7 +179,8 @@ impl BadPeers {
         }))
     }
 
-    /// For a tangled bad pair, a pair on each side of the uplink that it would cross.
+    /// If both hosts of `bad` are bad with others too: a pair on each side of the uplink that it would
+    /// cross.
     pub fn links(&self, bad: Pair) -> Option<[Pair; 2]> {
         let [far, near] = Side::BOTH.map(|side| {
             let (own, peer) = side.split(bad);

@@ -9,9 +9,9 @@ use super::scope::{Group, Scope, Side};
 use super::symptom::SymptomReading;
 use super::view::SymptomView;
 use crate::model::{HostId, Pair};
-use crate::units::Moment;
+use crate::units::{Moment, median};
 
-/// Only the places with the most bad pairs are weighed.
+/// Only this many scopes, those with the most bad pairs, are scored.
 const CANDIDATES: usize = 48;
 
 /// A bad pair that nothing explains yet.
@@ -19,22 +19,22 @@ const CANDIDATES: usize = 48;
 pub struct BadPair {
     pub pair: Pair,
     pub reading: SymptomReading,
-    /// When it first read badly.
+    /// When the pair first read badly.
     pub since: Moment,
-    /// How often it has read badly with no other burst under way.
+    /// How often the pair has read badly with no other burst under way.
     pub times_alone: u8,
 }
 
 #[derive(Clone, Debug)]
 pub struct Hypothesis {
     pub scope: Scope,
-    /// The cost that it would account for.
+    /// The cost that the fault would account for.
     pub level: f64,
-    /// The latest bad pair in its favour.
+    /// The latest bad pair in the scope.
     pub bad: Pair,
-    /// The latest pair on its way that read well. If the hypothesis is right, the fault came later.
+    /// The latest pair on its path that read well. If the hypothesis is right, the fault came later.
     pub last_good: Option<Pair>,
-    /// When the first bad pair in its favour came.
+    /// When the first bad pair in the scope was seen.
     pub onset: Moment,
     support: usize,
 }
@@ -52,7 +52,7 @@ impl Hypothesis {
     }
 }
 
-/// When the trouble began, if it may be a group's: then hosts are bad with several others.
+/// When the first of the hosts that are bad with several peers read badly. The fault may be a group's.
 pub fn onset(bad_pairs: &[BadPair]) -> Option<Moment> {
     let of_hosts = host_candidates(bad_pairs)
         .into_iter()
@@ -134,7 +134,7 @@ fn host_candidates(bad_pairs: &[BadPair]) -> Vec<(Scope, Vec<BadPair>)> {
     Side::BOTH.into_iter().flat_map(of_side).collect()
 }
 
-/// A fault is on the way of every pair in its scope, so only bad pairs since the last good one count.
+/// A fault is on the path of every pair in its scope, so only bad pairs since the last good one count.
 fn score(
     view: &SymptomView<'_>,
     scope: Scope,
@@ -184,12 +184,5 @@ fn is_spread(bad_pairs: &[BadPair]) -> bool {
 }
 
 fn median_cost(bad_pairs: &[BadPair]) -> f64 {
-    let costs = bad_pairs
-        .iter()
-        .map(|bad| bad.reading.cost)
-        .sorted_by(f64::total_cmp);
-    costs
-        .into_iter()
-        .nth(bad_pairs.len() / 2)
-        .unwrap_or_default()
+    median(bad_pairs.iter().map(|bad| bad.reading.cost)).unwrap_or_default()
 }

@@ -1,9 +1,8 @@
 //! Locates the faults that probes show on one rail.
 //!
-//! A bad reading is a *bad pair*. Bad pairs suggest a *hypothesis*: the one place, a host, a group or a
-//! pair, that would explain most of them. A *retest* retests a few pairs alone, and confirms it as a
-//! *cause*. A cause explains the pairs on its way only down to its own level, so a worse fault
-//! behind it is still found.
+//! Bad pairs suggest a *hypothesis*: the one host, group or pair that would explain most of them. A
+//! *retest* probes a few pairs alone, and confirms the hypothesis as a *cause*. A cause explains the pairs
+//! in its scope only down to its own level, so a worse fault behind it is still found.
 
 mod cause;
 mod fault;
@@ -30,14 +29,13 @@ pub use self::fault::LocatedFault;
 use self::loss::outages::ShortOutages;
 use self::loss::retransmits::Retransmits;
 use self::loss::udp_blocked::UdpBlocked;
-pub use self::norms::{Norms, median};
+pub use self::norms::Norms;
 use self::rate_notes::RateNotes;
 pub use self::scope::{Scope, Side};
 use self::search::SymptomSearch;
 pub use self::symptom::{Conclusion, Symptom, SymptomReading, Weight};
 use self::view::SymptomView;
 pub use self::view::{PortFaults, RailView};
-use super::symptoms::SYMPTOMS;
 use crate::model::{Kind, Metric, Note, Pair};
 use crate::plan::{Job, Purpose, time_to_earn};
 use crate::units::BitsPerSec;
@@ -48,7 +46,7 @@ const MOST_REFRESHED: usize = 1024;
 
 #[derive(Debug)]
 pub struct FaultLocator {
-    /// One for each of [`SYMPTOMS`].
+    /// By symptom.
     searches: Vec<SymptomSearch>,
     outages: ShortOutages,
     retransmits: Retransmits,
@@ -60,9 +58,9 @@ pub struct FaultLocator {
 }
 
 impl FaultLocator {
-    pub fn open() -> Self {
+    pub fn new(symptoms: usize) -> Self {
         Self {
-            searches: SYMPTOMS.iter().map(|_| SymptomSearch::default()).collect(),
+            searches: (0..symptoms).map(|_| SymptomSearch::default()).collect(),
             outages: ShortOutages::default(),
             retransmits: Retransmits::default(),
             udp_blocked: UdpBlocked::default(),
@@ -75,11 +73,7 @@ impl FaultLocator {
     /// Judges every cell again, since the norms have moved.
     pub fn judge_again(&mut self, rail: RailView<'_>) {
         for (symptom_id, search) in self.searches.iter_mut().enumerate() {
-            let view = SymptomView {
-                rail,
-                symptom_id,
-                causes: &self.causes,
-            };
+            let view = SymptomView::new(rail, symptom_id, &self.causes);
             if view.symptom().has_moving_norm() {
                 for (pair, _) in rail.matrix().iter() {
                     search.record_reading(&view, pair);
@@ -104,22 +98,19 @@ impl FaultLocator {
             self.rate_notes.note_burst(job.pair, burst);
         }
         for cause in &mut self.causes {
-            if (job.purpose, job.metric) == (Purpose::Recheck, SYMPTOMS[cause.symptom_id].metric())
+            if (job.purpose, job.metric)
+                == (Purpose::Recheck, rail.symptoms[cause.symptom_id].metric())
             {
                 cause.end_recheck(job.pair);
             }
         }
-        for (symptom_id, symptom) in SYMPTOMS.iter().enumerate() {
+        for (symptom_id, symptom) in rail.symptoms.iter().enumerate() {
             if let Some(outcome) = outcome.filter(|_| symptom.metric() == job.metric) {
                 self.update_causes(rail, symptom_id, job.pair, outcome.load, jobs);
                 self.record_reading(rail, symptom_id, job);
             }
             if job.purpose.is_urgent() {
-                let view = SymptomView {
-                    rail,
-                    symptom_id,
-                    causes: &self.causes,
-                };
+                let view = SymptomView::new(rail, symptom_id, &self.causes);
                 let confirmed =
                     self.searches[symptom_id].record_result(&view, job, outcome.is_some());
                 self.searches[symptom_id].request_retests(&view, jobs);
@@ -130,14 +121,10 @@ impl FaultLocator {
         }
     }
 
-    /// Lets go of the causes and bad pairs that something else has come to explain.
+    /// Drops the causes and bad pairs that something else now explains.
     pub fn prune(&mut self, rail: RailView<'_>) {
-        for symptom_id in 0..SYMPTOMS.len() {
-            let view = SymptomView {
-                rail,
-                symptom_id,
-                causes: &self.causes,
-            };
+        for symptom_id in 0..rail.symptoms.len() {
+            let view = SymptomView::new(rail, symptom_id, &self.causes);
             let merged = merge::common_host(&view).or_else(|| merge::common_spine(&view));
             merged
                 .into_iter()
@@ -147,11 +134,7 @@ impl FaultLocator {
         self.outages
             .prune(&SymptomView::of_loss(rail, &self.causes));
         for (symptom_id, search) in self.searches.iter_mut().enumerate() {
-            search.drop_explained(&SymptomView {
-                rail,
-                symptom_id,
-                causes: &self.causes,
-            });
+            search.drop_explained(&SymptomView::new(rail, symptom_id, &self.causes));
         }
     }
 
@@ -160,16 +143,13 @@ impl FaultLocator {
         let loss = SymptomView::of_loss(rail, &self.causes);
         self.retransmits.follow_up(&loss, jobs);
         self.outages.watch(&loss, jobs);
-        for (symptom_id, symptom) in SYMPTOMS.iter().enumerate() {
-            let earlier = (0..symptom_id).filter(|&earlier| symptom.yields_to(SYMPTOMS[earlier]));
+        for (symptom_id, symptom) in rail.symptoms.iter().enumerate() {
+            let earlier =
+                (0..symptom_id).filter(|&earlier| symptom.yields_to(rail.symptoms[earlier]));
             let held: HashSet<_> = earlier
                 .flat_map(|earlier| self.searches[earlier].suspects())
                 .collect();
-            let view = SymptomView {
-                rail,
-                symptom_id,
-                causes: &self.causes,
-            };
+            let view = SymptomView::new(rail, symptom_id, &self.causes);
             self.searches[symptom_id].follow_up(&view, &held, jobs);
             if symptom.kind() == Kind::SlowHost {
                 // One fast reading is either wrong, or the only sign that most hosts are slow.
@@ -185,7 +165,7 @@ impl FaultLocator {
             jobs.extend(cause.recheck(rail.now).map(|pair| Job {
                 rail: rail.id,
                 pair,
-                metric: SYMPTOMS[cause.symptom_id].metric(),
+                metric: rail.symptoms[cause.symptom_id].metric(),
                 purpose: Purpose::Recheck,
             }));
         }
@@ -200,11 +180,7 @@ impl FaultLocator {
         let is_oversubscribed = self.oversubscription(rail).is_some();
         let mut pairs = Vec::new();
         for (symptom_id, search) in self.searches.iter().enumerate() {
-            let view = SymptomView {
-                rail,
-                symptom_id,
-                causes: &self.causes,
-            };
+            let view = SymptomView::new(rail, symptom_id, &self.causes);
             let mut bad_pairs = search.unexplained(rail.is_monitoring).collect_vec();
             if is_oversubscribed && view.symptom().metric() == Metric::Bandwidth {
                 self.rate_notes.remove_explained(&view, &mut bad_pairs);
@@ -236,7 +212,7 @@ impl FaultLocator {
                 Scope::Between(_) | Scope::Everywhere(_) => false,
             };
             if !(is_second && reverse.is_some()) {
-                let mut conclusion = SYMPTOMS[cause.symptom_id].conclude(&LocatedFault {
+                let mut conclusion = rail.symptoms[cause.symptom_id].conclude(&LocatedFault {
                     rail,
                     cause,
                     reverse,
@@ -270,11 +246,7 @@ impl FaultLocator {
     }
 
     fn record_reading(&mut self, rail: RailView<'_>, symptom_id: usize, job: Job) {
-        let view = SymptomView {
-            rail,
-            symptom_id,
-            causes: &self.causes,
-        };
+        let view = SymptomView::new(rail, symptom_id, &self.causes);
         let cleared = self.searches[symptom_id].record_reading(&view, job.pair);
         if let Some(bad) = cleared.filter(|bad| bad.reading.company > job.purpose.company())
             && view.symptom().kind() == Kind::SlowHost
@@ -291,7 +263,7 @@ impl FaultLocator {
 
     /// The note that some paths are slow only under concurrent load, if they are.
     fn oversubscription(&self, rail: RailView<'_>) -> Option<Note> {
-        let mut searches = SYMPTOMS.iter().zip(&self.searches);
+        let mut searches = rail.symptoms.iter().zip(&self.searches);
         let (_, slow) = searches.find(|(symptom, _)| symptom.kind() == Kind::SlowHost)?;
         self.rate_notes
             .is_oversubscribed(slow.bad_pairs())
@@ -304,7 +276,7 @@ impl FaultLocator {
             cause: &cause,
             reverse: None,
         };
-        cause.kind = match SYMPTOMS[cause.symptom_id].conclude(&alone) {
+        cause.kind = match rail.symptoms[cause.symptom_id].conclude(&alone) {
             Conclusion::Fault(draft) => Some(draft.finding.kind),
             Conclusion::Note(_) => None,
         };
@@ -316,7 +288,7 @@ impl FaultLocator {
         self.causes.push(cause);
     }
 
-    /// Every reading on a cause's way either upholds it or speaks against it.
+    /// Every reading in a cause's scope either confirms the cause or counts towards clearing it.
     fn update_causes(
         &mut self,
         rail: RailView<'_>,
@@ -326,11 +298,7 @@ impl FaultLocator {
         jobs: &mut Vec<Job>,
     ) {
         for index in (0..self.causes.len()).rev() {
-            let view = SymptomView {
-                rail,
-                symptom_id,
-                causes: &self.causes,
-            };
+            let view = SymptomView::new(rail, symptom_id, &self.causes);
             let cause = &self.causes[index];
             if cause.symptom_id != symptom_id || !view.covers(&cause.scope, pair) {
                 continue;
@@ -350,7 +318,7 @@ impl FaultLocator {
         }
     }
 
-    /// The cause's level no longer holds: it has eased, or it is gone.
+    /// The cause's level no longer holds: the fault has eased, or is gone.
     fn revise(
         &mut self,
         rail: RailView<'_>,
@@ -360,11 +328,7 @@ impl FaultLocator {
         jobs: &mut Vec<Job>,
     ) {
         let mut cause = self.causes.remove(index);
-        let view = SymptomView {
-            rail,
-            symptom_id: cause.symptom_id,
-            causes: &self.causes,
-        };
+        let view = SymptomView::new(rail, cause.symptom_id, &self.causes);
         if view.bad_reading(pair).is_some() {
             (cause.level, cause.usual) = (cost, cost);
             cause.record_bad(pair, Duration::ZERO, rail.now);
@@ -392,18 +356,14 @@ impl FaultLocator {
             .sort_by_key(|cause| matches!(cause.scope, Scope::Pair(_)));
         for index in (0..self.causes.len()).rev() {
             let cause = self.causes.remove(index);
-            let view = SymptomView {
-                rail,
-                symptom_id: cause.symptom_id,
-                causes: &self.causes,
-            };
+            let view = SymptomView::new(rail, cause.symptom_id, &self.causes);
             let is_accounted_for = |&pair: &Pair| {
                 let expected = view.expected(pair).filter(|_| !cause.lowers_the_norm());
                 view.is_explained(pair)
                     || expected.is_some_and(|expected| !view.is_worse(cause.level, expected))
             };
             if cause.suspect_pairs.iter().all(is_accounted_for) {
-                // It may have been all that explained the other pairs on its way.
+                // The dropped cause may have been all that explained the other pairs in its scope.
                 let hosts = rail.cluster.hosts.len();
                 for pair in cause.scope.tried_pairs(rail.matrix(), hosts) {
                     self.searches[cause.symptom_id].record_reading(&view, pair);

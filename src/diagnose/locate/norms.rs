@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::loss::busy::BusyLoss;
 use crate::model::expect::{self, LinkSpeed};
 use crate::model::{Bandwidth, Cell, Cluster, HostId, Matrix, Pair, RailId, TypicalRate};
-use crate::units::{BitsPerSec, Nanos};
+use crate::units::{BitsPerSec, Nanos, median, median_by};
 
 /// A sample of this many hosts, and pairs of each, is enough for a median.
 const SAMPLED_HOSTS: usize = 32;
@@ -289,9 +289,8 @@ impl Norms {
                 is_repeated: was_repeated || is_mutual || fast.len() > 1,
             })
         });
-        let mut fastest = fastest.max_set_by_key(|fast| fast.is_repeated);
-        fastest.sort_by_key(|fast| fast.rate);
-        fastest.get(fastest.len() / 2).copied()
+        let fastest = fastest.max_set_by_key(|fast| fast.is_repeated);
+        median_by(fastest, |a, b| a.rate.cmp(&b.rate))
     }
 }
 
@@ -326,16 +325,6 @@ pub fn sample(hosts: &[HostId]) -> impl Iterator<Item = &HostId> {
 
 fn stride(all: usize, most: usize) -> usize {
     all.div_ceil(most).max(1)
-}
-
-/// Of two middle values, the greater.
-pub fn median<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
-    let mut values = values.into_iter().collect_vec();
-    let middle = values.len() / 2;
-    (!values.is_empty()).then(|| {
-        values.select_nth_unstable(middle);
-        values.swap_remove(middle)
-    })
 }
 
 fn is_close(a: u64, b: u64, margin: f64) -> bool {

@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, HashSet};
 use itertools::Itertools;
 
 use super::hypothesis::BadPair;
-use super::norms::{RateNorm, median};
+use super::norms::RateNorm;
 use super::scope::Side;
 use super::view::{RailView, SymptomView};
 use crate::model::{HostId, Note, Pair, Ring, Sentence, Topic, Transport, sentence};
-use crate::units::BitsPerSec;
+use crate::units::{BitsPerSec, median};
 use crate::wire::probe::Burst;
 
 /// Fewer pairs than this, or than one in so many bursts, are noise.
@@ -25,8 +25,8 @@ pub struct RateNotes {
     /// Those of them that were measured again alone.
     fine_alone: usize,
     burst_count: usize,
-    /// How many such pairs it took to call the rail oversubscribed. That figure stays, since the
-    /// later bursts of a monitoring run have too little company to tell.
+    /// How many such pairs it took to call the rail oversubscribed. The figure stays, since the later
+    /// bursts of a monitoring run are seldom concurrent.
     oversubscribed_from: Option<usize>,
     /// What one stream reached and what all did, by sender.
     flow_limits: BTreeMap<HostId, (BitsPerSec, BitsPerSec)>,
@@ -76,8 +76,8 @@ impl RateNotes {
 
     /// On an oversubscribed rail, takes out the poor readings that the load accounts for.
     ///
-    /// Time may run out before each is retested. But if a chain of good readings bad pairs from its
-    /// sender to its receiver, no slow host or uplink lies between the two.
+    /// Time may run out before each is retested. But if a chain of good readings leads from a pair's sender
+    /// to its receiver, no slow host or uplink lies between the two.
     pub fn remove_explained(&self, view: &SymptomView<'_>, bad_pairs: &mut Vec<&BadPair>) {
         // One bad reading alone may be a disturbed probe.
         let was_under_load = |bad: &BadPair| bad.times_alone < 2;

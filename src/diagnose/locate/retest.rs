@@ -1,4 +1,4 @@
-//! A hypothesis under retest: a few retests, each alone, all of which must come out as it predicts.
+//! The retest of a hypothesis: a few probes, one at a time, which must all read as it predicts.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -8,7 +8,6 @@ use super::hypothesis::Hypothesis;
 use super::retest_plan::RetestPlan;
 use super::scope::Scope;
 use super::view::SymptomView;
-use crate::diagnose::symptoms::SYMPTOMS;
 use crate::model::{Metric, Pair};
 use crate::plan::{Job, Purpose};
 use crate::units::Moment;
@@ -22,14 +21,14 @@ pub struct Retest {
     steps: VecDeque<Step>,
     /// The first step's probe has been asked for.
     is_waiting: bool,
-    /// The last suspect pair is heard no earlier.
+    /// The last probe is sent no earlier.
     closes_at: Moment,
     onset: Moment,
     /// How many causes were known when its pairs were picked.
     known_causes: usize,
     /// As in [`Cause::earlier`].
     earlier: Option<f64>,
-    /// Those that were heard, with their costs.
+    /// The suspect pairs that have been probed, with their costs.
     suspect_pairs: Vec<(Pair, f64)>,
     controls: Vec<Pair>,
     /// A control has read well, and then badly.
@@ -48,7 +47,6 @@ pub enum RetestResult {
     Confirmed(Cause),
     /// A suspect pair read well.
     Refuted,
-    /// The retests didn't tell.
     Inconclusive,
 }
 
@@ -69,7 +67,7 @@ impl Retest {
                 steps.extend(plan.controls.iter().copied().map(Step::Control));
             }
         }
-        // A lone suspect pair is heard once more, since among many pairs one is bound to be unlucky.
+        // A lone suspect pair is probed once more, since among many pairs one is bound to be disturbed.
         let repeats = if plan.suspect_pairs.len() == 1 { 2 } else { 1 };
         steps.extend(std::iter::repeat_n(Step::Suspect(hypothesis.bad), repeats));
         Self {
@@ -91,7 +89,7 @@ impl Retest {
         }
     }
 
-    /// The retest to ask for now, if any.
+    /// The probe to ask for now, if any.
     pub fn next_probe(&mut self, view: &SymptomView<'_>) -> Option<Job> {
         if self.is_waiting || (self.steps.len() == 1 && view.rail.now < self.closes_at) {
             return None;
@@ -100,7 +98,7 @@ impl Retest {
         self.awaited(view)
     }
 
-    /// The retest that it has asked for.
+    /// The probe that has been asked for.
     pub fn awaited(&self, view: &SymptomView<'_>) -> Option<Job> {
         let symptom = view.symptom();
         let (pair, metric, purpose) = match *self.steps.front().filter(|_| self.is_waiting)? {
@@ -115,7 +113,7 @@ impl Retest {
         })
     }
 
-    /// Takes in the retest that it awaited. `None` means that the retest goes on.
+    /// Records the result of the awaited probe. `None` means that the retest goes on.
     pub fn record_result(&mut self, view: &SymptomView<'_>) -> Option<RetestResult> {
         self.is_waiting = false;
         let early_result = match self.steps.pop_front()? {
@@ -184,8 +182,8 @@ impl Retest {
 }
 
 fn check_loss(view: &SymptomView<'_>, pair: Pair) -> Option<RetestResult> {
-    let mut earlier =
-        (0..view.symptom_id).filter(|&symptom_id| view.symptom().yields_to(SYMPTOMS[symptom_id]));
+    let mut earlier = (0..view.symptom_id)
+        .filter(|&symptom_id| view.symptom().yields_to(view.rail.symptoms[symptom_id]));
     let has_other_symptom = earlier.any(|symptom_id| {
         SymptomView {
             symptom_id,

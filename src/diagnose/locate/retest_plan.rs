@@ -1,7 +1,7 @@
-//! The pairs that put a hypothesis to the test.
+//! Which pairs to probe in the retest of a hypothesis.
 //!
-//! Suspect pairs are on the suspect's way and must all be bad; the likeliest to read well go first.
-//! Controls differ from a suspect pair only in the suspect, and must all be good.
+//! Suspect pairs cross the suspected fault, and must all be bad; the likeliest to read well go first.
+//! Control pairs avoid it, and must all be good.
 
 use itertools::Itertools;
 
@@ -100,7 +100,7 @@ impl PairPicker<'_> {
         })
     }
 
-    /// The suspect pair peer with which the host has read best, in either direction, if that was well.
+    /// The peer with which the host has read best, in either direction, if that reading was good.
     fn best_peer(&self, host: HostId, side: Side) -> Option<HostId> {
         let peers = self.view.rail.matrix().row(host).receivers().iter();
         let peers = peers.filter(|&&peer| self.is_suspect(side.pair(host, peer)));

@@ -9,9 +9,9 @@ use crate::units::BitsPerSec;
 pub enum Scope {
     Pair(Pair),
     Host(HostId, Side),
-    /// The way between a group and the rest.
+    /// The paths between a group and the rest.
     Group(Arc<Group>, Side),
-    /// The ways between all of three or more groups: each host's group, by host.
+    /// The paths between all of three or more groups: each host's group, by host.
     Between(Arc<[Option<u32>]>),
     /// All pairs of a class.
     Everywhere(Option<BitsPerSec>),
@@ -51,7 +51,7 @@ impl Side {
 pub struct Group {
     /// Sorted.
     pub members: Vec<HostId>,
-    /// With none, the group was read from the matrix.
+    /// With none, the group was inferred from the readings.
     pub rack: Option<String>,
     /// The rest is one group too, so the fault may as well be its.
     pub is_one_of_two: bool,
@@ -80,7 +80,7 @@ impl Scope {
         }
     }
 
-    /// It is the same place as `other`, or the same groups and more.
+    /// Whether this is the same scope as `other`, or has the same groups and more.
     pub fn includes(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Between(own), Self::Between(theirs)) => {
@@ -91,7 +91,7 @@ impl Scope {
         }
     }
 
-    /// It rests on groups that were read from the matrix.
+    /// Whether this is a group that was inferred from the readings.
     pub fn is_inferred(&self) -> bool {
         matches!(self, Self::Group(group, _) if group.rack.is_none())
     }
@@ -110,7 +110,7 @@ impl Scope {
         }
     }
 
-    /// The tried pairs that it may cover. Of a wide scope, those of a sample of its hosts.
+    /// The probed pairs that the scope may cover. Of a wide scope, those of a sample of its hosts.
     pub fn tried_pairs(&self, matrix: &Matrix, hosts: usize) -> Vec<Pair> {
         const SAMPLED_HOSTS: usize = 64;
         let (owners, side): (Vec<HostId>, _) = match self {

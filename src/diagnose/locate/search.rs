@@ -1,4 +1,4 @@
-//! The hunt for one symptom's causes on one rail.
+//! The search for one symptom's causes on one rail.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
@@ -17,18 +17,19 @@ use crate::model::{HostId, Metric, Pair};
 use crate::plan::{Job, Purpose};
 use crate::units::Moment;
 
-/// A place that has had this many retests with no result is left alone; in a monitoring run, for a while.
+/// A scope is given up after this many inconclusive retests; in a monitoring run, until `RETRY_AFTER`.
 const MOST_ATTEMPTS: u8 = 4;
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 /// Retests of bandwidth take turns anyway, while those of latency run side by side.
 const MOST_OPEN_RETESTS: [usize; 2] = [16, 4];
-/// In a monitoring run most cells are old, and a group's fault takes this long to show its outline.
+/// In a monitoring run most cells are old, and it takes this long to show which hosts a group has.
 const GROUP_WAIT: Duration = Duration::from_secs(180);
-/// This many bad pairs or fewer are quicker to retest one at a time than in thinning company.
+/// This many bad pairs or fewer are quicker to retest one at a time than under less and less load.
 const FEW_PAIRS: usize = 4;
-/// The size of one batch of bad pairs that were measured under load. Other rails get their turn between batches.
+/// Sets the size of one batch of pairs to measure again. Other rails get their turn between batches.
 const BATCH_PER_HOST: usize = 2;
-/// Of many bad pairs that were measured under load this many are first measured alone, which soon shows if load is the cause.
+/// Of many pairs that were slow under load, this many are first measured alone, which soon shows whether
+/// load is the cause.
 const SAMPLED_ALONE: usize = 8;
 /// This many bad readings alone, to or from one host and not yet undone by a retest, are no chance.
 const BEYOND_CHANCE: usize = 3;
@@ -49,12 +50,12 @@ pub struct SymptomSearch {
 struct Attempts {
     count: u8,
     latest: Moment,
-    /// Bad pairs from before it was last refuted don't count.
+    /// Bad pairs from before the scope was last refuted don't count.
     counts_from: Moment,
 }
 
 impl SymptomSearch {
-    /// Files the pair's latest reading. Gives back the bad pair that it replaces, if it is good.
+    /// Records the pair's latest reading. If it is good, returns the bad one that it replaces.
     pub fn record_reading(&mut self, view: &SymptomView<'_>, pair: Pair) -> Option<BadPair> {
         let Some(reading) = view.bad_reading(pair) else {
             // A short train that lost nothing doesn't undo one that did.
@@ -78,7 +79,7 @@ impl SymptomSearch {
         None
     }
 
-    /// Lets the retests that awaited a job hear it, and gives the causes that it confirms.
+    /// Passes a finished job to the retests that awaited it, and returns the causes that it confirms.
     pub fn record_result(
         &mut self,
         view: &SymptomView<'_>,
@@ -115,7 +116,7 @@ impl SymptomSearch {
         confirmed
     }
 
-    /// Asks for the retests that the open retests need next.
+    /// Asks for the next probe of each open retest.
     pub fn request_retests(&mut self, view: &SymptomView<'_>, jobs: &mut Vec<Job>) {
         let wanted = self
             .retests
@@ -124,7 +125,7 @@ impl SymptomSearch {
         jobs.extend(wanted);
     }
 
-    /// Causes, norms and hosts may all have changed since a bad pair was filed.
+    /// Causes, norms and hosts may all have changed since a bad pair was recorded.
     pub fn drop_explained(&mut self, view: &SymptomView<'_>) {
         self.bad_pairs
             .retain(|&pair, bad| view.would_show(pair, bad.reading.cost));
@@ -204,8 +205,8 @@ impl SymptomSearch {
         self.bad_pairs.values()
     }
 
-    /// Bad pairs that no cause was found for. A `is_monitoring` run may end just after a disturbed probe,
-    /// so there a bad pair counts only once retests have failed on it, or it can't be chance.
+    /// Bad pairs that no cause was found for. A monitoring run may end just after a disturbed probe, so
+    /// there a pair counts only once retests have failed on it, or it can't be chance.
     pub fn unexplained(&self, is_monitoring: bool) -> impl Iterator<Item = &BadPair> {
         let mut bad_readings = HashMap::<_, usize>::new();
         for bad in self.bad_pairs.values().filter(|_| is_monitoring) {
@@ -224,8 +225,8 @@ impl SymptomSearch {
         self.counts_from(&Scope::Pair(pair)).is_none()
     }
 
-    /// Takes a batch of the bad pairs that had company out of `open`, and measures them again in less.
-    /// Tells whether that was all of them.
+    /// Takes a batch of the pairs that were slow under load out of `open`, and measures them again under
+    /// less. Returns whether that was all of them.
     fn retest_with_less_load(
         &mut self,
         view: &SymptomView<'_>,
@@ -241,7 +242,7 @@ impl SymptomSearch {
         // In their own order neighbours would run together, and share their uplinks again.
         fastrand::Rng::with_seed(under_load.len() as u64).shuffle(&mut under_load);
         let are_few = under_load.len() <= FEW_PAIRS;
-        // Those in the most company are the quickest to measure again.
+        // The pairs that ran beside the most bursts are the quickest to measure again.
         under_load.sort_by_key(|bad| bad.reading.company.leading_zeros());
         let batch = BATCH_PER_HOST * view.rail.cluster.hosts.len();
         let is_all = under_load.len() <= batch;
@@ -259,7 +260,8 @@ impl SymptomSearch {
         is_all
     }
 
-    /// Measures a sample of the bad pairs that were measured under load alone, the first time that they outnumber the hosts.
+    /// The first time that more pairs are slow under load than there are hosts, measures a sample of them
+    /// alone.
     fn sample_alone(
         &mut self,
         view: &SymptomView<'_>,

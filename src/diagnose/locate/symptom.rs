@@ -1,4 +1,4 @@
-//! What a kind of fault must say of itself, for the rest of the diagnosis to locate it.
+//! The interface of a symptom: how it reads in a cell, and what is reported of it.
 
 use super::fault::LocatedFault;
 use super::view::RailView;
@@ -12,10 +12,10 @@ pub trait Symptom: Sync {
     /// The kind of finding that it leads to, or one of them.
     fn kind(&self) -> Kind;
 
-    /// The probe that shows it.
+    /// The probe that shows the symptom.
     fn metric(&self) -> Metric;
 
-    /// The cheapest probe, alone, that settles it.
+    /// The cheapest probe that confirms the symptom, with no other probe running.
     fn retest(&self) -> Purpose {
         Purpose::Retest
     }
@@ -27,7 +27,7 @@ pub trait Symptom: Sync {
         Some(0.0)
     }
 
-    /// Its normal depends on what the other pairs read, so old readings may have to be judged again.
+    /// The normal cost depends on what other pairs read, so old readings may have to be judged again.
     fn has_moving_norm(&self) -> bool {
         false
     }
@@ -35,7 +35,7 @@ pub trait Symptom: Sync {
     /// Worse by enough to be worth reporting.
     fn is_worse(&self, rail: &RailView<'_>, cost: f64, than: f64) -> bool;
 
-    /// The cost of a pair that has two faults on its way.
+    /// The cost of a pair that has two faults on its path.
     fn combine(&self, one: f64, other: f64) -> f64 {
         one.max(other)
     }
@@ -86,6 +86,6 @@ pub enum Weight {
 
 pub enum Conclusion {
     Fault(Box<DraftFinding>),
-    /// The way that the network is built, and nothing to repair.
+    /// A matter of the network's design, with nothing to repair.
     Note(Note),
 }

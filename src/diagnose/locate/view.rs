@@ -7,7 +7,6 @@ use super::cause::Cause;
 use super::norms::Norms;
 use super::scope::{Group, Scope};
 use super::symptom::{Symptom, SymptomReading, Weight};
-use crate::diagnose::symptoms::SYMPTOMS;
 use crate::model::{Cluster, Gap, HostId, Kind, Matrix, Pair, RailId};
 use crate::units::Moment;
 
@@ -19,6 +18,8 @@ pub struct RailView<'a> {
     pub cluster: &'a Cluster,
     pub id: RailId,
     pub norms: &'a Norms,
+    /// A symptom can be explained only by those before it. Its index is its id.
+    pub symptoms: &'static [&'static dyn Symptom],
     pub port_faults: &'a PortFaults,
     /// In a monitoring run faults must persist to be named, and are rechecked until they clear.
     pub is_monitoring: bool,
@@ -35,7 +36,7 @@ impl<'a> RailView<'a> {
         self.cluster[self.id].layout.hosts()
     }
 
-    /// What its probes read is down to the network, and not to a dead agent or a dark port.
+    /// Whether the host's readings are due to the network, and not to a lost agent or a port that is down.
     fn is_present(&self, host: HostId) -> bool {
         /// Probes fail for a moment after a link returns.
         const RECOVERY: Duration = Duration::from_secs(3);
@@ -56,19 +57,25 @@ impl<'a> RailView<'a> {
     }
 }
 
-/// A scene seen for one symptom, in the light of the causes that are confirmed already.
+/// A rail's readings for one symptom, given the causes that are confirmed already.
 #[derive(Clone, Copy)]
 pub struct SymptomView<'a> {
     pub rail: RailView<'a>,
-    /// The symptom's place in [`SYMPTOMS`].
     pub symptom_id: usize,
     pub causes: &'a [Cause],
 }
 
 impl<'a> SymptomView<'a> {
-    /// The lens of packet loss.
+    pub fn new(rail: RailView<'a>, symptom_id: usize, causes: &'a [Cause]) -> Self {
+        Self {
+            rail,
+            symptom_id,
+            causes,
+        }
+    }
+
     pub fn of_loss(rail: RailView<'a>, causes: &'a [Cause]) -> Self {
-        let mut kinds = SYMPTOMS.iter().map(|symptom| symptom.kind());
+        let mut kinds = rail.symptoms.iter().map(|symptom| symptom.kind());
         let symptom_id = kinds.position(|kind| kind == Kind::Loss);
         Self {
             rail,
@@ -78,7 +85,7 @@ impl<'a> SymptomView<'a> {
     }
 
     pub fn symptom(&self) -> &'static dyn Symptom {
-        SYMPTOMS[self.symptom_id]
+        self.rail.symptoms[self.symptom_id]
     }
 
     pub fn is_worse(&self, cost: f64, than: f64) -> bool {
@@ -89,7 +96,7 @@ impl<'a> SymptomView<'a> {
         scope.covers(pair, self.symptom().class(&self.rail, pair))
     }
 
-    /// The latest reading, unless it is void.
+    /// The latest reading, unless a host is down or busy, or another kind of fault explains it.
     pub fn reading(&self, pair: Pair) -> Option<SymptomReading> {
         self.raw_reading(pair).filter(|_| !self.is_unusable(pair))
     }
@@ -107,7 +114,7 @@ impl<'a> SymptomView<'a> {
         (is_bad && !self.is_unusable(pair)).then_some(reading)
     }
 
-    /// The latest reading, if it is too good for a fault of this level to be on the pair's way.
+    /// The latest reading, if it is too good for a fault of this level to be on the pair's path.
     pub fn good_reading(&self, pair: Pair, level: f64) -> Option<SymptomReading> {
         let reading = self
             .raw_reading(pair)
@@ -116,7 +123,7 @@ impl<'a> SymptomView<'a> {
         (is_good && !self.is_unusable(pair)).then_some(reading)
     }
 
-    /// A probe of the pair would show whether a fault of this level is on its way.
+    /// A probe of the pair would show whether a fault of this level is on its path.
     pub fn would_show(&self, pair: Pair, level: f64) -> bool {
         pair.from != pair.to
             && self.rail.cluster[self.rail.id].layout.ends(pair).is_some()
@@ -128,7 +135,7 @@ impl<'a> SymptomView<'a> {
             && !self.has_failed(pair)
     }
 
-    /// The groups that were read from the matrix, and confirmed to have this symptom.
+    /// The groups that were inferred from the readings, and confirmed to have this symptom.
     pub fn known_groups(&self) -> impl Iterator<Item = (&Cause, &Group)> {
         self.causes.iter().filter_map(|cause| match &cause.scope {
             Scope::Group(group, _)
@@ -157,7 +164,7 @@ impl<'a> SymptomView<'a> {
         )
     }
 
-    /// Another kind of fault on the pair's way accounts for this symptom.
+    /// Another kind of fault on the pair's path accounts for this symptom.
     pub fn is_explained(&self, pair: Pair) -> bool {
         let explains = |kind: &Kind| self.symptom().explained_by().contains(kind);
         let has_port_fault = pair.hosts().iter().any(|host| {
@@ -190,7 +197,7 @@ impl<'a> SymptomView<'a> {
         of_load.is_none_or(|of_load| self.is_worse(cost, of_load))
     }
 
-    /// Its last probe gave nothing to read.
+    /// The pair's last probe gave no figure.
     fn has_failed(&self, pair: Pair) -> bool {
         let gap = self
             .rail

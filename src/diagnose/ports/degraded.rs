@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 
-use super::culprit::{Counts, HostPort, PeerGroups, finding_on, host_names};
+use super::finding::{finding_on, host_names, port_finding};
+use crate::model::peers::{Counts, HostPort, PeerGroups};
 use crate::model::{Culprit, Finding, Kind, Note, Topic, sentence};
 use crate::text::counted;
 use crate::units::BitsPerSec;
@@ -27,10 +28,13 @@ pub fn link(member: &HostPort, peers: &PeerGroups) -> Option<Finding> {
     let (worst, port) = (faults.next()?, &port.facts.name);
     Some(Finding {
         evidence: faults.map(|fault| format!("the link {fault}")).collect(),
-        ..member.finding(
+        ..port_finding(
+            member,
             Kind::LinkDegraded,
             &worst,
-            &format!("reseat or replace the cable of {port}, and compare its switch port's settings with the others'"),
+            &format!(
+                "reseat or replace the cable of {port}, and compare its switch port's settings with the others'"
+            ),
         )
     })
 }
@@ -169,7 +173,8 @@ fn describe(Pcie { current, max }: Pcie, speed: BitsPerSec) -> String {
 pub fn pcie(member: &HostPort, peers: &PeerGroups) -> Option<Finding> {
     let (pcie, speed) =
         bottleneck(member).filter(|(pcie, _)| is_below_peers(member, *pcie, peers))?;
-    Some(member.finding(
+    Some(port_finding(
+        member,
         Kind::LinkDegraded,
         &format!("has {}", describe(pcie, speed)),
         "reseat the NIC and its riser, and compare the slot's BIOS settings with the other hosts'",
@@ -196,7 +201,7 @@ pub fn narrow_slots(peers: &PeerGroups) -> Option<Finding> {
     Some(Finding {
         evidence: vec![format!(
             "{}'s {} has {}",
-            first.name,
+            first.cluster.name(first.host),
             first.port.facts.name,
             describe(pcie, speed)
         )],

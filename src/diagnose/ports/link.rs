@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::culprit::{HostPort, PeerGroups};
+use super::finding::port_finding;
+use crate::model::peers::{HostPort, PeerGroups};
 use crate::model::port::{AFTERMATH, Port, Tally};
 use crate::model::{Finding, Kind};
 use crate::text::counted;
@@ -62,7 +63,7 @@ pub fn down(member: &HostPort, peers: &PeerGroups, now: Moment) -> Option<Findin
     } else {
         format!("check that {port} is enabled, then its cable and its switch port")
     };
-    let mut finding = member.finding(Kind::LinkDown, "is down", &advice);
+    let mut finding = port_finding(member, Kind::LinkDown, "is down", &advice);
     finding.evidence.push(format!(
         "the same port is up on {}",
         counted(class.up, "other host")
@@ -87,7 +88,8 @@ pub fn flap(member: &HostPort, now: Moment) -> Option<Finding> {
             "{} during the run",
             counted(flaps as usize, "outage")
         )],
-        ..member.finding(
+        ..port_finding(
+            member,
             Kind::Flap,
             "lost its link and came back",
             &format!(
@@ -115,7 +117,8 @@ pub fn errors(member: &HostPort, now: Moment) -> Option<Finding> {
     let port = &port.facts.name;
     Some(Finding {
         evidence,
-        ..member.finding(
+        ..port_finding(
+            member,
             Kind::LinkErrors,
             "receives corrupted frames",
             &format!("clean, reseat or replace the cable or optic of {port}"),

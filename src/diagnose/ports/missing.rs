@@ -6,55 +6,13 @@ use std::net::IpAddr;
 use itertools::Itertools;
 
 use crate::diagnose::draft::DraftFinding;
+use crate::model::peers::RailMembership;
 use crate::model::port::Port;
 use crate::model::{
-    Cluster, CulpritPort, Finding, HostId, Kind, Lack, Note, RailId, Sentence, Topic, is_many,
-    sentence,
+    Cluster, CulpritPort, Finding, HostId, Kind, Lack, Note, RailId, Sentence, Topic, sentence,
 };
 use crate::text::{counted, listed};
 use crate::units::Moment;
-
-/// How many of each host's peers, the hosts with its hardware, are on each rail.
-pub struct RailMembership {
-    /// By host.
-    groups: Vec<Option<usize>>,
-    /// By group.
-    sizes: Vec<usize>,
-    /// By group, and then by rail.
-    members: Vec<Vec<usize>>,
-}
-
-impl RailMembership {
-    pub fn of(cluster: &Cluster) -> Self {
-        let alike = cluster.hosts_by_hardware();
-        let mut groups = vec![None; cluster.hosts.len()];
-        for (group, hosts) in alike.iter().enumerate() {
-            for host in hosts {
-                groups[host.index()] = Some(group);
-            }
-        }
-        let members = |hosts: &Vec<HostId>| {
-            let counts = cluster.rails.iter().map(|rail| {
-                let has_port = |&&host: &&HostId| rail.layout.ports(host).next().is_some();
-                hosts.iter().filter(has_port).count()
-            });
-            counts.collect()
-        };
-        Self {
-            groups,
-            sizes: alike.iter().map(Vec::len).collect(),
-            members: alike.iter().map(members).collect(),
-        }
-    }
-
-    /// Whether hosts like this one belong on the rail.
-    pub fn are_on(&self, rail: RailId, host: HostId) -> bool {
-        self.groups[host.index()].is_some_and(|group| {
-            let size = self.sizes[group];
-            size > 1 && is_many(self.members[group][rail.index()], size)
-        })
-    }
-}
 
 /// What a host lacks, where that is a fault. One finding has all the rails that share it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,7 +1,7 @@
 //! Faults that ports report themselves.
 
-mod culprit;
 mod degraded;
+mod finding;
 mod link;
 mod missing;
 #[cfg(test)]
@@ -10,8 +10,9 @@ mod together;
 
 use std::collections::BTreeMap;
 
-use self::culprit::{HostPort, PeerGroups};
+use self::finding::port_finding;
 use super::draft::DraftFinding;
+use crate::model::peers::{HostPort, PeerGroups};
 use crate::model::port::Port;
 use crate::model::{Cluster, Finding, Kind, Note, Sentence, Topic, sentence};
 use crate::units::Moment;
@@ -130,10 +131,10 @@ fn link_fault(member: &HostPort, peers: &PeerGroups, now: Moment) -> Option<Find
 
 fn odd_mtu(member: &HostPort, peers: &PeerGroups) -> Option<Finding> {
     let (own, (usual, count)) = (member.comparable_mtu()?, peers.mtus(member).commonest()?);
-    let HostPort { name, port, .. } = member;
-    let port = &port.facts.name;
+    let (name, port) = (member.cluster.name(member.host), &member.port.facts.name);
     (own != usual).then(|| {
-        let mut finding = member.finding(
+        let mut finding = port_finding(
+            member,
             Kind::Mtu,
             &format!("has an MTU of {own}; its peers have {usual}"),
             &format!("run `ip link set {port} mtu {usual}` on {name}, and make it persistent"),

@@ -1,4 +1,4 @@
-//! Incidents, told as the samples that ports give.
+//! Port faults, from the samples that agents send.
 
 use std::time::{Duration, SystemTime};
 

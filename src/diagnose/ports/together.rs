@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::culprit::{HostPort, PeerGroups, finding_on, host_names};
+use super::finding::{finding_on, host_names};
+use crate::model::peers::{HostPort, PeerGroups};
 use crate::model::{Culprit, Finding, Kind, Sentence, sentence};
 use crate::text::{counted, listed};
 use crate::units::Moment;

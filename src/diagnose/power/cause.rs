@@ -39,7 +39,7 @@ pub fn has_high_clock(gpu: &Gpu) -> bool {
     gpu.clock >= Some(HIGH_CLOCK)
 }
 
-/// The likeliest first. What a like host has as well explains no difference.
+/// The likeliest first. A setting that the peers have too explains no difference.
 pub fn likely(suspect: &Suspect) -> Vec<PowerCause> {
     let (own, usual) = (&suspect.idle.evidence, &suspect.typical.evidence);
     let mut causes: Vec<_> = suspect

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::cause;
+use crate::model::peers::PowerClass;
 use crate::model::power::{Idle, LONG_LOOK};
 use crate::model::{Cluster, HostId};
-use crate::units::Watts;
-use crate::wire::power::{Gpu, GpuState, PowerScope};
+use crate::units::{Watts, median_by};
+use crate::wire::power::{Gpu, GpuState};
 
 /// The least excess worth reporting: both so many watts, and such a share of the usual draw.
 const HOST_MARGIN: (Watts, f64) = (Watts(15.0), 0.15);
@@ -22,7 +23,7 @@ const FEWEST_TO_COMPARE: usize = 3;
 pub struct Suspect<'a> {
     pub host: HostId,
     pub idle: &'a Idle,
-    /// A host of like hardware that draws the usual.
+    /// A peer that draws the usual.
     pub typical: &'a Idle,
     /// Only GPUs stand out, not the host's total, and the watts are theirs.
     pub is_gpus_only: bool,
@@ -30,7 +31,7 @@ pub struct Suspect<'a> {
     pub wasteful_gpus: Vec<&'a Gpu>,
     pub draw: Watts,
     pub excess: Watts,
-    /// It drew too much all through a long enough look.
+    /// The host drew too much throughout a long enough idle time.
     pub is_confirmed: bool,
 }
 
@@ -41,15 +42,6 @@ pub struct Comparison<'a> {
     pub without_peers: Vec<HostId>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct Hardware<'a> {
-    scope: PowerScope,
-    cpus: Option<(Option<&'a str>, u32)>,
-    /// In steps of about a fifth, since kernels keep different amounts for themselves.
-    memory: Option<i32>,
-    gpus: Vec<&'a str>,
-}
-
 /// A host, or one of its GPUs.
 #[derive(Clone, Copy)]
 struct IdleDraw<'a> {
@@ -57,7 +49,7 @@ struct IdleDraw<'a> {
     idle: &'a Idle,
     gpu: Option<&'a Gpu>,
     watts: Watts,
-    /// Something is known to keep it from saving power.
+    /// A setting is known to keep the host or GPU from saving power.
     has_cause: bool,
 }
 
@@ -88,7 +80,7 @@ pub fn judge(cluster: &Cluster) -> Comparison<'_> {
         };
         let whole = own(None, idle.watts, cause::has_known_cause(&idle.evidence));
         hosts
-            .entry(hardware(cluster, host, idle))
+            .entry(PowerClass::of(&cluster[host], idle))
             .or_default()
             .push(whole);
         for gpu in idle.gpus.iter().filter(|gpu| gpu.state == GpuState::Idle) {
@@ -128,19 +120,6 @@ pub fn judge(cluster: &Cluster) -> Comparison<'_> {
     }
 }
 
-fn hardware<'a>(cluster: &'a Cluster, host: HostId, idle: &'a Idle) -> Hardware<'a> {
-    let facts = cluster[host].facts.as_ref();
-    let memory = facts
-        .and_then(|facts| facts.memory)
-        .filter(|_| idle.scope != PowerScope::Cpu);
-    Hardware {
-        scope: idle.scope,
-        cpus: facts.map(|facts| (facts.cpu_model.as_deref(), facts.cpus)),
-        memory: memory.map(|bytes| ((bytes.0 as f64).log2() * 4.0).round() as i32),
-        gpus: idle.gpus.iter().map(|gpu| gpu.name.as_str()).collect(),
-    }
-}
-
 fn suspects_in<'a>(class: &[IdleDraw<'a>], margin: (Watts, f64)) -> Vec<Suspect<'a>> {
     let norm = PowerNorm::of(class, margin);
     norm.map_or_else(Vec::new, |norm| {
@@ -148,14 +127,12 @@ fn suspects_in<'a>(class: &[IdleDraw<'a>], margin: (Watts, f64)) -> Vec<Suspect<
     })
 }
 
-/// The lower of the middle two, since up to half of a class may be hogs.
-fn median<T: Copy>(items: &mut [T], key: impl Fn(&T) -> f64) -> Option<T> {
-    let middle = items.len().checked_sub(1)? / 2;
-    Some(
-        *items
-            .select_nth_unstable_by(middle, |a, b| key(a).total_cmp(&key(b)))
-            .1,
-    )
+/// The lower of two middle draws, since up to half of a class may waste power.
+fn lower_median<'a>(
+    draws: &[IdleDraw<'a>],
+    key: impl Fn(&IdleDraw<'a>) -> f64,
+) -> Option<IdleDraw<'a>> {
+    median_by(draws, |a, b| key(b).total_cmp(&key(a))).copied()
 }
 
 impl<'a> PowerNorm<'a> {
@@ -165,11 +142,11 @@ impl<'a> PowerNorm<'a> {
         if sound.is_empty() {
             sound = class.to_vec();
         }
-        let typical = median(&mut sound, |own| own.watts.0)?;
+        let typical = lower_median(&sound, |own| own.watts.0)?;
         let deviation = |own: &IdleDraw| (own.watts - typical.watts).0.abs();
         Some(Self {
             typical,
-            scatter: Watts(deviation(&median(&mut sound, deviation)?)),
+            scatter: Watts(deviation(&lower_median(&sound, deviation)?)),
             size: class.len(),
             margin,
         })

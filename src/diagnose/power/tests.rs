@@ -1,4 +1,4 @@
-//! Incidents, told as the samples that hosts give.
+//! Idle power and lost GPUs, from the samples that hosts send.
 
 use std::time::{Duration, SystemTime};
 

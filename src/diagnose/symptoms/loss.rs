@@ -1,11 +1,11 @@
 //! Packets go missing: small pings, full-size ones, or paced TCP segments.
 
 use crate::diagnose::locate::{
-    Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight, median,
+    Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
 };
 use crate::model::{Cell, Kind, LostPackets, Metric, Pair, expect};
 use crate::plan::THOROUGH_PACKETS;
-use crate::units::Share;
+use crate::units::{Share, median};
 use crate::wire::probe::Delivery;
 
 pub struct Loss;

@@ -6,7 +6,7 @@ use crate::diagnose::locate::{
 use crate::model::{Cell, Kind, Metric, Note, Pair, Topic, Transport, expect};
 use crate::units::{BitsPerSec, Share};
 
-/// Its cost is the time that a bit takes.
+/// The cost is the time that a bit takes.
 pub struct Slow;
 
 pub fn is_slower(rail: &RailView<'_>, cost: f64, than: f64) -> bool {

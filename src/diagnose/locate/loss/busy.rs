@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use crate::diagnose::locate::norms::{median, sample};
+use crate::diagnose::locate::norms::sample;
 use crate::model::{Cell, Cluster, HostId, Matrix, Note, Pair, RailId, Topic, sentence};
-use crate::units::Share;
+use crate::units::{Share, median};
 
 /// Any job that fills a link may cause this much.
 const LEAST_ALLOWED: Share = Share(0.01);
@@ -43,9 +43,8 @@ impl BusyLoss {
 
     /// What a busy host may lose.
     pub fn allowed(&self, host: HostId) -> Share {
-        let mut others = self.losses.iter().filter(|(other, _)| *other != host);
-        let middle = others.clone().count().saturating_sub(1) / 2;
-        let usual = others.nth(middle).map(|&(_, loss)| loss);
+        let others = self.losses.iter().filter(|(other, _)| *other != host);
+        let usual = median(others.map(|&(_, loss)| Reverse(loss))).map(|Reverse(loss)| loss);
         usual
             .filter(|&usual| usual > LEAST_ALLOWED)
             .unwrap_or(LEAST_ALLOWED)
@@ -81,7 +80,6 @@ fn loss_of(matrix: &Matrix, host: HostId) -> Option<Share> {
 fn latest_loss<'a>(cells: impl Iterator<Item = &'a Cell>) -> Option<Share> {
     let trains = cells.filter_map(|cell| cell.latency.measured());
     let latest = trains.k_largest_by_key(LATEST_TRAINS, |latency| latency.at());
-    let per_million = latest.filter_map(|latency| Some((latency.delivery.loss()?.0 * 1e6) as u32));
-    let Reverse(lower_median) = median(per_million.map(Reverse))?;
-    Some(Share(f64::from(lower_median) / 1e6))
+    let losses = latest.filter_map(|latency| latency.delivery.loss());
+    median(losses.map(Reverse)).map(|Reverse(loss)| loss)
 }

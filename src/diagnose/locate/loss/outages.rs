@@ -62,7 +62,7 @@ struct OutageGroup {
 }
 
 impl ShortOutages {
-    /// Takes in a job that has ended, with what it measured.
+    /// Records what a finished job measured.
     pub fn observe(&mut self, job: Job, measured: Option<&Measurement>, now: Moment) {
         if (job.metric, job.purpose) == (Metric::Latency, WATCH) {
             self.awaited.remove(&job.pair.to);

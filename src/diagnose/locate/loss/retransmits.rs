@@ -33,7 +33,7 @@ pub struct Retransmits {
 }
 
 impl Retransmits {
-    /// Takes in a job that has ended, with what it measured.
+    /// Records what a finished job measured.
     pub fn observe(&mut self, job: Job, measured: Option<&Measurement>) {
         if (job.metric, job.purpose) == (Metric::Latency, Purpose::Retest) {
             self.awaited.remove(&job.pair);

@@ -17,7 +17,7 @@ pub struct UdpBlocked {
 }
 
 impl UdpBlocked {
-    /// Takes in a job that has ended, with what it measured.
+    /// Records what a finished job measured.
     pub fn observe(&mut self, rail: RailView<'_>, job: Job, measured: Option<&Measurement>) {
         let layout = &rail.cluster[rail.id].layout;
         if let Some(Measurement::Train(train)) = measured

@@ -2,20 +2,16 @@
 
 use std::collections::HashMap;
 
-use itertools::Itertools;
-
-use super::missing::RailMembership;
+use super::is_many;
 use crate::model::port::Port;
-use crate::model::{Cluster, CulpritPort, Finding, HostId, Kind, RailId, Sentence, is_many};
+use crate::model::{Cluster, HostId, RailId};
 use crate::units::BitsPerSec;
 use crate::wire::facts::PortKind;
 
-/// One port under judgement.
+/// A port, with its host and its peers.
 pub struct HostPort<'a> {
     pub cluster: &'a Cluster,
     pub host: HostId,
-    /// The host's.
-    pub name: &'a str,
     pub port: &'a Port,
     /// The rail that it is a host's port on.
     pub rail: Option<RailId>,
@@ -73,7 +69,6 @@ impl<'a> PeerGroups<'a> {
                 peers.add(HostPort {
                     cluster,
                     host,
-                    name: cluster.name(host),
                     port,
                     rail,
                     role,
@@ -123,45 +118,7 @@ fn grow<T: Default>(list: &mut Vec<T>) -> usize {
     list.len() - 1
 }
 
-/// Names these ports, which are in the order of their hosts, and their rail if they share one.
-pub fn finding_on(
-    members: &[&HostPort<'_>],
-    kind: Kind,
-    summary: Sentence,
-    advice: &str,
-) -> Finding {
-    let port = |member: &&HostPort<'_>| CulpritPort::new(member.host, &member.port.facts);
-    let mut rails = members.iter().map(|member| member.carried_rail());
-    Finding {
-        rail: rails.all_equal_value().ok().flatten(),
-        ports: members.iter().map(port).collect(),
-        ..Finding::new(kind, hosts(members), summary, advice)
-    }
-}
-
-fn hosts(members: &[&HostPort<'_>]) -> Vec<HostId> {
-    members.iter().map(|member| member.host).dedup().collect()
-}
-
-pub fn host_names(members: &[&HostPort<'_>]) -> Sentence {
-    let cluster = members.first().map(|member| member.cluster);
-    cluster.map_or_else(Sentence::default, |cluster| {
-        cluster.hosts_named(&hosts(members))
-    })
-}
-
 impl HostPort<'_> {
-    /// The summary is `n2's eth1`, and then `fault`.
-    pub fn finding(&self, kind: Kind, fault: &str, advice: &str) -> Finding {
-        let port = format!("'s {} {fault}", self.port.facts.name);
-        finding_on(
-            &[self],
-            kind,
-            self.cluster.host_named(self.host) + port,
-            advice,
-        )
-    }
-
     /// Whether this is a bond of which `lower` is a member, or a VLAN on it.
     pub fn rests_on(&self, lower: &Self) -> bool {
         self.port.facts.rests_on(&lower.port.facts)
@@ -188,6 +145,48 @@ impl HostPort<'_> {
 
     pub fn has_address(&self) -> bool {
         self.port.facts.assigned_addresses().next().is_some()
+    }
+}
+
+/// How many of each host's peers, the hosts with its hardware, are on each rail.
+pub struct RailMembership {
+    /// By host.
+    groups: Vec<Option<usize>>,
+    /// By group.
+    sizes: Vec<usize>,
+    /// By group, and then by rail.
+    members: Vec<Vec<usize>>,
+}
+
+impl RailMembership {
+    pub fn of(cluster: &Cluster) -> Self {
+        let alike = cluster.hosts_by_hardware();
+        let mut groups = vec![None; cluster.hosts.len()];
+        for (group, hosts) in alike.iter().enumerate() {
+            for host in hosts {
+                groups[host.index()] = Some(group);
+            }
+        }
+        let members = |hosts: &Vec<HostId>| {
+            let counts = cluster.rails.iter().map(|rail| {
+                let has_port = |&&host: &&HostId| rail.layout.ports(host).next().is_some();
+                hosts.iter().filter(has_port).count()
+            });
+            counts.collect()
+        };
+        Self {
+            groups,
+            sizes: alike.iter().map(Vec::len).collect(),
+            members: alike.iter().map(members).collect(),
+        }
+    }
+
+    /// Whether hosts like this one belong on the rail.
+    pub fn are_on(&self, rail: RailId, host: HostId) -> bool {
+        self.groups[host.index()].is_some_and(|group| {
+            let size = self.sizes[group];
+            size > 1 && is_many(self.members[group][rail.index()], size)
+        })
     }
 }
 

@@ -1,7 +1,12 @@
-//! Which hosts are built alike, and so should have the same ports.
+//! Who is whose peer: the hosts and ports that are built alike, and so should read alike.
 
-use super::{Cluster, HostId};
+mod ports;
+
+pub use self::ports::{Counts, HostPort, PeerGroups, RailMembership};
+use super::power::Idle;
+use super::{Cluster, Host, HostId};
 use crate::units::Bytes;
+use crate::wire::power::PowerScope;
 
 /// Kernels keep different amounts for themselves, and a failed DIMM makes no other kind of host.
 const MEMORY_MARGIN: f64 = 0.1;
@@ -22,7 +27,7 @@ struct Hardware<'a> {
 }
 
 impl Hardware<'_> {
-    fn is_like(&self, other: &Self) -> bool {
+    fn matches(&self, other: &Self) -> bool {
         let memory = self.memory.0.abs_diff(other.memory.0) as f64;
         // A PCIe switch that fails takes a GPU with it, as well as a NIC.
         let gpus = self.gpus.abs_diff(other.gpus);
@@ -33,16 +38,41 @@ impl Hardware<'_> {
     }
 }
 
+/// Hosts with one of these should draw the same at idle. It is stricter than what makes hosts need
+/// the same ports, since each GPU and each DIMM draws power.
+#[derive(PartialEq, Eq, Hash)]
+pub struct PowerClass<'a> {
+    scope: PowerScope,
+    cpus: Option<(Option<&'a str>, u32)>,
+    /// In steps of about a fifth, since kernels reserve different amounts.
+    memory: Option<i32>,
+    gpus: Vec<&'a str>,
+}
+
+impl<'a> PowerClass<'a> {
+    pub fn of(host: &'a Host, idle: &'a Idle) -> Self {
+        let facts = host.facts.as_ref();
+        let memory = facts.and_then(|facts| facts.memory);
+        let memory = memory.filter(|_| idle.scope != PowerScope::Cpu);
+        Self {
+            scope: idle.scope,
+            cpus: facts.map(|facts| (facts.cpu_model.as_deref(), facts.cpus)),
+            memory: memory.map(|bytes| ((bytes.0 as f64).log2() * 4.0).round() as i32),
+            gpus: idle.gpus.iter().map(|gpu| gpu.name.as_str()).collect(),
+        }
+    }
+}
+
 impl Cluster {
     /// The hosts that are up, grouped by CPU, memory size and GPUs. The head is in no group, and nor
     /// is a host whose GPUs are not known yet.
-    pub fn hosts_by_hardware(&self) -> Vec<Vec<HostId>> {
+    fn hosts_by_hardware(&self) -> Vec<Vec<HostId>> {
         let mut groups = Vec::<(Hardware<'_>, Vec<HostId>)>::new();
         for host in self.host_ids() {
             let Some(own) = self.hardware(host) else {
                 continue;
             };
-            match groups.iter_mut().find(|(first, _)| first.is_like(&own)) {
+            match groups.iter_mut().find(|(first, _)| first.matches(&own)) {
                 Some((_, hosts)) => hosts.push(host),
                 None => groups.push((own, vec![host])),
             }
