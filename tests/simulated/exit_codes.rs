@@ -12,7 +12,7 @@ use fabtop::survey::Mode;
 use fastrand::Rng;
 
 use crate::planted::seeds;
-use crate::{lines, second, start};
+use crate::{end, lines, second, start};
 
 const RUNS: u64 = 150;
 /// Of a run in which faults begin after the start.
@@ -129,7 +129,7 @@ fn run(setup: Setup, is_burn_in: bool) -> Cluster {
     let mut simulation = start(setup, mode);
     simulation.run_until(second(7200.0)).unwrap();
     assert!(simulation.survey().is_finished(), "the check never ended");
-    simulation.into_survey().into_cluster()
+    end(simulation)
 }
 
 #[test]

@@ -10,7 +10,7 @@ use fabtop::units::BitsPerSec;
 use serde::Deserialize;
 
 use crate::retests::has_unexplained_readings;
-use crate::{check, lines, second, start};
+use crate::{check, end, lines, second, start};
 
 const SEEDS: [u64; 3] = [0, 1, 2];
 
@@ -75,7 +75,7 @@ impl Incident {
             compare(expected, lines(cluster, cluster.verdict.active()))
                 .map_err(|error| format!("at {moment} s: {error}"))?;
         }
-        Ok(simulation.into_survey().into_cluster())
+        Ok(end(simulation))
     }
 }
 

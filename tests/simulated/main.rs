@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod coverage;
+mod culprits;
 mod exit_codes;
 mod incidents;
 mod invalid_messages;
@@ -32,7 +33,13 @@ fn check(setup: Setup) -> (Cluster, Moment) {
     simulation.run_until(second(3600.0)).unwrap();
     assert!(simulation.survey().is_finished(), "the check never ended");
     let ended = simulation.now();
-    (simulation.into_survey().into_cluster(), ended)
+    (end(simulation), ended)
+}
+
+fn end(simulation: Simulation) -> Cluster {
+    let cluster = simulation.into_survey().into_cluster();
+    culprits::assert_names_are_marked(&cluster);
+    cluster
 }
 
 /// `slow_host n03 out`, sorted.

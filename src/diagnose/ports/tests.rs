@@ -129,7 +129,7 @@ impl Fixture {
 
 const DOWN: &str = "link_down: n2's fab0 is down";
 const FLAP: &str = "flap: n2's fab0 lost its link and came back";
-const ERRORS: &str = "link_errors: n2's fab0 receives corrupted data";
+const ERRORS: &str = "link_errors: n2's fab0 receives corrupted frames";
 const NONE: [&str; 0] = [];
 
 #[test]
@@ -252,7 +252,7 @@ fn a_saturated_counter_is_no_all_clear() {
 }
 
 #[test]
-fn the_gravest_fault_of_a_port_explains_the_rest() {
+fn the_worst_fault_of_a_port_explains_the_rest() {
     let mut fixture = Fixture::of(4, |_, _| ());
     fixture.n2().counters = vec![(Counter::SymbolError, 0)];
     fixture.after(1);

@@ -94,7 +94,7 @@ fn untested(cluster: &Cluster) -> Vec<String> {
 }
 
 #[test]
-fn an_idle_hog_is_found_with_its_cause_and_cost_and_a_busy_host_is_not() {
+fn a_host_that_wastes_power_is_found_with_its_cause_and_cost_and_a_busy_host_is_not() {
     let busy = PowerSample {
         cpu_busy: Some(Share(0.9)),
         ..idle(480.0)
@@ -108,7 +108,7 @@ fn an_idle_hog_is_found_with_its_cause_and_cost_and_a_busy_host_is_not() {
     assert_eq!(summaries(&cluster), [summary]);
     assert_eq!(
         untested(&cluster),
-        ["the idle power of n5: never quiet during the run"]
+        ["the idle power of n5: never idle during the run"]
     );
 }
 
@@ -205,7 +205,7 @@ fn each_cause_is_named() {
     says("C6 is disabled on 64 CPUs", |_, states| {
         states.disabled_on = 64
     });
-    says("wake-up time bars sleep state C6", |_, states| {
+    says("pm_qos_resume_latency_us blocks C-state C6", |_, states| {
         states.barred_on = 1
     });
     says("is C1, where its peers have C6", |_, states| {
@@ -226,7 +226,7 @@ fn each_cause_is_named() {
 }
 
 #[test]
-fn a_gpu_is_a_hog_only_beside_its_peers() {
+fn a_gpu_wastes_power_only_beside_its_peers() {
     let healthy = with_h100s(900.0, [69.85, 71.15, 75.0, 78.0]);
     assert_eq!(suspects(&vec![healthy.clone(); 3]), NONE);
 

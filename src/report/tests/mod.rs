@@ -85,7 +85,7 @@ fn the_json_keeps_its_names_and_units() {
     );
     assert_eq!(
         report["findings"],
-        json!([{"kind": "slow_host", "hosts": ["n3"], "direction": "out", "network": "10.2.0.0/16",
+        json!([{"kind": "slow_host", "culprit": "host", "hosts": ["n3"], "direction": "out", "network": "10.2.0.0/16",
             "ports": [{"host": "n3", "name": "fab0", "mac": "02:00:00:00:00:03",
                 "pci": "0000:a2:00.0", "rdma_device": null}],
             "summary": "n3 sends at 48 Mb/s; its peers reach 191 Mb/s",
@@ -250,13 +250,7 @@ fn the_ascii_form_is_ascii_and_keeps_the_marks_of_its_maps_apart() {
 /// Every string of the run, whoever would have written it, becomes `words`.
 fn saying(words: &str) -> Cluster {
     let quoted = serde_json::to_string(words).unwrap();
-    let strings = [
-        "fab0",
-        "eno1",
-        "cpu+dram",
-        "0000:a2:00.0",
-        "the fastest network",
-    ];
+    let strings = ["fab0", "eno1", "0000:a2:00.0", "the fastest network"];
     let mut cluster = sample::empty(4);
     for change in sample::incident(4) {
         let line = serde_json::to_string(&change).unwrap();

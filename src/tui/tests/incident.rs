@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::fixture::{RATE, ROUND_TRIP, at, burst, healthy, link, noise, power, train};
 use crate::model::{
     Busy, Change, Cluster, CulpritPort, Direction, Finding, Gap, HostId, Kind, LogTopic, Metric,
-    Note, RailId, Seen, Topic, Verdict,
+    Note, RailId, Seen, Sentence, Topic, Verdict, sentence,
 };
 use crate::units::{Bytes, Nanos, Watts};
 use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
@@ -97,7 +97,11 @@ fn verdict(cluster: &Cluster, rail: RailId, far: HostId) -> Verdict {
         findings: findings.map(seen).into(),
         notes: vec![Note::new(
             Topic::Bandwidth,
-            "racks r1 and r2 share 383 Mb/s when all their hosts send at once",
+            sentence![
+                "racks ",
+                Sentence::racks(["r1", "r2"]),
+                " share 383 Mb/s when all their hosts send at once"
+            ],
         )],
         not_tested: vec![Note::new(Topic::Ports, "the port eno1")],
         status: cluster.verdict.status,

@@ -100,6 +100,24 @@ fn the_samples_of_format_1_hold_each_of_its_17_kinds_of_finding() {
 }
 
 #[test]
+fn findings_of_format_1_get_their_culprits() {
+    let mut culprits = BTreeSet::new();
+    for sample in samples().iter().filter(|name| name.starts_with('1')) {
+        let file = format!("recording-{sample}.jsonl");
+        let report = super::json(&run(Path::new(FORMATS), &["replay", &file, "--json"]));
+        for finding in report["findings"].as_array().unwrap() {
+            let [kind, culprit] = ["kind", "culprit"].map(|key| finding[key].as_str().unwrap());
+            culprits.extend(
+                kind.strip_prefix("slow_")
+                    .map(|kind| format!("{kind}: {culprit}")),
+            );
+        }
+    }
+    let expected = ["fabric: rail", "host: host", "link: pair", "uplink: group"];
+    assert_eq!(Vec::from_iter(culprits), expected);
+}
+
+#[test]
 fn a_report_of_schema_1_is_a_baseline_with_the_pairs_that_no_finding_affects() {
     let hosts = ["n1", "n2", "n3", "n4", "n5"].map(HostSpec::named);
     let (baseline, note) = fabtop::input::baseline::load(&report_path("1"), &hosts).unwrap();
