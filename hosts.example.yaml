@@ -5,7 +5,7 @@
 hosts:
   - login1
   - names: node[01-16]
-    rack: r1               # lets fabtop tell a slow uplink from slow hosts; -g r1 picks the rack
+    rack: r1               # lets fabtop distinguish a slow uplink from slow hosts; -g r1 picks the rack
   - names: node[17-32]
     rack: r2
   - names: gpu[1-8]
@@ -29,5 +29,5 @@ expect_bandwidth: 100G     # checked only with bandwidth probes, which `serve` s
 #ports: 40000-40100
 #sudo: true
 #budget: 2
-#price_per_kwh: 0.25
+#price_per_kwh: $0.25
 #listen: 127.0.0.1:9477

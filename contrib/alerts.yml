@@ -1,5 +1,5 @@
 # Example alert rules for `fabtop serve`, scraped as the job "fabtop".
-# fabtop confirms a finding before it reports one, so the waits only ride out reboots and repairs.
+# fabtop confirms a finding before it reports one, so the waits only allow for reboots and repairs.
 groups:
   - name: fabtop
     rules:
