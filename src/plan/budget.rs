@@ -7,12 +7,12 @@ use crate::model::{Metric, Pair};
 use crate::units::{Bytes, Moment, Share};
 
 /// A host's first bandwidth probes are free for this long, so that the map fills at once.
-const SPRINT: Duration = Duration::from_secs(10);
+const GRACE_PERIOD: Duration = Duration::from_secs(10);
 /// How much probing a host may have had ahead of its budget. Rechecks never end, so they stop short
 /// of what the retests of a new suspect may use.
-const ROUTINE_ADVANCE: Duration = Duration::from_secs(1);
-const RECHECK_ADVANCE: Duration = Duration::from_secs(2);
-const RETEST_ADVANCE: Duration = Duration::from_secs(3);
+const ROUTINE_OVERRUN: Duration = Duration::from_secs(1);
+const RECHECK_OVERRUN: Duration = Duration::from_secs(2);
+const RETEST_OVERRUN: Duration = Duration::from_secs(3);
 /// Longer than any run, and short enough to add and multiply without overflow.
 pub(super) const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
@@ -26,21 +26,21 @@ pub fn time_to_earn(load: Duration, budget: Share) -> Duration {
 #[derive(Debug)]
 pub struct TimeBudget {
     share: Share,
-    accounts: Vec<Account>,
+    buckets: Vec<LeakyBucket>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Account {
+struct LeakyBucket {
     first_burst: Option<Moment>,
     /// When the budget will have covered all that was spent.
-    even_at: Moment,
+    empty_at: Moment,
 }
 
 impl TimeBudget {
     pub fn new(share: Share, hosts: usize) -> Self {
         Self {
             share: Share(share.0.max(1e-9)),
-            accounts: vec![Account::default(); hosts],
+            buckets: vec![LeakyBucket::default(); hosts],
         }
     }
 
@@ -49,23 +49,23 @@ impl TimeBudget {
     }
 
     pub fn allows(&self, job: Job, now: Moment) -> bool {
-        let advance = match job.purpose {
-            Purpose::Opening | Purpose::Routine => ROUTINE_ADVANCE,
-            Purpose::Recheck => RECHECK_ADVANCE,
-            Purpose::Thinned { .. } | Purpose::Retest => RETEST_ADVANCE,
+        let max_overrun = match job.purpose {
+            Purpose::Opening | Purpose::Routine => ROUTINE_OVERRUN,
+            Purpose::Recheck => RECHECK_OVERRUN,
+            Purpose::Thinned { .. } | Purpose::Retest => RETEST_OVERRUN,
         };
         job.pair.hosts().iter().all(|host| {
-            let owed = self.accounts[host.index()].even_at.since(now);
-            owed.as_secs_f64() * self.share.0 < advance.as_secs_f64()
+            let time_to_drain = self.buckets[host.index()].empty_at.since(now);
+            time_to_drain.as_secs_f64() * self.share.0 < max_overrun.as_secs_f64()
         })
     }
 
     pub fn charge(&mut self, pair: Pair, load: Duration, now: Moment) {
         let cost = self.time_to_earn(load);
         for host in pair.hosts() {
-            let account = &mut self.accounts[host.index()];
-            if now.since(*account.first_burst.get_or_insert(now)) > SPRINT {
-                account.even_at = account.even_at.max(now) + cost;
+            let bucket = &mut self.buckets[host.index()];
+            if now.since(*bucket.first_burst.get_or_insert(now)) > GRACE_PERIOD {
+                bucket.empty_at = bucket.empty_at.max(now) + cost;
             }
         }
     }
@@ -92,7 +92,7 @@ impl TrafficCap {
     }
 
     /// What a probe may send, if there is enough left for it. `train` is a train's traffic.
-    pub fn allowance(&self, metric: Metric, train: Bytes) -> Option<Bytes> {
+    pub fn byte_limit(&self, metric: Metric, train: Bytes) -> Option<Bytes> {
         let (least, most) = match metric {
             Metric::Latency => (train, train),
             // Nothing tells the size of the first burst, so it runs alone with all that is left.
@@ -107,18 +107,18 @@ impl TrafficCap {
         (self.left >= least).then(|| most.max(least).min(self.left))
     }
 
-    pub fn reserve(&mut self, allowance: Bytes) {
-        self.left = self.left.saturating_sub(allowance);
+    pub fn reserve(&mut self, byte_limit: Bytes) {
+        self.left = self.left.saturating_sub(byte_limit);
     }
 
-    pub fn settle(&mut self, allowance: Bytes, spent: Bytes) {
-        self.left = (self.left + allowance).saturating_sub(spent);
+    pub fn settle(&mut self, byte_limit: Bytes, spent: Bytes) {
+        self.left = (self.left + byte_limit).saturating_sub(spent);
     }
 
     /// A burst never reported its traffic, so it is charged as much as the largest that did.
-    pub fn abandon_burst(&mut self, allowance: Bytes) {
-        let spent = self.largest_burst.unwrap_or_default().min(allowance);
-        self.settle(allowance, spent);
+    pub fn abandon_burst(&mut self, byte_limit: Bytes) {
+        let spent = self.largest_burst.unwrap_or_default().min(byte_limit);
+        self.settle(byte_limit, spent);
         self.abandoned_bursts += u32::from(self.largest_burst.is_none());
     }
 
@@ -129,10 +129,10 @@ impl TrafficCap {
     }
 
     /// A burst could not be measured within this much, so the next needs more.
-    pub fn note_shortfall(&mut self, allowance: Bytes) {
-        self.charge_abandoned_bursts(allowance);
-        self.largest_burst = self.largest_burst.max(Some(allowance));
-        self.smallest_burst = self.smallest_burst.max(Some(allowance * 1.1));
+    pub fn note_shortfall(&mut self, byte_limit: Bytes) {
+        self.charge_abandoned_bursts(byte_limit);
+        self.largest_burst = self.largest_burst.max(Some(byte_limit));
+        self.smallest_burst = self.smallest_burst.max(Some(byte_limit * 1.1));
     }
 
     fn charge_abandoned_bursts(&mut self, each: Bytes) {
@@ -154,7 +154,7 @@ mod tests {
     /// The kinds of job that may still run after this much load beyond the free seconds.
     fn allowed_after(load: Duration, share: Share) -> Vec<Purpose> {
         let mut budget = TimeBudget::new(share, 2);
-        let now = Moment::START + SPRINT * 2;
+        let now = Moment::START + GRACE_PERIOD * 2;
         budget.charge(PAIR, Duration::ZERO, Moment::START);
         budget.charge(PAIR, load, now);
         let allows = |&purpose: &Purpose| {
@@ -171,7 +171,7 @@ mod tests {
     }
 
     #[test]
-    fn rechecks_leave_part_of_the_advance_to_retests() {
+    fn rechecks_leave_part_of_the_overrun_to_retests() {
         let allowed = allowed_after(Duration::from_millis(2500), Share(0.02));
         assert_eq!(allowed, [Purpose::Retest]);
     }
@@ -188,9 +188,9 @@ mod tests {
     fn an_abandoned_first_burst_is_charged_like_the_next() {
         let mut cap = TrafficCap::new(Bytes(10_000_000));
         let start_burst = |cap: &mut TrafficCap| {
-            let allowance = cap.allowance(Metric::Bandwidth, Bytes(0)).unwrap();
-            cap.reserve(allowance);
-            allowance
+            let byte_limit = cap.byte_limit(Metric::Bandwidth, Bytes(0)).unwrap();
+            cap.reserve(byte_limit);
+            byte_limit
         };
         let first = start_burst(&mut cap);
         cap.abandon_burst(first);

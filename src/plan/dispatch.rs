@@ -4,26 +4,26 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::clearance::{Hold, Passage, Situation};
+use super::eligibility::{Eligibility, Endpoints, Ineligible};
 use super::job::{Job, Purpose};
-use super::presence::Presence;
-use super::{Order, Planner, opening};
+use super::liveness::Liveness;
+use super::{Decision, Planner, sweep};
 use crate::model::{Cluster, Gap, HostId, Metric, Pair};
 use crate::units::{Bytes, Moment};
 use crate::wire::Command;
 
 /// Bursts wait while the opening's trains come in at least this often, so that latency is read on a
 /// quiet network. Stragglers, distant or blocked, hold nothing up.
-const TRAIN_LULL: Duration = Duration::from_millis(50);
+const TRAIN_IDLE_TIMEOUT: Duration = Duration::from_millis(50);
 /// How many urgent jobs, or turns of the rota, are tried in one go.
 const URGENT_LOOKAHEAD: usize = 256;
-const ROTA_LOOKAHEAD: usize = 8;
+const ROUTINE_LOOKAHEAD: usize = 8;
 
 enum Attempt {
     Started,
     Skipped,
     /// Only other probes are in its way.
-    Crowded,
+    Contended,
     Waiting,
 }
 
@@ -32,40 +32,40 @@ impl Planner {
     pub fn dispatch(
         &mut self,
         cluster: &Cluster,
-        presence: &Presence,
+        liveness: &Liveness,
         hosts: impl IntoIterator<Item = HostId>,
         now: Moment,
     ) {
-        let situation = Situation {
+        let eligibility = Eligibility {
             cluster,
-            presence,
+            liveness,
             now,
         };
-        let clearing_the_way = self.dispatch_urgent(situation);
-        let trains_are_flowing = self.backlog.count(Metric::Latency) > 0
-            && now.since(self.last_opening_train) < TRAIN_LULL;
-        let may_burst = !clearing_the_way && !trains_are_flowing;
+        let urgent_is_waiting = self.dispatch_urgent(eligibility);
+        let trains_are_running = self.queue.count(Metric::Latency) > 0
+            && now.since(self.last_first_sweep_train) < TRAIN_IDLE_TIMEOUT;
+        let may_burst = !urgent_is_waiting && !trains_are_running;
         for host in hosts {
-            self.requeue_after_job(situation, host);
-            self.dispatch_backlog(situation, host, Metric::Latency);
+            self.requeue_after_job(eligibility, host);
+            self.dispatch_queued(eligibility, host, Metric::Latency);
             if may_burst {
-                self.dispatch_backlog(situation, host, Metric::Bandwidth);
+                self.dispatch_queued(eligibility, host, Metric::Bandwidth);
             }
-            for &metric in opening::metrics(cluster.settings.probes).iter().rev() {
+            for &metric in sweep::metrics(cluster.settings.probes).iter().rev() {
                 if may_burst || metric == Metric::Latency {
-                    self.dispatch_routine(situation, host, metric);
+                    self.dispatch_routine(eligibility, host, metric);
                 }
             }
         }
     }
 
     /// Once a busy host is idle, queues the bursts whose cells still show it as busy.
-    fn requeue_after_job(&mut self, situation: Situation<'_>, host: HostId) {
-        let condition = situation.presence.condition(host);
+    fn requeue_after_job(&mut self, eligibility: Eligibility<'_>, host: HostId) {
+        let condition = eligibility.liveness.condition(host);
         if condition.is_busy || !condition.is_up || !self.skipped_as_busy.remove(&host) {
             return;
         }
-        let cluster = situation.cluster;
+        let cluster = eligibility.cluster;
         // A peer that is still listed queues the pair in its own turn.
         let peers = cluster
             .host_ids()
@@ -75,7 +75,7 @@ impl Planner {
             let matrix = &cluster[rail].matrix;
             let gap = matrix.get(pair).and_then(|cell| cell.bandwidth.missing());
             if gap.is_some_and(|gap| *matrix.gap(gap) == Gap::Busy) {
-                self.backlog.push(Job {
+                self.queue.push(Job {
                     rail,
                     pair,
                     metric: Metric::Bandwidth,
@@ -86,81 +86,83 @@ impl Planner {
     }
 
     /// Tells whether one of them waits for other probes to end.
-    fn dispatch_urgent(&mut self, situation: Situation<'_>) -> bool {
-        let mut clearing_the_way = false;
-        let mut place = 0;
-        while let Some(&job) = self.urgent.get(place).filter(|_| place < URGENT_LOOKAHEAD) {
-            match self.attempt(situation, job) {
+    fn dispatch_urgent(&mut self, eligibility: Eligibility<'_>) -> bool {
+        let mut urgent_is_waiting = false;
+        let mut index = 0;
+        while let Some(&job) = self.urgent.get(index).filter(|_| index < URGENT_LOOKAHEAD) {
+            match self.attempt(eligibility, job) {
                 Attempt::Started | Attempt::Skipped => {
-                    self.urgent.remove(place);
+                    self.urgent.remove(index);
                     continue;
                 }
                 // Letting later jobs pass would keep it waiting for ever.
-                Attempt::Crowded if !self.flights.has_room_for(job) => return true,
-                Attempt::Crowded => clearing_the_way = true,
+                Attempt::Contended if !self.in_flight.has_room_for(job) => return true,
+                Attempt::Contended => urgent_is_waiting = true,
                 Attempt::Waiting => {}
             }
-            place += 1;
+            index += 1;
         }
-        clearing_the_way
+        urgent_is_waiting
     }
 
-    fn dispatch_backlog(&mut self, situation: Situation<'_>, host: HostId, metric: Metric) {
-        let mut passed = 0;
-        while self.backlog.count(metric) > 0
-            && self.flights.is_free(host)
-            && situation.may_take_part(host, metric)
+    fn dispatch_queued(&mut self, eligibility: Eligibility<'_>, host: HostId, metric: Metric) {
+        let mut start = 0;
+        while self.queue.count(metric) > 0
+            && self.in_flight.is_free(host)
+            && eligibility.may_take_part(host, metric)
         {
-            let is_free = |partner| self.flights.is_free(partner);
-            let Some((place, job)) = self
-                .backlog
-                .next_with_free_partner(host, metric, passed, is_free)
+            let is_free = |partner| self.in_flight.is_free(partner);
+            let Some((index, job)) = self
+                .queue
+                .next_with_free_partner(host, metric, start, is_free)
             else {
                 return;
             };
-            passed = place;
-            match self.attempt(situation, job) {
-                Attempt::Started | Attempt::Skipped => self.backlog.remove(job),
-                Attempt::Crowded | Attempt::Waiting => passed += 1,
+            start = index;
+            match self.attempt(eligibility, job) {
+                Attempt::Started | Attempt::Skipped => self.queue.remove(job),
+                Attempt::Contended | Attempt::Waiting => start += 1,
             }
         }
     }
 
-    fn dispatch_routine(&mut self, situation: Situation<'_>, host: HostId, metric: Metric) {
-        let now = situation.now;
-        for _ in 0..ROTA_LOOKAHEAD {
+    fn dispatch_routine(&mut self, eligibility: Eligibility<'_>, host: HostId, metric: Metric) {
+        let now = eligibility.now;
+        for _ in 0..ROUTINE_LOOKAHEAD {
             let Some(routine) = &self.routine else {
                 return;
             };
-            if !self.flights.is_free(host) || !routine.rota.is_due(host, metric, now) {
+            if !self.in_flight.is_free(host) || !routine.round_robin.is_due(host, metric, now) {
                 return;
             }
-            let job = routine.rota.job(&self.tournament, host, metric);
-            if let Some(Attempt::Crowded) = job.map(|job| self.attempt(situation, job)) {
+            let job = routine.round_robin.job(&self.pairing, host, metric);
+            if let Some(Attempt::Contended) = job.map(|job| self.attempt(eligibility, job)) {
                 return;
             }
             if let Some(routine) = &mut self.routine {
-                routine.rota.advance(host, metric);
+                routine.round_robin.advance(host, metric);
             }
         }
         if let Some(routine) = &mut self.routine {
-            routine.rota.rest(host, metric, routine.train_rest, now);
+            routine
+                .round_robin
+                .pause(host, metric, routine.train_pause, now);
         }
     }
 
-    fn attempt(&mut self, situation: Situation<'_>, job: Job) -> Attempt {
-        let Situation { cluster, now, .. } = situation;
-        let cleared = situation.clear(job);
-        let permitted = cleared.and_then(|passage| {
-            let allowance = self.permit(situation, job, &passage)?;
-            Ok((passage, allowance))
+    fn attempt(&mut self, eligibility: Eligibility<'_>, job: Job) -> Attempt {
+        let Eligibility { cluster, now, .. } = eligibility;
+        let eligible = eligibility.check(job);
+        let permitted = eligible.and_then(|endpoints| {
+            let byte_limit = self.check_budgets(eligibility, job, &endpoints)?;
+            Ok((endpoints, byte_limit))
         });
-        let (passage, allowance) = match permitted {
-            Ok(terms) => terms,
-            Err(Hold::Wait) => return Attempt::Waiting,
-            Err(Hold::Skip(gap)) => {
+        let (endpoints, byte_limit) = match permitted {
+            Ok(permitted) => permitted,
+            Err(Ineligible::Wait) => return Attempt::Waiting,
+            Err(Ineligible::Skip(gap)) => {
                 if gap == Some(Gap::Busy) {
-                    let is_busy = |&host: &HostId| situation.presence.condition(host).is_busy;
+                    let is_busy = |&host: &HostId| eligibility.liveness.condition(host).is_busy;
                     let hosts = job.pair.hosts().into_iter();
                     self.skipped_as_busy.extend(hosts.filter(is_busy));
                 }
@@ -168,18 +170,18 @@ impl Planner {
                 return Attempt::Skipped;
             }
         };
-        if !self.flights.hosts_are_free(job) || !self.flights.has_room_for(job) {
-            return Attempt::Crowded;
+        if !self.in_flight.hosts_are_free(job) || !self.in_flight.has_room_for(job) {
+            return Attempt::Contended;
         }
-        let Some(probe) = self.recipes.probe(cluster, job, &passage, allowance) else {
+        let Some(probe) = self.params.probe(cluster, job, &endpoints, byte_limit) else {
             self.skip(job, None);
             return Attempt::Skipped;
         };
-        if let Some((cap, allowance)) = self.cap.as_mut().zip(allowance) {
-            cap.reserve(allowance);
+        if let Some((cap, byte_limit)) = self.cap.as_mut().zip(byte_limit) {
+            cap.reserve(byte_limit);
         }
-        let id = self.flights.start(job, allowance, now);
-        self.orders.push_back(Order::Send(
+        let id = self.in_flight.start(job, byte_limit, now);
+        self.decisions.push_back(Decision::Send(
             job.pair.from,
             Command::Probe(id, Box::new(probe)),
         ));
@@ -187,32 +189,34 @@ impl Planner {
     }
 
     /// Whether the budgets let a job run, and within how many bytes.
-    fn permit(
+    fn check_budgets(
         &mut self,
-        situation: Situation<'_>,
+        eligibility: Eligibility<'_>,
         job: Job,
-        passage: &Passage<'_>,
-    ) -> Result<Option<Bytes>, Hold> {
-        let Situation { cluster, now, .. } = situation;
+        endpoints: &Endpoints<'_>,
+    ) -> Result<Option<Bytes>, Ineligible> {
+        let Eligibility { cluster, now, .. } = eligibility;
         if job.metric == Metric::Bandwidth
             && let Some(routine) = &self.routine
             && !routine.budget.allows(job, now)
         {
-            return Err(Hold::Wait);
+            return Err(Ineligible::Wait);
         }
         let Some(cap) = &self.cap else {
             return Ok(None);
         };
-        match cap.allowance(
+        match cap.byte_limit(
             job.metric,
-            self.recipes.train_traffic(cluster, job, passage),
+            self.params.train_traffic(cluster, job, endpoints),
         ) {
-            Some(allowance) => Ok(Some(allowance)),
+            Some(byte_limit) => Ok(Some(byte_limit)),
             // Probes that are under way may give some back.
-            None if !self.flights.is_empty() && job.purpose != Purpose::Routine => Err(Hold::Wait),
+            None if !self.in_flight.is_empty() && job.purpose != Purpose::Routine => {
+                Err(Ineligible::Wait)
+            }
             None => {
                 self.has_hit_cap = true;
-                Err(Hold::Skip(None))
+                Err(Ineligible::Skip(None))
             }
         }
     }

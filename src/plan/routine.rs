@@ -3,73 +3,152 @@
 use std::time::Duration;
 
 use super::budget::TimeBudget;
-use super::flights::Flight;
-use super::rota::Rota;
-use super::tournament::Tournament;
-use crate::model::{Cluster, Metric, Transport};
+use super::in_flight::RunningProbe;
+use super::job::{Job, Purpose};
+use super::pairing::Pairing;
+use crate::model::{Cluster, HostId, Metric, Pair, RailId, Transport};
 use crate::units::Moment;
 
 /// The opening has the hosts to itself for this long.
-const HEAD_START: Duration = Duration::from_secs(2);
+const START_DELAY: Duration = Duration::from_secs(2);
 /// A host both sends and receives, and a tenth of its budget is kept for suspects.
-const RESTS_PER_BURST: f64 = 2.2;
+const PAUSE_FACTOR: f64 = 2.2;
 /// Keeps a host whose probes fail at once from trying again at once.
-const SHORTEST_REST: Duration = Duration::from_millis(50);
+const MIN_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
 pub struct Routine {
-    pub rota: Rota,
+    pub round_robin: RoundRobin,
     pub budget: TimeBudget,
     /// It grows with the cluster, to spare the head.
-    pub train_rest: Duration,
+    pub train_pause: Duration,
     /// A running mean.
-    burst_rest: Duration,
+    burst_pause: Duration,
 }
 
 impl Routine {
-    pub fn new(cluster: &Cluster, tournament: &Tournament, now: Moment) -> Self {
+    pub fn new(cluster: &Cluster, pairing: &Pairing, now: Moment) -> Self {
         let hosts = cluster.hosts.len();
         Self {
-            rota: Rota::new(tournament, hosts, cluster.rails.len(), now + HEAD_START),
+            round_robin: RoundRobin::new(pairing, hosts, cluster.rails.len(), now + START_DELAY),
             budget: TimeBudget::new(cluster.settings.budget, hosts),
-            train_rest: Duration::from_millis(match hosts {
+            train_pause: Duration::from_millis(match hosts {
                 ..=64 => 500,
                 65..=1024 => 1000,
                 _ => 2000,
             }),
-            burst_rest: Duration::ZERO,
+            burst_pause: Duration::ZERO,
         }
     }
 
     /// Books a probe that has kept its hosts' ports under `load`.
-    pub fn charge(&mut self, cluster: &Cluster, flight: &Flight, load: Duration, now: Moment) {
-        let job = flight.job;
-        let rest = |load| self.budget.time_to_earn(load).mul_f64(RESTS_PER_BURST);
-        let rest = match (job.metric, cluster[job.rail].layout.transport) {
-            (Metric::Latency, Transport::Tcp) => self.train_rest,
+    pub fn charge(&mut self, cluster: &Cluster, probe: &RunningProbe, load: Duration, now: Moment) {
+        let job = probe.job;
+        let pause = |load| self.budget.time_to_earn(load).mul_f64(PAUSE_FACTOR);
+        let pause = match (job.metric, cluster[job.rail].layout.transport) {
+            (Metric::Latency, Transport::Tcp) => self.train_pause,
             // perftest spins on a core for as long as it runs.
-            (Metric::Latency, Transport::Rdma) => rest(now.since(flight.started) / 2),
-            (Metric::Bandwidth, _) => rest(load),
+            (Metric::Latency, Transport::Rdma) => pause(now.since(probe.started) / 2),
+            (Metric::Bandwidth, _) => pause(load),
         };
         if job.metric == Metric::Bandwidth {
             self.budget.charge(job.pair, load, now);
-            self.burst_rest = (self.burst_rest * 15 + rest) / 16;
+            self.burst_pause = (self.burst_pause * 15 + pause) / 16;
         }
         if !job.purpose.is_urgent() {
-            self.rota
-                .rest(job.pair.from, job.metric, rest.max(SHORTEST_REST), now);
+            self.round_robin
+                .pause(job.pair.from, job.metric, pause.max(MIN_PAUSE), now);
         }
     }
 
     /// How long it takes to come back to a pair.
-    pub fn period(&self, cluster: &Cluster, tournament: &Tournament, metric: Metric) -> Duration {
+    pub fn period(&self, cluster: &Cluster, pairing: &Pairing, metric: Metric) -> Duration {
         let mut transports = cluster.rails.iter().map(|rail| rail.layout.transport);
-        let rest = match metric {
-            Metric::Latency if transports.all(|used| used == Transport::Tcp) => self.train_rest,
-            _ => self.burst_rest.max(self.train_rest),
+        let pause = match metric {
+            Metric::Latency if transports.all(|used| used == Transport::Tcp) => self.train_pause,
+            _ => self.burst_pause.max(self.train_pause),
         };
         // A round figure, so that it doesn't change with every probe.
-        let seconds = rest.as_secs_f64() * self.rota.cycle(tournament) as f64;
+        let seconds = pause.as_secs_f64() * self.round_robin.cycle(pairing) as f64;
         Duration::from_secs((seconds.min(1e9) as u64).next_power_of_two())
+    }
+}
+
+#[derive(Debug)]
+pub struct RoundRobin {
+    pub rails: usize,
+    /// By host, for trains and for bursts.
+    cursors: Vec<[Cursor; 2]>,
+    /// The inspected pair, which gets every other turn of its two hosts.
+    pub inspected: Option<(RailId, Pair)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Cursor {
+    turn: usize,
+    last_was_inspected: bool,
+    due: Moment,
+}
+
+impl RoundRobin {
+    /// Takes up the tournament where the opening leaves it.
+    pub fn new(pairing: &Pairing, hosts: usize, rails: usize, first_due: Moment) -> Self {
+        let cursor = Cursor {
+            turn: pairing.first_sweep_rounds() * rails,
+            last_was_inspected: false,
+            due: first_due,
+        };
+        Self {
+            rails,
+            cursors: vec![[cursor; 2]; hosts],
+            inspected: None,
+        }
+    }
+
+    /// The turns that a host takes to go through all its partners on all rails.
+    pub fn cycle(&self, pairing: &Pairing) -> usize {
+        pairing.routine_rounds() * self.rails
+    }
+
+    pub fn is_due(&self, host: HostId, metric: Metric, now: Moment) -> bool {
+        self.cursors[host.index()][metric as usize].due <= now
+    }
+
+    /// The job of the host's present turn; `None` is a bye.
+    pub fn job(&self, pairing: &Pairing, host: HostId, metric: Metric) -> Option<Job> {
+        let turn = self.cursors[host.index()][metric as usize].turn;
+        let (rail, pair) = self.inspected_turn(host, metric).or_else(|| {
+            let round = turn / self.rails % pairing.routine_rounds();
+            let partner = pairing.partner(host, round)?;
+            Some((RailId((turn % self.rails) as u16), Pair::new(host, partner)))
+        })?;
+        Some(Job {
+            rail,
+            pair,
+            metric,
+            purpose: Purpose::Routine,
+        })
+    }
+
+    pub fn advance(&mut self, host: HostId, metric: Metric) {
+        let is_inspected = self.inspected_turn(host, metric).is_some();
+        let cursor = &mut self.cursors[host.index()][metric as usize];
+        cursor.last_was_inspected = is_inspected;
+        cursor.turn += usize::from(!is_inspected);
+    }
+
+    /// Lets the host rest for about this long. The rests vary, so that hosts fall out of step.
+    pub fn pause(&mut self, host: HostId, metric: Metric, pause: Duration, now: Moment) {
+        let cursor = &mut self.cursors[host.index()][metric as usize];
+        let jitter = ((host.index() + cursor.turn) as f64 * 0.618_034).fract();
+        cursor.due = now + pause.mul_f64(0.8 + 0.4 * jitter);
+    }
+
+    fn inspected_turn(&self, host: HostId, metric: Metric) -> Option<(RailId, Pair)> {
+        let (rail, pair) = self.inspected?;
+        let own = [pair, pair.reversed()]
+            .into_iter()
+            .find(|pair| pair.from == host)?;
+        (!self.cursors[host.index()][metric as usize].last_was_inspected).then_some((rail, own))
     }
 }

@@ -94,10 +94,10 @@ pub enum Effect {
 
 impl Effect {
     /// No packet passes, either way.
-    pub(super) fn cuts_off(self) -> bool {
-        let is_dark = matches!(self, Self::CableOut | Self::NoSubnetManager);
+    pub(super) fn blocks_all_traffic(self) -> bool {
+        let is_link_down = matches!(self, Self::CableOut | Self::NoSubnetManager);
         let is_gone = matches!(self, Self::Dies | Self::Freezes | Self::NicMissing);
-        is_dark || is_gone || matches!(self, Self::LosesAddress | Self::TakesAddressOf(_))
+        is_link_down || is_gone || matches!(self, Self::LosesAddress | Self::TakesAddressOf(_))
     }
 }
 
@@ -114,7 +114,7 @@ impl Fault {
         }
     }
 
-    pub(super) fn stands(&self, now: Moment) -> bool {
+    pub(super) fn is_active(&self, now: Moment) -> bool {
         self.seconds_left(now) > 0.0
     }
 
@@ -144,12 +144,11 @@ impl Fault {
     }
 
     /// Packets of the pair pass through it.
-    pub(super) fn is_on_way(&self, site: &Site, pair: Pair) -> bool {
+    pub(super) fn is_on_path(&self, site: &Site, pair: Pair) -> bool {
         let [leaves, enters] = match self.at {
             Place::Host(_) | Place::Rack(_) => pair.hosts().map(|host| self.is_at(site, host)),
-            Place::Link(from, to) => {
-                [pair, pair.reversed()].map(|way| (way.from.0 + 1, way.to.0 + 1) == (from, to))
-            }
+            Place::Link(from, to) => [pair, pair.reversed()]
+                .map(|direction| (direction.from.0 + 1, direction.to.0 + 1) == (from, to)),
             Place::Uplink(rack) => {
                 let [from, to] = pair.hosts().map(|host| site.rack(host) + 1 == rack);
                 [from && !to, to && !from]

@@ -1,19 +1,19 @@
 //! A simulated cluster under the real survey: for the demo, and for tests of plan, diagnosis and scale.
 
+mod agents;
+mod demo_faults;
 mod fault;
-mod machine;
-mod mischief;
 mod network;
+mod probe;
+mod sensors;
 mod site;
-mod transfer;
-mod world;
 
 use std::time::SystemTime;
 
+use self::agents::SimAgents;
+use self::demo_faults::DemoFaults;
 pub use self::fault::{Effect, Fault, Place, Repeats};
-use self::mischief::Mischief;
 pub use self::site::Site;
-use self::world::World;
 use crate::model::settings::{Origin, Settings};
 use crate::model::{Change, Cluster, HostSpec};
 use crate::survey::{Action, Event, Mode, Survey, SurveyError, TICK};
@@ -23,8 +23,8 @@ use crate::units::Moment;
 #[derive(Debug)]
 pub struct Simulation {
     survey: Survey,
-    world: World,
-    mischief: Option<Mischief>,
+    agents: SimAgents,
+    demo_faults: Option<DemoFaults>,
     now: Moment,
     next_tick: Moment,
 }
@@ -59,8 +59,8 @@ impl Simulation {
         };
         Self {
             survey: Survey::new(Cluster::new(setup.hosts, settings, started), mode),
-            world: World::new(setup.site, setup.faults, setup.seed),
-            mischief: None,
+            agents: SimAgents::new(setup.site, setup.faults, setup.seed),
+            demo_faults: None,
             now: Moment::START,
             next_tick: Moment::START,
         }
@@ -76,13 +76,13 @@ impl Simulation {
             glitches: 0.0005,
             ..Site::default()
         };
-        let (mischief, faults) = Mischief::new(&site, seed);
+        let (demo_faults, faults) = DemoFaults::new(&site, seed);
         let setup = Setup {
             settings,
             ..Setup::new(site, faults, seed)
         };
         Self {
-            mischief: Some(mischief),
+            demo_faults: Some(demo_faults),
             ..Self::new(setup, Mode::Watch(None), started)
         }
     }
@@ -100,7 +100,7 @@ impl Simulation {
     }
 
     pub fn next_due(&self) -> Moment {
-        self.world
+        self.agents
             .next_due()
             .map_or(self.next_tick, |due| due.min(self.next_tick))
     }
@@ -110,14 +110,14 @@ impl Simulation {
         self.now = self.next_due();
         if self.now == self.next_tick {
             self.next_tick = self.now + TICK;
-            if let Some(mischief) = &mut self.mischief {
-                mischief.stir(&self.world.site, &mut self.world.faults, self.now);
+            if let Some(demo_faults) = &mut self.demo_faults {
+                demo_faults.update(&self.agents.site, &mut self.agents.faults, self.now);
             }
             return self.handle(Event::Tick, record);
         }
-        self.world.step();
-        while let Some((host, news)) = self.world.next_news() {
-            self.handle(Event::Host(host, news), &mut record)?;
+        self.agents.step();
+        while let Some((host, event)) = self.agents.next_event() {
+            self.handle(Event::Host(host, event), &mut record)?;
         }
         Ok(())
     }
@@ -138,7 +138,7 @@ impl Simulation {
         let handled = self.survey.handle(event, self.now);
         while let Some(action) = self.survey.next_action() {
             match action {
-                Action::Send(host, command) => self.world.obey(host, command, self.now),
+                Action::Send(host, command) => self.agents.handle_command(host, command, self.now),
                 Action::Record(change) => record(change, self.now),
             }
         }

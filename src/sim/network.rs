@@ -6,8 +6,8 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::fault::Effect;
+use super::probe::{Payload, SimProbe};
 use super::site::Site;
-use super::transfer::{Payload, Transfer};
 use crate::model::HostId;
 use crate::units::{BitsPerSec, Bytes, Nanos, Share};
 use crate::wire::ports::Traffic;
@@ -36,7 +36,7 @@ enum Packet {
 }
 
 #[derive(Debug)]
-pub struct Network {
+pub struct SimNetwork {
     rng: Rng,
     /// The bursts under way on each uplink: by rail, rack, and whether they leave the rack.
     flows: HashMap<(usize, usize, bool), u32>,
@@ -45,32 +45,32 @@ pub struct Network {
     /// By host: it has taken part in a burst since it was last asked.
     loaded: Vec<bool>,
     /// The probes' traffic, by host and then by rail.
-    carried: Vec<Traffic>,
+    port_traffic: Vec<Traffic>,
     rails: usize,
 }
 
 /// A transfer, and the faults that its packets meet there and back.
-pub struct Path<'a> {
+pub struct SimPath<'a> {
     pub site: &'a Site,
-    pub transfer: Transfer,
+    pub probe: SimProbe,
     pub forward: Vec<Effect>,
     pub backward: Vec<Effect>,
 }
 
-impl Path<'_> {
+impl SimPath<'_> {
     fn uplinks(&self) -> impl Iterator<Item = (usize, usize, bool)> {
-        let Transfer { rail, pair, .. } = self.transfer;
+        let SimProbe { rail, pair, .. } = self.probe;
         let [from, to] = pair.hosts().map(|host| self.site.rack(host));
         [(rail, from, true), (rail, to, false)]
             .into_iter()
             .filter(move |_| from != to)
     }
 
-    fn is_cut(&self) -> bool {
-        let is_gone = |effect: &Effect| effect.cuts_off();
-        self.transfer.stall > self.transfer.patience
+    fn is_blocked(&self) -> bool {
+        let blocks = |effect: &Effect| effect.blocks_all_traffic();
+        self.probe.stall > self.probe.timeout
             || self.forward.contains(&Effect::Firewall)
-            || self.forward.iter().chain(&self.backward).any(is_gone)
+            || self.forward.iter().chain(&self.backward).any(blocks)
     }
 
     fn loss(&self, packet: Packet) -> f64 {
@@ -109,10 +109,10 @@ impl Path<'_> {
 
     /// How long it takes.
     pub fn duration(&self) -> Duration {
-        if self.is_cut() {
-            return self.transfer.patience;
+        if self.is_blocked() {
+            return self.probe.timeout;
         }
-        let busy = match self.transfer.payload {
+        let busy = match self.probe.payload {
             Payload::Train(params) => self.train_duration(params),
             Payload::Burst(Streams::Search) => BURST * 2,
             Payload::Burst(Streams::Known(_)) => BURST,
@@ -120,7 +120,7 @@ impl Path<'_> {
             Payload::RdmaLatency(None) => PERFTEST_LATENCY,
             Payload::RdmaBandwidth => PERFTEST_BANDWIDTH,
         };
-        self.transfer.stall + busy
+        self.probe.stall + busy
     }
 
     fn train_duration(&self, params: TrainParams) -> Duration {
@@ -129,21 +129,21 @@ impl Path<'_> {
     }
 }
 
-impl Network {
+impl SimNetwork {
     pub fn new(site: &Site, rng: Rng) -> Self {
         Self {
             rng,
             flows: HashMap::new(),
             sent: vec![Bytes(0); site.hosts],
             loaded: vec![false; site.hosts],
-            carried: vec![Traffic::default(); site.hosts * site.rails],
+            port_traffic: vec![Traffic::default(); site.hosts * site.rails],
             rails: site.rails,
         }
     }
 
     /// The probes' traffic through each of the host's ports.
-    pub fn carried(&self, host: HostId) -> &[Traffic] {
-        &self.carried[host.index() * self.rails..][..self.rails]
+    pub fn port_traffic(&self, host: HostId) -> &[Traffic] {
+        &self.port_traffic[host.index() * self.rails..][..self.rails]
     }
 
     pub fn take_loaded(&mut self, host: HostId) -> bool {
@@ -151,8 +151,8 @@ impl Network {
     }
 
     /// Gives the most bursts that share an uplink with it, itself included.
-    pub fn begin(&mut self, path: &Path<'_>) -> u32 {
-        let uplinks = path.uplinks().filter(|_| path.transfer.is_burst());
+    pub fn begin(&mut self, path: &SimPath<'_>) -> u32 {
+        let uplinks = path.uplinks().filter(|_| path.probe.is_burst());
         let counts = uplinks.map(|uplink| {
             *self
                 .flows
@@ -163,35 +163,35 @@ impl Network {
         counts.max().unwrap_or(1)
     }
 
-    pub fn end(&mut self, path: &Path<'_>, sharing: u32) -> Outcome {
+    pub fn end(&mut self, path: &SimPath<'_>, sharing: u32) -> Outcome {
         let outcome = self.measure(path, sharing);
-        let [from, to] = path.transfer.pair.hosts().map(HostId::index);
-        self.carried[from * self.rails + path.transfer.rail].sent += outcome.traffic;
-        self.carried[to * self.rails + path.transfer.rail].received += outcome.traffic;
+        let [from, to] = path.probe.pair.hosts().map(HostId::index);
+        self.port_traffic[from * self.rails + path.probe.rail].sent += outcome.traffic;
+        self.port_traffic[to * self.rails + path.probe.rail].received += outcome.traffic;
         for end in [from, to] {
-            self.loaded[end] |= path.transfer.is_burst();
+            self.loaded[end] |= path.probe.is_burst();
         }
         outcome
     }
 
-    fn measure(&mut self, path: &Path<'_>, mut sharing: u32) -> Outcome {
-        for uplink in path.uplinks().filter(|_| path.transfer.is_burst()) {
+    fn measure(&mut self, path: &SimPath<'_>, mut sharing: u32) -> Outcome {
+        for uplink in path.uplinks().filter(|_| path.probe.is_burst()) {
             let flows = self.flows.entry(uplink).or_insert(1);
             sharing = sharing.max(*flows);
             *flows -= 1;
         }
-        let load = match path.transfer.payload {
+        let load = match path.probe.payload {
             Payload::RdmaBandwidth => PERFTEST_SENDING,
-            _ => path.duration().saturating_sub(path.transfer.stall),
+            _ => path.duration().saturating_sub(path.probe.stall),
         };
         let failure = |failure| Outcome {
             result: Err(failure),
             traffic: Bytes(500),
             load: Duration::ZERO,
         };
-        match path.transfer.payload {
-            Payload::Train(_) if path.is_cut() => failure(Failure::Blocked(Protocol::Udp)),
-            _ if path.is_cut() => failure(Failure::Blocked(Protocol::Tcp)),
+        match path.probe.payload {
+            Payload::Train(_) if path.is_blocked() => failure(Failure::Blocked(Protocol::Udp)),
+            _ if path.is_blocked() => failure(Failure::Blocked(Protocol::Tcp)),
             Payload::Train(params) => {
                 let round_trips = self.round_trips(path, params.pings, true);
                 self.train(path, round_trips, Some(params))
@@ -206,8 +206,8 @@ impl Network {
             Payload::Burst(_) | Payload::RdmaBandwidth => {
                 let burst = self.burst(path, sharing);
                 let traffic = burst.rate.over(load);
-                self.sent[path.transfer.pair.from.index()] += traffic;
-                match path.transfer.limit.filter(|&limit| limit < traffic) {
+                self.sent[path.probe.pair.from.index()] += traffic;
+                match path.probe.limit.filter(|&limit| limit < traffic) {
                     Some(limit) => Outcome {
                         result: Err(Failure::OverLimit),
                         traffic: limit,
@@ -223,7 +223,7 @@ impl Network {
         }
     }
 
-    fn round_trips(&mut self, path: &Path<'_>, packets: u16, is_udp: bool) -> Vec<Nanos> {
+    fn round_trips(&mut self, path: &SimPath<'_>, packets: u16, is_udp: bool) -> Vec<Nanos> {
         let hops = path.uplinks().count() as f64;
         let base = if is_udp {
             18_000.0 + 2500.0 * hops
@@ -235,7 +235,7 @@ impl Network {
         } else {
             0.0
         };
-        let median = base * (self.scatter(0.05) + glitch) + path.delay().0 as f64;
+        let median = base * (self.noise(0.05) + glitch) + path.delay().0 as f64;
         let tail = |rng: &mut Rng| base * 0.12 * (-(1.0 - rng.f64()).ln() - 0.7);
         (0..packets.min(100))
             .map(|_| Nanos((median + tail(&mut self.rng)) as u64))
@@ -245,7 +245,7 @@ impl Network {
     /// With no `params`, perftest's round trips are all that it measures.
     fn train(
         &mut self,
-        path: &Path<'_>,
+        path: &SimPath<'_>,
         round_trips: Vec<Nanos>,
         params: Option<TrainParams>,
     ) -> Outcome {
@@ -254,22 +254,18 @@ impl Network {
             ..Train::default()
         };
         if let Some(params) = params {
-            let goes_on = |part: Option<Delivery>| part.is_some_and(|part| !part.is_conclusive());
+            let continues = |part: Option<Delivery>| part.is_some_and(|part| !part.is_conclusive());
             train.delivery = self.deliver(path, Packet::Small, params.pings);
             train.largest_packet = path.largest_packet();
-            if goes_on(train.delivery) && train.largest_packet.is_none() {
+            if continues(train.delivery) && train.largest_packet.is_none() {
                 train.long_delivery = self.deliver(path, Packet::Long, params.long_pings);
             }
-            if goes_on(train.long_delivery) {
+            if continues(train.long_delivery) {
                 train.tcp_delivery = self.deliver(path, Packet::PacedTcp, params.segments);
             }
             // The agent asks ever more seldom, and so sees only most of a stall.
-            train.outage = (!path.transfer.stall.is_zero()).then(|| Outage {
-                length: path
-                    .transfer
-                    .stall
-                    .mul_f64(0.8 + 0.2 * self.rng.f64())
-                    .into(),
+            train.outage = (!path.probe.stall.is_zero()).then(|| Outage {
+                length: path.probe.stall.mul_f64(0.8 + 0.2 * self.rng.f64()).into(),
                 age: path.train_duration(params).into(),
             });
         }
@@ -282,13 +278,13 @@ impl Network {
         }
     }
 
-    fn deliver(&mut self, path: &Path<'_>, packet: Packet, sent: u16) -> Option<Delivery> {
+    fn deliver(&mut self, path: &SimPath<'_>, packet: Packet, sent: u16) -> Option<Delivery> {
         let loss = path.loss(packet) + STRAY_LOSS;
         let lost = (0..sent).filter(|_| self.rng.f64() < loss).count() as u16;
         (sent > 0).then_some(Delivery { sent, lost })
     }
 
-    fn burst(&mut self, path: &Path<'_>, sharing: u32) -> Burst {
+    fn burst(&mut self, path: &SimPath<'_>, sharing: u32) -> Burst {
         let site = path.site;
         let shares = path.forward.iter().map(|effect| {
             if let Effect::SlowsTo(share) | Effect::TrainsTo(share) = effect {
@@ -300,7 +296,7 @@ impl Network {
         let mut mbps = site.port_mbps as f64 * shares.fold(1.0, f64::min);
         if site
             .bucket_megabytes
-            .is_some_and(|bucket| self.sent[path.transfer.pair.from.index()].0 > bucket * 1_000_000)
+            .is_some_and(|bucket| self.sent[path.probe.pair.from.index()].0 > bucket * 1_000_000)
         {
             mbps /= 3.0;
         }
@@ -311,40 +307,40 @@ impl Network {
         if path.loss(Packet::Long) > 0.0 || path.delay() > Nanos(0) {
             mbps *= 0.2 + 0.8 * self.rng.f64();
         }
-        mbps *= GOODPUT * self.scatter(0.015);
+        mbps *= GOODPUT * self.noise(0.015);
         if self.is_glitch(path) || path.forward.contains(&Effect::Outage) {
             mbps *= 0.4 + 0.5 * self.rng.f64();
         }
         let cpu = site
             .cpu_mbps
-            .map(|cpu| cpu as f64 * self.scatter(0.2))
+            .map(|cpu| cpu as f64 * self.noise(0.2))
             .filter(|&cpu| cpu < mbps);
         let rate = BitsPerSec((cpu.unwrap_or(mbps) * 1e6) as u64);
         let flow_limit = site
             .flow_mbps
             .map(BitsPerSec::from_mbps)
             .filter(|&limit| limit < rate);
-        let is_tcp = matches!(path.transfer.payload, Payload::Burst(_));
+        let is_tcp = matches!(path.probe.payload, Payload::Burst(_));
         let most_streams = flow_limit.map(|limit| limit * f64::from(MOST_STREAMS));
-        let held = most_streams.filter(|&most| is_tcp && most < rate);
+        let stream_limited = most_streams.filter(|&most| is_tcp && most < rate);
         // Only a search sees that the rate was still growing.
-        let is_search = matches!(path.transfer.payload, Payload::Burst(Streams::Search));
+        let is_search = matches!(path.probe.payload, Payload::Burst(Streams::Search));
         let streams = flow_limit.map_or(1, |limit| rate.0.div_ceil(limit.0));
         Burst {
-            rate: held.unwrap_or(rate),
+            rate: stream_limited.unwrap_or(rate),
             streams: streams.min(MOST_STREAMS.into()) as u8,
-            cpu_bound: cpu.is_some() || (held.is_some() && is_search),
+            cpu_bound: cpu.is_some() || (stream_limited.is_some() && is_search),
             flow_limit,
             retransmitted: is_tcp.then(|| Share(path.loss(Packet::FullSpeedTcp))),
         }
     }
 
-    fn is_glitch(&mut self, path: &Path<'_>) -> bool {
+    fn is_glitch(&mut self, path: &SimPath<'_>) -> bool {
         self.rng.f64() < path.site.glitches
     }
 
     /// A factor around 1, bell-shaped, with this standard deviation.
-    fn scatter(&mut self, deviation: f64) -> f64 {
+    fn noise(&mut self, deviation: f64) -> f64 {
         let bell = self.rng.f64() + self.rng.f64() + self.rng.f64() - 1.5;
         1.0 + 2.0 * deviation * bell
     }

@@ -1,26 +1,27 @@
 //! The whole measurement as a state machine: an event and the time in, actions out.
 
 mod aliases;
-mod books;
-mod course;
 mod error;
-mod intake;
-mod muster;
-mod phase;
+mod messages;
+mod phases;
+mod probes;
+mod rails;
 mod remarks;
-mod status;
-mod validation;
+mod timers;
+mod verdict;
 
+use std::collections::VecDeque;
+use std::net::IpAddr;
 use std::time::Duration;
 
-use self::books::Books;
 pub use self::error::SurveyError;
-use self::muster::Muster;
-use self::phase::{Clock, Phase};
+use self::phases::Phase;
+use self::rails::RailDebounce;
 use self::remarks::Remarks;
+use self::timers::Timers;
 use crate::diagnose::Diagnosis;
 use crate::model::{Change, Cluster, HostEvent, HostId, LogTopic, Pair, RailId};
-use crate::plan::{self, Job, Planner, Purpose};
+use crate::plan::{Liveness, Planner};
 use crate::units::Moment;
 use crate::wire::Command;
 
@@ -66,15 +67,19 @@ pub enum Action {
 pub struct Survey {
     mode: Mode,
     phase: Phase,
-    books: Books,
-    muster: Muster,
+    cluster: Cluster,
+    liveness: Liveness,
+    /// By host: the address that the launcher connected to.
+    login_addresses: Vec<Option<IpAddr>>,
+    rail_debounce: RailDebounce,
     /// Each `--network` has matched some port.
     has_found_networks: bool,
     /// Once there are rails, unless a study does the probing.
     planner: Option<Planner>,
     diagnosis: Diagnosis,
     remarks: Remarks,
-    clock: Clock,
+    timers: Timers,
+    actions: VecDeque<Action>,
 }
 
 impl Survey {
@@ -82,23 +87,26 @@ impl Survey {
         let hosts = cluster.hosts.len();
         Self {
             mode,
-            phase: Phase::Gathering,
-            books: Books::open(cluster),
-            muster: Muster::new(hosts),
+            phase: Phase::Connecting,
+            liveness: Liveness::new(&cluster),
+            cluster,
+            login_addresses: vec![None; hosts],
+            rail_debounce: RailDebounce::default(),
             has_found_networks: false,
             planner: None,
             diagnosis: Diagnosis::new(matches!(mode, Mode::Watch(_))),
             remarks: Remarks::default(),
-            clock: Clock::new(hosts),
+            timers: Timers::new(hosts),
+            actions: VecDeque::new(),
         }
     }
 
     pub fn cluster(&self) -> &Cluster {
-        &self.books.cluster
+        &self.cluster
     }
 
     pub fn into_cluster(self) -> Cluster {
-        self.books.cluster
+        self.cluster
     }
 
     pub fn is_finished(&self) -> bool {
@@ -107,78 +115,38 @@ impl Survey {
 
     pub fn handle(&mut self, event: Event, now: Moment) -> Result<(), SurveyError> {
         match event {
-            Event::Host(host, _) if self.books.cluster[host].is_alias() => {}
-            Event::Host(host, news) => {
-                if let Some(news) = self.validated(host, news) {
-                    self.take_news(host, news, now);
+            Event::Host(host, _) if self.cluster[host].is_alias() => {}
+            Event::Host(host, event) => {
+                if let Some(event) = self.validated(host, event) {
+                    self.handle_host_event(host, event, now);
                 }
             }
-            Event::Request(request) => self.take_request(request, now),
+            Event::Request(request) => self.handle_request(request, now),
             Event::Remark(text) => {
-                self.books.log(LogTopic::Info, text.clone(), now);
+                self.log(LogTopic::Info, text.clone(), now);
                 self.remarks.add(text);
             }
             Event::Tick => self.tick(now),
         }
-        self.carry_out_orders(now);
+        self.apply_decisions(now);
         self.advance(now)
     }
 
     pub fn next_action(&mut self) -> Option<Action> {
-        self.books.actions.pop_front()
+        self.actions.pop_front()
     }
 
-    /// Brings the verdict up to date, for a run that ends here.
-    fn wind_up(&mut self, now: Moment) {
-        self.take_stock(now);
-        self.publish(now);
+    fn apply(&mut self, change: Change, now: Moment) {
+        self.cluster.apply(&change, now);
+        self.liveness.follow(&self.cluster, &change);
+        self.actions.push_back(Action::Record(change));
     }
 
-    fn take_request(&mut self, request: Request, now: Moment) {
-        let cluster = &mut self.books.cluster;
-        let exists = |(rail, pair): &(RailId, Pair)| {
-            rail.index() < cluster.rails.len() && pair.from != pair.to
-        };
-        let Some(planner) = &mut self.planner else {
-            return;
-        };
-        match request {
-            Request::Inspect(target) => {
-                let target = target.filter(exists);
-                planner.favour(target);
-                cluster.inspect(target);
-            }
-            Request::Retest(rail, pair) if exists(&(rail, pair)) => {
-                for &metric in plan::metrics(cluster.settings.probes) {
-                    for pair in [pair, pair.reversed()] {
-                        planner.ask_once(Job {
-                            rail,
-                            pair,
-                            metric,
-                            purpose: Purpose::Retest,
-                        });
-                    }
-                }
-                self.dispatch([], now);
-            }
-            Request::Retest(..) => {}
-        }
+    fn log(&mut self, topic: LogTopic, text: String, now: Moment) {
+        self.apply(Change::Log { topic, text }, now);
     }
 
-    fn dispatch(&mut self, hosts: impl IntoIterator<Item = HostId>, now: Moment) {
-        if let Some(planner) = &mut self.planner
-            && matches!(self.phase, Phase::Probing { .. } | Phase::Retesting { .. })
-        {
-            planner.dispatch(&self.books.cluster, &self.books.presence, hosts, now);
-        }
-    }
-
-    /// Tells whether the diagnosis wanted any.
-    fn pass_on_wanted_jobs(&mut self) -> bool {
-        let wanted = self.diagnosis.take_wanted();
-        if let Some(planner) = &mut self.planner {
-            wanted.iter().for_each(|&job| planner.ask(job));
-        }
-        !wanted.is_empty()
+    fn send(&mut self, host: HostId, command: Command) {
+        self.actions.push_back(Action::Send(host, command));
     }
 }

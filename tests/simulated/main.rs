@@ -6,10 +6,10 @@ mod exit_codes;
 mod incidents;
 mod invalid_messages;
 mod loss;
-mod manners;
 mod planted;
 mod ports;
 mod retests;
+mod scheduling;
 
 use std::time::{Duration, SystemTime};
 

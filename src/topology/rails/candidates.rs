@@ -60,9 +60,10 @@ impl<'a> Candidate<'a> {
 /// By host, and then in PCI order.
 pub fn of(cluster: &Cluster) -> Vec<Candidate<'_>> {
     let networks = &cluster.settings.networks;
-    let holders = holders(cluster);
+    let hosts_per_address = hosts_per_address(cluster);
     let is_local = cluster.is_one_machine();
-    let is_own = |address: IpAddr| is_local || (holders[&address] == 1 && !address.is_loopback());
+    let is_unique =
+        |address: IpAddr| is_local || (hosts_per_address[&address] == 1 && !address.is_loopback());
     let usual_slots = usual_slots(cluster);
     let mut candidates = Vec::new();
     for host in cluster.host_ids() {
@@ -72,7 +73,7 @@ pub fn of(cluster: &Cluster) -> Vec<Candidate<'_>> {
             let is_named = |address| networks.iter().any(|named| selects(named, facts, address));
             let is_wanted = |address| networks.is_empty() || is_named(address);
             let addresses = (facts.assigned_addresses())
-                .filter(|net| is_own(net.addr()) && is_wanted(Some(net.addr())))
+                .filter(|net| is_unique(net.addr()) && is_wanted(Some(net.addr())))
                 .sorted_by_key(|&net| family(net))
                 .collect_vec();
             let port = Candidate {
@@ -83,7 +84,7 @@ pub fn of(cluster: &Cluster) -> Vec<Candidate<'_>> {
             };
             let is_named = !networks.is_empty() && port.is_wanted;
             if could_be_probed(&cluster[host], &port)
-                && (is_named || leads_off(&cluster[host], &port))
+                && (is_named || leaves_the_host(&cluster[host], &port))
             {
                 candidates.push(port);
             }
@@ -109,7 +110,7 @@ fn could_be_probed(host: &Host, port: &Candidate<'_>) -> bool {
 
 /// Tunnels and containers' bridges are no fabric. A loopback address is one where the host routes
 /// it over unnumbered ports.
-fn leads_off(host: &Host, port: &Candidate<'_>) -> bool {
+fn leaves_the_host(host: &Host, port: &Candidate<'_>) -> bool {
     match port.facts.kind {
         _ if port.facts.is_tunnel => false,
         PortKind::Bridge => port.is_hardware(),
@@ -145,7 +146,7 @@ pub fn selects(network: &Network, port: &PortFacts, address: Option<IpAddr>) -> 
 }
 
 /// How many hosts hold each address. `docker0` has the same one everywhere, and leads nowhere.
-fn holders(cluster: &Cluster) -> HashMap<IpAddr, usize> {
+fn hosts_per_address(cluster: &Cluster) -> HashMap<IpAddr, usize> {
     let held = cluster.hosts.iter().flat_map(|host| {
         let addresses = host.port_facts().flat_map(|port| &port.addresses);
         addresses.map(IpNet::addr).unique()
@@ -154,10 +155,10 @@ fn holders(cluster: &Cluster) -> HashMap<IpAddr, usize> {
 }
 
 /// A PCI address, the NIC model there, and the number of one of its RDMA ports.
-type Slot<'a> = (&'a str, Option<&'a str>, Option<u8>);
+type PciSlot<'a> = (&'a str, Option<&'a str>, Option<u8>);
 
 /// Each of the host's NIC ports, with its name.
-fn slots(host: &Host) -> Vec<(Slot<'_>, &str)> {
+fn slots(host: &Host) -> Vec<(PciSlot<'_>, &str)> {
     let own = host.port_facts().filter(|port| port.parent.is_none());
     let slots = own.filter_map(|port| {
         let number = port.rdma.as_ref().map(|rdma| rdma.port);
@@ -170,20 +171,20 @@ fn slots(host: &Host) -> Vec<(Slot<'_>, &str)> {
 }
 
 /// The fullest set of NICs that many hosts have.
-fn usual_slots(cluster: &Cluster) -> Vec<(Slot<'_>, &str)> {
+fn usual_slots(cluster: &Cluster) -> Vec<(PciSlot<'_>, &str)> {
     let known = cluster.hosts.iter().filter(|host| !host.ports.is_empty());
     let hosts = known.clone().count();
     let sets = known.map(slots).counts().into_iter();
     let common = sets.filter(|&(_, count)| is_many(count, hosts));
-    let fullest = common
+    let largest = common
         .map(|(slots, count)| (slots.len(), count, slots))
         .max();
-    fullest.map(|(.., slots)| slots).unwrap_or_default()
+    largest.map(|(.., slots)| slots).unwrap_or_default()
 }
 
 /// By the host's own names, where they differ. Names such as `ib3` and `mlx5_3` count the NICs, so
 /// all after a missing one move up.
-fn usual_names<'a>(host: &'a Host, usual: &[(Slot<'_>, &'a str)]) -> HashMap<&'a str, &'a str> {
+fn usual_names<'a>(host: &'a Host, usual: &[(PciSlot<'_>, &'a str)]) -> HashMap<&'a str, &'a str> {
     let moved = slots(host).into_iter().filter(|own| !usual.contains(own));
     let names = moved.map(|(slot, name)| {
         let in_slot = usual.iter().filter(|(usual, _)| *usual == slot);

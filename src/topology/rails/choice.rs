@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::candidates::{self, Candidate};
-use super::matching::{Draft, commonest};
+use super::matching::{PortGroup, most_common};
 use crate::model::settings::Network;
 use crate::model::{Cluster, Transport, is_many};
 use crate::units::BitsPerSec;
@@ -14,48 +14,54 @@ use crate::wire::facts::PortKind;
 const MOST_SPARE_NICS: usize = 2;
 
 /// What the choice goes by.
-struct Profile<'a> {
-    draft: &'a Draft<'a>,
+struct GroupProfile<'a> {
+    group: &'a PortGroup<'a>,
     /// It is up, and has addresses or needs none.
     is_usable: bool,
     /// Most hosts are on it.
-    is_wide: bool,
+    has_most_hosts: bool,
     /// The head logs in over it. InfiniBand is a fabric all the same.
     is_management: bool,
     is_hardware: bool,
     is_infiniband: bool,
     has_rdma: bool,
     speed: Option<BitsPerSec>,
-    model: Option<Model<'a>>,
-    position: Option<Position<'a>>,
+    model: Option<NicModel<'a>>,
+    position: Option<PortPosition<'a>>,
 }
 
 /// A NIC's PCI vendor and device, and its link layer.
-type Model<'a> = (&'a str, bool);
+type NicModel<'a> = (&'a str, bool);
 
 /// Which of a NIC's ports: its PCI function and RDMA port number, and how many ports the NIC has.
-type Position<'a> = (&'a str, Option<u8>, usize);
+type PortPosition<'a> = (&'a str, Option<u8>, usize);
 
 /// The drafts that are to be rails, each with the reason.
-pub fn fabric<'a>(cluster: &'a Cluster, drafts: &'a [Draft<'a>]) -> Vec<(&'a Draft<'a>, String)> {
+pub fn fabric<'a>(
+    cluster: &'a Cluster,
+    groups: &'a [PortGroup<'a>],
+) -> Vec<(&'a PortGroup<'a>, String)> {
     let hosts = cluster.hosts.iter().filter(|host| !host.ports.is_empty());
     let hosts = hosts.count();
-    let profile = |draft| Profile::new(cluster, draft, hosts);
-    let all = drafts.iter().map(profile).collect_vec();
+    let profile = |group| GroupProfile::new(cluster, group, hosts);
+    let all = groups.iter().map(profile).collect_vec();
     let chosen = if cluster.settings.networks.is_empty() {
         by_hardware(cluster, &all, hosts)
     } else {
         as_named(cluster, &all)
     };
-    let drafts = chosen.into_iter();
-    drafts.map(|(rail, reason)| (rail.draft, reason)).collect()
+    let groups = chosen.into_iter();
+    groups.map(|(rail, reason)| (rail.group, reason)).collect()
 }
 
 /// A glob may also match spare ports, as long as it matches some that work.
-fn as_named<'p, 'a>(cluster: &Cluster, all: &'p [Profile<'a>]) -> Vec<(&'p Profile<'a>, String)> {
-    let is_meant = |rail: &&Profile<'_>| {
-        let names = |network: &Network, rail: &Profile<'_>| {
-            (rail.draft).many(|port| candidates::selects(network, port.facts, None))
+fn as_named<'p, 'a>(
+    cluster: &Cluster,
+    all: &'p [GroupProfile<'a>],
+) -> Vec<(&'p GroupProfile<'a>, String)> {
+    let is_intended = |rail: &&GroupProfile<'_>| {
+        let names = |network: &Network, rail: &GroupProfile<'_>| {
+            (rail.group).many(|port| candidates::selects(network, port.facts, None))
         };
         let names_it_alone = |network: &Network| {
             names(network, rail)
@@ -67,7 +73,7 @@ fn as_named<'p, 'a>(cluster: &Cluster, all: &'p [Profile<'a>]) -> Vec<(&'p Profi
             || cluster.settings.networks.iter().any(names_it_alone)
             || why_it_should_work(cluster, rail, all).is_some()
     };
-    let named = all.iter().filter(is_meant);
+    let named = all.iter().filter(is_intended);
     named
         .map(|rail| (rail, "named by --network".to_owned()))
         .collect()
@@ -75,11 +81,12 @@ fn as_named<'p, 'a>(cluster: &Cluster, all: &'p [Profile<'a>]) -> Vec<(&'p Profi
 
 fn by_hardware<'p, 'a>(
     cluster: &Cluster,
-    all: &'p [Profile<'a>],
+    all: &'p [GroupProfile<'a>],
     hosts: usize,
-) -> Vec<(&'p Profile<'a>, String)> {
-    let (wide, partial): (Vec<_>, Vec<_>) = all.iter().partition(|rail| rail.is_wide);
-    let (usable, unusable): (Vec<_>, Vec<_>) = wide.into_iter().partition(|rail| rail.is_usable);
+) -> Vec<(&'p GroupProfile<'a>, String)> {
+    let (widespread, partial): (Vec<_>, Vec<_>) = all.iter().partition(|rail| rail.has_most_hosts);
+    let (usable, unusable): (Vec<_>, Vec<_>) =
+        widespread.into_iter().partition(|rail| rail.is_usable);
     let mut chosen = best(cluster, usable);
     let working = chosen.iter().map(|(rail, _)| *rail).collect_vec();
 
@@ -91,22 +98,22 @@ fn by_hardware<'p, 'a>(
     let broken = broken.collect_vec();
     // Loading the management network would tell nothing of a fabric that is down.
     chosen.retain(|(rail, _)| {
-        let yields_to = |other: &Profile<'_>| other.has_rdma || !rail.has_rdma;
+        let yields_to = |other: &GroupProfile<'_>| other.has_rdma || !rail.has_rdma;
         !rail.is_management || !broken.iter().any(|(other, _)| yields_to(other))
     });
     chosen.extend(broken);
 
-    let is_fabric_of_some = |rail: &&Profile<'_>| {
-        let rivals = |other: &&Profile<'_>| {
+    let is_fabric_of_some = |rail: &&GroupProfile<'_>| {
+        let is_competitive_with = |other: &&GroupProfile<'_>| {
             if other.is_management {
                 rail.speed >= other.speed || rail.has_rdma
             } else {
                 rail.speed > other.speed || rail.has_model_of(other)
             }
         };
-        let is_ethernet_fabric = is_many(rail.draft.ports.len(), hosts)
+        let is_ethernet_fabric = is_many(rail.group.ports.len(), hosts)
             && !rail.is_one_cable()
-            && working.iter().any(rivals);
+            && working.iter().any(is_competitive_with);
         rail.is_usable && !rail.is_management && (rail.is_infiniband || is_ethernet_fabric)
     };
     let partial = partial.into_iter().filter(is_fabric_of_some);
@@ -117,8 +124,8 @@ fn by_hardware<'p, 'a>(
 /// Of the networks that work: real NICs, all InfiniBand, the fastest, and the fastest with RDMA.
 fn best<'p, 'a>(
     cluster: &Cluster,
-    mut rails: Vec<&'p Profile<'a>>,
-) -> Vec<(&'p Profile<'a>, String)> {
+    mut rails: Vec<&'p GroupProfile<'a>>,
+) -> Vec<(&'p GroupProfile<'a>, String)> {
     if let [only] = rails[..] {
         return vec![(
             only,
@@ -126,31 +133,29 @@ fn best<'p, 'a>(
         )];
     }
     let wants_rdma = cluster.settings.transport == Some(Transport::Rdma);
-    let mut drop_outranked = |outranks: &dyn Fn(&Profile<'_>, &Profile<'_>) -> bool| {
+    let mut drop_worse = |is_better_than: &dyn Fn(&GroupProfile<'_>, &GroupProfile<'_>) -> bool| {
         let before = rails.clone();
-        rails.retain(|rail| !before.iter().any(|other| outranks(other, rail)));
+        rails.retain(|rail| !before.iter().any(|other| is_better_than(other, rail)));
         rails.len() < before.len()
     };
-    drop_outranked(&|a, b| wants_rdma && a.has_rdma && !b.has_rdma);
-    drop_outranked(&|a, b| {
-        a.is_hardware && !b.is_hardware && (!a.is_management || a.speed >= b.speed)
-    });
-    let spares_management = drop_outranked(&|a, b| {
+    drop_worse(&|a, b| wants_rdma && a.has_rdma && !b.has_rdma);
+    drop_worse(&|a, b| a.is_hardware && !b.is_hardware && (!a.is_management || a.speed >= b.speed));
+    let dropped_management = drop_worse(&|a, b| {
         let is_better = a.is_infiniband || a.speed >= b.speed || (a.has_rdma && !b.has_rdma);
         b.is_management && !a.is_management && is_better
     });
 
-    let is_fastest = |rail: &Profile<'_>| rails.iter().all(|other| other.speed <= rail.speed);
-    let is_fastest_rdma = |rail: &Profile<'_>| {
+    let is_fastest = |rail: &GroupProfile<'_>| rails.iter().all(|other| other.speed <= rail.speed);
+    let is_fastest_rdma = |rail: &GroupProfile<'_>| {
         let mut with_rdma = rails.iter().filter(|other| other.has_rdma);
         rail.has_rdma && !rail.is_management && with_rdma.all(|other| other.speed <= rail.speed)
     };
-    let reason = |rail: &Profile<'_>| {
+    let reason = |rail: &GroupProfile<'_>| {
         let speed = rail
             .speed
             .map(|speed| format!(" ({speed})"))
             .unwrap_or_default();
-        if is_fastest(rail) && spares_management {
+        if is_fastest(rail) && dropped_management {
             Some(format!(
                 "the fastest interfaces{speed}, other than the SSH network"
             ))
@@ -177,10 +182,10 @@ fn best<'p, 'a>(
 /// What shows that a network which is down, or has no addresses, is more than spare ports.
 fn why_it_should_work(
     cluster: &Cluster,
-    rail: &Profile<'_>,
-    all: &[Profile<'_>],
+    rail: &GroupProfile<'_>,
+    all: &[GroupProfile<'_>],
 ) -> Option<&'static str> {
-    let (draft, is_down) = (rail.draft, rail.draft.is_down());
+    let (group, is_down) = (rail.group, rail.group.is_down());
     if !is_down && rail.is_infiniband {
         // Only `--transport tcp` stands in its way.
         return None;
@@ -189,16 +194,16 @@ fn why_it_should_work(
         let baseline = cluster.settings.baseline.as_ref();
         baseline.is_some_and(|baseline| baseline.ports(port.host).contains(&*port.facts.name))
     };
-    let (working, others): (Vec<&Profile<'_>>, Vec<_>) = (all.iter())
+    let (working, others): (Vec<&GroupProfile<'_>>, Vec<_>) = (all.iter())
         .filter(|other| other.is_identical_to(rail) && !other.is_management)
         .partition(|other| other.is_usable);
-    if is_down && draft.has_addresses() {
+    if is_down && group.has_addresses() {
         Some("its ports have addresses")
-    } else if draft.most(|port| port.facts.link.unmanaged) {
+    } else if group.most(|port| port.facts.link.unmanaged) {
         Some("its ports have a signal")
-    } else if is_down && draft.most(|port| port.facts.had_link) {
+    } else if is_down && group.most(|port| port.facts.had_link) {
         Some("its ports have had a link since boot")
-    } else if draft.most(is_in_baseline) {
+    } else if group.most(is_in_baseline) {
         Some("the baseline has it")
     } else if !is_down && rail.has_rdma && !working.is_empty() {
         Some("it is cabled, and other NICs of this model are in use")
@@ -210,22 +215,23 @@ fn why_it_should_work(
 
 /// With nothing else but the management network, less shows that a network is meant to work.
 fn why_it_is_the_only_fabric(
-    rail: &Profile<'_>,
-    all: &[Profile<'_>],
-    working: &[&Profile<'_>],
+    rail: &GroupProfile<'_>,
+    all: &[GroupProfile<'_>],
+    working: &[&GroupProfile<'_>],
 ) -> Option<&'static str> {
     if !rail.is_hardware || rail.is_management || working.iter().any(|other| !other.is_management) {
         return None;
     }
-    if !rail.draft.is_down() {
-        let is_slower = |other: &&Profile<'_>| other.speed.is_some() && other.speed < rail.speed;
+    if !rail.group.is_down() {
+        let is_slower =
+            |other: &&GroupProfile<'_>| other.speed.is_some() && other.speed < rail.speed;
         let is_fastest = !working.is_empty() && working.iter().all(is_slower);
         return (is_fastest && !rail.is_infiniband).then_some("the fastest interfaces");
     }
     let identical = all.iter().filter(|other| other.is_identical_to(rail));
     if !rail.has_rdma {
         None
-    } else if rail.is_infiniband && rail.draft.many(|port| port.facts.link.up) {
+    } else if rail.is_infiniband && rail.group.many(|port| port.facts.link.up) {
         Some("it is up on some hosts, and there is no other fabric")
     } else {
         (rail.is_infiniband && identical.count() > MOST_SPARE_NICS)
@@ -233,9 +239,9 @@ fn why_it_is_the_only_fabric(
     }
 }
 
-impl<'a> Profile<'a> {
-    fn new(cluster: &'a Cluster, draft: &'a Draft<'a>, hosts: usize) -> Self {
-        let is_infiniband = draft.most(Candidate::is_infiniband);
+impl<'a> GroupProfile<'a> {
+    fn new(cluster: &'a Cluster, group: &'a PortGroup<'a>, hosts: usize) -> Self {
+        let is_infiniband = group.most(Candidate::is_infiniband);
         let needs_no_address = is_infiniband && cluster.settings.transport != Some(Transport::Tcp);
         let model = |port: &Candidate<'a>| {
             Some((
@@ -245,36 +251,36 @@ impl<'a> Profile<'a> {
         };
         let position = |port| position(cluster, port);
         Self {
-            draft,
-            is_usable: !draft.is_down() && (needs_no_address || draft.has_addresses()),
-            is_wide: 2 * draft.ports.len() > hosts,
+            group,
+            is_usable: !group.is_down() && (needs_no_address || group.has_addresses()),
+            has_most_hosts: 2 * group.ports.len() > hosts,
             is_management: !is_infiniband
-                && draft.most(|port| cluster[port.host].is_login_port(port.facts)),
-            is_hardware: draft.most(Candidate::is_hardware),
+                && group.most(|port| cluster[port.host].is_login_port(port.facts)),
+            is_hardware: group.most(Candidate::is_hardware),
             is_infiniband,
-            has_rdma: draft.most(Candidate::has_rdma),
-            speed: draft.speed(),
-            model: commonest(draft.ports.iter().filter_map(model)),
-            position: commonest(draft.ports.iter().filter_map(position)),
+            has_rdma: group.most(Candidate::has_rdma),
+            speed: group.speed(),
+            model: most_common(group.ports.iter().filter_map(model)),
+            position: most_common(group.ports.iter().filter_map(position)),
         }
     }
 
-    fn has_model_of(&self, other: &Profile<'_>) -> bool {
+    fn has_model_of(&self, other: &GroupProfile<'_>) -> bool {
         self.model.is_some() && self.model == other.model
     }
 
     /// A NIC's second port is not identical to any first one.
-    fn is_identical_to(&self, other: &Profile<'_>) -> bool {
+    fn is_identical_to(&self, other: &GroupProfile<'_>) -> bool {
         self.has_model_of(other) && self.position == other.position
     }
 
     /// Its subnet has room for only two hosts.
     fn is_one_cable(&self) -> bool {
-        (self.draft.subnet).is_some_and(|net| net.max_prefix_len() - net.prefix_len() <= 2)
+        (self.group.subnet).is_some_and(|net| net.max_prefix_len() - net.prefix_len() <= 2)
     }
 }
 
-fn position<'a>(cluster: &Cluster, port: &Candidate<'a>) -> Option<Position<'a>> {
+fn position<'a>(cluster: &Cluster, port: &Candidate<'a>) -> Option<PortPosition<'a>> {
     let (device, function) = port.nic.pci.as_deref()?.rsplit_once('.')?;
     let own = cluster[port.host]
         .port_facts()

@@ -13,23 +13,23 @@ use crate::units::BitsPerSec;
 
 /// Ports that could be a rail.
 #[derive(Clone, Debug, Default)]
-pub struct Draft<'a> {
+pub struct PortGroup<'a> {
     /// The subnet that most of its ports are in.
     pub subnet: Option<IpNet>,
     pub wiring: Wiring,
     /// Any way that the hosts find between its addresses will do, and not only through its ports.
-    pub is_freely_routed: bool,
+    pub allows_any_route: bool,
     pub ports: Vec<Candidate<'a>>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> PortGroup<'a> {
     pub fn port_name(&self) -> &'a str {
-        commonest(self.ports.iter().map(|port| port.usual_name)).unwrap_or_default()
+        most_common(self.ports.iter().map(|port| port.usual_name)).unwrap_or_default()
     }
 
     /// As most hosts report it. A bond counts by one member, since one flow gets no more.
     pub fn speed(&self) -> Option<BitsPerSec> {
-        commonest(self.ports.iter().filter_map(|port| port.nic.link.speed))
+        most_common(self.ports.iter().filter_map(|port| port.nic.link.speed))
     }
 
     pub fn most(&self, test: impl Fn(&Candidate<'a>) -> bool) -> bool {
@@ -54,7 +54,7 @@ impl<'a> Draft<'a> {
 }
 
 /// With a tie, the greatest.
-pub fn commonest<T: Hash + Ord>(values: impl Iterator<Item = T>) -> Option<T> {
+pub fn most_common<T: Hash + Ord>(values: impl Iterator<Item = T>) -> Option<T> {
     let counts = values
         .counts()
         .into_iter()
@@ -64,46 +64,46 @@ pub fn commonest<T: Hash + Ord>(values: impl Iterator<Item = T>) -> Option<T> {
 
 /// First those that most hosts are on, and then those of two hosts or more. Virtual ports are
 /// matched only by subnet, unless they are `named`.
-pub fn drafts(candidates: Vec<Candidate<'_>>, named: bool) -> Vec<Draft<'_>> {
+pub fn groups(candidates: Vec<Candidate<'_>>, named: bool) -> Vec<PortGroup<'_>> {
     let (free, unwanted): (Vec<_>, _) = candidates.into_iter().partition(|port| port.is_wanted);
     let hosts = free.iter().map(|port| port.host).dedup().count();
-    let mut pool = Pool {
+    let mut matcher = Matcher {
         free,
-        drafts: Vec::new(),
+        groups: Vec::new(),
     };
-    pool.take_cables(hosts);
-    for quorum in [(hosts / 2 + 1).max(2), 2] {
-        pool.take_subnets(quorum);
+    matcher.take_cables(hosts);
+    for min_hosts in [(hosts / 2 + 1).max(2), 2] {
+        matcher.take_subnets(min_hosts);
         if !named {
-            pool.drop_virtual_ports();
+            matcher.drop_virtual_ports();
         }
-        pool.join_by_name();
-        pool.take_alike(quorum, |port| Some(port.usual_name));
+        matcher.join_by_name();
+        matcher.take_by_key(min_hosts, |port| Some(port.usual_name));
         // A port that is down or has no address may be any spare one.
         let hardware = |port: &Candidate<'_>| {
             let is_in_use =
                 !port.addresses.is_empty() || (port.is_infiniband() && port.facts.link.up);
             is_in_use.then_some((port.nic.link.speed, port.facts.kind as u8))
         };
-        pool.join_drafts(
-            |draft| commonest(draft.ports.iter().filter_map(hardware)),
+        matcher.join_groups(
+            |group| most_common(group.ports.iter().filter_map(hardware)),
             hardware,
         );
-        pool.take_alike(quorum, hardware);
+        matcher.take_by_key(min_hosts, hardware);
     }
     // A prefix misses the port that has lost its address.
-    pool.free = unwanted;
-    pool.join_by_name();
-    pool.drafts
+    matcher.free = unwanted;
+    matcher.join_by_name();
+    matcher.groups
 }
 
-struct Pool<'a> {
+struct Matcher<'a> {
     /// The ports that are on no rail yet.
     free: Vec<Candidate<'a>>,
-    drafts: Vec<Draft<'a>>,
+    groups: Vec<PortGroup<'a>>,
 }
 
-impl<'a> Pool<'a> {
+impl<'a> Matcher<'a> {
     /// With no switch each subnet is a cable between two hosts, and hosts have several neighbours.
     fn take_cables(&mut self, hosts: usize) {
         let ends = self.hosts_by_subnet();
@@ -121,20 +121,20 @@ impl<'a> Pool<'a> {
         }
         let is_cabled =
             |port: &mut Candidate<'_>| port.subnets().any(|net| cables.contains_key(&net));
-        self.drafts.push(Draft {
+        self.groups.push(PortGroup {
             wiring: Wiring::Direct,
             ports: self.free.extract_if(.., is_cabled).collect(),
-            ..Draft::default()
+            ..PortGroup::default()
         });
     }
 
-    fn take_subnets(&mut self, quorum: usize) {
+    fn take_subnets(&mut self, min_hosts: usize) {
         loop {
             let sizes = self
                 .hosts_by_subnet()
                 .into_iter()
                 .map(|(subnet, hosts)| (hosts.len(), Reverse(subnet)));
-            let Some((hosts, Reverse(subnet))) = sizes.max().filter(|(size, _)| *size >= quorum)
+            let Some((hosts, Reverse(subnet))) = sizes.max().filter(|(size, _)| *size >= min_hosts)
             else {
                 return;
             };
@@ -151,17 +151,17 @@ impl<'a> Pool<'a> {
             let ports = self.take_one_each(|port| {
                 is_inside(port) && !of_other_rails.contains(&port.usual_name)
             });
-            self.drafts.push(Draft {
+            self.groups.push(PortGroup {
                 subnet: Some(subnet),
                 ports,
-                ..Draft::default()
+                ..PortGroup::default()
             });
         }
     }
 
     /// Containers' interfaces have the same name on every host too, and are no fabric.
     fn drop_virtual_ports(&mut self) {
-        let taken = self.drafts.iter().flat_map(|draft| &draft.ports);
+        let taken = self.groups.iter().flat_map(|group| &group.ports);
         let on_pci = taken
             .chain(&self.free)
             .filter(|port| port.nic.pci.is_some());
@@ -171,55 +171,56 @@ impl<'a> Pool<'a> {
     }
 
     fn join_by_name(&mut self) {
-        self.join_drafts(
-            |draft| Some(draft.port_name()),
+        self.join_groups(
+            |group| Some(group.port_name()),
             |port| Some(port.usual_name),
         );
     }
 
     /// Lets hosts that are missing from a rail join it with a port that looks the same.
-    fn join_drafts<K: PartialEq>(
+    fn join_groups<K: PartialEq>(
         &mut self,
-        of_draft: impl Fn(&Draft<'a>) -> Option<K>,
+        of_group: impl Fn(&PortGroup<'a>) -> Option<K>,
         of_port: impl Fn(&Candidate<'a>) -> Option<K>,
     ) {
-        for place in 0..self.drafts.len() {
-            let draft = &self.drafts[place];
-            let key = of_draft(draft);
-            if draft.wiring == Wiring::Switched && key.is_some() {
-                let members: HashSet<_> = draft.ports.iter().map(|port| port.host).collect();
+        for place in 0..self.groups.len() {
+            let group = &self.groups[place];
+            let key = of_group(group);
+            if group.wiring == Wiring::Switched && key.is_some() {
+                let members: HashSet<_> = group.ports.iter().map(|port| port.host).collect();
                 let joining = self
                     .take_one_each(|port| !members.contains(&port.host) && of_port(port) == key);
-                self.drafts[place].ports.extend(joining);
+                self.groups[place].ports.extend(joining);
             }
         }
     }
 
-    fn take_alike<K: Hash + Ord>(
+    fn take_by_key<K: Hash + Ord>(
         &mut self,
-        quorum: usize,
+        min_hosts: usize,
         key: impl Fn(&Candidate<'a>) -> Option<K>,
     ) {
         loop {
             let held = (self.free.iter()).filter_map(|port| Some((port.host, key(port)?)));
             let counts = held.sorted().dedup().map(|(_, key)| key).counts();
             let sizes = counts.into_iter().map(|(key, size)| (size, Reverse(key)));
-            let Some((_, Reverse(best))) = sizes.max().filter(|(size, _)| *size >= quorum) else {
+            let Some((_, Reverse(best))) = sizes.max().filter(|(size, _)| *size >= min_hosts)
+            else {
                 return;
             };
             let ports = self.take_one_each(|port| key(port).as_ref() == Some(&best));
-            self.drafts.push(Draft {
+            self.groups.push(PortGroup {
                 ports,
-                ..Draft::default()
+                ..PortGroup::default()
             });
         }
     }
 
     /// Takes each host's first port that fits.
     fn take_one_each(&mut self, fits: impl Fn(&Candidate<'a>) -> bool) -> Vec<Candidate<'a>> {
-        let mut served = HashSet::new();
+        let mut taken = HashSet::new();
         self.free
-            .extract_if(.., |port| fits(port) && served.insert(port.host))
+            .extract_if(.., |port| fits(port) && taken.insert(port.host))
             .collect()
     }
 

@@ -13,7 +13,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use itertools::Itertools;
 
 use self::candidates::Candidate;
-use self::matching::Draft;
+use self::matching::PortGroup;
 use crate::model::settings::Network;
 use crate::model::{Cluster, Host, HostId, Lack, Layout, RailId, Wiring};
 
@@ -21,7 +21,7 @@ use crate::model::{Cluster, Host, HostId, Lack, Layout, RailId, Wiring};
 /// their present members, and then any new ones.
 pub fn choose(cluster: &Cluster) -> Vec<Layout> {
     let named = !cluster.settings.networks.is_empty();
-    let (candidates, last_resort, why) = if !named && cluster.is_one_machine() {
+    let (candidates, fallback, why) = if !named && cluster.is_one_machine() {
         let loopback = by_address(cluster, |_| Some(Ipv4Addr::LOCALHOST.into()));
         (Vec::new(), loopback, "all agents are on one machine")
     } else {
@@ -33,30 +33,30 @@ pub fn choose(cluster: &Cluster) -> Vec<Layout> {
             "no other network joins the hosts",
         )
     };
-    let drafts = matching::drafts(candidates.clone(), named);
-    let mut chosen = choice::fabric(cluster, &drafts);
+    let groups = matching::groups(candidates.clone(), named);
+    let mut chosen = choice::fabric(cluster, &groups);
     if chosen.is_empty() {
-        chosen.extend(last_resort.iter().map(|draft| (draft, why.to_owned())));
+        chosen.extend(fallback.iter().map(|group| (group, why.to_owned())));
     }
 
-    let drafts = drafts.iter().chain(&last_resort);
+    let groups = groups.iter().chain(&fallback);
     let known = cluster.rail_ids().map(|rail| {
-        let successor = successor(&cluster[rail].layout, drafts.clone());
-        carry_over(cluster, rail, successor, &candidates)
+        let best_match = best_match(&cluster[rail].layout, groups.clone());
+        current_ports(cluster, rail, best_match, &candidates)
     });
     let known = known.collect_vec();
-    chosen.retain(|(draft, _)| is_addition(cluster, draft, &known));
+    chosen.retain(|(group, _)| is_new_rail(cluster, group, &known));
 
-    let added = chosen.into_iter().map(|(draft, reason)| {
-        let (transport, why) = layout::transport(cluster, draft);
+    let added = chosen.into_iter().map(|(group, reason)| {
+        let (transport, why) = layout::transport(cluster, group);
         Layout {
             reason: format!("{reason}; {transport}, {why}"),
-            ..layout::lay_out(cluster, draft, transport)
+            ..layout::lay_out(cluster, group, transport)
         }
     });
     let added = added.sorted_by(|a, b| (&a.port_name, &a.network).cmp(&(&b.port_name, &b.network)));
     let known = known.iter().zip(&cluster.rails);
-    let known = known.map(|(draft, rail)| renew(cluster, &rail.layout, draft));
+    let known = known.map(|(group, rail)| update_layout(cluster, &rail.layout, group));
     known.chain(added).collect()
 }
 
@@ -74,7 +74,10 @@ pub fn unmatched(cluster: &Cluster) -> Option<&Network> {
 }
 
 /// The ports that hold these addresses, if there are two.
-fn by_address(cluster: &Cluster, address: impl Fn(&Host) -> Option<IpAddr>) -> Option<Draft<'_>> {
+fn by_address(
+    cluster: &Cluster,
+    address: impl Fn(&Host) -> Option<IpAddr>,
+) -> Option<PortGroup<'_>> {
     let port = |host: HostId| {
         let (facts, address) = cluster[host].holder(address(&cluster[host])?)?;
         Some(Candidate {
@@ -83,10 +86,10 @@ fn by_address(cluster: &Cluster, address: impl Fn(&Host) -> Option<IpAddr>) -> O
         })
     };
     let ports = cluster.host_ids().filter_map(port).collect_vec();
-    (ports.len() > 1).then(|| Draft {
-        subnet: matching::commonest(ports.iter().flat_map(Candidate::subnets)),
+    (ports.len() > 1).then(|| PortGroup {
+        subnet: matching::most_common(ports.iter().flat_map(Candidate::subnets)),
         wiring: Wiring::Switched,
-        is_freely_routed: true,
+        allows_any_route: true,
         ports,
     })
 }
@@ -96,48 +99,48 @@ fn is_member(layout: &Layout, port: &Candidate<'_>) -> bool {
 }
 
 /// The first of the drafts that have the most of a known rail's ports.
-fn successor<'d, 'a>(
+fn best_match<'d, 'a>(
     known: &Layout,
-    drafts: impl Iterator<Item = &'d Draft<'a>>,
-) -> Option<&'d Draft<'a>> {
-    let overlaps = drafts.map(|draft| {
-        let members = draft.ports.iter().filter(|port| is_member(known, port));
-        (members.count(), draft)
+    groups: impl Iterator<Item = &'d PortGroup<'a>>,
+) -> Option<&'d PortGroup<'a>> {
+    let overlaps = groups.map(|group| {
+        let members = group.ports.iter().filter(|port| is_member(known, port));
+        (members.count(), group)
     });
     let overlapping = overlaps.filter(|(members, _)| *members > 0);
     let most = overlapping.min_by_key(|(members, _)| std::cmp::Reverse(*members));
-    most.map(|(_, draft)| draft)
+    most.map(|(_, group)| group)
 }
 
 /// A known rail keeps each of its ports that still exists, and gains those of hosts that have none.
-fn carry_over<'a>(
+fn current_ports<'a>(
     cluster: &Cluster,
     rail: RailId,
-    successor: Option<&Draft<'a>>,
+    best_match: Option<&PortGroup<'a>>,
     candidates: &[Candidate<'a>],
-) -> Draft<'a> {
+) -> PortGroup<'a> {
     let known = &cluster[rail].layout;
-    let mut draft = successor.cloned().unwrap_or_default();
+    let mut group = best_match.cloned().unwrap_or_default();
     if known.wiring == Wiring::Direct {
-        draft.wiring = Wiring::Direct;
+        group.wiring = Wiring::Direct;
     }
-    let members = (draft.ports.iter().chain(candidates))
+    let members = (group.ports.iter().chain(candidates))
         .filter(|port| is_member(known, port))
         .unique_by(|port| (port.host, &port.facts.name))
         .cloned()
         .collect_vec();
     let hosts: HashSet<_> = members.iter().map(|port| port.host).collect();
-    draft.ports.retain(|port| {
-        let has_room = draft.wiring == Wiring::Direct || !hosts.contains(&port.host);
+    group.ports.retain(|port| {
+        let has_room = group.wiring == Wiring::Direct || !hosts.contains(&port.host);
         has_room && cluster.rail_of(port.host, &port.facts.name).is_none()
     });
-    draft.ports.extend(members);
-    draft
+    group.ports.extend(members);
+    group
 }
 
 /// A known rail with its present ports. It keeps its name until more hosts show a truer one.
-fn renew(cluster: &Cluster, known: &Layout, draft: &Draft<'_>) -> Layout {
-    let (transport, reason) = match layout::transport(cluster, draft) {
+fn update_layout(cluster: &Cluster, known: &Layout, group: &PortGroup<'_>) -> Layout {
+    let (transport, reason) = match layout::transport(cluster, group) {
         (better, why) if known.unprobed.is_some() && better != known.transport => (
             better,
             format!("it became usable during the run; {better}, {why}"),
@@ -146,12 +149,12 @@ fn renew(cluster: &Cluster, known: &Layout, draft: &Draft<'_>) -> Layout {
     };
     let mut layout = Layout {
         reason,
-        ..layout::lay_out(cluster, draft, transport)
+        ..layout::lay_out(cluster, group, transport)
     };
     if known.unprobed.is_none() {
         layout.unprobed = None;
     }
-    if draft.ports.iter().all(|port| is_member(known, port)) {
+    if group.ports.iter().all(|port| is_member(known, port)) {
         layout.network.clone_from(&known.network);
         layout.port_name.clone_from(&known.port_name);
     }
@@ -164,11 +167,12 @@ fn renew(cluster: &Cluster, known: &Layout, draft: &Draft<'_>) -> Layout {
 }
 
 /// Whether a chosen draft is a further rail: none that is known, and no substitute for one that failed.
-fn is_addition(cluster: &Cluster, draft: &Draft<'_>, known: &[Draft<'_>]) -> bool {
+fn is_new_rail(cluster: &Cluster, group: &PortGroup<'_>, known: &[PortGroup<'_>]) -> bool {
     let is_known = |port: &Candidate<'_>| cluster.rail_of(port.host, &port.facts.name).is_some();
-    let is_infiniband = |rail: &Draft<'_>| rail.most(Candidate::is_infiniband);
-    let works = |rail: &Draft<'_>| !rail.is_down() && (rail.has_addresses() || is_infiniband(rail));
-    let is_login = draft.most(|port| cluster[port.host].is_login_port(port.facts));
-    !draft.ports.iter().any(is_known)
-        && (known.is_empty() || is_infiniband(draft) || (!is_login && known.iter().all(works)))
+    let is_infiniband = |rail: &PortGroup<'_>| rail.most(Candidate::is_infiniband);
+    let works =
+        |rail: &PortGroup<'_>| !rail.is_down() && (rail.has_addresses() || is_infiniband(rail));
+    let is_login = group.most(|port| cluster[port.host].is_login_port(port.facts));
+    !group.ports.iter().any(is_known)
+        && (known.is_empty() || is_infiniband(group) || (!is_login && known.iter().all(works)))
 }

@@ -71,7 +71,7 @@ fn two_fabrics(n: u32) -> Vec<PortFacts> {
 }
 
 #[test]
-fn the_fastest_rails_are_taken_and_a_tie_spares_the_way_to_the_head() {
+fn the_fastest_rails_are_chosen_and_a_tie_leaves_out_the_ssh_network() {
     assert_eq!(names(&chosen(4, two_fabrics)), ["fab0 10.2.0.0/24"]);
     let tie = chosen(4, |n| {
         vec![
@@ -103,7 +103,7 @@ fn a_port_that_is_down_or_trained_low_stays_on_its_rail() {
 }
 
 #[test]
-fn container_networks_are_no_fabric() {
+fn container_networks_are_not_a_fabric() {
     let layouts = chosen(4, |n| {
         let virtual_port = |name, kind, address: String| PortFacts {
             pci: None,
@@ -196,8 +196,8 @@ fn a_port_with_both_address_families_is_one_rail() {
 
 #[test]
 fn infiniband_with_no_address_is_probed_over_rdma_or_left_untested() {
-    let cards = |_| vec![infiniband(0), infiniband(1)];
-    let layouts = chosen(3, cards);
+    let nics = |_| vec![infiniband(0), infiniband(1)];
+    let layouts = chosen(3, nics);
     assert_eq!(names(&layouts), ["mlx5_0:1", "mlx5_1:1"]);
     assert_eq!(layouts[0].transport, Transport::Rdma);
     assert_eq!(layouts[0].attachments(HostId(0))[0].endpoint.port, "eno1");
@@ -208,7 +208,7 @@ fn infiniband_with_no_address_is_probed_over_rdma_or_left_untested() {
             transport: Some(Transport::Tcp),
             ..Settings::default()
         },
-        cards,
+        nics,
     );
     over_tcp.apply(&Change::Rails(choose(&over_tcp)), Moment::START);
     assert_eq!(over_tcp.rails[0].layout.port_name, "eno1");

@@ -12,23 +12,23 @@ use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
 use crate::wire::power::{Draw, Gpu, GpuState, IdleEvidence, PowerSample, PowerScope};
 
 #[derive(Debug)]
-pub struct Machine {
+pub struct SimSensors {
     host: HostId,
     idle: Watts,
     gpus: usize,
-    ports: Vec<Counters>,
+    ports: Vec<PortCounters>,
     sampled: Moment,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Counters {
+struct PortCounters {
     foreign: Bytes,
-    is_dark: bool,
+    is_down: bool,
     link_losses: u64,
     crc_errors: u64,
 }
 
-impl Machine {
+impl SimSensors {
     pub fn new(site: &Site, host: HostId, rng: &mut Rng) -> Self {
         Self {
             host,
@@ -38,7 +38,7 @@ impl Machine {
             } else {
                 site.gpus
             },
-            ports: vec![Counters::default(); site.rails],
+            ports: vec![PortCounters::default(); site.rails],
             sampled: Moment::START,
         }
     }
@@ -66,8 +66,8 @@ impl Machine {
                 if has(Effect::RunsJob) {
                     port.foreign += BitsPerSec::from_mbps(site.port_mbps).over(span) * 0.6;
                 }
-                port.link_losses += u64::from(!link.up && !port.is_dark);
-                port.is_dark = !link.up;
+                port.link_losses += u64::from(!link.up && !port.is_down);
+                port.is_down = !link.up;
                 port.crc_errors += u64::from(has(Effect::Corrupts));
                 Some(PortSample {
                     name: Site::port_name(rail),

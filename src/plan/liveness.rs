@@ -12,12 +12,12 @@ use crate::model::{Change, Cluster, Host, HostId, HostState, Layout, RailId};
 use crate::units::Moment;
 
 /// Agents speak every second. One that is silent for this long may be frozen, and is left alone.
-const SILENCE: Duration = Duration::from_secs(3);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a slow sensor may hold back a host's first bandwidth probe.
-const LONGEST_LOOK: Duration = Duration::from_secs(12);
+const FIRST_READINGS_TIMEOUT: Duration = Duration::from_secs(12);
 
 #[derive(Debug)]
-pub struct Presence {
+pub struct Liveness {
     hosts: Vec<Attendance>,
     /// By rail, and then by host.
     seats: Vec<Vec<Seat>>,
@@ -48,7 +48,7 @@ pub(super) struct Seat {
     pub is_unfit: bool,
 }
 
-impl Presence {
+impl Liveness {
     pub fn new(cluster: &Cluster) -> Self {
         let attendance = |host| Attendance {
             condition: Condition::of(host),
@@ -86,16 +86,16 @@ impl Presence {
         }
     }
 
-    pub fn arrive(&mut self, host: HostId, now: Moment) {
+    pub fn record_login(&mut self, host: HostId, now: Moment) {
         self.hosts[host.index()].arrived = now;
     }
 
-    pub fn hear(&mut self, host: HostId, now: Moment) {
+    pub fn record_message(&mut self, host: HostId, now: Moment) {
         self.hosts[host.index()].heard = now;
     }
 
     /// The rails have just been chosen.
-    pub fn seat_arrivals(&mut self, cluster: &Cluster) {
+    pub fn record_rail_update(&mut self, cluster: &Cluster) {
         for (attendance, host) in self.hosts.iter_mut().zip(&cluster.hosts) {
             attendance.seated = host.facts.is_some();
         }
@@ -103,13 +103,13 @@ impl Presence {
 
     /// Look before loading: the host's counters and sensors have told whether it runs a job, and
     /// what it draws at rest.
-    pub fn has_looked(&self, host: HostId, now: Moment) -> bool {
+    pub fn has_first_readings(&self, host: HostId, now: Moment) -> bool {
         let attendance = &self.hosts[host.index()];
-        attendance.condition.has_readings || now.since(attendance.arrived) > LONGEST_LOOK
+        attendance.condition.has_readings || now.since(attendance.arrived) > FIRST_READINGS_TIMEOUT
     }
 
     pub(super) fn is_silent(&self, host: HostId, now: Moment) -> bool {
-        now.since(self.hosts[host.index()].heard) > SILENCE
+        now.since(self.hosts[host.index()].heard) > SILENCE_TIMEOUT
     }
 
     pub(super) fn is_seated(&self, host: HostId) -> bool {
@@ -192,9 +192,9 @@ mod tests {
         let setup = Setup::new(site, faults.collect(), 1);
         let mut run = Simulation::new(setup, Mode::Watch(None), SystemTime::UNIX_EPOCH);
         let mut cluster = run.survey().cluster().clone();
-        let mut followed = Presence::new(&cluster);
-        let conditions = |presence: &Presence| {
-            let hosts = presence.hosts.iter();
+        let mut followed = Liveness::new(&cluster);
+        let conditions = |liveness: &Liveness| {
+            let hosts = liveness.hosts.iter();
             hosts.map(|host| host.condition).collect_vec()
         };
         let mut seen = Vec::new();
@@ -202,7 +202,7 @@ mod tests {
             let compare = |change, now| {
                 cluster.apply(&change, now);
                 followed.follow(&cluster, &change);
-                let fresh = Presence::new(&cluster);
+                let fresh = Liveness::new(&cluster);
                 assert_eq!(conditions(&followed), conditions(&fresh), "{change:?}");
                 assert_eq!(followed.seats, fresh.seats, "{change:?}");
                 seen.extend(conditions(&fresh));

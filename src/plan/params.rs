@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::clearance::Passage;
+use super::eligibility::Endpoints;
 use super::job::{Job, Purpose};
 use crate::model::{Cluster, Metric, Transport};
 use crate::units::{BitsPerSec, Bytes};
@@ -12,7 +12,7 @@ use crate::wire::probe::{
 };
 
 /// Each host is sent about this many packets in the opening, so that a loss of 1% can't hide.
-const OPENING_PACKETS_PER_HOST: usize = 1200;
+const FIRST_SWEEP_PACKETS_PER_HOST: usize = 1200;
 const ROUTINE_PACKETS: u16 = 32;
 /// Few, since a long run sends them all the time.
 const ROUTINE_LONG_PINGS: u16 = 4;
@@ -27,46 +27,46 @@ const SLOWEST_PACE: BitsPerSec = BitsPerSec::from_mbps(10);
 /// Thorough trains run side by side, and may share an uplink.
 const FASTEST_THOROUGH_PACE: BitsPerSec = BitsPerSec::from_mbps(100);
 
-const PATIENCE: Duration = Duration::from_millis(400);
+const TIMEOUT: Duration = Duration::from_millis(400);
 /// For a host that didn't answer last time: all its peers will wait in turn.
-const SHORT_PATIENCE: Duration = Duration::from_millis(120);
+const SHORT_TIMEOUT: Duration = Duration::from_millis(120);
 /// Outlasts TCP's first resend of a lost SYN, and a short outage.
-const LONG_PATIENCE: Duration = Duration::from_millis(1200);
+const LONG_TIMEOUT: Duration = Duration::from_millis(1200);
 
 /// Sizes probes by what earlier ones have shown.
 #[derive(Debug)]
-pub struct Recipes {
-    opening_packets: u16,
-    habits: Vec<Habit>,
+pub struct ProbeParams {
+    first_sweep_packets: u16,
+    history: Vec<HostHistory>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Habit {
+struct HostHistory {
     /// The streams that it takes to fill the host's port.
     streams: Option<u8>,
     /// A limit on each flow left even the most streams short of the path's rate. Only a search
     /// shows that again.
     ran_out_of_streams: bool,
-    ignored_last_probe: bool,
+    last_probe_was_blocked: bool,
     /// A burst from or to the host has had retransmissions.
     has_retransmitted: bool,
 }
 
-impl Recipes {
-    pub fn new(hosts: usize, opening_partners: usize) -> Self {
-        let packets = OPENING_PACKETS_PER_HOST / opening_partners.max(2);
+impl ProbeParams {
+    pub fn new(hosts: usize, first_sweep_partners: usize) -> Self {
+        let packets = FIRST_SWEEP_PACKETS_PER_HOST / first_sweep_partners.max(2);
         Self {
-            opening_packets: (packets as u16).max(ROUTINE_PACKETS),
-            habits: vec![Habit::default(); hosts],
+            first_sweep_packets: (packets as u16).max(ROUTINE_PACKETS),
+            history: vec![HostHistory::default(); hosts],
         }
     }
 
     /// The most traffic that the job causes, if it is a train.
-    pub fn train_traffic(&self, cluster: &Cluster, job: Job, passage: &Passage<'_>) -> Bytes {
+    pub fn train_traffic(&self, cluster: &Cluster, job: Job, endpoints: &Endpoints<'_>) -> Bytes {
         /// The headers of a packet and of its answer, and a small ping's payload.
         const OVERHEAD: u64 = 200;
         const MTU_SEARCH: u64 = 20_000;
-        let train = self.train(cluster, job, passage);
+        let train = self.train(cluster, job, endpoints);
         let size = train.mtu.unwrap_or(u32::MAX).min(LONGEST_PING.into());
         let long = u64::from(train.long_pings + train.segments);
         Bytes((u64::from(train.pings) + long) * OVERHEAD + long * u64::from(size) + MTU_SEARCH)
@@ -77,16 +77,16 @@ impl Recipes {
         &self,
         cluster: &Cluster,
         job: Job,
-        passage: &Passage<'_>,
+        endpoints: &Endpoints<'_>,
         limit: Option<Bytes>,
     ) -> Option<Probe> {
         let method = match (cluster[job.rail].layout.transport, job.metric) {
-            (Transport::Tcp, Metric::Latency) => Method::Train(self.train(cluster, job, passage)),
+            (Transport::Tcp, Metric::Latency) => Method::Train(self.train(cluster, job, endpoints)),
             (Transport::Tcp, Metric::Bandwidth) => Method::Burst(self.streams(job)),
             (Transport::Rdma, Metric::Latency) => {
                 let ends = cluster.rdma(job.rail, job.pair)?;
                 let have_addresses = ends.local.address.is_some() && ends.remote.address.is_some();
-                let train = have_addresses.then(|| self.train(cluster, job, passage));
+                let train = have_addresses.then(|| self.train(cluster, job, endpoints));
                 Method::RdmaLatency(ends, train)
             }
             (Transport::Rdma, Metric::Bandwidth) => {
@@ -95,47 +95,47 @@ impl Recipes {
         };
         Some(Probe {
             route: Route {
-                source: passage.source.clone(),
-                target: passage.target,
+                source: endpoints.source.clone(),
+                target: endpoints.target,
             },
-            patience: self.patience(cluster, job),
+            patience: self.timeout(cluster, job),
             method,
             limit,
         })
     }
 
     pub fn learn(&mut self, job: Job, outcome: &Outcome) {
-        let receiver = &mut self.habits[job.pair.to.index()];
-        receiver.ignored_last_probe = matches!(outcome.result, Err(Failure::Blocked(_)));
+        let receiver = &mut self.history[job.pair.to.index()];
+        receiver.last_probe_was_blocked = matches!(outcome.result, Err(Failure::Blocked(_)));
         if let Ok(Measurement::Burst(burst)) = &outcome.result {
             // A limit on each flow may be at either end.
             if burst.flow_limit.is_some() {
                 receiver.streams = receiver.streams.max(Some(burst.streams));
             }
-            self.habits[job.pair.from.index()].streams = Some(burst.streams);
+            self.history[job.pair.from.index()].streams = Some(burst.streams);
             for host in job.pair.hosts() {
-                let habit = &mut self.habits[host.index()];
-                habit.ran_out_of_streams =
+                let history = &mut self.history[host.index()];
+                history.ran_out_of_streams =
                     burst.cpu_bound && burst.streams == MOST_STREAMS && burst.flow_limit.is_some();
-                habit.has_retransmitted |= burst.retransmitted.is_some_and(|share| share.0 > 0.0);
+                history.has_retransmitted |= burst.retransmitted.is_some_and(|share| share.0 > 0.0);
             }
         }
     }
 
-    fn train(&self, cluster: &Cluster, job: Job, passage: &Passage<'_>) -> TrainParams {
+    fn train(&self, cluster: &Cluster, job: Job, endpoints: &Endpoints<'_>) -> TrainParams {
         let (pings, long_pings) = match job.purpose {
-            Purpose::Opening => (self.opening_packets, self.opening_packets / 2),
+            Purpose::Opening => (self.first_sweep_packets, self.first_sweep_packets / 2),
             Purpose::Routine | Purpose::Thinned { .. } => (ROUTINE_PACKETS, ROUTINE_LONG_PINGS),
             Purpose::Recheck | Purpose::Retest => (THOROUGH_PACKETS, THOROUGH_PACKETS / 2),
         };
         let is_thorough = matches!(job.purpose, Purpose::Recheck | Purpose::Retest);
         // Between agents on one machine no frame is ever sent.
-        let crosses_a_link = passage.source.address != passage.target.ip();
+        let crosses_a_link = endpoints.source.address != endpoints.target.ip();
         let long_pings = if crosses_a_link { long_pings } else { 0 };
-        let tests_tcp = is_thorough && self.either(job, |habit| habit.has_retransmitted);
+        let tests_tcp = is_thorough && self.either_host(job, |history| history.has_retransmitted);
         TrainParams {
             pings,
-            mtu: passage.mtu,
+            mtu: endpoints.mtu,
             long_pings,
             segments: if tests_tcp { long_pings } else { 0 },
             pace: if is_thorough {
@@ -147,35 +147,35 @@ impl Recipes {
         }
     }
 
-    fn either(&self, job: Job, has: impl Fn(&Habit) -> bool) -> bool {
-        (job.pair.hosts().iter()).any(|host| has(&self.habits[host.index()]))
+    fn either_host(&self, job: Job, has: impl Fn(&HostHistory) -> bool) -> bool {
+        (job.pair.hosts().iter()).any(|host| has(&self.history[host.index()]))
     }
 
     fn streams(&self, job: Job) -> Streams {
         let [sender, receiver] = job
             .pair
             .hosts()
-            .map(|host| self.habits[host.index()].streams);
-        let must_search =
-            job.purpose == Purpose::Retest || self.either(job, |habit| habit.ran_out_of_streams);
+            .map(|host| self.history[host.index()].streams);
+        let must_search = job.purpose == Purpose::Retest
+            || self.either_host(job, |history| history.ran_out_of_streams);
         match sender {
             Some(streams) if !must_search => Streams::Known(streams.max(receiver.unwrap_or(1))),
             _ => Streams::Search,
         }
     }
 
-    fn patience(&self, cluster: &Cluster, job: Job) -> Duration {
+    fn timeout(&self, cluster: &Cluster, job: Job) -> Duration {
         // A train that waits out an outage of a working path can tell how long that lasted.
         let has_worked = || {
             let cell = cluster[job.rail].matrix.get(job.pair);
             cell.is_some_and(|cell| cell.latency.measured().is_some())
         };
         match (job.purpose, job.metric) {
-            (Purpose::Retest, _) => LONG_PATIENCE,
-            _ if self.habits[job.pair.to.index()].ignored_last_probe => SHORT_PATIENCE,
-            (Purpose::Opening, _) | (_, Metric::Bandwidth) => PATIENCE,
-            _ if has_worked() => LONG_PATIENCE,
-            _ => PATIENCE,
+            (Purpose::Retest, _) => LONG_TIMEOUT,
+            _ if self.history[job.pair.to.index()].last_probe_was_blocked => SHORT_TIMEOUT,
+            (Purpose::Opening, _) | (_, Metric::Bandwidth) => TIMEOUT,
+            _ if has_worked() => LONG_TIMEOUT,
+            _ => TIMEOUT,
         }
     }
 }

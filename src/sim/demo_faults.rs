@@ -9,20 +9,20 @@ use super::site::Site;
 use crate::model::Direction;
 use crate::units::Moment;
 
-const NEW_FAULT_EVERY: Duration = Duration::from_secs(20);
+const NEW_FAULT_INTERVAL: Duration = Duration::from_secs(20);
 
 #[derive(Debug)]
-pub struct Mischief {
+pub struct DemoFaults {
     rng: Rng,
     next_at: Moment,
 }
 
-impl Mischief {
+impl DemoFaults {
     /// With the faults that stand from the start.
     pub fn new(site: &Site, seed: u64) -> (Self, Vec<Fault>) {
-        let mut mischief = Self {
+        let mut demo = Self {
             rng: Rng::with_seed(seed),
-            next_at: Moment::START + NEW_FAULT_EVERY / 2,
+            next_at: Moment::START + NEW_FAULT_INTERVAL / 2,
         };
         let mut faults = Vec::new();
         let first = [
@@ -32,26 +32,26 @@ impl Mischief {
             (Effect::RunsJob, Direction::Both, 90.0),
         ];
         for (does, direction, until) in first.into_iter().take(site.hosts / 3) {
-            let at = mischief.sound_host(site, &faults);
+            let at = demo.healthy_host(site, &faults);
             faults.push(Fault {
                 until_second: Some(until),
                 ..Fault::new(at, does, direction)
             });
         }
-        (mischief, faults)
+        (demo, faults)
     }
 
-    pub fn stir(&mut self, site: &Site, faults: &mut Vec<Fault>, now: Moment) {
+    pub fn update(&mut self, site: &Site, faults: &mut Vec<Fault>, now: Moment) {
         if now < self.next_at {
             return;
         }
-        self.next_at = now + NEW_FAULT_EVERY;
-        faults.retain(|fault| fault.stands(now));
+        self.next_at = now + NEW_FAULT_INTERVAL;
+        faults.retain(|fault| fault.is_active(now));
         // Most hosts must stay sound, or there is no like to compare with.
         if faults.len() * 3 >= site.hosts {
             return;
         }
-        let host = self.sound_host(site, faults);
+        let host = self.healthy_host(site, faults);
         let racks = site.hosts.div_ceil(site.rack_size);
         let share = 0.15 + 0.4 * self.rng.f64();
         let (at, does, direction) = match self.rng.u8(..10) {
@@ -86,7 +86,7 @@ impl Mischief {
         });
     }
 
-    fn sound_host(&mut self, site: &Site, faults: &[Fault]) -> Place {
+    fn healthy_host(&mut self, site: &Site, faults: &[Fault]) -> Place {
         loop {
             let place = Place::Host(self.rng.u32(1..=site.hosts as u32));
             if faults.iter().all(|fault| fault.at != place) {

@@ -9,11 +9,11 @@ use crate::units::{Bytes, Moment};
 use crate::wire::probe::{Method, Probe, Streams, TrainParams};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Transfer {
+pub struct SimProbe {
     pub rail: usize,
     pub pair: Pair,
     pub payload: Payload,
-    pub patience: Duration,
+    pub timeout: Duration,
     pub limit: Option<Bytes>,
     /// What was left of an outage on its path when it started.
     pub stall: Duration,
@@ -27,7 +27,7 @@ pub enum Payload {
     RdmaBandwidth,
 }
 
-impl Transfer {
+impl SimProbe {
     /// `None` if the probe is aimed at no simulated port.
     pub fn new(from: HostId, probe: &Probe) -> Option<Self> {
         let port = match &probe.method {
@@ -44,7 +44,7 @@ impl Transfer {
                 Method::RdmaLatency(_, params) => Payload::RdmaLatency(params),
                 Method::RdmaBandwidth(_) => Payload::RdmaBandwidth,
             },
-            patience: probe.patience,
+            timeout: probe.patience,
             limit: probe.limit,
             stall: Duration::ZERO,
         })
@@ -52,11 +52,13 @@ impl Transfer {
 
     /// The same transfer, held up by the outages that stand on its path, either way.
     pub fn stalled_by(self, site: &Site, faults: &[Fault], now: Moment) -> Self {
-        let ways = [self.pair, self.pair.reversed()];
+        let directions = [self.pair, self.pair.reversed()];
         let outages = faults.iter().filter(|fault| {
             fault.does == Effect::Outage
                 && fault.is_on(self.rail)
-                && ways.iter().any(|&way| fault.is_on_way(site, way))
+                && directions
+                    .iter()
+                    .any(|&direction| fault.is_on_path(site, direction))
         });
         let seconds = outages
             .map(|fault| fault.seconds_left(now))

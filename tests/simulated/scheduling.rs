@@ -12,7 +12,7 @@ use crate::{check, second, start};
 
 const RAIL: RailId = RailId(0);
 
-fn calm(hosts: usize, faults: Vec<Fault>) -> Setup {
+fn noiseless(hosts: usize, faults: Vec<Fault>) -> Setup {
     Setup::new(
         Site {
             hosts,
@@ -50,18 +50,18 @@ fn bursts(changes: &[Change]) -> impl Iterator<Item = (Pair, Duration)> {
 #[test]
 fn a_check_measures_every_pair_of_a_small_cluster_both_ways() {
     for hosts in [2, 3, 7, 16] {
-        let (cluster, _) = check(calm(hosts, Vec::new()));
+        let (cluster, _) = check(noiseless(hosts, Vec::new()));
         let cells = cluster[RAIL].matrix.iter();
-        let whole = cells.filter(|(_, cell)| {
+        let complete = cells.filter(|(_, cell)| {
             cell.latency.measured().is_some() && cell.bandwidth.measured().is_some()
         });
-        assert_eq!(whole.count(), hosts * (hosts - 1));
+        assert_eq!(complete.count(), hosts * (hosts - 1));
     }
 }
 
 #[test]
 fn a_check_of_a_large_cluster_samples_partners_unless_all_pairs_are_asked_for() {
-    let mut setup = calm(80, Vec::new());
+    let mut setup = noiseless(80, Vec::new());
     let (sampled, _) = check(setup.clone());
     assert!(
         sampled
@@ -82,7 +82,7 @@ fn a_check_of_a_large_cluster_samples_partners_unless_all_pairs_are_asked_for() 
 #[test]
 fn a_settled_run_keeps_each_host_within_its_budget_and_uses_most_of_it() {
     for budget in [0.005, 0.02, 0.1] {
-        let mut setup = calm(8, Vec::new());
+        let mut setup = noiseless(8, Vec::new());
         setup.settings.budget = Share(budget);
         let mut simulation = start(setup, Mode::Watch(None));
         simulation.run_until(second(20.0)).unwrap();
@@ -100,7 +100,7 @@ fn a_settled_run_keeps_each_host_within_its_budget_and_uses_most_of_it() {
 
 #[test]
 fn the_inspected_pair_gets_every_other_burst() {
-    let mut simulation = start(calm(16, Vec::new()), Mode::Watch(None));
+    let mut simulation = start(noiseless(16, Vec::new()), Mode::Watch(None));
     simulation.run_until(second(20.0)).unwrap();
     let inspected = Pair::new(HostId(2), HostId(9));
     simulation
@@ -113,8 +113,8 @@ fn the_inspected_pair_gets_every_other_burst() {
     let sent: Vec<_> = bursts(&changes)
         .filter(|(pair, _)| pair.from == inspected.from)
         .collect();
-    let favoured = sent.iter().filter(|(pair, _)| *pair == inspected).count();
-    assert!(favoured * 2 >= sent.len() && favoured < sent.len());
+    let to_inspected = sent.iter().filter(|(pair, _)| *pair == inspected).count();
+    assert!(to_inspected * 2 >= sent.len() && to_inspected < sent.len());
     assert_eq!(
         simulation
             .survey()
@@ -125,7 +125,7 @@ fn the_inspected_pair_gets_every_other_burst() {
             .forward
             .rates
             .len(),
-        favoured
+        to_inspected
     );
 }
 
@@ -136,7 +136,7 @@ fn a_frozen_host_goes_stale_while_the_others_keep_their_pace() {
         ..Fault::new(Place::Host(3), Effect::Freezes, Direction::Both)
     };
     let trains_among_others = |faults| {
-        let mut simulation = start(calm(8, faults), Mode::Watch(None));
+        let mut simulation = start(noiseless(8, faults), Mode::Watch(None));
         simulation.run_until(second(30.0)).unwrap();
         let changes = changes_until(&mut simulation, second(50.0));
         assert!(
@@ -151,7 +151,7 @@ fn a_frozen_host_goes_stale_while_the_others_keep_their_pace() {
 
 #[test]
 fn a_busy_host_gets_latency_probes_only_unless_load_is_forced() {
-    let mut setup = calm(
+    let mut setup = noiseless(
         4,
         vec![Fault::new(Place::Host(2), Effect::RunsJob, Direction::Both)],
     );
@@ -185,7 +185,7 @@ fn the_pairs_of_a_busy_host_are_measured_soon_after_its_job_ends() {
         until_second: Some(30.0),
         ..Fault::new(Place::Host(host), Effect::RunsJob, Direction::Both)
     };
-    let mut simulation = start(calm(16, (1..=4).map(job).collect()), Mode::Watch(None));
+    let mut simulation = start(noiseless(16, (1..=4).map(job).collect()), Mode::Watch(None));
     let mut busy_pairs_at = |moment| {
         simulation.run_until(second(moment)).unwrap();
         let cluster = simulation.survey().cluster();
@@ -200,7 +200,7 @@ fn the_pairs_of_a_busy_host_are_measured_soon_after_its_job_ends() {
 
 #[test]
 fn a_host_that_dies_in_the_first_burst_does_not_use_up_the_traffic_cap() {
-    let mut setup = calm(6, Vec::new());
+    let mut setup = noiseless(6, Vec::new());
     setup.settings.max_traffic = Some(Bytes(20_000_000_000));
     let mut healthy = start(setup.clone(), Mode::Once);
     let first = loop {
@@ -253,7 +253,7 @@ fn traffic_stays_under_its_cap_and_comes_close_to_it() {
 
 #[test]
 fn a_passive_run_sends_nothing() {
-    let mut setup = calm(4, Vec::new());
+    let mut setup = noiseless(4, Vec::new());
     setup.settings.probes = Probes::Passive;
     assert_eq!(check(setup).0.traffic, Bytes(0));
 }
@@ -261,7 +261,7 @@ fn a_passive_run_sends_nothing() {
 #[test]
 fn with_no_host_reached_the_run_ends_with_their_reasons_folded() {
     let dead = (1..=3).map(|host| Fault::new(Place::Host(host), Effect::Dies, Direction::Both));
-    let ended = start(calm(3, dead.collect()), Mode::Once).run_until(second(60.0));
+    let ended = start(noiseless(3, dead.collect()), Mode::Once).run_until(second(60.0));
     assert!(
         matches!(ended, Err(SurveyError::NoHost(reasons)) if reasons.starts_with("  n[1-3]: no answer"))
     );
@@ -270,7 +270,7 @@ fn with_no_host_reached_the_run_ends_with_their_reasons_folded() {
 #[test]
 fn an_ignored_fault_is_a_note_and_hides_no_other() {
     let slow = |host| Fault::new(Place::Host(host), Effect::SlowsTo(0.5), Direction::Out);
-    let mut setup = calm(8, vec![slow(2), slow(5)]);
+    let mut setup = noiseless(8, vec![slow(2), slow(5)]);
     setup.settings.ignore = vec![Ignore {
         kind: Some(Kind::SlowHost),
         hosts: Some(vec![HostId(1)]),
@@ -285,12 +285,12 @@ fn an_ignored_fault_is_a_note_and_hides_no_other() {
 
 #[test]
 fn a_fault_that_comes_twice_is_one_finding_with_its_count_and_times() {
-    let spell = |from_second, until| Fault {
+    let period = |from_second, until| Fault {
         from_second,
         until_second: Some(until),
         ..Fault::new(Place::Host(4), Effect::Loses(0.05), Direction::In)
     };
-    let setup = calm(6, vec![spell(20.0, 50.0), spell(100.0, 130.0)]);
+    let setup = noiseless(6, vec![period(20.0, 50.0), period(100.0, 130.0)]);
     let mut simulation = start(setup, Mode::Watch(Some(Duration::from_secs(180))));
     simulation.run_until(second(200.0)).unwrap();
     assert!(simulation.survey().is_finished());
@@ -306,9 +306,9 @@ fn a_fault_that_comes_twice_is_one_finding_with_its_count_and_times() {
 fn crc_errors_explain_a_loss_even_if_they_show_only_in_the_last_counters() {
     let at_port = |effect| Fault::new(Place::Host(2), effect, Direction::In);
     let lossy = at_port(Effect::Loses(0.03));
-    let (_, ended) = check(calm(4, vec![lossy.clone()]));
+    let (_, ended) = check(noiseless(4, vec![lossy.clone()]));
     let from_second = ended.since_start().as_secs_f64() - 0.06;
-    let (cluster, _) = check(calm(
+    let (cluster, _) = check(noiseless(
         4,
         vec![
             lossy,

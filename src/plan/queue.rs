@@ -10,33 +10,33 @@ const LOOKAHEAD: usize = 64;
 
 /// The jobs of each metric stand apart, so that bursts that must wait are not even looked at.
 #[derive(Debug)]
-pub struct Backlog([Shelf; 2]);
+pub struct JobQueue([MetricQueue; 2]);
 
 #[derive(Debug)]
-struct Shelf {
+struct MetricQueue {
     /// Each job is listed under both its hosts.
-    by_host: Vec<VecDeque<Entry>>,
+    by_host: Vec<VecDeque<QueuedJob>>,
     count: usize,
 }
 
 /// A job, less what its place on a shelf tells. Free hosts read these over and over, so it is small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Entry {
+struct QueuedJob {
     partner: HostId,
     rail: RailId,
     sends: bool,
     /// Otherwise it is routine.
-    is_opening: bool,
+    is_first_sweep: bool,
 }
 
-impl Entry {
+impl QueuedJob {
     fn for_both_hosts(job: Job) -> [(HostId, Self); 2] {
         let Pair { from, to } = job.pair;
         let entry = |partner, sends| Self {
             partner,
             rail: job.rail,
             sends,
-            is_opening: job.purpose == Purpose::Opening,
+            is_first_sweep: job.purpose == Purpose::Opening,
         };
         [(from, entry(to, true)), (to, entry(from, false))]
     }
@@ -51,7 +51,7 @@ impl Entry {
                 outward.reversed()
             },
             metric,
-            purpose: if self.is_opening {
+            purpose: if self.is_first_sweep {
                 Purpose::Opening
             } else {
                 Purpose::Routine
@@ -60,23 +60,23 @@ impl Entry {
     }
 }
 
-impl Backlog {
+impl JobQueue {
     pub fn new(hosts: usize, jobs: Vec<Job>) -> Self {
         // Lines that get their room at once, and in order, lie close together in memory.
-        let shelf = |metric| {
+        let queue = |metric| {
             let mut lengths = vec![0; hosts];
             let own = jobs.iter().filter(|job| job.metric == metric);
             for host in own.flat_map(|job| job.pair.hosts()) {
                 lengths[host.index()] += 1;
             }
-            Shelf {
+            MetricQueue {
                 by_host: lengths.into_iter().map(VecDeque::with_capacity).collect(),
                 count: 0,
             }
         };
-        let mut backlog = Self([Metric::Latency, Metric::Bandwidth].map(shelf));
-        jobs.into_iter().for_each(|job| backlog.push(job));
-        backlog
+        let mut all = Self([Metric::Latency, Metric::Bandwidth].map(queue));
+        jobs.into_iter().for_each(|job| all.push(job));
+        all
     }
 
     pub fn push(&mut self, job: Job) {
@@ -84,11 +84,11 @@ impl Backlog {
             !job.purpose.is_urgent(),
             "urgent jobs have a queue of their own"
         );
-        let shelf = &mut self.0[job.metric as usize];
-        for (host, entry) in Entry::for_both_hosts(job) {
-            shelf.by_host[host.index()].push_back(entry);
+        let queue = &mut self.0[job.metric as usize];
+        for (host, entry) in QueuedJob::for_both_hosts(job) {
+            queue.by_host[host.index()].push_back(entry);
         }
-        shelf.count += 1;
+        queue.count += 1;
     }
 
     /// Looks along the host's line from the place `from`. Gives the job's place too.
@@ -100,23 +100,23 @@ impl Backlog {
         is_free: impl Fn(HostId) -> bool,
     ) -> Option<(usize, Job)> {
         let entries = &self.0[metric as usize].by_host[host.index()];
-        let mut places = from..entries.len().min(LOOKAHEAD);
-        let place = places.find(|&place| is_free(entries[place].partner))?;
-        Some((place, entries[place].job(host, metric)))
+        let mut indices = from..entries.len().min(LOOKAHEAD);
+        let index = indices.find(|&index| is_free(entries[index].partner))?;
+        Some((index, entries[index].job(host, metric)))
     }
 
     pub fn remove(&mut self, job: Job) {
-        let shelf = &mut self.0[job.metric as usize];
-        for (host, entry) in Entry::for_both_hosts(job) {
-            let jobs = &mut shelf.by_host[host.index()];
-            if let Some(place) = jobs.iter().position(|listed| *listed == entry) {
-                jobs.remove(place);
+        let queue = &mut self.0[job.metric as usize];
+        for (host, entry) in QueuedJob::for_both_hosts(job) {
+            let jobs = &mut queue.by_host[host.index()];
+            if let Some(index) = jobs.iter().position(|listed| *listed == entry) {
+                jobs.remove(index);
             }
             if jobs.is_empty() {
                 jobs.shrink_to_fit();
             }
         }
-        shelf.count -= 1;
+        queue.count -= 1;
     }
 
     pub fn count(&self, metric: Metric) -> usize {
@@ -124,6 +124,6 @@ impl Backlog {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.iter().all(|shelf| shelf.count == 0)
+        self.0.iter().all(|queue| queue.count == 0)
     }
 }

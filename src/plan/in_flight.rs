@@ -1,0 +1,121 @@
+//! The probes that are under way. A host takes part in one at a time.
+
+use std::collections::BTreeMap;
+
+use super::job::Job;
+use crate::model::{HostId, Metric};
+use crate::units::{Bytes, Moment};
+use crate::wire::probe::{Outcome, ProbeId};
+
+#[derive(Debug)]
+pub struct RunningProbe {
+    pub id: ProbeId,
+    pub job: Job,
+    pub started: Moment,
+    pub byte_limit: Option<Bytes>,
+    /// A blocked outcome, held until the receiver shows that it is alive.
+    pub unconfirmed: Option<Box<Outcome>>,
+    /// The bandwidth probes that ran beside it at its start or, once it has landed, at either end.
+    pub concurrent_bursts: u16,
+}
+
+#[derive(Debug)]
+pub struct InFlight {
+    probes: Vec<RunningProbe>,
+    /// Where in `flights` each host's is.
+    index_by_host: Vec<Option<u32>>,
+    pub next_id: ProbeId,
+    bursts: usize,
+    /// The company that each of the choosy flights accepts.
+    burst_limits: BTreeMap<ProbeId, usize>,
+}
+
+impl InFlight {
+    pub fn new(hosts: usize) -> Self {
+        Self {
+            probes: Vec::new(),
+            index_by_host: vec![None; hosts],
+            next_id: ProbeId(0),
+            bursts: 0,
+            burst_limits: BTreeMap::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.probes.is_empty()
+    }
+
+    pub fn is_free(&self, host: HostId) -> bool {
+        self.index_by_host[host.index()].is_none()
+    }
+
+    pub fn hosts_are_free(&self, job: Job) -> bool {
+        job.pair.hosts().iter().all(|&host| self.is_free(host))
+    }
+
+    /// Neither the job nor any flight would have more company than it accepts.
+    pub fn has_room_for(&self, job: Job) -> bool {
+        let is_ok_for_job = self.bursts <= usize::from(job.purpose.company());
+        let is_ok_for_others = || {
+            self.burst_limits
+                .values()
+                .all(|&bursts| self.bursts < bursts)
+        };
+        is_ok_for_job && (job.metric == Metric::Latency || is_ok_for_others())
+    }
+
+    pub fn start(&mut self, job: Job, byte_limit: Option<Bytes>, now: Moment) -> ProbeId {
+        let id = self.next_id;
+        self.next_id.0 += 1;
+        let probe = RunningProbe {
+            id,
+            job,
+            started: now,
+            byte_limit,
+            unconfirmed: None,
+            concurrent_bursts: self.burst_count(),
+        };
+        self.set_index(job, Some(self.probes.len() as u32));
+        self.probes.push(probe);
+        let own = usize::from(job.metric == Metric::Bandwidth);
+        self.bursts += own;
+        if job.purpose.company() < u16::MAX {
+            self.burst_limits
+                .insert(id, usize::from(job.purpose.company()) + own);
+        }
+        id
+    }
+
+    /// The one that the host takes part in.
+    pub fn of_host(&mut self, host: HostId) -> Option<&mut RunningProbe> {
+        Some(&mut self.probes[self.index_by_host[host.index()]? as usize])
+    }
+
+    /// Ends the one that the host takes part in.
+    pub fn remove(&mut self, host: HostId) -> Option<RunningProbe> {
+        let index = self.index_by_host[host.index()]?;
+        let mut probe = self.probes.swap_remove(index as usize);
+        self.set_index(probe.job, None);
+        if let Some(moved) = self.probes.get(index as usize) {
+            self.set_index(moved.job, Some(index));
+        }
+        self.bursts -= usize::from(probe.job.metric == Metric::Bandwidth);
+        self.burst_limits.remove(&probe.id);
+        probe.concurrent_bursts = probe.concurrent_bursts.max(self.burst_count());
+        Some(probe)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &RunningProbe> {
+        self.probes.iter()
+    }
+
+    fn set_index(&mut self, job: Job, index: Option<u32>) {
+        for host in job.pair.hosts() {
+            self.index_by_host[host.index()] = index;
+        }
+    }
+
+    fn burst_count(&self) -> u16 {
+        u16::try_from(self.bursts).unwrap_or(u16::MAX)
+    }
+}

@@ -1,0 +1,134 @@
+//! The first sweep: every latency, and then every bandwidth.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::job::{Job, Purpose};
+use super::pairing::Pairing;
+use crate::model::settings::Probes;
+use crate::model::{Cluster, Layout, Metric, Pair, Progress, RailId, Wiring};
+
+/// What the settings allow to be probed.
+pub fn metrics(probes: Probes) -> &'static [Metric] {
+    match probes {
+        Probes::All => &[Metric::Latency, Metric::Bandwidth],
+        Probes::LatencyOnly => &[Metric::Latency],
+        Probes::Passive => &[],
+    }
+}
+
+pub fn rounds(cluster: &Cluster, pairing: &Pairing) -> usize {
+    if cluster.settings.all_pairs {
+        pairing.all_rounds()
+    } else {
+        pairing.first_sweep_rounds()
+    }
+}
+
+pub fn jobs(
+    cluster: &Cluster,
+    pairing: &Pairing,
+    rails: impl Iterator<Item = RailId> + Clone,
+) -> Vec<Job> {
+    let paired: Vec<Pair> = (0..rounds(cluster, pairing))
+        .flat_map(|round| cluster.host_ids().map(move |host| (host, round)))
+        .filter_map(|(host, round)| Some(Pair::new(host, pairing.partner(host, round)?)))
+        .collect();
+    let mut jobs = Vec::new();
+    for &metric in metrics(cluster.settings.probes) {
+        for rail in rails.clone() {
+            let job = |pair| Job {
+                rail,
+                pair,
+                metric,
+                purpose: Purpose::Opening,
+            };
+            let layout = &cluster[rail].layout;
+            match layout.wiring {
+                Wiring::Switched => jobs.extend(paired.iter().copied().map(job)),
+                // A sample of the pairs would miss most cables.
+                Wiring::Direct => {
+                    let pairs = cabled_pairs(cluster, layout)
+                        .into_iter()
+                        .chain(paired.iter().copied());
+                    jobs.extend(pairs.unique().map(job));
+                }
+            }
+        }
+    }
+    jobs
+}
+
+fn cabled_pairs(cluster: &Cluster, layout: &Layout) -> Vec<Pair> {
+    let mut first_ends = BTreeMap::new();
+    let mut pairs = Vec::new();
+    for host in cluster.host_ids() {
+        for attachment in layout.attachments(host) {
+            if let Some(other) = first_ends.insert(attachment.subnet, host) {
+                pairs.extend([Pair::new(other, host), Pair::new(host, other)]);
+            }
+        }
+    }
+    pairs
+}
+
+#[derive(Debug)]
+pub struct SweepProgress {
+    /// The metric by which progress is counted.
+    metric: Metric,
+    first_total: u64,
+    first_done: u64,
+    routine_done: u64,
+}
+
+impl SweepProgress {
+    pub fn new(metric: Metric, first_sweep_jobs: usize) -> Self {
+        Self {
+            metric,
+            first_total: first_sweep_jobs as u64,
+            first_done: 0,
+            routine_done: 0,
+        }
+    }
+
+    /// The opening has grown by this job.
+    pub fn expect(&mut self, job: Job) {
+        self.first_total += u64::from(job.metric == self.metric);
+    }
+
+    pub fn count(&mut self, job: Job) {
+        match job.purpose {
+            _ if job.metric != self.metric => {}
+            Purpose::Opening => self.first_done += 1,
+            Purpose::Routine => self.routine_done += 1,
+            Purpose::Recheck | Purpose::Thinned { .. } | Purpose::Retest => {}
+        }
+    }
+
+    pub fn has_finished_first_sweep(&self) -> bool {
+        self.first_done >= self.first_total
+    }
+
+    /// `sweep_jobs` is the length of each sweep after the opening, if there are any.
+    pub fn progress(&self, sweep_jobs: Option<u64>, retesting: bool) -> Progress {
+        let (sweep, done, total) = match sweep_jobs {
+            Some(total) if self.has_finished_first_sweep() && self.routine_done > 0 => (
+                2 + (self.routine_done / total) as u32,
+                self.routine_done % total,
+                total,
+            ),
+            _ => (
+                u32::from(self.first_total > 0),
+                self.first_done,
+                self.first_total,
+            ),
+        };
+        Progress {
+            sweep,
+            done,
+            total,
+            retesting,
+        }
+    }
+}

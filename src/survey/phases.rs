@@ -1,0 +1,231 @@
+//! The course of a run: from choosing the rails to the last verdict.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::{Mode, Survey, SurveyError};
+use crate::diagnose;
+use crate::model::HostId;
+use crate::model::settings::Probes;
+use crate::plan::Planner;
+use crate::units::Moment;
+use crate::wire::Command;
+
+/// A long run names suspects once its first sweep is over, or after this long.
+const MAX_VERDICT_DELAY: Duration = Duration::from_secs(6);
+/// A single check stops retesting after this long or, if that is longer, as long as its sweep took.
+const RETEST_TIMEOUT: Duration = Duration::from_secs(120);
+/// Counters need a little time to show that they rise.
+const MIN_PASSIVE_TIME: Duration = Duration::from_secs(2);
+/// How long the end waits for the last counters, and for sensors and ports to decide a suspect.
+const FINAL_COUNTERS_TIMEOUT: Duration = Duration::from_secs(1);
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(6);
+
+#[derive(Debug)]
+pub enum Phase {
+    /// Hosts are logging in.
+    Connecting,
+    Probing {
+        since: Moment,
+    },
+    /// The first sweep is over, and its suspects are being retested.
+    Retesting {
+        since: Moment,
+    },
+    /// The probes are over, and these hosts have yet to report their counters a last time.
+    Closing {
+        since: Moment,
+        waiting_for: BTreeSet<HostId>,
+    },
+    Finished,
+    /// Stopped from outside, before its end.
+    CutShort,
+}
+
+impl Phase {
+    pub fn record_final_counters(&mut self, host: HostId) {
+        if let Self::Closing { waiting_for, .. } = self {
+            waiting_for.remove(&host);
+        }
+    }
+}
+
+impl Survey {
+    /// Ends a run that has not finished by itself, and brings its verdict up to date.
+    pub fn stop(&mut self, now: Moment) {
+        if self.is_finished() {
+            return;
+        }
+        // A run with no set end is always stopped. It has done its work unless retests are open.
+        let is_done =
+            self.mode == Mode::Watch(None) && self.has_first_sweep() && self.diagnosis.is_settled();
+        self.phase = match is_done {
+            true => Phase::Finished,
+            false => Phase::CutShort,
+        };
+        self.publish_final_verdict(now);
+    }
+
+    pub(super) fn tick(&mut self, now: Moment) {
+        if let Some(planner) = &mut self.planner {
+            planner.abandon_stalled(&self.liveness, now);
+        }
+        if self.timers.full_scan_is_due(now) {
+            self.full_scan(now);
+        }
+        if self.timers.verdict_is_due(now) {
+            if self.is_watching_for_faults(now) {
+                self.start_retests(now);
+            }
+            self.publish(now);
+        }
+        self.advance_on_tick(now);
+        let hosts = self.timers.next_hosts_to_poll();
+        self.dispatch(hosts, now);
+    }
+
+    /// The moves that must not wait for a tick, since a check makes many of them in a row.
+    pub(super) fn advance(&mut self, now: Moment) -> Result<(), SurveyError> {
+        if !matches!(self.phase, Phase::Closing { .. })
+            && self.rail_debounce.fire_if_due(&self.cluster, now)
+        {
+            self.check_hosts_and_networks()?;
+            self.update_rails(now);
+        }
+        if self.mode == Mode::Once
+            && self.rail_debounce.is_current()
+            && self.planner.as_ref().is_some_and(Planner::is_idle)
+        {
+            match self.phase {
+                Phase::Probing { since } if self.may_end_first_sweep(now.since(since)) => {
+                    self.phase = Phase::Retesting { since: now };
+                    self.full_scan(now);
+                    self.retest_or_close(now);
+                }
+                Phase::Retesting { .. } => self.retest_or_close(now),
+                _ => {}
+            }
+        }
+        self.apply_decisions(now);
+        Ok(())
+    }
+
+    /// The moves that time brings.
+    fn advance_on_tick(&mut self, now: Moment) {
+        match (&self.phase, self.mode) {
+            (Phase::Probing { .. }, Mode::Attend) if self.is_ready_for_study(now) => {
+                self.finish(now)
+            }
+            (Phase::Probing { since }, Mode::Watch(Some(duration)))
+                if now.since(*since) >= duration =>
+            {
+                self.close(now)
+            }
+            (Phase::Retesting { since }, _)
+                if now.since(*since) > RETEST_TIMEOUT.max(since.since_start()) =>
+            {
+                self.close(now)
+            }
+            (Phase::Closing { since, waiting_for }, _) => {
+                let waited = now.since(*since);
+                let has_counters = waiting_for.is_empty() || waited > FINAL_COUNTERS_TIMEOUT;
+                if has_counters && (waited > CLOSING_TIMEOUT || !self.is_undecided(now)) {
+                    self.finish(now);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn may_end_first_sweep(&self, probing_for: Duration) -> bool {
+        let cluster = &self.cluster;
+        (cluster.settings.probes != Probes::Passive || probing_for >= MIN_PASSIVE_TIME)
+            && cluster.all_are_in()
+    }
+
+    pub(super) fn has_first_sweep(&self) -> bool {
+        self.planner
+            .as_ref()
+            .is_some_and(Planner::has_finished_first_sweep)
+            && self.cluster.all_are_in()
+    }
+
+    fn is_watching_for_faults(&self, now: Moment) -> bool {
+        let (Mode::Watch(_), Phase::Probing { since }) = (self.mode, &self.phase) else {
+            return false;
+        };
+        now.since(*since) >= MAX_VERDICT_DELAY
+            || self
+                .planner
+                .as_ref()
+                .is_some_and(Planner::has_finished_first_sweep)
+    }
+
+    fn is_ready_for_study(&self, now: Moment) -> bool {
+        let cluster = &self.cluster;
+        let is_ready = |host| {
+            let mut attachments = cluster
+                .rails
+                .iter()
+                .flat_map(|rail| rail.layout.attachments(host));
+            let listens = attachments.all(|attachment| {
+                cluster[host]
+                    .listeners
+                    .iter()
+                    .any(|(address, _)| *address == attachment.endpoint.address)
+            });
+            !cluster[host].is_up() || (listens && self.liveness.has_first_readings(host, now))
+        };
+        self.rail_debounce.is_current() && cluster.all_are_in() && cluster.host_ids().all(is_ready)
+    }
+
+    fn is_undecided(&self, now: Moment) -> bool {
+        let cluster = &self.cluster;
+        let has_no_reading =
+            |host: HostId| cluster[host].is_up() && !self.liveness.has_first_readings(host, now);
+        cluster.host_ids().any(has_no_reading)
+            || diagnose::power::is_undecided(cluster)
+            || diagnose::ports::is_undecided(cluster, now)
+    }
+
+    fn start_retests(&mut self, now: Moment) {
+        self.diagnosis.pursue(&self.cluster, now);
+        self.enqueue_wanted_jobs();
+    }
+
+    fn retest_or_close(&mut self, now: Moment) {
+        self.start_retests(now);
+        if self.diagnosis.is_settled() {
+            // The last retests may have moved the norms, and so raise new suspects.
+            self.full_scan(now);
+            self.start_retests(now);
+        }
+        if self.diagnosis.is_settled() {
+            self.close(now);
+        } else {
+            self.dispatch([], now);
+        }
+    }
+
+    fn close(&mut self, now: Moment) {
+        let cluster = &self.cluster;
+        let waiting_for = cluster
+            .host_ids()
+            .filter(|&host| cluster[host].is_up())
+            .collect_vec();
+        for &host in &waiting_for {
+            self.send(host, Command::SamplePorts);
+        }
+        self.phase = Phase::Closing {
+            since: now,
+            waiting_for: waiting_for.into_iter().collect(),
+        };
+    }
+
+    fn finish(&mut self, now: Moment) {
+        self.phase = Phase::Finished;
+        self.publish_final_verdict(now);
+    }
+}

@@ -1,0 +1,164 @@
+//! Passes jobs to the planner, and the probes' results to the cluster and the diagnosis.
+
+use super::phases::Phase;
+use super::{Request, Survey};
+use crate::model::validate::Invalid;
+use crate::model::{Change, Gap, HostId, Metric, Pair, RailId};
+use crate::plan::{self, Decision, Job, Purpose};
+use crate::units::{Bytes, Moment};
+use crate::wire::probe::{Failure, Measurement, Outcome};
+
+impl Survey {
+    pub(super) fn handle_request(&mut self, request: Request, now: Moment) {
+        let cluster = &mut self.cluster;
+        let exists = |(rail, pair): &(RailId, Pair)| {
+            rail.index() < cluster.rails.len() && pair.from != pair.to
+        };
+        let Some(planner) = &mut self.planner else {
+            return;
+        };
+        match request {
+            Request::Inspect(target) => {
+                let target = target.filter(exists);
+                planner.set_inspected(target);
+                cluster.inspect(target);
+            }
+            Request::Retest(rail, pair) if exists(&(rail, pair)) => {
+                for &metric in plan::metrics(cluster.settings.probes) {
+                    for pair in [pair, pair.reversed()] {
+                        planner.enqueue_once(Job {
+                            rail,
+                            pair,
+                            metric,
+                            purpose: Purpose::Retest,
+                        });
+                    }
+                }
+                self.dispatch([], now);
+            }
+            Request::Retest(..) => {}
+        }
+    }
+
+    pub(super) fn dispatch(&mut self, hosts: impl IntoIterator<Item = HostId>, now: Moment) {
+        if let Some(planner) = &mut self.planner
+            && matches!(self.phase, Phase::Probing { .. } | Phase::Retesting { .. })
+        {
+            planner.dispatch(&self.cluster, &self.liveness, hosts, now);
+        }
+    }
+
+    /// Tells whether the diagnosis wanted any.
+    pub(super) fn enqueue_wanted_jobs(&mut self) -> bool {
+        let wanted = self.diagnosis.take_wanted();
+        if let Some(planner) = &mut self.planner {
+            wanted.iter().for_each(|&job| planner.enqueue(job));
+        }
+        !wanted.is_empty()
+    }
+
+    /// Does what the planner has decided, and lets it go on from there, until it has no more.
+    pub(super) fn apply_decisions(&mut self, now: Moment) {
+        while let Some(decision) = self
+            .planner
+            .as_mut()
+            .and_then(|planner| planner.next_decision())
+        {
+            let freed = match decision {
+                Decision::Send(host, command) => {
+                    self.send(host, command);
+                    continue;
+                }
+                Decision::Skipped(job, gap) => {
+                    self.record_skip(job, gap, now);
+                    None
+                }
+                Decision::Done {
+                    job,
+                    outcome,
+                    concurrent_bursts,
+                } => {
+                    let outcome = self.validated_outcome(job, outcome);
+                    self.record_outcome(job, &outcome, concurrent_bursts, now);
+                    Some(job.pair.hosts())
+                }
+            };
+            if self.enqueue_wanted_jobs() || freed.is_some() {
+                self.dispatch(freed.into_iter().flatten(), now);
+            }
+        }
+    }
+
+    fn record_outcome(&mut self, job: Job, outcome: &Outcome, concurrent_bursts: u16, now: Moment) {
+        let Job {
+            rail, pair, metric, ..
+        } = job;
+        let traffic = outcome.traffic;
+        let change = match outcome.result.clone() {
+            Ok(Measurement::Train(train)) => Change::Train {
+                rail,
+                pair,
+                train,
+                company: concurrent_bursts,
+                traffic,
+            },
+            Ok(Measurement::Burst(burst)) => Change::Burst {
+                rail,
+                pair,
+                burst,
+                company: concurrent_bursts,
+                traffic,
+            },
+            Err(Failure::OverLimit) => Change::Traffic(traffic),
+            Err(failure) => Change::Missed {
+                rail,
+                pair,
+                metric,
+                gap: Gap::Probe(failure),
+                traffic,
+            },
+        };
+        let measured = Some(outcome).filter(|_| !matches!(change, Change::Traffic(_)));
+        self.apply(change, now);
+        self.diagnosis.observe(&self.cluster, job, measured, now);
+    }
+
+    fn record_skip(&mut self, job: Job, gap: Option<Gap>, now: Moment) {
+        let Job {
+            rail, pair, metric, ..
+        } = job;
+        let matrix = &self.cluster[rail].matrix;
+        let cell = matrix.get(pair).copied().unwrap_or_default();
+        let shown = cell.missing(metric);
+        // A rate from before a job began is still worth showing.
+        let keeps_rate = gap == Some(Gap::Busy) && cell.bandwidth.measured().is_some();
+        if let Some(gap) =
+            gap.filter(|gap| !keeps_rate && shown.map(|id| matrix.gap(id)) != Some(gap))
+        {
+            self.apply(
+                Change::Missed {
+                    rail,
+                    pair,
+                    metric,
+                    gap,
+                    traffic: Bytes(0),
+                },
+                now,
+            );
+        }
+        self.diagnosis.observe(&self.cluster, job, None, now);
+    }
+
+    /// A result of the wrong kind fails its probe, whose cell would otherwise wait for ever.
+    fn validated_outcome(&mut self, job: Job, outcome: Outcome) -> Outcome {
+        match (job.metric, &outcome.result) {
+            (Metric::Latency, Ok(Measurement::Burst(_)))
+            | (Metric::Bandwidth, Ok(Measurement::Train(_))) => {
+                let invalid = Invalid::NoSuchProbe;
+                self.remarks.add_refusal(job.pair.from, &invalid);
+                invalid.failed_probe(&outcome)
+            }
+            _ => outcome,
+        }
+    }
+}

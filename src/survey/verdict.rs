@@ -1,0 +1,71 @@
+//! How far the run has come, for its verdict.
+
+use super::phases::Phase;
+use super::{Mode, Survey, aliases};
+use crate::diagnose::Coverage;
+use crate::model::{Change, Metric, RunStage, RunStatus, Typical};
+use crate::plan::Planner;
+use crate::units::Moment;
+
+impl Survey {
+    pub(super) fn full_scan(&mut self, now: Moment) {
+        let coverage = match (&self.phase, &self.planner) {
+            (Phase::Connecting, _) => Coverage::None,
+            (_, Some(planner)) if planner.has_hit_traffic_cap() => Coverage::Capped,
+            _ => Coverage::Growing,
+        };
+        self.diagnosis.take_stock(&self.cluster, coverage, now);
+        let Some(planner) = &self.planner else {
+            return;
+        };
+        let latency_period = planner.period(&self.cluster, Metric::Latency);
+        let bandwidth_period = planner.period(&self.cluster, Metric::Bandwidth);
+        for rail in self.cluster.rail_ids() {
+            let typical = Typical {
+                latency_period,
+                bandwidth_period,
+                ..self.diagnosis.typical(rail)
+            };
+            if typical != self.cluster[rail].typical {
+                self.apply(Change::Typical { rail, typical }, now);
+            }
+        }
+    }
+
+    pub(super) fn publish(&mut self, now: Moment) {
+        let (mut verdict, log) = self.diagnosis.conclude(&self.cluster, now);
+        self.fill_in_status(&mut verdict.status);
+        verdict.notes.extend(self.remarks.notes(&self.cluster));
+        verdict.notes.extend(aliases::notes(&self.cluster));
+        for (topic, text) in log {
+            self.log(topic, text, now);
+        }
+        if verdict != self.cluster.verdict {
+            self.apply(Change::Verdict(verdict), now);
+        }
+        let progress = self
+            .planner
+            .as_ref()
+            .map(|planner| planner.progress(&self.cluster));
+        if let Some(progress) = progress.filter(|progress| *progress != self.cluster.progress) {
+            self.apply(Change::Progress(progress), now);
+        }
+    }
+
+    /// Brings the verdict up to date, for a run that ends here.
+    pub(super) fn publish_final_verdict(&mut self, now: Moment) {
+        self.full_scan(now);
+        self.publish(now);
+    }
+
+    /// Adds to what the diagnosis knows of the status.
+    fn fill_in_status(&self, status: &mut RunStatus) {
+        status.hit_traffic_cap = (self.planner.as_ref()).is_some_and(Planner::has_hit_traffic_cap);
+        status.stage = match (&self.phase, self.mode) {
+            (Phase::Finished, _) => RunStage::Finished,
+            (Phase::CutShort, _) => RunStage::CutShort,
+            (_, Mode::Watch(_)) if self.has_first_sweep() => RunStage::Monitoring,
+            _ => RunStage::FirstSweep,
+        };
+    }
+}
