@@ -61,11 +61,11 @@ impl Planner {
 
     /// Once a busy host is idle, queues the bursts whose cells still show it as busy.
     fn requeue_after_job(&mut self, eligibility: Eligibility<'_>, host: HostId) {
-        let condition = eligibility.liveness.condition(host);
-        if condition.is_busy || !condition.is_up || !self.skipped_as_busy.remove(&host) {
+        let cluster = eligibility.cluster;
+        let is_idle = cluster[host].is_up() && cluster[host].busy.is_none();
+        if !is_idle || !self.skipped_as_busy.remove(&host) {
             return;
         }
-        let cluster = eligibility.cluster;
         // A peer that is still listed queues the pair in its own turn.
         let peers = cluster
             .host_ids()
@@ -162,9 +162,7 @@ impl Planner {
             Err(Ineligible::Wait) => return Attempt::Waiting,
             Err(Ineligible::Skip(gap)) => {
                 if gap == Some(Gap::Busy) {
-                    let is_busy = |&host: &HostId| eligibility.liveness.condition(host).is_busy;
-                    let hosts = job.pair.hosts().into_iter();
-                    self.skipped_as_busy.extend(hosts.filter(is_busy));
+                    self.skipped_as_busy.extend(cluster.busy_ends(job.pair));
                 }
                 self.skip(job, gap);
                 return Attempt::Skipped;

@@ -1,15 +1,13 @@
-//! Whether the state of its two hosts lets a job run.
+//! Whether the state of a job's two hosts and their ports lets the job run.
 
 use std::net::SocketAddr;
 
-use super::berth::{Berth, Readiness};
 use super::job::{Job, Purpose};
 use super::liveness::Liveness;
-use crate::model::{Cluster, Gap, HostId, Metric};
+use crate::model::{Attachment, Cluster, Gap, Host, HostId, HostState, Metric};
 use crate::units::Moment;
 use crate::wire::probe::{Endpoint, Failure};
 
-/// The facts that a decision rests on.
 #[derive(Clone, Copy)]
 pub struct Eligibility<'a> {
     pub cluster: &'a Cluster,
@@ -17,101 +15,112 @@ pub struct Eligibility<'a> {
     pub now: Moment,
 }
 
-/// The way that is open to a job.
+/// The two ends of a job that may run.
 pub struct Endpoints<'a> {
     pub source: &'a Endpoint,
     pub target: SocketAddr,
-    /// The smaller of the two ports', if both are known.
+    /// The smaller of the two ports' MTUs, if both are known.
     pub mtu: Option<u32>,
 }
 
-/// Why a job doesn't start now.
-#[derive(Clone, Debug, PartialEq)]
+/// What to do with a job that can't start now.
 pub enum Ineligible {
     Wait,
-    /// Give it up and, if there is a gap, show that in its cell.
+    /// Drop the job, and show the gap, if any, in its cell.
     Skip(Option<Gap>),
 }
 
 impl<'a> Eligibility<'a> {
-    /// Spares asking for each of the host's bursts, while all of them wait for its first readings.
+    /// Saves checking each of a host's queued bursts, which all wait for its first readings.
     pub fn may_take_part(self, host: HostId, metric: Metric) -> bool {
-        metric == Metric::Latency
-            || !self.liveness.condition(host).is_up
-            || self.liveness.has_first_readings(host, self.now)
+        metric == Metric::Latency || !self.cluster[host].is_up() || self.has_first_readings(host)
     }
 
     pub fn check(self, job: Job) -> Result<Endpoints<'a>, Ineligible> {
-        let Self { liveness, now, .. } = self;
-        let hosts = job.pair.hosts();
-        if hosts.iter().any(|&host| liveness.condition(host).is_down) {
-            return Err(Ineligible::Skip(None));
-        }
-        let is_absent = |&host: &HostId| !liveness.is_seated(host) || liveness.is_silent(host, now);
-        if hosts.iter().any(is_absent) {
-            // Only the opening must be complete.
-            let waits = job.purpose == Purpose::Opening;
-            return Err(if waits {
-                Ineligible::Wait
-            } else {
-                Ineligible::Skip(None)
-            });
-        }
+        self.check_hosts(job)?;
         let endpoints = self.check_path(job)?;
         if job.metric == Metric::Bandwidth {
-            if !hosts
-                .iter()
-                .all(|&host| liveness.has_first_readings(host, now))
-            {
-                return Err(Ineligible::Wait);
-            }
-            self.check_load(job)?;
+            self.check_burst(job)?;
         }
         Ok(endpoints)
     }
 
-    fn check_path(self, job: Job) -> Result<Endpoints<'a>, Ineligible> {
-        let layout = &self.cluster[job.rail].layout;
+    fn check_hosts(self, job: Job) -> Result<(), Ineligible> {
         let hosts = job.pair.hosts();
-        let seats = hosts.map(|host| self.liveness.seat(job.rail, host));
-        if seats.iter().any(|seat| seat.berths.is_empty()) {
+        let is_gone = |&host: &HostId| match self.cluster[host].state {
+            HostState::Down { .. } | HostState::Alias { .. } => true,
+            HostState::Connecting | HostState::Up => false,
+        };
+        if hosts.iter().any(is_gone) {
             return Err(Ineligible::Skip(None));
         }
-        if seats.iter().any(|seat| seat.is_unfit) {
-            let unfit = |host: &HostId| layout.members[host.index()].unfit.clone();
-            let failure = hosts.iter().find_map(unfit).map(Failure::Error);
-            return Err(Ineligible::Skip(failure.map(Gap::Probe)));
+        let is_ready = |&host: &HostId| {
+            !self.liveness.awaits_rail_update(host) && !self.liveness.is_silent(host, self.now)
+        };
+        if hosts.iter().all(is_ready) {
+            Ok(())
+        } else if job.purpose == Purpose::Opening {
+            // Only the first sweep must be complete.
+            Err(Ineligible::Wait)
+        } else {
+            Err(Ineligible::Skip(None))
         }
-        let berths = seats.map(|seat| &seat.berths[..]);
-        let (near, far) = (layout.wiring.join(berths, |berth| berth.subnet))
-            .ok_or(Ineligible::Skip(Some(Gap::NoCable)))?;
-        clear_berth(near)?;
+    }
+
+    fn check_path(self, job: Job) -> Result<Endpoints<'a>, Ineligible> {
+        let layout = &self.cluster[job.rail].layout;
+        let members = job.pair.hosts().map(|host| &layout.members[host.index()]);
+        if members.iter().any(|member| member.attachments.is_empty()) {
+            return Err(Ineligible::Skip(None));
+        }
+        if let Some(reason) = members.iter().find_map(|member| member.unfit.clone()) {
+            return Err(Ineligible::Skip(Some(Gap::Probe(Failure::Error(reason)))));
+        }
+        let ends = layout.ends(job.pair);
+        let (near, far) = ends.ok_or(Ineligible::Skip(Some(Gap::NoCable)))?;
+        let (_, near_mtu) = check_port(&self.cluster[job.pair.from], near)?;
+        let (target, far_mtu) = check_port(&self.cluster[job.pair.to], far)?;
         Ok(Endpoints {
             source: &near.endpoint,
-            target: clear_berth(far)?,
-            mtu: near.mtu.min(far.mtu),
+            target,
+            mtu: near_mtu.min(far_mtu),
         })
     }
 
-    fn check_load(self, job: Job) -> Result<(), Ineligible> {
-        let is_busy = |&host: &HostId| self.liveness.condition(host).is_busy;
-        if job.pair.hosts().iter().any(is_busy) && !self.cluster.settings.force_load {
+    fn check_burst(self, job: Job) -> Result<(), Ineligible> {
+        let (cluster, hosts) = (self.cluster, job.pair.hosts());
+        if !hosts.iter().all(|&host| self.has_first_readings(host)) {
+            return Err(Ineligible::Wait);
+        }
+        if cluster.busy_ends(job.pair).next().is_some() && !cluster.settings.force_load {
             return Err(Ineligible::Skip(Some(Gap::Busy)));
         }
         // TCP would only hang on a path that drops full-size packets.
-        if self.cluster[job.rail].is_narrow(job.pair) {
+        if cluster[job.rail].is_narrow(job.pair) {
             return Err(Ineligible::Skip(None));
         }
         Ok(())
     }
+
+    fn has_first_readings(self, host: HostId) -> bool {
+        self.liveness
+            .has_first_readings(self.cluster, host, self.now)
+    }
 }
 
-/// Tells where its agent listens.
-fn clear_berth(berth: &Berth) -> Result<SocketAddr, Ineligible> {
-    match berth.readiness {
-        Readiness::NoLink => Err(Ineligible::Skip(Some(Gap::NoCable))),
-        Readiness::Pending => Err(Ineligible::Wait),
-        Readiness::CannotListen => Err(Ineligible::Skip(None)),
-        Readiness::Listening { port } => Ok(SocketAddr::new(berth.endpoint.address, port)),
+/// Returns the address on which the agent listens, and the port's MTU.
+fn check_port(
+    host: &Host,
+    attachment: &Attachment,
+) -> Result<(SocketAddr, Option<u32>), Ineligible> {
+    let port = host
+        .port(&attachment.port)
+        .filter(|port| port.facts.link.up);
+    let port = port.ok_or(Ineligible::Skip(Some(Gap::NoCable)))?;
+    let address = attachment.endpoint.address;
+    match host.listeners.iter().find(|(own, _)| *own == address) {
+        None => Err(Ineligible::Wait),
+        Some((_, Err(_))) => Err(Ineligible::Skip(None)),
+        Some(&(_, Ok(number))) => Ok((SocketAddr::new(address, number), port.facts.mtu)),
     }
 }

@@ -1,6 +1,5 @@
 //! Who probes whom and when, within the budget.
 
-mod berth;
 mod budget;
 mod dispatch;
 mod eligibility;
@@ -197,10 +196,10 @@ impl Planner {
     }
 
     /// Gives up the probes of hosts that have gone or fallen silent, to free their partners.
-    pub fn abandon_stalled(&mut self, liveness: &Liveness, now: Moment) {
+    pub fn abandon_stalled(&mut self, cluster: &Cluster, liveness: &Liveness, now: Moment) {
         let is_unreachable = |job: Job| {
             let mut hosts = job.pair.hosts().into_iter();
-            hosts.any(|host| !liveness.condition(host).is_up || liveness.is_silent(host, now))
+            hosts.any(|host| !cluster[host].is_up() || liveness.is_silent(host, now))
         };
         let stalled = self
             .in_flight

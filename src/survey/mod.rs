@@ -88,7 +88,7 @@ impl Survey {
         Self {
             mode,
             phase: Phase::Connecting,
-            liveness: Liveness::new(&cluster),
+            liveness: Liveness::new(hosts),
             cluster,
             login_addresses: vec![None; hosts],
             rail_debounce: RailDebounce::default(),
@@ -138,7 +138,6 @@ impl Survey {
 
     fn apply(&mut self, change: Change, now: Moment) {
         self.cluster.apply(&change, now);
-        self.liveness.follow(&self.cluster, &change);
         self.actions.push_back(Action::Record(change));
     }
 

@@ -70,7 +70,7 @@ impl Survey {
 
     pub(super) fn tick(&mut self, now: Moment) {
         if let Some(planner) = &mut self.planner {
-            planner.abandon_stalled(&self.liveness, now);
+            planner.abandon_stalled(&self.cluster, &self.liveness, now);
         }
         if self.timers.full_scan_is_due(now) {
             self.full_scan(now);
@@ -176,15 +176,17 @@ impl Survey {
                     .iter()
                     .any(|(address, _)| *address == attachment.endpoint.address)
             });
-            !cluster[host].is_up() || (listens && self.liveness.has_first_readings(host, now))
+            !cluster[host].is_up()
+                || (listens && self.liveness.has_first_readings(cluster, host, now))
         };
         self.rail_debounce.is_current() && cluster.all_are_in() && cluster.host_ids().all(is_ready)
     }
 
     fn is_undecided(&self, now: Moment) -> bool {
         let cluster = &self.cluster;
-        let has_no_reading =
-            |host: HostId| cluster[host].is_up() && !self.liveness.has_first_readings(host, now);
+        let has_no_reading = |host: HostId| {
+            cluster[host].is_up() && !self.liveness.has_first_readings(cluster, host, now)
+        };
         cluster.host_ids().any(has_no_reading)
             || diagnose::power::is_undecided(cluster)
             || diagnose::ports::is_undecided(cluster, now)
