@@ -1,4 +1,4 @@
-//! The two limits on load: each host's time in bandwidth probes, and the run's bytes.
+//! The two limits on load: each host's time in bursts, and the run's total traffic.
 
 use std::time::Duration;
 
@@ -6,17 +6,17 @@ use super::job::{Job, Purpose};
 use crate::model::{Metric, Pair};
 use crate::units::{Bytes, Moment, Share};
 
-/// A host's first bandwidth probes are free for this long, so that the map fills at once.
+/// A host's bursts are not charged for this long, so that the heatmap fills at once.
 const GRACE_PERIOD: Duration = Duration::from_secs(10);
-/// How much probing a host may have had ahead of its budget. Rechecks never end, so they stop short
-/// of what the retests of a new suspect may use.
+/// How far a host may overrun its budget. Rechecks recur for as long as a fault lasts, so their
+/// limit leaves room for the retests of a new suspect.
 const ROUTINE_OVERRUN: Duration = Duration::from_secs(1);
 const RECHECK_OVERRUN: Duration = Duration::from_secs(2);
 const RETEST_OVERRUN: Duration = Duration::from_secs(3);
 /// Longer than any run, and short enough to add and multiply without overflow.
 pub(super) const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
-/// The time in which a budget covers this much load.
+/// How long a budget takes to cover this much load.
 pub fn time_to_earn(load: Duration, budget: Share) -> Duration {
     let time = Duration::try_from_secs_f64(load.as_secs_f64() / budget.0);
     time.map_or(FOREVER, |time| time.min(FOREVER))
@@ -32,7 +32,7 @@ pub struct TimeBudget {
 #[derive(Clone, Copy, Debug, Default)]
 struct LeakyBucket {
     first_burst: Option<Moment>,
-    /// When the budget will have covered all that was spent.
+    /// When the budget will have covered all load so far.
     empty_at: Moment,
 }
 
@@ -71,7 +71,7 @@ impl TimeBudget {
     }
 }
 
-/// `--max-traffic`. Each probe's bytes are set aside before it starts, so many can run at once.
+/// `--max-traffic`. Each probe's bytes are reserved before it starts, so many can run at once.
 #[derive(Debug)]
 pub struct TrafficCap {
     left: Bytes,
@@ -91,11 +91,11 @@ impl TrafficCap {
         }
     }
 
-    /// What a probe may send, if there is enough left for it. `train` is a train's traffic.
+    /// A probe's byte limit, if enough of the cap is left. `train` is the size of a latency train.
     pub fn byte_limit(&self, metric: Metric, train: Bytes) -> Option<Bytes> {
         let (least, most) = match metric {
             Metric::Latency => (train, train),
-            // Nothing tells the size of the first burst, so it runs alone with all that is left.
+            // The size of the first burst is unknown, so it runs alone with all that is left.
             Metric::Bandwidth => (
                 self.smallest_burst.unwrap_or(Bytes(100_000)),
                 self.largest_burst.map_or(
@@ -115,21 +115,21 @@ impl TrafficCap {
         self.left = (self.left + byte_limit).saturating_sub(spent);
     }
 
-    /// A burst never reported its traffic, so it is charged as much as the largest that did.
+    /// Charges a burst that never reported its traffic as much as the largest that did.
     pub fn abandon_burst(&mut self, byte_limit: Bytes) {
         let spent = self.largest_burst.unwrap_or_default().min(byte_limit);
         self.settle(byte_limit, spent);
         self.abandoned_bursts += u32::from(self.largest_burst.is_none());
     }
 
-    pub fn note_burst(&mut self, spent: Bytes) {
+    pub fn record_burst(&mut self, spent: Bytes) {
         self.charge_abandoned_bursts(spent);
         self.largest_burst = self.largest_burst.max(Some(spent));
         self.smallest_burst = Some(self.smallest_burst.unwrap_or(spent).min(spent));
     }
 
-    /// A burst could not be measured within this much, so the next needs more.
-    pub fn note_shortfall(&mut self, byte_limit: Bytes) {
+    /// A burst could not be measured within this limit, so the next needs a higher one.
+    pub fn record_shortfall(&mut self, byte_limit: Bytes) {
         self.charge_abandoned_bursts(byte_limit);
         self.largest_burst = self.largest_burst.max(Some(byte_limit));
         self.smallest_burst = self.smallest_burst.max(Some(byte_limit * 1.1));
@@ -151,7 +151,7 @@ mod tests {
         to: HostId(1),
     };
 
-    /// The kinds of job that may still run after this much load beyond the free seconds.
+    /// The kinds of job that may still run after this much load beyond the grace period.
     fn allowed_after(load: Duration, share: Share) -> Vec<Purpose> {
         let mut budget = TimeBudget::new(share, 2);
         let now = Moment::START + GRACE_PERIOD * 2;
@@ -197,7 +197,7 @@ mod tests {
         let second = start_burst(&mut cap);
         assert_eq!(second, Bytes(5_000_000));
         cap.settle(second, Bytes(1_000_000));
-        cap.note_burst(Bytes(1_000_000));
+        cap.record_burst(Bytes(1_000_000));
         assert_eq!(cap.left, Bytes(8_000_000));
     }
 }

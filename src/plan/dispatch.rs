@@ -1,4 +1,4 @@
-//! Starts whatever may start: suspects first, then the backlog, then the routine.
+//! Starts the probes that can start: urgent jobs first, then the queue, then the routine.
 
 use std::time::Duration;
 
@@ -12,17 +12,17 @@ use crate::model::{Cluster, Gap, HostId, Metric, Pair};
 use crate::units::{Bytes, Moment};
 use crate::wire::Command;
 
-/// Bursts wait while the opening's trains come in at least this often, so that latency is read on a
-/// quiet network. Stragglers, distant or blocked, hold nothing up.
+/// Bursts wait while the first sweep's trains finish at least this often, so that latency is
+/// measured on a quiet network. A few distant or blocked pairs don't delay the bursts.
 const TRAIN_IDLE_TIMEOUT: Duration = Duration::from_millis(50);
-/// How many urgent jobs, or turns of the rota, are tried in one go.
+/// How many urgent jobs, and how many routine turns, one dispatch tries.
 const URGENT_LOOKAHEAD: usize = 256;
 const ROUTINE_LOOKAHEAD: usize = 8;
 
 enum Attempt {
     Started,
     Skipped,
-    /// Only other probes are in its way.
+    /// The job waits only for other probes to end.
     Contended,
     Waiting,
 }
@@ -46,7 +46,7 @@ impl Planner {
             && now.since(self.last_first_sweep_train) < TRAIN_IDLE_TIMEOUT;
         let may_burst = !urgent_is_waiting && !trains_are_running;
         for host in hosts {
-            self.requeue_after_job(eligibility, host);
+            self.requeue_if_no_longer_busy(cluster, host);
             self.dispatch_queued(eligibility, host, Metric::Latency);
             if may_burst {
                 self.dispatch_queued(eligibility, host, Metric::Bandwidth);
@@ -60,8 +60,7 @@ impl Planner {
     }
 
     /// Once a busy host is idle, queues the bursts whose cells still show it as busy.
-    fn requeue_after_job(&mut self, eligibility: Eligibility<'_>, host: HostId) {
-        let cluster = eligibility.cluster;
+    fn requeue_if_no_longer_busy(&mut self, cluster: &Cluster, host: HostId) {
         let is_idle = cluster[host].is_up() && cluster[host].busy.is_none();
         if !is_idle || !self.skipped_as_busy.remove(&host) {
             return;
@@ -85,7 +84,7 @@ impl Planner {
         }
     }
 
-    /// Tells whether one of them waits for other probes to end.
+    /// Returns whether an urgent job is waiting for other probes to end.
     fn dispatch_urgent(&mut self, eligibility: Eligibility<'_>) -> bool {
         let mut urgent_is_waiting = false;
         let mut index = 0;
@@ -95,7 +94,7 @@ impl Planner {
                     self.urgent.remove(index);
                     continue;
                 }
-                // Letting later jobs pass would keep it waiting for ever.
+                // Starting later jobs first would starve this one.
                 Attempt::Contended if !self.in_flight.has_room_for(job) => return true,
                 Attempt::Contended => urgent_is_waiting = true,
                 Attempt::Waiting => {}
@@ -186,7 +185,7 @@ impl Planner {
         Attempt::Started
     }
 
-    /// Whether the budgets let a job run, and within how many bytes.
+    /// Checks the time budget and the traffic cap. Returns the job's byte limit, if there is a cap.
     fn check_budgets(
         &mut self,
         eligibility: Eligibility<'_>,
@@ -208,7 +207,7 @@ impl Planner {
             self.params.train_traffic(cluster, job, endpoints),
         ) {
             Some(byte_limit) => Ok(Some(byte_limit)),
-            // Probes that are under way may give some back.
+            // Running probes may use less than they reserved.
             None if !self.in_flight.is_empty() && job.purpose != Purpose::Routine => {
                 Err(Ineligible::Wait)
             }

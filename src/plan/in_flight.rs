@@ -1,4 +1,4 @@
-//! The probes that are under way. A host takes part in one at a time.
+//! The probes in flight. A host takes part in one at a time.
 
 use std::collections::BTreeMap;
 
@@ -13,20 +13,20 @@ pub struct RunningProbe {
     pub job: Job,
     pub started: Moment,
     pub byte_limit: Option<Bytes>,
-    /// A blocked outcome, held until the receiver shows that it is alive.
+    /// A "blocked" outcome, kept until the receiver's agent answers a ping.
     pub unconfirmed: Option<Box<Outcome>>,
-    /// The bandwidth probes that ran beside it at its start or, once it has landed, at either end.
+    /// How many other bursts were running at the probe's start or end, whichever is more.
     pub concurrent_bursts: u16,
 }
 
 #[derive(Debug)]
 pub struct InFlight {
     probes: Vec<RunningProbe>,
-    /// Where in `flights` each host's is.
+    /// The index in `probes` of each host's probe.
     index_by_host: Vec<Option<u32>>,
     pub next_id: ProbeId,
     bursts: usize,
-    /// The company that each of the choosy flights accepts.
+    /// For each probe that limits concurrent load, the most bursts that may run, itself included.
     burst_limits: BTreeMap<ProbeId, usize>,
 }
 
@@ -53,7 +53,8 @@ impl InFlight {
         job.pair.hosts().iter().all(|&host| self.is_free(host))
     }
 
-    /// Neither the job nor any flight would have more company than it accepts.
+    /// Whether starting the job keeps it, and every running probe, within its limit of concurrent
+    /// bursts.
     pub fn has_room_for(&self, job: Job) -> bool {
         let is_ok_for_job = self.bursts <= usize::from(job.purpose.company());
         let is_ok_for_others = || {
@@ -86,12 +87,12 @@ impl InFlight {
         id
     }
 
-    /// The one that the host takes part in.
+    /// The probe that the host sends or receives.
     pub fn of_host(&mut self, host: HostId) -> Option<&mut RunningProbe> {
         Some(&mut self.probes[self.index_by_host[host.index()]? as usize])
     }
 
-    /// Ends the one that the host takes part in.
+    /// Removes the probe that the host sends or receives.
     pub fn remove(&mut self, host: HostId) -> Option<RunningProbe> {
         let index = self.index_by_host[host.index()]?;
         let mut probe = self.probes.swap_remove(index as usize);

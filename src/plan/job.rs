@@ -1,4 +1,4 @@
-//! A probe that someone wants.
+//! A request for one probe, and its purpose.
 
 use crate::model::{Metric, Pair, RailId};
 
@@ -14,18 +14,18 @@ pub struct Job {
 pub enum Purpose {
     /// Part of the first sweep.
     Opening,
-    /// Keeps the map fresh.
+    /// Keeps the heatmap current.
     Routine,
-    /// Looks whether a known fault is still there.
+    /// Checks whether a known fault is still there.
     Recheck,
-    /// Measures again, beside at most this many bandwidth probes.
+    /// Measures again, with at most this many concurrent bursts.
     Thinned { company: u16 },
-    /// Measures thoroughly, beside no bandwidth probe.
+    /// Measures thoroughly, with no concurrent burst.
     Retest,
 }
 
 impl Purpose {
-    /// The most bandwidth probes that may run beside it.
+    /// The most bursts that may run at the same time as the job.
     pub fn company(self) -> u16 {
         match self {
             Self::Opening | Self::Routine | Self::Recheck => u16::MAX,
@@ -34,12 +34,12 @@ impl Purpose {
         }
     }
 
-    /// It tests a suspect that is not yet a finding.
+    /// The job tests a suspect that is not yet a finding.
     pub fn is_retest(self) -> bool {
         matches!(self, Self::Thinned { .. } | Self::Retest)
     }
 
-    /// It concerns a suspect, and goes before the sweeps.
+    /// The job tests a suspect or a finding, and runs before the sweeps.
     pub fn is_urgent(self) -> bool {
         !matches!(self, Self::Opening | Self::Routine)
     }

@@ -1,4 +1,4 @@
-//! Who probes whom and when, within the budget.
+//! Decides which host probes which, and when, within the budget.
 
 mod budget;
 mod dispatch;
@@ -34,20 +34,19 @@ use crate::units::{Bytes, Moment};
 use crate::wire::Command;
 use crate::wire::probe::{Failure, Outcome, ProbeId};
 
-/// Agents bound their own probes, so this only ends the wait for one that is broken.
+/// Agents time out their own probes, so this only catches a broken agent.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What the planner has decided.
 #[derive(Debug)]
 pub enum Decision {
     Send(HostId, Command),
-    /// `company` counts the bandwidth probes that ran beside it.
+    /// A probe has ended, successfully or not.
     Done {
         job: Job,
         outcome: Outcome,
         concurrent_bursts: u16,
     },
-    /// The job will not run; the gap says why, where its cell should show that.
+    /// The job will not run. The gap, if any, is the reason to show in its cell.
     Skipped(Job, Option<Gap>),
 }
 
@@ -55,26 +54,26 @@ pub enum Decision {
 pub struct Planner {
     pairing: Pairing,
     queue: JobQueue,
-    /// Retests, and behind them rechecks.
+    /// Retests first, then rechecks.
     urgent: VecDeque<Job>,
-    /// The order last handed out was the outcome of a retest.
+    /// The last decision returned was a retest's outcome.
     has_just_retested: bool,
-    /// Busy hosts whose bursts were skipped, to be made up for when they are idle.
+    /// Busy hosts whose bursts were skipped. The bursts are queued again once the host is idle.
     skipped_as_busy: BTreeSet<HostId>,
-    /// Only a long run has a routine, and a budget to keep.
+    /// Only a continuous run has routine probes and a time budget.
     routine: Option<Routine>,
     cap: Option<TrafficCap>,
     in_flight: InFlight,
     params: ProbeParams,
     sweep_progress: SweepProgress,
     last_first_sweep_train: Moment,
-    /// `--max-traffic` has left no room for some job.
+    /// `--max-traffic` has caused a job to be skipped or cut short.
     has_hit_cap: bool,
     decisions: VecDeque<Decision>,
 }
 
 impl Planner {
-    /// Plans the opening on the cluster's rails and, if the run is `lasting`, the routine after it.
+    /// Plans the first sweep of the cluster's rails and, in a continuous run, the routine after it.
     pub fn new(cluster: &Cluster, is_continuous: bool, now: Moment) -> Self {
         let (hosts, settings) = (cluster.hosts.len(), &cluster.settings);
         let by_rack = cluster
@@ -107,7 +106,7 @@ impl Planner {
         }
     }
 
-    /// Gives rails that have turned up in mid-run their opening, and their turns in the routine.
+    /// Queues the first sweep of rails that appeared in mid-run, and adds them to the routine.
     pub fn add_rails(&mut self, cluster: &Cluster, rails: impl Iterator<Item = RailId> + Clone) {
         for job in sweep::jobs(cluster, &self.pairing, rails) {
             self.sweep_progress.expect(job);
@@ -125,10 +124,10 @@ impl Planner {
         decision
     }
 
-    /// Every job that is asked for comes back as `Done` or `Skipped`.
+    /// Every queued job comes back as `Done` or `Skipped`.
     ///
-    /// A retest that is asked for in answer to another's outcome goes first. So one suspect is
-    /// finished before the next, and a run that is short of time still names some.
+    /// A retest that follows from another's outcome goes first. One suspect is then finished before
+    /// the next, and a run that is short of time still names some culprits.
     pub fn enqueue(&mut self, job: Job) {
         match job.purpose {
             Purpose::Opening | Purpose::Routine => self.queue.push(job),
@@ -141,7 +140,7 @@ impl Planner {
         }
     }
 
-    /// Like `ask`, unless the job is waiting already: a key may be held down.
+    /// Like `enqueue`, unless the job is already queued: the user may be holding a key down.
     pub fn enqueue_once(&mut self, job: Job) {
         if !self.urgent.contains(&job) {
             self.enqueue(job);
@@ -159,7 +158,7 @@ impl Planner {
         }
     }
 
-    /// Takes a probe's outcome from its sender.
+    /// Records the outcome that a probe's sender has reported.
     pub fn record_outcome(
         &mut self,
         cluster: &Cluster,
@@ -173,7 +172,8 @@ impl Planner {
         else {
             return;
         };
-        // A frozen host answers nothing either, and its cells should go stale, not read as blocked.
+        // A frozen receiver doesn't answer either, and its cells should go stale, not read as
+        // blocked. So ping its agent first.
         if matches!(outcome.result, Err(Failure::Blocked(_))) {
             probe.unconfirmed = Some(Box::new(outcome));
             self.decisions
@@ -183,7 +183,7 @@ impl Planner {
         }
     }
 
-    /// The host has answered a ping, so a probe that it ignored was indeed blocked.
+    /// The host's agent is alive, so the probe that got no answer was indeed blocked.
     pub fn record_pong(&mut self, cluster: &Cluster, host: HostId, now: Moment) {
         if let Some(outcome) = self
             .in_flight
@@ -195,7 +195,7 @@ impl Planner {
         }
     }
 
-    /// Gives up the probes of hosts that have gone or fallen silent, to free their partners.
+    /// Abandons the probes of hosts that are down or silent, to free their partners.
     pub fn abandon_stalled(&mut self, cluster: &Cluster, liveness: &Liveness, now: Moment) {
         let is_unreachable = |job: Job| {
             let mut hosts = job.pair.hosts().into_iter();
@@ -210,7 +210,8 @@ impl Planner {
                 self.refund_abandoned(&probe);
             }
             if !is_unreachable(job) {
-                let failure = Failure::Error("the probe never ended".to_owned());
+                let failure =
+                    Failure::Error("the probe timed out: its agent sent no result".to_owned());
                 self.skip(job, Some(Gap::Probe(failure)));
             } else if job.purpose == Purpose::Opening {
                 self.queue.push(job);
@@ -220,7 +221,7 @@ impl Planner {
         }
     }
 
-    /// Nothing runs, and nothing waits to.
+    /// No probe is running or queued.
     pub fn is_idle(&self) -> bool {
         self.in_flight.is_empty() && self.queue.is_empty() && self.urgent.is_empty()
     }
@@ -250,7 +251,7 @@ impl Planner {
         )
     }
 
-    /// How long the routine takes to come back to a pair; for ever, if there is none.
+    /// How often the routine probes each pair. With no routine, for ever.
     pub fn period(&self, cluster: &Cluster, metric: Metric) -> Duration {
         match &self.routine {
             Some(routine) => routine.period(cluster, &self.pairing, metric),
@@ -266,7 +267,7 @@ impl Planner {
         now: Moment,
     ) {
         let job = probe.job;
-        // One wrong figure must not use up two hosts' budget for the rest of the run.
+        // One bogus figure must not use up two hosts' budget for the rest of the run.
         outcome.load = outcome.load.min(PROBE_TIMEOUT);
         self.params.learn(job, &outcome);
         self.settle_traffic(&probe, &outcome);
@@ -293,16 +294,16 @@ impl Planner {
         let byte_limit = probe.byte_limit.unwrap_or(Bytes(0));
         cap.settle(byte_limit, outcome.traffic);
         match (&outcome.result, probe.job.metric) {
-            (Ok(_), Metric::Bandwidth) => cap.note_burst(outcome.traffic),
+            (Ok(_), Metric::Bandwidth) => cap.record_burst(outcome.traffic),
             (Err(Failure::OverLimit), _) => {
-                cap.note_shortfall(byte_limit);
+                cap.record_shortfall(byte_limit);
                 self.has_hit_cap = true;
             }
             _ => {}
         }
     }
 
-    /// Gives back the traffic that was set aside for a burst and not used.
+    /// Refunds the traffic that was reserved for a burst and not used.
     fn refund_abandoned(&mut self, probe: &RunningProbe) {
         if let Some(outcome) = &probe.unconfirmed {
             self.settle_traffic(probe, outcome);

@@ -1,25 +1,26 @@
-//! Who meets whom: a round-robin tournament, whose rounds are sets of disjoint pairs.
+//! Round-robin pairing of the hosts, in rounds of disjoint pairs.
 
 use crate::model::HostId;
 
 /// Up to this many hosts, the first sweep covers all pairs.
 const ALL_PAIRS_MAX_HOSTS: usize = 64;
-/// Above that, it gives each host about this many partners.
+/// In a larger cluster, the first sweep gives each host about this many partners.
 const FIRST_SWEEP_ROUNDS: usize = 16;
-/// Above this many hosts the matrix stays sparse for good.
+/// Above this many hosts, even a continuous run samples the pairs.
 const DENSE_MAX_HOSTS: usize = 1024;
 /// Leaves room for the pairs that retests add, within 256 partners a host.
 const SPARSE_ROUNDS: usize = 224;
-/// Seats this far apart meet early, so that even a sparse matrix has pairs inside each rack.
+/// Hosts this far apart in rack order are paired early, so that even a sparse matrix has pairs
+/// inside each rack.
 const NEAR_DISTANCES: [usize; 3] = [1, 2, 5];
 
 #[derive(Clone, Debug)]
 pub struct Pairing {
-    /// Rack mates side by side, for the near rounds.
+    /// Sorted by rack, for the near rounds.
     by_rack: HostOrder,
-    /// For the circle method. Shuffled, so that a few rounds sample the whole cluster evenly.
+    /// For the far rounds. Shuffled, so that a few rounds sample the whole cluster evenly.
     shuffled: HostOrder,
-    /// The rounds of the circle method: always odd.
+    /// The number of far rounds, which is always odd.
     circle_rounds: usize,
 }
 
@@ -45,7 +46,7 @@ impl HostOrder {
 }
 
 impl Pairing {
-    /// `hosts` has every host once, with rack mates side by side.
+    /// `hosts` has every host once, sorted by rack.
     pub fn new(hosts: Vec<HostId>) -> Self {
         let mut shuffled = hosts.clone();
         // A fixed seed, so that a baseline has the same pairs.
@@ -57,7 +58,7 @@ impl Pairing {
         }
     }
 
-    /// The rounds in which every pair meets once.
+    /// The number of rounds that covers every pair once.
     pub fn all_rounds(&self) -> usize {
         self.circle_rounds + self.near_rounds()
     }
@@ -70,7 +71,7 @@ impl Pairing {
         }
     }
 
-    /// The rounds that a long run goes through again and again.
+    /// The number of rounds that a continuous run repeats.
     pub fn routine_rounds(&self) -> usize {
         if self.size() <= DENSE_MAX_HOSTS {
             self.all_rounds()
@@ -79,10 +80,10 @@ impl Pairing {
         }
     }
 
-    /// `None` is a bye.
+    /// `None` if the host has no partner in this round.
     pub fn partner(&self, host: HostId, round: usize) -> Option<HostId> {
         let near_rounds = self.near_rounds();
-        // Near and far rounds take turns until the near ones are used up.
+        // Near and far rounds alternate until the near ones are used up.
         if round >= 2 * near_rounds {
             self.far_partner(host, round - near_rounds)
         } else if round.is_multiple_of(2) {
@@ -104,7 +105,7 @@ impl Pairing {
         }
     }
 
-    /// Each distance takes two rounds: in one a seat looks up, and in the other down.
+    /// Each distance takes two rounds: a host is paired upward in one, and downward in the other.
     fn near_partner(&self, host: HostId, round: usize) -> Option<HostId> {
         let (position, distance) = (self.by_rack.position(host), NEAR_DISTANCES[round / 2]);
         let pairs_upward = (position / distance + round).is_multiple_of(2);
@@ -116,8 +117,8 @@ impl Pairing {
         self.by_rack.hosts.get(other).copied()
     }
 
-    /// The circle method: seats meet when their numbers add up to the round's, and the one that
-    /// would meet itself meets the last.
+    /// The circle method: two positions are paired when they add up to the round's number. The
+    /// position that would be paired with itself gets the last one.
     fn far_partner(&self, host: HostId, round: usize) -> Option<HostId> {
         let (position, circle_rounds) = (self.shuffled.position(host), self.circle_rounds);
         let other = if position == circle_rounds {

@@ -1,4 +1,4 @@
-//! From a job to the probe that its sender is told to run.
+//! The parameters of a job's probe: packet counts, pace, streams and timeout.
 
 use std::time::Duration;
 
@@ -11,26 +11,26 @@ use crate::wire::probe::{
     TrainParams,
 };
 
-/// Each host is sent about this many packets in the opening, so that a loss of 1% can't hide.
+/// Each host receives about this many packets in the first sweep, enough to show a loss of 1%.
 const FIRST_SWEEP_PACKETS_PER_HOST: usize = 1200;
 const ROUTINE_PACKETS: u16 = 32;
-/// Few, since a long run sends them all the time.
+/// Few, since a continuous run sends them all the time.
 const ROUTINE_LONG_PINGS: u16 = 4;
-/// Enough to tell a loss of 1% from none, both ways round.
+/// Enough to distinguish a loss of 1% from none, in both directions.
 pub const THOROUGH_PACKETS: u16 = 2000;
 
-/// The pace of full-size packets, as a share of the rate that the pair's bursts reach. Before any
-/// burst it is a share of the line rate, which a policer may be far under.
+/// The pace of full-size packets, as a share of the pair's measured rate. Before any burst it is a
+/// small share of the line rate, since a policer may allow far less than that.
 const SHARE_OF_MEASURED: f64 = 0.25;
 const SHARE_OF_LINE: f64 = 0.02;
 const SLOWEST_PACE: BitsPerSec = BitsPerSec::from_mbps(10);
-/// Thorough trains run side by side, and may share an uplink.
+/// Thorough trains run concurrently, and may share an uplink.
 const FASTEST_THOROUGH_PACE: BitsPerSec = BitsPerSec::from_mbps(100);
 
 const TIMEOUT: Duration = Duration::from_millis(400);
-/// For a host that didn't answer last time: all its peers will wait in turn.
+/// For a receiver that didn't answer last time, since all its peers wait for it in turn.
 const SHORT_TIMEOUT: Duration = Duration::from_millis(120);
-/// Outlasts TCP's first resend of a lost SYN, and a short outage.
+/// Longer than TCP's first SYN retransmission, and than a short outage.
 const LONG_TIMEOUT: Duration = Duration::from_millis(1200);
 
 /// Sizes probes by what earlier ones have shown.
@@ -42,10 +42,10 @@ pub struct ProbeParams {
 
 #[derive(Clone, Copy, Debug, Default)]
 struct HostHistory {
-    /// The streams that it takes to fill the host's port.
+    /// The number of TCP streams that fills the host's port.
     streams: Option<u8>,
-    /// A limit on each flow left even the most streams short of the path's rate. Only a search
-    /// shows that again.
+    /// A per-flow limit kept even the most streams under the path's rate. Only another search would
+    /// detect that again.
     ran_out_of_streams: bool,
     last_probe_was_blocked: bool,
     /// A burst from or to the host has had retransmissions.
@@ -61,7 +61,7 @@ impl ProbeParams {
         }
     }
 
-    /// The most traffic that the job causes, if it is a train.
+    /// An upper bound on the traffic of the job's train.
     pub fn train_traffic(&self, cluster: &Cluster, job: Job, endpoints: &Endpoints<'_>) -> Bytes {
         /// The headers of a packet and of its answer, and a small ping's payload.
         const OVERHEAD: u64 = 200;
@@ -72,7 +72,7 @@ impl ProbeParams {
         Bytes((u64::from(train.pings) + long) * OVERHEAD + long * u64::from(size) + MTU_SEARCH)
     }
 
-    /// `None` if an RDMA device that it needs has gone.
+    /// `None` if an RDMA device that the probe needs has gone.
     pub fn probe(
         &self,
         cluster: &Cluster,
@@ -108,7 +108,7 @@ impl ProbeParams {
         let receiver = &mut self.history[job.pair.to.index()];
         receiver.last_probe_was_blocked = matches!(outcome.result, Err(Failure::Blocked(_)));
         if let Ok(Measurement::Burst(burst)) = &outcome.result {
-            // A limit on each flow may be at either end.
+            // A per-flow limit may be at either end.
             if burst.flow_limit.is_some() {
                 receiver.streams = receiver.streams.max(Some(burst.streams));
             }
@@ -165,7 +165,7 @@ impl ProbeParams {
     }
 
     fn timeout(&self, cluster: &Cluster, job: Job) -> Duration {
-        // A train that waits out an outage of a working path can tell how long that lasted.
+        // A train that outlasts an outage of a working path measures the outage's length.
         let has_worked = || {
             let cell = cluster[job.rail].matrix.get(job.pair);
             cell.is_some_and(|cell| cell.latency.measured().is_some())
@@ -180,7 +180,7 @@ impl ProbeParams {
     }
 }
 
-/// What a thorough train loses is a finding, so with no rate to go by it takes the slowest pace.
+/// Loss in a thorough train is a finding, so with no measured rate the pace is the slowest.
 fn thorough_pace(cluster: &Cluster, job: Job) -> BitsPerSec {
     if cluster.busy_ends(job.pair).next().is_some() {
         return SLOWEST_PACE;

@@ -1,4 +1,5 @@
-//! Jobs that wait for both their hosts to be free. They have an order, but no barrier.
+//! The queue of sweep jobs. A job starts when both its hosts are free, even if earlier jobs still
+//! wait.
 
 use std::collections::VecDeque;
 
@@ -8,7 +9,7 @@ use crate::model::{HostId, Metric, Pair, RailId};
 /// How far a free host looks ahead for a free partner.
 const LOOKAHEAD: usize = 64;
 
-/// The jobs of each metric stand apart, so that bursts that must wait are not even looked at.
+/// One queue for each metric, so that a search for a train need not skip waiting bursts.
 #[derive(Debug)]
 pub struct JobQueue([MetricQueue; 2]);
 
@@ -19,13 +20,14 @@ struct MetricQueue {
     count: usize,
 }
 
-/// A job, less what its place on a shelf tells. Free hosts read these over and over, so it is small.
+/// A job without its metric and one host, which its queue implies. Small, since it is scanned
+/// often.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct QueuedJob {
     partner: HostId,
     rail: RailId,
     sends: bool,
-    /// Otherwise it is routine.
+    /// Otherwise the job is routine.
     is_first_sweep: bool,
 }
 
@@ -62,7 +64,7 @@ impl QueuedJob {
 
 impl JobQueue {
     pub fn new(hosts: usize, jobs: Vec<Job>) -> Self {
-        // Lines that get their room at once, and in order, lie close together in memory.
+        // Queues that are allocated at full size, and in order, lie close together in memory.
         let queue = |metric| {
             let mut lengths = vec![0; hosts];
             let own = jobs.iter().filter(|job| job.metric == metric);
@@ -91,7 +93,7 @@ impl JobQueue {
         queue.count += 1;
     }
 
-    /// Looks along the host's line from the place `from`. Gives the job's place too.
+    /// Searches the host's queue from the index `from`. Returns the job with its index.
     pub fn next_with_free_partner(
         &self,
         host: HostId,

@@ -1,4 +1,5 @@
-//! The pace of a long run: how long a host rests between its probes, to stay within the budget.
+//! The routine probes of a continuous run: each host's next partner, and the pause that keeps the
+//! host within its budget.
 
 use std::time::Duration;
 
@@ -9,20 +10,20 @@ use super::pairing::Pairing;
 use crate::model::{Cluster, HostId, Metric, Pair, RailId, Transport};
 use crate::units::Moment;
 
-/// The opening has the hosts to itself for this long.
+/// Routine probes start this long after the first sweep starts.
 const START_DELAY: Duration = Duration::from_secs(2);
-/// A host both sends and receives, and a tenth of its budget is kept for suspects.
+/// Twice, since a host both sends and receives, plus a tenth that is kept for retests.
 const PAUSE_FACTOR: f64 = 2.2;
-/// Keeps a host whose probes fail at once from trying again at once.
+/// Keeps a host whose probes fail at once from retrying in a tight loop.
 const MIN_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
 pub struct Routine {
     pub round_robin: RoundRobin,
     pub budget: TimeBudget,
-    /// It grows with the cluster, to spare the head.
+    /// Longer in a large cluster, to limit the head's load.
     pub train_pause: Duration,
-    /// A running mean.
+    /// A moving average.
     burst_pause: Duration,
 }
 
@@ -41,7 +42,7 @@ impl Routine {
         }
     }
 
-    /// Books a probe that has kept its hosts' ports under `load`.
+    /// Charges a probe that kept its hosts' ports loaded for `load`, and pauses its sender.
     pub fn charge(&mut self, cluster: &Cluster, probe: &RunningProbe, load: Duration, now: Moment) {
         let job = probe.job;
         let pause = |load| self.budget.time_to_earn(load).mul_f64(PAUSE_FACTOR);
@@ -61,19 +62,20 @@ impl Routine {
         }
     }
 
-    /// How long it takes to come back to a pair.
+    /// How often each pair is probed.
     pub fn period(&self, cluster: &Cluster, pairing: &Pairing, metric: Metric) -> Duration {
         let mut transports = cluster.rails.iter().map(|rail| rail.layout.transport);
         let pause = match metric {
             Metric::Latency if transports.all(|used| used == Transport::Tcp) => self.train_pause,
             _ => self.burst_pause.max(self.train_pause),
         };
-        // A round figure, so that it doesn't change with every probe.
+        // Rounded, so that the period doesn't change with every probe.
         let seconds = pause.as_secs_f64() * self.round_robin.cycle(pairing) as f64;
         Duration::from_secs((seconds.min(1e9) as u64).next_power_of_two())
     }
 }
 
+/// Each host's position in the cycle through its partners and rails.
 #[derive(Debug)]
 pub struct RoundRobin {
     pub rails: usize,
@@ -91,7 +93,7 @@ struct Cursor {
 }
 
 impl RoundRobin {
-    /// Takes up the tournament where the opening leaves it.
+    /// Starts at the round after the first sweep's last.
     pub fn new(pairing: &Pairing, hosts: usize, rails: usize, first_due: Moment) -> Self {
         let cursor = Cursor {
             turn: pairing.first_sweep_rounds() * rails,
@@ -114,7 +116,7 @@ impl RoundRobin {
         self.cursors[host.index()][metric as usize].due <= now
     }
 
-    /// The job of the host's present turn; `None` is a bye.
+    /// The job of the host's current turn; `None` if it has no partner in this round.
     pub fn job(&self, pairing: &Pairing, host: HostId, metric: Metric) -> Option<Job> {
         let turn = self.cursors[host.index()][metric as usize].turn;
         let (rail, pair) = self.inspected_turn(host, metric).or_else(|| {
@@ -137,7 +139,7 @@ impl RoundRobin {
         cursor.turn += usize::from(!is_inspected);
     }
 
-    /// Lets the host rest for about this long. The rests vary, so that hosts fall out of step.
+    /// Pauses the host for about this long. The jitter keeps hosts from probing in step.
     pub fn pause(&mut self, host: HostId, metric: Metric, pause: Duration, now: Moment) {
         let cursor = &mut self.cursors[host.index()][metric as usize];
         let jitter = ((host.index() + cursor.turn) as f64 * 0.618_034).fract();

@@ -1,4 +1,4 @@
-//! The first sweep: every latency, and then every bandwidth.
+//! The jobs of the first sweep, latency and then bandwidth, and the progress of all sweeps.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use super::pairing::Pairing;
 use crate::model::settings::Probes;
 use crate::model::{Cluster, Layout, Metric, Pair, Progress, RailId, Wiring};
 
-/// What the settings allow to be probed.
+/// The metrics that the settings allow probing.
 pub fn metrics(probes: Probes) -> &'static [Metric] {
     match probes {
         Probes::All => &[Metric::Latency, Metric::Bandwidth],
@@ -92,7 +92,7 @@ impl SweepProgress {
         }
     }
 
-    /// The opening has grown by this job.
+    /// Adds a job to the first sweep's total.
     pub fn expect(&mut self, job: Job) {
         self.first_total += u64::from(job.metric == self.metric);
     }
@@ -110,7 +110,7 @@ impl SweepProgress {
         self.first_done >= self.first_total
     }
 
-    /// `sweep_jobs` is the length of each sweep after the opening, if there are any.
+    /// `sweep_jobs` is the length of each later sweep, in a continuous run.
     pub fn progress(&self, sweep_jobs: Option<u64>, retesting: bool) -> Progress {
         let (sweep, done, total) = match sweep_jobs {
             Some(total) if self.has_finished_first_sweep() && self.routine_done > 0 => (

@@ -1,4 +1,4 @@
-//! Simulated agents. They take the same commands and give the same news as real ones.
+//! Simulated agents, which take the same commands and send the same messages as real ones.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -28,13 +28,14 @@ pub struct SimAgents {
     pub site: Site,
     pub faults: Vec<Fault>,
     sensors: Vec<SimSensors>,
-    /// By host: its agent runs, as far as its launcher knows.
+    /// By host: whether the launcher takes the agent to be running.
     connected: Vec<bool>,
-    /// The facts that each host last told, while faults at it may change them.
+    /// The facts that each host last sent, kept only while the host has a fault that may change
+    /// them.
     sent_facts: BTreeMap<HostId, HostFacts>,
     network: SimNetwork,
     rng: Rng,
-    /// By time, and then in the order of planning.
+    /// By time, and then in the order of scheduling.
     tasks: BTreeMap<(Moment, u64), (HostId, AgentTask)>,
     task_count: u64,
     events: VecDeque<(HostId, HostEvent)>,
@@ -42,7 +43,7 @@ pub struct SimAgents {
 
 #[derive(Debug)]
 enum AgentTask {
-    /// The host's once-a-second turn.
+    /// The agent's work of every second.
     Tick,
     SamplePorts,
     Send(Message),
@@ -102,12 +103,12 @@ impl SimAgents {
         self.schedule(now + delay, host, task);
     }
 
-    /// When something happens next.
+    /// When the next task is due.
     pub fn next_due(&self) -> Option<Moment> {
         self.tasks.first_key_value().map(|((due, _), _)| *due)
     }
 
-    /// Lets the next thing happen.
+    /// Runs the next task.
     pub fn step(&mut self) {
         let Some(((now, _), (host, task))) = self.tasks.pop_first() else {
             return;
@@ -158,7 +159,7 @@ impl SimAgents {
         self.send(host, Message::Power(Box::new(power)), now);
     }
 
-    /// As an agent does: at first, and then whenever they have changed.
+    /// Like a real agent, sends the facts at login and whenever they change.
     fn send_facts(&mut self, host: HostId, is_first: bool, now: Moment) {
         let faults = faults_at(&self.site, &self.faults, host, now);
         let sent_facts = self.sent_facts.remove(&host);
@@ -205,9 +206,9 @@ fn faults_at<'a>(site: &Site, faults: &'a [Fault], host: HostId, now: Moment) ->
 
 fn path<'a>(site: &'a Site, faults: &[Fault], probe: SimProbe, now: Moment) -> SimPath<'a> {
     let SimProbe { rail, pair, .. } = probe;
-    let [forward, backward] = [pair, pair.reversed()].map(|direction| {
+    let [forward, backward] = [pair, pair.reversed()].map(|pair| {
         let on_path = faults.iter().filter(|fault| {
-            fault.is_active(now) && fault.is_on(rail) && fault.is_on_path(site, direction)
+            fault.is_active(now) && fault.is_on(rail) && fault.is_on_path(site, pair)
         });
         on_path.map(|fault| fault.does).collect()
     });

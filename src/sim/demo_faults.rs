@@ -18,7 +18,7 @@ pub struct DemoFaults {
 }
 
 impl DemoFaults {
-    /// With the faults that stand from the start.
+    /// Also returns the faults that are active from the start.
     pub fn new(site: &Site, seed: u64) -> (Self, Vec<Fault>) {
         let mut demo = Self {
             rng: Rng::with_seed(seed),
@@ -47,7 +47,7 @@ impl DemoFaults {
         }
         self.next_at = now + NEW_FAULT_INTERVAL;
         faults.retain(|fault| fault.is_active(now));
-        // Most hosts must stay sound, or there is no like to compare with.
+        // Most hosts must stay healthy, or there are no peers to compare with.
         if faults.len() * 3 >= site.hosts {
             return;
         }

@@ -1,4 +1,4 @@
-//! What can go wrong in a simulated cluster, where, and when. Hosts and racks count from 1.
+//! Simulated faults: their effect, place and time. Hosts and racks count from 1.
 
 use serde::Deserialize;
 
@@ -13,16 +13,16 @@ pub struct Fault {
     pub does: Effect,
     #[serde(default = "both")]
     pub direction: Direction,
-    /// With none, on every rail.
+    /// `None` is every rail.
     pub rail: Option<usize>,
     #[serde(default)]
     pub from_second: f64,
     pub until_second: Option<f64>,
-    /// With none, it stands all the time between those two.
+    /// With `None`, the fault is active from `from_second` to `until_second` without a break.
     pub repeats: Option<Repeats>,
 }
 
-/// A fault stands for the first `for_seconds` of each period.
+/// The fault is active for the first `for_seconds` of each period.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Repeats {
@@ -69,12 +69,12 @@ pub enum Effect {
     /// The host stops answering, and its launcher notices only later.
     Freezes,
     CableOut,
-    /// The port has a signal, and stays in InfiniBand's state INIT.
+    /// The port has a physical link, and stays in InfiniBand's state INIT.
     NoSubnetManager,
     /// The NIC is not on the PCI bus.
     NicMissing,
     LosesAddress,
-    /// The port has that host's address in place of its own.
+    /// The port has this host's address in place of its own.
     TakesAddressOf(u32),
     /// The port reports, and has, this share of its speed.
     TrainsTo(f64),
@@ -84,8 +84,6 @@ pub enum Effect {
     RunsJob,
     /// Someone's job runs on the GPUs, and leaves the network alone.
     RunsGpuJob,
-    /// A cgroup hides the GPUs from the agent, so a job on them can't be ruled out.
-    HidesGpus,
     /// A GPU falls off the bus.
     LosesGpu,
     /// Draws this much more at idle.
@@ -93,7 +91,7 @@ pub enum Effect {
 }
 
 impl Effect {
-    /// No packet passes, either way.
+    /// No packet passes in either direction.
     pub(super) fn blocks_all_traffic(self) -> bool {
         let is_link_down = matches!(self, Self::CableOut | Self::NoSubnetManager);
         let is_gone = matches!(self, Self::Dies | Self::Freezes | Self::NicMissing);
@@ -118,7 +116,7 @@ impl Fault {
         self.seconds_left(now) > 0.0
     }
 
-    /// Until it ends or pauses. Not positive unless it stands.
+    /// The time until the fault ends or pauses. Positive only while it is active.
     pub(super) fn seconds_left(&self, now: Moment) -> f64 {
         let second = now.since_start().as_secs_f64();
         if second < self.from_second {
@@ -143,12 +141,13 @@ impl Fault {
         self.rail.is_none_or(|own| own == rail)
     }
 
-    /// Packets of the pair pass through it.
+    /// Whether the pair's packets pass through the fault.
     pub(super) fn is_on_path(&self, site: &Site, pair: Pair) -> bool {
         let [leaves, enters] = match self.at {
             Place::Host(_) | Place::Rack(_) => pair.hosts().map(|host| self.is_at(site, host)),
-            Place::Link(from, to) => [pair, pair.reversed()]
-                .map(|direction| (direction.from.0 + 1, direction.to.0 + 1) == (from, to)),
+            Place::Link(from, to) => {
+                [pair, pair.reversed()].map(|pair| (pair.from.0 + 1, pair.to.0 + 1) == (from, to))
+            }
             Place::Uplink(rack) => {
                 let [from, to] = pair.hosts().map(|host| site.rack(host) + 1 == rack);
                 [from && !to, to && !from]

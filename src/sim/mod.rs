@@ -1,4 +1,4 @@
-//! A simulated cluster under the real survey: for the demo, and for tests of plan, diagnosis and scale.
+//! A simulated cluster under the real survey, for the demo, the tests and the scale benchmark.
 
 mod agents;
 mod demo_faults;
@@ -19,7 +19,7 @@ use crate::model::{Change, Cluster, HostSpec};
 use crate::survey::{Action, Event, Mode, Survey, SurveyError, TICK};
 use crate::units::Moment;
 
-/// Its clock jumps from one event to the next.
+/// A discrete-event simulation: the clock jumps from one event to the next.
 #[derive(Debug)]
 pub struct Simulation {
     survey: Survey,
@@ -29,7 +29,7 @@ pub struct Simulation {
     next_tick: Moment,
 }
 
-/// All that a simulation is made from.
+/// The inputs of a simulation.
 #[derive(Clone, Debug)]
 pub struct Setup {
     pub site: Site,
@@ -105,7 +105,7 @@ impl Simulation {
             .map_or(self.next_tick, |due| due.min(self.next_tick))
     }
 
-    /// Lets the next thing happen. `record` is given each change of the cluster.
+    /// Runs the next event. `record` receives each change of the cluster.
     pub fn step(&mut self, mut record: impl FnMut(Change, Moment)) -> Result<(), SurveyError> {
         self.now = self.next_due();
         if self.now == self.next_tick {
@@ -122,7 +122,7 @@ impl Simulation {
         Ok(())
     }
 
-    /// Goes on until that moment, or until the survey is finished.
+    /// Runs until `end`, or until the survey is finished.
     pub fn run_until(&mut self, end: Moment) -> Result<(), SurveyError> {
         while self.next_due() <= end && !self.survey.is_finished() {
             self.step(|_, _| {})?;

@@ -1,4 +1,4 @@
-//! What a probe reads on a simulated network: faults, shared uplinks, and noise.
+//! The simulated network: a probe's result, given faults, shared uplinks and noise.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -26,7 +26,7 @@ const PERFTEST_SENDING: Duration = Duration::from_millis(100);
 const STRAY_LOSS: f64 = 2e-6;
 const FULL_SIZE: Bytes = Bytes(1500);
 
-/// What is sent. Each kind meets all the loss of those before it, and more.
+/// Each kind of packet suffers the loss of the kinds before it, and more.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Packet {
     Small,
@@ -38,18 +38,18 @@ enum Packet {
 #[derive(Debug)]
 pub struct SimNetwork {
     rng: Rng,
-    /// The bursts under way on each uplink: by rail, rack, and whether they leave the rack.
+    /// The running bursts on each uplink: by rail, rack, and whether they leave the rack.
     flows: HashMap<(usize, usize, bool), u32>,
     /// By host.
     sent: Vec<Bytes>,
-    /// By host: it has taken part in a burst since it was last asked.
+    /// By host: whether it has taken part in a burst since the last `take_loaded`.
     loaded: Vec<bool>,
     /// The probes' traffic, by host and then by rail.
     port_traffic: Vec<Traffic>,
     rails: usize,
 }
 
-/// A transfer, and the faults that its packets meet there and back.
+/// A probe, and the faults on its path in each direction.
 pub struct SimPath<'a> {
     pub site: &'a Site,
     pub probe: SimProbe,
@@ -107,7 +107,6 @@ impl SimPath<'_> {
         self.forward.iter().filter_map(size).min()
     }
 
-    /// How long it takes.
     pub fn duration(&self) -> Duration {
         if self.is_blocked() {
             return self.probe.timeout;
@@ -150,7 +149,7 @@ impl SimNetwork {
         std::mem::take(&mut self.loaded[host.index()])
     }
 
-    /// Gives the most bursts that share an uplink with it, itself included.
+    /// Returns the most bursts that share an uplink with the probe, itself included.
     pub fn begin(&mut self, path: &SimPath<'_>) -> u32 {
         let uplinks = path.uplinks().filter(|_| path.probe.is_burst());
         let counts = uplinks.map(|uplink| {
@@ -242,7 +241,7 @@ impl SimNetwork {
             .collect()
     }
 
-    /// With no `params`, perftest's round trips are all that it measures.
+    /// With no `params`, only perftest's round trips are measured.
     fn train(
         &mut self,
         path: &SimPath<'_>,
@@ -263,7 +262,7 @@ impl SimNetwork {
             if continues(train.long_delivery) {
                 train.tcp_delivery = self.deliver(path, Packet::PacedTcp, params.segments);
             }
-            // The agent asks ever more seldom, and so sees only most of a stall.
+            // The agent retries with backoff, and so measures only most of a stall.
             train.outage = (!path.probe.stall.is_zero()).then(|| Outage {
                 length: path.probe.stall.mul_f64(0.8 + 0.2 * self.rng.f64()).into(),
                 age: path.train_duration(params).into(),
@@ -303,7 +302,7 @@ impl SimNetwork {
         if let Some(uplink) = site.uplink_mbps.filter(|_| path.uplinks().next().is_some()) {
             mbps = mbps.min(uplink as f64 / f64::from(sharing));
         }
-        // TCP does badly, and erratically, with loss or over a long way.
+        // TCP's rate is low and erratic with loss or a long round trip.
         if path.loss(Packet::Long) > 0.0 || path.delay() > Nanos(0) {
             mbps *= 0.2 + 0.8 * self.rng.f64();
         }

@@ -1,4 +1,4 @@
-//! What the simulated network must know of a probe. Thousands are under way, so it is small.
+//! A probe in flight on the simulated network.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub struct SimProbe {
     pub payload: Payload,
     pub timeout: Duration,
     pub limit: Option<Bytes>,
-    /// What was left of an outage on its path when it started.
+    /// The remaining time of an outage on the path when the probe started.
     pub stall: Duration,
 }
 
@@ -50,15 +50,15 @@ impl SimProbe {
         })
     }
 
-    /// The same transfer, held up by the outages that stand on its path, either way.
+    /// The same probe, delayed by the active outages on its path in either direction.
     pub fn stalled_by(self, site: &Site, faults: &[Fault], now: Moment) -> Self {
-        let directions = [self.pair, self.pair.reversed()];
+        let both_directions = [self.pair, self.pair.reversed()];
         let outages = faults.iter().filter(|fault| {
             fault.does == Effect::Outage
                 && fault.is_on(self.rail)
-                && directions
+                && both_directions
                     .iter()
-                    .any(|&direction| fault.is_on_path(site, direction))
+                    .any(|&pair| fault.is_on_path(site, pair))
         });
         let seconds = outages
             .map(|fault| fault.seconds_left(now))

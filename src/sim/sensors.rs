@@ -1,4 +1,4 @@
-//! What a simulated host's counters and power sensor read.
+//! A simulated host's port counters and power sensors.
 
 use std::time::Duration;
 
@@ -43,7 +43,7 @@ impl SimSensors {
         }
     }
 
-    /// `faults` are those that stand at this host, and `own` is the probes' traffic on each rail.
+    /// `faults` are the host's active faults, and `own` is the probes' traffic on each rail.
     pub fn sample_ports(
         &mut self,
         site: &Site,
@@ -101,9 +101,7 @@ impl SimSensors {
         let has = |effect| faults.iter().any(|fault| fault.does == effect);
         let runs_job = has(Effect::RunsJob);
         let gpus = (0..self.gpus).map(|number| {
-            let (state, watts) = if has(Effect::HidesGpus) {
-                (GpuState::Unknown, None)
-            } else if has(Effect::LosesGpu) && number == 0 {
+            let (state, watts) = if has(Effect::LosesGpu) && number == 0 {
                 (GpuState::Lost, None)
             } else if has(Effect::RunsGpuJob) {
                 (GpuState::Computing, Some(Watts(600.0 + 90.0 * rng.f64())))
@@ -115,11 +113,7 @@ impl SimSensors {
                 bus_id: format!("0002:{number:02x}:00.0"),
                 watts,
                 state,
-                reason: match state {
-                    GpuState::Unknown => Some("a cgroup hides it".to_owned()),
-                    GpuState::Lost => Some("nvidia-smi does not list it".to_owned()),
-                    _ => None,
-                },
+                reason: (state == GpuState::Lost).then(|| "nvidia-smi does not list it".to_owned()),
                 ..Gpu::default()
             }
         });

@@ -1,4 +1,4 @@
-//! How a simulated cluster is built.
+//! The hardware and addresses of a simulated cluster.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -17,7 +17,7 @@ pub struct Site {
     pub hosts: usize,
     /// Neighbouring hosts share a rack, whose switch has one uplink on each rail.
     pub rack_size: usize,
-    /// The hosts' list says which rack each is in.
+    /// The inventory gives each host's rack.
     pub racks_stated: bool,
     pub rails: usize,
     pub rdma: bool,
@@ -91,7 +91,7 @@ impl Site {
         format!("{FABRIC_PORT}{rail}")
     }
 
-    /// Under the `faults` that stand at its host. `None` if the NIC is not there.
+    /// The link under the host's active `faults`. `None` if the NIC is missing.
     pub(super) fn link(&self, host: HostId, rail: usize, faults: &[&Fault]) -> Option<Link> {
         let mut link = up_at(BitsPerSec::from_mbps(self.port_mbps));
         for fault in faults.iter().filter(|fault| fault.is_on(rail)) {
@@ -124,7 +124,7 @@ impl Site {
         }
     }
 
-    /// Under the `faults` that stand at the host.
+    /// The facts under the host's active `faults`.
     pub(super) fn facts(&self, host: HostId, faults: &[&Fault]) -> HostFacts {
         let link = self.management_link();
         let management = port(MANAGEMENT_PORT.to_owned(), MANAGEMENT, host, link);

@@ -1,11 +1,11 @@
-//! One machine that is listed under several names, such as its host name and its address.
+//! Detects a machine that is listed under several names, such as its host name and its address.
 
 use itertools::Itertools;
 
 use crate::model::{Change, Cluster, HostId, HostState};
 
-/// Leaves each machine one name: the one that is on a rail already, else the first in the list.
-/// Where all names are one machine, the user is trying fabtop out, and means each as a host.
+/// Keeps one name for each machine: the name that is already on a rail, else the first listed. If
+/// all names are one machine, the user is trying fabtop out, and each counts as a host.
 pub fn merge(cluster: &Cluster) -> Vec<Change> {
     if cluster.is_one_machine() {
         return Vec::new();

@@ -1,9 +1,9 @@
-//! Why a survey can't go on.
+//! The errors that end a survey.
 
 use itertools::Itertools;
 
 use crate::model::settings::Network;
-use crate::model::{Cluster, HostState};
+use crate::model::{Cluster, Host, HostState};
 use crate::text::printable;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,27 +16,17 @@ pub enum SurveyError {
 
 impl SurveyError {
     pub(super) fn no_host(cluster: &Cluster) -> Self {
-        let reasons = cluster
-            .host_ids()
-            .filter_map(|host| match &cluster[host].state {
-                HostState::Down { reason, .. } => Some((reason, host)),
-                HostState::Connecting | HostState::Up | HostState::Alias { .. } => None,
-            });
-        let by_reason = reasons
-            .into_group_map()
-            .into_iter()
-            .sorted_by_key(|(_, hosts)| hosts[0]);
+        let by_reason = cluster.hosts_by(|host| match &cluster[host].state {
+            HostState::Down { reason, .. } => Some(reason),
+            HostState::Connecting | HostState::Up | HostState::Alias { .. } => None,
+        });
         let lines = by_reason
             .map(|(reason, hosts)| format!("  {}: {}", cluster.names(&hosts), printable(reason)));
         Self::NoHost({ lines }.join("\n"))
     }
 
     pub(super) fn no_such_network(cluster: &Cluster, network: &Network) -> Self {
-        let ports = cluster
-            .hosts
-            .iter()
-            .flat_map(|host| &host.ports)
-            .map(|port| &port.facts);
+        let ports = cluster.hosts.iter().flat_map(Host::port_facts);
         let listed =
             ports
                 .unique_by(|port| &port.name)

@@ -1,4 +1,4 @@
-//! What the hosts report, taken into the cluster.
+//! Validates the hosts' events and messages, and applies them to the cluster.
 
 use super::Survey;
 use crate::model::port::Port;
@@ -87,21 +87,21 @@ impl Survey {
     pub(super) fn update_busy(&mut self, host: HostId, now: Moment) {
         let busy = why_busy(&self.cluster, host);
         let known = self.cluster[host].busy.as_ref();
-        // A job's rate changes every second, and is not worth a record each time.
+        // A job's traffic rate changes every second, and is not worth recording each time.
         let is_traffic = |busy| matches!(busy, Some(&Busy::Traffic { .. }));
         if busy.as_ref() != known && !(is_traffic(busy.as_ref()) && is_traffic(known)) {
             self.apply(Change::Busy { host, busy }, now);
         }
     }
 
-    /// The news, or what takes the place of an invalid message.
+    /// Returns the event if it is valid, or else its substitute, if it has one.
     pub(super) fn validated(&mut self, host: HostId, event: HostEvent) -> Option<HostEvent> {
         let HostEvent::Message(message) = &event else {
             return Some(event);
         };
         let is_facts = matches!(message, Message::Facts(_));
         let known = &self.cluster[host];
-        // With no facts the host would be waited for, and never probed.
+        // A host that sends no facts would be waited for, and never probed.
         if !is_facts && known.state == HostState::Connecting {
             return Some(HostEvent::Down(Invalid::NoFacts.reason()));
         }
@@ -115,7 +115,7 @@ impl Survey {
         invalid.substitute(message).map(HostEvent::Message)
     }
 
-    /// An earlier id is no fault: a result may arrive after its probe was given up.
+    /// An old id is valid: a result may arrive after its probe was abandoned.
     fn check_probe_id(&self, message: &Message) -> Result<(), Invalid> {
         match (message, &self.planner) {
             (Message::Outcome(id, _), Some(planner)) if *id >= planner.next_probe_id() => {

@@ -32,9 +32,9 @@ pub const TICK: Duration = Duration::from_millis(50);
 pub enum Mode {
     /// One sweep at full speed and its retests; then it is finished.
     Once,
-    /// Sweeps within the budget, until it is told to stop or for this long.
+    /// Sweeps within the budget, until stopped or for this long.
     Watch(Option<Duration>),
-    /// Chooses the rails and has the agents listen, but leaves the probing to a study.
+    /// Chooses the rails and starts the agents' listeners, but leaves the probing to a study.
     Attend,
 }
 
@@ -42,7 +42,7 @@ pub enum Mode {
 pub enum Event {
     Host(HostId, HostEvent),
     Request(Request),
-    /// Something that the user should know, for the log and the verdict's notes.
+    /// A note for the user, which goes in the log and the verdict.
     Remark(String),
     Tick,
 }
@@ -59,7 +59,7 @@ pub enum Request {
 #[derive(Debug)]
 pub enum Action {
     Send(HostId, Command),
-    /// The cluster has changed so.
+    /// A change that was applied to the cluster.
     Record(Change),
 }
 
@@ -74,7 +74,7 @@ pub struct Survey {
     rail_debounce: RailDebounce,
     /// Each `--network` has matched some port.
     has_found_networks: bool,
-    /// Once there are rails, unless a study does the probing.
+    /// `None` until the rails are chosen, and when a study does the probing.
     planner: Option<Planner>,
     diagnosis: Diagnosis,
     remarks: Remarks,

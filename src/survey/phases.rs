@@ -1,11 +1,11 @@
-//! The course of a run: from choosing the rails to the last verdict.
+//! The phases of a run, and the transitions between them.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Mode, Survey, SurveyError};
+use super::{Mode, Survey, SurveyError, rails};
 use crate::diagnose;
 use crate::model::HostId;
 use crate::model::settings::Probes;
@@ -13,13 +13,13 @@ use crate::plan::Planner;
 use crate::units::Moment;
 use crate::wire::Command;
 
-/// A long run names suspects once its first sweep is over, or after this long.
-const MAX_VERDICT_DELAY: Duration = Duration::from_secs(6);
-/// A single check stops retesting after this long or, if that is longer, as long as its sweep took.
+/// A continuous run starts its retests once the first sweep is over, or after this long.
+const MAX_RETEST_DELAY: Duration = Duration::from_secs(6);
+/// A check stops retesting after this long, or after as long as its sweep took, if that is longer.
 const RETEST_TIMEOUT: Duration = Duration::from_secs(120);
-/// Counters need a little time to show that they rise.
+/// A passive check lasts this long, so that rising counters show.
 const MIN_PASSIVE_TIME: Duration = Duration::from_secs(2);
-/// How long the end waits for the last counters, and for sensors and ports to decide a suspect.
+/// How long a closing run waits for the final counters, and for undecided power and port suspects.
 const FINAL_COUNTERS_TIMEOUT: Duration = Duration::from_secs(1);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(6);
 
@@ -34,7 +34,7 @@ pub enum Phase {
     Retesting {
         since: Moment,
     },
-    /// The probes are over, and these hosts have yet to report their counters a last time.
+    /// Probing is over, and these hosts have yet to report their final counters.
     Closing {
         since: Moment,
         waiting_for: BTreeSet<HostId>,
@@ -58,7 +58,7 @@ impl Survey {
         if self.is_finished() {
             return;
         }
-        // A run with no set end is always stopped. It has done its work unless retests are open.
+        // A run with no set duration always ends here. It is complete unless retests are open.
         let is_done =
             self.mode == Mode::Watch(None) && self.has_first_sweep() && self.diagnosis.is_settled();
         self.phase = match is_done {
@@ -76,7 +76,7 @@ impl Survey {
             self.full_scan(now);
         }
         if self.timers.verdict_is_due(now) {
-            if self.is_watching_for_faults(now) {
+            if self.retests_continuously(now) {
                 self.start_retests(now);
             }
             self.publish(now);
@@ -86,7 +86,7 @@ impl Survey {
         self.dispatch(hosts, now);
     }
 
-    /// The moves that must not wait for a tick, since a check makes many of them in a row.
+    /// The transitions that must not wait for a tick, since a check makes many in a row.
     pub(super) fn advance(&mut self, now: Moment) -> Result<(), SurveyError> {
         if !matches!(self.phase, Phase::Closing { .. })
             && self.rail_debounce.fire_if_due(&self.cluster, now)
@@ -112,7 +112,7 @@ impl Survey {
         Ok(())
     }
 
-    /// The moves that time brings.
+    /// The transitions that depend on the time.
     fn advance_on_tick(&mut self, now: Moment) {
         match (&self.phase, self.mode) {
             (Phase::Probing { .. }, Mode::Attend) if self.is_ready_for_study(now) => {
@@ -152,11 +152,11 @@ impl Survey {
             && self.cluster.all_are_in()
     }
 
-    fn is_watching_for_faults(&self, now: Moment) -> bool {
+    fn retests_continuously(&self, now: Moment) -> bool {
         let (Mode::Watch(_), Phase::Probing { since }) = (self.mode, &self.phase) else {
             return false;
         };
-        now.since(*since) >= MAX_VERDICT_DELAY
+        now.since(*since) >= MAX_RETEST_DELAY
             || self
                 .planner
                 .as_ref()
@@ -166,15 +166,10 @@ impl Survey {
     fn is_ready_for_study(&self, now: Moment) -> bool {
         let cluster = &self.cluster;
         let is_ready = |host| {
-            let mut attachments = cluster
-                .rails
-                .iter()
-                .flat_map(|rail| rail.layout.attachments(host));
-            let listens = attachments.all(|attachment| {
-                cluster[host]
-                    .listeners
-                    .iter()
-                    .any(|(address, _)| *address == attachment.endpoint.address)
+            // A listener that failed counts too, so that the study doesn't wait for it.
+            let listens = rails::endpoints(cluster, host).all(|endpoint| {
+                let mut listeners = cluster[host].listeners.iter();
+                listeners.any(|(address, _)| *address == endpoint.address)
             });
             !cluster[host].is_up()
                 || (listens && self.liveness.has_first_readings(cluster, host, now))
@@ -200,7 +195,7 @@ impl Survey {
     fn retest_or_close(&mut self, now: Moment) {
         self.start_retests(now);
         if self.diagnosis.is_settled() {
-            // The last retests may have moved the norms, and so raise new suspects.
+            // The last retests may have changed the typical figures, and so exposed new suspects.
             self.full_scan(now);
             self.start_retests(now);
         }

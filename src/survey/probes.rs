@@ -48,7 +48,7 @@ impl Survey {
         }
     }
 
-    /// Tells whether the diagnosis wanted any.
+    /// Returns whether the diagnosis wanted any job.
     pub(super) fn enqueue_wanted_jobs(&mut self) -> bool {
         let wanted = self.diagnosis.take_wanted();
         if let Some(planner) = &mut self.planner {
@@ -57,7 +57,8 @@ impl Survey {
         !wanted.is_empty()
     }
 
-    /// Does what the planner has decided, and lets it go on from there, until it has no more.
+    /// Applies the planner's decisions, and dispatches the hosts that they free, until none is
+    /// left.
     pub(super) fn apply_decisions(&mut self, now: Moment) {
         while let Some(decision) = self
             .planner

@@ -1,4 +1,4 @@
-//! When to choose the rails: as soon as the hosts are in, without waiting for one that hangs.
+//! Updates the rails as hosts come and go, and starts listeners and probes on them.
 
 use std::time::Duration;
 
@@ -7,22 +7,23 @@ use itertools::Itertools;
 use super::phases::Phase;
 use super::{Mode, Survey, SurveyError, aliases};
 use crate::model::settings::Probes;
-use crate::model::{Change, Cluster, Host, HostState, LogTopic, RailId};
+use crate::model::{Change, Cluster, Host, HostId, HostState, LogTopic, RailId};
 use crate::plan::Planner;
 use crate::topology::rails;
 use crate::units::Moment;
 use crate::wire::Command;
+use crate::wire::probe::Endpoint;
 
-/// With no host arriving for this long, those that are missing are stragglers.
+/// After this long with no change, the rails are chosen without the missing hosts.
 const QUIET_PERIOD: Duration = Duration::from_secs(1);
-/// While a large cluster logs in, the map starts after this long, and then grows this often.
+/// While a large cluster logs in, the rails are first chosen after this long, and then this often.
 const MAX_FIRST_DELAY: Duration = Duration::from_secs(20);
 const MAX_LATER_DELAY: Duration = Duration::from_secs(3);
 
 /// Delays the choice of rails while hosts come and go, without waiting for one that hangs.
 #[derive(Debug, Default)]
 pub struct RailDebounce {
-    /// The first and the latest change that the rails don't reflect.
+    /// The times of the first and the latest change that the rails don't reflect yet.
     pending: Option<(Moment, Moment)>,
     has_fired: bool,
 }
@@ -37,7 +38,7 @@ impl RailDebounce {
         self.has_fired && self.pending.is_none()
     }
 
-    /// Tells whether the rails should be chosen now.
+    /// Returns whether to choose the rails now.
     pub fn fire_if_due(&mut self, cluster: &Cluster, now: Moment) -> bool {
         let Some((first, latest)) = self.pending else {
             return false;
@@ -51,7 +52,8 @@ impl RailDebounce {
         let is_due = if self.has_fired {
             has_waited
         } else {
-            // Rails last, so the first few hosts, perhaps a login node and one more, don't decide.
+            // A rail is never dropped, so the first few hosts, perhaps a login node and one more,
+            // must not decide the choice.
             let has_enough = || {
                 let has_answered = |host: &&Host| host.state != HostState::Connecting;
                 let answered = cluster.hosts.iter().filter(has_answered).count();
@@ -71,7 +73,7 @@ impl RailDebounce {
 impl Survey {
     pub(super) fn check_hosts_and_networks(&mut self) -> Result<(), SurveyError> {
         let cluster = &self.cluster;
-        // Once a network was there, its going away is a finding and no mistake in the flags.
+        // A network that disappears in mid-run is a finding, not a mistake in `--network`.
         let unmatched = rails::unmatched(cluster).filter(|_| !self.has_found_networks);
         self.has_found_networks = unmatched.is_none();
         if !cluster.all_are_in() {
@@ -107,7 +109,7 @@ impl Survey {
         self.timers.schedule_full_scan_soon(now);
     }
 
-    /// Takes up the rails after the first `known`, whose probes and diagnosis go on as they were.
+    /// Starts on the rails after the first `known`, whose probes and diagnosis continue unchanged.
     fn start_probing(&mut self, known: usize, now: Moment) {
         let cluster = &self.cluster;
         if !matches!(self.phase, Phase::Probing { .. } | Phase::Finished) {
@@ -134,23 +136,22 @@ impl Survey {
         if cluster.settings.probes == Probes::Passive {
             return;
         }
-        let missing = cluster
-            .host_ids()
-            .filter(|&host| cluster[host].is_up())
-            .flat_map(|host| {
-                let attachments = cluster
-                    .rails
-                    .iter()
-                    .flat_map(move |rail| rail.layout.attachments(host));
-                let endpoints = attachments
-                    .map(|attachment| &attachment.endpoint)
-                    .unique_by(|endpoint| endpoint.address);
-                let missing = endpoints
-                    .filter(move |endpoint| cluster[host].listener(endpoint.address).is_none());
-                missing.map(move |endpoint| (host, endpoint.clone()))
-            });
+        let hosts = cluster.host_ids().filter(|&host| cluster[host].is_up());
+        let missing = hosts.flat_map(|host| {
+            endpoints(cluster, host)
+                .filter(move |endpoint| cluster[host].listener(endpoint.address).is_none())
+                .map(move |endpoint| (host, endpoint.clone()))
+        });
         for (host, endpoint) in missing.collect_vec() {
             self.send(host, Command::Listen(endpoint));
         }
     }
+}
+
+/// Where the host's agent must listen, on all rails.
+pub(super) fn endpoints(cluster: &Cluster, host: HostId) -> impl Iterator<Item = &Endpoint> {
+    (cluster.rails.iter())
+        .flat_map(move |rail| rail.layout.attachments(host))
+        .map(|attachment| &attachment.endpoint)
+        .unique_by(|endpoint| endpoint.address)
 }

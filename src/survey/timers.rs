@@ -1,11 +1,11 @@
-//! The stages of a run, and the timers of its recurring work.
+//! The timers of a survey's periodic work.
 
 use std::time::Duration;
 
 use crate::model::HostId;
 use crate::units::Moment;
 
-/// Work that looks at every host comes less often in a large cluster, so its cost stays bounded.
+/// Work that scans every host runs less often in a large cluster, so its cost stays bounded.
 #[derive(Debug)]
 pub struct Timers {
     full_scan_interval: Duration,
@@ -38,7 +38,7 @@ impl Timers {
         fire(&mut self.full_scan_at, self.full_scan_interval, now)
     }
 
-    /// The hosts whose turn it is to be asked whether they have a probe to start.
+    /// The next batch of hosts to check for a probe to start.
     pub fn next_hosts_to_poll(&mut self) -> impl Iterator<Item = HostId> + use<> {
         let first = self.next_host;
         let end = self.hosts.min(first + HOSTS_PER_TICK);

@@ -1,4 +1,4 @@
-//! How far the run has come, for its verdict.
+//! Publishes the diagnosis to the cluster: typical figures, the verdict and the progress.
 
 use super::phases::Phase;
 use super::{Mode, Survey, aliases};
@@ -8,6 +8,7 @@ use crate::plan::Planner;
 use crate::units::Moment;
 
 impl Survey {
+    /// Has the diagnosis scan the whole cluster, and updates each rail's typical figures.
     pub(super) fn full_scan(&mut self, now: Moment) {
         let coverage = match (&self.phase, &self.planner) {
             (Phase::Connecting, _) => Coverage::None,
@@ -58,7 +59,7 @@ impl Survey {
         self.publish(now);
     }
 
-    /// Adds to what the diagnosis knows of the status.
+    /// Adds the parts of the status that the diagnosis doesn't know.
     fn fill_in_status(&self, status: &mut RunStatus) {
         status.hit_traffic_cap = (self.planner.as_ref()).is_some_and(Planner::has_hit_traffic_cap);
         status.stage = match (&self.phase, self.mode) {

@@ -1,4 +1,4 @@
-//! What a run costs the hosts, and how it copes with those that fail.
+//! Which probes a run schedules: within its budgets, and around busy or failed hosts.
 
 use std::time::Duration;
 

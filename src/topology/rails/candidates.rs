@@ -15,13 +15,13 @@ use crate::wire::facts::{PortFacts, PortKind, RdmaPort, Verbs};
 pub struct Candidate<'a> {
     pub host: HostId,
     pub facts: &'a PortFacts,
-    /// The port itself or, beneath a bond or a VLAN, the fastest one with a cable.
+    /// The port itself or, for a bond or a VLAN, the fastest physical port beneath it.
     pub nic: &'a PortFacts,
-    /// What the port in its PCI slot is called on hosts that have all their NICs.
+    /// The name of the port in this PCI slot on hosts that have all their NICs.
     pub usual_name: &'a str,
-    /// Those that peers can reach, the preferred one first.
+    /// The addresses that peers can reach, the preferred one first.
     pub addresses: Vec<IpNet>,
-    /// `--network` names it, or names none.
+    /// `--network` matches the port, or is not given.
     pub is_wanted: bool,
 }
 
@@ -50,14 +50,14 @@ impl<'a> Candidate<'a> {
         (self.facts.rdma.as_ref()).is_some_and(|rdma| rdma.verbs == Verbs::Rc)
     }
 
-    /// It is a NIC's port, or rests on one.
+    /// Whether this is a NIC's port, or an interface on top of one.
     pub fn is_hardware(&self) -> bool {
         let is_never_virtual = matches!(self.facts.kind, PortKind::Bond | PortKind::Infiniband);
         is_never_virtual || self.nic.pci.is_some()
     }
 }
 
-/// By host, and then in PCI order.
+/// All candidates, by host and then in PCI order.
 pub fn of(cluster: &Cluster) -> Vec<Candidate<'_>> {
     let networks = &cluster.settings.networks;
     let hosts_per_address = hosts_per_address(cluster);
@@ -93,7 +93,7 @@ pub fn of(cluster: &Cluster) -> Vec<Candidate<'_>> {
     candidates
 }
 
-/// With no address, only a port that is free to take one, or needs none.
+/// A port with no address qualifies only if it could be given one, or needs none.
 fn could_be_probed(host: &Host, port: &Candidate<'_>) -> bool {
     let facts = port.facts;
     if !port.addresses.is_empty() {
@@ -101,15 +101,15 @@ fn could_be_probed(host: &Host, port: &Candidate<'_>) -> bool {
     }
     let mut above = host.port_facts().filter(|upper| upper.rests_on(facts));
     if port.is_infiniband() {
-        // A partition's interface stands for the port, and a bond does not.
+        // A partition's interface replaces the port as a candidate; a bond does not.
         return above.all(|upper| upper.rdma != facts.rdma);
     }
     let is_bare_device = facts.rdma.is_some() && facts.mac.is_none() && facts.mtu.is_none();
     facts.master.is_none() && above.next().is_none() && !is_bare_device
 }
 
-/// Tunnels and containers' bridges are no fabric. A loopback address is one where the host routes
-/// it over unnumbered ports.
+/// Tunnels and container bridges are not a fabric. A loopback address is, if the host routes it
+/// over unnumbered ports.
 fn leaves_the_host(host: &Host, port: &Candidate<'_>) -> bool {
     match port.facts.kind {
         _ if port.facts.is_tunnel => false,
@@ -123,7 +123,8 @@ fn leaves_the_host(host: &Host, port: &Candidate<'_>) -> bool {
     }
 }
 
-/// Addresses reach each other only within one of these. The preferred one is the least.
+/// The address family, with IPv4 link-local apart: only addresses of one family reach each other.
+/// The preferred family sorts first.
 pub fn family(net: IpNet) -> (bool, bool) {
     let is_link_local = matches!(net, IpNet::V4(net) if net.addr().is_link_local());
     (is_link_local, net.addr().is_ipv6())
@@ -145,7 +146,7 @@ pub fn selects(network: &Network, port: &PortFacts, address: Option<IpAddr>) -> 
     }
 }
 
-/// How many hosts hold each address. `docker0` has the same one everywhere, and leads nowhere.
+/// How many hosts hold each address. `docker0` has the same address on all, so no peer reaches it.
 fn hosts_per_address(cluster: &Cluster) -> HashMap<IpAddr, usize> {
     let held = cluster.hosts.iter().flat_map(|host| {
         let addresses = host.port_facts().flat_map(|port| &port.addresses);
@@ -170,7 +171,7 @@ fn slots(host: &Host) -> Vec<(PciSlot<'_>, &str)> {
     slots.sorted().collect()
 }
 
-/// The fullest set of NICs that many hosts have.
+/// The largest set of NICs that many hosts have.
 fn usual_slots(cluster: &Cluster) -> Vec<(PciSlot<'_>, &str)> {
     let known = cluster.hosts.iter().filter(|host| !host.ports.is_empty());
     let hosts = known.clone().count();
@@ -182,14 +183,14 @@ fn usual_slots(cluster: &Cluster) -> Vec<(PciSlot<'_>, &str)> {
     largest.map(|(.., slots)| slots).unwrap_or_default()
 }
 
-/// By the host's own names, where they differ. Names such as `ib3` and `mlx5_3` count the NICs, so
-/// all after a missing one move up.
+/// Maps the host's port names to the usual ones, where they differ. Names such as `ib3` and
+/// `mlx5_3` count the NICs, so a missing NIC shifts all later names.
 fn usual_names<'a>(host: &'a Host, usual: &[(PciSlot<'_>, &'a str)]) -> HashMap<&'a str, &'a str> {
     let moved = slots(host).into_iter().filter(|own| !usual.contains(own));
     let names = moved.map(|(slot, name)| {
         let in_slot = usual.iter().filter(|(usual, _)| *usual == slot);
         Some((name, in_slot.exactly_one().ok()?.1))
     });
-    // With a NIC in any other slot it is another kind of host, and its slots say nothing.
+    // A host with a NIC in any other slot is of another kind, and its slots can't be compared.
     names.collect::<Option<_>>().unwrap_or_default()
 }

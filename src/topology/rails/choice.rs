@@ -1,5 +1,4 @@
-//! Which of the networks that join the hosts are the fabric: by what their ports are, and not by
-//! whether they work.
+//! Decides which networks are the fabric, by their hardware and not by whether they work.
 
 use itertools::Itertools;
 
@@ -13,14 +12,13 @@ use crate::wire::facts::PortKind;
 /// Two unused NICs may be for a storage network that was never built. Nobody fits three as spares.
 const MOST_SPARE_NICS: usize = 2;
 
-/// What the choice goes by.
+/// The properties of a port group that the choice depends on.
 struct GroupProfile<'a> {
     group: &'a PortGroup<'a>,
-    /// It is up, and has addresses or needs none.
+    /// The group is up, and has addresses or needs none.
     is_usable: bool,
-    /// Most hosts are on it.
     has_most_hosts: bool,
-    /// The head logs in over it. InfiniBand is a fabric all the same.
+    /// The head logs in over this network. InfiniBand counts as a fabric even then.
     is_management: bool,
     is_hardware: bool,
     is_infiniband: bool,
@@ -36,7 +34,7 @@ type NicModel<'a> = (&'a str, bool);
 /// Which of a NIC's ports: its PCI function and RDMA port number, and how many ports the NIC has.
 type PortPosition<'a> = (&'a str, Option<u8>, usize);
 
-/// The drafts that are to be rails, each with the reason.
+/// The groups that become rails, each with the reason.
 pub fn fabric<'a>(
     cluster: &'a Cluster,
     groups: &'a [PortGroup<'a>],
@@ -75,7 +73,7 @@ fn as_named<'p, 'a>(
     };
     let named = all.iter().filter(is_intended);
     named
-        .map(|rail| (rail, "named by --network".to_owned()))
+        .map(|rail| (rail, "selected by --network".to_owned()))
         .collect()
 }
 
@@ -96,7 +94,7 @@ fn by_hardware<'p, 'a>(
         Some((rail, why.to_owned()))
     });
     let broken = broken.collect_vec();
-    // Loading the management network would tell nothing of a fabric that is down.
+    // Loading the management network would show nothing about a fabric that is down.
     chosen.retain(|(rail, _)| {
         let yields_to = |other: &GroupProfile<'_>| other.has_rdma || !rail.has_rdma;
         !rail.is_management || !broken.iter().any(|(other, _)| yields_to(other))
@@ -117,11 +115,17 @@ fn by_hardware<'p, 'a>(
         rail.is_usable && !rail.is_management && (rail.is_infiniband || is_ethernet_fabric)
     };
     let partial = partial.into_iter().filter(is_fabric_of_some);
-    chosen.extend(partial.map(|rail| (rail, "a fabric of some of the hosts".to_owned())));
+    chosen.extend(partial.map(|rail| {
+        (
+            rail,
+            "a fabric that connects only some of the hosts".to_owned(),
+        )
+    }));
     chosen
 }
 
-/// Of the networks that work: real NICs, all InfiniBand, the fastest, and the fastest with RDMA.
+/// Among working networks, prefers real NICs, and takes all InfiniBand, the fastest, and the
+/// fastest with RDMA.
 fn best<'p, 'a>(
     cluster: &Cluster,
     mut rails: Vec<&'p GroupProfile<'a>>,
@@ -129,7 +133,7 @@ fn best<'p, 'a>(
     if let [only] = rails[..] {
         return vec![(
             only,
-            "the only working network that joins the hosts".to_owned(),
+            "the only working network that connects the hosts".to_owned(),
         )];
     }
     let wants_rdma = cluster.settings.transport == Some(Transport::Rdma);
@@ -170,7 +174,7 @@ fn best<'p, 'a>(
                 .iter()
                 .filter(|other| is_fastest(other) || is_fastest_rdma(other));
             (!rail.is_management && faster.any(|other| rail.has_model_of(other)))
-                .then(|| format!("the NIC model of a faster rail, at a lower speed{speed}"))
+                .then(|| format!("the same NIC model as a faster rail, at a lower speed{speed}"))
         }
     };
     rails
@@ -179,7 +183,7 @@ fn best<'p, 'a>(
         .collect()
 }
 
-/// What shows that a network which is down, or has no addresses, is more than spare ports.
+/// Evidence that a network which is down, or has no addresses, is more than spare ports.
 fn why_it_should_work(
     cluster: &Cluster,
     rail: &GroupProfile<'_>,
@@ -187,7 +191,7 @@ fn why_it_should_work(
 ) -> Option<&'static str> {
     let (group, is_down) = (rail.group, rail.group.is_down());
     if !is_down && rail.is_infiniband {
-        // Only `--transport tcp` stands in its way.
+        // The network is unusable only because of `--transport tcp`.
         return None;
     }
     let is_in_baseline = |port: &Candidate<'_>| {
@@ -198,22 +202,22 @@ fn why_it_should_work(
         .filter(|other| other.is_identical_to(rail) && !other.is_management)
         .partition(|other| other.is_usable);
     if is_down && group.has_addresses() {
-        Some("its ports have addresses")
+        Some("the ports are down, but have IP addresses")
     } else if group.most(|port| port.facts.link.unmanaged) {
-        Some("its ports have a signal")
+        Some("the ports have a physical link, but no subnet manager")
     } else if is_down && group.most(|port| port.facts.had_link) {
-        Some("its ports have had a link since boot")
+        Some("the ports are down, but have had a link since boot")
     } else if group.most(is_in_baseline) {
-        Some("the baseline has it")
+        Some("listed in the baseline")
     } else if !is_down && rail.has_rdma && !working.is_empty() {
-        Some("it is cabled, and other NICs of this model are in use")
+        Some("the ports are cabled, and other NICs of this model are in use")
     } else {
         (working.len() > 1 && others.len() == 1)
             .then_some("all other NICs of this model are in use")
     }
 }
 
-/// With nothing else but the management network, less shows that a network is meant to work.
+/// Weaker evidence is enough when only the management network works.
 fn why_it_is_the_only_fabric(
     rail: &GroupProfile<'_>,
     all: &[GroupProfile<'_>],
@@ -232,10 +236,10 @@ fn why_it_is_the_only_fabric(
     if !rail.has_rdma {
         None
     } else if rail.is_infiniband && rail.group.many(|port| port.facts.link.up) {
-        Some("it is up on some hosts, and there is no other fabric")
+        Some("up on some hosts, and there is no other fabric")
     } else {
         (rail.is_infiniband && identical.count() > MOST_SPARE_NICS)
-            .then_some("the hosts have several such NICs, and no other fabric")
+            .then_some("the hosts have several InfiniBand NICs of this model, and no other fabric")
     }
 }
 
@@ -274,7 +278,7 @@ impl<'a> GroupProfile<'a> {
         self.has_model_of(other) && self.position == other.position
     }
 
-    /// Its subnet has room for only two hosts.
+    /// The subnet has room for only two hosts.
     fn is_one_cable(&self) -> bool {
         (self.group.subnet).is_some_and(|net| net.max_prefix_len() - net.prefix_len() <= 2)
     }

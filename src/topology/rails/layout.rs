@@ -1,4 +1,4 @@
-//! From the ports of a rail to its transport, and to where each agent listens.
+//! Builds a rail's layout from its ports: the transport, and where each agent listens.
 
 use ipnet::IpNet;
 use itertools::Itertools;
@@ -10,7 +10,7 @@ use crate::model::{Attachment, Cluster, Host, Lack, Layout, Member, Transport, W
 use crate::wire::facts::{PortKind, Verbs};
 use crate::wire::probe::Endpoint;
 
-/// All but the reason.
+/// Leaves the layout's `reason` empty.
 pub fn lay_out(cluster: &Cluster, group: &PortGroup<'_>, transport: Transport) -> Layout {
     let absent = |host: &Host| Member {
         lack: (!host.ports.is_empty()).then_some(Lack::Port),
@@ -70,7 +70,7 @@ fn why_unprobed(group: &PortGroup<'_>, transport: Transport) -> Option<&'static 
             Some("no IP addresses, so only RDMA probes can run; install perftest on the hosts")
         }
         (false, _) => {
-            Some("no unique IP addresses; assign some, or name another network with --network")
+            Some("no unique IP addresses; assign some, or select another network with --network")
         }
     }
 }
@@ -100,8 +100,8 @@ fn attach(
     })
 }
 
-/// Routing could send the port's traffic out of another: on a routed fabric, or where two ports
-/// share a subnet.
+/// Whether routing could send the port's traffic out of another port: on a routed fabric, or where
+/// two ports share a subnet.
 fn needs_pinning(
     cluster: &Cluster,
     group: &PortGroup<'_>,
@@ -119,7 +119,7 @@ fn needs_pinning(
     is_routed || in_subnet.count() > 1
 }
 
-/// Where agents arrange the probes of a port that has no address.
+/// The endpoint for the control connection of a port that has no address.
 fn control_endpoint(host: &Host) -> Option<Endpoint> {
     let held = (host.port_facts()).filter(|port| port.link.up && port.kind != PortKind::Bridge);
     let addresses = held.flat_map(|port| port.addresses.iter().map(IpNet::addr));
@@ -132,13 +132,16 @@ fn control_endpoint(host: &Host) -> Option<Endpoint> {
     })
 }
 
-/// The transport of a rail, and why.
+/// The transport of a rail, and the reason, worded to follow the transport's name.
 pub fn transport(cluster: &Cluster, group: &PortGroup<'_>) -> (Transport, &'static str) {
     if let Some(transport) = cluster.settings.transport {
-        return (transport, "as asked");
+        return (transport, "as configured");
     }
     if group.most(|port| why_no_rdma(cluster, port).is_none()) {
-        return (Transport::Rdma, "since most hosts have it");
+        return (
+            Transport::Rdma,
+            "because most hosts have an RDMA device and perftest",
+        );
     }
     let hosts_have = |verbs| {
         group.most(|port| {
@@ -147,13 +150,13 @@ pub fn transport(cluster: &Cluster, group: &PortGroup<'_>) -> (Transport, &'stat
         })
     };
     let why = if group.most(Candidate::has_rdma) {
-        "since RDMA probes need perftest, and most hosts lack it"
+        "because perftest, which RDMA probes need, is missing on most hosts"
     } else if hosts_have(Verbs::NoRc) {
-        "since RDMA probes need reliable connections (RC), which EFA and usNIC devices lack"
+        "because RDMA probes need reliable connections (RC), which EFA and usNIC devices lack"
     } else if hosts_have(Verbs::Iwarp) {
-        "since RDMA probes don't run over iWARP"
+        "because RDMA probes don't support iWARP"
     } else {
-        "since most ports have no RDMA device"
+        "because most ports have no RDMA device"
     };
     (Transport::Tcp, why)
 }
@@ -163,8 +166,8 @@ fn why_no_rdma(cluster: &Cluster, port: &Candidate<'_>) -> Option<&'static str> 
     let has_perftest = facts.is_some_and(|facts| facts.perftest.is_some());
     match port.facts.rdma.as_ref().map(|rdma| rdma.verbs) {
         None => Some("no RDMA device"),
-        Some(Verbs::NoRc) => Some("its RDMA device has no reliable connections (RC)"),
-        Some(Verbs::Iwarp) => Some("RDMA probes don't run over iWARP"),
+        Some(Verbs::NoRc) => Some("the RDMA device does not support reliable connections (RC)"),
+        Some(Verbs::Iwarp) => Some("RDMA probes don't support iWARP"),
         Some(Verbs::Rc) => (!has_perftest).then_some("perftest is not installed"),
     }
 }

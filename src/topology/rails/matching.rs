@@ -1,4 +1,4 @@
-//! Which ports of different hosts belong together: by subnet, else by name, else by PCI order.
+//! Groups the ports of different hosts into networks: by subnet, else by name, else by PCI order.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -17,7 +17,7 @@ pub struct PortGroup<'a> {
     /// The subnet that most of its ports are in.
     pub subnet: Option<IpNet>,
     pub wiring: Wiring,
-    /// Any way that the hosts find between its addresses will do, and not only through its ports.
+    /// Traffic between the group's addresses may take any route, not only one through its ports.
     pub allows_any_route: bool,
     pub ports: Vec<Candidate<'a>>,
 }
@@ -27,7 +27,7 @@ impl<'a> PortGroup<'a> {
         most_common(self.ports.iter().map(|port| port.usual_name)).unwrap_or_default()
     }
 
-    /// As most hosts report it. A bond counts by one member, since one flow gets no more.
+    /// The speed that most hosts report. A bond counts as one member, since one flow gets no more.
     pub fn speed(&self) -> Option<BitsPerSec> {
         most_common(self.ports.iter().filter_map(|port| port.nic.link.speed))
     }
@@ -53,7 +53,7 @@ impl<'a> PortGroup<'a> {
     }
 }
 
-/// With a tie, the greatest.
+/// In a tie, the greatest value wins.
 pub fn most_common<T: Hash + Ord>(values: impl Iterator<Item = T>) -> Option<T> {
     let counts = values
         .counts()
@@ -62,8 +62,8 @@ pub fn most_common<T: Hash + Ord>(values: impl Iterator<Item = T>) -> Option<T> 
     counts.max().map(|(_, value)| value)
 }
 
-/// First those that most hosts are on, and then those of two hosts or more. Virtual ports are
-/// matched only by subnet, unless they are `named`.
+/// First the groups that most hosts are in, and then those of two hosts or more. Virtual ports are
+/// matched only by subnet, unless they are `named` by `--network`.
 pub fn groups(candidates: Vec<Candidate<'_>>, named: bool) -> Vec<PortGroup<'_>> {
     let (free, unwanted): (Vec<_>, _) = candidates.into_iter().partition(|port| port.is_wanted);
     let hosts = free.iter().map(|port| port.host).dedup().count();
@@ -91,14 +91,14 @@ pub fn groups(candidates: Vec<Candidate<'_>>, named: bool) -> Vec<PortGroup<'_>>
         );
         matcher.take_by_key(min_hosts, hardware);
     }
-    // A prefix misses the port that has lost its address.
+    // A `--network` prefix doesn't match a port that has lost its address.
     matcher.free = unwanted;
     matcher.join_by_name();
     matcher.groups
 }
 
 struct Matcher<'a> {
-    /// The ports that are on no rail yet.
+    /// The ports that are in no group yet.
     free: Vec<Candidate<'a>>,
     groups: Vec<PortGroup<'a>>,
 }
@@ -159,7 +159,7 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    /// Containers' interfaces have the same name on every host too, and are no fabric.
+    /// Container interfaces also have the same name on every host, but are not a fabric.
     fn drop_virtual_ports(&mut self) {
         let taken = self.groups.iter().flat_map(|group| &group.ports);
         let on_pci = taken
@@ -177,7 +177,7 @@ impl<'a> Matcher<'a> {
         );
     }
 
-    /// Lets hosts that are missing from a rail join it with a port that looks the same.
+    /// Adds to each group a port with the same key from each host that the group lacks.
     fn join_groups<K: PartialEq>(
         &mut self,
         of_group: impl Fn(&PortGroup<'a>) -> Option<K>,

@@ -1,4 +1,4 @@
-//! The rails of a run: chosen from the ports that exist, and then kept whatever happens to them.
+//! Chooses the rails from the hosts' ports. Once chosen, a rail is kept for the whole run.
 
 mod candidates;
 mod choice;
@@ -17,20 +17,20 @@ use self::matching::PortGroup;
 use crate::model::settings::Network;
 use crate::model::{Cluster, Host, HostId, Lack, Layout, RailId, Wiring};
 
-/// The rails for the hosts that have told their ports so far: the known ones in their order, with
-/// their present members, and then any new ones.
+/// The rails of the hosts that have reported their ports: first the known rails in their order,
+/// with their current members, and then any new ones.
 pub fn choose(cluster: &Cluster) -> Vec<Layout> {
     let named = !cluster.settings.networks.is_empty();
     let (candidates, fallback, why) = if !named && cluster.is_one_machine() {
         let loopback = by_address(cluster, |_| Some(Ipv4Addr::LOCALHOST.into()));
-        (Vec::new(), loopback, "all agents are on one machine")
+        (Vec::new(), loopback, "all agents run on one machine")
     } else {
         let login = by_address(cluster, |host| host.facts.as_ref()?.login_address);
         let login = login.filter(|_| !named);
         (
             candidates::of(cluster),
             login,
-            "no other network joins the hosts",
+            "no other network connects the hosts",
         )
     };
     let groups = matching::groups(candidates.clone(), named);
@@ -50,7 +50,7 @@ pub fn choose(cluster: &Cluster) -> Vec<Layout> {
     let added = chosen.into_iter().map(|(group, reason)| {
         let (transport, why) = layout::transport(cluster, group);
         Layout {
-            reason: format!("{reason}; {transport}, {why}"),
+            reason: format!("{reason}; {transport} {why}"),
             ..layout::lay_out(cluster, group, transport)
         }
     });
@@ -60,7 +60,7 @@ pub fn choose(cluster: &Cluster) -> Vec<Layout> {
     known.chain(added).collect()
 }
 
-/// The first `--network` that names no port of any host.
+/// The first `--network` that matches no port of any host.
 pub fn unmatched(cluster: &Cluster) -> Option<&Network> {
     let ports = cluster.hosts.iter().flat_map(Host::port_facts);
     cluster.settings.networks.iter().find(|network| {
@@ -73,7 +73,7 @@ pub fn unmatched(cluster: &Cluster) -> Option<&Network> {
     })
 }
 
-/// The ports that hold these addresses, if there are two.
+/// The ports that hold these addresses, if there are at least two.
 fn by_address(
     cluster: &Cluster,
     address: impl Fn(&Host) -> Option<IpAddr>,
@@ -98,7 +98,7 @@ fn is_member(layout: &Layout, port: &Candidate<'_>) -> bool {
     layout.ports(port.host).contains(&*port.facts.name)
 }
 
-/// The first of the drafts that have the most of a known rail's ports.
+/// The first group that has the most of a known rail's ports.
 fn best_match<'d, 'a>(
     known: &Layout,
     groups: impl Iterator<Item = &'d PortGroup<'a>>,
@@ -112,7 +112,7 @@ fn best_match<'d, 'a>(
     most.map(|(_, group)| group)
 }
 
-/// A known rail keeps each of its ports that still exists, and gains those of hosts that have none.
+/// A known rail keeps each of its ports that still exists, and gains a port of each new host.
 fn current_ports<'a>(
     cluster: &Cluster,
     rail: RailId,
@@ -138,12 +138,12 @@ fn current_ports<'a>(
     group
 }
 
-/// A known rail with its present ports. It keeps its name until more hosts show a truer one.
+/// A known rail with its current ports. Its name changes only when it gains ports.
 fn update_layout(cluster: &Cluster, known: &Layout, group: &PortGroup<'_>) -> Layout {
     let (transport, reason) = match layout::transport(cluster, group) {
         (better, why) if known.unprobed.is_some() && better != known.transport => (
             better,
-            format!("it became usable during the run; {better}, {why}"),
+            format!("became usable during the run; {better} {why}"),
         ),
         _ => (known.transport, known.reason.clone()),
     };
@@ -166,7 +166,7 @@ fn update_layout(cluster: &Cluster, known: &Layout, group: &PortGroup<'_>) -> La
     layout
 }
 
-/// Whether a chosen draft is a further rail: none that is known, and no substitute for one that failed.
+/// Whether a chosen group is a new rail: neither a known one, nor a substitute for one that failed.
 fn is_new_rail(cluster: &Cluster, group: &PortGroup<'_>, known: &[PortGroup<'_>]) -> bool {
     let is_known = |port: &Candidate<'_>| cluster.rail_of(port.host, &port.facts.name).is_some();
     let is_infiniband = |rail: &PortGroup<'_>| rail.most(Candidate::is_infiniband);
