@@ -1,4 +1,4 @@
-//! What a simulated host's counters and power sensor read.
+//! A simulated host's port counters and power sensors.
 
 use std::time::Duration;
 
@@ -12,23 +12,23 @@ use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
 use crate::wire::power::{Draw, Gpu, GpuState, IdleEvidence, PowerSample, PowerScope};
 
 #[derive(Debug)]
-pub struct Machine {
+pub struct SimSensors {
     host: HostId,
     idle: Watts,
     gpus: usize,
-    ports: Vec<Counters>,
+    ports: Vec<PortCounters>,
     sampled: Moment,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Counters {
+struct PortCounters {
     foreign: Bytes,
-    is_dark: bool,
+    is_down: bool,
     link_losses: u64,
     crc_errors: u64,
 }
 
-impl Machine {
+impl SimSensors {
     pub fn new(site: &Site, host: HostId, rng: &mut Rng) -> Self {
         Self {
             host,
@@ -38,12 +38,12 @@ impl Machine {
             } else {
                 site.gpus
             },
-            ports: vec![Counters::default(); site.rails],
+            ports: vec![PortCounters::default(); site.rails],
             sampled: Moment::START,
         }
     }
 
-    /// `faults` are those that stand at this host, and `own` is the probes' traffic on each rail.
+    /// `faults` are the host's active faults, and `own` is the probes' traffic on each rail.
     pub fn sample_ports(
         &mut self,
         site: &Site,
@@ -66,8 +66,8 @@ impl Machine {
                 if has(Effect::RunsJob) {
                     port.foreign += BitsPerSec::from_mbps(site.port_mbps).over(span) * 0.6;
                 }
-                port.link_losses += u64::from(!link.up && !port.is_dark);
-                port.is_dark = !link.up;
+                port.link_losses += u64::from(!link.up && !port.is_down);
+                port.is_down = !link.up;
                 port.crc_errors += u64::from(has(Effect::Corrupts));
                 Some(PortSample {
                     name: Site::port_name(rail),
@@ -101,9 +101,7 @@ impl Machine {
         let has = |effect| faults.iter().any(|fault| fault.does == effect);
         let runs_job = has(Effect::RunsJob);
         let gpus = (0..self.gpus).map(|number| {
-            let (state, watts) = if has(Effect::HidesGpus) {
-                (GpuState::Unknown, None)
-            } else if has(Effect::LosesGpu) && number == 0 {
+            let (state, watts) = if has(Effect::LosesGpu) && number == 0 {
                 (GpuState::Lost, None)
             } else if has(Effect::RunsGpuJob) {
                 (GpuState::Computing, Some(Watts(600.0 + 90.0 * rng.f64())))
@@ -115,11 +113,7 @@ impl Machine {
                 bus_id: format!("0002:{number:02x}:00.0"),
                 watts,
                 state,
-                reason: match state {
-                    GpuState::Unknown => Some("a cgroup hides it".to_owned()),
-                    GpuState::Lost => Some("nvidia-smi does not list it".to_owned()),
-                    _ => None,
-                },
+                reason: (state == GpuState::Lost).then(|| "nvidia-smi does not list it".to_owned()),
                 ..Gpu::default()
             }
         });
