@@ -14,6 +14,13 @@ pub struct Cell {
 }
 
 impl Cell {
+    pub fn has(&self, metric: Metric) -> bool {
+        match metric {
+            Metric::Latency => self.latency.measured().is_some(),
+            Metric::Bandwidth => self.bandwidth.measured().is_some(),
+        }
+    }
+
     pub fn missing(&self, metric: Metric) -> Option<GapId> {
         match metric {
             Metric::Latency => self.latency.missing(),

@@ -215,7 +215,7 @@ fn slot(cell: &Cell, metric: Metric) -> Slot<()> {
 
 fn has_figure(rail: &Rail, metric: Metric) -> bool {
     let mut cells = rail.matrix.iter();
-    cells.any(|(_, cell)| slot(cell, metric).measured().is_some())
+    cells.any(|(_, cell)| cell.has(metric))
 }
 
 fn is_untried(rail: &Rail, host: HostId, metric: Metric) -> bool {

@@ -8,7 +8,7 @@ use super::eligibility::{Eligibility, Endpoints, Ineligible};
 use super::job::{Job, Purpose};
 use super::liveness::Liveness;
 use super::{Decision, Planner, sweep};
-use crate::model::{Cluster, Gap, HostId, Metric, Pair};
+use crate::model::{Cluster, Gap, HostId, Metric, Pair, RailId};
 use crate::units::{Bytes, Moment};
 use crate::wire::Command;
 
@@ -46,7 +46,7 @@ impl Planner {
             && now.since(self.last_first_sweep_train) < TRAIN_IDLE_TIMEOUT;
         let may_burst = !urgent_is_waiting && !trains_are_running;
         for host in hosts {
-            self.requeue_if_no_longer_busy(cluster, host);
+            self.requeue_postponed(cluster, host);
             self.dispatch_queued(eligibility, host, Metric::Latency);
             if may_burst {
                 self.dispatch_queued(eligibility, host, Metric::Bandwidth);
@@ -59,27 +59,26 @@ impl Planner {
         }
     }
 
-    /// Once a busy host is idle, queues the bursts whose cells still show it as busy.
-    fn requeue_if_no_longer_busy(&mut self, cluster: &Cluster, host: HostId) {
-        let is_idle = cluster[host].is_up() && cluster[host].busy.is_none();
-        if !is_idle || !self.skipped_as_busy.remove(&host) {
-            return;
-        }
-        // A peer that is still listed queues the pair in its own turn.
-        let peers = cluster
-            .host_ids()
-            .filter(|peer| !self.skipped_as_busy.contains(peer));
-        let pairs = peers.flat_map(|peer| [Pair::new(host, peer), Pair::new(peer, host)]);
-        for (pair, rail) in pairs.cartesian_product(cluster.rail_ids()) {
+    /// Once a host is idle and its link is up, queues the probes that its cells still lack.
+    fn requeue_postponed(&mut self, cluster: &Cluster, host: HostId) {
+        let own = (host, RailId(0))..=(host, RailId(u16::MAX));
+        let is_ready = |&(_, rail): &(HostId, RailId)| is_available(cluster, rail, host);
+        for (_, rail) in self.postponed.extract_if(own, is_ready).collect_vec() {
             let matrix = &cluster[rail].matrix;
-            let gap = matrix.get(pair).and_then(|cell| cell.bandwidth.missing());
-            if gap.is_some_and(|gap| *matrix.gap(gap) == Gap::Busy) {
-                self.queue.push(Job {
-                    rail,
-                    pair,
-                    metric: Metric::Bandwidth,
-                    purpose: Purpose::Routine,
-                });
+            // A peer that is still postponed queues the pair in its own turn.
+            let peers =
+                (cluster.host_ids()).filter(|&peer| !self.postponed.contains(&(peer, rail)));
+            let pairs = peers.flat_map(|peer| [Pair::new(host, peer), Pair::new(peer, host)]);
+            for (pair, metric) in pairs.cartesian_product([Metric::Latency, Metric::Bandwidth]) {
+                let gap = matrix.get(pair).and_then(|cell| cell.missing(metric));
+                if gap.is_some_and(|gap| matches!(matrix.gap(gap), Gap::Busy | Gap::NoCable)) {
+                    self.queue.push(Job {
+                        rail,
+                        pair,
+                        metric,
+                        purpose: Purpose::Routine,
+                    });
+                }
             }
         }
     }
@@ -160,8 +159,11 @@ impl Planner {
             Ok(permitted) => permitted,
             Err(Ineligible::Wait) => return Attempt::Waiting,
             Err(Ineligible::Skip(gap)) => {
-                if gap == Some(Gap::Busy) {
-                    self.skipped_as_busy.extend(cluster.busy_ends(job.pair));
+                if matches!(gap, Some(Gap::Busy | Gap::NoCable)) {
+                    let ends = job.pair.hosts().into_iter();
+                    let unavailable = ends.filter(|&host| !is_available(cluster, job.rail, host));
+                    self.postponed
+                        .extend(unavailable.map(|host| (host, job.rail)));
                 }
                 self.skip(job, gap);
                 return Attempt::Skipped;
@@ -217,4 +219,12 @@ impl Planner {
             }
         }
     }
+}
+
+/// The host is up and idle, and its ports on the rail have a link.
+fn is_available(cluster: &Cluster, rail: RailId, host: HostId) -> bool {
+    let known = &cluster[host];
+    let has_link = |port: &str| known.port(port).is_some_and(|port| port.facts.link.up);
+    let is_idle = known.busy.is_none() || cluster.settings.force_load;
+    known.is_up() && is_idle && cluster[rail].layout.ports(host).all(has_link)
 }

@@ -58,8 +58,8 @@ pub struct Planner {
     urgent: VecDeque<Job>,
     /// The last decision returned was a retest's outcome.
     has_just_retested: bool,
-    /// Busy hosts whose bursts were skipped. The bursts are queued again once the host is idle.
-    skipped_as_busy: BTreeSet<HostId>,
+    /// Hosts whose probes on a rail were skipped, since they were busy or their link was down.
+    postponed: BTreeSet<(HostId, RailId)>,
     /// Only a continuous run has routine probes and a time budget.
     routine: Option<Routine>,
     cap: Option<TrafficCap>,
@@ -97,7 +97,7 @@ impl Planner {
             queue,
             urgent: VecDeque::new(),
             has_just_retested: false,
-            skipped_as_busy: BTreeSet::new(),
+            postponed: BTreeSet::new(),
             routine,
             cap: settings.max_traffic.map(TrafficCap::new),
             in_flight: InFlight::new(hosts),

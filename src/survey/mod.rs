@@ -20,7 +20,7 @@ use self::rails::RailDebounce;
 use self::remarks::Remarks;
 use self::timers::Timers;
 use crate::diagnose::Diagnosis;
-use crate::model::{Change, Cluster, HostEvent, HostId, LogTopic, Note, Pair, RailId};
+use crate::model::{Change, Cluster, HostEvent, HostId, LogTopic, Note, Pair, RailId, Sentence};
 use crate::plan::{Liveness, Planner};
 use crate::units::Moment;
 use crate::wire::Command;

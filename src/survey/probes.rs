@@ -131,10 +131,10 @@ impl Survey {
         let matrix = &self.cluster[rail].matrix;
         let cell = matrix.get(pair).copied().unwrap_or_default();
         let shown = cell.missing(metric);
-        // A rate from before a job began is still worth showing.
-        let keeps_rate = gap == Some(Gap::Busy) && cell.bandwidth.measured().is_some();
+        // A figure from before a job began, or a link went down, is still worth showing.
+        let keeps_figure = matches!(gap, Some(Gap::Busy | Gap::NoCable)) && cell.has(metric);
         if let Some(gap) =
-            gap.filter(|gap| !keeps_rate && shown.map(|id| matrix.gap(id)) != Some(gap))
+            gap.filter(|gap| !keeps_figure && shown.map(|id| matrix.gap(id)) != Some(gap))
         {
             self.apply(
                 Change::Missed {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fabtop::model::{Cluster, Direction, HostId, Pair, RailId, Topic};
+use fabtop::model::{Cluster, Direction, HostId, Metric, Pair, RailId, Topic};
 use fabtop::sim::{Effect, Fault, Place, Setup, Site};
 use fabtop::survey::{Event, Mode, Request};
 use fabtop::units::Share;
@@ -189,5 +189,26 @@ fn rechecks_under_a_small_budget_leave_room_for_a_retest() {
     for way in [pair, pair.reversed()] {
         let bandwidth = matrix.get(way).unwrap().bandwidth.measured().unwrap();
         assert!(bandwidth.at() >= second(900.0));
+    }
+}
+
+#[test]
+fn a_rail_keeps_its_figures_through_an_outage_and_gets_the_rest_afterwards() {
+    for (from, until) in [(0.7, Some(6.0)), (8.0, Some(14.0)), (8.0, None)] {
+        let site = Site {
+            hosts: 12,
+            ..Site::default()
+        };
+        let outage = Fault {
+            from_second: from,
+            until_second: until,
+            ..Fault::new(Place::Fabric, Effect::CableOut, Direction::Both)
+        };
+        let mut simulation = start(Setup::new(site, vec![outage], 0), Mode::Watch(None));
+        simulation.run_until(second(40.0)).unwrap();
+        let cells = simulation.survey().cluster().rails[0].matrix.iter();
+        let measured =
+            cells.filter(|(_, cell)| cell.has(Metric::Latency) && cell.has(Metric::Bandwidth));
+        assert_eq!(measured.count(), 12 * 11, "from {from} s to {until:?}");
     }
 }
