@@ -14,7 +14,7 @@ use crate::units::Bytes;
 use crate::wire::facts::{HostFacts, MachineId};
 
 /// The facts wait for perftest's version, which it normally prints within milliseconds.
-const PERFTEST_PATIENCE: Duration = Duration::from_millis(500);
+const PERFTEST_TIMEOUT: Duration = Duration::from_millis(500);
 const DISCARD_PORT: u16 = 9;
 
 /// All but the ports and perftest.
@@ -34,7 +34,7 @@ pub fn of_host(root: &Path) -> HostFacts {
         cpu_model: cpu_model(&cpuinfo),
         cpus: cpus.count() as u32,
         memory: memory(root),
-        login_address: way_to_head(),
+        login_address: address_towards_head(),
         ..HostFacts::default()
     }
 }
@@ -50,9 +50,9 @@ pub fn machine_id(root: &Path) -> Option<MachineId> {
 pub fn perftest() -> Option<String> {
     let mut command = Command::new(program::find("ib_write_bw")?);
     command.arg("-V");
-    let printed = program::output(command, PERFTEST_PATIENCE).unwrap_or_default();
+    let output = program::output(command, PERFTEST_TIMEOUT).unwrap_or_default();
     Some(
-        sysfs::field(&printed, "Version")
+        sysfs::field(&output, "Version")
             .unwrap_or("unknown")
             .to_owned(),
     )
@@ -79,7 +79,7 @@ fn memory(root: &Path) -> Option<Bytes> {
 }
 
 /// Slurm is asked first, since `srun` passes on the `SSH_CONNECTION` of the user's own login.
-fn way_to_head() -> Option<IpAddr> {
+fn address_towards_head() -> Option<IpAddr> {
     match env::var("SLURM_LAUNCH_NODE_IPADDR") {
         Ok(head) => source_towards(head.parse().ok()?),
         Err(_) => login_address(&env::var("SSH_CONNECTION").ok()?),
@@ -121,7 +121,7 @@ mod tests {
     }
 
     #[test]
-    fn a_cpu_with_no_name_is_known_by_its_numbers() {
+    fn an_arm_cpu_is_named_by_its_implementer_and_part() {
         let arm = "processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: 0xd4f\n";
         assert_eq!(cpu_model(arm).unwrap(), "0x41 0xd4f");
         let x86 = "cpu family\t: 25\nmodel name\t: AMD EPYC 9354\n";

@@ -14,9 +14,9 @@ use nix::sys::signal::Signal;
 use nix::unistd::{getpid, getppid};
 
 /// Has the kernel kill the command when the *thread* that spawns it ends, even by SIGKILL.
-pub fn tie_to_thread(command: &mut Command) -> &mut Command {
+pub fn kill_with_thread(command: &mut Command) -> &mut Command {
     let parent = getpid();
-    let tie = move || {
+    let request_kill = move || {
         prctl::set_pdeathsig(Signal::SIGKILL)?;
         // The parent may have died before the request took effect.
         if getppid() == parent {
@@ -27,7 +27,7 @@ pub fn tie_to_thread(command: &mut Command) -> &mut Command {
     };
     // SAFETY: between fork and exec the closure makes two async-signal-safe system calls, and
     // neither allocates nor locks.
-    unsafe { command.pre_exec(tie) }
+    unsafe { command.pre_exec(request_kill) }
 }
 
 /// The kernel's figures for a connection. Those that an old kernel lacks are zero.
@@ -35,9 +35,9 @@ pub fn tcp_info(stream: &TcpStream) -> io::Result<libc::tcp_info> {
     tcp_info_and_length(stream).map(|(info, _)| info)
 }
 
-/// Whether [`wake_after`] also makes room for that much data. It does from Linux 4.18 on, which
+/// Whether [`set_receive_lowat`] also makes room for that much data. It does from Linux 4.18 on, which
 /// is also the release that added `tcpi_delivered`.
-pub fn grows_buffer_to_mark(stream: &TcpStream) -> io::Result<bool> {
+pub fn lowat_grows_buffer(stream: &TcpStream) -> io::Result<bool> {
     let (_, length) = tcp_info_and_length(stream)?;
     Ok(length > std::mem::offset_of!(libc::tcp_info, tcpi_delivered))
 }
@@ -67,7 +67,7 @@ pub fn discard(stream: &TcpStream, most: usize) -> io::Result<usize> {
 }
 
 /// Sends datagrams whole or not at all, whatever the kernel believes about the path's MTU.
-pub fn forbid_fragments(socket: &impl AsRawFd, address: IpAddr) -> io::Result<()> {
+pub fn set_dont_fragment(socket: &impl AsRawFd, address: IpAddr) -> io::Result<()> {
     let (level, name, mode) = match address {
         IpAddr::V4(_) => (
             libc::IPPROTO_IP,
@@ -104,7 +104,7 @@ pub fn mtu(interface: &str) -> io::Result<u32> {
 }
 
 /// Has `poll` call the stream readable only once this many bytes wait.
-pub fn wake_after(stream: &TcpStream, bytes: i32) -> io::Result<()> {
+pub fn set_receive_lowat(stream: &TcpStream, bytes: i32) -> io::Result<()> {
     set_option(stream, libc::SOL_SOCKET, libc::SO_RCVLOWAT, bytes)
 }
 

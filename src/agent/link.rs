@@ -15,24 +15,24 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use crate::wire::frame::{self, Decoder, GREETING, text};
-use crate::wire::{Command, HEAD_SILENCE, Message};
+use crate::wire::{Command, HEAD_TIMEOUT, Message};
 
 /// A head that leaves this many bytes unread is as good as gone.
 const MAX_BACKLOG: usize = 8 << 20;
 
-pub enum Purpose {
-    Serve(Inbox, Outbox),
+pub enum Invocation {
+    Serve(CommandReader, MessageWriter),
     Clean,
 }
 
 /// Reads what the agent was started for. Call it before any thread starts, since each thread must
 /// inherit the signal mask.
-pub fn open() -> io::Result<Purpose> {
+pub fn open() -> io::Result<Invocation> {
     let arguments: Vec<String> = env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["serve"] => serve(Carriage::Binary),
-        ["serve", address] => serve(Carriage::Text(address.to_owned())),
-        ["clean", ..] => Ok(Purpose::Clean),
+        ["serve"] => serve(Framing::Binary),
+        ["serve", address] => serve(Framing::Text(address.to_owned())),
+        ["clean", ..] => Ok(Invocation::Clean),
         ["version"] => {
             writeln!(io::stdout(), "{GREETING}")?;
             process::exit(0)
@@ -41,7 +41,7 @@ pub fn open() -> io::Result<Purpose> {
     }
 }
 
-fn serve(carriage: Carriage) -> io::Result<Purpose> {
+fn serve(framing: Framing) -> io::Result<Invocation> {
     prctl::set_name(c"fabtop-agent")?;
     // Keep no folder from being unmounted.
     env::set_current_dir("/")?;
@@ -51,50 +51,50 @@ fn serve(carriage: Carriage) -> io::Result<Purpose> {
 
     let (queue, queued) = mpsc::channel();
     let backlog = Arc::<AtomicUsize>::default();
-    let inbox = Inbox {
-        carriage: carriage.clone(),
+    let commands = CommandReader {
+        framing: framing.clone(),
         unfinished_line: Vec::new(),
         decoder: Decoder::default(),
         signals: SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC)?,
-        heard: Instant::now(),
+        last_command: Instant::now(),
         backlog: Arc::clone(&backlog),
         open: true,
     };
-    let outbox = Outbox {
+    let to_head = MessageWriter {
         queue,
         backlog: Arc::clone(&backlog),
     };
     thread::Builder::new()
         .name("fabtop-link".into())
-        .spawn(move || deliver(&queued, &carriage, &backlog))?;
-    Ok(Purpose::Serve(inbox, outbox))
+        .spawn(move || write_frames(&queued, &framing, &backlog))?;
+    Ok(Invocation::Serve(commands, to_head))
 }
 
 /// How frames travel.
 #[derive(Clone)]
-enum Carriage {
+enum Framing {
     Binary,
     /// As lines with this address, among those of other agents.
     Text(String),
 }
 
-pub struct Inbox {
-    carriage: Carriage,
+pub struct CommandReader {
+    framing: Framing,
     unfinished_line: Vec<u8>,
     decoder: Decoder,
     signals: SignalFd,
-    heard: Instant,
+    last_command: Instant,
     backlog: Arc<AtomicUsize>,
     open: bool,
 }
 
-impl Inbox {
+impl CommandReader {
     /// The next command; `None` once the agent should end.
     pub fn next(&mut self) -> io::Result<Option<Command>> {
         let mut buffer = [0; 4096];
         while self.backlog.load(Ordering::Relaxed) <= MAX_BACKLOG {
             if let Some(command) = self.decoder.pop().map_err(io::Error::other)? {
-                self.heard = Instant::now();
+                self.last_command = Instant::now();
                 return Ok(Some(command));
             }
             if !self.open || !self.wait_for_input()? {
@@ -103,7 +103,7 @@ impl Inbox {
             // Not through std's buffer, in which `poll` would not see what is left.
             match nix::unistd::read(io::stdin(), &mut buffer) {
                 Ok(0) | Err(Errno::ECONNRESET) => break,
-                Ok(count) => self.take(&buffer[..count]),
+                Ok(count) => self.decode(&buffer[..count]),
                 Err(Errno::EINTR | Errno::EAGAIN) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -114,7 +114,7 @@ impl Inbox {
     /// False if a signal comes first, or the head closes our output or stays silent.
     fn wait_for_input(&self) -> io::Result<bool> {
         let (input, output) = (io::stdin(), io::stdout());
-        while let Some(left) = HEAD_SILENCE.checked_sub(self.heard.elapsed()) {
+        while let Some(left) = HEAD_TIMEOUT.checked_sub(self.last_command.elapsed()) {
             let mut watched = [
                 PollFd::new(input.as_fd(), PollFlags::POLLIN),
                 PollFd::new(self.signals.as_fd(), PollFlags::POLLIN),
@@ -131,8 +131,8 @@ impl Inbox {
         Ok(false)
     }
 
-    fn take(&mut self, bytes: &[u8]) {
-        let Carriage::Text(address) = &self.carriage else {
+    fn decode(&mut self, bytes: &[u8]) {
+        let Framing::Text(address) = &self.framing else {
             return self.decoder.push(bytes);
         };
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
@@ -148,13 +148,13 @@ impl Inbox {
     }
 }
 
-pub struct Outbox {
+pub struct MessageWriter {
     queue: Sender<Vec<u8>>,
     /// The bytes that are queued and not yet written.
     backlog: Arc<AtomicUsize>,
 }
 
-impl Outbox {
+impl MessageWriter {
     /// Never waits, whatever the head does.
     pub fn send(&self, message: &Message) {
         match frame::encode(message) {
@@ -169,18 +169,18 @@ impl Outbox {
     }
 }
 
-fn deliver(
+fn write_frames(
     queued: &Receiver<Vec<u8>>,
-    carriage: &Carriage,
+    framing: &Framing,
     backlog: &AtomicUsize,
 ) -> io::Result<()> {
     // Unbuffered, since std would cut a frame in two at each newline byte.
     let mut output = std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
     for mut bytes in queued {
         bytes.extend(queued.try_iter().flatten());
-        match carriage {
-            Carriage::Binary => output.write_all(&bytes)?,
-            Carriage::Text(address) => output.write_all(text::wrap(address, &bytes).as_bytes())?,
+        match framing {
+            Framing::Binary => output.write_all(&bytes)?,
+            Framing::Text(address) => output.write_all(text::wrap(address, &bytes).as_bytes())?,
         }
         backlog.fetch_sub(bytes.len(), Ordering::Relaxed);
     }

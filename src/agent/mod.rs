@@ -16,23 +16,23 @@ use std::io;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use self::link::{Inbox, Outbox, Purpose};
+use self::link::{CommandReader, Invocation, MessageWriter};
 use self::own_load::OwnLoad;
 use crate::wire::{Command, Hello, Message};
 
 /// What every part of the agent shares.
-struct Context {
+struct AgentContext {
     hello: Hello,
-    outbox: Outbox,
+    to_head: MessageWriter,
     own_load: OwnLoad,
 }
 
 pub fn main() -> ExitCode {
-    let ended = link::open().and_then(|purpose| match purpose {
-        Purpose::Serve(inbox, outbox) => serve(inbox, outbox),
-        Purpose::Clean => script::restore_leftovers(),
+    let result = link::open().and_then(|purpose| match purpose {
+        Invocation::Serve(commands, to_head) => serve(commands, to_head),
+        Invocation::Clean => script::restore_saved_limits(),
     });
-    match ended {
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("fabtop agent: {error}");
@@ -42,28 +42,28 @@ pub fn main() -> ExitCode {
 }
 
 /// Obeys the head until it hangs up or falls silent.
-fn serve(mut inbox: Inbox, outbox: Outbox) -> io::Result<()> {
-    let Some(Command::Hello(hello)) = inbox.next()? else {
+fn serve(mut commands: CommandReader, to_head: MessageWriter) -> io::Result<()> {
+    let Some(Command::Hello(hello)) = commands.next()? else {
         return Err(io::Error::other("the head did not say hello"));
     };
-    let context = Arc::new(Context {
+    let context = Arc::new(AgentContext {
         hello,
-        outbox,
+        to_head,
         own_load: OwnLoad::default(),
     });
-    let ports = ports::Watcher::start(&context)?;
-    let _sensors = sensor::Sampler::start(&context)?;
-    let mut scripts = script::Runner::new(&context);
-    let mut prober = probe::Prober::new(&context, scripts.door());
+    let ports = ports::PortMonitor::start(&context)?;
+    let _sensors = sensor::PowerSampler::start(&context)?;
+    let mut scripts = script::ScriptRunner::new(&context);
+    let mut prober = probe::Prober::new(&context, scripts.pool());
 
-    while let Some(command) = inbox.next()? {
+    while let Some(command) = commands.next()? {
         match command {
             Command::Hello(_) | Command::Heartbeat => {}
-            Command::Ping => context.outbox.send(&Message::Pong),
+            Command::Ping => context.to_head.send(&Message::Pong),
             Command::Listen(endpoint) => prober.listen(endpoint),
             Command::Probe(id, probe) => prober.run(id, *probe),
             Command::SamplePorts => ports.sample_now(),
-            Command::Script(command) => scripts.obey(command),
+            Command::Script(command) => scripts.handle(command),
         }
     }
     Ok(())

@@ -7,50 +7,50 @@ use std::time::Instant;
 use crate::wire::ports::Traffic;
 
 #[derive(Clone, Default)]
-pub struct OwnLoad(Arc<Mutex<Ledger>>);
+pub struct OwnLoad(Arc<Mutex<LoadTotals>>);
 
 #[derive(Default)]
-struct Ledger {
+struct LoadTotals {
     traffic: HashMap<String, Traffic>,
     running: usize,
     last_ended: Option<Instant>,
 }
 
 /// A bandwidth probe or a study counts as running until this is dropped.
-pub struct Loading(OwnLoad);
+pub struct LoadGuard(OwnLoad);
 
 impl OwnLoad {
     /// Counts bytes, headers included. Call it while a transfer runs, not only at its end.
     pub fn add(&self, port: &str, more: Traffic) {
-        let mut ledger = self.ledger();
-        let total = ledger.traffic.entry(port.to_owned()).or_default();
+        let mut totals = self.totals();
+        let total = totals.traffic.entry(port.to_owned()).or_default();
         total.sent += more.sent;
         total.received += more.received;
     }
 
     pub fn traffic(&self, port: &str) -> Traffic {
-        self.ledger().traffic.get(port).copied().unwrap_or_default()
+        self.totals().traffic.get(port).copied().unwrap_or_default()
     }
 
-    pub fn begin(&self) -> Loading {
-        self.ledger().running += 1;
-        Loading(self.clone())
+    pub fn begin(&self) -> LoadGuard {
+        self.totals().running += 1;
+        LoadGuard(self.clone())
     }
 
     pub fn loaded_since(&self, start: Instant) -> bool {
-        let ledger = self.ledger();
-        ledger.running > 0 || ledger.last_ended.is_some_and(|ended| ended > start)
+        let totals = self.totals();
+        totals.running > 0 || totals.last_ended.is_some_and(|ended| ended > start)
     }
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+    fn totals(&self) -> MutexGuard<'_, LoadTotals> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for Loading {
+impl Drop for LoadGuard {
     fn drop(&mut self) {
-        let mut ledger = self.0.ledger();
-        ledger.running -= 1;
-        ledger.last_ended = Some(Instant::now());
+        let mut totals = self.0.totals();
+        totals.running -= 1;
+        totals.last_ended = Some(Instant::now());
     }
 }

@@ -17,7 +17,7 @@ use nix::unistd::Pid;
 use crate::agent::kernel;
 
 /// Searched after `PATH`, which a login over SSH often leaves short.
-const SYSTEM_FOLDERS: &str = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin:/usr/local/sbin";
+const SYSTEM_DIRS: &str = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin:/usr/local/sbin";
 const MAX_OUTPUT: usize = 256 * 1024;
 
 pub fn find(name: &str) -> Option<PathBuf> {
@@ -28,23 +28,23 @@ pub fn find(name: &str) -> Option<PathBuf> {
 fn find_for_root(name: &str) -> Option<PathBuf> {
     installed(name).find_map(|path| {
         // The name stays, since a program such as BusyBox acts by it.
-        let folder = path.parent()?.canonicalize().ok()?;
+        let dir = path.parent()?.canonicalize().ok()?;
         let file = path.canonicalize().ok()?;
-        let safe = folder
+        let safe = dir
             .ancestors()
             .chain(file.ancestors())
             .all(only_root_writes);
-        safe.then(|| folder.join(name))
+        safe.then(|| dir.join(name))
     })
 }
 
 fn installed(name: &str) -> impl Iterator<Item = PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let folders: Vec<_> = env::split_paths(&path)
-        .chain(env::split_paths(SYSTEM_FOLDERS))
+    let dirs: Vec<_> = env::split_paths(&path)
+        .chain(env::split_paths(SYSTEM_DIRS))
         .collect();
     let runnable = |file: fs::Metadata| file.is_file() && file.mode() & 0o111 != 0;
-    let paths = folders.into_iter().map(move |folder| folder.join(name));
+    let paths = dirs.into_iter().map(move |dir| dir.join(name));
     paths.filter(move |path| path.is_absolute() && fs::metadata(path).is_ok_and(runnable))
 }
 
@@ -53,18 +53,18 @@ fn only_root_writes(path: &Path) -> bool {
 }
 
 /// All that a program prints on both its outputs. Its exit code tells less, and is ignored.
-pub fn output(command: Command, patience: Duration) -> io::Result<String> {
-    let deadline = Instant::now() + patience;
-    let mut running = Running::start(command)?;
-    while running.receive(deadline.saturating_duration_since(Instant::now()))? {}
-    Ok(running.printed())
+pub fn output(command: Command, timeout: Duration) -> io::Result<String> {
+    let deadline = Instant::now() + timeout;
+    let mut child = Subprocess::start(command)?;
+    while child.receive(deadline.saturating_duration_since(Instant::now()))? {}
+    Ok(child.output())
 }
 
 /// Like [`output`], through sudo. An error says what to do.
 pub fn as_root(
     name: &str,
     arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
-    patience: Duration,
+    timeout: Duration,
 ) -> io::Result<String> {
     let sudo = find("sudo").ok_or_else(|| io::Error::other("sudo is not installed"))?;
     let program = find_for_root(name).ok_or_else(|| {
@@ -77,14 +77,14 @@ pub fn as_root(
         .skip(1)
         .map(|word| word.to_string_lossy().replace(':', "\\:"))
         .collect();
-    let printed = output(command, patience)?;
+    let output = output(command, timeout)?;
     // sudo may also warn, as of a host name that it can't resolve, and then run the program.
-    let is_sudos = |line: &&str| {
+    let is_from_sudo = |line: &&str| {
         line.starts_with("sudo:")
             || line.starts_with("Sorry, user ")
             || line.contains(" sudoers file")
     };
-    let lines: Vec<_> = printed.lines().filter(|line| !is_sudos(line)).collect();
+    let lines: Vec<_> = output.lines().filter(|line| !is_from_sudo(line)).collect();
     if lines.is_empty() {
         let (rule, alias) = (rule.join(" "), format!("FABTOP_{}", name.to_uppercase()));
         return Err(io::Error::other(format!(
@@ -97,13 +97,13 @@ pub fn as_root(
 }
 
 /// A program that ends when this is dropped, or with the thread that started it.
-pub struct Running {
+pub struct Subprocess {
     child: Child,
     pipe: PipeReader,
     received: Vec<u8>,
 }
 
-impl Running {
+impl Subprocess {
     pub fn start(mut command: Command) -> io::Result<Self> {
         let (pipe, writer) = io::pipe()?;
         command
@@ -112,7 +112,7 @@ impl Running {
             .stderr(writer);
         command.env("LC_ALL", "C").process_group(0);
         Ok(Self {
-            child: kernel::tie_to_thread(&mut command).spawn()?,
+            child: kernel::kill_with_thread(&mut command).spawn()?,
             pipe,
             received: Vec::new(),
         })
@@ -134,13 +134,13 @@ impl Running {
     }
 
     /// All that was received, but for what `new_lines` has taken.
-    pub fn printed(&self) -> String {
+    pub fn output(&self) -> String {
         String::from_utf8_lossy(&self.received).into_owned()
     }
 
     /// Takes in some output; `false` at its end.
-    pub fn receive(&mut self, patience: Duration) -> io::Result<bool> {
-        let timeout = PollTimeout::try_from(patience).unwrap_or(PollTimeout::MAX);
+    pub fn receive(&mut self, timeout: Duration) -> io::Result<bool> {
+        let timeout = PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX);
         if poll(
             &mut [PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)],
             timeout,
@@ -158,7 +158,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for Subprocess {
     fn drop(&mut self) {
         // Either fails only if there is nothing left that this user could end.
         let _ = killpg(
@@ -172,7 +172,7 @@ impl Drop for Running {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::sensor::fixture::Root;
+    use crate::agent::sensor::fixture::FakeRoot;
 
     fn shell(script: &str) -> Command {
         let mut command = Command::new("sh");
@@ -182,15 +182,15 @@ mod tests {
 
     #[test]
     fn both_outputs_are_read_whatever_the_exit_code() {
-        let printed = output(
+        let output = output(
             shell("echo a; echo b >&2; exit 15"),
             Duration::from_secs(30),
         );
-        assert_eq!(printed.unwrap(), "a\nb\n");
+        assert_eq!(output.unwrap(), "a\nb\n");
     }
 
     #[test]
-    fn a_program_that_hangs_or_floods_is_ended() {
+    fn a_program_that_hangs_or_floods_is_killed() {
         let hung = output(shell("sleep 600"), Duration::from_millis(20));
         assert_eq!(hung.unwrap_err().kind(), io::ErrorKind::TimedOut);
         let flood = output(shell("yes"), Duration::from_secs(30));
@@ -198,8 +198,8 @@ mod tests {
     }
 
     #[test]
-    fn root_runs_nothing_from_a_folder_that_others_can_change() {
-        let root = Root::new();
+    fn root_runs_nothing_from_a_directory_that_others_can_write() {
+        let root = FakeRoot::new();
         assert!(!root.program("cat", "").ancestors().all(only_root_writes));
         assert!(find_for_root("cat").is_some());
     }

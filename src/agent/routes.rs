@@ -17,10 +17,10 @@ const RTA_VIA: u16 = 18;
 const HEADERS: usize = 28;
 const ATTRIBUTE_HEADER: usize = 4;
 /// The kernel puts at most this much of a dump into one datagram.
-const DATAGRAM: usize = 32 * 1024;
+const MAX_DATAGRAM: usize = 32 * 1024;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Route {
+pub struct KernelRoute {
     /// `None` for the default route.
     destination: Option<IpNet>,
     is_in_main_table: bool,
@@ -31,7 +31,7 @@ pub struct Route {
     pub mtu: Option<u32>,
 }
 
-impl Route {
+impl KernelRoute {
     /// As `ip route get fibmatch PEER from SOURCE`.
     pub fn between(source: IpAddr, peer: IpAddr) -> Option<Self> {
         let addresses = [
@@ -93,10 +93,13 @@ impl Route {
 /// The interfaces by which a host with `own` on `lo` reaches its peers, whose addresses are near.
 pub fn uplinks(own: IpAddr) -> Vec<String> {
     let nearest = nearest_routes(dump(own), own);
-    nearest.iter().flat_map(Route::interface_names).collect()
+    nearest
+        .iter()
+        .flat_map(KernelRoute::interface_names)
+        .collect()
 }
 
-fn nearest_routes(routes: impl Iterator<Item = Route>, own: IpAddr) -> Vec<Route> {
+fn nearest_routes(routes: impl Iterator<Item = KernelRoute>, own: IpAddr) -> Vec<KernelRoute> {
     let mut routes = Vec::from_iter(routes.filter(|r| r.is_in_main_table && r.has_gateway));
     let most = routes.iter().map(|route| route.shared_bits(own)).max();
     routes.retain(|route| Some(route.shared_bits(own)) == most);
@@ -104,10 +107,11 @@ fn nearest_routes(routes: impl Iterator<Item = Route>, own: IpAddr) -> Vec<Route
 }
 
 /// All routes of that address's family.
-fn dump(family_of: IpAddr) -> impl Iterator<Item = Route> {
+fn dump(family_of: IpAddr) -> impl Iterator<Item = KernelRoute> {
     let netlink = send(&request(family_of, libc::NLM_F_DUMP, 0, 0, &[])).ok();
     let datagrams = iter::from_fn(move || receive(netlink.as_ref()?));
-    datagrams.flat_map(|datagram| Vec::from_iter(messages(&datagram).filter_map(Route::parse)))
+    datagrams
+        .flat_map(|datagram| Vec::from_iter(messages(&datagram).filter_map(KernelRoute::parse)))
 }
 
 fn send(request: &[u8]) -> nix::Result<OwnedFd> {
@@ -123,7 +127,7 @@ fn send(request: &[u8]) -> nix::Result<OwnedFd> {
 
 /// Never waits: the kernel queues each reply before the `send` or `recv` that asks for it returns.
 fn receive(netlink: &OwnedFd) -> Option<Vec<u8>> {
-    let mut reply = vec![0; DATAGRAM];
+    let mut reply = vec![0; MAX_DATAGRAM];
     let length = socket::recv(netlink.as_raw_fd(), &mut reply, MsgFlags::MSG_DONTWAIT).ok()?;
     reply.truncate(length);
     Some(reply)
@@ -205,28 +209,30 @@ mod tests {
             attribute(libc::RTA_MULTIPATH, &[hop(7), hop(3), hop(7)].concat()),
         ]
         .concat();
-        assert_eq!(Route::parse(&reply), None, "it is no RTM_NEWROUTE");
+        assert_eq!(KernelRoute::parse(&reply), None, "it is no RTM_NEWROUTE");
         reply[4..6].copy_from_slice(&libc::RTM_NEWROUTE.to_ne_bytes());
-        let route = Route {
+        let route = KernelRoute {
             has_gateway: true,
             interfaces: vec![3, 7],
             mtu: Some(1400),
-            ..Route::default()
+            ..KernelRoute::default()
         };
-        assert_eq!(Route::parse(&reply), Some(route));
-        assert_eq!(Route::parse(&reply[..reply.len() - 1]), None);
+        assert_eq!(KernelRoute::parse(&reply), Some(route));
+        assert_eq!(KernelRoute::parse(&reply[..reply.len() - 1]), None);
     }
 
     #[test]
     fn uplinks_are_those_of_the_gateway_routes_nearest_to_the_own_address() {
         let nearest = |routes: &[(&str, bool, u32)]| {
-            let routes = routes.iter().map(|&(to, has_gateway, interface)| Route {
-                destination: to.parse().ok(),
-                is_in_main_table: true,
-                has_gateway,
-                interfaces: vec![interface],
-                mtu: None,
-            });
+            let routes = routes
+                .iter()
+                .map(|&(to, has_gateway, interface)| KernelRoute {
+                    destination: to.parse().ok(),
+                    is_in_main_table: true,
+                    has_gateway,
+                    interfaces: vec![interface],
+                    mtu: None,
+                });
             let nearest = nearest_routes(routes, "10.99.0.1".parse().unwrap());
             Vec::from_iter(nearest.into_iter().flat_map(|route| route.interfaces))
         };

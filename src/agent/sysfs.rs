@@ -17,8 +17,8 @@ pub fn number<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
 }
 
 /// The names and paths in a folder, in order; none if it is missing.
-pub fn entries(folder: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
-    let listed = fs::read_dir(folder).into_iter().flatten().flatten();
+pub fn entries(dir: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
+    let listed = fs::read_dir(dir).into_iter().flatten().flatten();
     let mut entries: Vec<_> = listed
         .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())))
         .collect();

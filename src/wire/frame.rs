@@ -101,7 +101,7 @@ mod tests {
     }
 
     #[test]
-    fn a_wild_length_is_refused_before_its_body_comes() {
+    fn an_oversized_length_is_refused_before_its_body_arrives() {
         let mut decoder = Decoder::default();
         decoder.push(b"Welcome");
         assert!(matches!(decoder.pop::<u8>(), Err(FrameError::TooLong(_))));

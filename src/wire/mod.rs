@@ -23,7 +23,7 @@ use self::script::{ScriptCommand, ScriptMessage};
 /// How often the head tells each agent that it is still there.
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// An agent that hears nothing from the head for this long ends.
-pub const HEAD_SILENCE: Duration = Duration::from_secs(25);
+pub const HEAD_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// Head to agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -91,11 +91,11 @@ fn a_cap_on_traffic_holds_at_any_line_rate() {
             "{sent} bytes in {report}"
         );
 
-        let stated = report.assert_clean().json["traffic_bytes"]
+        let reported = report.assert_clean().json["traffic_bytes"]
             .as_u64()
             .unwrap();
         assert!(
-            stated.abs_diff(sent) <= sent / 10,
+            reported.abs_diff(sent) <= sent / 10,
             "{sent} bytes in {report}"
         );
     }

@@ -47,7 +47,7 @@ impl Drop for Background {
 }
 
 #[test]
-fn mixed_rates_are_read_truly_also_with_a_core_kept_busy() {
+fn mixed_rates_are_measured_accurately_even_with_a_core_kept_busy() {
     let Some(lab) = Lab::of(7).start() else {
         return;
     };
@@ -88,7 +88,7 @@ fn a_burst_is_not_misread_for_what_the_one_before_did_to_a_shaper() {
 }
 
 #[test]
-fn slow_links_are_read_truly() {
+fn slow_links_are_measured_accurately() {
     let Some(lab) = Lab::of(4).mbit(20).start() else {
         return;
     };
@@ -165,7 +165,7 @@ fn a_send_that_the_kernel_refuses_is_that_hosts_error_and_never_loss() {
 }
 
 #[test]
-fn a_firewall_without_state_needs_only_the_stated_ports() {
+fn a_stateless_firewall_needs_only_the_configured_ports() {
     let Some(lab) = Lab::of(3).mbit(100).start() else {
         return;
     };
@@ -282,7 +282,7 @@ fn strict_rp_filter_is_named_where_it_drops_the_probes_and_only_there() {
 
 /// Pesters port 7000 of the address `$1` with silent and half-spoken connections and with datagrams.
 /// Leaves the file `answered` if any of them is.
-const STRANGER: &str = r#"
+const FOREIGN_CLIENT: &str = r#"
 until exec {fd}<>"/dev/tcp/$1/7000"; do sleep 0.01; done 2>/dev/null
 exec {udp}<>"/dev/udp/$1/7000"
 { test -n "$(head -c 1 <&$udp | od -An)" && touch answered; } 2>/dev/null &
@@ -298,12 +298,12 @@ done
 "#;
 
 #[test]
-fn strangers_get_no_answer_and_disturb_nothing() {
+fn clients_without_the_token_get_no_answer_and_disturb_nothing() {
     let Some(lab) = Lab::of(4).mbit(200).start() else {
         return;
     };
     let target = lab.fabric("n1").address().to_string();
-    let _stranger = Background::start(&lab, "n4", "bash", &["-c", STRANGER, "bash", &target]);
+    let _client = Background::start(&lab, "n4", "bash", &["-c", FOREIGN_CLIENT, "bash", &target]);
     let report = lab.check(&[
         "-w",
         "n[1-3]",

@@ -59,9 +59,9 @@ fn tentative(table: &str) -> Vec<IpAddr> {
 }
 
 /// The kernel's announcements of changed interfaces and addresses.
-pub struct Changes(OwnedFd);
+pub struct NetlinkEvents(OwnedFd);
 
-impl Changes {
+impl NetlinkEvents {
     pub fn subscribe() -> io::Result<Self> {
         let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
         let socket = socket::socket(
@@ -96,7 +96,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_addresses_still_on_trial_are_tentative() {
+    fn only_addresses_in_duplicate_detection_are_tentative() {
         let table = "fd000000000000000000000000000001 02 40 00 80     eth0\n\
                      fd000000000000000000000000000002 02 40 00 c0     eth0\n";
         assert_eq!(tentative(table), ["fd00::2".parse::<IpAddr>().unwrap()]);

@@ -14,7 +14,7 @@ pub fn facts(owner: &Path) -> PortFacts {
     let (address, pci) = device
         .ancestors()
         .take(2)
-        .filter_map(|folder| Some((folder.file_name()?.to_str()?, folder)))
+        .filter_map(|dir| Some((dir.file_name()?.to_str()?, dir)))
         .find(|(name, _)| sysfs::is_pci_address(name))
         .unzip();
     let pci = pci.unwrap_or(&device);

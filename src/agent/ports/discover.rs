@@ -8,8 +8,8 @@ use ipnet::IpNet;
 
 use super::addresses::Addresses;
 use super::interface::Interface;
-use super::rdma::Rdma;
-use super::watched::Watched;
+use super::rdma::SysfsRdmaPort;
+use super::watched::SampledPort;
 use crate::agent::{routes, sysfs};
 use crate::wire::facts::PortFacts;
 
@@ -20,11 +20,11 @@ const MAX_STACK: usize = 4;
 const LOOPBACK: &str = "lo";
 
 /// A port that is `known` stays one when it loses its addresses, as it may by going down.
-pub fn ports(root: &Path, mut addresses: Addresses, known: &[Watched]) -> Vec<Watched> {
+pub fn ports(root: &Path, mut addresses: Addresses, known: &[SampledPort]) -> Vec<SampledPort> {
     let uplinks = uplinks(&addresses, known);
     let mut chosen = Vec::new();
-    for (name, folder) in sysfs::entries(root.join("sys/class/net")) {
-        let interface = Interface(folder);
+    for (name, dir) in sysfs::entries(root.join("sys/class/net")) {
+        let interface = Interface(dir);
         let addresses = addresses.remove(&name).unwrap_or_default();
         let is_hardware = interface.is_hardware();
         let is_known = || known.iter().any(|port| port.facts.name == name);
@@ -38,7 +38,7 @@ pub fn ports(root: &Path, mut addresses: Addresses, known: &[Watched]) -> Vec<Wa
     chosen.sort_by(|(_, a, ..), (_, b, ..)| a.cmp(b));
 
     let rdma_ports = Vec::from_iter(
-        Rdma::all(root)
+        SysfsRdmaPort::all(root)
             .into_iter()
             .map(|rdma| (rdma.interface(), rdma)),
     );
@@ -58,14 +58,14 @@ pub fn ports(root: &Path, mut addresses: Addresses, known: &[Watched]) -> Vec<Wa
         let rdma = on(&name)
             .or_else(|| on(carrier))
             .map(|(_, rdma)| rdma.clone());
-        ports.push(Watched::new(facts, Some(interface), rdma));
+        ports.push(SampledPort::new(facts, Some(interface), rdma));
     }
     for (_, rdma) in rdma_ports {
         let is_taken = ports
             .iter()
             .any(|port| port.facts.rdma.as_ref() == Some(&rdma.id));
         if !is_taken && !rdma.is_virtual_function() {
-            ports.push(Watched::new(rdma.facts(), None, Some(rdma)));
+            ports.push(SampledPort::new(rdma.facts(), None, Some(rdma)));
         }
     }
     share_own_traffic(&mut ports);
@@ -73,7 +73,7 @@ pub fn ports(root: &Path, mut addresses: Addresses, known: &[Watched]) -> Vec<Wa
 }
 
 /// Where the host routes an address on `lo`. An uplink that goes down loses its routes, and stays one.
-fn uplinks(addresses: &Addresses, known: &[Watched]) -> BTreeSet<String> {
+fn uplinks(addresses: &Addresses, known: &[SampledPort]) -> BTreeSet<String> {
     let own = addresses.get(LOOPBACK).into_iter().flatten();
     let routed = own.map(IpNet::addr).find(|own| !own.is_loopback());
     let earlier = known.iter().flat_map(|port| port.facts.routed_via.clone());
@@ -86,7 +86,7 @@ fn is_link_local(network: &IpNet) -> bool {
 }
 
 /// A probe on a bond, a bridge or a VLAN also moves the counters of the ports beneath it.
-fn share_own_traffic(ports: &mut [Watched]) {
+fn share_own_traffic(ports: &mut [SampledPort]) {
     for index in 0..ports.len() {
         let all = || ports.iter().map(|port| &port.facts);
         let above = |lower: &Vec<&PortFacts>| {

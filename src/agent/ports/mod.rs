@@ -16,10 +16,10 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use self::addresses::Changes;
+use self::addresses::NetlinkEvents;
 pub use self::addresses::ip;
-use self::watched::{Depth, Watched};
-use super::{Context, facts};
+use self::watched::{ReadDepth, SampledPort};
+use super::{AgentContext, facts};
 use crate::wire::Message;
 use crate::wire::facts::HostFacts;
 use crate::wire::ports::{PortSample, PortsSample};
@@ -30,21 +30,21 @@ const FIRST_PERIOD: Duration = Duration::from_millis(250);
 /// How often files that take a lock or ask the firmware are read, once the run is this old.
 const SLOW_PERIOD: Duration = Duration::from_secs(5);
 /// Containers can come and go all the time, and each is a change.
-const SHORTEST_LISTING_PERIOD: Duration = Duration::from_millis(1900);
+const MIN_LISTING_PERIOD: Duration = Duration::from_millis(1900);
 /// The kernel doesn't announce new RDMA devices or a retrained PCIe link.
-const LONGEST_LISTING_PERIOD: Duration = Duration::from_secs(30);
+const MAX_LISTING_PERIOD: Duration = Duration::from_secs(30);
 
 /// Reports until it is dropped.
-pub struct Watcher(SyncSender<()>);
+pub struct PortMonitor(SyncSender<()>);
 
-impl Watcher {
+impl PortMonitor {
     /// The host's facts have been sent when this returns.
-    pub fn start(context: &Arc<Context>) -> io::Result<Self> {
-        let mut watch = Watch::new(Arc::clone(context), Path::new("/"));
-        watch.list_ports();
+    pub fn start(context: &Arc<AgentContext>) -> io::Result<Self> {
+        let mut sampler = PortSampler::new(Arc::clone(context), Path::new("/"));
+        sampler.list_ports();
         let (requests, requested) = mpsc::sync_channel(1);
         let thread = thread::Builder::new().name("ports".to_owned());
-        thread.spawn(move || watch.run(&requested))?;
+        thread.spawn(move || sampler.run(&requested))?;
         Ok(Self(requests))
     }
 
@@ -54,28 +54,28 @@ impl Watcher {
     }
 }
 
-struct Watch {
-    context: Arc<Context>,
+struct PortSampler {
+    context: Arc<AgentContext>,
     root: &'static Path,
     host: HostFacts,
-    told: Option<HostFacts>,
-    ports: Vec<Watched>,
-    changes: Option<Changes>,
+    reported: Option<HostFacts>,
+    ports: Vec<SampledPort>,
+    changes: Option<NetlinkEvents>,
     started: Instant,
     listed: Instant,
     read_in_full: Instant,
 }
 
-impl Watch {
-    fn new(context: Arc<Context>, root: &'static Path) -> Self {
+impl PortSampler {
+    fn new(context: Arc<AgentContext>, root: &'static Path) -> Self {
         let started = Instant::now();
         Self {
             context,
             root,
             host: facts::of_host(root),
-            told: None,
+            reported: None,
             ports: Vec::new(),
-            changes: Changes::subscribe().ok(),
+            changes: NetlinkEvents::subscribe().ok(),
             started,
             listed: started,
             read_in_full: started,
@@ -83,11 +83,11 @@ impl Watch {
     }
 
     fn run(mut self, requested: &Receiver<()>) {
-        self.report(Depth::Full);
+        self.report(ReadDepth::Full);
         let mut due = Instant::now() + FIRST_PERIOD;
         loop {
             match requested.recv_timeout(due.saturating_duration_since(Instant::now())) {
-                Ok(()) => self.report(Depth::Full),
+                Ok(()) => self.report(ReadDepth::Full),
                 Err(RecvTimeoutError::Timeout) => {
                     due = Instant::now() + PERIOD;
                     self.report(self.depth_due());
@@ -97,17 +97,17 @@ impl Watch {
         }
     }
 
-    fn depth_due(&self) -> Depth {
+    fn depth_due(&self) -> ReadDepth {
         // A check is over in seconds, and has to see errors rise in that time.
         if self.started.elapsed() < SLOW_PERIOD || self.read_in_full.elapsed() >= SLOW_PERIOD {
-            Depth::Full
+            ReadDepth::Full
         } else {
-            Depth::Quick
+            ReadDepth::Quick
         }
     }
 
-    fn report(&mut self, depth: Depth) {
-        if depth == Depth::Full {
+    fn report(&mut self, depth: ReadDepth) {
+        if depth == ReadDepth::Full {
             self.read_in_full = Instant::now();
         }
         let uptime = self.started.elapsed();
@@ -118,19 +118,19 @@ impl Watch {
             samples.push(port.sample(depth));
             came_back |= port.facts.link.up && !was_up;
         }
-        if depth == Depth::Full {
+        if depth == ReadDepth::Full {
             rp_filter::add_drops(self.root, &mut samples);
         }
         self.add_own_load(&mut samples);
-        self.context.outbox.send(&Message::Ports(PortsSample {
+        self.context.to_head.send(&Message::Ports(PortsSample {
             uptime,
             ports: samples,
         }));
 
         let age = self.listed.elapsed();
         let changed =
-            || age >= SHORTEST_LISTING_PERIOD && self.changes.as_ref().is_some_and(Changes::take);
-        if came_back || changed() || age >= LONGEST_LISTING_PERIOD {
+            || age >= MIN_LISTING_PERIOD && self.changes.as_ref().is_some_and(NetlinkEvents::take);
+        if came_back || changed() || age >= MAX_LISTING_PERIOD {
             self.list_ports();
         }
     }
@@ -154,10 +154,10 @@ impl Watch {
         if self.host.perftest.is_none() && self.host.ports.iter().any(|port| port.rdma.is_some()) {
             self.host.perftest = facts::perftest();
         }
-        if self.told.as_ref() != Some(&self.host) {
-            self.told = Some(self.host.clone());
+        if self.reported.as_ref() != Some(&self.host) {
+            self.reported = Some(self.host.clone());
             self.context
-                .outbox
+                .to_head
                 .send(&Message::Facts(Box::new(self.host.clone())));
         }
     }

@@ -45,19 +45,19 @@ const DRIVER_COUNTERS: [Counter; 6] = [
 ];
 
 #[derive(Clone, Debug)]
-pub struct Rdma {
+pub struct SysfsRdmaPort {
     pub id: RdmaPort,
     device: PathBuf,
-    folder: PathBuf,
+    dir: PathBuf,
 }
 
-impl Rdma {
+impl SysfsRdmaPort {
     pub fn all(root: &Path) -> Vec<Self> {
         let mut found = Vec::new();
         for (name, device) in sysfs::entries(root.join("sys/class/infiniband")) {
-            for (number, folder) in sysfs::entries(device.join("ports")) {
+            for (number, dir) in sysfs::entries(device.join("ports")) {
                 let Ok(port) = number.parse() else { continue };
-                let layer = sysfs::text(folder.join("link_layer"));
+                let layer = sysfs::text(dir.join("link_layer"));
                 let verbs = match layer.as_deref() {
                     Some("Unknown") => Verbs::NoRc,
                     _ if sysfs::number(device.join("node_type")) == Some(NODE_TYPE_IWARP) => {
@@ -73,7 +73,7 @@ impl Rdma {
                         verbs,
                     },
                     device: device.clone(),
-                    folder,
+                    dir,
                 });
             }
         }
@@ -82,17 +82,16 @@ impl Rdma {
 
     /// The network interface that shares this port's cable.
     pub fn interface(&self) -> Option<String> {
-        let of_same_card = || {
+        let of_same_nic = || {
             let index = self.id.port.checked_sub(1)?;
             let mut interfaces = sysfs::entries(self.device.join("device/net")).into_iter();
-            let on_port =
-                |folder: &Path| sysfs::number(folder.join("dev_port")).unwrap_or(0_u8) == index;
-            interfaces.find_map(|(name, folder)| on_port(&folder).then_some(name))
+            let on_port = |dir: &Path| sysfs::number(dir.join("dev_port")).unwrap_or(0_u8) == index;
+            interfaces.find_map(|(name, dir)| on_port(&dir).then_some(name))
         };
         // The first GID names a bond where the card's ports are bonded; Soft-RoCE has `parent`.
-        sysfs::text(self.folder.join("gid_attrs/ndevs/0"))
+        sysfs::text(self.dir.join("gid_attrs/ndevs/0"))
             .or_else(|| sysfs::text(self.device.join("parent")))
-            .or_else(of_same_card)
+            .or_else(of_same_nic)
     }
 
     pub fn is_virtual_function(&self) -> bool {
@@ -113,8 +112,8 @@ impl Rdma {
     }
 
     pub fn subnet_manager(&self) -> Option<String> {
-        let lid = sysfs::text(self.folder.join("sm_lid")).filter(|_| self.id.is_infiniband())?;
-        let gid = sysfs::text(self.folder.join("gids/0")).unwrap_or_default();
+        let lid = sysfs::text(self.dir.join("sm_lid")).filter(|_| self.id.is_infiniband())?;
+        let gid = sysfs::text(self.dir.join("gids/0")).unwrap_or_default();
         let prefix: Vec<_> = gid.split(':').take(4).collect();
         Some(format!("{} {lid}", prefix.join(":")))
     }
@@ -134,7 +133,7 @@ impl Rdma {
     }
 
     fn state(&self) -> Option<u8> {
-        sysfs::number(self.folder.join("state"))
+        sysfs::number(self.dir.join("state"))
     }
 
     pub fn link(&self) -> Link {
@@ -147,7 +146,7 @@ impl Rdma {
             };
         }
         // As in `100 Gb/sec (4X EDR)`.
-        let rate = sysfs::text(self.folder.join("rate")).unwrap_or_default();
+        let rate = sysfs::text(self.dir.join("rate")).unwrap_or_default();
         let gbps = rate
             .split(' ')
             .next()
@@ -166,7 +165,7 @@ impl Rdma {
     }
 
     pub fn link_losses(&self) -> Option<u64> {
-        sysfs::number(self.folder.join("counters/link_downed"))
+        sysfs::number(self.dir.join("counters/link_downed"))
     }
 
     pub fn traffic(&self) -> Option<Traffic> {
@@ -174,7 +173,7 @@ impl Rdma {
     }
 
     fn driver_traffic(&self) -> Option<Traffic> {
-        let bytes = |file| sysfs::number(self.folder.join("hw_counters").join(file)).map(Bytes);
+        let bytes = |file| sysfs::number(self.dir.join("hw_counters").join(file)).map(Bytes);
         let counted = DRIVER_BYTES.iter().filter_map(|[sent, received]| {
             Some(Traffic {
                 sent: bytes(sent)?,
@@ -186,7 +185,7 @@ impl Rdma {
 
     fn standard_traffic(&self) -> Option<Traffic> {
         let bytes = |file| {
-            let words: u64 = sysfs::number(self.folder.join("counters").join(file))?;
+            let words: u64 = sysfs::number(self.dir.join("counters").join(file))?;
             // A card without extended counters stops at 32 bits.
             (words != u64::from(u32::MAX)).then_some(Bytes(words.wrapping_mul(WORD)))
         };
@@ -200,8 +199,8 @@ impl Rdma {
     pub fn counters(&self) -> Vec<(Counter, u64)> {
         let standard = STANDARD_COUNTERS.map(|counter| ("counters", counter));
         let of_driver = DRIVER_COUNTERS.map(|counter| ("hw_counters", counter));
-        let read = |(folder, counter): (&str, Counter)| {
-            let total = sysfs::number(self.folder.join(format!("{folder}/{counter}")))?;
+        let read = |(dir, counter): (&str, Counter)| {
+            let total = sysfs::number(self.dir.join(format!("{dir}/{counter}")))?;
             Some((counter, total))
         };
         standard

@@ -2,35 +2,35 @@
 
 use super::addresses::Addresses;
 use super::discover;
-use super::watched::{Depth, Watched};
-use crate::agent::sensor::fixture::Root;
+use super::watched::{ReadDepth, SampledPort};
+use crate::agent::sensor::fixture::FakeRoot;
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::facts::{Link, PortKind, Verbs};
 use crate::wire::ports::Counter;
 
-fn ports(root: &Root, addresses: &[(&str, &str)]) -> Vec<Watched> {
+fn ports(root: &FakeRoot, addresses: &[(&str, &str)]) -> Vec<SampledPort> {
     let addresses = addresses
         .iter()
         .map(|(name, network)| (name.to_string(), vec![network.parse().unwrap()]));
     discover::ports(root.path(), Addresses::from_iter(addresses), &[])
 }
 
-fn names(ports: &[Watched]) -> Vec<&str> {
+fn names(ports: &[SampledPort]) -> Vec<&str> {
     ports.iter().map(|port| port.facts.name.as_str()).collect()
 }
 
-fn interface(root: &Root, name: &str, files: &[(&str, &str)]) {
+fn interface(root: &FakeRoot, name: &str, files: &[(&str, &str)]) {
     let usual = [
         ("carrier", "1"),
         ("type", "1"),
         ("statistics/tx_bytes", "1000"),
         ("statistics/rx_bytes", "0"),
     ];
-    let folder = format!("sys/class/net/{name}");
-    root.put(&folder, &usual).put(&folder, files);
+    let dir = format!("sys/class/net/{name}");
+    root.put(&dir, &usual).put(&dir, files);
 }
 
-fn rdma_port(root: &Root, device: &str, files: &[(&str, &str)]) {
+fn rdma_port(root: &FakeRoot, device: &str, files: &[(&str, &str)]) {
     let usual = [
         ("state", "4: ACTIVE"),
         ("rate", "200 Gb/sec (4X HDR)"),
@@ -38,19 +38,19 @@ fn rdma_port(root: &Root, device: &str, files: &[(&str, &str)]) {
         ("counters/port_xmit_data", "500"),
         ("counters/port_rcv_data", "0"),
     ];
-    let folder = format!("sys/class/infiniband/{device}/ports/1");
-    root.put(&folder, &usual).put(&folder, files);
+    let dir = format!("sys/class/infiniband/{device}/ports/1");
+    root.put(&dir, &usual).put(&dir, files);
 }
 
-fn sent(port: &mut Watched) -> Option<u64> {
-    port.sample(Depth::Quick)
+fn sent(port: &mut SampledPort) -> Option<u64> {
+    port.sample(ReadDepth::Quick)
         .traffic
         .map(|traffic| traffic.sent.0)
 }
 
 #[test]
-fn containers_ends_are_no_ports_and_a_flood_of_interfaces_is_capped() {
-    let root = Root::new();
+fn veths_are_no_ports_and_a_flood_of_interfaces_is_capped() {
+    let root = FakeRoot::new();
     interface(&root, "eth0", &[("device/vendor", "0x8086")]);
     interface(&root, "eth0v1", &[("device/physfn/vendor", "0x8086")]);
     interface(&root, "docker0", &[("bridge/stp_state", "0")]);
@@ -74,7 +74,7 @@ fn containers_ends_are_no_ports_and_a_flood_of_interfaces_is_capped() {
 
 #[test]
 fn a_port_that_loses_its_address_stays_a_port() {
-    let root = Root::new();
+    let root = FakeRoot::new();
     interface(&root, "fab0", &[]);
     let known = ports(&root, &[("fab0", "fd00::1/64")]);
     assert_eq!(
@@ -92,7 +92,7 @@ fn a_speed_that_is_not_known_is_none() {
         ("4294967295", None),
         ("", None),
     ] {
-        let root = Root::new();
+        let root = FakeRoot::new();
         interface(&root, "eth0", &[("speed", text)]);
         let link = ports(&root, &[("eth0", "10.1.0.1/16")])[0].facts.link;
         assert_eq!(
@@ -105,7 +105,7 @@ fn a_speed_that_is_not_known_is_none() {
 
 #[test]
 fn speed_is_read_only_now_and_then_or_when_the_link_changes() {
-    let root = Root::new();
+    let root = FakeRoot::new();
     interface(
         &root,
         "eth0",
@@ -118,15 +118,18 @@ fn speed_is_read_only_now_and_then_or_when_the_link_changes() {
         assert_eq!(sample.link_losses, Some(2));
         sample.link.speed.map(|speed| speed.0 / 1_000_000)
     };
-    assert_eq!(mbps_after(&[("speed", "1000")], Depth::Quick), Some(10_000));
-    assert_eq!(mbps_after(&[], Depth::Full), Some(1000));
-    assert_eq!(mbps_after(&[("carrier", "0")], Depth::Quick), None);
-    assert_eq!(mbps_after(&[("speed", "100")], Depth::Quick), Some(100));
+    assert_eq!(
+        mbps_after(&[("speed", "1000")], ReadDepth::Quick),
+        Some(10_000)
+    );
+    assert_eq!(mbps_after(&[], ReadDepth::Full), Some(1000));
+    assert_eq!(mbps_after(&[("carrier", "0")], ReadDepth::Quick), None);
+    assert_eq!(mbps_after(&[("speed", "100")], ReadDepth::Quick), Some(100));
 }
 
 #[test]
 fn a_bonds_members_carry_its_probes_and_its_vlans() {
-    let root = Root::new();
+    let root = FakeRoot::new();
     interface(
         &root,
         "bond0",
@@ -157,7 +160,7 @@ fn a_bonds_members_carry_its_probes_and_its_vlans() {
 
 #[test]
 fn rdma_traffic_is_in_true_bytes_and_counted_once() {
-    let root = Root::new();
+    let root = FakeRoot::new();
     interface(&root, "eth1", &[("device/vendor", "0x15b3")]);
     rdma_port(
         &root,
@@ -208,11 +211,11 @@ fn rdma_traffic_is_in_true_bytes_and_counted_once() {
 #[test]
 fn rdma_bytes_are_found_in_each_drivers_counters_or_known_to_be_missing() {
     let sample = |files: &[(&str, &str)]| {
-        let root = Root::new();
+        let root = FakeRoot::new();
         let port = "sys/class/infiniband/rdma0/ports/1";
         root.put(port, &[("state", "4: ACTIVE"), ("link_layer", "Ethernet")]);
         root.put(port, files);
-        let sample = ports(&root, &[])[0].sample(Depth::Quick);
+        let sample = ports(&root, &[])[0].sample(ReadDepth::Quick);
         (
             sample.traffic.map(|both| both.sent.0),
             sample.rdma_uncounted,
@@ -242,8 +245,8 @@ fn rdma_bytes_are_found_in_each_drivers_counters_or_known_to_be_missing() {
 }
 
 #[test]
-fn efa_and_iwarp_devices_are_told_from_infiniband_and_roce() {
-    let root = Root::new();
+fn efa_and_iwarp_devices_are_neither_infiniband_nor_roce() {
+    let root = FakeRoot::new();
     rdma_port(&root, "efa_0", &[("link_layer", "Unknown")]);
     let iwarp = [("link_layer", "Ethernet"), ("../../node_type", "4: RNIC")];
     rdma_port(&root, "irdma0", &iwarp);
@@ -262,7 +265,7 @@ fn efa_and_iwarp_devices_are_told_from_infiniband_and_roce() {
 #[test]
 fn the_loss_that_a_driver_counts_as_it_loads_is_no_sign_of_a_link() {
     let had_link = |counts: &[(&str, &str)]| {
-        let root = Root::new();
+        let root = FakeRoot::new();
         interface(
             &root,
             "eth0",
@@ -284,7 +287,7 @@ fn the_loss_that_a_driver_counts_as_it_loads_is_no_sign_of_a_link() {
 
 #[test]
 fn captured_nics_read_as_they_were() {
-    let Some(root) = Root::captured("procfs/sys.tar.gz", 0) else {
+    let Some(root) = FakeRoot::captured("procfs/sys.tar.gz", 0) else {
         return;
     };
     root.link(
@@ -292,7 +295,7 @@ fn captured_nics_read_as_they_were() {
         "sys/devices/pci0000:a2/0000:a2:00.0/net/enp162s0f0np0",
     );
     let found = ports(&root, &[]);
-    let (card, onboard) = (&found[0].facts, &found[1].facts);
+    let (nic, onboard) = (&found[0].facts, &found[1].facts);
     let gigabit = Link {
         up: true,
         speed: Some(BitsPerSec::from_mbps(1000)),
@@ -304,10 +307,10 @@ fn captured_nics_read_as_they_were() {
     );
     assert_eq!((onboard.numa_node, onboard.pcie), (None, None));
     assert_eq!(
-        (card.pci.as_deref(), card.card.as_deref(), card.link),
+        (nic.pci.as_deref(), nic.card.as_deref(), nic.link),
         (Some("0000:a2:00.0"), Some("8086:159b"), Link::default())
     );
-    let pcie = card.pcie.unwrap();
+    let pcie = nic.pcie.unwrap();
     assert_eq!(
         (pcie.current.to_string().as_str(), pcie.current),
         ("16 GT/s x8", pcie.max)
@@ -316,7 +319,7 @@ fn captured_nics_read_as_they_were() {
 
 #[test]
 fn captured_infiniband_has_four_active_ports() {
-    let Some(root) = Root::captured("procfs/sys.tar.gz", 0) else {
+    let Some(root) = FakeRoot::captured("procfs/sys.tar.gz", 0) else {
         return;
     };
     let mut found = ports(&root, &[]);
@@ -325,7 +328,7 @@ fn captured_infiniband_has_four_active_ports() {
         names(&found),
         ["hfi1_0:1", "mlx4_0:1", "mlx4_0:2", "mlx5_0:1"]
     );
-    let link = |port: &Watched| {
+    let link = |port: &SampledPort| {
         (
             port.facts.link.speed.unwrap().0 / 1_000_000_000,
             port.facts.link.width.unwrap(),
@@ -335,7 +338,7 @@ fn captured_infiniband_has_four_active_ports() {
         Vec::from_iter(found.iter().map(link)),
         [(100, 4), (40, 4), (40, 4), (25, 1)]
     );
-    let sample = found[3].sample(Depth::Full);
+    let sample = found[3].sample(ReadDepth::Full);
     assert_eq!(sample.traffic.unwrap().sent, Bytes(11_523_046_035_392));
     assert!(sample.counters.contains(&(Counter::SymbolError, 0)));
     assert!(

@@ -1,28 +1,32 @@
 //! One port, which the kernel may show as an interface, as an RDMA port, or as both.
 
 use super::interface::Interface;
-use super::rdma::Rdma;
+use super::rdma::SysfsRdmaPort;
 use crate::wire::facts::{Link, PortFacts};
 use crate::wire::ports::{PortSample, Traffic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Depth {
+pub enum ReadDepth {
     /// Only what is cheap to read.
     Quick,
     Full,
 }
 
 #[derive(Debug)]
-pub struct Watched {
+pub struct SampledPort {
     pub facts: PortFacts,
     /// The ports whose probes show in this one's counters, itself included.
     pub carries: Vec<String>,
     interface: Option<Interface>,
-    rdma: Option<Rdma>,
+    rdma: Option<SysfsRdmaPort>,
 }
 
-impl Watched {
-    pub fn new(facts: PortFacts, interface: Option<Interface>, rdma: Option<Rdma>) -> Self {
+impl SampledPort {
+    pub fn new(
+        facts: PortFacts,
+        interface: Option<Interface>,
+        rdma: Option<SysfsRdmaPort>,
+    ) -> Self {
         let mut port = Self {
             carries: vec![facts.name.clone()],
             facts,
@@ -30,28 +34,31 @@ impl Watched {
             rdma,
         };
         port.facts.rdma = port.rdma.as_ref().map(|rdma| rdma.id.clone());
-        port.facts.subnet_manager = port.rdma.as_ref().and_then(Rdma::subnet_manager);
+        port.facts.subnet_manager = port.rdma.as_ref().and_then(SysfsRdmaPort::subnet_manager);
         port.facts.link = port.link();
-        port.facts.had_link |= port.facts.link.up || port.rdma.as_ref().is_some_and(Rdma::had_link);
+        port.facts.had_link |=
+            port.facts.link.up || port.rdma.as_ref().is_some_and(SysfsRdmaPort::had_link);
         port
     }
 
     /// All but fabtop's own part.
-    pub fn sample(&mut self, depth: Depth) -> PortSample {
+    pub fn sample(&mut self, depth: ReadDepth) -> PortSample {
         // Counted before the link is looked at: a loss in between must not pass for a whole flap.
         let link_losses = self
-            .ask(Rdma::link_losses, Interface::link_losses)
+            .read_link_owner(SysfsRdmaPort::link_losses, Interface::link_losses)
             .flatten();
-        let up = self.ask(Rdma::is_up, Interface::is_up).unwrap_or_default();
-        if depth == Depth::Full || up != self.facts.link.up {
+        let up = self
+            .read_link_owner(SysfsRdmaPort::is_up, Interface::is_up)
+            .unwrap_or_default();
+        if depth == ReadDepth::Full || up != self.facts.link.up {
             self.facts.link = self.link();
         }
         let mut counters = Vec::from_iter(self.interface.iter().flat_map(Interface::counters));
-        if depth == Depth::Full {
-            counters.extend(self.rdma.iter().flat_map(Rdma::counters));
+        if depth == ReadDepth::Full {
+            counters.extend(self.rdma.iter().flat_map(SysfsRdmaPort::counters));
         }
         let rdma = self.rdma.as_ref().filter(|rdma| !rdma.is_software());
-        let rdma_traffic = rdma.map(Rdma::traffic);
+        let rdma_traffic = rdma.map(SysfsRdmaPort::traffic);
         PortSample {
             name: self.facts.name.clone(),
             link: self.facts.link,
@@ -64,11 +71,16 @@ impl Watched {
     }
 
     fn link(&self) -> Link {
-        self.ask(Rdma::link, Interface::link).unwrap_or_default()
+        self.read_link_owner(SysfsRdmaPort::link, Interface::link)
+            .unwrap_or_default()
     }
 
     /// Asks the side that owns the link. InfiniBand works while its IP interface is down.
-    fn ask<T>(&self, rdma: fn(&Rdma) -> T, interface: fn(&Interface) -> T) -> Option<T> {
+    fn read_link_owner<T>(
+        &self,
+        rdma: fn(&SysfsRdmaPort) -> T,
+        interface: fn(&Interface) -> T,
+    ) -> Option<T> {
         match (&self.rdma, &self.interface) {
             (Some(port), _) if port.id.is_infiniband() => Some(rdma(port)),
             (_, Some(port)) => Some(interface(port)),

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use socket2::{Domain, SockRef, Socket, Type};
 
-use super::greeting::{self, Purpose};
-use super::{PATIENCE_ONCE_ANSWERED, link_local, socket};
-use crate::agent::Context;
+use super::greeting::{self, Service};
+use super::{LIVE_PEER_TIMEOUT, link_local, socket};
+use crate::agent::AgentContext;
 use crate::wire::probe::Route;
 
 /// TCP itself repeats a lost SYN only after a second, by which time the path would count as blocked.
@@ -16,36 +16,40 @@ const FIRST_ATTEMPT: Duration = Duration::from_millis(40);
 const SHORTEST_ATTEMPT: Duration = Duration::from_millis(1);
 
 /// A blocking connection, on which the peer has been greeted.
-pub fn call(
-    context: &Context,
+pub fn open(
+    context: &AgentContext,
     route: &Route,
-    purpose: Purpose,
-    patience: Duration,
+    service: Service,
+    timeout: Duration,
 ) -> io::Result<TcpStream> {
     let stream = if route.source.pinned {
-        connect_pinned(context, route, patience)?
+        connect_pinned(context, route, timeout)?
     } else {
-        connect(context, route, None, patience)?
+        connect_tcp(context, route, None, timeout)?
     };
-    greeting::send(&stream, context.hello.token, purpose)?;
+    greeting::send(&stream, context.hello.token, service)?;
     Ok(stream)
 }
 
-fn connect_pinned(context: &Context, route: &Route, patience: Duration) -> io::Result<TcpStream> {
+fn connect_pinned(
+    context: &AgentContext,
+    route: &Route,
+    timeout: Duration,
+) -> io::Result<TcpStream> {
     let port = Some(route.source.port.as_str());
-    if let Some(detour) = link_local_route(context, route, patience)?
-        && let Ok(stream) = connect(context, &detour, port, patience)
+    if let Some(via_link_local) = link_local_route(context, route, timeout)?
+        && let Ok(stream) = connect_tcp(context, &via_link_local, port, timeout)
     {
         return Ok(stream);
     }
     if is_routed_by_its_port(route) {
-        return connect(context, route, None, patience);
+        return connect_tcp(context, route, None, timeout);
     }
-    match connect(context, route, port, patience) {
+    match connect_tcp(context, route, port, timeout) {
         // A socket that is held to a port hears nothing that arrives on another.
         Err(error)
             if error.kind() == ErrorKind::TimedOut
-                && connect(context, route, None, patience / 4).is_ok() =>
+                && connect_tcp(context, route, None, timeout / 4).is_ok() =>
         {
             Err(io::Error::other(
                 "answers to one port arrive on another port of the host: set \
@@ -68,33 +72,33 @@ fn is_routed_by_its_port(route: &Route) -> bool {
 
 /// The route between the two ports' link-local addresses, where both ends need and have one.
 fn link_local_route(
-    context: &Context,
+    context: &AgentContext,
     route: &Route,
-    patience: Duration,
+    timeout: Duration,
 ) -> io::Result<Option<Route>> {
     let ours = link_local::of(&route.source);
     let Some(ours) = ours.filter(|_| link_local::reaches(&route.source, route.target.ip())) else {
         return Ok(None);
     };
-    let mut question = connect(context, route, None, patience)?;
-    SockRef::from(&question).set_linger(Some(Duration::ZERO))?;
-    question.set_read_timeout(Some(PATIENCE_ONCE_ANSWERED))?;
-    greeting::send(&question, context.hello.token, Purpose::LinkLocal)?;
+    let mut query = connect_tcp(context, route, None, timeout)?;
+    SockRef::from(&query).set_linger(Some(Duration::ZERO))?;
+    query.set_read_timeout(Some(LIVE_PEER_TIMEOUT))?;
+    greeting::send(&query, context.hello.token, Service::LinkLocal)?;
     let mut theirs = [0; size_of::<Ipv6Addr>()];
-    Ok(question.read_exact(&mut theirs).ok().map(|()| {
-        let mut detour = route.clone();
-        detour.source.address = (*ours.ip()).into();
-        detour.target = SocketAddr::new(theirs.into(), route.target.port());
-        detour
+    Ok(query.read_exact(&mut theirs).ok().map(|()| {
+        let mut via_link_local = route.clone();
+        via_link_local.source.address = (*ours.ip()).into();
+        via_link_local.target = SocketAddr::new(theirs.into(), route.target.port());
+        via_link_local
     }))
 }
 
 /// With a `port`, the connection is held to it.
-fn connect(
-    context: &Context,
+fn connect_tcp(
+    context: &AgentContext,
     route: &Route,
     port: Option<&str>,
-    patience: Duration,
+    timeout: Duration,
 ) -> io::Result<TcpStream> {
     let start = Instant::now();
     loop {
@@ -104,10 +108,10 @@ fn connect(
         let _ = socket.set_tcp_congestion(b"reno");
         socket.set_tcp_nodelay(true)?;
         let waited = start.elapsed();
-        let left = patience.saturating_sub(waited).max(SHORTEST_ATTEMPT);
+        let left = timeout.saturating_sub(waited).max(SHORTEST_ATTEMPT);
         let limit = (waited / 2).max(FIRST_ATTEMPT).min(left);
         match socket.connect_timeout(&route.target.into(), limit) {
-            Err(error) if error.kind() == ErrorKind::TimedOut && start.elapsed() < patience => {}
+            Err(error) if error.kind() == ErrorKind::TimedOut && start.elapsed() < timeout => {}
             connected => return connected.map(|()| socket.into()),
         }
     }

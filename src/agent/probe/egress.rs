@@ -5,7 +5,7 @@
 use std::net::IpAddr;
 
 use crate::agent::kernel;
-use crate::agent::routes::Route;
+use crate::agent::routes::KernelRoute;
 use crate::wire::probe::{Endpoint, TrainParams};
 
 pub struct Egress {
@@ -19,7 +19,7 @@ impl Egress {
     /// The endpoint's own port if traffic is pinned to it, or if the kernel tells no route.
     pub fn towards(source: &Endpoint, peer: IpAddr) -> Self {
         let routed = || {
-            let route = Route::between(source.address, peer)?;
+            let route = KernelRoute::between(source.address, peer)?;
             Some(Self {
                 interfaces: route.interface_names().collect(),
                 route_mtu: route.mtu,
@@ -33,7 +33,7 @@ impl Egress {
     }
 
     /// Lowers a train's MTU to what this host can send by every next hop.
-    pub fn fit(&self, params: TrainParams) -> TrainParams {
+    pub fn clamp_mtu(&self, params: TrainParams) -> TrainParams {
         let of_interfaces = (self.interfaces.iter()).filter_map(|name| kernel::mtu(name).ok());
         TrainParams {
             mtu: of_interfaces.chain(self.route_mtu).chain(params.mtu).min(),
@@ -72,7 +72,7 @@ mod tests {
                 segments: 0,
                 pace: BitsPerSec(1),
             };
-            egress(false).fit(params).mtu
+            egress(false).clamp_mtu(params).mtu
         };
         assert_eq!([mtu(1200), mtu(u32::MAX)], [Some(1200), Some(65_536)]);
     }

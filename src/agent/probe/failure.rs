@@ -55,7 +55,7 @@ pub fn local(error: &io::Error) -> Failure {
 mod tests {
     use super::*;
 
-    fn meaning(errno: Errno) -> Failure {
+    fn classify(errno: Errno) -> Failure {
         on_path(&errno.into(), Protocol::Udp)
     }
 
@@ -66,16 +66,16 @@ mod tests {
             (Errno::ENOBUFS, "gc_thresh3"),
             (Errno::EINVAL, "gc_thresh3"),
         ] {
-            assert!(matches!(meaning(errno), Failure::Error(why) if why.contains(sysctl)));
+            assert!(matches!(classify(errno), Failure::Error(why) if why.contains(sysctl)));
         }
     }
 
     #[test]
     fn a_refusal_is_a_block_and_a_missing_route_is_not() {
         assert_eq!(
-            meaning(Errno::ECONNREFUSED),
+            classify(Errno::ECONNREFUSED),
             Failure::Blocked(Protocol::Udp)
         );
-        assert_eq!(meaning(Errno::ENETUNREACH), Failure::NoRoute);
+        assert_eq!(classify(Errno::ENETUNREACH), Failure::NoRoute);
     }
 }

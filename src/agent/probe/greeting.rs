@@ -11,7 +11,7 @@ use crate::wire::Token;
 pub const LENGTH: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Purpose {
+pub enum Service {
     Burst,
     Rdma,
     /// Tell the link-local address at which this port is also served, or hang up.
@@ -19,9 +19,9 @@ pub enum Purpose {
     Script(u64),
 }
 
-pub fn send(mut stream: &TcpStream, token: Token, purpose: Purpose) -> io::Result<()> {
+pub fn send(mut stream: &TcpStream, token: Token, service: Service) -> io::Result<()> {
     let mut greeting = [0; LENGTH];
-    postcard::to_slice(&(token, purpose), &mut greeting).map_err(io::Error::other)?;
+    postcard::to_slice(&(token, service), &mut greeting).map_err(io::Error::other)?;
     stream.write_all(&greeting)
 }
 
@@ -40,14 +40,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_whole_token_is_let_in() {
+    fn only_the_whole_token_is_accepted() {
         let token = Token([7; 16]);
-        let purpose = Purpose::Script(u64::MAX);
+        let service = Service::Script(u64::MAX);
         let mut greeting = [0; LENGTH];
-        postcard::to_slice(&(token, purpose), &mut greeting).unwrap();
-        assert_eq!(after_token(&greeting, token), Some(purpose));
-        assert_eq!(after_token::<Purpose>(&greeting[..15], token), None);
+        postcard::to_slice(&(token, service), &mut greeting).unwrap();
+        assert_eq!(after_token(&greeting, token), Some(service));
+        assert_eq!(after_token::<Service>(&greeting[..15], token), None);
         greeting[15] ^= 1;
-        assert_eq!(after_token::<Purpose>(&greeting, token), None);
+        assert_eq!(after_token::<Service>(&greeting, token), None);
     }
 }

@@ -12,41 +12,47 @@ use nix::poll::{PollFd, PollFlags};
 use socket2::{Domain, SockRef, Socket, Type};
 
 use super::egress::Egress;
-use super::greeting::{self, Purpose};
-use super::meter::Meter;
-use super::socket::{self, ANY_PORT, unless_idle};
+use super::greeting::{self, Service};
+use super::meter::TrafficMeter;
+use super::socket::{self, ANY_PORT, unless_blocked};
 use super::train::Responder;
 use super::{burst, link_local, rdma, spawn};
-use crate::agent::{Context, script};
+use crate::agent::{AgentContext, script};
 use crate::wire::Hello;
 use crate::wire::probe::Endpoint;
 
 /// Callers that have not yet greeted. One more pushes out the oldest.
-const MOST_WAITING: usize = 48;
+const MAX_PENDING: usize = 48;
 const BACKLOG: i32 = 128;
-const GREETING_TIME: Duration = Duration::from_secs(5);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The kernel picks a free TCP port, whose UDP twin may be taken.
-const KERNELS_PICKS: usize = 16;
+const EPHEMERAL_TRIES: usize = 16;
 
 /// The port number, or why there is none.
-pub fn start(context: &Arc<Context>, scripts: &script::Door, at: Endpoint) -> Result<u16, String> {
+pub fn start(
+    context: &Arc<AgentContext>,
+    scripts: &script::ConnectionPool,
+    at: Endpoint,
+) -> Result<u16, String> {
     let (listener, datagrams) = claim_port(&context.hello, at.address)?;
-    let number = listener.local_addr().map_err(explain)?.port();
+    let number = listener.local_addr().map_err(socket_error)?.port();
 
-    let responder = Responder::new(context, &at, datagrams).map_err(explain)?;
-    spawn("responder", || responder.serve()).map_err(explain)?;
+    let responder = Responder::new(context, &at, datagrams).map_err(socket_error)?;
+    spawn("responder", || responder.serve()).map_err(socket_error)?;
 
-    let detour = link_local::of(&at).and_then(|mut address| {
+    let on_link_local = link_local::of(&at).and_then(|mut address| {
         address.set_port(number);
         Some((*address.ip(), listen_at(address.into()).ok()?))
     });
-    let (link_local, detour) = detour.unzip();
-    let held = at.pinned.then(|| twin_held_to(&at.port, &listener).ok());
-    for listener in [Some(listener), held.flatten(), detour]
+    let (link_local, on_link_local) = on_link_local.unzip();
+    let on_device = at
+        .pinned
+        .then(|| listen_on_device(&at.port, &listener).ok());
+    for listener in [Some(listener), on_device.flatten(), on_link_local]
         .into_iter()
         .flatten()
     {
-        let porter = Porter {
+        let acceptor = Acceptor {
             context: Arc::clone(context),
             scripts: scripts.clone(),
             at: at.clone(),
@@ -54,7 +60,7 @@ pub fn start(context: &Arc<Context>, scripts: &script::Door, at: Endpoint) -> Re
             listener,
             waiting: VecDeque::new(),
         };
-        spawn("porter", || porter.serve()).map_err(explain)?;
+        spawn("porter", || acceptor.serve()).map_err(socket_error)?;
     }
     Ok(number)
 }
@@ -63,17 +69,17 @@ pub fn start(context: &Arc<Context>, scripts: &script::Door, at: Endpoint) -> Re
 pub fn claim_port(hello: &Hello, address: IpAddr) -> Result<(TcpListener, UdpSocket), String> {
     let candidates: Vec<u16> = match hello.ports.clone() {
         Some(allowed) => allowed.collect(),
-        None => vec![ANY_PORT; KERNELS_PICKS],
+        None => vec![ANY_PORT; EPHEMERAL_TRIES],
     };
     candidates
         .into_iter()
         .map(|number| bind(address, number))
         .find(|bound| !bound.as_ref().is_err_and(socket::is_taken))
         .ok_or("no port number is free for probes: give --ports a wider range, above 1023")?
-        .map_err(explain)
+        .map_err(socket_error)
 }
 
-fn explain(error: io::Error) -> String {
+fn socket_error(error: io::Error) -> String {
     format!("the kernel gives no socket: {error}")
 }
 
@@ -91,40 +97,40 @@ fn listen_at(address: SocketAddr) -> io::Result<TcpListener> {
 
 /// A second listener at the same address. It takes the calls that arrive on `port`, and answers
 /// through it, while the first still takes those that arrive on the host's other ports.
-fn twin_held_to(port: &str, first: &TcpListener) -> io::Result<TcpListener> {
+fn listen_on_device(port: &str, first: &TcpListener) -> io::Result<TcpListener> {
     let address = first.local_addr()?;
-    let twin = Socket::new(
+    let second = Socket::new(
         Domain::for_address(address),
         Type::STREAM.nonblocking(),
         None,
     )?;
-    twin.bind_device(Some(port.as_bytes()))?;
+    second.bind_device(Some(port.as_bytes()))?;
     SockRef::from(first).set_reuse_port(true)?;
-    twin.set_reuse_port(true)?;
-    twin.set_reuse_address(true)?;
-    twin.bind(&address.into())?;
-    twin.listen(BACKLOG)?;
-    Ok(twin.into())
+    second.set_reuse_port(true)?;
+    second.set_reuse_address(true)?;
+    second.bind(&address.into())?;
+    second.listen(BACKLOG)?;
+    Ok(second.into())
 }
 
 /// Hears out all callers on one thread, so that strangers cost no more than their place in line.
-struct Porter {
-    context: Arc<Context>,
-    scripts: script::Door,
+struct Acceptor {
+    context: Arc<AgentContext>,
+    scripts: script::ConnectionPool,
     at: Endpoint,
     link_local: Option<Ipv6Addr>,
     listener: TcpListener,
-    waiting: VecDeque<Caller>,
+    waiting: VecDeque<PendingConnection>,
 }
 
-struct Caller {
+struct PendingConnection {
     stream: TcpStream,
     since: Instant,
     greeting: [u8; greeting::LENGTH],
-    heard: usize,
+    received: usize,
 }
 
-impl Porter {
+impl Acceptor {
     fn serve(mut self) {
         loop {
             if self.wait().and_then(|()| self.accept()).is_err() {
@@ -132,75 +138,79 @@ impl Porter {
                 self.waiting.clear();
                 thread::sleep(Duration::from_millis(10));
             }
-            for caller in std::mem::take(&mut self.waiting) {
+            for pending in std::mem::take(&mut self.waiting) {
                 // A caller that fails is dropped, which tells it so.
-                let _ = self.hear(caller);
+                let _ = self.read_handshake(pending);
             }
         }
     }
 
     fn wait(&self) -> io::Result<()> {
-        let callers = self.waiting.iter().map(|caller| caller.stream.as_fd());
-        let mut sockets: Vec<_> = callers
+        let streams = self.waiting.iter().map(|pending| pending.stream.as_fd());
+        let mut sockets: Vec<_> = streams
             .chain([self.listener.as_fd()])
             .map(|socket| PollFd::new(socket, PollFlags::POLLIN))
             .collect();
-        socket::wait(&mut sockets, GREETING_TIME)
+        socket::wait(&mut sockets, HANDSHAKE_TIMEOUT)
     }
 
     fn accept(&mut self) -> io::Result<()> {
-        let Some((stream, _)) = unless_idle(self.listener.accept())? else {
+        let Some((stream, _)) = unless_blocked(self.listener.accept())? else {
             return Ok(());
         };
         stream.set_nonblocking(true)?;
-        if self.waiting.len() == MOST_WAITING {
+        if self.waiting.len() == MAX_PENDING {
             self.waiting.pop_front();
         }
-        self.waiting.push_back(Caller {
+        self.waiting.push_back(PendingConnection {
             stream,
             since: Instant::now(),
             greeting: [0; greeting::LENGTH],
-            heard: 0,
+            received: 0,
         });
         Ok(())
     }
 
-    fn hear(&mut self, mut caller: Caller) -> io::Result<()> {
-        match unless_idle(caller.stream.read(&mut caller.greeting[caller.heard..]))? {
+    fn read_handshake(&mut self, mut pending: PendingConnection) -> io::Result<()> {
+        match unless_blocked(
+            pending
+                .stream
+                .read(&mut pending.greeting[pending.received..]),
+        )? {
             Some(0) => return Err(ErrorKind::UnexpectedEof.into()),
-            Some(count) => caller.heard += count,
+            Some(count) => pending.received += count,
             None => {}
         }
-        if caller.heard == greeting::LENGTH {
-            let purpose = greeting::after_token(&caller.greeting, self.context.hello.token);
-            return self.admit(purpose.ok_or(ErrorKind::PermissionDenied)?, caller.stream);
+        if pending.received == greeting::LENGTH {
+            let service = greeting::after_token(&pending.greeting, self.context.hello.token);
+            return self.dispatch(service.ok_or(ErrorKind::PermissionDenied)?, pending.stream);
         }
-        if caller.since.elapsed() < GREETING_TIME {
-            self.waiting.push_back(caller);
+        if pending.since.elapsed() < HANDSHAKE_TIMEOUT {
+            self.waiting.push_back(pending);
         }
         Ok(())
     }
 
-    fn admit(&self, purpose: Purpose, mut stream: TcpStream) -> io::Result<()> {
+    fn dispatch(&self, service: Service, mut stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
-        match purpose {
-            Purpose::Burst => {
+        match service {
+            Service::Burst => {
                 let egress = Egress::towards(&self.at, stream.peer_addr()?.ip());
-                let meter = Meter::new(&self.context, &self.at).at_ports(&egress.interfaces);
+                let meter = TrafficMeter::new(&self.context, &self.at).on_ports(&egress.interfaces);
                 spawn("sink", move || burst::sink(&meter, &stream))
             }
-            Purpose::Rdma => {
+            Service::Rdma => {
                 stream.set_nonblocking(false)?;
                 let context = Arc::clone(&self.context);
                 // If the conversation breaks off, the sender reports it.
                 spawn("perftest", move || drop(rdma::serve(&context, stream)))
             }
-            Purpose::LinkLocal => {
+            Service::LinkLocal => {
                 (self.link_local).map_or(Ok(()), |ours| stream.write_all(&ours.octets()))
             }
-            Purpose::Script(tag) => {
+            Service::Script(tag) => {
                 stream.set_nonblocking(false)?;
-                self.scripts.admit(tag, stream, &self.at);
+                self.scripts.add_accepted(tag, stream, &self.at);
                 Ok(())
             }
         }

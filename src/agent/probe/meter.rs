@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::agent::Context;
+use crate::agent::AgentContext;
 use crate::agent::own_load::OwnLoad;
 use crate::units::{Bytes, Nanos};
 use crate::wire::ports::Traffic;
@@ -19,7 +19,7 @@ const TCP_HEADERS: (u32, u32) = (40, 100);
 
 /// Clones share their totals.
 #[derive(Clone)]
-pub struct Meter {
+pub struct TrafficMeter {
     own_load: OwnLoad,
     ports: Vec<String>,
     ip_header: u64,
@@ -29,10 +29,10 @@ pub struct Meter {
 
 /// What a connection has carried so far.
 #[derive(Clone, Copy, Default)]
-pub struct Carried(Traffic);
+pub struct CountedTraffic(Traffic);
 
-impl Meter {
-    pub fn new(context: &Context, at: &Endpoint) -> Self {
+impl TrafficMeter {
+    pub fn new(context: &AgentContext, at: &Endpoint) -> Self {
         Self {
             own_load: context.own_load.clone(),
             ports: vec![at.port.clone()],
@@ -46,7 +46,7 @@ impl Meter {
     }
 
     /// For traffic that takes other ports than the endpoint's. Each is charged with all of it.
-    pub fn at_ports(&self, ports: &[String]) -> Self {
+    pub fn on_ports(&self, ports: &[String]) -> Self {
         Self {
             ports: ports.to_vec(),
             ..self.clone()
@@ -72,8 +72,8 @@ impl Meter {
         });
     }
 
-    /// Books what a connection has carried since `booked`, and brings that up to date.
-    pub fn connection(&self, info: &libc::tcp_info, booked: &mut Carried) {
+    /// Books what a connection has carried since `counted`, and brings that up to date.
+    pub fn connection(&self, info: &libc::tcp_info, counted: &mut CountedTraffic) {
         let headers = info.tcpi_pmtu.saturating_sub(info.tcpi_advmss);
         let header = ETHERNET_HEADER + u64::from(headers.clamp(TCP_HEADERS.0, TCP_HEADERS.1));
         let unconfirmed = u64::from(info.tcpi_unacked) + u64::from(info.tcpi_total_retrans);
@@ -81,11 +81,11 @@ impl Meter {
         let sent = Bytes(payload + header * u64::from(info.tcpi_segs_out));
         let received = Bytes(info.tcpi_bytes_received + header * u64::from(info.tcpi_segs_in));
         let more = Traffic {
-            sent: sent.saturating_sub(booked.0.sent),
-            received: received.saturating_sub(booked.0.received),
+            sent: sent.saturating_sub(counted.0.sent),
+            received: received.saturating_sub(counted.0.received),
         };
-        booked.0.sent += more.sent;
-        booked.0.received += more.received;
+        counted.0.sent += more.sent;
+        counted.0.received += more.received;
         self.add(more);
     }
 
@@ -97,8 +97,8 @@ impl Meter {
     }
 
     /// Runs `work`, which loads the port and keeps the host from counting as idle.
-    pub fn loading<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _loading = self.own_load.begin();
+    pub fn under_load<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _load = self.own_load.begin();
         let start = Instant::now();
         let done = work();
         self.add_load(start.elapsed());

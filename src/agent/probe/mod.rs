@@ -20,26 +20,26 @@ use std::time::Duration;
 use std::{io, thread};
 
 use self::egress::Egress;
-use self::greeting::Purpose;
-use self::meter::Meter;
-use super::{Context, script};
+use self::greeting::Service;
+use self::meter::TrafficMeter;
+use super::{AgentContext, script};
 use crate::units::Bytes;
 use crate::wire::Message;
 use crate::wire::probe::{Endpoint, Measurement, Method, Outcome, Probe, ProbeId, Route, Train};
 
 /// The least patience with a peer that has answered once. It may be short of CPU, but it is there.
-const PATIENCE_ONCE_ANSWERED: Duration = Duration::from_secs(1);
+const LIVE_PEER_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Prober {
-    context: Arc<Context>,
-    scripts: script::Door,
+    context: Arc<AgentContext>,
+    scripts: script::ConnectionPool,
     /// The port number at which each address is served.
     listening: HashMap<IpAddr, u16>,
     rdma_rates: rdma::LastRates,
 }
 
 impl Prober {
-    pub fn new(context: &Arc<Context>, scripts: script::Door) -> Self {
+    pub fn new(context: &Arc<AgentContext>, scripts: script::ConnectionPool) -> Self {
         Self {
             context: Arc::clone(context),
             scripts,
@@ -59,7 +59,7 @@ impl Prober {
             self.listening.insert(address, number);
         }
         let message = Message::Listening(address, number);
-        self.context.outbox.send(&message);
+        self.context.to_head.send(&message);
     }
 
     /// Returns at once; the outcome goes to the head.
@@ -68,7 +68,7 @@ impl Prober {
         let rdma_rates = self.rdma_rates.clone();
         let started = spawn("probe", move || {
             let outcome = measure(&context, &probe, &rdma_rates);
-            context.outbox.send(&Message::Outcome(id, outcome));
+            context.to_head.send(&Message::Outcome(id, outcome));
         });
         if let Err(error) = started {
             let outcome = Outcome {
@@ -76,16 +76,16 @@ impl Prober {
                 traffic: Bytes(0),
                 load: Duration::ZERO,
             };
-            self.context.outbox.send(&Message::Outcome(id, outcome));
+            self.context.to_head.send(&Message::Outcome(id, outcome));
         }
     }
 }
 
-fn measure(context: &Context, probe: &Probe, rdma_rates: &rdma::LastRates) -> Outcome {
+fn measure(context: &AgentContext, probe: &Probe, rdma_rates: &rdma::LastRates) -> Outcome {
     let Route { source, target } = &probe.route;
     let egress = Egress::towards(source, target.ip());
-    let meter = Meter::new(context, source).at_ports(&egress.interfaces);
-    let train = |params| train::run(context, &meter, probe, egress.fit(params));
+    let meter = TrafficMeter::new(context, source).on_ports(&egress.interfaces);
+    let train = |params| train::run(context, &meter, probe, egress.clamp_mtu(params));
     let result = match &probe.method {
         Method::Train(params) => train(*params).map(Measurement::Train),
         Method::Burst(streams) => {
@@ -113,13 +113,13 @@ fn measure(context: &Context, probe: &Probe, rdma_rates: &rdma::LastRates) -> Ou
 }
 
 /// A blocking connection, which the peer hands to its script runner under `tag`.
-pub(super) fn dial_script(
-    context: &Context,
+pub(super) fn connect_for_script(
+    context: &AgentContext,
     route: &Route,
     tag: u64,
-    patience: Duration,
+    timeout: Duration,
 ) -> io::Result<TcpStream> {
-    dial::call(context, route, Purpose::Script(tag), patience)
+    dial::open(context, route, Service::Script(tag), timeout)
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {

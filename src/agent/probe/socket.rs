@@ -17,26 +17,26 @@ use crate::wire::probe::Route;
 /// Binding to this lets the kernel choose.
 pub const ANY_PORT: u16 = 0;
 /// Enough source ports to meet many ECMP paths, and few enough to spare conntrack tables.
-const POOL: u16 = 32;
+const SOURCE_PORTS: u16 = 32;
 /// The start of Linux's usual range of ephemeral ports, where no service lives.
 const EPHEMERAL: u16 = 32768;
 
 /// A socket at the route's source, at the next free number of the pool. With a `port`, it sends
 /// and receives only there.
 pub fn source(hello: &Hello, route: &Route, kind: Type, port: Option<&str>) -> io::Result<Socket> {
-    static TURN: AtomicUsize = AtomicUsize::new(0);
+    static NEXT_PORT: AtomicUsize = AtomicUsize::new(0);
     let address = route.source.address;
     let socket = Socket::new(Domain::for_address(route.target), kind, None)?;
     if let Some(port) = port {
         match socket.bind_device(Some(port.as_bytes())) {
             // Before Linux 5.7 that takes root, and only the source address can steer the traffic.
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
-            held => held?,
+            bound => bound?,
         }
     }
     let pool = source_ports(hello, route, kind);
-    let turn = TURN.fetch_add(1, Relaxed) % pool.len().max(1);
-    let rotated = pool.iter().cycle().skip(turn).take(pool.len());
+    let first = NEXT_PORT.fetch_add(1, Relaxed) % pool.len().max(1);
+    let rotated = pool.iter().cycle().skip(first).take(pool.len());
     for &number in rotated {
         match socket.bind(&SocketAddr::new(address, number).into()) {
             Err(error) if is_taken(&error) => {}
@@ -53,8 +53,8 @@ fn source_ports(hello: &Hello, route: &Route, kind: Type) -> Vec<u16> {
     match &hello.ports {
         Some(allowed) if remote => spare_ports(allowed),
         _ if kind == Type::DGRAM => {
-            let first = EPHEMERAL + (std::process::id() % 512) as u16 * POOL;
-            (first..first + POOL).collect()
+            let first = EPHEMERAL + (std::process::id() % 512) as u16 * SOURCE_PORTS;
+            (first..first + SOURCE_PORTS).collect()
         }
         _ => Vec::new(),
     }
@@ -62,7 +62,7 @@ fn source_ports(hello: &Hello, route: &Route, kind: Type) -> Vec<u16> {
 
 /// The top of the range. Listeners fill it from the bottom, and its lower half is theirs alone.
 fn spare_ports(allowed: &RangeInclusive<u16>) -> Vec<u16> {
-    let count = (allowed.len() / 2).min(POOL.into());
+    let count = (allowed.len() / 2).min(SOURCE_PORTS.into());
     allowed.clone().rev().take(count).collect()
 }
 
@@ -83,7 +83,7 @@ pub fn wait(sockets: &mut [PollFd<'_>], longest: Duration) -> io::Result<()> {
 }
 
 /// `None` where a call that must not block had nothing to do.
-pub fn unless_idle<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
             Ok(None)
@@ -100,6 +100,9 @@ mod tests {
     fn source_ports_leave_the_lower_half_of_the_range_to_listeners() {
         assert!(spare_ports(&(5000..=5000)).is_empty());
         assert_eq!(spare_ports(&(5000..=5004)), [5004, 5003]);
-        assert_eq!(spare_ports(&(1024..=u16::MAX)).len(), usize::from(POOL));
+        assert_eq!(
+            spare_ports(&(1024..=u16::MAX)).len(),
+            usize::from(SOURCE_PORTS)
+        );
     }
 }

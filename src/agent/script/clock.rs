@@ -13,64 +13,64 @@ use std::time::Duration;
 use nix::unistd::geteuid;
 
 const CPUFREQ: &str = "/sys/devices/system/cpu/cpufreq";
-const FLOOR: &str = "scaling_min_freq";
-const CEILING: &str = "scaling_max_freq";
+const MIN_FREQ: &str = "scaling_min_freq";
+const MAX_FREQ: &str = "scaling_max_freq";
 
 /// Dropping it restores the limits.
 pub struct LowClock {
-    places: Places,
+    paths: CpufreqPaths,
     /// The locked file, until the limits are back.
-    record: Option<File>,
-    saved: Vec<Limits>,
+    saved_file: Option<File>,
+    saved: Vec<PolicyLimits>,
 }
 
 #[derive(Clone)]
-struct Places {
+struct CpufreqPaths {
     cpufreq: PathBuf,
-    record: PathBuf,
+    saved_file: PathBuf,
 }
 
 /// A policy's limits, in kHz.
-struct Limits {
+struct PolicyLimits {
     policy: u32,
-    floor: u64,
-    ceiling: u64,
+    min: u64,
+    max: u64,
 }
 
 /// Puts back clock settings that a killed study left.
-pub fn restore_leftovers() -> io::Result<()> {
-    Places::usual().restore_leftovers()
+pub fn restore_saved_limits() -> io::Result<()> {
+    CpufreqPaths::system().restore_saved_limits()
 }
 
 impl LowClock {
     pub fn set() -> io::Result<Self> {
-        Self::set_at(Places::usual())
+        Self::set_at(CpufreqPaths::system())
     }
 
-    fn set_at(places: Places) -> io::Result<Self> {
+    fn set_at(paths: CpufreqPaths) -> io::Result<Self> {
         // Or a killed study's low limits would be saved as the old ones.
-        places.restore_leftovers()?;
-        let saved = places.read_limits()?;
+        paths.restore_saved_limits()?;
+        let saved = paths.read_limits()?;
         let low = Self {
-            record: Some(places.save(&saved)?),
-            places,
+            saved_file: Some(paths.save(&saved)?),
+            paths,
             saved,
         };
         for limits in &low.saved {
-            let lowest = low.places.read(limits.policy, "cpuinfo_min_freq")?;
+            let lowest = low.paths.read(limits.policy, "cpuinfo_min_freq")?;
             // The floor may never be above the ceiling.
-            low.places.write(limits.policy, FLOOR, lowest)?;
-            low.places.write(limits.policy, CEILING, lowest)?;
+            low.paths.write(limits.policy, MIN_FREQ, lowest)?;
+            low.paths.write(limits.policy, MAX_FREQ, lowest)?;
         }
         for limits in &low.saved {
-            low.places.await_ceiling_below(limits)?;
+            low.paths.wait_until_lowered(limits)?;
         }
         Ok(low)
     }
 
     pub fn restore(&mut self) -> io::Result<()> {
-        match self.record.take() {
-            Some(_locked) => self.places.restore(&self.saved),
+        match self.saved_file.take() {
+            Some(_locked) => self.paths.restore(&self.saved),
             None => Ok(()),
         }
     }
@@ -84,12 +84,12 @@ impl Drop for LowClock {
     }
 }
 
-impl Places {
+impl CpufreqPaths {
     /// Not the home folder, which hosts often share.
-    fn usual() -> Self {
+    fn system() -> Self {
         Self {
             cpufreq: CPUFREQ.into(),
-            record: format!("/tmp/fabtop-clocks-{}", geteuid()).into(),
+            saved_file: format!("/tmp/fabtop-clocks-{}", geteuid()).into(),
         }
     }
 
@@ -99,36 +99,32 @@ impl Places {
 
     fn read(&self, policy: u32, name: &str) -> io::Result<u64> {
         let path = self.file(policy, name);
-        let text = fs::read_to_string(&path).map_err(at(&path))?;
+        let text = fs::read_to_string(&path).map_err(with_path(&path))?;
         let number = text.trim().parse().map_err(io::Error::other);
-        number.map_err(at(&path))
+        number.map_err(with_path(&path))
     }
 
     fn write(&self, policy: u32, name: &str, kilohertz: u64) -> io::Result<()> {
         let path = self.file(policy, name);
-        fs::write(&path, format!("{kilohertz}\n")).map_err(at(&path))
+        fs::write(&path, format!("{kilohertz}\n")).map_err(with_path(&path))
     }
 
     /// The limits of every policy that has a CPU online, if all of them may be changed.
-    fn read_limits(&self) -> io::Result<Vec<Limits>> {
+    fn read_limits(&self) -> io::Result<Vec<PolicyLimits>> {
         let entries = fs::read_dir(&self.cpufreq).into_iter().flatten().flatten();
         let number = |name: &str| name.strip_prefix("policy")?.parse().ok();
         let mut all = Vec::new();
         for policy in entries.filter_map(|entry| number(entry.file_name().to_str()?)) {
-            let ceiling = match self.read(policy, CEILING) {
+            let max = match self.read(policy, MAX_FREQ) {
                 Err(error) if error.kind() == ErrorKind::ResourceBusy => continue,
-                ceiling => ceiling?,
+                max => max?,
             };
-            let floor = self.read(policy, FLOOR)?;
-            for name in [FLOOR, CEILING] {
+            let min = self.read(policy, MIN_FREQ)?;
+            for name in [MIN_FREQ, MAX_FREQ] {
                 let opened = File::options().write(true).open(self.file(policy, name));
                 opened.map_err(|_| io::Error::other("cpufreq is not writable; log in as root"))?;
             }
-            all.push(Limits {
-                policy,
-                floor,
-                ceiling,
-            });
+            all.push(PolicyLimits { policy, min, max });
         }
         if all.is_empty() {
             return Err(io::Error::other("the kernel offers no cpufreq"));
@@ -137,11 +133,11 @@ impl Places {
     }
 
     /// The kernel applies a limit a little after it is written.
-    fn await_ceiling_below(&self, old: &Limits) -> io::Result<()> {
+    fn wait_until_lowered(&self, old: &PolicyLimits) -> io::Result<()> {
         let lowest = self.read(old.policy, "cpuinfo_min_freq")?;
         for _ in 0..50 {
-            let ceiling = self.read(old.policy, CEILING)?;
-            if ceiling < old.ceiling || ceiling <= lowest {
+            let max = self.read(old.policy, MAX_FREQ)?;
+            if max < old.max || max <= lowest {
                 return Ok(());
             }
             thread::sleep(Duration::from_millis(10));
@@ -149,60 +145,65 @@ impl Places {
         Err(io::Error::other("the cpufreq driver ignores a lower limit"))
     }
 
-    fn save(&self, all: &[Limits]) -> io::Result<File> {
+    fn save(&self, all: &[PolicyLimits]) -> io::Result<File> {
         let mut options = File::options();
         let created = options.write(true).create_new(true).mode(0o600);
-        let mut record = created.open(&self.record).map_err(at(&self.record))?;
-        record.lock()?;
-        let line = |old: &Limits| format!("{} {} {}\n", old.policy, old.floor, old.ceiling);
-        record.write_all(all.iter().map(line).collect::<String>().as_bytes())?;
-        Ok(record)
+        let mut saved_file = created
+            .open(&self.saved_file)
+            .map_err(with_path(&self.saved_file))?;
+        saved_file.lock()?;
+        let line = |old: &PolicyLimits| format!("{} {} {}\n", old.policy, old.min, old.max);
+        saved_file.write_all(all.iter().map(line).collect::<String>().as_bytes())?;
+        Ok(saved_file)
     }
 
     /// Tries every policy, and keeps the record if one fails.
-    fn restore(&self, all: &[Limits]) -> io::Result<()> {
-        let put_back = |old: &Limits| {
-            self.write(old.policy, CEILING, old.ceiling)?;
-            self.write(old.policy, FLOOR, old.floor)
+    fn restore(&self, all: &[PolicyLimits]) -> io::Result<()> {
+        let restore_one = |old: &PolicyLimits| {
+            self.write(old.policy, MAX_FREQ, old.max)?;
+            self.write(old.policy, MIN_FREQ, old.min)
         };
-        let outcomes: Vec<_> = all.iter().map(put_back).collect();
+        let outcomes: Vec<_> = all.iter().map(restore_one).collect();
         outcomes.into_iter().collect::<io::Result<()>>()?;
-        fs::remove_file(&self.record).map_err(at(&self.record))
+        fs::remove_file(&self.saved_file).map_err(with_path(&self.saved_file))
     }
 
-    fn restore_leftovers(&self) -> io::Result<()> {
+    fn restore_saved_limits(&self) -> io::Result<()> {
         // Anyone can create a file in /tmp, so only the user's own plain file is believed.
-        let ours = fs::symlink_metadata(&self.record)
+        let ours = fs::symlink_metadata(&self.saved_file)
             .is_ok_and(|file| file.is_file() && file.uid() == geteuid().as_raw());
         if !ours {
             return Ok(());
         }
-        let mut record = File::open(&self.record).map_err(at(&self.record))?;
-        record.try_lock().map_err(|error| match error {
+        let mut saved_file = File::open(&self.saved_file).map_err(with_path(&self.saved_file))?;
+        saved_file.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => io::Error::other("a running study holds the clocks low"),
             TryLockError::Error(error) => error,
         })?;
         let mut text = String::new();
-        record.read_to_string(&mut text)?;
-        let saved: Option<Vec<_>> = text.lines().map(Limits::parse).collect();
-        let garbled =
-            || at(&self.record)(io::Error::other("garbled; check the limits, and remove it"));
-        self.restore(&saved.ok_or_else(garbled)?)
+        saved_file.read_to_string(&mut text)?;
+        let saved: Option<Vec<_>> = text.lines().map(PolicyLimits::parse).collect();
+        let corrupt = || {
+            with_path(&self.saved_file)(io::Error::other(
+                "garbled; check the limits, and remove it",
+            ))
+        };
+        self.restore(&saved.ok_or_else(corrupt)?)
     }
 }
 
-impl Limits {
+impl PolicyLimits {
     fn parse(line: &str) -> Option<Self> {
         let mut words = line.split(' ');
         Some(Self {
             policy: words.next()?.parse().ok()?,
-            floor: words.next()?.parse().ok()?,
-            ceiling: words.next()?.parse().ok()?,
+            min: words.next()?.parse().ok()?,
+            max: words.next()?.parse().ok()?,
         })
     }
 }
 
-fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
+fn with_path(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
@@ -215,77 +216,77 @@ mod tests {
     const OLD: [[u64; 2]; 2] = [[800_000, 3_000_000], [2_400_000, 2_400_000]];
     const LOW: [[u64; 2]; 2] = [[800_000; 2]; 2];
 
-    fn host() -> (TempDir, Places) {
-        let folder = TempDir::new().unwrap();
-        let places = Places {
-            cpufreq: folder.path().join("cpufreq"),
-            record: folder.path().join("record"),
+    fn host() -> (TempDir, CpufreqPaths) {
+        let dir = TempDir::new().unwrap();
+        let paths = CpufreqPaths {
+            cpufreq: dir.path().join("cpufreq"),
+            saved_file: dir.path().join("record"),
         };
-        for (policy, [floor, ceiling]) in (0..).zip(OLD) {
-            fs::create_dir_all(places.file(policy, "")).unwrap();
-            places.write(policy, "cpuinfo_min_freq", 800_000).unwrap();
-            places.write(policy, FLOOR, floor).unwrap();
-            places.write(policy, CEILING, ceiling).unwrap();
+        for (policy, [min, max]) in (0..).zip(OLD) {
+            fs::create_dir_all(paths.file(policy, "")).unwrap();
+            paths.write(policy, "cpuinfo_min_freq", 800_000).unwrap();
+            paths.write(policy, MIN_FREQ, min).unwrap();
+            paths.write(policy, MAX_FREQ, max).unwrap();
         }
-        (folder, places)
+        (dir, paths)
     }
 
-    fn limits(places: &Places) -> [[u64; 2]; 2] {
-        [0, 1].map(|policy| [FLOOR, CEILING].map(|name| places.read(policy, name).unwrap()))
+    fn limits(paths: &CpufreqPaths) -> [[u64; 2]; 2] {
+        [0, 1].map(|policy| [MIN_FREQ, MAX_FREQ].map(|name| paths.read(policy, name).unwrap()))
     }
 
-    fn lower_and_get_killed(places: &Places) {
-        let mut low = LowClock::set_at(places.clone()).unwrap();
-        low.record.take().unwrap().unlock().unwrap();
+    fn lower_and_get_killed(paths: &CpufreqPaths) {
+        let mut low = LowClock::set_at(paths.clone()).unwrap();
+        low.saved_file.take().unwrap().unlock().unwrap();
     }
 
     #[test]
     fn each_policy_gets_its_own_limits_back() {
-        let (_folder, places) = host();
-        let low = LowClock::set_at(places.clone()).unwrap();
-        assert_eq!(limits(&places), LOW);
+        let (_dir, paths) = host();
+        let low = LowClock::set_at(paths.clone()).unwrap();
+        assert_eq!(limits(&paths), LOW);
         drop(low);
-        assert_eq!(limits(&places), OLD);
-        assert!(!places.record.exists());
+        assert_eq!(limits(&paths), OLD);
+        assert!(!paths.saved_file.exists());
     }
 
     #[test]
-    fn what_a_killed_agent_left_is_put_back_by_clean_or_by_the_next_study() {
-        let (_folder, places) = host();
-        lower_and_get_killed(&places);
-        assert_eq!(limits(&places), LOW);
-        places.restore_leftovers().unwrap();
-        assert_eq!(limits(&places), OLD);
+    fn a_killed_agents_limits_are_restored_by_clean_or_by_the_next_study() {
+        let (_dir, paths) = host();
+        lower_and_get_killed(&paths);
+        assert_eq!(limits(&paths), LOW);
+        paths.restore_saved_limits().unwrap();
+        assert_eq!(limits(&paths), OLD);
 
-        lower_and_get_killed(&places);
-        drop(LowClock::set_at(places.clone()).unwrap());
-        assert_eq!(limits(&places), OLD);
+        lower_and_get_killed(&paths);
+        drop(LowClock::set_at(paths.clone()).unwrap());
+        assert_eq!(limits(&paths), OLD);
     }
 
     #[test]
     fn a_running_study_is_left_alone() {
-        let (_folder, places) = host();
-        let _low = LowClock::set_at(places.clone()).unwrap();
-        assert!(LowClock::set_at(places.clone()).is_err());
-        assert!(places.restore_leftovers().is_err());
-        assert_eq!(limits(&places), LOW);
+        let (_dir, paths) = host();
+        let _low = LowClock::set_at(paths.clone()).unwrap();
+        assert!(LowClock::set_at(paths.clone()).is_err());
+        assert!(paths.restore_saved_limits().is_err());
+        assert_eq!(limits(&paths), LOW);
     }
 
     #[test]
     fn a_failure_halfway_leaves_nothing_changed() {
         for broken in [0, 1] {
-            let (_folder, places) = host();
-            fs::remove_file(places.file(broken, "cpuinfo_min_freq")).unwrap();
-            assert!(LowClock::set_at(places.clone()).is_err());
-            assert_eq!(limits(&places), OLD);
+            let (_dir, paths) = host();
+            fs::remove_file(paths.file(broken, "cpuinfo_min_freq")).unwrap();
+            assert!(LowClock::set_at(paths.clone()).is_err());
+            assert_eq!(limits(&paths), OLD);
         }
     }
 
     #[test]
     fn a_host_without_cpufreq_says_so() {
-        let (_folder, places) = host();
-        fs::remove_dir_all(&places.cpufreq).unwrap();
-        let error = LowClock::set_at(places).err().unwrap();
+        let (_dir, paths) = host();
+        fs::remove_dir_all(&paths.cpufreq).unwrap();
+        let error = LowClock::set_at(paths).err().unwrap();
         assert_eq!(error.to_string(), "the kernel offers no cpufreq");
     }
 }

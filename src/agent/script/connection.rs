@@ -15,19 +15,19 @@ use crate::wire::ports::Traffic;
 use crate::wire::script::Lane;
 
 /// A peer that acknowledges nothing for this long is taken to be gone.
-const SILENCE: Duration = Duration::from_secs(10);
+const DEAD_PEER_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(3);
 /// The payload and the headers of a packet at the usual MTU.
 const SEGMENT: u64 = 1448;
 const HEADERS: u64 = 66;
 
-pub struct Connection {
+pub struct ScriptConnection {
     stream: TcpStream,
     port: String,
     uncounted: Traffic,
 }
 
-impl Connection {
+impl ScriptConnection {
     pub fn new(stream: TcpStream, port: &str) -> Self {
         Self {
             stream,
@@ -42,7 +42,7 @@ impl Connection {
         socket.set_tcp_nodelay(true)?;
         let keepalive = TcpKeepalive::new().with_time(KEEPALIVE);
         socket.set_tcp_keepalive(&keepalive.with_interval(KEEPALIVE))?;
-        socket.set_tcp_user_timeout(Some(SILENCE))?;
+        socket.set_tcp_user_timeout(Some(DEAD_PEER_TIMEOUT))?;
         // A reset drops what is still queued, which would otherwise spill into the next script.
         socket.set_linger(Some(Duration::ZERO))?;
         // As the end that dialled has done. BBR would smooth bursts away, and pause now and then.
@@ -58,14 +58,14 @@ impl Connection {
 
     /// How many bytes the kernel took, which may be none.
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = moved(self.stream.write(bytes))?;
+        let count = progress(self.stream.write(bytes))?;
         self.uncounted.sent += with_headers(count);
         Ok(count)
     }
 
     /// How many bytes had arrived, which may be none.
     pub fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let count = moved(self.stream.read(bytes))?;
+        let count = progress(self.stream.read(bytes))?;
         self.uncounted.received += with_headers(count);
         Ok(count)
     }
@@ -75,7 +75,7 @@ impl Connection {
         SockRef::from(&self.stream).set_tcp_notsent_lowat(on.into())
     }
 
-    pub fn interest(&self, flags: PollFlags) -> PollFd<'_> {
+    pub fn poll_fd(&self, flags: PollFlags) -> PollFd<'_> {
         PollFd::new(self.stream.as_fd(), flags)
     }
 
@@ -84,7 +84,7 @@ impl Connection {
     }
 }
 
-fn moved(outcome: io::Result<usize>) -> io::Result<usize> {
+fn progress(outcome: io::Result<usize>) -> io::Result<usize> {
     match outcome {
         Ok(0) => Err(io::Error::other("the peer hung up")),
         Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {

@@ -6,33 +6,33 @@ use std::net::TcpStream;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::connection::Connection;
-use crate::agent::{Context, probe};
+use super::connection::ScriptConnection;
+use crate::agent::{AgentContext, probe};
 use crate::wire::probe::Endpoint;
 use crate::wire::script::Opening;
 
-const DIAL_PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer, so that the end that dials, which knows why it failed, reports first.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(15);
+const ACCEPT_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_IDLE_LINKS: usize = 1024;
 
 /// Where the listener hands in peers' connections that are meant for a script.
 #[derive(Clone, Default)]
-pub struct Door(Arc<Hall>);
+pub struct ConnectionPool(Arc<IdleConnections>);
 
 #[derive(Default)]
-struct Hall {
-    idle: Mutex<HashMap<u64, Connection>>,
+struct IdleConnections {
+    idle: Mutex<HashMap<u64, ScriptConnection>>,
     arrival: Condvar,
 }
 
-impl Door {
+impl ConnectionPool {
     /// Takes a blocking stream whose token was checked. Returns at once.
-    pub fn admit(&self, tag: u64, stream: TcpStream, at: &Endpoint) {
-        self.keep(tag, Connection::new(stream, &at.port));
+    pub fn add_accepted(&self, tag: u64, stream: TcpStream, at: &Endpoint) {
+        self.keep(tag, ScriptConnection::new(stream, &at.port));
     }
 
-    pub(super) fn keep(&self, tag: u64, connection: Connection) {
+    pub(super) fn keep(&self, tag: u64, connection: ScriptConnection) {
         let mut idle = self.idle();
         if idle.len() < MAX_IDLE_LINKS {
             idle.insert(tag, connection);
@@ -41,30 +41,35 @@ impl Door {
     }
 
     /// Takes a link that is open already, or else dials it or waits for the peer to.
-    pub(super) fn open(&self, context: &Context, opening: &Opening) -> Result<Connection, String> {
+    pub(super) fn open(
+        &self,
+        context: &AgentContext,
+        opening: &Opening,
+    ) -> Result<ScriptConnection, String> {
         let kept = self.idle().remove(&opening.tag);
         let connection = match (kept, &opening.dial) {
             (Some(connection), _) => connection,
             (None, Some(route)) => {
-                let stream = probe::dial_script(context, route, opening.tag, DIAL_PATIENCE);
-                Connection::new(stream.map_err(explain)?, &route.source.port)
+                let stream =
+                    probe::connect_for_script(context, route, opening.tag, CONNECT_TIMEOUT);
+                ScriptConnection::new(stream.map_err(explain)?, &route.source.port)
             }
-            (None, None) => self.await_peer(opening.tag)?,
+            (None, None) => self.wait_for_peer(opening.tag)?,
         };
         let prepared = connection.prepare(opening.link.lane);
         prepared.map_err(|error| format!("the connection could not be set up: {error}"))?;
         Ok(connection)
     }
 
-    fn await_peer(&self, tag: u64) -> Result<Connection, String> {
-        let absent = |idle: &mut HashMap<u64, Connection>| !idle.contains_key(&tag);
-        let waited = (self.0.arrival).wait_timeout_while(self.idle(), ANSWER_PATIENCE, absent);
+    fn wait_for_peer(&self, tag: u64) -> Result<ScriptConnection, String> {
+        let absent = |idle: &mut HashMap<u64, ScriptConnection>| !idle.contains_key(&tag);
+        let waited = (self.0.arrival).wait_timeout_while(self.idle(), ACCEPT_TIMEOUT, absent);
         let (mut idle, _) = waited.unwrap_or_else(PoisonError::into_inner);
         idle.remove(&tag)
             .ok_or_else(|| "the peer never connected".to_owned())
     }
 
-    fn idle(&self) -> MutexGuard<'_, HashMap<u64, Connection>> {
+    fn idle(&self) -> MutexGuard<'_, HashMap<u64, ScriptConnection>> {
         self.0.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

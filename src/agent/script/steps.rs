@@ -9,8 +9,8 @@ use nix::poll::{PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
 use nix::time::ClockId;
 
-use super::connection::Connection;
-use super::watch::{GLANCE, Interruption, Watch};
+use super::connection::ScriptConnection;
+use super::watch::{CHECK_INTERVAL, Interruption, StopCondition};
 use crate::agent::own_load::OwnLoad;
 use crate::units::Bytes;
 use crate::wire::script::{Fault, Link, Program, Report, Series, Step, Transfer, Waiting};
@@ -20,28 +20,28 @@ const MAX_MARKS: usize = 100_000;
 /// A longer message passes through the buffer in parts.
 const MAX_BUFFER: u64 = 4 << 20;
 /// What a barrier's root sends down its tree.
-const GO_ON: u8 = 1;
+const CONTINUE: u8 = 1;
 const LAST_ROUND: u8 = 2;
 
-type Outcome<T = ()> = Result<T, Interruption>;
+type StepResult<T = ()> = Result<T, Interruption>;
 
-pub fn perform(
+pub fn execute(
     program: &Program,
-    links: &mut BTreeMap<Link, Connection>,
-    watch: &Watch,
+    links: &mut BTreeMap<Link, ScriptConnection>,
+    stop_condition: &StopCondition,
     own_load: &OwnLoad,
 ) -> Result<Report, Fault> {
     // By default a sleep may last 50 µs too long, which is a whole round trip.
     let _ = prctl::set_timerslack(1);
     let largest = program.transfers().into_iter().map(Transfer::size).max();
     let now = Instant::now();
-    let mut performer = Performer {
+    let mut executor = Executor {
         program,
         links,
-        watch,
+        stop_condition,
         own_load,
         // Not zeros, whose pages would all be one page, and always in the cache.
-        buffer: vec![GO_ON; largest.unwrap_or_default().0.clamp(1, MAX_BUFFER) as usize],
+        buffer: vec![CONTINUE; largest.unwrap_or_default().0.clamp(1, MAX_BUFFER) as usize],
         began: now,
         cpu_at_start: thread_cpu(),
         stopwatch: now,
@@ -51,22 +51,22 @@ pub fn perform(
         marks_left: MAX_MARKS,
         report: Report::default(),
     };
-    let outcome = performer.rounds();
-    performer.account();
+    let outcome = executor.rounds();
+    executor.account();
     match outcome {
         Ok(()) | Err(Interruption::Stopped) => Ok(Report {
-            elapsed: performer.began.elapsed(),
-            cpu: thread_cpu().saturating_sub(performer.cpu_at_start),
-            ..performer.report
+            elapsed: executor.began.elapsed(),
+            cpu: thread_cpu().saturating_sub(executor.cpu_at_start),
+            ..executor.report
         }),
         Err(Interruption::Failed(fault)) => Err(fault),
     }
 }
 
-struct Performer<'a> {
+struct Executor<'a> {
     program: &'a Program,
-    links: &'a mut BTreeMap<Link, Connection>,
-    watch: &'a Watch,
+    links: &'a mut BTreeMap<Link, ScriptConnection>,
+    stop_condition: &'a StopCondition,
     own_load: &'a OwnLoad,
     /// Every message is sent from here and received into here: only a barrier's byte has a meaning.
     buffer: Vec<u8>,
@@ -81,50 +81,54 @@ struct Performer<'a> {
 }
 
 /// A message under way.
-struct Flight {
+struct PendingTransfer {
     transfer: Transfer,
     left: u64,
 }
 
-impl Flight {
+impl PendingTransfer {
     fn new(transfer: Transfer) -> Self {
         let left = transfer.size().0.max(1);
         Self { transfer, left }
     }
 }
 
-impl Performer<'_> {
-    fn rounds(&mut self) -> Outcome {
+impl Executor<'_> {
+    fn rounds(&mut self) -> StepResult {
         self.barrier()?;
         let now = Instant::now();
         (self.began, self.stopwatch, self.tick) = (now, now, now);
         self.cpu_at_start = thread_cpu();
         self.last_round = false;
         while !self.last_round {
-            self.watch.check()?;
+            self.stop_condition.check()?;
             self.steps(&self.program.round)?;
         }
         Ok(())
     }
 
-    fn steps(&mut self, steps: &[Step]) -> Outcome {
+    fn steps(&mut self, steps: &[Step]) -> StepResult {
         steps.iter().try_for_each(|step| self.step(step))
     }
 
-    fn step(&mut self, step: &Step) -> Outcome {
+    fn step(&mut self, step: &Step) -> StepResult {
         match step {
-            Step::Send(link, size) => self.one(Transfer::Out(*link, *size))?,
-            Step::Receive(link, size) => self.one(Transfer::In(*link, *size, None))?,
+            Step::Send(link, size) => self.transfer(Transfer::Out(*link, *size))?,
+            Step::Receive(link, size) => self.transfer(Transfer::In(*link, *size, None))?,
             Step::Exchange(transfers) => {
-                let mut flights: Vec<_> = transfers.iter().copied().map(Flight::new).collect();
-                self.fly(&mut flights)?;
+                let mut transfers: Vec<_> = transfers
+                    .iter()
+                    .copied()
+                    .map(PendingTransfer::new)
+                    .collect();
+                self.complete(&mut transfers)?;
             }
             Step::Flush(link) => self.flush(*link)?,
-            Step::Compute(span) => self.watch.spin_until(Instant::now() + *span)?,
-            Step::Sleep(span) => self.watch.sleep_until(Instant::now() + *span)?,
+            Step::Compute(span) => self.stop_condition.spin_until(Instant::now() + *span)?,
+            Step::Sleep(span) => self.stop_condition.sleep_until(Instant::now() + *span)?,
             Step::Tick(span) => {
                 self.tick += *span;
-                self.watch.sleep_until(self.tick)?;
+                self.stop_condition.sleep_until(self.tick)?;
             }
             Step::Barrier => self.barrier()?,
             Step::Start => self.stopwatch = Instant::now(),
@@ -135,59 +139,59 @@ impl Performer<'_> {
     }
 
     /// A byte travels up the tree, and the root's word on whether to go on travels down.
-    fn barrier(&mut self) -> Outcome {
+    fn barrier(&mut self) -> StepResult {
         let (tree, empty) = (&self.program.tree, Bytes(0));
         for child in &tree.children {
-            self.one(Transfer::In(*child, empty, None))?;
+            self.transfer(Transfer::In(*child, empty, None))?;
         }
         match tree.parent {
             Some(parent) => {
-                self.one(Transfer::Out(parent, empty))?;
-                self.one(Transfer::In(parent, empty, None))?;
+                self.transfer(Transfer::Out(parent, empty))?;
+                self.transfer(Transfer::In(parent, empty, None))?;
             }
-            None if self.began.elapsed() < self.program.span => self.buffer[0] = GO_ON,
+            None if self.began.elapsed() < self.program.span => self.buffer[0] = CONTINUE,
             None => self.buffer[0] = LAST_ROUND,
         }
         self.last_round |= self.buffer[0] == LAST_ROUND;
         let mut children = tree.children.iter();
-        children.try_for_each(|child| self.one(Transfer::Out(*child, empty)))
+        children.try_for_each(|child| self.transfer(Transfer::Out(*child, empty)))
     }
 
-    fn one(&mut self, transfer: Transfer) -> Outcome {
-        self.fly(&mut [Flight::new(transfer)])
+    fn transfer(&mut self, transfer: Transfer) -> StepResult {
+        self.complete(&mut [PendingTransfer::new(transfer)])
     }
 
     /// Moves messages until all are whole.
-    fn fly(&mut self, flights: &mut [Flight]) -> Outcome {
-        while flights.iter().any(|flight| flight.left > 0) {
-            if self.watch.check()? > self.accounted + GLANCE {
+    fn complete(&mut self, transfers: &mut [PendingTransfer]) -> StepResult {
+        while transfers.iter().any(|pending| pending.left > 0) {
+            if self.stop_condition.check()? > self.accounted + CHECK_INTERVAL {
                 self.account();
             }
-            let mut moved = false;
-            for flight in flights.iter_mut().filter(|flight| flight.left > 0) {
-                moved |= self.advance(flight)?;
+            let mut progress = false;
+            for pending in transfers.iter_mut().filter(|pending| pending.left > 0) {
+                progress |= self.advance(pending)?;
             }
-            if !moved && self.program.waiting == Waiting::Block {
-                let pending = flights.iter().filter(|flight| flight.left > 0);
-                self.wait(pending.map(|flight| flight.transfer))?;
+            if !progress && self.program.waiting == Waiting::Block {
+                let pending = transfers.iter().filter(|pending| pending.left > 0);
+                self.wait(pending.map(|pending| pending.transfer))?;
             }
         }
         Ok(())
     }
 
     /// Whether any byte moved.
-    fn advance(&mut self, flight: &mut Flight) -> Outcome<bool> {
-        let link = flight.transfer.link();
-        let length = flight.left.min(self.buffer.len() as u64) as usize;
+    fn advance(&mut self, pending: &mut PendingTransfer) -> StepResult<bool> {
+        let link = pending.transfer.link();
+        let length = pending.left.min(self.buffer.len() as u64) as usize;
         let (connection, bytes) = (connection(self.links, link)?, &mut self.buffer[..length]);
-        let count = match flight.transfer {
+        let count = match pending.transfer {
             Transfer::Out(..) => connection.write(bytes),
             Transfer::In(..) => connection.read(bytes),
         };
         let count = count.map_err(|error| failed(Some(link), &error))?;
-        flight.left -= count as u64;
-        match flight.transfer {
-            _ if flight.left > 0 => {}
+        pending.left -= count as u64;
+        match pending.transfer {
+            _ if pending.left > 0 => {}
             Transfer::Out(_, size) => self.report.sent += size,
             Transfer::In(_, size, series) => {
                 self.report.received += size;
@@ -198,31 +202,34 @@ impl Performer<'_> {
     }
 
     /// Sleeps for a glance at most, and says whether one of the transfers can go on.
-    fn wait(&self, transfers: impl Iterator<Item = Transfer>) -> Outcome<bool> {
-        let interest = |transfer: Transfer| {
+    fn wait(&self, transfers: impl Iterator<Item = Transfer>) -> StepResult<bool> {
+        let poll_fd = |transfer: Transfer| {
             let flags = match transfer {
                 Transfer::Out(..) => PollFlags::POLLOUT,
                 Transfer::In(..) => PollFlags::POLLIN,
             };
-            Some(self.links.get(&transfer.link())?.interest(flags))
+            Some(self.links.get(&transfer.link())?.poll_fd(flags))
         };
-        let mut interests: Vec<_> = transfers.filter_map(interest).collect();
-        match poll(&mut interests, PollTimeout::from(GLANCE.as_millis() as u16)) {
+        let mut poll_fds: Vec<_> = transfers.filter_map(poll_fd).collect();
+        match poll(
+            &mut poll_fds,
+            PollTimeout::from(CHECK_INTERVAL.as_millis() as u16),
+        ) {
             Ok(ready) => Ok(ready > 0),
             Err(Errno::EINTR) => Ok(false),
             Err(errno) => Err(failed(None, &errno.into())),
         }
     }
 
-    fn flush(&mut self, link: Link) -> Outcome {
-        let blame = |error| failed(Some(link), &error);
+    fn flush(&mut self, link: Link) -> StepResult {
+        let link_failed = |error| failed(Some(link), &error);
         let set = connection(self.links, link)?.set_flushing(true);
-        set.map_err(blame)?;
+        set.map_err(link_failed)?;
         while !self.wait([Transfer::Out(link, Bytes(0))].into_iter())? {
-            self.watch.check()?;
+            self.stop_condition.check()?;
         }
         let set = connection(self.links, link)?.set_flushing(false);
-        set.map_err(blame)
+        set.map_err(link_failed)
     }
 
     fn mark(&mut self, series: Series) {
@@ -245,7 +252,10 @@ impl Performer<'_> {
     }
 }
 
-fn connection(links: &mut BTreeMap<Link, Connection>, link: Link) -> Outcome<&mut Connection> {
+fn connection(
+    links: &mut BTreeMap<Link, ScriptConnection>,
+    link: Link,
+) -> StepResult<&mut ScriptConnection> {
     let connection = links.get_mut(&link);
     connection.ok_or_else(|| failed(Some(link), &io::ErrorKind::NotConnected.into()))
 }

@@ -8,23 +8,23 @@ use std::time::{Duration, Instant};
 use crate::wire::script::Fault;
 
 /// No wait is longer than this without a look at the watch.
-pub const GLANCE: Duration = Duration::from_millis(50);
+pub const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 pub enum Interruption {
     Stopped,
     Failed(Fault),
 }
 
-pub struct Watch {
+pub struct StopCondition {
     stop: Arc<AtomicBool>,
     deadline: Instant,
 }
 
-impl Watch {
-    pub fn new(stop: Arc<AtomicBool>, allowed: Duration) -> Self {
+impl StopCondition {
+    pub fn new(stop: Arc<AtomicBool>, timeout: Duration) -> Self {
         Self {
             stop,
-            deadline: Instant::now() + allowed,
+            deadline: Instant::now() + timeout,
         }
     }
 
@@ -49,7 +49,7 @@ impl Watch {
 
     pub fn sleep_until(&self, end: Instant) -> Result<(), Interruption> {
         while let Some(left) = end.checked_duration_since(self.check()?) {
-            thread::sleep(left.min(GLANCE));
+            thread::sleep(left.min(CHECK_INTERVAL));
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::hwmon::{self, Chip};
-use super::reading::{Profile, Reading, Sensor};
+use super::reading::{RawReading, Sensor, SensorInfo};
 use crate::agent::sysfs;
 use crate::wire::power::{Gpu, GpuState, PowerScope};
 
@@ -15,9 +15,9 @@ const TWO_DIE_MODELS: [&str; 2] = ["0x7408", "0x740c"];
 /// The MI300A's device id.
 const SERVER_APU: &str = "0x74a0";
 
-pub struct AmdGpus(Vec<Card>);
+pub struct AmdGpus(Vec<AmdGpu>);
 
-struct Card {
+struct AmdGpu {
     name: String,
     bus_id: String,
     device: PathBuf,
@@ -28,21 +28,21 @@ struct Card {
 }
 
 pub fn find(chips: &[Chip]) -> Option<AmdGpus> {
-    let cards: Vec<_> = chips
+    let gpus: Vec<_> = chips
         .iter()
         .filter(|chip| chip.name == NAME)
-        .map(Card::new)
+        .map(AmdGpu::new)
         .collect();
-    (!cards.is_empty()).then_some(AmdGpus(cards))
+    (!gpus.is_empty()).then_some(AmdGpus(gpus))
 }
 
-impl Card {
+impl AmdGpu {
     fn new(chip: &Chip) -> Self {
-        let device = chip.folder.join("device");
+        let device = chip.dir.join("device");
         let model = sysfs::text(device.join("device")).unwrap_or_default();
         // Only an APU has a north bridge whose voltage it reports.
         let has_north_bridge =
-            sysfs::text(chip.folder.join("in1_label")).is_some_and(|label| label == "vddnb");
+            sysfs::text(chip.dir.join("in1_label")).is_some_and(|label| label == "vddnb");
         Self {
             name: sysfs::text(device.join("product_name"))
                 .unwrap_or_else(|| format!("AMD GPU {model}").trim().to_owned()),
@@ -78,15 +78,15 @@ impl Card {
 
 impl AmdGpus {
     fn are_apus(&self) -> bool {
-        self.0.iter().all(|card| card.is_apu)
+        self.0.iter().all(|amd| amd.is_apu)
     }
 }
 
 impl Sensor for AmdGpus {
-    fn profile(&self) -> Profile {
-        Profile {
-            rest: Duration::from_secs(30),
-            ..Profile::new(
+    fn info(&self) -> SensorInfo {
+        SensorInfo {
+            backoff: Duration::from_secs(30),
+            ..SensorInfo::new(
                 NAME,
                 if self.are_apus() {
                     PowerScope::Module
@@ -97,12 +97,12 @@ impl Sensor for AmdGpus {
         }
     }
 
-    fn read(&mut self) -> Reading {
-        let gpus: Vec<_> = self.0.iter().map(Card::read).collect();
-        let counts = |(card, gpu): &(&Card, &Gpu)| {
-            let is_excused =
-                gpu.state == GpuState::Asleep || (card.may_lack_figure && gpu.watts.is_none());
-            card.is_apu == self.are_apus() && !is_excused
+    fn read(&mut self) -> RawReading {
+        let gpus: Vec<_> = self.0.iter().map(AmdGpu::read).collect();
+        let counts = |(amd, gpu): &(&AmdGpu, &Gpu)| {
+            let is_exempt =
+                gpu.state == GpuState::Asleep || (amd.may_lack_figure && gpu.watts.is_none());
+            amd.is_apu == self.are_apus() && !is_exempt
         };
         let draws: Vec<_> = self
             .0
@@ -111,10 +111,10 @@ impl Sensor for AmdGpus {
             .filter(counts)
             .map(|(_, gpu)| gpu.watts)
             .collect();
-        Reading {
+        RawReading {
             gpus,
             lag: Duration::from_secs(1),
-            ..Reading::of_gpus(NAME, &draws)
+            ..RawReading::of_gpus(NAME, &draws)
         }
     }
 }

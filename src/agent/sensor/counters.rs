@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use super::energy::EnergyCounter;
-use super::reading::{Manner, Profile, Reading, Sensor, Value};
+use super::reading::{RawReading, Sensor, SensorInfo, SensorOptions, SensorValue};
 use crate::agent::program;
 use crate::wire::power::PowerScope;
 
-const SUDO_PATIENCE: Duration = Duration::from_secs(2);
+const SUDO_TIMEOUT: Duration = Duration::from_secs(2);
 /// Each use of sudo is logged, and each refusal may send mail.
 const BRIEF_SUDO_PERIOD: Duration = Duration::from_secs(10);
 const REFUSED_SUDO_PERIOD: Duration = Duration::from_secs(600);
@@ -26,20 +26,20 @@ pub struct Zone {
 }
 
 #[derive(Debug)]
-pub struct Counters {
+pub struct EnergySensor {
     pub name: &'static str,
     /// The counters' files, as a user would name them in a shell.
     pub glob: &'static str,
     pub zones: Vec<Zone>,
-    pub manner: Manner,
+    pub options: SensorOptions,
 }
 
-impl Sensor for Counters {
-    fn profile(&self) -> Profile {
-        Profile::new(self.name, PowerScope::Cpu)
+impl Sensor for EnergySensor {
+    fn info(&self) -> SensorInfo {
+        SensorInfo::new(self.name, PowerScope::Cpu)
     }
 
-    fn read(&mut self) -> Reading {
+    fn read(&mut self) -> RawReading {
         let texts: Vec<_> = self
             .zones
             .iter()
@@ -52,10 +52,10 @@ impl Sensor for Counters {
         if !texts.iter().any(denied) {
             let texts = texts.into_iter().map(Result::unwrap_or_default);
             self.advance(texts, Instant::now())
-        } else if self.manner.sudo {
+        } else if self.options.sudo {
             self.read_as_root()
         } else {
-            Value::Unknown(format!(
+            SensorValue::Unknown(format!(
                 "only root may read {}'s {}, as a guard against CVE-2020-8694: run with --sudo, or \
                  have a udev rule chgrp and chmod g+r those files for your group",
                 self.name, self.glob
@@ -65,12 +65,12 @@ impl Sensor for Counters {
     }
 }
 
-impl Counters {
-    fn read_as_root(&mut self) -> Reading {
+impl EnergySensor {
+    fn read_as_root(&mut self) -> RawReading {
         let files = self.zones.iter().map(|zone| &zone.file);
-        let printed = program::as_root("cat", files, SUDO_PATIENCE);
-        let (mut reading, lasts) = match printed {
-            Ok(text) if self.manner.briefly => (
+        let output = program::as_root("cat", files, SUDO_TIMEOUT);
+        let (mut reading, valid_for) = match output {
+            Ok(text) if self.options.poll_briefly => (
                 self.advance(text.lines(), Instant::now()),
                 BRIEF_SUDO_PERIOD,
             ),
@@ -82,7 +82,7 @@ impl Counters {
                     self.name, self.glob
                 );
                 (
-                    Value::Unknown(reason).into(),
+                    SensorValue::Unknown(reason).into(),
                     if refused {
                         REFUSED_SUDO_PERIOD
                     } else {
@@ -91,8 +91,8 @@ impl Counters {
                 )
             }
         };
-        if reading.value != Value::Pending {
-            (reading.lasts, reading.lag) = (lasts, lasts);
+        if reading.value != SensorValue::Pending {
+            (reading.valid_for, reading.lag) = (valid_for, valid_for);
         }
         reading
     }
@@ -102,7 +102,7 @@ impl Counters {
         &mut self,
         texts: impl IntoIterator<Item = impl AsRef<str>>,
         now: Instant,
-    ) -> Reading {
+    ) -> RawReading {
         let mut texts = texts.into_iter();
         let (mut packages, mut memory, mut parts) = (Vec::new(), Vec::new(), Vec::new());
         for zone in &mut self.zones {
@@ -111,16 +111,16 @@ impl Counters {
                 .and_then(|text| text.as_ref().trim().parse().ok());
             let value = match microjoules.map(|microjoules| zone.counter.advance(microjoules, now))
             {
-                Some(Ok(draw)) => draw.map_or(Value::Pending, Value::Known),
+                Some(Ok(draw)) => draw.map_or(SensorValue::Pending, SensorValue::Known),
                 Some(Err(fault)) => {
-                    Value::Unknown(format!("{}'s energy counter {fault}", self.name))
+                    SensorValue::Unknown(format!("{}'s energy counter {fault}", self.name))
                 }
-                None => Value::Unknown(format!(
+                None => SensorValue::Unknown(format!(
                     "{}'s energy counter is unreadable or garbled",
                     self.name
                 )),
             };
-            parts.extend(value.listed(&format!("{} {}", self.name, zone.name), zone.scope));
+            parts.extend(value.to_wire(&format!("{} {}", self.name, zone.name), zone.scope));
             if zone.scope == PowerScope::Dram {
                 &mut memory
             } else {
@@ -131,11 +131,11 @@ impl Counters {
         if parts.len() == 1 {
             parts.clear();
         }
-        Reading {
+        RawReading {
             // Some boards have a memory zone that never counts; the packages serve without it.
-            dram: Value::sum(memory).watts(),
+            dram: SensorValue::sum(memory).watts(),
             parts,
-            ..Value::sum(packages).into()
+            ..SensorValue::sum(packages).into()
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::wire::power::Process;
 const SPINNING: f64 = 0.3;
 /// Past this the host is plainly at work, and nobody asks with what.
 const WORKING: Share = Share(0.1);
-const SPINNER_WATCH: Duration = Duration::from_millis(400);
+const SPINNER_WINDOW: Duration = Duration::from_millis(400);
 
 /// Clock ticks since boot, of all CPUs together.
 #[derive(Clone, Copy, Debug)]
@@ -74,7 +74,7 @@ impl CpuTimes {
 /// Watches the processes for a moment, and gives the busiest if it spins.
 pub fn spinner(proc: &Path) -> Option<Process> {
     let (started, before) = (Instant::now(), usage(proc));
-    thread::sleep(SPINNER_WATCH);
+    thread::sleep(SPINNER_WINDOW);
     let ticks_per_second = sysconf(SysconfVar::CLK_TCK).ok().flatten()? as f64;
     let least = SPINNING * ticks_per_second * started.elapsed().as_secs_f64();
     let (process, ticks) = busiest(&before, usage(proc))?;
@@ -82,12 +82,12 @@ pub fn spinner(proc: &Path) -> Option<Process> {
 }
 
 /// By pid, each process's name and its clock ticks so far.
-type Usage = HashMap<u32, (String, u64)>;
+type TicksByPid = HashMap<u32, (String, u64)>;
 
-fn usage(proc: &Path) -> Usage {
-    let of = |(entry, folder): (String, std::path::PathBuf)| {
+fn usage(proc: &Path) -> TicksByPid {
+    let of = |(entry, dir): (String, std::path::PathBuf)| {
         let pid = entry.parse().ok().filter(|&pid| pid != process::id())?;
-        Some((pid, parse_usage(&sysfs::text(folder.join("stat"))?)?))
+        Some((pid, parse_usage(&sysfs::text(dir.join("stat"))?)?))
     };
     sysfs::entries(proc).into_iter().filter_map(of).collect()
 }
@@ -102,7 +102,7 @@ fn parse_usage(stat: &str) -> Option<(String, u64)> {
     (!is_ours).then(|| (name.to_owned(), user + system))
 }
 
-fn busiest(before: &Usage, after: Usage) -> Option<(Process, u64)> {
+fn busiest(before: &TicksByPid, after: TicksByPid) -> Option<(Process, u64)> {
     let used = after.into_iter().filter_map(|(pid, (name, ticks))| {
         let (_, earlier) = before.get(&pid)?;
         Some((Process { pid, name }, ticks.checked_sub(*earlier)?))
@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn the_busiest_process_is_found_whatever_its_name_and_is_never_fabtop() {
-        let usage = |ticks: [u64; 3]| -> Usage {
+        let usage = |ticks: [u64; 3]| -> TicksByPid {
             let processes = (1..).zip(["old hand", "a) (b c", "fabtop"]).zip(ticks);
             let stat =
                 |pid, name, ticks| format!("{pid} ({name}) R 1 0 0 0 0 0 0 0 0 0 {ticks} 1 0 0");

@@ -2,41 +2,41 @@
 
 use std::path::{Path, PathBuf};
 
-use super::reading::{Profile, Reading, Sensor, Value};
+use super::reading::{RawReading, Sensor, SensorInfo, SensorValue};
 use crate::agent::sysfs;
 use crate::wire::power::PowerScope;
 
 const NAME: &str = "Cray's pm_counters";
 
 pub struct Cray {
-    folder: PathBuf,
+    dir: PathBuf,
     /// A count of the controller's updates.
     freshness: Option<u64>,
 }
 
 pub fn find(root: &Path) -> Option<Cray> {
-    let folder = root.join("sys/cray/pm_counters");
-    folder.join("power").exists().then_some(Cray {
-        folder,
+    let dir = root.join("sys/cray/pm_counters");
+    dir.join("power").exists().then_some(Cray {
+        dir,
         freshness: None,
     })
 }
 
 impl Sensor for Cray {
-    fn profile(&self) -> Profile {
-        Profile::new(NAME, PowerScope::Node)
+    fn info(&self) -> SensorInfo {
+        SensorInfo::new(NAME, PowerScope::Node)
     }
 
-    fn read(&mut self) -> Reading {
-        let freshness = sysfs::number(self.folder.join("freshness"));
+    fn read(&mut self) -> RawReading {
+        let freshness = sysfs::number(self.dir.join("freshness"));
         let before = std::mem::replace(&mut self.freshness, freshness);
         if freshness.is_some() && before.is_none() {
-            return Value::Pending.into();
+            return SensorValue::Pending.into();
         }
         if freshness.is_some() && before == freshness {
-            return Value::Unknown(format!("{NAME} have stopped updating")).into();
+            return SensorValue::Unknown(format!("{NAME} have stopped updating")).into();
         }
-        let watts = |file: &Path| Value::gauge(NAME, sysfs::number(file).unwrap_or(f64::NAN));
+        let watts = |file: &Path| SensorValue::gauge(NAME, sysfs::number(file).unwrap_or(f64::NAN));
         let part = |(name, file): (String, PathBuf)| {
             let scope = match name.strip_suffix("_power")? {
                 "cpu" => PowerScope::Cpu,
@@ -44,14 +44,14 @@ impl Sensor for Cray {
                 part if part.starts_with("accel") => PowerScope::Gpu,
                 _ => return None,
             };
-            watts(&file).listed(&name, scope)
+            watts(&file).to_wire(&name, scope)
         };
-        Reading {
-            parts: sysfs::entries(&self.folder)
+        RawReading {
+            parts: sysfs::entries(&self.dir)
                 .into_iter()
                 .filter_map(part)
                 .collect(),
-            ..watts(&self.folder.join("power")).into()
+            ..watts(&self.dir.join("power")).into()
         }
     }
 }

@@ -5,12 +5,12 @@ use std::time::Instant;
 use crate::units::{Joules, Watts};
 
 /// No CPU package or bank of memory draws more.
-const MOST: Watts = Watts(2000.0);
+const MAX_WATTS: Watts = Watts(2000.0);
 /// A fall is a wrap only if the draw that this implies is at most this many times the last one.
-const WRAP_SURPRISE: f64 = 3.0;
+const MAX_WRAP_RATIO: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum CounterError {
     #[error("does not move")]
     Stuck,
     #[error("was reset")]
@@ -39,9 +39,13 @@ impl EnergyCounter {
     }
 
     /// The mean draw since the counter last moved; `None` at the first reading.
-    pub fn advance(&mut self, microjoules: u64, now: Instant) -> Result<Option<Watts>, Fault> {
+    pub fn advance(
+        &mut self,
+        microjoules: u64,
+        now: Instant,
+    ) -> Result<Option<Watts>, CounterError> {
         if self.last.is_some_and(|(before, _)| before == microjoules) {
-            return Err(Fault::Stuck);
+            return Err(CounterError::Stuck);
         }
         let Some((before, then)) = self.last.replace((microjoules, now)) else {
             return Ok(None);
@@ -52,19 +56,20 @@ impl EnergyCounter {
         if let (Some(draw), Some(range)) = (last_draw, self.range)
             && draw.over(span) >= joules(range)
         {
-            return Err(Fault::Gap);
+            return Err(CounterError::Gap);
         }
         let draw = match microjoules.checked_sub(before) {
             Some(used) => Some(joules(used).per(span))
-                .filter(|draw| *draw <= MOST)
-                .ok_or(Fault::Jumped)?,
+                .filter(|draw| *draw <= MAX_WATTS)
+                .ok_or(CounterError::Jumped)?,
             None => {
                 let to_the_top = self.range.and_then(|range| range.checked_sub(before));
                 let draw = to_the_top.map(|used| joules(used + microjoules).per(span));
                 let likely = |draw: &Watts| {
-                    *draw <= MOST && last_draw.is_none_or(|last| *draw <= last * WRAP_SURPRISE)
+                    *draw <= MAX_WATTS
+                        && last_draw.is_none_or(|last| *draw <= last * MAX_WRAP_RATIO)
                 };
-                draw.filter(likely).ok_or(Fault::Reset)?
+                draw.filter(likely).ok_or(CounterError::Reset)?
             }
         };
         self.last_draw = Some(draw);
@@ -82,7 +87,7 @@ mod tests {
     const JOULE: u64 = 1_000_000;
 
     /// The results after the first of readings at these seconds.
-    fn draws(readings: &[(u64, u64)]) -> Vec<Result<f64, Fault>> {
+    fn draws(readings: &[(u64, u64)]) -> Vec<Result<f64, CounterError>> {
         let (start, mut counter) = (Instant::now(), EnergyCounter::new(Some(RANGE)));
         let results = readings.iter().map(|&(second, microjoules)| {
             counter.advance(microjoules, start + Duration::from_secs(second))
@@ -112,26 +117,32 @@ mod tests {
                 (2, JOULE),
                 (3, 141 * JOULE),
             ];
-            assert_eq!(draws(&readings), [Ok(140.0), Err(Fault::Reset), Ok(140.0)]);
+            assert_eq!(
+                draws(&readings),
+                [Ok(140.0), Err(CounterError::Reset), Ok(140.0)]
+            );
         }
     }
 
     #[test]
-    fn a_counter_that_stands_or_leaps_gives_no_figure() {
-        assert_eq!(draws(&[(0, 7), (1, 7)]), [Err(Fault::Stuck)]);
-        assert_eq!(draws(&[(0, 7), (1, RANGE / 2)]), [Err(Fault::Jumped)]);
-        assert_eq!(draws(&[(0, u64::MAX), (1, 7)]), [Err(Fault::Reset)]);
+    fn a_stuck_or_jumping_counter_gives_no_figure() {
+        assert_eq!(draws(&[(0, 7), (1, 7)]), [Err(CounterError::Stuck)]);
+        assert_eq!(
+            draws(&[(0, 7), (1, RANGE / 2)]),
+            [Err(CounterError::Jumped)]
+        );
+        assert_eq!(draws(&[(0, u64::MAX), (1, 7)]), [Err(CounterError::Reset)]);
     }
 
     #[test]
     fn a_late_update_is_spread_over_the_time_that_it_covers() {
         let readings = [(0, 0), (1, 0), (2, 280 * JOULE)];
-        assert_eq!(draws(&readings), [Err(Fault::Stuck), Ok(140.0)]);
+        assert_eq!(draws(&readings), [Err(CounterError::Stuck), Ok(140.0)]);
     }
 
     #[test]
     fn a_gap_that_could_hide_a_wrap_is_dropped() {
         let readings = [(0, 0), (1, 300 * JOULE), (1000, 9000 * JOULE)];
-        assert_eq!(draws(&readings), [Ok(300.0), Err(Fault::Gap)]);
+        assert_eq!(draws(&readings), [Ok(300.0), Err(CounterError::Gap)]);
     }
 }

@@ -7,9 +7,9 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 
-pub struct Root(TempDir);
+pub struct FakeRoot(TempDir);
 
-impl Root {
+impl FakeRoot {
     pub fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
@@ -30,10 +30,10 @@ impl Root {
     }
 
     /// Writes files into one folder, each with a last line break.
-    pub fn put(&self, folder: &str, files: &[(&str, &str)]) -> &Self {
+    pub fn put(&self, dir: &str, files: &[(&str, &str)]) -> &Self {
         for (name, text) in files {
             fs::write(
-                self.make_way(&format!("{folder}/{name}")),
+                self.create_parents(&format!("{dir}/{name}")),
                 format!("{text}\n"),
             )
             .unwrap();
@@ -42,7 +42,7 @@ impl Root {
     }
 
     pub fn link(&self, from: &str, to: &str) -> &Self {
-        symlink(self.path().join(to), self.make_way(from)).unwrap();
+        symlink(self.path().join(to), self.create_parents(from)).unwrap();
         self
     }
 
@@ -63,7 +63,7 @@ impl Root {
         self.path().join(name)
     }
 
-    fn make_way(&self, file: &str) -> PathBuf {
+    fn create_parents(&self, file: &str) -> PathBuf {
         let path = self.path().join(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         path
@@ -71,9 +71,9 @@ impl Root {
 }
 
 pub fn capture(name: &str) -> Option<PathBuf> {
-    let folder = env::var_os("FABTOP_CAPTURES");
-    if folder.is_none() {
+    let dir = env::var_os("FABTOP_CAPTURES");
+    if dir.is_none() {
         eprintln!("SKIPPED: FABTOP_CAPTURES is not set");
     }
-    Some(Path::new(&folder?).join(name))
+    Some(Path::new(&dir?).join(name))
 }

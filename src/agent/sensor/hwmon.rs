@@ -5,14 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::counters::{Counters, Zone};
+use super::counters::{EnergySensor, Zone};
 use super::energy::EnergyCounter;
-use super::reading::{Manner, Profile, Reading, Sensor, Value};
+use super::reading::{RawReading, Sensor, SensorInfo, SensorOptions, SensorValue};
 use crate::agent::sysfs;
 use crate::wire::power::PowerScope;
 
 /// A broken meter writes to the kernel's log at every read.
-const REST: Duration = Duration::from_secs(3600);
+const BACKOFF: Duration = Duration::from_secs(3600);
 /// Sensors of unknown scope are only for inspection, and many sit on a slow bus.
 const OTHERS_PERIOD: Duration = Duration::from_secs(10);
 const MAX_OTHERS: usize = 8;
@@ -23,22 +23,22 @@ const SLOW_AVERAGING: Duration = Duration::from_secs(5);
 pub struct Chip {
     pub name: String,
     /// Where its files are.
-    pub folder: PathBuf,
+    pub dir: PathBuf,
 }
 
 pub fn chips(root: &Path) -> Vec<Chip> {
-    let chip = |folder: PathBuf| {
-        let name = sysfs::text(folder.join("name"))?;
-        Some(Chip { name, folder })
+    let chip = |dir: PathBuf| {
+        let name = sysfs::text(dir.join("name"))?;
+        Some(Chip { name, dir })
     };
     // Older drivers keep their files with the device.
     let entries = sysfs::entries(root.join("sys/class/hwmon")).into_iter();
     entries
-        .filter_map(|(_, folder)| {
-            let device = folder.join("device");
-            let mut found = chip(folder).or_else(|| chip(device.clone()))?;
+        .filter_map(|(_, dir)| {
+            let device = dir.join("device");
+            let mut found = chip(dir).or_else(|| chip(device.clone()))?;
             if device.join("power1_average").exists() {
-                found.folder = device;
+                found.dir = device;
             }
             Some(found)
         })
@@ -48,13 +48,13 @@ pub fn chips(root: &Path) -> Vec<Chip> {
 impl Chip {
     /// The file with the microwatts of a channel such as `power1`.
     pub fn power_file(&self, channel: &str) -> Option<PathBuf> {
-        let files = ["average", "input"].map(|kind| self.folder.join(format!("{channel}_{kind}")));
+        let files = ["average", "input"].map(|kind| self.dir.join(format!("{channel}_{kind}")));
         files.into_iter().find(|file| file.exists())
     }
 
     /// The names of the channels of one kind: `power1`, `power2` and so on.
     fn channels(&self, kind: &str) -> Vec<String> {
-        let files = sysfs::entries(&self.folder);
+        let files = sysfs::entries(&self.dir);
         let channels = files
             .iter()
             .filter_map(|(file, _)| Some(file.split_once('_')?.0));
@@ -67,22 +67,22 @@ impl Chip {
     }
 
     fn label(&self, channel: &str) -> Option<String> {
-        sysfs::text(self.folder.join(format!("{channel}_label")))
+        sysfs::text(self.dir.join(format!("{channel}_label")))
     }
 }
 
 /// The sum of files that hold microwatts.
 #[derive(Clone, Debug)]
-pub struct Gauge {
+pub struct HwmonGauge {
     name: String,
     scope: PowerScope,
     files: Vec<PathBuf>,
     averaging: Duration,
 }
 
-impl Gauge {
+impl HwmonGauge {
     fn new(name: String, scope: PowerScope, chip: &Chip, channel: &str) -> Option<Self> {
-        let millis = sysfs::number::<u32>(chip.folder.join(format!("{channel}_average_interval")));
+        let millis = sysfs::number::<u32>(chip.dir.join(format!("{channel}_average_interval")));
         Some(Self {
             name,
             scope,
@@ -107,43 +107,43 @@ impl Gauge {
     }
 }
 
-impl Sensor for Gauge {
-    fn profile(&self) -> Profile {
-        Profile {
-            rest: REST,
+impl Sensor for HwmonGauge {
+    fn info(&self) -> SensorInfo {
+        SensorInfo {
+            backoff: BACKOFF,
             is_slow: self.averaging > SLOW_AVERAGING,
-            ..Profile::new(&self.name, self.scope)
+            ..SensorInfo::new(&self.name, self.scope)
         }
     }
 
-    fn read(&mut self) -> Reading {
-        Reading {
+    fn read(&mut self) -> RawReading {
+        RawReading {
             lag: self.averaging,
-            lasts: if self.scope == PowerScope::Other {
+            valid_for: if self.scope == PowerScope::Other {
                 OTHERS_PERIOD
             } else {
                 Duration::ZERO
             },
-            ..Value::sum(self.files.iter().map(|file| microwatts(&self.name, file))).into()
+            ..SensorValue::sum(self.files.iter().map(|file| microwatts(&self.name, file))).into()
         }
     }
 }
 
-/// ACPI's "unknown", 4294967295 mW, is far past what [`Value::gauge`] believes.
-pub fn microwatts(sensor: &str, file: &Path) -> Value {
+/// ACPI's "unknown", 4294967295 mW, is far past what [`SensorValue::gauge`] believes.
+pub fn microwatts(sensor: &str, file: &Path) -> SensorValue {
     match fs::read_to_string(file) {
-        Ok(text) => Value::gauge(sensor, text.trim().parse().unwrap_or(f64::NAN) / 1e6),
-        Err(error) => Value::Unknown(format!("{sensor} can't be read: {error}")),
+        Ok(text) => SensorValue::gauge(sensor, text.trim().parse().unwrap_or(f64::NAN) / 1e6),
+        Err(error) => SensorValue::Unknown(format!("{sensor} can't be read: {error}")),
     }
 }
 
-pub fn gauges(chips: &[Chip]) -> Vec<Gauge> {
+pub fn gauges(chips: &[Chip]) -> Vec<HwmonGauge> {
     let (mut gauges, mut others) = (Vec::new(), Vec::new());
     // Grace has several meters for each socket, and the module's includes the CPU's.
     let (mut modules, mut cpus) = (BTreeMap::new(), BTreeMap::new());
     for chip in chips.iter().filter(|chip| chip.name == "power_meter") {
-        let info = sysfs::text(chip.folder.join("power1_oem_info")).unwrap_or_default();
-        let Some(meter) = Gauge::new(
+        let info = sysfs::text(chip.dir.join("power1_oem_info")).unwrap_or_default();
+        let Some(meter) = HwmonGauge::new(
             "the ACPI power meter".to_owned(),
             PowerScope::Node,
             chip,
@@ -156,7 +156,7 @@ pub fn gauges(chips: &[Chip]) -> Vec<Gauge> {
         } else if let Some(socket) = info.strip_prefix("Grace Power Socket ") {
             cpus.insert(socket.to_owned(), meter);
         } else if names_other_scope(&info) {
-            others.extend(Gauge::new(info, PowerScope::Other, chip, "power1"));
+            others.extend(HwmonGauge::new(info, PowerScope::Other, chip, "power1"));
         } else {
             gauges.push(meter);
         }
@@ -164,13 +164,13 @@ pub fn gauges(chips: &[Chip]) -> Vec<Gauge> {
     if !modules.is_empty() {
         let mut sockets = cpus.clone();
         sockets.extend(modules);
-        gauges.extend(Gauge::sum(
+        gauges.extend(HwmonGauge::sum(
             "Grace's module meter",
             PowerScope::Module,
             sockets.into_values(),
         ));
     }
-    gauges.extend(Gauge::sum(
+    gauges.extend(HwmonGauge::sum(
         "Grace's CPU meter",
         PowerScope::Cpu,
         cpus.into_values(),
@@ -182,7 +182,7 @@ pub fn gauges(chips: &[Chip]) -> Vec<Gauge> {
     {
         for channel in chip.channels("power") {
             let label = chip.label(&channel).unwrap_or_else(|| channel.clone());
-            others.extend(Gauge::new(
+            others.extend(HwmonGauge::new(
                 format!("{} {label}", chip.name),
                 PowerScope::Other,
                 chip,
@@ -202,7 +202,7 @@ fn names_other_scope(info: &str) -> bool {
         .any(|word| info.contains(word))
 }
 
-pub fn amd_energy(chips: &[Chip], manner: Manner) -> Option<Counters> {
+pub fn amd_energy(chips: &[Chip], options: SensorOptions) -> Option<EnergySensor> {
     let chip = chips.iter().find(|chip| chip.name == "amd_energy")?;
     // The cores' counters are part of their socket's.
     let socket = |channel: String| {
@@ -211,11 +211,11 @@ pub fn amd_energy(chips: &[Chip], manner: Manner) -> Option<Counters> {
                 .label(&channel)
                 .filter(|label| label.starts_with("Esocket"))?,
             scope: PowerScope::Cpu,
-            file: chip.folder.join(format!("{channel}_input")),
+            file: chip.dir.join(format!("{channel}_input")),
             counter: EnergyCounter::new(None),
         })
     };
-    Some(Counters {
+    Some(EnergySensor {
         name: "amd_energy",
         glob: "/sys/class/hwmon/*/energy*_input",
         zones: chip
@@ -223,6 +223,6 @@ pub fn amd_energy(chips: &[Chip], manner: Manner) -> Option<Counters> {
             .into_iter()
             .filter_map(socket)
             .collect(),
-        manner,
+        options,
     })
 }

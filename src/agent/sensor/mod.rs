@@ -28,11 +28,11 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use self::cpu::CpuTimes;
-use self::polled::Polled;
-use self::reading::{Manner, Sensor};
-use self::sleep::SleepWatch;
-use self::worker::Worker;
-use super::Context;
+use self::polled::PolledSensor;
+use self::reading::{Sensor, SensorOptions};
+use self::sleep::CStateReader;
+use self::worker::BackgroundJob;
+use super::AgentContext;
 use crate::units::Share;
 use crate::wire::Message;
 use crate::wire::power::{Draw, IdleEvidence, PowerSample, Process};
@@ -41,17 +41,17 @@ const PERIOD: Duration = Duration::from_secs(1);
 /// The first two samples with a figure come sooner, since bandwidth probes wait for them.
 const FIRST_PERIODS: [Duration; 2] = [Duration::from_millis(500); 2];
 /// A sensor that takes longer to answer is heard with the next sample.
-const GRACE: Duration = Duration::from_millis(200);
+const READ_WAIT: Duration = Duration::from_millis(200);
 /// Evidence takes thousands of files to gather on a large host.
 const EVIDENCE_PERIOD: Duration = Duration::from_secs(30);
 
 /// Reports until it is dropped.
-pub struct Sampler {
+pub struct PowerSampler {
     _running: Sender<Infallible>,
 }
 
-impl Sampler {
-    pub fn start(context: &Arc<Context>) -> io::Result<Self> {
+impl PowerSampler {
+    pub fn start(context: &Arc<AgentContext>) -> io::Result<Self> {
         let context = Arc::clone(context);
         let (running, stopped) = mpsc::channel();
         thread::Builder::new()
@@ -60,7 +60,7 @@ impl Sampler {
                 if let Err(error) = report(&context, &stopped) {
                     let reason = format!("the sensors can't be read: {error}");
                     context
-                        .outbox
+                        .to_head
                         .send(&Message::Power(Box::new(total::unknown(reason))));
                 }
             })?;
@@ -68,14 +68,14 @@ impl Sampler {
     }
 }
 
-fn report(context: &Context, stopped: &Receiver<Infallible>) -> io::Result<()> {
+fn report(context: &AgentContext, stopped: &Receiver<Infallible>) -> io::Result<()> {
     let root = Path::new("/");
-    let manner = Manner {
+    let options = SensorOptions {
         sudo: context.hello.sudo,
-        briefly: context.hello.poll_briefly,
+        poll_briefly: context.hello.poll_briefly,
         short_run: context.hello.short_run,
     };
-    let mut host = Host::new(root, sensors(root, manner))?;
+    let mut host = HostSensors::new(root, sensors(root, options))?;
     let mut periods = FIRST_PERIODS.into_iter();
     let mut previous = None;
     loop {
@@ -85,7 +85,7 @@ fn report(context: &Context, stopped: &Receiver<Infallible>) -> io::Result<()> {
         sample.span = now - start;
         let covered_from = start.checked_sub(sample.lag).unwrap_or(start);
         sample.probing = context.own_load.loaded_since(covered_from);
-        context.outbox.send(&Message::Power(Box::new(sample)));
+        context.to_head.send(&Message::Power(Box::new(sample)));
 
         let wait = periods
             .next()
@@ -98,75 +98,72 @@ fn report(context: &Context, stopped: &Receiver<Infallible>) -> io::Result<()> {
 }
 
 /// Every sensor that the host has. Of two that cover the same, the better comes first.
-fn sensors(root: &Path, manner: Manner) -> Vec<Box<dyn Sensor>> {
+fn sensors(root: &Path, options: SensorOptions) -> Vec<Box<dyn Sensor>> {
     fn boxed(sensor: impl Sensor + 'static) -> Box<dyn Sensor> {
         Box::new(sensor)
     }
     let chips = hwmon::chips(root);
     let mut found = Vec::new();
     found.extend(cray::find(root).map(boxed));
-    found.extend(rapl::find(root, manner).map(boxed));
-    found.extend(hwmon::amd_energy(&chips, manner).map(boxed));
+    found.extend(rapl::find(root, options).map(boxed));
+    found.extend(hwmon::amd_energy(&chips, options).map(boxed));
     found.extend(hwmon::gauges(&chips).into_iter().map(boxed));
-    found.extend(ipmi::find(root, manner).map(boxed));
-    found.extend(nvidia::find(root, manner).map(boxed));
+    found.extend(ipmi::find(root, options).map(boxed));
+    found.extend(nvidia::find(root, options).map(boxed));
     found.extend(amdgpu::find(&chips).map(boxed));
     found
 }
 
-struct Host {
+struct HostSensors {
     root: PathBuf,
-    sensors: Vec<Polled>,
+    sensors: Vec<PolledSensor>,
     cpu_times: Option<CpuTimes>,
     cpu_busy: Option<Share>,
-    settings: Worker<IdleEvidence>,
-    spinner: Worker<Option<Process>>,
+    cstates: BackgroundJob<IdleEvidence>,
+    spinner: BackgroundJob<Option<Process>>,
 }
 
-impl Host {
+impl HostSensors {
     fn new(root: &Path, sensors: Vec<Box<dyn Sensor>>) -> io::Result<Self> {
-        let mut sleep = SleepWatch::new(root);
+        let mut reader = CStateReader::new(root);
         let proc = root.join("proc");
         Ok(Self {
             root: root.to_owned(),
             sensors: sensors
                 .into_iter()
-                .map(Polled::start)
+                .map(PolledSensor::start)
                 .collect::<io::Result<_>>()?,
             cpu_times: None,
             cpu_busy: None,
-            settings: Worker::start("sleep states", move || sleep.evidence())?,
-            spinner: Worker::start("processes", move || cpu::spinner(&proc))?,
+            cstates: BackgroundJob::start("sleep states", move || reader.evidence())?,
+            spinner: BackgroundJob::start("processes", move || cpu::spinner(&proc))?,
         })
     }
 
     fn sample(&mut self, now: Instant) -> PowerSample {
         // First, since nvidia-smi may itself count as a user of the GPUs while it runs.
         let on_bus = pci::gpus(&self.root);
-        self.sensors.iter_mut().for_each(|sensor| sensor.ask(now));
+        self.sensors
+            .iter_mut()
+            .for_each(|sensor| sensor.request(now));
         let may_spin = self.read_cpus();
         self.sensors
             .iter_mut()
-            .for_each(|sensor| sensor.listen(now, now + GRACE));
+            .for_each(|sensor| sensor.wait(now, now + READ_WAIT));
         let readings: Vec<_> = self
             .sensors
             .iter()
             .map(|sensor| sensor.current(now))
             .collect();
         let mut sample = total::of(&readings);
-        let has_nvidia_smi = readings
-            .iter()
-            .any(|(profile, _)| profile.name == nvidia::NAME);
+        let has_nvidia_smi = readings.iter().any(|(info, _)| info.name == nvidia::NAME);
         pci::merge(&mut sample.gpus, on_bus, has_nvidia_smi);
         sample.gpus_stale = self.sensors.iter().any(|sensor| sensor.has_stale_gpus(now));
         sample.cpu_busy = self.cpu_busy;
         sample.cpus = self.cpu_times.map_or(0, |times| times.cpus);
 
         if !matches!(sample.draw, Draw::Unknown(_)) {
-            sample.evidence = self
-                .settings
-                .every(EVIDENCE_PERIOD, now)
-                .unwrap_or_default();
+            sample.evidence = self.cstates.every(EVIDENCE_PERIOD, now).unwrap_or_default();
             if may_spin {
                 sample.evidence.spinner = self.spinner.every(EVIDENCE_PERIOD, now).flatten();
             }

@@ -17,7 +17,7 @@ const GPU_VENDORS: [&str; 3] = ["0x10de", "0x1002", "0x8086"];
 const GPU_CLASSES: [&str; 2] = ["0x03", "0x12"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Driver {
+pub enum GpuDriver {
     Nvidia,
     Amd,
     Intel,
@@ -25,17 +25,17 @@ pub enum Driver {
     Vfio,
 }
 
-const DRIVERS: [(&str, Driver); 5] = [
-    ("nvidia", Driver::Nvidia),
-    ("amdgpu", Driver::Amd),
-    ("i915", Driver::Intel),
-    ("xe", Driver::Intel),
-    ("vfio-pci", Driver::Vfio),
+const DRIVERS: [(&str, GpuDriver); 5] = [
+    ("nvidia", GpuDriver::Nvidia),
+    ("amdgpu", GpuDriver::Amd),
+    ("i915", GpuDriver::Intel),
+    ("xe", GpuDriver::Intel),
+    ("vfio-pci", GpuDriver::Vfio),
 ];
 
 pub struct PciGpu {
     pub bus_id: String,
-    pub driver: Driver,
+    pub driver: GpuDriver,
     /// As far as the kernel tells: `Asleep`, `Idle` if no process can be computing, or `Unknown`.
     pub state: GpuState,
 }
@@ -93,7 +93,7 @@ pub fn is_removed(root: &Path, bus_id: &str) -> bool {
     devices.exists() && !devices.join(bus_id).exists()
 }
 
-impl Driver {
+impl GpuDriver {
     /// For a GPU whose model is not known.
     pub fn gpu_name(self) -> &'static str {
         match self {

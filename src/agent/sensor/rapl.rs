@@ -3,23 +3,23 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::counters::{Counters, Zone};
+use super::counters::{EnergySensor, Zone};
 use super::energy::EnergyCounter;
-use super::reading::Manner;
+use super::reading::SensorOptions;
 use crate::agent::sysfs;
 use crate::wire::power::PowerScope;
 
-pub fn find(root: &Path, manner: Manner) -> Option<Counters> {
+pub fn find(root: &Path, options: SensorOptions) -> Option<EnergySensor> {
     // The second driver repeats packages of the first.
     let mut drivers = ["intel-rapl", "intel-rapl-mmio"]
         .into_iter()
         .map(|driver| zones(root, driver));
     let has_package = |zones: &Vec<Zone>| zones.iter().any(|zone| zone.scope == PowerScope::Cpu);
-    Some(Counters {
+    Some(EnergySensor {
         name: "RAPL",
         glob: "/sys/class/powercap/*/energy_uj",
         zones: drivers.find(has_package)?,
-        manner,
+        options,
     })
 }
 
@@ -27,11 +27,11 @@ pub fn find(root: &Path, manner: Manner) -> Option<Counters> {
 fn zones(root: &Path, driver: &str) -> Vec<Zone> {
     let mut packages = HashSet::new();
     let mut zones = Vec::new();
-    for (entry, folder) in sysfs::entries(root.join("sys/class/powercap")) {
+    for (entry, dir) in sysfs::entries(root.join("sys/class/powercap")) {
         let Some((_, indices)) = entry.split_once(':').filter(|(own, _)| *own == driver) else {
             continue;
         };
-        let label = sysfs::text(folder.join("name")).unwrap_or_default();
+        let label = sysfs::text(dir.join("name")).unwrap_or_default();
         let (name, scope) = if label == "dram" {
             let parent = indices.split(':').next().unwrap_or_default();
             (format!("dram-{parent}"), PowerScope::Dram)
@@ -43,8 +43,8 @@ fn zones(root: &Path, driver: &str) -> Vec<Zone> {
         zones.push(Zone {
             name,
             scope,
-            file: folder.join("energy_uj"),
-            counter: EnergyCounter::new(sysfs::number(folder.join("max_energy_range_uj"))),
+            file: dir.join("energy_uj"),
+            counter: EnergyCounter::new(sysfs::number(dir.join("max_energy_range_uj"))),
         });
     }
     zones

@@ -6,34 +6,34 @@ use crate::units::Watts;
 use crate::wire::power::{Draw, Gpu, PowerScope, SensorReading};
 
 /// No single host draws more.
-const MOST_WATTS: f64 = 50_000.0;
+const MAX_WATTS: f64 = 50_000.0;
 
 /// It runs on a thread of its own, so `read` may block.
 pub trait Sensor: Send {
-    fn profile(&self) -> Profile;
-    fn read(&mut self) -> Reading;
+    fn info(&self) -> SensorInfo;
+    fn read(&mut self) -> RawReading;
 }
 
 #[derive(Clone, Debug)]
-pub struct Profile {
+pub struct SensorInfo {
     pub name: String,
     pub scope: PowerScope,
     /// How long a read may take before the figure counts as unknown.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// How long to leave it alone after a few failures in a row.
-    pub rest: Duration,
+    pub backoff: Duration,
     /// It averages over so long that a figure may still show a job that ended before the run.
     pub is_slow: bool,
 }
 
-impl Profile {
+impl SensorInfo {
     /// Of a sensor that the kernel answers for, and that is harmless to ask.
     pub fn new(name: impl Into<String>, scope: PowerScope) -> Self {
         Self {
             name: name.into(),
             scope,
-            patience: Duration::from_millis(2500),
-            rest: Duration::ZERO,
+            timeout: Duration::from_millis(2500),
+            backoff: Duration::ZERO,
             is_slow: false,
         }
     }
@@ -41,16 +41,16 @@ impl Profile {
 
 /// What the user allows.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Manner {
+pub struct SensorOptions {
     pub sudo: bool,
     /// Start a program only now and then.
-    pub briefly: bool,
+    pub poll_briefly: bool,
     /// A program may keep running between readings.
     pub short_run: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Value {
+pub enum SensorValue {
     #[default]
     Pending,
     Known(Watts),
@@ -60,10 +60,10 @@ pub enum Value {
     Absent,
 }
 
-impl Value {
+impl SensorValue {
     /// A gauge's figure, unless it is one that no running hardware draws.
     pub fn gauge(sensor: &str, watts: f64) -> Self {
-        if watts > 0.0 && watts <= MOST_WATTS {
+        if watts > 0.0 && watts <= MAX_WATTS {
             Self::Known(Watts(watts))
         } else {
             Self::Unknown(format!("{sensor} gives no usable figure"))
@@ -90,7 +90,7 @@ impl Value {
     }
 
     /// As a line of the detail view.
-    pub fn listed(&self, name: &str, scope: PowerScope) -> Option<SensorReading> {
+    pub fn to_wire(&self, name: &str, scope: PowerScope) -> Option<SensorReading> {
         let draw = match self {
             Self::Pending => Draw::Pending,
             Self::Known(watts) => Draw::Known {
@@ -108,43 +108,44 @@ impl Value {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Reading {
-    pub value: Value,
+pub struct RawReading {
+    pub value: SensorValue,
     /// What memory draws beside the CPUs, where the same sensor tells that.
     pub dram: Option<Watts>,
     /// Why `value` is not to be relied on.
-    pub doubt: Option<String>,
+    pub caveat: Option<String>,
     /// How far back the sensor's own averaging reaches.
     pub lag: Duration,
     /// How long this serves before the sensor is read again.
-    pub lasts: Duration,
+    pub valid_for: Duration,
     /// A breakdown, for inspection.
     pub parts: Vec<SensorReading>,
     pub gpus: Vec<Gpu>,
 }
 
-impl Reading {
+impl RawReading {
     /// The sum of those GPUs that should have a figure.
     pub fn of_gpus(sensor: &str, draws: &[Option<Watts>]) -> Self {
         let known: Vec<_> = draws.iter().flatten().copied().collect();
         if known.is_empty() && !draws.is_empty() {
-            return Value::Unknown(format!("{sensor} gives no power figure for any GPU")).into();
+            return SensorValue::Unknown(format!("{sensor} gives no power figure for any GPU"))
+                .into();
         }
         let missing = draws.len() - known.len();
         Self {
-            doubt: (missing > 0).then(|| {
+            caveat: (missing > 0).then(|| {
                 format!(
                     "the figure is partial: it lacks {missing} of {} GPUs",
                     draws.len()
                 )
             }),
-            ..Value::sum(known.into_iter().map(Value::Known)).into()
+            ..SensorValue::sum(known.into_iter().map(SensorValue::Known)).into()
         }
     }
 }
 
-impl From<Value> for Reading {
-    fn from(value: Value) -> Self {
+impl From<SensorValue> for RawReading {
+    fn from(value: SensorValue) -> Self {
         Self {
             value,
             ..Self::default()

@@ -7,7 +7,7 @@ use crate::units::Share;
 use crate::wire::power::{IdleEvidence, SleepStates};
 
 /// `intel_idle.max_cstate=0` is not among them: alone, it only hands over to another driver.
-const SLEEPLESS_OPTIONS: [&str; 6] = [
+const CSTATE_LIMIT_OPTIONS: [&str; 6] = [
     "idle=poll",
     "idle=halt",
     "cpuidle.off=1",
@@ -16,26 +16,26 @@ const SLEEPLESS_OPTIONS: [&str; 6] = [
     "processor.max_cstate=1",
 ];
 
-pub struct SleepWatch {
+pub struct CStateReader {
     cmdline: PathBuf,
     cpus: PathBuf,
     /// Microseconds since boot in the deepest state and in any, as last read.
-    slept: (u64, u64),
+    idle_micros: (u64, u64),
 }
 
-impl SleepWatch {
+impl CStateReader {
     pub fn new(root: &Path) -> Self {
         Self {
             cmdline: root.join("proc/cmdline"),
             cpus: root.join("sys/devices/system/cpu"),
-            slept: (0, 0),
+            idle_micros: (0, 0),
         }
     }
 
     pub fn evidence(&mut self) -> IdleEvidence {
         IdleEvidence {
             boot_option: self.boot_option(),
-            sleep: self.sleep_states(),
+            sleep: self.cstates(),
             governor: sysfs::text(self.cpus.join("cpufreq/policy0/scaling_governor")),
             spinner: None,
         }
@@ -52,14 +52,14 @@ impl SleepWatch {
         let cmdline = sysfs::text(&self.cmdline)?;
         let mut options = cmdline.split_whitespace().take_while(|word| *word != "--");
         let in_force = |word: &&str| {
-            SLEEPLESS_OPTIONS.contains(word)
+            CSTATE_LIMIT_OPTIONS.contains(word)
                 && ignored.is_none_or(|prefix| !word.starts_with(prefix))
         };
         options.find(in_force).map(str::to_owned)
     }
 
     /// The deepest state is the last, whatever its name. A middle one may be off by default.
-    fn sleep_states(&mut self) -> Option<SleepStates> {
+    fn cstates(&mut self) -> Option<SleepStates> {
         let mut found = None::<SleepStates>;
         let (mut deep, mut any) = (0_u64, 0_u64);
         for (_, cpu) in sysfs::entries(&self.cpus) {
@@ -77,7 +77,7 @@ impl SleepWatch {
                 ..SleepStates::default()
             });
             summary.disabled_on += u32::from(sysfs::number(deepest.join("disable")) == Some(1_u8));
-            summary.barred_on += u32::from(is_barred(&cpu, deepest));
+            summary.barred_on += u32::from(is_blocked_by_pm_qos(&cpu, deepest));
             let times: Vec<u64> = states
                 .iter()
                 .map(|state| sysfs::number(state.join("time")).unwrap_or(0))
@@ -86,7 +86,7 @@ impl SleepWatch {
             any = times.into_iter().fold(any, u64::saturating_add);
         }
         // Of the time asleep, not of the clock's: a state's time is booked only when a CPU wakes.
-        let (deep_before, any_before) = std::mem::replace(&mut self.slept, (deep, any));
+        let (deep_before, any_before) = std::mem::replace(&mut self.idle_micros, (deep, any));
         let (deep, any) = (
             deep.saturating_sub(deep_before),
             any.saturating_sub(any_before),
@@ -99,7 +99,7 @@ impl SleepWatch {
 }
 
 /// Whether the CPU must wake faster than it can from `state`.
-fn is_barred(cpu: &Path, state: &Path) -> bool {
+fn is_blocked_by_pm_qos(cpu: &Path, state: &Path) -> bool {
     match sysfs::text(cpu.join("power/pm_qos_resume_latency_us")).as_deref() {
         None | Some("0") => false,
         Some("n/a") => true,

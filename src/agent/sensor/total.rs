@@ -1,12 +1,12 @@
 //! One figure from many sensors that overlap.
 
-use super::reading::{Profile, Reading, Value};
+use super::reading::{RawReading, SensorInfo, SensorValue};
 use crate::wire::power::{Draw, PowerSample, PowerScope};
 
 const NO_SENSOR: &str = "no power sensor was found, as is usual in a virtual machine; on bare metal, \
     load the intel_rapl_msr or acpi_power_meter module, or install ipmitool";
 
-type Source<'a> = (&'a Profile, Reading);
+type Readout<'a> = (&'a SensorInfo, RawReading);
 
 pub fn unknown(reason: String) -> PowerSample {
     PowerSample {
@@ -16,35 +16,36 @@ pub fn unknown(reason: String) -> PowerSample {
 }
 
 /// `sources` has the better sensor of a scope first.
-pub fn of(sources: &[Source]) -> PowerSample {
+pub fn of(sources: &[Readout]) -> PowerSample {
     let chosen = choose(sources);
     let mut sample = if chosen.is_empty() {
         without_figure(sources)
     } else {
         add_up(&chosen, sources)
     };
-    for (profile, reading) in sources {
+    for (info, reading) in sources {
         sample
             .sensors
-            .extend(reading.value.listed(&profile.name, profile.scope));
+            .extend(reading.value.to_wire(&info.name, info.scope));
         sample.sensors.extend_from_slice(&reading.parts);
         sample.gpus.extend_from_slice(&reading.gpus);
-        sample.gpus_pending |= profile.scope == PowerScope::Gpu && reading.value == Value::Pending;
+        sample.gpus_pending |=
+            info.scope == PowerScope::Gpu && reading.value == SensorValue::Pending;
     }
     sample
 }
 
 /// The known readings that cover the most without covering anything twice.
-fn choose<'a>(sources: &'a [Source]) -> Vec<&'a Source<'a>> {
+fn choose<'a>(sources: &'a [Readout]) -> Vec<&'a Readout<'a>> {
     let known = |scope| {
-        let fits = move |(profile, reading): &&Source| {
-            profile.scope == scope && reading.value.watts().is_some()
+        let fits = move |(info, reading): &&Readout| {
+            info.scope == scope && reading.value.watts().is_some()
         };
         sources.iter().filter(fits)
     };
     let wholes = || known(PowerScope::Node).chain(known(PowerScope::Module));
-    let sound_wholes = || wholes().filter(|(_, reading)| reading.doubt.is_none());
-    if let Some(whole) = sound_wholes().find(|(profile, _)| !profile.is_slow) {
+    let reliable_wholes = || wholes().filter(|(_, reading)| reading.caveat.is_none());
+    if let Some(whole) = reliable_wholes().find(|(info, _)| !info.is_slow) {
         return vec![whole];
     }
     let parts: Vec<_> = known(PowerScope::Cpu)
@@ -52,24 +53,24 @@ fn choose<'a>(sources: &'a [Source]) -> Vec<&'a Source<'a>> {
         .chain(known(PowerScope::Gpu))
         .collect();
     if parts.is_empty() && !any_pending(sources) {
-        sound_wholes().chain(wholes()).take(1).collect()
+        reliable_wholes().chain(wholes()).take(1).collect()
     } else {
         parts
     }
 }
 
 /// Whether a sensor that may serve has yet to give its first reading.
-fn any_pending(sources: &[Source]) -> bool {
-    let is_pending = |(profile, reading): &Source| {
-        profile.scope != PowerScope::Other && reading.value == Value::Pending
+fn any_pending(sources: &[Readout]) -> bool {
+    let is_pending = |(info, reading): &Readout| {
+        info.scope != PowerScope::Other && reading.value == SensorValue::Pending
     };
     sources.iter().any(is_pending)
 }
 
-fn add_up(chosen: &[&Source], sources: &[Source]) -> PowerSample {
+fn add_up(chosen: &[&Readout], sources: &[Readout]) -> PowerSample {
     let (mut scopes, mut watts) = (Vec::new(), Vec::new());
-    for (profile, reading) in chosen {
-        scopes.push(profile.scope);
+    for (info, reading) in chosen {
+        scopes.push(info.scope);
         watts.extend(reading.value.watts());
         scopes.extend(reading.dram.map(|_| PowerScope::Dram));
         watts.extend(reading.dram);
@@ -79,14 +80,16 @@ fn add_up(chosen: &[&Source], sources: &[Source]) -> PowerSample {
     let is_left_out = |scope| {
         !is_whole && matches!(scope, PowerScope::Cpu | PowerScope::Gpu) && !scopes.contains(&scope)
     };
-    let doubt = chosen.iter().find_map(|(_, reading)| reading.doubt.clone());
+    let caveat = chosen
+        .iter()
+        .find_map(|(_, reading)| reading.caveat.clone());
     PowerSample {
         draw: Draw::Known {
             watts: watts.into_iter().sum(),
             scope: joined(&scopes),
         },
-        doubtful: doubt.is_some(),
-        caveat: doubt.or_else(|| reasons(sources, is_left_out)),
+        doubtful: caveat.is_some(),
+        caveat: caveat.or_else(|| reasons(sources, is_left_out)),
         lag: chosen
             .iter()
             .map(|(_, reading)| reading.lag)
@@ -108,7 +111,7 @@ fn joined(parts: &[PowerScope]) -> PowerScope {
     }
 }
 
-fn without_figure(sources: &[Source]) -> PowerSample {
+fn without_figure(sources: &[Readout]) -> PowerSample {
     if any_pending(sources) {
         return PowerSample::default();
     }
@@ -117,11 +120,11 @@ fn without_figure(sources: &[Source]) -> PowerSample {
 }
 
 /// Why the sensors of some scopes have no figure.
-fn reasons(sources: &[Source], wanted: impl Fn(PowerScope) -> bool) -> Option<String> {
+fn reasons(sources: &[Readout], wanted: impl Fn(PowerScope) -> bool) -> Option<String> {
     let mut reasons = Vec::new();
-    for (profile, reading) in sources {
-        if let Value::Unknown(reason) = &reading.value
-            && wanted(profile.scope)
+    for (info, reading) in sources {
+        if let SensorValue::Unknown(reason) = &reading.value
+            && wanted(info.scope)
             && !reasons.contains(&reason.as_str())
         {
             reasons.push(reason.as_str());

@@ -118,7 +118,7 @@ fn no_program_outlives_its_agent() {
         hanging("n1") + hanging("n2") == 4
     });
 
-    let doomed: Vec<_> = lab
+    let children: Vec<_> = lab
         .processes("n1")
         .into_iter()
         .filter(|process| process.command.contains(" hanging"))
@@ -128,7 +128,7 @@ fn no_program_outlives_its_agent() {
         .for_each(|agent| agent.signal(Signal::SIGKILL));
     wait_until("a killed agent's programs end", 2, || {
         let left = lab.processes("n1");
-        !doomed
+        !children
             .iter()
             .any(|old| left.iter().any(|process| process.pid == old.pid))
     });

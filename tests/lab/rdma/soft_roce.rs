@@ -98,7 +98,7 @@ fn soft_roce_reads_like_perftest_run_by_hand() {
         stderr: read("errors"),
         elapsed: Duration::ZERO,
     });
-    let by_hand = [read("before"), read("after")].map(|printed| average_rate(&printed));
+    let by_hand = [read("before"), read("after")].map(|output| average_rate(&output));
     println!("by hand {by_hand:?} b/s, beside {report}");
     report.assert_measured(2);
     let plausible = by_hand[0].min(by_hand[1]) / 2.0..=by_hand[0].max(by_hand[1]) * 2.0;
@@ -108,8 +108,8 @@ fn soft_roce_reads_like_perftest_run_by_hand() {
     }
 }
 
-fn average_rate(printed: &str) -> f64 {
-    let row = printed
+fn average_rate(output: &str) -> f64 {
+    let row = output
         .lines()
         .find(|line| line.starts_with(" 65536"))
         .unwrap();
@@ -137,7 +137,7 @@ fn guest() -> PathBuf {
 }
 
 fn boot(guest: &Path, shared: &Path) {
-    let folder = |tag: &str, path: &Path| {
+    let virtfs = |tag: &str, path: &Path| {
         format!(
             "local,mount_tag={tag},path={},security_model=none,multidevs=remap",
             path.display()
@@ -152,9 +152,9 @@ fn boot(guest: &Path, shared: &Path) {
         .args(["-append", "console=ttyS0 quiet panic=-1 mitigations=off"])
         .args([
             "-virtfs",
-            &(folder("host", Path::new("/")) + ",readonly=on"),
+            &(virtfs("host", Path::new("/")) + ",readonly=on"),
         ])
-        .args(["-virtfs", &folder("shared", shared)])
+        .args(["-virtfs", &virtfs("shared", shared)])
         .current_dir(guest)
         .stdin(std::process::Stdio::null())
         .stderr(console.try_clone().unwrap())

@@ -32,11 +32,7 @@ pub fn install_perftest(lab: &Lab, host: &str, version: &str, client: &str) {
 }
 
 /// Gives a host an active port of 100 Gb/s, and tells where more of its files go.
-fn install_card<'a>(
-    lab: &'a Lab,
-    host: &'a str,
-    link_layer: &str,
-) -> impl Fn(&str, &str) + use<'a> {
+fn install_nic<'a>(lab: &'a Lab, host: &'a str, link_layer: &str) -> impl Fn(&str, &str) + use<'a> {
     let write = move |file: &str, contents: &str| {
         let path = format!("/sys/class/infiniband/mlx5_0/ports/1/{file}");
         lab.overlay(host, &path, format!("{contents}\n"));
@@ -54,7 +50,7 @@ fn install_card<'a>(
 fn roce_lab(hosts: usize) -> Option<Lab> {
     let lab = Lab::of(hosts).start()?;
     for (index, host) in (3..).step_by(2).zip(lab.hosts()) {
-        let write = install_card(&lab, host, "Ethernet");
+        let write = install_nic(&lab, host, "Ethernet");
         let IpAddr::V4(address) = lab.fabric(host).address() else {
             panic!("the lab is IPv4");
         };
@@ -75,7 +71,7 @@ fn runs(lab: &Lab, host: &str) -> String {
 }
 
 #[track_caller]
-fn assert_printed_figures(report: &Report, from: &str, to: &str) {
+fn assert_perftest_figures(report: &Report, from: &str, to: &str) {
     assert_eq!(report.pair(from, to)["transport"], "rdma", "{report}");
     assert_eq!(report.mbit(from, to), 92_500.0);
     let round_trip = report.rtt_us(from, to);
@@ -97,7 +93,7 @@ fn each_host_uses_its_own_gid_with_the_traffic_class_and_the_allowed_ports() {
     let Some(lab) = roce_lab(2) else { return };
     let report = lab.check(&["--tclass", "106", "--ports", "7000-7009"]);
     report.assert_clean().assert_measured(2);
-    assert_printed_figures(&report, "n1", "n2");
+    assert_perftest_figures(&report, "n1", "n2");
     for (host, gid) in [("n1", "-x 3 "), ("n2", "-x 5 ")] {
         let runs = runs(&lab, host);
         let flags = ["-d mlx5_0 -i 1 ", gid, "--tclass=106 ", "-p 700"];
@@ -117,11 +113,11 @@ fn infiniband_ports_with_no_address_are_probed() {
         return;
     };
     for host in lab.hosts() {
-        let _ = install_card(&lab, host, "InfiniBand");
+        let _ = install_nic(&lab, host, "InfiniBand");
         install_perftest(&lab, host, "6.06", PRINT_RESULTS);
     }
     let report = lab.check(&[]);
-    assert_printed_figures(report.assert_clean(), "n2", "n1");
+    assert_perftest_figures(report.assert_clean(), "n2", "n1");
     assert!(!runs(&lab, "n1").contains("-x"));
 }
 
@@ -137,7 +133,7 @@ fn a_perftest_that_fails_or_is_missing_gives_its_reason() {
     let report = lab.check(&RDMA);
     assert_failed(&report, "n2", "n1", &["Failed to modify QP to RTR"]);
     assert_failed(&report, "n2", "n3", &["version", "6.06", "5.60"]);
-    assert_printed_figures(&report, "n1", "n3");
+    assert_perftest_figures(&report, "n1", "n3");
 
     // The machine's own perftest is hidden behind a file that can't be run.
     lab.sh("n2", "rm /usr/local/bin/ib_write_*");
@@ -155,7 +151,7 @@ fn perftest_versions_that_work_together_are_measured() {
     let Some(lab) = roce_lab(2) else { return };
     install_perftest(&lab, "n2", "6.22", PRINT_RESULTS);
     let report = lab.check(&RDMA);
-    assert_printed_figures(report.assert_clean(), "n1", "n2");
+    assert_perftest_figures(report.assert_clean(), "n1", "n2");
     assert!(!report.json.to_string().contains("differs"), "{report}");
 }
 
@@ -170,7 +166,7 @@ fn the_soft_limit_on_locked_memory_is_raised_and_a_low_hard_limit_is_named() {
     let limit = |command: &str| lab.user_sh("n1", &format!("echo '{command}' >~/.bashrc"));
 
     limit("ulimit -Sl 64; ulimit -Hl 2048");
-    assert_printed_figures(lab.check(&RDMA).assert_clean(), "n1", "n2");
+    assert_perftest_figures(lab.check(&RDMA).assert_clean(), "n1", "n2");
 
     limit("ulimit -l 64");
     let report = lab.check(&RDMA);

@@ -6,17 +6,17 @@ use std::time::{Duration, Instant};
 use nix::time::{ClockId, clock_gettime};
 
 /// Reads the kernel's accounts of the thread that started it.
-pub struct Stopwatch {
+pub struct CpuTimer {
     start: Instant,
     ran: Duration,
     queued: Duration,
 }
 
-impl Stopwatch {
+impl CpuTimer {
     pub fn start() -> Self {
         Self {
             start: Instant::now(),
-            ran: time_on_core(),
+            ran: cpu_time(),
             queued: time_in_run_queue().unwrap_or_default(),
         }
     }
@@ -25,15 +25,15 @@ impl Stopwatch {
         self.start.elapsed()
     }
 
-    pub fn effort(&self) -> Effort {
+    pub fn cpu_usage(&self) -> CpuUsage {
         let now = Self::start();
         let ran = now.ran.saturating_sub(self.ran);
         let queued = now.queued.saturating_sub(self.queued);
-        Effort::new(ran, (now.start - self.start).saturating_sub(ran + queued))
+        CpuUsage::new(ran, (now.start - self.start).saturating_sub(ran + queued))
     }
 }
 
-fn time_on_core() -> Duration {
+fn cpu_time() -> Duration {
     clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(Duration::ZERO, Duration::from)
 }
 
@@ -47,9 +47,9 @@ fn time_in_run_queue() -> Option<Duration> {
 /// The percentage of its time that a thread ran rather than slept. Waiting for a core is neither:
 /// a thread with little to do waits as long on a crowded host as one that could use a whole core.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Effort(pub u8);
+pub struct CpuUsage(pub u8);
 
-impl Effort {
+impl CpuUsage {
     fn new(ran: Duration, slept: Duration) -> Self {
         Self((100.0 * ran.div_duration_f64(ran + slept)) as u8)
     }

@@ -5,46 +5,46 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
-use super::allowance::Allowance;
-use super::effort::{Effort, Stopwatch};
-use super::stream::{Status, Stream};
-use super::watch::{Watch, tick};
-use super::zeros::Zeros;
-use crate::agent::probe::meter::Meter;
+use super::allowance::SendWindow;
+use super::effort::{CpuTimer, CpuUsage};
+use super::stream::{BurstStream, TcpStatus};
+use super::watch::{RateSampler, sample_interval};
+use super::zeros::ZeroFile;
+use crate::agent::probe::meter::TrafficMeter;
 
 /// The most that is written before the stream's status is read again.
-const BETWEEN_LOOKS: u64 = 2 << 20;
+const MAX_WRITE_BATCH: u64 = 2 << 20;
 /// At the end, what is under way is given up after this long without progress, and a few round trips.
-const STUCK: Duration = Duration::from_millis(20);
+const STALL_TIMEOUT: Duration = Duration::from_millis(20);
 /// Or after this long in all.
-const LONGEST_DRAIN: Duration = Duration::from_millis(300);
+const MAX_DRAIN: Duration = Duration::from_millis(300);
 
 /// What the feeders of one transfer have in common.
-pub struct Shared<'a> {
-    pub zeros: Zeros,
-    pub meter: &'a Meter,
+pub struct TransferState<'a> {
+    pub zeros: ZeroFile,
+    pub meter: &'a TrafficMeter,
     pub stop: AtomicBool,
     pub payload_left: AtomicU64,
 }
 
-pub struct Feeder<'a> {
-    stream: &'a Stream,
-    shared: &'a Shared<'a>,
-    stopwatch: Stopwatch,
-    allowance: Allowance,
+pub struct StreamSender<'a> {
+    stream: &'a BurstStream,
+    shared: &'a TransferState<'a>,
+    cpu_timer: CpuTimer,
+    window: SendWindow,
     /// By earlier transfers on this stream. The other counts are of this transfer alone.
     delivered_before: u64,
     written: u64,
 }
 
-impl<'a> Feeder<'a> {
-    pub fn new(stream: &'a Stream, shared: &'a Shared<'a>) -> io::Result<Self> {
+impl<'a> StreamSender<'a> {
+    pub fn new(stream: &'a BurstStream, shared: &'a TransferState<'a>) -> io::Result<Self> {
         let status = stream.status()?;
         Ok(Self {
             stream,
             shared,
-            stopwatch: Stopwatch::start(),
-            allowance: Allowance::new(status.segment()),
+            cpu_timer: CpuTimer::start(),
+            window: SendWindow::new(status.segment()),
             delivered_before: status.delivered(),
             written: 0,
         })
@@ -52,83 +52,86 @@ impl<'a> Feeder<'a> {
 
     /// Feeds until the watch, this feeder's or another's, has seen enough.
     /// Gives the greater of the two ends' efforts.
-    pub fn run(mut self, mut watch: Option<&mut Watch<'_>>) -> io::Result<Effort> {
-        let mut has_seen_enough = || {
-            watch
+    pub fn run(mut self, mut sampler: Option<&mut RateSampler<'_>>) -> io::Result<CpuUsage> {
+        let mut is_done = || {
+            sampler
                 .as_mut()
-                .map_or(Ok(false), |watch| watch.has_seen_enough())
+                .map_or(Ok(false), |sampler| sampler.is_done())
         };
         while !self.shared.stop.load(Relaxed) {
-            if has_seen_enough()? || self.shared.payload_left.load(Relaxed) == 0 {
+            if is_done()? || self.shared.payload_left.load(Relaxed) == 0 {
                 self.shared.stop.store(true, Relaxed);
             } else {
-                self.feed()?;
+                self.send()?;
             }
         }
-        let effort = self.stopwatch.effort().max(self.stream.receivers_effort()?);
-        self.drain(has_seen_enough)?;
-        Ok(effort)
+        let cpu_usage = self
+            .cpu_timer
+            .cpu_usage()
+            .max(self.stream.receiver_cpu_usage()?);
+        self.drain(is_done)?;
+        Ok(cpu_usage)
     }
 
     /// Tops the stream up, and sleeps unless there is more to write.
-    fn feed(&mut self) -> io::Result<()> {
-        let status = self.stream.book(self.shared.meter)?;
-        let now = self.stopwatch.elapsed();
+    fn send(&mut self) -> io::Result<()> {
+        let status = self.stream.count_traffic(self.shared.meter)?;
+        let now = self.cpu_timer.elapsed();
         let delivered = self.delivered(&status);
-        let ran_dry = self.is_dry(&status);
+        let drained = self.is_drained(&status);
         let goal = delivered
             + self
-                .allowance
-                .update(now, delivered, status.round_trip(), ran_dry);
-        let next_look = self.written + BETWEEN_LOOKS;
-        while self.written < next_look {
+                .window
+                .update(now, delivered, status.round_trip(), drained);
+        let batch_end = self.written + MAX_WRITE_BATCH;
+        while self.written < batch_end {
             let wanted = goal.saturating_sub(self.written);
             let most = wanted.min(self.shared.payload_left.load(Relaxed));
             if most == 0 {
-                return self.stream.pause(tick(now));
+                return self.stream.pause(sample_interval(now));
             }
             match self
                 .stream
                 .write(self.shared.zeros, self.written, most, status.segment())?
             {
-                Some(count) => self.spend(count),
-                None => return self.stream.wait_for_room(tick(now)),
+                Some(count) => self.record_written(count),
+                None => return self.stream.wait_writable(sample_interval(now)),
             }
         }
         Ok(())
     }
 
-    fn spend(&mut self, count: u64) {
+    fn record_written(&mut self, count: u64) {
         self.written += count;
-        let spend = |left: u64| Some(left.saturating_sub(count));
-        // Never fails, since `spend` always gives a value.
-        let _ = (self.shared.payload_left).fetch_update(Relaxed, Relaxed, spend);
+        let record_written = |left: u64| Some(left.saturating_sub(count));
+        // Never fails, since `record_written` always gives a value.
+        let _ = (self.shared.payload_left).fetch_update(Relaxed, Relaxed, record_written);
     }
 
     /// Waits while what was written keeps arriving. On a slow link that gives a good part of the samples.
-    fn drain(&self, mut look: impl FnMut() -> io::Result<bool>) -> io::Result<()> {
+    fn drain(&self, mut sample: impl FnMut() -> io::Result<bool>) -> io::Result<()> {
         let start = Instant::now();
         let (mut delivered, mut moved) = (0, start);
         loop {
-            let status = self.stream.book(self.shared.meter)?;
+            let status = self.stream.count_traffic(self.shared.meter)?;
             if status.delivered() > delivered {
                 (delivered, moved) = (status.delivered(), Instant::now());
             }
-            let stuck = moved.elapsed() > STUCK + 3 * status.round_trip();
-            if self.is_dry(&status) || stuck || start.elapsed() > LONGEST_DRAIN {
+            let stalled = moved.elapsed() > STALL_TIMEOUT + 3 * status.round_trip();
+            if self.is_drained(&status) || stalled || start.elapsed() > MAX_DRAIN {
                 return Ok(());
             }
-            look()?;
+            sample()?;
             self.stream.pause(Duration::from_millis(1))?;
         }
     }
 
-    fn delivered(&self, status: &Status) -> u64 {
+    fn delivered(&self, status: &TcpStatus) -> u64 {
         status.delivered().saturating_sub(self.delivered_before)
     }
 
     /// All that was written has arrived, but for a segment whose ACK may be delayed.
-    fn is_dry(&self, status: &Status) -> bool {
+    fn is_drained(&self, status: &TcpStatus) -> bool {
         self.written <= self.delivered(status) + status.segment()
     }
 }

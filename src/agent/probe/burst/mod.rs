@@ -17,12 +17,12 @@ use std::sync::LazyLock;
 use std::thread;
 
 pub use self::paced::paced;
-use self::search::Search;
+use self::search::StreamSearch;
 pub use self::sink::sink;
-use self::stream::Stream;
+use self::stream::BurstStream;
 use super::failure;
-use super::meter::Meter;
-use crate::agent::Context;
+use super::meter::TrafficMeter;
+use crate::agent::AgentContext;
 use crate::units::Share;
 use crate::wire::probe::{Burst, Failure, Probe, Streams};
 
@@ -31,23 +31,24 @@ static CORES: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
 pub fn run(
-    context: &Context,
-    meter: &Meter,
+    context: &AgentContext,
+    meter: &TrafficMeter,
     probe: &Probe,
     plan: Streams,
 ) -> Result<Burst, Failure> {
-    let mut search = Search::new(plan, *CORES);
+    let mut search = StreamSearch::new(plan, *CORES);
     let mut streams = Vec::new();
     while let Some(count) = search.next() {
         while streams.len() < count.into() {
-            streams
-                .push(Stream::open(context, &probe.route, probe.patience).map_err(failure::tcp)?);
+            streams.push(
+                BurstStream::open(context, &probe.route, probe.patience).map_err(failure::tcp)?,
+            );
         }
         let left = probe
             .limit
             .map(|limit| limit.saturating_sub(meter.traffic()));
-        match meter.loading(|| trial::run(&streams, meter, left))? {
-            Some(trial) => search.record(trial),
+        match meter.under_load(|| trial::run(&streams, meter, left))? {
+            Some(transfer) => search.record(transfer),
             None => break,
         }
     }
@@ -55,14 +56,14 @@ pub fn run(
     drop(streams);
     // The outcome frees both ports for the next probe. If that met one bucket empty and another
     // full, it would run at the rate of the empty one, even where that is the faster shaper.
-    thread::sleep(search.rest());
+    thread::sleep(search.cooldown());
     Ok(Burst {
         retransmitted,
         ..search.result().ok_or(Failure::OverLimit)?
     })
 }
 
-fn retransmitted(streams: &[Stream]) -> Option<Share> {
+fn retransmitted(streams: &[BurstStream]) -> Option<Share> {
     let (mut sent, mut lost) = (0.0, 0.0);
     for stream in streams {
         let status = stream.status().ok()?;

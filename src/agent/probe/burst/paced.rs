@@ -4,33 +4,33 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::stream::Stream;
-use crate::agent::Context;
-use crate::agent::probe::meter::Meter;
-use crate::agent::probe::pace::Pace;
+use super::stream::BurstStream;
+use crate::agent::AgentContext;
+use crate::agent::probe::meter::TrafficMeter;
+use crate::agent::probe::pace::Pacer;
 use crate::units::Bytes;
 use crate::wire::probe::{Delivery, LONGEST_PING, Probe, TrainParams};
 
 /// Enough that the segments behind a lost one reveal it, and too few to overflow a buffer when a
 /// stall ends.
-const MOST_UNDELIVERED: u64 = 8;
-const LOOK_EVERY: Duration = Duration::from_micros(250);
+const MAX_IN_FLIGHT: u64 = 8;
+const POLL_INTERVAL: Duration = Duration::from_micros(250);
 
 pub fn paced(
-    context: &Context,
-    meter: &Meter,
+    context: &AgentContext,
+    meter: &TrafficMeter,
     probe: &Probe,
     params: TrainParams,
     deadline: Instant,
 ) -> io::Result<Delivery> {
-    let stream = Stream::open(context, &probe.route, probe.patience)?;
+    let stream = BurstStream::open(context, &probe.route, probe.patience)?;
     let before = stream.status()?;
     let segment = before.segment().clamp(1, LONGEST_PING.into());
     let total = u64::from(params.segments) * segment;
-    let mut pace = Pace::new(params.pace, Bytes(segment), Instant::now());
+    let mut pace = Pacer::new(params.pace, Bytes(segment), Instant::now());
     let mut written = 0;
     loop {
-        let (status, now) = (stream.book(meter)?, Instant::now());
+        let (status, now) = (stream.count_traffic(meter)?, Instant::now());
         let delivered = status.delivered().saturating_sub(before.delivered());
         if delivered >= total || now >= deadline {
             let sent = (written / segment) as u16;
@@ -42,11 +42,11 @@ pub fn paced(
         }
         if now < pace.due {
             stream.pause(pace.due - now)?;
-        } else if written < total.min(delivered + MOST_UNDELIVERED * segment) {
+        } else if written < total.min(delivered + MAX_IN_FLIGHT * segment) {
             written += stream.write_record(segment as usize)?.unwrap_or(0);
             pace.sent(now);
         } else {
-            stream.pause(LOOK_EVERY)?;
+            stream.pause(POLL_INTERVAL)?;
         }
     }
 }

@@ -5,21 +5,21 @@ use std::time::Duration;
 use crate::units::{BitsPerSec, Bytes};
 
 /// The share of a transfer that is left out: slow start, and whatever a shaper's bucket let through.
-const RAMP: f64 = 0.25;
-/// A transfer lasts at least this long, and `LEAST_ROUND_TRIPS` more.
-const SHORTEST: Duration = Duration::from_millis(30);
-const LEAST_ROUND_TRIPS: u32 = 12;
-/// It ends after this long, and `MOST_ROUND_TRIPS` more, whether steady or not.
-const LONGEST: Duration = Duration::from_millis(250);
-const MOST_ROUND_TRIPS: u32 = 30;
+const RAMP_UP: f64 = 0.25;
+/// A transfer lasts at least this long, and `MIN_ROUND_TRIPS` more.
+const MIN_DURATION: Duration = Duration::from_millis(30);
+const MIN_ROUND_TRIPS: u32 = 12;
+/// It ends after this long, and `MAX_ROUND_TRIPS` more, whether steady or not.
+const MAX_DURATION: Duration = Duration::from_millis(250);
+const MAX_ROUND_TRIPS: u32 = 30;
 /// A host that is short of CPU may need longer to take enough samples.
 const DEADLINE: Duration = Duration::from_millis(1200);
 /// A rate is steady once each half agrees this well with the whole, over this many samples.
-const AGREEMENT: f64 = 0.025;
-const LEAST_SAMPLES: usize = 8;
+const STEADY_TOLERANCE: f64 = 0.025;
+const MIN_SAMPLES: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Sample {
+pub struct DeliverySample {
     pub at: Duration,
     pub delivered: u64,
     /// The network held no data, so it was waiting for one of the hosts.
@@ -27,16 +27,16 @@ pub struct Sample {
 }
 
 #[derive(Debug, Default)]
-pub struct Progress {
-    samples: Vec<Sample>,
+pub struct RateEstimator {
+    samples: Vec<DeliverySample>,
     /// The latest rate that was steady. A stall at the very end doesn't undo it.
     steady: Option<BitsPerSec>,
     /// The path's round trip, as last told.
     round_trip: Duration,
 }
 
-impl Progress {
-    pub fn push(&mut self, sample: Sample, round_trip: Duration) {
+impl RateEstimator {
+    pub fn push(&mut self, sample: DeliverySample, round_trip: Duration) {
         self.samples.push(sample);
         self.round_trip = round_trip;
         if sample.at >= self.shortest() {
@@ -45,14 +45,14 @@ impl Progress {
     }
 
     pub fn is_enough(&self, now: Duration) -> bool {
-        let longest = LONGEST + MOST_ROUND_TRIPS * self.round_trip;
+        let longest = MAX_DURATION + MAX_ROUND_TRIPS * self.round_trip;
         now >= DEADLINE
-            || (now >= longest && self.busy_samples() >= LEAST_SAMPLES)
-            || (now >= self.shortest() && self.is_telling())
+            || (now >= longest && self.busy_samples() >= MIN_SAMPLES)
+            || (now >= self.shortest() && self.is_conclusive())
     }
 
     /// The rate is steady, or else it is not the network's to set.
-    pub fn is_telling(&self) -> bool {
+    pub fn is_conclusive(&self) -> bool {
         self.is_steady() || self.waited_for_hosts()
     }
 
@@ -63,7 +63,7 @@ impl Progress {
     /// Most of the time, the network had nothing to carry.
     pub fn waited_for_hosts(&self) -> bool {
         let count = self.settled().len();
-        count >= LEAST_SAMPLES && 2 * self.busy_samples() < count
+        count >= MIN_SAMPLES && 2 * self.busy_samples() < count
     }
 
     /// `None` if nothing was delivered.
@@ -90,16 +90,17 @@ impl Progress {
     }
 
     fn shortest(&self) -> Duration {
-        SHORTEST + LEAST_ROUND_TRIPS * self.round_trip
+        MIN_DURATION + MIN_ROUND_TRIPS * self.round_trip
     }
 
     fn steady_rate(&self) -> Option<BitsPerSec> {
         let settled = self.settled();
         let (early, late) = settled.split_at(settled.len() / 2);
-        let whole = slope(settled).filter(|_| self.busy_samples() >= LEAST_SAMPLES)?;
+        let whole = slope(settled).filter(|_| self.busy_samples() >= MIN_SAMPLES)?;
         let agrees = |half| {
-            slope(half)
-                .is_some_and(|half| (half.0.abs_diff(whole.0) as f64) < AGREEMENT * whole.0 as f64)
+            slope(half).is_some_and(|half| {
+                (half.0.abs_diff(whole.0) as f64) < STEADY_TOLERANCE * whole.0 as f64
+            })
         };
         (agrees(early) && agrees(late)).then_some(whole)
     }
@@ -108,19 +109,19 @@ impl Progress {
         self.settled().iter().filter(|sample| !sample.idle).count()
     }
 
-    fn settled(&self) -> &[Sample] {
-        let ramp = self.samples.last().map(|last| last.at.mul_f64(RAMP));
+    fn settled(&self) -> &[DeliverySample] {
+        let ramp = self.samples.last().map(|last| last.at.mul_f64(RAMP_UP));
         &self.samples[self
             .samples
             .partition_point(|sample| Some(sample.at) < ramp)..]
     }
 }
 
-fn between(from: &Sample, to: &Sample) -> BitsPerSec {
+fn between(from: &DeliverySample, to: &DeliverySample) -> BitsPerSec {
     Bytes(to.delivered.saturating_sub(from.delivered)).per(to.at - from.at)
 }
 
-fn mean(samples: &[Sample]) -> Option<BitsPerSec> {
+fn mean(samples: &[DeliverySample]) -> Option<BitsPerSec> {
     match samples {
         [first, .., last] => Some(between(first, last)),
         _ => None,
@@ -129,7 +130,7 @@ fn mean(samples: &[Sample]) -> Option<BitsPerSec> {
 
 /// The median of the rates between all pairs of samples, weighted by the time between them (after
 /// Theil and Sen). No pair spans an idle moment, which would blame the network for a host's delay.
-fn slope(samples: &[Sample]) -> Option<BitsPerSec> {
+fn slope(samples: &[DeliverySample]) -> Option<BitsPerSec> {
     let mut rates = Vec::new();
     for run in samples.split(|sample| sample.idle) {
         for (index, from) in run.iter().enumerate() {
@@ -156,26 +157,26 @@ mod tests {
 
     /// Samples `path`, which maps milliseconds to bytes and idleness, until that is enough.
     /// Gives the rate in Mb/s, and the milliseconds taken.
-    fn watch(
+    fn sampler(
         round_trip: Duration,
         path: impl Fn(f64) -> (f64, bool),
-    ) -> (Option<u64>, f64, Progress) {
-        let mut progress = Progress::default();
+    ) -> (Option<u64>, f64, RateEstimator) {
+        let mut estimator = RateEstimator::default();
         let mut ms = 0.0;
         loop {
             let at = Duration::from_secs_f64(ms / 1e3);
             let (delivered, idle) = path(ms);
-            progress.push(
-                Sample {
+            estimator.push(
+                DeliverySample {
                     at,
                     delivered: delivered as u64,
                     idle,
                 },
                 round_trip,
             );
-            if progress.is_enough(at) {
-                let mbps = progress.rate().map(|rate| (rate.0 + 500_000) / 1_000_000);
-                return (mbps, ms, progress);
+            if estimator.is_enough(at) {
+                let mbps = estimator.rate().map(|rate| (rate.0 + 500_000) / 1_000_000);
+                return (mbps, ms, estimator);
             }
             ms += 1.5;
         }
@@ -183,17 +184,17 @@ mod tests {
 
     #[test]
     fn a_shapers_bucket_is_left_out_and_a_steady_rate_ends_the_transfer() {
-        let (rate, took, progress) =
-            watch(LAN, |ms| (ms.min(1.0) * 1e5 + ms * BYTES_PER_MS, false));
+        let (rate, took, estimator) =
+            sampler(LAN, |ms| (ms.min(1.0) * 1e5 + ms * BYTES_PER_MS, false));
         assert_eq!(rate, Some(200));
-        assert!(took < 35.0 && !progress.waited_for_hosts());
+        assert!(took < 35.0 && !estimator.waited_for_hosts());
     }
 
     #[test]
     fn the_lead_is_the_time_that_a_shapers_bucket_takes_to_fill_again() {
         let lead_ms = |path: fn(f64) -> f64| {
-            let (.., progress) = watch(LAN, |ms| (path(ms), false));
-            let lead = progress.lead_over(BitsPerSec::from_mbps(200));
+            let (.., estimator) = sampler(LAN, |ms| (path(ms), false));
+            let lead = estimator.lead_over(BitsPerSec::from_mbps(200));
             (lead.as_secs_f64() * 1e3).round()
         };
         fn shaped(ms: f64) -> f64 {
@@ -210,42 +211,42 @@ mod tests {
     }
 
     #[test]
-    fn a_long_path_is_watched_until_slow_start_is_over() {
+    fn a_long_path_is_sampled_until_slow_start_is_over() {
         let round_trip = Duration::from_millis(20);
         let ramp_then_rate = |ms: f64| {
             let ramp = 14_000.0 * (ms.min(120.0) / 20.0).exp2();
             (ramp + (ms - 120.0).max(0.0) * BYTES_PER_MS, false)
         };
-        assert_eq!(watch(round_trip, ramp_then_rate).0, Some(200));
+        assert_eq!(sampler(round_trip, ramp_then_rate).0, Some(200));
     }
 
     #[test]
-    fn time_that_the_sender_lost_is_not_held_against_the_network() {
+    fn a_sender_stall_does_not_lower_the_rate() {
         let stalled = |ms: f64| {
             let lost = (ms - 15.0).clamp(0.0, 8.0);
             ((ms - lost) * BYTES_PER_MS, (15.0..=23.0).contains(&ms))
         };
-        assert_eq!(watch(LAN, stalled).0, Some(200));
+        assert_eq!(sampler(LAN, stalled).0, Some(200));
     }
 
     #[test]
-    fn a_pause_of_the_whole_path_is_outlasted() {
+    fn a_short_pause_of_the_path_does_not_lower_the_rate() {
         let paused = |ms: f64| ((ms - (ms - 17.0).clamp(0.0, 6.0)) * BYTES_PER_MS, false);
-        assert_eq!(watch(LAN, paused).0, Some(200));
+        assert_eq!(sampler(LAN, paused).0, Some(200));
     }
 
     #[test]
     fn a_path_that_always_waits_for_the_hosts_gives_its_mean_at_once() {
-        let (rate, took, progress) = watch(LAN, |ms| (ms * 100.0 * BYTES_PER_MS, true));
+        let (rate, took, estimator) = sampler(LAN, |ms| (ms * 100.0 * BYTES_PER_MS, true));
         assert_eq!(rate, Some(20_000));
-        assert!(took < 35.0 && progress.waited_for_hosts());
+        assert!(took < 35.0 && estimator.waited_for_hosts());
     }
 
     #[test]
     fn a_flow_that_stalls_has_a_low_rate_and_one_that_delivers_nothing_has_none() {
-        let (rate, took, _) = watch(LAN, |ms| (ms.min(5.0) * BYTES_PER_MS, false));
+        let (rate, took, _) = sampler(LAN, |ms| (ms.min(5.0) * BYTES_PER_MS, false));
         assert_eq!(rate, Some(4));
         assert!(took < 260.0);
-        assert_eq!(watch(LAN, |_| (0.0, false)).0, None);
+        assert_eq!(sampler(LAN, |_| (0.0, false)).0, None);
     }
 }

@@ -6,17 +6,17 @@ use crate::units::BitsPerSec;
 use crate::wire::probe::{Burst, MOST_STREAMS, Streams};
 
 /// More streams have helped if they carry this many times as much.
-const GROWTH: f64 = 1.15;
+const MIN_GAIN: f64 = 1.15;
 /// One flow is held back if several carry this many times as much.
-const HELD_BACK: f64 = 1.5;
+const FLOW_LIMIT_RATIO: f64 = 1.5;
 /// The path is not yet full if each stream keeps this share of its rate when more are added.
-const UNCROWDED: f64 = 0.75;
+const LINEAR_SCALING: f64 = 0.75;
 /// A bucket that takes longer to fill outlasts any transfer, so waiting for it gains nothing.
-const LONGEST_REST: Duration = Duration::from_millis(250);
+const MAX_COOLDOWN: Duration = Duration::from_millis(250);
 
 /// One transfer, over a fixed number of streams.
 #[derive(Clone, Copy, Debug)]
-pub struct Trial {
+pub struct TransferResult {
     pub streams: u8,
     pub rate: BitsPerSec,
     pub cpu_bound: bool,
@@ -25,24 +25,24 @@ pub struct Trial {
     pub lead: Duration,
 }
 
-pub struct Search {
+pub struct StreamSearch {
     plan: Streams,
     cores: usize,
-    trials: Vec<Trial>,
+    transfers: Vec<TransferResult>,
 }
 
-impl Search {
+impl StreamSearch {
     pub fn new(plan: Streams, cores: usize) -> Self {
         Self {
             plan,
             cores,
-            trials: Vec::new(),
+            transfers: Vec::new(),
         }
     }
 
     /// The streams of the next trial, until the search is over.
     pub fn next(&self) -> Option<u8> {
-        let Some((last, earlier)) = self.trials.split_last() else {
+        let Some((last, earlier)) = self.transfers.split_last() else {
             return Some(match self.plan {
                 Streams::Known(count) => count.clamp(1, MOST_STREAMS),
                 Streams::Search => 1,
@@ -50,7 +50,7 @@ impl Search {
         };
         let grew = earlier
             .last()
-            .is_none_or(|before| last.rate > before.rate * GROWTH);
+            .is_none_or(|before| last.rate > before.rate * MIN_GAIN);
         let factor = match self.plan {
             _ if !grew || last.streams == MOST_STREAMS => return None,
             _ if last.cpu_bound && usize::from(last.streams) >= self.cores => return None,
@@ -62,44 +62,45 @@ impl Search {
         Some((last.streams * factor).min(MOST_STREAMS))
     }
 
-    pub fn record(&mut self, trial: Trial) {
-        self.trials.push(trial);
+    pub fn record(&mut self, transfer: TransferResult) {
+        self.transfers.push(transfer);
     }
 
     /// How long the path's shapers need to get back what the trials took from their buckets.
-    pub fn rest(&self) -> Duration {
-        let leads = self.trials.iter().map(|trial| trial.lead);
-        leads.sum::<Duration>().min(LONGEST_REST)
+    pub fn cooldown(&self) -> Duration {
+        let leads = self.transfers.iter().map(|transfer| transfer.lead);
+        leads.sum::<Duration>().min(MAX_COOLDOWN)
     }
 
     pub fn result(&self) -> Option<Burst> {
-        let best = self.trials.iter().max_by_key(|trial| trial.rate)?;
-        let near_best = || (self.trials.iter()).filter(|trial| trial.rate * GROWTH >= best.rate);
+        let best = self.transfers.iter().max_by_key(|transfer| transfer.rate)?;
+        let near_best =
+            || (self.transfers.iter()).filter(|transfer| transfer.rate * MIN_GAIN >= best.rate);
         let fewest = near_best().next()?;
         // If any trial got there with CPU to spare, the network is what stopped it.
-        let at_ease = near_best().find(|trial| !trial.cpu_bound);
-        let rate = at_ease.unwrap_or(best).rate;
+        let network_bound = near_best().find(|transfer| !transfer.cpu_bound);
+        let rate = network_bound.unwrap_or(best).rate;
         // More streams also gain on a lossy path, but there a single one is erratic.
         let single = self
-            .trials
+            .transfers
             .first()
             .filter(|first| first.streams == 1 && first.steady && !first.cpu_bound);
         Some(Burst {
             rate,
-            streams: at_ease.unwrap_or(fewest).streams,
-            cpu_bound: at_ease.is_none() || self.ran_out_of_streams(),
+            streams: network_bound.unwrap_or(fewest).streams,
+            cpu_bound: network_bound.is_none() || self.ran_out_of_streams(),
             flow_limit: single
                 .map(|single| single.rate)
-                .filter(|&one| one * HELD_BACK < rate),
+                .filter(|&one| one * FLOW_LIMIT_RATIO < rate),
             ..Burst::default()
         })
     }
 
     /// The total was still growing with the streams when no more could be added.
     fn ran_out_of_streams(&self) -> bool {
-        let each = |trial: &Trial| trial.rate * f64::from(trial.streams).recip();
-        matches!(&self.trials[..], [.., before, last]
-            if last.streams == MOST_STREAMS && each(last) >= each(before) * UNCROWDED)
+        let each = |transfer: &TransferResult| transfer.rate * f64::from(transfer.streams).recip();
+        matches!(&self.transfers[..], [.., before, last]
+            if last.streams == MOST_STREAMS && each(last) >= each(before) * LINEAR_SCALING)
     }
 }
 
@@ -110,11 +111,11 @@ mod tests {
     /// Searches a path of `line` Mb/s that holds each flow to `flow`, between hosts with `cores`
     /// that move `core` each. Gives the result, and the streams that were tried.
     fn search(plan: Streams, line: u64, flow: u64, core: u64, cores: u8) -> (Burst, Vec<u8>) {
-        let mut search = Search::new(plan, cores.into());
+        let mut search = StreamSearch::new(plan, cores.into());
         while let Some(streams) = search.next() {
             let network = line.min(flow * u64::from(streams));
             let hosts = core * u64::from(streams.min(cores));
-            search.record(Trial {
+            search.record(TransferResult {
                 streams,
                 rate: BitsPerSec::from_mbps(network.min(hosts)),
                 cpu_bound: hosts < network,
@@ -122,7 +123,11 @@ mod tests {
                 lead: Duration::ZERO,
             });
         }
-        let tried = search.trials.iter().map(|trial| trial.streams).collect();
+        let tried = search
+            .transfers
+            .iter()
+            .map(|transfer| transfer.streams)
+            .collect();
         (search.result().unwrap(), tried)
     }
 
@@ -147,7 +152,7 @@ mod tests {
     }
 
     #[test]
-    fn streams_are_added_while_a_core_is_the_limit_so_a_slow_port_is_not_excused() {
+    fn streams_are_added_while_a_core_is_the_limit() {
         let (found, _) = search(Streams::Known(1), 25_000, 25_000, 20_000, 64);
         assert_eq!(found, burst(25_000, 2));
         let (found, _) = search(Streams::Known(1), 100_000, 100_000, 20_000, 64);
@@ -178,19 +183,19 @@ mod tests {
     }
 
     #[test]
-    fn the_path_rests_for_the_leads_of_all_trials_up_to_a_limit() {
-        let mut search = Search::new(Streams::Search, 8);
-        let rests = [30, 10, 5_000].map(|ms| {
-            search.record(Trial {
+    fn the_cooldown_is_the_sum_of_all_leads_up_to_a_limit() {
+        let mut search = StreamSearch::new(Streams::Search, 8);
+        let cooldowns = [30, 10, 5_000].map(|ms| {
+            search.record(TransferResult {
                 streams: 1,
                 rate: BitsPerSec::from_mbps(20),
                 cpu_bound: false,
                 steady: true,
                 lead: Duration::from_millis(ms),
             });
-            search.rest().as_millis()
+            search.cooldown().as_millis()
         });
-        assert_eq!(rests, [30, 40, 250]);
+        assert_eq!(cooldowns, [30, 40, 250]);
     }
 
     #[test]

@@ -7,53 +7,57 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags};
 
-use super::effort::{Effort, Stopwatch};
+use super::effort::{CpuTimer, CpuUsage};
 use crate::agent::kernel;
-use crate::agent::probe::meter::{Carried, Meter};
-use crate::agent::probe::socket::{self, unless_idle};
+use crate::agent::probe::meter::{CountedTraffic, TrafficMeter};
+use crate::agent::probe::socket::{self, unless_blocked};
 
-const REPORT_EVERY: Duration = Duration::from_millis(10);
-const BOOK_EVERY: Duration = Duration::from_millis(50);
+const REPORT_INTERVAL: Duration = Duration::from_millis(10);
+const COUNT_INTERVAL: Duration = Duration::from_millis(50);
 /// After this silence the sender is gone, and its reset was lost.
-const SILENCE: Duration = Duration::from_secs(3);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 /// The data that must wait before this thread is woken.
-const BATCH: i32 = 256 << 10;
+const WAKE_AFTER: i32 = 256 << 10;
 /// The receive buffer to start with, so that the data flows while this thread waits for a core.
-const ROOM: i32 = 2 << 20;
-const EVERYTHING: usize = 1 << 30;
+const INITIAL_BUFFER: i32 = 2 << 20;
+const MAX_READ: usize = 1 << 30;
 
-pub fn sink(meter: &Meter, stream: &TcpStream) {
-    let mut booked = Carried::default();
-    let mut book = || kernel::tcp_info(stream).map(|info| meter.connection(&info, &mut booked));
+pub fn sink(meter: &TrafficMeter, stream: &TcpStream) {
+    let mut counted = CountedTraffic::default();
+    let mut count_traffic =
+        || kernel::tcp_info(stream).map(|info| meter.connection(&info, &mut counted));
     // The sender ends every burst with a reset, so an error is the usual end.
-    let _ = meter.loading(|| swallow(stream, &mut book));
-    let _ = book();
+    let _ = meter.under_load(|| discard_all(stream, &mut count_traffic));
+    let _ = count_traffic();
 }
 
-fn swallow(mut stream: &TcpStream, mut book: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+fn discard_all(
+    mut stream: &TcpStream,
+    mut count_traffic: impl FnMut() -> io::Result<()>,
+) -> io::Result<()> {
     // Unlike a fixed buffer size, a high mark grows the buffer and leaves it free to grow further.
-    if kernel::grows_buffer_to_mark(stream)? {
-        kernel::wake_after(stream, ROOM)?;
-        kernel::wake_after(stream, BATCH)?;
+    if kernel::lowat_grows_buffer(stream)? {
+        kernel::set_receive_lowat(stream, INITIAL_BUFFER)?;
+        kernel::set_receive_lowat(stream, WAKE_AFTER)?;
     }
     // The first report tells the sender to start.
-    stream.write_all(&[Effort::default().0])?;
-    let mut stopwatch = Stopwatch::start();
+    stream.write_all(&[CpuUsage::default().0])?;
+    let mut cpu_timer = CpuTimer::start();
     let mut last_data = Instant::now();
-    while last_data.elapsed() < SILENCE {
-        match unless_idle(kernel::discard(stream, EVERYTHING))? {
+    while last_data.elapsed() < IDLE_TIMEOUT {
+        match unless_blocked(kernel::discard(stream, MAX_READ))? {
             Some(0) => break,
             Some(_) => last_data = Instant::now(),
             None => {}
         }
-        if stopwatch.elapsed() >= REPORT_EVERY {
-            unless_idle(stream.write(&[stopwatch.effort().0]))?;
-            stopwatch = Stopwatch::start();
-            book()?;
+        if cpu_timer.elapsed() >= REPORT_INTERVAL {
+            unless_blocked(stream.write(&[cpu_timer.cpu_usage().0]))?;
+            cpu_timer = CpuTimer::start();
+            count_traffic()?;
         }
         socket::wait(
             &mut [PollFd::new(stream.as_fd(), PollFlags::POLLIN)],
-            BOOK_EVERY,
+            COUNT_INTERVAL,
         )?;
     }
     Ok(())

@@ -9,33 +9,33 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags};
 use socket2::SockRef;
 
-use super::effort::Effort;
-use super::zeros::Zeros;
-use crate::agent::probe::greeting::Purpose;
-use crate::agent::probe::meter::{Carried, Meter};
-use crate::agent::probe::socket::{self, unless_idle};
-use crate::agent::probe::{PATIENCE_ONCE_ANSWERED, dial};
-use crate::agent::{Context, kernel};
+use super::effort::CpuUsage;
+use super::zeros::ZeroFile;
+use crate::agent::probe::greeting::Service;
+use crate::agent::probe::meter::{CountedTraffic, TrafficMeter};
+use crate::agent::probe::socket::{self, unless_blocked};
+use crate::agent::probe::{LIVE_PEER_TIMEOUT, dial};
+use crate::agent::{AgentContext, kernel};
 use crate::wire::probe::Route;
 
 /// The kernel sends, and the peer confirms, up to this much at once. On a slow link that makes a
 /// staircase of the delivery, too coarse to read a rate from.
-const OFFLOAD: usize = 64 << 10;
+const GSO_SIZE: usize = 64 << 10;
 /// So data is first written in records, which the kernel keeps apart: each this part of all before.
 const RECORD_DIVISOR: usize = 96;
 
-pub struct Stream {
+pub struct BurstStream {
     socket: TcpStream,
-    booked: Mutex<Carried>,
+    counted: Mutex<CountedTraffic>,
 }
 
 /// The kernel's view of a stream.
 #[derive(Clone, Copy)]
-pub struct Status {
+pub struct TcpStatus {
     info: libc::tcp_info,
 }
 
-impl Status {
+impl TcpStatus {
     pub fn segment(&self) -> u64 {
         self.info.tcpi_snd_mss.into()
     }
@@ -65,41 +65,41 @@ impl Status {
     }
 }
 
-impl Stream {
+impl BurstStream {
     /// Connects, and waits until the peer is ready to receive.
-    pub fn open(context: &Context, route: &Route, patience: Duration) -> io::Result<Self> {
-        let mut stream = dial::call(context, route, Purpose::Burst, patience)?;
+    pub fn open(context: &AgentContext, route: &Route, timeout: Duration) -> io::Result<Self> {
+        let mut stream = dial::open(context, route, Service::Burst, timeout)?;
         // Closing then resets the connection, and nothing that is left is sent.
         SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
-        stream.set_read_timeout(Some(patience.max(PATIENCE_ONCE_ANSWERED)))?;
-        unless_idle(stream.read_exact(&mut [0]))?.ok_or_else(|| {
+        stream.set_read_timeout(Some(timeout.max(LIVE_PEER_TIMEOUT)))?;
+        unless_blocked(stream.read_exact(&mut [0]))?.ok_or_else(|| {
             io::Error::other("TCP connects, but the peer's agent does not answer")
         })?;
         stream.set_nonblocking(true)?;
         Ok(Self {
             socket: stream,
-            booked: Mutex::default(),
+            counted: Mutex::default(),
         })
     }
 
-    pub fn status(&self) -> io::Result<Status> {
-        Ok(Status {
+    pub fn status(&self) -> io::Result<TcpStatus> {
+        Ok(TcpStatus {
             info: kernel::tcp_info(&self.socket)?,
         })
     }
 
     /// The status, after booking the traffic that it shows.
-    pub fn book(&self, meter: &Meter) -> io::Result<Status> {
+    pub fn count_traffic(&self, meter: &TrafficMeter) -> io::Result<TcpStatus> {
         let status = self.status()?;
-        let mut booked = self.booked.lock().unwrap_or_else(PoisonError::into_inner);
-        meter.connection(&status.info, &mut booked);
+        let mut counted = self.counted.lock().unwrap_or_else(PoisonError::into_inner);
+        meter.connection(&status.info, &mut counted);
         Ok(status)
     }
 
     /// Writes up to `most` bytes, after the `written` of this trial. `None` if the buffer is full.
     pub fn write(
         &self,
-        zeros: Zeros,
+        zeros: ZeroFile,
         written: u64,
         most: u64,
         segment: u64,
@@ -107,17 +107,17 @@ impl Stream {
         // Whole pairs of segments, since the peer confirms a pair at once.
         let pair = 2 * segment.max(1) as usize;
         let record = (written as usize / RECORD_DIVISOR / pair).max(1) * pair;
-        if record < OFFLOAD {
+        if record < GSO_SIZE {
             return self.write_record(record);
         }
         let count = zeros.send(&self.socket, most as usize);
-        Ok(unless_idle(count)?.map(|count| count as u64))
+        Ok(unless_blocked(count)?.map(|count| count as u64))
     }
 
     /// Writes data that the kernel merges with no other. `None` if the buffer is full.
     pub fn write_record(&self, length: usize) -> io::Result<Option<u64>> {
         let count = SockRef::from(&self.socket).send_with_flags(&vec![0; length], libc::MSG_EOR);
-        Ok(unless_idle(count)?.map(|count| count as u64))
+        Ok(unless_blocked(count)?.map(|count| count as u64))
     }
 
     /// Sleeps, unless the connection fails.
@@ -125,7 +125,7 @@ impl Stream {
         self.wait(PollFlags::empty(), span)
     }
 
-    pub fn wait_for_room(&self, longest: Duration) -> io::Result<()> {
+    pub fn wait_writable(&self, longest: Duration) -> io::Result<()> {
         self.wait(PollFlags::POLLOUT, longest)
     }
 
@@ -135,11 +135,11 @@ impl Stream {
     }
 
     /// The middle one of the receiver's reports since the last call. It sends none while it sleeps.
-    pub fn receivers_effort(&self) -> io::Result<Effort> {
+    pub fn receiver_cpu_usage(&self) -> io::Result<CpuUsage> {
         let mut buffer = [0; 256];
-        let count = unless_idle((&self.socket).read(&mut buffer))?.unwrap_or(0);
+        let count = unless_blocked((&self.socket).read(&mut buffer))?.unwrap_or(0);
         let reports = &mut buffer[..count];
         reports.sort_unstable();
-        Ok(Effort(reports.get(count / 2).copied().unwrap_or(0)))
+        Ok(CpuUsage(reports.get(count / 2).copied().unwrap_or(0)))
     }
 }

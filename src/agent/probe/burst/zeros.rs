@@ -13,9 +13,9 @@ static PAGE: [u8; 4096] = [0; _];
 
 /// A file in memory, whose pages the kernel hands to the network card as they are.
 #[derive(Clone, Copy)]
-pub struct Zeros(&'static File);
+pub struct ZeroFile(&'static File);
 
-impl Zeros {
+impl ZeroFile {
     pub fn new() -> io::Result<Self> {
         static SHARED: OnceLock<File> = OnceLock::new();
         if let Some(file) = SHARED.get() {

@@ -9,19 +9,19 @@ use nix::unistd::Pid;
 use crate::agent::sysfs;
 use crate::wire::facts::RdmaPort;
 
-pub struct Device {
-    card: PathBuf,
+pub struct RdmaDevice {
+    dir: PathBuf,
     port: PathBuf,
 }
 
-impl Device {
+impl RdmaDevice {
     pub fn find(root: &Path, id: &RdmaPort) -> Result<Self, String> {
-        let card = root.join("sys/class/infiniband").join(&id.device);
-        let port = card.join(format!("ports/{}", id.port));
+        let dir = root.join("sys/class/infiniband").join(&id.device);
+        let port = dir.join(format!("ports/{}", id.port));
         if !port.is_dir() {
             return Err("no RDMA device: check that the card's driver is loaded".to_owned());
         }
-        Ok(Self { card, port })
+        Ok(Self { dir, port })
     }
 
     /// The index of the RoCE v2 GID of `address`. With no address, any will do, a routable one best.
@@ -45,8 +45,8 @@ impl Device {
     }
 
     /// Confines the calling thread to the card's NUMA node, if it has one that this user may use.
-    pub fn move_near(&self) {
-        let Some(list) = sysfs::text(self.card.join("device/local_cpulist")) else {
+    pub fn pin_to_numa_node(&self) {
+        let Some(list) = sysfs::text(self.dir.join("device/local_cpulist")) else {
             return;
         };
         let mut near = CpuSet::new();
@@ -96,7 +96,7 @@ mod tests {
             ..RdmaPort::default()
         };
         let address = address.map(|address| address.parse().unwrap());
-        Device::find(root.path(), &id)?.roce_v2_gid(address)
+        RdmaDevice::find(root.path(), &id)?.roce_v2_gid(address)
     }
 
     #[test]

@@ -12,18 +12,18 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use self::perftest::{MESSAGE, Test};
+use self::perftest::{MESSAGE_SIZE, PerftestKind};
 pub use self::server::serve;
-use super::meter::Meter;
-use crate::agent::Context;
+use super::meter::TrafficMeter;
+use crate::agent::AgentContext;
 use crate::units::{BitsPerSec, Bytes, Nanos};
 use crate::wire::probe::{Burst, Failure, Probe, Rdma};
 
 /// How long a bandwidth test should move data for, and the least that is believed.
-const AIM: Duration = Duration::from_millis(100);
-const SHORTEST: Duration = Duration::from_millis(40);
+const TARGET_DURATION: Duration = Duration::from_millis(100);
+const MIN_DURATION: Duration = Duration::from_millis(40);
 /// The messages of a port's first test: few enough for the slowest link to carry in time.
-const FEWEST_MESSAGES: u32 = 64;
+const MIN_MESSAGES: u32 = 64;
 
 /// The rate that each port last reached. perftest counts messages, so a test's length depends on it.
 #[derive(Clone, Default)]
@@ -36,18 +36,18 @@ impl LastRates {
 }
 
 pub fn latency(
-    context: &Context,
-    meter: &Meter,
+    context: &AgentContext,
+    meter: &TrafficMeter,
     probe: &Probe,
     ends: &Rdma,
 ) -> Result<Vec<Nanos>, Failure> {
     let read = printout::round_trips;
-    client::run(context, meter, probe, ends, Test::Latency, read)
+    client::run(context, meter, probe, ends, PerftestKind::Latency, read)
 }
 
 pub fn bandwidth(
-    context: &Context,
-    meter: &Meter,
+    context: &AgentContext,
+    meter: &TrafficMeter,
     probe: &Probe,
     ends: &Rdma,
     last_rates: &LastRates,
@@ -58,16 +58,17 @@ pub fn bandwidth(
             .limit
             .map(|limit| limit.saturating_sub(meter.traffic()));
         let messages = messages(expected, left).ok_or(Failure::OverLimit)?;
-        let test = Test::Bandwidth { messages };
+        let test = PerftestKind::Bandwidth { messages };
         let rate = client::run(context, meter, probe, ends, test, printout::rate)?;
         last_rates.with(|rates| rates.insert(port.clone(), rate));
-        let took =
-            Duration::from_secs_f64(f64::from(messages) * (8 * MESSAGE) as f64 / rate.0 as f64);
+        let took = Duration::from_secs_f64(
+            f64::from(messages) * (8 * MESSAGE_SIZE) as f64 / rate.0 as f64,
+        );
         meter.add_load(took);
         Ok::<_, Failure>((rate, took))
     };
     let (mut rate, took) = run(last_rates.with(|rates| rates.get(port).copied()))?;
-    if took < SHORTEST {
+    if took < MIN_DURATION {
         (rate, _) = run(Some(rate))?;
     }
     Ok(Burst {
@@ -79,16 +80,14 @@ pub fn bandwidth(
 
 /// How many messages to send at the `expected` rate; `None` if the limit allows too few.
 fn messages(expected: Option<BitsPerSec>, limit: Option<Bytes>) -> Option<u32> {
-    let lasting = |span| {
-        let count = expected.map_or(0, |rate| rate.over(span).0 / MESSAGE);
-        u32::try_from(count)
-            .unwrap_or(u32::MAX)
-            .max(FEWEST_MESSAGES)
+    let messages_for = |span| {
+        let count = expected.map_or(0, |rate| rate.over(span).0 / MESSAGE_SIZE);
+        u32::try_from(count).unwrap_or(u32::MAX).max(MIN_MESSAGES)
     };
-    let each = Test::Bandwidth { messages: 1 }.traffic();
+    let each = PerftestKind::Bandwidth { messages: 1 }.traffic();
     let allowed = limit.map_or(u64::MAX, |limit| limit.0 / (each.sent + each.received).0);
-    let count = lasting(AIM).min(u32::try_from(allowed).unwrap_or(u32::MAX));
-    (count >= lasting(SHORTEST)).then_some(count)
+    let count = messages_for(TARGET_DURATION).min(u32::try_from(allowed).unwrap_or(u32::MAX));
+    (count >= messages_for(MIN_DURATION)).then_some(count)
 }
 
 #[cfg(test)]
@@ -99,13 +98,13 @@ mod tests {
 
     #[test]
     fn a_test_lasts_a_tenth_of_a_second_once_the_rate_is_known() {
-        assert_eq!(messages(None, None), Some(FEWEST_MESSAGES));
+        assert_eq!(messages(None, None), Some(MIN_MESSAGES));
         assert_eq!(messages(EDR, None), Some(19_073));
-        assert_eq!(messages(Some(BitsPerSec(1)), None), Some(FEWEST_MESSAGES));
+        assert_eq!(messages(Some(BitsPerSec(1)), None), Some(MIN_MESSAGES));
     }
 
     #[test]
-    fn a_limit_shortens_a_test_until_it_is_too_short_to_believe() {
+    fn a_traffic_limit_shortens_a_test_down_to_its_minimum() {
         let shortened = messages(EDR, Some(Bytes(1_000_000_000))).unwrap();
         assert!((14_000..15_000).contains(&shortened));
         assert_eq!(messages(EDR, Some(Bytes(100_000_000))), None);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::device::Device;
+use super::device::RdmaDevice;
 use super::memlock;
 use crate::agent::{facts, program};
 use crate::units::Bytes;
@@ -15,27 +15,29 @@ use crate::wire::ports::Traffic;
 use crate::wire::probe::RdmaEnd;
 
 /// A test that takes longer has hung. Most of a sound one is perftest's start-up.
-pub const DEADLINE: Duration = Duration::from_secs(8);
-pub const MESSAGE: u64 = 65536;
+pub const TEST_TIMEOUT: Duration = Duration::from_secs(8);
+pub const MESSAGE_SIZE: u64 = 65536;
 const PINGS: u32 = 1000;
 /// The headers of a RoCE v2 packet, and its payload at the usual MTU of Ethernet.
 const HEADERS: u64 = 62;
 const PACKET: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Test {
+pub enum PerftestKind {
     Latency,
     Bandwidth { messages: u32 },
 }
 
-impl Test {
+impl PerftestKind {
     /// What the client's port carries, about.
     pub fn traffic(self) -> Traffic {
         let (count, out, back) = match self {
             Self::Latency => (PINGS, 2 * HEADERS, 2 * HEADERS),
-            Self::Bandwidth { messages } => {
-                (messages, MESSAGE + MESSAGE / PACKET * HEADERS, HEADERS)
-            }
+            Self::Bandwidth { messages } => (
+                messages,
+                MESSAGE_SIZE + MESSAGE_SIZE / PACKET * HEADERS,
+                HEADERS,
+            ),
         };
         Traffic {
             sent: Bytes(u64::from(count) * out),
@@ -56,7 +58,9 @@ impl Test {
             // -H prints every sample.
             Self::Latency => format!("-s 2 -n {PINGS} -H"),
             // -N leaves out the peak, whose cost grows with the square of the messages.
-            Self::Bandwidth { messages } => format!("-s {MESSAGE} -n {messages} -N --report_gbits"),
+            Self::Bandwidth { messages } => {
+                format!("-s {MESSAGE_SIZE} -n {messages} -N --report_gbits")
+            }
         }
     }
 }
@@ -71,14 +75,14 @@ pub struct Perftest {
 impl Perftest {
     /// Also moves this thread, and so what it starts, to the cores next to the card, and lets it lock
     /// as much memory as the user may.
-    /// `meeting` is an address of the network on which the two ends find each other.
+    /// `control_address` is an address of the network on which the two ends find each other.
     pub fn prepare(
-        test: Test,
+        test: PerftestKind,
         end: &RdmaEnd,
         traffic_class: Option<u8>,
-        meeting: IpAddr,
+        control_address: IpAddr,
     ) -> Result<Self, String> {
-        let device = Device::find(Path::new("/"), &end.device)?;
+        let device = RdmaDevice::find(Path::new("/"), &end.device)?;
         let (program, version) = (program::find(test.program()).zip(facts::perftest()))
             .ok_or("perftest is not installed: install it, or use --transport tcp")?;
         let mut flags = format!("-i {} -F {}", end.device.port, test.arguments());
@@ -86,10 +90,10 @@ impl Perftest {
             flags += &format!(" -x {}", device.roce_v2_gid(end.address)?);
             flags.extend(traffic_class.map(|class| format!(" --tclass={class}")));
         }
-        if meeting.is_ipv6() {
+        if control_address.is_ipv6() {
             flags += " --ipv6-addr";
         }
-        device.move_near();
+        device.pin_to_numa_node();
         memlock::raise();
         let arguments = ["-d", &end.device.device]
             .into_iter()

@@ -6,12 +6,12 @@ const BITS_PER_MEBIBYTE: f64 = 8.0 * 1024.0 * 1024.0;
 /// Places in the table of results.
 const AVERAGE_RATE: usize = 3;
 const TYPICAL_LATENCY: usize = 4;
-const LONGEST_COMPLAINT: usize = 160;
+const MAX_ERROR_LENGTH: usize = 160;
 /// Locked memory that holds perftest's queues with room to spare.
-const ROOM_FOR_QUEUES: Bytes = Bytes(1 << 20);
+const ENOUGH_MEMLOCK: Bytes = Bytes(1 << 20);
 
-pub fn rate(printed: &str) -> Option<BitsPerSec> {
-    let (header, row) = results(printed)?;
+pub fn rate(output: &str) -> Option<BitsPerSec> {
+    let (header, row) = results(output)?;
     // The other unit is MiB/s, even where it is headed MB/sec.
     let unit = if header.contains("Gb/sec") {
         1e9
@@ -22,8 +22,8 @@ pub fn rate(printed: &str) -> Option<BitsPerSec> {
 }
 
 /// Every sample or, where only the table was printed, their median.
-pub fn round_trips(printed: &str) -> Option<Vec<Nanos>> {
-    let (_, row) = results(printed)?;
+pub fn round_trips(output: &str) -> Option<Vec<Nanos>> {
+    let (_, row) = results(output)?;
     let typical = row
         .get(TYPICAL_LATENCY)
         .copied()
@@ -33,7 +33,7 @@ pub fn round_trips(printed: &str) -> Option<Vec<Nanos>> {
         let (rank, micros) = line.split_once(", ")?;
         rank.parse::<u32>().ok().and(micros.parse::<f64>().ok())
     };
-    let mut halves: Vec<_> = printed.lines().filter_map(sample).collect();
+    let mut halves: Vec<_> = output.lines().filter_map(sample).collect();
     if halves.is_empty() {
         halves.push(typical);
     }
@@ -47,8 +47,8 @@ pub fn round_trips(printed: &str) -> Option<Vec<Nanos>> {
 }
 
 /// The table's header, and the first row of numbers under it.
-fn results(printed: &str) -> Option<(&str, Vec<f64>)> {
-    let mut lines = printed.lines();
+fn results(output: &str) -> Option<(&str, Vec<f64>)> {
+    let mut lines = output.lines();
     let header = lines.find(|line| line.contains("#bytes"))?;
     let numbers = |line: &str| {
         let row: Option<Vec<f64>> = line
@@ -61,37 +61,37 @@ fn results(printed: &str) -> Option<(&str, Vec<f64>)> {
 }
 
 /// The client started before its server was listening.
-pub fn was_early(printed: &str) -> bool {
-    printed.contains("Couldn't connect to")
+pub fn could_not_connect(output: &str) -> bool {
+    output.contains("Couldn't connect to")
 }
 
 /// Why there is no result and, where perftest's words point to one, the remedy. `memlock` is the
 /// limit on locked memory that it ran under.
-pub fn reason(printed: &str, memlock: Option<Bytes>) -> String {
-    let complaint = complaint(printed);
-    let lowered = complaint.to_lowercase();
-    let says = |signs: &[&str]| signs.iter().any(|sign| lowered.contains(sign));
+pub fn reason(output: &str, memlock: Option<Bytes>) -> String {
+    let error_line = error_line(output);
+    let lowered = error_line.to_lowercase();
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lowered.contains(phrase));
     // A queue can also fail for other reasons, as on a NIC with no reliable connections.
     let is_too_low = |&limit: &Bytes| {
-        says(&["allocate mr", "create mr"])
-            || (limit < ROOM_FOR_QUEUES && says(&["create cq", "create qp"]))
+        mentions(&["allocate mr", "create mr"])
+            || (limit < ENOUGH_MEMLOCK && mentions(&["create cq", "create qp"]))
     };
     if let Some(limit) = memlock.filter(is_too_low) {
         format!(
-            "{complaint}; `ulimit -l` allows only {} KiB of locked memory: set memlock to \
+            "{error_line}; `ulimit -l` allows only {} KiB of locked memory: set memlock to \
              unlimited in /etc/security/limits.conf, or LimitMEMLOCK for slurmd",
             limit.0 / 1024
         )
-    } else if says(&["completion with error"]) {
-        format!("{complaint}; check that RDMA passes between the two ports")
+    } else if mentions(&["completion with error"]) {
+        format!("{error_line}; check that RDMA passes between the two ports")
     } else {
-        complaint
+        error_line
     }
 }
 
 /// The line that best tells why there is no result. The first complaint is the cause of the rest.
-fn complaint(printed: &str) -> String {
-    const SIGNS: [&str; 8] = [
+fn error_line(output: &str) -> String {
+    const ERROR_WORDS: [&str; 8] = [
         "fail",
         "error",
         "unable",
@@ -101,14 +101,16 @@ fn complaint(printed: &str) -> String {
         "invalid",
         "unrecognized",
     ];
-    let mut lines = printed.lines().map(str::trim);
-    let line = lines
-        .clone()
-        .find(|line| SIGNS.iter().any(|sign| line.to_lowercase().contains(sign)));
+    let mut lines = output.lines().map(str::trim);
+    let line = lines.clone().find(|line| {
+        ERROR_WORDS
+            .iter()
+            .any(|phrase| line.to_lowercase().contains(phrase))
+    });
     let line = line.or_else(|| lines.rfind(|line| line.contains(char::is_alphabetic)));
-    match line.filter(|_| results(printed).is_none()) {
+    match line.filter(|_| results(output).is_none()) {
         Some(line) => {
-            let line: String = line.chars().take(LONGEST_COMPLAINT).collect();
+            let line: String = line.chars().take(MAX_ERROR_LENGTH).collect();
             format!("perftest failed: {line}")
         }
         None => "perftest gave no usable result".to_owned(),
@@ -166,8 +168,8 @@ mod tests {
 
     #[test]
     fn the_limit_on_locked_memory_is_named_only_where_it_can_be_the_cause() {
-        let names_limit = |printed, kibibytes: Option<u64>| {
-            reason(printed, kibibytes.map(|limit| Bytes(limit << 10))).contains("ulimit -l")
+        let names_limit = |output, kibibytes: Option<u64>| {
+            reason(output, kibibytes.map(|limit| Bytes(limit << 10))).contains("ulimit -l")
         };
         let no_buffer = "Couldn't allocate MR\nfailed to create mr\n";
         assert!(names_limit(no_buffer, Some(8192)) && !names_limit(no_buffer, None));
@@ -177,16 +179,16 @@ mod tests {
     }
 
     #[test]
-    fn the_first_complaint_is_the_reason() {
-        let printed = " Mtu : 1024[B]\nFailed to modify QP to RTR\n Unable to Connect the HCA's\n";
+    fn the_first_error_line_is_the_reason() {
+        let output = " Mtu : 1024[B]\nFailed to modify QP to RTR\n Unable to Connect the HCA's\n";
         assert_eq!(
-            complaint(printed),
+            error_line(output),
             "perftest failed: Failed to modify QP to RTR"
         );
         assert_eq!(
-            complaint("Segmentation fault\n---\n"),
+            error_line("Segmentation fault\n---\n"),
             "perftest failed: Segmentation fault"
         );
-        assert_eq!(complaint(""), "perftest gave no usable result");
+        assert_eq!(error_line(""), "perftest gave no usable result");
     }
 }

@@ -4,69 +4,76 @@ use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream, UdpSocket};
 use std::time::{Duration, Instant};
 
-use super::perftest::{DEADLINE, Perftest};
-use super::talk::{Order, Report, Talk};
+use super::perftest::{Perftest, TEST_TIMEOUT};
+use super::talk::{ControlChannel, ServerRequest, ServerStatus};
 use super::{memlock, printout};
-use crate::agent::Context;
+use crate::agent::AgentContext;
 use crate::agent::probe::listen;
-use crate::agent::program::Running;
+use crate::agent::program::Subprocess;
 use crate::wire::ports::Traffic;
 
-const LOOK_EVERY: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-pub fn serve(context: &Context, stream: TcpStream) -> io::Result<()> {
-    let meeting = stream.local_addr()?.ip();
-    let mut talk = Talk::new(stream);
-    let order: Order = talk.hear(DEADLINE)?.ok_or(ErrorKind::TimedOut)?;
-    let _loading = context.own_load.begin();
-    let (mut server, reserved, version) = match start(context, &order, meeting) {
+pub fn serve(context: &AgentContext, stream: TcpStream) -> io::Result<()> {
+    let control_address = stream.local_addr()?.ip();
+    let mut control = ControlChannel::new(stream);
+    let request: ServerRequest = control.receive(TEST_TIMEOUT)?.ok_or(ErrorKind::TimedOut)?;
+    let _load = context.own_load.begin();
+    let (mut server, reserved, version) = match start(context, &request, control_address) {
         Ok(started) => started,
-        Err(reason) => return talk.say(&Report::Ended(reason)),
+        Err(reason) => return control.send(&ServerStatus::Ended(reason)),
     };
     let tcp_port = reserved.local_addr()?.port();
-    talk.say(&Report::Started { tcp_port, version })?;
+    control.send(&ServerStatus::Started { tcp_port, version })?;
 
-    let ended = attend(&mut server, &mut talk);
+    let ended = wait_for_server(&mut server, &mut control);
     // Even if this end saw no result: the client hangs up as soon as it has its own.
-    let Traffic { sent, received } = order.test.traffic();
+    let Traffic { sent, received } = request.test.traffic();
     context.own_load.add(
-        &order.end.port,
+        &request.end.port,
         Traffic {
             sent: received,
             received: sent,
         },
     );
     ended?;
-    let reason = printout::reason(&server.printed(), memlock::limit());
-    talk.say(&Report::Ended(reason))
+    let reason = printout::reason(&server.output(), memlock::limit());
+    control.send(&ServerStatus::Ended(reason))
 }
 
 /// The server, the UDP twin of its TCP port, which keeps other probes off that number, and its version.
 fn start(
-    context: &Context,
-    order: &Order,
-    meeting: IpAddr,
-) -> Result<(Running, UdpSocket, String), String> {
-    let perftest = Perftest::prepare(order.test, &order.end, order.traffic_class, meeting)?;
-    let everywhere = match meeting {
+    context: &AgentContext,
+    request: &ServerRequest,
+    control_address: IpAddr,
+) -> Result<(Subprocess, UdpSocket, String), String> {
+    let perftest = Perftest::prepare(
+        request.test,
+        &request.end,
+        request.traffic_class,
+        control_address,
+    )?;
+    let wildcard = match control_address {
         IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
     };
-    let (listener, reserved) = listen::claim_port(&context.hello, everywhere)?;
+    let (listener, reserved) = listen::claim_port(&context.hello, wildcard)?;
     let cannot_start = |error| format!("perftest cannot start: {error}");
     let tcp_port = listener.local_addr().map_err(cannot_start)?.port();
     drop(listener);
-    let server = Running::start(perftest.command(tcp_port)).map_err(cannot_start)?;
+    let server = Subprocess::start(perftest.command(tcp_port)).map_err(cannot_start)?;
     Ok((server, reserved, perftest.version))
 }
 
 /// Returns when the server has ended. Fails when the client has hung up, or should have.
-fn attend(server: &mut Running, talk: &mut Talk) -> io::Result<()> {
+fn wait_for_server(server: &mut Subprocess, control: &mut ControlChannel) -> io::Result<()> {
     let start = Instant::now();
-    while start.elapsed() < 2 * DEADLINE {
+    while start.elapsed() < 2 * TEST_TIMEOUT {
         match server.receive(Duration::ZERO) {
             Ok(true) => {}
-            Err(error) if error.kind() == ErrorKind::TimedOut => drop(talk.hear::<()>(LOOK_EVERY)?),
+            Err(error) if error.kind() == ErrorKind::TimedOut => {
+                drop(control.receive::<()>(POLL_INTERVAL)?)
+            }
             Ok(false) | Err(_) => return Ok(()),
         }
     }

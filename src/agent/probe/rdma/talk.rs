@@ -7,21 +7,21 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::perftest::Test;
-use crate::agent::probe::socket::unless_idle;
+use super::perftest::PerftestKind;
+use crate::agent::probe::socket::unless_blocked;
 use crate::wire::frame::{self, Decoder};
 use crate::wire::probe::RdmaEnd;
 
 /// Start a server for this test.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Order {
-    pub test: Test,
+pub struct ServerRequest {
+    pub test: PerftestKind,
     pub end: RdmaEnd,
     pub traffic_class: Option<u8>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Report {
+pub enum ServerStatus {
     Started {
         tcp_port: u16,
         version: String,
@@ -30,12 +30,12 @@ pub enum Report {
     Ended(String),
 }
 
-pub struct Talk {
+pub struct ControlChannel {
     stream: TcpStream,
     decoder: Decoder,
 }
 
-impl Talk {
+impl ControlChannel {
     pub fn new(stream: TcpStream) -> Self {
         Self {
             stream,
@@ -43,20 +43,20 @@ impl Talk {
         }
     }
 
-    pub fn say(&mut self, words: &impl Serialize) -> io::Result<()> {
+    pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         self.stream
-            .write_all(&frame::encode(words).map_err(io::Error::other)?)
+            .write_all(&frame::encode(message).map_err(io::Error::other)?)
     }
 
-    /// `None` if nothing came for `patience`; an error once the peer has hung up.
-    pub fn hear<T: DeserializeOwned>(&mut self, patience: Duration) -> io::Result<Option<T>> {
-        self.stream.set_read_timeout(Some(patience))?;
+    /// `None` if nothing came for `timeout`; an error once the peer has hung up.
+    pub fn receive<T: DeserializeOwned>(&mut self, timeout: Duration) -> io::Result<Option<T>> {
+        self.stream.set_read_timeout(Some(timeout))?;
         let mut buffer = [0; 512];
         loop {
-            if let Some(words) = self.decoder.pop().map_err(io::Error::other)? {
-                return Ok(Some(words));
+            if let Some(message) = self.decoder.pop().map_err(io::Error::other)? {
+                return Ok(Some(message));
             }
-            match unless_idle(self.stream.read(&mut buffer))? {
+            match unless_blocked(self.stream.read(&mut buffer))? {
                 Some(0) => {
                     return Err(io::Error::new(
                         ErrorKind::UnexpectedEof,

@@ -10,22 +10,22 @@ const TOLERANCE: Duration = Duration::from_micros(20);
 /// Both clocks at one time.
 #[derive(Clone, Copy, Debug)]
 pub struct Clocks {
-    pub steady: Instant,
+    pub monotonic: Instant,
     pub wall: SystemTime,
 }
 
 impl Clocks {
     pub fn now() -> Self {
         Self {
-            steady: Instant::now(),
+            monotonic: Instant::now(),
             wall: SystemTime::now(),
         }
     }
 
     fn stepped_since(self, earlier: Self) -> bool {
-        let steady = self.steady - earlier.steady;
+        let monotonic = self.monotonic - earlier.monotonic;
         let wall = self.wall.duration_since(earlier.wall);
-        wall.map_or(true, |wall| wall.abs_diff(steady) > TOLERANCE)
+        wall.map_or(true, |wall| wall.abs_diff(monotonic) > TOLERANCE)
     }
 }
 
@@ -56,7 +56,7 @@ mod tests {
         let sent = Clocks::now();
         let arrived = step(sent.wall + 520 * MICRO);
         let now = Clocks {
-            steady: sent.steady + 3520 * MICRO,
+            monotonic: sent.monotonic + 3520 * MICRO,
             wall: arrived + 3000 * MICRO,
         };
         round_trip(sent, turnaround * MICRO, arrived, now)

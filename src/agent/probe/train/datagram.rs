@@ -11,32 +11,32 @@ use nix::sys::socket::{
     sockopt,
 };
 
-use super::packet::ROOM;
+use super::packet::MAX_HEADER;
 use crate::agent::ports;
 use crate::wire::probe::Endpoint;
 
-pub struct Datagrams {
+pub struct TimestampedSocket {
     socket: UdpSocket,
     /// Set for each packet: binding to the port would shut out what arrives on the host's others.
-    exit: Option<Exit>,
+    packet_info: Option<PacketInfo>,
 }
 
-enum Exit {
+enum PacketInfo {
     V4(libc::in_pktinfo),
     V6(libc::in6_pktinfo),
 }
 
-pub struct Arrival {
+pub struct Datagram {
     /// The datagram's start; the rest is padding.
-    head: [u8; ROOM],
+    head: [u8; MAX_HEADER],
     pub length: usize,
     pub from: Option<SockaddrStorage>,
     pub at: Option<SystemTime>,
 }
 
-impl Arrival {
+impl Datagram {
     pub fn bytes(&self) -> &[u8] {
-        &self.head[..self.length.min(ROOM)]
+        &self.head[..self.length.min(MAX_HEADER)]
     }
 
     pub fn sender(&self) -> Option<IpAddr> {
@@ -44,33 +44,39 @@ impl Arrival {
     }
 }
 
-impl Datagrams {
+impl TimestampedSocket {
     pub fn new(socket: UdpSocket, at: &Endpoint) -> io::Result<Self> {
         setsockopt(&socket, sockopt::ReceiveTimestampns, &true)?;
         Ok(Self {
             socket,
-            exit: at.pinned.then(|| Exit::by(at)).transpose()?,
+            packet_info: at
+                .pinned
+                .then(|| PacketInfo::for_endpoint(at))
+                .transpose()?,
         })
     }
 
     pub fn send(&self, bytes: &[u8], to: Option<&SockaddrStorage>) -> io::Result<()> {
-        let exit = self.exit.as_ref().map(|exit| match exit {
-            Exit::V4(info) => ControlMessage::Ipv4PacketInfo(info),
-            Exit::V6(info) => ControlMessage::Ipv6PacketInfo(info),
-        });
+        let packet_info = self
+            .packet_info
+            .as_ref()
+            .map(|packet_info| match packet_info {
+                PacketInfo::V4(info) => ControlMessage::Ipv4PacketInfo(info),
+                PacketInfo::V6(info) => ControlMessage::Ipv6PacketInfo(info),
+            });
         let socket = self.socket.as_raw_fd();
         sendmsg(
             socket,
             &[IoSlice::new(bytes)],
-            exit.as_slice(),
+            packet_info.as_slice(),
             MsgFlags::MSG_DONTWAIT,
             to,
         )?;
         Ok(())
     }
 
-    pub fn receive(&self, flags: MsgFlags) -> io::Result<Arrival> {
-        let mut head = [0; ROOM];
+    pub fn receive(&self, flags: MsgFlags) -> io::Result<Datagram> {
+        let mut head = [0; MAX_HEADER];
         let mut buffers = [IoSliceMut::new(&mut head)];
         let mut controls = nix::cmsg_space!(libc::timespec);
         let message = recvmsg(
@@ -90,7 +96,7 @@ impl Datagrams {
                 _ => None,
             });
         let (length, from) = (message.bytes, message.address);
-        Ok(Arrival {
+        Ok(Datagram {
             head,
             length,
             from,
@@ -99,14 +105,14 @@ impl Datagrams {
     }
 }
 
-impl AsFd for Datagrams {
+impl AsFd for TimestampedSocket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
 }
 
-impl Exit {
-    fn by(endpoint: &Endpoint) -> io::Result<Self> {
+impl PacketInfo {
+    fn for_endpoint(endpoint: &Endpoint) -> io::Result<Self> {
         let index = if_nametoindex(endpoint.port.as_str())?;
         Ok(match endpoint.address {
             IpAddr::V4(address) => Self::V4(libc::in_pktinfo {

@@ -5,38 +5,38 @@ use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::LONGEST;
+use super::MAX_PHASE;
 use super::clock::{self, Clocks};
-use super::line::{Heard, Line, is_passing};
-use super::mtu::Search;
-use super::packet::{Answer, Ask, Tally};
-use super::window::{LONE, Window};
-use crate::agent::Context;
-use crate::agent::probe::PATIENCE_ONCE_ANSWERED;
-use crate::agent::probe::meter::Meter;
-use crate::agent::probe::pace::Pace;
+use super::line::{Flows, Received, is_transient};
+use super::mtu::MtuSearch;
+use super::packet::{ArrivalCounts, ReplyKind, RequestKind};
+use super::window::{PingWindow, SERIAL_PINGS};
+use crate::agent::AgentContext;
+use crate::agent::probe::LIVE_PEER_TIMEOUT;
+use crate::agent::probe::meter::TrafficMeter;
+use crate::agent::probe::pace::Pacer;
 use crate::units::{BitsPerSec, Bytes, Nanos};
 use crate::wire::probe::{Delivery, LONGEST_PING, Outage, Route, Train, TrainParams};
 
 /// The least time after which an answer is overdue.
-const LEAST_TIMEOUT: Duration = Duration::from_millis(5);
+const MIN_TIMEOUT: Duration = Duration::from_millis(5);
 /// How long a missing ping may straggle behind a later packet, before it counts as lost.
 const GRACE: Duration = Duration::from_millis(20);
 /// Requests that must be lost in a row to make an outage: two from each source port.
-const LEAST_OUTAGE_LOSSES: usize = 8;
+const MIN_OUTAGE_LOSSES: usize = 8;
 
 /// On a longer path the pings after the first few overlap, and whatever delays them may pass them
 /// on in batches. They count for loss, but only the lone ones are timed.
 const SHORT_PATH: Duration = Duration::from_millis(1);
 
 /// A conversation with another agent's responder.
-pub struct Echo<'a> {
-    line: Line<'a>,
-    patience: Duration,
+pub struct TrainSender<'a> {
+    flows: Flows<'a>,
+    give_up_after: Duration,
     /// How long an answer may take before it is overdue.
     timeout: Duration,
     /// The source port that was last answered.
-    lane: usize,
+    flow: usize,
     /// That of the next request for a tally.
     round: u16,
     /// The largest packet that has arrived.
@@ -56,19 +56,19 @@ struct Pings {
     fastest: Option<Duration>,
 }
 
-impl<'a> Echo<'a> {
+impl<'a> TrainSender<'a> {
     /// Shakes hands, untimed, since the first packet also pays for ARP.
     pub fn open(
-        context: &Context,
-        meter: &'a Meter,
+        context: &AgentContext,
+        meter: &'a TrafficMeter,
         route: &Route,
-        patience: Duration,
+        give_up_after: Duration,
     ) -> io::Result<Self> {
-        let mut echo = Self {
-            line: Line::open(context, meter, route)?,
-            patience,
-            timeout: LEAST_TIMEOUT,
-            lane: 0,
+        let mut sender = Self {
+            flows: Flows::open(context, meter, route)?,
+            give_up_after,
+            timeout: MIN_TIMEOUT,
+            flow: 0,
             round: 0,
             largest: 0,
             pings: Pings::default(),
@@ -76,11 +76,11 @@ impl<'a> Echo<'a> {
             outage: None,
         };
         let start = Instant::now();
-        echo.insist(|round| Ask::Open { round })?;
-        let answered_since = echo.outage.as_ref().map_or(start, |outage| outage.end);
-        echo.timeout = LEAST_TIMEOUT.max(2 * answered_since.elapsed());
-        echo.patience = patience.max(PATIENCE_ONCE_ANSWERED);
-        Ok(echo)
+        sender.request_with_retries(|round| RequestKind::Open { round })?;
+        let answered_since = sender.outage.as_ref().map_or(start, |outage| outage.end);
+        sender.timeout = MIN_TIMEOUT.max(2 * answered_since.elapsed());
+        sender.give_up_after = give_up_after.max(LIVE_PEER_TIMEOUT);
+        Ok(sender)
     }
 
     /// The UDP part of a train.
@@ -93,7 +93,7 @@ impl<'a> Echo<'a> {
         if let Some(mtu) = params.mtu {
             // Loopback's MTU is one more than the largest IP packet.
             let full = u16::try_from(mtu).unwrap_or(u16::MAX);
-            train.largest_packet = self.largest_short_of(full)?;
+            train.largest_packet = self.find_path_mtu(full)?;
             if self.largest >= full && train.delivery.is_some_and(|small| !small.is_conclusive()) {
                 let size = full.min(LONGEST_PING);
                 let sent = self.send_long_pings(params.long_pings, size, params.pace)?;
@@ -109,35 +109,36 @@ impl<'a> Echo<'a> {
     }
 
     /// The largest IP packet that reaches the peer, unless one of `full` bytes does.
-    fn largest_short_of(&mut self, full: u16) -> io::Result<Option<u16>> {
-        let deadline = Instant::now() + LONGEST;
-        let mut search = Search::new(self.largest, full);
+    fn find_path_mtu(&mut self, full: u16) -> io::Result<Option<u16>> {
+        let deadline = Instant::now() + MAX_PHASE;
+        let mut search = MtuSearch::new(self.largest, full);
         while let Some(size) = search.next()
             && Instant::now() < deadline
         {
             // The tally follows on the same path, so its answer settles the matter with no time-out.
-            self.line.send_sized(self.lane, size)?;
-            let Some(tally) = self.tally()? else {
+            self.flows.send_mtu_probe(self.flow, size)?;
+            let Some(counts) = self.counts()? else {
                 break;
             };
-            search.record(size, tally.largest);
+            search.record(size, counts.largest);
         }
-        Ok(search.shortfall())
+        Ok(search.reduced_mtu())
     }
 
     /// Tells how many went out.
     fn send_pings(&mut self, count: u16) -> io::Result<u16> {
-        let deadline = Instant::now() + LONGEST;
-        let mut window = Window::new(self.timeout, Instant::now());
+        let deadline = Instant::now() + MAX_PHASE;
+        let mut window = PingWindow::new(self.timeout, Instant::now());
         let mut sequence = 0;
-        while sequence < count && self.await_turn(&mut window, 0, deadline, Window::due)? {
-            let sent = self.send(|line| line.send(sequence.into(), Ask::Ping { sequence }))?;
+        while sequence < count && self.wait_until_due(&mut window, 0, deadline, PingWindow::due)? {
+            let sent =
+                self.send(|flows| flows.send(sequence.into(), RequestKind::Ping { sequence }))?;
             self.pings.unanswered.push(Some(sent));
-            window.sent(sent.steady);
+            window.sent(sent.monotonic);
             sequence += 1;
         }
         if let Some(fastest) = self.pings.fastest {
-            self.timeout = LEAST_TIMEOUT.max(2 * fastest);
+            self.timeout = MIN_TIMEOUT.max(2 * fastest);
         }
         Ok(sequence)
     }
@@ -145,36 +146,36 @@ impl<'a> Echo<'a> {
     /// Tells how many went out. Their sequence numbers follow those of the small pings.
     fn send_long_pings(&mut self, count: u16, size: u16, rate: BitsPerSec) -> io::Result<u16> {
         let start = Instant::now();
-        let mut pace = Pace::new(rate, Bytes(size.into()), start);
+        let mut pace = Pacer::new(rate, Bytes(size.into()), start);
         // On a slow link a long frame takes longer than the small pings' time-out allows for.
-        let mut window = Window::new(self.timeout + GRACE, start);
+        let mut window = PingWindow::new(self.timeout + GRACE, start);
         let first = self.pings.unanswered.len() as u16;
         for sequence in first..first.saturating_add(count) {
-            let due = |window: &Window, fastest| window.due_at_pace(&pace, fastest);
-            if !self.await_turn(&mut window, first, start + LONGEST, due)? {
+            let due = |window: &PingWindow, fastest| window.due_at_pace(&pace, fastest);
+            if !self.wait_until_due(&mut window, first, start + MAX_PHASE, due)? {
                 break;
             }
-            let ask = Ask::LongPing { sequence };
-            let sent = self.send(|line| line.send_padded(sequence.into(), ask, size))?;
+            let kind = RequestKind::LongPing { sequence };
+            let sent = self.send(|flows| flows.send_padded(sequence.into(), kind, size))?;
             self.pings.unanswered.push(Some(sent));
-            window.sent(sent.steady);
-            pace.sent(sent.steady);
+            window.sent(sent.monotonic);
+            pace.sent(sent.monotonic);
         }
         Ok(self.pings.unanswered.len() as u16 - first)
     }
 
     /// Takes in answers until the next ping is `due`; `false` if the deadline comes first.
     /// The window counts from the sequence number `first`.
-    fn await_turn(
+    fn wait_until_due(
         &mut self,
-        window: &mut Window,
+        window: &mut PingWindow,
         first: u16,
         deadline: Instant,
-        due: impl Fn(&Window, Option<Duration>) -> Instant,
+        due: impl Fn(&PingWindow, Option<Duration>) -> Instant,
     ) -> io::Result<bool> {
         loop {
-            for heard in (self.line).listen(due(window, self.pings.fastest).min(deadline))? {
-                if let Some(sequence) = self.pings.note(heard) {
+            for received in (self.flows).receive(due(window, self.pings.fastest).min(deadline))? {
+                if let Some(sequence) = self.pings.record_reply(received) {
                     window.answered(sequence - first, Instant::now());
                 }
             }
@@ -203,14 +204,14 @@ impl<'a> Echo<'a> {
         for wait in [self.timeout, GRACE] {
             let deadline = Instant::now() + wait;
             while !self.pings.all_answered() && Instant::now() < deadline {
-                for heard in self.line.listen(deadline)? {
-                    self.pings.note(heard);
+                for received in self.flows.receive(deadline)? {
+                    self.pings.record_reply(received);
                 }
             }
             if self.pings.all_answered() {
                 return Ok(Some(expected));
             }
-            arrived = self.tally()?.map(|tally| tally.pings);
+            arrived = self.counts()?.map(|counts| counts.pings);
             if arrived.is_none_or(|arrived| arrived >= expected) {
                 break;
             }
@@ -218,61 +219,66 @@ impl<'a> Echo<'a> {
         Ok(arrived)
     }
 
-    fn tally(&mut self) -> io::Result<Option<Tally>> {
-        self.insist(|round| Ask::Tally { round })
+    fn counts(&mut self) -> io::Result<Option<ArrivalCounts>> {
+        self.request_with_retries(|round| RequestKind::Counts { round })
     }
 
     /// Repeats a request, from one source port after another, until a tally answers one of them.
-    fn insist(&mut self, ask: impl Fn(u16) -> Ask) -> io::Result<Option<Tally>> {
+    fn request_with_retries(
+        &mut self,
+        kind: impl Fn(u16) -> RequestKind,
+    ) -> io::Result<Option<ArrivalCounts>> {
         let start = Instant::now();
-        let deadline = start + self.patience;
+        let deadline = start + self.give_up_after;
         let first_round = self.round;
         let mut sent_at = Vec::new();
         loop {
-            let request = ask(self.round);
-            let sent = self.send(|line| line.send(self.lane, request))?.steady;
+            let request = kind(self.round);
+            let sent = self.send(|flows| flows.send(self.flow, request))?.monotonic;
             self.round = self.round.wrapping_add(1);
             sent_at.push(sent);
             let repeat = sent + self.timeout.max((sent - start) / 4);
-            if let Some((lost, tally)) = self.await_tally(first_round, repeat.min(deadline))? {
-                self.note_lost_requests(&sent_at[..lost]);
-                self.largest = tally.map_or(self.largest, |tally| tally.largest);
-                return Ok(tally);
+            if let Some((lost, counts)) = self.wait_for_counts(first_round, repeat.min(deadline))? {
+                self.record_outage(&sent_at[..lost]);
+                self.largest = counts.map_or(self.largest, |counts| counts.largest);
+                return Ok(counts);
             }
             if Instant::now() >= deadline {
                 return Err(ErrorKind::TimedOut.into());
             }
-            self.lane += 1;
+            self.flow += 1;
         }
     }
 
     /// The tally that answers the earliest request since `first_round`, and how many went before
     /// that one. Those were lost: a responder that is only short of CPU answers them all, late.
-    fn await_tally(
+    fn wait_for_counts(
         &mut self,
         first_round: u16,
         deadline: Instant,
-    ) -> io::Result<Option<(usize, Option<Tally>)>> {
+    ) -> io::Result<Option<(usize, Option<ArrivalCounts>)>> {
         let asked = self.round.wrapping_sub(first_round);
         loop {
-            let mut answers = Vec::new();
-            for heard in self.line.listen(deadline)? {
-                match heard.0 {
-                    Answer::Tally { round, tally } if round.wrapping_sub(first_round) < asked => {
-                        answers.push((round.wrapping_sub(first_round).into(), tally));
+            let mut replies = Vec::new();
+            for received in self.flows.receive(deadline)? {
+                match received.0 {
+                    ReplyKind::Counts { round, counts }
+                        if round.wrapping_sub(first_round) < asked =>
+                    {
+                        replies.push((round.wrapping_sub(first_round).into(), counts));
                     }
-                    _ => drop(self.pings.note(heard)),
+                    _ => drop(self.pings.record_reply(received)),
                 }
             }
-            if !answers.is_empty() || Instant::now() >= deadline {
-                return Ok(answers.into_iter().min_by_key(|&(lost, _)| lost));
+            if !replies.is_empty() || Instant::now() >= deadline {
+                return Ok(replies.into_iter().min_by_key(|&(lost, _)| lost));
             }
         }
     }
 
-    fn note_lost_requests(&mut self, sent_at: &[Instant]) {
+    fn record_outage(&mut self, sent_at: &[Instant]) {
         // A few in a row are chance, or one bad ECMP path, however slowly this thread sent them.
-        if sent_at.len() >= LEAST_OUTAGE_LOSSES
+        if sent_at.len() >= MIN_OUTAGE_LOSSES
             && let [first, .., last] = *sent_at
             && (self.outage.as_ref()).is_none_or(|known| last - first > known.end - known.start)
         {
@@ -281,11 +287,11 @@ impl<'a> Echo<'a> {
     }
 
     /// A packet that this host's own kernel drops is sent again, and never counts as lost.
-    fn send(&self, attempt: impl Fn(&Line<'_>) -> io::Result<Clocks>) -> io::Result<Clocks> {
-        let deadline = Instant::now() + self.patience / 4;
+    fn send(&self, attempt: impl Fn(&Flows<'_>) -> io::Result<Clocks>) -> io::Result<Clocks> {
+        let deadline = Instant::now() + self.give_up_after / 4;
         loop {
-            match attempt(&self.line) {
-                Err(error) if is_passing(&error) && Instant::now() < deadline => {
+            match attempt(&self.flows) {
+                Err(error) if is_transient(&error) && Instant::now() < deadline => {
                     thread::sleep(Duration::from_millis(1));
                 }
                 sent => return sent,
@@ -296,16 +302,16 @@ impl<'a> Echo<'a> {
 
 impl Pings {
     /// The ping that this answers for the first time.
-    fn note(&mut self, (answer, arrived): Heard) -> Option<u16> {
-        let Answer::Pong {
+    fn record_reply(&mut self, (kind, arrived): Received) -> Option<u16> {
+        let ReplyKind::Pong {
             sequence,
             turnaround,
-        } = answer
+        } = kind
         else {
             return None;
         };
         let sent = self.unanswered.get_mut(usize::from(sequence))?.take()?;
-        let overlapped = sequence >= LONE && self.fastest > Some(SHORT_PATH);
+        let overlapped = sequence >= SERIAL_PINGS && self.fastest > Some(SHORT_PATH);
         if let Some((turnaround, arrived)) = turnaround.zip(arrived).filter(|_| !overlapped)
             && let turnaround = Duration::from_nanos(turnaround.into())
             && let Some(round_trip) = clock::round_trip(sent, turnaround, arrived, Clocks::now())

@@ -12,57 +12,61 @@ use nix::sys::socket::{MsgFlags, setsockopt, sockopt};
 use socket2::Type;
 
 use super::clock::Clocks;
-use super::datagram::Datagrams;
-use super::packet::{Answer, Ask, ROOM, Reply, Request, TrainId};
-use crate::agent::probe::meter::Meter;
-use crate::agent::probe::socket::{self, unless_idle};
-use crate::agent::{Context, kernel};
+use super::datagram::TimestampedSocket;
+use super::packet::{MAX_HEADER, ReplyKind, RequestKind, TrainId, TrainReply, TrainRequest};
+use crate::agent::probe::meter::TrafficMeter;
+use crate::agent::probe::socket::{self, unless_blocked};
+use crate::agent::{AgentContext, kernel};
 use crate::wire::Token;
 use crate::wire::probe::Route;
 
 /// The source ports of one train, each of which ECMP may hash to another path.
-const LANES: usize = 4;
+const FLOWS: usize = 4;
 
-pub struct Line<'a> {
-    lanes: Vec<Datagrams>,
+pub struct Flows<'a> {
+    sockets: Vec<TimestampedSocket>,
     token: Token,
     train: TrainId,
-    meter: &'a Meter,
+    meter: &'a TrafficMeter,
 }
 
 /// An answer, and when it reached the kernel.
-pub type Heard = (Answer, Option<SystemTime>);
+pub type Received = (ReplyKind, Option<SystemTime>);
 
-impl<'a> Line<'a> {
-    pub fn open(context: &Context, meter: &'a Meter, route: &Route) -> io::Result<Self> {
-        let lanes = (0..LANES).map(|_| open_lane(context, route));
+impl<'a> Flows<'a> {
+    pub fn open(
+        context: &AgentContext,
+        meter: &'a TrafficMeter,
+        route: &Route,
+    ) -> io::Result<Self> {
+        let sockets = (0..FLOWS).map(|_| open_flow(context, route));
         let random = RandomState::new().hash_one(route.target) as u32;
         Ok(Self {
-            lanes: lanes.collect::<Result<_, _>>()?,
+            sockets: sockets.collect::<Result<_, _>>()?,
             token: context.hello.token,
             train: TrainId(random.to_ne_bytes()),
             meter,
         })
     }
 
-    /// Sends from the source port whose `turn` it is, and tells when.
-    pub fn send(&self, turn: usize, ask: Ask) -> io::Result<Clocks> {
-        let mut buffer = [0; ROOM];
-        let length = self.encode(ask, &mut buffer)?;
-        self.transmit(turn, &buffer[..length])
+    /// Sends from the source port whose `flow` it is, and tells when.
+    pub fn send(&self, flow: usize, kind: RequestKind) -> io::Result<Clocks> {
+        let mut buffer = [0; MAX_HEADER];
+        let length = self.encode(kind, &mut buffer)?;
+        self.transmit(flow, &buffer[..length])
     }
 
     /// The same, as an IP packet of `size` bytes.
-    pub fn send_padded(&self, turn: usize, ask: Ask, size: u16) -> io::Result<Clocks> {
+    pub fn send_padded(&self, flow: usize, kind: RequestKind, size: u16) -> io::Result<Clocks> {
         let length = usize::from(size).saturating_sub(self.meter.datagram_overhead());
-        let mut padded = vec![0; length.max(ROOM)];
-        self.encode(ask, &mut padded)?;
-        self.transmit(turn, &padded)
+        let mut padded = vec![0; length.max(MAX_HEADER)];
+        self.encode(kind, &mut padded)?;
+        self.transmit(flow, &padded)
     }
 
     /// Tries whether an IP packet of `size` bytes passes.
-    pub fn send_sized(&self, turn: usize, size: u16) -> io::Result<()> {
-        match self.send_padded(turn, Ask::Sized, size) {
+    pub fn send_mtu_probe(&self, flow: usize, size: u16) -> io::Result<()> {
+        match self.send_padded(flow, RequestKind::MtuProbe, size) {
             // Whoever refuses it for its size, this host or a router, it hasn't passed.
             Err(error) if is_any(&error, &[Errno::EMSGSIZE, Errno::ENOBUFS, Errno::EPERM]) => {
                 Ok(())
@@ -72,77 +76,77 @@ impl<'a> Line<'a> {
     }
 
     /// The answers that have come, waiting for the first until `deadline`.
-    pub fn listen(&self, deadline: Instant) -> io::Result<Vec<Heard>> {
-        let mut sockets: Vec<_> = (self.lanes.iter())
-            .map(|lane| PollFd::new(lane.as_fd(), PollFlags::POLLIN))
+    pub fn receive(&self, deadline: Instant) -> io::Result<Vec<Received>> {
+        let mut poll_fds: Vec<_> = (self.sockets.iter())
+            .map(|flow| PollFd::new(flow.as_fd(), PollFlags::POLLIN))
             .collect();
         socket::wait(
-            &mut sockets,
+            &mut poll_fds,
             deadline.saturating_duration_since(Instant::now()),
         )?;
-        let mut heard = Vec::new();
-        for (lane, socket) in self.lanes.iter().zip(&sockets) {
-            let events = socket.revents().unwrap_or(PollFlags::empty());
+        let mut received = Vec::new();
+        for (flow, poll_fd) in self.sockets.iter().zip(&poll_fds) {
+            let events = poll_fd.revents().unwrap_or(PollFlags::empty());
             if !events.is_empty() {
-                self.drain(lane, &mut heard)?;
+                self.drain(flow, &mut received)?;
             }
             if events.contains(PollFlags::POLLERR) {
                 // Each error is also queued in detail, and wakes `poll` until it is read.
-                let _ = lane.receive(MsgFlags::MSG_ERRQUEUE);
+                let _ = flow.receive(MsgFlags::MSG_ERRQUEUE);
             }
         }
-        Ok(heard)
+        Ok(received)
     }
 
-    fn drain(&self, lane: &Datagrams, heard: &mut Vec<Heard>) -> io::Result<()> {
+    fn drain(&self, flow: &TimestampedSocket, received: &mut Vec<Received>) -> io::Result<()> {
         loop {
-            let arrival = match unless_idle(lane.receive(MsgFlags::MSG_DONTWAIT)) {
-                Ok(Some(arrival)) => arrival,
+            let datagram = match unless_blocked(flow.receive(MsgFlags::MSG_DONTWAIT)) {
+                Ok(Some(datagram)) => datagram,
                 Err(error) if !is_any(&error, &[Errno::EMSGSIZE]) => return Err(error),
                 Ok(None) | Err(_) => return Ok(()),
             };
-            if let Ok(Reply { train, answer }) = postcard::from_bytes(arrival.bytes())
+            if let Ok(TrainReply { train, kind }) = postcard::from_bytes(datagram.bytes())
                 && train == self.train
             {
-                self.meter.received_datagram(arrival.length);
-                heard.push((answer, arrival.at));
+                self.meter.received_datagram(datagram.length);
+                received.push((kind, datagram.at));
             }
         }
     }
 
-    fn encode(&self, ask: Ask, buffer: &mut [u8]) -> io::Result<usize> {
-        let request = Request {
+    fn encode(&self, kind: RequestKind, buffer: &mut [u8]) -> io::Result<usize> {
+        let request = TrainRequest {
             train: self.train,
-            ask,
+            kind,
         };
         let used = postcard::to_slice(&(self.token, request), buffer).map_err(io::Error::other)?;
         Ok(used.len())
     }
 
-    fn transmit(&self, turn: usize, bytes: &[u8]) -> io::Result<Clocks> {
+    fn transmit(&self, flow: usize, bytes: &[u8]) -> io::Result<Clocks> {
         let sent = Clocks::now();
-        self.lanes[turn % LANES].send(bytes, None)?;
+        self.sockets[flow % FLOWS].send(bytes, None)?;
         self.meter.sent_datagram(bytes.len());
         Ok(sent)
     }
 }
 
-fn open_lane(context: &Context, route: &Route) -> io::Result<Datagrams> {
+fn open_flow(context: &AgentContext, route: &Route) -> io::Result<TimestampedSocket> {
     let address = route.source.address;
     let socket = socket::source(&context.hello, route, Type::DGRAM, None)?;
-    kernel::forbid_fragments(&socket, address)?;
+    kernel::set_dont_fragment(&socket, address)?;
     // Without this the kernel hides its own drops, and a full neighbour table would read as loss.
     match address {
         IpAddr::V4(_) => setsockopt(&socket, sockopt::Ipv4RecvErr, &true)?,
         IpAddr::V6(_) => setsockopt(&socket, sockopt::Ipv6RecvErr, &true)?,
     }
     socket.connect(&route.target.into())?;
-    Datagrams::new(socket.into(), &route.source)
+    TimestampedSocket::new(socket.into(), &route.source)
 }
 
 /// The packet never left this host, but the next may: a queue or the neighbour table was full, or
 /// the call only delivered a router's complaint about an earlier packet's size.
-pub fn is_passing(error: &io::Error) -> bool {
+pub fn is_transient(error: &io::Error) -> bool {
     is_any(error, &[Errno::ENOBUFS, Errno::EAGAIN, Errno::EMSGSIZE])
 }
 

@@ -11,34 +11,34 @@ mod window;
 
 use std::time::{Duration, Instant};
 
-use self::echo::Echo;
+use self::echo::TrainSender;
 pub use self::responder::Responder;
-use super::meter::Meter;
+use super::meter::TrafficMeter;
 use super::{burst, failure};
-use crate::agent::Context;
+use crate::agent::AgentContext;
 use crate::wire::probe::{Delivery, Failure, Probe, Train, TrainParams};
 
 /// Each part of a train ends early when it has taken this long.
-const LONGEST: Duration = Duration::from_millis(1500);
+const MAX_PHASE: Duration = Duration::from_millis(1500);
 
 pub fn run(
-    context: &Context,
-    meter: &Meter,
+    context: &AgentContext,
+    meter: &TrafficMeter,
     probe: &Probe,
     params: TrainParams,
 ) -> Result<Train, Failure> {
-    let mut train = Echo::open(context, meter, &probe.route, probe.patience)
-        .and_then(|echo| echo.train(params))
+    let mut train = TrainSender::open(context, meter, &probe.route, probe.patience)
+        .and_then(|sender| sender.train(params))
         .map_err(failure::udp)?;
     if train.round_trips.is_empty() {
         let reason = "the peer answers, but none of the pings could be timed";
         return Err(Failure::Error(reason.to_owned()));
     }
-    let is_open = |long: Delivery| !long.is_conclusive();
-    if params.segments > 0 && train.long_delivery.is_some_and(is_open) {
+    let is_inconclusive = |long: Delivery| !long.is_conclusive();
+    if params.segments > 0 && train.long_delivery.is_some_and(is_inconclusive) {
         let start = Instant::now();
         // If TCP fails altogether, the bursts say so.
-        train.tcp_delivery = burst::paced(context, meter, probe, params, start + LONGEST).ok();
+        train.tcp_delivery = burst::paced(context, meter, probe, params, start + MAX_PHASE).ok();
         if let Some(outage) = &mut train.outage {
             outage.age += start.elapsed().into();
         }

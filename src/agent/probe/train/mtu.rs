@@ -3,10 +3,10 @@
 /// The full size is tried this often before the search starts, so that one loss costs little.
 const FIRST_TRIES: u8 = 3;
 /// A size is too large once it was lost this often in a row: at 20% loss, a chance of 4 in 10⁹.
-const PROOF: u8 = 12;
+const CONCLUSIVE_LOSSES: u8 = 12;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Search {
+pub struct MtuSearch {
     full: u16,
     passed: u16,
     /// The smallest size that has been lost every time, and how many times that was.
@@ -14,7 +14,7 @@ pub struct Search {
     losses: u8,
 }
 
-impl Search {
+impl MtuSearch {
     /// Packets of `passed` bytes are known to arrive.
     pub fn new(passed: u16, full: u16) -> Self {
         Self {
@@ -27,7 +27,7 @@ impl Search {
 
     /// The size to try next, until the search is over.
     pub fn next(&self) -> Option<u16> {
-        if self.passed >= self.full || self.losses >= PROOF {
+        if self.passed >= self.full || self.losses >= CONCLUSIVE_LOSSES {
             None
         } else if self.suspect == self.full && self.losses < FIRST_TRIES {
             Some(self.full)
@@ -49,8 +49,8 @@ impl Search {
     }
 
     /// The largest size that passes, if that is proven to be short of the full one.
-    pub fn shortfall(&self) -> Option<u16> {
-        (self.losses >= PROOF).then_some(self.passed)
+    pub fn reduced_mtu(&self) -> Option<u16> {
+        (self.losses >= CONCLUSIVE_LOSSES).then_some(self.passed)
     }
 }
 
@@ -62,7 +62,7 @@ mod tests {
 
     /// The result, and the packets that it took.
     fn search(full: u16, limit: u16, mut lost: impl FnMut() -> bool) -> (Option<u16>, usize) {
-        let mut search = Search::new(52, full);
+        let mut search = MtuSearch::new(52, full);
         let (mut largest, mut packets) = (52, 0);
         while let Some(size) = search.next() {
             if size <= limit && !lost() {
@@ -71,11 +71,11 @@ mod tests {
             search.record(size, largest);
             packets += 1;
         }
-        (search.shortfall(), packets)
+        (search.reduced_mtu(), packets)
     }
 
     #[test]
-    fn a_sound_path_takes_one_packet_and_a_black_hole_few() {
+    fn a_healthy_path_takes_one_packet_and_a_black_hole_few() {
         assert_eq!(search(9000, 9000, || false), (None, 1));
         let (found, packets) = search(9000, 1500, || false);
         assert_eq!(found, Some(1500));
@@ -89,7 +89,7 @@ mod tests {
         })]
 
         #[test]
-        fn chance_loss_neither_makes_a_fault_nor_moves_one(
+        fn random_loss_does_not_change_the_mtu_found(
             full in 576..=u16::MAX,
             short_by in prop_oneof![Just(0), 1..500_u16],
             losses in prop::collection::vec(prop::bool::weighted(0.2), 500),

@@ -4,21 +4,21 @@
 use serde::{Deserialize, Serialize};
 
 /// Room for any request but its padding, and for any reply.
-pub const ROOM: usize = 32;
+pub const MAX_HEADER: usize = 32;
 
 /// Tells a train's packets from those of other trains to the same responder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TrainId(pub [u8; 4]);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Request {
+pub struct TrainRequest {
     pub train: TrainId,
-    pub ask: Ask,
+    pub kind: RequestKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ask {
-    /// Start counting. Answered like `Tally`.
+pub enum RequestKind {
+    /// Start counting. Answered like `Counts`.
     Open {
         round: u16,
     },
@@ -30,36 +30,36 @@ pub enum Ask {
         sequence: u16,
     },
     /// Padded to the size under test, and not answered: the next tally tells whether it came.
-    Sized,
+    MtuProbe,
     /// Each request has a round of its own, so an answer tells which ones were lost.
-    Tally {
+    Counts {
         round: u16,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reply {
+pub struct TrainReply {
     pub train: TrainId,
-    pub answer: Answer,
+    pub kind: ReplyKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Answer {
+pub enum ReplyKind {
     Pong {
         sequence: u16,
         /// Nanoseconds from the ping's arrival to this reply; `None` if it is not to be timed.
         turnaround: Option<u32>,
     },
-    Tally {
+    Counts {
         round: u16,
         /// `None` if the responder has forgotten the train.
-        tally: Option<Tally>,
+        counts: Option<ArrivalCounts>,
     },
 }
 
 /// What has reached the responder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct ArrivalCounts {
     pub pings: u16,
     /// The largest IP packet.
     pub largest: u16,
@@ -71,25 +71,31 @@ mod tests {
     use crate::wire::Token;
 
     #[test]
-    fn the_longest_replies_are_shorter_than_the_token_and_the_longest_request_has_room() {
+    fn replies_are_shorter_than_the_token_and_requests_fit_the_header() {
         let train = TrainId([u8::MAX; 4]);
         let most = u16::MAX;
-        let pong = Answer::Pong {
+        let pong = ReplyKind::Pong {
             sequence: most,
             turnaround: Some(u32::MAX),
         };
-        let tally = Some(Tally {
+        let counts = Some(ArrivalCounts {
             pings: most,
             largest: most,
         });
-        for answer in [pong, Answer::Tally { round: most, tally }] {
-            let reply = postcard::to_stdvec(&Reply { train, answer }).unwrap();
+        for kind in [
+            pong,
+            ReplyKind::Counts {
+                round: most,
+                counts,
+            },
+        ] {
+            let reply = postcard::to_stdvec(&TrainReply { train, kind }).unwrap();
             assert!(reply.len() < size_of::<Token>());
         }
-        let request = Request {
+        let request = TrainRequest {
             train,
-            ask: Ask::Ping { sequence: most },
+            kind: RequestKind::Ping { sequence: most },
         };
-        assert!(postcard::to_slice(&(Token([0; 16]), request), &mut [0; ROOM]).is_ok());
+        assert!(postcard::to_slice(&(Token([0; 16]), request), &mut [0; MAX_HEADER]).is_ok());
     }
 }

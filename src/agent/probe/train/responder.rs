@@ -8,87 +8,91 @@ use std::time::SystemTime;
 use nix::sys::socket::MsgFlags;
 use socket2::{SockFilter, SockRef};
 
-use super::datagram::{Arrival, Datagrams};
-use super::packet::{Answer, Ask, ROOM, Reply, Request, Tally, TrainId};
-use crate::agent::Context;
+use super::datagram::{Datagram, TimestampedSocket};
+use super::packet::{
+    ArrivalCounts, MAX_HEADER, ReplyKind, RequestKind, TrainId, TrainReply, TrainRequest,
+};
+use crate::agent::AgentContext;
 use crate::agent::probe::egress::Egress;
 use crate::agent::probe::greeting::after_token;
-use crate::agent::probe::meter::Meter;
+use crate::agent::probe::meter::TrafficMeter;
 use crate::wire::Token;
 use crate::wire::probe::Endpoint;
 
 /// Trains whose counts are kept, far more than ever run to one host at once.
-const REMEMBERED: usize = 256;
+const MAX_TRAINS: usize = 256;
 /// Asked for, to hold the windows of many trains. The kernel may grant less.
 const RECEIVE_BUFFER: usize = 1 << 20;
 
 pub struct Responder {
-    socket: Datagrams,
+    socket: TimestampedSocket,
     at: Endpoint,
     token: Token,
     /// For packets of trains that are not, or no longer, remembered.
-    meter: Meter,
+    meter: TrafficMeter,
     /// The newest first.
     trains: VecDeque<OpenTrain>,
 }
 
 struct OpenTrain {
     id: TrainId,
-    tally: Tally,
+    counts: ArrivalCounts,
     /// At the interfaces that lead to the train's sender.
-    meter: Meter,
+    meter: TrafficMeter,
 }
 
 impl Responder {
-    pub fn new(context: &Context, at: &Endpoint, socket: UdpSocket) -> io::Result<Self> {
+    pub fn new(context: &AgentContext, at: &Endpoint, socket: UdpSocket) -> io::Result<Self> {
         let token = context.hello.token;
         let options = SockRef::from(&socket);
         options.set_recv_buffer_size(RECEIVE_BUFFER)?;
         // Some sandboxes have no socket filters. The token is checked again below.
         let _ = options.attach_filter(&token_filter(token));
         Ok(Self {
-            socket: Datagrams::new(socket, at)?,
+            socket: TimestampedSocket::new(socket, at)?,
             at: at.clone(),
             token,
-            meter: Meter::new(context, at),
+            meter: TrafficMeter::new(context, at),
             trains: VecDeque::new(),
         })
     }
 
     pub fn serve(mut self) {
         loop {
-            if let Ok(arrival) = self.socket.receive(MsgFlags::empty())
-                && let Some(request) = after_token(arrival.bytes(), self.token)
+            if let Ok(datagram) = self.socket.receive(MsgFlags::empty())
+                && let Some(request) = after_token(datagram.bytes(), self.token)
             {
-                self.reply(request, &arrival);
+                self.reply(request, &datagram);
             }
         }
     }
 
-    fn reply(&mut self, Request { train, ask }: Request, arrival: &Arrival) {
-        if let (Ask::Open { .. }, Some(sender)) = (ask, arrival.sender()) {
+    fn reply(&mut self, TrainRequest { train, kind }: TrainRequest, datagram: &Datagram) {
+        if let (RequestKind::Open { .. }, Some(sender)) = (kind, datagram.sender()) {
             self.open(train, sender);
         }
-        let (tally, meter) = match self.trains.iter_mut().find(|open| open.id == train) {
-            Some(open) => (Some(open.count(ask, arrival.length)), &open.meter),
+        let (counts, meter) = match self.trains.iter_mut().find(|open| open.id == train) {
+            Some(open) => (Some(open.count(kind, datagram.length)), &open.meter),
             None => (None, &self.meter),
         };
-        meter.received_datagram(arrival.length);
-        let answer = match ask {
-            Ask::Open { round } | Ask::Tally { round } => Answer::Tally { round, tally },
-            Ask::Ping { sequence } => Answer::Pong {
+        meter.received_datagram(datagram.length);
+        let kind = match kind {
+            RequestKind::Open { round } | RequestKind::Counts { round } => {
+                ReplyKind::Counts { round, counts }
+            }
+            RequestKind::Ping { sequence } => ReplyKind::Pong {
                 sequence,
-                turnaround: arrival.at.and_then(nanos_since),
+                turnaround: datagram.at.and_then(nanos_since),
             },
-            Ask::LongPing { sequence } => Answer::Pong {
+            RequestKind::LongPing { sequence } => ReplyKind::Pong {
                 sequence,
                 turnaround: None,
             },
-            Ask::Sized => return,
+            RequestKind::MtuProbe => return,
         };
-        let mut buffer = [0; ROOM];
-        if let Ok(reply) = postcard::to_slice(&Reply { train, answer }, &mut buffer)
-            && self.socket.send(reply, arrival.from.as_ref()).is_ok()
+        let mut buffer = [0; MAX_HEADER];
+        if let Ok(reply) = postcard::to_slice(&TrainReply { train, kind }, &mut buffer)
+            && self.socket.send(reply, datagram.from.as_ref()).is_ok()
         {
             meter.sent_datagram(reply.len());
         }
@@ -97,25 +101,28 @@ impl Responder {
     fn open(&mut self, id: TrainId, sender: IpAddr) {
         if self.trains.iter().all(|open| open.id != id) {
             let egress = Egress::towards(&self.at, sender);
-            self.trains.truncate(REMEMBERED - 1);
+            self.trains.truncate(MAX_TRAINS - 1);
             self.trains.push_front(OpenTrain {
                 id,
-                tally: Tally::default(),
-                meter: self.meter.at_ports(&egress.interfaces),
+                counts: ArrivalCounts::default(),
+                meter: self.meter.on_ports(&egress.interfaces),
             });
         }
     }
 }
 
 impl OpenTrain {
-    fn count(&mut self, ask: Ask, length: usize) -> Tally {
+    fn count(&mut self, kind: RequestKind, length: usize) -> ArrivalCounts {
         let size = u16::try_from(length + self.meter.datagram_overhead()).unwrap_or(u16::MAX);
-        let is_ping = matches!(ask, Ask::Ping { .. } | Ask::LongPing { .. });
-        self.tally = Tally {
-            pings: self.tally.pings.saturating_add(is_ping.into()),
-            largest: self.tally.largest.max(size),
+        let is_ping = matches!(
+            kind,
+            RequestKind::Ping { .. } | RequestKind::LongPing { .. }
+        );
+        self.counts = ArrivalCounts {
+            pings: self.counts.pings.saturating_add(is_ping.into()),
+            largest: self.counts.largest.max(size),
         };
-        self.tally
+        self.counts
     }
 }
 

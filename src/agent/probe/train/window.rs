@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::agent::probe::pace::Pace;
+use crate::agent::probe::pace::Pacer;
 
 /// Pings that may be unanswered. A responder that gets no CPU can hold those of several trains.
 const SIZE: u16 = 32;
@@ -13,26 +13,26 @@ const GAP: Duration = Duration::from_micros(120);
 const LONG_QUEUE: u16 = 2;
 
 /// The first pings go one at a time, however long the path.
-pub const LONE: u16 = 16;
+pub const SERIAL_PINGS: u16 = 16;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Window {
+pub struct PingWindow {
     sent: u16,
     /// One past the latest ping that was answered. Earlier ones are answered or lost.
     settled: u16,
     last_sent: Instant,
-    last_heard: Instant,
+    last_reply: Instant,
     /// How long an answer may take before it is overdue.
     timeout: Duration,
 }
 
-impl Window {
+impl PingWindow {
     pub fn new(timeout: Duration, now: Instant) -> Self {
         Self {
             sent: 0,
             settled: 0,
             last_sent: now,
-            last_heard: now,
+            last_reply: now,
             timeout,
         }
     }
@@ -44,14 +44,14 @@ impl Window {
 
     pub fn answered(&mut self, sequence: u16, now: Instant) {
         self.settled = self.settled.max(sequence + 1);
-        self.last_heard = now;
+        self.last_reply = now;
     }
 
     /// `fastest` is the shortest round trip so far.
     pub fn due(&self, fastest: Option<Duration>) -> Instant {
         match self.sent - self.settled {
             0 => self.last_sent,
-            _ if self.sent <= LONE => {
+            _ if self.sent <= SERIAL_PINGS => {
                 self.last_sent + fastest.map_or(self.timeout, |fastest| GAP.max(2 * fastest))
             }
             1..SIZE => self.last_sent + GAP,
@@ -61,7 +61,7 @@ impl Window {
 
     /// When a long ping is due. Few are unanswered at once, so a path that is slower than the pace
     /// slows them down, and even a shallow buffer holds them all.
-    pub fn due_at_pace(&self, pace: &Pace, fastest: Option<Duration>) -> Instant {
+    pub fn due_at_pace(&self, pace: &Pacer, fastest: Option<Duration>) -> Instant {
         let in_flight = fastest.unwrap_or_default().div_duration_f64(pace.gap) as u16;
         if self.sent - self.settled < LONG_QUEUE + in_flight.min(SIZE / 2) {
             pace.due
@@ -72,7 +72,7 @@ impl Window {
 
     /// The whole window may be lost, so go on, but ever more slowly.
     fn overdue(&self) -> Instant {
-        self.last_sent + self.timeout.max(self.last_sent - self.last_heard)
+        self.last_sent + self.timeout.max(self.last_sent - self.last_reply)
     }
 }
 
@@ -86,7 +86,7 @@ mod tests {
     #[test]
     fn an_answer_releases_the_next_ping_and_a_lost_one_holds_nothing_up() {
         let start = Instant::now();
-        let mut window = Window::new(TIMEOUT, start);
+        let mut window = PingWindow::new(TIMEOUT, start);
         window.sent(start);
         assert_eq!(window.due(LAN), start + GAP);
         window.sent(start + GAP);
@@ -97,21 +97,21 @@ mod tests {
     #[test]
     fn on_a_long_path_only_the_first_pings_wait_for_their_answers() {
         let (start, far) = (Instant::now(), Duration::from_millis(6));
-        let mut window = Window::new(TIMEOUT, start);
+        let mut window = PingWindow::new(TIMEOUT, start);
         window.sent(start);
         assert!(window.due(Some(far)) > start + far);
-        (0..LONE).for_each(|_| window.sent(start));
+        (0..SERIAL_PINGS).for_each(|_| window.sent(start));
         assert_eq!(window.due(Some(far)), start + GAP);
     }
 
     #[test]
     fn only_two_long_pings_queue_on_a_path_that_is_slower_than_their_pace() {
         let start = Instant::now();
-        let pace = Pace {
+        let pace = Pacer {
             gap: GAP,
             due: start,
         };
-        let mut window = Window::new(TIMEOUT, start);
+        let mut window = PingWindow::new(TIMEOUT, start);
         window.sent(start);
         assert_eq!(window.due_at_pace(&pace, LAN), start);
         window.sent(start);
@@ -122,7 +122,7 @@ mod tests {
     #[test]
     fn a_responder_that_sleeps_for_seconds_gets_little_more_than_a_window() {
         let start = Instant::now();
-        let mut window = Window::new(TIMEOUT, start);
+        let mut window = PingWindow::new(TIMEOUT, start);
         while window.due(LAN) < start + Duration::from_secs(5) {
             window.sent(window.due(LAN));
         }

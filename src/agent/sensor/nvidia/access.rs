@@ -8,7 +8,7 @@ use nix::unistd::{AccessFlags, access};
 use crate::agent::sysfs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
+pub enum GpuAccess {
     Allowed,
     /// By a device cgroup, as Slurm's, or by the device file's mode.
     Denied,
@@ -18,7 +18,7 @@ pub enum Access {
     Excluded,
 }
 
-impl Access {
+impl GpuAccess {
     /// `gpus` is the number that the host has.
     pub fn to(root: &Path, bus_id: &str, gpus: usize) -> Self {
         let driver = root.join("proc/driver/nvidia/gpus");

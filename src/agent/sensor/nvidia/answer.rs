@@ -18,7 +18,7 @@ const FAULTS: [&str; 2] = ["GPU is lost", "GPU requires reset"];
 const NO_HANDLE: &str = "Unable to determine the device handle for";
 const NO_UTILIZATION: &str = "nvidia-smi shows this user neither the utilization nor the processes, \
     as with MIG: run fabtop as a user who may use the whole GPU";
-const MOST_WATTS: f64 = 5000.0;
+const MAX_WATTS: f64 = 5000.0;
 /// A desktop alone keeps a GPU under this utilization.
 const COMPUTING_PERCENT: f64 = 5.0;
 /// More memory than a board keeps for itself.
@@ -27,7 +27,7 @@ const HIGH_CLOCK: Share = Share(0.6);
 
 /// One GPU's line.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Row {
+pub struct GpuRow {
     pub gpu: Gpu,
     /// Percent. A board split by MIG has none.
     utilization: Option<f64>,
@@ -35,11 +35,11 @@ pub struct Row {
 }
 
 /// The lines that are a GPU's. Event messages and errors may stand between them.
-pub fn rows(printed: &str) -> impl Iterator<Item = Row> {
-    printed.lines().filter_map(Row::parse)
+pub fn rows(output: &str) -> impl Iterator<Item = GpuRow> {
+    output.lines().filter_map(GpuRow::parse)
 }
 
-impl Row {
+impl GpuRow {
     fn parse(line: &str) -> Option<Self> {
         let cells: Vec<_> = line.split(',').map(str::trim).collect();
         let [
@@ -67,7 +67,7 @@ impl Row {
                 name: name.to_owned(),
                 bus_id: bus_id(bus)?,
                 watts: number(draw)
-                    .filter(|&watts| watts > 0.0 && watts <= MOST_WATTS)
+                    .filter(|&watts| watts > 0.0 && watts <= MAX_WATTS)
                     .map(Watts),
                 state: fault.map_or(GpuState::Unknown, |_| GpuState::Lost),
                 reason: fault.map(quoted),
@@ -89,7 +89,7 @@ impl Row {
             && self.mebibytes_used != Some(0.0)
     }
 
-    pub fn judge(&self, holder: Option<Process>) -> Gpu {
+    pub fn classify(&self, holder: Option<Process>) -> Gpu {
         // In a container, others' processes are hidden while their memory shows.
         let is_held = holder.is_some() || self.mebibytes_used > Some(JOB_MEBIBYTES);
         let state = match (self.utilization, self.gpu.clock) {
@@ -116,47 +116,47 @@ impl Row {
 }
 
 /// Each process with the bus id of its GPU.
-pub fn processes(printed: &str) -> Vec<(String, Process)> {
+pub fn processes(output: &str) -> Vec<(String, Process)> {
     let parse = |line: &str| {
         let mut cells = line.splitn(3, ',').map(str::trim);
         let (bus, pid) = (bus_id(cells.next()?)?, cells.next()?.parse().ok()?);
         let name = cells.next()?.rsplit('/').next()?.chars().take(64).collect();
         Some((bus, Process { pid, name }))
     };
-    printed.lines().filter_map(parse).collect()
+    output.lines().filter_map(parse).collect()
 }
 
 /// The bus id of each GPU that the driver can't reach, with the error. Drivers differ in how they
 /// space the message.
-pub fn lost(printed: &str) -> Vec<(String, String)> {
+pub fn lost(output: &str) -> Vec<(String, String)> {
     let lost_in = |line: &str| {
         let (_, rest) = line.split_once(NO_HANDLE)?;
         let mut words = rest.split_whitespace();
         let named = words.find_map(|word| bus_id(word.trim_start_matches("GPU").trim_matches(':')));
         Some((named.unwrap_or_default(), quoted(line)))
     };
-    let faults = printed
+    let faults = output
         .lines()
         .filter(|line| !line.contains("Insufficient Permissions"));
     faults.filter_map(lost_in).collect()
 }
 
 /// Whether it got through all the GPUs that it was asked about and can use.
-pub fn is_complete(printed: &str) -> bool {
-    !printed.contains(NO_HANDLE) && (rows(printed).next().is_some() || printed.contains(NO_DEVICES))
+pub fn is_complete(output: &str) -> bool {
+    !output.contains(NO_HANDLE) && (rows(output).next().is_some() || output.contains(NO_DEVICES))
 }
 
 /// Its first line, cut to a length that fits a report.
-pub fn first_line(printed: &str) -> String {
-    let line = printed.trim().lines().next();
+pub fn first_line(output: &str) -> String {
+    let line = output.trim().lines().next();
     line.unwrap_or("it prints nothing")
         .chars()
         .take(200)
         .collect()
 }
 
-pub fn quoted(printed: &str) -> String {
-    format!("nvidia-smi says \"{}\"", first_line(printed))
+pub fn quoted(output: &str) -> String {
+    format!("nvidia-smi says \"{}\"", first_line(output))
 }
 
 /// `00000000:0C:00.0` as the kernel writes it: `0000:0c:00.0`.

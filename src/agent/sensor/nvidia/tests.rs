@@ -4,17 +4,17 @@ use std::fs;
 
 use super::answer::{self, GPU_QUERY, PROCESS_QUERY};
 use super::*;
-use crate::agent::sensor::fixture::{Root, capture};
+use crate::agent::sensor::fixture::{FakeRoot, capture};
 use crate::units::{Share, Watts};
 
-const BRIEFLY: Manner = Manner {
+const POLL_BRIEFLY: SensorOptions = SensorOptions {
     sudo: false,
-    briefly: true,
+    poll_briefly: true,
     short_run: false,
 };
 
 /// Logs each call, and prints the file `apps`, `chosen` or `gpus`, by what it is asked.
-fn stand_in(root: &Root, manner: Manner) -> Nvidia {
+fn fake_nvidia_smi(root: &FakeRoot, options: SensorOptions) -> Nvidia {
     let script = r#"echo "$*" >> calls
         case "$*" in
             *compute-apps*) cat apps ;;
@@ -22,10 +22,10 @@ fn stand_in(root: &Root, manner: Manner) -> Nvidia {
             *" -l "*) cat loop; exec sleep 600 ;;
             *) cat gpus ;;
         esac"#;
-    Nvidia::new(root.program("nvidia-smi", script), root.path(), manner)
+    Nvidia::new(root.program("nvidia-smi", script), root.path(), options)
 }
 
-fn calls(root: &Root) -> Vec<String> {
+fn calls(root: &FakeRoot) -> Vec<String> {
     let log = fs::read_to_string(root.path().join("calls")).unwrap_or_default();
     log.lines()
         .map(|call| call.split(FORMAT).last().unwrap().trim().to_owned())
@@ -38,7 +38,7 @@ fn row(bus: &str, watts: &str, utilization: &str) -> String {
     )
 }
 
-fn states(reading: &Reading) -> Vec<GpuState> {
+fn states(reading: &RawReading) -> Vec<GpuState> {
     reading.gpus.iter().map(|gpu| gpu.state).collect()
 }
 
@@ -89,11 +89,15 @@ fn captured_boards_read_as_they_were() {
         let apps = select(&format!("{name}.apps"), PROCESS_QUERY).unwrap();
         assert_eq!(answer::processes(&apps).len(), processes, "{name}");
 
-        let root = Root::new();
-        let reading = stand_in(root.put(".", &[("gpus", &gpus), ("apps", &apps)]), BRIEFLY).read();
+        let root = FakeRoot::new();
+        let reading = fake_nvidia_smi(
+            root.put(".", &[("gpus", &gpus), ("apps", &apps)]),
+            POLL_BRIEFLY,
+        )
+        .read();
         assert_eq!(
-            (reading.value, reading.doubt),
-            (Value::Known(Watts(watts)), None),
+            (reading.value, reading.caveat),
+            (SensorValue::Known(Watts(watts)), None),
             "{name}"
         );
         let [gpu] = &reading.gpus[..] else {
@@ -124,18 +128,18 @@ fn a_missing_cell_is_unknown_and_makes_the_sum_partial() {
         "nan",
         "4294967.29",
     ] {
-        let root = Root::new();
+        let root = FakeRoot::new();
         let gpus = row("1B", "70.5", "0") + "Xid 13, an event\n" + &row("3B", missing, "90");
-        let reading = stand_in(root.put(".", &[("gpus", &gpus)]), BRIEFLY).read();
+        let reading = fake_nvidia_smi(root.put(".", &[("gpus", &gpus)]), POLL_BRIEFLY).read();
         assert_eq!(states(&reading), [GpuState::Idle, GpuState::Computing]);
-        assert_eq!(reading.value, Value::Known(Watts(70.5)));
-        assert!(reading.doubt.unwrap().contains("lacks 1 of 2"));
+        assert_eq!(reading.value, SensorValue::Known(Watts(70.5)));
+        assert!(reading.caveat.unwrap().contains("lacks 1 of 2"));
     }
 }
 
 #[test]
 fn an_idle_gpus_holder_is_named() {
-    let root = Root::new();
+    let root = FakeRoot::new();
     let gpus = row("1B", "120", "0").replace(", 0, 345", ", 9000, 1980");
     root.put(
         ".",
@@ -144,7 +148,7 @@ fn an_idle_gpus_holder_is_named() {
             ("apps", "00000000:1B:00.0, 77, /opt/a, b/python3"),
         ],
     );
-    let reading = stand_in(&root, BRIEFLY).read();
+    let reading = fake_nvidia_smi(&root, POLL_BRIEFLY).read();
     assert_eq!(states(&reading), [GpuState::Idle]);
     assert_eq!(
         reading.gpus[0].holder.as_ref().unwrap().to_string(),
@@ -152,8 +156,8 @@ fn an_idle_gpus_holder_is_named() {
     );
 }
 
-fn with_devices(statuses: [&str; 2]) -> Root {
-    let root = Root::new();
+fn with_devices(statuses: [&str; 2]) -> FakeRoot {
+    let root = FakeRoot::new();
     for (bus, status) in ["1b", "3b"].into_iter().zip(statuses) {
         root.put(
             &format!("sys/bus/pci/drivers/nvidia/0000:{bus}:00.0"),
@@ -165,7 +169,7 @@ fn with_devices(statuses: [&str; 2]) -> Root {
 }
 
 #[test]
-fn a_lost_gpu_is_named_and_the_others_are_asked_alone() {
+fn a_lost_gpu_is_named_and_the_others_are_queried_one_by_one() {
     for tail in [
         "GPU0000:3B:00.0: Unknown Error",
         "GPU 0000:3B:00.0: GPU is lost.  Reboot",
@@ -179,50 +183,52 @@ fn a_lost_gpu_is_named_and_the_others_are_asked_alone() {
                 &format!("Unable to determine the device handle for {tail}"),
             )],
         );
-        let reading = stand_in(&root, Manner::default()).read();
+        let reading = fake_nvidia_smi(&root, SensorOptions::default()).read();
         assert_eq!(states(&reading), [GpuState::Idle, GpuState::Lost], "{tail}");
         assert_eq!(calls(&root), ["", "-i 0000:1b:00.0"]);
     }
 }
 
 #[test]
-fn a_sleeping_gpu_is_not_asked() {
+fn a_suspended_gpu_is_not_queried() {
     let root = with_devices(["active", "suspended"]);
-    let reading = stand_in(&root, Manner::default()).read();
+    let reading = fake_nvidia_smi(&root, SensorOptions::default()).read();
     assert_eq!(
-        (states(&reading), reading.doubt),
+        (states(&reading), reading.caveat),
         (vec![GpuState::Idle, GpuState::Asleep], None)
     );
     assert_eq!(calls(&root), ["-i 0000:1b:00.0"]);
 
     let root = with_devices(["suspended", "suspended"]);
     assert_eq!(
-        stand_in(&root, Manner::default()).read().value,
-        Value::Absent
+        fake_nvidia_smi(&root, SensorOptions::default())
+            .read()
+            .value,
+        SensorValue::Absent
     );
     assert!(calls(&root).is_empty());
 }
 
 #[test]
 fn a_failure_matters_only_on_a_host_with_gpus() {
-    let read = |root: Root| {
-        stand_in(
+    let read = |root: FakeRoot| {
+        fake_nvidia_smi(
             root.put(".", &[("gpus", "Failed to initialize NVML")]),
-            BRIEFLY,
+            POLL_BRIEFLY,
         )
         .read()
         .value
     };
-    assert_eq!(read(Root::new()), Value::Absent);
+    assert_eq!(read(FakeRoot::new()), SensorValue::Absent);
     assert_eq!(
         read(with_devices(["active"; 2])),
-        Value::Unknown("nvidia-smi fails: Failed to initialize NVML".to_owned())
+        SensorValue::Unknown("nvidia-smi fails: Failed to initialize NVML".to_owned())
     );
 }
 
 #[test]
 fn one_call_keeps_running_only_in_a_short_run() {
-    let root = Root::new();
+    let root = FakeRoot::new();
     root.put(
         ".",
         &[
@@ -230,41 +236,44 @@ fn one_call_keeps_running_only_in_a_short_run() {
             ("loop", &row("1B", "71", "0")),
         ],
     );
-    for (manner, period) in [(BRIEFLY, BRIEF_PERIOD), (Manner::default(), PERIOD)] {
-        let mut polling = stand_in(&root, manner);
-        assert!(polling.read().lasts >= period && polling.looping.is_none());
+    for (options, period) in [
+        (POLL_BRIEFLY, BRIEF_PERIOD),
+        (SensorOptions::default(), PERIOD),
+    ] {
+        let mut polling = fake_nvidia_smi(&root, options);
+        assert!(polling.read().valid_for >= period && polling.looping.is_none());
     }
 
-    let short_run = Manner {
+    let short_run = SensorOptions {
         short_run: true,
-        ..Manner::default()
+        ..SensorOptions::default()
     };
-    let mut lasting = stand_in(&root, short_run);
-    while lasting.read().value != Value::Known(Watts(71.0)) {
-        assert!(lasting.looping.is_some());
+    let mut looping = fake_nvidia_smi(&root, short_run);
+    while looping.read().value != SensorValue::Known(Watts(71.0)) {
+        assert!(looping.looping.is_some());
         std::thread::sleep(Duration::from_millis(10));
     }
     assert_eq!(calls(&root), ["", "", "", "-l 1"]);
 }
 
 /// Two awake GPUs whose minor numbers run against their bus ids, and these device files.
-fn with_device_files(names: &[&str]) -> Root {
+fn with_device_files(names: &[&str]) -> FakeRoot {
     let root = with_devices(["active"; 2]);
     for (bus, minor) in [("1b", 1), ("3b", 0)] {
         let information = format!("Model: \t\t NVIDIA H100\nDevice Minor: \t {minor}");
-        let folder = format!("proc/driver/nvidia/gpus/0000:{bus}:00.0");
-        root.put(&folder, &[("information", &information)]);
+        let dir = format!("proc/driver/nvidia/gpus/0000:{bus}:00.0");
+        root.put(&dir, &[("information", &information)]);
     }
     root.put("dev", &Vec::from_iter(names.iter().map(|name| (*name, ""))));
     root
 }
 
-fn read_printing(root: &Root, printed: &str) -> Reading {
-    stand_in(root.put(".", &[("gpus", printed)]), BRIEFLY).read()
+fn read_printing(root: &FakeRoot, output: &str) -> RawReading {
+    fake_nvidia_smi(root.put(".", &[("gpus", output)]), POLL_BRIEFLY).read()
 }
 
 #[track_caller]
-fn assert_second_gpu(reading: &Reading, state: GpuState, words: &str) {
+fn assert_second_gpu(reading: &RawReading, state: GpuState, words: &str) {
     let gpu = &reading.gpus[1];
     let says = gpu
         .reason
@@ -288,7 +297,7 @@ fn a_bound_gpu_that_is_not_listed_is_lost_unless_its_device_file_is_out_of_reach
 
     let reading = read_printing(&with_device_files(&["nvidia1"]), &first);
     assert_second_gpu(&reading, GpuState::Unknown, "as in a container");
-    assert!(reading.doubt.unwrap().contains("lacks 1 of 2"));
+    assert!(reading.caveat.unwrap().contains("lacks 1 of 2"));
     let reading = read_printing(&with_device_files(&[]), NO_DEVICES);
     assert_eq!(states(&reading), [GpuState::Unknown; 2]);
 }
@@ -310,7 +319,7 @@ fn a_failing_tool_and_an_excluded_gpu_are_no_loss() {
     root.put("proc/driver/nvidia/gpus/0000:3b:00.0", &excluded);
     let reading = read_printing(&root, &row("1B", "70", "0"));
     assert_eq!(
-        (states(&reading), reading.doubt),
+        (states(&reading), reading.caveat),
         (vec![GpuState::Idle, GpuState::Asleep], None)
     );
 }
@@ -320,7 +329,7 @@ fn a_gpu_that_requires_a_reset_is_lost_whichever_field_says_so() {
     let healthy = row("3B", "71", "3");
     for cell in ["71", "P0", "NVIDIA H100", "345"] {
         let gpus = row("1B", "70", "0") + &healthy.replace(cell, "[GPU requires reset]");
-        let reading = read_printing(&Root::new(), &gpus);
+        let reading = read_printing(&FakeRoot::new(), &gpus);
         assert_second_gpu(&reading, GpuState::Lost, "\"GPU requires reset\"");
     }
 }
@@ -338,13 +347,13 @@ fn a_gpu_that_leaves_the_bus_is_lost_and_one_that_is_unbound_is_not() {
         ".",
         &[("gpus", &(row("1B", "70", "0") + &row("3B", "70", "0")))],
     );
-    let [mut unbound, mut removed] = [(); 2].map(|()| stand_in(&root, BRIEFLY));
+    let [mut unbound, mut removed] = [(); 2].map(|()| fake_nvidia_smi(&root, POLL_BRIEFLY));
     assert_eq!(
         [unbound.read(), removed.read()].map(|reading| reading.gpus.len()),
         [2, 2]
     );
 
-    let remove = |folder| fs::remove_dir_all(root.path().join(folder)).unwrap();
+    let remove = |dir| fs::remove_dir_all(root.path().join(dir)).unwrap();
     root.put(".", &[("gpus", &row("1B", "70", "0"))]);
     remove("sys/bus/pci/drivers/nvidia/0000:3b:00.0");
     assert_eq!(states(&unbound.read()), [GpuState::Idle]);
@@ -357,7 +366,7 @@ fn a_mig_gpu_at_a_high_clock_whose_memory_is_hidden_is_not_idle() {
     let mig =
         |bus| row(bus, "300", "[N/A]").replace(", 0, 345", ", [Insufficient Permissions], 345");
     let gpus = mig("1B") + &mig("3B").replace("345", "1980");
-    let reading = read_printing(&Root::new(), &gpus);
+    let reading = read_printing(&FakeRoot::new(), &gpus);
     assert_eq!(reading.gpus[0].state, GpuState::Idle);
     assert_second_gpu(&reading, GpuState::Unknown, "MIG");
 }

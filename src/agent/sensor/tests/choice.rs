@@ -5,39 +5,39 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use super::{figure, sample_of};
-use crate::agent::sensor::fixture::Root;
-use crate::agent::sensor::polled::Polled;
-use crate::agent::sensor::reading::{Profile, Reading, Sensor, Value};
-use crate::agent::sensor::{Host, hwmon, total};
+use crate::agent::sensor::fixture::FakeRoot;
+use crate::agent::sensor::polled::PolledSensor;
+use crate::agent::sensor::reading::{RawReading, Sensor, SensorInfo, SensorValue};
+use crate::agent::sensor::{HostSensors, hwmon, total};
 use crate::units::Watts;
 use crate::wire::power::{Gpu, PowerScope};
 
-struct Fake(PowerScope, Box<dyn FnMut() -> Reading + Send>);
+struct FakeSensor(PowerScope, Box<dyn FnMut() -> RawReading + Send>);
 
-impl Sensor for Fake {
-    fn profile(&self) -> Profile {
-        Profile {
-            rest: Duration::from_secs(60),
-            ..Profile::new("the fake", self.0)
+impl Sensor for FakeSensor {
+    fn info(&self) -> SensorInfo {
+        SensorInfo {
+            backoff: Duration::from_secs(60),
+            ..SensorInfo::new("the fake", self.0)
         }
     }
 
-    fn read(&mut self) -> Reading {
+    fn read(&mut self) -> RawReading {
         (self.1)()
     }
 }
 
-fn giving(scope: PowerScope, reading: impl Into<Reading>) -> Fake {
+fn giving(scope: PowerScope, reading: impl Into<RawReading>) -> FakeSensor {
     let reading = reading.into();
-    Fake(scope, Box::new(move || reading.clone()))
+    FakeSensor(scope, Box::new(move || reading.clone()))
 }
 
-fn steady(scope: PowerScope, watts: f64) -> Fake {
-    giving(scope, Value::Known(Watts(watts)))
+fn steady(scope: PowerScope, watts: f64) -> FakeSensor {
+    giving(scope, SensorValue::Known(Watts(watts)))
 }
 
-fn failing(scope: PowerScope, reason: &str) -> Fake {
-    giving(scope, Value::Unknown(reason.to_owned()))
+fn failing(scope: PowerScope, reason: &str) -> FakeSensor {
+    giving(scope, SensorValue::Unknown(reason.to_owned()))
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn a_whole_is_never_added_to_its_parts_nor_a_part_twice() {
             steady(PowerScope::Other, 5.0),
         ]
     };
-    let with = |wholes: Vec<Fake>| figure(&sample_of(parts().into_iter().chain(wholes)));
+    let with = |wholes: Vec<FakeSensor>| figure(&sample_of(parts().into_iter().chain(wholes)));
     assert_eq!(with(vec![]), "170 W cpu+gpu");
     assert_eq!(
         with(vec![steady(PowerScope::Module, 200.0)]),
@@ -68,7 +68,7 @@ fn a_whole_is_never_added_to_its_parts_nor_a_part_twice() {
         "170 W cpu+gpu"
     );
     assert_eq!(
-        with(vec![giving(PowerScope::Node, Value::Pending)]),
+        with(vec![giving(PowerScope::Node, SensorValue::Pending)]),
         "170 W cpu+gpu"
     );
 }
@@ -94,11 +94,11 @@ fn a_figure_says_which_part_it_lacks() {
 }
 
 #[test]
-fn a_doubtful_figure_serves_last_and_is_marked() {
+fn an_unreliable_figure_is_chosen_last_and_marked() {
     let doubtful = || {
-        let reading = Reading {
-            doubt: Some("deactivated".to_owned()),
-            ..Value::Known(Watts(300.0)).into()
+        let reading = RawReading {
+            caveat: Some("deactivated".to_owned()),
+            ..SensorValue::Known(Watts(300.0)).into()
         };
         giving(PowerScope::Node, reading)
     };
@@ -116,18 +116,18 @@ fn a_doubtful_figure_serves_last_and_is_marked() {
 #[test]
 fn a_host_with_no_sensor_of_known_scope_says_so_at_once() {
     assert!(figure(&sample_of([steady(PowerScope::Other, 5.0)])).starts_with("no power sensor"));
-    let mut host = Host::new(Root::new().path(), Vec::new()).unwrap();
+    let mut host = HostSensors::new(FakeRoot::new().path(), Vec::new()).unwrap();
     assert!(figure(&host.sample(Instant::now())).starts_with("no power sensor"));
 }
 
 #[test]
 fn a_sensor_that_hangs_becomes_unknown() {
     let (_never, wait) = mpsc::channel();
-    let hanging = Fake(
+    let hanging = FakeSensor(
         PowerScope::Node,
         Box::new(move || wait.recv().unwrap_or_default()),
     );
-    let mut host = Host::new(Root::new().path(), vec![Box::new(hanging)]).unwrap();
+    let mut host = HostSensors::new(FakeRoot::new().path(), vec![Box::new(hanging)]).unwrap();
     let start = Instant::now();
     assert_eq!(figure(&host.sample(start)), "pending");
     assert_eq!(
@@ -142,14 +142,15 @@ fn a_broken_meter_is_left_alone_after_a_few_reads() {
     let counted = Arc::clone(&reads);
     let read = move || {
         counted.fetch_add(1, Ordering::SeqCst);
-        Value::Unknown("broken".to_owned()).into()
+        SensorValue::Unknown("broken".to_owned()).into()
     };
-    let mut meter = Polled::start(Box::new(Fake(PowerScope::Node, Box::new(read)))).unwrap();
+    let mut meter =
+        PolledSensor::start(Box::new(FakeSensor(PowerScope::Node, Box::new(read)))).unwrap();
     let start = Instant::now();
     let mut reads_after = |seconds: std::ops::Range<u64>| {
         for now in seconds.map(|second| start + Duration::from_secs(second)) {
-            meter.ask(now);
-            meter.listen(now, Instant::now() + Duration::from_secs(30));
+            meter.request(now);
+            meter.wait(now, Instant::now() + Duration::from_secs(30));
         }
         reads.load(Ordering::SeqCst)
     };
@@ -158,8 +159,8 @@ fn a_broken_meter_is_left_alone_after_a_few_reads() {
 }
 
 #[test]
-fn a_meter_that_averages_over_minutes_serves_only_if_no_other_sensor_can() {
-    let root = Root::new();
+fn a_meter_that_averages_over_minutes_is_the_last_choice() {
+    let root = FakeRoot::new();
     let files = [
         ("name", "power_meter"),
         ("power1_average", "900000000"),
@@ -167,8 +168,8 @@ fn a_meter_that_averages_over_minutes_serves_only_if_no_other_sensor_can() {
     ];
     root.put("sys/class/hwmon/hwmon0", &files);
     let mut meter = hwmon::gauges(&hwmon::chips(root.path())).remove(0);
-    let mut beside = |mut other: Fake| {
-        let (first, second) = (meter.profile(), other.profile());
+    let mut beside = |mut other: FakeSensor| {
+        let (first, second) = (meter.info(), other.info());
         figure(&total::of(&[
             (&first, meter.read()),
             (&second, other.read()),
@@ -176,7 +177,10 @@ fn a_meter_that_averages_over_minutes_serves_only_if_no_other_sensor_can() {
     };
     assert_eq!(beside(steady(PowerScope::Node, 300.0)), "300 W node");
     assert_eq!(beside(steady(PowerScope::Cpu, 100.0)), "100 W cpu");
-    assert_eq!(beside(giving(PowerScope::Cpu, Value::Pending)), "pending");
+    assert_eq!(
+        beside(giving(PowerScope::Cpu, SensorValue::Pending)),
+        "pending"
+    );
     assert_eq!(
         beside(failing(PowerScope::Cpu, "only root may")),
         "900 W node"
@@ -185,17 +189,17 @@ fn a_meter_that_averages_over_minutes_serves_only_if_no_other_sensor_can() {
 
 #[test]
 fn gpus_are_stale_for_the_later_part_of_a_long_pause_between_polls() {
-    let reading = Reading {
+    let reading = RawReading {
         gpus: vec![Gpu::default()],
-        lasts: Duration::from_secs(10),
-        ..Value::Known(Watts(70.0)).into()
+        valid_for: Duration::from_secs(10),
+        ..SensorValue::Known(Watts(70.0)).into()
     };
-    let mut sensor = Polled::start(Box::new(giving(PowerScope::Gpu, reading))).unwrap();
+    let mut sensor = PolledSensor::start(Box::new(giving(PowerScope::Gpu, reading))).unwrap();
     let start = Instant::now();
-    sensor.ask(start);
-    let answered = start + Duration::from_secs(30);
-    sensor.listen(start, answered);
+    sensor.request(start);
+    let completed_at = start + Duration::from_secs(30);
+    sensor.wait(start, completed_at);
     let stale =
-        [1, 6].map(|seconds| sensor.has_stale_gpus(answered + Duration::from_secs(seconds)));
+        [1, 6].map(|seconds| sensor.has_stale_gpus(completed_at + Duration::from_secs(seconds)));
     assert_eq!(stale, [false, true]);
 }

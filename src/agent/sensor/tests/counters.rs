@@ -3,26 +3,26 @@
 use std::time::{Duration, Instant};
 
 use super::{figure, sample_of};
-use crate::agent::sensor::counters::Counters;
-use crate::agent::sensor::fixture::Root;
-use crate::agent::sensor::reading::{Manner, Sensor};
+use crate::agent::sensor::counters::EnergySensor;
+use crate::agent::sensor::fixture::FakeRoot;
+use crate::agent::sensor::reading::{Sensor, SensorOptions};
 use crate::agent::sensor::{hwmon, rapl, total};
 use crate::agent::sysfs;
 
-fn powercap(zones: &[(&str, &str)]) -> Root {
-    let root = Root::new();
-    for (folder, name) in zones {
+fn powercap(zones: &[(&str, &str)]) -> FakeRoot {
+    let root = FakeRoot::new();
+    for (dir, name) in zones {
         let files = [("name", *name), ("energy_uj", "7"), ("enabled", "0")];
-        root.put(&format!("sys/class/powercap/{folder}"), &files);
+        root.put(&format!("sys/class/powercap/{dir}"), &files);
     }
     root
 }
 
-fn rapl_of(root: &Root) -> Counters {
-    rapl::find(root.path(), Manner::default()).unwrap()
+fn rapl_of(root: &FakeRoot) -> EnergySensor {
+    rapl::find(root.path(), SensorOptions::default()).unwrap()
 }
 
-fn zone_names(counters: &Counters) -> Vec<&str> {
+fn zone_names(counters: &EnergySensor) -> Vec<&str> {
     counters
         .zones
         .iter()
@@ -31,11 +31,11 @@ fn zone_names(counters: &Counters) -> Vec<&str> {
 }
 
 /// The figure after a second in which the zones rose from 0 to these texts.
-fn after_a_second(mut counters: Counters, texts: &[&str]) -> String {
+fn after_a_second(mut counters: EnergySensor, texts: &[&str]) -> String {
     let start = Instant::now();
     counters.advance(texts.iter().map(|_| "0"), start);
     let reading = counters.advance(texts, start + Duration::from_secs(1));
-    figure(&total::of(&[(&counters.profile(), reading)]))
+    figure(&total::of(&[(&counters.info(), reading)]))
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn packages_and_memory_count_once_and_nothing_else_does() {
 }
 
 #[test]
-fn the_second_driver_serves_where_it_is_alone() {
+fn the_mmio_driver_is_used_where_it_is_the_only_one() {
     let root = powercap(&[("intel-rapl-mmio:0", "package-0")]);
     assert_eq!(figure(&sample_of([rapl_of(&root)])), "pending");
 }
@@ -92,7 +92,7 @@ fn intels_dies_are_added_and_amds_are_one_counter() {
 
 #[test]
 fn amd_energy_counts_sockets_and_no_cores() {
-    let root = Root::new();
+    let root = FakeRoot::new();
     let labels = [
         ("name", "amd_energy"),
         ("energy1_label", "Ecore000"),
@@ -100,7 +100,7 @@ fn amd_energy_counts_sockets_and_no_cores() {
         ("energy3_label", "Esocket1"),
     ];
     root.put("sys/class/hwmon/hwmon3", &labels);
-    let counters = hwmon::amd_energy(&hwmon::chips(root.path()), Manner::default()).unwrap();
+    let counters = hwmon::amd_energy(&hwmon::chips(root.path()), SensorOptions::default()).unwrap();
     assert!(counters.zones[0].file.ends_with("energy2_input"));
     assert_eq!(
         after_a_second(counters, &["70000000", "71000000"]),
@@ -110,7 +110,7 @@ fn amd_energy_counts_sockets_and_no_cores() {
 
 #[test]
 fn captured_powercap_has_two_packages() {
-    let Some(root) = Root::captured("procfs/sys.tar.gz", 0) else {
+    let Some(root) = FakeRoot::captured("procfs/sys.tar.gz", 0) else {
         return;
     };
     let counters = rapl_of(&root);

@@ -1,15 +1,15 @@
 //! Boot options and sleep states.
 
-use crate::agent::sensor::fixture::Root;
-use crate::agent::sensor::sleep::SleepWatch;
+use crate::agent::sensor::fixture::FakeRoot;
+use crate::agent::sensor::sleep::CStateReader;
 use crate::agent::sysfs;
 use crate::units::Share;
 use crate::wire::power::IdleEvidence;
 
 const CPUS: &str = "sys/devices/system/cpu";
 
-fn evidence(root: &Root) -> IdleEvidence {
-    SleepWatch::new(root.path()).evidence()
+fn evidence(root: &FakeRoot) -> IdleEvidence {
+    CStateReader::new(root.path()).evidence()
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn boot_options_count_as_whole_words_and_under_their_own_driver() {
             Some("processor.max_cstate=1"),
         ),
     ] {
-        let root = Root::new();
+        let root = FakeRoot::new();
         root.put("proc", &[("cmdline", cmdline)])
             .put(CPUS, &[("cpuidle/current_driver", driver)]);
         let evidence = evidence(&root);
@@ -47,7 +47,7 @@ fn boot_options_count_as_whole_words_and_under_their_own_driver() {
 
 #[test]
 fn every_cpus_deepest_state_is_checked_and_its_use_is_recent() {
-    let root = Root::new();
+    let root = FakeRoot::new();
     for (cpu, disable, limit) in [
         (0, "0", "0"),
         (1, "1", "0"),
@@ -55,9 +55,9 @@ fn every_cpus_deepest_state_is_checked_and_its_use_is_recent() {
         (3, "0", "20"),
         (4, "0", "900"),
     ] {
-        let folder = format!("{CPUS}/cpu{cpu}");
+        let dir = format!("{CPUS}/cpu{cpu}");
         root.put(
-            &folder,
+            &dir,
             &[
                 ("power/pm_qos_resume_latency_us", limit),
                 ("cpuidle/state0/time", "100"),
@@ -69,21 +69,21 @@ fn every_cpus_deepest_state_is_checked_and_its_use_is_recent() {
             ("latency", "800"),
             ("time", "900"),
         ];
-        root.put(&format!("{folder}/cpuidle/state1"), &deepest);
+        root.put(&format!("{dir}/cpuidle/state1"), &deepest);
     }
-    let mut watch = SleepWatch::new(root.path());
-    let sleep = watch.evidence().sleep.unwrap();
+    let mut reader = CStateReader::new(root.path());
+    let sleep = reader.evidence().sleep.unwrap();
     assert_eq!(
         (sleep.disabled_on, sleep.barred_on, sleep.residency),
         (1, 2, Some(Share(0.9)))
     );
     root.put(CPUS, &[("cpu0/cpuidle/state0/time", "5000")]);
-    assert_eq!(watch.evidence().sleep.unwrap().residency, Some(Share(0.0)));
+    assert_eq!(reader.evidence().sleep.unwrap().residency, Some(Share(0.0)));
 }
 
 /// Checks that a real server gives no cause for waste, and that all its CPUs are looked at.
 fn healthy_server(name: &str, cpus: u32, deepest: &str) -> Option<IdleEvidence> {
-    let root = Root::captured(&format!("pepc/{name}.tar.gz"), 1)?;
+    let root = FakeRoot::captured(&format!("pepc/{name}.tar.gz"), 1)?;
     let found = evidence(&root);
     let sleep = found.sleep.as_ref().unwrap();
     assert_eq!(
@@ -93,8 +93,8 @@ fn healthy_server(name: &str, cpus: u32, deepest: &str) -> Option<IdleEvidence> 
     assert_eq!(found.boot_option, None);
 
     let disable = format!("cpuidle/state{}/disable", sleep.count - 1);
-    for (cpu, folder) in sysfs::entries(root.path().join(CPUS)) {
-        if folder.join(&disable).exists() {
+    for (cpu, dir) in sysfs::entries(root.path().join(CPUS)) {
+        if dir.join(&disable).exists() {
             root.put(&format!("{CPUS}/{cpu}"), &[(&disable, "1")]);
         }
     }
@@ -103,7 +103,7 @@ fn healthy_server(name: &str, cpus: u32, deepest: &str) -> Option<IdleEvidence> 
 }
 
 #[test]
-fn captured_ice_lake_sleeps_in_c6() {
+fn captured_ice_lake_reaches_c6() {
     let Some(found) = healthy_server("icx2s3", 32, "C6") else {
         return;
     };
@@ -116,7 +116,7 @@ fn captured_haswell_is_healthy_with_c3_off() {
 }
 
 #[test]
-fn captured_epycs_sleep_in_c2_even_under_the_performance_governor() {
+fn captured_epycs_reach_c2_even_under_the_performance_governor() {
     healthy_server("genoa0", 128, "C2");
     let Some(turin) = healthy_server("turin0", 256, "C2") else {
         return;

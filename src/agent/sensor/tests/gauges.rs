@@ -1,18 +1,18 @@
 //! ACPI meters, Grace, Cray and amdgpu.
 
 use super::{figure, sample_of};
-use crate::agent::sensor::fixture::Root;
-use crate::agent::sensor::reading::{Sensor, Value};
+use crate::agent::sensor::fixture::FakeRoot;
+use crate::agent::sensor::reading::{Sensor, SensorValue};
 use crate::agent::sensor::{amdgpu, cray, hwmon};
 use crate::units::Watts;
 use crate::wire::power::{GpuState, PowerSample};
 
-fn gauges(root: &Root) -> PowerSample {
+fn gauges(root: &FakeRoot) -> PowerSample {
     sample_of(hwmon::gauges(&hwmon::chips(root.path())))
 }
 
-fn meters(described: &[(&str, u32)]) -> Root {
-    let root = Root::new();
+fn meters(described: &[(&str, u32)]) -> FakeRoot {
+    let root = FakeRoot::new();
     for (index, (info, watts)) in described.iter().enumerate() {
         let files = [
             ("name", "power_meter"),
@@ -26,10 +26,10 @@ fn meters(described: &[(&str, u32)]) -> Root {
 
 #[test]
 fn an_acpi_meter_is_found_in_either_place_and_lags_by_its_averaging() {
-    for folder in ["sys/class/hwmon/hwmon2", "sys/class/hwmon/hwmon2/device"] {
-        let root = Root::new();
+    for dir in ["sys/class/hwmon/hwmon2", "sys/class/hwmon/hwmon2/device"] {
+        let root = FakeRoot::new();
         root.put(
-            folder,
+            dir,
             &[
                 ("name", "power_meter"),
                 ("power1_average", "312000000"),
@@ -77,7 +77,7 @@ fn grace_takes_each_sockets_module_or_else_its_cpu() {
 
 #[test]
 fn a_power_supply_is_listed_and_never_summed() {
-    let root = Root::new();
+    let root = FakeRoot::new();
     let files = [
         ("name", "pmbus"),
         ("power1_label", "pin"),
@@ -94,10 +94,10 @@ fn a_power_supply_is_listed_and_never_summed() {
 }
 
 #[test]
-fn cray_serves_while_it_is_fresh() {
-    let (root, folder) = (Root::new(), "sys/cray/pm_counters");
+fn cray_counters_are_used_only_while_they_update() {
+    let (root, dir) = (FakeRoot::new(), "sys/cray/pm_counters");
     root.put(
-        folder,
+        dir,
         &[
             ("power", "612 W 1700000000 us"),
             ("accel0_power", "90 W"),
@@ -106,31 +106,31 @@ fn cray_serves_while_it_is_fresh() {
         ],
     );
     let mut cray = cray::find(root.path()).unwrap();
-    assert_eq!(cray.read().value, Value::Pending);
-    root.put(folder, &[("freshness", "11")]);
+    assert_eq!(cray.read().value, SensorValue::Pending);
+    root.put(dir, &[("freshness", "11")]);
     let reading = cray.read();
     assert_eq!(
         (reading.value, reading.parts.len()),
-        (Value::Known(Watts(612.0)), 1)
+        (SensorValue::Known(Watts(612.0)), 1)
     );
-    assert!(matches!(cray.read().value, Value::Unknown(_)));
+    assert!(matches!(cray.read().value, SensorValue::Unknown(_)));
 }
 
-fn amd_gpus(cards: &[&[(&str, &str)]]) -> PowerSample {
-    let root = Root::new();
-    for (index, files) in cards.iter().enumerate() {
-        let folder = format!("sys/class/hwmon/hwmon{index}");
+fn amd_gpus(gpus: &[&[(&str, &str)]]) -> PowerSample {
+    let root = FakeRoot::new();
+    for (index, files) in gpus.iter().enumerate() {
+        let dir = format!("sys/class/hwmon/hwmon{index}");
         root.put(
-            &folder,
+            &dir,
             &[("name", "amdgpu"), ("device/gpu_busy_percent", "0")],
         )
-        .put(&folder, files);
+        .put(&dir, files);
     }
     sample_of(amdgpu::find(&hwmon::chips(root.path())))
 }
 
 #[test]
-fn amd_gpus_have_either_file_and_a_sleeping_one_is_not_asked() {
+fn amd_gpus_have_either_file_and_a_suspended_one_is_not_read() {
     let sample = amd_gpus(&[
         &[("power1_average", "90000000"), ("power1_cap", "500000000")],
         &[

@@ -14,11 +14,10 @@ use crate::wire::power::{Draw, PowerSample};
 fn sample_of(sensors: impl IntoIterator<Item = impl Sensor>) -> PowerSample {
     let read: Vec<_> = sensors
         .into_iter()
-        .map(|mut sensor| (sensor.profile(), sensor.read()))
+        .map(|mut sensor| (sensor.info(), sensor.read()))
         .collect();
     total::of(&Vec::from_iter(
-        read.iter()
-            .map(|(profile, reading)| (profile, reading.clone())),
+        read.iter().map(|(info, reading)| (info, reading.clone())),
     ))
 }
 

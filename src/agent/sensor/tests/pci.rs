@@ -3,23 +3,23 @@
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use crate::agent::sensor::fixture::Root;
-use crate::agent::sensor::reading::{Profile, Reading, Sensor};
-use crate::agent::sensor::{Host, nvidia};
+use crate::agent::sensor::fixture::FakeRoot;
+use crate::agent::sensor::reading::{RawReading, Sensor, SensorInfo};
+use crate::agent::sensor::{HostSensors, nvidia};
 use crate::wire::power::{Gpu, GpuState, PowerScope};
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 
-fn bound(driver: &str, bus_id: &str, files: Files) -> Root {
-    let root = Root::new();
+fn bound(driver: &str, bus_id: &str, files: Files) -> FakeRoot {
+    let root = FakeRoot::new();
     let device = format!("sys/bus/pci/drivers/{driver}/{bus_id}");
     root.put(&device, &[("power/runtime_status", "active")])
         .put(&device, files);
     root
 }
 
-fn gpus(root: &Root) -> Vec<Gpu> {
-    let mut host = Host::new(root.path(), Vec::new()).unwrap();
+fn gpus(root: &FakeRoot) -> Vec<Gpu> {
+    let mut host = HostSensors::new(root.path(), Vec::new()).unwrap();
     host.sample(Instant::now()).gpus
 }
 
@@ -37,7 +37,7 @@ fn assert_unknown(gpus: &[Gpu], words: &str) {
 }
 
 #[track_caller]
-fn assert_state(root: &Root, state: GpuState) {
+fn assert_state(root: &FakeRoot, state: GpuState) {
     let found = Vec::from_iter(gpus(root).into_iter().map(|gpu| (gpu.state, gpu.reason)));
     assert_eq!(found, [(state, None)]);
 }
@@ -60,21 +60,21 @@ fn with_no_nvidia_smi_a_gpu_is_idle_only_if_no_process_has_cuda_open() {
 
 #[test]
 fn a_gpu_is_unknown_from_the_first_sample_on_while_nvidia_smi_hangs() {
-    struct Hanging(mpsc::Receiver<Reading>);
+    struct Hanging(mpsc::Receiver<RawReading>);
     impl Sensor for Hanging {
-        fn profile(&self) -> Profile {
-            Profile {
-                patience: Duration::ZERO,
-                ..Profile::new(nvidia::NAME, PowerScope::Gpu)
+        fn info(&self) -> SensorInfo {
+            SensorInfo {
+                timeout: Duration::ZERO,
+                ..SensorInfo::new(nvidia::NAME, PowerScope::Gpu)
             }
         }
 
-        fn read(&mut self) -> Reading {
+        fn read(&mut self) -> RawReading {
             self.0.recv().unwrap_or_default()
         }
     }
     let (root, (_never, wait)) = (bound("nvidia", "0000:1b:00.0", &[]), mpsc::channel());
-    let mut host = Host::new(root.path(), vec![Box::new(Hanging(wait))]).unwrap();
+    let mut host = HostSensors::new(root.path(), vec![Box::new(Hanging(wait))]).unwrap();
     let start = Instant::now();
     assert_unknown(&host.sample(start).gpus, "slow to answer");
     let later = host.sample(start + Duration::from_millis(1));
@@ -117,7 +117,7 @@ fn a_discrete_intel_gpu_is_unknown_unless_it_is_suspended() {
 fn what_can_run_no_job_is_no_gpu() {
     let vga = |vendor| [("vendor", vendor), ("class", "0x030000")];
     let nic = [("vendor", "0x8086"), ("class", "0x020000"), ("enable", "1")];
-    let driverless = Root::new();
+    let driverless = FakeRoot::new();
     driverless.put("sys/bus/pci/devices/0000:1b:00.0", &vga("0x10de"));
     for root in [
         driverless,
