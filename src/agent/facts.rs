@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use nix::sys::utsname::{UtsName, uname};
 
-use super::{program, sysfs};
+use super::{subprocess, sysfs};
 use crate::units::Bytes;
 use crate::wire::facts::{HostFacts, MachineId};
 
@@ -48,9 +48,9 @@ pub fn machine_id(root: &Path) -> Option<MachineId> {
 
 /// perftest's version, if it is installed.
 pub fn perftest() -> Option<String> {
-    let mut command = Command::new(program::find("ib_write_bw")?);
+    let mut command = Command::new(subprocess::find("ib_write_bw")?);
     command.arg("-V");
-    let output = program::output(command, PERFTEST_TIMEOUT).unwrap_or_default();
+    let output = subprocess::output(command, PERFTEST_TIMEOUT).unwrap_or_default();
     Some(
         sysfs::field(&output, "Version")
             .unwrap_or("unknown")

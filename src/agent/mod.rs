@@ -1,23 +1,27 @@
 //! The small static program that runs on each host. It imports only `wire` and `units`.
 
+mod cpu_usage;
 pub mod facts;
-mod kernel;
-mod link;
+#[cfg(test)]
+mod fixture;
 mod own_load;
 mod ports;
 mod probe;
-mod program;
+mod rlimit;
 mod routes;
 mod script;
 mod sensor;
+mod stdio;
+mod subprocess;
+mod syscall;
 mod sysfs;
 
 use std::io;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use self::link::{CommandReader, Invocation, MessageWriter};
 use self::own_load::OwnLoad;
+use self::stdio::{CommandReader, Invocation, MessageWriter};
 use crate::wire::{Command, Hello, Message};
 
 /// What every part of the agent shares.
@@ -28,7 +32,7 @@ struct AgentContext {
 }
 
 pub fn main() -> ExitCode {
-    let result = link::open().and_then(|purpose| match purpose {
+    let result = stdio::open().and_then(|purpose| match purpose {
         Invocation::Serve(commands, to_head) => serve(commands, to_head),
         Invocation::Clean => script::restore_saved_limits(),
     });

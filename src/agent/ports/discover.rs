@@ -8,8 +8,8 @@ use ipnet::IpNet;
 
 use super::addresses::Addresses;
 use super::interface::Interface;
+use super::port::SampledPort;
 use super::rdma::SysfsRdmaPort;
-use super::watched::SampledPort;
 use crate::agent::{routes, sysfs};
 use crate::wire::facts::PortFacts;
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::card;
+use super::nic;
 use crate::agent::sysfs;
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::facts::{Link, PortFacts, PortKind};
@@ -26,7 +26,7 @@ impl Interface {
     /// Whether it is a port even with no address: a card's own, a bond, or a bond's member.
     pub fn is_hardware(&self) -> bool {
         let has = |entry| self.0.join(entry).exists();
-        (has("device") && !card::is_virtual_function(&self.0))
+        (has("device") && !nic::is_virtual_function(&self.0))
             || has("bonding")
             || has("bonding_slave")
     }
@@ -50,7 +50,7 @@ impl Interface {
                 .filter(|_| !matches!(kind, PortKind::Bond | PortKind::Bridge)),
             bond_mode: bond_mode.and_then(|mode| Some(mode.split(' ').next()?.to_owned())),
             shares_arp: arp_ignore("all").max(arp_ignore(name)) == Some(0),
-            ..card::facts(&self.0)
+            ..nic::facts(&self.0)
         }
     }
 

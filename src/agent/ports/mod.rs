@@ -1,14 +1,14 @@
 //! Watches the host's ports, and reports its facts and their counters.
 
 mod addresses;
-mod card;
 mod discover;
 mod interface;
+mod nic;
+mod port;
 mod rdma;
 mod rp_filter;
 #[cfg(test)]
 mod tests;
-mod watched;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use std::{io, thread};
 
 use self::addresses::NetlinkEvents;
 pub use self::addresses::ip;
-use self::watched::{ReadDepth, SampledPort};
+use self::port::{ReadDepth, SampledPort};
 use super::{AgentContext, facts};
 use crate::wire::Message;
 use crate::wire::facts::HostFacts;

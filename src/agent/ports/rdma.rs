@@ -3,7 +3,7 @@
 use std::ops::Add;
 use std::path::{Path, PathBuf};
 
-use super::card;
+use super::nic;
 use crate::agent::sysfs;
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::facts::{Link, PortFacts, PortKind, RdmaPort, Verbs};
@@ -95,7 +95,7 @@ impl SysfsRdmaPort {
     }
 
     pub fn is_virtual_function(&self) -> bool {
-        card::is_virtual_function(&self.device)
+        nic::is_virtual_function(&self.device)
     }
 
     /// As a port of its own, where it has no interface.
@@ -107,7 +107,7 @@ impl SysfsRdmaPort {
             } else {
                 PortKind::Ethernet
             },
-            ..card::facts(&self.device)
+            ..nic::facts(&self.device)
         }
     }
 

@@ -2,8 +2,8 @@
 
 use super::addresses::Addresses;
 use super::discover;
-use super::watched::{ReadDepth, SampledPort};
-use crate::agent::sensor::fixture::FakeRoot;
+use super::port::{ReadDepth, SampledPort};
+use crate::agent::fixture::FakeRoot;
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::facts::{Link, PortKind, Verbs};
 use crate::wire::ports::Counter;

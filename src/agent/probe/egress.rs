@@ -4,8 +4,8 @@
 
 use std::net::IpAddr;
 
-use crate::agent::kernel;
 use crate::agent::routes::KernelRoute;
+use crate::agent::syscall;
 use crate::wire::probe::{Endpoint, TrainParams};
 
 pub struct Egress {
@@ -34,7 +34,7 @@ impl Egress {
 
     /// Lowers a train's MTU to what this host can send by every next hop.
     pub fn clamp_mtu(&self, params: TrainParams) -> TrainParams {
-        let of_interfaces = (self.interfaces.iter()).filter_map(|name| kernel::mtu(name).ok());
+        let of_interfaces = (self.interfaces.iter()).filter_map(|name| syscall::mtu(name).ok());
         TrainParams {
             mtu: of_interfaces.chain(self.route_mtu).chain(params.mtu).min(),
             ..params

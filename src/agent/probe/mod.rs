@@ -1,16 +1,15 @@
 //! Measures the paths to other agents, and serves their probes.
 
 mod burst;
-mod dial;
+mod connect;
 mod egress;
 mod failure;
-mod greeting;
+mod handshake;
 mod link_local;
-mod listen;
-mod meter;
-mod pace;
+mod listener;
 mod rdma;
 mod socket;
+mod traffic_meter;
 mod train;
 
 use std::collections::HashMap;
@@ -20,8 +19,8 @@ use std::time::Duration;
 use std::{io, thread};
 
 use self::egress::Egress;
-use self::greeting::Service;
-use self::meter::TrafficMeter;
+use self::handshake::Service;
+use self::traffic_meter::TrafficMeter;
 use super::{AgentContext, script};
 use crate::units::Bytes;
 use crate::wire::Message;
@@ -53,7 +52,7 @@ impl Prober {
         let address = endpoint.address;
         let number = match self.listening.get(&address) {
             Some(&number) => Ok(number),
-            None => listen::start(&self.context, &self.scripts, endpoint),
+            None => listener::start(&self.context, &self.scripts, endpoint),
         };
         if let Ok(number) = number {
             self.listening.insert(address, number);
@@ -119,7 +118,7 @@ pub(super) fn connect_for_script(
     tag: u64,
     timeout: Duration,
 ) -> io::Result<TcpStream> {
-    dial::open(context, route, Service::Script(tag), timeout)
+    connect::open(context, route, Service::Script(tag), timeout)
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {

@@ -1,10 +1,8 @@
 //! Runs the steps of a study.
 
-mod clock;
 mod connection;
-mod door;
+mod cpufreq;
 mod steps;
-mod watch;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,10 +11,10 @@ use std::thread;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use self::clock::LowClock;
-pub use self::clock::restore_saved_limits;
-pub use self::door::ConnectionPool;
-use self::watch::StopCondition;
+pub use self::connection::ConnectionPool;
+use self::cpufreq::LowClock;
+pub use self::cpufreq::restore_saved_limits;
+use self::steps::StopCondition;
 use super::AgentContext;
 use crate::wire::Message;
 use crate::wire::script::{

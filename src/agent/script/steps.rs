@@ -1,8 +1,10 @@
 //! Performs a program's steps on open links, and times them.
 
 use std::collections::BTreeMap;
-use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use nix::errno::Errno;
 use nix::poll::{PollFlags, PollTimeout, poll};
@@ -10,7 +12,6 @@ use nix::sys::prctl;
 use nix::time::ClockId;
 
 use super::connection::ScriptConnection;
-use super::watch::{CHECK_INTERVAL, Interruption, StopCondition};
 use crate::agent::own_load::OwnLoad;
 use crate::units::Bytes;
 use crate::wire::script::{Fault, Link, Program, Report, Series, Step, Transfer, Waiting};
@@ -270,6 +271,59 @@ fn failed(link: Option<Link>, error: &io::Error) -> Interruption {
 fn thread_cpu() -> Duration {
     let used = ClockId::CLOCK_THREAD_CPUTIME_ID.now();
     used.map_or(Duration::ZERO, Duration::from)
+}
+
+/// No wait is longer than this without a look at the watch.
+pub const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+pub enum Interruption {
+    Stopped,
+    Failed(Fault),
+}
+
+pub struct StopCondition {
+    stop: Arc<AtomicBool>,
+    deadline: Instant,
+}
+
+impl StopCondition {
+    pub fn new(stop: Arc<AtomicBool>, timeout: Duration) -> Self {
+        Self {
+            stop,
+            deadline: Instant::now() + timeout,
+        }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stop.load(Ordering::Relaxed)
+    }
+
+    /// The time, if the script may go on.
+    pub fn check(&self) -> Result<Instant, Interruption> {
+        let now = Instant::now();
+        if self.is_stopped() {
+            Err(Interruption::Stopped)
+        } else if now > self.deadline {
+            Err(Interruption::Failed(Fault {
+                peer: None,
+                reason: "its steps took far longer than planned".to_owned(),
+            }))
+        } else {
+            Ok(now)
+        }
+    }
+
+    pub fn sleep_until(&self, end: Instant) -> Result<(), Interruption> {
+        while let Some(left) = end.checked_duration_since(self.check()?) {
+            thread::sleep(left.min(CHECK_INTERVAL));
+        }
+        Ok(())
+    }
+
+    pub fn spin_until(&self, end: Instant) -> Result<(), Interruption> {
+        while self.check()? < end {}
+        Ok(())
+    }
 }
 
 #[cfg(test)]

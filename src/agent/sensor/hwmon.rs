@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::counters::{EnergySensor, Zone};
 use super::energy::EnergyCounter;
+use super::energy::{EnergySensor, Zone};
 use super::reading::{RawReading, Sensor, SensorInfo, SensorOptions, SensorValue};
 use crate::agent::sysfs;
 use crate::wire::power::PowerScope;

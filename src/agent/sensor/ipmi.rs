@@ -7,7 +7,7 @@ use std::time::Duration;
 use nix::unistd::{AccessFlags, access};
 
 use super::reading::{RawReading, Sensor, SensorInfo, SensorOptions, SensorValue};
-use crate::agent::{program, sysfs};
+use crate::agent::{subprocess, sysfs};
 use crate::wire::power::PowerScope;
 
 const NAME: &str = "the BMC";
@@ -28,7 +28,7 @@ pub struct Ipmi {
 
 pub fn find(root: &Path, options: SensorOptions) -> Option<Ipmi> {
     Some(Ipmi {
-        program: program::find("ipmitool")?,
+        program: subprocess::find("ipmitool")?,
         device: DEVICES
             .into_iter()
             .map(|device| root.join(device))
@@ -50,11 +50,11 @@ impl Sensor for Ipmi {
         let may_open =
             |device: &PathBuf| access(device, AccessFlags::R_OK | AccessFlags::W_OK).is_ok();
         let output = if self.options.sudo && !self.device.as_ref().is_some_and(may_open) {
-            program::as_root("ipmitool", ARGUMENTS, TIMEOUT)
+            subprocess::as_root("ipmitool", ARGUMENTS, TIMEOUT)
         } else {
             let mut command = Command::new(&self.program);
             command.args(ARGUMENTS);
-            program::output(command, TIMEOUT)
+            subprocess::output(command, TIMEOUT)
         };
         let mut reading = match output {
             Ok(text) if text.contains("Could not open device") => self.unopened(),

@@ -1,24 +1,20 @@
 //! Reads the host's power sensors, and looks for what keeps it from saving power.
 
 mod amdgpu;
-mod counters;
-mod cpu;
+mod cpu_load;
 mod cray;
+mod cstates;
 mod energy;
-#[cfg(test)]
-pub(super) mod fixture;
 mod hwmon;
 mod ipmi;
 mod nvidia;
-mod pci;
-mod polled;
+mod pci_gpus;
+mod polling;
 mod rapl;
 mod reading;
-mod sleep;
 #[cfg(test)]
 mod tests;
 mod total;
-mod worker;
 
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
@@ -27,11 +23,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use self::cpu::CpuTimes;
-use self::polled::PolledSensor;
+use self::cpu_load::CpuTimes;
+use self::cstates::CStateReader;
+use self::polling::BackgroundJob;
+use self::polling::PolledSensor;
 use self::reading::{Sensor, SensorOptions};
-use self::sleep::CStateReader;
-use self::worker::BackgroundJob;
 use super::AgentContext;
 use crate::units::Share;
 use crate::wire::Message;
@@ -136,13 +132,13 @@ impl HostSensors {
             cpu_times: None,
             cpu_busy: None,
             cstates: BackgroundJob::start("sleep states", move || reader.evidence())?,
-            spinner: BackgroundJob::start("processes", move || cpu::spinner(&proc))?,
+            spinner: BackgroundJob::start("processes", move || cpu_load::spinner(&proc))?,
         })
     }
 
     fn sample(&mut self, now: Instant) -> PowerSample {
         // First, since nvidia-smi may itself count as a user of the GPUs while it runs.
-        let on_bus = pci::gpus(&self.root);
+        let on_bus = pci_gpus::gpus(&self.root);
         self.sensors
             .iter_mut()
             .for_each(|sensor| sensor.request(now));
@@ -157,7 +153,7 @@ impl HostSensors {
             .collect();
         let mut sample = total::of(&readings);
         let has_nvidia_smi = readings.iter().any(|(info, _)| info.name == nvidia::NAME);
-        pci::merge(&mut sample.gpus, on_bus, has_nvidia_smi);
+        pci_gpus::merge(&mut sample.gpus, on_bus, has_nvidia_smi);
         sample.gpus_stale = self.sensors.iter().any(|sensor| sensor.has_stale_gpus(now));
         sample.cpu_busy = self.cpu_busy;
         sample.cpus = self.cpu_times.map_or(0, |times| times.cpus);

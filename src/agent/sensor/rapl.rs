@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::counters::{EnergySensor, Zone};
 use super::energy::EnergyCounter;
+use super::energy::{EnergySensor, Zone};
 use super::reading::SensorOptions;
 use crate::agent::sysfs;
 use crate::wire::power::PowerScope;

@@ -1,27 +1,21 @@
 //! Bandwidth, from a short TCP transfer.
 
-mod allowance;
-mod effort;
-mod feeder;
-mod paced;
 mod rate;
-mod search;
-mod sink;
+mod receiver;
+mod send_window;
+mod sender;
 mod stream;
-mod trial;
-mod watch;
-mod zeros;
+mod stream_search;
 
 use std::num::NonZero;
 use std::sync::LazyLock;
 use std::thread;
 
-pub use self::paced::paced;
-use self::search::StreamSearch;
-pub use self::sink::sink;
-use self::stream::BurstStream;
+pub use self::receiver::receive;
+pub use self::stream::BurstStream;
+use self::stream_search::StreamSearch;
 use super::failure;
-use super::meter::TrafficMeter;
+use super::traffic_meter::TrafficMeter;
 use crate::agent::AgentContext;
 use crate::units::Share;
 use crate::wire::probe::{Burst, Failure, Probe, Streams};
@@ -47,7 +41,7 @@ pub fn run(
         let left = probe
             .limit
             .map(|limit| limit.saturating_sub(meter.traffic()));
-        match meter.under_load(|| trial::run(&streams, meter, left))? {
+        match meter.under_load(|| sender::run(&streams, meter, left))? {
             Some(transfer) => search.record(transfer),
             None => break,
         }

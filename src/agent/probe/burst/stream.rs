@@ -1,21 +1,23 @@
 //! One connection of a burst, at the sending end.
 
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::AsFd;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::sendfile::sendfile;
 use socket2::SockRef;
 
-use super::effort::CpuUsage;
-use super::zeros::ZeroFile;
-use crate::agent::probe::greeting::Service;
-use crate::agent::probe::meter::{CountedTraffic, TrafficMeter};
+use crate::agent::cpu_usage::CpuUsage;
+use crate::agent::probe::handshake::Service;
 use crate::agent::probe::socket::{self, unless_blocked};
-use crate::agent::probe::{LIVE_PEER_TIMEOUT, dial};
-use crate::agent::{AgentContext, kernel};
+use crate::agent::probe::traffic_meter::{CountedTraffic, TrafficMeter};
+use crate::agent::probe::{LIVE_PEER_TIMEOUT, connect};
+use crate::agent::{AgentContext, syscall};
 use crate::wire::probe::Route;
 
 /// The kernel sends, and the peer confirms, up to this much at once. On a slow link that makes a
@@ -68,7 +70,7 @@ impl TcpStatus {
 impl BurstStream {
     /// Connects, and waits until the peer is ready to receive.
     pub fn open(context: &AgentContext, route: &Route, timeout: Duration) -> io::Result<Self> {
-        let mut stream = dial::open(context, route, Service::Burst, timeout)?;
+        let mut stream = connect::open(context, route, Service::Burst, timeout)?;
         // Closing then resets the connection, and nothing that is left is sent.
         SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
         stream.set_read_timeout(Some(timeout.max(LIVE_PEER_TIMEOUT)))?;
@@ -84,7 +86,7 @@ impl BurstStream {
 
     pub fn status(&self) -> io::Result<TcpStatus> {
         Ok(TcpStatus {
-            info: kernel::tcp_info(&self.socket)?,
+            info: syscall::tcp_info(&self.socket)?,
         })
     }
 
@@ -141,5 +143,29 @@ impl BurstStream {
         let reports = &mut buffer[..count];
         reports.sort_unstable();
         Ok(CpuUsage(reports.get(count / 2).copied().unwrap_or(0)))
+    }
+}
+
+const LENGTH: usize = 1 << 20;
+static PAGE: [u8; 4096] = [0; _];
+
+/// A file in memory, whose pages the kernel hands to the network card as they are.
+#[derive(Clone, Copy)]
+pub struct ZeroFile(&'static File);
+
+impl ZeroFile {
+    pub fn new() -> io::Result<Self> {
+        static SHARED: OnceLock<File> = OnceLock::new();
+        if let Some(file) = SHARED.get() {
+            return Ok(Self(file));
+        }
+        let mut file = File::from(memfd_create("zeros", MFdFlags::MFD_CLOEXEC)?);
+        (0..LENGTH / PAGE.len()).try_for_each(|_| file.write_all(&PAGE))?;
+        Ok(Self(SHARED.get_or_init(|| file)))
+    }
+
+    /// Like `write`: sends up to `most` bytes, and tells how many.
+    pub fn send(self, stream: &TcpStream, most: usize) -> io::Result<usize> {
+        Ok(sendfile(stream, self.0, Some(&mut 0), most.min(LENGTH))?)
     }
 }

@@ -4,13 +4,14 @@ use std::io::{self, ErrorKind};
 use std::slice;
 use std::time::{Duration, Instant};
 
+use super::control::{ControlChannel, ServerRequest, ServerStatus};
+use super::output;
 use super::perftest::{Perftest, PerftestKind, TEST_TIMEOUT};
-use super::talk::{ControlChannel, ServerRequest, ServerStatus};
-use super::{memlock, printout};
-use crate::agent::probe::greeting::Service;
-use crate::agent::probe::meter::TrafficMeter;
-use crate::agent::probe::{dial, failure};
-use crate::agent::{AgentContext, program};
+use crate::agent::probe::handshake::Service;
+use crate::agent::probe::traffic_meter::TrafficMeter;
+use crate::agent::probe::{connect, failure};
+use crate::agent::rlimit;
+use crate::agent::{AgentContext, subprocess};
 use crate::wire::probe::{Failure, Probe, Rdma};
 
 /// The server's head start, and the pause before each new try.
@@ -49,7 +50,8 @@ pub fn run<T>(
     loop {
         let mut command = perftest.command(tcp_port);
         command.arg(peer.to_string());
-        let output = program::output(command, deadline.saturating_duration_since(Instant::now()));
+        let output =
+            subprocess::output(command, deadline.saturating_duration_since(Instant::now()));
         if let Some(result) = output.as_deref().ok().and_then(&read) {
             meter
                 .on_ports(slice::from_ref(&ends.local.port))
@@ -59,7 +61,7 @@ pub fn run<T>(
         if server_ended.is_none() {
             server_ended = poll_server(&mut control)?;
         }
-        let early = output.as_deref().is_ok_and(printout::could_not_connect);
+        let early = output.as_deref().is_ok_and(output::could_not_connect);
         if !early || server_ended.is_some() {
             let mut reason = failure_reason(output, server_ended);
             reason.extend(version_mismatch(&perftest.version, &receivers_version));
@@ -73,7 +75,7 @@ fn request_server(
     probe: &Probe,
     request: &ServerRequest,
 ) -> io::Result<ControlChannel> {
-    let stream = dial::open(context, &probe.route, Service::Rdma, probe.patience)?;
+    let stream = connect::open(context, &probe.route, Service::Rdma, probe.patience)?;
     let mut control = ControlChannel::new(stream);
     control.send(request)?;
     Ok(control)
@@ -103,9 +105,9 @@ fn version_mismatch(sender: &str, receiver: &str) -> Option<String> {
 
 /// Why a client that printed this has no result.
 fn failure_reason(output: io::Result<String>, server_ended: Option<String>) -> String {
-    let ours = |output: &str| at_sender(&printout::reason(output, memlock::limit()));
+    let ours = |output: &str| at_sender(&output::reason(output, rlimit::memlock()));
     match (output, server_ended) {
-        (Ok(output), Some(theirs)) if printout::could_not_connect(&output) => at_receiver(&theirs),
+        (Ok(output), Some(theirs)) if output::could_not_connect(&output) => at_receiver(&theirs),
         (Ok(output), Some(theirs)) => format!("{}; {}", ours(&output), at_receiver(&theirs)),
         (Ok(output), None) => ours(&output),
         (Err(error), _) if error.kind() != ErrorKind::TimedOut => {

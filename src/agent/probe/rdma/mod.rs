@@ -1,12 +1,11 @@
 //! RDMA latency and bandwidth, by driving perftest at both ends.
 
 mod client;
+mod control;
 mod device;
-mod memlock;
+mod output;
 mod perftest;
-mod printout;
 mod server;
-mod talk;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -14,7 +13,7 @@ use std::time::Duration;
 
 use self::perftest::{MESSAGE_SIZE, PerftestKind};
 pub use self::server::serve;
-use super::meter::TrafficMeter;
+use super::traffic_meter::TrafficMeter;
 use crate::agent::AgentContext;
 use crate::units::{BitsPerSec, Bytes, Nanos};
 use crate::wire::probe::{Burst, Failure, Probe, Rdma};
@@ -41,7 +40,7 @@ pub fn latency(
     probe: &Probe,
     ends: &Rdma,
 ) -> Result<Vec<Nanos>, Failure> {
-    let read = printout::round_trips;
+    let read = output::round_trips;
     client::run(context, meter, probe, ends, PerftestKind::Latency, read)
 }
 
@@ -59,7 +58,7 @@ pub fn bandwidth(
             .map(|limit| limit.saturating_sub(meter.traffic()));
         let messages = messages(expected, left).ok_or(Failure::OverLimit)?;
         let test = PerftestKind::Bandwidth { messages };
-        let rate = client::run(context, meter, probe, ends, test, printout::rate)?;
+        let rate = client::run(context, meter, probe, ends, test, output::rate)?;
         last_rates.with(|rates| rates.insert(port.clone(), rate));
         let took = Duration::from_secs_f64(
             f64::from(messages) * (8 * MESSAGE_SIZE) as f64 / rate.0 as f64,

@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::device::RdmaDevice;
-use super::memlock;
-use crate::agent::{facts, program};
+use crate::agent::rlimit;
+use crate::agent::{facts, subprocess};
 use crate::units::Bytes;
 use crate::wire::ports::Traffic;
 use crate::wire::probe::RdmaEnd;
@@ -83,7 +83,7 @@ impl Perftest {
         control_address: IpAddr,
     ) -> Result<Self, String> {
         let device = RdmaDevice::find(Path::new("/"), &end.device)?;
-        let (program, version) = (program::find(test.program()).zip(facts::perftest()))
+        let (program, version) = (subprocess::find(test.program()).zip(facts::perftest()))
             .ok_or("perftest is not installed: install it, or use --transport tcp")?;
         let mut flags = format!("-i {} -F {}", end.device.port, test.arguments());
         if end.device.roce {
@@ -94,7 +94,7 @@ impl Perftest {
             flags += " --ipv6-addr";
         }
         device.pin_to_numa_node();
-        memlock::raise();
+        rlimit::raise();
         let arguments = ["-d", &end.device.device]
             .into_iter()
             .chain(flags.split(' '));

@@ -4,12 +4,13 @@ use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream, UdpSocket};
 use std::time::{Duration, Instant};
 
+use super::control::{ControlChannel, ServerRequest, ServerStatus};
+use super::output;
 use super::perftest::{Perftest, TEST_TIMEOUT};
-use super::talk::{ControlChannel, ServerRequest, ServerStatus};
-use super::{memlock, printout};
 use crate::agent::AgentContext;
-use crate::agent::probe::listen;
-use crate::agent::program::Subprocess;
+use crate::agent::probe::listener;
+use crate::agent::rlimit;
+use crate::agent::subprocess::Subprocess;
 use crate::wire::ports::Traffic;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -37,7 +38,7 @@ pub fn serve(context: &AgentContext, stream: TcpStream) -> io::Result<()> {
         },
     );
     ended?;
-    let reason = printout::reason(&server.output(), memlock::limit());
+    let reason = output::reason(&server.output(), rlimit::memlock());
     control.send(&ServerStatus::Ended(reason))
 }
 
@@ -57,7 +58,7 @@ fn start(
         IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
     };
-    let (listener, reserved) = listen::claim_port(&context.hello, wildcard)?;
+    let (listener, reserved) = listener::claim_port(&context.hello, wildcard)?;
     let cannot_start = |error| format!("perftest cannot start: {error}");
     let tcp_port = listener.local_addr().map_err(cannot_start)?.port();
     drop(listener);

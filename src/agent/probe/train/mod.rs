@@ -1,22 +1,25 @@
 //! Latency, loss and the path's MTU, from a train of UDP packets and, if asked for, paced TCP segments.
 
-mod clock;
-mod datagram;
-mod echo;
-mod line;
-mod mtu;
+mod flows;
+mod pacing;
 mod packet;
+mod path_mtu;
 mod responder;
-mod window;
+mod sender;
+mod timestamps;
 
+use std::io;
 use std::time::{Duration, Instant};
 
-use self::echo::TrainSender;
+use self::pacing::Pacer;
 pub use self::responder::Responder;
-use super::meter::TrafficMeter;
-use super::{burst, failure};
+use self::sender::TrainSender;
+use super::burst::BurstStream;
+use super::failure;
+use super::traffic_meter::TrafficMeter;
 use crate::agent::AgentContext;
-use crate::wire::probe::{Delivery, Failure, Probe, Train, TrainParams};
+use crate::units::Bytes;
+use crate::wire::probe::{Delivery, Failure, LONGEST_PING, Probe, Train, TrainParams};
 
 /// Each part of a train ends early when it has taken this long.
 const MAX_PHASE: Duration = Duration::from_millis(1500);
@@ -38,10 +41,50 @@ pub fn run(
     if params.segments > 0 && train.long_delivery.is_some_and(is_inconclusive) {
         let start = Instant::now();
         // If TCP fails altogether, the bursts say so.
-        train.tcp_delivery = burst::paced(context, meter, probe, params, start + MAX_PHASE).ok();
+        train.tcp_delivery = paced_tcp(context, meter, probe, params, start + MAX_PHASE).ok();
         if let Some(outage) = &mut train.outage {
             outage.age += start.elapsed().into();
         }
     }
     Ok(train)
+}
+
+/// Enough that the segments behind a lost one reveal it, and too few to overflow a buffer when a
+/// stall ends.
+const MAX_IN_FLIGHT: u64 = 8;
+const POLL_INTERVAL: Duration = Duration::from_micros(250);
+
+fn paced_tcp(
+    context: &AgentContext,
+    meter: &TrafficMeter,
+    probe: &Probe,
+    params: TrainParams,
+    deadline: Instant,
+) -> io::Result<Delivery> {
+    let stream = BurstStream::open(context, &probe.route, probe.patience)?;
+    let before = stream.status()?;
+    let segment = before.segment().clamp(1, LONGEST_PING.into());
+    let total = u64::from(params.segments) * segment;
+    let mut pace = Pacer::new(params.pace, Bytes(segment), Instant::now());
+    let mut written = 0;
+    loop {
+        let (status, now) = (stream.count_traffic(meter)?, Instant::now());
+        let delivered = status.delivered().saturating_sub(before.delivered());
+        if delivered >= total || now >= deadline {
+            let sent = (written / segment) as u16;
+            let lost = status
+                .lost_segments()
+                .saturating_sub(before.lost_segments());
+            let lost = lost.min(sent.into()) as u16;
+            return Ok(Delivery { sent, lost });
+        }
+        if now < pace.due {
+            stream.pause(pace.due - now)?;
+        } else if written < total.min(delivered + MAX_IN_FLIGHT * segment) {
+            written += stream.write_record(segment as usize)?.unwrap_or(0);
+            pace.sent(now);
+        } else {
+            stream.pause(POLL_INTERVAL)?;
+        }
+    }
 }

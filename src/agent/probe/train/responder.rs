@@ -8,14 +8,14 @@ use std::time::SystemTime;
 use nix::sys::socket::MsgFlags;
 use socket2::{SockFilter, SockRef};
 
-use super::datagram::{Datagram, TimestampedSocket};
 use super::packet::{
     ArrivalCounts, MAX_HEADER, ReplyKind, RequestKind, TrainId, TrainReply, TrainRequest,
 };
+use super::timestamps::{Datagram, TimestampedSocket};
 use crate::agent::AgentContext;
 use crate::agent::probe::egress::Egress;
-use crate::agent::probe::greeting::after_token;
-use crate::agent::probe::meter::TrafficMeter;
+use crate::agent::probe::handshake::after_token;
+use crate::agent::probe::traffic_meter::TrafficMeter;
 use crate::wire::Token;
 use crate::wire::probe::Endpoint;
 

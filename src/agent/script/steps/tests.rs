@@ -1,7 +1,4 @@
 use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::thread;
 
 use super::*;
 use crate::wire::script::{Lane, Tree};

@@ -1,7 +1,7 @@
 //! NVIDIA's GPUs, through `nvidia-smi`.
 
 mod access;
-mod answer;
+mod query;
 #[cfg(test)]
 mod tests;
 
@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 use std::{io, slice};
 
 use self::access::GpuAccess;
-use self::answer::{FORMAT, GPU_QUERY, GpuRow, NO_DEVICES, PROCESS_QUERY};
-use super::pci::{self, GpuDriver};
+use self::query::{FORMAT, GPU_QUERY, GpuRow, NO_DEVICES, PROCESS_QUERY};
+use super::pci_gpus::{self, GpuDriver};
 use super::reading::{RawReading, Sensor, SensorInfo, SensorOptions, SensorValue};
-use crate::agent::program::{self, Subprocess};
+use crate::agent::subprocess::{self, Subprocess};
 use crate::wire::power::{Gpu, GpuState, PowerScope, Process};
 
 pub const NAME: &str = "nvidia-smi";
@@ -70,7 +70,7 @@ enum BoardStatus {
 }
 
 pub fn find(root: &Path, options: SensorOptions) -> Option<Nvidia> {
-    Some(Nvidia::new(program::find(NAME)?, root, options))
+    Some(Nvidia::new(subprocess::find(NAME)?, root, options))
 }
 
 impl Sensor for Nvidia {
@@ -191,10 +191,8 @@ impl Nvidia {
         {
             match self.query(&[]) {
                 Err(error) => return Some(error.to_string()),
-                Ok(output) if answer::lost(&output).is_empty() => {
-                    return unreported(self)
-                        .first()
-                        .map(|_| answer::first_line(&output));
+                Ok(output) if query::lost(&output).is_empty() => {
+                    return unreported(self).first().map(|_| query::first_line(&output));
                 }
                 // One lost GPU can end the query before the others have their turn.
                 Ok(_) => {}
@@ -205,7 +203,7 @@ impl Nvidia {
             match self.query(slice::from_ref(&bus_id)) {
                 Err(error) => return Some(error.to_string()),
                 Ok(output) if unreported(self).contains(&bus_id) => {
-                    error_line = Some(answer::first_line(&output));
+                    error_line = Some(query::first_line(&output));
                 }
                 Ok(_) => {}
             }
@@ -216,7 +214,7 @@ impl Nvidia {
     /// Starts afresh from the kernel's list, and keeps the GPUs that should be on it.
     fn list_boards(&mut self) {
         let mut before = std::mem::take(&mut self.boards);
-        let on_bus = pci::gpus(&self.root).into_iter();
+        let on_bus = pci_gpus::gpus(&self.root).into_iter();
         for gpu in on_bus.filter(|gpu| gpu.driver == GpuDriver::Nvidia) {
             let board = Board {
                 name: before.remove(&gpu.bus_id).and_then(|board| board.name),
@@ -229,7 +227,7 @@ impl Nvidia {
             self.boards.insert(gpu.bus_id, board);
         }
         for (bus_id, board) in before {
-            let status = if board.is_bound && pci::is_removed(&self.root, &bus_id) {
+            let status = if board.is_bound && pci_gpus::is_removed(&self.root, &bus_id) {
                 BoardStatus::Lost("it is gone from the PCI bus".to_owned())
             } else if !board.is_bound && board.name.is_some() {
                 // Only nvidia-smi knows of it, as in a sandbox with no PCI devices in sysfs.
@@ -242,7 +240,7 @@ impl Nvidia {
     }
 
     fn query(&mut self, bus_ids: &[String]) -> io::Result<String> {
-        let output = program::output(self.command(GPU_QUERY, bus_ids), TIMEOUT)?;
+        let output = subprocess::output(self.command(GPU_QUERY, bus_ids), TIMEOUT)?;
         self.parse_output(&output);
         let mut missing = self.boards_that(|status| matches!(status, BoardStatus::Unreported));
         missing.retain(|bus_id| bus_ids.is_empty() || bus_ids.contains(bus_id));
@@ -258,10 +256,10 @@ impl Nvidia {
             GpuAccess::Excluded => BoardStatus::Asleep,
             GpuAccess::Denied => BoardStatus::Hidden(DENIED),
             // A tool that fails says nothing of any one GPU, and has made no device files.
-            _ if !answer::is_complete(output) => return,
+            _ if !query::is_complete(output) => return,
             GpuAccess::NoDeviceFile => BoardStatus::Hidden(NO_DEVICE_FILE),
             GpuAccess::Allowed if output.contains(NO_DEVICES) => {
-                BoardStatus::Lost(answer::quoted(NO_DEVICES))
+                BoardStatus::Lost(query::quoted(NO_DEVICES))
             }
             GpuAccess::Allowed => BoardStatus::Lost(format!(
                 "it is bound to the nvidia driver, but missing from {NAME}"
@@ -271,7 +269,7 @@ impl Nvidia {
     }
 
     fn parse_output(&mut self, output: &str) {
-        for row in answer::rows(output) {
+        for row in query::rows(output) {
             let board = self.boards.entry(row.gpu.bus_id.clone()).or_default();
             // The name may be an error message too.
             if !row.gpu.name.starts_with('[') {
@@ -288,7 +286,7 @@ impl Nvidia {
                 board.status = BoardStatus::Reported(row, Instant::now());
             }
         }
-        for (bus_id, error) in answer::lost(output) {
+        for (bus_id, error) in query::lost(output) {
             self.boards.entry(bus_id).or_default().status = BoardStatus::Lost(error);
         }
     }
@@ -307,8 +305,8 @@ impl Nvidia {
             if self.all_reported() {
                 held.clear();
             }
-            let output = program::output(self.command(PROCESS_QUERY, &held), TIMEOUT);
-            self.processes = answer::processes(&output.unwrap_or_default());
+            let output = subprocess::output(self.command(PROCESS_QUERY, &held), TIMEOUT);
+            self.processes = query::processes(&output.unwrap_or_default());
             self.processes_listed = Some(Instant::now());
         }
     }

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use super::answer::{self, GPU_QUERY, PROCESS_QUERY};
+use super::query::{self, GPU_QUERY, PROCESS_QUERY};
 use super::*;
-use crate::agent::sensor::fixture::{FakeRoot, capture};
+use crate::agent::fixture::{FakeRoot, capture};
 use crate::units::{Share, Watts};
 
 const POLL_BRIEFLY: SensorOptions = SensorOptions {
@@ -87,7 +87,7 @@ fn captured_boards_read_as_they_were() {
             return;
         };
         let apps = select(&format!("{name}.apps"), PROCESS_QUERY).unwrap();
-        assert_eq!(answer::processes(&apps).len(), processes, "{name}");
+        assert_eq!(query::processes(&apps).len(), processes, "{name}");
 
         let root = FakeRoot::new();
         let reading = fake_nvidia_smi(

@@ -1,10 +1,10 @@
 //! The readers on fixtures and captures, and their figures put together.
 
-mod choice;
-mod counters;
-mod evidence;
+mod cstates;
+mod energy;
 mod gauges;
-mod pci;
+mod pci_gpus;
+mod selection;
 
 use super::reading::Sensor;
 use super::total;

@@ -1,7 +1,7 @@
 //! Boot options and sleep states.
 
-use crate::agent::sensor::fixture::FakeRoot;
-use crate::agent::sensor::sleep::CStateReader;
+use crate::agent::fixture::FakeRoot;
+use crate::agent::sensor::cstates::CStateReader;
 use crate::agent::sysfs;
 use crate::units::Share;
 use crate::wire::power::IdleEvidence;

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::{figure, sample_of};
-use crate::agent::sensor::counters::EnergySensor;
-use crate::agent::sensor::fixture::FakeRoot;
+use crate::agent::fixture::FakeRoot;
+use crate::agent::sensor::energy::EnergySensor;
 use crate::agent::sensor::reading::{Sensor, SensorOptions};
 use crate::agent::sensor::{hwmon, rapl, total};
 use crate::agent::sysfs;

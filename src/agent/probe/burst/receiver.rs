@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags};
 
-use super::effort::{CpuTimer, CpuUsage};
-use crate::agent::kernel;
-use crate::agent::probe::meter::{CountedTraffic, TrafficMeter};
+use crate::agent::cpu_usage::{CpuTimer, CpuUsage};
 use crate::agent::probe::socket::{self, unless_blocked};
+use crate::agent::probe::traffic_meter::{CountedTraffic, TrafficMeter};
+use crate::agent::syscall;
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(10);
 const COUNT_INTERVAL: Duration = Duration::from_millis(50);
@@ -22,10 +22,10 @@ const WAKE_AFTER: i32 = 256 << 10;
 const INITIAL_BUFFER: i32 = 2 << 20;
 const MAX_READ: usize = 1 << 30;
 
-pub fn sink(meter: &TrafficMeter, stream: &TcpStream) {
+pub fn receive(meter: &TrafficMeter, stream: &TcpStream) {
     let mut counted = CountedTraffic::default();
     let mut count_traffic =
-        || kernel::tcp_info(stream).map(|info| meter.connection(&info, &mut counted));
+        || syscall::tcp_info(stream).map(|info| meter.connection(&info, &mut counted));
     // The sender ends every burst with a reset, so an error is the usual end.
     let _ = meter.under_load(|| discard_all(stream, &mut count_traffic));
     let _ = count_traffic();
@@ -36,16 +36,16 @@ fn discard_all(
     mut count_traffic: impl FnMut() -> io::Result<()>,
 ) -> io::Result<()> {
     // Unlike a fixed buffer size, a high mark grows the buffer and leaves it free to grow further.
-    if kernel::lowat_grows_buffer(stream)? {
-        kernel::set_receive_lowat(stream, INITIAL_BUFFER)?;
-        kernel::set_receive_lowat(stream, WAKE_AFTER)?;
+    if syscall::lowat_grows_buffer(stream)? {
+        syscall::set_receive_lowat(stream, INITIAL_BUFFER)?;
+        syscall::set_receive_lowat(stream, WAKE_AFTER)?;
     }
     // The first report tells the sender to start.
     stream.write_all(&[CpuUsage::default().0])?;
     let mut cpu_timer = CpuTimer::start();
     let mut last_data = Instant::now();
     while last_data.elapsed() < IDLE_TIMEOUT {
-        match unless_blocked(kernel::discard(stream, MAX_READ))? {
+        match unless_blocked(syscall::discard(stream, MAX_READ))? {
             Some(0) => break,
             Some(_) => last_data = Instant::now(),
             None => {}

@@ -20,9 +20,9 @@ pub enum Service {
 }
 
 pub fn send(mut stream: &TcpStream, token: Token, service: Service) -> io::Result<()> {
-    let mut greeting = [0; LENGTH];
-    postcard::to_slice(&(token, service), &mut greeting).map_err(io::Error::other)?;
-    stream.write_all(&greeting)
+    let mut handshake = [0; LENGTH];
+    postcard::to_slice(&(token, service), &mut handshake).map_err(io::Error::other)?;
+    stream.write_all(&handshake)
 }
 
 /// What follows the token at the start of `bytes`; `None` for a stranger's.
@@ -43,11 +43,11 @@ mod tests {
     fn only_the_whole_token_is_accepted() {
         let token = Token([7; 16]);
         let service = Service::Script(u64::MAX);
-        let mut greeting = [0; LENGTH];
-        postcard::to_slice(&(token, service), &mut greeting).unwrap();
-        assert_eq!(after_token(&greeting, token), Some(service));
-        assert_eq!(after_token::<Service>(&greeting[..15], token), None);
-        greeting[15] ^= 1;
-        assert_eq!(after_token::<Service>(&greeting, token), None);
+        let mut handshake = [0; LENGTH];
+        postcard::to_slice(&(token, service), &mut handshake).unwrap();
+        assert_eq!(after_token(&handshake, token), Some(service));
+        assert_eq!(after_token::<Service>(&handshake[..15], token), None);
+        handshake[15] ^= 1;
+        assert_eq!(after_token::<Service>(&handshake, token), None);
     }
 }

@@ -14,7 +14,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use crate::agent::kernel;
+use crate::agent::syscall;
 
 /// Searched after `PATH`, which a login over SSH often leaves short.
 const SYSTEM_DIRS: &str = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin:/usr/local/sbin";
@@ -112,7 +112,7 @@ impl Subprocess {
             .stderr(writer);
         command.env("LC_ALL", "C").process_group(0);
         Ok(Self {
-            child: kernel::kill_with_thread(&mut command).spawn()?,
+            child: syscall::kill_with_thread(&mut command).spawn()?,
             pipe,
             received: Vec::new(),
         })
@@ -172,7 +172,7 @@ impl Drop for Subprocess {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::sensor::fixture::FakeRoot;
+    use crate::agent::fixture::FakeRoot;
 
     fn shell(script: &str) -> Command {
         let mut command = Command::new("sh");

@@ -13,7 +13,7 @@ pub fn raise() {
 }
 
 /// `None` if there is no limit.
-pub fn limit() -> Option<Bytes> {
+pub fn memlock() -> Option<Bytes> {
     let (soft, _) = getrlimit(Resource::RLIMIT_MEMLOCK).ok()?;
     (soft != RLIM_INFINITY).then_some(Bytes(soft))
 }

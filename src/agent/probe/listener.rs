@@ -12,9 +12,9 @@ use nix::poll::{PollFd, PollFlags};
 use socket2::{Domain, SockRef, Socket, Type};
 
 use super::egress::Egress;
-use super::greeting::{self, Service};
-use super::meter::TrafficMeter;
+use super::handshake::{self, Service};
 use super::socket::{self, ANY_PORT, unless_blocked};
+use super::traffic_meter::TrafficMeter;
 use super::train::Responder;
 use super::{burst, link_local, rdma, spawn};
 use crate::agent::{AgentContext, script};
@@ -126,7 +126,7 @@ struct Acceptor {
 struct PendingConnection {
     stream: TcpStream,
     since: Instant,
-    greeting: [u8; greeting::LENGTH],
+    handshake: [u8; handshake::LENGTH],
     received: usize,
 }
 
@@ -165,7 +165,7 @@ impl Acceptor {
         self.waiting.push_back(PendingConnection {
             stream,
             since: Instant::now(),
-            greeting: [0; greeting::LENGTH],
+            handshake: [0; handshake::LENGTH],
             received: 0,
         });
         Ok(())
@@ -175,14 +175,14 @@ impl Acceptor {
         match unless_blocked(
             pending
                 .stream
-                .read(&mut pending.greeting[pending.received..]),
+                .read(&mut pending.handshake[pending.received..]),
         )? {
             Some(0) => return Err(ErrorKind::UnexpectedEof.into()),
             Some(count) => pending.received += count,
             None => {}
         }
-        if pending.received == greeting::LENGTH {
-            let service = greeting::after_token(&pending.greeting, self.context.hello.token);
+        if pending.received == handshake::LENGTH {
+            let service = handshake::after_token(&pending.handshake, self.context.hello.token);
             return self.dispatch(service.ok_or(ErrorKind::PermissionDenied)?, pending.stream);
         }
         if pending.since.elapsed() < HANDSHAKE_TIMEOUT {
@@ -197,7 +197,7 @@ impl Acceptor {
             Service::Burst => {
                 let egress = Egress::towards(&self.at, stream.peer_addr()?.ip());
                 let meter = TrafficMeter::new(&self.context, &self.at).on_ports(&egress.interfaces);
-                spawn("sink", move || burst::sink(&meter, &stream))
+                spawn("sink", move || burst::receive(&meter, &stream))
             }
             Service::Rdma => {
                 stream.set_nonblocking(false)?;

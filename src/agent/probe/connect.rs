@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use socket2::{Domain, SockRef, Socket, Type};
 
-use super::greeting::{self, Service};
+use super::handshake::{self, Service};
 use super::{LIVE_PEER_TIMEOUT, link_local, socket};
 use crate::agent::AgentContext;
 use crate::wire::probe::Route;
@@ -27,7 +27,7 @@ pub fn open(
     } else {
         connect_tcp(context, route, None, timeout)?
     };
-    greeting::send(&stream, context.hello.token, service)?;
+    handshake::send(&stream, context.hello.token, service)?;
     Ok(stream)
 }
 
@@ -83,7 +83,7 @@ fn link_local_route(
     let mut query = connect_tcp(context, route, None, timeout)?;
     SockRef::from(&query).set_linger(Some(Duration::ZERO))?;
     query.set_read_timeout(Some(LIVE_PEER_TIMEOUT))?;
-    greeting::send(&query, context.hello.token, Service::LinkLocal)?;
+    handshake::send(&query, context.hello.token, Service::LinkLocal)?;
     let mut theirs = [0; size_of::<Ipv6Addr>()];
     Ok(query.read_exact(&mut theirs).ok().map(|()| {
         let mut via_link_local = route.clone();

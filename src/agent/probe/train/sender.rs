@@ -6,15 +6,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::MAX_PHASE;
-use super::clock::{self, Clocks};
-use super::line::{Flows, Received, is_transient};
-use super::mtu::MtuSearch;
+use super::flows::{Flows, Received, is_transient};
+use super::pacing::Pacer;
+use super::pacing::{PingWindow, SERIAL_PINGS};
 use super::packet::{ArrivalCounts, ReplyKind, RequestKind};
-use super::window::{PingWindow, SERIAL_PINGS};
+use super::path_mtu::MtuSearch;
+use super::timestamps::{self, Clocks};
 use crate::agent::AgentContext;
 use crate::agent::probe::LIVE_PEER_TIMEOUT;
-use crate::agent::probe::meter::TrafficMeter;
-use crate::agent::probe::pace::Pacer;
+use crate::agent::probe::traffic_meter::TrafficMeter;
 use crate::units::{BitsPerSec, Bytes, Nanos};
 use crate::wire::probe::{Delivery, LONGEST_PING, Outage, Route, Train, TrainParams};
 
@@ -314,7 +314,8 @@ impl Pings {
         let overlapped = sequence >= SERIAL_PINGS && self.fastest > Some(SHORT_PATH);
         if let Some((turnaround, arrived)) = turnaround.zip(arrived).filter(|_| !overlapped)
             && let turnaround = Duration::from_nanos(turnaround.into())
-            && let Some(round_trip) = clock::round_trip(sent, turnaround, arrived, Clocks::now())
+            && let Some(round_trip) =
+                timestamps::round_trip(sent, turnaround, arrived, Clocks::now())
         {
             self.round_trips.push(round_trip);
             let round_trip = Duration::from(round_trip);

@@ -11,12 +11,12 @@ use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{MsgFlags, setsockopt, sockopt};
 use socket2::Type;
 
-use super::clock::Clocks;
-use super::datagram::TimestampedSocket;
 use super::packet::{MAX_HEADER, ReplyKind, RequestKind, TrainId, TrainReply, TrainRequest};
-use crate::agent::probe::meter::TrafficMeter;
+use super::timestamps::Clocks;
+use super::timestamps::TimestampedSocket;
 use crate::agent::probe::socket::{self, unless_blocked};
-use crate::agent::{AgentContext, kernel};
+use crate::agent::probe::traffic_meter::TrafficMeter;
+use crate::agent::{AgentContext, syscall};
 use crate::wire::Token;
 use crate::wire::probe::Route;
 
@@ -134,7 +134,7 @@ impl<'a> Flows<'a> {
 fn open_flow(context: &AgentContext, route: &Route) -> io::Result<TimestampedSocket> {
     let address = route.source.address;
     let socket = socket::source(&context.hello, route, Type::DGRAM, None)?;
-    kernel::set_dont_fragment(&socket, address)?;
+    syscall::set_dont_fragment(&socket, address)?;
     // Without this the kernel hides its own drops, and a full neighbour table would read as loss.
     match address {
         IpAddr::V4(_) => setsockopt(&socket, sockopt::Ipv4RecvErr, &true)?,
