@@ -33,7 +33,8 @@ impl CpuTimer {
     }
 }
 
-fn cpu_time() -> Duration {
+/// The calling thread's CPU time so far, user and system.
+pub fn cpu_time() -> Duration {
     clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(Duration::ZERO, Duration::from)
 }
 

@@ -58,7 +58,7 @@ fn serve(mut commands: CommandReader, to_head: MessageWriter) -> io::Result<()> 
     let ports = ports::PortMonitor::start(&context)?;
     let _sensors = sensor::PowerSampler::start(&context)?;
     let mut scripts = script::ScriptRunner::new(&context);
-    let mut prober = probe::Prober::new(&context, scripts.pool());
+    let mut prober = probe::Prober::new(&context, scripts.connection_handler());
 
     while let Some(command) = commands.next()? {
         match command {

@@ -1,18 +1,18 @@
-//! The limit on locked memory, which RDMA's buffers and queues count against.
+//! The process's resource limits.
 
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 
 use crate::units::Bytes;
 
-/// Raises the soft limit to the hard one, for this process and those that it starts.
-pub fn raise() {
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_MEMLOCK) {
-        // If it fails, perftest may too, and its complaint then names the limit.
-        let _ = setrlimit(Resource::RLIMIT_MEMLOCK, hard, hard);
+/// Raises the soft limit to the hard one, for this process and its children.
+pub fn raise(resource: Resource) {
+    if let Ok((_, hard)) = getrlimit(resource) {
+        // If the limit stays low, whatever runs into it reports the error.
+        let _ = setrlimit(resource, hard, hard);
     }
 }
 
-/// `None` if there is no limit.
+/// The limit on locked memory, which RDMA's buffers and queues count against; `None` if unlimited.
 pub fn memlock() -> Option<Bytes> {
     let (soft, _) = getrlimit(Resource::RLIMIT_MEMLOCK).ok()?;
     (soft != RLIM_INFINITY).then_some(Bytes(soft))

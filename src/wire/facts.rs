@@ -77,10 +77,13 @@ impl PortFacts {
 
     /// Its addresses but for IPv6's link-local one, which every interface has.
     pub fn assigned_addresses(&self) -> impl Iterator<Item = IpNet> + Clone {
-        let is_automatic =
-            |net: &IpNet| matches!(net, IpNet::V6(net) if net.addr().is_unicast_link_local());
-        (self.addresses.iter().copied()).filter(move |net| !is_automatic(net))
+        (self.addresses.iter().copied()).filter(|network| !is_link_local(network))
     }
+}
+
+/// Whether this is IPv6's link-local address, which the kernel assigns by itself.
+pub fn is_link_local(network: &IpNet) -> bool {
+    matches!(network, IpNet::V6(network) if network.addr().is_unicast_link_local())
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

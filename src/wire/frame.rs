@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 pub const GREETING: &str = concat!("fabtop-agent ", env!("FABTOP_WIRE"));
 
 /// No frame is longer, so a garbled length can't exhaust memory.
-pub const MAX_FRAME: usize = 1 << 20;
+const MAX_FRAME: usize = 1 << 20;
 const HEADER: usize = size_of::<u32>();
 
 #[derive(Debug, thiserror::Error)]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::process::{Child, Stdio};
 
+use fabtop::units::median;
 use itertools::Itertools;
 
 use crate::support::{GOODPUT, Lab, Layout, Report, SWITCH, assert_says, wait_until};
@@ -19,8 +20,9 @@ fn assert_accurate(lab: &Lab, report: &Report, mbit: impl Fn(&str, &str) -> u32)
         assert_eq!(report.pair(from, to)["cpu_bound"], false, "{report}");
         (report.mbit(from, to) / (f64::from(mbit(from, to)) * GOODPUT) - 1.0).abs()
     };
-    let errors: Vec<_> = pairs_of(lab).map(error).sorted_by(f64::total_cmp).collect();
-    let (median, worst) = (errors[errors.len() / 2], errors[errors.len() - 1]);
+    let errors: Vec<_> = pairs_of(lab).map(error).collect();
+    let worst = errors.iter().copied().fold(0.0, f64::max);
+    let median = median(errors).unwrap();
     println!(
         "off by {:.1}% at the median, and {:.1}% at worst",
         median * 100.0,

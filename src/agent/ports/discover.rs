@@ -11,7 +11,7 @@ use super::interface::Interface;
 use super::port::SampledPort;
 use super::rdma::SysfsRdmaPort;
 use crate::agent::{routes, sysfs};
-use crate::wire::facts::PortFacts;
+use crate::wire::facts::{PortFacts, is_link_local};
 
 /// Far more than any host has cables, and few enough to report each second.
 const MAX_INTERFACES: usize = 96;
@@ -79,10 +79,6 @@ fn uplinks(addresses: &Addresses, known: &[SampledPort]) -> BTreeSet<String> {
     let earlier = known.iter().flat_map(|port| port.facts.routed_via.clone());
     let current = routed.into_iter().flat_map(routes::uplinks);
     earlier.chain(current).collect()
-}
-
-fn is_link_local(network: &IpNet) -> bool {
-    matches!(network, IpNet::V6(network) if network.addr().is_unicast_link_local())
 }
 
 /// A probe on a bond, a bridge or a VLAN also moves the counters of the ports beneath it.

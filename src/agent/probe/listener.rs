@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::net::{Ipv6Addr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::thread;
@@ -13,25 +13,22 @@ use socket2::{Domain, SockRef, Socket, Type};
 
 use super::egress::Egress;
 use super::handshake::{self, Service};
-use super::socket::{self, ANY_PORT, unless_blocked};
+use super::socket::{self, claim_port, listen_at, socket_error, unless_blocked};
 use super::traffic_meter::TrafficMeter;
 use super::train::Responder;
-use super::{burst, link_local, rdma, spawn};
-use crate::agent::{AgentContext, script};
-use crate::wire::Hello;
+use super::{ScriptHandler, burst, link_local, rdma, spawn};
+use crate::agent::AgentContext;
 use crate::wire::probe::Endpoint;
 
 /// Callers that have not yet greeted. One more pushes out the oldest.
 const MAX_PENDING: usize = 48;
 const BACKLOG: i32 = 128;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
-/// The kernel picks a free TCP port, whose UDP twin may be taken.
-const EPHEMERAL_TRIES: usize = 16;
 
 /// The port number, or why there is none.
 pub fn start(
     context: &Arc<AgentContext>,
-    scripts: &script::ConnectionPool,
+    scripts: &ScriptHandler,
     at: Endpoint,
 ) -> Result<u16, String> {
     let (listener, datagrams) = claim_port(&context.hello, at.address)?;
@@ -54,7 +51,7 @@ pub fn start(
     {
         let acceptor = Acceptor {
             context: Arc::clone(context),
-            scripts: scripts.clone(),
+            scripts: Arc::clone(scripts),
             at: at.clone(),
             link_local,
             listener,
@@ -63,36 +60,6 @@ pub fn start(
         spawn("porter", || acceptor.serve()).map_err(socket_error)?;
     }
     Ok(number)
-}
-
-/// The first allowed port number that is free for both TCP and UDP.
-pub fn claim_port(hello: &Hello, address: IpAddr) -> Result<(TcpListener, UdpSocket), String> {
-    let candidates: Vec<u16> = match hello.ports.clone() {
-        Some(allowed) => allowed.collect(),
-        None => vec![ANY_PORT; EPHEMERAL_TRIES],
-    };
-    candidates
-        .into_iter()
-        .map(|number| bind(address, number))
-        .find(|bound| !bound.as_ref().is_err_and(socket::is_taken))
-        .ok_or("no port number is free for probes: give --ports a wider range, above 1023")?
-        .map_err(socket_error)
-}
-
-fn socket_error(error: io::Error) -> String {
-    format!("the kernel gives no socket: {error}")
-}
-
-fn bind(address: IpAddr, number: u16) -> io::Result<(TcpListener, UdpSocket)> {
-    let listener = listen_at(SocketAddr::new(address, number))?;
-    let datagrams = UdpSocket::bind(listener.local_addr()?)?;
-    Ok((listener, datagrams))
-}
-
-fn listen_at(address: SocketAddr) -> io::Result<TcpListener> {
-    let listener = TcpListener::bind(address)?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
 }
 
 /// A second listener at the same address. It takes the calls that arrive on `port`, and answers
@@ -116,7 +83,7 @@ fn listen_on_device(port: &str, first: &TcpListener) -> io::Result<TcpListener> 
 /// Hears out all callers on one thread, so that strangers cost no more than their place in line.
 struct Acceptor {
     context: Arc<AgentContext>,
-    scripts: script::ConnectionPool,
+    scripts: ScriptHandler,
     at: Endpoint,
     link_local: Option<Ipv6Addr>,
     listener: TcpListener,
@@ -210,7 +177,7 @@ impl Acceptor {
             }
             Service::Script(tag) => {
                 stream.set_nonblocking(false)?;
-                self.scripts.add_accepted(tag, stream, &self.at);
+                (self.scripts)(tag, stream, &self.at);
                 Ok(())
             }
         }

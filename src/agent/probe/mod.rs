@@ -21,7 +21,7 @@ use std::{io, thread};
 use self::egress::Egress;
 use self::handshake::Service;
 use self::traffic_meter::TrafficMeter;
-use super::{AgentContext, script};
+use super::AgentContext;
 use crate::units::Bytes;
 use crate::wire::Message;
 use crate::wire::probe::{Endpoint, Measurement, Method, Outcome, Probe, ProbeId, Route, Train};
@@ -29,16 +29,19 @@ use crate::wire::probe::{Endpoint, Measurement, Method, Outcome, Probe, ProbeId,
 /// The least patience with a peer that has answered once. It may be short of CPU, but it is there.
 const LIVE_PEER_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// Takes a connection that a peer has opened for a script, with its tag. Must not block.
+pub type ScriptHandler = Arc<dyn Fn(u64, TcpStream, &Endpoint) + Send + Sync>;
+
 pub struct Prober {
     context: Arc<AgentContext>,
-    scripts: script::ConnectionPool,
+    scripts: ScriptHandler,
     /// The port number at which each address is served.
     listening: HashMap<IpAddr, u16>,
     rdma_rates: rdma::LastRates,
 }
 
 impl Prober {
-    pub fn new(context: &Arc<AgentContext>, scripts: script::ConnectionPool) -> Self {
+    pub fn new(context: &Arc<AgentContext>, scripts: ScriptHandler) -> Self {
         Self {
             context: Arc::clone(context),
             scripts,

@@ -1,7 +1,7 @@
 //! Opens sockets at the right port numbers, and waits on them.
 
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
 use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,11 +15,13 @@ use crate::wire::Hello;
 use crate::wire::probe::Route;
 
 /// Binding to this lets the kernel choose.
-pub const ANY_PORT: u16 = 0;
+const ANY_PORT: u16 = 0;
 /// Enough source ports to meet many ECMP paths, and few enough to spare conntrack tables.
 const SOURCE_PORTS: u16 = 32;
 /// The start of Linux's usual range of ephemeral ports, where no service lives.
 const EPHEMERAL: u16 = 32768;
+/// The kernel picks a free TCP port, whose UDP twin may be taken.
+const EPHEMERAL_TRIES: usize = 16;
 
 /// A socket at the route's source, at the next free number of the pool. With a `port`, it sends
 /// and receives only there.
@@ -66,8 +68,38 @@ fn spare_ports(allowed: &RangeInclusive<u16>) -> Vec<u16> {
     allowed.clone().rev().take(count).collect()
 }
 
+/// The first allowed port number that is free for both TCP and UDP.
+pub fn claim_port(hello: &Hello, address: IpAddr) -> Result<(TcpListener, UdpSocket), String> {
+    let candidates: Vec<u16> = match hello.ports.clone() {
+        Some(allowed) => allowed.collect(),
+        None => vec![ANY_PORT; EPHEMERAL_TRIES],
+    };
+    candidates
+        .into_iter()
+        .map(|number| bind(address, number))
+        .find(|bound| !bound.as_ref().is_err_and(is_taken))
+        .ok_or("no port number is free for probes: give --ports a wider range, above 1023")?
+        .map_err(socket_error)
+}
+
+pub fn socket_error(error: io::Error) -> String {
+    format!("the kernel gives no socket: {error}")
+}
+
+fn bind(address: IpAddr, number: u16) -> io::Result<(TcpListener, UdpSocket)> {
+    let listener = listen_at(SocketAddr::new(address, number))?;
+    let datagrams = UdpSocket::bind(listener.local_addr()?)?;
+    Ok((listener, datagrams))
+}
+
+pub fn listen_at(address: SocketAddr) -> io::Result<TcpListener> {
+    let listener = TcpListener::bind(address)?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
 /// The port number is in use, or is one that only root may have.
-pub fn is_taken(error: &io::Error) -> bool {
+fn is_taken(error: &io::Error) -> bool {
     matches!(
         error.kind(),
         ErrorKind::AddrInUse | ErrorKind::PermissionDenied

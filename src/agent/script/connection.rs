@@ -124,7 +124,7 @@ impl ConnectionPool {
         self.keep(tag, ScriptConnection::new(stream, &at.port));
     }
 
-    pub(super) fn keep(&self, tag: u64, connection: ScriptConnection) {
+    pub fn keep(&self, tag: u64, connection: ScriptConnection) {
         let mut idle = self.idle();
         if idle.len() < MAX_IDLE_LINKS {
             idle.insert(tag, connection);
@@ -133,7 +133,7 @@ impl ConnectionPool {
     }
 
     /// Takes a link that is open already, or else dials it or waits for the peer to.
-    pub(super) fn open(
+    pub fn open(
         &self,
         context: &AgentContext,
         opening: &Opening,

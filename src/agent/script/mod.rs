@@ -9,13 +9,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::thread;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::resource::Resource;
 
-pub use self::connection::ConnectionPool;
+use self::connection::ConnectionPool;
 use self::cpufreq::LowClock;
 pub use self::cpufreq::restore_saved_limits;
 use self::steps::StopCondition;
-use super::AgentContext;
+use super::probe::ScriptHandler;
+use super::{AgentContext, rlimit};
 use crate::wire::Message;
 use crate::wire::script::{
     Clock, Fault, Lane, Report, Script, ScriptCommand, ScriptId, ScriptMessage,
@@ -40,8 +41,10 @@ impl ScriptRunner {
         }
     }
 
-    pub fn pool(&self) -> ConnectionPool {
-        self.pool.clone()
+    /// What the listener calls with each connection that a peer opens for a script.
+    pub fn connection_handler(&self) -> ScriptHandler {
+        let pool = self.pool.clone();
+        Arc::new(move |tag, stream, at| pool.add_accepted(tag, stream, at))
     }
 
     pub fn handle(&mut self, command: ScriptCommand) {
@@ -64,7 +67,7 @@ impl ScriptRunner {
         self.stops.retain(|_, stop| stop.strong_count() > 0);
         self.stops.insert(id, Arc::downgrade(&stop));
 
-        let (context, pool) = (Arc::clone(&self.context), self.pool());
+        let (context, pool) = (Arc::clone(&self.context), self.pool.clone());
         let spawned = thread::Builder::new().spawn(move || {
             let report = run(
                 &context,
@@ -106,9 +109,7 @@ fn run(
 ) -> Result<Report, Fault> {
     let _load = context.own_load.begin();
     // An all-to-all needs more files than the usual soft limit. If it stays, a dial says so.
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
-    }
+    rlimit::raise(Resource::RLIMIT_NOFILE);
 
     // Those that it dials come first, since no dial waits for the peer's script.
     let (outgoing, incoming): (Vec<_>, Vec<_>) =

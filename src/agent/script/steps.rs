@@ -9,9 +9,9 @@ use std::{io, thread};
 use nix::errno::Errno;
 use nix::poll::{PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
-use nix::time::ClockId;
 
 use super::connection::ScriptConnection;
+use crate::agent::cpu_usage::cpu_time;
 use crate::agent::own_load::OwnLoad;
 use crate::units::Bytes;
 use crate::wire::script::{Fault, Link, Program, Report, Series, Step, Transfer, Waiting};
@@ -44,7 +44,7 @@ pub fn execute(
         // Not zeros, whose pages would all be one page, and always in the cache.
         buffer: vec![CONTINUE; largest.unwrap_or_default().0.clamp(1, MAX_BUFFER) as usize],
         began: now,
-        cpu_at_start: thread_cpu(),
+        cpu_at_start: cpu_time(),
         stopwatch: now,
         tick: now,
         accounted: now,
@@ -57,7 +57,7 @@ pub fn execute(
     match outcome {
         Ok(()) | Err(Interruption::Stopped) => Ok(Report {
             elapsed: executor.began.elapsed(),
-            cpu: thread_cpu().saturating_sub(executor.cpu_at_start),
+            cpu: cpu_time().saturating_sub(executor.cpu_at_start),
             ..executor.report
         }),
         Err(Interruption::Failed(fault)) => Err(fault),
@@ -99,7 +99,7 @@ impl Executor<'_> {
         self.barrier()?;
         let now = Instant::now();
         (self.began, self.stopwatch, self.tick) = (now, now, now);
-        self.cpu_at_start = thread_cpu();
+        self.cpu_at_start = cpu_time();
         self.last_round = false;
         while !self.last_round {
             self.stop_condition.check()?;
@@ -173,8 +173,8 @@ impl Executor<'_> {
                 progress |= self.advance(pending)?;
             }
             if !progress && self.program.waiting == Waiting::Block {
-                let pending = transfers.iter().filter(|pending| pending.left > 0);
-                self.wait(pending.map(|pending| pending.transfer))?;
+                let incomplete = transfers.iter().filter(|pending| pending.left > 0);
+                self.wait(incomplete.map(|pending| pending.transfer))?;
             }
         }
         Ok(())
@@ -268,15 +268,10 @@ fn failed(link: Option<Link>, error: &io::Error) -> Interruption {
     })
 }
 
-fn thread_cpu() -> Duration {
-    let used = ClockId::CLOCK_THREAD_CPUTIME_ID.now();
-    used.map_or(Duration::ZERO, Duration::from)
-}
-
 /// No wait is longer than this without a look at the watch.
-pub const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-pub enum Interruption {
+enum Interruption {
     Stopped,
     Failed(Fault),
 }
@@ -299,7 +294,7 @@ impl StopCondition {
     }
 
     /// The time, if the script may go on.
-    pub fn check(&self) -> Result<Instant, Interruption> {
+    fn check(&self) -> Result<Instant, Interruption> {
         let now = Instant::now();
         if self.is_stopped() {
             Err(Interruption::Stopped)
@@ -313,14 +308,14 @@ impl StopCondition {
         }
     }
 
-    pub fn sleep_until(&self, end: Instant) -> Result<(), Interruption> {
+    fn sleep_until(&self, end: Instant) -> Result<(), Interruption> {
         while let Some(left) = end.checked_duration_since(self.check()?) {
             thread::sleep(left.min(CHECK_INTERVAL));
         }
         Ok(())
     }
 
-    pub fn spin_until(&self, end: Instant) -> Result<(), Interruption> {
+    fn spin_until(&self, end: Instant) -> Result<(), Interruption> {
         while self.check()? < end {}
         Ok(())
     }

@@ -16,7 +16,7 @@ const MAX_WATTS: Watts = Watts(2000.0);
 const MAX_WRAP_RATIO: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum CounterError {
+enum CounterError {
     #[error("does not move")]
     Stuck,
     #[error("was reset")]
@@ -45,11 +45,7 @@ impl EnergyCounter {
     }
 
     /// The mean draw since the counter last moved; `None` at the first reading.
-    pub fn advance(
-        &mut self,
-        microjoules: u64,
-        now: Instant,
-    ) -> Result<Option<Watts>, CounterError> {
+    fn advance(&mut self, microjoules: u64, now: Instant) -> Result<Option<Watts>, CounterError> {
         if self.last.is_some_and(|(before, _)| before == microjoules) {
             return Err(CounterError::Stuck);
         }

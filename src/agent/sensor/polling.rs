@@ -101,9 +101,9 @@ pub struct BackgroundJob<T> {
     requests: Sender<()>,
     results: Receiver<T>,
     /// When the job was started, while it runs.
-    pub running_since: Option<Instant>,
+    running_since: Option<Instant>,
     /// The last result, and when it was asked for.
-    pub latest: Option<(T, Instant)>,
+    latest: Option<(T, Instant)>,
 }
 
 impl<T: Clone + Send + 'static> BackgroundJob<T> {

@@ -87,14 +87,14 @@ const STALL_TIMEOUT: Duration = Duration::from_millis(20);
 const MAX_DRAIN: Duration = Duration::from_millis(300);
 
 /// What the feeders of one transfer have in common.
-pub struct TransferState<'a> {
-    pub zeros: ZeroFile,
-    pub meter: &'a TrafficMeter,
-    pub stop: AtomicBool,
-    pub payload_left: AtomicU64,
+struct TransferState<'a> {
+    zeros: ZeroFile,
+    meter: &'a TrafficMeter,
+    stop: AtomicBool,
+    payload_left: AtomicU64,
 }
 
-pub struct StreamSender<'a> {
+struct StreamSender<'a> {
     stream: &'a BurstStream,
     shared: &'a TransferState<'a>,
     cpu_timer: CpuTimer,
@@ -105,7 +105,7 @@ pub struct StreamSender<'a> {
 }
 
 impl<'a> StreamSender<'a> {
-    pub fn new(stream: &'a BurstStream, shared: &'a TransferState<'a>) -> io::Result<Self> {
+    fn new(stream: &'a BurstStream, shared: &'a TransferState<'a>) -> io::Result<Self> {
         let status = stream.status()?;
         Ok(Self {
             stream,
@@ -119,7 +119,7 @@ impl<'a> StreamSender<'a> {
 
     /// Feeds until the watch, this feeder's or another's, has seen enough.
     /// Gives the greater of the two ends' efforts.
-    pub fn run(mut self, mut sampler: Option<&mut RateSampler<'_>>) -> io::Result<CpuUsage> {
+    fn run(mut self, mut sampler: Option<&mut RateSampler<'_>>) -> io::Result<CpuUsage> {
         let mut is_done = || {
             sampler
                 .as_mut()
@@ -207,12 +207,12 @@ impl<'a> StreamSender<'a> {
 const MAX_SAMPLE_TIME: Duration = Duration::from_micros(200);
 
 /// How long to sleep between looks: briefly while the transfer ramps up, longer when it drags on.
-pub fn sample_interval(elapsed: Duration) -> Duration {
+fn sample_interval(elapsed: Duration) -> Duration {
     let usual = (elapsed / 4).clamp(Duration::from_micros(50), Duration::from_micros(1500));
     (elapsed / 40).clamp(usual, Duration::from_millis(4))
 }
 
-pub struct RateSampler<'a> {
+struct RateSampler<'a> {
     streams: &'a [BurstStream],
     start: Instant,
     delivered_before: u64,
@@ -221,7 +221,7 @@ pub struct RateSampler<'a> {
 }
 
 impl<'a> RateSampler<'a> {
-    pub fn new(streams: &'a [BurstStream]) -> io::Result<Self> {
+    fn new(streams: &'a [BurstStream]) -> io::Result<Self> {
         Ok(Self {
             streams,
             start: Instant::now(),
@@ -232,7 +232,7 @@ impl<'a> RateSampler<'a> {
     }
 
     /// Takes a sample if one is due, and tells whether the transfer has now run for long enough.
-    pub fn is_done(&mut self) -> io::Result<bool> {
+    fn is_done(&mut self) -> io::Result<bool> {
         let at = self.start.elapsed();
         if at < self.due {
             return Ok(false);
@@ -253,7 +253,7 @@ impl<'a> RateSampler<'a> {
         Ok(self.estimator.is_enough(at))
     }
 
-    pub fn estimator(&self) -> &RateEstimator {
+    fn estimator(&self) -> &RateEstimator {
         &self.estimator
     }
 }

@@ -18,6 +18,7 @@ use crate::agent::probe::socket::{self, unless_blocked};
 use crate::agent::probe::traffic_meter::{CountedTraffic, TrafficMeter};
 use crate::agent::probe::{LIVE_PEER_TIMEOUT, connect};
 use crate::agent::{AgentContext, syscall};
+use crate::units::median;
 use crate::wire::probe::Route;
 
 /// The kernel sends, and the peer confirms, up to this much at once. On a slow link that makes a
@@ -140,9 +141,8 @@ impl BurstStream {
     pub fn receiver_cpu_usage(&self) -> io::Result<CpuUsage> {
         let mut buffer = [0; 256];
         let count = unless_blocked((&self.socket).read(&mut buffer))?.unwrap_or(0);
-        let reports = &mut buffer[..count];
-        reports.sort_unstable();
-        Ok(CpuUsage(reports.get(count / 2).copied().unwrap_or(0)))
+        let reports = buffer[..count].iter().copied().map(CpuUsage);
+        Ok(median(reports).unwrap_or_default())
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use nix::sys::resource::Resource;
 use serde::{Deserialize, Serialize};
 
 use super::device::RdmaDevice;
@@ -94,7 +95,7 @@ impl Perftest {
             flags += " --ipv6-addr";
         }
         device.pin_to_numa_node();
-        rlimit::raise();
+        rlimit::raise(Resource::RLIMIT_MEMLOCK);
         let arguments = ["-d", &end.device.device]
             .into_iter()
             .chain(flags.split(' '));

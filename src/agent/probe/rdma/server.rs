@@ -8,7 +8,7 @@ use super::control::{ControlChannel, ServerRequest, ServerStatus};
 use super::output;
 use super::perftest::{Perftest, TEST_TIMEOUT};
 use crate::agent::AgentContext;
-use crate::agent::probe::listener;
+use crate::agent::probe::socket;
 use crate::agent::rlimit;
 use crate::agent::subprocess::Subprocess;
 use crate::wire::ports::Traffic;
@@ -58,7 +58,7 @@ fn start(
         IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
     };
-    let (listener, reserved) = listener::claim_port(&context.hello, wildcard)?;
+    let (listener, reserved) = socket::claim_port(&context.hello, wildcard)?;
     let cannot_start = |error| format!("perftest cannot start: {error}");
     let tcp_port = listener.local_addr().map_err(cannot_start)?.port();
     drop(listener);
@@ -73,7 +73,7 @@ fn wait_for_server(server: &mut Subprocess, control: &mut ControlChannel) -> io:
         match server.receive(Duration::ZERO) {
             Ok(true) => {}
             Err(error) if error.kind() == ErrorKind::TimedOut => {
-                drop(control.receive::<()>(POLL_INTERVAL)?)
+                control.receive::<()>(POLL_INTERVAL)?;
             }
             Ok(false) | Err(_) => return Ok(()),
         }
