@@ -48,7 +48,9 @@ pub fn main() -> ExitCode {
 /// Obeys the head until it hangs up or falls silent.
 fn serve(mut commands: CommandReader, to_head: MessageWriter) -> io::Result<()> {
     let Some(Command::Hello(hello)) = commands.next()? else {
-        return Err(io::Error::other("the head did not say hello"));
+        return Err(io::Error::other(
+            "protocol error: the first command was not Hello",
+        ));
     };
     let context = Arc::new(AgentContext {
         hello,

@@ -209,7 +209,7 @@ mod tests {
             attribute(libc::RTA_MULTIPATH, &[hop(7), hop(3), hop(7)].concat()),
         ]
         .concat();
-        assert_eq!(KernelRoute::parse(&reply), None, "it is no RTM_NEWROUTE");
+        assert_eq!(KernelRoute::parse(&reply), None, "not an RTM_NEWROUTE");
         reply[4..6].copy_from_slice(&libc::RTM_NEWROUTE.to_ne_bytes());
         let route = KernelRoute {
             has_gateway: true,

@@ -37,7 +37,9 @@ pub fn open() -> io::Result<Invocation> {
             writeln!(io::stdout(), "{GREETING}")?;
             process::exit(0)
         }
-        _ => Err(io::Error::other("this program is for fabtop to start")),
+        _ => Err(io::Error::other(
+            "this is the agent that fabtop starts on each host: run fabtop instead",
+        )),
     }
 }
 

@@ -68,7 +68,7 @@ pub fn as_root(
 ) -> io::Result<String> {
     let sudo = find("sudo").ok_or_else(|| io::Error::other("sudo is not installed"))?;
     let program = find_for_root(name).ok_or_else(|| {
-        io::Error::other(format!("root is not asked to run a {name} that others can change: install it in a folder of root's"))
+        io::Error::other(format!("{name} is not run through sudo unless only root can modify it: install it in a root-owned directory"))
     })?;
     let mut command = Command::new(sudo);
     command.arg("-n").arg(program).args(arguments);
@@ -88,7 +88,7 @@ pub fn as_root(
     if lines.is_empty() {
         let (rule, alias) = (rule.join(" "), format!("FABTOP_{}", name.to_uppercase()));
         return Err(io::Error::other(format!(
-            "sudo refuses: add these lines to sudoers, with your login for USER: \
+            "sudo refused: add these lines to sudoers, with your login for USER: \
              `Cmnd_Alias {alias} = {rule}`, `Defaults!{alias} !log_allowed, !pam_session`, \
              `USER ALL=(root) TIMEOUT=4s NOPASSWD: {alias}`"
         )));
@@ -152,7 +152,7 @@ impl Subprocess {
         let count = self.pipe.read(&mut buffer)?;
         self.received.extend_from_slice(&buffer[..count]);
         if self.received.len() > MAX_OUTPUT {
-            return Err(io::Error::other("it prints without end"));
+            return Err(io::Error::other("too much output"));
         }
         Ok(count > 0)
     }
@@ -194,7 +194,7 @@ mod tests {
         let hung = output(shell("sleep 600"), Duration::from_millis(20));
         assert_eq!(hung.unwrap_err().kind(), io::ErrorKind::TimedOut);
         let flood = output(shell("yes"), Duration::from_secs(30));
-        assert_eq!(flood.unwrap_err().to_string(), "it prints without end");
+        assert_eq!(flood.unwrap_err().to_string(), "too much output");
     }
 
     #[test]

@@ -17,8 +17,8 @@ const HEADER: usize = size_of::<u32>();
 pub enum FrameError {
     #[error("a message of {0} bytes is over the limit of {MAX_FRAME}")]
     TooLong(usize),
-    #[error("a message is garbled: {0}")]
-    Garbled(#[from] postcard::Error),
+    #[error("a message is corrupt: {0}")]
+    Corrupt(#[from] postcard::Error),
 }
 
 pub fn encode(message: &impl Serialize) -> Result<Vec<u8>, FrameError> {

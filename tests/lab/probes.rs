@@ -292,7 +292,7 @@ for _ in {1..300}; do exec {fd}<>"/dev/tcp/$1/7000"; printf 'GET /' >&$fd; done
 exec {fd}<>"/dev/tcp/$1/7000"
 printf '%032d' 0 >&$fd
 test -n "$(head -c 1 <&$fd | od -An)" && touch answered
-touch pestering
+touch connected
 while :; do
     for _ in {1..50}; do printf '%024d' 0 >&$udp; done 2>/dev/null
     sleep 0.005
@@ -315,8 +315,8 @@ fn clients_without_the_token_get_no_answer_and_disturb_nothing() {
         "3s",
         "--force-load",
     ]);
-    wait_until("the stranger got through its connections", 1, || {
-        lab.dir().join("pestering").exists()
+    wait_until("the client has opened all its connections", 1, || {
+        lab.dir().join("connected").exists()
     });
     report.assert_clean().assert_measured(6);
     assert!(

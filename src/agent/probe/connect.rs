@@ -52,7 +52,7 @@ fn connect_pinned(
                 && connect_tcp(context, route, None, timeout / 4).is_ok() =>
         {
             Err(io::Error::other(
-                "answers to one port arrive on another port of the host: set \
+                "replies arrive on another interface of the host (ARP flux): set \
                  net.ipv4.conf.all.arp_ignore=1 and arp_announce=2, or check the routes",
             ))
         }

@@ -39,12 +39,12 @@ pub fn local(error: &io::Error) -> Failure {
         Errno::ENOBUFS | Errno::EINVAL => {
             return Failure::Error(format!(
                 "the kernel cannot send ({errno:?}): the neighbour table may be full; raise \
-                 net.ipv4.neigh.default.gc_thresh3, or its ipv6 twin"
+                 net.ipv4.neigh.default.gc_thresh3, or net.ipv6.neigh.default.gc_thresh3"
             ));
         }
         Errno::EMFILE | Errno::ENFILE => "the agent is out of file descriptors: raise `ulimit -n`",
         Errno::EAGAIN => "the agent cannot start a thread: raise `ulimit -u`",
-        Errno::EADDRNOTAVAIL => "the probed address is no longer on its port",
+        Errno::EADDRNOTAVAIL => "the probed address is no longer on its interface",
         Errno::ECONNRESET | Errno::EPIPE => "the peer closed the connection during the probe",
         _ => return Failure::Error(format!("the probe failed: {}", errno.desc())),
     };

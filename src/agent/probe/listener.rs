@@ -57,7 +57,7 @@ pub fn start(
             listener,
             waiting: VecDeque::new(),
         };
-        spawn("porter", || acceptor.serve()).map_err(socket_error)?;
+        spawn("acceptor", || acceptor.serve()).map_err(socket_error)?;
     }
     Ok(number)
 }
@@ -164,7 +164,7 @@ impl Acceptor {
             Service::Burst => {
                 let egress = Egress::towards(&self.at, stream.peer_addr()?.ip());
                 let meter = TrafficMeter::new(&self.context, &self.at).on_ports(&egress.interfaces);
-                spawn("sink", move || burst::receive(&meter, &stream))
+                spawn("receiver", move || burst::receive(&meter, &stream))
             }
             Service::Rdma => {
                 stream.set_nonblocking(false)?;

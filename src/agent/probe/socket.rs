@@ -78,12 +78,12 @@ pub fn claim_port(hello: &Hello, address: IpAddr) -> Result<(TcpListener, UdpSoc
         .into_iter()
         .map(|number| bind(address, number))
         .find(|bound| !bound.as_ref().is_err_and(is_taken))
-        .ok_or("no port number is free for probes: give --ports a wider range, above 1023")?
+        .ok_or("no port number is free for probes: pass --ports a wider range, above 1023")?
         .map_err(socket_error)
 }
 
 pub fn socket_error(error: io::Error) -> String {
-    format!("the kernel gives no socket: {error}")
+    format!("cannot open a socket: {error}")
 }
 
 fn bind(address: IpAddr, number: u16) -> io::Result<(TcpListener, UdpSocket)> {

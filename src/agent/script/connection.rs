@@ -90,7 +90,7 @@ impl ScriptConnection {
 
 fn progress(outcome: io::Result<usize>) -> io::Result<usize> {
     match outcome {
-        Ok(0) => Err(io::Error::other("the peer hung up")),
+        Ok(0) => Err(io::Error::other("the peer closed the connection")),
         Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
             Ok(0)
         }
@@ -158,7 +158,7 @@ impl ConnectionPool {
         let waited = (self.0.arrival).wait_timeout_while(self.idle(), ACCEPT_TIMEOUT, absent);
         let (mut idle, _) = waited.unwrap_or_else(PoisonError::into_inner);
         idle.remove(&tag)
-            .ok_or_else(|| "the peer never connected".to_owned())
+            .ok_or_else(|| "timed out waiting for the peer to connect".to_owned())
     }
 
     fn idle(&self) -> MutexGuard<'_, HashMap<u64, ScriptConnection>> {
@@ -169,7 +169,7 @@ impl ConnectionPool {
 fn explain(error: io::Error) -> String {
     match error.kind() {
         ErrorKind::TimedOut | ErrorKind::ConnectionRefused => {
-            format!("{error}; open a range in the firewall, and give it to --ports")
+            format!("{error}; open a port range in the firewall, and pass it to --ports")
         }
         _ => error.to_string(),
     }

@@ -79,7 +79,7 @@ impl LowClock {
 impl Drop for LowClock {
     fn drop(&mut self) {
         if let Err(error) = self.restore() {
-            eprintln!("fabtop agent: the clocks are still low: {error}");
+            eprintln!("fabtop agent: the CPU frequency limits could not be restored: {error}");
         }
     }
 }
@@ -127,7 +127,7 @@ impl CpufreqPaths {
             all.push(PolicyLimits { policy, min, max });
         }
         if all.is_empty() {
-            return Err(io::Error::other("the kernel offers no cpufreq"));
+            return Err(io::Error::other("the kernel has no cpufreq driver"));
         }
         Ok(all)
     }
@@ -142,7 +142,9 @@ impl CpufreqPaths {
             }
             thread::sleep(Duration::from_millis(10));
         }
-        Err(io::Error::other("the cpufreq driver ignores a lower limit"))
+        Err(io::Error::other(
+            "the cpufreq driver ignores scaling_max_freq",
+        ))
     }
 
     fn save(&self, all: &[PolicyLimits]) -> io::Result<File> {
@@ -177,7 +179,9 @@ impl CpufreqPaths {
         }
         let mut saved_file = File::open(&self.saved_file).map_err(with_path(&self.saved_file))?;
         saved_file.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => io::Error::other("a running study holds the clocks low"),
+            TryLockError::WouldBlock => io::Error::other(
+                "another study has lowered the CPU frequency, and is still running",
+            ),
             TryLockError::Error(error) => error,
         })?;
         let mut text = String::new();
@@ -185,7 +189,7 @@ impl CpufreqPaths {
         let saved: Option<Vec<_>> = text.lines().map(PolicyLimits::parse).collect();
         let corrupt = || {
             with_path(&self.saved_file)(io::Error::other(
-                "garbled; check the limits, and remove it",
+                "corrupt: check scaling_min_freq and scaling_max_freq, and remove this file",
             ))
         };
         self.restore(&saved.ok_or_else(corrupt)?)
@@ -287,6 +291,6 @@ mod tests {
         let (_dir, paths) = host();
         fs::remove_dir_all(&paths.cpufreq).unwrap();
         let error = LowClock::set_at(paths).err().unwrap();
-        assert_eq!(error.to_string(), "the kernel offers no cpufreq");
+        assert_eq!(error.to_string(), "the kernel has no cpufreq driver");
     }
 }

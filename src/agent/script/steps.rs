@@ -301,7 +301,7 @@ impl StopCondition {
         } else if now > self.deadline {
             Err(Interruption::Failed(Fault {
                 peer: None,
-                reason: "its steps took far longer than planned".to_owned(),
+                reason: "timed out: the test took far longer than planned".to_owned(),
             }))
         } else {
             Ok(now)

@@ -135,7 +135,7 @@ mod tests {
     #[test]
     fn the_busiest_process_is_found_whatever_its_name_and_is_never_fabtop() {
         let usage = |ticks: [u64; 3]| -> TicksByPid {
-            let processes = (1..).zip(["old hand", "a) (b c", "fabtop"]).zip(ticks);
+            let processes = (1..).zip(["old job", "a) (b c", "fabtop"]).zip(ticks);
             let stat =
                 |pid, name, ticks| format!("{pid} ({name}) R 1 0 0 0 0 0 0 0 0 0 {ticks} 1 0 0");
             processes

@@ -17,11 +17,11 @@ const MAX_WRAP_RATIO: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 enum CounterError {
-    #[error("does not move")]
+    #[error("is stuck")]
     Stuck,
     #[error("was reset")]
     Reset,
-    #[error("made an impossible jump")]
+    #[error("jumped by an impossible amount")]
     Jumped,
     #[error("was not read for so long that it may have wrapped twice")]
     Gap,
@@ -185,7 +185,7 @@ impl EnergySensor {
                     SensorValue::Unknown(format!("{}'s energy counter {fault}", self.name))
                 }
                 None => SensorValue::Unknown(format!(
-                    "{}'s energy counter is unreadable or garbled",
+                    "{}'s energy counter is unreadable or not a number",
                     self.name
                 )),
             };

@@ -59,7 +59,7 @@ impl Sensor for Ipmi {
         let mut reading = match output {
             Ok(text) if text.contains("Could not open device") => self.unopened(),
             Ok(text) => parse(&text),
-            Err(error) => SensorValue::Unknown(format!("{NAME} can't be asked: {error}")).into(),
+            Err(error) => SensorValue::Unknown(format!("{NAME} can't be queried: {error}")).into(),
         };
         reading.lag = ASSUMED_AVERAGING;
         reading.valid_for = match reading.value {
@@ -73,7 +73,7 @@ impl Sensor for Ipmi {
 
 impl Ipmi {
     fn unopened(&self) -> RawReading {
-        let remedy = "only root may ask the BMC: allow `ipmitool dcmi power reading` in sudoers, and run with --sudo";
+        let remedy = "only root may query the BMC: allow `ipmitool dcmi power reading` in sudoers, and run with --sudo";
         self.device
             .as_ref()
             .map_or(SensorValue::Absent, |_| {
@@ -89,7 +89,8 @@ fn parse(output: &str) -> RawReading {
     let deactivated = sysfs::field(output, "Power reading state is") == Some("deactivated");
     RawReading {
         caveat: deactivated.then(|| {
-            "the figure is doubtful: the BMC calls its power reading deactivated".to_owned()
+            "the reading may be wrong: the BMC reports its power reading state as deactivated"
+                .to_owned()
         }),
         ..SensorValue::gauge(NAME, watts.unwrap_or(f64::NAN)).into()
     }

@@ -131,7 +131,7 @@ impl HostSensors {
                 .collect::<io::Result<_>>()?,
             cpu_times: None,
             cpu_busy: None,
-            cstates: BackgroundJob::start("sleep states", move || reader.evidence())?,
+            cstates: BackgroundJob::start("cstates", move || reader.evidence())?,
             spinner: BackgroundJob::start("processes", move || cpu_load::spinner(&proc))?,
         })
     }

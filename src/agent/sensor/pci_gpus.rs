@@ -138,12 +138,12 @@ impl GpuDriver {
     fn why_unreported(self, has_nvidia_smi: bool) -> &'static str {
         match self {
             Self::Nvidia if has_nvidia_smi => {
-                "nvidia-smi is slow to answer: turn on persistence mode with `nvidia-smi -pm 1`, \
+                "nvidia-smi is slow to respond: turn on persistence mode with `nvidia-smi -pm 1`, \
                  and look for Xid errors in dmesg"
             }
             Self::Nvidia => "nvidia-smi was not found: install it, or add its directory to PATH",
             Self::Amd => "amdgpu's gpu_busy_percent can't be read: look for a GPU reset in dmesg",
-            Self::Intel => "fabtop can't read Intel GPUs: see with `xpu-smi` whether a job runs",
+            Self::Intel => "fabtop can't read Intel GPUs: check for a job with `xpu-smi`",
             Self::Vfio => "a virtual machine holds a GPU through vfio-pci: run fabtop inside it",
         }
     }

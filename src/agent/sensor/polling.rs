@@ -90,7 +90,7 @@ impl PolledSensor {
             }
             reading = RawReading {
                 gpus,
-                ..SensorValue::Unknown(format!("{} does not answer", self.info.name)).into()
+                ..SensorValue::Unknown(format!("{} timed out", self.info.name)).into()
             };
         }
         (&self.info, reading)

@@ -66,7 +66,7 @@ impl SensorValue {
         if watts > 0.0 && watts <= MAX_WATTS {
             Self::Known(Watts(watts))
         } else {
-            Self::Unknown(format!("{sensor} gives no usable figure"))
+            Self::Unknown(format!("{sensor} reports no valid reading"))
         }
     }
 
@@ -128,14 +128,13 @@ impl RawReading {
     pub fn of_gpus(sensor: &str, draws: &[Option<Watts>]) -> Self {
         let known: Vec<_> = draws.iter().flatten().copied().collect();
         if known.is_empty() && !draws.is_empty() {
-            return SensorValue::Unknown(format!("{sensor} gives no power figure for any GPU"))
-                .into();
+            return SensorValue::Unknown(format!("{sensor} reports no power for any GPU")).into();
         }
         let missing = draws.len() - known.len();
         Self {
             caveat: (missing > 0).then(|| {
                 format!(
-                    "the figure is partial: it lacks {missing} of {} GPUs",
+                    "the total is partial: {missing} of {} GPUs report no power",
                     draws.len()
                 )
             }),

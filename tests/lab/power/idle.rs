@@ -123,7 +123,7 @@ fn counters_that_wrap_read_true_and_bad_sensors_read_unknown() {
         assert_near(&report, host, "idle_watts", 140.0);
         assert_eq!(report.host(host)["power_scope"], "cpu");
     }
-    assert_unknown(&report, "n4", &["does not move"]);
-    assert_unknown(&report, "n5", &["garbled"]);
+    assert_unknown(&report, "n4", &["is stuck"]);
+    assert_unknown(&report, "n5", &["not a number"]);
     assert_unknown(&report, "n6", &["no power sensor"]);
 }

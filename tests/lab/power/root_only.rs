@@ -64,7 +64,7 @@ fn a_root_only_counter_is_unknown_with_its_remedy_until_sudo_allows_it() {
     assert_near(&report, "n1", "idle_watts", 140.0);
     assert_near(&report, "n3", "idle_watts", 140.0);
     assert!(!lab.path("n3", "/tmp/ran-as-root").exists());
-    assert_unknown(&report, "n2", &["sudo refuses"]);
+    assert_unknown(&report, "n2", &["sudo refused"]);
 
     let note = report.host("n2")["power_note"].as_str().unwrap();
     let advised = Vec::from_iter(note.split('`').skip(1).step_by(2).take(3)).join("\n") + "\n";

@@ -98,7 +98,7 @@ fn version_mismatch(sender: &str, receiver: &str) -> Option<String> {
     (sender != receiver && is_known(sender) && is_known(receiver)).then(|| {
         format!(
             "; perftest's version differs, {sender} at the sender and {receiver} at the receiver: \
-             try the same on all hosts"
+             install the same version on all hosts"
         )
     })
 }
@@ -115,7 +115,7 @@ fn failure_reason(output: io::Result<String>, server_ended: Option<String>) -> S
         }
         (Err(_), Some(theirs)) => at_receiver(&theirs),
         (Err(_), None) => format!(
-            "perftest hung, and was ended after {} s: check that RDMA passes between the ports, \
+            "perftest hung, and was killed after {} s: check that RDMA passes between the ports, \
              and that no firewall blocks perftest's TCP port (see --ports)",
             TEST_TIMEOUT.as_secs()
         ),

@@ -60,7 +60,7 @@ impl ControlChannel {
                 Some(0) => {
                     return Err(io::Error::new(
                         ErrorKind::UnexpectedEof,
-                        "the peer's agent hung up",
+                        "the peer's agent closed the connection",
                     ));
                 }
                 Some(count) => self.decoder.push(&buffer[..count]),

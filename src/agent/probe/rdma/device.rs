@@ -19,7 +19,7 @@ impl RdmaDevice {
         let dir = root.join("sys/class/infiniband").join(&id.device);
         let port = dir.join(format!("ports/{}", id.port));
         if !port.is_dir() {
-            return Err("no RDMA device: check that the card's driver is loaded".to_owned());
+            return Err("no RDMA device: check that the NIC's driver is loaded".to_owned());
         }
         Ok(Self { dir, port })
     }
@@ -39,7 +39,7 @@ impl RdmaDevice {
             (fits && is_v2(&index)).then_some((gid.is_unicast_link_local(), index.parse().ok()?))
         });
         let (_, index) = usable.min().ok_or(
-            "the port has no RoCE v2 GID for its address: check that RoCE is enabled on the card",
+            "the port has no RoCE v2 GID for its address: check that RoCE is enabled on the NIC",
         )?;
         Ok(index)
     }

@@ -89,7 +89,7 @@ impl Sensor for Nvidia {
         } else {
             self.query_once()
         };
-        let failure = error_line.map(|error_line| format!("{NAME} fails: {error_line}"));
+        let failure = error_line.map(|error_line| format!("{NAME} failed: {error_line}"));
         self.list_processes();
         self.start_loop();
 

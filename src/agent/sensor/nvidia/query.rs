@@ -16,7 +16,7 @@ pub const NO_DEVICES: &str = "No devices were found";
 /// What stands in place of a field's value when the GPU has failed.
 const FAULTS: [&str; 2] = ["GPU is lost", "GPU requires reset"];
 const NO_HANDLE: &str = "Unable to determine the device handle for";
-const NO_UTILIZATION: &str = "nvidia-smi shows this user neither the utilization nor the processes, \
+const NO_UTILIZATION: &str = "nvidia-smi hides utilization and processes from this user, \
     as with MIG: run fabtop as a user who may use the whole GPU";
 const MAX_WATTS: f64 = 5000.0;
 /// A desktop alone keeps a GPU under this utilization.
@@ -149,10 +149,7 @@ pub fn is_complete(output: &str) -> bool {
 /// Its first line, cut to a length that fits a report.
 pub fn first_line(output: &str) -> String {
     let line = output.trim().lines().next();
-    line.unwrap_or("it prints nothing")
-        .chars()
-        .take(200)
-        .collect()
+    line.unwrap_or("no output").chars().take(200).collect()
 }
 
 pub fn quoted(output: &str) -> String {

@@ -133,7 +133,7 @@ fn a_missing_cell_is_unknown_and_makes_the_sum_partial() {
         let reading = fake_nvidia_smi(root.put(".", &[("gpus", &gpus)]), POLL_BRIEFLY).read();
         assert_eq!(states(&reading), [GpuState::Idle, GpuState::Computing]);
         assert_eq!(reading.value, SensorValue::Known(Watts(70.5)));
-        assert!(reading.caveat.unwrap().contains("lacks 1 of 2"));
+        assert!(reading.caveat.unwrap().contains("1 of 2 GPUs"));
     }
 }
 
@@ -222,7 +222,7 @@ fn a_failure_matters_only_on_a_host_with_gpus() {
     assert_eq!(read(FakeRoot::new()), SensorValue::Absent);
     assert_eq!(
         read(with_devices(["active"; 2])),
-        SensorValue::Unknown("nvidia-smi fails: Failed to initialize NVML".to_owned())
+        SensorValue::Unknown("nvidia-smi failed: Failed to initialize NVML".to_owned())
     );
 }
 
@@ -297,7 +297,7 @@ fn a_bound_gpu_that_is_not_listed_is_lost_unless_its_device_file_is_out_of_reach
 
     let reading = read_printing(&with_device_files(&["nvidia1"]), &first);
     assert_second_gpu(&reading, GpuState::Unknown, "as in a container");
-    assert!(reading.caveat.unwrap().contains("lacks 1 of 2"));
+    assert!(reading.caveat.unwrap().contains("1 of 2 GPUs"));
     let reading = read_printing(&with_device_files(&[]), NO_DEVICES);
     assert_eq!(states(&reading), [GpuState::Unknown; 2]);
 }

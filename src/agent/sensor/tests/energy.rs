@@ -62,9 +62,9 @@ fn packages_and_memory_count_once_and_nothing_else_does() {
     assert_eq!(after(&["60000000", "0", "62000000", "0"]), "122 W cpu");
     assert_eq!(
         after(&["60000000", "9000000", "0", "9000000"]),
-        "RAPL's energy counter does not move"
+        "RAPL's energy counter is stuck"
     );
-    assert!(after(&["60000000", "9000000", "-1", "9000000"]).ends_with("garbled"));
+    assert!(after(&["60000000", "9000000", "-1", "9000000"]).ends_with("not a number"));
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn a_meters_unknown_is_no_figure() {
         root.put("sys/class/hwmon/hwmon0", &[("power1_average", text)]);
         assert_eq!(
             figure(&gauges(&root)),
-            "the ACPI power meter gives no usable figure"
+            "the ACPI power meter reports no valid reading"
         );
     }
 }

@@ -76,10 +76,10 @@ fn a_gpu_is_unknown_from_the_first_sample_on_while_nvidia_smi_hangs() {
     let (root, (_never, wait)) = (bound("nvidia", "0000:1b:00.0", &[]), mpsc::channel());
     let mut host = HostSensors::new(root.path(), vec![Box::new(Hanging(wait))]).unwrap();
     let start = Instant::now();
-    assert_unknown(&host.sample(start).gpus, "slow to answer");
+    assert_unknown(&host.sample(start).gpus, "slow to respond");
     let later = host.sample(start + Duration::from_millis(1));
     assert!(!later.gpus_pending);
-    assert_unknown(&later.gpus, "slow to answer");
+    assert_unknown(&later.gpus, "slow to respond");
 }
 
 #[test]

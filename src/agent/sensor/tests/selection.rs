@@ -18,7 +18,7 @@ impl Sensor for FakeSensor {
     fn info(&self) -> SensorInfo {
         SensorInfo {
             backoff: Duration::from_secs(60),
-            ..SensorInfo::new("the fake", self.0)
+            ..SensorInfo::new("the fake sensor", self.0)
         }
     }
 
@@ -132,7 +132,7 @@ fn a_sensor_that_hangs_becomes_unknown() {
     assert_eq!(figure(&host.sample(start)), "pending");
     assert_eq!(
         figure(&host.sample(start + Duration::from_secs(3))),
-        "the fake does not answer"
+        "the fake sensor timed out"
     );
 }
 
