@@ -1,11 +1,11 @@
-//! How hard a thread works: the evidence that a core, and not the network, set a rate.
+//! A thread's CPU usage, which shows whether a core or the network limited a rate.
 
 use std::fs;
 use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
 
-/// Reads the kernel's accounts of the thread that started it.
+/// Measures the thread that started it.
 pub struct CpuTimer {
     start: Instant,
     ran: Duration,

@@ -1,4 +1,4 @@
-//! What this host is and has.
+//! Collects the host's facts: name, CPU, memory and the address that the head reaches.
 
 use std::ffi::OsStr;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
@@ -13,11 +13,11 @@ use super::{subprocess, sysfs};
 use crate::units::Bytes;
 use crate::wire::facts::{HostFacts, MachineId};
 
-/// The facts wait for perftest's version, which it normally prints within milliseconds.
+/// The host's facts wait for perftest's version, which normally takes milliseconds.
 const PERFTEST_TIMEOUT: Duration = Duration::from_millis(500);
 const DISCARD_PORT: u16 = 9;
 
-/// All but the ports and perftest.
+/// Every fact but the ports and perftest's version, which the port monitor adds.
 pub fn of_host(root: &Path) -> HostFacts {
     let system = uname().ok();
     let name = |part: fn(&UtsName) -> &OsStr| {
@@ -39,7 +39,7 @@ pub fn of_host(root: &Path) -> HostFacts {
     }
 }
 
-/// The kernel's boot, and the network namespace, since containers share a kernel.
+/// The boot id and the network namespace, since containers share a kernel.
 pub fn machine_id(root: &Path) -> Option<MachineId> {
     let boot = sysfs::text(root.join("proc/sys/kernel/random/boot_id"))?;
     let namespace = fs::read_link(root.join("proc/self/ns/net")).ok()?;

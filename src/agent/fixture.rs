@@ -1,4 +1,4 @@
-//! A folder that stands for a host's root, for tests of the readers.
+//! A temporary directory that stands for a host's root, for tests of the sysfs readers.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ impl FakeRoot {
         Self(TempDir::new().unwrap())
     }
 
-    /// An archive of real hosts' files, less the `outer` folders that it wraps them in.
+    /// An archive of real hosts' files, less the `outer` directories that wrap them.
     pub fn captured(archive: &str, outer: usize) -> Option<Self> {
         let root = Self::new();
         let mut tar = Command::new("tar");
@@ -29,7 +29,7 @@ impl FakeRoot {
         self.0.path()
     }
 
-    /// Writes files into one folder, each with a last line break.
+    /// Writes files into one directory, each with a final newline.
     pub fn put(&self, dir: &str, files: &[(&str, &str)]) -> &Self {
         for (name, text) in files {
             fs::write(
@@ -46,7 +46,7 @@ impl FakeRoot {
         self
     }
 
-    /// A shell script that runs in this folder.
+    /// A shell script that runs in this directory.
     pub fn program(&self, name: &str, script: &str) -> PathBuf {
         let text = format!("#!/bin/sh\ncd {}\n{script}", self.path().display());
         self.put(".", &[("script", &text)]);

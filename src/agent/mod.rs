@@ -45,7 +45,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// Obeys the head until it hangs up or falls silent.
+/// Runs the head's commands until the head disconnects or times out.
 fn serve(mut commands: CommandReader, to_head: MessageWriter) -> io::Result<()> {
     let Some(Command::Hello(hello)) = commands.next()? else {
         return Err(io::Error::other(

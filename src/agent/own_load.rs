@@ -1,4 +1,4 @@
-//! The load that this agent itself causes, so that it isn't taken for someone's job.
+//! Counts the load that this agent causes, so that the head doesn't mistake it for a user's job.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -20,7 +20,7 @@ struct LoadTotals {
 pub struct LoadGuard(OwnLoad);
 
 impl OwnLoad {
-    /// Counts bytes, headers included. Call it while a transfer runs, not only at its end.
+    /// Counts bytes, headers included. Call this during a transfer, not only at the end.
     pub fn add(&self, port: &str, more: Traffic) {
         let mut totals = self.totals();
         let total = totals.traffic.entry(port.to_owned()).or_default();

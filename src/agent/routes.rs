@@ -106,7 +106,7 @@ fn nearest_routes(routes: impl Iterator<Item = KernelRoute>, own: IpAddr) -> Vec
     routes
 }
 
-/// All routes of that address's family.
+/// All routes of the address's family.
 fn dump(family_of: IpAddr) -> impl Iterator<Item = KernelRoute> {
     let netlink = send(&request(family_of, libc::NLM_F_DUMP, 0, 0, &[])).ok();
     let datagrams = iter::from_fn(move || receive(netlink.as_ref()?));

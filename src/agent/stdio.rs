@@ -1,4 +1,4 @@
-//! The agent's line to the head: its standard input and output.
+//! The agent's arguments, and its channel to the head over standard input and output.
 
 use std::io::{self, Write};
 use std::os::fd::AsFd;
@@ -17,7 +17,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use crate::wire::frame::{self, Decoder, GREETING, text};
 use crate::wire::{Command, HEAD_TIMEOUT, Message};
 
-/// A head that leaves this many bytes unread is as good as gone.
+/// The agent exits if the head leaves this many bytes unread.
 const MAX_BACKLOG: usize = 8 << 20;
 
 pub enum Invocation {
@@ -25,8 +25,8 @@ pub enum Invocation {
     Clean,
 }
 
-/// Reads what the agent was started for. Call it before any thread starts, since each thread must
-/// inherit the signal mask.
+/// Parses the arguments. Call this before any thread starts, since each thread must inherit the
+/// signal mask.
 pub fn open() -> io::Result<Invocation> {
     let arguments: Vec<String> = env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -45,7 +45,7 @@ pub fn open() -> io::Result<Invocation> {
 
 fn serve(framing: Framing) -> io::Result<Invocation> {
     prctl::set_name(c"fabtop-agent")?;
-    // Keep no folder from being unmounted.
+    // A working directory would keep its file system from being unmounted.
     env::set_current_dir("/")?;
     let signals = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
     signals.thread_block()?;
@@ -72,11 +72,11 @@ fn serve(framing: Framing) -> io::Result<Invocation> {
     Ok(Invocation::Serve(commands, to_head))
 }
 
-/// How frames travel.
+/// How frames are written to the stream.
 #[derive(Clone)]
 enum Framing {
     Binary,
-    /// As lines with this address, among those of other agents.
+    /// As lines with this address, on a stream that several agents share.
     Text(String),
 }
 
@@ -113,7 +113,7 @@ impl CommandReader {
         Ok(None)
     }
 
-    /// False if a signal comes first, or the head closes our output or stays silent.
+    /// False if a signal comes first, the head closes our output, or the head times out.
     fn wait_for_input(&self) -> io::Result<bool> {
         let (input, output) = (io::stdin(), io::stdout());
         while let Some(left) = HEAD_TIMEOUT.checked_sub(self.last_command.elapsed()) {
@@ -157,12 +157,13 @@ pub struct MessageWriter {
 }
 
 impl MessageWriter {
-    /// Never waits, whatever the head does.
+    /// Never blocks, whatever the head does.
     pub fn send(&self, message: &Message) {
         match frame::encode(message) {
             Ok(bytes) => {
                 if self.backlog.fetch_add(bytes.len(), Ordering::Relaxed) <= MAX_BACKLOG {
-                    // This fails only once the output is closed, which ends the inbox too.
+                    // Sending fails only once the output is closed, which ends the command reader
+                    // too.
                     let _ = self.queue.send(bytes);
                 }
             }

@@ -1,4 +1,4 @@
-//! Running other programs: each has a deadline, and none outlives the agent.
+//! Runs other programs. Each has a timeout, and none outlives the agent.
 
 use std::ffi::OsStr;
 use std::io::{self, PipeReader, Read};
@@ -52,7 +52,7 @@ fn only_root_writes(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.uid() == 0 && file.mode() & 0o022 == 0)
 }
 
-/// All that a program prints on both its outputs. Its exit code tells less, and is ignored.
+/// A program's stdout and stderr together. The exit code says less, and is ignored.
 pub fn output(command: Command, timeout: Duration) -> io::Result<String> {
     let deadline = Instant::now() + timeout;
     let mut child = Subprocess::start(command)?;
@@ -60,7 +60,7 @@ pub fn output(command: Command, timeout: Duration) -> io::Result<String> {
     Ok(child.output())
 }
 
-/// Like [`output`], through sudo. An error says what to do.
+/// Like [`output`], through sudo. Errors include the remedy.
 pub fn as_root(
     name: &str,
     arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
@@ -68,7 +68,10 @@ pub fn as_root(
 ) -> io::Result<String> {
     let sudo = find("sudo").ok_or_else(|| io::Error::other("sudo is not installed"))?;
     let program = find_for_root(name).ok_or_else(|| {
-        io::Error::other(format!("{name} is not run through sudo unless only root can modify it: install it in a root-owned directory"))
+        io::Error::other(format!(
+            "{name} is not run through sudo unless only root can modify it: \
+             install it in a root-owned directory"
+        ))
     })?;
     let mut command = Command::new(sudo);
     command.arg("-n").arg(program).args(arguments);
@@ -78,7 +81,7 @@ pub fn as_root(
         .map(|word| word.to_string_lossy().replace(':', "\\:"))
         .collect();
     let output = output(command, timeout)?;
-    // sudo may also warn, as of a host name that it can't resolve, and then run the program.
+    // sudo may also warn, say of a host name that doesn't resolve, and still run the program.
     let is_from_sudo = |line: &&str| {
         line.starts_with("sudo:")
             || line.starts_with("Sorry, user ")
@@ -96,7 +99,7 @@ pub fn as_root(
     Ok(lines.join("\n"))
 }
 
-/// A program that ends when this is dropped, or with the thread that started it.
+/// A child process that is killed when this is dropped, or when the thread that started it ends.
 pub struct Subprocess {
     child: Child,
     pipe: PipeReader,
@@ -118,7 +121,8 @@ impl Subprocess {
         })
     }
 
-    /// The whole lines printed since the last call, without waiting. An error once it has ended.
+    /// The whole lines printed since the last call, without waiting. An error once the child has
+    /// exited.
     pub fn new_lines(&mut self) -> io::Result<String> {
         loop {
             match self.receive(Duration::ZERO) {
@@ -133,12 +137,12 @@ impl Subprocess {
         Ok(String::from_utf8_lossy(lines.as_slice()).into_owned())
     }
 
-    /// All that was received, but for what `new_lines` has taken.
+    /// All output so far, except what `new_lines` has taken.
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&self.received).into_owned()
     }
 
-    /// Takes in some output; `false` at its end.
+    /// Reads some output; `false` at end of file.
     pub fn receive(&mut self, timeout: Duration) -> io::Result<bool> {
         let timeout = PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX);
         if poll(
@@ -160,7 +164,7 @@ impl Subprocess {
 
 impl Drop for Subprocess {
     fn drop(&mut self) {
-        // Either fails only if there is nothing left that this user could end.
+        // Both calls fail only if no process is left that this user could kill.
         let _ = killpg(
             Pid::from_raw(self.child.id().cast_signed()),
             Signal::SIGKILL,

@@ -1,4 +1,4 @@
-//! The kernel interfaces that have no safe wrapper. All of fabtop's `unsafe` is here.
+//! The system calls that have no safe wrapper. All of fabtop's `unsafe` is here.
 #![allow(unsafe_code)]
 
 use std::net::{IpAddr, TcpStream};
@@ -30,13 +30,13 @@ pub fn kill_with_thread(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(request_kill) }
 }
 
-/// The kernel's figures for a connection. Those that an old kernel lacks are zero.
+/// `TCP_INFO`. Fields that an old kernel lacks are zero.
 pub fn tcp_info(stream: &TcpStream) -> io::Result<libc::tcp_info> {
     tcp_info_and_length(stream).map(|(info, _)| info)
 }
 
-/// Whether [`set_receive_lowat`] also makes room for that much data. It does from Linux 4.18 on, which
-/// is also the release that added `tcpi_delivered`.
+/// Whether [`set_receive_lowat`] also grows the receive buffer to fit. Linux does so from 4.18 on,
+/// the release that also added `tcpi_delivered`.
 pub fn lowat_grows_buffer(stream: &TcpStream) -> io::Result<bool> {
     let (_, length) = tcp_info_and_length(stream)?;
     Ok(length > std::mem::offset_of!(libc::tcp_info, tcpi_delivered))
@@ -66,7 +66,7 @@ pub fn discard(stream: &TcpStream, most: usize) -> io::Result<usize> {
     Ok(Errno::result(count)?.unsigned_abs())
 }
 
-/// Sends datagrams whole or not at all, whatever the kernel believes about the path's MTU.
+/// Sets the DF bit, and ignores the path MTU that the kernel has cached.
 pub fn set_dont_fragment(socket: &impl AsRawFd, address: IpAddr) -> io::Result<()> {
     let (level, name, mode) = match address {
         IpAddr::V4(_) => (
@@ -103,7 +103,7 @@ pub fn mtu(interface: &str) -> io::Result<u32> {
     }
 }
 
-/// Has `poll` call the stream readable only once this many bytes wait.
+/// `SO_RCVLOWAT`: `poll` reports the stream readable only once this many bytes wait.
 pub fn set_receive_lowat(stream: &TcpStream, bytes: i32) -> io::Result<()> {
     set_option(stream, libc::SOL_SOCKET, libc::SO_RCVLOWAT, bytes)
 }

@@ -16,7 +16,7 @@ pub fn number<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
     text(path)?.split([' ', ':']).next()?.parse().ok()
 }
 
-/// The names and paths in a folder, in order; none if it is missing.
+/// The names and paths in a directory, sorted; none if the directory is missing.
 pub fn entries(dir: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
     let listed = fs::read_dir(dir).into_iter().flatten().flatten();
     let mut entries: Vec<_> = listed
@@ -44,7 +44,7 @@ pub fn is_pci_address(name: &str) -> bool {
     parts.len() == 4 && name.contains('.') && parts.iter().all(is_hex)
 }
 
-/// Asking a suspended device anything else would wake it.
+/// Reading any other attribute of a suspended device would wake it.
 pub fn is_suspended(device: &Path) -> bool {
     text(device.join("power/runtime_status")).is_some_and(|status| status == "suspended")
 }

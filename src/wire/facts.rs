@@ -21,7 +21,7 @@ pub struct HostFacts {
     /// The host's own address on the way to the head.
     pub login_address: Option<IpAddr>,
     /// Every port, whether up or down, loopback included. Virtual interfaces with no address of
-    /// their own, such as containers' ends, are no ports.
+    /// their own, such as containers' veths, are left out.
     pub ports: Vec<PortFacts>,
     /// The version of perftest, where it is installed on a host with an RDMA port.
     pub perftest: Option<String>,
@@ -41,14 +41,14 @@ pub struct PortFacts {
     pub mac: Option<String>,
     pub pci: Option<String>,
     pub driver: Option<String>,
-    /// The card's PCI vendor and device: `15b3:1021`.
+    /// The NIC's PCI vendor and device: `15b3:1021`.
     pub card: Option<String>,
     pub pcie: Option<Pcie>,
     pub numa_node: Option<u16>,
     pub addresses: Vec<IpNet>,
     pub mtu: Option<u32>,
     pub link: Link,
-    /// It has had a link at some time since the host booted.
+    /// The port has had a link at some time since the host booted.
     pub had_link: bool,
     /// The bond or bridge that this port is a member of.
     pub master: Option<String>,
@@ -75,7 +75,7 @@ impl PortFacts {
             || self.routed_via.contains(&lower.name)
     }
 
-    /// Its addresses but for IPv6's link-local one, which every interface has.
+    /// The port's addresses, except the IPv6 link-local one that every interface has.
     pub fn assigned_addresses(&self) -> impl Iterator<Item = IpNet> + Clone {
         (self.addresses.iter().copied()).filter(|network| !is_link_local(network))
     }
@@ -109,7 +109,7 @@ pub struct Link {
     pub unmanaged: bool,
 }
 
-/// A card's link to its host.
+/// A NIC's PCIe link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pcie {
     pub current: PcieLink,
@@ -124,7 +124,7 @@ pub struct PcieLink {
 }
 
 impl PcieLink {
-    /// What is left after line coding.
+    /// The link's throughput after line coding.
     pub fn capacity(self) -> BitsPerSec {
         let coding = if self.megatransfers < 8000 {
             0.8

@@ -5,11 +5,11 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// An agent's first line, before any frame. It ends in a digest of the wire's source, so a head
-/// can tell an agent that it would misunderstand.
+/// An agent's first line, before any frame. The line ends in a digest of this module's source, so
+/// the head can detect an agent of another build.
 pub const GREETING: &str = concat!("fabtop-agent ", env!("FABTOP_WIRE"));
 
-/// No frame is longer, so a garbled length can't exhaust memory.
+/// No frame is longer, so a corrupt length can't exhaust memory.
 const MAX_FRAME: usize = 1 << 20;
 const HEADER: usize = size_of::<u32>();
 
@@ -29,7 +29,7 @@ pub fn encode(message: &impl Serialize) -> Result<Vec<u8>, FrameError> {
     Ok([&(body.len() as u32).to_le_bytes(), body.as_slice()].concat())
 }
 
-/// Collects bytes as they come, and gives out whole messages.
+/// Buffers bytes as they arrive, and yields whole messages.
 #[derive(Debug, Default)]
 pub struct Decoder {
     pending: Vec<u8>,
@@ -59,11 +59,11 @@ impl Decoder {
 
 /// Frames as short lines of text, for a stream that carries nothing else or that agents share.
 ///
-/// A line is `>`, the agent's address, a space and base64. With no data, it ends that agent's input.
+/// A line is `>`, the agent's address, a space and base64. An empty one ends the agent's input.
 pub mod text {
     use super::{BASE64, Engine};
 
-    /// In base64, with an address, this stays under the 1,024 bytes that srun passes on whole.
+    /// In base64, with an address, a line stays under the 1,024 bytes that srun passes on whole.
     const BYTES_PER_LINE: usize = 720;
 
     pub fn wrap(address: &str, bytes: &[u8]) -> String {
@@ -75,7 +75,7 @@ pub mod text {
         format!(">{address} \n")
     }
 
-    /// The data of a line, given without its newline, if it has this address.
+    /// The data of a line, given without its newline, if the line has this address.
     pub fn unwrap(address: &str, line: &[u8]) -> Option<Vec<u8>> {
         let addressed = line.strip_prefix(b">")?.strip_prefix(address.as_bytes())?;
         BASE64.decode(addressed.strip_prefix(b" ")?).ok()

@@ -1,4 +1,4 @@
-//! What the head and its agents say to each other. Both ends must be the same build.
+//! The messages between the head and its agents. Both ends must be the same build.
 
 pub mod facts;
 pub mod frame;
@@ -20,9 +20,9 @@ use self::power::PowerSample;
 use self::probe::{Endpoint, Outcome, Probe, ProbeId};
 use self::script::{ScriptCommand, ScriptMessage};
 
-/// How often the head tells each agent that it is still there.
+/// How often the head sends each agent a heartbeat.
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
-/// An agent that hears nothing from the head for this long ends.
+/// An agent exits if no command comes from the head for this long.
 pub const HEAD_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// Head to agent.
@@ -36,7 +36,7 @@ pub enum Command {
     /// Serve probes at this address.
     Listen(Endpoint),
     Probe(ProbeId, Box<Probe>),
-    /// Report the ports' counters now, ahead of their turn.
+    /// Report the ports' counters now, without waiting for the next sample.
     SamplePorts,
     Script(ScriptCommand),
 }
@@ -48,9 +48,9 @@ pub enum Message {
     Facts(Box<HostFacts>),
     /// The port number at which an address now serves both UDP and TCP, or why it can't.
     Listening(IpAddr, Result<u16, String>),
-    /// Every probe gets exactly one.
+    /// Exactly one for each probe.
     Outcome(ProbeId, Outcome),
-    /// Once a second, so it is also the agent's heartbeat.
+    /// Sent once a second, so also the agent's heartbeat.
     Ports(PortsSample),
     Power(Box<PowerSample>),
     Script(ScriptMessage),

@@ -26,7 +26,7 @@ pub struct PortSample {
     pub traffic: Option<Traffic>,
     /// The port's RDMA device counts no bytes, so `traffic` may miss a job.
     pub rdma_uncounted: bool,
-    /// What this agent's probes have put through it.
+    /// The traffic of this agent's probes on the port.
     pub own: Traffic,
     /// One of this agent's transfers is under way, so `own` may be behind `traffic`.
     pub probing: bool,
@@ -127,7 +127,7 @@ impl Counter {
     }
 }
 
-/// The kernel's name for it: `rx_crc_errors`.
+/// The kernel's name for the counter: `rx_crc_errors`.
 impl fmt::Display for Counter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

@@ -14,13 +14,13 @@ pub struct PowerSample {
     /// The time since the last sample.
     pub span: Duration,
     pub draw: Draw,
-    /// What a known `draw` leaves out or why it is in doubt, and what to do.
+    /// What a known `draw` leaves out or why it is unreliable, and the remedy.
     pub caveat: Option<String>,
     /// `draw` is fit to show, but not to compare.
     pub doubtful: bool,
-    /// How much older than `span` the oldest moment is that `draw` covers.
+    /// How far before the start of `span` the sensors' averaging reaches.
     pub lag: Duration,
-    /// Each sensor on its own, for inspection. They overlap, so they don't add up to `draw`.
+    /// Each sensor on its own, for inspection. Sensors overlap, so they don't add up to `draw`.
     pub sensors: Vec<SensorReading>,
     pub gpus: Vec<Gpu>,
     /// There may be GPUs, and their first reading is not in yet.
@@ -39,14 +39,14 @@ pub struct PowerSample {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Draw {
-    /// A sensor is there, and its first reading is not yet.
+    /// A sensor exists, but has no reading yet.
     #[default]
     Pending,
     Known {
         watts: Watts,
         scope: PowerScope,
     },
-    /// Why, and what to do.
+    /// The reason and the remedy.
     Unknown(String),
 }
 
@@ -68,7 +68,7 @@ pub enum PowerScope {
     CpuGpu,
     #[serde(rename = "cpu+dram+gpu")]
     CpuDramGpu,
-    /// Not known, so it is never part of a total.
+    /// An unknown scope, which is never part of a total.
     #[default]
     Other,
 }
@@ -94,13 +94,13 @@ pub struct Gpu {
     pub bus_id: String,
     pub watts: Option<Watts>,
     pub state: GpuState,
-    /// Why its state is `Unknown`, and what to do; or the sign that it is `Lost`.
+    /// Why the state is `Unknown`, with the remedy; or the error that shows the GPU is `Lost`.
     pub reason: Option<String>,
-    /// Its clock, as a share of the highest.
+    /// The SM clock, as a share of its maximum.
     pub clock: Option<Share>,
-    /// Whether its driver stays loaded with no client.
+    /// Persistence mode: whether the driver stays loaded with no client.
     pub persistence: Option<bool>,
-    /// A process that holds its memory.
+    /// A process that holds GPU memory.
     pub holder: Option<Process>,
 }
 
@@ -119,7 +119,7 @@ pub enum GpuState {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct IdleEvidence {
-    /// A boot option that bars deep sleep: `idle=poll`.
+    /// A boot option that blocks deep C-states: `idle=poll`.
     pub boot_option: Option<String>,
     pub sleep: Option<SleepStates>,
     pub governor: Option<String>,
@@ -130,15 +130,15 @@ pub struct IdleEvidence {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SleepStates {
-    /// How many states a CPU has.
+    /// How many C-states a CPU has.
     pub count: u8,
-    /// The deepest state's name.
+    /// The deepest C-state's name.
     pub deepest: String,
-    /// The CPUs on which that state is disabled.
+    /// The CPUs on which the deepest C-state is disabled.
     pub disabled_on: u32,
-    /// The CPUs whose limit on wake-up time bars it.
+    /// The CPUs whose `pm_qos_resume_latency_us` blocks the deepest C-state.
     pub barred_on: u32,
-    /// The CPUs' recent time in it.
+    /// The deepest C-state's share of the CPUs' recent idle time.
     pub residency: Option<Share>,
 }
 

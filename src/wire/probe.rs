@@ -1,4 +1,4 @@
-//! Probes and their outcomes. Recordings store outcomes by field name: add fields, never rename them.
+//! Probes and their outcomes. Recordings store outcomes by field name: add, but never rename.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
@@ -26,7 +26,7 @@ pub struct Endpoint {
     pub pinned: bool,
 }
 
-/// The way from one agent to another.
+/// The two ends of a probe.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Route {
     pub source: Endpoint,
@@ -48,7 +48,7 @@ pub enum Method {
     Train(TrainParams),
     /// A short TCP transfer.
     Burst(Streams),
-    /// perftest. The route only carries the two agents' arrangements, and may be on another port.
+    /// perftest. The route only carries the agents' control channel, and may be on another port.
     /// Where the route is on the RDMA ports themselves, a train follows, for loss and the MTU.
     RdmaLatency(Rdma, Option<TrainParams>),
     RdmaBandwidth(Rdma),
@@ -98,7 +98,7 @@ pub struct Outcome {
     pub result: Result<Measurement, Failure>,
     /// What the probe put on the network, both ways, headers included.
     pub traffic: Bytes,
-    /// How long it kept the two hosts' ports loaded.
+    /// How long the probe kept the two hosts' ports loaded.
     pub load: Duration,
 }
 
@@ -139,7 +139,7 @@ impl Delivery {
         (self.sent > 0).then(|| Share(f64::from(lost) / f64::from(self.sent)))
     }
 
-    /// The loss is beyond doubt, so the rest of the train need not be sent.
+    /// Enough packets were lost that the rest of the train need not be sent.
     pub fn is_conclusive(self) -> bool {
         self.lost >= 20
     }
@@ -158,13 +158,14 @@ pub struct Outage {
 pub struct Burst {
     /// Goodput, with the ramp-up left out.
     pub rate: BitsPerSec,
-    /// The fewest streams that reached it.
+    /// The fewest streams that reached `rate`.
     pub streams: u8,
     /// A core or the number of streams was the limit, so the network can carry at least `rate`.
     pub cpu_bound: bool,
     /// What one stream reached, where the path held it well under `rate` with CPU to spare.
     pub flow_limit: Option<BitsPerSec>,
-    /// Of its TCP segments. At full speed a healthy shaper or shallow buffer drops some too.
+    /// The share of TCP segments that were retransmitted. At full speed a healthy shaper or shallow
+    /// buffer drops some too.
     pub retransmitted: Option<Share>,
 }
 
@@ -175,7 +176,7 @@ pub enum Failure {
     Blocked(Protocol),
     /// The sender has no route to the peer.
     NoRoute,
-    /// The probe's limit on traffic was too low for a sound figure.
+    /// The probe's traffic limit was too low for a reliable figure.
     OverLimit,
     /// Anything else: cause and remedy, with no host name, address or port number.
     Error(String),

@@ -78,7 +78,7 @@ pub enum Step {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Transfer {
     Out(Link, Bytes),
-    /// Its arrival may be marked.
+    /// The message's arrival time goes to the series, if there is one.
     In(Link, Bytes, Option<Series>),
 }
 
@@ -95,12 +95,12 @@ pub struct Link {
     pub lane: Lane,
 }
 
-/// Tells apart the links between two hosts.
+/// Distinguishes the connections between two hosts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Lane {
     /// Stays open between scripts, so that TCP's ramp-up is paid once.
     Plain,
-    /// The same, and its packets carry this type of service.
+    /// Like `Plain`, with this type of service on its packets.
     Marked(u8),
     /// Reset when its script ends, so that what it has queued is dropped.
     Background(u16),
@@ -111,7 +111,7 @@ pub struct Opening {
     pub link: Link,
     /// The link's name at both ends.
     pub tag: u64,
-    /// With none, the peer dials.
+    /// The route to connect by. With none, the peer connects.
     pub dial: Option<Route>,
 }
 
@@ -134,7 +134,7 @@ pub enum Waiting {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub elapsed: Duration,
-    /// Of the script's own thread, in the kernel too.
+    /// The CPU time of the script's thread, user and system.
     pub cpu: Duration,
     /// Whole messages, without headers or barriers.
     pub sent: Bytes,

@@ -282,8 +282,8 @@ fn strict_rp_filter_is_named_where_it_drops_the_probes_and_only_there() {
     assert!(!finding.to_string().contains("firewall"), "{report}");
 }
 
-/// Pesters port 7000 of the address `$1` with silent and half-spoken connections and with datagrams.
-/// Leaves the file `answered` if any of them is.
+/// Sends port 7000 of the address `$1` idle connections, partial handshakes and datagrams. Creates
+/// the file `answered` if any of them gets a reply.
 const FOREIGN_CLIENT: &str = r#"
 until exec {fd}<>"/dev/tcp/$1/7000"; do sleep 0.01; done 2>/dev/null
 exec {udp}<>"/dev/udp/$1/7000"

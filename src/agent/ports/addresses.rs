@@ -1,4 +1,4 @@
-//! The interfaces' IP addresses, and word of when they change.
+//! The interfaces' IP addresses, and netlink notifications of changes.
 
 use std::collections::HashMap;
 use std::io;
@@ -47,7 +47,7 @@ pub fn ip(address: SockaddrStorage) -> Option<IpAddr> {
     v4.or_else(|| address.as_sockaddr_in6().map(|v6| v6.ip().into()))
 }
 
-/// The addresses in `/proc/net/if_inet6` that have not passed the check for duplicates.
+/// The addresses in `/proc/net/if_inet6` that have not passed duplicate address detection.
 fn tentative(table: &str) -> Vec<IpAddr> {
     let if_tentative = |line: &str| {
         let mut columns = line.split_whitespace();
@@ -58,7 +58,7 @@ fn tentative(table: &str) -> Vec<IpAddr> {
     table.lines().filter_map(if_tentative).collect()
 }
 
-/// The kernel's announcements of changed interfaces and addresses.
+/// Netlink notifications of changed interfaces and addresses.
 pub struct NetlinkEvents(OwnedFd);
 
 impl NetlinkEvents {
@@ -81,7 +81,7 @@ impl NetlinkEvents {
     /// Whether there were any since the last call.
     pub fn take(&self) -> bool {
         let mut any = false;
-        // ENOBUFS stands for announcements that there was no room for.
+        // ENOBUFS means that notifications were dropped.
         while let Ok(_) | Err(Errno::ENOBUFS) =
             socket::recv(self.0.as_raw_fd(), &mut [0], MsgFlags::empty())
         {

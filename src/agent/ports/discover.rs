@@ -1,4 +1,4 @@
-//! Which of the host's interfaces and RDMA ports are ports, and how they belong together.
+//! Finds the host's ports among its interfaces and RDMA devices, and how they are stacked.
 
 use std::collections::BTreeSet;
 use std::iter;
@@ -19,7 +19,7 @@ const MAX_INTERFACES: usize = 96;
 const MAX_STACK: usize = 4;
 const LOOPBACK: &str = "lo";
 
-/// A port that is `known` stays one when it loses its addresses, as it may by going down.
+/// A `known` port stays listed when it loses its addresses, as it may by going down.
 pub fn ports(root: &Path, mut addresses: Addresses, known: &[SampledPort]) -> Vec<SampledPort> {
     let uplinks = uplinks(&addresses, known);
     let mut chosen = Vec::new();
@@ -72,7 +72,7 @@ pub fn ports(root: &Path, mut addresses: Addresses, known: &[SampledPort]) -> Ve
     ports
 }
 
-/// Where the host routes an address on `lo`. An uplink that goes down loses its routes, and stays one.
+/// The uplinks of an address on `lo`. An uplink that goes down loses its routes, but stays listed.
 fn uplinks(addresses: &Addresses, known: &[SampledPort]) -> BTreeSet<String> {
     let own = addresses.get(LOOPBACK).into_iter().flatten();
     let routed = own.map(IpNet::addr).find(|own| !own.is_loopback());

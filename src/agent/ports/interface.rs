@@ -1,4 +1,4 @@
-//! A network interface's folder in `/sys/class/net`.
+//! Reads a network interface's directory in `/sys/class/net`.
 
 use std::path::{Path, PathBuf};
 
@@ -23,7 +23,8 @@ const ETHERNET_TUNNELS: [&str; 4] = ["vxlan", "geneve", "gretap", "erspan"];
 pub struct Interface(pub PathBuf);
 
 impl Interface {
-    /// Whether it is a port even with no address: a card's own, a bond, or a bond's member.
+    /// Whether the interface is a port even with no address: a NIC's own, a bond, or a bond's
+    /// member.
     pub fn is_hardware(&self) -> bool {
         let has = |entry| self.0.join(entry).exists();
         (has("device") && !nic::is_virtual_function(&self.0))
@@ -105,7 +106,7 @@ impl Interface {
         }
     }
 
-    /// Slow: it takes a lock that the whole network stack shares.
+    /// Slow: reading the speed takes the RTNL lock, which the whole network stack shares.
     pub fn link(&self) -> Link {
         if !self.is_up() {
             return Link::default();

@@ -1,4 +1,4 @@
-//! Watches the host's ports, and reports its facts and their counters.
+//! Monitors the host's ports, and sends the head the host's facts and the ports' counters.
 
 mod addresses;
 mod discover;
@@ -27,14 +27,14 @@ use crate::wire::ports::{PortSample, PortsSample};
 const PERIOD: Duration = Duration::from_secs(1);
 /// The head loads no host before it has two samples, so the second comes early.
 const FIRST_PERIOD: Duration = Duration::from_millis(250);
-/// How often files that take a lock or ask the firmware are read, once the run is this old.
+/// How often files that take a lock or query the firmware are read, once the run is this old.
 const SLOW_PERIOD: Duration = Duration::from_secs(5);
 /// Containers can come and go all the time, and each is a change.
 const MIN_LISTING_PERIOD: Duration = Duration::from_millis(1900);
 /// The kernel doesn't announce new RDMA devices or a retrained PCIe link.
 const MAX_LISTING_PERIOD: Duration = Duration::from_secs(30);
 
-/// Reports until it is dropped.
+/// Sends samples to the head until dropped.
 pub struct PortMonitor(SyncSender<()>);
 
 impl PortMonitor {
@@ -146,7 +146,7 @@ impl PortSampler {
         }
     }
 
-    /// Looks for ports afresh, and tells the head if anything has changed.
+    /// Lists the ports again, and sends the head the facts if anything has changed.
     fn list_ports(&mut self) {
         self.listed = Instant::now();
         self.ports = discover::ports(self.root, addresses::by_interface(self.root), &self.ports);

@@ -1,11 +1,11 @@
-//! The hardware behind a port.
+//! The NIC behind a port: its PCI identity, driver, PCIe link and NUMA node.
 
 use std::path::Path;
 
 use crate::agent::sysfs;
 use crate::wire::facts::{Pcie, PcieLink, PortFacts};
 
-/// What the `device` link in an interface's or an RDMA device's folder tells.
+/// Reads the `device` link in an interface's or an RDMA device's sysfs directory.
 pub fn facts(owner: &Path) -> PortFacts {
     let Ok(device) = owner.join("device").canonicalize() else {
         return PortFacts::default();
@@ -38,7 +38,7 @@ pub fn facts(owner: &Path) -> PortFacts {
     }
 }
 
-/// Whether the device is a slice of a card, made for a guest or a container.
+/// Whether the device is an SR-IOV virtual function.
 pub fn is_virtual_function(owner: &Path) -> bool {
     owner.join("device/physfn").exists()
 }

@@ -41,9 +41,9 @@ impl SampledPort {
         port
     }
 
-    /// All but fabtop's own part.
+    /// The port's link and counters. The caller adds fabtop's own traffic.
     pub fn sample(&mut self, depth: ReadDepth) -> PortSample {
-        // Counted before the link is looked at: a loss in between must not pass for a whole flap.
+        // Read before the link state: a loss in between must not pass for a whole flap.
         let link_losses = self
             .read_link_owner(SysfsRdmaPort::link_losses, Interface::link_losses)
             .flatten();
@@ -75,7 +75,7 @@ impl SampledPort {
             .unwrap_or_default()
     }
 
-    /// Asks the side that owns the link. InfiniBand works while its IP interface is down.
+    /// Reads from the side that owns the link. InfiniBand works while its IP interface is down.
     fn read_link_owner<T>(
         &self,
         rdma: fn(&SysfsRdmaPort) -> T,

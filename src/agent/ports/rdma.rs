@@ -1,4 +1,4 @@
-//! An InfiniBand or RoCE port's folder in `/sys/class/infiniband`.
+//! Reads an InfiniBand or RoCE port's directory in `/sys/class/infiniband`.
 
 use std::ops::Add;
 use std::path::{Path, PathBuf};
@@ -88,7 +88,7 @@ impl SysfsRdmaPort {
             let on_port = |dir: &Path| sysfs::number(dir.join("dev_port")).unwrap_or(0_u8) == index;
             interfaces.find_map(|(name, dir)| on_port(&dir).then_some(name))
         };
-        // The first GID names a bond where the card's ports are bonded; Soft-RoCE has `parent`.
+        // The first GID names a bond where the NIC's ports are bonded; Soft-RoCE has `parent`.
         sysfs::text(self.dir.join("gid_attrs/ndevs/0"))
             .or_else(|| sysfs::text(self.device.join("parent")))
             .or_else(of_same_nic)
@@ -98,7 +98,7 @@ impl SysfsRdmaPort {
         nic::is_virtual_function(&self.device)
     }
 
-    /// As a port of its own, where it has no interface.
+    /// The facts of an RDMA port that has no interface.
     pub fn facts(&self) -> PortFacts {
         PortFacts {
             name: format!("{}:{}", self.id.device, self.id.port),
@@ -186,7 +186,7 @@ impl SysfsRdmaPort {
     fn standard_traffic(&self) -> Option<Traffic> {
         let bytes = |file| {
             let words: u64 = sysfs::number(self.dir.join("counters").join(file))?;
-            // A card without extended counters stops at 32 bits.
+            // A NIC without extended counters stops at 32 bits.
             (words != u64::from(u32::MAX)).then_some(Bytes(words.wrapping_mul(WORD)))
         };
         Some(Traffic {
@@ -195,7 +195,7 @@ impl SysfsRdmaPort {
         })
     }
 
-    /// Slow: each one is a request to the card's firmware.
+    /// Slow: each counter is a request to the NIC's firmware.
     pub fn counters(&self) -> Vec<(Counter, u64)> {
         let standard = STANDARD_COUNTERS.map(|counter| ("counters", counter));
         let of_driver = DRIVER_COUNTERS.map(|counter| ("hw_counters", counter));

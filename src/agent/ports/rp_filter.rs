@@ -1,4 +1,4 @@
-//! Packets that strict reverse-path filtering drops. To their sender it looks like a firewall.
+//! Counts packets that strict `rp_filter` drops. To their sender, the drops look like a firewall.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use crate::wire::ports::{Counter, PortSample};
 
 const STRICT: u8 = 1;
 
-/// The kernel has one count for the whole host, so each strict interface gets that.
+/// The kernel has one count for the whole host, which each strict interface reports.
 pub fn add_drops(root: &Path, samples: &mut [PortSample]) {
     let mode = |scope: &str| {
         sysfs::number::<u8>(root.join(format!("proc/sys/net/ipv4/conf/{scope}/rp_filter")))

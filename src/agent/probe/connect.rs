@@ -11,11 +11,11 @@ use super::{LIVE_PEER_TIMEOUT, link_local, socket};
 use crate::agent::AgentContext;
 use crate::wire::probe::Route;
 
-/// TCP itself repeats a lost SYN only after a second, by which time the path would count as blocked.
+/// TCP repeats a lost SYN only after a second, by which time the path would count as blocked.
 const FIRST_ATTEMPT: Duration = Duration::from_millis(40);
 const SHORTEST_ATTEMPT: Duration = Duration::from_millis(1);
 
-/// A blocking connection, on which the peer has been greeted.
+/// A blocking connection, on which the handshake has been sent.
 pub fn open(
     context: &AgentContext,
     route: &Route,
@@ -46,7 +46,7 @@ fn connect_pinned(
         return connect_tcp(context, route, None, timeout);
     }
     match connect_tcp(context, route, port, timeout) {
-        // A socket that is held to a port hears nothing that arrives on another.
+        // A socket that is bound to a port receives nothing that arrives on another.
         Err(error)
             if error.kind() == ErrorKind::TimedOut
                 && connect_tcp(context, route, None, timeout / 4).is_ok() =>
@@ -93,7 +93,7 @@ fn link_local_route(
     }))
 }
 
-/// With a `port`, the connection is held to it.
+/// With a `port`, the socket is bound to that device.
 fn connect_tcp(
     context: &AgentContext,
     route: &Route,
@@ -104,7 +104,8 @@ fn connect_tcp(
     loop {
         let socket = socket::source(&context.hello, route, Type::STREAM, port)?;
         // Every user may choose Reno, which neither paces nor backs off to look for a lower delay.
-        // So all hosts probe alike, whatever their default. If it is forbidden, the default will do.
+        // So all hosts probe alike, whatever their default. Where Reno is forbidden, the default
+        // will do.
         let _ = socket.set_tcp_congestion(b"reno");
         socket.set_tcp_nodelay(true)?;
         let waited = start.elapsed();

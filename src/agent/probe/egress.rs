@@ -1,6 +1,7 @@
 //! The interfaces by which traffic to a peer leaves, from the kernel's routing table.
 //!
-//! With routing on the host, the probed address is on `lo`, whose MTU and counters say nothing of the way out.
+//! With routing on the host, the probed address is on `lo`, whose MTU and counters are not those of
+//! the uplinks.
 
 use std::net::IpAddr;
 
@@ -16,7 +17,7 @@ pub struct Egress {
 }
 
 impl Egress {
-    /// The endpoint's own port if traffic is pinned to it, or if the kernel tells no route.
+    /// The endpoint's own port if traffic is pinned to it, or if the kernel returns no route.
     pub fn towards(source: &Endpoint, peer: IpAddr) -> Self {
         let routed = || {
             let route = KernelRoute::between(source.address, peer)?;

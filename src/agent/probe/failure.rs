@@ -1,4 +1,4 @@
-//! What the kernel's errors mean to an admin.
+//! Turns socket errors into probe failures, with a cause and a remedy.
 
 use std::io::{self, ErrorKind};
 

@@ -1,4 +1,4 @@
-//! The first bytes of every connection between agents: the token, and what the caller wants.
+//! The first bytes of every connection between agents: the token, and the service that is wanted.
 
 use std::io::{self, Write};
 use std::net::TcpStream;
@@ -14,7 +14,7 @@ pub const LENGTH: usize = 32;
 pub enum Service {
     Burst,
     Rdma,
-    /// Tell the link-local address at which this port is also served, or hang up.
+    /// Reply with the link-local address at which this port is also served, or close.
     LinkLocal,
     Script(u64),
 }
@@ -25,10 +25,10 @@ pub fn send(mut stream: &TcpStream, token: Token, service: Service) -> io::Resul
     stream.write_all(&handshake)
 }
 
-/// What follows the token at the start of `bytes`; `None` for a stranger's.
+/// What follows the token at the start of `bytes`; `None` if the token is wrong.
 pub fn after_token<T: for<'a> Deserialize<'a>>(bytes: &[u8], token: Token) -> Option<T> {
     let (offered, rest) = bytes.split_first_chunk()?;
-    // As one number, so that the time taken doesn't tell how many bytes were right.
+    // Compared as one number, so that the time taken doesn't reveal how many bytes were right.
     if u128::from_ne_bytes(*offered) != u128::from_ne_bytes(token.0) {
         return None;
     }

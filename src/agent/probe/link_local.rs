@@ -1,8 +1,8 @@
-//! A way between two given ports, for hosts that have several in one IPv4 subnet.
+//! Connects two given ports over IPv6 link-local addresses, where a host has several in one subnet.
 //!
-//! By default Linux answers ARP for an address on all such ports, so a peer may send to any of them.
-//! A TCP socket that is held to one port then never hears its answers. IPv6 has no such confusion,
-//! and every port has a link-local address, so the two ends meet at those instead.
+//! By default Linux answers ARP for an IPv4 address on all such ports, so a peer may send to any of
+//! them. A TCP socket that is bound to one port then never receives its replies. IPv6 neighbour
+//! discovery has no such ARP flux, and every port has a link-local address.
 
 use std::net::{IpAddr, SocketAddrV6};
 

@@ -1,4 +1,4 @@
-//! Serves one address: finds a port number, and lets in the connections that hold the token.
+//! Listens at one address, and dispatches the connections that present the token.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
@@ -20,7 +20,7 @@ use super::{ScriptHandler, burst, link_local, rdma, spawn};
 use crate::agent::AgentContext;
 use crate::wire::probe::Endpoint;
 
-/// Callers that have not yet greeted. One more pushes out the oldest.
+/// Connections with no complete handshake yet. One more evicts the oldest.
 const MAX_PENDING: usize = 48;
 const BACKLOG: i32 = 128;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -62,8 +62,8 @@ pub fn start(
     Ok(number)
 }
 
-/// A second listener at the same address. It takes the calls that arrive on `port`, and answers
-/// through it, while the first still takes those that arrive on the host's other ports.
+/// A second listener at the same address, which accepts connections that arrive on `port` and
+/// replies through that port. The first still accepts those that arrive on the host's other ports.
 fn listen_on_device(port: &str, first: &TcpListener) -> io::Result<TcpListener> {
     let address = first.local_addr()?;
     let second = Socket::new(
@@ -80,7 +80,7 @@ fn listen_on_device(port: &str, first: &TcpListener) -> io::Result<TcpListener> 
     Ok(second.into())
 }
 
-/// Hears out all callers on one thread, so that strangers cost no more than their place in line.
+/// Reads all handshakes on one thread, so a client without the token costs only a queue entry.
 struct Acceptor {
     context: Arc<AgentContext>,
     scripts: ScriptHandler,
@@ -106,7 +106,7 @@ impl Acceptor {
                 thread::sleep(Duration::from_millis(10));
             }
             for pending in std::mem::take(&mut self.waiting) {
-                // A caller that fails is dropped, which tells it so.
+                // A connection whose handshake fails is closed.
                 let _ = self.read_handshake(pending);
             }
         }
@@ -139,11 +139,8 @@ impl Acceptor {
     }
 
     fn read_handshake(&mut self, mut pending: PendingConnection) -> io::Result<()> {
-        match unless_blocked(
-            pending
-                .stream
-                .read(&mut pending.handshake[pending.received..]),
-        )? {
+        let missing = &mut pending.handshake[pending.received..];
+        match unless_blocked(pending.stream.read(missing))? {
             Some(0) => return Err(ErrorKind::UnexpectedEof.into()),
             Some(count) => pending.received += count,
             None => {}
@@ -169,7 +166,7 @@ impl Acceptor {
             Service::Rdma => {
                 stream.set_nonblocking(false)?;
                 let context = Arc::clone(&self.context);
-                // If the conversation breaks off, the sender reports it.
+                // If the control channel breaks, the sender reports the failure.
                 spawn("perftest", move || drop(rdma::serve(&context, stream)))
             }
             Service::LinkLocal => {

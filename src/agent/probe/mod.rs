@@ -26,7 +26,7 @@ use crate::units::Bytes;
 use crate::wire::Message;
 use crate::wire::probe::{Endpoint, Measurement, Method, Outcome, Probe, ProbeId, Route, Train};
 
-/// The least patience with a peer that has answered once. It may be short of CPU, but it is there.
+/// The shortest timeout for a peer that has answered once, and so can only be short of CPU.
 const LIVE_PEER_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Takes a connection that a peer has opened for a script, with its tag. Must not block.
@@ -50,7 +50,8 @@ impl Prober {
         }
     }
 
-    /// Serves probes at `endpoint` for as long as the agent lives, and tells the head where.
+    /// Serves probes at `endpoint` for as long as the agent lives, and sends the head the port
+    /// number.
     pub fn listen(&mut self, endpoint: Endpoint) {
         let address = endpoint.address;
         let number = match self.listening.get(&address) {

@@ -1,4 +1,4 @@
-//! Opens sockets at the right port numbers, and waits on them.
+//! Binds sockets to the allowed port numbers, and waits on sockets.
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
@@ -20,18 +20,19 @@ const ANY_PORT: u16 = 0;
 const SOURCE_PORTS: u16 = 32;
 /// The start of Linux's usual range of ephemeral ports, where no service lives.
 const EPHEMERAL: u16 = 32768;
-/// The kernel picks a free TCP port, whose UDP twin may be taken.
+/// The kernel picks a free TCP port, whose number may be taken for UDP.
 const EPHEMERAL_TRIES: usize = 16;
 
-/// A socket at the route's source, at the next free number of the pool. With a `port`, it sends
-/// and receives only there.
+/// A socket at the route's source, on the next free source port number. With a `port`, the socket
+/// is bound to that device.
 pub fn source(hello: &Hello, route: &Route, kind: Type, port: Option<&str>) -> io::Result<Socket> {
     static NEXT_PORT: AtomicUsize = AtomicUsize::new(0);
     let address = route.source.address;
     let socket = Socket::new(Domain::for_address(route.target), kind, None)?;
     if let Some(port) = port {
         match socket.bind_device(Some(port.as_bytes())) {
-            // Before Linux 5.7 that takes root, and only the source address can steer the traffic.
+            // Before Linux 5.7 `SO_BINDTODEVICE` takes root, and only the source address steers
+            // traffic.
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
             bound => bound?,
         }
@@ -62,7 +63,7 @@ fn source_ports(hello: &Hello, route: &Route, kind: Type) -> Vec<u16> {
     }
 }
 
-/// The top of the range. Listeners fill it from the bottom, and its lower half is theirs alone.
+/// The top of the range. Listeners fill the range from the bottom, and keep its lower half.
 fn spare_ports(allowed: &RangeInclusive<u16>) -> Vec<u16> {
     let count = (allowed.len() / 2).min(SOURCE_PORTS.into());
     allowed.clone().rev().take(count).collect()
@@ -114,7 +115,7 @@ pub fn wait(sockets: &mut [PollFd<'_>], longest: Duration) -> io::Result<()> {
     }
 }
 
-/// `None` where a call that must not block had nothing to do.
+/// `None` where a non-blocking call would have blocked.
 pub fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {

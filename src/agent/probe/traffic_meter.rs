@@ -1,4 +1,4 @@
-//! Books what one probe, or the serving of it, puts through a port.
+//! Counts the traffic that one probe causes on a port, at either end.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ pub struct TrafficMeter {
     loaded_nanos: Arc<AtomicU64>,
 }
 
-/// What a connection has carried so far.
+/// The part of a connection's traffic that has been counted already.
 #[derive(Clone, Copy, Default)]
 pub struct CountedTraffic(Traffic);
 
@@ -45,7 +45,8 @@ impl TrafficMeter {
         }
     }
 
-    /// For traffic that takes other ports than the endpoint's. Each is charged with all of it.
+    /// For traffic that takes other ports than the endpoint's. All of the traffic counts on each
+    /// port.
     pub fn on_ports(&self, ports: &[String]) -> Self {
         Self {
             ports: ports.to_vec(),
@@ -72,7 +73,7 @@ impl TrafficMeter {
         });
     }
 
-    /// Books what a connection has carried since `counted`, and brings that up to date.
+    /// Counts what a connection has carried since `counted`, and updates `counted`.
     pub fn connection(&self, info: &libc::tcp_info, counted: &mut CountedTraffic) {
         let headers = info.tcpi_pmtu.saturating_sub(info.tcpi_advmss);
         let header = ETHERNET_HEADER + u64::from(headers.clamp(TCP_HEADERS.0, TCP_HEADERS.1));

@@ -1,4 +1,4 @@
-//! One link's socket, which never blocks.
+//! The TCP connections of scripts, and the pool that holds them while no script uses them.
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read, Write};
@@ -25,6 +25,12 @@ const KEEPALIVE: Duration = Duration::from_secs(3);
 const SEGMENT: u64 = 1448;
 const HEADERS: u64 = 66;
 
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer, so that the connecting end, which knows why it failed, reports first.
+const ACCEPT_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_IDLE_LINKS: usize = 1024;
+
+/// One link's socket, which never blocks.
 pub struct ScriptConnection {
     stream: TcpStream,
     port: String,
@@ -49,7 +55,7 @@ impl ScriptConnection {
         socket.set_tcp_user_timeout(Some(DEAD_PEER_TIMEOUT))?;
         // A reset drops what is still queued, which would otherwise spill into the next script.
         socket.set_linger(Some(Duration::ZERO))?;
-        // As the end that dialled has done. BBR would smooth bursts away, and pause now and then.
+        // Reno, as at the end that connected. BBR would smooth bursts away, and pause now and then.
         let _ = socket.set_tcp_congestion(b"reno");
         match lane {
             Lane::Plain | Lane::Background(_) => Ok(()),
@@ -103,12 +109,7 @@ fn with_headers(payload: usize) -> Bytes {
     Bytes(payload + payload.div_ceil(SEGMENT) * HEADERS)
 }
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Longer, so that the end that dials, which knows why it failed, reports first.
-const ACCEPT_TIMEOUT: Duration = Duration::from_secs(15);
-const MAX_IDLE_LINKS: usize = 1024;
-
-/// Where the listener hands in peers' connections that are meant for a script.
+/// Connections that peers have just opened, and those kept open between scripts.
 #[derive(Clone, Default)]
 pub struct ConnectionPool(Arc<IdleConnections>);
 
@@ -132,7 +133,8 @@ impl ConnectionPool {
         }
     }
 
-    /// Takes a link that is open already, or else dials it or waits for the peer to.
+    /// Takes the link's connection from the pool, or else connects or waits for the peer to
+    /// connect.
     pub fn open(
         &self,
         context: &AgentContext,

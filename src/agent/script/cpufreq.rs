@@ -1,7 +1,7 @@
-//! Holds the CPUs at their lowest frequency, and puts the old limits back.
+//! Holds the CPUs at their lowest frequency, and restores the old cpufreq limits.
 //!
 //! The old limits go to a file before anything is changed. The agent that wrote the file keeps it
-//! locked, so an unlocked one was left by an agent that was killed.
+//! locked, so an unlocked file was left by an agent that was killed.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
@@ -16,7 +16,7 @@ const CPUFREQ: &str = "/sys/devices/system/cpu/cpufreq";
 const MIN_FREQ: &str = "scaling_min_freq";
 const MAX_FREQ: &str = "scaling_max_freq";
 
-/// Dropping it restores the limits.
+/// Restores the limits when dropped.
 pub struct LowClock {
     paths: CpufreqPaths,
     /// The locked file, until the limits are back.
@@ -37,7 +37,7 @@ struct PolicyLimits {
     max: u64,
 }
 
-/// Puts back clock settings that a killed study left.
+/// Restores the cpufreq limits that a killed study left lowered.
 pub fn restore_saved_limits() -> io::Result<()> {
     CpufreqPaths::system().restore_saved_limits()
 }
@@ -48,7 +48,7 @@ impl LowClock {
     }
 
     fn set_at(paths: CpufreqPaths) -> io::Result<Self> {
-        // Or a killed study's low limits would be saved as the old ones.
+        // Otherwise a killed study's low limits would be saved as the old ones.
         paths.restore_saved_limits()?;
         let saved = paths.read_limits()?;
         let low = Self {
@@ -58,7 +58,7 @@ impl LowClock {
         };
         for limits in &low.saved {
             let lowest = low.paths.read(limits.policy, "cpuinfo_min_freq")?;
-            // The floor may never be above the ceiling.
+            // The minimum goes first, since it may never be above the maximum.
             low.paths.write(limits.policy, MIN_FREQ, lowest)?;
             low.paths.write(limits.policy, MAX_FREQ, lowest)?;
         }
@@ -85,7 +85,7 @@ impl Drop for LowClock {
 }
 
 impl CpufreqPaths {
-    /// Not the home folder, which hosts often share.
+    /// The saved limits don't go in the home directory, which hosts often share.
     fn system() -> Self {
         Self {
             cpufreq: CPUFREQ.into(),
@@ -159,7 +159,7 @@ impl CpufreqPaths {
         Ok(saved_file)
     }
 
-    /// Tries every policy, and keeps the record if one fails.
+    /// Tries every policy, and keeps the saved file if one fails.
     fn restore(&self, all: &[PolicyLimits]) -> io::Result<()> {
         let restore_one = |old: &PolicyLimits| {
             self.write(old.policy, MAX_FREQ, old.max)?;
@@ -171,7 +171,7 @@ impl CpufreqPaths {
     }
 
     fn restore_saved_limits(&self) -> io::Result<()> {
-        // Anyone can create a file in /tmp, so only the user's own plain file is believed.
+        // Anyone can create a file in /tmp, so only the user's own regular file is trusted.
         let ours = fs::symlink_metadata(&self.saved_file)
             .is_ok_and(|file| file.is_file() && file.uid() == geteuid().as_raw());
         if !ours {

@@ -22,7 +22,7 @@ use crate::wire::script::{
     Clock, Fault, Lane, Report, Script, ScriptCommand, ScriptId, ScriptMessage,
 };
 
-/// Dropping it puts the clocks back.
+/// Runs each script on a thread of its own. Restores the CPU frequency when dropped.
 pub struct ScriptRunner {
     context: Arc<AgentContext>,
     pool: ConnectionPool,
@@ -108,10 +108,10 @@ fn run(
     stop_condition: &StopCondition,
 ) -> Result<Report, Fault> {
     let _load = context.own_load.begin();
-    // An all-to-all needs more files than the usual soft limit. If it stays, a dial says so.
+    // An all-to-all needs more files than the usual soft limit.
     rlimit::raise(Resource::RLIMIT_NOFILE);
 
-    // Those that it dials come first, since no dial waits for the peer's script.
+    // Outgoing connections come first, since connecting never waits for the peer's script.
     let (outgoing, incoming): (Vec<_>, Vec<_>) =
         (script.openings.iter()).partition(|opening| opening.dial.is_some());
     let mut links = BTreeMap::new();

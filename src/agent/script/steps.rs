@@ -1,4 +1,4 @@
-//! Performs a program's steps on open links, and times them.
+//! Executes a program's steps on open connections, and times them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,6 +23,9 @@ const MAX_BUFFER: u64 = 4 << 20;
 /// What a barrier's root sends down its tree.
 const CONTINUE: u8 = 1;
 const LAST_ROUND: u8 = 2;
+
+/// The longest wait between checks of the stop condition.
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 type StepResult<T = ()> = Result<T, Interruption>;
 
@@ -81,7 +84,7 @@ struct Executor<'a> {
     report: Report,
 }
 
-/// A message under way.
+/// A message that is partly sent or received.
 struct PendingTransfer {
     transfer: Transfer,
     left: u64,
@@ -139,7 +142,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// A byte travels up the tree, and the root's word on whether to go on travels down.
+    /// A byte travels up the tree, and the root's decision on whether to continue travels down.
     fn barrier(&mut self) -> StepResult {
         let (tree, empty) = (&self.program.tree, Bytes(0));
         for child in &tree.children {
@@ -162,7 +165,7 @@ impl Executor<'_> {
         self.complete(&mut [PendingTransfer::new(transfer)])
     }
 
-    /// Moves messages until all are whole.
+    /// Sends and receives until every transfer is complete.
     fn complete(&mut self, transfers: &mut [PendingTransfer]) -> StepResult {
         while transfers.iter().any(|pending| pending.left > 0) {
             if self.stop_condition.check()? > self.accounted + CHECK_INTERVAL {
@@ -202,7 +205,7 @@ impl Executor<'_> {
         Ok(count > 0)
     }
 
-    /// Sleeps for a glance at most, and says whether one of the transfers can go on.
+    /// Waits for at most `CHECK_INTERVAL`, and returns whether one of the transfers can continue.
     fn wait(&self, transfers: impl Iterator<Item = Transfer>) -> StepResult<bool> {
         let poll_fd = |transfer: Transfer| {
             let flags = match transfer {
@@ -268,14 +271,12 @@ fn failed(link: Option<Link>, error: &io::Error) -> Interruption {
     })
 }
 
-/// No wait is longer than this without a look at the watch.
-const CHECK_INTERVAL: Duration = Duration::from_millis(50);
-
 enum Interruption {
     Stopped,
     Failed(Fault),
 }
 
+/// What ends a script early: the head's stop command, or the script's deadline.
 pub struct StopCondition {
     stop: Arc<AtomicBool>,
     deadline: Instant,
@@ -293,7 +294,7 @@ impl StopCondition {
         self.stop.load(Ordering::Relaxed)
     }
 
-    /// The time, if the script may go on.
+    /// The current time, if the script may continue.
     fn check(&self) -> Result<Instant, Interruption> {
         let now = Instant::now();
         if self.is_stopped() {

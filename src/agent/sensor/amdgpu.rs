@@ -1,4 +1,4 @@
-//! AMD's GPUs, through their driver's files.
+//! AMD GPU power and activity, from amdgpu's sysfs files.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -22,7 +22,7 @@ struct AmdGpu {
     bus_id: String,
     device: PathBuf,
     power: Option<PathBuf>,
-    /// Its figure includes the CPU.
+    /// An APU's figure includes the CPU.
     is_apu: bool,
     may_lack_figure: bool,
 }

@@ -13,7 +13,7 @@ use crate::wire::power::Process;
 
 /// A process spins if it uses this much of one CPU.
 const SPINNING: f64 = 0.3;
-/// Past this the host is plainly at work, and nobody asks with what.
+/// Above this load the host runs a job, so no spinning process is looked for.
 const WORKING: Share = Share(0.1);
 const SPINNER_WINDOW: Duration = Duration::from_millis(400);
 
@@ -71,7 +71,7 @@ impl CpuTimes {
     }
 }
 
-/// Watches the processes for a moment, and gives the busiest if it spins.
+/// Samples the processes twice, and returns the busiest if it spins.
 pub fn spinner(proc: &Path) -> Option<Process> {
     let (started, before) = (Instant::now(), usage(proc));
     thread::sleep(SPINNER_WINDOW);

@@ -1,4 +1,4 @@
-//! The settings that decide how deeply idle CPUs sleep.
+//! Reads the CPUs' C-states, and the settings that block the deep ones.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,7 @@ use crate::agent::sysfs;
 use crate::units::Share;
 use crate::wire::power::{IdleEvidence, SleepStates};
 
-/// `intel_idle.max_cstate=0` is not among them: alone, it only hands over to another driver.
+/// `intel_idle.max_cstate=0` is not listed: alone, that option only hands over to another driver.
 const CSTATE_LIMIT_OPTIONS: [&str; 6] = [
     "idle=poll",
     "idle=halt",
@@ -19,7 +19,7 @@ const CSTATE_LIMIT_OPTIONS: [&str; 6] = [
 pub struct CStateReader {
     cmdline: PathBuf,
     cpus: PathBuf,
-    /// Microseconds since boot in the deepest state and in any, as last read.
+    /// Microseconds since boot in the deepest C-state and in any, as last read.
     idle_micros: (u64, u64),
 }
 
@@ -58,7 +58,7 @@ impl CStateReader {
         options.find(in_force).map(str::to_owned)
     }
 
-    /// The deepest state is the last, whatever its name. A middle one may be off by default.
+    /// The deepest C-state is the last, whatever its name. A middle one may be off by default.
     fn cstates(&mut self) -> Option<SleepStates> {
         let mut found = None::<SleepStates>;
         let (mut deep, mut any) = (0_u64, 0_u64);
@@ -85,7 +85,8 @@ impl CStateReader {
             deep = deep.saturating_add(times[times.len() - 1]);
             any = times.into_iter().fold(any, u64::saturating_add);
         }
-        // Of the time asleep, not of the clock's: a state's time is booked only when a CPU wakes.
+        // A share of idle time, not of wall time: the kernel adds a state's time only when a CPU
+        // wakes.
         let (deep_before, any_before) = std::mem::replace(&mut self.idle_micros, (deep, any));
         let (deep, any) = (
             deep.saturating_sub(deep_before),

@@ -1,4 +1,4 @@
-//! From an energy counter, which wraps and may be reset, to watts.
+//! Watts from energy counters, such as RAPL's, which wrap and may be reset.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -15,6 +15,11 @@ const MAX_WATTS: Watts = Watts(2000.0);
 /// A fall is a wrap only if the draw that this implies is at most this many times the last one.
 const MAX_WRAP_RATIO: f64 = 3.0;
 
+const SUDO_TIMEOUT: Duration = Duration::from_secs(2);
+/// Each use of sudo is logged, and each refusal may send mail.
+const BRIEF_SUDO_PERIOD: Duration = Duration::from_secs(10);
+const REFUSED_SUDO_PERIOD: Duration = Duration::from_secs(600);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 enum CounterError {
     #[error("is stuck")]
@@ -29,7 +34,7 @@ enum CounterError {
 
 #[derive(Clone, Debug)]
 pub struct EnergyCounter {
-    /// The microjoules at which it wraps.
+    /// The microjoules at which the counter wraps.
     range: Option<u64>,
     last: Option<(u64, Instant)>,
     last_draw: Option<Watts>,
@@ -79,21 +84,17 @@ impl EnergyCounter {
     }
 }
 
-const SUDO_TIMEOUT: Duration = Duration::from_secs(2);
-/// Each use of sudo is logged, and each refusal may send mail.
-const BRIEF_SUDO_PERIOD: Duration = Duration::from_secs(10);
-const REFUSED_SUDO_PERIOD: Duration = Duration::from_secs(600);
-
 #[derive(Debug)]
 pub struct Zone {
     pub name: String,
     /// `Cpu` or `Dram`.
     pub scope: PowerScope,
-    /// Microjoules.
+    /// Holds microjoules.
     pub file: PathBuf,
     pub counter: EnergyCounter,
 }
 
+/// A sensor made of energy counters, one for each CPU package and bank of memory.
 #[derive(Debug)]
 pub struct EnergySensor {
     pub name: &'static str,

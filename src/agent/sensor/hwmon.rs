@@ -22,7 +22,7 @@ const SLOW_AVERAGING: Duration = Duration::from_secs(5);
 
 pub struct Chip {
     pub name: String,
-    /// Where its files are.
+    /// The directory that holds the chip's attributes.
     pub dir: PathBuf,
 }
 
@@ -129,7 +129,7 @@ impl Sensor for HwmonGauge {
     }
 }
 
-/// ACPI's "unknown", 4294967295 mW, is far past what [`SensorValue::gauge`] believes.
+/// ACPI's "unknown", 4294967295 mW, is far above what [`SensorValue::gauge`] accepts.
 pub fn microwatts(sensor: &str, file: &Path) -> SensorValue {
     match fs::read_to_string(file) {
         Ok(text) => SensorValue::gauge(sensor, text.trim().parse().unwrap_or(f64::NAN) / 1e6),

@@ -17,7 +17,7 @@ const DEVICES: [&str; 3] = ["dev/ipmi0", "dev/ipmi/0", "dev/ipmidev/0"];
 const TIMEOUT: Duration = Duration::from_secs(17);
 const PERIOD: Duration = Duration::from_secs(5);
 const BRIEF_PERIOD: Duration = Duration::from_secs(10);
-/// BMCs average over a time that they don't tell.
+/// BMCs don't report their averaging period.
 const ASSUMED_AVERAGING: Duration = Duration::from_secs(5);
 
 pub struct Ipmi {
@@ -73,7 +73,8 @@ impl Sensor for Ipmi {
 
 impl Ipmi {
     fn unopened(&self) -> RawReading {
-        let remedy = "only root may query the BMC: allow `ipmitool dcmi power reading` in sudoers, and run with --sudo";
+        let remedy = "only root may query the BMC: allow `ipmitool dcmi power reading` \
+            in sudoers, and run with --sudo";
         self.device
             .as_ref()
             .map_or(SensorValue::Absent, |_| {

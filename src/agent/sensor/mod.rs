@@ -1,4 +1,4 @@
-//! Reads the host's power sensors, and looks for what keeps it from saving power.
+//! Samples the host's power sensors, CPU load and C-state settings.
 
 mod amdgpu;
 mod cpu_load;
@@ -36,12 +36,12 @@ use crate::wire::power::{Draw, IdleEvidence, PowerSample, Process};
 const PERIOD: Duration = Duration::from_secs(1);
 /// The first two samples with a figure come sooner, since bandwidth probes wait for them.
 const FIRST_PERIODS: [Duration; 2] = [Duration::from_millis(500); 2];
-/// A sensor that takes longer to answer is heard with the next sample.
+/// A reading that takes longer goes into the next sample.
 const READ_WAIT: Duration = Duration::from_millis(200);
-/// Evidence takes thousands of files to gather on a large host.
+/// On a large host, C-states and processes take thousands of files to read.
 const EVIDENCE_PERIOD: Duration = Duration::from_secs(30);
 
-/// Reports until it is dropped.
+/// Sends samples to the head until dropped.
 pub struct PowerSampler {
     _running: Sender<Infallible>,
 }
@@ -93,7 +93,7 @@ fn report(context: &AgentContext, stopped: &Receiver<Infallible>) -> io::Result<
     }
 }
 
-/// Every sensor that the host has. Of two that cover the same, the better comes first.
+/// Every sensor that the host has. Of two with the same scope, the better comes first.
 fn sensors(root: &Path, options: SensorOptions) -> Vec<Box<dyn Sensor>> {
     fn boxed(sensor: impl Sensor + 'static) -> Box<dyn Sensor> {
         Box::new(sensor)
@@ -167,7 +167,7 @@ impl HostSensors {
         sample
     }
 
-    /// Whether their load looks like that of a stray process.
+    /// Updates the CPU load, and returns whether it looks like that of a stray process.
     fn read_cpus(&mut self) -> bool {
         let Some(times) = CpuTimes::read(&self.root) else {
             return false;

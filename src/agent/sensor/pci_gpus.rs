@@ -1,7 +1,7 @@
-//! The GPUs on the PCI bus, so that one that no sensor reports is not taken for idle.
+//! Lists the GPUs on the PCI bus, so that a GPU that no sensor reports is not taken for idle.
 //!
-//! Nothing here waits for a device or is hidden by a cgroup. A GPU with no driver runs no job, and a
-//! BMC's VGA chip has a driver of its own, so neither is listed.
+//! Nothing here waits for a device or is hidden by a cgroup. A GPU with no driver runs no job, and
+//! a BMC's VGA chip has a driver of its own, so neither is listed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -36,7 +36,7 @@ const DRIVERS: [(&str, GpuDriver); 5] = [
 pub struct PciGpu {
     pub bus_id: String,
     pub driver: GpuDriver,
-    /// As far as the kernel tells: `Asleep`, `Idle` if no process can be computing, or `Unknown`.
+    /// As far as sysfs shows: `Asleep`, `Idle` if no process can be computing, or `Unknown`.
     pub state: GpuState,
 }
 
@@ -65,7 +65,7 @@ pub fn gpus(root: &Path) -> Vec<PciGpu> {
     gpus
 }
 
-/// Adds the GPUs that the sensors left out, and what the kernel knows of those that they can't read.
+/// Adds the GPUs that the sensors left out, and sysfs's state for those that they can't read.
 pub fn merge(reported: &mut Vec<Gpu>, on_bus: Vec<PciGpu>, has_nvidia_smi: bool) {
     for bound in on_bus {
         let place = reported.iter().position(|gpu| gpu.bus_id == bound.bus_id);

@@ -1,4 +1,4 @@
-//! When a sensor is asked, and what stands in for an answer that doesn't come.
+//! Polls each sensor on a thread of its own, so that a read stuck in firmware blocks nothing else.
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -7,9 +7,10 @@ use std::{io, thread};
 use super::reading::{RawReading, Sensor, SensorInfo, SensorValue};
 use crate::wire::power::GpuState;
 
-/// After this many failures in a row a sensor rests: each may write to a system log.
+/// After this many failures in a row, polling backs off: each failure may write to a system log.
 const MAX_FAILURES: u32 = 3;
-/// A job can start unseen within this time of a GPU reading, but can't make the idle figure its own.
+/// A job can start unseen within this time of a GPU reading, but too late to affect the idle
+/// figure.
 const GPU_MAX_AGE: Duration = Duration::from_secs(3);
 
 pub struct PolledSensor {
@@ -41,7 +42,8 @@ impl PolledSensor {
             .request(valid_for.max(backoff).unwrap_or_default(), now);
     }
 
-    /// Waits for the answer, if the question was put at `now`. An older one has had its time.
+    /// Waits for the reading, if it was requested at `now`. An older request was waited for
+    /// already.
     pub fn wait(&mut self, now: Instant, deadline: Instant) {
         if self.worker.running_since == Some(now) {
             self.collect(deadline);
@@ -97,12 +99,13 @@ impl PolledSensor {
     }
 }
 
+/// A job that runs on its own thread, once for each request.
 pub struct BackgroundJob<T> {
     requests: Sender<()>,
     results: Receiver<T>,
     /// When the job was started, while it runs.
     running_since: Option<Instant>,
-    /// The last result, and when it was asked for.
+    /// The last result, and when it was requested.
     latest: Option<(T, Instant)>,
 }
 
@@ -140,7 +143,7 @@ impl<T: Clone + Send + 'static> BackgroundJob<T> {
         Some(&self.latest.insert((result, requested_at)).0)
     }
 
-    /// The last result, without waiting. Calling this keeps it about `period` old at most.
+    /// The last result, without waiting. Regular calls keep the result about `period` old at most.
     pub fn every(&mut self, period: Duration, now: Instant) -> Option<T> {
         self.wait(now);
         self.request(period, now);

@@ -8,7 +8,7 @@ use crate::wire::power::{Draw, Gpu, PowerScope, SensorReading};
 /// No single host draws more.
 const MAX_WATTS: f64 = 50_000.0;
 
-/// It runs on a thread of its own, so `read` may block.
+/// Each sensor runs on a thread of its own, so `read` may block.
 pub trait Sensor: Send {
     fn info(&self) -> SensorInfo;
     fn read(&mut self) -> RawReading;
@@ -20,14 +20,15 @@ pub struct SensorInfo {
     pub scope: PowerScope,
     /// How long a read may take before the figure counts as unknown.
     pub timeout: Duration,
-    /// How long to leave it alone after a few failures in a row.
+    /// How long to pause polling after a few failures in a row.
     pub backoff: Duration,
-    /// It averages over so long that a figure may still show a job that ended before the run.
+    /// The sensor averages over so long that a figure may still show a job that ended before the
+    /// run.
     pub is_slow: bool,
 }
 
 impl SensorInfo {
-    /// Of a sensor that the kernel answers for, and that is harmless to ask.
+    /// The defaults, for a sensor that is read from sysfs with no side effects.
     pub fn new(name: impl Into<String>, scope: PowerScope) -> Self {
         Self {
             name: name.into(),
@@ -39,7 +40,7 @@ impl SensorInfo {
     }
 }
 
-/// What the user allows.
+/// How sensors may be read, from the command line.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SensorOptions {
     pub sudo: bool,
@@ -54,14 +55,14 @@ pub enum SensorValue {
     #[default]
     Pending,
     Known(Watts),
-    /// Why, and what to do.
+    /// The reason and the remedy.
     Unknown(String),
     /// There is nothing here to measure after all, or not at present.
     Absent,
 }
 
 impl SensorValue {
-    /// A gauge's figure, unless it is one that no running hardware draws.
+    /// A gauge's figure, unless no running hardware could draw that.
     pub fn gauge(sensor: &str, watts: f64) -> Self {
         if watts > 0.0 && watts <= MAX_WATTS {
             Self::Known(Watts(watts))
@@ -110,13 +111,13 @@ impl SensorValue {
 #[derive(Clone, Debug, Default)]
 pub struct RawReading {
     pub value: SensorValue,
-    /// What memory draws beside the CPUs, where the same sensor tells that.
+    /// What memory draws beside the CPUs, where the same sensor reports that.
     pub dram: Option<Watts>,
     /// Why `value` is not to be relied on.
     pub caveat: Option<String>,
     /// How far back the sensor's own averaging reaches.
     pub lag: Duration,
-    /// How long this serves before the sensor is read again.
+    /// How long this reading is used before the sensor is read again.
     pub valid_for: Duration,
     /// A breakdown, for inspection.
     pub parts: Vec<SensorReading>,

@@ -1,10 +1,10 @@
-//! One figure from many sensors that overlap.
+//! Combines sensors whose scopes overlap into one figure for the host.
 
 use super::reading::{RawReading, SensorInfo, SensorValue};
 use crate::wire::power::{Draw, PowerSample, PowerScope};
 
-const NO_SENSOR: &str = "no power sensor was found, as is usual in a virtual machine; on bare metal, \
-    load the intel_rapl_msr or acpi_power_meter module, or install ipmitool";
+const NO_SENSOR: &str = "no power sensor was found, as is usual in a virtual machine; \
+    on bare metal, load the intel_rapl_msr or acpi_power_meter module, or install ipmitool";
 
 type Readout<'a> = (&'a SensorInfo, RawReading);
 
@@ -59,7 +59,7 @@ fn choose<'a>(sources: &'a [Readout]) -> Vec<&'a Readout<'a>> {
     }
 }
 
-/// Whether a sensor that may serve has yet to give its first reading.
+/// Whether a sensor that could be chosen has yet to give its first reading.
 fn any_pending(sources: &[Readout]) -> bool {
     let is_pending = |(info, reading): &Readout| {
         info.scope != PowerScope::Other && reading.value == SensorValue::Pending

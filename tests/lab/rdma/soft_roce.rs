@@ -31,7 +31,7 @@ cp unpacked/boot/vmlinuz-* kernel
 rm -r ./*.deb unpacked initramfs
 "#;
 
-/// Enters this machine's own root, read-only, and runs `/mnt/script` from the shared folder.
+/// Enters this machine's own root, read-only, and runs `/mnt/script` from the shared directory.
 const INIT: &str = r#"#!/busybox sh
 /busybox --install -s /modules
 export PATH=/modules
@@ -121,7 +121,7 @@ fn average_rate(output: &str) -> f64 {
         * 1e9
 }
 
-/// The folder with the guest's `kernel` and `initrd`, which are built once for each recipe.
+/// The directory with the guest's `kernel` and `initrd`, which are built once for each recipe.
 fn guest() -> PathBuf {
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("soft-roce-guest");
     let recipe = [BUILD_GUEST, INIT].concat();

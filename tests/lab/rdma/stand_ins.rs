@@ -1,4 +1,4 @@
-//! Hosts whose RDMA cards are folders of plain files, and whose perftest is a shell script.
+//! Hosts whose RDMA devices are directories of plain files, and whose perftest is a shell script.
 
 use std::fs;
 use std::net::IpAddr;
@@ -7,7 +7,7 @@ use crate::support::{Lab, Report, assert_says, wait_until};
 
 const RDMA: [&str; 2] = ["--transport", "rdma"];
 
-/// Logs its arguments. As a server it waits to be ended, and as a client it runs `CLIENT`.
+/// Logs its arguments. The server waits to be killed, and the client runs `CLIENT`.
 const PERFTEST: &str = r#"#!/bin/sh
 if [ "$1" = -V ]; then echo "Version: VERSION"; exit 1; fi
 echo "${0##*/} $*" >>/tmp/perftest.log
@@ -31,7 +31,7 @@ pub fn install_perftest(lab: &Lab, host: &str, version: &str, client: &str) {
     }
 }
 
-/// Gives a host an active port of 100 Gb/s, and tells where more of its files go.
+/// Gives a host an active port of 100 Gb/s, and returns a function that writes more of its files.
 fn install_nic<'a>(lab: &'a Lab, host: &'a str, link_layer: &str) -> impl Fn(&str, &str) + use<'a> {
     let write = move |file: &str, contents: &str| {
         let path = format!("/sys/class/infiniband/mlx5_0/ports/1/{file}");

@@ -20,7 +20,7 @@ use crate::agent::AgentContext;
 use crate::units::Share;
 use crate::wire::probe::{Burst, Failure, Probe, Streams};
 
-/// Counted once, since that may read the whole mount table, which is long on a host with containers.
+/// Counted once, since counting may read the whole mount table, which is long with containers.
 static CORES: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
@@ -48,8 +48,8 @@ pub fn run(
     }
     let retransmitted = retransmitted(&streams);
     drop(streams);
-    // The outcome frees both ports for the next probe. If that met one bucket empty and another
-    // full, it would run at the rate of the empty one, even where that is the faster shaper.
+    // The outcome frees both ports for the next probe. If that probe met one token bucket empty and
+    // another full, it would run at the empty one's rate, even where that is the faster shaper.
     thread::sleep(search.cooldown());
     Ok(Burst {
         retransmitted,

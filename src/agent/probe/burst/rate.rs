@@ -1,15 +1,15 @@
-//! The rate that a transfer has settled at, and whether it has run for long enough to tell.
+//! Estimates a transfer's steady rate from samples, and decides when there are enough of them.
 
 use std::time::Duration;
 
 use crate::units::{BitsPerSec, Bytes};
 
-/// The share of a transfer that is left out: slow start, and whatever a shaper's bucket let through.
+/// The share of a transfer that is left out: slow start, and a shaper's initial burst.
 const RAMP_UP: f64 = 0.25;
 /// A transfer lasts at least this long, and `MIN_ROUND_TRIPS` more.
 const MIN_DURATION: Duration = Duration::from_millis(30);
 const MIN_ROUND_TRIPS: u32 = 12;
-/// It ends after this long, and `MAX_ROUND_TRIPS` more, whether steady or not.
+/// A transfer ends after this long, and `MAX_ROUND_TRIPS` more, whether steady or not.
 const MAX_DURATION: Duration = Duration::from_millis(250);
 const MAX_ROUND_TRIPS: u32 = 30;
 /// A host that is short of CPU may need longer to take enough samples.
@@ -22,7 +22,7 @@ const MIN_SAMPLES: usize = 8;
 pub struct DeliverySample {
     pub at: Duration,
     pub delivered: u64,
-    /// The network held no data, so it was waiting for one of the hosts.
+    /// No data was in flight, so the network was waiting for one of the hosts.
     pub idle: bool,
 }
 
@@ -31,7 +31,7 @@ pub struct RateEstimator {
     samples: Vec<DeliverySample>,
     /// The latest rate that was steady. A stall at the very end doesn't undo it.
     steady: Option<BitsPerSec>,
-    /// The path's round trip, as last told.
+    /// The path's round trip at the latest sample.
     round_trip: Duration,
 }
 
@@ -51,7 +51,7 @@ impl RateEstimator {
             || (now >= self.shortest() && self.is_conclusive())
     }
 
-    /// The rate is steady, or else it is not the network's to set.
+    /// The rate is steady, or else the hosts limit it.
     pub fn is_conclusive(&self) -> bool {
         self.is_steady() || self.waited_for_hosts()
     }
@@ -76,8 +76,8 @@ impl RateEstimator {
         candidates.into_iter().flatten().find(|rate| rate.0 > 0)
     }
 
-    /// How far the transfer ended ahead of one that never passed `rate`. A shaper's bucket lent
-    /// that, and takes as long to fill again.
+    /// How far the transfer ended ahead of one that never exceeded `rate`. That lead came out of a
+    /// shaper's token bucket, which takes as long to refill.
     pub fn lead_over(&self, rate: BitsPerSec) -> Duration {
         let (mut lead, mut before) = (Duration::ZERO, (Duration::ZERO, 0));
         for sample in &self.samples {
@@ -155,8 +155,8 @@ mod tests {
     /// 200 Mb/s.
     const BYTES_PER_MS: f64 = 25_000.0;
 
-    /// Samples `path`, which maps milliseconds to bytes and idleness, until that is enough.
-    /// Gives the rate in Mb/s, and the milliseconds taken.
+    /// Samples `path`, which maps milliseconds to bytes and idleness, until there are enough
+    /// samples. Returns the rate in Mb/s, and the milliseconds taken.
     fn sampler(
         round_trip: Duration,
         path: impl Fn(f64) -> (f64, bool),

@@ -1,4 +1,4 @@
-//! The receiving end of a burst. It throws the data away, and reports how hard that is.
+//! The receiving end of a burst, which discards the data and reports its CPU usage.
 
 use std::io::{self, Write};
 use std::net::TcpStream;
@@ -14,7 +14,7 @@ use crate::agent::syscall;
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(10);
 const COUNT_INTERVAL: Duration = Duration::from_millis(50);
-/// After this silence the sender is gone, and its reset was lost.
+/// With no data for this long, the sender is gone and its reset was lost.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 /// The data that must wait before this thread is woken.
 const WAKE_AFTER: i32 = 256 << 10;
@@ -35,7 +35,7 @@ fn discard_all(
     mut stream: &TcpStream,
     mut count_traffic: impl FnMut() -> io::Result<()>,
 ) -> io::Result<()> {
-    // Unlike a fixed buffer size, a high mark grows the buffer and leaves it free to grow further.
+    // Unlike `SO_RCVBUF`, a high `SO_RCVLOWAT` grows the buffer and leaves autotuning on.
     if syscall::lowat_grows_buffer(stream)? {
         syscall::set_receive_lowat(stream, INITIAL_BUFFER)?;
         syscall::set_receive_lowat(stream, WAKE_AFTER)?;

@@ -1,17 +1,17 @@
-//! How much of a stream's data may be under way.
+//! How much of a stream's data may be in flight.
 //!
 //! Left alone, TCP fills the path's deepest queue until it overflows. That wastes traffic, and what
-//! is still queued at the end spills into the next probe. A few milliseconds' worth keeps the
+//! is still queued at the end spills into the next probe. A few milliseconds of data keep the
 //! slowest link just as busy.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-/// The allowance is this share of what was delivered over the last `HISTORY` and three round trips.
-/// So it holds about 10 ms of data, and doubles in each round trip until the path is full.
+/// The window is this share of what was delivered over the last `HISTORY` and three round trips. So
+/// the window holds about 10 ms of data, and doubles in each round trip until the path is full.
 const SHARE: f64 = 0.75;
 const HISTORY: Duration = Duration::from_millis(12);
-/// Enough that a lost segment is noticed by those behind it, and not by a time-out.
+/// Enough that later segments reveal a lost one, with no retransmission timeout.
 const MIN_SEGMENTS: u64 = 12;
 
 /// More than any send buffer holds.
@@ -33,7 +33,7 @@ impl SendWindow {
         }
     }
 
-    /// `drained` tells that everything written was delivered, so that the path stood idle.
+    /// `drained` means that everything written was delivered, so that the path stood idle.
     pub fn update(
         &mut self,
         at: Duration,

@@ -1,4 +1,4 @@
-//! One transfer. Each stream has a thread that keeps it fed, and the first also watches the total.
+//! The sending end of one transfer: a thread for each stream. The first also takes the samples.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -15,14 +15,24 @@ use crate::agent::probe::traffic_meter::TrafficMeter;
 use crate::units::Bytes;
 use crate::wire::probe::Failure;
 
-/// A thread that works this hard is the limit.
+/// A thread with this CPU usage is the limit.
 const SATURATED: CpuUsage = CpuUsage(90);
-/// Threads that work less than this are not why a path stands idle.
+/// Threads with less CPU usage than this are not why a path stands idle.
 const MIN_ACTIVE: CpuUsage = CpuUsage(10);
 /// What is left of a limit on traffic after headers and ACKs, with 1,500-byte packets.
 const PAYLOAD_SHARE: f64 = 0.92;
 
-/// `None` if the limit ended the transfer before its rate could be told.
+/// The most that is written before `TCP_INFO` is read again.
+const MAX_WRITE_BATCH: u64 = 2 << 20;
+/// Draining ends after this long without progress, plus a few round trips.
+const STALL_TIMEOUT: Duration = Duration::from_millis(20);
+/// Draining never takes longer than this.
+const MAX_DRAIN: Duration = Duration::from_millis(300);
+
+/// A read of `TCP_INFO` that takes longer was preempted, so its timestamp is unreliable.
+const MAX_SAMPLE_TIME: Duration = Duration::from_micros(200);
+
+/// `None` if the traffic limit ended the transfer before its rate was known.
 pub fn run(
     streams: &[BurstStream],
     meter: &TrafficMeter,
@@ -54,7 +64,7 @@ pub fn run(
     }))
 }
 
-/// The greatest effort of any thread, at either end.
+/// The highest CPU usage of any thread, at either end.
 fn send_on_all(
     streams: &[BurstStream],
     shared: &TransferState<'_>,
@@ -79,14 +89,7 @@ fn send_on_all(
     })
 }
 
-/// The most that is written before the stream's status is read again.
-const MAX_WRITE_BATCH: u64 = 2 << 20;
-/// At the end, what is under way is given up after this long without progress, and a few round trips.
-const STALL_TIMEOUT: Duration = Duration::from_millis(20);
-/// Or after this long in all.
-const MAX_DRAIN: Duration = Duration::from_millis(300);
-
-/// What the feeders of one transfer have in common.
+/// What the senders of one transfer share.
 struct TransferState<'a> {
     zeros: ZeroFile,
     meter: &'a TrafficMeter,
@@ -94,12 +97,13 @@ struct TransferState<'a> {
     payload_left: AtomicU64,
 }
 
+/// Keeps one stream supplied with data for the length of a transfer.
 struct StreamSender<'a> {
     stream: &'a BurstStream,
     shared: &'a TransferState<'a>,
     cpu_timer: CpuTimer,
     window: SendWindow,
-    /// By earlier transfers on this stream. The other counts are of this transfer alone.
+    /// Bytes delivered by earlier transfers on this stream. The other counts are of this transfer.
     delivered_before: u64,
     written: u64,
 }
@@ -117,8 +121,8 @@ impl<'a> StreamSender<'a> {
         })
     }
 
-    /// Feeds until the watch, this feeder's or another's, has seen enough.
-    /// Gives the greater of the two ends' efforts.
+    /// Sends until the transfer's sampler, which only one sender holds, has enough samples. Returns
+    /// the higher CPU usage of the two ends.
     fn run(mut self, mut sampler: Option<&mut RateSampler<'_>>) -> io::Result<CpuUsage> {
         let mut is_done = || {
             sampler
@@ -140,7 +144,7 @@ impl<'a> StreamSender<'a> {
         Ok(cpu_usage)
     }
 
-    /// Tops the stream up, and sleeps unless there is more to write.
+    /// Fills the send window, and sleeps unless there is more to write.
     fn send(&mut self) -> io::Result<()> {
         let status = self.stream.count_traffic(self.shared.meter)?;
         let now = self.cpu_timer.elapsed();
@@ -170,12 +174,12 @@ impl<'a> StreamSender<'a> {
 
     fn record_written(&mut self, count: u64) {
         self.written += count;
-        let record_written = |left: u64| Some(left.saturating_sub(count));
-        // Never fails, since `record_written` always gives a value.
-        let _ = (self.shared.payload_left).fetch_update(Relaxed, Relaxed, record_written);
+        let subtract = |left: u64| Some(left.saturating_sub(count));
+        // Never fails, since `subtract` always returns a value.
+        let _ = (self.shared.payload_left).fetch_update(Relaxed, Relaxed, subtract);
     }
 
-    /// Waits while what was written keeps arriving. On a slow link that gives a good part of the samples.
+    /// Waits while written data keeps arriving. On a slow link, many of the samples come from here.
     fn drain(&self, mut sample: impl FnMut() -> io::Result<bool>) -> io::Result<()> {
         let start = Instant::now();
         let (mut delivered, mut moved) = (0, start);
@@ -203,15 +207,13 @@ impl<'a> StreamSender<'a> {
     }
 }
 
-/// A look at a stream that takes longer was interrupted, and belongs to no one time.
-const MAX_SAMPLE_TIME: Duration = Duration::from_micros(200);
-
-/// How long to sleep between looks: briefly while the transfer ramps up, longer when it drags on.
+/// The time between samples: short while the transfer ramps up, and longer later.
 fn sample_interval(elapsed: Duration) -> Duration {
     let usual = (elapsed / 4).clamp(Duration::from_micros(50), Duration::from_micros(1500));
     (elapsed / 40).clamp(usual, Duration::from_millis(4))
 }
 
+/// Samples what all the streams of a transfer have delivered.
 struct RateSampler<'a> {
     streams: &'a [BurstStream],
     start: Instant,
@@ -231,7 +233,7 @@ impl<'a> RateSampler<'a> {
         })
     }
 
-    /// Takes a sample if one is due, and tells whether the transfer has now run for long enough.
+    /// Takes a sample if one is due, and returns whether the transfer has run for long enough.
     fn is_done(&mut self) -> io::Result<bool> {
         let at = self.start.elapsed();
         if at < self.due {

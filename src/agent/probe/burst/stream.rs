@@ -1,4 +1,4 @@
-//! One connection of a burst, at the sending end.
+//! One TCP connection of a burst, at the sending end, and its zero-copy payload.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -21,11 +21,14 @@ use crate::agent::{AgentContext, syscall};
 use crate::units::median;
 use crate::wire::probe::Route;
 
-/// The kernel sends, and the peer confirms, up to this much at once. On a slow link that makes a
-/// staircase of the delivery, too coarse to read a rate from.
+/// With segmentation offload, up to this much is sent and acknowledged at once. On a slow link,
+/// delivery then rises in steps too coarse to read a rate from.
 const GSO_SIZE: usize = 64 << 10;
-/// So data is first written in records, which the kernel keeps apart: each this part of all before.
+/// So early data is written in `MSG_EOR` records, each this fraction of all data before it.
 const RECORD_DIVISOR: usize = 96;
+
+const LENGTH: usize = 1 << 20;
+static PAGE: [u8; 4096] = [0; _];
 
 pub struct BurstStream {
     socket: TcpStream,
@@ -48,7 +51,7 @@ impl TcpStatus {
         self.info.tcpi_bytes_acked + u64::from(self.info.tcpi_sacked) * self.segment()
     }
 
-    /// The network holds none of the stream's data, but for a segment whose ACK may be delayed.
+    /// None of the stream's data is in flight, but for a segment whose ACK may be delayed.
     pub fn path_is_idle(&self) -> bool {
         self.info.tcpi_unacked <= 1
     }
@@ -91,7 +94,7 @@ impl BurstStream {
         })
     }
 
-    /// The status, after booking the traffic that it shows.
+    /// The status, after counting the traffic that it shows.
     pub fn count_traffic(&self, meter: &TrafficMeter) -> io::Result<TcpStatus> {
         let status = self.status()?;
         let mut counted = self.counted.lock().unwrap_or_else(PoisonError::into_inner);
@@ -99,7 +102,8 @@ impl BurstStream {
         Ok(status)
     }
 
-    /// Writes up to `most` bytes, after the `written` of this trial. `None` if the buffer is full.
+    /// Writes up to `most` bytes, after the `written` of this transfer. `None` if the buffer is
+    /// full.
     pub fn write(
         &self,
         zeros: ZeroFile,
@@ -107,7 +111,7 @@ impl BurstStream {
         most: u64,
         segment: u64,
     ) -> io::Result<Option<u64>> {
-        // Whole pairs of segments, since the peer confirms a pair at once.
+        // Whole pairs of segments, since the peer acknowledges a pair at once.
         let pair = 2 * segment.max(1) as usize;
         let record = (written as usize / RECORD_DIVISOR / pair).max(1) * pair;
         if record < GSO_SIZE {
@@ -137,7 +141,7 @@ impl BurstStream {
         self.socket.take_error()?.map_or(Ok(()), Err)
     }
 
-    /// The middle one of the receiver's reports since the last call. It sends none while it sleeps.
+    /// The median of the receiver's reports since the last call. An idle receiver sends none.
     pub fn receiver_cpu_usage(&self) -> io::Result<CpuUsage> {
         let mut buffer = [0; 256];
         let count = unless_blocked((&self.socket).read(&mut buffer))?.unwrap_or(0);
@@ -146,10 +150,7 @@ impl BurstStream {
     }
 }
 
-const LENGTH: usize = 1 << 20;
-static PAGE: [u8; 4096] = [0; _];
-
-/// A file in memory, whose pages the kernel hands to the network card as they are.
+/// A memfd of zeros, which `sendfile` passes to the NIC without copying.
 #[derive(Clone, Copy)]
 pub struct ZeroFile(&'static File);
 
@@ -164,7 +165,7 @@ impl ZeroFile {
         Ok(Self(SHARED.get_or_init(|| file)))
     }
 
-    /// Like `write`: sends up to `most` bytes, and tells how many.
+    /// Like `write`: sends up to `most` bytes, and returns how many.
     pub fn send(self, stream: &TcpStream, most: usize) -> io::Result<usize> {
         Ok(sendfile(stream, self.0, Some(&mut 0), most.min(LENGTH))?)
     }

@@ -1,4 +1,4 @@
-//! How many streams to try, and what their trials add up to.
+//! Decides how many TCP streams to try next, and combines the transfers into one result.
 
 use std::time::Duration;
 
@@ -7,11 +7,11 @@ use crate::wire::probe::{Burst, MOST_STREAMS, Streams};
 
 /// More streams have helped if they carry this many times as much.
 const MIN_GAIN: f64 = 1.15;
-/// One flow is held back if several carry this many times as much.
+/// The path limits each flow if several flows carry this many times as much as one.
 const FLOW_LIMIT_RATIO: f64 = 1.5;
 /// The path is not yet full if each stream keeps this share of its rate when more are added.
 const LINEAR_SCALING: f64 = 0.75;
-/// A bucket that takes longer to fill outlasts any transfer, so waiting for it gains nothing.
+/// A token bucket that takes longer to refill outlasts any transfer, so waiting gains nothing.
 const MAX_COOLDOWN: Duration = Duration::from_millis(250);
 
 /// One transfer, over a fixed number of streams.
@@ -21,7 +21,7 @@ pub struct TransferResult {
     pub rate: BitsPerSec,
     pub cpu_bound: bool,
     pub steady: bool,
-    /// How far it ended ahead of its rate.
+    /// How far the transfer ended ahead of its rate, thanks to a shaper's token bucket.
     pub lead: Duration,
 }
 
@@ -40,7 +40,7 @@ impl StreamSearch {
         }
     }
 
-    /// The streams of the next trial, until the search is over.
+    /// The streams of the next transfer, until the search is over.
     pub fn next(&self) -> Option<u8> {
         let Some((last, earlier)) = self.transfers.split_last() else {
             return Some(match self.plan {
@@ -66,7 +66,7 @@ impl StreamSearch {
         self.transfers.push(transfer);
     }
 
-    /// How long the path's shapers need to get back what the trials took from their buckets.
+    /// How long the path's shapers need to refill their token buckets.
     pub fn cooldown(&self) -> Duration {
         let leads = self.transfers.iter().map(|transfer| transfer.lead);
         leads.sum::<Duration>().min(MAX_COOLDOWN)
@@ -77,10 +77,10 @@ impl StreamSearch {
         let near_best =
             || (self.transfers.iter()).filter(|transfer| transfer.rate * MIN_GAIN >= best.rate);
         let fewest = near_best().next()?;
-        // If any trial got there with CPU to spare, the network is what stopped it.
+        // If any transfer reached the best rate with CPU to spare, the network was the limit.
         let network_bound = near_best().find(|transfer| !transfer.cpu_bound);
         let rate = network_bound.unwrap_or(best).rate;
-        // More streams also gain on a lossy path, but there a single one is erratic.
+        // More streams also gain on a lossy path, but there a single stream is not steady.
         let single = self
             .transfers
             .first()

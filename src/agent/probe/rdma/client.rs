@@ -14,12 +14,12 @@ use crate::agent::rlimit;
 use crate::agent::{AgentContext, subprocess};
 use crate::wire::probe::{Failure, Probe, Rdma};
 
-/// The server's head start, and the pause before each new try.
+/// How long the server gets to start listening, and the pause before each retry.
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
-/// For the peer's agent to find perftest and start it.
+/// How long the peer's agent may take to find perftest and start it.
 const START_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Runs one test, and gives what `read` finds in the client's printout.
+/// Runs one test, and returns what `read` finds in the client's output.
 pub fn run<T>(
     context: &AgentContext,
     meter: &TrafficMeter,
@@ -81,7 +81,7 @@ fn request_server(
     Ok(control)
 }
 
-/// Pauses, and gives the server's complaint if it ends meanwhile.
+/// Waits for `RETRY_INTERVAL`, and returns the server's error if the server exits meanwhile.
 fn poll_server(control: &mut ControlChannel) -> Result<Option<String>, Failure> {
     Ok(
         match control.receive(RETRY_INTERVAL).map_err(failure::tcp)? {
@@ -91,9 +91,9 @@ fn poll_server(control: &mut ControlChannel) -> Result<Option<String>, Failure> 
     )
 }
 
-/// What to add to the reason for a failure. Most versions work together, so a mismatch alone is none.
+/// A suffix for a failure's reason. Most versions work together, so a mismatch alone is no failure.
 fn version_mismatch(sender: &str, receiver: &str) -> Option<String> {
-    // A host that is too slow to tell its version gets the benefit of the doubt.
+    // A version is "unknown" where `ib_write_bw -V` timed out.
     let is_known = |version: &str| version.starts_with(|first: char| first.is_ascii_digit());
     (sender != receiver && is_known(sender) && is_known(receiver)).then(|| {
         format!(
@@ -103,7 +103,7 @@ fn version_mismatch(sender: &str, receiver: &str) -> Option<String> {
     })
 }
 
-/// Why a client that printed this has no result.
+/// Why a client with this output has no result.
 fn failure_reason(output: io::Result<String>, server_ended: Option<String>) -> String {
     let ours = |output: &str| at_sender(&output::reason(output, rlimit::memlock()));
     match (output, server_ended) {

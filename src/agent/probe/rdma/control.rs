@@ -1,4 +1,4 @@
-//! What the two agents of an RDMA probe say to each other. The client hangs up to end the server.
+//! The control channel between the agents of an RDMA probe. Closing it kills the perftest server.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -12,7 +12,7 @@ use crate::agent::probe::socket::unless_blocked;
 use crate::wire::frame::{self, Decoder};
 use crate::wire::probe::RdmaEnd;
 
-/// Start a server for this test.
+/// Asks the peer to start a perftest server.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ServerRequest {
     pub test: PerftestKind,
@@ -26,7 +26,7 @@ pub enum ServerStatus {
         tcp_port: u16,
         version: String,
     },
-    /// It could not start, or has ended: why, if that was a failure.
+    /// The server could not start, or has exited: why, if that was a failure.
     Ended(String),
 }
 
@@ -48,7 +48,7 @@ impl ControlChannel {
             .write_all(&frame::encode(message).map_err(io::Error::other)?)
     }
 
-    /// `None` if nothing came for `timeout`; an error once the peer has hung up.
+    /// `None` if nothing came for `timeout`; an error once the peer has closed the connection.
     pub fn receive<T: DeserializeOwned>(&mut self, timeout: Duration) -> io::Result<Option<T>> {
         self.stream.set_read_timeout(Some(timeout))?;
         let mut buffer = [0; 512];

@@ -1,4 +1,4 @@
-//! What perftest must be told about a card, which differs from host to host.
+//! An RDMA device's GID index and NUMA node, which differ from host to host.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::path::{Path, PathBuf};
@@ -24,7 +24,7 @@ impl RdmaDevice {
         Ok(Self { dir, port })
     }
 
-    /// The index of the RoCE v2 GID of `address`. With no address, any will do, a routable one best.
+    /// The index of the RoCE v2 GID of `address`. With no address, any, preferably routable.
     pub fn roce_v2_gid(&self, address: Option<IpAddr>) -> Result<u16, String> {
         let is_v2 = |index: &str| {
             sysfs::text(self.port.join("gid_attrs/types").join(index))
@@ -44,14 +44,14 @@ impl RdmaDevice {
         Ok(index)
     }
 
-    /// Confines the calling thread to the card's NUMA node, if it has one that this user may use.
+    /// Pins the calling thread to the NIC's NUMA node, if there is one that this user may use.
     pub fn pin_to_numa_node(&self) {
         let Some(list) = sysfs::text(self.dir.join("device/local_cpulist")) else {
             return;
         };
         let mut near = CpuSet::new();
         if cores(&list).try_for_each(|core| near.set(core)).is_ok() {
-            // This fails, and changes nothing, in a job that holds none of those cores.
+            // Pinning fails, and changes nothing, in a job that holds none of those cores.
             let _ = sched_setaffinity(Pid::from_raw(0), &near);
         }
     }

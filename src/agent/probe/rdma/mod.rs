@@ -18,13 +18,14 @@ use crate::agent::AgentContext;
 use crate::units::{BitsPerSec, Bytes, Nanos};
 use crate::wire::probe::{Burst, Failure, Probe, Rdma};
 
-/// How long a bandwidth test should move data for, and the least that is believed.
+/// How long a bandwidth test should move data for, and the least that gives a reliable rate.
 const TARGET_DURATION: Duration = Duration::from_millis(100);
 const MIN_DURATION: Duration = Duration::from_millis(40);
 /// The messages of a port's first test: few enough for the slowest link to carry in time.
 const MIN_MESSAGES: u32 = 64;
 
-/// The rate that each port last reached. perftest counts messages, so a test's length depends on it.
+/// The rate that each port last reached. perftest counts messages, so the rate sets a test's
+/// length.
 #[derive(Clone, Default)]
 pub struct LastRates(Arc<Mutex<HashMap<String, BitsPerSec>>>);
 

@@ -1,9 +1,9 @@
-//! Reads what perftest prints. Its JSON is missing or invalid in releases still in use.
+//! Parses perftest's text output. Its JSON is missing or invalid in releases still in use.
 
 use crate::units::{BitsPerSec, Bytes, Nanos};
 
 const BITS_PER_MEBIBYTE: f64 = 8.0 * 1024.0 * 1024.0;
-/// Places in the table of results.
+/// Columns of the table of results.
 const AVERAGE_RATE: usize = 3;
 const TYPICAL_LATENCY: usize = 4;
 const MAX_ERROR_LENGTH: usize = 160;
@@ -65,8 +65,8 @@ pub fn could_not_connect(output: &str) -> bool {
     output.contains("Couldn't connect to")
 }
 
-/// Why there is no result and, where perftest's words point to one, the remedy. `memlock` is the
-/// limit on locked memory that it ran under.
+/// Why there is no result and, where the error points to one, the remedy. `memlock` is the limit on
+/// locked memory that perftest ran under.
 pub fn reason(output: &str, memlock: Option<Bytes>) -> String {
     let error_line = error_line(output);
     let lowered = error_line.to_lowercase();
@@ -89,7 +89,7 @@ pub fn reason(output: &str, memlock: Option<Bytes>) -> String {
     }
 }
 
-/// The line that best tells why there is no result. The first complaint is the cause of the rest.
+/// The line that best explains why there is no result. The first error is the cause of the rest.
 fn error_line(output: &str) -> String {
     const ERROR_WORDS: [&str; 8] = [
         "fail",

@@ -15,7 +15,7 @@ use crate::units::Bytes;
 use crate::wire::ports::Traffic;
 use crate::wire::probe::RdmaEnd;
 
-/// A test that takes longer has hung. Most of a sound one is perftest's start-up.
+/// A test that takes longer has hung. Most of a normal test is perftest's start-up.
 pub const TEST_TIMEOUT: Duration = Duration::from_secs(8);
 pub const MESSAGE_SIZE: u64 = 65536;
 const PINGS: u32 = 1000;
@@ -30,7 +30,7 @@ pub enum PerftestKind {
 }
 
 impl PerftestKind {
-    /// What the client's port carries, about.
+    /// Roughly what the client's port carries.
     pub fn traffic(self) -> Traffic {
         let (count, out, back) = match self {
             Self::Latency => (PINGS, 2 * HEADERS, 2 * HEADERS),
@@ -53,7 +53,7 @@ impl PerftestKind {
         }
     }
 
-    /// These must match at both ends.
+    /// The arguments that must match at both ends.
     fn arguments(self) -> String {
         match self {
             // -H prints every sample.
@@ -74,9 +74,8 @@ pub struct Perftest {
 }
 
 impl Perftest {
-    /// Also moves this thread, and so what it starts, to the cores next to the card, and lets it lock
-    /// as much memory as the user may.
-    /// `control_address` is an address of the network on which the two ends find each other.
+    /// Also pins this thread, and so its children, to the NIC's NUMA node, and raises the memlock
+    /// limit. `control_address` is an address of the network on which the two ends connect.
     pub fn prepare(
         test: PerftestKind,
         end: &RdmaEnd,

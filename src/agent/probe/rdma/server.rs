@@ -28,7 +28,7 @@ pub fn serve(context: &AgentContext, stream: TcpStream) -> io::Result<()> {
     control.send(&ServerStatus::Started { tcp_port, version })?;
 
     let ended = wait_for_server(&mut server, &mut control);
-    // Even if this end saw no result: the client hangs up as soon as it has its own.
+    // Counted even if this end saw no result: the client disconnects as soon as it has its own.
     let Traffic { sent, received } = request.test.traffic();
     context.own_load.add(
         &request.end.port,
@@ -42,7 +42,7 @@ pub fn serve(context: &AgentContext, stream: TcpStream) -> io::Result<()> {
     control.send(&ServerStatus::Ended(reason))
 }
 
-/// The server, the UDP twin of its TCP port, which keeps other probes off that number, and its version.
+/// The server, a UDP socket that keeps other probes off its port number, and perftest's version.
 fn start(
     context: &AgentContext,
     request: &ServerRequest,
@@ -66,7 +66,7 @@ fn start(
     Ok((server, reserved, perftest.version))
 }
 
-/// Returns when the server has ended. Fails when the client has hung up, or should have.
+/// Returns when the server has exited. Fails when the client disconnects or times out.
 fn wait_for_server(server: &mut Subprocess, control: &mut ControlChannel) -> io::Result<()> {
     let start = Instant::now();
     while start.elapsed() < 2 * TEST_TIMEOUT {

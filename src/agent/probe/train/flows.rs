@@ -1,4 +1,4 @@
-//! The sender's sockets: a few source ports, all connected to one responder.
+//! The UDP flows of one train: a few source ports, all connected to one responder.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -30,7 +30,7 @@ pub struct Flows<'a> {
     meter: &'a TrafficMeter,
 }
 
-/// An answer, and when it reached the kernel.
+/// A reply, and when it reached the kernel.
 pub type Received = (ReplyKind, Option<SystemTime>);
 
 impl<'a> Flows<'a> {
@@ -49,14 +49,14 @@ impl<'a> Flows<'a> {
         })
     }
 
-    /// Sends from the source port whose `flow` it is, and tells when.
+    /// Sends on one of the flows, counted modulo their number, and returns the time of sending.
     pub fn send(&self, flow: usize, kind: RequestKind) -> io::Result<Clocks> {
         let mut buffer = [0; MAX_HEADER];
         let length = self.encode(kind, &mut buffer)?;
         self.transmit(flow, &buffer[..length])
     }
 
-    /// The same, as an IP packet of `size` bytes.
+    /// Like `send`, as an IP packet of `size` bytes.
     pub fn send_padded(&self, flow: usize, kind: RequestKind, size: u16) -> io::Result<Clocks> {
         let length = usize::from(size).saturating_sub(self.meter.datagram_overhead());
         let mut padded = vec![0; length.max(MAX_HEADER)];
@@ -67,7 +67,7 @@ impl<'a> Flows<'a> {
     /// Tries whether an IP packet of `size` bytes passes.
     pub fn send_mtu_probe(&self, flow: usize, size: u16) -> io::Result<()> {
         match self.send_padded(flow, RequestKind::MtuProbe, size) {
-            // Whoever refuses it for its size, this host or a router, it hasn't passed.
+            // A packet that this host or a router refuses for its size has not passed.
             Err(error) if is_any(&error, &[Errno::EMSGSIZE, Errno::ENOBUFS, Errno::EPERM]) => {
                 Ok(())
             }
@@ -75,7 +75,7 @@ impl<'a> Flows<'a> {
         }
     }
 
-    /// The answers that have come, waiting for the first until `deadline`.
+    /// The replies that have arrived, waiting for the first until `deadline`.
     pub fn receive(&self, deadline: Instant) -> io::Result<Vec<Received>> {
         let mut poll_fds: Vec<_> = (self.sockets.iter())
             .map(|flow| PollFd::new(flow.as_fd(), PollFlags::POLLIN))
@@ -135,7 +135,8 @@ fn open_flow(context: &AgentContext, route: &Route) -> io::Result<TimestampedSoc
     let address = route.source.address;
     let socket = socket::source(&context.hello, route, Type::DGRAM, None)?;
     syscall::set_dont_fragment(&socket, address)?;
-    // Without this the kernel hides its own drops, and a full neighbour table would read as loss.
+    // Without `IP_RECVERR` the kernel hides its own drops: a full neighbour table would read as
+    // loss.
     match address {
         IpAddr::V4(_) => setsockopt(&socket, sockopt::Ipv4RecvErr, &true)?,
         IpAddr::V6(_) => setsockopt(&socket, sockopt::Ipv6RecvErr, &true)?,
@@ -145,7 +146,7 @@ fn open_flow(context: &AgentContext, route: &Route) -> io::Result<TimestampedSoc
 }
 
 /// The packet never left this host, but the next may: a queue or the neighbour table was full, or
-/// the call only delivered a router's complaint about an earlier packet's size.
+/// the call only returned a router's ICMP error about an earlier packet's size.
 pub fn is_transient(error: &io::Error) -> bool {
     is_any(error, &[Errno::ENOBUFS, Errno::EAGAIN, Errno::EMSGSIZE])
 }

@@ -1,4 +1,4 @@
-//! Latency, loss and the path's MTU, from a train of UDP packets and, if asked for, paced TCP segments.
+//! Latency, loss and path MTU, from a train of UDP packets and, optionally, paced TCP segments.
 
 mod flows;
 mod pacing;
@@ -23,6 +23,11 @@ use crate::wire::probe::{Delivery, Failure, LONGEST_PING, Probe, Train, TrainPar
 
 /// Each part of a train ends early when it has taken this long.
 const MAX_PHASE: Duration = Duration::from_millis(1500);
+
+/// Enough TCP segments that later ones reveal a loss, and too few to overflow a buffer when a stall
+/// ends.
+const MAX_IN_FLIGHT: u64 = 8;
+const POLL_INTERVAL: Duration = Duration::from_micros(250);
 
 pub fn run(
     context: &AgentContext,
@@ -49,11 +54,8 @@ pub fn run(
     Ok(train)
 }
 
-/// Enough that the segments behind a lost one reveal it, and too few to overflow a buffer when a
-/// stall ends.
-const MAX_IN_FLIGHT: u64 = 8;
-const POLL_INTERVAL: Duration = Duration::from_micros(250);
-
+/// A TCP transfer far under the path's rate. No healthy queue or policer drops any of it, so its
+/// retransmissions are loss.
 fn paced_tcp(
     context: &AgentContext,
     meter: &TrafficMeter,

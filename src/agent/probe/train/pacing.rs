@@ -1,4 +1,4 @@
-//! When a train's next ping is due.
+//! When a train's next packet is due: a window of unanswered pings, and pacing to a rate.
 
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,9 @@ const LONG_QUEUE: u16 = 2;
 
 /// The first pings go one at a time, however long the path.
 pub const SERIAL_PINGS: u16 = 16;
+
+/// Timers fire late, so this much delay is made up for. More would make a burst of its own.
+const CATCH_UP: Duration = Duration::from_micros(200);
 
 #[derive(Clone, Copy, Debug)]
 pub struct PingWindow {
@@ -76,9 +79,7 @@ impl PingWindow {
     }
 }
 
-/// Timers fire late, so this much delay is made up for. More would make a burst of its own.
-const CATCH_UP: Duration = Duration::from_micros(200);
-
+/// Spaces packets out to a given rate.
 pub struct Pacer {
     pub gap: Duration,
     /// When the next packet may go.

@@ -1,12 +1,12 @@
-//! What a train's two ends say. Every request starts with the token, and every reply is shorter
-//! than the token, so the responder can't be used to amplify traffic.
+//! A train's UDP packets. Every request starts with the token, and every reply is shorter than the
+//! token, so the responder can't be used to amplify traffic.
 
 use serde::{Deserialize, Serialize};
 
 /// Room for any request but its padding, and for any reply.
 pub const MAX_HEADER: usize = 32;
 
-/// Tells a train's packets from those of other trains to the same responder.
+/// Distinguishes a train's packets from those of other trains to the same responder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TrainId(pub [u8; 4]);
 
@@ -29,9 +29,9 @@ pub enum RequestKind {
     LongPing {
         sequence: u16,
     },
-    /// Padded to the size under test, and not answered: the next tally tells whether it came.
+    /// Padded to the size under test, and not answered: the next counts show whether it arrived.
     MtuProbe,
-    /// Each request has a round of its own, so an answer tells which ones were lost.
+    /// Each request has a round of its own, so a reply shows which requests were lost.
     Counts {
         round: u16,
     },

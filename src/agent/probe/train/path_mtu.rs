@@ -1,4 +1,4 @@
-//! The search for the largest packet that a path carries, where any packet may also be lost by chance.
+//! Binary search for the path MTU, where any packet may also be lost by chance.
 
 /// The full size is tried this often before the search starts, so that one loss costs little.
 const FIRST_TRIES: u8 = 3;
@@ -9,7 +9,7 @@ const CONCLUSIVE_LOSSES: u8 = 12;
 pub struct MtuSearch {
     full: u16,
     passed: u16,
-    /// The smallest size that has been lost every time, and how many times that was.
+    /// The smallest size that has been lost every time. `losses` says how many times.
     suspect: u16,
     losses: u8,
 }
@@ -48,7 +48,7 @@ impl MtuSearch {
         }
     }
 
-    /// The largest size that passes, if that is proven to be short of the full one.
+    /// The path MTU, if it is proven to be under the full size.
     pub fn reduced_mtu(&self) -> Option<u16> {
         (self.losses >= CONCLUSIVE_LOSSES).then_some(self.passed)
     }

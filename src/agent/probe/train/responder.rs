@@ -21,7 +21,7 @@ use crate::wire::probe::Endpoint;
 
 /// Trains whose counts are kept, far more than ever run to one host at once.
 const MAX_TRAINS: usize = 256;
-/// Asked for, to hold the windows of many trains. The kernel may grant less.
+/// Enough for the windows of many trains. The kernel may grant less.
 const RECEIVE_BUFFER: usize = 1 << 20;
 
 pub struct Responder {
@@ -30,14 +30,14 @@ pub struct Responder {
     token: Token,
     /// For packets of trains that are not, or no longer, remembered.
     meter: TrafficMeter,
-    /// The newest first.
+    /// The newest train first.
     trains: VecDeque<OpenTrain>,
 }
 
 struct OpenTrain {
     id: TrainId,
     counts: ArrivalCounts,
-    /// At the interfaces that lead to the train's sender.
+    /// Counts on the interfaces that lead to the train's sender.
     meter: TrafficMeter,
 }
 
@@ -130,7 +130,7 @@ fn nanos_since(at: SystemTime) -> Option<u32> {
     at.elapsed().ok()?.as_nanos().try_into().ok()
 }
 
-/// Has the kernel drop strangers' datagrams, so that a flood can't crowd pings out of the buffer.
+/// Has the kernel drop datagrams without the token, so a flood can't crowd pings out of the buffer.
 fn token_filter(token: Token) -> Vec<SockFilter> {
     const LOAD_WORD: u16 = (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16;
     const SKIP_IF_EQUAL: u16 = (libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K) as u16;

@@ -20,16 +20,16 @@ use crate::wire::probe::{Delivery, LONGEST_PING, Outage, Route, Train, TrainPara
 
 /// The least time after which an answer is overdue.
 const MIN_TIMEOUT: Duration = Duration::from_millis(5);
-/// How long a missing ping may straggle behind a later packet, before it counts as lost.
+/// How long a missing ping may trail a later packet, before it counts as lost.
 const GRACE: Duration = Duration::from_millis(20);
 /// Requests that must be lost in a row to make an outage: two from each source port.
 const MIN_OUTAGE_LOSSES: usize = 8;
 
 /// On a longer path the pings after the first few overlap, and whatever delays them may pass them
-/// on in batches. They count for loss, but only the lone ones are timed.
+/// on in batches. All count for loss, but only the first few are timed.
 const SHORT_PATH: Duration = Duration::from_millis(1);
 
-/// A conversation with another agent's responder.
+/// One train to another agent's responder.
 pub struct TrainSender<'a> {
     flows: Flows<'a>,
     give_up_after: Duration,
@@ -37,7 +37,7 @@ pub struct TrainSender<'a> {
     timeout: Duration,
     /// The source port that was last answered.
     flow: usize,
-    /// That of the next request for a tally.
+    /// The sequence number of the next request for counts.
     round: u16,
     /// The largest packet that has arrived.
     largest: u16,
@@ -50,14 +50,14 @@ pub struct TrainSender<'a> {
 
 #[derive(Default)]
 struct Pings {
-    /// When each was sent, until it is answered.
+    /// When each ping was sent, until it is answered.
     unanswered: Vec<Option<Clocks>>,
     round_trips: Vec<Nanos>,
     fastest: Option<Duration>,
 }
 
 impl<'a> TrainSender<'a> {
-    /// Shakes hands, untimed, since the first packet also pays for ARP.
+    /// Opens the train with an untimed request, since the first packet also waits for ARP.
     pub fn open(
         context: &AgentContext,
         meter: &'a TrafficMeter,
@@ -115,7 +115,7 @@ impl<'a> TrainSender<'a> {
         while let Some(size) = search.next()
             && Instant::now() < deadline
         {
-            // The tally follows on the same path, so its answer settles the matter with no time-out.
+            // The request for counts follows on the same path, so no timeout is needed.
             self.flows.send_mtu_probe(self.flow, size)?;
             let Some(counts) = self.counts()? else {
                 break;
@@ -125,7 +125,7 @@ impl<'a> TrainSender<'a> {
         Ok(search.reduced_mtu())
     }
 
-    /// Tells how many went out.
+    /// Returns how many were sent.
     fn send_pings(&mut self, count: u16) -> io::Result<u16> {
         let deadline = Instant::now() + MAX_PHASE;
         let mut window = PingWindow::new(self.timeout, Instant::now());
@@ -143,11 +143,11 @@ impl<'a> TrainSender<'a> {
         Ok(sequence)
     }
 
-    /// Tells how many went out. Their sequence numbers follow those of the small pings.
+    /// Returns how many were sent. Their sequence numbers follow those of the small pings.
     fn send_long_pings(&mut self, count: u16, size: u16, rate: BitsPerSec) -> io::Result<u16> {
         let start = Instant::now();
         let mut pace = Pacer::new(rate, Bytes(size.into()), start);
-        // On a slow link a long frame takes longer than the small pings' time-out allows for.
+        // On a slow link a long frame takes longer than the small pings' timeout allows for.
         let mut window = PingWindow::new(self.timeout + GRACE, start);
         let first = self.pings.unanswered.len() as u16;
         for sequence in first..first.saturating_add(count) {
@@ -164,8 +164,8 @@ impl<'a> TrainSender<'a> {
         Ok(self.pings.unanswered.len() as u16 - first)
     }
 
-    /// Takes in answers until the next ping is `due`; `false` if the deadline comes first.
-    /// The window counts from the sequence number `first`.
+    /// Receives replies until the next ping is `due`; `false` if the deadline comes first. The
+    /// window counts from the sequence number `first`.
     fn wait_until_due(
         &mut self,
         window: &mut PingWindow,
@@ -198,7 +198,7 @@ impl<'a> TrainSender<'a> {
         Ok(Some(Delivery { sent, lost }))
     }
 
-    /// How many of the `expected` pings reached the responder. A missing reply may be lost on its way back.
+    /// How many of the `expected` pings reached the responder, whether or not their replies returned.
     fn arrived(&mut self, expected: u16) -> io::Result<Option<u16>> {
         let mut arrived = None;
         for wait in [self.timeout, GRACE] {
@@ -223,7 +223,7 @@ impl<'a> TrainSender<'a> {
         self.request_with_retries(|round| RequestKind::Counts { round })
     }
 
-    /// Repeats a request, from one source port after another, until a tally answers one of them.
+    /// Repeats a request, from one source port after another, until one of them is answered.
     fn request_with_retries(
         &mut self,
         kind: impl Fn(u16) -> RequestKind,
@@ -250,8 +250,8 @@ impl<'a> TrainSender<'a> {
         }
     }
 
-    /// The tally that answers the earliest request since `first_round`, and how many went before
-    /// that one. Those were lost: a responder that is only short of CPU answers them all, late.
+    /// How many requests since `first_round` were lost, and the counts in the earliest reply. A
+    /// responder that is only short of CPU answers every request, though late.
     fn wait_for_counts(
         &mut self,
         first_round: u16,
@@ -301,7 +301,7 @@ impl<'a> TrainSender<'a> {
 }
 
 impl Pings {
-    /// The ping that this answers for the first time.
+    /// Returns the ping's sequence number, if this is the first reply to it.
     fn record_reply(&mut self, (kind, arrived): Received) -> Option<u16> {
         let ReplyKind::Pong {
             sequence,

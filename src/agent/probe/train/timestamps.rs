@@ -1,4 +1,6 @@
-//! A UDP socket whose arrivals the kernel timestamps, and whose packets leave by the right port.
+//! UDP sockets with kernel receive timestamps, and the round trips computed from them.
+//!
+//! The timestamps follow the wall clock, which may be stepped.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::net::{IpAddr, UdpSocket};
@@ -18,7 +20,7 @@ use crate::wire::probe::Endpoint;
 
 pub struct TimestampedSocket {
     socket: UdpSocket,
-    /// Set for each packet: binding to the port would shut out what arrives on the host's others.
+    /// Picks the egress port of each packet. Binding to the port would drop what arrives on others.
     packet_info: Option<PacketInfo>,
 }
 
@@ -133,7 +135,7 @@ impl PacketInfo {
     }
 }
 
-/// The two clocks are slewed alike, so they part only by the time that it takes to read them.
+/// The two clocks are slewed alike, so they differ only by the time that reading them takes.
 const TOLERANCE: Duration = Duration::from_micros(20);
 
 /// Both clocks at one time.

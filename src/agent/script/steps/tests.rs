@@ -31,7 +31,7 @@ fn run_pair(rounds: [Vec<Step>; 2], span: Duration, own_load: &OwnLoad) -> [Repo
             ..Program::default()
         };
         let stop_condition = StopCondition::new(Arc::default(), LONG_TIMEOUT);
-        // The links outlive both, or the first to end would reset the other.
+        // The connections outlive both scripts, or the first script to end would reset the other.
         (
             execute(&program, &mut links, &stop_condition, own_load),
             links,

@@ -14,7 +14,7 @@ pub enum GpuAccess {
     Denied,
     /// As in a container that was given other GPUs.
     NoDeviceFile,
-    /// The driver's `NVreg_ExcludedGpus` keeps everyone from it.
+    /// Excluded for all users by the driver's `NVreg_ExcludedGpus`.
     Excluded,
 }
 

@@ -1,4 +1,4 @@
-//! NVIDIA's GPUs, through `nvidia-smi`.
+//! NVIDIA GPU power and activity, from `nvidia-smi`.
 
 mod access;
 mod query;
@@ -21,10 +21,10 @@ use crate::wire::power::{Gpu, GpuState, PowerScope, Process};
 pub const NAME: &str = "nvidia-smi";
 /// Without persistence mode, each call first loads the driver.
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// Between calls, when none keeps running.
+/// The time between calls, when no `nvidia-smi -l` runs.
 const PERIOD: Duration = Duration::from_secs(3);
 const BRIEF_PERIOD: Duration = Duration::from_secs(10);
-/// A looping call that says nothing of a GPU for this long is ended.
+/// An `nvidia-smi -l` that prints nothing about a GPU for this long is killed.
 const LOOP_TIMEOUT: Duration = Duration::from_secs(4);
 const LOOP_RETRY: Duration = Duration::from_secs(60);
 const PROCESSES_PERIOD: Duration = Duration::from_secs(10);
@@ -52,7 +52,7 @@ pub struct Nvidia {
 #[derive(Default)]
 struct Board {
     name: Option<String>,
-    /// The kernel lists it as one of the driver's.
+    /// sysfs shows the GPU bound to the nvidia driver.
     is_bound: bool,
     status: BoardStatus,
 }
@@ -63,9 +63,9 @@ enum BoardStatus {
     Unreported,
     Reported(GpuRow, Instant),
     Asleep,
-    /// This user may not see it. Why, and what to do.
+    /// This user may not see the GPU: the reason and the remedy.
     Hidden(&'static str),
-    /// With the sign of it.
+    /// With the error that shows the loss.
     Lost(String),
 }
 
@@ -104,7 +104,8 @@ impl Sensor for Nvidia {
             reading.value = SensorValue::Unknown(failure);
         }
         reading.gpus = gpus;
-        // A pause counts from the end of a call, so that a slow one also leaves the GPUs alone.
+        // A pause counts from the end of a call, so that slow calls also leave the GPUs alone for a
+        // while.
         let pause = |period| (AVERAGING, started.elapsed() + period);
         (reading.lag, reading.valid_for) = match self.looping {
             Some(_) => (AVERAGING + LOOP_PERIOD, Duration::ZERO),
@@ -130,7 +131,7 @@ impl Nvidia {
         }
     }
 
-    /// Of the given GPUs, or with none, of all.
+    /// Queries the given GPUs or, with none given, all.
     fn command(&self, query: &str, bus_ids: &[String]) -> Command {
         let mut command = Command::new(&self.program);
         command.args([query, FORMAT]);
@@ -149,11 +150,14 @@ impl Nvidia {
     }
 
     fn all_reported(&self) -> bool {
-        let is_fresh = |board: &Board| matches!(board.status, BoardStatus::Reported(_, at) if at.elapsed() < LOOP_TIMEOUT);
+        let is_fresh = |board: &Board| match board.status {
+            BoardStatus::Reported(_, at) => at.elapsed() < LOOP_TIMEOUT,
+            _ => false,
+        };
         !self.boards.is_empty() && self.boards.values().all(is_fresh)
     }
 
-    /// Whether the looping call still tells of every GPU. If not, it is ended.
+    /// Whether `nvidia-smi -l` still reports every GPU. If not, the process is killed.
     fn follow_loop(&mut self) -> bool {
         let lines = self
             .looping
@@ -180,7 +184,7 @@ impl Nvidia {
         }
     }
 
-    /// Asks about every GPU that is awake. Gives what went wrong, if there is a GPU to care about.
+    /// Queries every GPU that is awake. Returns the error, if the host has a GPU that it affects.
     fn query_once(&mut self) -> Option<String> {
         self.list_boards();
         let unreported =
@@ -230,7 +234,7 @@ impl Nvidia {
             let status = if board.is_bound && pci_gpus::is_removed(&self.root, &bus_id) {
                 BoardStatus::Lost("it is gone from the PCI bus".to_owned())
             } else if !board.is_bound && board.name.is_some() {
-                // Only nvidia-smi knows of it, as in a sandbox with no PCI devices in sysfs.
+                // Only nvidia-smi lists this GPU, as in a sandbox with no PCI devices in sysfs.
                 BoardStatus::Unreported
             } else {
                 continue;
@@ -250,7 +254,7 @@ impl Nvidia {
         Ok(output)
     }
 
-    /// Tells a hidden GPU from a lost one, for a GPU that an answer should have listed.
+    /// Decides whether a GPU that is missing from the output is hidden or lost.
     fn explain_absence(&mut self, bus_id: String, output: &str) {
         let status = match GpuAccess::to(&self.root, &bus_id, self.boards.len()) {
             GpuAccess::Excluded => BoardStatus::Asleep,
@@ -279,7 +283,8 @@ impl Nvidia {
                 board.status = BoardStatus::Lost(row.gpu.reason.unwrap_or_default());
             } else {
                 // A process that has come or gone shows in the memory first.
-                if matches!(&board.status, BoardStatus::Reported(old, _) if old.mebibytes_used != row.mebibytes_used)
+                if let BoardStatus::Reported(old, _) = &board.status
+                    && old.mebibytes_used != row.mebibytes_used
                 {
                     self.processes_listed = None;
                 }

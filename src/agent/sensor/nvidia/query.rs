@@ -1,16 +1,16 @@
-//! What `nvidia-smi` is asked, and what its answers mean.
+//! The `nvidia-smi` queries, and the parsing of their output.
 
 use crate::agent::sysfs;
 use crate::units::{Share, Watts};
 use crate::wire::power::{Gpu, GpuState, Process};
 
-/// Only fields that old drivers know too, since one that a driver doesn't fails the whole query.
+/// Only fields that old drivers know too, since an unknown field fails the whole query.
 pub const GPU_QUERY: &str = "--query-gpu=index,pci.bus_id,uuid,name,power.draw,power.limit,pstate,\
     persistence_mode,utilization.gpu,memory.used,clocks.current.sm,clocks.max.sm";
 pub const PROCESS_QUERY: &str = "--query-compute-apps=gpu_bus_id,pid,process_name";
 pub const FORMAT: &str = "--format=csv,noheader,nounits";
 
-/// What it prints when it works, and can use none of the GPUs that it was asked about.
+/// What `nvidia-smi` prints when it works, but can use none of the GPUs that were queried.
 pub const NO_DEVICES: &str = "No devices were found";
 
 /// What stands in place of a field's value when the GPU has failed.
@@ -82,7 +82,7 @@ impl GpuRow {
         })
     }
 
-    /// Whether knowing its processes would tell more.
+    /// Whether listing the GPU's processes could change its state, or name a holder.
     pub fn may_be_held(&self) -> bool {
         self.utilization
             .is_none_or(|percent| percent < COMPUTING_PERCENT)
@@ -141,12 +141,12 @@ pub fn lost(output: &str) -> Vec<(String, String)> {
     faults.filter_map(lost_in).collect()
 }
 
-/// Whether it got through all the GPUs that it was asked about and can use.
+/// Whether `nvidia-smi` got through all the queried GPUs that it can use.
 pub fn is_complete(output: &str) -> bool {
     !output.contains(NO_HANDLE) && (rows(output).next().is_some() || output.contains(NO_DEVICES))
 }
 
-/// Its first line, cut to a length that fits a report.
+/// The output's first line, cut to a length that fits a report.
 pub fn first_line(output: &str) -> String {
     let line = output.trim().lines().next();
     line.unwrap_or("no output").chars().take(200).collect()

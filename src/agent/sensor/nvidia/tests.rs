@@ -1,4 +1,4 @@
-//! A stand-in `nvidia-smi` that prints captures and known failures.
+//! A fake `nvidia-smi` that prints captures and known failures.
 
 use std::fs;
 
@@ -13,7 +13,7 @@ const POLL_BRIEFLY: SensorOptions = SensorOptions {
     short_run: false,
 };
 
-/// Logs each call, and prints the file `apps`, `chosen` or `gpus`, by what it is asked.
+/// Logs each call, and prints the file `apps`, `chosen` or `gpus`, depending on the query.
 fn fake_nvidia_smi(root: &FakeRoot, options: SensorOptions) -> Nvidia {
     let script = r#"echo "$*" >> calls
         case "$*" in

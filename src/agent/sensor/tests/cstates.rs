@@ -1,4 +1,4 @@
-//! Boot options and sleep states.
+//! Boot options and C-states.
 
 use crate::agent::fixture::FakeRoot;
 use crate::agent::sensor::cstates::CStateReader;

@@ -1,4 +1,4 @@
-//! GPUs that only the kernel's files tell of.
+//! GPUs that only sysfs lists.
 
 use std::sync::mpsc;
 use std::time::{Duration, Instant};

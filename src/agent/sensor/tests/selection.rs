@@ -1,4 +1,4 @@
-//! Which sensor serves, and what happens to one that misbehaves.
+//! Which sensor is chosen, and what happens to a sensor that hangs or fails.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, mpsc};
