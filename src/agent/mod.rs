@@ -1,38 +1,42 @@
 //! The small static program that runs on each host. It imports only `wire` and `units`.
 
+mod cpu_usage;
 pub mod facts;
-mod kernel;
-mod link;
+#[cfg(test)]
+mod fixture;
 mod own_load;
 mod ports;
 mod probe;
-mod program;
+mod rlimit;
 mod routes;
 mod script;
 mod sensor;
+mod stdio;
+mod subprocess;
+mod syscall;
 mod sysfs;
 
 use std::io;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use self::link::{Inbox, Outbox, Purpose};
 use self::own_load::OwnLoad;
+use self::stdio::{CommandReader, Invocation, MessageWriter};
 use crate::wire::{Command, Hello, Message};
 
 /// What every part of the agent shares.
-struct Context {
+struct AgentContext {
     hello: Hello,
-    outbox: Outbox,
+    to_head: MessageWriter,
     own_load: OwnLoad,
 }
 
 pub fn main() -> ExitCode {
-    let ended = link::open().and_then(|purpose| match purpose {
-        Purpose::Serve(inbox, outbox) => serve(inbox, outbox),
-        Purpose::Clean => script::restore_leftovers(),
+    let result = stdio::open().and_then(|purpose| match purpose {
+        Invocation::Serve(commands, to_head) => serve(commands, to_head),
+        Invocation::Clean => script::restore_saved_limits(),
     });
-    match ended {
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("fabtop agent: {error}");
@@ -41,29 +45,31 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// Obeys the head until it hangs up or falls silent.
-fn serve(mut inbox: Inbox, outbox: Outbox) -> io::Result<()> {
-    let Some(Command::Hello(hello)) = inbox.next()? else {
-        return Err(io::Error::other("the head did not say hello"));
+/// Runs the head's commands until the head disconnects or times out.
+fn serve(mut commands: CommandReader, to_head: MessageWriter) -> io::Result<()> {
+    let Some(Command::Hello(hello)) = commands.next()? else {
+        return Err(io::Error::other(
+            "protocol error: the first command was not Hello",
+        ));
     };
-    let context = Arc::new(Context {
+    let context = Arc::new(AgentContext {
         hello,
-        outbox,
+        to_head,
         own_load: OwnLoad::default(),
     });
-    let ports = ports::Watcher::start(&context)?;
-    let _sensors = sensor::Sampler::start(&context)?;
-    let mut scripts = script::Runner::new(&context);
-    let mut prober = probe::Prober::new(&context, scripts.door());
+    let ports = ports::PortMonitor::start(&context)?;
+    let _sensors = sensor::PowerSampler::start(&context)?;
+    let mut scripts = script::ScriptRunner::new(&context);
+    let mut prober = probe::Prober::new(&context, scripts.connection_handler());
 
-    while let Some(command) = inbox.next()? {
+    while let Some(command) = commands.next()? {
         match command {
             Command::Hello(_) | Command::Heartbeat => {}
-            Command::Ping => context.outbox.send(&Message::Pong),
+            Command::Ping => context.to_head.send(&Message::Pong),
             Command::Listen(endpoint) => prober.listen(endpoint),
             Command::Probe(id, probe) => prober.run(id, *probe),
             Command::SamplePorts => ports.sample_now(),
-            Command::Script(command) => scripts.obey(command),
+            Command::Script(command) => scripts.handle(command),
         }
     }
     Ok(())

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::process::{Child, Stdio};
 
+use fabtop::units::median;
 use itertools::Itertools;
 
 use crate::support::{GOODPUT, Lab, Layout, Report, SWITCH, assert_says, wait_until};
@@ -19,8 +20,9 @@ fn assert_accurate(lab: &Lab, report: &Report, mbit: impl Fn(&str, &str) -> u32)
         assert_eq!(report.pair(from, to)["cpu_bound"], false, "{report}");
         (report.mbit(from, to) / (f64::from(mbit(from, to)) * GOODPUT) - 1.0).abs()
     };
-    let errors: Vec<_> = pairs_of(lab).map(error).sorted_by(f64::total_cmp).collect();
-    let (median, worst) = (errors[errors.len() / 2], errors[errors.len() - 1]);
+    let errors: Vec<_> = pairs_of(lab).map(error).collect();
+    let worst = errors.iter().copied().fold(0.0, f64::max);
+    let median = median(errors).unwrap();
     println!(
         "off by {:.1}% at the median, and {:.1}% at worst",
         median * 100.0,
@@ -47,7 +49,7 @@ impl Drop for Background {
 }
 
 #[test]
-fn mixed_rates_are_read_truly_also_with_a_core_kept_busy() {
+fn mixed_rates_are_measured_accurately_even_with_a_core_kept_busy() {
     let Some(lab) = Lab::of(7).start() else {
         return;
     };
@@ -88,7 +90,7 @@ fn a_burst_is_not_misread_for_what_the_one_before_did_to_a_shaper() {
 }
 
 #[test]
-fn slow_links_are_read_truly() {
+fn slow_links_are_measured_accurately() {
     let Some(lab) = Lab::of(4).mbit(20).start() else {
         return;
     };
@@ -165,7 +167,7 @@ fn a_send_that_the_kernel_refuses_is_that_hosts_error_and_never_loss() {
 }
 
 #[test]
-fn a_firewall_without_state_needs_only_the_stated_ports() {
+fn a_stateless_firewall_needs_only_the_configured_ports() {
     let Some(lab) = Lab::of(3).mbit(100).start() else {
         return;
     };
@@ -280,9 +282,9 @@ fn strict_rp_filter_is_named_where_it_drops_the_probes_and_only_there() {
     assert!(!finding.to_string().contains("firewall"), "{report}");
 }
 
-/// Pesters port 7000 of the address `$1` with silent and half-spoken connections and with datagrams.
-/// Leaves the file `answered` if any of them is.
-const STRANGER: &str = r#"
+/// Sends port 7000 of the address `$1` idle connections, partial handshakes and datagrams. Creates
+/// the file `answered` if any of them gets a reply.
+const FOREIGN_CLIENT: &str = r#"
 until exec {fd}<>"/dev/tcp/$1/7000"; do sleep 0.01; done 2>/dev/null
 exec {udp}<>"/dev/udp/$1/7000"
 { test -n "$(head -c 1 <&$udp | od -An)" && touch answered; } 2>/dev/null &
@@ -290,7 +292,7 @@ for _ in {1..300}; do exec {fd}<>"/dev/tcp/$1/7000"; printf 'GET /' >&$fd; done
 exec {fd}<>"/dev/tcp/$1/7000"
 printf '%032d' 0 >&$fd
 test -n "$(head -c 1 <&$fd | od -An)" && touch answered
-touch pestering
+touch connected
 while :; do
     for _ in {1..50}; do printf '%024d' 0 >&$udp; done 2>/dev/null
     sleep 0.005
@@ -298,12 +300,12 @@ done
 "#;
 
 #[test]
-fn strangers_get_no_answer_and_disturb_nothing() {
+fn clients_without_the_token_get_no_answer_and_disturb_nothing() {
     let Some(lab) = Lab::of(4).mbit(200).start() else {
         return;
     };
     let target = lab.fabric("n1").address().to_string();
-    let _stranger = Background::start(&lab, "n4", "bash", &["-c", STRANGER, "bash", &target]);
+    let _client = Background::start(&lab, "n4", "bash", &["-c", FOREIGN_CLIENT, "bash", &target]);
     let report = lab.check(&[
         "-w",
         "n[1-3]",
@@ -313,8 +315,8 @@ fn strangers_get_no_answer_and_disturb_nothing() {
         "3s",
         "--force-load",
     ]);
-    wait_until("the stranger got through its connections", 1, || {
-        lab.dir().join("pestering").exists()
+    wait_until("the client has opened all its connections", 1, || {
+        lab.dir().join("connected").exists()
     });
     report.assert_clean().assert_measured(6);
     assert!(

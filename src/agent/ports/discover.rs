@@ -1,4 +1,4 @@
-//! Which of the host's interfaces and RDMA ports are ports, and how they belong together.
+//! Finds the host's ports among its interfaces and RDMA devices, and how they are stacked.
 
 use std::collections::BTreeSet;
 use std::iter;
@@ -8,10 +8,10 @@ use ipnet::IpNet;
 
 use super::addresses::Addresses;
 use super::interface::Interface;
-use super::rdma::Rdma;
-use super::watched::Watched;
+use super::port::SampledPort;
+use super::rdma::SysfsRdmaPort;
 use crate::agent::{routes, sysfs};
-use crate::wire::facts::PortFacts;
+use crate::wire::facts::{PortFacts, is_link_local};
 
 /// Far more than any host has cables, and few enough to report each second.
 const MAX_INTERFACES: usize = 96;
@@ -19,12 +19,12 @@ const MAX_INTERFACES: usize = 96;
 const MAX_STACK: usize = 4;
 const LOOPBACK: &str = "lo";
 
-/// A port that is `known` stays one when it loses its addresses, as it may by going down.
-pub fn ports(root: &Path, mut addresses: Addresses, known: &[Watched]) -> Vec<Watched> {
+/// A `known` port stays listed when it loses its addresses, as it may by going down.
+pub fn ports(root: &Path, mut addresses: Addresses, known: &[SampledPort]) -> Vec<SampledPort> {
     let uplinks = uplinks(&addresses, known);
     let mut chosen = Vec::new();
-    for (name, folder) in sysfs::entries(root.join("sys/class/net")) {
-        let interface = Interface(folder);
+    for (name, dir) in sysfs::entries(root.join("sys/class/net")) {
+        let interface = Interface(dir);
         let addresses = addresses.remove(&name).unwrap_or_default();
         let is_hardware = interface.is_hardware();
         let is_known = || known.iter().any(|port| port.facts.name == name);
@@ -38,7 +38,7 @@ pub fn ports(root: &Path, mut addresses: Addresses, known: &[Watched]) -> Vec<Wa
     chosen.sort_by(|(_, a, ..), (_, b, ..)| a.cmp(b));
 
     let rdma_ports = Vec::from_iter(
-        Rdma::all(root)
+        SysfsRdmaPort::all(root)
             .into_iter()
             .map(|rdma| (rdma.interface(), rdma)),
     );
@@ -58,22 +58,22 @@ pub fn ports(root: &Path, mut addresses: Addresses, known: &[Watched]) -> Vec<Wa
         let rdma = on(&name)
             .or_else(|| on(carrier))
             .map(|(_, rdma)| rdma.clone());
-        ports.push(Watched::new(facts, Some(interface), rdma));
+        ports.push(SampledPort::new(facts, Some(interface), rdma));
     }
     for (_, rdma) in rdma_ports {
         let is_taken = ports
             .iter()
             .any(|port| port.facts.rdma.as_ref() == Some(&rdma.id));
         if !is_taken && !rdma.is_virtual_function() {
-            ports.push(Watched::new(rdma.facts(), None, Some(rdma)));
+            ports.push(SampledPort::new(rdma.facts(), None, Some(rdma)));
         }
     }
     share_own_traffic(&mut ports);
     ports
 }
 
-/// Where the host routes an address on `lo`. An uplink that goes down loses its routes, and stays one.
-fn uplinks(addresses: &Addresses, known: &[Watched]) -> BTreeSet<String> {
+/// The uplinks of an address on `lo`. An uplink that goes down loses its routes, but stays listed.
+fn uplinks(addresses: &Addresses, known: &[SampledPort]) -> BTreeSet<String> {
     let own = addresses.get(LOOPBACK).into_iter().flatten();
     let routed = own.map(IpNet::addr).find(|own| !own.is_loopback());
     let earlier = known.iter().flat_map(|port| port.facts.routed_via.clone());
@@ -81,12 +81,8 @@ fn uplinks(addresses: &Addresses, known: &[Watched]) -> BTreeSet<String> {
     earlier.chain(current).collect()
 }
 
-fn is_link_local(network: &IpNet) -> bool {
-    matches!(network, IpNet::V6(network) if network.addr().is_unicast_link_local())
-}
-
 /// A probe on a bond, a bridge or a VLAN also moves the counters of the ports beneath it.
-fn share_own_traffic(ports: &mut [Watched]) {
+fn share_own_traffic(ports: &mut [SampledPort]) {
     for index in 0..ports.len() {
         let all = || ports.iter().map(|port| &port.facts);
         let above = |lower: &Vec<&PortFacts>| {

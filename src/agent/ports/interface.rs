@@ -1,8 +1,8 @@
-//! A network interface's folder in `/sys/class/net`.
+//! Reads a network interface's directory in `/sys/class/net`.
 
 use std::path::{Path, PathBuf};
 
-use super::card;
+use super::nic;
 use crate::agent::sysfs;
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::facts::{Link, PortFacts, PortKind};
@@ -23,10 +23,11 @@ const ETHERNET_TUNNELS: [&str; 4] = ["vxlan", "geneve", "gretap", "erspan"];
 pub struct Interface(pub PathBuf);
 
 impl Interface {
-    /// Whether it is a port even with no address: a card's own, a bond, or a bond's member.
+    /// Whether the interface is a port even with no address: a NIC's own, a bond, or a bond's
+    /// member.
     pub fn is_hardware(&self) -> bool {
         let has = |entry| self.0.join(entry).exists();
-        (has("device") && !card::is_virtual_function(&self.0))
+        (has("device") && !nic::is_virtual_function(&self.0))
             || has("bonding")
             || has("bonding_slave")
     }
@@ -50,7 +51,7 @@ impl Interface {
                 .filter(|_| !matches!(kind, PortKind::Bond | PortKind::Bridge)),
             bond_mode: bond_mode.and_then(|mode| Some(mode.split(' ').next()?.to_owned())),
             shares_arp: arp_ignore("all").max(arp_ignore(name)) == Some(0),
-            ..card::facts(&self.0)
+            ..nic::facts(&self.0)
         }
     }
 
@@ -105,7 +106,7 @@ impl Interface {
         }
     }
 
-    /// Slow: it takes a lock that the whole network stack shares.
+    /// Slow: reading the speed takes the RTNL lock, which the whole network stack shares.
     pub fn link(&self) -> Link {
         if !self.is_up() {
             return Link::default();

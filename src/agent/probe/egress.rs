@@ -1,11 +1,12 @@
 //! The interfaces by which traffic to a peer leaves, from the kernel's routing table.
 //!
-//! With routing on the host, the probed address is on `lo`, whose MTU and counters say nothing of the way out.
+//! With routing on the host, the probed address is on `lo`, whose MTU and counters are not those of
+//! the uplinks.
 
 use std::net::IpAddr;
 
-use crate::agent::kernel;
-use crate::agent::routes::Route;
+use crate::agent::routes::KernelRoute;
+use crate::agent::syscall;
 use crate::wire::probe::{Endpoint, TrainParams};
 
 pub struct Egress {
@@ -16,10 +17,10 @@ pub struct Egress {
 }
 
 impl Egress {
-    /// The endpoint's own port if traffic is pinned to it, or if the kernel tells no route.
+    /// The endpoint's own port if traffic is pinned to it, or if the kernel returns no route.
     pub fn towards(source: &Endpoint, peer: IpAddr) -> Self {
         let routed = || {
-            let route = Route::between(source.address, peer)?;
+            let route = KernelRoute::between(source.address, peer)?;
             Some(Self {
                 interfaces: route.interface_names().collect(),
                 route_mtu: route.mtu,
@@ -33,8 +34,8 @@ impl Egress {
     }
 
     /// Lowers a train's MTU to what this host can send by every next hop.
-    pub fn fit(&self, params: TrainParams) -> TrainParams {
-        let of_interfaces = (self.interfaces.iter()).filter_map(|name| kernel::mtu(name).ok());
+    pub fn clamp_mtu(&self, params: TrainParams) -> TrainParams {
+        let of_interfaces = (self.interfaces.iter()).filter_map(|name| syscall::mtu(name).ok());
         TrainParams {
             mtu: of_interfaces.chain(self.route_mtu).chain(params.mtu).min(),
             ..params
@@ -72,7 +73,7 @@ mod tests {
                 segments: 0,
                 pace: BitsPerSec(1),
             };
-            egress(false).fit(params).mtu
+            egress(false).clamp_mtu(params).mtu
         };
         assert_eq!([mtu(1200), mtu(u32::MAX)], [Some(1200), Some(65_536)]);
     }

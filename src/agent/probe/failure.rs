@@ -1,4 +1,4 @@
-//! What the kernel's errors mean to an admin.
+//! Turns socket errors into probe failures, with a cause and a remedy.
 
 use std::io::{self, ErrorKind};
 
@@ -39,12 +39,12 @@ pub fn local(error: &io::Error) -> Failure {
         Errno::ENOBUFS | Errno::EINVAL => {
             return Failure::Error(format!(
                 "the kernel cannot send ({errno:?}): the neighbour table may be full; raise \
-                 net.ipv4.neigh.default.gc_thresh3, or its ipv6 twin"
+                 net.ipv4.neigh.default.gc_thresh3, or net.ipv6.neigh.default.gc_thresh3"
             ));
         }
         Errno::EMFILE | Errno::ENFILE => "the agent is out of file descriptors: raise `ulimit -n`",
         Errno::EAGAIN => "the agent cannot start a thread: raise `ulimit -u`",
-        Errno::EADDRNOTAVAIL => "the probed address is no longer on its port",
+        Errno::EADDRNOTAVAIL => "the probed address is no longer on its interface",
         Errno::ECONNRESET | Errno::EPIPE => "the peer closed the connection during the probe",
         _ => return Failure::Error(format!("the probe failed: {}", errno.desc())),
     };
@@ -55,7 +55,7 @@ pub fn local(error: &io::Error) -> Failure {
 mod tests {
     use super::*;
 
-    fn meaning(errno: Errno) -> Failure {
+    fn classify(errno: Errno) -> Failure {
         on_path(&errno.into(), Protocol::Udp)
     }
 
@@ -66,16 +66,16 @@ mod tests {
             (Errno::ENOBUFS, "gc_thresh3"),
             (Errno::EINVAL, "gc_thresh3"),
         ] {
-            assert!(matches!(meaning(errno), Failure::Error(why) if why.contains(sysctl)));
+            assert!(matches!(classify(errno), Failure::Error(why) if why.contains(sysctl)));
         }
     }
 
     #[test]
     fn a_refusal_is_a_block_and_a_missing_route_is_not() {
         assert_eq!(
-            meaning(Errno::ECONNREFUSED),
+            classify(Errno::ECONNREFUSED),
             Failure::Blocked(Protocol::Udp)
         );
-        assert_eq!(meaning(Errno::ENETUNREACH), Failure::NoRoute);
+        assert_eq!(classify(Errno::ENETUNREACH), Failure::NoRoute);
     }
 }

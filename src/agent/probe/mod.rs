@@ -1,16 +1,15 @@
 //! Measures the paths to other agents, and serves their probes.
 
 mod burst;
-mod dial;
+mod connect;
 mod egress;
 mod failure;
-mod greeting;
+mod handshake;
 mod link_local;
-mod listen;
-mod meter;
-mod pace;
+mod listener;
 mod rdma;
 mod socket;
+mod traffic_meter;
 mod train;
 
 use std::collections::HashMap;
@@ -20,26 +19,29 @@ use std::time::Duration;
 use std::{io, thread};
 
 use self::egress::Egress;
-use self::greeting::Purpose;
-use self::meter::Meter;
-use super::{Context, script};
+use self::handshake::Service;
+use self::traffic_meter::TrafficMeter;
+use super::AgentContext;
 use crate::units::Bytes;
 use crate::wire::Message;
 use crate::wire::probe::{Endpoint, Measurement, Method, Outcome, Probe, ProbeId, Route, Train};
 
-/// The least patience with a peer that has answered once. It may be short of CPU, but it is there.
-const PATIENCE_ONCE_ANSWERED: Duration = Duration::from_secs(1);
+/// The shortest timeout for a peer that has answered once, and so can only be short of CPU.
+const LIVE_PEER_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Takes a connection that a peer has opened for a script, with its tag. Must not block.
+pub type ScriptHandler = Arc<dyn Fn(u64, TcpStream, &Endpoint) + Send + Sync>;
 
 pub struct Prober {
-    context: Arc<Context>,
-    scripts: script::Door,
+    context: Arc<AgentContext>,
+    scripts: ScriptHandler,
     /// The port number at which each address is served.
     listening: HashMap<IpAddr, u16>,
     rdma_rates: rdma::LastRates,
 }
 
 impl Prober {
-    pub fn new(context: &Arc<Context>, scripts: script::Door) -> Self {
+    pub fn new(context: &Arc<AgentContext>, scripts: ScriptHandler) -> Self {
         Self {
             context: Arc::clone(context),
             scripts,
@@ -48,18 +50,19 @@ impl Prober {
         }
     }
 
-    /// Serves probes at `endpoint` for as long as the agent lives, and tells the head where.
+    /// Serves probes at `endpoint` for as long as the agent lives, and sends the head the port
+    /// number.
     pub fn listen(&mut self, endpoint: Endpoint) {
         let address = endpoint.address;
         let number = match self.listening.get(&address) {
             Some(&number) => Ok(number),
-            None => listen::start(&self.context, &self.scripts, endpoint),
+            None => listener::start(&self.context, &self.scripts, endpoint),
         };
         if let Ok(number) = number {
             self.listening.insert(address, number);
         }
         let message = Message::Listening(address, number);
-        self.context.outbox.send(&message);
+        self.context.to_head.send(&message);
     }
 
     /// Returns at once; the outcome goes to the head.
@@ -68,7 +71,7 @@ impl Prober {
         let rdma_rates = self.rdma_rates.clone();
         let started = spawn("probe", move || {
             let outcome = measure(&context, &probe, &rdma_rates);
-            context.outbox.send(&Message::Outcome(id, outcome));
+            context.to_head.send(&Message::Outcome(id, outcome));
         });
         if let Err(error) = started {
             let outcome = Outcome {
@@ -76,16 +79,16 @@ impl Prober {
                 traffic: Bytes(0),
                 load: Duration::ZERO,
             };
-            self.context.outbox.send(&Message::Outcome(id, outcome));
+            self.context.to_head.send(&Message::Outcome(id, outcome));
         }
     }
 }
 
-fn measure(context: &Context, probe: &Probe, rdma_rates: &rdma::LastRates) -> Outcome {
+fn measure(context: &AgentContext, probe: &Probe, rdma_rates: &rdma::LastRates) -> Outcome {
     let Route { source, target } = &probe.route;
     let egress = Egress::towards(source, target.ip());
-    let meter = Meter::new(context, source).at_ports(&egress.interfaces);
-    let train = |params| train::run(context, &meter, probe, egress.fit(params));
+    let meter = TrafficMeter::new(context, source).on_ports(&egress.interfaces);
+    let train = |params| train::run(context, &meter, probe, egress.clamp_mtu(params));
     let result = match &probe.method {
         Method::Train(params) => train(*params).map(Measurement::Train),
         Method::Burst(streams) => {
@@ -113,13 +116,13 @@ fn measure(context: &Context, probe: &Probe, rdma_rates: &rdma::LastRates) -> Ou
 }
 
 /// A blocking connection, which the peer hands to its script runner under `tag`.
-pub(super) fn dial_script(
-    context: &Context,
+pub(super) fn connect_for_script(
+    context: &AgentContext,
     route: &Route,
     tag: u64,
-    patience: Duration,
+    timeout: Duration,
 ) -> io::Result<TcpStream> {
-    dial::call(context, route, Purpose::Script(tag), patience)
+    connect::open(context, route, Service::Script(tag), timeout)
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {

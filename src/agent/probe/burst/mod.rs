@@ -1,68 +1,63 @@
 //! Bandwidth, from a short TCP transfer.
 
-mod allowance;
-mod effort;
-mod feeder;
-mod paced;
 mod rate;
-mod search;
-mod sink;
+mod receiver;
+mod send_window;
+mod sender;
 mod stream;
-mod trial;
-mod watch;
-mod zeros;
+mod stream_search;
 
 use std::num::NonZero;
 use std::sync::LazyLock;
 use std::thread;
 
-pub use self::paced::paced;
-use self::search::Search;
-pub use self::sink::sink;
-use self::stream::Stream;
+pub use self::receiver::receive;
+pub use self::stream::BurstStream;
+use self::stream_search::StreamSearch;
 use super::failure;
-use super::meter::Meter;
-use crate::agent::Context;
+use super::traffic_meter::TrafficMeter;
+use crate::agent::AgentContext;
 use crate::units::Share;
 use crate::wire::probe::{Burst, Failure, Probe, Streams};
 
-/// Counted once, since that may read the whole mount table, which is long on a host with containers.
+/// Counted once, since counting may read the whole mount table, which is long with containers.
 static CORES: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
 pub fn run(
-    context: &Context,
-    meter: &Meter,
+    context: &AgentContext,
+    meter: &TrafficMeter,
     probe: &Probe,
     plan: Streams,
 ) -> Result<Burst, Failure> {
-    let mut search = Search::new(plan, *CORES);
+    let mut search = StreamSearch::new(plan, *CORES);
     let mut streams = Vec::new();
     while let Some(count) = search.next() {
         while streams.len() < count.into() {
-            streams
-                .push(Stream::open(context, &probe.route, probe.patience).map_err(failure::tcp)?);
+            streams.push(
+                BurstStream::open(context, &probe.route, probe.patience).map_err(failure::tcp)?,
+            );
         }
         let left = probe
             .limit
             .map(|limit| limit.saturating_sub(meter.traffic()));
-        match meter.loading(|| trial::run(&streams, meter, left))? {
-            Some(trial) => search.record(trial),
+        match meter.under_load(|| sender::run(&streams, meter, left))? {
+            Some(transfer) => search.record(transfer),
             None => break,
         }
     }
     let retransmitted = retransmitted(&streams);
     drop(streams);
-    // The outcome frees both ports for the next probe. If that met one bucket empty and another
-    // full, it would run at the rate of the empty one, even where that is the faster shaper.
-    thread::sleep(search.rest());
+    // The outcome frees both ports for the next probe. If that probe met one token bucket empty and
+    // another full, it would run at the empty one's rate, even where that is the faster shaper.
+    thread::sleep(search.cooldown());
     Ok(Burst {
         retransmitted,
         ..search.result().ok_or(Failure::OverLimit)?
     })
 }
 
-fn retransmitted(streams: &[Stream]) -> Option<Share> {
+fn retransmitted(streams: &[BurstStream]) -> Option<Share> {
     let (mut sent, mut lost) = (0.0, 0.0);
     for stream in streams {
         let status = stream.status().ok()?;

@@ -1,4 +1,4 @@
-//! What perftest must be told about a card, which differs from host to host.
+//! An RDMA device's GID index and NUMA node, which differ from host to host.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::path::{Path, PathBuf};
@@ -9,22 +9,22 @@ use nix::unistd::Pid;
 use crate::agent::sysfs;
 use crate::wire::facts::RdmaPort;
 
-pub struct Device {
-    card: PathBuf,
+pub struct RdmaDevice {
+    dir: PathBuf,
     port: PathBuf,
 }
 
-impl Device {
+impl RdmaDevice {
     pub fn find(root: &Path, id: &RdmaPort) -> Result<Self, String> {
-        let card = root.join("sys/class/infiniband").join(&id.device);
-        let port = card.join(format!("ports/{}", id.port));
+        let dir = root.join("sys/class/infiniband").join(&id.device);
+        let port = dir.join(format!("ports/{}", id.port));
         if !port.is_dir() {
-            return Err("no RDMA device: check that the card's driver is loaded".to_owned());
+            return Err("no RDMA device: check that the NIC's driver is loaded".to_owned());
         }
-        Ok(Self { card, port })
+        Ok(Self { dir, port })
     }
 
-    /// The index of the RoCE v2 GID of `address`. With no address, any will do, a routable one best.
+    /// The index of the RoCE v2 GID of `address`. With no address, any, preferably routable.
     pub fn roce_v2_gid(&self, address: Option<IpAddr>) -> Result<u16, String> {
         let is_v2 = |index: &str| {
             sysfs::text(self.port.join("gid_attrs/types").join(index))
@@ -39,19 +39,19 @@ impl Device {
             (fits && is_v2(&index)).then_some((gid.is_unicast_link_local(), index.parse().ok()?))
         });
         let (_, index) = usable.min().ok_or(
-            "the port has no RoCE v2 GID for its address: check that RoCE is enabled on the card",
+            "the port has no RoCE v2 GID for its address: check that RoCE is enabled on the NIC",
         )?;
         Ok(index)
     }
 
-    /// Confines the calling thread to the card's NUMA node, if it has one that this user may use.
-    pub fn move_near(&self) {
-        let Some(list) = sysfs::text(self.card.join("device/local_cpulist")) else {
+    /// Pins the calling thread to the NIC's NUMA node, if there is one that this user may use.
+    pub fn pin_to_numa_node(&self) {
+        let Some(list) = sysfs::text(self.dir.join("device/local_cpulist")) else {
             return;
         };
         let mut near = CpuSet::new();
         if cores(&list).try_for_each(|core| near.set(core)).is_ok() {
-            // This fails, and changes nothing, in a job that holds none of those cores.
+            // Pinning fails, and changes nothing, in a job that holds none of those cores.
             let _ = sched_setaffinity(Pid::from_raw(0), &near);
         }
     }
@@ -96,7 +96,7 @@ mod tests {
             ..RdmaPort::default()
         };
         let address = address.map(|address| address.parse().unwrap());
-        Device::find(root.path(), &id)?.roce_v2_gid(address)
+        RdmaDevice::find(root.path(), &id)?.roce_v2_gid(address)
     }
 
     #[test]

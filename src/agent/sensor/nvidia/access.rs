@@ -8,17 +8,17 @@ use nix::unistd::{AccessFlags, access};
 use crate::agent::sysfs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
+pub enum GpuAccess {
     Allowed,
     /// By a device cgroup, as Slurm's, or by the device file's mode.
     Denied,
     /// As in a container that was given other GPUs.
     NoDeviceFile,
-    /// The driver's `NVreg_ExcludedGpus` keeps everyone from it.
+    /// Excluded for all users by the driver's `NVreg_ExcludedGpus`.
     Excluded,
 }
 
-impl Access {
+impl GpuAccess {
     /// `gpus` is the number that the host has.
     pub fn to(root: &Path, bus_id: &str, gpus: usize) -> Self {
         let driver = root.join("proc/driver/nvidia/gpus");
