@@ -31,7 +31,7 @@ const BEYOND_SSH2: &[(&str, &[&str])] = &[
 static ME: LazyLock<Option<User>> = LazyLock::new(|| User::from_uid(getuid()).ok().flatten());
 
 /// Lines of a lower-case keyword, a space and a value.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub struct HostConfig(String);
 
 impl HostConfig {
@@ -61,15 +61,6 @@ impl HostConfig {
                 .map(|key| format!("identityfile {}", key.display())),
         );
         Self(lines.join("\n"))
-    }
-
-    /// The same settings, for a host of another name.
-    pub fn renamed(&self, name: &str) -> Self {
-        let rename = |line: &str| match line.split_once(' ') {
-            Some((keyword @ ("host" | "hostname"), _)) => format!("{keyword} {name}\n"),
-            _ => format!("{line}\n"),
-        };
-        Self(self.0.lines().map(rename).collect())
     }
 
     fn all<'a>(&'a self, keyword: &str) -> impl Iterator<Item = &'a str> {

@@ -5,9 +5,7 @@ mod askpass;
 mod auth;
 mod caution;
 mod config;
-mod config_cache;
 mod connection;
-mod kinds;
 mod known_hosts;
 mod openssh;
 mod reasons;
@@ -24,7 +22,6 @@ use tokio::time::sleep;
 use self::auth::Keyring;
 use self::caution::Scouts;
 use self::config::HostConfig;
-use self::config_cache::ConfigCache;
 use self::connection::Connection;
 use self::known_hosts::{KnownHosts, KnownKeys};
 use self::openssh::OpenSsh;
@@ -47,7 +44,6 @@ const ALLOCATION_LAG: Duration = Duration::from_secs(1);
 pub struct Ssh {
     options: Options,
     openssh: Option<OpenSsh>,
-    configs: ConfigCache,
     known_hosts: KnownHosts,
     keyring: Keyring,
     scouts: Scouts,
@@ -105,7 +101,6 @@ impl Ssh {
         Ok(Self {
             options: options.clone(),
             openssh,
-            configs: ConfigCache::default(),
             known_hosts: KnownHosts::default(),
             keyring: Keyring::new(options.ask_pass)?,
             scouts: Scouts::default(),
@@ -171,7 +166,7 @@ impl Ssh {
         common: &Common,
     ) -> Result<Route, Failure> {
         let config = if let Some(openssh) = &self.openssh {
-            self.configs.of(host, openssh, common.timeout).await?
+            openssh.read_config(host, common.timeout).await?
         } else {
             *note = Some("no SSH config was read, since there is no ssh on the PATH".into());
             HostConfig::assumed(host, &self.options)

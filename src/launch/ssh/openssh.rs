@@ -58,17 +58,14 @@ impl OpenSsh {
         })
     }
 
-    /// A host's config, and the files that ssh read for it.
-    pub async fn resolve(
+    /// Runs `ssh -G`, since only OpenSSH knows all the rules of its config files.
+    pub async fn read_config(
         &self,
         host: &HostSpec,
         limit: Duration,
-    ) -> Result<(HostConfig, Vec<PathBuf>), Failure> {
+    ) -> Result<HostConfig, Failure> {
         let mut command = Command::new(&self.ssh);
-        command
-            .args(["-G", "-v"])
-            .stdin(Stdio::null())
-            .kill_on_drop(true);
+        command.arg("-G").stdin(Stdio::null()).kill_on_drop(true);
         self.aim(&mut command, host);
         let output = timeout(limit, command.output()).await.map_err(|_| {
             Failure::passing(
@@ -77,23 +74,16 @@ impl OpenSsh {
             )
         })?;
         let output = output.map_err(|error| cannot_run(&error))?;
-        let log = String::from_utf8_lossy(&output.stderr);
         if !output.status.success() {
-            let is_chatter =
-                |line: &&str| line.starts_with("debug") || line.starts_with("OpenSSH_");
-            let words = quote(
-                &log.lines().filter(|line| !is_chatter(line)).join("\n"),
-                host,
-            );
+            let words = quote(&String::from_utf8_lossy(&output.stderr), host);
             return Err(Failure::lasting(
                 format!("`ssh -G` failed: \"{words}\""),
                 "correct the SSH config",
             ));
         }
-        let config = HostConfig::new(String::from_utf8_lossy(&output.stdout).into_owned());
-        let files = (log.lines())
-            .filter_map(|line| line.strip_prefix("debug1: Reading configuration data "));
-        Ok((config, files.map(PathBuf::from).collect()))
+        Ok(HostConfig::new(
+            String::from_utf8_lossy(&output.stdout).into_owned(),
+        ))
     }
 
     /// Adds what the user said of the host, and last its name.
@@ -292,4 +282,29 @@ fn servers_words(words: &str) -> String {
     ];
     let by_server = |line: &&str| !SSHS_OWN.iter().any(|phrase| line.contains(phrase));
     words.lines().filter(by_server).join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_bad_config_is_reported_with_the_error_from_ssh() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "Prot 22").unwrap();
+        let options = Options {
+            ssh_config: Some(file.path().into()),
+            ..Options::default()
+        };
+        let Some(openssh) = OpenSsh::find(&options) else {
+            return eprintln!("SKIPPED: ssh is not installed");
+        };
+        let host = HostSpec::named("n1");
+        let config = openssh.read_config(&host, Duration::from_secs(60)).await;
+        let reason = config.unwrap_err().reason;
+        assert!(
+            reason.contains("Bad configuration option: prot"),
+            "{reason}"
+        );
+    }
 }

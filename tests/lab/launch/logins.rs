@@ -257,8 +257,6 @@ fn each_host_of_an_inventory_logs_in_with_its_own_key_file() {
     let inventory = "n1 ansible_ssh_private_key_file=~/.ssh/cluster\nn2\n\
         [gpu]\nn3\n[gpu:vars]\nansible_private_key_file=key\n";
     let inventory = lab.file("site/hosts.ini", inventory);
-    // With a config, hosts that look alike share one answer of `ssh -G`.
-    write_ssh_config(&lab, "User ops");
     for client in CLIENTS {
         let report = visit(&lab, &["-R", client, "--hostfile", &inventory]);
         assert_down(&report, &[("n2", &["was refused"])]);
