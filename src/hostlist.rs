@@ -10,7 +10,7 @@ pub const MAX_NAME: usize = 253;
 const GAP: char = '\0';
 
 /// The part of `user@name:port` that may hold ranges. An IPv6 address has none.
-pub fn name_span(label: &str) -> Range<usize> {
+fn name_span(label: &str) -> Range<usize> {
     let start = label.rfind('@').map_or(0, |at| at + 1);
     match label[start..].split_once(':') {
         None => start..label.len(),
@@ -136,14 +136,7 @@ fn bracket(before: &str, numbers: &[Number], after: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
-    use proptest::collection::btree_set;
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
-    use crate::inventory::expand;
 
     fn folded(names: &str) -> String {
         fold(names.split_whitespace())
@@ -166,26 +159,5 @@ mod tests {
             folded("u1@n u2@n n:1 n:2 ::1 ::2"),
             "::1,::2,n:1,n:2,u1@n,u2@n"
         );
-    }
-
-    /// Few enough that they often meet: padded numbers, grids, logins, and the edge of 64 bits.
-    const NAMES: &str =
-        "n0?[019]{0,3}|r[0-2]n(0?[89]|10)(-ib[01])?|u1@m[1-3]:2[12]|x1844674407370955161[4-7]";
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
-        #[test]
-        fn a_fold_expands_to_the_same_set(
-            names in btree_set(NAMES, 1..80),
-        ) {
-            let hosts = expand(&fold(names.iter().map(String::as_str))).unwrap();
-            let again: BTreeSet<_> = hosts.iter().map(ToString::to_string).collect();
-            prop_assert_eq!(again, names);
-        }
     }
 }

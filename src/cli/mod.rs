@@ -1,18 +1,18 @@
 //! The command line: a file for each command, which wires up the rest.
 
-pub mod check;
-pub mod clean;
-pub mod config;
-pub mod demo;
-pub mod driver;
+mod check;
+mod clean;
+mod config;
+mod demo;
+mod driver;
 mod failure;
 mod flags;
 mod hosts;
-pub mod live;
+mod live;
 mod manual;
-pub mod replay;
-pub mod serve;
-pub mod study;
+mod replay;
+mod serve;
+mod study;
 
 use std::num::NonZero;
 use std::process::ExitCode;

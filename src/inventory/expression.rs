@@ -84,3 +84,36 @@ fn split_term(text: &str) -> Option<(Term<'_>, &str)> {
         .map_or(Term::Hosts(word), Term::Group);
     (!word.is_empty()).then_some((term, after))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::collection::btree_set;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::hostlist::fold;
+
+    /// Few enough names that they often collide: padded numbers, grids, logins, and the edge of 64 bits.
+    const NAMES: &str =
+        "n0?[019]{0,3}|r[0-2]n(0?[89]|10)(-ib[01])?|u1@m[1-3]:2[12]|x1844674407370955161[4-7]";
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_fold_expands_to_the_same_set(
+            names in btree_set(NAMES, 1..80),
+        ) {
+            let hosts = expand(&fold(names.iter().map(String::as_str))).unwrap();
+            let again: BTreeSet<_> = hosts.iter().map(ToString::to_string).collect();
+            prop_assert_eq!(again, names);
+        }
+    }
+}

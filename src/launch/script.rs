@@ -22,7 +22,8 @@ const PIECE: usize = 32 << 10;
 /// Megabytes may still be in buffers on their way when the last piece has been taken.
 const ARRIVAL: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Errand {
     Serve,
     Clean,
@@ -81,11 +82,6 @@ impl Script {
 
     /// The script on one line, for a POSIX shell.
     pub fn text(&self) -> String {
-        let errand = match self.errand {
-            Errand::Serve => "serve",
-            Errand::Clean => "clean",
-            Errand::Answer => "answer",
-        };
         let (address, receive) = match self.audience {
             Audience::OneHost => ("", r#"head -c "$size""#),
             Audience::Step => (
@@ -106,9 +102,9 @@ impl Script {
         let statements = SOURCE.lines().map(str::trim);
         let body = (statements.filter(|line| !line.is_empty() && !line.starts_with('#'))).join(" ");
         format!(
-            "mark={} errand={errand} address={address}; receive() {{ {receive}; }}; \
+            "mark={} errand={} address={address}; receive() {{ {receive}; }}; \
              choose() {{ case $1 in {choices} *) false;; esac; }}; {body}",
-            self.mark
+            self.mark, self.errand
         )
     }
 

@@ -1,12 +1,10 @@
 //! A web server with one page, whose clients can hold up neither each other nor the survey.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
-use std::pin::Pin;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
+use http_body_util::Full;
+use hyper::body::{Bytes, Incoming};
 use hyper::header::{ALLOW, CONTENT_TYPE};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -95,7 +93,7 @@ async fn converse(stream: TcpStream, asker: mpsc::Sender<Scrape>) {
 async fn respond(
     request: Request<Incoming>,
     asker: &mpsc::Sender<Scrape>,
-) -> hyper::http::Result<Response<Whole>> {
+) -> hyper::http::Result<Response<Full<Bytes>>> {
     const POINTER: Bytes = Bytes::from_static(b"fabtop's metrics are at /metrics\n");
     let (status, page) = match request.uri().path() {
         _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
@@ -115,30 +113,11 @@ async fn respond(
         .status(status)
         .header(CONTENT_TYPE, metrics::CONTENT_TYPE)
         .header(ALLOW, "GET, HEAD")
-        .body(Whole(Some(page)))
+        .body(Full::new(page))
 }
 
 async fn scrape(asker: &mpsc::Sender<Scrape>) -> Option<Bytes> {
     let (reply, page) = oneshot::channel();
     asker.send(Scrape(reply)).await.ok()?;
     page.await.ok()
-}
-
-/// A body that all its clients share, where a `String` would be a copy for each.
-struct Whole(Option<Bytes>);
-
-impl Body for Whole {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        Poll::Ready(self.0.take().map(|page| Ok(Frame::data(page))))
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.0.as_ref().map_or(0, |page| page.len() as u64))
-    }
 }

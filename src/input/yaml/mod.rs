@@ -5,20 +5,9 @@ mod tree;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
-
 pub use self::tree::Position;
 use self::tree::{Shape, Tree};
-use super::file::{self, MAX_HOST_FILE};
 use super::{BadInput, quoted};
-
-/// Reads a file that serde can check by itself.
-pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, BadInput> {
-    let document = Document::parse(path, file::read_text(path, MAX_HOST_FILE)?)?;
-    let unfit =
-        |error| tree::malformed(path, &document.text, &error).remedy("correct that key or value");
-    serde_yaml::from_str(&document.text).map_err(unfit)
-}
 
 #[derive(Debug)]
 pub struct Document {

@@ -102,7 +102,7 @@ fn too_large() -> BadInput {
     )
 }
 
-pub fn malformed(path: &Path, text: &str, error: &serde_yaml::Error) -> BadInput {
+fn malformed(path: &Path, text: &str, error: &serde_yaml::Error) -> BadInput {
     let number = error.location().map(|location| location.line());
     let line = number.and_then(|number| text.lines().nth(number.checked_sub(1)?));
     let words = error.to_string();
