@@ -7,7 +7,7 @@ use std::ops::Range;
 /// The longest name that DNS allows.
 pub const MAX_NAME: usize = 253;
 /// Stands for a number in a name's outline. It sorts before every character of a name.
-const GAP: char = '\0';
+const PLACEHOLDER: char = '\0';
 
 /// The part of `user@name:port` that may hold ranges. An IPv6 address has none.
 fn name_span(label: &str) -> Range<usize> {
@@ -22,18 +22,18 @@ fn name_span(label: &str) -> Range<usize> {
 /// `n1`, `n2`, `n3` and `login` as `login,n[1-3]`.
 pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     // For each outline, the numbers of all its names, one name after the other.
-    let mut families = BTreeMap::<String, Vec<Number>>::new();
-    let (mut outline, mut numbers) = (String::new(), Vec::new());
+    let mut by_template = BTreeMap::<String, Vec<Number>>::new();
+    let (mut template, mut numbers) = (String::new(), Vec::new());
     for name in names {
-        take_apart(name, &mut outline, &mut numbers);
-        match families.get_mut(&outline) {
-            Some(family) => family.extend(&numbers),
-            None => drop(families.insert(outline.clone(), numbers.clone())),
+        split_numbers(name, &mut template, &mut numbers);
+        match by_template.get_mut(&template) {
+            Some(known) => known.extend(&numbers),
+            None => drop(by_template.insert(template.clone(), numbers.clone())),
         }
     }
     let mut folded = Vec::new();
-    for (outline, numbers) in &families {
-        let texts: Vec<_> = outline.split(GAP).collect();
+    for (template, numbers) in &by_template {
+        let texts: Vec<_> = template.split(PLACEHOLDER).collect();
         let mut rows: Vec<_> = numbers.chunks((texts.len() - 1).max(1)).collect();
         rows.sort_unstable();
         rows.dedup();
@@ -51,7 +51,7 @@ struct Number {
 
 impl Number {
     /// Whether a range that holds this number goes on to `next`.
-    fn leads_to(self, next: Self) -> bool {
+    fn is_followed_by(self, next: Self) -> bool {
         self.value.checked_add(1) == Some(next.value)
             && next.digits == self.digits.max(next.value.ilog10() as usize + 1)
     }
@@ -64,30 +64,30 @@ impl fmt::Display for Number {
 }
 
 /// Splits a name into its numbers and the outline around them. A user and a port are outline.
-fn take_apart(name: &str, outline: &mut String, numbers: &mut Vec<Number>) {
-    outline.clear();
+fn split_numbers(name: &str, template: &mut String, numbers: &mut Vec<Number>) {
+    template.clear();
     numbers.clear();
-    if name.len() > 2 * MAX_NAME || name.contains(GAP) {
+    if name.len() > 2 * MAX_NAME || name.contains(PLACEHOLDER) {
         // No host is called that, but a recording may hold anything.
-        return outline.extend(name.chars().filter(|c| *c != GAP));
+        return template.extend(name.chars().filter(|c| *c != PLACEHOLDER));
     }
     let span = name_span(name);
-    outline.push_str(&name[..span.start]);
+    template.push_str(&name[..span.start]);
     let mut rest = &name[span.clone()];
     while let Some(start) = rest.bytes().position(|byte| byte.is_ascii_digit()) {
         let digits = rest[start..].bytes().take_while(u8::is_ascii_digit).count();
         let (head, tail) = rest.split_at(start + digits);
         if let Ok(value) = head[start..].parse() {
             numbers.push(Number { digits, value });
-            outline.push_str(&head[..start]);
-            outline.push(GAP);
+            template.push_str(&head[..start]);
+            template.push(PLACEHOLDER);
         } else {
-            outline.push_str(head);
+            template.push_str(head);
         }
         rest = tail;
     }
-    outline.push_str(rest);
-    outline.push_str(&name[span.end..]);
+    template.push_str(rest);
+    template.push_str(&name[span.end..]);
 }
 
 /// Folds sorted rows from `column` on: numbers that are followed by the same tail share brackets.
@@ -101,11 +101,11 @@ fn fold_columns(texts: &[&str], rows: &[&[Number]], column: usize) -> Vec<String
         }
         _ => {
             let mut heads = HashMap::<String, (usize, Vec<Number>)>::new();
-            for alike in rows.chunk_by(|a, b| a[column] == b[column]) {
-                for tail in fold_columns(texts, alike, column + 1) {
+            for same_number in rows.chunk_by(|a, b| a[column] == b[column]) {
+                for tail in fold_columns(texts, same_number, column + 1) {
                     let order = heads.len();
                     let (_, numbers) = heads.entry(tail).or_insert((order, Vec::new()));
-                    numbers.push(alike[0][column]);
+                    numbers.push(same_number[0][column]);
                 }
             }
             let mut heads: Vec<_> = heads.into_iter().collect();
@@ -123,7 +123,7 @@ fn bracket(before: &str, numbers: &[Number], after: &str) -> String {
         return format!("{before}{only}{after}");
     }
     let mut text = format!("{before}[");
-    for run in numbers.chunk_by(|a, b| a.leads_to(*b)) {
+    for run in numbers.chunk_by(|a, b| a.is_followed_by(*b)) {
         // Writing to a string never fails.
         let _ = match run {
             [first, .., last] => write!(text, "{first}-{last},"),
@@ -143,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn families_sort_by_the_text_around_their_numbers() {
+    fn names_sort_by_the_text_around_their_numbers() {
         assert_eq!(folded("n2 n-ib na n n1 N1 n1"), "N1,n,n[1-2],n-ib,na");
         assert_eq!(folded(""), "");
     }

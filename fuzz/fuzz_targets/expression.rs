@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use fabtop::hostlist::fold;
-use fabtop::inventory::{Listed, expand};
+use fabtop::inventory::{ListedHost, expand};
 use fabtop::model::MAX_HOSTS;
 use fabtop::text::printable;
 use libfuzzer_sys::{Corpus, fuzz_target};
@@ -26,7 +26,7 @@ fuzz_target!(|text: &str| -> Corpus {
         }
     };
     assert!(hosts.len() <= MAX_HOSTS);
-    for host in hosts.iter().map(Listed::spec) {
+    for host in hosts.iter().map(ListedHost::spec) {
         for word in host.user.iter().chain([&host.name]) {
             assert!(!word.is_empty() && !word.starts_with('-'), "{word:?}");
             assert!(
@@ -48,6 +48,6 @@ fuzz_target!(|text: &str| -> Corpus {
     }
 });
 
-fn written(hosts: &[Listed]) -> BTreeSet<String> {
-    hosts.iter().map(Listed::to_string).collect()
+fn written(hosts: &[ListedHost]) -> BTreeSet<String> {
+    hosts.iter().map(ListedHost::to_string).collect()
 }

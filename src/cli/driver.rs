@@ -17,11 +17,11 @@ use crate::units::Moment;
 use crate::wire::Command;
 
 /// One step works for at most this long, so that keys are answered however much news there is.
-const LONGEST_STEP: Duration = Duration::from_millis(10);
+const MAX_STEP: Duration = Duration::from_millis(10);
 
 pub struct Driver {
     source: Source,
-    tape: Tape,
+    recording: Recording,
     started: Instant,
     /// Requests wait here for the next step.
     events: Vec<Event>,
@@ -37,18 +37,18 @@ enum Source {
 }
 
 /// The recording, if there is one, and why it stopped.
-struct Tape {
+struct Recording {
     recorder: Option<Recorder>,
     error: Option<Report>,
 }
 
 impl Driver {
     /// Begins to log in to the hosts, and to record if that was asked for.
-    pub fn start(config: &Config, mode: Mode, stay: Stay) -> Result<Self> {
+    pub fn start(config: &Config, mode: Mode, run_kind: Stay) -> Result<Self> {
         if let Some(path) = &config.record {
             Recorder::check_path(path)?;
         }
-        let fleet = Fleet::start(&config.hosts, &config.launch, stay)?;
+        let fleet = Fleet::start(&config.hosts, &config.launch, run_kind)?;
         let cluster = Cluster::new(
             config.hosts.clone(),
             config.settings.clone(),
@@ -63,8 +63,8 @@ impl Driver {
             },
             config.record.as_deref(),
         )?;
-        let remarks = config.baseline_note.clone().map(Event::Remark);
-        driver.events.extend(remarks);
+        let notes = config.baseline_note.clone().map(Event::Remark);
+        driver.events.extend(notes);
         Ok(driver)
     }
 
@@ -77,7 +77,7 @@ impl Driver {
     fn new(source: Source, record: Option<&Path>) -> Result<Self> {
         let recorder = record.map(|path| Recorder::create(path, source.survey().cluster()));
         Ok(Self {
-            tape: Tape {
+            recording: Recording {
                 recorder: recorder.transpose()?,
                 error: None,
             },
@@ -93,7 +93,7 @@ impl Driver {
 
     /// False once the recording has failed.
     pub fn is_recording(&self) -> bool {
-        self.tape.recorder.is_some()
+        self.recording.recorder.is_some()
     }
 
     pub fn now(&self) -> Moment {
@@ -112,25 +112,25 @@ impl Driver {
 
     /// Like `step`, and shows each piece of news from real hosts to `observer` first.
     pub async fn step_with(&mut self, mut observer: impl FnMut(HostId, &HostEvent)) -> Result<()> {
-        let stopped = self.tape.error.take();
+        let stopped = self.recording.error.take();
         self.events
             .extend(stopped.map(note_on_recording).map(Event::Remark));
         for event in std::mem::take(&mut self.events) {
             self.handle(event)?;
         }
-        let mut news = self.wait().await;
-        let deadline = Instant::now() + LONGEST_STEP;
+        let mut received = self.wait().await;
+        let deadline = Instant::now() + MAX_STEP;
         loop {
-            if let Some((host, news)) = news {
-                observer(host, &news);
-                self.handle(Event::Host(host, news))?;
+            if let Some((host, event)) = received {
+                observer(host, &event);
+                self.handle(Event::Host(host, event))?;
             }
-            news = match &mut self.source {
+            received = match &mut self.source {
                 _ if Instant::now() > deadline => return Ok(()),
                 Source::Real {
                     fleet, next_tick, ..
                 } => match fleet.try_next() {
-                    Some(news) => Some(news),
+                    Some(next) => Some(next),
                     // Only with all news in, or hosts whose news is queued would seem silent.
                     None if Instant::now() >= *next_tick => {
                         *next_tick = Instant::now() + TICK;
@@ -141,7 +141,7 @@ impl Driver {
                 Source::Simulated(simulation)
                     if simulation.next_due().since_start() <= self.started.elapsed() =>
                 {
-                    simulation.step(|change, now| self.tape.record(change, now))?;
+                    simulation.step(|change, now| self.recording.record(change, now))?;
                     None
                 }
                 Source::Simulated(_) => return Ok(()),
@@ -178,12 +178,12 @@ impl Driver {
         survey.stop(now);
         while let Some(action) = survey.next_action() {
             if let Action::Record(change) = action {
-                self.tape.record(change, now);
+                self.recording.record(change, now);
             }
         }
         let mut cluster = survey.into_cluster();
-        let finished = self.tape.recorder.map_or(Ok(()), Recorder::finish);
-        let errors = self.tape.error.into_iter().chain(finished.err());
+        let finished = self.recording.recorder.map_or(Ok(()), Recorder::finish);
+        let errors = self.recording.error.into_iter().chain(finished.err());
         cluster.verdict.notes.extend(errors.map(note_on_recording));
         cluster
     }
@@ -198,7 +198,7 @@ impl Driver {
             Source::Simulated(simulation) => {
                 let due = self.started + simulation.next_due().since_start();
                 if due > Instant::now() {
-                    sleep_until(due + LONGEST_STEP).await;
+                    sleep_until(due + MAX_STEP).await;
                 }
                 None
             }
@@ -210,14 +210,14 @@ impl Driver {
         let (survey, fleet) = match &mut self.source {
             Source::Real { survey, fleet, .. } => (survey, fleet),
             Source::Simulated(simulation) => {
-                return simulation.handle(event, |change, now| self.tape.record(change, now));
+                return simulation.handle(event, |change, now| self.recording.record(change, now));
             }
         };
         let handled = survey.handle(event, now);
         while let Some(action) = survey.next_action() {
             match action {
                 Action::Send(host, command) => fleet.send(host, command),
-                Action::Record(change) => self.tape.record(change, now),
+                Action::Record(change) => self.recording.record(change, now),
             }
         }
         handled
@@ -233,7 +233,7 @@ impl Source {
     }
 }
 
-impl Tape {
+impl Recording {
     fn record(&mut self, change: Change, now: Moment) {
         if let Some(Err(error)) = self
             .recorder

@@ -14,17 +14,21 @@ use crate::tui::{Audience, Feed, Order, Playback, Screen, terminal};
 use crate::units::Moment;
 
 pub async fn run(config: Config) -> Result<Exit> {
-    let look = Look::resolve(
+    let appearance = Appearance::resolve(
         &config.screen,
         "use `fabtop check` for a verdict as text or JSON",
     )?;
-    let driver = Driver::start(&config, Mode::Watch(None), Stay::Session)?;
-    watch(driver, look, config.notes).await
+    let driver = Driver::start(&config, Mode::Watch(None), Stay::Watch)?;
+    watch(driver, appearance, config.notes).await
 }
 
 /// Shows a survey until the user has seen enough, and then ends it.
-pub(super) async fn watch(driver: Driver, look: Look, notes: Vec<String>) -> Result<Exit> {
-    let screen = look.screen(driver.cluster(), notes);
+pub(super) async fn watch(
+    driver: Driver,
+    appearance: Appearance,
+    notes: Vec<String>,
+) -> Result<Exit> {
+    let screen = appearance.screen(driver.cluster(), notes);
     let mut live = Live {
         driver,
         frozen: None,
@@ -35,25 +39,28 @@ pub(super) async fn watch(driver: Driver, look: Look, notes: Vec<String>) -> Res
 }
 
 /// How the screen will look. It is settled first, so that no login is wasted.
-pub(super) struct Look {
+pub(super) struct Appearance {
     theme: Theme,
     audience: Audience,
 }
 
-impl Look {
-    /// `instead` is the advice for someone with no terminal.
-    pub fn resolve(wish: &config::Screen, instead: &'static str) -> Result<Self> {
-        let palette = wish.theme.as_deref().map(Palette::load).transpose()?;
-        terminal::require(instead)?;
+impl Appearance {
+    /// `no_terminal_hint` is the advice for someone with no terminal.
+    pub fn resolve(
+        options: &config::ScreenOptions,
+        no_terminal_hint: &'static str,
+    ) -> Result<Self> {
+        let palette = options.theme.as_deref().map(Palette::load).transpose()?;
+        terminal::require(no_terminal_hint)?;
         let depth = Depth::detect(|name| std::env::var(name).ok());
-        let charset = if wish.ascii {
+        let charset = if options.ascii {
             Charset::Ascii
         } else {
             Charset::Unicode
         };
         Ok(Self {
             theme: Theme::new(&palette.unwrap_or_default(), depth, charset),
-            audience: if wish.kiosk {
+            audience: if options.kiosk {
                 Audience::Public
             } else {
                 Audience::Operator

@@ -5,7 +5,7 @@ mod clean;
 mod config;
 mod demo;
 mod driver;
-mod failure;
+mod errors;
 mod flags;
 mod hosts;
 mod live;
@@ -21,7 +21,7 @@ use std::thread::available_parallelism;
 use color_eyre::Result;
 use color_eyre::eyre::WrapErr;
 
-use self::config::Job;
+use self::config::Invocation;
 use crate::model::RunOutcome;
 use crate::report::journal::say;
 use crate::text::printable;
@@ -52,40 +52,40 @@ pub fn main() -> ExitCode {
         Ok(Exit::Clean) => ExitCode::SUCCESS,
         Ok(Exit::Findings) => ExitCode::from(1),
         Ok(Exit::NoVerdict) => ExitCode::from(3),
-        Err(error) => failure::report(error),
+        Err(error) => errors::report(error),
     }
 }
 
 fn run() -> Result<Exit> {
-    failure::install_hooks()?;
-    let (job, config) = config::resolve(std::env::args_os().collect())?;
+    errors::install_hooks()?;
+    let (invocation, config) = config::resolve(std::env::args_os().collect())?;
     // The live screen shows the notes itself.
-    if !matches!(job, Job::Live) {
+    if !matches!(invocation, Invocation::Live) {
         for note in config.notes.iter().chain(&config.baseline_note) {
             say(&format!("note: {}", printable(note)));
         }
     }
-    match job {
-        Job::Live => block_on(live::run(config)),
-        Job::Check => block_on(check::run(config)),
-        Job::Demo(args) => block_on(demo::run(config, args)),
-        Job::Replay(args) => block_on(replay::run(config, args)),
-        Job::Serve => block_on(serve::run(config)),
-        Job::Study(args) => block_on(study::run(config, args)),
-        Job::Clean => block_on(clean::run(config)),
-        Job::Hosts { names, fold } => hosts::run(&names, fold),
-        Job::Completions(shell) => manual::completions(shell),
-        Job::Man => manual::man(),
+    match invocation {
+        Invocation::Live => block_on(live::run(config)),
+        Invocation::Check => block_on(check::run(config)),
+        Invocation::Demo(args) => block_on(demo::run(config, args)),
+        Invocation::Replay(args) => block_on(replay::run(config, args)),
+        Invocation::Serve => block_on(serve::run(config)),
+        Invocation::Study(args) => block_on(study::run(config, args)),
+        Invocation::Clean => block_on(clean::run(config)),
+        Invocation::Hosts { names, fold } => hosts::run(&names, fold),
+        Invocation::Completions(shell) => manual::completions(shell),
+        Invocation::Man => manual::man(),
     }
 }
 
 /// Gives the reason on stderr, since stdout may be a file, and a CSV has no place for it.
 fn warn_incomplete(outcome: RunOutcome, reason: &str) {
-    let lead = match outcome {
+    let prefix = match outcome {
         RunOutcome::NoVerdict => "no verdict",
         RunOutcome::Clean | RunOutcome::Findings => "incomplete",
     };
-    say(&format!("{lead}: {}", printable(reason)));
+    say(&format!("{prefix}: {}", printable(reason)));
 }
 
 fn block_on(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use color_eyre::Result;
 
 use super::config::Config;
-use super::live::Look;
+use super::live::Appearance;
 use super::{Exit, check};
 use crate::model::{Pair, RailId};
 use crate::recording::Player;
@@ -17,9 +17,9 @@ use crate::units::Moment;
 
 const STEP: Duration = Duration::from_millis(20);
 /// The most time that one step makes up for, so that a fast replay slows down and keys stay quick.
-const LONGEST_STEP: Duration = Duration::from_millis(50);
+const MAX_STEP: Duration = Duration::from_millis(50);
 /// How long a loop shows its end, which often holds the finding that the recording was made for.
-const REST_AT_END: Duration = Duration::from_secs(2);
+const PAUSE_AT_END: Duration = Duration::from_secs(2);
 const SLOWEST: f64 = 0.25;
 const FASTEST: f64 = 64.0;
 
@@ -38,11 +38,12 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
         return report_on(Player::open(&args.file)?, &config.output);
     }
     let player = Player::open(&args.file)?;
-    let instead = "add --json, --csv or --html for the report that `fabtop check` would give";
-    let look = Look::resolve(&config.screen, instead)?;
-    let tear = "the recording ends in mid-line, and plays up to there";
-    let notes = Vec::from_iter(player.is_torn().then(|| tear.to_owned()));
-    let screen = look.screen(player.cluster(), notes);
+    let no_terminal_hint =
+        "add --json, --csv or --html for the report that `fabtop check` would give";
+    let appearance = Appearance::resolve(&config.screen, no_terminal_hint)?;
+    let truncated = "the recording ends in mid-line, and plays up to there";
+    let notes = Vec::from_iter(player.is_torn().then(|| truncated.to_owned()));
+    let screen = appearance.screen(player.cluster(), notes);
     session::run(&mut Replay::new(player, args.looping), screen).await?;
     Ok(Exit::Clean)
 }
@@ -59,7 +60,7 @@ struct Replay {
     speed: f64,
     stepped: Instant,
     /// How long it has stood at the end.
-    rested: Duration,
+    time_at_end: Duration,
 }
 
 impl Replay {
@@ -70,7 +71,7 @@ impl Replay {
             paused: false,
             speed: 1.0,
             stepped: Instant::now(),
-            rested: Duration::ZERO,
+            time_at_end: Duration::ZERO,
         }
     }
 
@@ -80,11 +81,11 @@ impl Replay {
             return Ok(());
         }
         if now < self.player.length() {
-            self.rested = Duration::ZERO;
+            self.time_at_end = Duration::ZERO;
             return self.player.seek(now + passed.mul_f64(self.speed));
         }
-        self.rested += passed;
-        if self.looping && self.rested >= REST_AT_END {
+        self.time_at_end += passed;
+        if self.looping && self.time_at_end >= PAUSE_AT_END {
             self.player.seek(Moment::START)?;
         }
         Ok(())
@@ -104,7 +105,7 @@ impl Source for Replay {
 
     async fn advance(&mut self) -> Result<()> {
         tokio::time::sleep_until((self.stepped + STEP).into()).await;
-        let passed = self.stepped.elapsed().min(LONGEST_STEP);
+        let passed = self.stepped.elapsed().min(MAX_STEP);
         self.stepped = Instant::now();
         self.play_for(passed)
     }
@@ -133,7 +134,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_loop_rests_at_its_end_each_time_and_at_any_speed() {
+    fn a_loop_pauses_at_its_end_each_time_and_at_any_speed() {
         let file = concat!(
             env!("CARGO_MANIFEST_DIR"),
             "/tests/formats/recording-1.jsonl"
@@ -143,7 +144,7 @@ mod tests {
         for speed in [1.0, FASTEST] {
             replay.speed = speed;
             replay.play_for(length.since_start()).unwrap();
-            replay.play_for(REST_AT_END - STEP).unwrap();
+            replay.play_for(PAUSE_AT_END - STEP).unwrap();
             assert_eq!(replay.player.now(), length);
             replay.play_for(STEP).unwrap();
             assert_eq!(replay.player.now(), Moment::START);

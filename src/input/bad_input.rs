@@ -8,13 +8,13 @@ use color_eyre::{Report, Section};
 
 use crate::text::printable;
 
-const LONGEST_QUOTE: usize = 64;
-const MOST_CHOICES: usize = 64;
+const MAX_QUOTE: usize = 64;
+const MAX_CHOICES: usize = 64;
 
 /// A fault with its place, cause and remedy. `?` makes a [`Report`] of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BadInput {
-    place: Option<String>,
+    location: Option<String>,
     cause: String,
     remedy: String,
 }
@@ -22,15 +22,15 @@ pub struct BadInput {
 impl BadInput {
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self {
-            place: None,
+            location: None,
             cause: cause.into(),
             remedy: remedy.into(),
         }
     }
 
     /// Says where the fault is, unless that is known: the innermost place is the one to open.
-    pub fn at(mut self, place: impl fmt::Display) -> Self {
-        self.place.get_or_insert_with(|| place.to_string());
+    pub fn at(mut self, location: impl fmt::Display) -> Self {
+        self.location.get_or_insert_with(|| location.to_string());
         self
     }
 
@@ -55,16 +55,16 @@ impl BadInput {
             Some(near) => format!("did you mean `{near}`?"),
             None => format!(
                 "use one of {}",
-                known[..known.len().min(MOST_CHOICES)].join(", ")
+                known[..known.len().min(MAX_CHOICES)].join(", ")
             ),
         };
         Self::new(format!("unknown {what} {}", quoted(word)), remedy)
     }
 
-    fn statement(&self) -> String {
+    fn message(&self) -> String {
         let cause = printable(&self.cause);
-        match &self.place {
-            Some(place) => format!("{}: {cause}", printable(place)),
+        match &self.location {
+            Some(location) => format!("{}: {cause}", printable(location)),
             None => cause.into_owned(),
         }
     }
@@ -72,13 +72,13 @@ impl BadInput {
 
 impl fmt::Display for BadInput {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; {}", self.statement(), printable(&self.remedy))
+        write!(f, "{}; {}", self.message(), printable(&self.remedy))
     }
 }
 
 impl From<BadInput> for Report {
     fn from(bad: BadInput) -> Self {
-        eyre!(bad.statement()).suggestion(printable(&bad.remedy).into_owned())
+        eyre!(bad.message()).suggestion(printable(&bad.remedy).into_owned())
     }
 }
 
@@ -91,7 +91,7 @@ impl From<BadInput> for Box<dyn std::error::Error + Send + Sync> {
 
 /// A user's text in backticks, cut short if it is long.
 pub fn quoted(text: &str) -> String {
-    match text.char_indices().nth(LONGEST_QUOTE) {
+    match text.char_indices().nth(MAX_QUOTE) {
         Some((end, _)) => format!("`{}...`", printable(&text[..end])),
         None => format!("`{}`", printable(text)),
     }
@@ -99,11 +99,11 @@ pub fn quoted(text: &str) -> String {
 
 /// The one of `known` that `word` is most like, if it is like any.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word: String = word.to_lowercase().chars().take(LONGEST_QUOTE).collect();
+    let word: String = word.to_lowercase().chars().take(MAX_QUOTE).collect();
     known
         .into_iter()
         .map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate))
-        .filter(|(likeness, _)| *likeness > 0.7)
+        .filter(|(similarity, _)| *similarity > 0.7)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }

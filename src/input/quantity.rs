@@ -7,8 +7,8 @@ use crate::units::{BitsPerSec, Bytes, Share};
 
 /// A number with no unit is taken as bits per second, or as bytes, from here up. Below, it could
 /// as well be ethtool's megabits.
-const PLAINLY_UNSCALED: f64 = 1e7;
-const LONGEST_TIME: Duration = Duration::from_secs(366 * 24 * 3600);
+const MIN_WITHOUT_UNIT: f64 = 1e7;
+const MAX_TIME: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// Splits `2.5 G` into its number and its unit.
 fn split(text: &str) -> Option<(f64, &str)> {
@@ -22,14 +22,14 @@ fn split(text: &str) -> Option<(f64, &str)> {
     Some((number, unit.trim_start()))
 }
 
-fn refusal(text: &str, cause: &str, remedy: &str) -> BadInput {
+fn invalid(text: &str, cause: &str, remedy: &str) -> BadInput {
     BadInput::new(format!("{} {cause}", quoted(text)), remedy)
 }
 
 /// `200M`, `100G`, `25Gb/s`, `10 Gbit/s`.
 pub fn rate(text: &str) -> Result<BitsPerSec, BadInput> {
     let refuse = |cause| {
-        refusal(
+        invalid(
             text,
             cause,
             "give bits per second, as in 200M, 100G or 25Gb/s",
@@ -49,7 +49,7 @@ pub fn rate(text: &str) -> Result<BitsPerSec, BadInput> {
     };
     let (prefix, rest) = unit.split_at(usize::from(scale > 1.0));
     match rest {
-        "" if prefix.is_empty() && number < PLAINLY_UNSCALED => return Err(refuse("has no unit")),
+        "" if prefix.is_empty() && number < MIN_WITHOUT_UNIT => return Err(refuse("has no unit")),
         "b" if prefix == prefix.to_lowercase() => {
             return Err(refuse("has an unclear unit: it could be bits or bytes"));
         }
@@ -75,9 +75,9 @@ pub fn rate(text: &str) -> Result<BitsPerSec, BadInput> {
 
 /// `10MB`, `2GiB`, `500M`.
 pub fn size(text: &str) -> Result<Bytes, BadInput> {
-    let refuse = |cause| refusal(text, cause, "give bytes, as in 500MB, 10GB or 1TiB");
+    let refuse = |cause| invalid(text, cause, "give bytes, as in 500MB, 10GB or 1TiB");
     let (number, unit) = split(text).ok_or_else(|| refuse("is not a size"))?;
-    if unit.is_empty() && number < PLAINLY_UNSCALED {
+    if unit.is_empty() && number < MIN_WITHOUT_UNIT {
         return Err(refuse("has no unit"));
     }
     if unit.ends_with('b') || unit.contains("bit") {
@@ -94,7 +94,7 @@ pub fn size(text: &str) -> Result<Bytes, BadInput> {
 
 /// `90s`, `12h`, `1h30m`.
 pub fn time(text: &str) -> Result<Duration, BadInput> {
-    let refuse = |cause| refusal(text, cause, "give a time as in 90s, 15m or 12h");
+    let refuse = |cause| invalid(text, cause, "give a time as in 90s, 15m or 12h");
     if matches!(split(text), Some((_, ""))) {
         return Err(refuse("has no unit"));
     }
@@ -103,7 +103,7 @@ pub fn time(text: &str) -> Result<Duration, BadInput> {
     }
     match humantime::parse_duration(text.trim()) {
         Ok(Duration::ZERO) => Err(refuse("is no time at all")),
-        Ok(span) if span > LONGEST_TIME => Err(refuse("is over a year")),
+        Ok(span) if span > MAX_TIME => Err(refuse("is over a year")),
         Ok(span) => Ok(span),
         Err(_) => Err(refuse("is not a time")),
     }
@@ -121,7 +121,7 @@ pub fn seconds(text: &str) -> Result<Duration, BadInput> {
 pub fn percent(text: &str) -> Result<Share, BadInput> {
     match split(text) {
         Some((percent @ ..=100.0, "" | "%")) => Ok(Share(percent / 100.0)),
-        _ => Err(refusal(
+        _ => Err(invalid(
             text,
             "is not a percentage",
             "give a number from 0 to 100, as in 15 or 2.5%",

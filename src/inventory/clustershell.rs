@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::input::file::{MAX_HOST_FILE, read_stream};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The names in a group, or why there are none.
 pub(super) fn members(group: &str) -> Result<String, String> {
@@ -27,21 +27,21 @@ pub(super) fn members(group: &str) -> Result<String, String> {
     thread::spawn(move || {
         let (stdout, stderr) = pipes?;
         let names = read_stream(stdout, MAX_HOST_FILE).ok()?;
-        let complaint = read_stream(stderr, MAX_HOST_FILE).unwrap_or_default();
-        sender.send((names, complaint)).ok()
+        let errors = read_stream(stderr, MAX_HOST_FILE).unwrap_or_default();
+        sender.send((names, errors)).ok()
     });
-    let answer = receiver.recv_timeout(PATIENCE);
-    if answer.is_err() {
+    let output = receiver.recv_timeout(TIMEOUT);
+    if output.is_err() {
         // It may have ended by itself meanwhile.
         let _ = nodeset.kill();
     }
     let succeeded = nodeset.wait().is_ok_and(|status| status.success());
-    match answer {
+    match output {
         Ok((names, _)) if succeeded && !names.trim().is_empty() => Ok(names),
-        Ok((_, complaint)) => match complaint.trim().lines().last() {
-            Some(words) => Err(format!("nodeset says: {words}")),
+        Ok((_, errors)) => match errors.trim().lines().last() {
+            Some(message) => Err(format!("nodeset says: {message}")),
             None => Err("nodeset gives no hosts for it".to_owned()),
         },
-        Err(_) => Err(format!("nodeset gave no list within {PATIENCE:?}")),
+        Err(_) => Err(format!("nodeset gave no list within {TIMEOUT:?}")),
     }
 }

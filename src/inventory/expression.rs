@@ -1,10 +1,10 @@
 //! Host expressions: terms joined by `,`, `!`, `&` and `^`, worked out from left to right.
 
-use super::budget::Budget;
-use super::item;
-use super::listed::Listed;
-use super::pattern::Dialect;
-use super::set::HostSet;
+use super::host_set::HostSet;
+use super::host_term;
+use super::limits::ExpansionLimit;
+use super::listed_host::ListedHost;
+use super::ranges::Dialect;
 use crate::input::{BadInput, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,10 +18,10 @@ pub(super) enum Term<'a> {
 }
 
 /// The hosts of an expression that names no group and no file.
-pub fn expand(text: &str) -> Result<Vec<Listed>, BadInput> {
-    let mut budget = Budget::default();
+pub fn expand(text: &str) -> Result<Vec<ListedHost>, BadInput> {
+    let mut limit = ExpansionLimit::default();
     evaluate(text, |term| match term {
-        Term::Hosts(text) => item::hosts(text, Dialect::Pdsh, &mut budget),
+        Term::Hosts(text) => host_term::hosts(text, Dialect::Pdsh, &mut limit),
         Term::Group(name) | Term::File(name) => Err(BadInput::new(
             format!("{}: a group or a file can't be named here", quoted(name)),
             "list the hosts themselves",
@@ -31,8 +31,8 @@ pub fn expand(text: &str) -> Result<Vec<Listed>, BadInput> {
 
 pub(super) fn evaluate(
     text: &str,
-    mut hosts_of: impl FnMut(Term<'_>) -> Result<Vec<Listed>, BadInput>,
-) -> Result<Vec<Listed>, BadInput> {
+    mut hosts_of: impl FnMut(Term<'_>) -> Result<Vec<ListedHost>, BadInput>,
+) -> Result<Vec<ListedHost>, BadInput> {
     let mut set = HostSet::default();
     let mut rest = text;
     loop {

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::budget::Budget;
-use super::listed::Listed;
+use super::limits::ExpansionLimit;
+use super::listed_host::ListedHost;
 use crate::input::BadInput;
 
 #[derive(Debug, Default)]
 pub(super) struct Groups {
     /// The hosts that are in any group.
-    pub hosts: Vec<Listed>,
+    pub hosts: Vec<ListedHost>,
     by_name: BTreeMap<String, Group>,
 }
 
@@ -29,7 +29,7 @@ impl Groups {
     }
 
     /// Adds a host to the group of its rack, if it has one.
-    pub fn add_to_rack(&mut self, host: &Listed) {
+    pub fn add_to_rack(&mut self, host: &ListedHost) {
         if let Some(rack) = &host.spec.rack {
             let group = self.by_name.entry(rack.clone()).or_default();
             group.members.push(self.hosts.len());
@@ -42,30 +42,35 @@ impl Groups {
     }
 
     /// The places of the hosts in a group or under it, in the file's order.
-    pub fn places(&self, name: &str, budget: &mut Budget) -> Result<Option<Vec<usize>>, BadInput> {
+    pub fn indexes(
+        &self,
+        name: &str,
+        limit: &mut ExpansionLimit,
+    ) -> Result<Option<Vec<usize>>, BadInput> {
         let Some(top) = self.by_name.get(name) else {
             return Ok(None);
         };
-        let (mut places, mut seen, mut pending) = (Vec::new(), HashSet::new(), vec![top]);
+        let (mut indexes, mut seen, mut pending) = (Vec::new(), HashSet::new(), vec![top]);
         while let Some(group) = pending.pop() {
-            budget.spend(1 + group.members.len() + group.children.len())?;
-            places.extend(&group.members);
+            limit.consume(1 + group.members.len() + group.children.len())?;
+            indexes.extend(&group.members);
             let children = group.children.iter().filter(|child| seen.insert(*child));
             pending.extend(children.filter_map(|child| self.by_name.get(child)));
         }
-        places.sort_unstable();
-        places.dedup();
-        Ok(Some(places))
+        indexes.sort_unstable();
+        indexes.dedup();
+        Ok(Some(indexes))
     }
 
     pub fn members(
         &self,
         name: &str,
-        budget: &mut Budget,
-    ) -> Result<Option<Vec<Listed>>, BadInput> {
-        let hosts = |places: Vec<usize>| places.into_iter().map(|place| self.hosts[place].clone());
+        limit: &mut ExpansionLimit,
+    ) -> Result<Option<Vec<ListedHost>>, BadInput> {
+        let hosts =
+            |indexes: Vec<usize>| indexes.into_iter().map(|index| self.hosts[index].clone());
         Ok(self
-            .places(name, budget)?
-            .map(|places| hosts(places).collect()))
+            .indexes(name, limit)?
+            .map(|indexes| hosts(indexes).collect()))
     }
 }

@@ -1,23 +1,23 @@
 //! From host expressions and host files to hosts.
 
 mod ansible;
-mod budget;
 mod clustershell;
-mod entries;
 mod expression;
+mod file_format;
 mod groups;
+mod host_set;
+mod host_term;
+mod hosts_yaml;
 mod includes;
-mod item;
-mod list;
-mod listed;
-mod pattern;
+mod limits;
+mod listed_host;
+mod plain_list;
+mod ranges;
 mod resolver;
-mod set;
-mod syntax;
-mod table;
+mod table_check;
 
 pub use self::expression::expand;
-pub use self::item::check_user;
-pub use self::listed::Listed;
+pub use self::host_set::HostSet;
+pub use self::host_term::check_user;
+pub use self::listed_host::ListedHost;
 pub use self::resolver::Resolver;
-pub use self::set::HostSet;

@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::budget::Budget;
 use super::expression::{self, Term};
+use super::file_format::FileFormat;
 use super::groups::Groups;
+use super::host_set::HostSet;
 use super::includes::OpenFiles;
-use super::list::{self, Line, MAX_PROCESSES};
-use super::listed::Listed;
-use super::pattern::{Dialect, Pattern};
-use super::set::HostSet;
-use super::syntax::Syntax;
-use super::{ansible, clustershell, entries, item, table};
+use super::limits::ExpansionLimit;
+use super::listed_host::ListedHost;
+use super::plain_list::{self, ListLine, MAX_PROCESSES};
+use super::ranges::{Dialect, Pattern};
+use super::{ansible, clustershell, host_term, hosts_yaml, table_check};
 use crate::hostlist::fold;
 use crate::input::yaml::{Document, Entry, Node};
 use crate::input::{BadInput, nearest, quoted};
@@ -20,11 +20,11 @@ use crate::input::{BadInput, nearest, quoted};
 #[derive(Debug, Default)]
 pub struct Resolver {
     /// The hosts of `--hostfile`, with what it says of them.
-    stated: HostSet,
+    file_hosts: HostSet,
     groups: Groups,
     /// Set if the file is an Ansible inventory, or builds on one.
     connections: Option<ansible::Connections>,
-    budget: Budget,
+    limit: ExpansionLimit,
     files: OpenFiles,
     /// The names in lists whose `:N` was taken for a process count, and for a port.
     with_count: BTreeSet<String>,
@@ -35,11 +35,13 @@ pub struct Resolver {
 impl Resolver {
     /// Takes in a host file of any kind. A hosts.yaml is handed back, for its other keys.
     pub fn load(&mut self, path: &Path) -> Result<Option<Document>, BadInput> {
-        self.reading(path, |this, path, text| {
-            match Syntax::of(&text) {
-                Syntax::List => this.stated = this.list(path, &text)?,
-                Syntax::Ini => this.adopt(path, ansible::ini::read(path, &text)?, None)?,
-                Syntax::Yaml => {
+        self.with_open_file(path, |this, path, text| {
+            match FileFormat::of(&text) {
+                FileFormat::List => this.file_hosts = this.list(path, &text)?,
+                FileFormat::Ini => {
+                    this.load_inventory(path, ansible::ini::read(path, &text)?, None)?
+                }
+                FileFormat::Yaml => {
                     let document = Document::parse(path, text)?;
                     let keys = top_level(document.root())?;
                     if !ansible::yaml::recognises(&keys) {
@@ -47,7 +49,7 @@ impl Resolver {
                         return Ok(Some(document));
                     }
                     let inventory = ansible::yaml::read(&keys)?;
-                    this.adopt(path, inventory, Some(document))?;
+                    this.load_inventory(path, inventory, Some(document))?;
                 }
             }
             Ok(None)
@@ -66,14 +68,16 @@ impl Resolver {
             })?;
         }
         if let Some(listed) = root.get("hosts")? {
-            let hosts = entries::read(listed, |text| self.expand(text))?.into_list();
+            let hosts = hosts_yaml::read(listed, |text| self.expand(text))?.into_list();
             hosts.iter().for_each(|host| self.groups.add_to_rack(host));
-            self.stated.add(hosts).map_err(|bad| listed.blame(bad))?;
+            self.file_hosts
+                .add(hosts)
+                .map_err(|bad| listed.blame(bad))?;
         }
         Ok(())
     }
 
-    fn adopt(
+    fn load_inventory(
         &mut self,
         path: &Path,
         inventory: ansible::Inventory,
@@ -83,16 +87,16 @@ impl Resolver {
         let (groups, connections) = finished.map_err(|bad| bad.at(path.display()))?;
         self.connections = Some(connections);
         self.groups = groups;
-        self.stated.add(self.groups.hosts.iter().cloned())
+        self.file_hosts.add(self.groups.hosts.iter().cloned())
     }
 
     /// The hosts of the file that was loaded.
-    pub fn stated(&self) -> HostSet {
-        self.stated.clone()
+    pub fn file_hosts(&self) -> HostSet {
+        self.file_hosts.clone()
     }
 
     /// The hosts of an expression, or of the list on standard input for `-`.
-    pub fn expand(&mut self, text: &str) -> Result<Vec<Listed>, BadInput> {
+    pub fn expand(&mut self, text: &str) -> Result<Vec<ListedHost>, BadInput> {
         if text == "-" {
             return self.read_list(Path::new(text));
         }
@@ -100,8 +104,8 @@ impl Resolver {
     }
 
     /// The hosts of `-g`: a group of any name, or several with commas between them.
-    pub fn group(&mut self, names: &str) -> Result<Vec<Listed>, BadInput> {
-        match self.groups.members(names, &mut self.budget)? {
+    pub fn group(&mut self, names: &str) -> Result<Vec<ListedHost>, BadInput> {
+        match self.groups.members(names, &mut self.limit)? {
             Some(hosts) => Ok(hosts),
             None => expression::evaluate(names, |term| match term {
                 Term::Hosts(name) => self.term(Term::Group(name)),
@@ -111,10 +115,10 @@ impl Resolver {
     }
 
     /// The hosts of a plain list or an MPI host file.
-    pub fn read_list(&mut self, path: &Path) -> Result<Vec<Listed>, BadInput> {
-        self.reading(path, |this, path, text| match Syntax::of(&text) {
-            Syntax::List => Ok(this.list(path, &text)?.into_list()),
-            Syntax::Ini | Syntax::Yaml => Err(BadInput::new(
+    pub fn read_list(&mut self, path: &Path) -> Result<Vec<ListedHost>, BadInput> {
+        self.with_open_file(path, |this, path, text| match FileFormat::of(&text) {
+            FileFormat::List => Ok(this.list(path, &text)?.into_list()),
+            FileFormat::Ini | FileFormat::Yaml => Err(BadInput::new(
                 "the file is not a plain list of hosts",
                 "give a hosts.yaml or an Ansible inventory with --hostfile",
             )
@@ -123,10 +127,10 @@ impl Resolver {
     }
 
     /// Adds what the loaded file says of each chosen host, and checks it.
-    pub fn complete(&mut self, hosts: &mut [Listed]) -> Result<(), BadInput> {
+    pub fn fill_in(&mut self, hosts: &mut [ListedHost]) -> Result<(), BadInput> {
         for host in hosts.iter_mut() {
-            if let Some(stated) = self.stated.get(&host.spec) {
-                host.complete(stated);
+            if let Some(file_hosts) = self.file_hosts.get(&host.spec) {
+                host.fill_in(file_hosts);
             }
         }
         if let Some(connections) = &self.connections {
@@ -137,11 +141,11 @@ impl Resolver {
 
     /// What the user should be told of how the input was read.
     pub fn into_notes(mut self) -> Vec<String> {
-        let taken = [
+        let guesses = [
             (&self.with_count, "a process count, and dropped"),
             (&self.with_port, "an SSH port"),
         ];
-        for (names, meaning) in taken.into_iter().filter(|(names, _)| !names.is_empty()) {
+        for (names, meaning) in guesses.into_iter().filter(|(names, _)| !names.is_empty()) {
             let names = fold(names.iter().map(String::as_str));
             self.notes.push(format!(
                 "the number after {names} is taken as {meaning}: in a list, only one above {MAX_PROCESSES} is a port"
@@ -150,9 +154,9 @@ impl Resolver {
         self.notes
     }
 
-    fn term(&mut self, term: Term<'_>) -> Result<Vec<Listed>, BadInput> {
+    fn term(&mut self, term: Term<'_>) -> Result<Vec<ListedHost>, BadInput> {
         match term {
-            Term::Hosts(text) => item::hosts(text, Dialect::Pdsh, &mut self.budget),
+            Term::Hosts(text) => host_term::hosts(text, Dialect::Pdsh, &mut self.limit),
             Term::File(path) => self.read_list(&self.files.beside_current(path)),
             Term::Group(text) => {
                 let about = |bad: BadInput| bad.about(quoted(&format!("@{text}")));
@@ -165,18 +169,19 @@ impl Resolver {
         }
     }
 
-    fn members(&mut self, group: &str) -> Result<Vec<Listed>, BadInput> {
-        if let Some(hosts) = self.groups.members(group, &mut self.budget)? {
+    fn members(&mut self, group: &str) -> Result<Vec<ListedHost>, BadInput> {
+        if let Some(hosts) = self.groups.members(group, &mut self.limit)? {
             return Ok(hosts);
         }
         // ClusterShell puts the name into shell commands.
-        let fits = |c: char| c.is_ascii_alphanumeric() || "._-:*".contains(c);
-        let answer = if !group.is_empty() && !group.starts_with('-') && group.chars().all(fits) {
-            clustershell::members(group)
-        } else {
-            Err("ClusterShell allows no such name".to_owned())
-        };
-        let names = answer.map_err(|why| {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-:*".contains(c);
+        let listing =
+            if !group.is_empty() && !group.starts_with('-') && group.chars().all(is_allowed) {
+                clustershell::members(group)
+            } else {
+                Err("ClusterShell allows no such name".to_owned())
+            };
+        let names = listing.map_err(|why| {
             let remedy = match nearest(group, self.groups.names()) {
                 Some(near) => format!("did you mean `{near}`?"),
                 None => "name a rack or a group of the --hostfile, or one that `nodeset -L` lists"
@@ -190,12 +195,12 @@ impl Resolver {
         })?;
         let hosts = expression::expand(&names)
             .map_err(|bad| bad.at(format_args!("nodeset -e @{group}")))?;
-        self.budget.spend(hosts.len())?;
+        self.limit.consume(hosts.len())?;
         Ok(hosts)
     }
 
     fn list(&mut self, path: &Path, text: &str) -> Result<HostSet, BadInput> {
-        self.notes.extend(table::check(path, text)?);
+        self.notes.extend(table_check::check(path, text)?);
         let mut all = HostSet::default();
         let mut previous = None;
         for (index, line) in text.lines().enumerate() {
@@ -209,10 +214,10 @@ impl Resolver {
         Ok(all)
     }
 
-    fn list_line(&mut self, line: &str) -> Result<Vec<Listed>, BadInput> {
-        let entries = match Line::parse(line)? {
-            Line::Include(path) => return self.term(Term::File(path)),
-            Line::Hosts(entries) => entries,
+    fn list_line(&mut self, line: &str) -> Result<Vec<ListedHost>, BadInput> {
+        let entries = match ListLine::parse(line)? {
+            ListLine::Include(path) => return self.term(Term::File(path)),
+            ListLine::Hosts(entries) => entries,
         };
         let mut hosts = Vec::new();
         for entry in entries {
@@ -223,22 +228,22 @@ impl Resolver {
         Ok(hosts)
     }
 
-    fn list_term(&mut self, term: Term<'_>) -> Result<Vec<Listed>, BadInput> {
+    fn list_term(&mut self, term: Term<'_>) -> Result<Vec<ListedHost>, BadInput> {
         let numbered = match term {
-            Term::Hosts(item) => list::split_number(item),
+            Term::Hosts(item) => plain_list::split_number(item),
             _ => None,
         };
-        let (hosts, told) = match numbered {
+        let (hosts, noted_names) = match numbered {
             None => return self.term(term),
             Some((name, ..=MAX_PROCESSES)) => (self.term(Term::Hosts(name))?, &mut self.with_count),
             Some(_) => (self.term(term)?, &mut self.with_port),
         };
-        told.extend(hosts.iter().map(|host| host.spec.name.clone()));
+        noted_names.extend(hosts.iter().map(|host| host.spec.name.clone()));
         Ok(hosts)
     }
 
     /// Gives a file's name and text to `read`, while the file counts as open.
-    fn reading<T>(
+    fn with_open_file<T>(
         &mut self,
         path: &Path,
         read: impl FnOnce(&mut Self, &Path, String) -> Result<T, BadInput>,
@@ -251,7 +256,7 @@ impl Resolver {
 }
 
 fn top_level(root: Node<'_>) -> Result<Vec<Entry<'_>>, BadInput> {
-    if root.is_map() || root.is_nothing() {
+    if root.is_map() || root.is_null() {
         return root.entries();
     }
     let remedy = "put a line `hosts:` above a YAML list, and a space after each key's colon";

@@ -10,26 +10,26 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::keeper::{Keeper, Reporter};
-use super::script::Errand;
-use super::starter::{Starter, Target};
+use super::bootstrap::BootstrapAction;
+use super::starter::{LaunchTarget, Starter};
+use super::supervisor::{EventSender, Supervisor};
 use super::{Options, Stay};
 use crate::model::{HostEvent, HostId, HostSpec};
 use crate::wire::{Command, Hello, Token};
 
 /// How long `stop` waits to see the agents end. One that takes longer still ends by itself.
-const FAREWELL: Duration = Duration::from_secs(1);
+const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 /// With this much news per host unread, the agents are made to wait.
-const NEWS_PER_HOST: usize = 1024;
+const EVENTS_PER_HOST: usize = 1024;
 
 /// The agents of a run. It greets them, keeps them alive, and ends them.
 pub struct Fleet {
-    members: Vec<Member>,
-    news: mpsc::Receiver<(HostId, HostEvent)>,
+    handles: Vec<HostHandle>,
+    events: mpsc::Receiver<(HostId, HostEvent)>,
     workers: Workers,
 }
 
-struct Member {
+struct HostHandle {
     commands: mpsc::UnboundedSender<Command>,
     /// By the news given out so far, so that a command for one agent never reaches its successor.
     up: bool,
@@ -37,79 +37,79 @@ struct Member {
 
 impl Fleet {
     /// Begins to log in, and returns at once. It may first ask for a password.
-    pub fn start(hosts: &[HostSpec], options: &Options, stay: Stay) -> Result<Self> {
+    pub fn start(hosts: &[HostSpec], options: &Options, run_kind: Stay) -> Result<Self> {
         let mut workers = Workers::new()?;
-        let starter = Arc::new(Starter::new(options, Errand::Serve)?);
+        let starter = Arc::new(Starter::new(options, BootstrapAction::Serve)?);
         let mut token = Token([0; 16]);
         getrandom::fill(&mut token.0)?;
         let hello = Hello {
             token,
             ports: options.ports.clone(),
             sudo: options.sudo,
-            poll_briefly: stay == Stay::Service,
-            short_run: stay == Stay::Brief,
+            poll_briefly: run_kind == Stay::Service,
+            short_run: run_kind == Stay::Brief,
         };
-        let (reports, news) = mpsc::channel(NEWS_PER_HOST * hosts.len().max(1));
-        let enlist = |(id, spec): (HostId, &HostSpec)| {
-            let (commands, orders) = mpsc::unbounded_channel();
-            let keeper = Keeper {
+        let (sender, events) = mpsc::channel(EVENTS_PER_HOST * hosts.len().max(1));
+        let supervise = |(id, spec): (HostId, &HostSpec)| {
+            let (commands, command_receiver) = mpsc::unbounded_channel();
+            let supervisor = Supervisor {
                 starter: Arc::clone(&starter),
-                target: Target::new(spec),
+                target: LaunchTarget::new(spec),
                 hello: hello.clone(),
-                stay,
-                orders,
-                reporter: Reporter::new(id, reports.clone()),
+                run_kind,
+                commands: command_receiver,
+                events: EventSender::new(id, sender.clone()),
             };
-            workers.spawn(keeper.run());
-            Member {
+            workers.spawn(supervisor.run());
+            HostHandle {
                 commands,
                 up: false,
             }
         };
         Ok(Self {
-            members: HostId::all(hosts.len()).zip(hosts).map(enlist).collect(),
-            news,
+            handles: HostId::all(hosts.len()).zip(hosts).map(supervise).collect(),
+            events,
             workers,
         })
     }
 
     /// Never waits. A command for a host that is down is dropped.
     pub fn send(&self, host: HostId, command: Command) {
-        if let Some(member) = self.members.get(host.index()).filter(|member| member.up) {
+        if let Some(handle) = self.handles.get(host.index()).filter(|handle| handle.up) {
             // If the keeper has ended, its `Down` is on the way.
-            let _ = member.commands.send(command);
+            let _ = handle.commands.send(command);
         }
     }
 
     /// Safe to cancel. Every host gives `Up` or `Down` within a bounded time.
     pub async fn next(&mut self) -> (HostId, HostEvent) {
-        match self.news.recv().await {
-            Some(news) => self.give_out(news),
+        match self.events.recv().await {
+            Some(event) => self.track_state(event),
             None => std::future::pending().await,
         }
     }
 
     /// What `next` would give, if that takes no waiting.
     pub fn try_next(&mut self) -> Option<(HostId, HostEvent)> {
-        let news = self.news.try_recv().ok()?;
-        Some(self.give_out(news))
+        let event = self.events.try_recv().ok()?;
+        Some(self.track_state(event))
     }
 
-    fn give_out(&mut self, (host, news): (HostId, HostEvent)) -> (HostId, HostEvent) {
-        match news {
-            HostEvent::Up { .. } => self.members[host.index()].up = true,
-            HostEvent::Down(_) => self.members[host.index()].up = false,
+    fn track_state(&mut self, (host, event): (HostId, HostEvent)) -> (HostId, HostEvent) {
+        match event {
+            HostEvent::Up { .. } => self.handles[host.index()].up = true,
+            HostEvent::Down(_) => self.handles[host.index()].up = false,
             HostEvent::Message(_) | HostEvent::Note(_) => {}
         }
-        (host, news)
+        (host, event)
     }
 
     /// Hangs up on every agent, and gives them a moment to put their hosts in order.
     pub async fn stop(mut self) {
-        self.members.clear();
-        self.news.close();
+        self.handles.clear();
+        self.events.close();
         let all_ended = async { while self.workers.tasks.join_next().await.is_some() {} };
-        let _ = timeout(FAREWELL, all_ended).await;
+        let _ = timeout(STOP_TIMEOUT, all_ended).await;
         self.workers.tasks.shutdown().await;
     }
 }
@@ -118,19 +118,19 @@ impl Fleet {
 /// the order of the hosts, and an error is worded like the reason of `HostEvent::Down`.
 pub async fn clean(hosts: &[HostSpec], options: &Options) -> Result<Vec<Result<(), String>>> {
     let mut workers = Workers::new()?;
-    let starter = Arc::new(Starter::new(options, Errand::Clean)?);
-    let mut answers = Vec::new();
+    let starter = Arc::new(Starter::new(options, BootstrapAction::Clean)?);
+    let mut receivers = Vec::new();
     for spec in hosts {
-        let (starter, mut target) = (Arc::clone(&starter), Target::new(spec));
-        let (answer, answered) = oneshot::channel();
-        answers.push(answered);
+        let (starter, mut target) = (Arc::clone(&starter), LaunchTarget::new(spec));
+        let (sender, receiver) = oneshot::channel();
+        receivers.push(receiver);
         workers.spawn(async move {
-            let _ = answer.send(starter.start(&mut target).await.map(drop));
+            let _ = sender.send(starter.start(&mut target).await.map(drop));
         });
     }
     let mut results = Vec::new();
-    for answer in answers {
-        results.push(answer.await?.map_err(|failure| failure.reason));
+    for receiver in receivers {
+        results.push(receiver.await?.map_err(|failure| failure.reason));
     }
     Ok(results)
 }

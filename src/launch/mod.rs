@@ -1,20 +1,19 @@
 //! From hosts to running agents and their messages.
 //!
-//! Each host has a task (`keeper`) that asks the `Starter` for a `Line` to an agent, talks over it,
-//! and asks again when it breaks. On every line but a local one, the `Script` runs first.
+//! Each host has a task (`keeper`) that asks the `Starter` for a `Channel` to an agent, talks over it,
+//! and asks again when it breaks. On every line but a local one, the `Bootstrap` runs first.
 
-mod agents;
-mod failure;
+mod agent_binary;
+mod bootstrap;
+mod channel;
+mod error;
 mod fleet;
-mod gres;
-mod keeper;
-mod line;
-mod queue;
-mod script;
 mod slurm;
 mod ssh;
-mod stall;
+mod stalled_login;
 mod starter;
+mod supervisor;
+mod throttle;
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -69,7 +68,7 @@ pub enum Stay {
     /// One short job: a host that fails stays down.
     Brief,
     /// Someone is watching: hosts that fail are tried again.
-    Session,
+    Watch,
     /// Like a session, for months.
     Service,
 }

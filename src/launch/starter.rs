@@ -12,13 +12,13 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::agents::Agents;
-use super::failure::Failure;
-use super::line::Line;
-use super::queue::{PATIENCE, Queue};
-use super::script::{self, Audience, Errand, Script, Unheard};
+use super::agent_binary::AgentBinaries;
+use super::bootstrap::{self, Bootstrap, BootstrapAction, Delivery, NoReply};
+use super::channel::Channel;
+use super::error::{LaunchError, quote};
 use super::slurm::Slurm;
 use super::ssh::{self, Ssh};
+use super::throttle::{MAX_HOLD, Throttle};
 use super::{DEFAULT_CONNECT_TIMEOUT, DEFAULT_FANOUT, Launcher, Options};
 use crate::model::HostSpec;
 
@@ -26,44 +26,44 @@ use crate::model::HostSpec;
 const ON_HEAD: &str = "env";
 
 /// A host, and what is remembered of it from one start to the next.
-pub struct Target {
+pub struct LaunchTarget {
     pub spec: HostSpec,
-    pub route: Option<Box<ssh::Route>>,
+    pub plan: Option<Box<ssh::LoginPlan>>,
     /// What the user should be told about the last start.
     pub note: Option<String>,
 }
 
-impl Target {
+impl LaunchTarget {
     pub fn new(spec: &HostSpec) -> Self {
         Self {
             spec: spec.clone(),
-            route: None,
+            plan: None,
             note: None,
         }
     }
 }
 
 /// What all launchers share.
-pub struct Common {
-    agents: Arc<Agents>,
-    errand: Errand,
-    pub fanout: Queue,
+pub struct LaunchContext {
+    agents: Arc<AgentBinaries>,
+    action: BootstrapAction,
+    pub fanout: Throttle,
     /// How long a host may stay silent while it is being started.
     pub timeout: Duration,
 }
 
-impl Common {
-    pub fn script(&self, audience: Audience) -> Script {
-        Script::new(&self.agents, self.errand, audience)
+impl LaunchContext {
+    pub fn script(&self, delivery: Delivery) -> Bootstrap {
+        Bootstrap::new(&self.agents, self.action, delivery)
     }
 }
 
 pub struct Starter {
-    common: Common,
-    way: Way,
+    context: LaunchContext,
+    backend: Backend,
 }
 
-enum Way {
+enum Backend {
     /// The agent as a file in memory, so that nothing is left on this machine.
     Memory(File),
     Exec(Vec<String>),
@@ -73,45 +73,49 @@ enum Way {
 
 impl Starter {
     /// Fails on what would fail for every host.
-    pub fn new(options: &Options, errand: Errand) -> Result<Self> {
-        let agents = Agents::load(&options.agents)?;
-        let way = match &options.launcher {
-            Launcher::Local if errand == Errand::Clean => Way::Exec(vec![ON_HEAD.into()]),
-            Launcher::Local => Way::Memory(in_memory(&agents)?),
-            Launcher::Exec(words) => Way::Exec(words.clone()),
-            Launcher::Slurm => Way::Slurm(Slurm::new()?),
+    pub fn new(options: &Options, action: BootstrapAction) -> Result<Self> {
+        let agents = AgentBinaries::load(&options.agents)?;
+        let backend = match &options.launcher {
+            Launcher::Local if action == BootstrapAction::Clean => {
+                Backend::Exec(vec![ON_HEAD.into()])
+            }
+            Launcher::Local => Backend::Memory(in_memory(&agents)?),
+            Launcher::Exec(words) => Backend::Exec(words.clone()),
+            Launcher::Slurm => Backend::Slurm(Slurm::new()?),
             Launcher::Auto | Launcher::Ssh2 | Launcher::OpenSsh => {
-                Way::Ssh(Ssh::new(options)?.into())
+                Backend::Ssh(Ssh::new(options)?.into())
             }
         };
-        let common = Common {
+        let context = LaunchContext {
             agents: Arc::new(agents),
-            errand,
-            fanout: Queue::new(options.fanout.unwrap_or(DEFAULT_FANOUT)),
+            action,
+            fanout: Throttle::new(options.fanout.unwrap_or(DEFAULT_FANOUT)),
             timeout: options.connect_timeout.unwrap_or(DEFAULT_CONNECT_TIMEOUT),
         };
-        Ok(Self { common, way })
+        Ok(Self { context, backend })
     }
 
     /// A line on which an agent has just greeted, or whose host is clean.
-    pub async fn start(&self, target: &mut Target) -> Result<Line, Failure> {
-        let (common, host) = (&self.common, &target.spec);
-        let mut turn = common.fanout.turn();
+    pub async fn start(&self, target: &mut LaunchTarget) -> Result<Channel, LaunchError> {
+        let (context, host) = (&self.context, &target.spec);
+        let mut slot = context.fanout.slot();
         // Boxed, since each host's task would otherwise keep room for the largest for ever.
-        match &self.way {
-            Way::Memory(agent) => Box::pin(turn.during(PATIENCE, local(agent, host, common))).await,
-            Way::Exec(words) => Box::pin(turn.during(PATIENCE, exec(words, host, common))).await,
-            Way::Ssh(_) if host.local => {
-                Box::pin(turn.during(PATIENCE, exec(&[ON_HEAD.into()], host, common))).await
+        match &self.backend {
+            Backend::Memory(agent) => {
+                Box::pin(slot.run(MAX_HOLD, local(agent, host, context))).await
             }
-            Way::Ssh(ssh) => Box::pin(ssh.start(target, common)).await,
-            Way::Slurm(slurm) => Box::pin(slurm.start(target, common)).await,
+            Backend::Exec(words) => Box::pin(slot.run(MAX_HOLD, exec(words, host, context))).await,
+            Backend::Ssh(_) if host.local => {
+                Box::pin(slot.run(MAX_HOLD, exec(&[ON_HEAD.into()], host, context))).await
+            }
+            Backend::Ssh(ssh) => Box::pin(ssh.start(target, context)).await,
+            Backend::Slurm(slurm) => Box::pin(slurm.start(target, context)).await,
         }
     }
 }
 
-fn in_memory(agents: &Agents) -> Result<File> {
-    let agent = (agents.of(std::env::consts::ARCH))
+fn in_memory(agents: &AgentBinaries) -> Result<File> {
+    let agent = (agents.for_arch(std::env::consts::ARCH))
         .ok_or_eyre("this build has no agent for its own machine")
         .suggestion("name hosts with -w")?;
     let file = memfd_create("fabtop-agent", MFdFlags::MFD_CLOEXEC);
@@ -120,46 +124,56 @@ fn in_memory(agents: &Agents) -> Result<File> {
     Ok(file)
 }
 
-async fn local(agent: &File, host: &HostSpec, common: &Common) -> Result<Line, Failure> {
+async fn local(
+    agent: &File,
+    host: &HostSpec,
+    context: &LaunchContext,
+) -> Result<Channel, LaunchError> {
     let mut command = Command::new(format!("/proc/self/fd/{}", agent.as_raw_fd()));
     // A group of its own, out of reach of the terminal's Ctrl-C.
     command.arg0("fabtop-agent").arg("serve").process_group(0);
-    let line = Line::spawn(&mut command).map_err(|error| {
-        Failure::on_head(
+    let channel = Channel::spawn(&mut command).map_err(|error| {
+        LaunchError::on_head(
             "start an agent",
             &error,
             "see that /proc is mounted and vm.memfd_noexec is not 2",
         )
     })?;
-    script::greeted(line, host, common.timeout).await
+    bootstrap::wait_for_greeting(channel, host, context.timeout).await
 }
 
 /// The start command is the one word `/bin/sh`, and the script follows on stdin. That suits both
 /// commands that keep their arguments apart, as kubectl does, and those that join them, as ssh does.
-async fn exec(words: &[String], host: &HostSpec, common: &Common) -> Result<Line, Failure> {
+async fn exec(
+    words: &[String],
+    host: &HostSpec,
+    context: &LaunchContext,
+) -> Result<Channel, LaunchError> {
     const REMEDY: &str = "--exec must run its further arguments on the host and pass stdin on, as `kubectl exec -i %h --` does";
     let name = host.dialled();
     let mut words = words.iter().map(|word| word.replace("%h", name));
     let program = words.next().unwrap_or_default();
     let mut command = Command::new(&program);
     command.args(words).arg("/bin/sh").process_group(0);
-    let mut line = Line::spawn(&mut command).map_err(|error| {
-        let what = format!("run {:?}", super::failure::quote(&program, host));
-        Failure::on_head(what, &error, "check the command of --exec")
+    let mut channel = Channel::spawn(&mut command).map_err(|error| {
+        let what = format!("run {:?}", quote(&program, host));
+        LaunchError::on_head(what, &error, "check the command of --exec")
     })?;
 
-    let script = common.script(Audience::OneHost);
+    let script = context.script(Delivery::Direct);
     // In braces, so that the shell has read all of it before any of it runs. If it can't be written
     // the command has failed, and what it said is read next.
-    let _ = (line
+    let _ = (channel
         .input
         .write_all(format!("{{ {} }}\n", script.text()).as_bytes()))
     .await;
-    match script.begun(line, common.timeout).await {
-        Ok(line) => script.finish(line, host, common.timeout).await,
-        Err(Unheard::TimedOut(stall)) => Err(stall.in_command("the --exec command", host).await),
-        Err(Unheard::Ended(ending)) => Err(Failure::passing(
-            ending.explain("the --exec command ended", host),
+    match script.wait_for_start(channel, context.timeout).await {
+        Ok(channel) => script.finish(channel, host, context.timeout).await,
+        Err(NoReply::TimedOut(stalled)) => {
+            Err(stalled.in_command("the --exec command", host).await)
+        }
+        Err(NoReply::Exited(exit)) => Err(LaunchError::transient(
+            exit.describe("the --exec command ended", host),
             REMEDY,
         )),
     }

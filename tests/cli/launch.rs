@@ -112,7 +112,7 @@ fn cached_agent(home: &TempDir) -> PathBuf {
 }
 
 #[test]
-fn an_agent_ends_in_good_order_however_it_is_told() {
+fn an_agent_exits_cleanly_on_eof_and_on_signals() {
     fn signal(agent: &Child, signal: Signal) {
         kill(Pid::from_raw(agent.id().cast_signed()), signal).unwrap();
     }

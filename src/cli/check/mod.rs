@@ -21,11 +21,11 @@ use crate::survey::Mode;
 pub async fn run(config: Config) -> Result<Exit> {
     report::prepare(&config.output)?;
 
-    let (mode, stay) = match config.duration {
+    let (mode, run_kind) = match config.duration {
         None => (Mode::Once, Stay::Brief),
-        Some(duration) => (Mode::Watch(Some(duration)), Stay::Session),
+        Some(duration) => (Mode::Watch(Some(duration)), Stay::Watch),
     };
-    let mut driver = Driver::start(&config, mode, stay)?;
+    let mut driver = Driver::start(&config, mode, run_kind)?;
     let progress = Progress::new(config.duration, config.output.ascii);
     let outcome = measure(&mut driver, progress).await;
     let now = driver.now();

@@ -17,7 +17,7 @@ const PERIOD: Duration = Duration::from_millis(80);
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Phase {
     Starting,
-    Listening,
+    ReadingCounters,
     Probing,
     Retesting,
     BurnIn(Duration),
@@ -37,7 +37,7 @@ pub struct Progress {
     ascii: bool,
     journal: Journal,
     announced: HashSet<Phase>,
-    next_look: Moment,
+    next_update: Moment,
 }
 
 impl Progress {
@@ -48,15 +48,15 @@ impl Progress {
             ascii,
             journal: Journal::default(),
             announced: HashSet::new(),
-            next_look: Moment::START,
+            next_update: Moment::START,
         }
     }
 
     pub fn show(&mut self, cluster: &Cluster, now: Moment) {
-        if now < self.next_look {
+        if now < self.next_update {
             return;
         }
-        self.next_look = now + PERIOD;
+        self.next_update = now + PERIOD;
         if self.burn_in.is_some() {
             for mut line in self.journal.news(cluster) {
                 if self.ascii {
@@ -84,7 +84,7 @@ impl Progress {
         match self.burn_in {
             _ if !has_begun => Phase::Starting,
             Some(length) => Phase::BurnIn(length),
-            None if is_passive => Phase::Listening,
+            None if is_passive => Phase::ReadingCounters,
             None if cluster.progress.retesting => Phase::Retesting,
             None => Phase::Probing,
         }
@@ -108,7 +108,7 @@ impl Phase {
                 let message = format!("starting agents on {}", counted(all, "host"));
                 ((all - connecting(cluster)) as u64, all as u64, message)
             }
-            Self::Listening => sweep(format!("reading the counters of {hosts}")),
+            Self::ReadingCounters => sweep(format!("reading the counters of {hosts}")),
             Self::Probing => sweep(format!("probing {hosts}")),
             Self::Retesting => sweep("retesting suspects alone".into()),
             Self::BurnIn(length) => {

@@ -9,14 +9,14 @@ use serde::de::value::Error;
 
 use crate::input::BadInput;
 use crate::input::yaml::Node;
-use crate::inventory::{HostSet, Listed, Resolver};
+use crate::inventory::{HostSet, ListedHost, Resolver};
 use crate::model::settings::Ignore;
 use crate::model::{HostId, Kind};
 
 /// The rules that bear on `hosts`. The file may well name others, which this run leaves out.
 pub fn rules(
     list: Node<'_>,
-    hosts: &[Listed],
+    hosts: &[ListedHost],
     resolver: &mut Resolver,
 ) -> Result<Vec<Ignore>, BadInput> {
     let (mut rules, mut run) = (Vec::new(), HostSet::default());
@@ -66,7 +66,7 @@ fn ids_of(
     let mut ids = BTreeSet::new();
     for expression in names.items() {
         for host in expression.parse(|text| resolver.expand(text))? {
-            ids.extend(run.places(host.spec()).map(|place| HostId(place as u32)));
+            ids.extend(run.indexes(host.spec()).map(|index| HostId(index as u32)));
         }
     }
     Ok(ids.into_iter().collect())

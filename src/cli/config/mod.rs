@@ -1,11 +1,10 @@
 //! Flags and files, checked and resolved.
 
-mod contradiction;
+mod conflicts;
+mod file_keys;
+mod host_selection;
 mod ignore;
-mod keys;
-mod overwrite;
 mod resolve;
-mod selection;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +12,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub(super) use self::resolve::{Job, resolve};
+pub(super) use self::resolve::{Invocation, resolve};
 use crate::launch;
 use crate::model::HostSpec;
 use crate::model::settings::Settings;
@@ -33,11 +32,11 @@ pub struct Config {
     pub duration: Option<Duration>,
     pub listen: Option<SocketAddr>,
     pub output: Output,
-    pub screen: Screen,
+    pub screen: ScreenOptions,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Screen {
+pub struct ScreenOptions {
     /// A built-in theme's name, or a file.
     pub theme: Option<String>,
     pub kiosk: bool,

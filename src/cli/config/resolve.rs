@@ -6,17 +6,17 @@ use std::path::PathBuf;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use color_eyre::Result;
 
-use super::contradiction::{self, Given};
-use super::selection::{Otherwise, Sources};
-use super::{Config, keys, overwrite};
-use crate::cli::flags::{Cli, Command, Survey};
+use super::conflicts::{self, GivenFlag};
+use super::host_selection::{HostSources, IfNoHosts};
+use super::{Config, file_keys};
+use crate::cli::flags::{Cli, Command, SurveyFlags};
 use crate::cli::{demo, replay, study};
 use crate::input::BadInput;
 use crate::model::settings::Probes;
 
 /// What to do, with what `Config` doesn't hold.
 #[derive(Debug)]
-pub enum Job {
+pub enum Invocation {
     Live,
     Check,
     Demo(demo::Args),
@@ -30,16 +30,16 @@ pub enum Job {
 }
 
 /// A request for help or for the version comes back as a `clap::Error`.
-pub fn resolve(mut words: Vec<OsString>) -> Result<(Job, Config)> {
+pub fn resolve(mut words: Vec<OsString>) -> Result<(Invocation, Config)> {
     let mut program = Cli::command();
     let mut matches = program.try_get_matches_from_mut(&words)?;
     let (command, own) = chosen(&program, &matches);
-    let typed = Given::typed(command, own);
-    contradiction::check_flags(&typed)?;
+    let typed = GivenFlag::typed(command, own);
+    conflicts::check_flags(&typed)?;
     let hostfile = own.try_get_one::<PathBuf>("hostfile").ok().flatten();
-    let sources = Sources::load(hostfile.map(PathBuf::as_path))?;
+    let sources = HostSources::load(hostfile.map(PathBuf::as_path))?;
     if let Some(file) = &sources.yaml {
-        let flags = keys::as_flags(file, &program, command, &typed)?;
+        let flags = file_keys::as_flags(file, &program, command, &typed)?;
         let after_command = 1 + usize::from(matches.subcommand().is_some());
         words.splice(
             after_command..after_command,
@@ -48,7 +48,7 @@ pub fn resolve(mut words: Vec<OsString>) -> Result<(Job, Config)> {
         matches = program.try_get_matches_from_mut(&words)?;
     }
     let (command, own) = chosen(&program, &matches);
-    overwrite::check(command, own)?;
+    conflicts::check_html_path(command, own)?;
     let cli = Cli::from_arg_matches(&matches)?;
     if cli.command.is_none() {
         refuse_misplaced_command(&program, &cli.survey.hosts.expressions)?;
@@ -96,11 +96,11 @@ fn refuse_misplaced_command(program: &clap::Command, words: &[String]) -> Result
     Ok(())
 }
 
-fn apply(cli: Cli, sources: Sources, config: &mut Config) -> Result<Job> {
+fn apply(cli: Cli, sources: HostSources, config: &mut Config) -> Result<Invocation> {
     let Some(command) = cli.command else {
-        cli.look.apply(config);
-        apply_survey(cli.survey, sources, Otherwise::TryLocally, config)?;
-        return Ok(Job::Live);
+        cli.screen.apply(config);
+        apply_survey(cli.survey, sources, IfNoHosts::RunLocal, config)?;
+        return Ok(Invocation::Live);
     };
     Ok(match command {
         Command::Check {
@@ -114,79 +114,83 @@ fn apply(cli: Cli, sources: Sources, config: &mut Config) -> Result<Job> {
             config.settings.all_pairs = all_pairs;
             config.output.ascii = ascii.ascii;
             reports.apply(config);
-            apply_survey(survey, sources, Otherwise::Fail, config)?;
-            Job::Check
+            apply_survey(survey, sources, IfNoHosts::Fail, config)?;
+            Invocation::Check
         }
         Command::Demo {
             args,
             price,
             record,
-            look,
+            screen,
         } => {
             config.settings.price_per_kwh = price.price_per_kwh;
             config.record = record.record;
-            look.apply(config);
-            Job::Demo(args)
+            screen.apply(config);
+            Invocation::Demo(args)
         }
         Command::Replay {
             args,
             reports,
-            look,
+            screen,
         } => {
             reports.apply(config);
-            look.apply(config);
+            screen.apply(config);
             config.output.ascii = config.screen.ascii;
-            Job::Replay(args)
+            Invocation::Replay(args)
         }
         Command::Serve { listen, survey } => {
             config.listen = Some(listen);
             config.settings.probes = Probes::LatencyOnly;
-            apply_survey(survey, sources, Otherwise::Fail, config)?;
-            Job::Serve
+            apply_survey(survey, sources, IfNoHosts::Fail, config)?;
+            Invocation::Serve
         }
         Command::Study {
             args,
             hosts,
             login,
-            paths,
+            network,
             price,
             json,
         } => {
             config.settings.price_per_kwh = price.price_per_kwh;
             login.apply(config)?;
-            paths.apply(config);
+            network.apply(config);
             json.apply(config);
-            sources.select(&hosts, Otherwise::Fail, config)?;
-            Job::Study(args)
+            sources.select(&hosts, IfNoHosts::Fail, config)?;
+            Invocation::Study(args)
         }
         Command::Hosts { fold, hosts } => {
-            let names = sources.select(&hosts, Otherwise::Fail, config)?;
-            Job::Hosts { names, fold }
+            let names = sources.select(&hosts, IfNoHosts::Fail, config)?;
+            Invocation::Hosts { names, fold }
         }
         Command::Clean { hosts, login } => {
             login.apply(config)?;
-            sources.select(&hosts, Otherwise::Fail, config)?;
-            Job::Clean
+            sources.select(&hosts, IfNoHosts::Fail, config)?;
+            Invocation::Clean
         }
-        Command::Completions { shell } => Job::Completions(shell),
-        Command::Man => Job::Man,
+        Command::Completions { shell } => Invocation::Completions(shell),
+        Command::Man => Invocation::Man,
     })
 }
 
 fn apply_survey(
-    flags: Survey,
-    sources: Sources,
-    otherwise: Otherwise,
+    flags: SurveyFlags,
+    sources: HostSources,
+    if_no_hosts: IfNoHosts,
     config: &mut Config,
 ) -> Result<()> {
     flags.login.apply(config)?;
-    flags.paths.apply(config);
+    flags.network.apply(config);
     flags.load.apply(config);
-    flags.judging.apply(config);
+    flags.thresholds.apply(config);
     config.settings.price_per_kwh = flags.price.price_per_kwh;
     config.record = flags.record.record;
-    sources.select(&flags.hosts, otherwise, config)?;
-    if let Some(path) = flags.judging.baseline.filter(|_| !config.hosts.is_empty()) {
+    sources.select(&flags.hosts, if_no_hosts, config)?;
+    if let Some(path) = flags
+        .thresholds
+        .baseline
+        .filter(|_| !config.hosts.is_empty())
+    {
         let (baseline, note) = crate::input::baseline::load(&path, &config.hosts)?;
         (config.settings.baseline, config.baseline_note) = (Some(baseline), note);
     }

@@ -20,7 +20,7 @@ use crate::units::{BitsPerSec, Bytes, Share};
 #[derive(Debug, Args)]
 #[group(skip)]
 #[command(next_help_heading = "Hosts")]
-pub struct Hosts {
+pub struct HostFlags {
     /// The same as -w
     #[arg(value_name = "HOSTS", value_hint = ValueHint::Hostname)]
     pub expressions: Vec<String>,
@@ -43,7 +43,7 @@ pub struct Hosts {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Logging in")]
-pub struct Login {
+pub struct LoginFlags {
     /// The user to log in as
     #[arg(short = 'l', long, value_hint = ValueHint::Username, value_parser = check_user)]
     user: Option<String>,
@@ -93,7 +93,7 @@ enum LauncherName {
     Exec,
 }
 
-impl Login {
+impl LoginFlags {
     pub fn apply(self, config: &mut Config) -> Result<(), BadInput> {
         if self
             .exec
@@ -133,7 +133,7 @@ impl Login {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Probing")]
-pub struct Paths {
+pub struct NetworkFlags {
     /// What to probe: an interface, an RDMA device, a glob of either, or a prefix; repeatable
     #[arg(long, value_name = "PORT|CIDR", value_delimiter = ',', value_parser = values::network)]
     network: Vec<Network>,
@@ -161,7 +161,7 @@ enum TransportName {
     Rdma,
 }
 
-impl Paths {
+impl NetworkFlags {
     pub fn apply(self, config: &mut Config) {
         config.launch.ports = self.ports;
         let settings = &mut config.settings;
@@ -178,7 +178,7 @@ impl Paths {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Probing")]
-pub struct Load {
+pub struct LoadFlags {
     /// The share of its time that a host spends in bandwidth probes [default: 2; serve: 0]
     #[arg(long, value_name = "PERCENT", value_parser = quantity::percent)]
     budget: Option<Share>,
@@ -193,7 +193,7 @@ pub struct Load {
     passive: bool,
 }
 
-impl Load {
+impl LoadFlags {
     pub fn apply(self, config: &mut Config) {
         let settings = &mut config.settings;
         settings.max_traffic = self.max_traffic;
@@ -209,7 +209,7 @@ impl Load {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Judging")]
-pub struct Judging {
+pub struct ThresholdFlags {
     /// The line rate, in bits per second: 200M, 100G, 25Gb/s
     #[arg(long, value_name = "RATE", value_parser = quantity::rate)]
     expect_bandwidth: Option<BitsPerSec>,
@@ -221,7 +221,7 @@ pub struct Judging {
     pub baseline: Option<PathBuf>,
 }
 
-impl Judging {
+impl ThresholdFlags {
     pub fn apply(&self, config: &mut Config) {
         let settings = &mut config.settings;
         settings.expect_bandwidth = self.expect_bandwidth;
@@ -231,7 +231,7 @@ impl Judging {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
-pub struct Price {
+pub struct PriceFlag {
     /// What a kilowatt-hour costs, as in 0.25 or '$0.25', to put a price on wasted power
     #[arg(long, value_name = "PRICE", value_parser = values::price)]
     pub price_per_kwh: Option<model::Price>,
@@ -239,7 +239,7 @@ pub struct Price {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
-pub struct Record {
+pub struct RecordFlag {
     /// Record the run in a new file, for `fabtop replay`
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub record: Option<PathBuf>,
@@ -247,13 +247,13 @@ pub struct Record {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
-pub struct Json {
+pub struct JsonFlag {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
 }
 
-impl Json {
+impl JsonFlag {
     pub fn apply(self, config: &mut Config) {
         if self.json {
             config.output.format = Format::Json;
@@ -263,9 +263,9 @@ impl Json {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
-pub struct Reports {
+pub struct ReportFlags {
     #[command(flatten)]
-    json: Json,
+    json: JsonFlag,
     /// Print the ports to repair as CSV
     #[arg(long)]
     csv: bool,
@@ -274,7 +274,7 @@ pub struct Reports {
     html: Option<PathBuf>,
 }
 
-impl Reports {
+impl ReportFlags {
     pub fn apply(self, config: &mut Config) {
         self.json.apply(config);
         if self.csv {
@@ -286,7 +286,7 @@ impl Reports {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
-pub struct Ascii {
+pub struct AsciiFlag {
     /// Draw with ASCII characters only
     #[arg(long)]
     pub ascii: bool,
@@ -294,7 +294,7 @@ pub struct Ascii {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
-pub struct Look {
+pub struct ScreenFlags {
     /// A built-in theme, or a theme file
     #[arg(long, value_name = "NAME|FILE")]
     theme: Option<String>,
@@ -302,10 +302,10 @@ pub struct Look {
     #[arg(long)]
     kiosk: bool,
     #[command(flatten)]
-    ascii: Ascii,
+    ascii: AsciiFlag,
 }
 
-impl Look {
+impl ScreenFlags {
     pub fn apply(self, config: &mut Config) {
         config.screen.theme = self.theme;
         config.screen.kiosk = self.kiosk;

@@ -9,8 +9,10 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-pub use self::groups::{
-    Ascii, Hosts, Json, Judging, Load, Login, Look, Paths, Price, Record, Reports,
+pub use self::groups::HostFlags;
+use self::groups::{
+    AsciiFlag, JsonFlag, LoadFlags, LoginFlags, NetworkFlags, PriceFlag, RecordFlag, ReportFlags,
+    ScreenFlags, ThresholdFlags,
 };
 use super::{demo, replay, study};
 use crate::input::quantity;
@@ -31,9 +33,9 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
-    pub survey: Survey,
+    pub survey: SurveyFlags,
     #[command(flatten)]
-    pub look: Look,
+    pub screen: ScreenFlags,
 }
 
 #[derive(Debug, Subcommand)]
@@ -48,11 +50,11 @@ pub enum Command {
         #[arg(long)]
         all_pairs: bool,
         #[command(flatten)]
-        survey: Survey,
+        survey: SurveyFlags,
         #[command(flatten)]
-        reports: Reports,
+        reports: ReportFlags,
         #[command(flatten)]
-        ascii: Ascii,
+        ascii: AsciiFlag,
     },
     /// Show the live screen on a simulated cluster
     #[command(after_help = help::DEMO)]
@@ -60,11 +62,11 @@ pub enum Command {
         #[command(flatten)]
         args: demo::Args,
         #[command(flatten)]
-        price: Price,
+        price: PriceFlag,
         #[command(flatten)]
-        record: Record,
+        record: RecordFlag,
         #[command(flatten)]
-        look: Look,
+        screen: ScreenFlags,
     },
     /// Play a recording, or report on it
     #[command(after_help = help::REPLAY)]
@@ -72,9 +74,9 @@ pub enum Command {
         #[command(flatten)]
         args: replay::Args,
         #[command(flatten)]
-        reports: Reports,
+        reports: ReportFlags,
         #[command(flatten)]
-        look: Look,
+        screen: ScreenFlags,
     },
     /// Export Prometheus metrics, with no screen
     #[command(after_help = help::SERVE)]
@@ -83,7 +85,7 @@ pub enum Command {
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9477", value_parser = values::listen)]
         listen: SocketAddr,
         #[command(flatten)]
-        survey: Survey,
+        survey: SurveyFlags,
     },
     /// Run an experiment on communication and energy
     #[command(after_help = help::STUDY)]
@@ -91,15 +93,15 @@ pub enum Command {
         #[command(flatten)]
         args: study::Args,
         #[command(flatten)]
-        hosts: Hosts,
+        hosts: HostFlags,
         #[command(flatten)]
-        login: Login,
+        login: LoginFlags,
         #[command(flatten)]
-        paths: Paths,
+        network: NetworkFlags,
         #[command(flatten)]
-        price: Price,
+        price: PriceFlag,
         #[command(flatten)]
-        json: Json,
+        json: JsonFlag,
     },
     /// Print the hosts that the flags and files name, and connect to nothing
     #[command(after_help = help::HOSTS)]
@@ -108,15 +110,15 @@ pub enum Command {
         #[arg(long)]
         fold: bool,
         #[command(flatten)]
-        hosts: Hosts,
+        hosts: HostFlags,
     },
     /// Remove cached agents, and put back clock settings that a killed study left
     #[command(after_help = help::CLEAN)]
     Clean {
         #[command(flatten)]
-        hosts: Hosts,
+        hosts: HostFlags,
         #[command(flatten)]
-        login: Login,
+        login: LoginFlags,
     },
     /// Print the completion script for a shell
     #[command(after_help = help::COMPLETIONS)]
@@ -131,19 +133,19 @@ pub enum Command {
 
 // The flags of the commands that watch real hosts. Clap would show a doc comment as their summary.
 #[derive(Debug, Args)]
-pub struct Survey {
+pub struct SurveyFlags {
     #[command(flatten)]
-    pub hosts: Hosts,
+    pub hosts: HostFlags,
     #[command(flatten)]
-    pub login: Login,
+    pub login: LoginFlags,
     #[command(flatten)]
-    pub paths: Paths,
+    pub network: NetworkFlags,
     #[command(flatten)]
-    pub load: Load,
+    pub load: LoadFlags,
     #[command(flatten)]
-    pub judging: Judging,
+    pub thresholds: ThresholdFlags,
     #[command(flatten)]
-    pub price: Price,
+    pub price: PriceFlag,
     #[command(flatten)]
-    pub record: Record,
+    pub record: RecordFlag,
 }

@@ -14,7 +14,7 @@ use crate::units::Share;
 /// Under this name, clap takes a `Vec` for one value and not for a repeated flag.
 pub type Words = Vec<String>;
 
-fn not(text: &str, what: &str, remedy: &str) -> BadInput {
+fn invalid(text: &str, what: &str, remedy: &str) -> BadInput {
     BadInput::new(format!("{} is not {what}", quoted(text)), remedy)
 }
 
@@ -32,18 +32,22 @@ pub fn agent(text: &str) -> Result<(String, PathBuf), BadInput> {
     let (architecture, path) = text
         .split_once('=')
         .filter(|(architecture, path)| !architecture.is_empty() && !path.is_empty())
-        .ok_or_else(|| not(text, "ARCH=PATH", remedy))?;
+        .ok_or_else(|| invalid(text, "ARCH=PATH", remedy))?;
     Ok((architecture.to_owned(), path.into()))
 }
 
 pub fn network(text: &str) -> Result<Network, BadInput> {
     let text = text.trim();
-    let fits = |c: char| c.is_ascii_graphic() && c != '/';
+    let is_allowed = |c: char| c.is_ascii_graphic() && c != '/';
     let remedy = "give a port as in ib0, mlx5_0 or 'ens*', or a prefix as in 10.2.0.0/16";
     match text.parse::<IpNet>() {
         Ok(prefix) => Ok(Network::Prefix(prefix.trunc())),
-        Err(_) if text.is_empty() || !text.chars().all(fits) || text.parse::<IpAddr>().is_ok() => {
-            Err(not(text, "a port or a prefix", remedy))
+        Err(_)
+            if text.is_empty()
+                || !text.chars().all(is_allowed)
+                || text.parse::<IpAddr>().is_ok() =>
+        {
+            Err(invalid(text, "a port or a prefix", remedy))
         }
         Err(_) => Ok(Network::Port(text.to_owned())),
     }
@@ -54,14 +58,14 @@ pub fn ports(text: &str) -> Result<RangeInclusive<u16>, BadInput> {
     let remedy = "give two numbers from 1 to 65535, the lower first, as in 40000-40100";
     match (low.trim().parse(), high.trim().parse()) {
         (Ok(low @ 1..), Ok(high)) if low <= high => Ok(low..=high),
-        _ => Err(not(text, "a range of ports", remedy)),
+        _ => Err(invalid(text, "a range of ports", remedy)),
     }
 }
 
 pub fn tolerance(text: &str) -> Result<Share, BadInput> {
     match quantity::percent(text)? {
         share @ Share(0.01..1.0) => Ok(share),
-        _ => Err(not(
+        _ => Err(invalid(
             text,
             "a useful tolerance",
             "give a percentage from 1 to 99, as in 15",
@@ -71,7 +75,7 @@ pub fn tolerance(text: &str) -> Result<Share, BadInput> {
 
 pub fn price(text: &str) -> Result<Price, BadInput> {
     let remedy = "write it as in 0.25, '$0.25' or 0.25EUR";
-    text.parse().map_err(|_| not(text, "a price", remedy))
+    text.parse().map_err(|_| invalid(text, "a price", remedy))
 }
 
 /// A bare port is on loopback. As with Prometheus's exporters, `:PORT` is on every address.
@@ -82,5 +86,5 @@ pub fn listen(text: &str) -> Result<SocketAddr, BadInput> {
         _ => (text.to_socket_addrs().ok()).and_then(|found| found.min_by_key(SocketAddr::is_ipv6)),
     };
     let remedy = "write it as in 127.0.0.1:9477, or :9477 for every address";
-    address.ok_or_else(|| not(text, "an address with a port", remedy))
+    address.ok_or_else(|| invalid(text, "an address with a port", remedy))
 }

@@ -20,8 +20,8 @@ use crate::report::metrics;
 /// Past this the oldest client is dropped, so that idle ones can't lock Prometheus out.
 const MAX_CLIENTS: usize = 64;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
-const REQUEST_TIME: Duration = Duration::from_secs(5);
-const CONNECTION_TIME: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(60);
 /// After `accept` fails, as it does while no descriptor is free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -34,16 +34,16 @@ pub struct Server {
 pub struct Scrape(oneshot::Sender<Bytes>);
 
 impl Scrape {
-    pub fn answer(self, page: Bytes) {
+    pub fn answer(self, body: Bytes) {
         // The client may have left.
-        self.0.send(page).ok();
+        self.0.send(body).ok();
     }
 }
 
 impl Server {
     pub fn start(listener: TcpListener) -> Self {
-        let (asker, scrapes) = mpsc::channel(MAX_CLIENTS);
-        let acceptor = tokio::spawn(accept(listener, asker)).abort_handle();
+        let (scrape_sender, scrapes) = mpsc::channel(MAX_CLIENTS);
+        let acceptor = tokio::spawn(accept(listener, scrape_sender)).abort_handle();
         Self { scrapes, acceptor }
     }
 
@@ -58,7 +58,7 @@ impl Drop for Server {
     }
 }
 
-async fn accept(listener: TcpListener, asker: mpsc::Sender<Scrape>) {
+async fn accept(listener: TcpListener, scrape_sender: mpsc::Sender<Scrape>) {
     let mut clients = VecDeque::<AbortHandle>::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -71,53 +71,53 @@ async fn accept(listener: TcpListener, asker: mpsc::Sender<Scrape>) {
         {
             oldest.abort();
         }
-        clients.push_back(tokio::spawn(converse(stream, asker.clone())).abort_handle());
+        clients.push_back(tokio::spawn(serve_client(stream, scrape_sender.clone())).abort_handle());
     }
 }
 
-async fn converse(stream: TcpStream, asker: mpsc::Sender<Scrape>) {
+async fn serve_client(stream: TcpStream, scrape_sender: mpsc::Sender<Scrape>) {
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(REQUEST_TIME)
+        .header_read_timeout(REQUEST_TIMEOUT)
         .max_buf_size(MAX_REQUEST_BYTES)
         .keep_alive(false)
         .half_close(true)
         .serve_connection(
             TokioIo::new(stream),
-            service_fn(|request| respond(request, &asker)),
+            service_fn(|request| respond(request, &scrape_sender)),
         );
     // A client's faults are its own, and not worth a line in the log.
-    timeout(CONNECTION_TIME, connection).await.ok();
+    timeout(CONNECTION_TIMEOUT, connection).await.ok();
 }
 
 async fn respond(
     request: Request<Incoming>,
-    asker: &mpsc::Sender<Scrape>,
+    scrape_sender: &mpsc::Sender<Scrape>,
 ) -> hyper::http::Result<Response<Full<Bytes>>> {
-    const POINTER: Bytes = Bytes::from_static(b"fabtop's metrics are at /metrics\n");
-    let (status, page) = match request.uri().path() {
+    const HINT: Bytes = Bytes::from_static(b"fabtop's metrics are at /metrics\n");
+    let (status, body) = match request.uri().path() {
         _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
-            (StatusCode::METHOD_NOT_ALLOWED, POINTER)
+            (StatusCode::METHOD_NOT_ALLOWED, HINT)
         }
-        "/metrics" => match scrape(asker).await {
-            Some(page) => (StatusCode::OK, page),
+        "/metrics" => match scrape(scrape_sender).await {
+            Some(body) => (StatusCode::OK, body),
             None => (
                 StatusCode::SERVICE_UNAVAILABLE,
                 "fabtop is stopping\n".into(),
             ),
         },
-        "/" => (StatusCode::OK, POINTER),
-        _ => (StatusCode::NOT_FOUND, POINTER),
+        "/" => (StatusCode::OK, HINT),
+        _ => (StatusCode::NOT_FOUND, HINT),
     };
     Response::builder()
         .status(status)
         .header(CONTENT_TYPE, metrics::CONTENT_TYPE)
         .header(ALLOW, "GET, HEAD")
-        .body(Full::new(page))
+        .body(Full::new(body))
 }
 
-async fn scrape(asker: &mpsc::Sender<Scrape>) -> Option<Bytes> {
-    let (reply, page) = oneshot::channel();
-    asker.send(Scrape(reply)).await.ok()?;
-    page.await.ok()
+async fn scrape(scrape_sender: &mpsc::Sender<Scrape>) -> Option<Bytes> {
+    let (reply, body) = oneshot::channel();
+    scrape_sender.send(Scrape(reply)).await.ok()?;
+    body.await.ok()
 }

@@ -24,7 +24,7 @@ use crate::units::Moment;
 
 /// Hosts report once a second, so younger metrics are served again. No flood of scrapes can then
 /// take the loop's time from the probes.
-const FRESH_FOR: Duration = Duration::from_secs(1);
+const CACHE_TTL: Duration = Duration::from_secs(1);
 
 pub async fn run(config: Config) -> Result<Exit> {
     let address = config.listen.ok_or_eyre("serve needs --listen")?;
@@ -40,7 +40,7 @@ pub async fn run(config: Config) -> Result<Exit> {
 async fn watch(driver: &mut Driver, mut server: Server, address: SocketAddr) -> Result<()> {
     let mut stop = StopSignals::catch()?;
     let mut journal = Journal::default();
-    let (mut page, mut stale_from) = (Bytes::new(), Moment::START);
+    let (mut body, mut stale_from) = (Bytes::new(), Moment::START);
     say(&format!("serving http://{address}/metrics"));
     loop {
         tokio::select! {
@@ -50,10 +50,10 @@ async fn watch(driver: &mut Driver, mut server: Server, address: SocketAddr) -> 
         // Between steps, since a flood of scrapes would otherwise cancel every one.
         for scrape in server.waiting_scrapes() {
             if driver.now() >= stale_from {
-                page = metrics::render(driver.cluster()).into();
-                stale_from = driver.now() + FRESH_FOR;
+                body = metrics::render(driver.cluster()).into();
+                stale_from = driver.now() + CACHE_TTL;
             }
-            scrape.answer(page.clone());
+            scrape.answer(body.clone());
         }
         for line in journal.news(driver.cluster()) {
             say(&line);

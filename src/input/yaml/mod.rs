@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 pub use self::tree::Position;
-use self::tree::{Shape, Tree};
+use self::tree::{Content, Tree};
 use super::{BadInput, quoted};
 
 #[derive(Debug)]
@@ -60,28 +60,28 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Node<'a> {
-    pub fn is_nothing(self) -> bool {
-        matches!(self.tree.shape, Shape::Nothing)
+    pub fn is_null(self) -> bool {
+        matches!(self.tree.content, Content::Null)
     }
 
     pub fn is_map(self) -> bool {
-        matches!(self.tree.shape, Shape::Map(_))
+        matches!(self.tree.content, Content::Map(_))
     }
 
     /// Whether it is a map with this key.
     pub fn has(self, name: &str) -> bool {
-        let is_named = |key: &Tree| matches!(&key.shape, Shape::Text(text) if text == name);
-        matches!(&self.tree.shape, Shape::Map(pairs) if pairs.iter().any(|(key, _)| is_named(key)))
+        let is_named = |key: &Tree| matches!(&key.content, Content::Text(text) if text == name);
+        matches!(&self.tree.content, Content::Map(pairs) if pairs.iter().any(|(key, _)| is_named(key)))
     }
 
     pub fn text(self) -> Result<&'a str, BadInput> {
-        self.unplaced_text().map_err(|bad| self.blame(bad))
+        self.text_without_location().map_err(|bad| self.blame(bad))
     }
 
     /// The text, for a caller that may never report the fault, and so spares the search for its line.
-    pub fn unplaced_text(self) -> Result<&'a str, BadInput> {
-        match &self.tree.shape {
-            Shape::Text(text) => Ok(text.trim()),
+    pub fn text_without_location(self) -> Result<&'a str, BadInput> {
+        match &self.tree.content {
+            Content::Text(text) => Ok(text.trim()),
             _ => Err(self.mismatch("one value")),
         }
     }
@@ -96,19 +96,19 @@ impl<'a> Node<'a> {
 
     /// The items of a list. Anything else counts as a list of one, or of none.
     pub fn items(self) -> impl Iterator<Item = Self> {
-        let items = match &self.tree.shape {
-            Shape::List(items) => &items[..],
+        let items = match &self.tree.content {
+            Content::List(items) => &items[..],
             _ => std::slice::from_ref(self.tree),
         };
         let nodes = items.iter().map(move |tree| Self { tree, ..self });
-        nodes.filter(|node| !node.is_nothing())
+        nodes.filter(|node| !node.is_null())
     }
 
     /// The entries of a map, and then those that it inherits through `<<`.
     pub fn entries(self) -> Result<Vec<Entry<'a>>, BadInput> {
-        let pairs = match &self.tree.shape {
-            Shape::Map(pairs) => &pairs[..],
-            Shape::Nothing => &[],
+        let pairs = match &self.tree.content {
+            Content::Map(pairs) => &pairs[..],
+            Content::Null => &[],
             _ => return Err(self.blame(self.mismatch("`key: value` pairs"))),
         };
         let (mut own, mut inherited, mut names) = (Vec::new(), Vec::new(), HashSet::new());
@@ -147,11 +147,11 @@ impl<'a> Node<'a> {
     }
 
     fn mismatch(self, wanted: &str) -> BadInput {
-        let found = match &self.tree.shape {
-            Shape::Nothing => "nothing".to_owned(),
-            Shape::Text(text) => quoted(text),
-            Shape::List(_) => "a list".to_owned(),
-            Shape::Map(_) => "`key: value` pairs".to_owned(),
+        let found = match &self.tree.content {
+            Content::Null => "nothing".to_owned(),
+            Content::Text(text) => quoted(text),
+            Content::List(_) => "a list".to_owned(),
+            Content::Map(_) => "`key: value` pairs".to_owned(),
         };
         BadInput::new(
             format!("expected {wanted}, but found {found}"),

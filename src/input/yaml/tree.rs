@@ -21,7 +21,7 @@ const OVER_THE_LIMIT: &str = "limit exceeded";
 #[derive(Debug)]
 pub struct Tree {
     pub position: Position,
-    pub shape: Shape,
+    pub content: Content,
 }
 
 /// A value's number in the order of the text.
@@ -29,8 +29,8 @@ pub struct Tree {
 pub struct Position(usize);
 
 #[derive(Debug)]
-pub enum Shape {
-    Nothing,
+pub enum Content {
+    Null,
     Text(String),
     List(Box<[Tree]>),
     Map(Box<[(Tree, Tree)]>),
@@ -38,7 +38,7 @@ pub enum Shape {
 
 impl Tree {
     pub fn read(path: &Path, text: &str) -> Result<Self, BadInput> {
-        check_bulk(text).map_err(|bad| bad.at(path.display()))?;
+        check_size(text).map_err(|bad| bad.at(path.display()))?;
         let mut reader = Reader::new(MAX_VALUES);
         let mut root = reader.read(text);
         if root.is_ok() && !reader.decimals.is_empty() {
@@ -58,7 +58,7 @@ impl Position {
 
 /// The parser holds a whole document before it gives out a value, and its time grows with the
 /// square of the depth of brackets. So both are estimated from the punctuation first.
-fn check_bulk(text: &str) -> Result<(), BadInput> {
+fn check_size(text: &str) -> Result<(), BadInput> {
     let values = text.as_bytes().windows(2).map(|pair| match pair {
         [b':', _] | [b'?', b' ' | b'\n'] => 2,
         [b'[' | b'{' | b',', _] | [b'-', b' ' | b'\n'] => 1,
@@ -105,17 +105,17 @@ fn too_large() -> BadInput {
 fn malformed(path: &Path, text: &str, error: &serde_yaml::Error) -> BadInput {
     let number = error.location().map(|location| location.line());
     let line = number.and_then(|number| text.lines().nth(number.checked_sub(1)?));
-    let words = error.to_string();
+    let message = error.to_string();
     let remedy = "check the indentation, and put quotes around a value that starts with `@` \
                   or has a range inside [ ] or { }";
     let bad = match line {
-        _ if words.contains(OVER_THE_LIMIT) => too_large(),
+        _ if message.contains(OVER_THE_LIMIT) => too_large(),
         Some(line) if line.trim_start_matches(' ').starts_with('\t') => BadInput::new(
             "the line is indented with a tab",
             "YAML allows only spaces there",
         ),
-        Some(line) => BadInput::new(words, remedy).about(quoted(line.trim())),
-        None => BadInput::new(words, remedy),
+        Some(line) => BadInput::new(message, remedy).about(quoted(line.trim())),
+        None => BadInput::new(message, remedy),
     };
     match number {
         Some(number) => bad.at_line(path, number),
@@ -156,9 +156,9 @@ impl Reader {
         Ok(Position(self.values - 1))
     }
 
-    fn leaf<E: de::Error>(&mut self, shape: Shape) -> Result<Tree, E> {
+    fn leaf<E: de::Error>(&mut self, content: Content) -> Result<Tree, E> {
         self.next_position()
-            .map(|position| Tree { position, shape })
+            .map(|position| Tree { position, content })
     }
 }
 
@@ -182,16 +182,16 @@ impl<'de> de::Visitor<'de> for &mut Reader {
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<Tree, E> {
-        self.leaf(Shape::Nothing)
+        self.leaf(Content::Null)
     }
 
     fn visit_none<E: de::Error>(self) -> Result<Tree, E> {
-        self.leaf(Shape::Nothing)
+        self.leaf(Content::Null)
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Tree, E> {
         self.text += text.len();
-        self.leaf(Shape::Text(text.to_owned()))
+        self.leaf(Content::Text(text.to_owned()))
     }
 
     fn visit_bool<E: de::Error>(self, value: bool) -> Result<Tree, E> {
@@ -212,7 +212,7 @@ impl<'de> de::Visitor<'de> for &mut Reader {
 
     fn visit_f64<E: de::Error>(self, _: f64) -> Result<Tree, E> {
         self.decimals.insert(self.values);
-        self.leaf(Shape::Nothing)
+        self.leaf(Content::Null)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Tree, A::Error> {
@@ -220,8 +220,8 @@ impl<'de> de::Visitor<'de> for &mut Reader {
         while let Some(item) = source.next_element_seed(&mut *self)? {
             items.push(item);
         }
-        let shape = Shape::List(items.into());
-        Ok(Tree { position, shape })
+        let content = Content::List(items.into());
+        Ok(Tree { position, content })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Tree, A::Error> {
@@ -229,8 +229,8 @@ impl<'de> de::Visitor<'de> for &mut Reader {
         while let Some(key) = source.next_key_seed(&mut *self)? {
             pairs.push((key, source.next_value_seed(&mut *self)?));
         }
-        let shape = Shape::Map(pairs.into());
-        Ok(Tree { position, shape })
+        let content = Content::Map(pairs.into());
+        Ok(Tree { position, content })
     }
 
     /// A tag, such as Ansible's `!vault`, is passed over.

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::variables::{Place, Value, Variables};
+use super::variables::{Location, Value, Variables};
 use crate::hostlist::fold;
 use crate::input::file::beside;
 use crate::input::yaml::Document;
 use crate::input::{BadInput, quoted};
-use crate::inventory::Listed;
+use crate::inventory::ListedHost;
 use crate::inventory::includes::STANDARD_INPUT;
 
 const USE_ANSIBLE: &str = "pipe `ansible-inventory -i FILE --list` into --hostfile -";
@@ -25,7 +25,7 @@ pub struct Connections {
 
 impl Connections {
     /// Gives the hosts their keys and their kind of connection. The notes name what is not honoured.
-    pub fn apply(&self, hosts: &mut [Listed]) -> Result<Vec<String>, BadInput> {
+    pub fn apply(&self, hosts: &mut [ListedHost]) -> Result<Vec<String>, BadInput> {
         let mut keys = HashMap::new();
         let mut ignored = BTreeMap::<(String, &str), Vec<&str>>::new();
         for host in hosts.iter_mut().map(|host| &mut host.spec) {
@@ -50,7 +50,7 @@ impl Connections {
                         "state the value in your SSH config",
                     ),
                     Value::Unsupported(what) => note(format!("{what} is ignored"), remedy(what)),
-                    Value::Invalid(bad, place) => return Err(self.blame(bad.clone(), *place)),
+                    Value::Invalid(bad, location) => return Err(self.blame(bad.clone(), *location)),
                 }
             }
         }
@@ -79,11 +79,11 @@ impl Connections {
             })
     }
 
-    fn blame(&self, bad: BadInput, place: Place) -> BadInput {
-        match (place, &self.document) {
-            (Place::Line(number), _) => bad.at_line(&self.path, number),
-            (Place::Yaml(position), Some(document)) => document.blame(position, bad),
-            (Place::Yaml(_), None) => bad.at(self.path.display()),
+    fn blame(&self, bad: BadInput, location: Location) -> BadInput {
+        match (location, &self.document) {
+            (Location::Line(number), _) => bad.at_line(&self.path, number),
+            (Location::Yaml(position), Some(document)) => document.blame(position, bad),
+            (Location::Yaml(_), None) => bad.at(self.path.display()),
         }
     }
 }
@@ -98,6 +98,6 @@ fn remedy(variable: &str) -> &'static str {
         ("timeout", "use -t"),
         ("group_priority", USE_ANSIBLE),
     ];
-    let mut fitting = remedies.iter().filter(|(word, _)| variable.contains(word));
-    (fitting.next()).map_or("state that in your SSH config", |(_, remedy)| remedy)
+    let mut matching = remedies.iter().filter(|(word, _)| variable.contains(word));
+    (matching.next()).map_or("state that in your SSH config", |(_, remedy)| remedy)
 }

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::variables::{Place, Variables, is_template};
+use super::variables::{Location, Variables, is_template};
 use super::{Inventory, UNGROUPED};
 use crate::input::{BadInput, quoted};
-use crate::inventory::syntax::ini_section;
+use crate::inventory::file_format::ini_section;
 
 /// A group takes about as long to deal with as this many hosts.
 const GROUP_COST: usize = 4;
@@ -28,15 +28,15 @@ pub fn read(path: &Path, text: &str) -> Result<Inventory, BadInput> {
         let bare = line
             .split_once('#')
             .map_or(line, |(bare, _)| bare.trim_end());
-        let place = Place::Line(number);
+        let location = Location::Line(number);
         let read = match (ini_section(bare), section) {
             (Some(title), _) => open(title, &mut inventory).map(|next| section = next),
-            (None, Section::Hosts(group)) => hosts(line, place, group, &mut inventory),
-            (None, Section::Variables(group)) => variable(line, place, group, &mut inventory),
+            (None, Section::Hosts(group)) => hosts(line, location, group, &mut inventory),
+            (None, Section::Variables(group)) => variable(line, location, group, &mut inventory),
             (None, Section::Children(group)) => {
                 inventory.group(group).children.push(bare.to_owned());
                 children.push((number, bare));
-                inventory.budget.spend(GROUP_COST)
+                inventory.limit.consume(GROUP_COST)
             }
         };
         read.map_err(|bad| bad.at_line(path, number))?;
@@ -56,7 +56,7 @@ pub fn read(path: &Path, text: &str) -> Result<Inventory, BadInput> {
 
 fn open<'a>(title: &'a str, inventory: &mut Inventory) -> Result<Section<'a>, BadInput> {
     let (group, kind) = title.split_once(':').unwrap_or((title, "hosts"));
-    inventory.budget.spend(GROUP_COST)?;
+    inventory.limit.consume(GROUP_COST)?;
     inventory.group(group);
     match kind {
         "hosts" => Ok(Section::Hosts(group)),
@@ -71,20 +71,25 @@ fn open<'a>(title: &'a str, inventory: &mut Inventory) -> Result<Section<'a>, Ba
 }
 
 /// A pattern, and then `key=value` pairs, quoted as for a shell.
-fn hosts(line: &str, place: Place, group: &str, inventory: &mut Inventory) -> Result<(), BadInput> {
+fn hosts(
+    line: &str,
+    location: Location,
+    group: &str,
+    inventory: &mut Inventory,
+) -> Result<(), BadInput> {
     let mut words = words(line)?.into_iter();
     let pattern = words.next().unwrap_or_default();
     let mut variables = Variables::default();
     for word in words {
         let (key, value) = word.split_once('=').ok_or_else(|| not_a_variable(&word))?;
-        variables.set(key, Ok(value), place);
+        variables.set(key, Ok(value), location);
     }
-    inventory.add_hosts(group, &pattern, variables, place)
+    inventory.add_hosts(group, &pattern, variables, location)
 }
 
 fn variable(
     line: &str,
-    place: Place,
+    location: Location,
     group: &str,
     inventory: &mut Inventory,
 ) -> Result<(), BadInput> {
@@ -96,7 +101,9 @@ fn variable(
         words(value).map(|words| words.join(" "))
     };
     let text = unquoted.as_deref().map_err(BadInput::clone);
-    inventory.variables_of(group).set(key.trim(), text, place);
+    inventory
+        .variables_of(group)
+        .set(key.trim(), text, location);
     Ok(())
 }
 

@@ -9,12 +9,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 pub(super) use self::connections::Connections;
-use self::variables::{Place, Value, Variables};
-use super::budget::Budget;
+use self::variables::{Location, Value, Variables};
 use super::groups::{Group, Groups};
-use super::item;
-use super::listed::Listed;
-use super::pattern::{Dialect, too_many};
+use super::host_term;
+use super::limits::{ExpansionLimit, too_many_hosts};
+use super::listed_host::ListedHost;
+use super::ranges::Dialect;
 use crate::input::yaml::Document;
 use crate::input::{BadInput, quoted};
 use crate::model::{HostSpec, MAX_HOSTS};
@@ -25,11 +25,11 @@ const UNGROUPED: &str = "ungrouped";
 /// An inventory as far as it has been read.
 #[derive(Debug, Default)]
 pub(super) struct Inventory {
-    hosts: Vec<(Listed, Variables)>,
-    places: HashMap<String, usize>,
+    hosts: Vec<(ListedHost, Variables)>,
+    indexes: HashMap<String, usize>,
     groups: BTreeMap<String, Group>,
     group_variables: HashMap<String, Variables>,
-    budget: Budget,
+    limit: ExpansionLimit,
 }
 
 impl Inventory {
@@ -46,25 +46,25 @@ impl Inventory {
         group: &str,
         pattern: &str,
         mut variables: Variables,
-        place: Place,
+        location: Location,
     ) -> Result<(), BadInput> {
-        let hosts = match item::hosts(pattern, Dialect::Ansible, &mut self.budget) {
+        let hosts = match host_term::hosts(pattern, Dialect::Ansible, &mut self.limit) {
             Ok(hosts) => hosts,
             // A broken range may stand for any host, chosen or not.
             Err(bad) if pattern.contains(['[', ']']) => return Err(bad),
             Err(bad) => {
-                self.budget.spend(1)?;
-                variables.insert("name", Value::Invalid(bad, place));
-                vec![Listed::as_written(HostSpec::named(pattern))]
+                self.limit.consume(1)?;
+                variables.insert("name", Value::Invalid(bad, location));
+                vec![ListedHost::as_written(HostSpec::named(pattern))]
             }
         };
         let mut members = Vec::new();
         for host in hosts {
             let (user, port) = (host.spec.user.clone(), host.spec.port);
             let next = self.hosts.len();
-            let index = *self.places.entry(host.spec.name.clone()).or_insert(next);
+            let index = *self.indexes.entry(host.spec.name.clone()).or_insert(next);
             if index == MAX_HOSTS {
-                return Err(too_many());
+                return Err(too_many_hosts());
             } else if index == next {
                 self.hosts.push((host, Variables::default()));
             }
@@ -99,8 +99,8 @@ impl Inventory {
         ranked.sort_by_cached_key(|(name, _)| (*name != ALL, depths.get(*name), *name));
         let mut inherited = vec![Variables::default(); self.hosts.len()];
         for (name, variables) in ranked {
-            for place in groups.places(name, &mut self.budget)?.unwrap_or_default() {
-                inherited[place].overlay(variables);
+            for index in groups.indexes(name, &mut self.limit)?.unwrap_or_default() {
+                inherited[index].overlay(variables);
             }
         }
 
@@ -120,13 +120,18 @@ impl Inventory {
     }
 
     fn ungrouped(&self) -> Vec<usize> {
-        let mut alone = vec![true; self.hosts.len()];
+        let mut is_ungrouped = vec![true; self.hosts.len()];
         for (name, group) in &self.groups {
             if name != ALL && name != UNGROUPED {
-                group.members.iter().for_each(|place| alone[*place] = false);
+                group
+                    .members
+                    .iter()
+                    .for_each(|index| is_ungrouped[*index] = false);
             }
         }
-        (0..alone.len()).filter(|place| alone[*place]).collect()
+        (0..is_ungrouped.len())
+            .filter(|index| is_ungrouped[*index])
+            .collect()
     }
 
     /// Each group's longest line of ancestors, not counting `all`, which is above every group.

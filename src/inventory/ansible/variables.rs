@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::input::yaml::Position;
 use crate::input::{BadInput, quoted};
-use crate::inventory::item::{check_address, check_user, parse_port};
+use crate::inventory::host_term::{check_address, check_user, parse_port};
 use crate::model::HostSpec;
 
 /// The names of the connection variables, without `ansible_` or `ansible_ssh_`.
@@ -39,7 +39,7 @@ const UNKNOWN: &str = "unknown";
 
 /// Where the inventory says something.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Place {
+pub(super) enum Location {
     Line(usize),
     Yaml(Position),
 }
@@ -57,7 +57,7 @@ pub(super) enum Value {
     /// Holds what a note may say of the variable, which is never a password.
     Unsupported(String),
     /// An error, but only if a host that has it is chosen.
-    Invalid(BadInput, Place),
+    Invalid(BadInput, Location),
 }
 
 /// The variables of a host or a group, by their names in `NAMES`. Hosts share their groups' values.
@@ -66,10 +66,10 @@ pub(super) struct Variables(BTreeMap<&'static str, Rc<Value>>);
 
 impl Variables {
     /// Takes in a variable, if it bears on the connection. `text` is the value, or why there is none.
-    pub fn set(&mut self, key: &str, text: Result<&str, BadInput>, place: Place) {
+    pub fn set(&mut self, key: &str, text: Result<&str, BadInput>, location: Location) {
         if let Some(name) = name_of(key) {
             let value = Value::parse(name, key, text);
-            let invalid = |bad: BadInput| Value::Invalid(bad.about(key), place);
+            let invalid = |bad: BadInput| Value::Invalid(bad.about(key), location);
             self.insert(name, value.unwrap_or_else(invalid));
         }
     }
@@ -78,8 +78,8 @@ impl Variables {
         self.0.insert(name, Rc::new(value));
     }
 
-    pub fn overlay(&mut self, stronger: &Self) {
-        let values = stronger.0.iter();
+    pub fn overlay(&mut self, overrides: &Self) {
+        let values = overrides.0.iter();
         (self.0).extend(values.map(|(name, value)| (*name, Rc::clone(value))));
     }
 
@@ -101,12 +101,12 @@ impl Variables {
 
 fn name_of(key: &str) -> Option<&'static str> {
     let name = key.strip_prefix("ansible_")?;
-    let (name, otherwise) = match name.strip_prefix("ssh_") {
+    let (name, fallback) = match name.strip_prefix("ssh_") {
         Some(name) => (name, (!TUNING.contains(&name)).then_some(UNKNOWN)),
         None => (name, None),
     };
     let known = NAMES.iter().copied().find(|known| *known == name);
-    known.or(otherwise)
+    known.or(fallback)
 }
 
 impl Value {

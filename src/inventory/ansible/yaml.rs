@@ -1,6 +1,6 @@
 //! The YAML form, and the JSON that `ansible-inventory --list` prints.
 
-use super::variables::{Place, VAULT, Variables};
+use super::variables::{Location, VAULT, Variables};
 use super::{ALL, Inventory};
 use crate::input::BadInput;
 use crate::input::yaml::{Entry, Node};
@@ -71,8 +71,8 @@ fn group(name: &str, body: Node<'_>, inventory: &mut Inventory) -> Result<(), Ba
 fn hosts(group: &str, patterns: Node<'_>, inventory: &mut Inventory) -> Result<(), BadInput> {
     for (pattern, body) in named(patterns)? {
         let own = body.map(variables).transpose()?.unwrap_or_default();
-        let place = Place::Yaml(pattern.position());
-        pattern.parse(|text| inventory.add_hosts(group, text, own, place))?;
+        let location = Location::Yaml(pattern.position());
+        pattern.parse(|text| inventory.add_hosts(group, text, own, location))?;
     }
     Ok(())
 }
@@ -92,8 +92,8 @@ fn named(node: Node<'_>) -> Result<Vec<(Node<'_>, Option<Node<'_>>)>, BadInput> 
 fn variables(map: Node<'_>) -> Result<Variables, BadInput> {
     let mut variables = Variables::default();
     for Entry { name, value, .. } in map.entries()? {
-        if !value.is_nothing() {
-            variables.set(name, text_of(value), Place::Yaml(value.position()));
+        if !value.is_null() {
+            variables.set(name, text_of(value), Location::Yaml(value.position()));
         }
     }
     Ok(variables)
@@ -106,5 +106,5 @@ fn text_of(value: Node<'_>) -> Result<&str, BadInput> {
         return Ok(VAULT);
     }
     let inner = value.has(FETCHED).then(|| value.get(FETCHED)).transpose()?;
-    inner.flatten().unwrap_or(value).unplaced_text()
+    inner.flatten().unwrap_or(value).text_without_location()
 }

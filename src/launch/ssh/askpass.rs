@@ -11,20 +11,20 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::time::sleep;
 
-use crate::launch::script::Script;
+use crate::launch::bootstrap::Bootstrap;
 
 /// A jump host's prompt is its own text, of any length.
 const MAX_PROMPT: usize = 200;
 
 /// ssh passes its prompt. The ssh of a jump host runs this too, and no prompt can be trusted to name
-/// its host. So the host's own ssh is known by `$mark` in its command line.
+/// its host. So the host's own ssh is known by `$marker` in its command line.
 ///
 /// ssh takes a failure here for an empty password, and sends that. Only ending ssh sends nothing.
 /// If ssh has already ended, the parent is another process, which must be left alone.
 const PROGRAM: &str = r#"
 [ -n "$SSH_ASKPASS_PROMPT" ] && exit 1
 case $1 in 'Enter passphrase for '* | 'Enter PIN for '* | *'(yes/no'*) exit 1 ;; esac
-if ! grep -q "$mark" "/proc/$PPID/cmdline"; then
+if ! grep -q "$marker" "/proc/$PPID/cmdline"; then
     printf '%s' "$1" >"$0.jump"
 else
     case $1 in *[Pp]assword*) ;; *) exit 1 ;; esac
@@ -39,7 +39,7 @@ exit 1
 "#;
 
 /// A prompt that got no answer, and ended the login.
-pub enum Refused {
+pub enum UnansweredPrompt {
     /// Holds the prompt.
     JumpHost(String),
     /// The host asked again, by another method.
@@ -47,34 +47,34 @@ pub enum Refused {
 }
 
 pub struct Askpass {
-    folder: TempDir,
+    directory: TempDir,
     pipe: File,
 }
 
 impl Askpass {
     /// For the ssh whose remote command is `script`.
-    pub fn new(script: &Script) -> io::Result<Self> {
+    pub fn new(script: &Bootstrap) -> io::Result<Self> {
         let private = fs::Permissions::from_mode(0o700);
-        let folder = (tempfile::Builder::new()
+        let directory = (tempfile::Builder::new()
             .prefix("fabtop-")
             .permissions(private.clone()))
         .tempdir()?;
         let (program, pipe) = (
-            folder.path().join("askpass"),
-            folder.path().join("askpass.pipe"),
+            directory.path().join("askpass"),
+            directory.path().join("askpass.pipe"),
         );
         fs::write(
             &program,
-            format!("#!/bin/sh\nmark={}{PROGRAM}", script.mark()),
+            format!("#!/bin/sh\nmarker={}{PROGRAM}", script.marker()),
         )?;
         fs::set_permissions(&program, private)?;
         mkfifo(&pipe, Mode::S_IRUSR | Mode::S_IWUSR)?;
         let pipe = OpenOptions::new().read(true).write(true).open(pipe)?;
-        Ok(Self { folder, pipe })
+        Ok(Self { directory, pipe })
     }
 
-    pub fn offer_to(&self, ssh: &mut Command) {
-        ssh.env("SSH_ASKPASS", self.folder.path().join("askpass"))
+    pub fn attach_to(&self, ssh: &mut Command) {
+        ssh.env("SSH_ASKPASS", self.directory.path().join("askpass"))
             .env("SSH_ASKPASS_REQUIRE", "force")
             // Before 8.4, ssh asks a program only if there seems to be a display.
             .env("DISPLAY", "none");
@@ -82,7 +82,7 @@ impl Askpass {
 
     /// Returns once ssh has prompted for a password.
     pub async fn asked(&self) {
-        while !self.folder.path().join("askpass.asked").exists() {
+        while !self.directory.path().join("askpass.asked").exists() {
             sleep(Duration::from_millis(20)).await;
         }
     }
@@ -91,16 +91,16 @@ impl Askpass {
         writeln!(&self.pipe, "{password}")
     }
 
-    pub fn refused(&self) -> Option<Refused> {
-        let file = |name| self.folder.path().join(name);
+    pub fn unanswered_prompt(&self) -> Option<UnansweredPrompt> {
+        let file = |name| self.directory.path().join(name);
         if let Ok(prompt) = fs::read(file("askpass.jump")) {
             let prompt = String::from_utf8_lossy(&prompt);
-            return Some(Refused::JumpHost(
+            return Some(UnansweredPrompt::JumpHost(
                 prompt.trim().chars().take(MAX_PROMPT).collect(),
             ));
         }
         file("askpass.again")
             .exists()
-            .then_some(Refused::SecondPrompt)
+            .then_some(UnansweredPrompt::SecondPrompt)
     }
 }

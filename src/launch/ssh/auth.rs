@@ -12,14 +12,14 @@ use libssh2_sys as raw;
 use ssh2::{Agent, ErrorCode, KeyboardInteractivePrompt, Prompt, PublicKey};
 use tokio::task::block_in_place;
 
-use super::caution::{Password, Verdict};
 use super::config::{HostConfig, expand_home};
-use super::connection::Connection;
-use super::known_hosts::kind_of;
-use super::{Setback, reasons};
+use super::known_hosts::key_type;
+use super::libssh2::Connection;
+use super::lockout::{Password, PasswordOutcome};
+use super::{LoginError, messages};
 use crate::model::HostSpec;
 
-pub struct Keyring {
+pub struct Credentials {
     pub password: Option<Password>,
     /// Tried first, since each key that is refused counts against `MaxAuthTries`.
     last_accepted: Mutex<Option<Key>>,
@@ -33,16 +33,16 @@ enum Key {
 
 /// What became of one way to log in.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Answer {
+enum AuthResult {
     Accepted,
     Refused,
     /// libssh2 could not read the key, or sign with it.
     Unusable,
-    HungUp,
-    Silence,
+    Disconnected,
+    TimedOut,
 }
 
-impl Keyring {
+impl Credentials {
     pub fn new(ask_pass: bool) -> Result<Self> {
         let password = (ask_pass.then(Password::ask).transpose())
             .wrap_err("cannot ask for the password")
@@ -58,7 +58,7 @@ impl Keyring {
         connection: &Connection,
         config: &HostConfig,
         host: &HostSpec,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), LoginError> {
         let (session, user) = (&connection.session, config.user());
         let methods = connection.complete(|| session.auth_methods(user)).await;
         if session.authenticated() {
@@ -68,16 +68,16 @@ impl Keyring {
             .map_err(|error| connection.failure("the login", &error))?
             .to_owned();
         let offers = |method| methods.split(',').any(|offered| offered == method);
-        let mut answers = Vec::new();
-        let mut left_to_openssh = None;
+        let mut results = Vec::new();
+        let mut fallback_reason = None;
 
         if offers("publickey") {
             let (agent, mut keys) = block_in_place(|| keys(connection, config));
-            if keys.extract_if(.., |key| key.is_exotic()).count() > 0 {
-                left_to_openssh = Some("a key is a certificate or needs a security token");
+            if keys.extract_if(.., |key| key.needs_openssh()).count() > 0 {
+                fallback_reason = Some("a key is a certificate or needs a security token");
             }
-            let favourite = self.favourite().clone();
-            keys.sort_by_key(|key| Some(key) != favourite.as_ref());
+            let preferred = self.last_accepted().clone();
+            keys.sort_by_key(|key| Some(key) != preferred.as_ref());
             for key in keys {
                 let offer = || match (&key, &agent) {
                     // Talk with ssh-agent blocks, perhaps until the user confirms.
@@ -89,46 +89,46 @@ impl Keyring {
                         session.userauth_pubkey_file(user, None, path, Some(""))
                     }
                 };
-                answers.push(Answer::from(connection.complete(offer).await));
-                match answers.last() {
-                    Some(Answer::Accepted) => {
-                        *self.favourite() = Some(key);
+                results.push(AuthResult::from(connection.complete(offer).await));
+                match results.last() {
+                    Some(AuthResult::Accepted) => {
+                        *self.last_accepted() = Some(key);
                         return Ok(());
                     }
-                    Some(Answer::HungUp | Answer::Silence) => break,
+                    Some(AuthResult::Disconnected | AuthResult::TimedOut) => break,
                     _ => {}
                 }
             }
         }
         let banner = session.userauth_banner().ok().flatten().unwrap_or_default();
-        let refusal = reasons::login_refused(user, banner, host);
-        match answers.last() {
-            Some(Answer::HungUp) => return Err(Setback::TurnedAway(refusal)),
-            Some(Answer::Silence) => return Err(connection.timed_out("the login").into()),
+        let refusal = messages::login_refused(user, banner, host);
+        match results.last() {
+            Some(AuthResult::Disconnected) => return Err(LoginError::Disconnected(refusal)),
+            Some(AuthResult::TimedOut) => return Err(connection.timed_out("the login").into()),
             _ => {}
         }
         if let Some(password) = &self.password
             && (offers("password") || offers("keyboard-interactive"))
         {
             let login = |text| send_password(connection, user, text, offers("password"));
-            return match password.lend(login).await {
-                Some(Answer::Accepted) => Ok(()),
-                Some(Answer::Silence) => Err(connection.timed_out("the login").into()),
-                _ => Err(reasons::wrong_password(user).into()),
+            return match password.try_login(login).await {
+                Some(AuthResult::Accepted) => Ok(()),
+                Some(AuthResult::TimedOut) => Err(connection.timed_out("the login").into()),
+                _ => Err(messages::wrong_password(user).into()),
             };
         }
-        if offers("gssapi-with-mic") && config.says_yes("gssapiauthentication") {
-            left_to_openssh = Some("the host takes Kerberos tickets");
-        } else if answers.contains(&Answer::Unusable) {
-            left_to_openssh = Some("libssh2 cannot use a key");
+        if offers("gssapi-with-mic") && config.is_enabled("gssapiauthentication") {
+            fallback_reason = Some("the host takes Kerberos tickets");
+        } else if results.contains(&AuthResult::Unusable) {
+            fallback_reason = Some("libssh2 cannot use a key");
         }
-        Err(match left_to_openssh {
-            Some(why) => Setback::HandOver(why.into(), refusal),
+        Err(match fallback_reason {
+            Some(why) => LoginError::NeedsOpenSsh(why.into(), refusal),
             None => refusal.into(),
         })
     }
 
-    fn favourite(&self) -> MutexGuard<'_, Option<Key>> {
+    fn last_accepted(&self) -> MutexGuard<'_, Option<Key>> {
         self.last_accepted
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
@@ -138,20 +138,21 @@ impl Keyring {
 /// The keys in OpenSSH's order: the agent's that the config names, its others, and then files.
 fn keys(connection: &Connection, config: &HostConfig) -> (Option<Agent>, Vec<Key>) {
     let agent = ssh_agent(connection, config);
-    let mut held = (agent.as_ref().and_then(|agent| agent.identities().ok())).unwrap_or_default();
+    let mut agent_keys =
+        (agent.as_ref().and_then(|agent| agent.identities().ok())).unwrap_or_default();
     let (mut keys, mut files) = (Vec::new(), Vec::new());
     for path in config.identity_files() {
         let public = public_key(&path);
-        match held
+        match agent_keys
             .iter()
             .position(|key| Some(key.blob()) == public.as_deref())
         {
-            Some(place) => keys.push(Key::InAgent(held.remove(place).into())),
+            Some(index) => keys.push(Key::InAgent(agent_keys.remove(index).into())),
             None => files.push(Key::File(path)),
         }
     }
-    if !config.says_yes("identitiesonly") {
-        keys.extend(held.into_iter().map(Arc::new).map(Key::InAgent));
+    if !config.is_enabled("identitiesonly") {
+        keys.extend(agent_keys.into_iter().map(Arc::new).map(Key::InAgent));
     }
     keys.extend(files);
     (agent, keys)
@@ -177,12 +178,12 @@ fn public_key(path: &Path) -> Option<Vec<u8>> {
 }
 
 impl Key {
-    fn is_exotic(&self) -> bool {
+    fn needs_openssh(&self) -> bool {
         let blob = match self {
             Self::InAgent(key) => key.blob().to_vec(),
             Self::File(path) => public_key(path).unwrap_or_default(),
         };
-        kind_of(&blob).starts_with("sk-") || kind_of(&blob).contains("-cert-")
+        key_type(&blob).starts_with("sk-") || key_type(&blob).contains("-cert-")
     }
 }
 
@@ -190,45 +191,45 @@ async fn send_password(
     connection: &Connection,
     user: &str,
     password: &str,
-    plain: bool,
-) -> (Answer, Verdict) {
+    use_password_method: bool,
+) -> (AuthResult, PasswordOutcome) {
     let session = &connection.session;
-    let mut typist = Typist(Some(password));
-    let send = || match plain {
+    let mut responder = PasswordResponder(Some(password));
+    let send = || match use_password_method {
         true => session.userauth_password(user, password),
-        false => session.userauth_keyboard_interactive(user, &mut typist),
+        false => session.userauth_keyboard_interactive(user, &mut responder),
     };
     match connection.complete(send).await.into() {
-        Answer::Accepted => (Answer::Accepted, Verdict::Accepted),
+        AuthResult::Accepted => (AuthResult::Accepted, PasswordOutcome::Accepted),
         // Silence too: the host may have counted a failure.
-        answer => (answer, Verdict::Refused),
+        result => (result, PasswordOutcome::Refused),
     }
 }
 
 /// Answers the first hidden prompt with the password. Later ones want a code or a new password.
-struct Typist<'a>(Option<&'a str>);
+struct PasswordResponder<'a>(Option<&'a str>);
 
-impl KeyboardInteractivePrompt for Typist<'_> {
+impl KeyboardInteractivePrompt for PasswordResponder<'_> {
     fn prompt(&mut self, _user: &str, _instructions: &str, prompts: &[Prompt<'_>]) -> Vec<String> {
-        let answer = |prompt: &Prompt| {
+        let result = |prompt: &Prompt| {
             let password = self.0.take_if(|_| !prompt.echo);
             password.unwrap_or_default().to_owned()
         };
-        prompts.iter().map(answer).collect()
+        prompts.iter().map(result).collect()
     }
 }
 
-impl From<Result<(), ssh2::Error>> for Answer {
+impl From<Result<(), ssh2::Error>> for AuthResult {
     fn from(outcome: Result<(), ssh2::Error>) -> Self {
         let Err(error) = outcome else {
             return Self::Accepted;
         };
         match error.code() {
-            ErrorCode::Session(raw::LIBSSH2_ERROR_TIMEOUT) => Self::Silence,
+            ErrorCode::Session(raw::LIBSSH2_ERROR_TIMEOUT) => Self::TimedOut,
             ErrorCode::Session(raw::LIBSSH2_ERROR_AUTHENTICATION_FAILED) => Self::Refused,
             // One code stands for a refusal, a failure to sign and a lost connection.
             ErrorCode::Session(raw::LIBSSH2_ERROR_PUBLICKEY_UNVERIFIED) => match error.message() {
-                message if message.starts_with("Waiting for") => Self::HungUp,
+                message if message.starts_with("Waiting for") => Self::Disconnected,
                 message if message.starts_with("Callback") => Self::Unusable,
                 _ => Self::Refused,
             },
@@ -236,7 +237,7 @@ impl From<Result<(), ssh2::Error>> for Answer {
                 raw::LIBSSH2_ERROR_SOCKET_SEND
                 | raw::LIBSSH2_ERROR_SOCKET_RECV
                 | raw::LIBSSH2_ERROR_SOCKET_DISCONNECT,
-            ) => Self::HungUp,
+            ) => Self::Disconnected,
             _ => Self::Unusable,
         }
     }

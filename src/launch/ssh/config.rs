@@ -10,7 +10,7 @@ use crate::launch::Options;
 use crate::model::HostSpec;
 
 /// Options that only OpenSSH can honour, each with the values that ask for nothing.
-const BEYOND_SSH2: &[(&str, &[&str])] = &[
+const OPENSSH_ONLY: &[(&str, &[&str])] = &[
     ("ProxyJump", &["none"]),
     ("ProxyCommand", &["none"]),
     ("KnownHostsCommand", &["none"]),
@@ -28,7 +28,8 @@ const BEYOND_SSH2: &[(&str, &[&str])] = &[
 ];
 
 /// OpenSSH takes `~` from the password database, not from `HOME`.
-static ME: LazyLock<Option<User>> = LazyLock::new(|| User::from_uid(getuid()).ok().flatten());
+static CURRENT_USER: LazyLock<Option<User>> =
+    LazyLock::new(|| User::from_uid(getuid()).ok().flatten());
 
 /// Lines of a lower-case keyword, a space and a value.
 #[derive(Debug)]
@@ -40,10 +41,10 @@ impl HostConfig {
     }
 
     /// OpenSSH's defaults, for a head that has no `ssh` to ask.
-    pub fn assumed(host: &HostSpec, options: &Options) -> Self {
+    pub fn defaults(host: &HostSpec, options: &Options) -> Self {
         let user = host.user.as_ref().or(options.user.as_ref());
         let user = user
-            .or(ME.as_ref().map(|me| &me.name))
+            .or(CURRENT_USER.as_ref().map(|me| &me.name))
             .map_or("", String::as_str);
         let mut keys: Vec<_> = options.keys_for(host).cloned().collect();
         if keys.is_empty() {
@@ -72,7 +73,7 @@ impl HostConfig {
         self.all(keyword).next()
     }
 
-    pub fn says_yes(&self, keyword: &str) -> bool {
+    pub fn is_enabled(&self, keyword: &str) -> bool {
         matches!(self.get(keyword), Some("yes" | "true"))
     }
 
@@ -143,17 +144,18 @@ impl HostConfig {
 
     /// Why libssh2 won't do for this host.
     pub fn needs_openssh(&self) -> Option<String> {
-        let is_set = |(option, idle): &&(&str, &[&str])| {
-            (self.get(&option.to_lowercase())).is_some_and(|value| !idle.contains(&value))
+        let is_set = |(option, defaults): &&(&str, &[&str])| {
+            (self.get(&option.to_lowercase())).is_some_and(|value| !defaults.contains(&value))
         };
         let has_tokens = |keyword: &&str| self.all(keyword).any(|path| path.contains(['%', '$']));
-        let certified = |key: PathBuf| Path::new(&format!("{}-cert.pub", key.display())).exists();
+        let has_certificate =
+            |key: PathBuf| Path::new(&format!("{}-cert.pub", key.display())).exists();
 
-        if let Some((option, _)) = BEYOND_SSH2.iter().find(is_set) {
+        if let Some((option, _)) = OPENSSH_ONLY.iter().find(is_set) {
             Some(format!("the SSH config sets {option}"))
         } else if (self.get("controlpath")).is_some_and(|path| expand_home(path).exists()) {
             Some("an SSH master connection is open".into())
-        } else if self.identity_files().any(certified) {
+        } else if self.identity_files().any(has_certificate) {
             Some("the key has a certificate".into())
         } else {
             let keywords = ["identityfile", "identityagent", "userknownhostsfile"];
@@ -164,7 +166,7 @@ impl HostConfig {
 }
 
 pub fn expand_home(path: &str) -> PathBuf {
-    match (path.strip_prefix("~/"), ME.as_ref()) {
+    match (path.strip_prefix("~/"), CURRENT_USER.as_ref()) {
         (Some(rest), Some(me)) => me.dir.join(rest),
         _ => path.into(),
     }
@@ -174,7 +176,7 @@ pub fn expand_home(path: &str) -> PathBuf {
 mod tests {
     use super::*;
 
-    fn verdict(printed: &str) -> Option<String> {
+    fn openssh_reason(printed: &str) -> Option<String> {
         HostConfig::new(printed.into()).needs_openssh()
     }
 
@@ -183,7 +185,7 @@ mod tests {
         let printed = "gssapiauthentication yes\ngssapikeyexchange no\nhashknownhosts yes\n\
             pubkeyauthentication true\ncanonicalizehostname false\nforwardx11trusted yes\n\
             controlpath /nonexistent/socket\nlocalforward 1 [a]:2\nremotecommand top";
-        assert_eq!(verdict(printed), None);
+        assert_eq!(openssh_reason(printed), None);
     }
 
     #[test]
@@ -200,7 +202,10 @@ mod tests {
             ("controlpath /", "master"),
             ("identityfile ~/.ssh/%h", "identityfile"),
         ] {
-            assert!(verdict(printed).unwrap().contains(named), "{printed}");
+            assert!(
+                openssh_reason(printed).unwrap().contains(named),
+                "{printed}"
+            );
         }
     }
 

@@ -15,36 +15,36 @@ use sha1::Sha1;
 use wildmatch::WildMatch;
 
 use super::config::HostConfig;
-use super::{Setback, reasons};
-use crate::launch::failure::Failure;
+use super::{LoginError, messages};
+use crate::launch::error::LaunchError;
 
 /// Each file is parsed once, however many hosts are looked up in it.
 #[derive(Default)]
 pub struct KnownHosts(Mutex<HashMap<PathBuf, Arc<[Entry]>>>);
 
 struct Entry {
-    hosts: Hosts,
+    hosts: HostField,
     key: Key,
 }
 
-enum Hosts {
+enum HostField {
     Patterns(Vec<String>),
     Hashed { salted: Hmac<Sha1>, hash: Vec<u8> },
 }
 
 #[derive(Clone)]
 struct Key {
-    role: Role,
+    marker: Marker,
     blob: Vec<u8>,
     file: Arc<Path>,
     line: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum Marker {
     Plain,
     Revoked,
-    Authority,
+    CertAuthority,
 }
 
 /// What is on file for one host.
@@ -52,7 +52,7 @@ pub struct KnownKeys {
     /// What a new key would be filed under.
     name: String,
     /// What the keys are filed under: `name`, or that without its port.
-    found_as: String,
+    matched_name: String,
     keys: Vec<Key>,
 }
 
@@ -62,7 +62,7 @@ impl KnownHosts {
         let files: Vec<_> = paths.iter().flatten().map(|path| self.file(path)).collect();
         let keys_of = |name: &str| -> Vec<Key> {
             let entries = files.iter().flat_map(|file| file.iter());
-            let matching = entries.filter(|entry| entry.hosts.include(name));
+            let matching = entries.filter(|entry| entry.hosts.matches_host(name));
             matching.map(|entry| entry.key.clone()).collect()
         };
         let alias = config.get("hostkeyalias");
@@ -71,14 +71,14 @@ impl KnownHosts {
             port if port != 22 && alias.is_none() => format!("[{bare}]:{port}"),
             _ => bare.clone(),
         };
-        let (mut keys, mut found_as) = (keys_of(&name), name.clone());
-        if name != bare && keys.iter().all(|key| key.role != Role::Plain) {
+        let (mut keys, mut matched_name) = (keys_of(&name), name.clone());
+        if name != bare && keys.iter().all(|key| key.marker != Marker::Plain) {
             keys.extend(keys_of(&bare));
-            found_as = bare;
+            matched_name = bare;
         }
         KnownKeys {
             name,
-            found_as,
+            matched_name,
             keys,
         }
     }
@@ -101,25 +101,25 @@ impl KnownHosts {
 impl Entry {
     fn parse(text: &str, file: &Arc<Path>, line: usize) -> Option<Self> {
         let mut fields = text.split_whitespace();
-        let (role, hosts) = match fields.next()? {
-            "@revoked" => (Role::Revoked, fields.next()?),
-            "@cert-authority" => (Role::Authority, fields.next()?),
+        let (marker, hosts) = match fields.next()? {
+            "@revoked" => (Marker::Revoked, fields.next()?),
+            "@cert-authority" => (Marker::CertAuthority, fields.next()?),
             other if other.starts_with(['#', '@']) => return None,
-            hosts => (Role::Plain, hosts),
+            hosts => (Marker::Plain, hosts),
         };
         let hosts = match hosts
             .strip_prefix("|1|")
             .and_then(|rest| rest.split_once('|'))
         {
-            Some((salt, hash)) => Hosts::Hashed {
+            Some((salt, hash)) => HostField::Hashed {
                 salted: Hmac::new_from_slice(&BASE64.decode(salt).ok()?).ok()?,
                 hash: BASE64.decode(hash).ok()?,
             },
-            None => Hosts::Patterns(hosts.split(',').map(str::to_lowercase).collect()),
+            None => HostField::Patterns(hosts.split(',').map(str::to_lowercase).collect()),
         };
         let (blob, file) = (BASE64.decode(fields.nth(1)?).ok()?, Arc::clone(file));
         let key = Key {
-            role,
+            marker,
             blob,
             file,
             line,
@@ -128,9 +128,9 @@ impl Entry {
     }
 }
 
-impl Hosts {
-    fn include(&self, name: &str) -> bool {
-        let fits = |pattern: &str| {
+impl HostField {
+    fn matches_host(&self, name: &str) -> bool {
+        let matches = |pattern: &str| {
             pattern == name
                 || (pattern.contains(['*', '?']) && WildMatch::new(pattern).matches(name))
         };
@@ -139,18 +139,18 @@ impl Hosts {
                 salted.clone().chain_update(name).verify_slice(hash).is_ok()
             }
             Self::Patterns(patterns) => {
-                let mut left_out = patterns
+                let mut negated = patterns
                     .iter()
                     .filter_map(|pattern| pattern.strip_prefix('!'));
-                patterns.iter().any(|pattern| fits(pattern)) && !left_out.any(fits)
+                patterns.iter().any(|pattern| matches(pattern)) && !negated.any(matches)
             }
         }
     }
 }
 
 impl KnownKeys {
-    fn with_role(&self, role: Role) -> impl Iterator<Item = &Key> {
-        self.keys.iter().filter(move |key| key.role == role)
+    fn with_marker(&self, marker: Marker) -> impl Iterator<Item = &Key> {
+        self.keys.iter().filter(move |key| key.marker == marker)
     }
 
     /// Whether a key on file can sign with this host key algorithm.
@@ -160,8 +160,8 @@ impl KnownKeys {
         } else {
             algorithm
         };
-        self.with_role(Role::Plain)
-            .any(|key| kind_of(&key.blob) == kind)
+        self.with_marker(Marker::Plain)
+            .any(|key| key_type(&key.blob) == kind)
     }
 
     pub(super) fn verify(
@@ -169,45 +169,51 @@ impl KnownKeys {
         blob: &[u8],
         config: &HostConfig,
         accept_new: bool,
-    ) -> Result<(), Setback> {
-        if self.with_role(Role::Revoked).any(|key| key.blob == blob) {
-            return Err(reasons::revoked_key().into());
+    ) -> Result<(), LoginError> {
+        if self
+            .with_marker(Marker::Revoked)
+            .any(|key| key.blob == blob)
+        {
+            return Err(messages::revoked_key().into());
         }
-        if self.with_role(Role::Plain).any(|key| key.blob == blob) {
+        if self.with_marker(Marker::Plain).any(|key| key.blob == blob) {
             return Ok(());
         }
-        if self.with_role(Role::Authority).next().is_some() {
+        if self.with_marker(Marker::CertAuthority).next().is_some() {
             let why = "host keys are signed by a certificate authority";
-            return Err(Setback::HandOver(why.into(), reasons::beyond_ssh2(why)));
+            return Err(LoginError::NeedsOpenSsh(
+                why.into(),
+                messages::unsupported_by_ssh2(why),
+            ));
         }
         // As with OpenSSH, a key filed without the port can vouch for a host, but not against it.
         let offending = self
-            .with_role(Role::Plain)
-            .min_by_key(|key| kind_of(&key.blob) != kind_of(blob));
-        if let Some(key) = offending.filter(|_| self.found_as == self.name) {
+            .with_marker(Marker::Plain)
+            .min_by_key(|key| key_type(&key.blob) != key_type(blob));
+        if let Some(key) = offending.filter(|_| self.matched_name == self.name) {
             return Err(
-                reasons::changed_key(&self.name, &key.file.to_string_lossy(), key.line).into(),
+                messages::changed_key(&self.name, &key.file.to_string_lossy(), key.line).into(),
             );
         }
         if !accept_new && !config.accepts_new_keys() {
-            return Err(reasons::unknown_key().into());
+            return Err(messages::unknown_key().into());
         }
         let file = config.files("userknownhostsfile").into_iter().next();
         let file = file.unwrap_or_else(|| "/dev/null".into());
-        let line = self.new_line(blob, config.says_yes("hashknownhosts"));
+        let line = self.new_line(blob, config.is_enabled("hashknownhosts"));
         let line = line
             .and_then(|line| append(&file, &line))
             .map_err(|error| {
-                Failure::lasting(
+                LaunchError::permanent(
                     format!("cannot add the host key to {}: {error}", file.display()),
                     "make it writable, or set UserKnownHostsFile",
                 )
             })?;
         // From now on, the host must keep this key.
-        self.found_as.clone_from(&self.name);
-        self.keys.retain(|key| key.role != Role::Plain);
+        self.matched_name.clone_from(&self.name);
+        self.keys.retain(|key| key.marker != Marker::Plain);
         self.keys.push(Key {
-            role: Role::Plain,
+            marker: Marker::Plain,
             blob: blob.to_vec(),
             file: file.into(),
             line,
@@ -226,14 +232,14 @@ impl KnownKeys {
         }
         Ok(format!(
             "{hosts} {} {}\n",
-            kind_of(blob),
+            key_type(blob),
             BASE64.encode(blob)
         ))
     }
 }
 
 /// The type that a public key begins with, such as `ssh-ed25519`.
-pub fn kind_of(blob: &[u8]) -> &str {
+pub fn key_type(blob: &[u8]) -> &str {
     let kind = blob
         .split_first_chunk()
         .and_then(|(length, rest)| rest.get(..u32::from_be_bytes(*length) as usize));
@@ -291,14 +297,14 @@ mod tests {
         file
     }
 
-    fn verdict(file: &NamedTempFile, config: &str, accept_new: bool) -> String {
+    fn verify_result(file: &NamedTempFile, config: &str, accept_new: bool) -> String {
         let path = file.path().display();
         let config = HostConfig::new(format!("{config}\nhostname N1\nuserknownhostsfile {path}"));
         let mut keys = KnownHosts::default().look_up(&config);
         match keys.verify(&blob("ssh-ed25519", 1), &config, accept_new) {
             Ok(()) => "trusted".into(),
-            Err(Setback::Failed(failure) | Setback::TurnedAway(failure)) => failure.reason,
-            Err(Setback::HandOver(why, _)) => why,
+            Err(LoginError::Failed(failure) | LoginError::Disconnected(failure)) => failure.reason,
+            Err(LoginError::NeedsOpenSsh(why, _)) => why,
         }
     }
 
@@ -319,10 +325,10 @@ mod tests {
             ("n1 OURS\n[n1]:2222 OTHER", "port 2222", "-R '[n1]:2222'"),
             ("rack OURS", "port 2222\nhostkeyalias rack", "trusted"),
         ] {
-            let verdict = verdict(&file(text), config, false);
+            let verify_result = verify_result(&file(text), config, false);
             assert!(
-                verdict.contains(expected),
-                "{text:?} with {config:?}: {verdict}"
+                verify_result.contains(expected),
+                "{text:?} with {config:?}: {verify_result}"
             );
         }
     }
@@ -331,8 +337,8 @@ mod tests {
     fn a_new_key_is_added_on_a_line_of_its_own_and_found_again() {
         for config in ["", "hashknownhosts yes", "port 2222"] {
             let file = file("n2 OTHER");
-            assert_eq!(verdict(&file, config, true), "trusted");
-            assert_eq!(verdict(&file, config, false), "trusted");
+            assert_eq!(verify_result(&file, config, true), "trusted");
+            assert_eq!(verify_result(&file, config, false), "trusted");
             let text = fs::read_to_string(&file).unwrap();
             assert_eq!(text.lines().count(), 2);
             assert_eq!(text.contains("\n|1|"), config.starts_with("hash"));
@@ -341,6 +347,6 @@ mod tests {
 
     #[test]
     fn accept_new_never_accepts_a_change() {
-        assert!(verdict(&file("n1 OTHER"), "", true).contains("changed"));
+        assert!(verify_result(&file("n1 OTHER"), "", true).contains("changed"));
     }
 }

@@ -3,12 +3,12 @@
 
 mod askpass;
 mod auth;
-mod caution;
 mod config;
-mod connection;
 mod known_hosts;
+mod libssh2;
+mod lockout;
+mod messages;
 mod openssh;
-mod reasons;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -19,25 +19,27 @@ use color_eyre::eyre::{WrapErr, eyre};
 use color_eyre::{Result, Section};
 use tokio::time::sleep;
 
-use self::auth::Keyring;
-use self::caution::Scouts;
+use self::auth::Credentials;
 use self::config::HostConfig;
-use self::connection::Connection;
 use self::known_hosts::{KnownHosts, KnownKeys};
+use self::libssh2::Connection;
+use self::lockout::CanaryLogins;
 use self::openssh::OpenSsh;
-use super::failure::{Failure, Outlook};
-use super::line::Line;
-use super::queue::{PATIENCE, Queue, Turn, backoff};
-use super::script::{Audience, Unheard};
-use super::starter::{Common, Target};
+use super::bootstrap::{Delivery, NoReply};
+use super::channel::Channel;
+use super::error::{LaunchError, Retry};
+use super::starter::{LaunchContext, LaunchTarget};
+use super::throttle::{MAX_HOLD, Slot, Throttle, backoff};
 use super::{Launcher, Options};
 use crate::model::HostSpec;
 
 /// Under sshd's default `MaxStartups` of 10.
 const LOGINS_PER_SSHD: usize = 8;
-const TRIES_WHEN_CROWDED: u32 = 8;
+const MAX_TRIES_WHEN_DROPPED: u32 = 8;
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(2);
 /// A live host on a cluster's network has greeted by then.
-const GREETING_PATIENCE: Duration = Duration::from_millis(100);
+const BANNER_HOLD: Duration = Duration::from_millis(100);
 /// A new allocation may take a moment to be known on its nodes.
 const ALLOCATION_LAG: Duration = Duration::from_secs(1);
 
@@ -45,14 +47,14 @@ pub struct Ssh {
     options: Options,
     openssh: Option<OpenSsh>,
     known_hosts: KnownHosts,
-    keyring: Keyring,
-    scouts: Scouts,
+    credentials: Credentials,
+    canaries: CanaryLogins,
     /// The pending logins of each sshd that is dialled directly, be it a host's or a jump host's.
-    doors: Mutex<HashMap<String, Arc<Queue>>>,
+    sshd_throttles: Mutex<HashMap<String, Arc<Throttle>>>,
 }
 
 /// How one host is reached.
-pub struct Route {
+pub struct LoginPlan {
     config: HostConfig,
     client: Client,
 }
@@ -63,16 +65,16 @@ enum Client {
 }
 
 /// Why a login in process did not work.
-enum Setback {
-    Failed(Failure),
+enum LoginError {
+    Failed(LaunchError),
     /// OpenSSH may do better, for this reason. If it is not to be had, the failure stands.
-    HandOver(String, Failure),
+    NeedsOpenSsh(String, LaunchError),
     /// The server hung up on a key. Only OpenSSH can tell what it said.
-    TurnedAway(Failure),
+    Disconnected(LaunchError),
 }
 
-impl From<Failure> for Setback {
-    fn from(failure: Failure) -> Self {
+impl From<LaunchError> for LoginError {
+    fn from(failure: LaunchError) -> Self {
         Self::Failed(failure)
     }
 }
@@ -102,57 +104,60 @@ impl Ssh {
             options: options.clone(),
             openssh,
             known_hosts: KnownHosts::default(),
-            keyring: Keyring::new(options.ask_pass)?,
-            scouts: Scouts::default(),
-            doors: Mutex::default(),
+            credentials: Credentials::new(options.ask_pass)?,
+            canaries: CanaryLogins::default(),
+            sshd_throttles: Mutex::default(),
         })
     }
 
-    pub async fn start(&self, target: &mut Target, common: &Common) -> Result<Line, Failure> {
-        let Target { spec, route, note } = target;
-        let mut turn = common.fanout.turn();
-        let route = match route {
-            Some(route) => route,
-            None => route.insert(
-                turn.during(PATIENCE, self.plan(spec, note, common))
+    pub async fn start(
+        &self,
+        target: &mut LaunchTarget,
+        context: &LaunchContext,
+    ) -> Result<Channel, LaunchError> {
+        let LaunchTarget { spec, plan, note } = target;
+        let mut slot = context.fanout.slot();
+        let plan = match plan {
+            Some(plan) => plan,
+            None => plan.insert(
+                slot.run(MAX_HOLD, self.plan(spec, note, context))
                     .await?
                     .into(),
             ),
         };
-        let door = self.door(&route.config);
+        let sshd_throttle = self.sshd_throttle(&plan.config);
         let mut drops = 0;
         loop {
-            if door.is_full() {
-                turn.step_aside();
+            if sshd_throttle.is_full() {
+                slot.release();
             }
-            let mut entry = door.turn();
-            let login = Box::pin(self.log_in(spec, route, &mut turn, common));
-            let setback = match entry.during(PATIENCE, login).await {
-                Ok(line) => return Ok(line),
-                Err(setback) => setback,
+            let mut sshd_slot = sshd_throttle.slot();
+            let login = Box::pin(self.log_in(spec, plan, &mut slot, context));
+            let error = match sshd_slot.run(MAX_HOLD, login).await {
+                Ok(channel) => return Ok(channel),
+                Err(error) => error,
             };
-            turn.step_aside();
-            match setback {
-                Setback::Failed(Failure {
-                    outlook: Outlook::Crowded,
-                    ..
-                }) if drops + 1 < TRIES_WHEN_CROWDED => {
-                    entry.narrow_queue();
-                    sleep(backoff(Duration::from_millis(100), drops, 2 * PATIENCE)).await;
+            slot.release();
+            match error {
+                LoginError::Failed(LaunchError {
+                    retry: Retry::Soon, ..
+                }) if drops + 1 < MAX_TRIES_WHEN_DROPPED => {
+                    sshd_slot.shrink_throttle();
+                    sleep(backoff(FIRST_BACKOFF, drops, MAX_BACKOFF)).await;
                     drops += 1;
                 }
-                Setback::HandOver(why, _) if self.may_hand_over() => {
-                    *note = Some(handed_over(&why));
-                    route.client = Client::OpenSsh;
+                LoginError::NeedsOpenSsh(why, _) if self.can_fall_back() => {
+                    *note = Some(fallback_note(&why));
+                    plan.client = Client::OpenSsh;
                 }
-                Setback::TurnedAway(_) if self.may_hand_over() => {
-                    entry.step_aside();
+                LoginError::Disconnected(_) if self.can_fall_back() => {
+                    sshd_slot.release();
                     sleep(ALLOCATION_LAG).await;
-                    route.client = Client::OpenSsh;
+                    plan.client = Client::OpenSsh;
                 }
-                Setback::Failed(failure)
-                | Setback::HandOver(_, failure)
-                | Setback::TurnedAway(failure) => {
+                LoginError::Failed(failure)
+                | LoginError::NeedsOpenSsh(_, failure)
+                | LoginError::Disconnected(failure) => {
                     return Err(failure);
                 }
             }
@@ -163,85 +168,86 @@ impl Ssh {
         &self,
         host: &HostSpec,
         note: &mut Option<String>,
-        common: &Common,
-    ) -> Result<Route, Failure> {
+        context: &LaunchContext,
+    ) -> Result<LoginPlan, LaunchError> {
         let config = if let Some(openssh) = &self.openssh {
-            openssh.read_config(host, common.timeout).await?
+            openssh.read_config(host, context.timeout).await?
         } else {
             *note = Some("no SSH config was read, since there is no ssh on the PATH".into());
-            HostConfig::assumed(host, &self.options)
+            HostConfig::defaults(host, &self.options)
         };
         let client = match (&self.options.launcher, config.needs_openssh()) {
             (Launcher::OpenSsh, _) => Client::OpenSsh,
             (_, None) => Client::InProcess(self.known_hosts.look_up(&config)),
-            (_, Some(why)) if self.may_hand_over() => {
-                *note = Some(handed_over(&why));
+            (_, Some(why)) if self.can_fall_back() => {
+                *note = Some(fallback_note(&why));
                 Client::OpenSsh
             }
-            (_, Some(why)) => return Err(reasons::beyond_ssh2(&why)),
+            (_, Some(why)) => return Err(messages::unsupported_by_ssh2(&why)),
         };
-        Ok(Route { config, client })
+        Ok(LoginPlan { config, client })
     }
 
-    fn may_hand_over(&self) -> bool {
+    fn can_fall_back(&self) -> bool {
         self.options.launcher == Launcher::Auto && self.openssh.is_some()
     }
 
-    fn door(&self, config: &HostConfig) -> Arc<Queue> {
-        let mut doors = self.doors.lock().unwrap_or_else(PoisonError::into_inner);
-        let door = doors.entry(config.first_hop());
-        Arc::clone(door.or_insert_with(|| Queue::new(LOGINS_PER_SSHD).into()))
+    fn sshd_throttle(&self, config: &HostConfig) -> Arc<Throttle> {
+        let mut sshd_throttles = self
+            .sshd_throttles
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let sshd_throttle = sshd_throttles.entry(config.first_hop());
+        Arc::clone(sshd_throttle.or_insert_with(|| Throttle::new(LOGINS_PER_SSHD).into()))
     }
 
     async fn log_in(
         &self,
         host: &HostSpec,
-        route: &mut Route,
-        turn: &mut Turn<'_>,
-        common: &Common,
-    ) -> Result<Line, Setback> {
-        let config = &route.config;
+        plan: &mut LoginPlan,
+        slot: &mut Slot<'_>,
+        context: &LaunchContext,
+    ) -> Result<Channel, LoginError> {
+        let config = &plan.config;
         let limit =
-            (self.options.connect_timeout.or(config.connect_timeout())).unwrap_or(common.timeout);
-        let script = common.script(Audience::OneHost);
-        match (&mut route.client, &self.openssh) {
+            (self.options.connect_timeout.or(config.connect_timeout())).unwrap_or(context.timeout);
+        let script = context.script(Delivery::Direct);
+        match (&mut plan.client, &self.openssh) {
             (Client::InProcess(keys), _) => {
                 let mut connection =
-                    (turn.during(GREETING_PATIENCE, Connection::dial(config, limit))).await?;
+                    (slot.run(BANNER_HOLD, Connection::dial(config, limit))).await?;
                 let start = async {
-                    connection.shake_hands(config, keys).await?;
+                    connection.handshake(config, keys).await?;
                     keys.verify(connection.host_key(), config, self.options.accept_new)?;
                     (self
-                        .scouts
-                        .send(self.keyring.authenticate(&connection, config, host)))
+                        .canaries
+                        .run(self.credentials.authenticate(&connection, config, host)))
                     .await?;
-                    let line = connection.run(&script.command()).await?;
-                    match script.begun(line, limit).await {
-                        Ok(line) => Ok(script.finish(line, host, limit).await?),
-                        Err(Unheard::TimedOut(stall)) => Err(stall.in_shell(host).await.into()),
-                        Err(Unheard::Ended(ending)) => {
-                            Err(reasons::no_command(&ending, host).into())
-                        }
+                    let channel = connection.run(&script.command()).await?;
+                    match script.wait_for_start(channel, limit).await {
+                        Ok(channel) => Ok(script.finish(channel, host, limit).await?),
+                        Err(NoReply::TimedOut(stalled)) => Err(stalled.in_shell(host).await.into()),
+                        Err(NoReply::Exited(exit)) => Err(messages::no_command(&exit, host).into()),
                     }
                 };
-                turn.during(PATIENCE, start).await
+                slot.run(MAX_HOLD, start).await
             }
             (Client::OpenSsh, Some(openssh)) => {
                 let start = async {
-                    let login = openssh.log_in(host, config, &script, &self.keyring, limit);
+                    let login = openssh.log_in(host, config, &script, &self.credentials, limit);
                     Ok(script
-                        .finish(self.scouts.send(login).await?, host, limit)
+                        .finish(self.canaries.run(login).await?, host, limit)
                         .await?)
                 };
-                turn.during(PATIENCE, start).await
+                slot.run(MAX_HOLD, start).await
             }
             (Client::OpenSsh, None) => {
-                Err(Failure::bug("OpenSSH was chosen, and there is none").into())
+                Err(LaunchError::bug("OpenSSH was chosen, and there is none").into())
             }
         }
     }
 }
 
-fn handed_over(why: &str) -> String {
+fn fallback_note(why: &str) -> String {
     format!("logging in through OpenSSH, since {why}")
 }

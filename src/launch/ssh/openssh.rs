@@ -10,15 +10,15 @@ use itertools::Itertools;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::askpass::{Askpass, Refused};
-use super::auth::Keyring;
-use super::caution::Verdict;
+use super::askpass::{Askpass, UnansweredPrompt};
+use super::auth::Credentials;
 use super::config::HostConfig;
-use super::{Setback, reasons};
+use super::lockout::PasswordOutcome;
+use super::{LoginError, messages};
 use crate::launch::Options;
-use crate::launch::failure::{Failure, Outlook, quote};
-use crate::launch::line::{Ending, Line, SSH_FAILED};
-use crate::launch::script::{Script, Unheard};
+use crate::launch::bootstrap::{Bootstrap, NoReply};
+use crate::launch::channel::{Channel, ExitInfo, SSH_FAILED};
+use crate::launch::error::{LaunchError, Retry, quote};
 use crate::model::HostSpec;
 
 /// Whatever the user's config says: a clean stream, and nothing left behind or repeated per host.
@@ -63,21 +63,21 @@ impl OpenSsh {
         &self,
         host: &HostSpec,
         limit: Duration,
-    ) -> Result<HostConfig, Failure> {
+    ) -> Result<HostConfig, LaunchError> {
         let mut command = Command::new(&self.ssh);
         command.arg("-G").stdin(Stdio::null()).kill_on_drop(true);
-        self.aim(&mut command, host);
+        self.add_destination(&mut command, host);
         let output = timeout(limit, command.output()).await.map_err(|_| {
-            Failure::passing(
+            LaunchError::transient(
                 "`ssh -G` hangs",
                 "check the `Match exec` commands of the SSH config",
             )
         })?;
         let output = output.map_err(|error| cannot_run(&error))?;
         if !output.status.success() {
-            let words = quote(&String::from_utf8_lossy(&output.stderr), host);
-            return Err(Failure::lasting(
-                format!("`ssh -G` failed: \"{words}\""),
+            let stderr = quote(&String::from_utf8_lossy(&output.stderr), host);
+            return Err(LaunchError::permanent(
+                format!("`ssh -G` failed: \"{stderr}\""),
                 "correct the SSH config",
             ));
         }
@@ -87,7 +87,7 @@ impl OpenSsh {
     }
 
     /// Adds what the user said of the host, and last its name.
-    fn aim(&self, command: &mut Command, host: &HostSpec) {
+    fn add_destination(&self, command: &mut Command, host: &HostSpec) {
         if let Some(config) = &self.options.ssh_config {
             command.arg("-F").arg(config);
         }
@@ -108,64 +108,71 @@ impl OpenSsh {
         &self,
         host: &HostSpec,
         config: &HostConfig,
-        script: &Script,
-        keyring: &Keyring,
+        script: &Bootstrap,
+        credentials: &Credentials,
         limit: Duration,
-    ) -> Result<Line, Setback> {
+    ) -> Result<Channel, LoginError> {
         let attempt = async |askpass: Option<&Askpass>| {
-            let mut command = self.command(config, askpass, keyring, limit);
-            self.aim(&mut command, host);
-            let line =
-                Line::spawn(command.arg(script.command())).map_err(|error| cannot_run(&error))?;
+            let mut command = self.command(config, askpass, credentials, limit);
+            self.add_destination(&mut command, host);
+            let channel = Channel::spawn(command.arg(script.command()))
+                .map_err(|error| cannot_run(&error))?;
             // ConnectTimeout covers neither the jump host, nor the login, nor the shell.
-            match script.begun(line, 3 * limit).await {
-                Ok(mut line) => {
-                    line.address = config.hostname().parse().ok();
-                    Ok(line)
+            match script.wait_for_start(channel, 3 * limit).await {
+                Ok(mut channel) => {
+                    channel.address = config.hostname().parse().ok();
+                    Ok(channel)
                 }
-                Err(Unheard::TimedOut(stall)) => Err(stall.in_command("the login", host).await),
-                Err(Unheard::Ended(ending)) => Err(match askpass.and_then(Askpass::refused) {
-                    Some(Refused::JumpHost(prompt)) => reasons::jump_host_prompt(&prompt),
-                    Some(Refused::SecondPrompt) => reasons::wrong_password(config.user()),
-                    None => interpret(&ending, host, config, limit),
-                }),
+                Err(NoReply::TimedOut(stalled)) => Err(stalled.in_command("the login", host).await),
+                Err(NoReply::Exited(exit)) => {
+                    Err(match askpass.and_then(Askpass::unanswered_prompt) {
+                        Some(UnansweredPrompt::JumpHost(prompt)) => {
+                            messages::jump_host_prompt(&prompt)
+                        }
+                        Some(UnansweredPrompt::SecondPrompt) => {
+                            messages::wrong_password(config.user())
+                        }
+                        None => classify_error(&exit, host, config, limit),
+                    })
+                }
             }
         };
-        let Some(password) = &keyring.password else {
+        let Some(password) = &credentials.password else {
             // With nobody to ask, ssh would send a jump host three empty passwords.
             let askpass = config.has_jump_host().then(|| Askpass::new(script).ok());
             return Ok(attempt(askpass.flatten().as_ref()).await?);
         };
-        let askpass = &Askpass::new(script)
-            .map_err(|error| Failure::on_head("hand ssh the password", &error, "check TMPDIR"))?;
+        let askpass = &Askpass::new(script).map_err(|error| {
+            LaunchError::on_head("hand ssh the password", &error, "check TMPDIR")
+        })?;
         let mut attempt = pin!(attempt(Some(askpass)));
         // Only a login that gets as far as the prompt waits for the password, or makes others wait.
         tokio::select! {
             outcome = &mut attempt => return Ok(outcome?),
             () = askpass.asked() => {}
         }
-        let refusal = || Err(reasons::wrong_password(config.user()));
+        let refusal = || Err(messages::wrong_password(config.user()));
         let answer = |text| async move {
             if let Err(error) = askpass.answer(text) {
-                return (Err(Failure::bug(error)), Verdict::Unknown);
+                return (Err(LaunchError::bug(error)), PasswordOutcome::Unknown);
             }
             match attempt.await {
-                Ok(line) => (Ok(line), Verdict::Accepted),
-                Err(failure) if failure.outlook == Outlook::Lasting => {
-                    (refusal(), Verdict::Refused)
+                Ok(channel) => (Ok(channel), PasswordOutcome::Accepted),
+                Err(failure) if failure.retry == Retry::Never => {
+                    (refusal(), PasswordOutcome::Refused)
                 }
                 // As when the connection broke before the host had answered.
-                outcome => (outcome, Verdict::Unknown),
+                outcome => (outcome, PasswordOutcome::Unknown),
             }
         };
-        Ok(password.lend(answer).await.unwrap_or_else(refusal)?)
+        Ok(password.try_login(answer).await.unwrap_or_else(refusal)?)
     }
 
     fn command(
         &self,
         config: &HostConfig,
         askpass: Option<&Askpass>,
-        keyring: &Keyring,
+        credentials: &Credentials,
         limit: Duration,
     ) -> Command {
         // No option reaches the ssh of a jump host. Only having no terminal keeps it from prompting.
@@ -181,18 +188,18 @@ impl OpenSsh {
         options.extend(newer.map(|(keyword, value)| format!("{keyword}={value}")));
         options.push(format!("ConnectTimeout={}", limit.as_secs_f32().ceil()));
         // Also in place of `no`, which would let a changed key through.
-        let trusting = self.options.accept_new || config.accepts_new_keys();
+        let accept_new = self.options.accept_new || config.accepts_new_keys();
         options.push(format!(
             "StrictHostKeyChecking={}",
-            if trusting { "accept-new" } else { "yes" }
+            if accept_new { "accept-new" } else { "yes" }
         ));
-        if keyring.password.is_some() {
+        if credentials.password.is_some() {
             options.extend(["BatchMode=no".into(), "NumberOfPasswordPrompts=1".into()]);
         } else {
             options.push("BatchMode=yes".into());
         }
         if let Some(askpass) = askpass {
-            askpass.offer_to(&mut command);
+            askpass.attach_to(&mut command);
         } else {
             command.env("SSH_ASKPASS_REQUIRE", "never");
         }
@@ -204,21 +211,26 @@ impl OpenSsh {
 }
 
 fn find_program(name: &str) -> Option<PathBuf> {
-    let folders = env::var_os("PATH")?;
-    env::split_paths(&folders)
-        .map(|folder| folder.join(name))
+    let directories = env::var_os("PATH")?;
+    env::split_paths(&directories)
+        .map(|directory| directory.join(name))
         .find(|path| path.is_file())
 }
 
-fn cannot_run(error: &std::io::Error) -> Failure {
-    Failure::on_head("run ssh", error, "check OpenSSH's client")
+fn cannot_run(error: &std::io::Error) -> LaunchError {
+    LaunchError::on_head("run ssh", error, "check OpenSSH's client")
 }
 
 /// Puts ssh's complaint in fabtop's words.
-fn interpret(ending: &Ending, host: &HostSpec, config: &HostConfig, limit: Duration) -> Failure {
-    let words = ending.words.as_str();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
-    let after = |phrase: &str| words.split_once(phrase)?.1.lines().next();
+fn classify_error(
+    exit: &ExitInfo,
+    host: &HostSpec,
+    config: &HostConfig,
+    limit: Duration,
+) -> LaunchError {
+    let stderr = exit.output.as_str();
+    let contains_any = |phrases: &[&str]| phrases.iter().any(|phrase| stderr.contains(phrase));
+    let after = |phrase: &str| stderr.split_once(phrase)?.1.lines().next();
     let changed_key = || {
         let (file, line) = after("Offending ")?
             .split_once(" in ")?
@@ -226,47 +238,47 @@ fn interpret(ending: &Ending, host: &HostSpec, config: &HostConfig, limit: Durat
             .trim()
             .rsplit_once(':')?;
         let name = after("ost key for ")?.split(' ').next()?;
-        Some(reasons::changed_key(name, file, line))
+        Some(messages::changed_key(name, file, line))
     };
-    let failure = if ending.status != Some(SSH_FAILED) {
-        return reasons::no_command(ending, host);
-    } else if says(&["REVOKED HOST KEY"]) {
-        reasons::revoked_key()
+    let failure = if exit.status != Some(SSH_FAILED) {
+        return messages::no_command(exit, host);
+    } else if contains_any(&["REVOKED HOST KEY"]) {
+        messages::revoked_key()
     } else if let Some(failure) = changed_key() {
         failure
-    } else if says(&["Host key verification failed"]) {
-        reasons::unknown_key()
-    } else if says(&[
+    } else if contains_any(&["Host key verification failed"]) {
+        messages::unknown_key()
+    } else if contains_any(&[
         "Permission denied",
         "Too many authentication failures",
         "Access denied",
     ]) {
-        reasons::login_refused(config.user(), &servers_words(words), host)
-    } else if says(&[
+        messages::login_refused(config.user(), &server_message(stderr), host)
+    } else if contains_any(&[
         "Could not resolve hostname",
         "Name or service not known",
         "name resolution",
     ]) {
-        reasons::unresolved()
-    } else if says(&["Connection refused"]) {
-        reasons::connection_refused(config.port())
-    } else if says(&["No route to host", "Network is unreachable"]) {
-        reasons::unreachable()
-    } else if says(&["timed out"]) {
-        Failure::timed_out("connecting", limit)
-    } else if says(&["exchange_identification"]) && !says(&["open failed"]) {
-        reasons::dropped()
-    } else if says(&["Connection closed by"]) && !says(&["open failed"]) {
+        messages::unresolved()
+    } else if contains_any(&["Connection refused"]) {
+        messages::connection_refused(config.port())
+    } else if contains_any(&["No route to host", "Network is unreachable"]) {
+        messages::unreachable()
+    } else if contains_any(&["timed out"]) {
+        LaunchError::timed_out("connecting", limit)
+    } else if contains_any(&["exchange_identification"]) && !contains_any(&["open failed"]) {
+        messages::closed_before_login()
+    } else if contains_any(&["Connection closed by"]) && !contains_any(&["open failed"]) {
         // As after PAM's account check.
-        reasons::login_refused(config.user(), &servers_words(words), host)
+        messages::login_refused(config.user(), &server_message(stderr), host)
     } else {
-        Failure::passing(
-            ending.explain("ssh failed", host),
+        LaunchError::transient(
+            exit.describe("ssh failed", host),
             "try plain ssh to the host",
         )
     };
     match config.get("proxyjump") {
-        Some(jump) => Failure {
+        Some(jump) => LaunchError {
             reason: format!("by way of {jump}: {}", failure.reason),
             ..failure
         },
@@ -274,14 +286,14 @@ fn interpret(ending: &Ending, host: &HostSpec, config: &HostConfig, limit: Durat
     }
 }
 
-fn servers_words(words: &str) -> String {
-    const SSHS_OWN: &[&str] = &[
+fn server_message(stderr: &str) -> String {
+    const CLIENT_MESSAGES: &[&str] = &[
         "Connection closed by",
         ": Permission denied (",
         "Warning: Permanently added",
     ];
-    let by_server = |line: &&str| !SSHS_OWN.iter().any(|phrase| line.contains(phrase));
-    words.lines().filter(by_server).join("\n")
+    let by_server = |line: &&str| !CLIENT_MESSAGES.iter().any(|phrase| line.contains(phrase));
+    stderr.lines().filter(by_server).join("\n")
 }
 
 #[cfg(test)]

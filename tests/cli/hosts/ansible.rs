@@ -23,8 +23,12 @@ fn only_the_chosen_hosts_are_checked() {
         (ini("-oProxyCommand"), "line 4: `-oProxyCommand`"),
     ] {
         for choice in [["-g", "cpu"], ["-w", "n1"], ["-x", "@gates"]] {
-            let ran = hosts_in(&inventory, &choice);
-            assert_eq!((&*ran.names(), &*ran.stderr), ("n1", ""), "{inventory}");
+            let result = hosts_in(&inventory, &choice);
+            assert_eq!(
+                (&*result.names(), &*result.stderr),
+                ("n1", ""),
+                "{inventory}"
+            );
         }
         hosts_in(&inventory, &[]).assert_refused(fault);
         hosts_in(&inventory, &["-g", "gates"]).assert_refused(fault);
@@ -55,21 +59,21 @@ fn the_wrapped_values_of_ansible_inventory_are_read() {
     let listing = r#"{"all": {"hosts": ["n1"]}, "_meta": {"hostvars": {"n1": {
         "ansible_host": {"__ansible_unsafe": "192.0.2.1"},
         "ansible_user": {"__ansible_vault": "$ANSIBLE_VAULT;1.1"}}}}}"#;
-    let ran = hosts_in(listing, &[]);
-    assert_eq!(ran.names(), "n1");
+    let result = hosts_in(listing, &[]);
+    assert_eq!(result.names(), "n1");
     assert!(
-        ran.stderr.contains("passed over in ansible_user for n1"),
+        result.stderr.contains("passed over in ansible_user for n1"),
         "{}",
-        ran.stderr
+        result.stderr
     );
 }
 
 #[test]
 fn variables_in_directories_beside_the_inventory_are_pointed_out() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::create_dir(folder.path().join("group_vars")).unwrap();
-    fs::write(folder.path().join("hosts"), "[cpu]\nn1\n").unwrap();
-    let notes = run(fabtop(&["hosts", "--hostfile", "hosts"]).current_dir(&folder)).stderr;
+    let directory = tempfile::tempdir().unwrap();
+    fs::create_dir(directory.path().join("group_vars")).unwrap();
+    fs::write(directory.path().join("hosts"), "[cpu]\nn1\n").unwrap();
+    let notes = run(fabtop(&["hosts", "--hostfile", "hosts"]).current_dir(&directory)).stderr;
     assert!(notes.contains("group_vars/ is not read"), "{notes}");
 }
 

@@ -6,7 +6,7 @@ use super::{data, fabtop, hosts, hosts_in, run};
 
 /// Each file in `bad/` ends with comments that hold the lines which it must earn.
 #[test]
-fn each_bad_file_earns_its_message() {
+fn each_bad_file_gives_its_message() {
     for file in fs::read_dir(data("bad")).unwrap() {
         let path = file.unwrap().path();
         let text = fs::read_to_string(&path).unwrap();
@@ -15,9 +15,9 @@ fn each_bad_file_earns_its_message() {
             .filter_map(|line| line.strip_prefix("#> "))
             .collect();
         let name = path.file_name().unwrap().to_str().unwrap();
-        let ran = run(fabtop(&["hosts", "--hostfile", name]).current_dir(data("bad")));
-        assert_eq!(ran.code, Some(2), "{name}");
-        assert_eq!(ran.stderr.lines().collect::<Vec<_>>(), expected);
+        let result = run(fabtop(&["hosts", "--hostfile", name]).current_dir(data("bad")));
+        assert_eq!(result.code, Some(2), "{name}");
+        assert_eq!(result.stderr.lines().collect::<Vec<_>>(), expected);
     }
 }
 
@@ -125,22 +125,22 @@ fn slurm_outside_an_allocation_is_not_taken_for_missing_hosts() {
 
 #[test]
 fn errors_show_nothing_of_the_source() {
-    let ran = run(fabtop(&["hosts", "-w", "n[2-1]"]).env("RUST_BACKTRACE", "1"));
+    let result = run(fabtop(&["hosts", "-w", "n[2-1]"]).env("RUST_BACKTRACE", "1"));
     let expected =
         "error: -w: `n[2-1]`: the range is reversed\nSuggestion: write the lower bound first\n";
-    assert_eq!(ran.stderr, expected);
+    assert_eq!(result.stderr, expected);
 }
 
 #[test]
-fn a_terminal_gets_no_orders_from_the_input() {
+fn input_cannot_send_escape_sequences_to_the_terminal() {
     let order = "\x1b]0;title\x07\u{9b}2J";
     for flag in ["-w", "-g", "--hostfile", "--local", "--"] {
-        let ran = run(fabtop(&["hosts", flag, order]).env("CLICOLOR_FORCE", "1"));
-        ran.assert_refused("?]0");
+        let result = run(fabtop(&["hosts", flag, order]).env("CLICOLOR_FORCE", "1"));
+        result.assert_refused("?]0");
         assert!(
-            !ran.stderr.contains(['\x07', '\u{9b}']),
+            !result.stderr.contains(['\x07', '\u{9b}']),
             "{flag}: {:?}",
-            ran.stderr
+            result.stderr
         );
     }
 }

@@ -50,10 +50,10 @@ fn exclusion_comes_last_and_applies_to_expanded_names() {
 
 #[test]
 fn an_exclusion_that_misses_is_pointed_out() {
-    let ran = hosts(&["-w", "n[01-03]", "-x", "n3"]);
-    assert_eq!(ran.names(), "n01,n02,n03");
+    let result = hosts(&["-w", "n[01-03]", "-x", "n3"]);
+    assert_eq!(result.names(), "n01,n02,n03");
     assert_eq!(
-        ran.stderr,
+        result.stderr,
         "note: -x leaves out nothing: n3 is not among the hosts\n"
     );
 }
@@ -110,10 +110,10 @@ fn clustershell_answers_for_groups_that_no_file_has() {
         return eprintln!("SKIPPED: ClusterShell's nodeset is not installed");
     }
     let home = tempfile::tempdir().unwrap();
-    let folder = home.path().join("clustershell");
-    fs::create_dir(&folder).unwrap();
+    let directory = home.path().join("clustershell");
+    fs::create_dir(&directory).unwrap();
     let sources = "[Main]\ndefault: site\n[site]\nmap: test $GROUP != big || echo 'b[1-3]'\n";
-    fs::write(folder.join("groups.conf"), sources).unwrap();
+    fs::write(directory.join("groups.conf"), sources).unwrap();
     let at_site = |args: &[&str]| {
         run(fabtop(&["hosts"])
             .args(args)
@@ -132,6 +132,7 @@ fn clustershell_answers_for_groups_that_no_file_has() {
 
 #[test]
 fn an_unknown_group_is_matched_with_the_files_groups() {
-    let ran = run(fabtop(&["hosts", "--hostfile", "inventory.ini", "-g", "gpus"]).env("PATH", ""));
-    ran.assert_refused("nodeset is not installed\nSuggestion: did you mean `gpu`?");
+    let result =
+        run(fabtop(&["hosts", "--hostfile", "inventory.ini", "-g", "gpus"]).env("PATH", ""));
+    result.assert_refused("nodeset is not installed\nSuggestion: did you mean `gpu`?");
 }

@@ -15,7 +15,7 @@ const SAMPLES: [(&str, &str); 7] = [
 ];
 
 #[test]
-fn each_kind_is_told_by_its_content_however_it_was_saved() {
+fn each_format_is_detected_by_content_however_it_was_saved() {
     for (name, expected) in SAMPLES {
         let text = fs::read_to_string(data("files").join(name)).unwrap();
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
@@ -73,8 +73,8 @@ fn the_example_is_a_valid_file_also_with_its_optional_keys() {
 
 #[test]
 fn an_include_starts_at_the_including_file() {
-    let ran = hosts(&["--hostfile", "../files/plain.txt"]);
-    assert_eq!(ran.names(), "n01,n02,n03,n04,login1,gpu1,gpu2");
+    let result = hosts(&["--hostfile", "../files/plain.txt"]);
+    assert_eq!(result.names(), "n01,n02,n03,n04,login1,gpu1,gpu2");
 }
 
 #[test]
@@ -125,13 +125,13 @@ fn anchors_and_merge_keys_work() {
 }
 
 #[test]
-fn a_template_is_passed_over_with_a_note() {
-    let ran = hosts_in("n1 ansible_user='{{ admin }}'\n", &[]);
-    assert_eq!(ran.names(), "n1");
+fn a_template_is_ignored_with_a_note() {
+    let result = hosts_in("n1 ansible_user='{{ admin }}'\n", &[]);
+    assert_eq!(result.names(), "n1");
     assert!(
-        ran.stderr.contains("passed over in ansible_user"),
+        result.stderr.contains("passed over in ansible_user"),
         "{}",
-        ran.stderr
+        result.stderr
     );
 }
 

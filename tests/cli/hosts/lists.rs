@@ -58,8 +58,8 @@ fn a_table_is_refused_with_a_command_that_extracts_its_hosts() {
             "cn01,cn02",
         ),
     ];
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("my nodes.txt");
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("my nodes.txt");
     for (table, cause, expected) in tables {
         fs::write(&file, table).unwrap();
         let refusal = run(fabtop(&["hosts", "--hostfile"]).arg(&file));
@@ -84,18 +84,22 @@ fn several_hosts_on_a_line_are_a_list() {
         ("n[1-3] ! n2\n", "n1,n3"),
         ("server\nclient\nnode\nn1\n", "server,client,node,n1"),
     ] {
-        let ran = hosts_in(list, &[]);
-        assert_eq!((&*ran.names(), &*ran.stderr), (expected, ""), "{list:?}");
+        let result = hosts_in(list, &[]);
+        assert_eq!(
+            (&*result.names(), &*result.stderr),
+            (expected, ""),
+            "{list:?}"
+        );
     }
 }
 
 #[test]
 fn a_line_that_may_be_a_list_or_a_row_is_read_as_a_list_with_a_note() {
     for line in ["head cn01 cn02", "cn01 gpu1", "alpha beta", "head,cn01"] {
-        let ran = hosts_in(line, &[]);
-        assert_eq!(ran.names(), line.replace(' ', ","));
+        let result = hosts_in(line, &[]);
+        assert_eq!(result.names(), line.replace(' ', ","));
         let note = format!("line 1: every word of `{line}` is taken as a host");
-        assert!(ran.stderr.contains(&note), "{}", ran.stderr);
+        assert!(result.stderr.contains(&note), "{}", result.stderr);
     }
 }
 

@@ -3,7 +3,7 @@
 mod ansible;
 mod bad_input;
 mod expressions;
-mod habits;
+mod help_and_pipes;
 mod host_files;
 mod lists;
 
@@ -32,13 +32,13 @@ fn fabtop(args: &[&str]) -> Command {
     command
 }
 
-struct Ran {
+struct RunOutput {
     code: Option<i32>,
     stdout: String,
     stderr: String,
 }
 
-impl Ran {
+impl RunOutput {
     /// What it printed, with commas for line ends.
     #[track_caller]
     fn names(&self) -> String {
@@ -62,11 +62,11 @@ impl Ran {
     }
 }
 
-fn run(command: &mut Command) -> Ran {
+fn run(command: &mut Command) -> RunOutput {
     run_with_input(command, "")
 }
 
-fn run_with_input(command: &mut Command, input: &str) -> Ran {
+fn run_with_input(command: &mut Command, input: &str) -> RunOutput {
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -79,19 +79,19 @@ fn run_with_input(command: &mut Command, input: &str) -> Ran {
         .write_all(input.as_bytes())
         .unwrap();
     let output = child.wait_with_output().unwrap();
-    Ran {
+    RunOutput {
         code: output.status.code(),
         stdout: String::from_utf8(output.stdout).unwrap(),
         stderr: String::from_utf8(output.stderr).unwrap(),
     }
 }
 
-fn hosts(args: &[&str]) -> Ran {
+fn hosts(args: &[&str]) -> RunOutput {
     run(fabtop(&["hosts"]).args(args))
 }
 
 /// Runs `fabtop hosts` on a host file with this content.
-fn hosts_in(content: impl AsRef<[u8]>, args: &[&str]) -> Ran {
+fn hosts_in(content: impl AsRef<[u8]>, args: &[&str]) -> RunOutput {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, content).unwrap();
     run(fabtop(&["hosts", "--hostfile"]).arg(file.path()).args(args))

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::time::Instant;
 
-use super::{assert_down, visit, write_ssh_config};
+use super::{assert_down, passive_check, write_ssh_config};
 use crate::support::{HEAD, Lab, have_programs, wait_until};
 
 /// The process id of the agent that serves on a host.
@@ -54,7 +54,7 @@ fn lost_hosts_are_noticed_and_rejoin_and_an_agent_that_is_cut_off_ends() {
     let shows = |count: &str| lab.screen().contains(count);
     lab.open_screen("-w 'n[1-5]'");
     wait_until("all are up", 20, || shows("5/5"));
-    let bystander = agent(&lab, "n1").unwrap();
+    let unaffected = agent(&lab, "n1").unwrap();
 
     let began = Instant::now();
     lab.management("n5").pull_cable();
@@ -70,7 +70,7 @@ fn lost_hosts_are_noticed_and_rejoin_and_an_agent_that_is_cut_off_ends() {
         lab.fabtop_processes("n5").is_empty()
     });
     wait_until("two have rejoined", left(40, returned), || shows("4/5"));
-    assert_eq!(agent(&lab, "n1"), Some(bystander));
+    assert_eq!(agent(&lab, "n1"), Some(unaffected));
     assert_eq!(lab.fabtop_processes("n3").len(), 1);
     lab.close_screen();
 }
@@ -102,5 +102,8 @@ fn more_hanging_hosts_than_the_fan_out_delay_no_other() {
         ("n1", &["greeting timed out"]),
         ("dark1", &["connecting timed out", "-t"]),
     ];
-    assert_down(&visit(&lab, &["-t", "2", "-w", "n1,dark1,n2"]), &down);
+    assert_down(
+        &passive_check(&lab, &["-t", "2", "-w", "n1,dark1,n2"]),
+        &down,
+    );
 }

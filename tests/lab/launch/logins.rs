@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::process::Stdio;
 
-use super::{assert_down, visit, write_ssh_config};
+use super::{assert_down, passive_check, write_ssh_config};
 use crate::support::{HEAD, HOME, Lab, Outcome, Report, have_programs};
 
 const CLIENTS: [&str; 2] = ["ssh2", "ssh"];
@@ -31,7 +31,7 @@ fn clean_with_password(lab: &Lab, args: &str, password: &str) -> String {
 }
 
 #[test]
-fn eleven_hosts_behind_a_narrow_jump_host_are_all_measured() {
+fn eleven_hosts_behind_a_jump_host_with_low_max_startups_are_all_measured() {
     let plan = Lab::of(12).mbit(100).sshd_option_on("n12", "MaxStartups 3");
     let Some(lab) = plan.start() else { return };
     let head = lab.management(HEAD).address();
@@ -50,7 +50,7 @@ fn eleven_hosts_behind_a_narrow_jump_host_are_all_measured() {
 }
 
 #[test]
-fn many_names_of_one_narrow_sshd_all_come_up() {
+fn many_names_of_one_sshd_with_low_max_startups_all_come_up() {
     let Some(lab) = Lab::of(1).sshd_option("MaxStartups 2").start() else {
         return;
     };
@@ -76,10 +76,13 @@ fn a_changed_key_is_always_refused_and_an_unknown_one_unless_accepted() {
         forget("n3");
         write_ssh_config(&lab, "Host n2\n StrictHostKeyChecking no");
         assert_down(
-            &visit(&lab, &["-R", client]),
+            &passive_check(&lab, &["-R", client]),
             &[changed, ("n3", &["--accept-new"])],
         );
-        assert_down(&visit(&lab, &["-R", client, "--accept-new"]), &[changed]);
+        assert_down(
+            &passive_check(&lab, &["-R", client, "--accept-new"]),
+            &[changed],
+        );
         lab.user_sh(HEAD, "ssh -o BatchMode=yes n3 true");
     }
     assert_eq!(count_in_log(&lab, "n2", "Accepted"), 0);
@@ -118,7 +121,7 @@ fn the_users_config_agent_and_certificates_are_honoured() {
         Host *\n RemoteCommand top\n RequestTTY force\n LocalForward 7000 localhost:1";
     let config = lab.file("config", config.replace("DIR", dir.to_str().unwrap()));
 
-    let report = visit(&lab, &["-F", &config, "-w", "first,n[2-6]"]);
+    let report = passive_check(&lab, &["-F", &config, "-w", "first,n[2-6]"]);
     assert_down(&report, &[]);
     let mut notes = report.notes();
     notes.retain(|note| note.contains("OpenSSH"));
@@ -129,14 +132,14 @@ fn the_users_config_agent_and_certificates_are_honoured() {
 }
 
 #[test]
-fn a_login_refused_for_want_of_a_job_shows_the_servers_words_and_is_retried_once() {
+fn a_login_refused_without_a_job_shows_the_server_message_and_is_retried_once() {
     let Some(lab) = Lab::of(2).sshd_option_on("n2", "UsePAM yes").start() else {
         return;
     };
     let words = "you have no active jobs on this node";
     let rules = format!("account optional pam_echo.so {words}\naccount required pam_deny.so\n");
     lab.overlay("n2", "/etc/pam.d/sshd", rules);
-    let report = visit(&lab, &["--duration", "5s"]);
+    let report = passive_check(&lab, &["--duration", "5s"]);
     assert_down(&report, &[("n2", &[words, "-R slurm"])]);
     assert_eq!(count_in_log(&lab, "n2", "by PAM account configuration"), 2);
 }
@@ -258,7 +261,7 @@ fn each_host_of_an_inventory_logs_in_with_its_own_key_file() {
         [gpu]\nn3\n[gpu:vars]\nansible_private_key_file=key\n";
     let inventory = lab.file("site/hosts.ini", inventory);
     for client in CLIENTS {
-        let report = visit(&lab, &["-R", client, "--hostfile", &inventory]);
+        let report = passive_check(&lab, &["-R", client, "--hostfile", &inventory]);
         assert_down(&report, &[("n2", &["was refused"])]);
     }
 }
@@ -280,5 +283,8 @@ fn a_head_needs_no_ssh_and_exec_can_use_one() {
     ]);
     let report = Report::from(Outcome::of(&mut without));
     assert_down(report.assert_note("no SSH config was read"), &[]);
-    assert_down(&visit(&lab, &["-R", "exec", "--exec", "ssh %h"]), &[]);
+    assert_down(
+        &passive_check(&lab, &["-R", "exec", "--exec", "ssh %h"]),
+        &[],
+    );
 }

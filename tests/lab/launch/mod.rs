@@ -1,14 +1,14 @@
 //! Starting agents, keeping them, and ending them.
 
-mod awkward_hosts;
 mod faults;
+mod host_setup;
 mod logins;
 mod slurm;
 
 use crate::support::{HEAD, HOME, Lab, Report};
 
 /// Logs in and starts agents, and probes nothing.
-fn visit(lab: &Lab, args: &[&str]) -> Report {
+fn passive_check(lab: &Lab, args: &[&str]) -> Report {
     lab.check(&[&["--passive"], args].concat())
 }
 

@@ -4,46 +4,46 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::failure::{Failure, quote};
-use super::line::{Line, SSH_FAILED};
+use super::channel::{Channel, SSH_FAILED};
+use super::error::{LaunchError, quote};
 use crate::model::HostSpec;
 
-pub struct Stall {
-    pub line: Line,
+pub struct StalledLogin {
+    pub channel: Channel,
     pub limit: Duration,
     /// The end of what came on stdout.
-    pub printed: String,
+    pub stdout: String,
 }
 
-impl Stall {
+impl StalledLogin {
     /// For a login that is known to have reached the shell.
-    pub async fn in_shell(self, host: &HostSpec) -> Failure {
+    pub async fn in_shell(self, host: &HostSpec) -> LaunchError {
         self.diagnose(host)
             .await
             .unwrap_or_else(|limit| hung(limit, ""))
     }
 
     /// For a command that may not have reached the host. `what` timed out, unless a shell shows.
-    pub async fn in_command(self, what: &str, host: &HostSpec) -> Failure {
-        (self.diagnose(host).await).unwrap_or_else(|limit| Failure::timed_out(what, limit))
+    pub async fn in_command(self, what: &str, host: &HostSpec) -> LaunchError {
+        (self.diagnose(host).await).unwrap_or_else(|limit| LaunchError::timed_out(what, limit))
     }
 
     /// Closes the login's stdin, on which a script that reads it goes on. If nothing shows that a
     /// shell runs, the time limit is all that is known.
-    async fn diagnose(self, host: &HostSpec) -> Result<Failure, Duration> {
-        let ending = self.line.hang_up().await;
-        let last_lines = [&self.printed, &ending.words].map(|text| text.trim().lines().next_back());
+    async fn diagnose(self, host: &HostSpec) -> Result<LaunchError, Duration> {
+        let exit = self.channel.close().await;
+        let last_lines = [&self.stdout, &exit.output].map(|text| text.trim().lines().next_back());
         let prompt = match quote(&last_lines.into_iter().flatten().join(" "), host) {
             prompt if prompt.is_empty() => prompt,
             prompt => format!(": \"{prompt}\""),
         };
-        if ending.status.is_some_and(|status| status != SSH_FAILED) {
-            Ok(Failure::passing(
+        if exit.status.is_some_and(|status| status != SSH_FAILED) {
+            Ok(LaunchError::transient(
                 format!("the login shell waits for input at a prompt{prompt}"),
                 "make login scripts such as ~/.bashrc ask only in interactive shells; \
                  if the login is merely slow, allow longer with -t",
             ))
-        } else if self.printed.trim().is_empty() {
+        } else if self.stdout.trim().is_empty() {
             Err(self.limit)
         } else {
             Ok(hung(self.limit, &prompt))
@@ -51,8 +51,8 @@ impl Stall {
     }
 }
 
-fn hung(limit: Duration, prompt: &str) -> Failure {
-    Failure::passing(
+fn hung(limit: Duration, prompt: &str) -> LaunchError {
+    LaunchError::transient(
         format!(
             "the login shell ran no command in {} s{prompt}",
             limit.as_secs_f32()

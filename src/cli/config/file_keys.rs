@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::{Arg, ArgAction, Command, ValueHint};
 
-use super::contradiction::Given;
+use super::conflicts::GivenFlag;
 use crate::input::file::beside;
 use crate::input::yaml::{Document, Entry, Node};
 use crate::input::{BadInput, quoted};
@@ -20,14 +20,14 @@ pub fn as_flags(
     file: &Document,
     program: &Command,
     command: &Command,
-    typed: &[Given],
+    typed: &[GivenFlag],
 ) -> Result<Vec<String>, BadInput> {
     let (known, own) = (
         all_keys(program),
         keys_of(command).collect::<BTreeMap<_, _>>(),
     );
 
-    let (mut flags, mut taken) = (Vec::new(), Vec::<Given>::new());
+    let (mut flags, mut taken) = (Vec::new(), Vec::<GivenFlag>::new());
     for entry in file.root().entries()? {
         if entry.name == "ignore" {
             continue;
@@ -45,16 +45,17 @@ pub fn as_flags(
         let Some(last) = values.last().filter(|_| own.contains_key(entry.name)) else {
             continue;
         };
-        let given = Given {
+        let given = GivenFlag {
             key: entry.name.to_owned(),
             value: last.clone(),
         };
-        let overrules = |flag: &Given| flag.key == given.key || flag.contradicts(&given).is_some();
+        let overrules =
+            |flag: &GivenFlag| flag.key == given.key || flag.conflict_with(&given).is_some();
         if typed.iter().any(overrules) {
             continue;
         }
         for earlier in &taken {
-            if let Some(why) = given.contradicts(earlier) {
+            if let Some(why) = given.conflict_with(earlier) {
                 let cause = format!(
                     "`{}` can't be used with `{}`: {why}",
                     given.key, earlier.key
@@ -98,7 +99,7 @@ fn is_switch(arg: &Arg) -> bool {
 
 /// The checked values of a key. A switch that is on has one, and one that is off has none.
 fn values(entry: Entry<'_>, arg: &Arg, file: &Path) -> Result<Vec<String>, BadInput> {
-    if entry.value.is_nothing() {
+    if entry.value.is_null() {
         let cause = format!("`{}` has no value", entry.name);
         return Err(entry
             .key

@@ -1,8 +1,8 @@
 //! The entries under `hosts:` in a hosts.yaml.
 
-use super::item::{check_address, check_user, parse_port};
-use super::listed::Listed;
-use super::set::HostSet;
+use super::host_set::HostSet;
+use super::host_term::{check_address, check_user, parse_port};
+use super::listed_host::ListedHost;
 use crate::input::yaml::Node;
 use crate::input::{BadInput, quantity, quoted};
 use crate::model::HostSpec;
@@ -20,11 +20,11 @@ const MAX_RACK: usize = 64;
 /// The hosts under `hosts:`, with all that is stated of them.
 pub(super) fn read(
     entries: Node<'_>,
-    mut expand: impl FnMut(&str) -> Result<Vec<Listed>, BadInput>,
+    mut expand: impl FnMut(&str) -> Result<Vec<ListedHost>, BadInput>,
 ) -> Result<HostSet, BadInput> {
     let mut all = HostSet::default();
     for entry in entries.items() {
-        let (names, stated) = if entry.is_map() {
+        let (names, configured) = if entry.is_map() {
             details(entry)?
         } else {
             (entry, HostSpec::default())
@@ -33,13 +33,13 @@ pub(super) fn read(
         let mut count = 0;
         for expression in names.items() {
             for mut host in expression.parse(&mut expand)? {
-                host.complete(&stated);
+                host.fill_in(&configured);
                 check_agreement(&host.spec, &all).map_err(blame)?;
                 all.insert(host).map_err(blame)?;
                 count += 1;
             }
         }
-        if stated.address.is_some() && count > 1 {
+        if configured.address.is_some() && count > 1 {
             return Err(blame(BadInput::new(
                 format!("{count} hosts share one `address`"),
                 "give each of them an entry of its own",
@@ -51,21 +51,21 @@ pub(super) fn read(
 
 /// An entry's names, and what it says of them.
 fn details(entry: Node<'_>) -> Result<(Node<'_>, HostSpec), BadInput> {
-    let (mut names, mut stated) = (None, HostSpec::default());
+    let (mut names, mut configured) = (None, HostSpec::default());
     for field in entry.entries()? {
         let value = field.value;
         match field.name {
-            "names" => names = Some(value).filter(|names| !names.is_nothing()),
-            "rack" => stated.rack = Some(value.parse(check_rack)?),
-            "user" => stated.user = Some(value.parse(check_user)?),
-            "port" => stated.port = Some(value.parse(parse_port)?),
-            "address" => stated.address = Some(value.parse(check_address)?),
-            "expect_bandwidth" => stated.expect_bandwidth = Some(value.parse(quantity::rate)?),
+            "names" => names = Some(value).filter(|names| !names.is_null()),
+            "rack" => configured.rack = Some(value.parse(check_rack)?),
+            "user" => configured.user = Some(value.parse(check_user)?),
+            "port" => configured.port = Some(value.parse(parse_port)?),
+            "address" => configured.address = Some(value.parse(check_address)?),
+            "expect_bandwidth" => configured.expect_bandwidth = Some(value.parse(quantity::rate)?),
             other => return Err(field.key.blame(BadInput::unknown("key", other, KEYS))),
         }
     }
     let nameless = || BadInput::new("the entry has no `names`", "add `names: n[1-4]` to it");
-    Ok((names.ok_or_else(|| entry.blame(nameless()))?, stated))
+    Ok((names.ok_or_else(|| entry.blame(nameless()))?, configured))
 }
 
 fn check_rack(name: &str) -> Result<String, BadInput> {

@@ -1,5 +1,6 @@
 //! A name with ranges in brackets, which is counted before it is expanded.
 
+use super::limits::too_many_hosts;
 use crate::hostlist::MAX_NAME;
 use crate::input::{BadInput, quoted};
 use crate::model::MAX_HOSTS;
@@ -77,7 +78,7 @@ impl<'a> Pattern<'a> {
                 tail,
                 count,
             }),
-            _ => Err(too_many()),
+            _ => Err(too_many_hosts()),
         }
     }
 
@@ -115,7 +116,7 @@ impl<'a> Pattern<'a> {
 impl Dialect {
     fn ranges(self, inside: &str) -> Result<Vec<Range>, BadInput> {
         match self {
-            Self::Pdsh if inside.matches(',').count() >= MAX_HOSTS => Err(too_many()),
+            Self::Pdsh if inside.matches(',').count() >= MAX_HOSTS => Err(too_many_hosts()),
             Self::Pdsh => inside.split(',').map(Range::pdsh).collect(),
             Self::Ansible => Ok(vec![Range::ansible(inside)?]),
         }
@@ -221,12 +222,5 @@ fn too_long() -> BadInput {
     BadInput::new(
         format!("a name is longer than {MAX_NAME} characters"),
         "put commas between the names",
-    )
-}
-
-pub(super) fn too_many() -> BadInput {
-    BadInput::new(
-        format!("too many hosts: the limit is {MAX_HOSTS}"),
-        "check the ranges, or take the cluster a part at a time",
     )
 }

@@ -1,15 +1,15 @@
 //! How the kinds of host file are told apart: by the first line that a plain list can't hold.
 
-use super::item::ipv6;
+use super::host_term::ipv6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Syntax {
+pub(super) enum FileFormat {
     List,
     Ini,
     Yaml,
 }
 
-impl Syntax {
+impl FileFormat {
     pub fn of(text: &str) -> Self {
         let bare = text
             .lines()

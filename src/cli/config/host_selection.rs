@@ -5,31 +5,31 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::{Config, ignore};
-use crate::cli::flags::Hosts;
+use crate::cli::flags::HostFlags;
 use crate::hostlist::fold;
 use crate::input::yaml::{Document, Node};
 use crate::input::{BadInput, quoted};
-use crate::inventory::{self, HostSet, Listed, Resolver};
+use crate::inventory::{self, HostSet, ListedHost, Resolver};
 use crate::launch::Launcher;
 use crate::model::settings::Origin;
 
-const TRIAL_AGENTS: u16 = 4;
+const DEFAULT_LOCAL_AGENTS: u16 = 4;
 
 /// What a command does when nothing names a host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Otherwise {
+pub enum IfNoHosts {
     Fail,
-    TryLocally,
+    RunLocal,
 }
 
 #[derive(Debug)]
-pub struct Sources {
+pub struct HostSources {
     resolver: Resolver,
     /// The host file, if it is a hosts.yaml.
     pub yaml: Option<Document>,
 }
 
-impl Sources {
+impl HostSources {
     pub fn load(hostfile: Option<&Path>) -> Result<Self, BadInput> {
         let mut resolver = Resolver::default();
         let yaml = match hostfile {
@@ -42,8 +42,8 @@ impl Sources {
     /// Sets the hosts of `config`, and all that depends on them. Gives them as they were written.
     pub fn select(
         mut self,
-        flags: &Hosts,
-        otherwise: Otherwise,
+        flags: &HostFlags,
+        if_no_hosts: IfNoHosts,
         config: &mut Config,
     ) -> Result<Vec<String>, BadInput> {
         let mut chosen = if let Some(count) = flags.local {
@@ -54,23 +54,23 @@ impl Sources {
             // What is missing is the allocation, and the launcher will say so.
             return Ok(Vec::new());
         } else {
-            fallback(flags, otherwise, config)?
+            fallback(flags, if_no_hosts, config)?
         };
         self.exclude(flags, &mut chosen, &mut config.notes)?;
         let mut hosts = chosen.into_list();
-        self.resolver.complete(&mut hosts)?;
+        self.resolver.fill_in(&mut hosts)?;
         if let Some(list) = key(&self.yaml, "ignore")? {
             config.settings.ignore = ignore::rules(list, &hosts, &mut self.resolver)?;
         }
         config.notes.extend(self.resolver.into_notes());
-        let written = hosts.iter().map(Listed::to_string).collect();
-        config.hosts = Listed::into_specs(hosts);
-        settle_local_hosts(config);
+        let written = hosts.iter().map(ListedHost::to_string).collect();
+        config.hosts = ListedHost::into_specs(hosts);
+        resolve_local_hosts(config);
         Ok(written)
     }
 
     /// The hosts of the first source that is present, which must then give some.
-    fn first_present(&mut self, flags: &Hosts) -> Result<Option<HostSet>, BadInput> {
+    fn first_present(&mut self, flags: &HostFlags) -> Result<Option<HostSet>, BadInput> {
         let Self { resolver, yaml } = self;
         let file_lists_hosts =
             yaml.is_none() || key(yaml, "hosts")?.or(key(yaml, "hostfile")?).is_some();
@@ -93,7 +93,7 @@ impl Sources {
             }
             "`group` in the host file".to_owned()
         } else if let Some(path) = flags.hostfile.as_ref().filter(|_| file_lists_hosts) {
-            hosts = resolver.stated();
+            hosts = resolver.file_hosts();
             path.display().to_string()
         } else if let Some(path) = variable("WCOLL") {
             let list = resolver.read_list(path.as_ref());
@@ -116,7 +116,7 @@ impl Sources {
     /// Here a flag adds to its key: a host that the file spares stays spared.
     fn exclude(
         &mut self,
-        flags: &Hosts,
+        flags: &HostFlags,
         chosen: &mut HostSet,
         notes: &mut Vec<String>,
     ) -> Result<(), BadInput> {
@@ -124,7 +124,7 @@ impl Sources {
         for text in &flags.exclude {
             typed.extend(self.resolver.expand(text).map_err(|bad| bad.at("-x"))?);
         }
-        notes.extend(idle_exclusion(chosen, &typed));
+        notes.extend(unmatched_exclusion(chosen, &typed));
         chosen.subtract(&typed);
         for node in key(&self.yaml, "exclude")?
             .into_iter()
@@ -159,7 +159,7 @@ fn local(count: u16, config: &mut Config) -> Result<HostSet, BadInput> {
 }
 
 /// Says what becomes of `ansible_connection=local`, where that may surprise.
-fn settle_local_hosts(config: &mut Config) {
+fn resolve_local_hosts(config: &mut Config) {
     let local = config.hosts.iter().filter(|host| host.local);
     let local: Vec<_> = local.map(|host| host.name.as_str()).collect();
     let (count, names) = (local.len(), fold(local));
@@ -178,7 +178,11 @@ fn settle_local_hosts(config: &mut Config) {
     }
 }
 
-fn fallback(flags: &Hosts, otherwise: Otherwise, config: &mut Config) -> Result<HostSet, BadInput> {
+fn fallback(
+    flags: &HostFlags,
+    if_no_hosts: IfNoHosts,
+    config: &mut Config,
+) -> Result<HostSet, BadInput> {
     if let Some(path) = &flags.hostfile {
         let cause = format!("{} gives no hosts", path.display());
         return Err(BadInput::new(
@@ -186,26 +190,26 @@ fn fallback(flags: &Hosts, otherwise: Otherwise, config: &mut Config) -> Result<
             "list them under `hosts:`, or name them with -w",
         ));
     }
-    if otherwise == Otherwise::Fail || config.launch.launcher != Launcher::Auto {
+    if if_no_hosts == IfNoHosts::Fail || config.launch.launcher != Launcher::Auto {
         return Err(BadInput::new(
             "no hosts were given",
             "name them with -w 'node[01-16]' or --hostfile FILE, or try --local 4",
         ));
     }
     config.notes.push(format!(
-        "no hosts were given, so this is --local {TRIAL_AGENTS}: agents on this machine; name hosts with -w"
+        "no hosts were given, so this is --local {DEFAULT_LOCAL_AGENTS}: agents on this machine; name hosts with -w"
     ));
-    local(TRIAL_AGENTS, config)
+    local(DEFAULT_LOCAL_AGENTS, config)
 }
 
 /// A slip such as `-x n3` for `n03` would load a host that was meant to be spared.
-fn idle_exclusion(chosen: &HostSet, excluded: &[Listed]) -> Option<String> {
+fn unmatched_exclusion(chosen: &HostSet, excluded: &[ListedHost]) -> Option<String> {
     let names = fold(excluded.iter().map(|host| host.spec().name.as_str()));
-    let idle = !excluded.is_empty()
+    let is_unmatched = !excluded.is_empty()
         && !excluded
             .iter()
             .any(|host| chosen.get(host.spec()).is_some());
-    idle.then(|| format!("-x leaves out nothing: {names} is not among the hosts"))
+    is_unmatched.then(|| format!("-x leaves out nothing: {names} is not among the hosts"))
 }
 
 #[cfg(test)]
@@ -218,7 +222,7 @@ mod tests {
     #[test]
     fn with_no_hosts_the_live_screen_tries_four_local_agents_and_says_so() {
         let (flags, mut config) = (Cli::parse_from(["fabtop"]).survey.hosts, Config::default());
-        let hosts = fallback(&flags, Otherwise::TryLocally, &mut config).unwrap();
+        let hosts = fallback(&flags, IfNoHosts::RunLocal, &mut config).unwrap();
         assert_eq!(hosts.into_list(), inventory::expand("local[1-4]").unwrap());
         assert_eq!(config.launch.launcher, Launcher::Local);
         assert!(config.notes[0].contains("--local 4"));

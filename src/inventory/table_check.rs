@@ -7,9 +7,9 @@ use std::path::Path;
 
 use itertools::Itertools;
 
+use super::host_term::{ipv6, split_port};
 use super::includes::STANDARD_INPUT;
-use super::item::{ipv6, split_port};
-use super::list::Line;
+use super::plain_list::ListLine;
 use crate::input::{BadInput, quoted};
 
 /// Headings of a column of hosts, in lower case and without punctuation. The best come first.
@@ -41,7 +41,7 @@ pub(super) fn check(path: &Path, text: &str) -> Result<Option<String>, BadInput>
     let lines: Vec<_> = lines.dedup_by(|a, b| a.1 == b.1).collect();
     let rows: Vec<_> = lines
         .iter()
-        .map(|(number, text)| Row::new(*number, text))
+        .map(|(number, text)| TableRow::new(*number, text))
         .collect();
 
     if let Some((header, column)) = find_header(&rows) {
@@ -64,13 +64,13 @@ pub(super) fn check(path: &Path, text: &str) -> Result<Option<String>, BadInput>
         }
     }
     for row in wide_rows() {
-        for row in [&Row::split(row.number, row.text, None), row] {
-            if let Some(cause) = row.stray_cell() {
+        for row in [&TableRow::split(row.number, row.text, None), row] {
+            if let Some(cause) = row.non_host_cell() {
                 return Err(row.refuse(path, &cause, row.host_column(), 0));
             }
         }
     }
-    Ok(wide_rows().find(|row| row.is_doubtful()).map(|row| {
+    Ok(wide_rows().find(|row| row.is_ambiguous()).map(|row| {
         let (path, line) = (path.display(), quoted(row.text));
         format!(
             "{path}, line {}: every word of {line} is taken as a host",
@@ -80,7 +80,7 @@ pub(super) fn check(path: &Path, text: &str) -> Result<Option<String>, BadInput>
 }
 
 /// The header and the column of hosts. A title may stand above the header.
-fn find_header<'r, 'a>(rows: &'r [Row<'a>]) -> Option<(&'r Row<'a>, usize)> {
+fn find_header<'r, 'a>(rows: &'r [TableRow<'a>]) -> Option<(&'r TableRow<'a>, usize)> {
     rows.iter().enumerate().find_map(|(index, row)| {
         let is_wide = row.cells.len() > 1;
         let Some(below) = rows.get(index + 1) else {
@@ -107,7 +107,7 @@ fn find_header<'r, 'a>(rows: &'r [Row<'a>]) -> Option<(&'r Row<'a>, usize)> {
 
 /// A line without its comment and MPI keys. Operators and groups show that it is an expression.
 fn names_in(line: &str) -> Option<String> {
-    let Ok(Line::Hosts(entries)) = Line::parse(line) else {
+    let Ok(ListLine::Hosts(entries)) = ListLine::parse(line) else {
         return None;
     };
     let text = entries.iter().map(|entry| &entry.expression).join("");
@@ -116,23 +116,23 @@ fn names_in(line: &str) -> Option<String> {
     (!is_expression && !text.is_empty()).then(|| text.trim_end().to_owned())
 }
 
-struct Row<'a> {
+struct TableRow<'a> {
     number: usize,
     text: &'a str,
     /// `None` for blanks.
     delimiter: Option<char>,
     /// Those that are not empty.
-    cells: Vec<Cell<'a>>,
+    cells: Vec<TableCell<'a>>,
 }
 
-struct Cell<'a> {
+struct TableCell<'a> {
     /// From 1, as awk counts.
     column: usize,
     text: &'a str,
-    shape: Shape,
+    shape: CellShape,
 }
 
-impl Cell<'_> {
+impl TableCell<'_> {
     fn is_heading(&self, heading: &str) -> bool {
         let letters = self.text.chars().filter(|c| c.is_alphanumeric());
         letters.map(|c| c.to_ascii_lowercase()).eq(heading.chars())
@@ -141,7 +141,7 @@ impl Cell<'_> {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Shape {
+enum CellShape {
     /// A name with digits or ranges, as the text around them: `cn` for `cn01` and `cn[02-04]`.
     Numbered(String),
     Address,
@@ -149,7 +149,7 @@ enum Shape {
     Number,
 }
 
-impl Shape {
+impl CellShape {
     fn of(text: &str) -> Self {
         let (host, _) = split_port(text.rsplit('@').next().unwrap_or(text));
         let is_numbering = |c: char| c.is_ascii_digit() || "[],-/".contains(c);
@@ -170,7 +170,7 @@ impl Shape {
     }
 }
 
-impl<'a> Row<'a> {
+impl<'a> TableRow<'a> {
     /// Splits at the delimiter that gives the most cells, and on a tie at blanks. A header is split
     /// at blanks only as a last resort, since a heading may hold some.
     fn new(number: usize, text: &'a str) -> Self {
@@ -209,10 +209,10 @@ impl<'a> Row<'a> {
         let pieces = pieces.filter(|piece| delimiter.is_some() || !piece.is_empty());
         let cells = (1..).zip(pieces).filter_map(|(column, piece)| {
             let text = piece.trim().trim_matches(['"', ',']);
-            (!text.is_empty()).then(|| Cell {
+            (!text.is_empty()).then(|| TableCell {
                 column,
                 text,
-                shape: Shape::of(text),
+                shape: CellShape::of(text),
             })
         });
         Self {
@@ -223,16 +223,16 @@ impl<'a> Row<'a> {
         }
     }
 
-    fn shapes(&self) -> impl Iterator<Item = &Shape> {
+    fn shapes(&self) -> impl Iterator<Item = &CellShape> {
         self.cells.iter().map(|cell| &cell.shape)
     }
 
-    fn find(&self, shape: &Shape) -> Option<&Cell<'a>> {
+    fn find(&self, shape: &CellShape) -> Option<&TableCell<'a>> {
         self.cells.iter().find(|cell| cell.shape == *shape)
     }
 
     fn is_all_words(&self) -> bool {
-        self.shapes().all(|shape| *shape == Shape::Word)
+        self.shapes().all(|shape| *shape == CellShape::Word)
     }
 
     /// Whether two names differ only in their numbers, as the columns of a table seldom do.
@@ -247,7 +247,8 @@ impl<'a> Row<'a> {
 
     /// The column of hosts, if this is a header.
     fn heading(&self) -> Option<usize> {
-        if self.cells.first()?.shape != Shape::Word || self.has_series() || self.is_expression() {
+        if self.cells.first()?.shape != CellShape::Word || self.has_series() || self.is_expression()
+        {
             return None;
         }
         let mut headings = HEADINGS.iter().chain(CAPITALISED_HEADINGS);
@@ -257,35 +258,35 @@ impl<'a> Row<'a> {
     }
 
     /// What another row of the same table would share with this one.
-    fn layout(&self) -> Option<(Vec<Shape>, &'a str)> {
+    fn layout(&self) -> Option<(Vec<CellShape>, &'a str)> {
         let shapes = self.shapes().cloned().collect();
         match self.shapes().all_equal_value() {
             // `alpha idle` and `beta idle`.
-            Ok(Shape::Word) => Some((shapes, self.cells.last()?.text)),
+            Ok(CellShape::Word) => Some((shapes, self.cells.last()?.text)),
             Err(_) if !self.has_series() && !self.is_expression() => Some((shapes, "")),
             _ => None,
         }
     }
 
     /// Why a cell is no host, where this line alone shows it.
-    fn stray_cell(&self) -> Option<String> {
+    fn non_host_cell(&self) -> Option<String> {
         if self.shapes().all_equal() {
             return None;
         }
-        let (cell, meaning) = if let Some(number) = self.find(&Shape::Number) {
+        let (cell, meaning) = if let Some(number) = self.find(&CellShape::Number) {
             (number, "is a bare number, not a host")
         } else if self.delimiter.is_some() {
             return None;
-        } else if let Some(address) = self.find(&Shape::Address) {
+        } else if let Some(address) = self.find(&CellShape::Address) {
             (address, "is an address beside a name, as in /etc/hosts")
         } else {
-            let word = self.find(&Shape::Word).filter(|_| !self.has_series())?;
+            let word = self.find(&CellShape::Word).filter(|_| !self.has_series())?;
             (word, "looks like a user, a state or a label, not a host")
         };
         Some(format!("{} {meaning}", quoted(cell.text)))
     }
 
-    fn is_doubtful(&self) -> bool {
+    fn is_ambiguous(&self) -> bool {
         let is_mixed = match self.delimiter {
             None => !self.shapes().all_equal(),
             Some(_) => !self.shapes().map(discriminant).all_equal() && !self.is_expression(),
@@ -298,7 +299,7 @@ impl<'a> Row<'a> {
             return false;
         };
         let is_name = second.shape.is_numbered() || second.text.contains("localhost");
-        self.delimiter.is_none() && first.shape == Shape::Address && is_name
+        self.delimiter.is_none() && first.shape == CellShape::Address && is_name
     }
 
     fn host_column(&self) -> usize {
@@ -306,8 +307,8 @@ impl<'a> Row<'a> {
             return 2;
         }
         let host = (self.cells.iter().find(|cell| cell.shape.is_numbered()))
-            .or_else(|| self.find(&Shape::Address))
-            .or_else(|| self.find(&Shape::Word));
+            .or_else(|| self.find(&CellShape::Address))
+            .or_else(|| self.find(&CellShape::Word));
         host.map_or(1, |cell| cell.column)
     }
 
@@ -332,7 +333,7 @@ impl<'a> Row<'a> {
         if path != Path::new(STANDARD_INPUT) {
             command.push(path.display().to_string());
         }
-        let edit = match self.find(&Shape::Number) {
+        let edit = match self.find(&CellShape::Number) {
             Some(_) => "write NAME:PORT for a port, or NAME slots=N for a process count",
             None => "put one host on each line",
         };

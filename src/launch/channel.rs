@@ -12,11 +12,11 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::failure::quote;
+use super::error::quote;
 use crate::model::HostSpec;
 
 /// How long a program gets to end, and to say why, once its input is closed.
-pub const LAST_WORDS: Duration = Duration::from_secs(2);
+pub const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The status of ssh's own failure, as opposed to the remote command's.
 pub const SSH_FAILED: i32 = 255;
 const RELAY_BUFFER: usize = 32 << 10;
@@ -25,12 +25,12 @@ pub type Input = Box<dyn AsyncWrite + Send + Unpin>;
 pub type Output = BufReader<Box<dyn AsyncRead + Send + Unpin>>;
 
 /// Dropping it ends the connection or the process behind it.
-pub struct Line {
+pub struct Channel {
     pub input: Input,
     pub output: Output,
     /// What was dialled, where that is known.
     pub address: Option<IpAddr>,
-    carrier: JoinSet<Ending>,
+    transport: JoinSet<ExitInfo>,
 }
 
 /// The other ends of a line's streams, for a carrier that has no pipes of its own.
@@ -39,89 +39,93 @@ pub struct Relay {
     pub output: DuplexStream,
 }
 
-impl Line {
+impl Channel {
     fn new(
         input: impl AsyncWrite + Send + Unpin + 'static,
         output: impl AsyncRead + Send + Unpin + 'static,
-        carry: impl Future<Output = Ending> + Send + 'static,
+        transport_task: impl Future<Output = ExitInfo> + Send + 'static,
     ) -> Self {
-        let mut carrier = JoinSet::new();
-        carrier.spawn(carry);
+        let mut transport = JoinSet::new();
+        transport.spawn(transport_task);
         Self {
             input: Box::new(input),
             output: BufReader::new(Box::new(output)),
             address: None,
-            carrier,
+            transport,
         }
     }
 
-    pub fn relayed<Carry>(carry: impl FnOnce(Relay) -> Carry) -> Self
+    pub fn relayed<Transport>(transport_task: impl FnOnce(Relay) -> Transport) -> Self
     where
-        Carry: Future<Output = Ending> + Send + 'static,
+        Transport: Future<Output = ExitInfo> + Send + 'static,
     {
-        let (near_input, input) = tokio::io::duplex(RELAY_BUFFER);
-        let (near_output, output) = tokio::io::duplex(RELAY_BUFFER);
-        Self::new(near_input, near_output, carry(Relay { input, output }))
+        let (local_input, input) = tokio::io::duplex(RELAY_BUFFER);
+        let (local_output, output) = tokio::io::duplex(RELAY_BUFFER);
+        Self::new(
+            local_input,
+            local_output,
+            transport_task(Relay { input, output }),
+        )
     }
 
     /// `command` must make a process group or a session of its own.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
-        let (mut group, input, output, mut errors) = Group::spawn(command)?;
+        let (mut group, input, output, mut errors) = ProcessGroup::spawn(command)?;
         Ok(Self::new(input, output, async move {
-            let mut words = Tail::default();
+            let mut stderr = OutputTail::default();
             let mut buffer = [0; 512];
             // What the program leaves running may keep stderr open, so its exit ends the wait.
             let status = loop {
                 tokio::select! {
                     biased;
-                    Ok(count @ 1..) = errors.read(&mut buffer) => words.push(&buffer[..count]),
+                    Ok(count @ 1..) = errors.read(&mut buffer) => stderr.push(&buffer[..count]),
                     status = group.wait() => break status,
                 }
             };
             while let Ok(count @ 1..) = nix::unistd::read(&errors, &mut buffer) {
-                words.push(&buffer[..count]);
+                stderr.push(&buffer[..count]);
             }
-            Ending {
+            ExitInfo {
                 status: status.and_then(|status| status.code()),
-                words: words.text(),
+                output: stderr.text(),
             }
         }))
     }
 
     /// Closes the program's input, and waits a moment for it to end.
-    pub async fn hang_up(mut self) -> Ending {
+    pub async fn close(mut self) -> ExitInfo {
         drop(self.input);
-        let ended = async {
-            let mut nowhere = tokio::io::sink();
+        let exited = async {
+            let mut sink = tokio::io::sink();
             tokio::select! {
-                ended = self.carrier.join_next() => ended,
-                _ = tokio::io::copy_buf(&mut self.output, &mut nowhere) => self.carrier.join_next().await,
+                exited = self.transport.join_next() => exited,
+                _ = tokio::io::copy_buf(&mut self.output, &mut sink) => self.transport.join_next().await,
             }
         };
-        match timeout(LAST_WORDS, ended).await {
-            Ok(Some(Ok(ending))) => ending,
-            _ => Ending::default(),
+        match timeout(EXIT_TIMEOUT, exited).await {
+            Ok(Some(Ok(exit))) => exit,
+            _ => ExitInfo::default(),
         }
     }
 }
 
 /// How a program ended, as far as that is known.
 #[derive(Clone, Debug, Default)]
-pub struct Ending {
+pub struct ExitInfo {
     pub status: Option<i32>,
     /// The end of its stderr.
-    pub words: String,
+    pub output: String,
 }
 
-impl Ending {
+impl ExitInfo {
     /// `what` happened, with the program's status and words.
-    pub fn explain(&self, what: &str, host: &HostSpec) -> String {
+    pub fn describe(&self, what: &str, host: &HostSpec) -> String {
         let mut cause = what.to_owned();
         if let Some(status) = self.status.filter(|status| *status != 0) {
             cause += &format!(" (status {status})");
         }
-        if !self.words.trim().is_empty() {
-            cause += &format!(": \"{}\"", quote(&self.words, host));
+        if !self.output.trim().is_empty() {
+            cause += &format!(": \"{}\"", quote(&self.output, host));
         }
         cause
     }
@@ -129,9 +133,9 @@ impl Ending {
 
 /// The last of a stream's bytes.
 #[derive(Default)]
-pub struct Tail(Vec<u8>);
+pub struct OutputTail(Vec<u8>);
 
-impl Tail {
+impl OutputTail {
     const LENGTH: usize = 4096;
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -145,9 +149,9 @@ impl Tail {
 }
 
 /// A child that leads a process group, which is asked to end when this is dropped.
-pub struct Group(Child);
+pub struct ProcessGroup(Child);
 
-impl Group {
+impl ProcessGroup {
     pub fn spawn(
         command: &mut Command,
     ) -> io::Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
@@ -164,7 +168,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         // There is no id once the child is reaped, so this can't hit a stranger. Not SIGKILL: the
         // child may be an agent with settings to put back.

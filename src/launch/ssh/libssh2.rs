@@ -8,16 +8,16 @@ use std::time::Duration;
 use itertools::Itertools;
 use libssh2_sys::{LIBSSH2_ERROR_EAGAIN, LIBSSH2_ERROR_KEX_FAILURE, LIBSSH2_ERROR_TIMEOUT};
 use socket2::SockRef;
-use ssh2::{BlockDirections, Channel, ErrorCode, MethodType, Session};
+use ssh2::{BlockDirections, ErrorCode, MethodType, Session};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
 
 use super::config::HostConfig;
 use super::known_hosts::KnownKeys;
-use super::{Setback, reasons};
-use crate::launch::failure::Failure;
-use crate::launch::line::{Ending, Line, Relay, Tail};
+use super::{LoginError, messages};
+use crate::launch::channel::{Channel, ExitInfo, OutputTail, Relay};
+use crate::launch::error::LaunchError;
 
 /// The most that libssh2 puts in one packet.
 const PACKET: usize = 32_700;
@@ -31,10 +31,11 @@ pub struct Connection {
 
 impl Connection {
     /// Connects, and waits until the server has something to say.
-    pub async fn dial(config: &HostConfig, limit: Duration) -> Result<Self, Failure> {
+    pub async fn dial(config: &HostConfig, limit: Duration) -> Result<Self, LaunchError> {
         let addresses = timeout(limit, resolve(config)).await;
-        let addresses = addresses.map_err(|_| Failure::timed_out("looking up the name", limit))?;
-        let mut socket = Err(reasons::unresolved());
+        let addresses =
+            addresses.map_err(|_| LaunchError::timed_out("looking up the name", limit))?;
+        let mut socket = Err(messages::unresolved());
         for address in addresses {
             socket = connect(address, limit).await;
             if socket.is_ok() {
@@ -44,10 +45,10 @@ impl Connection {
         let socket = Arc::new(socket?);
         match timeout(limit, socket.peek(&mut [0])).await {
             Ok(Ok(1..)) => {}
-            Ok(_) => return Err(reasons::dropped()),
-            Err(_) => return Err(Failure::timed_out("waiting for sshd's greeting", limit)),
+            Ok(_) => return Err(messages::closed_before_login()),
+            Err(_) => return Err(LaunchError::timed_out("waiting for sshd's greeting", limit)),
         }
-        let mut session = Session::new().map_err(Failure::bug)?;
+        let mut session = Session::new().map_err(LaunchError::bug)?;
         session.set_blocking(false);
         session.set_tcp_stream(Arc::clone(&socket));
         Ok(Self {
@@ -57,23 +58,23 @@ impl Connection {
         })
     }
 
-    pub(super) async fn shake_hands(
+    pub(super) async fn handshake(
         &mut self,
         config: &HostConfig,
         keys: &KnownKeys,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), LoginError> {
         let mut session = self.session.clone();
-        let shaken = match self.prefer_algorithms(config, keys) {
+        let result = match self.prefer_algorithms(config, keys) {
             Ok(()) => self.complete(|| session.handshake()).await,
             Err(_) => Err(error(LIBSSH2_ERROR_KEX_FAILURE)),
         };
-        shaken.map_err(|error| match error.code() {
+        result.map_err(|error| match error.code() {
             ErrorCode::Session(LIBSSH2_ERROR_KEX_FAILURE) => {
                 let why = "libssh2 has no algorithm in common with the host";
-                Setback::HandOver(why.into(), reasons::beyond_ssh2(why))
+                LoginError::NeedsOpenSsh(why.into(), messages::unsupported_by_ssh2(why))
             }
             ErrorCode::Session(LIBSSH2_ERROR_TIMEOUT) => self.timed_out("the key exchange").into(),
-            _ => reasons::dropped().into(),
+            _ => messages::closed_before_login().into(),
         })
     }
 
@@ -141,42 +142,42 @@ impl Connection {
         tokio::task::yield_now().await;
     }
 
-    pub fn timed_out(&self, step: &str) -> Failure {
-        Failure::timed_out(step, self.limit)
+    pub fn timed_out(&self, step: &str) -> LaunchError {
+        LaunchError::timed_out(step, self.limit)
     }
 
-    pub fn failure(&self, step: &str, error: &ssh2::Error) -> Failure {
+    pub fn failure(&self, step: &str, error: &ssh2::Error) -> LaunchError {
         match error.code() {
             ErrorCode::Session(LIBSSH2_ERROR_TIMEOUT) => self.timed_out(step),
-            _ => Failure::passing(
+            _ => LaunchError::transient(
                 format!("{step} failed: {}", error.message()),
                 "see sshd's log, or try -R ssh",
             ),
         }
     }
 
-    pub async fn run(self, command: &str) -> Result<Line, Failure> {
+    pub async fn run(self, command: &str) -> Result<Channel, LaunchError> {
         let failure = |error| self.failure("starting a command", &error);
-        let channel = self
+        let ssh_channel = self
             .complete(|| self.session.channel_session())
             .await
             .map_err(failure)?;
         let address = self.socket.peer_addr().ok().map(|peer| peer.ip());
-        let mut pump = Pump {
+        let mut forwarder = Forwarder {
             connection: self,
-            channel,
-            words: Tail::default(),
+            ssh_channel,
+            stderr: OutputTail::default(),
         };
-        let Pump {
+        let Forwarder {
             connection,
-            channel,
+            ssh_channel,
             ..
-        } = &mut pump;
-        (connection.complete(|| channel.exec(command)).await)
+        } = &mut forwarder;
+        (connection.complete(|| ssh_channel.exec(command)).await)
             .map_err(|error| connection.failure("starting a command", &error))?;
-        let mut line = Line::relayed(|relay| pump.run(relay));
-        line.address = address;
-        Ok(line)
+        let mut channel = Channel::relayed(|relay| forwarder.run(relay));
+        channel.address = address;
+        Ok(channel)
     }
 }
 
@@ -202,40 +203,44 @@ async fn resolve(config: &HostConfig) -> Vec<SocketAddr> {
     found.into_iter().flatten().filter(allowed).collect()
 }
 
-async fn connect(address: SocketAddr, limit: Duration) -> Result<TcpStream, Failure> {
+async fn connect(address: SocketAddr, limit: Duration) -> Result<TcpStream, LaunchError> {
     let socket = timeout(limit, TcpStream::connect(address)).await;
-    let socket = socket.map_err(|_| Failure::timed_out("connecting", limit))?;
+    let socket = socket.map_err(|_| LaunchError::timed_out("connecting", limit))?;
     (socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket))).map_err(|error| {
         match error.kind() {
-            ErrorKind::ConnectionRefused => reasons::connection_refused(address.port()),
-            ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable => reasons::unreachable(),
-            _ => Failure::on_head("connect", &error, "check the head's network and firewall"),
+            ErrorKind::ConnectionRefused => messages::connection_refused(address.port()),
+            ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable => messages::unreachable(),
+            _ => LaunchError::on_head("connect", &error, "check the head's network and firewall"),
         }
     })
 }
 
 /// Moves bytes between a channel and a line.
-struct Pump {
+struct Forwarder {
     /// Before the channel, so that it is dropped first.
     connection: Connection,
-    channel: Channel,
-    words: Tail,
+    ssh_channel: ssh2::Channel,
+    stderr: OutputTail,
 }
 
-impl Pump {
-    async fn run(mut self, mut relay: Relay) -> Ending {
+impl Forwarder {
+    async fn run(mut self, mut relay: Relay) -> ExitInfo {
         let ended = self.relay(&mut relay).await;
         drop(relay);
         let Self {
             connection,
-            channel,
-            words,
+            ssh_channel,
+            stderr,
         } = &mut self;
         // The exit status comes between the end of the output and the close, and reads 0 until then.
-        let closed = ended.is_ok() && connection.complete(|| channel.wait_close()).await.is_ok();
-        Ending {
-            status: channel.exit_status().ok().filter(|_| closed),
-            words: words.text(),
+        let closed = ended.is_ok()
+            && connection
+                .complete(|| ssh_channel.wait_close())
+                .await
+                .is_ok();
+        ExitInfo {
+            status: ssh_channel.exit_status().ok().filter(|_| closed),
+            output: stderr.text(),
         }
     }
 
@@ -246,26 +251,26 @@ impl Pump {
             // A write that would block may be half done, and must be repeated with the same bytes.
             let sent = match unsent.is_empty() {
                 true => 0,
-                false => unless_blocked(self.channel.write(&unsent))?,
+                false => zero_if_blocked(self.ssh_channel.write(&unsent))?,
             };
             unsent.drain(..sent);
-            let window = self.channel.write_window().remaining;
+            let window = self.ssh_channel.write_window().remaining;
             let received = self.receive()?;
             relay.output.write_all(&received).await?;
-            if self.channel.eof() {
+            if self.ssh_channel.eof() {
                 return Ok(());
             }
             // Any call may have queued data, or taken in window credit, behind a quiet socket.
-            let hidden = self.channel.read_window().available > 0
-                || self.channel.write_window().remaining > window;
-            if hidden || (sent > 0 && !unsent.is_empty()) {
+            let has_buffered_work = self.ssh_channel.read_window().available > 0
+                || self.ssh_channel.write_window().remaining > window;
+            if has_buffered_work || (sent > 0 && !unsent.is_empty()) {
                 continue;
             }
             tokio::select! {
                 count = relay.input.read_buf(&mut unsent), if input_open && unsent.is_empty() => {
                     if count? == 0 {
                         input_open = false;
-                        self.connection.complete(|| self.channel.send_eof()).await?;
+                        self.connection.complete(|| self.ssh_channel.send_eof()).await?;
                     }
                 }
                 () = self.connection.ready() => {}
@@ -276,14 +281,14 @@ impl Pump {
     /// Unread stderr would stall the channel, so it is drained too.
     fn receive(&mut self) -> io::Result<Vec<u8>> {
         let mut buffer = [0; PACKET];
-        let count = unless_blocked(self.channel.stderr().read(&mut buffer))?;
-        self.words.push(&buffer[..count]);
-        let count = unless_blocked(self.channel.read(&mut buffer))?;
+        let count = zero_if_blocked(self.ssh_channel.stderr().read(&mut buffer))?;
+        self.stderr.push(&buffer[..count]);
+        let count = zero_if_blocked(self.ssh_channel.read(&mut buffer))?;
         Ok(buffer[..count].to_vec())
     }
 }
 
-fn unless_blocked(count: io::Result<usize>) -> io::Result<usize> {
+fn zero_if_blocked(count: io::Result<usize>) -> io::Result<usize> {
     match count {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
         count => count,

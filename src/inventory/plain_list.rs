@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::item::{check_user, parse_port, split_port};
+use super::host_term::{check_user, parse_port, split_port};
 use crate::input::{BadInput, quoted};
 
 /// The keys of Open MPI, MPICH, Intel MPI and PBS that count processes or processors.
@@ -23,7 +23,7 @@ const COUNT_KEYS: &[&str] = &[
 pub(super) const MAX_PROCESSES: u32 = 1024;
 
 #[derive(Debug)]
-pub(super) enum Line<'a> {
+pub(super) enum ListLine<'a> {
     Include(&'a str),
     /// A blank line has no entries.
     Hosts(Vec<Entry>),
@@ -37,7 +37,7 @@ pub(super) struct Entry {
     pub port: Option<u16>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> ListLine<'a> {
     pub fn parse(line: &'a str) -> Result<Self, BadInput> {
         let line = line.trim();
         if let Some(rest) = line.strip_prefix("#include")

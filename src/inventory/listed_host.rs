@@ -8,13 +8,13 @@ use crate::model::HostSpec;
 
 /// A host of a list. It prints as it was written, so `user:` in a file doesn't show.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Listed {
+pub struct ListedHost {
     pub(super) spec: HostSpec,
     shows_user: bool,
     shows_port: bool,
 }
 
-impl Listed {
+impl ListedHost {
     pub(super) fn as_written(spec: HostSpec) -> Self {
         Self {
             shows_user: spec.user.is_some(),
@@ -66,11 +66,11 @@ impl Listed {
     pub(super) fn merge(&mut self, later: &Self) {
         self.shows_user |= later.shows_user && self.spec.user.is_none();
         self.shows_port |= later.shows_port;
-        self.complete(&later.spec);
+        self.fill_in(&later.spec);
     }
 
     /// Takes from `other` what is not stated here.
-    pub(super) fn complete(&mut self, other: &HostSpec) {
+    pub(super) fn fill_in(&mut self, other: &HostSpec) {
         let own = &mut self.spec;
         own.address = own.address.take().or_else(|| other.address.clone());
         own.user = own.user.take().or_else(|| other.user.clone());
@@ -80,7 +80,7 @@ impl Listed {
     }
 }
 
-impl fmt::Display for Listed {
+impl fmt::Display for ListedHost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(user) = self.spec.user.as_ref().filter(|_| self.shows_user) {
             write!(f, "{user}@")?;

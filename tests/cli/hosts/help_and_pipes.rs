@@ -6,9 +6,13 @@ use std::process::{Command, Stdio};
 use super::{fabtop, run, run_with_input};
 
 fn output(args: &[&str]) -> String {
-    let ran = run(&mut fabtop(args));
-    assert_eq!((ran.code, ran.stderr.as_str()), (Some(0), ""), "{args:?}");
-    ran.stdout
+    let result = run(&mut fabtop(args));
+    assert_eq!(
+        (result.code, result.stderr.as_str()),
+        (Some(0), ""),
+        "{args:?}"
+    );
+    result.stdout
 }
 
 /// Each command with its short help. The live screen's name is empty.

@@ -2,9 +2,9 @@
 
 use std::net::Ipv6Addr;
 
-use super::budget::Budget;
-use super::listed::Listed;
-use super::pattern::{Dialect, Pattern};
+use super::limits::ExpansionLimit;
+use super::listed_host::ListedHost;
+use super::ranges::{Dialect, Pattern};
 use crate::input::{BadInput, quoted};
 use crate::model::HostSpec;
 
@@ -14,12 +14,16 @@ const MAX_USER: usize = 128;
 pub(super) fn hosts(
     text: &str,
     dialect: Dialect,
-    budget: &mut Budget,
-) -> Result<Vec<Listed>, BadInput> {
-    parse(text, dialect, budget).map_err(|bad| bad.about(quoted(text)))
+    limit: &mut ExpansionLimit,
+) -> Result<Vec<ListedHost>, BadInput> {
+    parse(text, dialect, limit).map_err(|bad| bad.about(quoted(text)))
 }
 
-fn parse(text: &str, dialect: Dialect, budget: &mut Budget) -> Result<Vec<Listed>, BadInput> {
+fn parse(
+    text: &str,
+    dialect: Dialect,
+    limit: &mut ExpansionLimit,
+) -> Result<Vec<ListedHost>, BadInput> {
     let text = without_transport(text)?;
     let (user, host) = match text.rsplit_once('@') {
         Some((user, host)) => (Some(check_user(user)?), host),
@@ -27,18 +31,18 @@ fn parse(text: &str, dialect: Dialect, budget: &mut Budget) -> Result<Vec<Listed
     };
     let (host, port) = split_port(host);
     let names = if let Some(address) = ipv6(host) {
-        budget.spend(1)?;
+        limit.consume(1)?;
         vec![address.to_owned()]
     } else {
         let pattern = Pattern::parse(host, dialect)?;
         check_name(host, pattern.characters())?;
         // Long names take longer, so they count for more.
-        budget.spend(pattern.count() * (1 + pattern.characters().count() / 64))?;
+        limit.consume(pattern.count() * (1 + pattern.characters().count() / 64))?;
         pattern.names()
     };
     let port = port.map(parse_port).transpose()?;
     let listed = |name| {
-        Listed::as_written(HostSpec {
+        ListedHost::as_written(HostSpec {
             user: user.clone(),
             port,
             ..HostSpec::named(name)
@@ -80,11 +84,11 @@ pub(super) fn ipv6(text: &str) -> Option<&str> {
         .and_then(|rest| rest.strip_suffix(']'));
     let text = bare.unwrap_or(text);
     let (address, zone) = text.split_once('%').unwrap_or((text, "0"));
-    let sound_zone = (1..=15).contains(&zone.len()) && zone.chars().all(fits_name);
-    (address.contains(':') && sound_zone && address.parse::<Ipv6Addr>().is_ok()).then_some(text)
+    let is_valid_zone = (1..=15).contains(&zone.len()) && zone.chars().all(is_name_char);
+    (address.contains(':') && is_valid_zone && address.parse::<Ipv6Addr>().is_ok()).then_some(text)
 }
 
-fn fits_name(c: char) -> bool {
+fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-')
 }
 
@@ -107,14 +111,14 @@ fn check_name(text: &str, mut characters: impl Iterator<Item = char>) -> Result<
             "read a file with --hostfile, and leave hosts out with -x",
         ));
     }
-    match characters.find(|c| !fits_name(*c)) {
+    match characters.find(|c| !is_name_char(*c)) {
         None => Ok(()),
         Some(':') => Err(BadInput::new(
             "this is neither a name nor an IPv6 address",
             "write HOST:PORT, or [ADDRESS]:PORT for IPv6",
         )),
         Some(c) => Err(BadInput::new(
-            format!("a host name can't hold {}", character(c)),
+            format!("a host name can't hold {}", describe_char(c)),
             "use letters, digits, `.`, `_` and `-`, with commas between the names",
         )),
     }
@@ -134,15 +138,15 @@ pub(super) fn check_address(text: &str) -> Result<String, BadInput> {
 
 /// Directory services give names such as `ada@example.org` and `EXAMPLE\ada`.
 pub fn check_user(user: &str) -> Result<String, BadInput> {
-    let fits = |c: char| c.is_alphanumeric() || "._-@\\+".contains(c);
+    let is_allowed = |c: char| c.is_alphanumeric() || "._-@\\+".contains(c);
     let cause = if user.is_empty() || user.starts_with('@') {
         "the user name is empty".to_owned()
     } else if user.len() > MAX_USER {
         format!("the user name is longer than {MAX_USER} characters")
     } else if user.starts_with('-') {
         "a user name can't start with `-`, since ssh would read an option".to_owned()
-    } else if let Some(c) = user.chars().find(|c| !fits(*c)) {
-        format!("a user name can't hold {}", character(c))
+    } else if let Some(c) = user.chars().find(|c| !is_allowed(*c)) {
+        format!("a user name can't hold {}", describe_char(c))
     } else {
         return Ok(user.to_owned());
     };
@@ -160,7 +164,7 @@ pub(super) fn parse_port(text: &str) -> Result<u16, BadInput> {
 }
 
 /// A character, by its number if it could be invisible or pass for another.
-fn character(c: char) -> String {
+fn describe_char(c: char) -> String {
     if c.is_ascii_graphic() {
         format!("`{c}`")
     } else {

@@ -14,43 +14,43 @@ use crate::text::printable;
 const MAX_QUOTE: usize = 300;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
+pub struct LaunchError {
     /// Cause and remedy, the same for all hosts that fail alike.
     pub reason: String,
-    pub outlook: Outlook,
+    pub retry: Retry,
 }
 
 /// Whether trying again can help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outlook {
+pub enum Retry {
     /// An sshd has too many logins pending: try again in a moment.
-    Crowded,
+    Soon,
     /// The host may come back.
-    Passing,
+    Later,
     /// Only the user can cure it, and more tries may lock an account.
-    Lasting,
+    Never,
 }
 
-impl Failure {
-    pub fn new(outlook: Outlook, cause: impl Display, remedy: impl Display) -> Self {
+impl LaunchError {
+    pub fn new(retry: Retry, cause: impl Display, remedy: impl Display) -> Self {
         let reason = printable(&format!("{cause}; {remedy}")).into_owned();
-        Self { reason, outlook }
+        Self { reason, retry }
     }
 
-    pub fn passing(cause: impl Display, remedy: impl Display) -> Self {
-        Self::new(Outlook::Passing, cause, remedy)
+    pub fn transient(cause: impl Display, remedy: impl Display) -> Self {
+        Self::new(Retry::Later, cause, remedy)
     }
 
-    pub fn lasting(cause: impl Display, remedy: impl Display) -> Self {
-        Self::new(Outlook::Lasting, cause, remedy)
+    pub fn permanent(cause: impl Display, remedy: impl Display) -> Self {
+        Self::new(Retry::Never, cause, remedy)
     }
 
     pub fn bug(cause: impl Display) -> Self {
-        Self::passing(cause, "this is a fault in fabtop, please report it")
+        Self::transient(cause, "this is a fault in fabtop, please report it")
     }
 
     pub fn timed_out(what: &str, limit: Duration) -> Self {
-        Self::passing(
+        Self::transient(
             format!("{what} timed out after {} s", limit.as_secs_f32()),
             "see whether the host is down or hangs, or allow longer with -t",
         )
@@ -63,39 +63,39 @@ impl Failure {
             Some(Errno::EAGAIN) => "raise the head's `ulimit -u`",
             _ => remedy,
         };
-        Self::passing(format!("cannot {what}: {error}"), remedy)
+        Self::transient(format!("cannot {what}: {error}"), remedy)
     }
 }
 
 /// The end of what another program said, on one line, with `HOST` for the host's name and for any
 /// address, so that it reads the same for all hosts.
-pub fn quote(words: &str, host: &HostSpec) -> String {
+pub fn quote(output: &str, host: &HostSpec) -> String {
     let in_name = |c: char| c.is_alphanumeric() || matches!(c, '.' | '-' | '_');
-    let names_host = |word: &str| {
+    let is_host_name = |word: &str| {
         let is = |name: &str| {
             let short = |name| str::split(name, '.').next();
             word == name || (name.parse::<IpAddr>().is_err() && short(word) == short(name))
         };
         is(&host.name) || host.address.as_deref().is_some_and(is)
     };
-    let mut plain = String::new();
-    for word in words.split_whitespace() {
+    let mut masked = String::new();
+    for word in output.split_whitespace() {
         if word.trim_end_matches([':', '.']).parse::<IpAddr>().is_ok() {
-            plain.push_str("HOST ");
+            masked.push_str("HOST ");
             continue;
         }
         for piece in word.split_inclusive(|c| !in_name(c)) {
             let name = piece.trim_end_matches(|c| !in_name(c) || c == '.');
-            let hide = !name.is_empty() && (names_host(name) || name.parse::<IpAddr>().is_ok());
-            plain.push_str(if hide { "HOST" } else { name });
-            plain.push_str(&piece[name.len()..]);
+            let hide = !name.is_empty() && (is_host_name(name) || name.parse::<IpAddr>().is_ok());
+            masked.push_str(if hide { "HOST" } else { name });
+            masked.push_str(&piece[name.len()..]);
         }
-        plain.push(' ');
+        masked.push(' ');
     }
-    let plain = plain.trim_end();
-    match plain.char_indices().nth_back(MAX_QUOTE) {
-        Some((cut, _)) => format!("...{}", &plain[cut..]),
-        None => plain.to_owned(),
+    let masked = masked.trim_end();
+    match masked.char_indices().nth_back(MAX_QUOTE) {
+        Some((cut, _)) => format!("...{}", &masked[cut..]),
+        None => masked.to_owned(),
     }
 }
 
@@ -104,16 +104,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn quotes_read_alike_for_all_hosts() {
-        let said = |name: &str, address: &str| {
-            let words = format!(
+    fn quotes_are_identical_for_all_hosts() {
+        let quoted = |name: &str, address: &str| {
+            let output = format!(
                 "pods \"{name}\" not found.\r\nops@{name}.lab: closed by {address} port 22, {name}."
             );
-            quote(&words, &HostSpec::named(name))
+            quote(&output, &HostSpec::named(name))
         };
         let expected = "pods \"HOST\" not found. ops@HOST: closed by HOST port 22, HOST.";
-        assert_eq!(said("n1", "10.0.0.1"), expected);
-        assert_eq!(said("gpu-07", "fd00::7"), expected);
+        assert_eq!(quoted("n1", "10.0.0.1"), expected);
+        assert_eq!(quoted("gpu-07", "fd00::7"), expected);
     }
 
     #[test]
@@ -131,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn a_reason_cannot_steer_the_terminal() {
-        assert_eq!(Failure::passing("a\x1b[2J", "b").reason, "a?[2J; b");
+    fn a_reason_contains_no_escape_sequences() {
+        assert_eq!(LaunchError::transient("a\x1b[2J", "b").reason, "a?[2J; b");
     }
 }

@@ -2,28 +2,29 @@
 
 use std::fs;
 
-use super::{assert_down, visit};
+use super::{assert_down, passive_check};
 use crate::support::{HOME, Lab, have_programs};
 
-const FOLDERS: [&str; 4] = [HOME, "/tmp", "/var/tmp", "/dev/shm"];
+const DIRECTORIES: [&str; 4] = [HOME, "/tmp", "/var/tmp", "/dev/shm"];
 
 /// The files that fabtop has left on a host.
 fn cached(lab: &Lab, host: &str) -> Vec<String> {
-    let folders = FOLDERS.join(" ");
+    let directories = DIRECTORIES.join(" ");
     let found = lab.sh(
         host,
-        &format!("find {folders} -path '*fabtop*' -type f || true"),
+        &format!("find {directories} -path '*fabtop*' -type f || true"),
     );
     found.lines().map(str::to_owned).collect()
 }
 
-fn remount(lab: &Lab, host: &str, folder: &str, option: &str) {
-    let script = format!("mount --bind {folder} {folder}; mount -o remount,bind,{option} {folder}");
+fn remount(lab: &Lab, host: &str, directory: &str, option: &str) {
+    let script =
+        format!("mount --bind {directory} {directory}; mount -o remount,bind,{option} {directory}");
     lab.sh(host, &script);
 }
 
 #[test]
-fn any_login_shell_will_do_however_noisy() {
+fn any_login_shell_works_whatever_it_prints() {
     if !have_programs(&["tcsh", "fish", "dash"]) {
         return;
     }
@@ -47,7 +48,7 @@ fn any_login_shell_will_do_however_noisy() {
         lab.write(host, &format!("{HOME}/{file}"), text);
     }
     for client in ["ssh2", "ssh"] {
-        assert_down(&visit(&lab, &["-R", client]), &[]);
+        assert_down(&passive_check(&lab, &["-R", client]), &[]);
         assert_eq!(
             lab.run(&["clean", "-R", client, "-w", "n[1-6]"]).stdout,
             "n[1-6]: cleaned\n"
@@ -81,18 +82,21 @@ fn a_login_script_that_asks_a_question_is_named_with_its_prompt() {
             ("n4", &["waits for input at a prompt;", "~/.bashrc"]),
             ("n5", &["\"Your name?\"", "waits at a prompt"]),
         ];
-        assert_down(&visit(&lab, client), &down);
+        assert_down(&passive_check(&lab, client), &down);
     }
 }
 
 #[test]
-fn any_one_folder_will_do_and_with_none_all_are_listed() {
+fn one_usable_directory_is_enough_and_with_none_all_are_listed() {
     let Some(lab) = Lab::of(7).start() else {
         return;
     };
-    for (host, only) in lab.hosts().into_iter().zip(FOLDERS) {
-        for folder in FOLDERS.into_iter().filter(|folder| *folder != only) {
-            remount(&lab, host, folder, "noexec");
+    for (host, only) in lab.hosts().into_iter().zip(DIRECTORIES) {
+        for directory in DIRECTORIES
+            .into_iter()
+            .filter(|directory| *directory != only)
+        {
+            remount(&lab, host, directory, "noexec");
         }
     }
     for host in ["n5", "n6"] {
@@ -109,12 +113,12 @@ fn any_one_folder_will_do_and_with_none_all_are_listed() {
         "/var/tmp/fabtop-4242 allows no programs",
         "/dev/shm/fabtop-4242 is read-only or not private",
     ];
-    assert_down(&visit(&lab, &[]), &[("n6", tried)]);
+    assert_down(&passive_check(&lab, &[]), &[("n6", tried)]);
     let places = ["n1", "n2", "n3", "n4", "n5", "n7"].into_iter();
-    for (host, folder) in places.zip(FOLDERS.into_iter().chain(["/var/tmp", "/tmp"])) {
+    for (host, directory) in places.zip(DIRECTORIES.into_iter().chain(["/var/tmp", "/tmp"])) {
         let files = cached(&lab, host);
         assert!(
-            files.len() == 1 && files[0].starts_with(folder),
+            files.len() == 1 && files[0].starts_with(directory),
             "{host}: {files:?}"
         );
     }
@@ -129,7 +133,7 @@ fn hosts_that_share_a_home_share_one_whole_agent() {
     let Some(lab) = Lab::of(12).shared_home().start() else {
         return;
     };
-    assert_down(&visit(&lab, &[]), &[]);
+    assert_down(&passive_check(&lab, &[]), &[]);
     let [agent] = &cached(&lab, "n1")[..] else {
         panic!("{:?}", cached(&lab, "n1"));
     };
@@ -138,7 +142,7 @@ fn hosts_that_share_a_home_share_one_whole_agent() {
 
     let received = || lab.management("n1").counter("rx_bytes");
     let before = received();
-    assert_down(&visit(&lab, &[]), &[]);
+    assert_down(&passive_check(&lab, &[]), &[]);
     assert!(received() - before < 100_000, "the agent was sent again");
 
     assert_eq!(lab.run(&["clean", "-w", &lab.host_list()]).code, 0);
@@ -150,16 +154,16 @@ fn a_cached_file_that_is_damaged_or_not_ours_is_replaced_unrun() {
     let Some(lab) = Lab::of(3).start() else {
         return;
     };
-    assert_down(&visit(&lab, &[]), &[]);
+    assert_down(&passive_check(&lab, &[]), &[]);
     let agent = cached(&lab, "n1").remove(0);
     let whole = fs::read(lab.path("n1", &agent)).unwrap();
-    let mut impostor = b"#!/bin/sh\ntouch /tmp/ran; exit\n".to_vec();
-    impostor.resize(whole.len(), b'\n');
+    let mut fake_agent = b"#!/bin/sh\ntouch /tmp/ran; exit\n".to_vec();
+    fake_agent.resize(whole.len(), b'\n');
     lab.write("n1", &agent, &whole[..whole.len() / 2]);
-    lab.write("n2", &agent, impostor);
+    lab.write("n2", &agent, fake_agent);
     lab.sh("n3", &format!("chown root {agent}; chmod 777 {agent}"));
 
-    assert_down(&visit(&lab, &[]), &[]);
+    assert_down(&passive_check(&lab, &[]), &[]);
     for host in lab.hosts() {
         assert!(fs::read(lab.path(host, &agent)).unwrap() == whole, "{host}");
         assert_eq!(
@@ -174,10 +178,13 @@ fn another_architecture_is_named_and_takes_the_agent_given_for_it() {
     let plan = Lab::of(2).sshd_option("SetEnv PATH=/usr/local/bin:/usr/bin");
     let Some(lab) = plan.start() else { return };
     lab.install("n2", "uname", "#!/bin/sh\necho m68k");
-    assert_down(&visit(&lab, &[]), &[("n2", &["m68k", "--agent m68k=PATH"])]);
+    assert_down(
+        &passive_check(&lab, &[]),
+        &[("n2", &["m68k", "--agent m68k=PATH"])],
+    );
 
     let with_agent = |bytes: &[u8]| {
-        visit(
+        passive_check(
             &lab,
             &["--agent", &format!("m68k={}", lab.file("agent", bytes))],
         )
@@ -186,8 +193,8 @@ fn another_architecture_is_named_and_takes_the_agent_given_for_it() {
         &with_agent(b"\x7fELF\0\0\0\n"),
         &[("n2", &["does not run"])],
     );
-    let stranger = b"#!/bin/sh\necho fabtop-agent 0";
-    assert_down(&with_agent(stranger), &[("n2", &["another build"])]);
+    let other_build = b"#!/bin/sh\necho fabtop-agent 0";
+    assert_down(&with_agent(other_build), &[("n2", &["another build"])]);
     let own = fs::read(lab.path("n1", &cached(&lab, "n1")[0])).unwrap();
     assert_down(&with_agent(&own), &[]);
 }

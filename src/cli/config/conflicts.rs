@@ -1,5 +1,7 @@
 //! Flags that can't both hold. Two typed ones are refused; a typed one overrules a file's.
 
+use std::path::{self, Path, PathBuf};
+
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 
@@ -7,12 +9,12 @@ use crate::input::BadInput;
 
 /// A flag or a key that was given, under the key's name, with its last value.
 #[derive(Clone, Debug)]
-pub struct Given {
+pub struct GivenFlag {
     pub key: String,
     pub value: String,
 }
 
-impl Given {
+impl GivenFlag {
     pub fn typed(command: &Command, matches: &ArgMatches) -> Vec<Self> {
         let typed = command.get_arguments().filter_map(|arg| {
             let id = arg.get_id().as_str();
@@ -33,7 +35,7 @@ impl Given {
     }
 
     /// Why this and `other` can't both hold, if they can't.
-    pub fn contradicts(&self, other: &Self) -> Option<&'static str> {
+    pub fn conflict_with(&self, other: &Self) -> Option<&'static str> {
         self.rules_out(other).or_else(|| other.rules_out(self))
     }
 
@@ -53,7 +55,7 @@ impl Given {
     }
 }
 
-pub fn check_flags(typed: &[Given]) -> Result<(), BadInput> {
+pub fn check_flags(typed: &[GivenFlag]) -> Result<(), BadInput> {
     for (first, second) in itertools::iproduct!(typed, typed) {
         if let Some(why) = first.rules_out(second) {
             let cause = format!(
@@ -65,4 +67,50 @@ pub fn check_flags(typed: &[Given]) -> Result<(), BadInput> {
         }
     }
     Ok(())
+}
+
+/// `--html` replaces its file when the run ends, so no other flag may name that file.
+pub fn check_html_path(command: &Command, matches: &ArgMatches) -> Result<(), BadInput> {
+    let paths = |id: &str| {
+        matches
+            .try_get_many::<PathBuf>(id)
+            .ok()
+            .flatten()
+            .into_iter()
+            .flatten()
+    };
+    let Some(html_path) = paths("html").next() else {
+        return Ok(());
+    };
+    let mut others = command.get_arguments().filter(|arg| arg.get_id() != "html");
+    match others.find(|arg| {
+        paths(arg.get_id().as_str()).any(|other| canonical(other) == canonical(html_path))
+    }) {
+        None => Ok(()),
+        Some(arg) => Err(BadInput::new(
+            format!(
+                "--html would overwrite {}, which is also given as {arg}",
+                html_path.display()
+            ),
+            "give the page a file of its own",
+        )),
+    }
+}
+
+/// The same for every name of one file, whether or not it exists yet.
+fn canonical(path: &Path) -> PathBuf {
+    let in_canonical_parent = || {
+        let absolute = path::absolute(path).ok()?;
+        Some(
+            absolute
+                .parent()?
+                .canonicalize()
+                .ok()?
+                .join(absolute.file_name()?),
+        )
+    };
+    path.canonicalize()
+        .ok()
+        .or_else(in_canonical_parent)
+        .unwrap_or_else(|| path.to_owned())
 }

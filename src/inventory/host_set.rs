@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Listed;
-use super::pattern::too_many;
+use super::ListedHost;
+use super::limits::too_many_hosts;
 use crate::input::BadInput;
 use crate::model::{HostSpec, MAX_HOSTS};
 
@@ -11,8 +11,8 @@ use crate::model::{HostSpec, MAX_HOSTS};
 #[derive(Clone, Debug, Default)]
 pub struct HostSet {
     /// A host that is removed leaves a gap, so that the others keep their places.
-    slots: Vec<Option<Listed>>,
-    places: HashMap<String, Ports>,
+    slots: Vec<Option<ListedHost>>,
+    indexes: HashMap<String, Ports>,
     len: usize,
 }
 
@@ -20,12 +20,12 @@ pub struct HostSet {
 type Ports = BTreeMap<Option<u16>, usize>;
 
 /// The entries of `ports` that a mention with this port means.
-fn meant(ports: &Ports, port: Option<u16>) -> impl Iterator<Item = (Option<u16>, usize)> {
+fn matching(ports: &Ports, port: Option<u16>) -> impl Iterator<Item = (Option<u16>, usize)> {
     let range = match port {
         Some(_) if !ports.contains_key(&None) => port..=port,
         _ => None..=Some(u16::MAX),
     };
-    ports.range(range).map(|(port, place)| (*port, *place))
+    ports.range(range).map(|(port, index)| (*port, *index))
 }
 
 impl HostSet {
@@ -34,54 +34,54 @@ impl HostSet {
     }
 
     /// The places of the hosts that `host` means. Removed hosts count, as gaps.
-    pub fn places(&self, host: &HostSpec) -> impl Iterator<Item = usize> {
-        let ports = self.places.get(&host.name).into_iter();
+    pub fn indexes(&self, host: &HostSpec) -> impl Iterator<Item = usize> {
+        let ports = self.indexes.get(&host.name).into_iter();
         ports
-            .flat_map(|ports| meant(ports, host.port))
-            .map(|(_, place)| place)
+            .flat_map(|ports| matching(ports, host.port))
+            .map(|(_, index)| index)
     }
 
     pub fn get(&self, host: &HostSpec) -> Option<&HostSpec> {
-        self.slots[self.places(host).next()?]
+        self.slots[self.indexes(host).next()?]
             .as_ref()
-            .map(Listed::spec)
+            .map(ListedHost::spec)
     }
 
-    pub(super) fn insert(&mut self, host: Listed) -> Result<(), BadInput> {
-        let ports = self.places.entry(host.spec.name.clone()).or_default();
-        let first = meant(ports, host.spec.port).next();
-        if let Some((port, place)) = first
-            && let Some(known) = &mut self.slots[place]
+    pub(super) fn insert(&mut self, host: ListedHost) -> Result<(), BadInput> {
+        let ports = self.indexes.entry(host.spec.name.clone()).or_default();
+        let first = matching(ports, host.spec.port).next();
+        if let Some((port, index)) = first
+            && let Some(known) = &mut self.slots[index]
         {
             known.merge(&host);
             if known.spec.port != port {
-                *ports = Ports::from([(known.spec.port, place)]);
+                *ports = Ports::from([(known.spec.port, index)]);
             }
         } else if self.len < MAX_HOSTS {
             ports.insert(host.spec.port, self.slots.len());
             self.slots.push(Some(host));
             self.len += 1;
         } else {
-            return Err(too_many());
+            return Err(too_many_hosts());
         }
         Ok(())
     }
 
-    pub fn add(&mut self, hosts: impl IntoIterator<Item = Listed>) -> Result<(), BadInput> {
+    pub fn add(&mut self, hosts: impl IntoIterator<Item = ListedHost>) -> Result<(), BadInput> {
         hosts.into_iter().try_for_each(|host| self.insert(host))
     }
 
     /// Removes the hosts that `hosts` mean, and gives them with their places.
-    fn take(&mut self, hosts: &[Listed]) -> Vec<(usize, Listed)> {
+    fn take(&mut self, hosts: &[ListedHost]) -> Vec<(usize, ListedHost)> {
         let mut taken = Vec::new();
-        for host in hosts.iter().map(Listed::spec) {
-            if let Some(ports) = self.places.get_mut(&host.name) {
-                for (port, place) in meant(ports, host.port).collect::<Vec<_>>() {
+        for host in hosts.iter().map(ListedHost::spec) {
+            if let Some(ports) = self.indexes.get_mut(&host.name) {
+                for (port, index) in matching(ports, host.port).collect::<Vec<_>>() {
                     ports.remove(&port);
-                    taken.extend(self.slots[place].take().map(|host| (place, host)));
+                    taken.extend(self.slots[index].take().map(|host| (index, host)));
                 }
                 if ports.is_empty() {
-                    self.places.remove(&host.name);
+                    self.indexes.remove(&host.name);
                 }
             }
         }
@@ -89,26 +89,26 @@ impl HostSet {
         taken
     }
 
-    pub fn subtract(&mut self, hosts: &[Listed]) {
+    pub fn subtract(&mut self, hosts: &[ListedHost]) {
         self.take(hosts);
     }
 
-    pub(super) fn intersect(&mut self, hosts: &[Listed]) -> Result<(), BadInput> {
+    pub(super) fn intersect(&mut self, hosts: &[ListedHost]) -> Result<(), BadInput> {
         let mut kept = self.take(hosts);
-        kept.sort_unstable_by_key(|(place, _)| *place);
+        kept.sort_unstable_by_key(|(index, _)| *index);
         *self = Self::default();
         self.add(kept.into_iter().map(|(_, host)| host))
     }
 
     /// Keeps the hosts that are in just one of the two.
-    pub(super) fn toggle(&mut self, hosts: Vec<Listed>) -> Result<(), BadInput> {
-        let is_new = |host: &Listed| self.get(&host.spec).is_none();
+    pub(super) fn toggle(&mut self, hosts: Vec<ListedHost>) -> Result<(), BadInput> {
+        let is_new = |host: &ListedHost| self.get(&host.spec).is_none();
         let (new, shared): (Vec<_>, Vec<_>) = hosts.into_iter().partition(is_new);
         self.subtract(&shared);
         self.add(new)
     }
 
-    pub fn into_list(self) -> Vec<Listed> {
+    pub fn into_list(self) -> Vec<ListedHost> {
         self.slots.into_iter().flatten().collect()
     }
 }

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
 const MAX_SIZE: u64 = 64 << 20;
 
-pub struct Agent {
+pub struct AgentBinary {
     /// As `uname -m` gives it. Safe as a shell word.
     pub arch: String,
     pub bytes: Cow<'static, [u8]>,
@@ -22,13 +22,13 @@ pub struct Agent {
     pub cksum: u32,
 }
 
-pub struct Agents(Vec<Agent>);
+pub struct AgentBinaries(Vec<AgentBinary>);
 
-impl Agent {
+impl AgentBinary {
     fn new(arch: &str, bytes: Cow<'static, [u8]>) -> Self {
         let digest = Sha256::digest(&bytes);
         Self {
-            arch: uname_of(arch).to_owned(),
+            arch: uname_arch(arch).to_owned(),
             hash: digest[..8]
                 .iter()
                 .map(|byte| format!("{byte:02x}"))
@@ -39,8 +39,8 @@ impl Agent {
     }
 
     fn read(arch: &str, path: &Path) -> Result<Self> {
-        let plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
-        if arch.is_empty() || !arch.chars().all(plain) {
+        let is_valid = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        if arch.is_empty() || !arch.chars().all(is_valid) {
             return Err(eyre!("{arch:?} is not an architecture"));
         }
         let file = fs::metadata(path)?;
@@ -52,25 +52,26 @@ impl Agent {
     }
 }
 
-impl Agents {
+impl AgentBinaries {
     pub fn load(given: &[(String, PathBuf)]) -> Result<Self> {
         let mut agents = Vec::new();
         // The first of an architecture is taken, so the user's last word comes first.
         for (arch, path) in given.iter().rev() {
-            let agent = Agent::read(arch, path)
+            let agent = AgentBinary::read(arch, path)
                 .wrap_err_with(|| format!("cannot use the agent {path:?}"))
                 .suggestion("give --agent what `uname -m` prints on the host, `=`, and the agent that scripts/release built for it");
             agents.push(agent?);
         }
-        agents.extend((BUILT_IN.iter()).map(|(arch, bytes)| Agent::new(arch, (*bytes).into())));
+        agents
+            .extend((BUILT_IN.iter()).map(|(arch, bytes)| AgentBinary::new(arch, (*bytes).into())));
         Ok(Self(agents))
     }
 
-    pub fn of(&self, arch: &str) -> Option<&Agent> {
-        self.iter().find(|agent| agent.arch == uname_of(arch))
+    pub fn for_arch(&self, arch: &str) -> Option<&AgentBinary> {
+        self.iter().find(|agent| agent.arch == uname_arch(arch))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Agent> {
+    pub fn iter(&self) -> impl Iterator<Item = &AgentBinary> {
         self.0.iter()
     }
 }
@@ -86,7 +87,7 @@ fn cksum(bytes: &[u8]) -> u32 {
 }
 
 /// Linux's name for an architecture that Rust or Debian calls otherwise.
-fn uname_of(arch: &str) -> &str {
+fn uname_arch(arch: &str) -> &str {
     match arch {
         "amd64" => "x86_64",
         "arm64" => "aarch64",

@@ -1,0 +1,97 @@
+# shellcheck shell=sh disable=SC2154
+#
+# Finds or receives the agent, and runs it. bootstrap.rs defines these before it:
+#   marker     starts each line that is meant for the head
+#   action   "serve", "clean" or "ping"
+#   address  this host's address on a shared line, or nothing
+#   choose   sets agent, size and sum for an architecture, or fails
+#   receive  copies the agent from stdin to stdout
+#
+# Each program that it starts costs a millisecond or two on every host, so the usual way starts few.
+#
+# It travels as one line, in single quotes, through any login shell. So each statement ends in a
+# semicolon, and there is no single quote, exclamation marker or backslash.
+
+reply() { echo; echo "$marker $*"; };
+fail() { reply "$@"; exit 1; };
+
+# All later paths are relative, so nobody can swap the directory once it has been checked.
+enter() { [ -L "$1" ] && return 1; cd "$1" && [ -O . ]; };
+
+intact() { [ -L "$1" ] && return 1; [ -f "$1" ] && [ -O "$1" ] && [ "$(cksum <"$1")" = "$sum $size" ]; };
+usable() { intact "$1" && "./$1" version >/dev/null; };
+
+# The agent is sent only once, so a directory must first show that it can take it. It is written over the zeros.
+has_room() {
+    why="cannot be written"; true >"$part" && chmod 700 "$part" || return;
+    why="is full"; echo exit >"$part" || return;
+    why="allows no programs"; "./$part" || return;
+    why="is full"; head -c "$size" /dev/zero >"$part";
+};
+
+try_dir() {
+    dir=$1; made=; why="cannot be made";
+    [ -d "$dir" ] || { mkdir -m 700 "$dir" && made=yes; };
+    [ -e "$dir" ] && why="is read-only or not private";
+    if enter "$dir" && { [ -n "$made" ] || chmod 700 .; }; then
+        [ "$action" = serve ] && usable "$agent" && cached=yes && return;
+        has_room && return;
+        rm -f "$part";
+    fi;
+    tried="$tried${tried:+, }$dir $why";
+    return 1;
+};
+
+fallback_dirs() { user=$(id -u); echo "/tmp/fabtop-$user /var/tmp/fabtop-$user /dev/shm/fabtop-$user"; };
+
+find_dir() {
+    [ -d "$cache" ] || mkdir -m 700 "$cache";
+    try_dir "$cache/fabtop" && return;
+    for fallback in $(fallback_dirs); do try_dir "$fallback" && return; done;
+    return 1;
+};
+
+# Hosts that share a home directory may be running the agent there, so a good one is never replaced.
+install_agent() {
+    ln "$part" "$agent" 2>/dev/null || usable "$agent" || mv -f "$part" "$agent";
+    rm -f "$part";
+};
+
+# A young part may belong to a host that shares the directory.
+remove_agents() {
+    for dir in "$cache/fabtop" $(fallback_dirs); do
+        { enter "$dir" && chmod 700 .; } 2>/dev/null || continue;
+        rm -f fabtop-agent-* || left=yes;
+        find . -name "part-*" -mmin +10 -exec rm -f {} + 2>/dev/null;
+        cd / && rmdir "$dir" 2>/dev/null;
+    done;
+};
+
+reply ready "$SLURMD_NODENAME";
+[ "$action" = ping ] && exit;
+path=$PATH; PATH=$PATH:/usr/bin:/bin;
+cached=; tried=; left=; part=part-$marker$address;
+arch=$(uname -m); cache=${HOME:-/dev/null}/.cache;
+
+choose "$arch" || fail no-agent "$arch";
+find_dir 2>/dev/null || fail no-directory "$tried";
+if [ -z "$cached" ]; then
+    reply send "$arch";
+    receive 1<>"$part";
+    intact "$part" || { rm -f "$part"; fail damaged "$dir"; };
+    "./$part" version >/dev/null || { rm -f "$part"; fail broken "$arch"; };
+fi;
+
+if [ "$action" = clean ]; then
+    "./$part" clean || left=yes;
+    rm -f "$part";
+    remove_agents;
+    [ -z "$left" ] || fail not-cleaned;
+    reply cleaned;
+    exit;
+fi;
+
+[ -n "$cached" ] || install_agent;
+reply starting;
+PATH=$path;
+exec "./$agent" serve ${address:+"$address"};

@@ -1,0 +1,202 @@
+//! One host's task: start an agent, talk to it, and start another when it is lost.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Stay;
+use super::channel::{Channel, Input, Output};
+use super::error::{LaunchError, Retry};
+use super::starter::{LaunchTarget, Starter};
+use super::throttle::backoff;
+use crate::model::{HostEvent, HostId};
+use crate::wire::frame::{self, Decoder};
+use crate::wire::{Command, HEARTBEAT, Hello};
+
+/// An agent speaks every second; after this long without a word it is lost.
+const AGENT_TIMEOUT: Duration = Duration::from_secs(12);
+const FIRST_BACKOFF: Duration = Duration::from_secs(2);
+/// With one connect timeout and one login, this is how late a host that is back may rejoin.
+const MAX_BACKOFF: Duration = Duration::from_secs(20);
+
+pub struct Supervisor {
+    pub starter: Arc<Starter>,
+    pub target: LaunchTarget,
+    pub hello: Hello,
+    pub run_kind: Stay,
+    pub commands: mpsc::UnboundedReceiver<Command>,
+    pub events: EventSender,
+}
+
+/// Why a talk with an agent is over.
+enum Disconnect {
+    Stopped,
+    Closed,
+    Failed(LaunchError),
+}
+
+impl Supervisor {
+    /// Returns when the fleet stops, or the host is given up.
+    pub async fn run(mut self) {
+        let mut failures = 0;
+        loop {
+            let starting = self.starter.start(&mut self.target);
+            let Some(started) = self.events.unless_stopped(starting).await else {
+                return;
+            };
+            if let Some(note) = self.target.note.take() {
+                self.events.send_if_changed(HostEvent::Note(note)).await;
+            }
+            let since = Instant::now();
+            let failure = match started {
+                Ok(channel) => match self.run_session(channel).await {
+                    Some(failure) => failure,
+                    None => return,
+                },
+                Err(failure) => failure,
+            };
+            self.events
+                .send_if_changed(HostEvent::Down(failure.reason))
+                .await;
+            if self.run_kind == Stay::Brief || failure.retry == Retry::Never {
+                return;
+            }
+            if since.elapsed() > MAX_BACKOFF {
+                failures = 0;
+            }
+            let pause = sleep(backoff(FIRST_BACKOFF, failures, MAX_BACKOFF));
+            self.events.unless_stopped(pause).await;
+            failures += 1;
+        }
+    }
+
+    /// Talks to an agent until it is lost or, with no failure, dismissed.
+    async fn run_session(&mut self, mut channel: Channel) -> Option<LaunchError> {
+        while self.commands.try_recv().is_ok() {}
+        self.events
+            .send_if_changed(HostEvent::Up {
+                login: channel.address,
+            })
+            .await;
+        let hello = Command::Hello(self.hello.clone());
+        let disconnect = tokio::select! {
+            disconnect = send_commands(&mut channel.input, hello, &mut self.commands) => disconnect,
+            disconnect = receive_messages(&mut channel.output, &self.events) => disconnect,
+        };
+        match disconnect {
+            Disconnect::Stopped => {
+                channel.close().await;
+                None
+            }
+            Disconnect::Closed => {
+                let exit = channel.close().await;
+                let cause = exit.describe("the agent or its connection ended", &self.target.spec);
+                Some(LaunchError::transient(
+                    cause,
+                    "see whether the host rebooted or killed it",
+                ))
+            }
+            Disconnect::Failed(failure) => Some(failure),
+        }
+    }
+}
+
+async fn send_commands(
+    input: &mut Input,
+    hello: Command,
+    commands: &mut mpsc::UnboundedReceiver<Command>,
+) -> Disconnect {
+    let mut batch = vec![hello];
+    loop {
+        let frames = batch.drain(..).map(|command| frame::encode(&command));
+        let bytes = match frames.collect::<Result<Vec<_>, _>>() {
+            Ok(frames) => frames.concat(),
+            Err(error) => return Disconnect::Failed(LaunchError::bug(error)),
+        };
+        if input.write_all(&bytes).await.is_err() {
+            return Disconnect::Closed;
+        }
+        match timeout(HEARTBEAT, commands.recv_many(&mut batch, 256)).await {
+            Ok(0) => return Disconnect::Stopped,
+            Ok(_) => {}
+            Err(_) => batch.push(Command::Heartbeat),
+        }
+    }
+}
+
+async fn receive_messages(output: &mut Output, events: &EventSender) -> Disconnect {
+    let mut decoder = Decoder::default();
+    loop {
+        let bytes = match timeout(AGENT_TIMEOUT, output.fill_buf()).await {
+            Ok(Ok(bytes)) if !bytes.is_empty() => bytes,
+            Ok(_) => return Disconnect::Closed,
+            Err(_) => {
+                return Disconnect::Failed(LaunchError::transient(
+                    format!("the agent fell silent for {} s", AGENT_TIMEOUT.as_secs()),
+                    "see whether the host froze, rebooted or lost its network",
+                ));
+            }
+        };
+        let count = bytes.len();
+        decoder.push(bytes);
+        output.consume(count);
+        while let Some(message) = decoder.pop().transpose() {
+            match message {
+                Ok(message) => events.send(HostEvent::Message(message)).await,
+                Err(_) => {
+                    return Disconnect::Failed(LaunchError::transient(
+                        "the agent's messages are garbled",
+                        "see that no program of the login goes on printing, and that no terminal is asked for",
+                    ));
+                }
+            }
+        }
+    }
+}
+
+/// Where a keeper's news goes.
+pub struct EventSender {
+    host: HostId,
+    sender: mpsc::Sender<(HostId, HostEvent)>,
+    last_state: Option<HostEvent>,
+    last_note: Option<HostEvent>,
+}
+
+impl EventSender {
+    pub fn new(host: HostId, sender: mpsc::Sender<(HostId, HostEvent)>) -> Self {
+        Self {
+            host,
+            sender,
+            last_state: None,
+            last_note: None,
+        }
+    }
+
+    async fn send(&self, event: HostEvent) {
+        // A fleet that no longer listens has also closed the orders, which ends the keeper.
+        let _ = self.sender.send((self.host, event)).await;
+    }
+
+    /// Tells a state or a note, unless it is the one that was told last.
+    async fn send_if_changed(&mut self, event: HostEvent) {
+        let last = match event {
+            HostEvent::Note(_) => &mut self.last_note,
+            _ => &mut self.last_state,
+        };
+        if last.replace(event.clone()).as_ref() != Some(&event) {
+            self.send(event).await;
+        }
+    }
+
+    /// Drops `work` if the fleet stops first.
+    async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.sender.closed() => None,
+            done = work => Some(done),
+        }
+    }
+}
