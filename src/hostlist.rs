@@ -1,4 +1,4 @@
-//! Names into the expression that stands for them, as ClusterShell's `nodeset -f` writes it.
+//! Folds host names into ranges such as `n[01-16]`, as ClusterShell's `nodeset -f` does.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::{self, Write};
@@ -6,7 +6,7 @@ use std::ops::Range;
 
 /// The longest name that DNS allows.
 pub const MAX_NAME: usize = 253;
-/// Stands for a number in a name's outline. It sorts before every character of a name.
+/// Stands for a number in a name's template. It sorts before every character of a name.
 const PLACEHOLDER: char = '\0';
 
 /// The part of `user@name:port` that may hold ranges. An IPv6 address has none.
@@ -21,7 +21,7 @@ fn name_span(label: &str) -> Range<usize> {
 
 /// `n1`, `n2`, `n3` and `login` as `login,n[1-3]`.
 pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    // For each outline, the numbers of all its names, one name after the other.
+    // For each template, the numbers of all its names, one name after the other.
     let mut by_template = BTreeMap::<String, Vec<Number>>::new();
     let (mut template, mut numbers) = (String::new(), Vec::new());
     for name in names {
@@ -63,7 +63,7 @@ impl fmt::Display for Number {
     }
 }
 
-/// Splits a name into its numbers and the outline around them. A user and a port are outline.
+/// Splits a name into its numbers and the template around them. A user and a port stay in the template.
 fn split_numbers(name: &str, template: &mut String, numbers: &mut Vec<Number>) {
     template.clear();
     numbers.clear();

@@ -1,4 +1,4 @@
-//! The one loop that feeds the survey, and does what it asks.
+//! The event loop: feeds host events and clock ticks to the survey, and performs its actions.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -16,7 +16,7 @@ use crate::survey::{Action, Event, Mode, Request, Survey, SurveyError, TICK};
 use crate::units::Moment;
 use crate::wire::Command;
 
-/// One step works for at most this long, so that keys are answered however much news there is.
+/// One step works for at most this long, so that keys are handled however many events are queued.
 const MAX_STEP: Duration = Duration::from_millis(10);
 
 pub struct Driver {
@@ -110,7 +110,7 @@ impl Driver {
         self.step_with(|_, _| {}).await
     }
 
-    /// Like `step`, and shows each piece of news from real hosts to `observer` first.
+    /// Like `step`, but passes each event from a real host to `observer` first.
     pub async fn step_with(&mut self, mut observer: impl FnMut(HostId, &HostEvent)) -> Result<()> {
         let stopped = self.recording.error.take();
         self.events
@@ -131,7 +131,7 @@ impl Driver {
                     fleet, next_tick, ..
                 } => match fleet.try_next() {
                     Some(next) => Some(next),
-                    // Only with all news in, or hosts whose news is queued would seem silent.
+                    // Only once the queue is empty, or hosts with queued events would seem silent.
                     None if Instant::now() >= *next_tick => {
                         *next_tick = Instant::now() + TICK;
                         return Ok(self.handle(Event::Tick)?);
@@ -153,7 +153,7 @@ impl Driver {
         self.events.push(Event::Request(request));
     }
 
-    /// Goes past the survey, for studies.
+    /// Sends a command that bypasses the survey, for studies.
     pub fn send(&mut self, host: HostId, command: Command) {
         if let Source::Real { fleet, .. } = &self.source {
             fleet.send(host, command);
@@ -165,7 +165,7 @@ impl Driver {
         self.source.survey().is_finished()
     }
 
-    /// Ends the agents and the recording, and gives what was learned.
+    /// Stops the agents and the recording, and returns the final state.
     pub async fn stop(mut self) -> Cluster {
         let now = self.now();
         let mut survey = match self.source {
@@ -189,7 +189,7 @@ impl Driver {
     }
 
     async fn wait(&mut self) -> Option<(HostId, HostEvent)> {
-        // Under a flood of news nothing below would ever wait, and keys would go unheard.
+        // With a constant stream of events nothing below would yield, and keys would not be handled.
         tokio::task::yield_now().await;
         match &mut self.source {
             Source::Real {

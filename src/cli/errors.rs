@@ -1,4 +1,4 @@
-//! How an error reaches the user: place, cause and remedy, and nothing of fabtop's insides.
+//! Prints a fatal error with its cause and remedy, and without source locations or backtraces.
 
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;

@@ -22,7 +22,7 @@ pub async fn run(config: Config) -> Result<Exit> {
     watch(driver, appearance, config.notes).await
 }
 
-/// Shows a survey until the user has seen enough, and then ends it.
+/// Shows a survey until the user quits, and then stops it.
 pub(super) async fn watch(
     driver: Driver,
     appearance: Appearance,
@@ -38,14 +38,14 @@ pub(super) async fn watch(
     outcome.map(|()| Exit::Clean)
 }
 
-/// How the screen will look. It is settled first, so that no login is wasted.
+/// The screen's theme and mode. Resolved before any login, so that a bad theme fails early.
 pub(super) struct Appearance {
     theme: Theme,
     audience: Audience,
 }
 
 impl Appearance {
-    /// `no_terminal_hint` is the advice for someone with no terminal.
+    /// `no_terminal_hint` is the suggestion to show if there is no terminal.
     pub fn resolve(
         options: &config::ScreenOptions,
         no_terminal_hint: &'static str,

@@ -25,9 +25,9 @@ const FASTEST: f64 = 64.0;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// What --record wrote
+    /// A recording made with --record
     file: PathBuf,
-    /// Start again at the end
+    /// Restart playback at the end
     #[arg(long = "loop")]
     looping: bool,
 }
@@ -41,7 +41,7 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
     let no_terminal_hint =
         "add --json, --csv or --html for the report that `fabtop check` would give";
     let appearance = Appearance::resolve(&config.screen, no_terminal_hint)?;
-    let truncated = "the recording ends in mid-line, and plays up to there";
+    let truncated = "the recording is truncated in mid-line, and plays up to that point";
     let notes = Vec::from_iter(player.is_torn().then(|| truncated.to_owned()));
     let screen = appearance.screen(player.cluster(), notes);
     session::run(&mut Replay::new(player, args.looping), screen).await?;
@@ -59,7 +59,7 @@ struct Replay {
     paused: bool,
     speed: f64,
     stepped: Instant,
-    /// How long it has stood at the end.
+    /// How long playback has been at the end.
     time_at_end: Duration,
 }
 

@@ -1,4 +1,4 @@
-//! What is wrong with something that the user wrote.
+//! The error for bad user input: where it is, what is wrong, and how to fix it.
 
 use std::fmt;
 use std::path::Path;
@@ -11,7 +11,7 @@ use crate::text::printable;
 const MAX_QUOTE: usize = 64;
 const MAX_CHOICES: usize = 64;
 
-/// A fault with its place, cause and remedy. `?` makes a [`Report`] of it.
+/// An input error with its location, cause and remedy. `?` converts it to a [`Report`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BadInput {
     location: Option<String>,
@@ -28,7 +28,7 @@ impl BadInput {
         }
     }
 
-    /// Says where the fault is, unless that is known: the innermost place is the one to open.
+    /// Sets the location, unless one is set: the innermost location is the file to open.
     pub fn at(mut self, location: impl fmt::Display) -> Self {
         self.location.get_or_insert_with(|| location.to_string());
         self
@@ -97,7 +97,7 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
-/// The one of `known` that `word` is most like, if it is like any.
+/// The entry of `known` that is most similar to `word`, for "did you mean".
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word: String = word.to_lowercase().chars().take(MAX_QUOTE).collect();
     known

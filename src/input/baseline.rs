@@ -110,7 +110,7 @@ fn parse(text: &str, hosts: &[HostSpec]) -> Result<(Baseline, Option<String>)> {
     });
     let figures = figures.collect_vec();
     if figures.is_empty() {
-        bail!("it holds no measured figure for any pair of these hosts");
+        bail!("it has no measured figure for any pair of these hosts");
     }
     let note = report.note(figures.iter().filter(|pair| pair.is_none()).count());
     Ok((figures.into_iter().flatten().collect_vec().into(), note))

@@ -1,4 +1,4 @@
-//! A user's file as text.
+//! Reads a user's file as text, with a size limit.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -14,7 +14,7 @@ pub fn read_text(path: &Path, limit: Bytes) -> Result<String, BadInput> {
     read_file(path, limit).map_err(|bad| bad.at(path.display()))
 }
 
-/// The path that `file` means by `path`. No shell has seen it, and it must hold in any folder.
+/// Resolves a `path` that is written in `file`: expands `~/`, and starts at the file's directory.
 pub fn beside(file: &Path, path: &str) -> PathBuf {
     match (path.strip_prefix("~/"), std::env::home_dir(), file.parent()) {
         (Some(rest), Some(home), _) => home.join(rest),
@@ -37,7 +37,7 @@ pub fn read_stream(stream: impl Read, limit: Bytes) -> Result<String, BadInput> 
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     if text.contains('\0') {
         return Err(BadInput::new(
-            "the file is not text: it holds NUL bytes",
+            "the file is not text: it contains NUL bytes",
             "check that it is the right file, and save it as UTF-8",
         ));
     }
@@ -54,6 +54,6 @@ fn too_large(limit: Bytes) -> BadInput {
 fn unreadable(error: io::Error) -> BadInput {
     BadInput::new(
         format!("cannot read the file: {error}"),
-        "check the path, and that you may read it",
+        "check the path and its permissions",
     )
 }

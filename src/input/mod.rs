@@ -1,4 +1,4 @@
-//! What users write: files, YAML, quantities and baselines, and the errors in them.
+//! Parses user input (files, YAML, quantities and baselines), and describes the errors in it.
 
 mod bad_input;
 pub mod baseline;

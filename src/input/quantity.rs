@@ -69,7 +69,7 @@ pub fn rate(text: &str) -> Result<BitsPerSec, BadInput> {
     }
     match number * scale {
         bits @ 1e3..=1e15 => Ok(BitsPerSec(bits.round() as u64)),
-        _ => Err(refuse("is not a rate that a link can have")),
+        _ => Err(refuse("is not a rate between 1 kb/s and 1 Pb/s")),
     }
 }
 
@@ -86,7 +86,7 @@ pub fn size(text: &str) -> Result<Bytes, BadInput> {
         ));
     }
     match text.trim().parse() {
-        Ok(bytesize::ByteSize(0)) => Err(refuse("is nothing")),
+        Ok(bytesize::ByteSize(0)) => Err(refuse("is zero")),
         Ok(bytesize::ByteSize(bytes)) => Ok(Bytes(bytes)),
         Err(_) => Err(refuse("has an unknown unit")),
     }
@@ -102,7 +102,7 @@ pub fn time(text: &str) -> Result<Duration, BadInput> {
         return Err(refuse("has an unclear unit: M could be minutes or months"));
     }
     match humantime::parse_duration(text.trim()) {
-        Ok(Duration::ZERO) => Err(refuse("is no time at all")),
+        Ok(Duration::ZERO) => Err(refuse("is zero")),
         Ok(span) if span > MAX_TIME => Err(refuse("is over a year")),
         Ok(span) => Ok(span),
         Err(_) => Err(refuse("is not a time")),
@@ -185,7 +185,7 @@ mod tests {
             &[
                 ("10", "no unit"),
                 ("10Mb", "b is bits"),
-                ("0MB", "nothing"),
+                ("0MB", "is zero"),
                 ("1MB/s", "unknown unit"),
             ],
         );
@@ -200,7 +200,7 @@ mod tests {
             &[
                 ("90", "no unit"),
                 ("5M", "months"),
-                ("0s", "no time"),
+                ("0s", "is zero"),
                 ("9y", "over a year"),
             ],
         );

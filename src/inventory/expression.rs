@@ -48,7 +48,7 @@ pub(super) fn evaluate(
         };
         let (term, after) = split_term(term_start).ok_or_else(|| {
             BadInput::new(
-                format!("{}: an operator lacks hosts on one side", quoted(text)),
+                format!("{}: an operator has no hosts on one side", quoted(text)),
                 "write it as in n[1-8]!n3, or leave hosts out with -x",
             )
         })?;

@@ -1,4 +1,4 @@
-//! How the kinds of host file are told apart: by the first line that a plain list can't hold.
+//! Detects a host file's format, from the first line that a plain list can't contain.
 
 use super::host_term::ipv6;
 

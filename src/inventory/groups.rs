@@ -15,7 +15,7 @@ pub(super) struct Groups {
 
 #[derive(Debug, Default)]
 pub(super) struct Group {
-    /// Places in [`Groups::hosts`].
+    /// Indexes into [`Groups::hosts`].
     pub members: Vec<usize>,
     pub children: Vec<String>,
 }
@@ -41,7 +41,7 @@ impl Groups {
         self.by_name.keys().map(String::as_str)
     }
 
-    /// The places of the hosts in a group or under it, in the file's order.
+    /// The indexes of the hosts in a group and its children, in the file's order.
     pub fn indexes(
         &self,
         name: &str,

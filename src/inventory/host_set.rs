@@ -1,4 +1,4 @@
-//! Hosts in the order of their first mention, without repeats.
+//! An ordered set of hosts, with the union, difference and intersection of host expressions.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -7,19 +7,20 @@ use super::limits::too_many_hosts;
 use crate::input::BadInput;
 use crate::model::{HostSpec, MAX_HOSTS};
 
-/// One name at two ports is two hosts, as behind a NAT. With no port, it stands for either.
+/// Hosts in the order of their first mention. One name at two ports is two hosts, as behind a NAT. A name
+/// without a port matches either.
 #[derive(Clone, Debug, Default)]
 pub struct HostSet {
-    /// A host that is removed leaves a gap, so that the others keep their places.
+    /// A removed host leaves a gap, so that the others keep their indexes.
     slots: Vec<Option<ListedHost>>,
     indexes: HashMap<String, Ports>,
     len: usize,
 }
 
-/// The places of the hosts of one name. One with no port is the only one.
+/// The indexes of the hosts with one name, by port. An entry without a port is the only entry.
 type Ports = BTreeMap<Option<u16>, usize>;
 
-/// The entries of `ports` that a mention with this port means.
+/// The entries of `ports` that match a host with this port.
 fn matching(ports: &Ports, port: Option<u16>) -> impl Iterator<Item = (Option<u16>, usize)> {
     let range = match port {
         Some(_) if !ports.contains_key(&None) => port..=port,
@@ -33,7 +34,7 @@ impl HostSet {
         self.len == 0
     }
 
-    /// The places of the hosts that `host` means. Removed hosts count, as gaps.
+    /// The indexes of the hosts that match `host`. Removed hosts count, as gaps.
     pub fn indexes(&self, host: &HostSpec) -> impl Iterator<Item = usize> {
         let ports = self.indexes.get(&host.name).into_iter();
         ports
@@ -71,7 +72,7 @@ impl HostSet {
         hosts.into_iter().try_for_each(|host| self.insert(host))
     }
 
-    /// Removes the hosts that `hosts` mean, and gives them with their places.
+    /// Removes the matching hosts, and returns them with their indexes.
     fn take(&mut self, hosts: &[ListedHost]) -> Vec<(usize, ListedHost)> {
         let mut taken = Vec::new();
         for host in hosts.iter().map(ListedHost::spec) {

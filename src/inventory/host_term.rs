@@ -1,4 +1,4 @@
-//! One item of a list: `[ssh:][user@]pattern[:port]`.
+//! Parses and validates one term of a host expression: `[ssh:][user@]pattern[:port]`.
 
 use std::net::Ipv6Addr;
 
@@ -10,7 +10,7 @@ use crate::model::HostSpec;
 
 const MAX_USER: usize = 128;
 
-/// The hosts of an item. No name or user that comes from here can pass for an option.
+/// The hosts of a term. No name or user from here can be mistaken for an ssh option.
 pub(super) fn hosts(
     text: &str,
     dialect: Dialect,
@@ -118,13 +118,13 @@ fn check_name(text: &str, mut characters: impl Iterator<Item = char>) -> Result<
             "write HOST:PORT, or [ADDRESS]:PORT for IPv6",
         )),
         Some(c) => Err(BadInput::new(
-            format!("a host name can't hold {}", describe_char(c)),
+            format!("a host name can't contain {}", describe_char(c)),
             "use letters, digits, `.`, `_` and `-`, with commas between the names",
         )),
     }
 }
 
-/// A name or an address to dial, with no ranges.
+/// Checks one host name or address, with no ranges.
 pub(super) fn check_address(text: &str) -> Result<String, BadInput> {
     if let Some(address) = ipv6(text) {
         return Ok(address.to_owned());
@@ -146,7 +146,7 @@ pub fn check_user(user: &str) -> Result<String, BadInput> {
     } else if user.starts_with('-') {
         "a user name can't start with `-`, since ssh would read an option".to_owned()
     } else if let Some(c) = user.chars().find(|c| !is_allowed(*c)) {
-        format!("a user name can't hold {}", describe_char(c))
+        format!("a user name can't contain {}", describe_char(c))
     } else {
         return Ok(user.to_owned());
     };
@@ -163,7 +163,7 @@ pub(super) fn parse_port(text: &str) -> Result<u16, BadInput> {
     }
 }
 
-/// A character, by its number if it could be invisible or pass for another.
+/// Shows a character by its code point if it could be invisible or look like another.
 fn describe_char(c: char) -> String {
     if c.is_ascii_graphic() {
         format!("`{c}`")

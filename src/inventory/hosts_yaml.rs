@@ -17,7 +17,7 @@ const KEYS: [&str; 6] = [
 ];
 const MAX_RACK: usize = 64;
 
-/// The hosts under `hosts:`, with all that is stated of them.
+/// The hosts under `hosts:`, with their settings.
 pub(super) fn read(
     entries: Node<'_>,
     mut expand: impl FnMut(&str) -> Result<Vec<ListedHost>, BadInput>,
@@ -49,7 +49,7 @@ pub(super) fn read(
     Ok(all)
 }
 
-/// An entry's names, and what it says of them.
+/// An entry's names, and its settings for them.
 fn details(entry: Node<'_>) -> Result<(Node<'_>, HostSpec), BadInput> {
     let (mut names, mut configured) = (None, HostSpec::default());
     for field in entry.entries()? {
@@ -92,7 +92,7 @@ fn check_agreement(new: &HostSpec, all: &HostSet) -> Result<(), BadInput> {
     };
     let name = &new.name;
     Err(BadInput::new(
-        format!("{name} has another `{key}` in an earlier entry"),
-        format!("take it out of one of them: end its names with !{name}"),
+        format!("{name} has a different `{key}` in an earlier entry"),
+        format!("remove it from one of the entries: end that entry's names with !{name}"),
     ))
 }

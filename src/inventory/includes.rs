@@ -1,4 +1,4 @@
-//! The host files of a run, which may include each other, but not without end.
+//! Opens host files, with limits on includes and a check for include loops.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -57,7 +57,7 @@ impl OpenFiles {
         self.open.pop();
     }
 
-    /// As in pdsh, a relative path in a file starts at that file's folder.
+    /// As in pdsh, a relative path in a file starts at that file's directory.
     pub fn beside_current(&self, path: &str) -> PathBuf {
         let current = self.open.last();
         current.map_or_else(|| path.into(), |current| file::beside(current, path))

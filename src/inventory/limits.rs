@@ -1,11 +1,11 @@
-//! A bound on the work that a run's input may cause.
+//! Limits on how many names and hosts the input may expand to.
 
 use crate::input::BadInput;
 use crate::model::MAX_HOSTS;
 
 const MAX_EXPANDED_NAMES: usize = 300_000;
 
-/// How many more names may be expanded, repeats included. Without it a short file that says
+/// How many more names may be expanded, repeats included. Without this limit, a short file with
 /// `n[1-60000]` on each line would take minutes.
 #[derive(Debug)]
 pub(super) struct ExpansionLimit(usize);
@@ -31,6 +31,6 @@ impl ExpansionLimit {
 pub(super) fn too_many_hosts() -> BadInput {
     BadInput::new(
         format!("too many hosts: the limit is {MAX_HOSTS}"),
-        "check the ranges, or take the cluster a part at a time",
+        "check the ranges, or test the cluster in parts",
     )
 }

@@ -1,4 +1,4 @@
-//! A host as a list names it.
+//! One host of a list, which remembers how it was written.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -27,7 +27,7 @@ impl ListedHost {
         &self.spec
     }
 
-    /// The hosts of a run. Those that differ only in their ports get them into their names.
+    /// The hosts of a run. Hosts that differ only in their SSH port get the port added to their names.
     pub fn into_specs(hosts: Vec<Self>) -> Vec<HostSpec> {
         let mut uses = HashMap::<String, usize>::new();
         for host in hosts.iter().filter(|host| host.spec.port.is_some()) {
@@ -62,14 +62,14 @@ impl ListedHost {
         Ok(self)
     }
 
-    /// Takes from a second mention what the first left open.
+    /// Fills in unset fields from a later mention of the same host.
     pub(super) fn merge(&mut self, later: &Self) {
         self.shows_user |= later.shows_user && self.spec.user.is_none();
         self.shows_port |= later.shows_port;
         self.fill_in(&later.spec);
     }
 
-    /// Takes from `other` what is not stated here.
+    /// Fills in unset fields from `other`.
     pub(super) fn fill_in(&mut self, other: &HostSpec) {
         let own = &mut self.spec;
         own.address = own.address.take().or_else(|| other.address.clone());

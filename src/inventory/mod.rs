@@ -1,4 +1,4 @@
-//! From host expressions and host files to hosts.
+//! Turns host expressions and host files into lists of hosts.
 
 mod ansible;
 mod clustershell;

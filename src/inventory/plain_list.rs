@@ -29,7 +29,7 @@ pub(super) enum ListLine<'a> {
     Hosts(Vec<Entry>),
 }
 
-/// An expression, and what the `key=value` pairs after it say of the login.
+/// An expression, and the login settings from the `key=value` pairs after it.
 #[derive(Debug, Default)]
 pub(super) struct Entry {
     pub expression: String,
@@ -85,7 +85,7 @@ impl Entry {
             _ => {
                 return Err(BadInput::new(
                     format!("{} is not a key of MPI host files", quoted(key)),
-                    "state racks, users and ports in a hosts.yaml",
+                    "set racks, users and ports in a hosts.yaml",
                 ));
             }
         }

@@ -1,4 +1,4 @@
-//! A name with ranges in brackets, which is counted before it is expanded.
+//! Bracket ranges such as `n[01-16]`, which are counted before they are expanded.
 
 use super::limits::too_many_hosts;
 use crate::hostlist::MAX_NAME;
@@ -34,7 +34,7 @@ struct Range {
 enum Style {
     /// Padded with zeros to this width.
     Digits(usize),
-    /// The bounds are places in `LETTERS`.
+    /// The bounds are indexes into `LETTERS`.
     Letters,
 }
 
@@ -153,7 +153,7 @@ impl Range {
         if first.len() > 1 && first.starts_with('0') && first.len() != last.len() {
             return Err(BadInput::new(
                 "the bounds of a padded range differ in length",
-                "pad both alike, as in n[001:100]",
+                "pad both to the same width, as in n[001:100]",
             ));
         }
         let style = Style::Digits(first.len());
@@ -198,9 +198,9 @@ impl Range {
 
 fn number(text: &str) -> Result<u64, BadInput> {
     let cause = if text.is_empty() {
-        "a range is empty, or lacks a bound".to_owned()
+        "a range is empty, or a bound is missing".to_owned()
     } else if text.contains(char::is_whitespace) {
-        "there is a blank inside the brackets".to_owned()
+        "there is a space inside the brackets".to_owned()
     } else if !text.bytes().all(|byte| byte.is_ascii_digit()) {
         format!("{} inside the brackets is not a number", quoted(text))
     } else if let Ok(number) = text.parse() {

@@ -1,4 +1,4 @@
-//! Expressions to hosts, with the files and groups that they name.
+//! Resolves host expressions, with the files and groups that they refer to.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -19,7 +19,7 @@ use crate::input::{BadInput, nearest, quoted};
 
 #[derive(Debug, Default)]
 pub struct Resolver {
-    /// The hosts of `--hostfile`, with what it says of them.
+    /// The hosts of `--hostfile`, with their settings.
     file_hosts: HostSet,
     groups: Groups,
     /// Set if the file is an Ansible inventory, or builds on one.
@@ -33,7 +33,7 @@ pub struct Resolver {
 }
 
 impl Resolver {
-    /// Takes in a host file of any kind. A hosts.yaml is handed back, for its other keys.
+    /// Loads a host file of any format. A hosts.yaml is returned, for its other keys.
     pub fn load(&mut self, path: &Path) -> Result<Option<Document>, BadInput> {
         self.with_open_file(path, |this, path, text| {
             match FileFormat::of(&text) {
@@ -56,7 +56,7 @@ impl Resolver {
         })
     }
 
-    /// Takes in the keys of a hosts.yaml that state hosts.
+    /// Loads the keys of a hosts.yaml that list hosts.
     fn load_keys(&mut self, root: Node<'_>) -> Result<(), BadInput> {
         if let Some(other) = root.get("hostfile")? {
             other.parse(|path| match self.load(&self.files.beside_current(path))? {
@@ -126,7 +126,7 @@ impl Resolver {
         })
     }
 
-    /// Adds what the loaded file says of each chosen host, and checks it.
+    /// Adds the loaded file's settings to each selected host, and checks them.
     pub fn fill_in(&mut self, hosts: &mut [ListedHost]) -> Result<(), BadInput> {
         for host in hosts.iter_mut() {
             if let Some(file_hosts) = self.file_hosts.get(&host.spec) {
@@ -139,7 +139,7 @@ impl Resolver {
         Ok(())
     }
 
-    /// What the user should be told of how the input was read.
+    /// Notes for the user on how the input was read.
     pub fn into_notes(mut self) -> Vec<String> {
         let guesses = [
             (&self.with_count, "a process count, and dropped"),

@@ -1,5 +1,5 @@
-//! Tells a table from a plain list. In a list every word is a host, so the users, states, racks and
-//! addresses of a table would all be dialled.
+//! Detects a table that was given as a plain list. In a list every word is a host, so fabtop would try to
+//! log in to a table's users, states and racks.
 
 use std::collections::HashMap;
 use std::mem::discriminant;
@@ -121,7 +121,7 @@ struct TableRow<'a> {
     text: &'a str,
     /// `None` for blanks.
     delimiter: Option<char>,
-    /// Those that are not empty.
+    /// The non-empty cells.
     cells: Vec<TableCell<'a>>,
 }
 
@@ -268,7 +268,7 @@ impl<'a> TableRow<'a> {
         }
     }
 
-    /// Why a cell is no host, where this line alone shows it.
+    /// Why a cell is not a host, if this line alone shows that.
     fn non_host_cell(&self) -> Option<String> {
         if self.shapes().all_equal() {
             return None;

@@ -1,4 +1,4 @@
-//! The agent programs that a run can send: those built in, and those of `--agent`.
+//! The agent binaries that can be sent to hosts: the built-in ones, and those of `--agent`.
 
 use std::borrow::Cow;
 use std::fs;
@@ -18,7 +18,7 @@ pub struct AgentBinary {
     pub bytes: Cow<'static, [u8]>,
     /// Names the file on a host.
     pub hash: String,
-    /// Shows a host that the file is undamaged.
+    /// Lets a host verify the file.
     pub cksum: u32,
 }
 
@@ -46,7 +46,7 @@ impl AgentBinary {
         let file = fs::metadata(path)?;
         ensure!(
             file.is_file() && (1..=MAX_SIZE).contains(&file.len()),
-            "it is empty, over 64 MiB, or not a plain file"
+            "it is empty, over 64 MiB, or not a regular file"
         );
         Ok(Self::new(arch, fs::read(path)?.into()))
     }
@@ -55,11 +55,11 @@ impl AgentBinary {
 impl AgentBinaries {
     pub fn load(given: &[(String, PathBuf)]) -> Result<Self> {
         let mut agents = Vec::new();
-        // The first of an architecture is taken, so the user's last word comes first.
+        // The first match for an architecture wins, so the last `--agent` goes first.
         for (arch, path) in given.iter().rev() {
             let agent = AgentBinary::read(arch, path)
                 .wrap_err_with(|| format!("cannot use the agent {path:?}"))
-                .suggestion("give --agent what `uname -m` prints on the host, `=`, and the agent that scripts/release built for it");
+                .suggestion("use --agent ARCH=PATH, with the host's `uname -m` and an agent that scripts/release built for it");
             agents.push(agent?);
         }
         agents
@@ -86,7 +86,7 @@ fn cksum(bytes: &[u8]) -> u32 {
     digest.finalize()
 }
 
-/// Linux's name for an architecture that Rust or Debian calls otherwise.
+/// The `uname -m` name of an architecture that Rust or Debian names differently.
 fn uname_arch(arch: &str) -> &str {
     match arch {
         "amd64" => "x86_64",

@@ -1,4 +1,4 @@
-//! The head's side of `bootstrap.sh`, which gets an agent running on a host that has only a shell.
+//! The head's side of `bootstrap.sh`, which uploads and starts the agent on a host that has only a shell.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,11 +15,11 @@ use crate::model::HostSpec;
 use crate::wire::frame::GREETING;
 
 const SOURCE: &str = include_str!("bootstrap.sh");
-/// The most that a login may print before the script speaks, or between two of its lines.
+/// The most bytes that a login may print before the script's first reply, or between two replies.
 const MAX_SKIPPED: u64 = 4 << 20;
-/// The agent is sent in pieces, each with its own deadline, so that a slow link is no failure.
+/// The agent is sent in chunks, each with its own timeout, so that a slow link does not fail.
 const CHUNK: usize = 32 << 10;
-/// Megabytes may still be in buffers on their way when the last piece has been taken.
+/// Megabytes may still be in buffers when the last chunk has been written.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
@@ -27,32 +27,32 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 pub enum BootstrapAction {
     Serve,
     Clean,
-    /// Only shows that the host runs commands.
+    /// Only checks that the host runs commands.
     Ping,
 }
 
-/// Whether a line leads to one host or to many.
+/// How the agent binary reaches the script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivery {
     Direct,
-    /// The tasks of a Slurm step. Its carrier sends the agent to all, as text.
+    /// As text on the stdin that all tasks of a Slurm step share.
     SlurmStep,
 }
 
 /// One run of the script.
 #[derive(Clone)]
 pub struct Bootstrap {
-    /// Random, so that nothing else that a login prints can be taken for the script's words.
+    /// Prefixes the script's replies. Random, so that no login banner can be mistaken for one.
     marker: String,
     agents: Arc<AgentBinaries>,
     pub action: BootstrapAction,
     delivery: Delivery,
 }
 
-/// Why the script said nothing more.
+/// Why no reply came from the script.
 pub enum NoReply {
     TimedOut(Box<StalledLogin>),
-    /// The words include what was printed instead.
+    /// The output includes what was printed instead of a reply.
     Exited(ExitInfo),
 }
 
@@ -75,7 +75,7 @@ impl Bootstrap {
         Self::new(&self.agents, action, self.delivery)
     }
 
-    /// A word of this run's command that no other command holds.
+    /// A word that occurs in this run's command line and in no other.
     pub fn marker(&self) -> &str {
         &self.marker
     }
@@ -113,7 +113,7 @@ impl Bootstrap {
         format!("exec /bin/sh -c '{}'", self.text())
     }
 
-    /// The verb and the rest of a line, if it is the script's.
+    /// The verb and the argument of an output line, if it is a reply from the script.
     pub fn parse_reply<'a>(&self, reply: &'a str) -> Option<(&'a str, &'a str)> {
         let text = reply.strip_prefix(&self.marker)?.trim();
         Some(text.split_once(' ').unwrap_or((text, "")))
@@ -123,7 +123,7 @@ impl Bootstrap {
         self.agents.for_arch(arch)
     }
 
-    /// Waits for the script's first words, which show that the login worked.
+    /// Waits for the script's first reply, which shows that the login worked.
     pub async fn wait_for_start(
         &self,
         channel: Channel,
@@ -134,7 +134,7 @@ impl Bootstrap {
         Ok(channel)
     }
 
-    /// Answers a script that has begun, until its agent runs or its host is clean.
+    /// Handles the replies of a started script, until the agent runs or the host is cleaned.
     pub async fn finish(
         &self,
         mut channel: Channel,
@@ -173,7 +173,7 @@ impl Bootstrap {
         for chunk in agent.bytes.chunks(CHUNK) {
             match timeout(limit, channel.input.write_all(chunk)).await {
                 Ok(Ok(())) => {}
-                // What the host has to say about that is read next.
+                // The host's error message is read next.
                 Ok(Err(_)) => break,
                 Err(_) => return Err(LaunchError::timed_out("sending the agent", limit)),
             }
@@ -182,7 +182,7 @@ impl Bootstrap {
     }
 }
 
-/// Waits for an agent's first line, and checks that it speaks this build's wire.
+/// Waits for an agent's first line, and checks that its wire protocol matches this build's.
 pub async fn wait_for_greeting(
     channel: Channel,
     host: &HostSpec,
@@ -192,8 +192,8 @@ pub async fn wait_for_greeting(
     match reply.map_err(|no_reply| no_reply.into_error(host))? {
         (channel, greeting) if greeting.trim_end() == GREETING => Ok(channel),
         _ => Err(LaunchError::permanent(
-            "the agent is of another build of fabtop",
-            "give --agent one that was built from the same source",
+            "the agent is from another build of fabtop",
+            "give --agent an agent built from the same source",
         )),
     }
 }
@@ -225,7 +225,7 @@ async fn read_until(
             Err(NoReply::Exited(exit))
         }
         Err(_) => {
-            // What is left is a line with no end, as a prompt is.
+            // The rest is an unterminated line, such as a prompt.
             skipped.push(&bytes);
             let stdout = skipped.text();
             Err(NoReply::TimedOut(Box::new(StalledLogin {
@@ -243,34 +243,37 @@ impl NoReply {
             Self::TimedOut(stalled) => LaunchError::timed_out("starting the agent", stalled.limit),
             Self::Exited(exit) => LaunchError::transient(
                 exit.describe("the agent did not start", host),
-                "see whether the host lets this user run programs",
+                "check that this user may run programs on the host",
             ),
         }
     }
 }
 
-/// What it means when the script gives up.
+/// The error for a failure that the script reported.
 fn script_error(verb: &str, rest: &str, exit: &ExitInfo, host: &HostSpec) -> LaunchError {
     match verb {
         "no-agent" => LaunchError::permanent(
             format!("this build has no agent for {rest}"),
-            format!("give one with --agent {rest}=PATH"),
+            format!("supply one with --agent {rest}=PATH"),
         ),
         "no-directory" => LaunchError::transient(
-            format!("no folder can hold the agent: {rest}"),
-            "make room in one that allows programs",
+            format!("no usable directory for the agent: {rest}"),
+            "free some space in one that is not mounted noexec",
         ),
         "damaged" => LaunchError::transient(
-            exit.describe(&format!("the agent did not arrive whole in {rest}"), host),
-            "see that there is room, and that the line passes binary data",
+            exit.describe(
+                &format!("the agent failed its checksum after the upload to {rest}"),
+                host,
+            ),
+            "check the free space, and that the connection passes binary data",
         ),
         "broken" => LaunchError::permanent(
             exit.describe(&format!("the agent for {rest} does not run"), host),
-            format!("give one that does with --agent {rest}=PATH"),
+            format!("supply a working one with --agent {rest}=PATH"),
         ),
         _ => LaunchError::permanent(
-            exit.describe("not all could be cleaned", host),
-            "clean as the user who ran fabtop",
+            exit.describe("the cleanup was incomplete", host),
+            "run `fabtop clean` as the user who ran fabtop",
         ),
     }
 }

@@ -1,15 +1,15 @@
 # shellcheck shell=sh disable=SC2154
 #
 # Finds or receives the agent, and runs it. bootstrap.rs defines these before it:
-#   marker     starts each line that is meant for the head
+#   marker   prefixes each reply to the head
 #   action   "serve", "clean" or "ping"
-#   address  this host's address on a shared line, or nothing
+#   address  this host's address on a stdin shared with other hosts, or nothing
 #   choose   sets agent, size and sum for an architecture, or fails
 #   receive  copies the agent from stdin to stdout
 #
-# Each program that it starts costs a millisecond or two on every host, so the usual way starts few.
+# Each process costs a millisecond or two on every host, so the common path starts few.
 #
-# It travels as one line, in single quotes, through any login shell. So each statement ends in a
+# The script is sent as one line, in single quotes, through any login shell. So each statement ends in a
 # semicolon, and there is no single quote, exclamation marker or backslash.
 
 reply() { echo; echo "$marker $*"; };
@@ -21,16 +21,16 @@ enter() { [ -L "$1" ] && return 1; cd "$1" && [ -O . ]; };
 intact() { [ -L "$1" ] && return 1; [ -f "$1" ] && [ -O "$1" ] && [ "$(cksum <"$1")" = "$sum $size" ]; };
 usable() { intact "$1" && "./$1" version >/dev/null; };
 
-# The agent is sent only once, so a directory must first show that it can take it. It is written over the zeros.
+# The agent is sent only once, so a directory is tested first. The agent overwrites the zeros.
 has_room() {
-    why="cannot be written"; true >"$part" && chmod 700 "$part" || return;
+    why="is not writable"; true >"$part" && chmod 700 "$part" || return;
     why="is full"; echo exit >"$part" || return;
-    why="allows no programs"; "./$part" || return;
+    why="is mounted noexec"; "./$part" || return;
     why="is full"; head -c "$size" /dev/zero >"$part";
 };
 
 try_dir() {
-    dir=$1; made=; why="cannot be made";
+    dir=$1; made=; why="cannot be created";
     [ -d "$dir" ] || { mkdir -m 700 "$dir" && made=yes; };
     [ -e "$dir" ] && why="is read-only or not private";
     if enter "$dir" && { [ -n "$made" ] || chmod 700 .; }; then
@@ -57,7 +57,7 @@ install_agent() {
     rm -f "$part";
 };
 
-# A young part may belong to a host that shares the directory.
+# A recent partial upload may belong to a host that shares the directory.
 remove_agents() {
     for dir in "$cache/fabtop" $(fallback_dirs); do
         { enter "$dir" && chmod 700 .; } 2>/dev/null || continue;

@@ -1,4 +1,4 @@
-//! The standard streams of a program on a host, whatever carries them.
+//! The stdin and stdout of a program on a host, over libssh2, srun or a local process.
 
 use std::io;
 use std::net::IpAddr;
@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::error::quote;
 use crate::model::HostSpec;
 
-/// How long a program gets to end, and to say why, once its input is closed.
+/// How long a program may take to exit, and to print why, once its stdin is closed.
 pub const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The status of ssh's own failure, as opposed to the remote command's.
 pub const SSH_FAILED: i32 = 255;
@@ -24,16 +24,16 @@ const RELAY_BUFFER: usize = 32 << 10;
 pub type Input = Box<dyn AsyncWrite + Send + Unpin>;
 pub type Output = BufReader<Box<dyn AsyncRead + Send + Unpin>>;
 
-/// Dropping it ends the connection or the process behind it.
+/// Dropping a channel ends its connection or process.
 pub struct Channel {
     pub input: Input,
     pub output: Output,
-    /// What was dialled, where that is known.
+    /// The address that was connected to, if known.
     pub address: Option<IpAddr>,
     transport: JoinSet<ExitInfo>,
 }
 
-/// The other ends of a line's streams, for a carrier that has no pipes of its own.
+/// The far ends of a channel's streams, for a transport that has no pipes of its own.
 pub struct Relay {
     pub input: DuplexStream,
     pub output: DuplexStream,
@@ -74,7 +74,8 @@ impl Channel {
         Ok(Self::new(input, output, async move {
             let mut stderr = OutputTail::default();
             let mut buffer = [0; 512];
-            // What the program leaves running may keep stderr open, so its exit ends the wait.
+            // A process that the program leaves running may keep stderr open, so stop at the program's
+            // exit.
             let status = loop {
                 tokio::select! {
                     biased;
@@ -113,12 +114,12 @@ impl Channel {
 #[derive(Clone, Debug, Default)]
 pub struct ExitInfo {
     pub status: Option<i32>,
-    /// The end of its stderr.
+    /// The end of the program's stderr.
     pub output: String,
 }
 
 impl ExitInfo {
-    /// `what` happened, with the program's status and words.
+    /// `what`, followed by the program's exit status and output.
     pub fn describe(&self, what: &str, host: &HostSpec) -> String {
         let mut cause = what.to_owned();
         if let Some(status) = self.status.filter(|status| *status != 0) {
@@ -131,7 +132,7 @@ impl ExitInfo {
     }
 }
 
-/// The last of a stream's bytes.
+/// The last few kilobytes of a stream.
 #[derive(Default)]
 pub struct OutputTail(Vec<u8>);
 
@@ -148,7 +149,7 @@ impl OutputTail {
     }
 }
 
-/// A child that leads a process group, which is asked to end when this is dropped.
+/// A child that leads a process group. The group gets SIGTERM on drop.
 pub struct ProcessGroup(Child);
 
 impl ProcessGroup {
@@ -170,8 +171,8 @@ impl ProcessGroup {
 
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        // There is no id once the child is reaped, so this can't hit a stranger. Not SIGKILL: the
-        // child may be an agent with settings to put back.
+        // There is no id once the child is reaped, so a reused pid is never signalled. Not SIGKILL: the
+        // child may be an agent with settings to restore.
         if let Some(id) = self.0.id() {
             for signal in [Signal::SIGTERM, Signal::SIGCONT] {
                 let _ = killpg(Pid::from_raw(id.cast_signed()), signal);

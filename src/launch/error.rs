@@ -1,4 +1,4 @@
-//! Why no agent runs on a host.
+//! The error for a host whose agent did not start or was lost.
 
 use std::fmt::Display;
 use std::io;
@@ -10,24 +10,24 @@ use nix::errno::Errno;
 use crate::model::HostSpec;
 use crate::text::printable;
 
-/// The most characters of another program's words that a reason quotes.
+/// The most characters of another program's output that an error quotes.
 const MAX_QUOTE: usize = 300;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LaunchError {
-    /// Cause and remedy, the same for all hosts that fail alike.
+    /// Cause and remedy. Identical for all hosts that fail the same way, so that they can be grouped.
     pub reason: String,
     pub retry: Retry,
 }
 
-/// Whether trying again can help.
+/// When a retry can help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
-    /// An sshd has too many logins pending: try again in a moment.
+    /// sshd has too many pending logins (`MaxStartups`).
     Soon,
     /// The host may come back.
     Later,
-    /// Only the user can cure it, and more tries may lock an account.
+    /// Only the user can fix the cause, and more tries may lock an account.
     Never,
 }
 
@@ -46,13 +46,13 @@ impl LaunchError {
     }
 
     pub fn bug(cause: impl Display) -> Self {
-        Self::transient(cause, "this is a fault in fabtop, please report it")
+        Self::transient(cause, "this is a bug in fabtop, please report it")
     }
 
     pub fn timed_out(what: &str, limit: Duration) -> Self {
         Self::transient(
             format!("{what} timed out after {} s", limit.as_secs_f32()),
-            "see whether the host is down or hangs, or allow longer with -t",
+            "check whether the host is down or hung, or raise the timeout with -t",
         )
     }
 
@@ -67,8 +67,8 @@ impl LaunchError {
     }
 }
 
-/// The end of what another program said, on one line, with `HOST` for the host's name and for any
-/// address, so that it reads the same for all hosts.
+/// The end of another program's output, on one line. `HOST` replaces the host's name and any address, so
+/// that the quote is identical for all hosts.
 pub fn quote(output: &str, host: &HostSpec) -> String {
     let in_name = |c: char| c.is_alphanumeric() || matches!(c, '.' | '-' | '_');
     let is_host_name = |word: &str| {

@@ -1,4 +1,4 @@
-//! The agents of a run, as the rest of fabtop sees them.
+//! The interface to all agents of a run: send commands, receive events, stop.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,12 +17,12 @@ use super::{Options, Stay};
 use crate::model::{HostEvent, HostId, HostSpec};
 use crate::wire::{Command, Hello, Token};
 
-/// How long `stop` waits to see the agents end. One that takes longer still ends by itself.
+/// How long `stop` waits for the agents to exit. A slower agent still exits by itself.
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
-/// With this much news per host unread, the agents are made to wait.
+/// With this many unread events per host, the agents are blocked.
 const EVENTS_PER_HOST: usize = 1024;
 
-/// The agents of a run. It greets them, keeps them alive, and ends them.
+/// The agents of a run, each with its own `Supervisor`.
 pub struct Fleet {
     handles: Vec<HostHandle>,
     events: mpsc::Receiver<(HostId, HostEvent)>,
@@ -31,12 +31,12 @@ pub struct Fleet {
 
 struct HostHandle {
     commands: mpsc::UnboundedSender<Command>,
-    /// By the news given out so far, so that a command for one agent never reaches its successor.
+    /// As of the events returned so far, so that a command for a lost agent never reaches its replacement.
     up: bool,
 }
 
 impl Fleet {
-    /// Begins to log in, and returns at once. It may first ask for a password.
+    /// Starts the logins, and returns at once. With `--ask-pass`, prompts for the password first.
     pub fn start(hosts: &[HostSpec], options: &Options, run_kind: Stay) -> Result<Self> {
         let mut workers = Workers::new()?;
         let starter = Arc::new(Starter::new(options, BootstrapAction::Serve)?);
@@ -76,7 +76,7 @@ impl Fleet {
     /// Never waits. A command for a host that is down is dropped.
     pub fn send(&self, host: HostId, command: Command) {
         if let Some(handle) = self.handles.get(host.index()).filter(|handle| handle.up) {
-            // If the keeper has ended, its `Down` is on the way.
+            // If the supervisor has exited, its `Down` event is already queued.
             let _ = handle.commands.send(command);
         }
     }
@@ -89,7 +89,7 @@ impl Fleet {
         }
     }
 
-    /// What `next` would give, if that takes no waiting.
+    /// The next event, if one is ready.
     pub fn try_next(&mut self) -> Option<(HostId, HostEvent)> {
         let event = self.events.try_recv().ok()?;
         Some(self.track_state(event))
@@ -104,7 +104,7 @@ impl Fleet {
         (host, event)
     }
 
-    /// Hangs up on every agent, and gives them a moment to put their hosts in order.
+    /// Closes every agent's channel, and waits briefly for the agents to restore their hosts' settings.
     pub async fn stop(mut self) {
         self.handles.clear();
         self.events.close();
@@ -135,8 +135,8 @@ pub async fn clean(hosts: &[HostSpec], options: &Options) -> Result<Vec<Result<(
     Ok(results)
 }
 
-/// Threads apart from the caller's, so that key exchanges don't hold up the screen, nor a stuck
-/// terminal the heartbeats, nor a hanging name lookup the exit.
+/// A separate runtime, so that key exchanges don't delay the screen, a stuck terminal doesn't delay
+/// heartbeats, and a hanging DNS lookup doesn't delay the exit.
 struct Workers {
     tasks: JoinSet<()>,
     runtime: Option<Runtime>,

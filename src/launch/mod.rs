@@ -1,7 +1,8 @@
-//! From hosts to running agents and their messages.
+//! Starts agents on hosts, keeps them running, and delivers their messages.
 //!
-//! Each host has a task (`keeper`) that asks the `Starter` for a `Channel` to an agent, talks over it,
-//! and asks again when it breaks. On every line but a local one, the `Bootstrap` runs first.
+//! Each host has a `Supervisor` task, which gets a `Channel` to an agent from the `Starter`, and gets a new
+//! one when the channel breaks. Except for `--local` agents, the `Bootstrap` script runs on the channel
+//! first.
 
 mod agent_binary;
 mod bootstrap;
@@ -27,7 +28,7 @@ const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Launcher {
-    /// ssh2 where it can, else OpenSSH.
+    /// ssh2 where it supports the SSH config, otherwise OpenSSH.
     #[default]
     Auto,
     Ssh2,
@@ -56,19 +57,19 @@ pub struct Options {
 }
 
 impl Options {
-    /// The keys that the user named, with the host's own first.
+    /// The key files that the user configured, with the host's own first.
     fn keys_for<'a>(&'a self, host: &'a HostSpec) -> impl Iterator<Item = &'a PathBuf> {
         host.identity.iter().chain(&self.identities)
     }
 }
 
-/// How long the agents are wanted.
+/// How long the run lasts, which decides whether failed hosts are retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stay {
-    /// One short job: a host that fails stays down.
+    /// A single check or study: a host that fails stays down.
     Brief,
-    /// Someone is watching: hosts that fail are tried again.
+    /// The live screen or a burn-in: hosts that fail are retried.
     Watch,
-    /// Like a session, for months.
+    /// `fabtop serve`: hosts are retried, and the run may last for months.
     Service,
 }

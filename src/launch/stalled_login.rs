@@ -1,4 +1,4 @@
-//! A login that ran no command in time. Often the host is fine, and a login script asks a question.
+//! Diagnoses a login that timed out. Often the host is fine, and a login script waits at a prompt.
 
 use std::time::Duration;
 
@@ -23,13 +23,13 @@ impl StalledLogin {
             .unwrap_or_else(|limit| hung(limit, ""))
     }
 
-    /// For a command that may not have reached the host. `what` timed out, unless a shell shows.
+    /// For a command that may not have reached the host. Without a sign of a shell, `what` timed out.
     pub async fn in_command(self, what: &str, host: &HostSpec) -> LaunchError {
         (self.diagnose(host).await).unwrap_or_else(|limit| LaunchError::timed_out(what, limit))
     }
 
-    /// Closes the login's stdin, on which a script that reads it goes on. If nothing shows that a
-    /// shell runs, the time limit is all that is known.
+    /// Closes the login's stdin, which unblocks a script that reads it. Without a sign of a shell, gives
+    /// only the timeout.
     async fn diagnose(self, host: &HostSpec) -> Result<LaunchError, Duration> {
         let exit = self.channel.close().await;
         let last_lines = [&self.stdout, &exit.output].map(|text| text.trim().lines().next_back());
@@ -41,7 +41,7 @@ impl StalledLogin {
             Ok(LaunchError::transient(
                 format!("the login shell waits for input at a prompt{prompt}"),
                 "make login scripts such as ~/.bashrc ask only in interactive shells; \
-                 if the login is merely slow, allow longer with -t",
+                 if the login is only slow, raise the timeout with -t",
             ))
         } else if self.stdout.trim().is_empty() {
             Err(self.limit)
@@ -57,6 +57,6 @@ fn hung(limit: Duration, prompt: &str) -> LaunchError {
             "the login shell ran no command in {} s{prompt}",
             limit.as_secs_f32()
         ),
-        "see whether a login script such as ~/.bashrc waits at a prompt or hangs, or allow longer with -t",
+        "check whether a login script such as ~/.bashrc waits at a prompt or hangs, or raise the timeout with -t",
     )
 }

@@ -1,4 +1,4 @@
-//! Gets an agent running on a host, by the launcher that the user chose.
+//! Starts an agent on a host, with the launcher that the user chose.
 
 use std::fs::File;
 use std::io::Write;
@@ -25,11 +25,11 @@ use crate::model::HostSpec;
 /// The start command that runs the script on this machine.
 const ON_HEAD: &str = "env";
 
-/// A host, and what is remembered of it from one start to the next.
+/// A host, and the state that is kept between its starts.
 pub struct LaunchTarget {
     pub spec: HostSpec,
     pub plan: Option<Box<ssh::LoginPlan>>,
-    /// What the user should be told about the last start.
+    /// A note for the user about the last start.
     pub note: Option<String>,
 }
 
@@ -48,7 +48,7 @@ pub struct LaunchContext {
     agents: Arc<AgentBinaries>,
     action: BootstrapAction,
     pub fanout: Throttle,
-    /// How long a host may stay silent while it is being started.
+    /// The timeout of each step of a start.
     pub timeout: Duration,
 }
 
@@ -72,7 +72,7 @@ enum Backend {
 }
 
 impl Starter {
-    /// Fails on what would fail for every host.
+    /// Fails early on errors that every host would hit.
     pub fn new(options: &Options, action: BootstrapAction) -> Result<Self> {
         let agents = AgentBinaries::load(&options.agents)?;
         let backend = match &options.launcher {
@@ -95,11 +95,11 @@ impl Starter {
         Ok(Self { context, backend })
     }
 
-    /// A line on which an agent has just greeted, or whose host is clean.
+    /// Gives a channel whose agent has just sent its greeting, or whose host has been cleaned.
     pub async fn start(&self, target: &mut LaunchTarget) -> Result<Channel, LaunchError> {
         let (context, host) = (&self.context, &target.spec);
         let mut slot = context.fanout.slot();
-        // Boxed, since each host's task would otherwise keep room for the largest for ever.
+        // Boxed, since each host's task would otherwise keep memory for the largest of these futures.
         match &self.backend {
             Backend::Memory(agent) => {
                 Box::pin(slot.run(MAX_HOLD, local(agent, host, context))).await
@@ -119,7 +119,7 @@ fn in_memory(agents: &AgentBinaries) -> Result<File> {
         .ok_or_eyre("this build has no agent for its own machine")
         .suggestion("name hosts with -w")?;
     let file = memfd_create("fabtop-agent", MFdFlags::MFD_CLOEXEC);
-    let mut file = File::from(file.wrap_err("cannot hold the agent in memory")?);
+    let mut file = File::from(file.wrap_err("cannot create a memfd for the agent")?);
     file.write_all(&agent.bytes)?;
     Ok(file)
 }
@@ -136,7 +136,7 @@ async fn local(
         LaunchError::on_head(
             "start an agent",
             &error,
-            "see that /proc is mounted and vm.memfd_noexec is not 2",
+            "check that /proc is mounted and vm.memfd_noexec is not 2",
         )
     })?;
     bootstrap::wait_for_greeting(channel, host, context.timeout).await
@@ -161,8 +161,8 @@ async fn exec(
     })?;
 
     let script = context.script(Delivery::Direct);
-    // In braces, so that the shell has read all of it before any of it runs. If it can't be written
-    // the command has failed, and what it said is read next.
+    // In braces, so that the shell reads the whole script before it runs any. A write error means that the
+    // command failed, and its output is read next.
     let _ = (channel
         .input
         .write_all(format!("{{ {} }}\n", script.text()).as_bytes()))
@@ -173,7 +173,7 @@ async fn exec(
             Err(stalled.in_command("the --exec command", host).await)
         }
         Err(NoReply::Exited(exit)) => Err(LaunchError::transient(
-            exit.describe("the --exec command ended", host),
+            exit.describe("the --exec command exited", host),
             REMEDY,
         )),
     }

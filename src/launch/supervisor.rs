@@ -1,4 +1,4 @@
-//! One host's task: start an agent, talk to it, and start another when it is lost.
+//! One task per host: starts an agent, exchanges messages with it, and restarts it when it is lost.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,10 +16,10 @@ use crate::model::{HostEvent, HostId};
 use crate::wire::frame::{self, Decoder};
 use crate::wire::{Command, HEARTBEAT, Hello};
 
-/// An agent speaks every second; after this long without a word it is lost.
+/// An agent sends a message every second, and counts as lost after this long without one.
 const AGENT_TIMEOUT: Duration = Duration::from_secs(12);
 const FIRST_BACKOFF: Duration = Duration::from_secs(2);
-/// With one connect timeout and one login, this is how late a host that is back may rejoin.
+/// Together with one connect timeout and one login, this bounds how late a recovered host rejoins.
 const MAX_BACKOFF: Duration = Duration::from_secs(20);
 
 pub struct Supervisor {
@@ -31,7 +31,7 @@ pub struct Supervisor {
     pub events: EventSender,
 }
 
-/// Why a talk with an agent is over.
+/// Why a session with an agent ended.
 enum Disconnect {
     Stopped,
     Closed,
@@ -73,7 +73,7 @@ impl Supervisor {
         }
     }
 
-    /// Talks to an agent until it is lost or, with no failure, dismissed.
+    /// Exchanges messages until the agent is lost, or until the fleet stops, which gives `None`.
     async fn run_session(&mut self, mut channel: Channel) -> Option<LaunchError> {
         while self.commands.try_recv().is_ok() {}
         self.events
@@ -93,10 +93,13 @@ impl Supervisor {
             }
             Disconnect::Closed => {
                 let exit = channel.close().await;
-                let cause = exit.describe("the agent or its connection ended", &self.target.spec);
+                let cause = exit.describe(
+                    "the agent exited, or its connection closed",
+                    &self.target.spec,
+                );
                 Some(LaunchError::transient(
                     cause,
-                    "see whether the host rebooted or killed it",
+                    "check whether the host rebooted or the agent was killed",
                 ))
             }
             Disconnect::Failed(failure) => Some(failure),
@@ -135,8 +138,11 @@ async fn receive_messages(output: &mut Output, events: &EventSender) -> Disconne
             Ok(_) => return Disconnect::Closed,
             Err(_) => {
                 return Disconnect::Failed(LaunchError::transient(
-                    format!("the agent fell silent for {} s", AGENT_TIMEOUT.as_secs()),
-                    "see whether the host froze, rebooted or lost its network",
+                    format!(
+                        "no message from the agent for {} s",
+                        AGENT_TIMEOUT.as_secs()
+                    ),
+                    "check whether the host hung, rebooted or lost its network",
                 ));
             }
         };
@@ -148,8 +154,8 @@ async fn receive_messages(output: &mut Output, events: &EventSender) -> Disconne
                 Ok(message) => events.send(HostEvent::Message(message)).await,
                 Err(_) => {
                     return Disconnect::Failed(LaunchError::transient(
-                        "the agent's messages are garbled",
-                        "see that no program of the login goes on printing, and that no terminal is asked for",
+                        "the agent's messages are corrupt",
+                        "check that no background job of a login script writes to stdout, and that no TTY is allocated",
                     ));
                 }
             }
@@ -157,7 +163,7 @@ async fn receive_messages(output: &mut Output, events: &EventSender) -> Disconne
     }
 }
 
-/// Where a keeper's news goes.
+/// Sends one host's events to the fleet.
 pub struct EventSender {
     host: HostId,
     sender: mpsc::Sender<(HostId, HostEvent)>,
@@ -176,11 +182,11 @@ impl EventSender {
     }
 
     async fn send(&self, event: HostEvent) {
-        // A fleet that no longer listens has also closed the orders, which ends the keeper.
+        // A stopped fleet has also closed the command queue, which ends the supervisor.
         let _ = self.sender.send((self.host, event)).await;
     }
 
-    /// Tells a state or a note, unless it is the one that was told last.
+    /// Sends a state or a note, unless it repeats the previous one.
     async fn send_if_changed(&mut self, event: HostEvent) {
         let last = match event {
             HostEvent::Note(_) => &mut self.last_note,

@@ -1,4 +1,4 @@
-//! Taking turns, and waiting between tries.
+//! Limits on concurrent logins, and backoff between retries.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -8,11 +8,11 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-/// How long a login may keep others waiting.
+/// How long a login may hold its slot.
 pub const MAX_HOLD: Duration = Duration::from_secs(1);
 
-/// Lets a bounded number of hosts work at once. One that takes too long goes on without its place,
-/// so that however many hosts hang, the others get through.
+/// Limits how many hosts are started at once. A slow host loses its slot and continues without it, so that
+/// hanging hosts never block the others.
 pub struct Throttle {
     permits: Arc<Semaphore>,
     limit: AtomicUsize,
@@ -45,7 +45,7 @@ impl Throttle {
 }
 
 impl Slot<'_> {
-    /// Does `work` once this turn has a place, and keeps the place if it is done within `max_hold`.
+    /// Waits for a permit, and runs `work`. The permit is released early if `work` exceeds `max_hold`.
     pub async fn run<T>(&mut self, max_hold: Duration, work: impl Future<Output = T>) -> T {
         if self.permit.is_none() {
             self.permit = Arc::clone(&self.throttle.permits)
@@ -65,7 +65,7 @@ impl Slot<'_> {
         self.permit = None;
     }
 
-    /// Takes this turn's place out of the queue for good, unless few are left.
+    /// Lowers the throttle's limit by one for good, but not below two.
     pub fn shrink_throttle(self) {
         let lower = |limit| (limit > 2).then(|| limit - 1);
         let limit = &self.throttle.limit;
@@ -77,7 +77,7 @@ impl Slot<'_> {
     }
 }
 
-/// A pause that doubles with each failure, and is cut by up to half so that hosts fall out of step.
+/// Exponential backoff, with up to 50% jitter so that hosts don't retry together.
 pub fn backoff(first: Duration, failures: u32, max: Duration) -> Duration {
     let delay = first.saturating_mul(2_u32.saturating_pow(failures));
     delay.min(max).mul_f32(1.0 - fastrand::f32() / 2.0)

@@ -1,4 +1,4 @@
-//! Launchers that need no lab, and the agent's end of the line.
+//! Launchers that need no lab, and how the agent exits.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -88,7 +88,7 @@ fn what_would_fail_on_every_host_is_refused_before_any_is_tried() {
         ),
         (
             "-w n1.invalid --agent aarch64=/dev/zero",
-            "not a plain file",
+            "not a regular file",
         ),
     ] {
         let args: Vec<_> = ["check"].into_iter().chain(args.split(' ')).collect();

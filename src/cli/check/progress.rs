@@ -1,4 +1,4 @@
-//! How far a check has come, on stderr: a bar on a terminal, and otherwise a few plain lines.
+//! The progress of a check, on stderr: a bar on a terminal, and otherwise a few plain lines.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::report::journal::{Journal, say};
 use crate::text::{ascii, counted};
 use crate::units::Moment;
 
-/// A large cluster steps thousands of times a second, and each look counts its hosts.
+/// A large cluster steps thousands of times a second, and each update counts its hosts.
 const PERIOD: Duration = Duration::from_millis(80);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -23,7 +23,7 @@ enum Phase {
     BurnIn(Duration),
 }
 
-/// It hides itself where stderr is no terminal.
+/// A progress bar, which is hidden if stderr is not a terminal.
 pub fn bar(ascii: bool) -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:24.cyan/dim} {percent:>3}%  {wide_msg}");
     let style = style.expect("the template is constant and valid");
@@ -110,7 +110,7 @@ impl Phase {
             }
             Self::ReadingCounters => sweep(format!("reading the counters of {hosts}")),
             Self::Probing => sweep(format!("probing {hosts}")),
-            Self::Retesting => sweep("retesting suspects alone".into()),
+            Self::Retesting => sweep("retesting suspect pairs in isolation".into()),
             Self::BurnIn(length) => {
                 let (done, total) = (now.since_start().as_secs(), length.as_secs());
                 let left =

@@ -1,4 +1,4 @@
-//! The signals that ask a run with no screen to end in good order.
+//! Catches the signals that stop a run without a screen.
 
 use std::io;
 

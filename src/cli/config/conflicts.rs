@@ -1,4 +1,5 @@
-//! Flags that can't both hold. Two typed ones are refused; a typed one overrules a file's.
+//! Detects conflicting flags. A conflict on the command line is an error, and a flag overrides a
+//! conflicting key in hosts.yaml.
 
 use std::path::{self, Path, PathBuf};
 
@@ -34,7 +35,7 @@ impl GivenFlag {
         format!("--{}", self.key.replace('_', "-"))
     }
 
-    /// Why this and `other` can't both hold, if they can't.
+    /// Why this flag conflicts with `other`, if it does.
     pub fn conflict_with(&self, other: &Self) -> Option<&'static str> {
         self.rules_out(other).or_else(|| other.rules_out(self))
     }
@@ -44,12 +45,12 @@ impl GivenFlag {
             ("local", "hosts" | "group" | "launcher" | "exec" | "ask_pass") => {
                 "local agents run on this machine, with no login"
             }
-            ("exec", "launcher") if other.value != "exec" => "each says how agents start",
-            ("json", "csv") => "standard output takes one format",
+            ("exec", "launcher") if other.value != "exec" => "both set how agents start",
+            ("json", "csv") => "only one format can go to standard output",
             ("passive", "budget" | "force_load" | "all_pairs") => "a passive run sends no probes",
             ("no_bandwidth", "budget") => "the budget is for bandwidth probes",
             ("tclass", "transport") if other.value == "tcp" => "a traffic class is for RoCE",
-            ("loop" | "kiosk", "json" | "csv" | "html") => "a report is written with no screen",
+            ("loop" | "kiosk", "json" | "csv" | "html") => "writing a report shows no screen",
             _ => return None,
         })
     }
@@ -92,12 +93,12 @@ pub fn check_html_path(command: &Command, matches: &ArgMatches) -> Result<(), Ba
                 "--html would overwrite {}, which is also given as {arg}",
                 html_path.display()
             ),
-            "give the page a file of its own",
+            "give the HTML report a file of its own",
         )),
     }
 }
 
-/// The same for every name of one file, whether or not it exists yet.
+/// The same path for every name of one file, whether or not the file exists yet.
 fn canonical(path: &Path) -> PathBuf {
     let in_canonical_parent = || {
         let absolute = path::absolute(path).ok()?;

@@ -1,4 +1,4 @@
-//! The keys of a hosts.yaml as further flags, so that one definition and one parser serve both.
+//! Converts the keys of a hosts.yaml to flags, so that one definition and one parser serve both.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,12 +10,12 @@ use crate::input::file::beside;
 use crate::input::yaml::{Document, Entry, Node};
 use crate::input::{BadInput, quoted};
 
-/// Keys that are read when the hosts are chosen, so that a fault in an expression has its line.
+/// Keys that are read during host selection, so that an error in an expression has a line number.
 const HOST_KEYS: [&str; 4] = ["hostfile", "hosts", "exclude", "group"];
 const MAX_REPEATS: usize = 256;
 
-/// The flags that the file adds to those `typed` for `command`. The keys of other commands are
-/// checked, and passed over.
+/// The flags that the file adds to those `typed` for `command`. The keys of other commands are checked, and
+/// then ignored.
 pub fn as_flags(
     file: &Document,
     program: &Command,
@@ -163,7 +163,10 @@ fn check(arg: &Arg, text: &str) -> Result<(), BadInput> {
         Some((cause, remedy)) => BadInput::new(cause, remedy),
         None => BadInput::new(
             format!("{} is not valid: {reason}", quoted(text)),
-            format!("give what --{} takes", arg.get_long().unwrap_or_default()),
+            format!(
+                "see --{} in `fabtop --help`",
+                arg.get_long().unwrap_or_default()
+            ),
         ),
     })
 }

@@ -1,4 +1,4 @@
-//! Which hosts a run takes: those of the flags, else of the file, else of the environment.
+//! Selects the hosts of a run: from the flags, else from the host file, else from the environment.
 
 use std::env;
 use std::ffi::OsString;
@@ -39,7 +39,7 @@ impl HostSources {
         Ok(Self { resolver, yaml })
     }
 
-    /// Sets the hosts of `config`, and all that depends on them. Gives them as they were written.
+    /// Sets the hosts of `config`, and the settings that depend on them. Returns the hosts as written.
     pub fn select(
         mut self,
         flags: &HostFlags,
@@ -107,13 +107,13 @@ impl HostSources {
             return Ok(None);
         };
         if hosts.is_empty() {
-            let cause = format!("{source} gives no hosts: the list is empty");
+            let cause = format!("{source} has no hosts: the list is empty");
             return Err(BadInput::new(cause, "name at least one host"));
         }
         Ok(Some(hosts))
     }
 
-    /// Here a flag adds to its key: a host that the file spares stays spared.
+    /// `-x` adds to `exclude:` and does not replace it, so a host that the file excludes stays excluded.
     fn exclude(
         &mut self,
         flags: &HostFlags,
@@ -158,7 +158,7 @@ fn local(count: u16, config: &mut Config) -> Result<HostSet, BadInput> {
     Ok(hosts)
 }
 
-/// Says what becomes of `ansible_connection=local`, where that may surprise.
+/// Applies `ansible_connection=local`, with a note where the effect may surprise.
 fn resolve_local_hosts(config: &mut Config) {
     let local = config.hosts.iter().filter(|host| host.local);
     let local: Vec<_> = local.map(|host| host.name.as_str()).collect();
@@ -166,7 +166,7 @@ fn resolve_local_hosts(config: &mut Config) {
     if count > 0 && matches!(config.launch.launcher, Launcher::Slurm | Launcher::Exec(_)) {
         config.hosts.iter_mut().for_each(|host| host.local = false);
         config.notes.push(format!(
-            "`ansible_connection=local` is ignored for {names}, since -R or --exec says how agents start"
+            "`ansible_connection=local` is ignored for {names}, since -R or --exec sets how agents start"
         ));
     } else if count > 1 {
         if count == config.hosts.len() {
@@ -184,7 +184,7 @@ fn fallback(
     config: &mut Config,
 ) -> Result<HostSet, BadInput> {
     if let Some(path) = &flags.hostfile {
-        let cause = format!("{} gives no hosts", path.display());
+        let cause = format!("{} has no hosts", path.display());
         return Err(BadInput::new(
             cause,
             "list them under `hosts:`, or name them with -w",
@@ -202,14 +202,14 @@ fn fallback(
     local(DEFAULT_LOCAL_AGENTS, config)
 }
 
-/// A slip such as `-x n3` for `n03` would load a host that was meant to be spared.
+/// A typo such as `-x n3` for `n03` would put load on a host that was meant to be excluded.
 fn unmatched_exclusion(chosen: &HostSet, excluded: &[ListedHost]) -> Option<String> {
     let names = fold(excluded.iter().map(|host| host.spec().name.as_str()));
     let is_unmatched = !excluded.is_empty()
         && !excluded
             .iter()
             .any(|host| chosen.get(host.spec()).is_some());
-    is_unmatched.then(|| format!("-x leaves out nothing: {names} is not among the hosts"))
+    is_unmatched.then(|| format!("-x excludes nothing: {names} is not among the hosts"))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! `ignore:` in a hosts.yaml: known faults.
+//! Parses the `ignore:` rules of a hosts.yaml, which turn known faults into notes.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::inventory::{HostSet, ListedHost, Resolver};
 use crate::model::settings::Ignore;
 use crate::model::{HostId, Kind};
 
-/// The rules that bear on `hosts`. The file may well name others, which this run leaves out.
+/// The rules that apply to `hosts`. The file may also name hosts that are not in this run.
 pub fn rules(
     list: Node<'_>,
     hosts: &[ListedHost],

@@ -24,9 +24,9 @@ pub struct Config {
     pub hosts: Vec<HostSpec>,
     pub launch: launch::Options,
     pub settings: Settings,
-    /// What the user should be told of how their input was read.
+    /// Notes for the user on how the input was read.
     pub notes: Vec<String>,
-    /// Why the baseline is less than a whole, healthy run. It goes into the report.
+    /// A note for the report, if the baseline's run was incomplete or had findings.
     pub baseline_note: Option<String>,
     pub record: Option<PathBuf>,
     pub duration: Option<Duration>,

@@ -1,4 +1,4 @@
-//! From the words of the command line to a job and its `Config`.
+//! Parses the command line into an `Invocation` and its `Config`.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use crate::cli::{demo, replay, study};
 use crate::input::BadInput;
 use crate::model::settings::Probes;
 
-/// What to do, with what `Config` doesn't hold.
+/// The command to run, with the arguments that `Config` doesn't hold.
 #[derive(Debug)]
 pub enum Invocation {
     Live,

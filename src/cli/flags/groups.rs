@@ -27,7 +27,7 @@ pub struct HostFlags {
     /// Hosts to use, as in pdsh: 'n[01-16],login1', ^FILE, or - for standard input
     #[arg(short = 'w', long, value_name = "EXPR", value_hint = ValueHint::Hostname, allow_hyphen_values = true)]
     pub hosts: Vec<String>,
-    /// Hosts to leave out
+    /// Hosts to exclude
     #[arg(short = 'x', long, value_name = "EXPR", value_hint = ValueHint::Hostname, allow_hyphen_values = true)]
     pub exclude: Vec<String>,
     /// Use a rack, an inventory's group or a ClusterShell group
@@ -47,16 +47,16 @@ pub struct LoginFlags {
     /// The user to log in as
     #[arg(short = 'l', long, value_hint = ValueHint::Username, value_parser = check_user)]
     user: Option<String>,
-    /// A private key; repeatable
+    /// A private key file; repeatable
     #[arg(short = 'i', long, value_name = "KEY", value_hint = ValueHint::FilePath)]
     identity: Vec<PathBuf>,
-    /// An SSH config to read in place of ~/.ssh/config
+    /// An SSH config file to read instead of ~/.ssh/config
     #[arg(short = 'F', long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     ssh_config: Option<PathBuf>,
-    /// How many hosts to log in to at once
+    /// How many hosts to log in to at once [default: 32]
     #[arg(short = 'f', long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     fanout: Option<u16>,
-    /// How long to wait for a host to answer
+    /// The timeout for connecting, and for each later step of a login [default: 10]
     #[arg(short = 't', long, value_name = "SECONDS", value_parser = quantity::seconds)]
     connect_timeout: Option<Duration>,
     /// Add unknown host keys to known_hosts; a changed key is always refused
@@ -71,17 +71,17 @@ pub struct LoginFlags {
     /// How agents start [default: auto]
     #[arg(short = 'R', long, value_name = "HOW")]
     launcher: Option<LauncherName>,
-    /// Start agents through this command, with the host for %h; implies -R exec
+    /// Start agents through this command, where %h is the host; implies -R exec
     #[arg(long, value_name = "CMD", value_parser = values::exec)]
     exec: Option<values::Words>,
-    /// The agent for hosts of an architecture that this build doesn't carry; repeatable
+    /// The agent binary for an architecture that this build doesn't include; repeatable
     #[arg(long, value_name = "ARCH=PATH", value_parser = values::agent)]
     agent: Vec<(String, PathBuf)>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum LauncherName {
-    /// ssh2 where it can, else OpenSSH
+    /// ssh2 where it supports the SSH config, otherwise OpenSSH
     Auto,
     /// The built-in SSH client
     Ssh2,
@@ -134,26 +134,26 @@ impl LoginFlags {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Probing")]
 pub struct NetworkFlags {
-    /// What to probe: an interface, an RDMA device, a glob of either, or a prefix; repeatable
+    /// The network to probe: an interface, an RDMA device, a glob of either, or a subnet; repeatable
     #[arg(long, value_name = "PORT|CIDR", value_delimiter = ',', value_parser = values::network)]
     network: Vec<Network>,
-    /// What probes travel over [default: auto]
+    /// The transport for probes [default: auto]
     #[arg(long)]
     transport: Option<TransportName>,
     /// The traffic class of RoCE probes
     #[arg(long, value_name = "N")]
     tclass: Option<u8>,
-    /// The port numbers that agents may use, for firewalled hosts
+    /// The TCP and UDP ports that agents may use, for firewalled hosts
     #[arg(long, value_name = "LOW-HIGH", value_parser = values::ports)]
     ports: Option<RangeInclusive<u16>>,
-    /// Load busy hosts too
+    /// Run bandwidth probes on busy hosts too
     #[arg(long)]
     force_load: bool,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum TransportName {
-    /// RDMA on a rail where most hosts have it, else tcp
+    /// RDMA on each rail (one port per host, on one network) where most hosts have it, otherwise tcp
     Auto,
     /// TCP for bandwidth, and UDP for latency
     Tcp,
@@ -179,10 +179,10 @@ impl NetworkFlags {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Probing")]
 pub struct LoadFlags {
-    /// The share of its time that a host spends in bandwidth probes [default: 2; serve: 0]
+    /// The percentage of time that each host may spend on bandwidth probes [default: 2; serve: 0]
     #[arg(long, value_name = "PERCENT", value_parser = quantity::percent)]
     budget: Option<Share>,
-    /// A cap on the bytes that the run sends: 500MB, 1TB
+    /// A limit on the total traffic of the run: 500MB, 1TB
     #[arg(long, value_name = "SIZE", value_parser = quantity::size)]
     max_traffic: Option<Bytes>,
     /// Send latency probes only
@@ -208,15 +208,15 @@ impl LoadFlags {
 }
 
 #[derive(Debug, Args)]
-#[command(next_help_heading = "Judging")]
+#[command(next_help_heading = "Thresholds")]
 pub struct ThresholdFlags {
-    /// The line rate, in bits per second: 200M, 100G, 25Gb/s
+    /// The expected line rate, in bits per second: 200M, 100G, 25Gb/s
     #[arg(long, value_name = "RATE", value_parser = quantity::rate)]
     expect_bandwidth: Option<BitsPerSec>,
-    /// How far under its like or the stated rate a link may be [default: 15]
+    /// How far a link may be below its peers or the expected rate [default: 15]
     #[arg(long, value_name = "PERCENT", value_parser = values::tolerance)]
     tolerance: Option<Share>,
-    /// An earlier `check --json` of these hosts, to compare with
+    /// An earlier `check --json` report of these hosts, to compare with
     #[arg(long, value_name = "REPORT.json", value_hint = ValueHint::FilePath)]
     pub baseline: Option<PathBuf>,
 }
@@ -232,7 +232,7 @@ impl ThresholdFlags {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
 pub struct PriceFlag {
-    /// What a kilowatt-hour costs, as in 0.25 or '$0.25', to put a price on wasted power
+    /// The price of a kWh, as in 0.25 or '$0.25', to show the cost of wasted power
     #[arg(long, value_name = "PRICE", value_parser = values::price)]
     pub price_per_kwh: Option<model::Price>,
 }
@@ -269,7 +269,7 @@ pub struct ReportFlags {
     /// Print the ports to repair as CSV
     #[arg(long)]
     csv: bool,
-    /// Also write the report as one page that needs no network
+    /// Also write a self-contained HTML report
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     html: Option<PathBuf>,
 }
@@ -298,7 +298,7 @@ pub struct ScreenFlags {
     /// A built-in theme, or a theme file
     #[arg(long, value_name = "NAME|FILE")]
     theme: Option<String>,
-    /// For public screens: findings cycle, names are masked, and only Ctrl-C is heard
+    /// For public screens: findings cycle, names are masked, and all keys but Ctrl-C are ignored
     #[arg(long)]
     kiosk: bool,
     #[command(flatten)]

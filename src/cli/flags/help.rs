@@ -4,7 +4,10 @@ pub const ABOUT: &str = "\
 Live latency, bandwidth and power maps of a cluster, over SSH, with nothing installed on the hosts.
 
 fabtop logs in to every host, starts a small agent there, probes the interconnect between pairs, and \
-names the link that is slow and the idle host that wastes power. With no command it shows the live screen.";
+names slow links and idle hosts that waste power. With no command it shows the live screen.
+
+A rail is one port of each host, all on the same network. Hosts with eight fabric NICs have eight rails, \
+and each rail gets its own map.";
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -17,13 +20,16 @@ Examples:
 pub const EXIT_CODES: [(&str, &str); 4] = [
     (
         "0",
-        "what was asked for was tested and nothing is wrong, or the screen was quit",
+        "everything requested was tested and is healthy, or the live screen was quit",
     ),
-    ("1", "at least one finding; an unreachable host is one"),
+    (
+        "1",
+        "at least one finding; an unreachable host counts as one",
+    ),
     ("2", "bad usage or input, or no host was reached"),
     (
         "3",
-        "no finding, but no verdict: the run was cut short, or left something untested",
+        "no findings, but no verdict: the run was interrupted, or left something untested",
     ),
 ];
 
@@ -31,14 +37,14 @@ pub const ENVIRONMENT: [(&str, &str); 3] = [
     ("WCOLL", "a file of hosts, used when the flags name none"),
     (
         "SLURM_JOB_NODELIST",
-        "the hosts of the allocation, used after that",
+        "the allocation's hosts, used when WCOLL is not set either",
     ),
-    ("NO_COLOR", "if set, shades take the place of colours"),
+    ("NO_COLOR", "if set, maps use shading instead of colours"),
 ];
 
 pub const FILES: [(&str, &str); 1] = [(
     "hosts.yaml",
-    "Given with --hostfile. Its keys are the long flags with _ for -, and a flag wins over the file. \
+    "Given with --hostfile. Its keys are the long flags with _ for -, and a flag overrides the file. \
      An entry under `hosts` is an expression, or has `names` with any of `rack`, `user`, `port`, \
      `address` and `expect_bandwidth`. An entry under `ignore` has `kind`, `hosts` or both, and \
      turns a known fault into a note.",

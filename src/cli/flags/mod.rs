@@ -43,10 +43,10 @@ pub enum Command {
     /// Measure once, or for a time, and print a verdict
     #[command(after_help = help::CHECK)]
     Check {
-        /// Keep measuring for this long (90s, 12h), and report faults that came and went
+        /// Keep measuring for this long (90s, 12h), and report intermittent faults too
         #[arg(long, value_name = "TIME", value_parser = quantity::time)]
         duration: Option<Duration>,
-        /// Measure every pair, also above 64 hosts
+        /// Measure every pair, even with more than 64 hosts
         #[arg(long)]
         all_pairs: bool,
         #[command(flatten)]
@@ -68,7 +68,7 @@ pub enum Command {
         #[command(flatten)]
         screen: ScreenFlags,
     },
-    /// Play a recording, or report on it
+    /// Play a recording, or write a report from it
     #[command(after_help = help::REPLAY)]
     Replay {
         #[command(flatten)]
@@ -103,16 +103,16 @@ pub enum Command {
         #[command(flatten)]
         json: JsonFlag,
     },
-    /// Print the hosts that the flags and files name, and connect to nothing
+    /// Print the selected hosts, without connecting to them
     #[command(after_help = help::HOSTS)]
     Hosts {
-        /// Print one folded expression, not a name on each line
+        /// Print one expression with ranges, instead of one name per line
         #[arg(long)]
         fold: bool,
         #[command(flatten)]
         hosts: HostFlags,
     },
-    /// Remove cached agents, and put back clock settings that a killed study left
+    /// Remove cached agents, and restore clock settings that a killed study changed
     #[command(after_help = help::CLEAN)]
     Clean {
         #[command(flatten)]
@@ -123,7 +123,7 @@ pub enum Command {
     /// Print the completion script for a shell
     #[command(after_help = help::COMPLETIONS)]
     Completions {
-        /// The shell that will read it
+        /// The shell to generate completions for
         shell: clap_complete::Shell,
     },
     /// Print the man page

@@ -39,7 +39,7 @@ pub fn agent(text: &str) -> Result<(String, PathBuf), BadInput> {
 pub fn network(text: &str) -> Result<Network, BadInput> {
     let text = text.trim();
     let is_allowed = |c: char| c.is_ascii_graphic() && c != '/';
-    let remedy = "give a port as in ib0, mlx5_0 or 'ens*', or a prefix as in 10.2.0.0/16";
+    let remedy = "give an interface or RDMA device as in ib0, mlx5_0 or 'ens*', or a subnet as in 10.2.0.0/16";
     match text.parse::<IpNet>() {
         Ok(prefix) => Ok(Network::Prefix(prefix.trunc())),
         Err(_)
@@ -47,7 +47,7 @@ pub fn network(text: &str) -> Result<Network, BadInput> {
                 || !text.chars().all(is_allowed)
                 || text.parse::<IpAddr>().is_ok() =>
         {
-            Err(invalid(text, "a port or a prefix", remedy))
+            Err(invalid(text, "an interface or a subnet", remedy))
         }
         Err(_) => Ok(Network::Port(text.to_owned())),
     }
@@ -67,7 +67,7 @@ pub fn tolerance(text: &str) -> Result<Share, BadInput> {
         share @ Share(0.01..1.0) => Ok(share),
         _ => Err(invalid(
             text,
-            "a useful tolerance",
+            "a valid tolerance",
             "give a percentage from 1 to 99, as in 15",
         )),
     }

@@ -1,4 +1,4 @@
-//! A web server with one page, whose clients can hold up neither each other nor the survey.
+//! The HTTP server for /metrics. A slow client delays neither other clients nor the survey.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -86,7 +86,7 @@ async fn serve_client(stream: TcpStream, scrape_sender: mpsc::Sender<Scrape>) {
             TokioIo::new(stream),
             service_fn(|request| respond(request, &scrape_sender)),
         );
-    // A client's faults are its own, and not worth a line in the log.
+    // A client's errors are not worth a line in the log.
     timeout(CONNECTION_TIMEOUT, connection).await.ok();
 }
 

@@ -67,12 +67,12 @@ fn cannot_listen(address: SocketAddr, error: &io::Error) -> color_eyre::Report {
         io::ErrorKind::AddrInUse => (
             "the address is already in use".into(),
             format!(
-                "give --listen another port, or stop its user: `ss -ltnp 'sport = :{port}'` names it"
+                "give --listen another port, or stop the process that uses it: `ss -ltnp 'sport = :{port}'` names it"
             ),
         ),
         io::ErrorKind::AddrNotAvailable => (
             "this machine has no such address".into(),
-            format!("give --listen one that `ip address` shows, or :{port} for all of them"),
+            format!("give --listen an address that `ip address` shows, or :{port} for all of them"),
         ),
         _ => (
             error.to_string(),

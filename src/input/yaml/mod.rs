@@ -1,4 +1,4 @@
-//! YAML whose size is bounded, and whose faults have line numbers.
+//! YAML documents with a size limit, and errors with line numbers.
 
 mod tree;
 
@@ -36,7 +36,7 @@ impl Document {
         }
     }
 
-    /// Places a fault. This reads the document again, so it is for the last word only.
+    /// Adds the line number to an error. Slow, since it parses the document again.
     pub fn blame(&self, position: Position, bad: BadInput) -> BadInput {
         match position.line_in(&self.text) {
             Some(line) => bad.at_line(&self.path, line),
@@ -45,7 +45,7 @@ impl Document {
     }
 }
 
-/// A value that knows its place.
+/// A value, with its position in the document.
 #[derive(Clone, Copy, Debug)]
 pub struct Node<'a> {
     document: &'a Document,
@@ -78,7 +78,7 @@ impl<'a> Node<'a> {
         self.text_without_location().map_err(|bad| self.blame(bad))
     }
 
-    /// The text, for a caller that may never report the fault, and so spares the search for its line.
+    /// Like `text`, but skips the slow search for the line, for errors that may never be reported.
     pub fn text_without_location(self) -> Result<&'a str, BadInput> {
         match &self.tree.content {
             Content::Text(text) => Ok(text.trim()),
@@ -86,7 +86,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Gives its text to `parse`, and takes the blame if that fails.
+    /// Parses the text, and adds this node's line number to an error.
     pub fn parse<T>(
         self,
         parse: impl FnOnce(&'a str) -> Result<T, BadInput>,
@@ -141,7 +141,7 @@ impl<'a> Node<'a> {
         self.tree.position
     }
 
-    /// Places a fault here, as [`Document::blame`] does.
+    /// Adds this node's line number to an error.
     pub fn blame(self, bad: BadInput) -> BadInput {
         self.document.blame(self.position(), bad)
     }

@@ -1,7 +1,7 @@
-//! YAML text as a tree of bounded size.
+//! Parses YAML text into a tree of bounded size.
 //!
-//! serde_yaml gives the place of an error, but not of a value. So values are numbered as they are
-//! read, and the line of one is found by reading again and failing on it.
+//! serde_yaml gives the location of an error, but not of a value. So values are numbered as they are read,
+//! and a value's line is found by parsing again and failing on that value.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -233,7 +233,7 @@ impl<'de> de::Visitor<'de> for &mut Reader {
         Ok(Tree { position, content })
     }
 
-    /// A tag, such as Ansible's `!vault`, is passed over.
+    /// A tag, such as Ansible's `!vault`, is ignored.
     fn visit_enum<A: EnumAccess<'de>>(self, source: A) -> Result<Tree, A::Error> {
         let (de::IgnoredAny, tagged) = source.variant()?;
         tagged.newtype_variant_seed(self)

@@ -1,5 +1,5 @@
-//! What an inventory says of reaching the hosts that were chosen. It is checked only for those, since
-//! an inventory also lists switches, BMCs and gateways, in forms that SSH would not take.
+//! Applies an inventory's connection variables. Only the selected hosts are checked, since an inventory
+//! also lists switches, BMCs and gateways, in forms that SSH would not accept.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -24,7 +24,7 @@ pub struct Connections {
 }
 
 impl Connections {
-    /// Gives the hosts their keys and their kind of connection. The notes name what is not honoured.
+    /// Sets the hosts' key files and connection type. Returns notes on the unsupported variables.
     pub fn apply(&self, hosts: &mut [ListedHost]) -> Result<Vec<String>, BadInput> {
         let mut keys = HashMap::new();
         let mut ignored = BTreeMap::<(String, &str), Vec<&str>>::new();
@@ -46,8 +46,8 @@ impl Connections {
                         }
                     }
                     Value::Template(key) => note(
-                        format!("a template or vault value is passed over in {key}"),
-                        "state the value in your SSH config",
+                        format!("a template or vault value is ignored in {key}"),
+                        "set the value in your SSH config",
                     ),
                     Value::Unsupported(what) => note(format!("{what} is ignored"), remedy(what)),
                     Value::Invalid(bad, location) => return Err(self.blame(bad.clone(), *location)),
@@ -88,7 +88,7 @@ impl Connections {
     }
 }
 
-/// What does the job of an unsupported variable.
+/// What to use instead of an unsupported variable.
 fn remedy(variable: &str) -> &'static str {
     let remedies = [
         ("connection", "use --exec for hosts that SSH does not reach"),
@@ -99,5 +99,5 @@ fn remedy(variable: &str) -> &'static str {
         ("group_priority", USE_ANSIBLE),
     ];
     let mut matching = remedies.iter().filter(|(word, _)| variable.contains(word));
-    (matching.next()).map_or("state that in your SSH config", |(_, remedy)| remedy)
+    (matching.next()).map_or("set that in your SSH config", |(_, remedy)| remedy)
 }

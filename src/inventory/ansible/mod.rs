@@ -168,7 +168,7 @@ impl Inventory {
                     "the groups above {} are each other's children, in a loop",
                     quoted(name)
                 ),
-                "take one of them out of the other's children",
+                "remove one of them from the other's children",
             )),
         }
     }

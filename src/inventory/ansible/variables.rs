@@ -1,4 +1,4 @@
-//! Ansible's connection variables: those that fabtop honours, and those that it can only name.
+//! Parses Ansible's connection variables, both the supported ones and those that only get a note.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -34,10 +34,10 @@ const NAMES: &[&str] = &[
 ];
 /// The `ansible_ssh_` variables that only tune how Ansible sends its modules.
 const TUNING: &[&str] = &["pipelining", "retries", "transfer_method", "use_tty"];
-/// Stands for any other `ansible_ssh_` variable, which may be a slip for one of `NAMES`.
+/// Stands for any other `ansible_ssh_` variable, which may be a typo for one of `NAMES`.
 const UNKNOWN: &str = "unknown";
 
-/// Where the inventory says something.
+/// Where a value is in the inventory.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Location {
     Line(usize),
@@ -54,7 +54,7 @@ pub(super) enum Value {
     Local,
     /// Holds the variable's name. Only Ansible can work out the value.
     Template(String),
-    /// Holds what a note may say of the variable, which is never a password.
+    /// Holds the text for a note, which never includes a password.
     Unsupported(String),
     /// An error, but only if a host that has it is chosen.
     Invalid(BadInput, Location),
@@ -65,7 +65,7 @@ pub(super) enum Value {
 pub(super) struct Variables(BTreeMap<&'static str, Rc<Value>>);
 
 impl Variables {
-    /// Takes in a variable, if it bears on the connection. `text` is the value, or why there is none.
+    /// Stores a variable, if it affects the connection. `text` is the value, or why there is none.
     pub fn set(&mut self, key: &str, text: Result<&str, BadInput>, location: Location) {
         if let Some(name) = name_of(key) {
             let value = Value::parse(name, key, text);

@@ -21,7 +21,7 @@ const GPU_SHARES: [&str; 2] = ["mps", "shard"];
 #[derive(Clone, Debug)]
 pub struct Devices(BTreeMap<String, u32>);
 
-/// Has the nodes that hold devices. Empty if `scontrol` does not tell.
+/// The devices of each node that has any. Empty if `scontrol` fails.
 pub async fn by_node(job: &OsStr, limit: Duration) -> HashMap<String, Devices> {
     let mut scontrol = Command::new("scontrol");
     scontrol.args(["--details", "show", "job"]).arg(job);
@@ -68,7 +68,7 @@ impl Devices {
         (!counts.is_empty()).then_some(Self(counts))
     }
 
-    /// The option of srun that asks for them on each node of a step.
+    /// The srun option that requests these devices on each node of a step.
     pub fn on_each_node(&self) -> String {
         let mut counts = self.0.iter().map(|(name, count)| format!("{name}:{count}"));
         format!("--gres={}", counts.join(","))

@@ -25,19 +25,19 @@ use crate::model::HostSpec;
 
 /// Each agent reads the commands of its whole step, and a frozen node can stall them all.
 const NODES_PER_STEP: usize = 64;
-/// How long a host waits for others to share its step.
+/// How long a host waits for other hosts to share its step.
 const BATCH_WINDOW: Duration = Duration::from_millis(200);
 /// How long a node's Prolog may run, beyond `-t`. Health checks of GPU nodes take a minute or so.
 const PROLOG_TIMEOUT: Duration = Duration::from_secs(120);
 const PROLOG_RETRY: Duration = Duration::from_secs(1);
-/// What srun says of a node that has not started its task after 20 s, by default.
+/// srun's error for a node that has not started its task after 20 s, by default.
 const LAUNCH_TIMED_OUT: &str = "Socket timed out";
 const NO_GRES: &str = "--gres=none";
 
 pub struct Slurm {
     job: OsString,
     devices: OnceCell<HashMap<String, Devices>>,
-    /// Hosts share a step only with those that have the same errand and GRES.
+    /// Hosts share a step only if they have the same action and GRES.
     batchers: Mutex<HashMap<(BootstrapAction, Gres), mpsc::UnboundedSender<PendingNode>>>,
 }
 
@@ -85,8 +85,8 @@ impl Slurm {
         script.finish(channel, host, limit).await
     }
 
-    /// A job's first step on a node sets off its Prolog. If that is slow, srun kills the step on all
-    /// its nodes. So the first step holds no agents, and is repeated until the node runs it.
+    /// A job's first step on a node triggers its Prolog. If the Prolog is slow, srun kills the step on all
+    /// its nodes. So the first step runs no agents, and is repeated until it succeeds.
     async fn await_prolog(
         &self,
         host: &HostSpec,
@@ -114,7 +114,7 @@ impl Slurm {
         timeout(task.limit, started).await.unwrap_or_else(|_| {
             Err(LaunchError::transient(
                 format!("srun started no task in {} s", task.limit.as_secs_f32()),
-                "see whether the node's Prolog or slurmd hangs, or allow longer with -t",
+                "check whether the node's Prolog or slurmd hangs, or raise the timeout with -t",
             ))
         })
     }
@@ -131,7 +131,7 @@ impl Slurm {
         by_node.await.get(&host.name)
     }
 
-    /// Starts a task, in a step with other hosts if that works. `None` if its time runs out.
+    /// Starts a task, in a step shared with other hosts if possible. `None` on timeout.
     async fn run(&self, task: &Task<'_>, gres: Gres) -> Option<StartResult> {
         let batcher = self.batcher(&task.script, &gres);
         match request_task(task.host, task.limit, |request| drop(batcher.send(request))).await {
@@ -184,7 +184,7 @@ fn refuses_gres(result: &Option<StartResult>) -> bool {
 fn no_task_error(exit: &ExitInfo, host: &HostSpec) -> LaunchError {
     LaunchError::transient(
         exit.describe("srun started no agent", host),
-        "see with squeue that the job runs and holds this node",
+        "check with squeue that the job is running and includes this node",
     )
 }
 

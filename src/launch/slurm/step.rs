@@ -17,8 +17,8 @@ use crate::wire::frame::text;
 /// How often a silent step checks for hosts that have stopped waiting.
 const CANCEL_POLL: Duration = Duration::from_secs(1);
 
-/// How the variables begin in which salloc and sbatch describe the job's own tasks. srun would take
-/// them for options of the agents' step.
+/// Prefixes of the variables in which salloc and sbatch describe the job's own tasks. srun would apply them
+/// to the agents' step.
 const JOB_OPTIONS: &[&str] = &[
     "SLURM_CPU",
     "SLURM_DIST",
@@ -41,7 +41,7 @@ const JOB_OPTIONS: &[&str] = &[
 /// The option of srun that asks for devices. Without one, a step inherits the job's request.
 pub type Gres = Option<String>;
 
-/// A host that waits for its task to speak.
+/// A node whose task has not replied yet.
 pub struct PendingNode {
     pub node: String,
     pub reply: oneshot::Sender<StartResult>,
@@ -78,7 +78,7 @@ fn srun(pending: &[PendingNode], script: &Bootstrap, gres: Gres) -> Command {
     command
 }
 
-/// Runs srun until it ends, or no host wants it any longer.
+/// Runs srun until it exits, or until every host has closed its channel.
 pub async fn run_step(pending: Vec<PendingNode>, script: Bootstrap, gres: Gres) {
     let spawned = ProcessGroup::spawn(&mut srun(&pending, &script, gres));
     let (stdin, mut stdin_queue) = mpsc::unbounded_channel::<String>();
@@ -122,7 +122,7 @@ pub async fn run_step(pending: Vec<PendingNode>, script: Bootstrap, gres: Gres) 
     }
 }
 
-/// Leads to srun's stdin, which stays open as long as a host holds one.
+/// Writes to srun's stdin, which stays open as long as any host holds a sender.
 type StepInput = mpsc::UnboundedSender<String>;
 
 struct Step {
@@ -133,7 +133,7 @@ struct Step {
     tasks: HashMap<String, mpsc::Sender<TaskOutput>>,
     /// The architectures whose agent has been sent.
     sent_archs: HashSet<String>,
-    /// What srun itself has said.
+    /// srun's own error output.
     stderr: OutputTail,
 }
 
@@ -208,7 +208,7 @@ impl Step {
         }
     }
 
-    /// Once is enough: a task that asks later finds it waiting in its stdin.
+    /// Sends the agent once per step: a task that asks later finds it waiting on its stdin.
     fn send_agent(&mut self, arch: &str) {
         if let (Some(agent), Some(stdin)) = (self.script.agent(arch), self.stdin.upgrade())
             && self.sent_archs.insert(arch.to_owned())
@@ -218,7 +218,7 @@ impl Step {
     }
 }
 
-/// Speaks to one task, and ends that task's input when dropped.
+/// Writes to one task, and closes that task's input on drop.
 struct TaskInput {
     task: String,
     stdin: StepInput,
@@ -248,7 +248,7 @@ async fn relay_task(
                 .send(text::wrap(&task_input.task, &buffer[..count]));
         }
         drop(task_input);
-        // srun doesn't tell when one task ends.
+        // srun does not report when a single task exits.
         sleep(EXIT_TIMEOUT / 2).await;
     };
     let receive = async {

@@ -1,4 +1,4 @@
-//! Hands the password to OpenSSH through a pipe, so that it is in no file, argument or environment.
+//! Passes the password to OpenSSH through a FIFO, so that it is in no file, argument or environment.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
@@ -16,11 +16,11 @@ use crate::launch::bootstrap::Bootstrap;
 /// A jump host's prompt is its own text, of any length.
 const MAX_PROMPT: usize = 200;
 
-/// ssh passes its prompt. The ssh of a jump host runs this too, and no prompt can be trusted to name
-/// its host. So the host's own ssh is known by `$marker` in its command line.
+/// The askpass program, which gets ssh's prompt as `$1`. A jump host's ssh runs it too, and no prompt can
+/// be trusted to name its host. So the target host's ssh is identified by `$marker` in its command line.
 ///
-/// ssh takes a failure here for an empty password, and sends that. Only ending ssh sends nothing.
-/// If ssh has already ended, the parent is another process, which must be left alone.
+/// If this program fails, ssh sends an empty password, so ssh is killed instead. If ssh has already exited,
+/// the parent is another process, which must not be killed.
 const PROGRAM: &str = r#"
 [ -n "$SSH_ASKPASS_PROMPT" ] && exit 1
 case $1 in 'Enter passphrase for '* | 'Enter PIN for '* | *'(yes/no'*) exit 1 ;; esac

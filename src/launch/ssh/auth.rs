@@ -1,4 +1,4 @@
-//! Proving who we are, in process: ssh-agent's keys, key files, and then the password.
+//! User authentication with libssh2: ssh-agent's keys, then key files, then the password.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -31,7 +31,7 @@ enum Key {
     File(PathBuf),
 }
 
-/// What became of one way to log in.
+/// The result of one authentication attempt.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum AuthResult {
     Accepted,
@@ -80,7 +80,7 @@ impl Credentials {
             keys.sort_by_key(|key| Some(key) != preferred.as_ref());
             for key in keys {
                 let offer = || match (&key, &agent) {
-                    // Talk with ssh-agent blocks, perhaps until the user confirms.
+                    // A call to ssh-agent blocks, perhaps until the user confirms.
                     (Key::InAgent(key), Some(agent)) => {
                         block_in_place(|| agent.userauth(user, key))
                     }
@@ -118,7 +118,7 @@ impl Credentials {
             };
         }
         if offers("gssapi-with-mic") && config.is_enabled("gssapiauthentication") {
-            fallback_reason = Some("the host takes Kerberos tickets");
+            fallback_reason = Some("the host accepts Kerberos tickets");
         } else if results.contains(&AuthResult::Unusable) {
             fallback_reason = Some("libssh2 cannot use a key");
         }
@@ -135,7 +135,7 @@ impl Credentials {
     }
 }
 
-/// The keys in OpenSSH's order: the agent's that the config names, its others, and then files.
+/// The keys in OpenSSH's order: ssh-agent's keys that the config names, its other keys, and then files.
 fn keys(connection: &Connection, config: &HostConfig) -> (Option<Agent>, Vec<Key>) {
     let agent = ssh_agent(connection, config);
     let mut agent_keys =
@@ -201,12 +201,13 @@ async fn send_password(
     };
     match connection.complete(send).await.into() {
         AuthResult::Accepted => (AuthResult::Accepted, PasswordOutcome::Accepted),
-        // Silence too: the host may have counted a failure.
+        // Also after a timeout, since the host may have counted a failure.
         result => (result, PasswordOutcome::Refused),
     }
 }
 
-/// Answers the first hidden prompt with the password. Later ones want a code or a new password.
+/// Answers the first hidden prompt with the password. Later prompts ask for a one-time code or a new
+/// password.
 struct PasswordResponder<'a>(Option<&'a str>);
 
 impl KeyboardInteractivePrompt for PasswordResponder<'_> {

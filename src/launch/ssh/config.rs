@@ -1,4 +1,4 @@
-//! What the user's SSH config says of one host, as `ssh -G` prints it.
+//! One host's SSH config, as `ssh -G` prints it.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -9,7 +9,7 @@ use nix::unistd::{User, getuid};
 use crate::launch::Options;
 use crate::model::HostSpec;
 
-/// Options that only OpenSSH can honour, each with the values that ask for nothing.
+/// Options that only OpenSSH supports, each with the values that turn it off.
 const OPENSSH_ONLY: &[(&str, &[&str])] = &[
     ("ProxyJump", &["none"]),
     ("ProxyCommand", &["none"]),
@@ -122,7 +122,7 @@ impl HostConfig {
         list.split_whitespace().map(expand_home).collect()
     }
 
-    /// Names the sshd that the head itself dials.
+    /// Identifies the sshd that the head connects to directly.
     pub fn first_hop(&self) -> String {
         match self
             .get("proxyjump")
@@ -133,7 +133,7 @@ impl HostConfig {
         }
     }
 
-    /// Whether ssh starts another ssh to get there.
+    /// Whether ssh starts another ssh to reach the host.
     pub fn has_jump_host(&self) -> bool {
         let program = self
             .get("proxycommand")
@@ -142,7 +142,7 @@ impl HostConfig {
             || program.is_some_and(|program| Path::new(program).ends_with("ssh"))
     }
 
-    /// Why libssh2 won't do for this host.
+    /// Why libssh2 cannot be used for this host.
     pub fn needs_openssh(&self) -> Option<String> {
         let is_set = |(option, defaults): &&(&str, &[&str])| {
             (self.get(&option.to_lowercase())).is_some_and(|value| !defaults.contains(&value))

@@ -1,5 +1,5 @@
-//! Host keys on file, read as OpenSSH reads them. libssh2's own reader knows no wildcards or
-//! markers, and stops at the first line that it doesn't like.
+//! Reads known_hosts files as OpenSSH does. libssh2's reader supports no wildcards or markers, and stops at
+//! the first line that it can't parse.
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, OpenOptions};
@@ -47,11 +47,11 @@ enum Marker {
     CertAuthority,
 }
 
-/// What is on file for one host.
+/// The known_hosts keys of one host.
 pub struct KnownKeys {
-    /// What a new key would be filed under.
+    /// The name under which a new key is added.
     name: String,
-    /// What the keys are filed under: `name`, or that without its port.
+    /// The name under which the keys were found: `name`, or `name` without its port.
     matched_name: String,
     keys: Vec<Key>,
 }
@@ -153,7 +153,7 @@ impl KnownKeys {
         self.keys.iter().filter(move |key| key.marker == marker)
     }
 
-    /// Whether a key on file can sign with this host key algorithm.
+    /// Whether a known key can sign with this host key algorithm.
     pub fn has_key_for(&self, algorithm: &str) -> bool {
         let kind = if algorithm.starts_with("rsa-sha2-") {
             "ssh-rsa"
@@ -186,7 +186,7 @@ impl KnownKeys {
                 messages::unsupported_by_ssh2(why),
             ));
         }
-        // As with OpenSSH, a key filed without the port can vouch for a host, but not against it.
+        // As in OpenSSH, a key listed without the port can verify a host, but never counts as changed.
         let offending = self
             .with_marker(Marker::Plain)
             .min_by_key(|key| key_type(&key.blob) != key_type(blob));
@@ -247,7 +247,7 @@ pub fn key_type(blob: &[u8]) -> &str {
         .unwrap_or_default()
 }
 
-/// Adds a line in one write, since other logins add theirs, and gives its number.
+/// Appends a line in one write, since other logins append too. Gives the line number.
 fn append(path: &Path, line: &str) -> io::Result<usize> {
     if let Some(folder) = path.parent() {
         DirBuilder::new()

@@ -1,4 +1,4 @@
-//! One libssh2 session. It never blocks, so a host that hangs holds no thread.
+//! The built-in SSH client: one non-blocking libssh2 session, so that a hanging host holds no thread.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, Shutdown, SocketAddr};
@@ -25,16 +25,15 @@ const PACKET: usize = 32_700;
 pub struct Connection {
     pub session: Session,
     socket: Arc<TcpStream>,
-    /// How long the host may take over one step.
+    /// The timeout of each step.
     limit: Duration,
 }
 
 impl Connection {
-    /// Connects, and waits until the server has something to say.
+    /// Connects, and waits for the server's banner.
     pub async fn dial(config: &HostConfig, limit: Duration) -> Result<Self, LaunchError> {
         let addresses = timeout(limit, resolve(config)).await;
-        let addresses =
-            addresses.map_err(|_| LaunchError::timed_out("looking up the name", limit))?;
+        let addresses = addresses.map_err(|_| LaunchError::timed_out("the DNS lookup", limit))?;
         let mut socket = Err(messages::unresolved());
         for address in addresses {
             socket = connect(address, limit).await;
@@ -46,7 +45,7 @@ impl Connection {
         match timeout(limit, socket.peek(&mut [0])).await {
             Ok(Ok(1..)) => {}
             Ok(_) => return Err(messages::closed_before_login()),
-            Err(_) => return Err(LaunchError::timed_out("waiting for sshd's greeting", limit)),
+            Err(_) => return Err(LaunchError::timed_out("waiting for the SSH banner", limit)),
         }
         let mut session = Session::new().map_err(LaunchError::bug)?;
         session.set_blocking(false);
@@ -93,7 +92,8 @@ impl Connection {
                 Some(list) => list.split(',').collect(),
                 None => self.session.supported_algs(method)?,
             };
-            // libssh2 can't check a certificate, and a key that is not on file proves nothing.
+            // libssh2 can't check a certificate, and only a key type that is in known_hosts can be
+            // verified.
             names.retain(|name| !name.contains("-cert-"));
             names.sort_by_key(|name| !keys.has_key_for(name));
             self.session.method_pref(method, &names.iter().join(","))?;
@@ -105,7 +105,7 @@ impl Connection {
         self.session.host_key().map_or(&[], |(key, _)| key)
     }
 
-    /// Repeats a call of libssh2 until it is through.
+    /// Repeats a libssh2 call until it no longer would block, or times out.
     pub async fn complete<T>(
         &self,
         mut call: impl FnMut() -> Result<T, ssh2::Error>,
@@ -132,7 +132,7 @@ impl Connection {
             BlockDirections::None => return sleep(Duration::from_millis(5)).await,
         };
         let _ = self.socket.ready(interest).await;
-        // libssh2 does the I/O unseen by tokio. So forget the readiness before it tries again.
+        // tokio does not see libssh2's I/O, so the readiness must be cleared before the next try.
         for interest in [Interest::READABLE, Interest::WRITABLE] {
             let _ = self
                 .socket
@@ -151,7 +151,7 @@ impl Connection {
             ErrorCode::Session(LIBSSH2_ERROR_TIMEOUT) => self.timed_out(step),
             _ => LaunchError::transient(
                 format!("{step} failed: {}", error.message()),
-                "see sshd's log, or try -R ssh",
+                "check sshd's log, or try -R ssh",
             ),
         }
     }
@@ -215,9 +215,9 @@ async fn connect(address: SocketAddr, limit: Duration) -> Result<TcpStream, Laun
     })
 }
 
-/// Moves bytes between a channel and a line.
+/// Forwards bytes between an SSH channel and a `Channel`.
 struct Forwarder {
-    /// Before the channel, so that it is dropped first.
+    /// Declared before the SSH channel, so that the socket is shut down first.
     connection: Connection,
     ssh_channel: ssh2::Channel,
     stderr: OutputTail,

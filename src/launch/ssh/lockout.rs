@@ -1,4 +1,4 @@
-//! Sites lock accounts and ban addresses, so credentials are tried on few hosts before all.
+//! Avoids account lockouts and fail2ban bans, by trying credentials on a few hosts before all.
 
 use std::io;
 use std::sync::OnceLock;
@@ -12,9 +12,9 @@ use super::LoginError;
 use crate::launch::error::{LaunchError, Retry};
 
 const CANARIES: usize = 3;
-/// The scouts may hang, so the others wait only this long to hear from them.
+/// The canaries may hang, so the other logins wait only this long for them.
 const CANARY_TIMEOUT: Duration = Duration::from_millis(500);
-/// If all scouts were refused, this is the user's chance to stop before the others are too.
+/// If all canaries were refused, this pause lets the user press Ctrl-C before the other logins fail too.
 const PAUSE_AFTER_REFUSALS: Duration = Duration::from_secs(3);
 
 /// Lets the first few logins go ahead of the rest.
@@ -62,15 +62,15 @@ impl CanaryLogins {
     }
 }
 
-/// The password of `--ask-pass`. Until a host has accepted it, only one is sent it.
+/// The password of `--ask-pass`. Only one host at a time gets it, until a host has accepted it.
 pub struct Password {
     text: String,
     accepted: AtomicBool,
-    /// Held by the login that is trying it.
+    /// Locked by the login that is trying the password.
     refused: Mutex<bool>,
 }
 
-/// What a login made of the password.
+/// Whether a host accepted the password.
 pub enum PasswordOutcome {
     Accepted,
     Refused,

@@ -1,4 +1,4 @@
-//! What the user is told when a login fails, in the same words for both clients.
+//! Error messages for failed logins, shared by both SSH clients.
 
 use std::fmt::Display;
 
@@ -18,14 +18,14 @@ pub fn unresolved() -> LaunchError {
 pub fn connection_refused(port: u16) -> LaunchError {
     LaunchError::transient(
         format!("connection refused at port {port}"),
-        "see that sshd runs there, or give its port",
+        "check that sshd is running, or give its port as HOST:PORT",
     )
 }
 
 pub fn unreachable() -> LaunchError {
     LaunchError::transient(
         "no route to the host",
-        "see whether it is powered on and cabled",
+        "check that it is powered on and cabled",
     )
 }
 
@@ -33,7 +33,7 @@ pub fn closed_before_login() -> LaunchError {
     LaunchError::new(
         Retry::Soon,
         "sshd closed the connection before the login",
-        "lower -f, or look at sshd's MaxStartups, PerSourcePenalties and log",
+        "lower -f, or check sshd's MaxStartups, PerSourcePenalties and log",
     )
 }
 
@@ -45,13 +45,13 @@ pub fn unknown_key() -> LaunchError {
 }
 
 pub fn revoked_key() -> LaunchError {
-    LaunchError::permanent("the host key is revoked", "give the host a new one")
+    LaunchError::permanent("the host key is revoked", "generate a new host key")
 }
 
 pub fn changed_key(name: &str, file: &str, line: impl Display) -> LaunchError {
     let command = shell_words::join(["ssh-keygen", "-f", file, "-R", name]);
     LaunchError::permanent(
-        format!("the host key has changed from the one at {file}:{line}"),
+        format!("the host key has changed: it does not match {file}:{line}"),
         format!("if the host was reinstalled, remove the old one with: {command}"),
     )
 }
@@ -79,20 +79,20 @@ pub fn login_refused(user: &str, server_message: &str, host: &HostSpec) -> Launc
 pub fn wrong_password(user: &str) -> LaunchError {
     LaunchError::permanent(
         format!("the password of {user} was refused"),
-        "start again with the right one (until a host accepts it, only one is sent it)",
+        "run again with the right password (it is tried on one host first, to avoid a lockout)",
     )
 }
 
 pub fn jump_host_prompt(prompt: &str) -> LaunchError {
     LaunchError::permanent(
-        format!("the jump host asks \"{prompt}\", and is sent no password"),
-        "give it a key, or first open a master connection to it with `ssh -fNM` and a ControlPath",
+        format!("the jump host asks \"{prompt}\", and fabtop sends no password to jump hosts"),
+        "use a key for the jump host, or first open a master connection to it with `ssh -fNM` and a ControlPath",
     )
 }
 
 /// The login worked, and its shell ended without running the script.
 pub fn no_command(exit: &ExitInfo, host: &HostSpec) -> LaunchError {
-    // With neither status nor words, it was the connection that ended.
+    // With neither an exit status nor output, the connection was lost.
     let shell_ran = exit.status.is_some() || !exit.output.trim().is_empty();
     LaunchError::new(
         if shell_ran {
@@ -105,7 +105,7 @@ pub fn no_command(exit: &ExitInfo, host: &HostSpec) -> LaunchError {
     )
 }
 
-/// pam_nologin turns users away during a reboot, after which the host should rejoin.
+/// pam_nologin refuses logins during a reboot, after which the host should rejoin.
 fn retry_after_refusal(server_message: &str) -> Retry {
     if server_message.contains("System is booting up")
         || server_message.contains("System is going down")

@@ -1,5 +1,4 @@
-//! Logging in over SSH: in process where libssh2 can do all that the user's set-up asks for, and
-//! through OpenSSH where it can't.
+//! SSH logins: with libssh2 where it supports the user's config, and with OpenSSH otherwise.
 
 mod askpass;
 mod auth;
@@ -38,7 +37,7 @@ const LOGINS_PER_SSHD: usize = 8;
 const MAX_TRIES_WHEN_DROPPED: u32 = 8;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
-/// A live host on a cluster's network has greeted by then.
+/// A healthy host on a cluster network has sent its SSH banner by then, so a slower one loses its slot.
 const BANNER_HOLD: Duration = Duration::from_millis(100);
 /// A new allocation may take a moment to be known on its nodes.
 const ALLOCATION_LAG: Duration = Duration::from_secs(1);
@@ -49,11 +48,11 @@ pub struct Ssh {
     known_hosts: KnownHosts,
     credentials: Credentials,
     canaries: CanaryLogins,
-    /// The pending logins of each sshd that is dialled directly, be it a host's or a jump host's.
+    /// Limits the pending logins at each sshd that the head connects to, whether a host's or a jump host's.
     sshd_throttles: Mutex<HashMap<String, Arc<Throttle>>>,
 }
 
-/// How one host is reached.
+/// The SSH config and the client for one host.
 pub struct LoginPlan {
     config: HostConfig,
     client: Client,
@@ -64,12 +63,12 @@ enum Client {
     OpenSsh,
 }
 
-/// Why a login in process did not work.
+/// Why a login failed, and whether to retry it with OpenSSH.
 enum LoginError {
     Failed(LaunchError),
-    /// OpenSSH may do better, for this reason. If it is not to be had, the failure stands.
+    /// OpenSSH may succeed, for the given reason. Without OpenSSH, the error is reported.
     NeedsOpenSsh(String, LaunchError),
-    /// The server hung up on a key. Only OpenSSH can tell what it said.
+    /// The server disconnected during authentication. Only OpenSSH shows the server's message.
     Disconnected(LaunchError),
 }
 

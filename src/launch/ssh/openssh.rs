@@ -1,4 +1,4 @@
-//! OpenSSH's client: as the reader of the user's config, and as the way in where libssh2 won't do.
+//! Runs OpenSSH's client: to read the user's config, and to log in where libssh2 can't.
 
 use std::env;
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ use crate::launch::channel::{Channel, ExitInfo, SSH_FAILED};
 use crate::launch::error::{LaunchError, Retry, quote};
 use crate::model::HostSpec;
 
-/// Whatever the user's config says: a clean stream, and nothing left behind or repeated per host.
+/// These override the user's config, for a clean stream and no side effects per host.
 const OVERRIDES: &[&str] = &[
     "ControlMaster=no",
     "ControlPersist=no",
@@ -30,12 +30,12 @@ const OVERRIDES: &[&str] = &[
     // If the head is killed, ssh must not wait for ever on a host that is frozen.
     "ServerAliveInterval=5",
     "ServerAliveCountMax=4",
-    // Lower levels hide the server's words.
+    // Lower levels hide the server's messages.
     "LogLevel=INFO",
 ];
 
-/// Options that could cut the stream. An older ssh takes them for errors, so each is overridden
-/// only where `ssh -G` has printed it.
+/// Options that could break the stream. An older ssh rejects them, so each is overridden only if `ssh -G`
+/// printed it.
 const NEWER_OVERRIDES: &[(&str, &str)] = &[
     ("remotecommand", "none"),
     ("stdinnull", "no"),
@@ -86,7 +86,7 @@ impl OpenSsh {
         ))
     }
 
-    /// Adds what the user said of the host, and last its name.
+    /// Adds the config file, keys, user and port, and last the host's name.
     fn add_destination(&self, command: &mut Command, host: &HostSpec) {
         if let Some(config) = &self.options.ssh_config {
             command.arg("-F").arg(config);
@@ -103,7 +103,7 @@ impl OpenSsh {
         command.args(["-T", "--", host.dialled()]);
     }
 
-    /// A line on which the script has begun.
+    /// Gives a channel on which the script has started.
     pub(super) async fn log_in(
         &self,
         host: &HostSpec,
@@ -138,12 +138,12 @@ impl OpenSsh {
             }
         };
         let Some(password) = &credentials.password else {
-            // With nobody to ask, ssh would send a jump host three empty passwords.
+            // Without an askpass program, ssh would send a jump host three empty passwords.
             let askpass = config.has_jump_host().then(|| Askpass::new(script).ok());
             return Ok(attempt(askpass.flatten().as_ref()).await?);
         };
         let askpass = &Askpass::new(script).map_err(|error| {
-            LaunchError::on_head("hand ssh the password", &error, "check TMPDIR")
+            LaunchError::on_head("pass the password to ssh", &error, "check TMPDIR")
         })?;
         let mut attempt = pin!(attempt(Some(askpass)));
         // Only a login that gets as far as the prompt waits for the password, or makes others wait.
@@ -221,7 +221,7 @@ fn cannot_run(error: &std::io::Error) -> LaunchError {
     LaunchError::on_head("run ssh", error, "check OpenSSH's client")
 }
 
-/// Puts ssh's complaint in fabtop's words.
+/// Maps ssh's error output to the messages that both clients share.
 fn classify_error(
     exit: &ExitInfo,
     host: &HostSpec,
@@ -279,7 +279,7 @@ fn classify_error(
     };
     match config.get("proxyjump") {
         Some(jump) => LaunchError {
-            reason: format!("by way of {jump}: {}", failure.reason),
+            reason: format!("via jump host {jump}: {}", failure.reason),
             ..failure
         },
         None => failure,

@@ -42,7 +42,7 @@ fn a_connection_variable_that_is_not_honoured_is_named_with_its_chosen_hosts() {
         n4 ansible_connection=ssh ansible_ssh_pipelining=true ansible_python_interpreter=py\n";
     let notes = hosts_in(inventory, &[]).stderr;
     for note in [
-        "`ansible_ssh_common_args` is ignored for n[1-2]; state that in your SSH config",
+        "`ansible_ssh_common_args` is ignored for n[1-2]; set that in your SSH config",
         "`ansible_ssh_pass` is ignored for n[1-2]; use --ask-pass",
         "`ansible_connection=winrm` is ignored for n3",
         "`ansible_ssh_keyfile` is ignored for n3",
@@ -62,7 +62,7 @@ fn the_wrapped_values_of_ansible_inventory_are_read() {
     let result = hosts_in(listing, &[]);
     assert_eq!(result.names(), "n1");
     assert!(
-        result.stderr.contains("passed over in ansible_user for n1"),
+        result.stderr.contains("ignored in ansible_user for n1"),
         "{}",
         result.stderr
     );

@@ -1,10 +1,10 @@
-//! What is refused, and in which words.
+//! Bad input, and the error message for each kind.
 
 use std::fs;
 
 use super::{data, fabtop, hosts, hosts_in, run};
 
-/// Each file in `bad/` ends with comments that hold the lines which it must earn.
+/// Each file in `bad/` ends with comments that hold the message that it must give.
 #[test]
 fn each_bad_file_gives_its_message() {
     for file in fs::read_dir(data("bad")).unwrap() {
@@ -72,7 +72,7 @@ fn flags_are_refused_with_their_cause() {
         (&["check", "--local=2", "--ports=9-1"], "the lower first"),
         (
             &["check", "--local=2", "--network=10.0.0.0/33"],
-            "not a port or a prefix",
+            "not an interface or a subnet",
         ),
         (&["check", "--local=0"], "0 is not in 1..=1024"),
         (
@@ -93,7 +93,7 @@ fn flags_are_refused_with_their_cause() {
         ),
         (
             &["check", "--exec=false", "-R", "ssh"],
-            "each says how agents start",
+            "both set how agents start",
         ),
         (&["check", "-R", "exec"], "-R exec has no command"),
         (

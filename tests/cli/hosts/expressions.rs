@@ -54,7 +54,7 @@ fn an_exclusion_that_misses_is_pointed_out() {
     assert_eq!(result.names(), "n01,n02,n03");
     assert_eq!(
         result.stderr,
-        "note: -x leaves out nothing: n3 is not among the hosts\n"
+        "note: -x excludes nothing: n3 is not among the hosts\n"
     );
 }
 

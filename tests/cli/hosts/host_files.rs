@@ -129,7 +129,7 @@ fn a_template_is_ignored_with_a_note() {
     let result = hosts_in("n1 ansible_user='{{ admin }}'\n", &[]);
     assert_eq!(result.names(), "n1");
     assert!(
-        result.stderr.contains("passed over in ansible_user"),
+        result.stderr.contains("ignored in ansible_user"),
         "{}",
         result.stderr
     );

@@ -1,4 +1,4 @@
-//! Naming hosts, and the habits of the command line.
+//! Host selection, help and exit behaviour of the command line.
 
 mod ansible;
 mod bad_input;
@@ -17,7 +17,7 @@ fn data(name: &str) -> PathBuf {
         .join(name)
 }
 
-/// The command, in the folder of sample files, with no hosts from the environment.
+/// The command, in the directory of sample files, with no hosts from the environment.
 fn fabtop(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fabtop"));
     command.args(args).current_dir(data("files"));

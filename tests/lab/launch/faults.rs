@@ -99,7 +99,7 @@ fn more_hanging_hosts_than_the_fan_out_delay_no_other() {
     head.wait().unwrap();
 
     let down: [(_, &[_]); 2] = [
-        ("n1", &["greeting timed out"]),
+        ("n1", &["SSH banner timed out"]),
         ("dark1", &["connecting timed out", "-t"]),
     ];
     assert_down(

@@ -1,4 +1,4 @@
-//! Shells, folders and architectures.
+//! Unusual login shells, directories and architectures on hosts.
 
 use std::fs;
 
@@ -108,9 +108,9 @@ fn one_usable_directory_is_enough_and_with_none_all_are_listed() {
     lab.sh("n7", &format!("rmdir {HOME}"));
 
     let tried: &[&str] = &[
-        "/home/ops/.cache/fabtop cannot be made",
+        "/home/ops/.cache/fabtop cannot be created",
         "/tmp/fabtop-4242 is full",
-        "/var/tmp/fabtop-4242 allows no programs",
+        "/var/tmp/fabtop-4242 is mounted noexec",
         "/dev/shm/fabtop-4242 is read-only or not private",
     ];
     assert_down(&passive_check(&lab, &[]), &[("n6", tried)]);

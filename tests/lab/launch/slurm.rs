@@ -82,7 +82,7 @@ fn an_allocation_is_measured_with_no_ssh_and_nothing_is_left_running() {
     let report = Report::from(run(
         "-w n[1-2] fabtop check -R slurm --json --passive -w n[1-3]",
     ));
-    assert_down(&report, &[("n3", &["srun", "holds this node"])]);
+    assert_down(&report, &[("n3", &["srun", "includes this node"])]);
 
     let mut job = salloc(&lab, "-N6 fabtop check -R slurm --duration 1h");
     let mut job = job

@@ -1,3 +1,3 @@
 network: ib0
-#> error: no-hosts.yaml gives no hosts
+#> error: no-hosts.yaml has no hosts
 #> Suggestion: list them under `hosts:`, or name them with -w
