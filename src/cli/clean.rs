@@ -14,21 +14,21 @@ use crate::text::printable;
 
 pub async fn run(config: Config) -> Result<Exit> {
     let results = launch::clean(&config.hosts, &config.launch).await?;
-    let mut alike: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    let mut by_result: BTreeMap<_, Vec<&str>> = BTreeMap::new();
     for (result, host) in results.into_iter().zip(&config.hosts) {
-        alike.entry(result).or_default().push(&host.name);
+        by_result.entry(result).or_default().push(&host.name);
     }
-    for (result, names) in &alike {
+    for (result, names) in &by_result {
         let names = fold(names.iter().copied());
         match result {
             Ok(()) => writeln!(io::stdout(), "{}: cleaned", printable(&names))?,
             Err(reason) => eprintln!("{}: {reason}", printable(&names)),
         }
     }
-    if !alike.contains_key(&Ok(())) {
+    if !by_result.contains_key(&Ok(())) {
         bail!("no host was cleaned");
     }
-    Ok(if alike.len() == 1 {
+    Ok(if by_result.len() == 1 {
         Exit::Clean
     } else {
         Exit::Findings

@@ -18,7 +18,7 @@ pub fn read_text(path: &Path, limit: Bytes) -> Result<String, BadInput> {
 pub fn beside(file: &Path, path: &str) -> PathBuf {
     match (path.strip_prefix("~/"), std::env::home_dir(), file.parent()) {
         (Some(rest), Some(home), _) => home.join(rest),
-        (.., Some(folder)) => folder.join(path),
+        (.., Some(directory)) => directory.join(path),
         _ => path.into(),
     }
 }

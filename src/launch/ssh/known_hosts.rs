@@ -249,11 +249,11 @@ pub fn key_type(blob: &[u8]) -> &str {
 
 /// Appends a line in one write, since other logins append too. Gives the line number.
 fn append(path: &Path, line: &str) -> io::Result<usize> {
-    if let Some(folder) = path.parent() {
+    if let Some(directory) = path.parent() {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
-            .create(folder)?;
+            .create(directory)?;
     }
     let mut file = OpenOptions::new()
         .read(true)

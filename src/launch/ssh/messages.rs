@@ -63,7 +63,7 @@ pub fn unsupported_by_ssh2(why: &str) -> LaunchError {
     )
 }
 
-/// `server_message` are the server's, if it had any.
+/// `server_message` may be empty.
 pub fn login_refused(user: &str, server_message: &str, host: &HostSpec) -> LaunchError {
     let quoted = match quote(server_message, host) {
         quoted if quoted.is_empty() => quoted,
