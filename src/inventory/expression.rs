@@ -1,10 +1,10 @@
 //! Host expressions: terms joined by `,`, `!`, `&` and `^`, worked out from left to right.
 
-use super::budget::Budget;
-use super::item;
-use super::listed::Listed;
-use super::pattern::Dialect;
-use super::set::HostSet;
+use super::host_set::HostSet;
+use super::host_term;
+use super::limits::ExpansionLimit;
+use super::listed_host::ListedHost;
+use super::ranges::Dialect;
 use crate::input::{BadInput, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,10 +18,10 @@ pub(super) enum Term<'a> {
 }
 
 /// The hosts of an expression that names no group and no file.
-pub fn expand(text: &str) -> Result<Vec<Listed>, BadInput> {
-    let mut budget = Budget::default();
+pub fn expand(text: &str) -> Result<Vec<ListedHost>, BadInput> {
+    let mut limit = ExpansionLimit::default();
     evaluate(text, |term| match term {
-        Term::Hosts(text) => item::hosts(text, Dialect::Pdsh, &mut budget),
+        Term::Hosts(text) => host_term::hosts(text, Dialect::Pdsh, &mut limit),
         Term::Group(name) | Term::File(name) => Err(BadInput::new(
             format!("{}: a group or a file can't be named here", quoted(name)),
             "list the hosts themselves",
@@ -31,8 +31,8 @@ pub fn expand(text: &str) -> Result<Vec<Listed>, BadInput> {
 
 pub(super) fn evaluate(
     text: &str,
-    mut hosts_of: impl FnMut(Term<'_>) -> Result<Vec<Listed>, BadInput>,
-) -> Result<Vec<Listed>, BadInput> {
+    mut hosts_of: impl FnMut(Term<'_>) -> Result<Vec<ListedHost>, BadInput>,
+) -> Result<Vec<ListedHost>, BadInput> {
     let mut set = HostSet::default();
     let mut rest = text;
     loop {
@@ -48,7 +48,7 @@ pub(super) fn evaluate(
         };
         let (term, after) = split_term(term_start).ok_or_else(|| {
             BadInput::new(
-                format!("{}: an operator lacks hosts on one side", quoted(text)),
+                format!("{}: an operator has no hosts on one side", quoted(text)),
                 "write it as in n[1-8]!n3, or leave hosts out with -x",
             )
         })?;
@@ -83,4 +83,37 @@ fn split_term(text: &str) -> Option<(Term<'_>, &str)> {
         .strip_prefix('@')
         .map_or(Term::Hosts(word), Term::Group);
     (!word.is_empty()).then_some((term, after))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::collection::btree_set;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::hostlist::fold;
+
+    /// Few enough names that they often collide: padded numbers, grids, logins, and the edge of 64 bits.
+    const NAMES: &str =
+        "n0?[019]{0,3}|r[0-2]n(0?[89]|10)(-ib[01])?|u1@m[1-3]:2[12]|x1844674407370955161[4-7]";
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_fold_expands_to_the_same_set(
+            names in btree_set(NAMES, 1..80),
+        ) {
+            let hosts = expand(&fold(names.iter().map(String::as_str))).unwrap();
+            let again: BTreeSet<_> = hosts.iter().map(ToString::to_string).collect();
+            prop_assert_eq!(again, names);
+        }
+    }
 }

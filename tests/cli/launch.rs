@@ -1,4 +1,4 @@
-//! Launchers that need no lab, and the agent's end of the line.
+//! Launchers that need no lab, and how the agent exits.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -88,7 +88,7 @@ fn what_would_fail_on_every_host_is_refused_before_any_is_tried() {
         ),
         (
             "-w n1.invalid --agent aarch64=/dev/zero",
-            "not a plain file",
+            "not a regular file",
         ),
     ] {
         let args: Vec<_> = ["check"].into_iter().chain(args.split(' ')).collect();
@@ -112,7 +112,7 @@ fn cached_agent(home: &TempDir) -> PathBuf {
 }
 
 #[test]
-fn an_agent_ends_in_good_order_however_it_is_told() {
+fn an_agent_exits_cleanly_on_eof_and_on_signals() {
     fn signal(agent: &Child, signal: Signal) {
         kill(Pid::from_raw(agent.id().cast_signed()), signal).unwrap();
     }

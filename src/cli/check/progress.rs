@@ -1,4 +1,4 @@
-//! How far a check has come, on stderr: a bar on a terminal, and otherwise a few plain lines.
+//! The progress of a check, on stderr: a bar on a terminal, and otherwise a few plain lines.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -11,19 +11,19 @@ use crate::report::journal::{Journal, say};
 use crate::text::{ascii, counted};
 use crate::units::Moment;
 
-/// A large cluster steps thousands of times a second, and each look counts its hosts.
+/// A large cluster steps thousands of times a second, and each update counts its hosts.
 const PERIOD: Duration = Duration::from_millis(80);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Phase {
     Starting,
-    Listening,
+    ReadingCounters,
     Probing,
     Retesting,
     BurnIn(Duration),
 }
 
-/// It hides itself where stderr is no terminal.
+/// A progress bar, which is hidden if stderr is not a terminal.
 pub fn bar(ascii: bool) -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:24.cyan/dim} {percent:>3}%  {wide_msg}");
     let style = style.expect("the template is constant and valid");
@@ -37,7 +37,7 @@ pub struct Progress {
     ascii: bool,
     journal: Journal,
     announced: HashSet<Phase>,
-    next_look: Moment,
+    next_update: Moment,
 }
 
 impl Progress {
@@ -48,15 +48,15 @@ impl Progress {
             ascii,
             journal: Journal::default(),
             announced: HashSet::new(),
-            next_look: Moment::START,
+            next_update: Moment::START,
         }
     }
 
     pub fn show(&mut self, cluster: &Cluster, now: Moment) {
-        if now < self.next_look {
+        if now < self.next_update {
             return;
         }
-        self.next_look = now + PERIOD;
+        self.next_update = now + PERIOD;
         if self.burn_in.is_some() {
             for mut line in self.journal.news(cluster) {
                 if self.ascii {
@@ -84,7 +84,7 @@ impl Progress {
         match self.burn_in {
             _ if !has_begun => Phase::Starting,
             Some(length) => Phase::BurnIn(length),
-            None if is_passive => Phase::Listening,
+            None if is_passive => Phase::ReadingCounters,
             None if cluster.progress.retesting => Phase::Retesting,
             None => Phase::Probing,
         }
@@ -108,9 +108,9 @@ impl Phase {
                 let message = format!("starting agents on {}", counted(all, "host"));
                 ((all - connecting(cluster)) as u64, all as u64, message)
             }
-            Self::Listening => sweep(format!("reading the counters of {hosts}")),
+            Self::ReadingCounters => sweep(format!("reading the counters of {hosts}")),
             Self::Probing => sweep(format!("probing {hosts}")),
-            Self::Retesting => sweep("retesting suspects alone".into()),
+            Self::Retesting => sweep("retesting suspect pairs in isolation".into()),
             Self::BurnIn(length) => {
                 let (done, total) = (now.since_start().as_secs(), length.as_secs());
                 let left =

@@ -1,24 +1,13 @@
-//! YAML whose size is bounded, and whose faults have line numbers.
+//! YAML documents with a size limit, and errors with line numbers.
 
 mod tree;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
-
 pub use self::tree::Position;
-use self::tree::{Shape, Tree};
-use super::file::{self, MAX_HOST_FILE};
+use self::tree::{Content, Tree};
 use super::{BadInput, quoted};
-
-/// Reads a file that serde can check by itself.
-pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, BadInput> {
-    let document = Document::parse(path, file::read_text(path, MAX_HOST_FILE)?)?;
-    let unfit =
-        |error| tree::malformed(path, &document.text, &error).remedy("correct that key or value");
-    serde_yaml::from_str(&document.text).map_err(unfit)
-}
 
 #[derive(Debug)]
 pub struct Document {
@@ -47,7 +36,7 @@ impl Document {
         }
     }
 
-    /// Places a fault. This reads the document again, so it is for the last word only.
+    /// Adds the line number to an error. Slow, since it parses the document again.
     pub fn blame(&self, position: Position, bad: BadInput) -> BadInput {
         match position.line_in(&self.text) {
             Some(line) => bad.at_line(&self.path, line),
@@ -56,7 +45,7 @@ impl Document {
     }
 }
 
-/// A value that knows its place.
+/// A value, with its position in the document.
 #[derive(Clone, Copy, Debug)]
 pub struct Node<'a> {
     document: &'a Document,
@@ -71,33 +60,33 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Node<'a> {
-    pub fn is_nothing(self) -> bool {
-        matches!(self.tree.shape, Shape::Nothing)
+    pub fn is_null(self) -> bool {
+        matches!(self.tree.content, Content::Null)
     }
 
     pub fn is_map(self) -> bool {
-        matches!(self.tree.shape, Shape::Map(_))
+        matches!(self.tree.content, Content::Map(_))
     }
 
     /// Whether it is a map with this key.
     pub fn has(self, name: &str) -> bool {
-        let is_named = |key: &Tree| matches!(&key.shape, Shape::Text(text) if text == name);
-        matches!(&self.tree.shape, Shape::Map(pairs) if pairs.iter().any(|(key, _)| is_named(key)))
+        let is_named = |key: &Tree| matches!(&key.content, Content::Text(text) if text == name);
+        matches!(&self.tree.content, Content::Map(pairs) if pairs.iter().any(|(key, _)| is_named(key)))
     }
 
     pub fn text(self) -> Result<&'a str, BadInput> {
-        self.unplaced_text().map_err(|bad| self.blame(bad))
+        self.text_without_location().map_err(|bad| self.blame(bad))
     }
 
-    /// The text, for a caller that may never report the fault, and so spares the search for its line.
-    pub fn unplaced_text(self) -> Result<&'a str, BadInput> {
-        match &self.tree.shape {
-            Shape::Text(text) => Ok(text.trim()),
+    /// Like `text`, but skips the slow search for the line, for errors that may never be reported.
+    pub fn text_without_location(self) -> Result<&'a str, BadInput> {
+        match &self.tree.content {
+            Content::Text(text) => Ok(text.trim()),
             _ => Err(self.mismatch("one value")),
         }
     }
 
-    /// Gives its text to `parse`, and takes the blame if that fails.
+    /// Parses the text, and adds this node's line number to an error.
     pub fn parse<T>(
         self,
         parse: impl FnOnce(&'a str) -> Result<T, BadInput>,
@@ -107,19 +96,19 @@ impl<'a> Node<'a> {
 
     /// The items of a list. Anything else counts as a list of one, or of none.
     pub fn items(self) -> impl Iterator<Item = Self> {
-        let items = match &self.tree.shape {
-            Shape::List(items) => &items[..],
+        let items = match &self.tree.content {
+            Content::List(items) => &items[..],
             _ => std::slice::from_ref(self.tree),
         };
         let nodes = items.iter().map(move |tree| Self { tree, ..self });
-        nodes.filter(|node| !node.is_nothing())
+        nodes.filter(|node| !node.is_null())
     }
 
     /// The entries of a map, and then those that it inherits through `<<`.
     pub fn entries(self) -> Result<Vec<Entry<'a>>, BadInput> {
-        let pairs = match &self.tree.shape {
-            Shape::Map(pairs) => &pairs[..],
-            Shape::Nothing => &[],
+        let pairs = match &self.tree.content {
+            Content::Map(pairs) => &pairs[..],
+            Content::Null => &[],
             _ => return Err(self.blame(self.mismatch("`key: value` pairs"))),
         };
         let (mut own, mut inherited, mut names) = (Vec::new(), Vec::new(), HashSet::new());
@@ -152,17 +141,17 @@ impl<'a> Node<'a> {
         self.tree.position
     }
 
-    /// Places a fault here, as [`Document::blame`] does.
+    /// Adds this node's line number to an error.
     pub fn blame(self, bad: BadInput) -> BadInput {
         self.document.blame(self.position(), bad)
     }
 
     fn mismatch(self, wanted: &str) -> BadInput {
-        let found = match &self.tree.shape {
-            Shape::Nothing => "nothing".to_owned(),
-            Shape::Text(text) => quoted(text),
-            Shape::List(_) => "a list".to_owned(),
-            Shape::Map(_) => "`key: value` pairs".to_owned(),
+        let found = match &self.tree.content {
+            Content::Null => "nothing".to_owned(),
+            Content::Text(text) => quoted(text),
+            Content::List(_) => "a list".to_owned(),
+            Content::Map(_) => "`key: value` pairs".to_owned(),
         };
         BadInput::new(
             format!("expected {wanted}, but found {found}"),

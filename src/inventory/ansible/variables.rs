@@ -1,11 +1,11 @@
-//! Ansible's connection variables: those that fabtop honours, and those that it can only name.
+//! Parses Ansible's connection variables, both the supported ones and those that only get a note.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::input::yaml::Position;
 use crate::input::{BadInput, quoted};
-use crate::inventory::item::{check_address, check_user, parse_port};
+use crate::inventory::host_term::{check_address, check_user, parse_port};
 use crate::model::HostSpec;
 
 /// The names of the connection variables, without `ansible_` or `ansible_ssh_`.
@@ -34,12 +34,12 @@ const NAMES: &[&str] = &[
 ];
 /// The `ansible_ssh_` variables that only tune how Ansible sends its modules.
 const TUNING: &[&str] = &["pipelining", "retries", "transfer_method", "use_tty"];
-/// Stands for any other `ansible_ssh_` variable, which may be a slip for one of `NAMES`.
+/// Stands for any other `ansible_ssh_` variable, which may be a typo for one of `NAMES`.
 const UNKNOWN: &str = "unknown";
 
-/// Where the inventory says something.
+/// Where a value is in the inventory.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Place {
+pub(super) enum Location {
     Line(usize),
     Yaml(Position),
 }
@@ -54,10 +54,10 @@ pub(super) enum Value {
     Local,
     /// Holds the variable's name. Only Ansible can work out the value.
     Template(String),
-    /// Holds what a note may say of the variable, which is never a password.
+    /// Holds the text for a note, which never includes a password.
     Unsupported(String),
     /// An error, but only if a host that has it is chosen.
-    Invalid(BadInput, Place),
+    Invalid(BadInput, Location),
 }
 
 /// The variables of a host or a group, by their names in `NAMES`. Hosts share their groups' values.
@@ -65,11 +65,11 @@ pub(super) enum Value {
 pub(super) struct Variables(BTreeMap<&'static str, Rc<Value>>);
 
 impl Variables {
-    /// Takes in a variable, if it bears on the connection. `text` is the value, or why there is none.
-    pub fn set(&mut self, key: &str, text: Result<&str, BadInput>, place: Place) {
+    /// Stores a variable, if it affects the connection. `text` is the value, or why there is none.
+    pub fn set(&mut self, key: &str, text: Result<&str, BadInput>, location: Location) {
         if let Some(name) = name_of(key) {
             let value = Value::parse(name, key, text);
-            let invalid = |bad: BadInput| Value::Invalid(bad.about(key), place);
+            let invalid = |bad: BadInput| Value::Invalid(bad.about(key), location);
             self.insert(name, value.unwrap_or_else(invalid));
         }
     }
@@ -78,8 +78,8 @@ impl Variables {
         self.0.insert(name, Rc::new(value));
     }
 
-    pub fn overlay(&mut self, stronger: &Self) {
-        let values = stronger.0.iter();
+    pub fn overlay(&mut self, overrides: &Self) {
+        let values = overrides.0.iter();
         (self.0).extend(values.map(|(name, value)| (*name, Rc::clone(value))));
     }
 
@@ -101,12 +101,12 @@ impl Variables {
 
 fn name_of(key: &str) -> Option<&'static str> {
     let name = key.strip_prefix("ansible_")?;
-    let (name, otherwise) = match name.strip_prefix("ssh_") {
+    let (name, fallback) = match name.strip_prefix("ssh_") {
         Some(name) => (name, (!TUNING.contains(&name)).then_some(UNKNOWN)),
         None => (name, None),
     };
     let known = NAMES.iter().copied().find(|known| *known == name);
-    known.or(otherwise)
+    known.or(fallback)
 }
 
 impl Value {

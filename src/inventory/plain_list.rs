@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::item::{check_user, parse_port, split_port};
+use super::host_term::{check_user, parse_port, split_port};
 use crate::input::{BadInput, quoted};
 
 /// The keys of Open MPI, MPICH, Intel MPI and PBS that count processes or processors.
@@ -23,13 +23,13 @@ const COUNT_KEYS: &[&str] = &[
 pub(super) const MAX_PROCESSES: u32 = 1024;
 
 #[derive(Debug)]
-pub(super) enum Line<'a> {
+pub(super) enum ListLine<'a> {
     Include(&'a str),
     /// A blank line has no entries.
     Hosts(Vec<Entry>),
 }
 
-/// An expression, and what the `key=value` pairs after it say of the login.
+/// An expression, and the login settings from the `key=value` pairs after it.
 #[derive(Debug, Default)]
 pub(super) struct Entry {
     pub expression: String,
@@ -37,7 +37,7 @@ pub(super) struct Entry {
     pub port: Option<u16>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> ListLine<'a> {
     pub fn parse(line: &'a str) -> Result<Self, BadInput> {
         let line = line.trim();
         if let Some(rest) = line.strip_prefix("#include")
@@ -85,7 +85,7 @@ impl Entry {
             _ => {
                 return Err(BadInput::new(
                     format!("{} is not a key of MPI host files", quoted(key)),
-                    "state racks, users and ports in a hosts.yaml",
+                    "set racks, users and ports in a hosts.yaml",
                 ));
             }
         }

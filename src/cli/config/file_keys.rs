@@ -1,33 +1,33 @@
-//! The keys of a hosts.yaml as further flags, so that one definition and one parser serve both.
+//! Converts the keys of a hosts.yaml to flags, so that one definition and one parser serve both.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use clap::{Arg, ArgAction, Command, ValueHint};
 
-use super::contradiction::Given;
+use super::conflicts::GivenFlag;
 use crate::input::file::beside;
 use crate::input::yaml::{Document, Entry, Node};
 use crate::input::{BadInput, quoted};
 
-/// Keys that are read when the hosts are chosen, so that a fault in an expression has its line.
+/// Keys that are read during host selection, so that an error in an expression has a line number.
 const HOST_KEYS: [&str; 4] = ["hostfile", "hosts", "exclude", "group"];
 const MAX_REPEATS: usize = 256;
 
-/// The flags that the file adds to those `typed` for `command`. The keys of other commands are
-/// checked, and passed over.
+/// The flags that the file adds to those `typed` for `command`. The keys of other commands are checked, and
+/// then ignored.
 pub fn as_flags(
     file: &Document,
     program: &Command,
     command: &Command,
-    typed: &[Given],
+    typed: &[GivenFlag],
 ) -> Result<Vec<String>, BadInput> {
     let (known, own) = (
         all_keys(program),
         keys_of(command).collect::<BTreeMap<_, _>>(),
     );
 
-    let (mut flags, mut taken) = (Vec::new(), Vec::<Given>::new());
+    let (mut flags, mut taken) = (Vec::new(), Vec::<GivenFlag>::new());
     for entry in file.root().entries()? {
         if entry.name == "ignore" {
             continue;
@@ -45,16 +45,17 @@ pub fn as_flags(
         let Some(last) = values.last().filter(|_| own.contains_key(entry.name)) else {
             continue;
         };
-        let given = Given {
+        let given = GivenFlag {
             key: entry.name.to_owned(),
             value: last.clone(),
         };
-        let overrules = |flag: &Given| flag.key == given.key || flag.contradicts(&given).is_some();
+        let overrules =
+            |flag: &GivenFlag| flag.key == given.key || flag.conflict_with(&given).is_some();
         if typed.iter().any(overrules) {
             continue;
         }
         for earlier in &taken {
-            if let Some(why) = given.contradicts(earlier) {
+            if let Some(why) = given.conflict_with(earlier) {
                 let cause = format!(
                     "`{}` can't be used with `{}`: {why}",
                     given.key, earlier.key
@@ -98,7 +99,7 @@ fn is_switch(arg: &Arg) -> bool {
 
 /// The checked values of a key. A switch that is on has one, and one that is off has none.
 fn values(entry: Entry<'_>, arg: &Arg, file: &Path) -> Result<Vec<String>, BadInput> {
-    if entry.value.is_nothing() {
+    if entry.value.is_null() {
         let cause = format!("`{}` has no value", entry.name);
         return Err(entry
             .key
@@ -162,7 +163,10 @@ fn check(arg: &Arg, text: &str) -> Result<(), BadInput> {
         Some((cause, remedy)) => BadInput::new(cause, remedy),
         None => BadInput::new(
             format!("{} is not valid: {reason}", quoted(text)),
-            format!("give what --{} takes", arg.get_long().unwrap_or_default()),
+            format!(
+                "see --{} in `fabtop --help`",
+                arg.get_long().unwrap_or_default()
+            ),
         ),
     })
 }
