@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::conclusion::{Record, Unit};
-use super::meter::{Meter, Reading};
+use super::conclusion::{JsonObject, Unit};
+use super::meter::{EnergyMeter, EnergyReading};
 use super::stats::{Difference, Samples};
-use super::{Bench, Halt, Moved, Reports, Trial};
+use super::{Abort, Reports, Testbed, Transferred, Trial};
 use crate::wire::script::Rank;
 
 pub const GB: f64 = 1e9;
@@ -24,7 +24,7 @@ pub struct Cost {
 
 /// What advice rests on: the total energy, since marginal energy makes slowness look free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Currency {
+pub enum CostBasis {
     Energy,
     Cpu,
 }
@@ -32,29 +32,37 @@ pub enum Currency {
 impl Cost {
     pub const HEADINGS: [&str; 4] = ["rate", "J/GB over idle", "J/GB in all", "CPU s/GB"];
 
-    /// Runs a trial once more, and counts the CPU time of the `payers`.
+    /// Runs a trial once more, and counts the CPU time of the `counted`.
     pub async fn measure(
         &mut self,
-        bench: &mut impl Bench,
-        meter: &Meter,
+        testbed: &mut impl Testbed,
+        meter: &EnergyMeter,
         trial: &Trial,
-        payers: &[Rank],
-    ) -> Result<Reports, Halt> {
-        let run = meter.measure(bench, async |bench| bench.run(trial).await);
+        counted: &[Rank],
+    ) -> Result<Reports, Abort> {
+        let run = meter.measure(testbed, async |testbed| testbed.run(trial).await);
         let (reports, reading) = run.await?;
-        self.add(reports.moved(), Some(reports.cpu(payers)), reading);
+        self.add(reports.transferred(), Some(reports.cpu(counted)), reading);
         Ok(reports)
     }
 
-    pub fn add(&mut self, moved: Moved, cpu: Option<Duration>, reading: Option<Reading>) {
-        let (gigabytes, seconds) = (moved.bytes.0 as f64 / GB, moved.elapsed.as_secs_f64());
+    pub fn add(
+        &mut self,
+        transferred: Transferred,
+        cpu: Option<Duration>,
+        reading: Option<EnergyReading>,
+    ) {
+        let (gigabytes, seconds) = (
+            transferred.bytes.0 as f64 / GB,
+            transferred.elapsed.as_secs_f64(),
+        );
         self.bits_per_second.push(gigabytes * GB * 8.0 / seconds);
         if let Some(cpu) = cpu {
             self.cpu_seconds_per_gb.push(cpu.as_secs_f64() / gigabytes);
             self.cores.push(cpu.as_secs_f64() / seconds);
         }
         if let Some(reading) = reading {
-            let total = reading.total(moved.elapsed).0;
+            let total = reading.total(transferred.elapsed).0;
             self.joules_per_gb.push(reading.marginal.0 / gigabytes);
             self.total_joules_per_gb.push(total / gigabytes);
             self.watts.push(total / seconds);
@@ -65,34 +73,34 @@ impl Cost {
         self.bits_per_second.mean().is_some()
     }
 
-    pub fn currency(&self) -> Currency {
+    pub fn basis(&self) -> CostBasis {
         match self.watts.mean() {
-            Some(_) => Currency::Energy,
-            None => Currency::Cpu,
+            Some(_) => CostBasis::Energy,
+            None => CostBasis::Cpu,
         }
     }
 
-    pub fn per_gb(&self, currency: Currency) -> &Samples {
-        match currency {
-            Currency::Energy => &self.total_joules_per_gb,
-            Currency::Cpu => &self.cpu_seconds_per_gb,
+    pub fn per_gb(&self, basis: CostBasis) -> &Samples {
+        match basis {
+            CostBasis::Energy => &self.total_joules_per_gb,
+            CostBasis::Cpu => &self.cpu_seconds_per_gb,
         }
     }
 
     pub fn is_precise(&self) -> bool {
-        match self.currency() {
-            Currency::Energy => {
+        match self.basis() {
+            CostBasis::Energy => {
                 self.joules_per_gb.is_precise() && self.total_joules_per_gb.is_precise()
             }
-            Currency::Cpu => self.cpu_seconds_per_gb.is_precise(),
+            CostBasis::Cpu => self.cpu_seconds_per_gb.is_precise(),
         }
     }
 
     /// A sentence on how this way compares with another.
     pub fn compare(&self, own_name: &str, other: &Self, other_name: &str) -> Option<String> {
-        let currency = self.currency();
-        let [own, others] = [self, other].map(|cost| cost.per_gb(currency).estimate());
-        let what = currency.name();
+        let basis = self.basis();
+        let [own, others] = [self, other].map(|cost| cost.per_gb(basis).estimate());
+        let what = basis.name();
         Some(match own?.against(others?) {
             Difference::Lower(by) => {
                 format!("Prefer {own_name}: it takes {by} less {what} than {other_name}.")
@@ -120,8 +128,8 @@ impl Cost {
         ]
     }
 
-    pub fn record(&self) -> Record {
-        Record::default()
+    pub fn to_json(&self) -> JsonObject {
+        JsonObject::default()
             .figure("bits_per_second", &self.bits_per_second)
             .figure("joules_per_gb", &self.joules_per_gb)
             .figure("total_joules_per_gb", &self.total_joules_per_gb)
@@ -129,7 +137,7 @@ impl Cost {
     }
 }
 
-impl Currency {
+impl CostBasis {
     pub fn name(self) -> &'static str {
         match self {
             Self::Energy => "energy",

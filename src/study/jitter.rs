@@ -2,34 +2,34 @@
 
 use itertools::Itertools;
 
-use super::conclusion::{Conclusion, Record, Unit};
-use super::job::{Edge, Job, Steps, stragglers};
+use super::conclusion::{Conclusion, JsonObject, Unit};
+use super::job::{EmulatedJob, Flow, StepTimes, stragglers};
 use super::passes::Passes;
 use super::stats::{Difference, Samples};
-use super::{Bench, Halt, Study};
+use super::{Abort, Study, Testbed};
 use crate::units::Share;
 use crate::wire::script::Rank;
 
 const STRAGGLERS_SHOWN: usize = 6;
 
-pub struct Jitter {
-    job: Job,
-    quiet: Steps,
-    loaded: Steps,
+pub struct JitterStudy {
+    job: EmulatedJob,
+    quiet: StepTimes,
+    loaded: StepTimes,
     slowdowns: Samples,
 }
 
-impl Jitter {
-    pub fn new(job: Job) -> Self {
+impl JitterStudy {
+    pub fn new(job: EmulatedJob) -> Self {
         Self {
             job,
-            quiet: Steps::default(),
-            loaded: Steps::default(),
+            quiet: StepTimes::default(),
+            loaded: StepTimes::default(),
             slowdowns: Samples::default(),
         }
     }
 
-    fn conditions(&self) -> [(&'static str, &Steps); 2] {
+    fn conditions(&self) -> [(&'static str, &StepTimes); 2] {
         [("quiet", &self.quiet), ("loaded", &self.loaded)]
     }
 
@@ -50,13 +50,13 @@ impl Jitter {
     }
 }
 
-impl Study for Jitter {
-    async fn measure(&mut self, bench: &mut impl Bench) -> Result<(), Halt> {
-        let mut passes = Passes::begin(bench, "the job, quiet and loaded in turn", 1.0);
-        while passes.another(bench, self.slowdowns.is_precise()) {
-            let reports = bench.run(&self.job.quiet()).await?;
+impl Study for JitterStudy {
+    async fn measure(&mut self, testbed: &mut impl Testbed) -> Result<(), Abort> {
+        let mut passes = Passes::begin(testbed, "the job, quiet and loaded in turn", 1.0);
+        while passes.another(testbed, self.slowdowns.is_precise()) {
+            let reports = testbed.run(&self.job.quiet()).await?;
             let quiet = self.quiet.add(&self.job, &reports);
-            let reports = bench.run(&self.job.loaded()).await?;
+            let reports = testbed.run(&self.job.loaded()).await?;
             let loaded = self.loaded.add(&self.job, &reports);
             self.slowdowns
                 .push(loaded.zip(quiet).map(|(loaded, quiet)| loaded / quiet));
@@ -68,27 +68,27 @@ impl Study for Jitter {
         let mut conclusion = Conclusion::default();
         let slowdown = self.loaded.ratio(&self.quiet, &self.slowdowns);
         let stragglers = stragglers(&[&self.quiet, &self.loaded]);
-        let spread = |steps: &Steps| {
-            Record::default()
+        let spread = |steps: &StepTimes| {
+            JsonObject::default()
                 .figure("p50", steps.median_us())
                 .with("p99", steps.quantile_us(0.99))
                 .with("steps", steps.count())
         };
-        let straggler = |(edge, share): &(Edge, Share)| {
-            Record::default()
-                .with("from", &hosts[edge.from])
-                .with("to", &hosts[edge.to])
+        let straggler = |(flow, share): &(Flow, Share)| {
+            JsonObject::default()
+                .with("from", &hosts[flow.from])
+                .with("to", &hosts[flow.to])
                 .with("share", share)
-                .with("quiet_share", self.quiet.share(*edge))
-                .with("loaded_share", self.loaded.share(*edge))
+                .with("quiet_share", self.quiet.share(*flow))
+                .with("loaded_share", self.loaded.share(*flow))
         };
-        conclusion.fields = Record::default()
+        conclusion.fields = JsonObject::default()
             .with("quiet_step_us", spread(&self.quiet))
             .with("loaded_step_us", spread(&self.loaded))
             .figure("slowdown", slowdown)
             .with("stragglers", stragglers.iter().map(straggler).collect_vec());
 
-        let row = |((name, steps), slowdown): ((&str, &Steps), _)| {
+        let row = |((name, steps), slowdown): ((&str, &StepTimes), _)| {
             vec![
                 name.to_owned(),
                 steps.count().to_string(),
@@ -112,7 +112,7 @@ impl Study for Jitter {
         });
         conclusion.chart("Step time", Unit::Micros, bars);
         let worst = stragglers.iter().take(STRAGGLERS_SHOWN);
-        let bars = worst.map(|(edge, share)| (edge.label(hosts), Some(share.0)));
+        let bars = worst.map(|(flow, share)| (flow.label(hosts), Some(share.0)));
         conclusion.chart("Barriers that waited for each transfer", Unit::Share, bars);
 
         conclusion
@@ -120,16 +120,16 @@ impl Study for Jitter {
             .extend(straggler_advice(&stragglers, hosts));
         conclusion.advice.extend(self.load_advice());
         for (name, steps) in self.conditions() {
-            conclusion.miss_unless(steps.count() > 0, format!("the job on a {name} network"));
+            conclusion.missing_unless(steps.count() > 0, format!("the job on a {name} network"));
         }
         conclusion
     }
 }
 
-fn straggler_advice(stragglers: &[(Edge, Share)], hosts: &[String]) -> Option<String> {
-    let worst = |end: fn(&Edge) -> Rank, verb| {
+fn straggler_advice(stragglers: &[(Flow, Share)], hosts: &[String]) -> Option<String> {
+    let worst = |end: fn(&Flow) -> Rank, verb| {
         let share = |host| {
-            let own = stragglers.iter().filter(|(edge, _)| end(edge) == host);
+            let own = stragglers.iter().filter(|(flow, _)| end(flow) == host);
             (host, own.map(|(_, share)| *share).sum::<Share>(), verb)
         };
         (0..hosts.len())
@@ -137,8 +137,8 @@ fn straggler_advice(stragglers: &[(Edge, Share)], hosts: &[String]) -> Option<St
             .max_by(|a, b| a.1.0.total_cmp(&b.1.0))
     };
     stragglers.first()?;
-    let sender = worst(|edge| edge.from, "sends")?;
-    let receiver = worst(|edge| edge.to, "receives")?;
+    let sender = worst(|flow| flow.from, "sends")?;
+    let receiver = worst(|flow| flow.to, "receives")?;
     let (host, share, verb) = if receiver.1 > sender.1 {
         receiver
     } else {
@@ -156,14 +156,14 @@ fn straggler_advice(stragglers: &[(Edge, Share)], hosts: &[String]) -> Option<St
 
 #[cfg(test)]
 mod tests {
-    use crate::study::fake::{Fake, assert_near};
-    use crate::study::{Halt, Name};
+    use crate::study::simulated::{SimTestbed, assert_near};
+    use crate::study::{Abort, StudyKind};
 
     #[test]
     fn a_slow_sender_is_the_first_straggler_and_load_is_a_slowdown() {
-        let mut bench = Fake::at_mbps(&[200; 6]);
-        bench.send_ns_per_byte[3] *= 5.0;
-        let (found, conclusion) = bench.study(Name::Jitter);
+        let mut testbed = SimTestbed::at_mbps(&[200; 6]);
+        testbed.send_ns_per_byte[3] *= 5.0;
+        let (found, conclusion) = testbed.study(StudyKind::Jitter);
         assert_eq!(found["stragglers"][0]["from"], "n4");
         assert_near(&found["slowdown"], 2.0, 0.03);
         assert!(conclusion.advice[0].starts_with("Look at n4 first: 100%"));
@@ -173,20 +173,20 @@ mod tests {
     #[test]
     fn an_even_spread_blames_nobody() {
         let hosts = ["a", "b", "c", "d"].map(String::from);
-        let edge = |from| super::Edge {
+        let flow = |from| super::Flow {
             from,
             to: (from + 1) % 4,
         };
-        let even = [0, 1, 2, 3].map(|from| (edge(from), crate::units::Share(0.25)));
+        let even = [0, 1, 2, 3].map(|from| (flow(from), crate::units::Share(0.25)));
         let advice = super::straggler_advice(&even, &hosts).unwrap();
         assert_eq!(advice, "No one host holds the job up.");
     }
 
     #[test]
     fn a_host_lost_under_load_leaves_the_quiet_figures() {
-        let mut bench = Fake::at_mbps(&[200; 3]);
-        bench.halt = Some((1, Halt::Failed("n2 was lost".to_owned())));
-        let (found, conclusion) = bench.study(Name::Jitter);
+        let mut testbed = SimTestbed::at_mbps(&[200; 3]);
+        testbed.abort = Some((1, Abort::Failed("n2 was lost".to_owned())));
+        let (found, conclusion) = testbed.study(StudyKind::Jitter);
         assert!(found["quiet_step_us"]["p50"].is_number());
         assert!(found["slowdown"].is_null());
         assert_eq!(conclusion.missing, ["the job on a loaded network"]);

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::conclusion::binary;
+use super::conclusion::binary_size;
 use super::stats::{Estimate, Samples, median, quantile};
-use super::{Options, Reports, Trial};
+use super::{Reports, StudyOptions, Trial};
 use crate::units::{Bytes, Nanos, Share};
 use crate::wire::script::{Lane, Link, Rank, Series, Step, Transfer};
 
@@ -30,36 +30,36 @@ pub(crate) enum Pattern {
 
 /// One of the messages of a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Edge {
+pub struct Flow {
     pub from: Rank,
     pub to: Rank,
 }
 
-pub struct Job {
+pub struct EmulatedJob {
     hosts: usize,
     pattern: Pattern,
     size: Bytes,
-    pub edges: Vec<Edge>,
+    pub flows: Vec<Flow>,
 }
 
 /// The steps of all of a job's trials under one condition.
 #[derive(Default)]
-pub struct Steps {
+pub struct StepTimes {
     times_us: Vec<f64>,
     /// One from each trial.
     pub medians_us: Samples,
     /// How many barriers waited for each message.
-    last: BTreeMap<Edge, u32>,
+    last: BTreeMap<Flow, u32>,
 }
 
-impl Job {
-    pub fn new(hosts: usize, options: &Options) -> Self {
+impl EmulatedJob {
+    pub fn new(hosts: usize, options: &StudyOptions) -> Self {
         let distances = match options.pattern {
             Pattern::Ring => vec![1],
             Pattern::Halo => [1, hosts - 1].into_iter().dedup().collect(),
             Pattern::AllToAll => (1..hosts).collect(),
         };
-        let edge = |(distance, from)| Edge {
+        let flow = |(distance, from)| Flow {
             from,
             to: (from + distance) % hosts,
         };
@@ -67,10 +67,10 @@ impl Job {
             hosts,
             pattern: options.pattern,
             size: options.message_size,
-            edges: distances
+            flows: distances
                 .into_iter()
                 .cartesian_product(0..hosts)
-                .map(edge)
+                .map(flow)
                 .collect(),
         }
     }
@@ -84,10 +84,10 @@ impl Job {
     }
 
     /// Loaded, with a mark on these messages and on the barrier, which every step waits for.
-    pub fn marked(&self, keys: &[Edge], tos: u8) -> Trial {
+    pub fn marked(&self, keys: &[Flow], tos: u8) -> Trial {
         let marked = Lane::Marked(tos);
-        let mut trial = self.trial(|edge| {
-            if keys.contains(edge) {
+        let mut trial = self.trial(|flow| {
+            if keys.contains(flow) {
                 marked
             } else {
                 Lane::Plain
@@ -97,17 +97,17 @@ impl Job {
         self.with_load(trial)
     }
 
-    fn trial(&self, lane_of: impl Fn(&Edge) -> Lane) -> Trial {
+    fn trial(&self, lane_of: impl Fn(&Flow) -> Lane) -> Trial {
         let round = |host| {
-            let link = |peer, edge| Link {
+            let link = |peer, flow| Link {
                 peer,
-                lane: lane_of(edge),
+                lane: lane_of(flow),
             };
-            let outgoing = self.edges.iter().filter(|edge| edge.from == host);
-            let sends = outgoing.map(|edge| Transfer::Out(link(edge.to, edge), self.size));
-            let incoming = self.edges.iter().filter(|edge| edge.to == host);
+            let outgoing = self.flows.iter().filter(|flow| flow.from == host);
+            let sends = outgoing.map(|flow| Transfer::Out(link(flow.to, flow), self.size));
+            let incoming = self.flows.iter().filter(|flow| flow.to == host);
             let receives = incoming
-                .map(|edge| Transfer::In(link(edge.from, edge), self.size, Some(edge.series())));
+                .map(|flow| Transfer::In(link(flow.from, flow), self.size, Some(flow.series())));
             let steps = vec![
                 Step::Start,
                 Step::Compute(COMPUTE),
@@ -129,14 +129,14 @@ impl Job {
     }
 }
 
-impl fmt::Display for Job {
+impl fmt::Display for EmulatedJob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let exchange = match self.pattern {
             Pattern::Ring => "a ring exchange",
             Pattern::Halo => "a halo exchange",
             Pattern::AllToAll => "an all-to-all",
         };
-        let (compute, size) = (Nanos::from(COMPUTE), binary(self.size));
+        let (compute, size) = (Nanos::from(COMPUTE), binary_size(self.size));
         write!(
             f,
             "{compute} of compute, {exchange} of {size} and a barrier"
@@ -144,7 +144,7 @@ impl fmt::Display for Job {
     }
 }
 
-impl Edge {
+impl Flow {
     /// Where its receiver marks its arrival.
     fn series(self) -> Series {
         STEP_TIME + 1 + self.from as Series
@@ -155,21 +155,21 @@ impl Edge {
     }
 }
 
-impl Steps {
+impl StepTimes {
     /// Takes in a trial, and gives its median step.
-    pub fn add(&mut self, job: &Job, reports: &Reports) -> Option<f64> {
+    pub fn add(&mut self, job: &EmulatedJob, reports: &Reports) -> Option<f64> {
         let times = reports.times(0, STEP_TIME);
         // The first step may open TCP's window.
         let first = usize::from(times.len() > 1);
         let arrivals = job
-            .edges
+            .flows
             .iter()
-            .map(|edge| (*edge, reports.times(edge.to, edge.series())));
+            .map(|flow| (*flow, reports.times(flow.to, flow.series())));
         let arrivals = arrivals.collect_vec();
         for step in first..times.len() {
             let arrived = arrivals
                 .iter()
-                .map(|(edge, times)| Some((*edge, *times.get(step)?)));
+                .map(|(flow, times)| Some((*flow, *times.get(step)?)));
             let arrived = arrived.collect::<Option<Vec<_>>>().unwrap_or_default();
             if let Some((last, _)) = arrived.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
                 *self.last.entry(last).or_default() += 1;
@@ -206,23 +206,23 @@ impl Steps {
     }
 
     /// The share of the barriers that waited for a message.
-    pub fn share(&self, edge: Edge) -> Option<Share> {
+    pub fn share(&self, flow: Flow) -> Option<Share> {
         let barriers: u32 = self.last.values().sum();
-        let count = self.last.get(&edge).copied().unwrap_or_default();
+        let count = self.last.get(&flow).copied().unwrap_or_default();
         (barriers > 0).then(|| Share(f64::from(count) / f64::from(barriers)))
     }
 }
 
 /// The messages that barriers waited for, the worst first. Each condition weighs the same.
-pub fn stragglers(conditions: &[&Steps]) -> Vec<(Edge, Share)> {
+pub fn stragglers(conditions: &[&StepTimes]) -> Vec<(Flow, Share)> {
     let measured = conditions.iter().filter(|steps| !steps.last.is_empty());
     let weight = 1.0 / measured.count() as f64;
-    let edges = conditions.iter().flat_map(|steps| steps.last.keys());
-    let share = |edge: &Edge| {
-        let shares = conditions.iter().filter_map(|steps| steps.share(*edge));
-        (*edge, shares.sum::<Share>() * weight)
+    let flows = conditions.iter().flat_map(|steps| steps.last.keys());
+    let share = |flow: &Flow| {
+        let shares = conditions.iter().filter_map(|steps| steps.share(*flow));
+        (*flow, shares.sum::<Share>() * weight)
     };
-    let shares = edges.sorted().dedup().map(share);
+    let shares = flows.sorted().dedup().map(share);
     shares.sorted_by(|a, b| b.1.0.total_cmp(&a.1.0)).collect()
 }
 
@@ -232,17 +232,17 @@ mod tests {
 
     #[test]
     fn no_message_is_sent_twice_in_a_step() {
-        let edges = |hosts, pattern| {
-            let options = Options {
+        let flows = |hosts, pattern| {
+            let options = StudyOptions {
                 pattern,
-                ..Options::default()
+                ..StudyOptions::default()
             };
-            let edges = Job::new(hosts, &options).edges;
-            assert!(edges.iter().sorted().tuple_windows().all(|(a, b)| a != b));
-            edges.len()
+            let flows = EmulatedJob::new(hosts, &options).flows;
+            assert!(flows.iter().sorted().tuple_windows().all(|(a, b)| a != b));
+            flows.len()
         };
         let patterns = [Pattern::Ring, Pattern::Halo, Pattern::AllToAll];
-        assert_eq!(patterns.map(|pattern| edges(2, pattern)), [2, 2, 2]);
-        assert_eq!(patterns.map(|pattern| edges(5, pattern)), [5, 10, 20]);
+        assert_eq!(patterns.map(|pattern| flows(2, pattern)), [2, 2, 2]);
+        assert_eq!(patterns.map(|pattern| flows(5, pattern)), [5, 10, 20]);
     }
 }

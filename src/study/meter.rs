@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{Bench, Halt, Trial};
+use super::{Abort, Testbed, Trial};
 use crate::units::{Bytes, Joules, Watts};
 use crate::wire::power::{Draw, PowerSample};
 use crate::wire::script::Rank;
@@ -14,11 +14,11 @@ use crate::wire::script::Rank;
 const UNMETERED_WINDOW: Duration = Duration::from_millis(300);
 const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
 /// How long the slowest sensor may take to read idle again.
-const PATIENCE: Duration = Duration::from_secs(60);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Each experiment takes three times a sensor's lag, and a study has a dozen.
-const LONGEST_LAG: Duration = Duration::from_secs(15);
+const MAX_SENSOR_LAG: Duration = Duration::from_secs(15);
 
-pub struct Meter {
+pub struct EnergyMeter {
     /// None where a sensor is missing.
     hosts: Vec<Rank>,
     /// How long work must last for the slowest sensor.
@@ -29,42 +29,42 @@ pub struct Meter {
 
 /// Of all the metered hosts together.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Reading {
+pub struct EnergyReading {
     /// Above idle.
     pub marginal: Joules,
     pub idle: Watts,
 }
 
-impl Reading {
+impl EnergyReading {
     pub fn total(self, elapsed: Duration) -> Joules {
         self.marginal + self.idle.over(elapsed)
     }
 }
 
-impl Meter {
+impl EnergyMeter {
     /// Warms the first link up, and then waits to see what sensors the hosts have.
-    pub async fn calibrate(bench: &mut impl Bench, hosts: &[Rank]) -> Result<Self, Halt> {
+    pub async fn calibrate(testbed: &mut impl Testbed, hosts: &[Rank]) -> Result<Self, Abort> {
         let warm_up = Trial::stream(Bytes(1 << 20), UNMETERED_WINDOW);
-        bench.run(&warm_up).await?;
+        testbed.run(&warm_up).await?;
         let mut meter = Self {
             hosts: hosts.to_vec(),
             window: UNMETERED_WINDOW,
             note: String::new(),
         };
-        if meter.why_unmetered(bench).is_none() {
-            meter.settle(bench).await?;
+        if meter.why_unmetered(testbed).is_none() {
+            meter.settle(testbed).await?;
         }
-        if let Some(reason) = meter.why_unmetered(bench) {
+        if let Some(reason) = meter.why_unmetered(testbed) {
             meter.hosts.clear();
             meter.note = format!("No joules, so costs are in CPU time. {reason}");
             return Ok(meter);
         }
 
-        let samples = hosts.iter().filter_map(|host| bench.power(*host).last());
+        let samples = hosts.iter().filter_map(|host| testbed.power(*host).last());
         let lag = samples.map(|sample| sample.lag).max().unwrap_or_default();
         // Whole periods, so that a sensor that reads only the instant is not biased.
         meter.window = SAMPLE_PERIOD * (1 + 2 * lag.div_duration_f64(SAMPLE_PERIOD).ceil() as u32);
-        let scope = |host: &Rank| match &bench.power(*host).last()?.draw {
+        let scope = |host: &Rank| match &testbed.power(*host).last()?.draw {
             Draw::Known { scope, .. } => Some(scope.to_string()),
             _ => None,
         };
@@ -78,18 +78,19 @@ impl Meter {
         Ok(meter)
     }
 
-    pub async fn measure<B: Bench, T>(
+    pub async fn measure<B: Testbed, T>(
         &self,
-        bench: &mut B,
-        work: impl AsyncFnOnce(&mut B) -> Result<T, Halt>,
-    ) -> Result<(T, Option<Reading>), Halt> {
-        let before = self.sample_counts(bench);
-        let done = work(bench).await?;
-        self.settle(bench).await?;
-        let own =
-            |(host, count): (&Rank, usize)| reading(&bench.power(*host)[count.saturating_sub(1)..]);
+        testbed: &mut B,
+        work: impl AsyncFnOnce(&mut B) -> Result<T, Abort>,
+    ) -> Result<(T, Option<EnergyReading>), Abort> {
+        let before = self.sample_counts(testbed);
+        let done = work(testbed).await?;
+        self.settle(testbed).await?;
+        let own = |(host, count): (&Rank, usize)| {
+            reading(&testbed.power(*host)[count.saturating_sub(1)..])
+        };
         let readings: Option<Vec<_>> = self.hosts.iter().zip(before).map(own).collect();
-        let add = |a: Reading, b: Reading| Reading {
+        let add = |a: EnergyReading, b: EnergyReading| EnergyReading {
             marginal: a.marginal + b.marginal,
             idle: a.idle + b.idle,
         };
@@ -97,31 +98,34 @@ impl Meter {
     }
 
     /// Waits until every host has sent a new sample that is free of load.
-    pub async fn settle(&self, bench: &mut impl Bench) -> Result<(), Halt> {
-        let (counts, until) = (self.sample_counts(bench), bench.elapsed() + PATIENCE);
+    pub async fn settle(&self, testbed: &mut impl Testbed) -> Result<(), Abort> {
+        let (counts, until) = (
+            self.sample_counts(testbed),
+            testbed.elapsed() + SETTLE_TIMEOUT,
+        );
         let quiet = |sample: &PowerSample| !sample.probing && sample.draw != Draw::Pending;
         for (host, count) in self.hosts.iter().zip(counts) {
-            while !bench.power(*host)[count..].last().is_some_and(quiet) {
-                if bench.elapsed() > until {
+            while !testbed.power(*host)[count..].last().is_some_and(quiet) {
+                if testbed.elapsed() > until {
                     return Ok(());
                 }
-                bench.idle().await?;
+                testbed.idle().await?;
             }
         }
         Ok(())
     }
 
-    fn sample_counts(&self, bench: &impl Bench) -> Vec<usize> {
-        let count = |host: &Rank| bench.power(*host).len();
+    fn sample_counts(&self, testbed: &impl Testbed) -> Vec<usize> {
+        let count = |host: &Rank| testbed.power(*host).len();
         self.hosts.iter().map(count).collect()
     }
 
-    fn why_unmetered(&self, bench: &impl Bench) -> Option<String> {
+    fn why_unmetered(&self, testbed: &impl Testbed) -> Option<String> {
         let reason = |host: &Rank| {
-            let (name, sample) = (&bench.hosts()[*host], bench.power(*host).last()?);
+            let (name, sample) = (&testbed.hosts()[*host], testbed.power(*host).last()?);
             match &sample.draw {
                 Draw::Unknown(reason) => Some(format!("{name}: {reason}")),
-                _ if sample.lag > LONGEST_LAG => Some(format!(
+                _ if sample.lag > MAX_SENSOR_LAG => Some(format!(
                     "{name}: its only sensor averages over {} s, which is too slow to measure a \
                      transfer; --sudo may give access to RAPL",
                     sample.lag.as_secs()
@@ -134,7 +138,7 @@ impl Meter {
 }
 
 /// From samples that begin and end idle.
-fn reading(samples: &[PowerSample]) -> Option<Reading> {
+fn reading(samples: &[PowerSample]) -> Option<EnergyReading> {
     let first = samples.iter().position(|sample| sample.probing)?;
     let last = samples.iter().rposition(|sample| sample.probing)?;
     let (before, after) = (&samples[first.checked_sub(1)?], samples.get(last + 1)?);
@@ -152,7 +156,7 @@ fn reading(samples: &[PowerSample]) -> Option<Reading> {
     let idle = (watts(before)? + watts(after)?) * 0.5;
     let above_idle = |sample: &PowerSample| Some((watts(sample)? - idle).over(sample.span));
     let marginal: Option<Joules> = samples[first..=last].iter().map(above_idle).sum();
-    Some(Reading {
+    Some(EnergyReading {
         marginal: marginal?,
         idle,
     })
@@ -161,7 +165,7 @@ fn reading(samples: &[PowerSample]) -> Option<Reading> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::study::fake::{Fake, finish, sample};
+    use crate::study::simulated::{SimTestbed, finish, sample};
 
     #[test]
     fn idle_power_is_the_mean_of_before_and_after() {
@@ -173,7 +177,7 @@ mod tests {
             (102.0, false),
         ];
         let samples = samples.map(|(watts, probing)| sample(Some(watts), probing));
-        let expected = Reading {
+        let expected = EnergyReading {
             marginal: Joules(40.0),
             idle: Watts(100.0),
         };
@@ -205,9 +209,9 @@ mod tests {
     #[test]
     fn a_slow_sensor_gets_a_longer_window() {
         let window = |sensor_lag| {
-            let mut bench = Fake::at_mbps(&[200, 200]).with_sensors();
-            bench.sensor_lag = sensor_lag;
-            finish(Meter::calibrate(&mut bench, &[0, 1]))
+            let mut testbed = SimTestbed::at_mbps(&[200, 200]).with_sensors();
+            testbed.sensor_lag = sensor_lag;
+            finish(EnergyMeter::calibrate(&mut testbed, &[0, 1]))
                 .unwrap()
                 .window
         };

@@ -1,19 +1,20 @@
 //! The five experiments: their steps and their arithmetic. They reach hosts only through a
-//! [`Bench`], and so do no I/O.
+//! [`Testbed`], and so do no I/O.
 
-mod bench;
 mod conclusion;
 mod cost;
 mod energy;
-#[cfg(test)]
-mod fake;
 mod jitter;
 mod job;
 mod meter;
 mod model;
 mod passes;
 mod priority;
+pub(crate) mod scheduler;
+#[cfg(test)]
+mod simulated;
 mod stats;
+mod testbed;
 mod trial;
 mod wait;
 
@@ -21,15 +22,15 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-pub(crate) use self::bench::{Bench, Halt, Moved};
 pub(crate) use self::conclusion::Conclusion;
 pub(crate) use self::job::Pattern;
+pub(crate) use self::testbed::{Abort, Testbed, Transferred};
 pub(crate) use self::trial::{Reports, Trial};
 use crate::model::Price;
 use crate::units::Bytes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Name {
+pub(crate) enum StudyKind {
     /// What does a byte cost, and does splitting messages save any?
     Energy,
     /// Poll or sleep, and at which clock?
@@ -43,7 +44,7 @@ pub(crate) enum Name {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Options {
+pub(crate) struct StudyOptions {
     /// Repeat at the lowest frequency.
     pub dvfs: bool,
     /// The mark to test.
@@ -54,7 +55,7 @@ pub(crate) struct Options {
     pub price_per_kwh: Option<Price>,
 }
 
-impl Default for Options {
+impl Default for StudyOptions {
     fn default() -> Self {
         Self {
             dvfs: false,
@@ -68,13 +69,13 @@ impl Default for Options {
 
 /// An experiment, which holds what it has measured so far.
 trait Study {
-    async fn measure(&mut self, bench: &mut impl Bench) -> Result<(), Halt>;
+    async fn measure(&mut self, testbed: &mut impl Testbed) -> Result<(), Abort>;
 
     /// Works from whatever was measured, however little.
     fn conclude(&self, hosts: &[String]) -> Conclusion;
 }
 
-impl Name {
+impl StudyKind {
     /// How many hosts it needs, and how many it can use.
     pub fn hosts(self) -> RangeInclusive<usize> {
         match self {
@@ -93,7 +94,7 @@ impl Name {
         }
     }
 
-    pub fn default_cap(self, options: &Options) -> Duration {
+    pub fn default_max_time(self, options: &StudyOptions) -> Duration {
         Duration::from_secs(match self {
             Self::Jitter => 30,
             Self::Priority => 45,
@@ -102,27 +103,40 @@ impl Name {
         })
     }
 
-    /// What it found, and why it ended early if it did.
-    pub async fn run(self, options: Options, bench: &mut impl Bench) -> (Conclusion, Option<Halt>) {
-        let job = job::Job::new(bench.hosts().len(), &options);
+    /// What it found, and why it finished early if it did.
+    pub async fn run(
+        self,
+        options: StudyOptions,
+        testbed: &mut impl Testbed,
+    ) -> (Conclusion, Option<Abort>) {
+        let job = job::EmulatedJob::new(testbed.hosts().len(), &options);
         match self {
             Self::Energy => {
-                carry_out(energy::Energy::new(options.price_per_kwh.clone()), bench).await
+                run_study(
+                    energy::EnergyStudy::new(options.price_per_kwh.clone()),
+                    testbed,
+                )
+                .await
             }
-            Self::Wait => carry_out(wait::Wait::new(options.dvfs), bench).await,
-            Self::Jitter => carry_out(jitter::Jitter::new(job), bench).await,
-            Self::Model => carry_out(model::ModelStudy::new(), bench).await,
-            Self::Priority => carry_out(priority::Priority::new(job, options.tos), bench).await,
+            Self::Wait => run_study(wait::WaitStudy::new(options.dvfs), testbed).await,
+            Self::Jitter => run_study(jitter::JitterStudy::new(job), testbed).await,
+            Self::Model => run_study(model::ModelStudy::new(), testbed).await,
+            Self::Priority => {
+                run_study(priority::PriorityStudy::new(job, options.tos), testbed).await
+            }
         }
     }
 }
 
-async fn carry_out(mut study: impl Study, bench: &mut impl Bench) -> (Conclusion, Option<Halt>) {
-    let halt = study.measure(bench).await.err();
-    (study.conclude(bench.hosts()), halt)
+async fn run_study(
+    mut study: impl Study,
+    testbed: &mut impl Testbed,
+) -> (Conclusion, Option<Abort>) {
+    let abort = study.measure(testbed).await.err();
+    (study.conclude(testbed.hosts()), abort)
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for StudyKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Energy => "energy",

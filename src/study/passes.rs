@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Bench;
+use super::Testbed;
 
 /// An interval that is still wide by now narrows too slowly to be worth the load.
 const MAX_PASSES: u32 = 10;
@@ -16,19 +16,19 @@ pub struct Passes {
 
 impl Passes {
     /// Announces a stage, and allows it this share of the time that is left.
-    pub fn begin(bench: &mut impl Bench, stage: &str, share: f64) -> Self {
-        bench.announce(stage);
-        let left = bench.cap().saturating_sub(bench.elapsed());
+    pub fn begin(testbed: &mut impl Testbed, stage: &str, share: f64) -> Self {
+        testbed.announce(stage);
+        let left = testbed.max_time().saturating_sub(testbed.elapsed());
         Self {
-            until: bench.elapsed() + left.mul_f64(share),
+            until: testbed.elapsed() + left.mul_f64(share),
             last_began: None,
             begun: 0,
         }
     }
 
     /// Whether another pass is needed, and would end in time if it is like the last.
-    pub fn another(&mut self, bench: &impl Bench, precise: bool) -> bool {
-        let now = bench.elapsed();
+    pub fn another(&mut self, testbed: &impl Testbed, precise: bool) -> bool {
+        let now = testbed.elapsed();
         let last = self.last_began.replace(now);
         self.begun += 1;
         let needed = !precise && self.begun <= MAX_PASSES;
@@ -39,16 +39,16 @@ impl Passes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::study::fake::Fake;
+    use crate::study::simulated::SimTestbed;
 
     /// Passes of 10 s each.
-    fn count(cap: u64, precise: bool) -> usize {
-        let mut bench = Fake::at_mbps(&[]);
-        bench.cap = Duration::from_secs(cap);
-        let mut passes = Passes::begin(&mut bench, "", 0.5);
+    fn count(max_time: u64, precise: bool) -> usize {
+        let mut testbed = SimTestbed::at_mbps(&[]);
+        testbed.max_time = Duration::from_secs(max_time);
+        let mut passes = Passes::begin(&mut testbed, "", 0.5);
         let mut count = 0;
-        while passes.another(&bench, precise) {
-            bench.now += Duration::from_secs(10);
+        while passes.another(&testbed, precise) {
+            testbed.now += Duration::from_secs(10);
             count += 1;
         }
         count

@@ -5,7 +5,7 @@ use crate::units::Share;
 /// Repeating stops once the 95% interval is within this share of the mean.
 pub const PRECISION: f64 = 0.025;
 /// A larger gap is never called no difference just because the intervals are wide.
-const WORTH_A_DOUBT: f64 = 0.1;
+const WIDE_INTERVAL: f64 = 0.1;
 
 /// One figure from each repeat.
 #[derive(Clone, Debug, Default)]
@@ -105,7 +105,7 @@ impl Difference {
     /// From the gap as a signed share.
     fn of(gap: f64, within_intervals: bool) -> Self {
         let share = Share(gap.abs());
-        if within_intervals && share.0 > WORTH_A_DOUBT {
+        if within_intervals && share.0 > WIDE_INTERVAL {
             Self::Undecided
         } else if within_intervals || share.0 < PRECISION {
             Self::Negligible

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Moved;
+use super::Transferred;
 use crate::units::Bytes;
 use crate::wire::script::{Lane, Link, Program, Rank, Report, Series, Step, Tree};
 
@@ -107,9 +107,9 @@ impl Reports {
     }
 
     /// All that arrived anywhere.
-    pub fn moved(&self) -> Moved {
+    pub fn transferred(&self) -> Transferred {
         let longest = self.0.values().map(|report| report.elapsed).max();
-        Moved {
+        Transferred {
             bytes: self.0.values().map(|report| report.received).sum(),
             elapsed: longest.unwrap_or_default(),
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::input::{BadInput, quantity, quoted};
 use crate::model::Price;
-use crate::study::{Name, Options, Pattern};
+use crate::study::{Pattern, StudyKind, StudyOptions};
 use crate::units::Bytes;
 
 const MAX_MESSAGE: u64 = 64 << 20;
@@ -13,7 +13,7 @@ const MAX_MESSAGE: u64 = 64 << 20;
 pub struct Args {
     /// The experiment to run
     #[arg(value_name = "STUDY")]
-    pub(super) name: Name,
+    pub(super) name: StudyKind,
 
     /// Stop repeating after about this long; every figure is still measured once [default: 30s to 160s, by study]
     #[arg(long, value_name = "TIME", value_parser = quantity::time)]
@@ -37,9 +37,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub(super) fn options(&self, price_per_kwh: Option<Price>) -> Options {
-        let usual = Options::default();
-        Options {
+    pub(super) fn options(&self, price_per_kwh: Option<Price>) -> StudyOptions {
+        let usual = StudyOptions::default();
+        StudyOptions {
             dvfs: self.dvfs,
             tos: self.tos.unwrap_or(usual.tos),
             pattern: self.pattern.unwrap_or(usual.pattern),
@@ -51,10 +51,10 @@ impl Args {
     /// A note for each flag of another study. It is no error, since one hosts.yaml serves them all.
     pub(super) fn unused(&self) -> impl Iterator<Item = String> + use<> {
         let name = self.name;
-        let has_job = matches!(name, Name::Jitter | Name::Priority);
+        let has_job = matches!(name, StudyKind::Jitter | StudyKind::Priority);
         let flags = [
-            ("--dvfs", self.dvfs && name != Name::Wait),
-            ("--tos", self.tos.is_some() && name != Name::Priority),
+            ("--dvfs", self.dvfs && name != StudyKind::Wait),
+            ("--tos", self.tos.is_some() && name != StudyKind::Priority),
             ("--pattern", self.pattern.is_some() && !has_job),
             ("--message-size", self.message_size.is_some() && !has_job),
         ];

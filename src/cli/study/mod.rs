@@ -1,9 +1,7 @@
 //! `fabtop study`: run an experiment.
 
 mod args;
-mod live;
-mod progress;
-mod roster;
+pub(crate) mod progress;
 
 use std::io::{self, Write};
 
@@ -12,10 +10,8 @@ use color_eyre::eyre::ensure;
 use serde_json::json;
 
 pub use self::args::Args;
-use self::live::Live;
 use self::progress::Progress;
-use self::roster::Roster;
-use super::check::stop::StopSignals;
+pub(crate) use super::check::stop::StopSignals;
 use super::config::Config;
 use super::driver::Driver;
 use super::{Exit, warn_incomplete};
@@ -23,29 +19,31 @@ use crate::hostlist;
 use crate::launch::Stay;
 use crate::model::{Cluster, RunOutcome};
 use crate::report::Format;
-use crate::study::{Bench, Conclusion, Halt, Name};
+use crate::study::scheduler::Scheduler;
+use crate::study::scheduler::participants::{self, Participants};
+use crate::study::{Abort, Conclusion, StudyKind, Testbed};
 use crate::survey::Mode;
 use crate::text::counted;
 
-/// A study that has ended, early or not.
-struct Ended {
-    name: Name,
+/// A study that has finished, early or not.
+struct FinishedStudy {
+    name: StudyKind,
     hosts: Vec<String>,
     network: String,
     seconds: f64,
     conclusion: Conclusion,
-    halt: Option<Halt>,
+    abort: Option<Abort>,
 }
 
 pub async fn run(config: Config, args: Args) -> Result<Exit> {
     // Under Slurm the list may be empty, and the launcher then says why.
     if !config.hosts.is_empty() {
-        roster::check_count(args.name, config.hosts.len(), &[])?;
+        participants::check_count(args.name, config.hosts.len(), &[])?;
     }
     let mut driver = Driver::start(&config, Mode::Attend, Stay::Brief)?;
-    let ended = conduct(&mut driver, &config, &args).await;
+    let finished = run_study(&mut driver, &config, &args).await;
     let cluster = driver.stop().await;
-    let Some(ended) = ended? else {
+    let Some(finished) = finished? else {
         let reason = "the study was interrupted before it began";
         ensure!(
             cluster.hosts.iter().any(|host| host.facts.is_some()),
@@ -55,17 +53,17 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
         return Ok(Exit::NoVerdict);
     };
 
-    let failed = matches!(ended.halt, Some(Halt::Failed(_)));
-    let missing = &ended.conclusion.missing;
-    let has_findings = failed || !roster::unreachable(&cluster).is_empty();
+    let failed = matches!(finished.abort, Some(Abort::Failed(_)));
+    let missing = &finished.conclusion.missing;
+    let has_findings = failed || !participants::unreachable(&cluster).is_empty();
     let outcome = RunOutcome::new(has_findings, missing.is_empty());
     if !missing.is_empty() {
         warn_incomplete(outcome, &format!("missing {}", missing.join("; ")));
     }
 
     let text = match config.output.format {
-        Format::Json => serde_json::to_string_pretty(&ended.to_json(&cluster))?,
-        Format::Text | Format::Csv => ended.to_text(config.screen.ascii),
+        Format::Json => serde_json::to_string_pretty(&finished.to_json(&cluster))?,
+        Format::Text | Format::Csv => finished.to_text(config.screen.ascii),
     };
     match writeln!(io::stdout(), "{text}") {
         // A reader that has left, such as `head`, doesn't change the exit code.
@@ -75,10 +73,16 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
 }
 
 /// `None` if a signal comes before the study begins.
-async fn conduct(driver: &mut Driver, config: &Config, args: &Args) -> Result<Option<Ended>> {
+async fn run_study(
+    driver: &mut Driver,
+    config: &Config,
+    args: &Args,
+) -> Result<Option<FinishedStudy>> {
     let options = args.options(config.settings.price_per_kwh.clone());
-    let cap = args.max_time.unwrap_or(args.name.default_cap(&options));
-    let mut progress = Progress::new(cap);
+    let max_time = args
+        .max_time
+        .unwrap_or(args.name.default_max_time(&options));
+    let mut progress = Progress::new(max_time);
     let mut signals = StopSignals::catch()?;
 
     progress.announce(&format!(
@@ -92,30 +96,30 @@ async fn conduct(driver: &mut Driver, config: &Config, args: &Args) -> Result<Op
             stepped = driver.step() => stepped?,
         }
     }
-    let roster = Roster::choose(args.name, driver.cluster())?;
-    let network = roster.network(driver.cluster());
-    let notes = args.unused().chain(roster.notes.clone());
+    let participants = Participants::choose(args.name, driver.cluster())?;
+    let network = participants.network(driver.cluster());
+    let notes = args.unused().chain(participants.notes.clone());
 
-    let mut bench = Live::new(driver, roster, cap, signals, progress);
-    let (mut conclusion, halt) = args.name.run(options, &mut bench).await;
+    let mut testbed = Scheduler::new(driver, participants, max_time, signals, progress);
+    let (mut conclusion, abort) = args.name.run(options, &mut testbed).await;
     conclusion.notes.extend(notes);
-    if let Some(halt) = &halt {
+    if let Some(abort) = &abort {
         conclusion
             .missing
-            .insert(0, format!("the end of the study: {halt}"));
-        conclusion.notes.extend(bench.abandon().await);
+            .insert(0, format!("the end of the study: {abort}"));
+        conclusion.notes.extend(testbed.restore_clocks().await);
     }
-    Ok(Some(Ended {
+    Ok(Some(FinishedStudy {
         name: args.name,
-        hosts: bench.hosts().to_vec(),
+        hosts: testbed.hosts().to_vec(),
         network,
-        seconds: bench.elapsed().as_secs_f64(),
+        seconds: testbed.elapsed().as_secs_f64(),
         conclusion,
-        halt,
+        abort,
     }))
 }
 
-impl Ended {
+impl FinishedStudy {
     fn to_text(&self, ascii: bool) -> String {
         let hosts = hostlist::fold(self.hosts.iter().map(String::as_str));
         let heading = format!(

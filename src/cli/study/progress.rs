@@ -9,18 +9,18 @@ use crate::report::journal::say;
 
 pub struct Progress {
     bar: ProgressBar,
-    cap: Duration,
+    max_time: Duration,
     elapsed: Duration,
     stage: String,
 }
 
 impl Progress {
-    pub fn new(cap: Duration) -> Self {
+    pub fn new(max_time: Duration) -> Self {
         let bar = bar(false);
-        bar.set_length(cap.as_secs());
+        bar.set_length(max_time.as_secs());
         Self {
             bar,
-            cap,
+            max_time,
             elapsed: Duration::ZERO,
             stage: String::new(),
         }
@@ -43,7 +43,7 @@ impl Progress {
     }
 
     fn message(&self) -> String {
-        match self.cap.saturating_sub(self.elapsed).as_secs() {
+        match self.max_time.saturating_sub(self.elapsed).as_secs() {
             0 => format!("{}; time is up, so this is the last pass", self.stage),
             left => format!("{}; up to {left} s left", self.stage),
         }

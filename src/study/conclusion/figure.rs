@@ -16,27 +16,27 @@ pub enum Unit {
 
 /// A JSON object.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Record(Map<String, Value>);
+pub struct JsonObject(Map<String, Value>);
 
 /// Anything that may give an estimate.
-pub trait Figure {
-    fn estimated(self) -> Option<Estimate>;
+pub trait ToEstimate {
+    fn to_estimate(self) -> Option<Estimate>;
 }
 
-impl Figure for &Samples {
-    fn estimated(self) -> Option<Estimate> {
+impl ToEstimate for &Samples {
+    fn to_estimate(self) -> Option<Estimate> {
         self.estimate()
     }
 }
 
-impl Figure for Option<Estimate> {
-    fn estimated(self) -> Option<Estimate> {
+impl ToEstimate for Option<Estimate> {
+    fn to_estimate(self) -> Option<Estimate> {
         self
     }
 }
 
-impl Figure for Option<f64> {
-    fn estimated(self) -> Option<Estimate> {
+impl ToEstimate for Option<f64> {
+    fn to_estimate(self) -> Option<Estimate> {
         let margin = None;
         self.map(|value| Estimate { value, margin })
     }
@@ -55,8 +55,8 @@ impl Unit {
     }
 
     /// `191 Mb/s ±0.4%`, or a dash for what was not measured.
-    pub fn cell(self, figure: impl Figure) -> String {
-        let Some(estimate) = figure.estimated() else {
+    pub fn cell(self, figure: impl ToEstimate) -> String {
+        let Some(estimate) = figure.to_estimate() else {
             return "-".to_owned();
         };
         let value = self.show(estimate.value);
@@ -68,15 +68,15 @@ impl Unit {
     }
 }
 
-impl Record {
+impl JsonObject {
     pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
         self.0.insert(name.to_owned(), json!(value));
         self
     }
 
     /// The value as `name`, and the ends of its interval as `name_ci95`.
-    pub fn figure(self, name: &str, figure: impl Figure) -> Self {
-        let estimate = figure.estimated();
+    pub fn figure(self, name: &str, figure: impl ToEstimate) -> Self {
+        let estimate = figure.to_estimate();
         self.with(name, estimate.map(|estimate| estimate.value))
             .with(
                 &format!("{name}_ci95"),
@@ -96,7 +96,7 @@ fn three_digits(value: f64) -> String {
 }
 
 /// A message size as programmers write it: `64 KiB`.
-pub fn binary(size: Bytes) -> String {
+pub fn binary_size(size: Bytes) -> String {
     match size.0 {
         0..1024 => format!("{} B", size.0),
         bytes if bytes % (1 << 20) == 0 => format!("{} MiB", bytes >> 20),
@@ -117,7 +117,7 @@ mod tests {
         });
         assert_eq!(Unit::Micros.cell(figure), "-2.00 ms ±5%");
         assert_eq!(
-            json!(Record::default().figure("wait", figure)),
+            json!(JsonObject::default().figure("wait", figure)),
             json!({"wait": -2000.0, "wait_ci95": [-2100.0, -1900.0]})
         );
     }
@@ -127,7 +127,7 @@ mod tests {
         let nothing = &Samples::default();
         assert_eq!(Unit::Rate.cell(nothing), "-");
         assert_eq!(
-            json!(Record::default().figure("rate", nothing)),
+            json!(JsonObject::default().figure("rate", nothing)),
             json!({"rate": null, "rate_ci95": null})
         );
     }

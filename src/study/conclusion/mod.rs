@@ -3,13 +3,13 @@
 mod figure;
 mod text;
 
-pub use self::figure::{Record, Unit, binary};
+pub use self::figure::{JsonObject, Unit, binary_size};
 
 #[derive(Debug, Default)]
 pub(crate) struct Conclusion {
-    blocks: Vec<Block>,
+    sections: Vec<Section>,
     /// The study's own JSON fields.
-    pub fields: Record,
+    pub fields: JsonObject,
     pub advice: Vec<String>,
     pub notes: Vec<String>,
     /// What was planned and not measured.
@@ -17,7 +17,7 @@ pub(crate) struct Conclusion {
 }
 
 #[derive(Debug)]
-enum Block {
+enum Section {
     Table {
         title: String,
         /// The first is the headings.
@@ -42,7 +42,7 @@ impl Conclusion {
         let rows: Vec<_> = [headings].into_iter().chain(rows).collect();
         if rows.len() > 1 {
             let title = title.into();
-            self.blocks.push(Block::Table { title, rows });
+            self.sections.push(Section::Table { title, rows });
         }
     }
 
@@ -57,11 +57,11 @@ impl Conclusion {
         let bars: Vec<_> = bars.into_iter().filter_map(known).collect();
         if !bars.is_empty() {
             let title = title.into();
-            self.blocks.push(Block::Chart { title, unit, bars });
+            self.sections.push(Section::Chart { title, unit, bars });
         }
     }
 
-    pub fn miss_unless(&mut self, measured: bool, what: impl Into<String>) {
+    pub fn missing_unless(&mut self, measured: bool, what: impl Into<String>) {
         if !measured {
             self.missing.push(what.into());
         }

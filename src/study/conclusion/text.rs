@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Block, Conclusion, Unit};
+use super::{Conclusion, Section, Unit};
 use crate::text::printable;
 
 const BAR_WIDTH: f64 = 40.0;
@@ -14,9 +14,9 @@ impl Conclusion {
         let labelled = |label: &str, lines: &[String]| -> Vec<String> {
             lines.iter().map(|line| format!("{label}{line}")).collect()
         };
-        let blocks = self.blocks.iter().map(|block| match block {
-            Block::Table { title, rows } => titled(title, columns(rows)),
-            Block::Chart { title, unit, bars } => titled(title, chart(bars, *unit, ascii)),
+        let sections = self.sections.iter().map(|section| match section {
+            Section::Table { title, rows } => titled(title, columns(rows)),
+            Section::Chart { title, unit, bars } => titled(title, chart(bars, *unit, ascii)),
         });
         let ending = [
             labelled("Note: ", &self.notes),
@@ -25,7 +25,7 @@ impl Conclusion {
         ];
         let paragraphs = [vec![heading.to_owned()]]
             .into_iter()
-            .chain(blocks)
+            .chain(sections)
             .chain(ending);
         paragraphs
             .filter(|lines| !lines.is_empty())

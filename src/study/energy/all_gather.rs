@@ -5,12 +5,12 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::headings;
-use crate::study::conclusion::{Conclusion, Record, binary};
+use crate::study::conclusion::{Conclusion, JsonObject, binary_size};
 use crate::study::cost::Cost;
-use crate::study::meter::Meter;
+use crate::study::meter::EnergyMeter;
 use crate::study::passes::Passes;
 use crate::study::trial::plain;
-use crate::study::{Bench, Halt, Trial};
+use crate::study::{Abort, Testbed, Trial};
 use crate::units::Bytes;
 use crate::wire::script::{Rank, Step, Transfer};
 
@@ -24,19 +24,21 @@ pub struct AllGather {
 }
 
 impl AllGather {
-    pub async fn measure(&mut self, bench: &mut impl Bench) -> Result<(), Halt> {
-        let mut passes = Passes::begin(bench, STAGE, 1.0);
-        let hosts = (0..bench.hosts().len()).collect_vec();
+    pub async fn measure(&mut self, testbed: &mut impl Testbed) -> Result<(), Abort> {
+        let mut passes = Passes::begin(testbed, STAGE, 1.0);
+        let hosts = (0..testbed.hosts().len()).collect_vec();
         // Opens every link, which is no part of the cost.
-        bench.run(&direct(hosts.len(), Duration::ZERO)).await?;
-        let meter = Meter::calibrate(bench, &hosts).await?;
+        testbed.run(&direct(hosts.len(), Duration::ZERO)).await?;
+        let meter = EnergyMeter::calibrate(testbed, &hosts).await?;
         let (ring, direct) = (
             ring(hosts.len(), meter.window),
             direct(hosts.len(), meter.window),
         );
-        while passes.another(bench, self.ring.is_precise() && self.direct.is_precise()) {
-            self.ring.measure(bench, &meter, &ring, &hosts).await?;
-            self.direct.measure(bench, &meter, &direct, &hosts).await?;
+        while passes.another(testbed, self.ring.is_precise() && self.direct.is_precise()) {
+            self.ring.measure(testbed, &meter, &ring, &hosts).await?;
+            self.direct
+                .measure(testbed, &meter, &direct, &hosts)
+                .await?;
         }
         Ok(())
     }
@@ -46,19 +48,19 @@ impl AllGather {
         both.into_iter().filter(|(_, cost)| cost.is_measured())
     }
 
-    pub fn records(&self) -> Vec<Record> {
-        let record = |(name, cost): (&str, &Cost)| {
-            cost.record()
+    pub fn to_json(&self) -> Vec<JsonObject> {
+        let to_json = |(name, cost): (&str, &Cost)| {
+            cost.to_json()
                 .with("algorithm", name)
                 .with("size_bytes", BLOCK)
         };
-        self.measured().map(record).collect()
+        self.measured().map(to_json).collect()
     }
 
     pub fn conclude(&self, hosts: usize, conclusion: &mut Conclusion) {
         let title = format!(
             "All-gather of {} among {hosts} hosts, all counted",
-            binary(BLOCK)
+            binary_size(BLOCK)
         );
         let rows = self
             .measured()
@@ -68,7 +70,7 @@ impl AllGather {
             .ring
             .compare("a ring all-gather", &self.direct, "a direct one");
         conclusion.advice.extend(advice);
-        conclusion.miss_unless(self.direct.is_measured(), STAGE);
+        conclusion.missing_unless(self.direct.is_measured(), STAGE);
     }
 }
 

@@ -7,13 +7,13 @@ mod split;
 use itertools::Itertools;
 
 use self::all_gather::AllGather;
-use self::rdma::Rdma;
-use self::split::{Curve, Split};
-use super::conclusion::{Conclusion, Record, Unit, binary};
-use super::cost::{Cost, Currency};
-use super::meter::Meter;
+use self::rdma::RdmaComparison;
+use self::split::{CostCurve, Split};
+use super::conclusion::{Conclusion, JsonObject, Unit, binary_size};
+use super::cost::{Cost, CostBasis};
+use super::meter::EnergyMeter;
 use super::passes::Passes;
-use super::{Bench, Halt, Study, Trial};
+use super::{Abort, Study, Testbed, Trial};
 use crate::model::Price;
 use crate::units::Bytes;
 use crate::wire::script::Rank;
@@ -24,16 +24,16 @@ const ENDS: [Rank; 2] = [0, 1];
 const NEARLY: f64 = 1.1;
 const JOULES_PER_KWH: f64 = 3.6e6;
 
-pub struct Energy {
+pub struct EnergyStudy {
     rows: [(Bytes, Cost); SIZES.len()],
     split: Option<Split>,
     all_gather: AllGather,
-    rdma: Option<Rdma>,
+    rdma: Option<RdmaComparison>,
     sensor_note: Option<String>,
     price_per_kwh: Option<Price>,
 }
 
-impl Energy {
+impl EnergyStudy {
     pub fn new(price_per_kwh: Option<Price>) -> Self {
         Self {
             rows: SIZES.map(|size| (Bytes(size), Cost::default())),
@@ -53,9 +53,9 @@ impl Energy {
         &self.rows[SIZES.len() - 1].1
     }
 
-    fn curve(&self, currency: Currency) -> Curve {
-        let point = |(size, cost): &(Bytes, Cost)| Some((*size, cost.per_gb(currency).mean()?));
-        Curve(self.rows.iter().filter_map(point).collect())
+    fn curve(&self, basis: CostBasis) -> CostCurve {
+        let point = |(size, cost): &(Bytes, Cost)| Some((*size, cost.per_gb(basis).mean()?));
+        CostCurve(self.rows.iter().filter_map(point).collect())
     }
 
     fn price_note(&self) -> Option<String> {
@@ -66,81 +66,83 @@ impl Energy {
         ))
     }
 
-    fn size_advice(&self, currency: Currency) -> Option<String> {
-        let Curve(points) = self.curve(currency);
+    fn size_advice(&self, basis: CostBasis) -> Option<String> {
+        let CostCurve(points) = self.curve(basis);
         let cheapest = points.iter().map(|(_, cost)| *cost).reduce(f64::min)?;
         let (enough, _) = points.iter().find(|(_, cost)| *cost <= cheapest * NEARLY)?;
         let (smallest, cost) = points.first().filter(|_| points.len() > 1)?;
-        let what = currency.name();
+        let what = basis.name();
         Some(if enough == smallest {
             format!("Batching small messages saves no {what} worth having here.")
         } else {
             format!(
                 "Batch messages to {} or more: at {} a byte takes {:.1} times the {what}.",
-                binary(*enough),
-                binary(*smallest),
+                binary_size(*enough),
+                binary_size(*smallest),
                 cost / cheapest
             )
         })
     }
 }
 
-impl Study for Energy {
-    async fn measure(&mut self, bench: &mut impl Bench) -> Result<(), Halt> {
-        self.rdma = bench.has_rdma(0, 1).then(Rdma::default);
-        let gathers = bench.hosts().len() > 2;
+impl Study for EnergyStudy {
+    async fn measure(&mut self, testbed: &mut impl Testbed) -> Result<(), Abort> {
+        self.rdma = testbed.has_rdma(0, 1).then(RdmaComparison::default);
+        let gathers = testbed.hosts().len() > 2;
         // Time is shared out by the number of experiments in each stage.
         let later = 2 + 2 * usize::from(gathers) + usize::from(self.rdma.is_some());
         let share = |own: usize, later: usize| own as f64 / (own + later) as f64;
 
-        let mut passes = Passes::begin(bench, "streaming each size", share(SIZES.len(), later));
-        let meter = Meter::calibrate(bench, &ENDS).await?;
+        let mut passes = Passes::begin(testbed, "streaming each size", share(SIZES.len(), later));
+        let meter = EnergyMeter::calibrate(testbed, &ENDS).await?;
         self.sensor_note = Some(meter.note.clone());
-        while passes.another(bench, self.rows.iter().all(|(_, cost)| cost.is_precise())) {
+        while passes.another(testbed, self.rows.iter().all(|(_, cost)| cost.is_precise())) {
             for (size, cost) in self.rows.iter_mut().filter(|(_, cost)| !cost.is_precise()) {
                 let trial = Trial::stream(*size, meter.window);
-                cost.measure(bench, &meter, &trial, &ENDS).await?;
+                cost.measure(testbed, &meter, &trial, &ENDS).await?;
             }
         }
 
-        self.split = Split::best(&self.curve(self.largest().currency()));
+        self.split = Split::best(&self.curve(self.largest().basis()));
         if let Some(split) = &mut self.split {
-            split.confirm(bench, &meter, share(2, later - 2)).await?;
+            split.confirm(testbed, &meter, share(2, later - 2)).await?;
         }
         if let Some(rdma) = &mut self.rdma {
             let share = share(1, later - 3);
-            rdma.measure(bench, &meter, share).await?;
+            rdma.measure(testbed, &meter, share).await?;
         }
         if gathers {
-            self.all_gather.measure(bench).await?;
+            self.all_gather.measure(testbed).await?;
         }
         Ok(())
     }
 
     fn conclude(&self, hosts: &[String]) -> Conclusion {
         let mut conclusion = Conclusion::default();
-        let currency = self.rows[0].1.currency();
-        let row = |(size, cost): &(Bytes, Cost)| cost.record().with("size_bytes", size);
-        conclusion.fields = Record::default()
+        let basis = self.rows[0].1.basis();
+        let row = |(size, cost): &(Bytes, Cost)| cost.to_json().with("size_bytes", size);
+        conclusion.fields = JsonObject::default()
             .with("rows", self.measured().map(row).collect_vec())
-            .with("split", self.split.as_ref().map(Split::record))
-            .with("all_gather", self.all_gather.records())
-            .with("rdma", self.rdma.as_ref().and_then(Rdma::record));
+            .with("split", self.split.as_ref().map(Split::to_json))
+            .with("all_gather", self.all_gather.to_json())
+            .with("rdma", self.rdma.as_ref().and_then(RdmaComparison::to_json));
 
         let title = format!(
             "Streaming from {} to {}, both ends counted",
             hosts[0], hosts[1]
         );
-        let rows = self.measured().map(|(size, cost)| cost.row(binary(*size)));
+        let rows = self
+            .measured()
+            .map(|(size, cost)| cost.row(binary_size(*size)));
         conclusion.table(title, &headings("message"), rows);
-        let bar = |(size, cost): &(Bytes, Cost)| (binary(*size), cost.per_gb(currency).mean());
-        conclusion.chart(currency.unit(), Unit::Number, self.rows.iter().map(bar));
-        conclusion.advice.extend(self.size_advice(currency));
+        let bar = |(size, cost): &(Bytes, Cost)| (binary_size(*size), cost.per_gb(basis).mean());
+        conclusion.chart(basis.unit(), Unit::Number, self.rows.iter().map(bar));
+        conclusion.advice.extend(self.size_advice(basis));
         conclusion.notes.extend(self.sensor_note.clone());
         conclusion.notes.extend(self.price_note());
         let unmeasured = self.rows.iter().filter(|(_, cost)| !cost.is_measured());
-        let unmeasured = unmeasured.map(|(size, _)| binary(*size)).join(", ");
-        conclusion.miss_unless(unmeasured.is_empty(), format!("messages of {unmeasured}"));
+        let unmeasured = unmeasured.map(|(size, _)| binary_size(*size)).join(", ");
+        conclusion.missing_unless(unmeasured.is_empty(), format!("messages of {unmeasured}"));
 
         match &self.split {
             Some(split) => split.conclude(&mut conclusion),
@@ -164,14 +166,14 @@ fn headings(first: &str) -> Vec<&str> {
 mod tests {
     use serde_json::json;
 
-    use crate::study::fake::{Fake, JOULES_PER_BYTE, assert_near, finish};
-    use crate::study::{Bench, Halt, Name};
+    use crate::study::simulated::{JOULES_PER_BYTE, SimTestbed, assert_near, finish};
+    use crate::study::{Abort, StudyKind, Testbed};
 
     #[test]
     fn a_known_charge_per_byte_is_read_back_at_every_size() {
-        let mut bench = Fake::at_mbps(&[200; 3]).with_sensors();
-        bench.rdma = true;
-        let (found, conclusion) = bench.study(Name::Energy);
+        let mut testbed = SimTestbed::at_mbps(&[200; 3]).with_sensors();
+        testbed.rdma = true;
+        let (found, conclusion) = testbed.study(StudyKind::Energy);
         for row in found["rows"].as_array().unwrap() {
             assert_near(&row["joules_per_gb"], 2.0 * JOULES_PER_BYTE * 1e9, 0.001);
         }
@@ -191,7 +193,7 @@ mod tests {
 
     #[test]
     fn with_no_sensor_joules_are_null_and_the_rest_still_runs() {
-        let (found, conclusion) = Fake::at_mbps(&[200; 2]).study(Name::Energy);
+        let (found, conclusion) = SimTestbed::at_mbps(&[200; 2]).study(StudyKind::Energy);
         assert_eq!(found["rows"][5]["joules_per_gb"], json!(null));
         assert_near(&found["rows"][5]["bits_per_second"], 200e6, 0.01);
         assert!(conclusion.notes[0].contains("n1: no sensor"));
@@ -201,22 +203,22 @@ mod tests {
 
     #[test]
     fn a_meter_that_averages_over_minutes_is_not_waited_for() {
-        let mut bench = Fake::at_mbps(&[200; 3]).with_sensors();
-        bench.sensor_lag = 300;
+        let mut testbed = SimTestbed::at_mbps(&[200; 3]).with_sensors();
+        testbed.sensor_lag = 300;
         // An agent sends its first samples before a study starts.
-        finish(bench.idle()).unwrap();
-        let (found, conclusion) = bench.study(Name::Energy);
+        finish(testbed.idle()).unwrap();
+        let (found, conclusion) = testbed.study(StudyKind::Energy);
         assert_eq!(found["rows"][5]["joules_per_gb"], json!(null));
         assert!(conclusion.notes[0].contains("n1: its only sensor averages over 300 s"));
         assert!(conclusion.missing.is_empty());
-        assert!(bench.now.as_secs() < 60, "{:?}", bench.now);
+        assert!(testbed.now.as_secs() < 60, "{:?}", testbed.now);
     }
 
     #[test]
     fn a_halt_keeps_the_sizes_measured_and_names_the_rest() {
-        let mut bench = Fake::at_mbps(&[200; 2]);
-        bench.halt = Some((5, Halt::Interrupted));
-        let (found, conclusion) = bench.study(Name::Energy);
+        let mut testbed = SimTestbed::at_mbps(&[200; 2]);
+        testbed.abort = Some((5, Abort::Interrupted));
+        let (found, conclusion) = testbed.study(StudyKind::Energy);
         assert_eq!(found["rows"].as_array().unwrap().len(), 4);
         assert_eq!(conclusion.missing[0], "messages of 512 KiB, 4 MiB");
     }

@@ -3,33 +3,33 @@
 use std::time::Duration;
 
 use super::headings;
-use crate::study::conclusion::{Conclusion, Record};
-use crate::study::cost::{Cost, Currency};
-use crate::study::meter::Meter;
+use crate::study::conclusion::{Conclusion, JsonObject};
+use crate::study::cost::{Cost, CostBasis};
+use crate::study::meter::EnergyMeter;
 use crate::study::passes::Passes;
-use crate::study::{Bench, Halt, Moved};
+use crate::study::{Abort, Testbed, Transferred};
 
 const STAGE: &str = "RDMA beside TCP";
 
 #[derive(Default)]
-pub struct Rdma {
+pub struct RdmaComparison {
     cost: Cost,
     failure: Option<String>,
 }
 
-impl Rdma {
+impl RdmaComparison {
     pub async fn measure(
         &mut self,
-        bench: &mut impl Bench,
-        meter: &Meter,
+        testbed: &mut impl Testbed,
+        meter: &EnergyMeter,
         share: f64,
-    ) -> Result<(), Halt> {
-        let mut passes = Passes::begin(bench, STAGE, share);
-        while self.failure.is_none() && passes.another(bench, self.is_precise()) {
-            let work = meter.measure(bench, async |bench| stream(bench, meter.window).await);
+    ) -> Result<(), Abort> {
+        let mut passes = Passes::begin(testbed, STAGE, share);
+        while self.failure.is_none() && passes.another(testbed, self.is_precise()) {
+            let work = meter.measure(testbed, async |testbed| stream(testbed, meter.window).await);
             match work.await? {
                 // perftest's CPU time is not the agent's to count.
-                (Ok(moved), reading) => self.cost.add(moved, None, reading),
+                (Ok(transferred), reading) => self.cost.add(transferred, None, reading),
                 (Err(reason), _) => self.failure = Some(reason),
             }
         }
@@ -37,14 +37,14 @@ impl Rdma {
     }
 
     fn is_precise(&self) -> bool {
-        match self.cost.currency() {
-            Currency::Energy => self.cost.is_precise(),
-            Currency::Cpu => self.cost.bits_per_second.is_precise(),
+        match self.cost.basis() {
+            CostBasis::Energy => self.cost.is_precise(),
+            CostBasis::Cpu => self.cost.bits_per_second.is_precise(),
         }
     }
 
-    pub fn record(&self) -> Option<Record> {
-        self.cost.is_measured().then(|| self.cost.record())
+    pub fn to_json(&self) -> Option<JsonObject> {
+        self.cost.is_measured().then(|| self.cost.to_json())
     }
 
     pub fn conclude(&self, tcp: &Cost, conclusion: &mut Conclusion) {
@@ -64,13 +64,16 @@ impl Rdma {
 }
 
 /// Probes back to back, for at least `span`.
-async fn stream(bench: &mut impl Bench, span: Duration) -> Result<Result<Moved, String>, Halt> {
-    let (mut all, until) = (Moved::default(), bench.elapsed() + span);
-    while bench.elapsed() < until {
-        match bench.rdma_burst(0, 1).await? {
-            Ok(moved) => {
-                all.bytes += moved.bytes;
-                all.elapsed += moved.elapsed;
+async fn stream(
+    testbed: &mut impl Testbed,
+    span: Duration,
+) -> Result<Result<Transferred, String>, Abort> {
+    let (mut all, until) = (Transferred::default(), testbed.elapsed() + span);
+    while testbed.elapsed() < until {
+        match testbed.rdma_burst(0, 1).await? {
+            Ok(transferred) => {
+                all.bytes += transferred.bytes;
+                all.elapsed += transferred.elapsed;
             }
             Err(reason) => return Ok(Err(reason)),
         }

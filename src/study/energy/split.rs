@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::{ENDS, headings};
-use crate::study::conclusion::{Conclusion, Record, binary};
+use crate::study::conclusion::{Conclusion, JsonObject, binary_size};
 use crate::study::cost::{Cost, GB};
-use crate::study::meter::Meter;
+use crate::study::meter::EnergyMeter;
 use crate::study::passes::Passes;
 use crate::study::trial::plain;
-use crate::study::{Bench, Halt, Trial};
+use crate::study::{Abort, Testbed, Trial};
 use crate::units::{Bytes, Share};
 use crate::wire::script::Step;
 
@@ -17,7 +17,7 @@ pub const STAGE: &str = "a message whole and in pieces";
 const MESSAGE: Bytes = Bytes(3_000_001);
 
 /// The cost per GB at each size that was measured, the smallest first.
-pub struct Curve(pub Vec<(Bytes, f64)>);
+pub struct CostCurve(pub Vec<(Bytes, f64)>);
 
 pub struct Split {
     piece: Bytes,
@@ -26,7 +26,7 @@ pub struct Split {
     in_pieces: Cost,
 }
 
-impl Curve {
+impl CostCurve {
     /// The cost of one message, on a straight line between the nearest sizes.
     fn message(&self, size: Bytes) -> Option<f64> {
         let one = |(size, per_gb): &(Bytes, f64)| (size.0 as f64, size.0 as f64 * per_gb / GB);
@@ -51,7 +51,7 @@ impl Curve {
 
 impl Split {
     /// The piece that should be cheapest.
-    pub fn best(curve: &Curve) -> Option<Self> {
+    pub fn best(curve: &CostCurve) -> Option<Self> {
         let pieces = curve
             .0
             .iter()
@@ -69,13 +69,13 @@ impl Split {
 
     pub async fn confirm(
         &mut self,
-        bench: &mut impl Bench,
-        meter: &Meter,
+        testbed: &mut impl Testbed,
+        meter: &EnergyMeter,
         share: f64,
-    ) -> Result<(), Halt> {
-        let mut passes = Passes::begin(bench, STAGE, share);
+    ) -> Result<(), Abort> {
+        let mut passes = Passes::begin(testbed, STAGE, share);
         while passes.another(
-            bench,
+            testbed,
             self.whole.is_precise() && self.in_pieces.is_precise(),
         ) {
             for (piece, cost) in [
@@ -83,23 +83,23 @@ impl Split {
                 (self.piece, &mut self.in_pieces),
             ] {
                 let trial = trial(piece, meter.window);
-                cost.measure(bench, meter, &trial, &ENDS).await?;
+                cost.measure(testbed, meter, &trial, &ENDS).await?;
             }
         }
         Ok(())
     }
 
-    pub fn record(&self) -> Record {
-        Record::default()
+    pub fn to_json(&self) -> JsonObject {
+        JsonObject::default()
             .with("message_bytes", MESSAGE)
             .with("piece_bytes", self.piece)
             .with("predicted_saving", self.predicted_saving)
-            .with("whole", self.whole.record())
-            .with("in_pieces", self.in_pieces.record())
+            .with("whole", self.whole.to_json())
+            .with("in_pieces", self.in_pieces.to_json())
     }
 
     pub fn conclude(&self, conclusion: &mut Conclusion) {
-        let piece = binary(self.piece);
+        let piece = binary_size(self.piece);
         let title = format!(
             "One message of {MESSAGE}; the sizes above predict that pieces save {}",
             self.predicted_saving
@@ -114,7 +114,7 @@ impl Split {
             .in_pieces
             .compare(&cutting, &self.whole, "sending it whole");
         conclusion.advice.extend(advice);
-        conclusion.miss_unless(self.in_pieces.is_measured(), STAGE);
+        conclusion.missing_unless(self.in_pieces.is_measured(), STAGE);
     }
 }
 
@@ -136,8 +136,8 @@ fn trial(piece: Bytes, span: Duration) -> Trial {
 mod tests {
     use super::*;
 
-    fn curve(points: &[(u64, f64)]) -> Curve {
-        Curve(
+    fn curve(points: &[(u64, f64)]) -> CostCurve {
+        CostCurve(
             points
                 .iter()
                 .map(|(size, cost)| (Bytes(*size), *cost))

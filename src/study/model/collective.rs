@@ -13,7 +13,7 @@ const EAGER_LIMIT: Bytes = Bytes(64 << 10);
 /// Short operations are repeated, so that their median is free of the scheduler's hiccups.
 const SPAN: Duration = Duration::from_millis(20);
 const BATCH: Bytes = Bytes(128 << 10);
-const MOST_TIMES: u64 = 50;
+const MAX_REPEATS: u64 = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
@@ -38,22 +38,22 @@ impl Operation {
         let send = |peer: &Rank| [Step::Send(plain(*peer), out), Step::Flush(plain(*peer))];
         let receive = |peer: &Rank| Step::Receive(plain(*peer), back);
 
-        let mut leading = vec![Step::Start];
+        let mut root_steps = vec![Step::Start];
         let at_once = if back > EAGER_LIMIT { 1 } else { peers.len() };
         for group in peers.chunks(at_once) {
-            leading.extend(group.iter().flat_map(send));
-            leading.extend(group.iter().map(receive));
+            root_steps.extend(group.iter().flat_map(send));
+            root_steps.extend(group.iter().map(receive));
         }
-        leading.push(Step::Mark(0));
+        root_steps.push(Step::Mark(0));
 
-        let following = vec![
+        let peer_steps = vec![
             Step::Receive(plain(root), out),
             Step::Send(plain(root), back),
         ];
 
-        let times = (BATCH.0 / size.0.max(1)).clamp(1, MOST_TIMES) as u32;
+        let times = (BATCH.0 / size.0.max(1)).clamp(1, MAX_REPEATS) as u32;
         let round = |steps| vec![Step::Repeat(times, steps), Step::Barrier];
-        let followers = peers.iter().map(|peer| (*peer, round(following.clone())));
-        Trial::new(SPAN, [(root, round(leading))].into_iter().chain(followers))
+        let others = peers.iter().map(|peer| (*peer, round(peer_steps.clone())));
+        Trial::new(SPAN, [(root, round(root_steps))].into_iter().chain(others))
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::predict::{Model, Peer};
+use super::predict::{CostModel, PeerCost};
 use crate::study::stats::{Samples, mean, median};
 use crate::units::Bytes;
 use crate::wire::script::Rank;
@@ -120,17 +120,17 @@ impl Fit {
         self.hosts.iter().all(|host| host.per_byte_ns.is_precise())
     }
 
-    pub fn model(&self) -> Option<Model> {
+    pub fn model(&self) -> Option<CostModel> {
         let (root, peers) = self.hosts.split_first()?;
         let peer = |cost: &HostCost| {
             let own = cost.per_byte_ns.mean()?;
-            Some(Peer {
+            Some(PeerCost {
                 fixed_us: cost.fixed_us.mean()?,
                 scatter_ns: own + cost.link_from_root_ns.mean()?,
                 gather_ns: own + cost.link_to_root_ns.mean()?,
             })
         };
-        Some(Model {
+        Some(CostModel {
             root_fixed_us: root.fixed_us.mean()?,
             root_per_byte_ns: root.per_byte_ns.mean()?,
             peers: peers.iter().map(peer).collect::<Option<_>>()?,
@@ -138,14 +138,14 @@ impl Fit {
     }
 
     /// The yardstick: one latency and one rate for all pairs, and no cost of a host's own.
-    pub fn uniform_model(&self) -> Option<Model> {
+    pub fn uniform_model(&self) -> Option<CostModel> {
         let per_byte_ns = self.uniform_per_byte_ns.mean()?;
-        let peer = Peer {
+        let peer = PeerCost {
             fixed_us: self.uniform_latency_us.mean()?,
             scatter_ns: per_byte_ns,
             gather_ns: per_byte_ns,
         };
-        Some(Model {
+        Some(CostModel {
             root_fixed_us: 0.0,
             root_per_byte_ns: 0.0,
             peers: vec![peer; self.hosts.len() - 1],

@@ -1,53 +1,53 @@
 //! How much of a transfer is the host, and how much the link?
 
 mod advice;
-mod checks;
 mod collective;
 mod fit;
 mod predict;
 mod triplets;
+mod validation;
 
 use itertools::Itertools;
 
 use self::advice::{change_over_note, host_advice, model_advice};
-use self::checks::{Check, OPERATIONS, Runs};
 use self::fit::{Fit, HostCost, Timings};
-use super::conclusion::{Conclusion, Record, Unit};
+use self::validation::{Collectives, OPERATIONS, Prediction};
+use super::conclusion::{Conclusion, JsonObject, Unit};
 use super::passes::Passes;
 use super::stats::median;
-use super::{Bench, Halt, Study};
+use super::{Abort, Study, Testbed};
 
 const HOSTS_CHARTED: usize = 16;
 
 pub struct ModelStudy {
     /// The last may be unfinished.
     passes: Vec<Timings>,
-    runs: Runs,
+    runs: Collectives,
 }
 
 impl ModelStudy {
     pub fn new() -> Self {
         Self {
             passes: Vec::new(),
-            runs: Runs::new(),
+            runs: Collectives::new(),
         }
     }
 }
 
 impl Study for ModelStudy {
-    async fn measure(&mut self, bench: &mut impl Bench) -> Result<(), Halt> {
-        let hosts = bench.hosts().len();
-        let mut passes = Passes::begin(bench, "round trips within triplets of hosts", 0.7);
-        while passes.another(bench, Fit::new(&self.passes, hosts).is_precise()) {
+    async fn measure(&mut self, testbed: &mut impl Testbed) -> Result<(), Abort> {
+        let hosts = testbed.hosts().len();
+        let mut passes = Passes::begin(testbed, "round trips within triplets of hosts", 0.7);
+        while passes.another(testbed, Fit::new(&self.passes, hosts).is_precise()) {
             let mut timings = Timings::default();
-            let outcome = triplets::measure(bench, &mut timings).await;
+            let outcome = triplets::measure(testbed, &mut timings).await;
             self.passes.push(timings);
             outcome?;
         }
         let Some(model) = Fit::new(&self.passes, hosts).model() else {
             return Ok(());
         };
-        self.runs.measure(bench, &model).await
+        self.runs.measure(testbed, &model).await
     }
 
     fn conclude(&self, hosts: &[String]) -> Conclusion {
@@ -58,7 +58,7 @@ impl Study for ModelStudy {
             .iter()
             .flat_map(|(own, uniform)| self.runs.checks(own, uniform))
             .collect_vec();
-        let error = |predicted: fn(&Check) -> f64| {
+        let error = |predicted: fn(&Prediction) -> f64| {
             let errors = checks
                 .iter()
                 .filter_map(|check| check.error(predicted(check)));
@@ -71,14 +71,17 @@ impl Study for ModelStudy {
         let change_overs =
             OPERATIONS.map(|operation| self.runs.change_over(&models.as_ref()?.0, operation));
         let named = || hosts.iter().zip(&fit.hosts);
-        conclusion.fields = Record::default()
+        conclusion.fields = JsonObject::default()
             .with(
                 "hosts",
                 named()
-                    .map(|(name, cost)| host_record(name, cost))
+                    .map(|(name, cost)| host_json(name, cost))
                     .collect_vec(),
             )
-            .with("checks", checks.iter().map(Check::record).collect_vec())
+            .with(
+                "checks",
+                checks.iter().map(Prediction::to_json).collect_vec(),
+            )
             .with("median_error", errors[0])
             .with("uniform_median_error", errors[1])
             .with("scatter_change_over_bytes", change_overs[0])
@@ -110,7 +113,7 @@ impl Study for ModelStudy {
             hosts[0]
         );
         let headings = ["", "per peer", "measured", "this model", "one rate for all"];
-        conclusion.table(title, &headings, checks.iter().map(Check::row));
+        conclusion.table(title, &headings, checks.iter().map(Prediction::row));
 
         for (operation, size) in OPERATIONS.into_iter().zip(change_overs) {
             if checks.iter().any(|check| check.run.operation == operation) {
@@ -121,14 +124,14 @@ impl Study for ModelStudy {
         conclusion
             .advice
             .extend(errors[0].zip(errors[1]).map(model_advice));
-        conclusion.miss_unless(costliest.len() == hosts.len(), "the costs of some hosts");
-        conclusion.miss_unless(checks.len() == checks::COUNT, checks::STAGE);
+        conclusion.missing_unless(costliest.len() == hosts.len(), "the costs of some hosts");
+        conclusion.missing_unless(checks.len() == validation::COUNT, validation::STAGE);
         conclusion
     }
 }
 
-fn host_record(name: &str, cost: &HostCost) -> Record {
-    Record::default()
+fn host_json(name: &str, cost: &HostCost) -> JsonObject {
+    JsonObject::default()
         .with("name", name)
         .figure("fixed_us", &cost.fixed_us)
         .figure("per_byte_ns", &cost.per_byte_ns)
@@ -148,12 +151,13 @@ fn host_row(name: &str, cost: &HostCost) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use crate::study::fake::{Fake, assert_near};
-    use crate::study::{Halt, Name};
+    use crate::study::simulated::{SimTestbed, assert_near};
+    use crate::study::{Abort, StudyKind};
 
     #[test]
     fn unlike_hosts_are_told_apart_and_beat_one_rate_for_all() {
-        let (found, conclusion) = Fake::at_mbps(&[200, 200, 200, 100, 50]).study(Name::Model);
+        let (found, conclusion) =
+            SimTestbed::at_mbps(&[200, 200, 200, 100, 50]).study(StudyKind::Model);
         for (host, cost) in [40.0, 40.0, 40.0, 80.0, 160.0].into_iter().enumerate() {
             assert_near(&found["hosts"][host]["per_byte_ns"], cost, 0.01);
         }
@@ -167,7 +171,7 @@ mod tests {
     #[test]
     fn like_hosts_need_no_model_of_their_own() {
         for hosts in [3, 20] {
-            let (_, conclusion) = Fake::at_mbps(&vec![1000; hosts]).study(Name::Model);
+            let (_, conclusion) = SimTestbed::at_mbps(&vec![1000; hosts]).study(StudyKind::Model);
             assert!(conclusion.advice[0].starts_with("No host stands out"));
             assert!(conclusion.advice[1].starts_with("One latency and one rate"));
             assert!(conclusion.missing.is_empty());
@@ -176,9 +180,9 @@ mod tests {
 
     #[test]
     fn a_halt_keeps_the_hosts_fitted_so_far() {
-        let mut bench = Fake::at_mbps(&[200; 5]);
-        bench.halt = Some((20, Halt::Interrupted));
-        let (found, conclusion) = bench.study(Name::Model);
+        let mut testbed = SimTestbed::at_mbps(&[200; 5]);
+        testbed.abort = Some((20, Abort::Interrupted));
+        let (found, conclusion) = testbed.study(StudyKind::Model);
         let hosts = found["hosts"].as_array().unwrap();
         assert_eq!(
             hosts

@@ -8,15 +8,15 @@ use crate::units::Bytes;
 use crate::wire::script::Rank;
 
 /// Host 0 is the root.
-pub struct Model {
+pub struct CostModel {
     pub root_fixed_us: f64,
     pub root_per_byte_ns: f64,
-    pub peers: Vec<Peer>,
+    pub peers: Vec<PeerCost>,
 }
 
 /// A peer's own cost together with its link's.
 #[derive(Clone, Copy)]
-pub struct Peer {
+pub struct PeerCost {
     pub fixed_us: f64,
     pub scatter_ns: f64,
     pub gather_ns: f64,
@@ -31,7 +31,7 @@ pub struct Forecast {
     pub serial: f64,
 }
 
-impl Model {
+impl CostModel {
     /// Each peer's a_i.
     fn peer_times(&self, operation: Operation, size: Bytes) -> impl Iterator<Item = f64> + Clone {
         self.peers.iter().map(move |peer| {
@@ -100,12 +100,12 @@ mod tests {
 
     #[test]
     fn the_root_pays_for_every_peer_and_the_peers_overlap_or_add_up() {
-        let peer = |scatter_ns| Peer {
+        let peer = |scatter_ns| PeerCost {
             fixed_us: 10.0,
             scatter_ns,
             gather_ns: 0.0,
         };
-        let model = Model {
+        let model = CostModel {
             root_fixed_us: 5.0,
             root_per_byte_ns: 1.0,
             peers: vec![peer(30.0), peer(20.0)],

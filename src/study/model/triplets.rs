@@ -9,23 +9,23 @@ use super::collective::Operation;
 use super::fit::{FIT_SIZE, Timing, Timings};
 use crate::study::stats::median;
 use crate::study::trial::EMPTY;
-use crate::study::{Bench, Halt, Trial};
+use crate::study::{Abort, Testbed, Trial};
 use crate::wire::script::Rank;
 
 /// One triplet may mislead, as where both of a host's peers are slower than it is.
-const TRIPLETS_A_HOST: usize = 3;
+const TRIPLETS_PER_HOST: usize = 3;
 
 type Triplet = [Rank; 3];
 /// A root, and the peers that it sends to in turn.
 type Experiment = (Rank, Vec<Rank>);
 
 /// One pass over all experiments.
-pub async fn measure(bench: &mut impl Bench, timings: &mut Timings) -> Result<(), Halt> {
-    let hosts = bench.hosts().len();
+pub async fn measure(testbed: &mut impl Testbed, timings: &mut Timings) -> Result<(), Abort> {
+    let hosts = testbed.hosts().len();
     for round in rounds(hosts) {
         for (from, to) in [(0, 1), (1, 2), (2, 0), (1, 0), (2, 1), (0, 2)] {
             let pairs = round.iter().map(|hosts| (hosts[from], vec![hosts[to]]));
-            run_together(bench, pairs.collect(), timings).await?;
+            run_together(testbed, pairs.collect(), timings).await?;
         }
         for root in 0..3 {
             let fan = |hosts: &Triplet| {
@@ -37,22 +37,22 @@ pub async fn measure(bench: &mut impl Bench, timings: &mut Timings) -> Result<()
                 }
                 (hosts[root], peers)
             };
-            run_together(bench, round.iter().map(fan).collect(), timings).await?;
+            run_together(testbed, round.iter().map(fan).collect(), timings).await?;
         }
     }
     // A collective uses every link of its root.
     for (from, to) in (1..hosts).flat_map(|peer| [(0, peer), (peer, 0)]) {
-        run_together(bench, vec![(from, vec![to])], timings).await?;
+        run_together(testbed, vec![(from, vec![to])], timings).await?;
     }
     Ok(())
 }
 
 /// Times those of some disjoint experiments that this pass has not timed yet.
 async fn run_together(
-    bench: &mut impl Bench,
+    testbed: &mut impl Testbed,
     mut experiments: Vec<Experiment>,
     timings: &mut Timings,
-) -> Result<(), Halt> {
+) -> Result<(), Abort> {
     experiments.retain(|(root, peers)| timings.get(*root, peers).is_none());
     if experiments.is_empty() {
         return Ok(());
@@ -61,8 +61,8 @@ async fn run_together(
         let one = |(root, peers): &Experiment| Operation::Scatter.trial(*root, peers, size);
         Trial::side_by_side(experiments.iter().map(one))
     };
-    let empty = bench.run(&trial(EMPTY)).await?;
-    let full = bench.run(&trial(FIT_SIZE)).await?;
+    let empty = testbed.run(&trial(EMPTY)).await?;
+    let full = testbed.run(&trial(FIT_SIZE)).await?;
     for (root, peers) in experiments {
         let times = median(&empty.times(root, 0)).zip(median(&full.times(root, 0)));
         if let Some((empty_us, full_us)) = times {
@@ -74,7 +74,7 @@ async fn run_together(
 
 /// Rounds of disjoint triplets, none twice, until every host has been in enough.
 fn rounds(hosts: usize) -> Vec<Vec<Triplet>> {
-    let wanted = TRIPLETS_A_HOST.min((hosts - 1) * (hosts - 2) / 2);
+    let wanted = TRIPLETS_PER_HOST.min((hosts - 1) * (hosts - 2) / 2);
     let mut random = Rng::with_seed(1);
     let (mut rounds, mut seen, mut turns) = (Vec::new(), BTreeSet::new(), vec![0; hosts]);
     let mut by_need = true;
@@ -119,7 +119,7 @@ mod tests {
                     .all(|round| round.iter().flatten().all_unique())
             );
             let turns = rounds.iter().flatten().flatten().counts();
-            assert!((0..hosts).all(|host| turns[&host] >= TRIPLETS_A_HOST));
+            assert!((0..hosts).all(|host| turns[&host] >= TRIPLETS_PER_HOST));
         }
     }
 }

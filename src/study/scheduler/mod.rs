@@ -1,115 +1,124 @@
-//! The bench that real agents make.
+//! The testbed that real agents make.
 
-mod heard;
-mod trial;
+pub mod participants;
+mod replies;
+mod scripts;
 
 use std::time::{Duration, Instant};
 
-use self::heard::{Heard, RDMA_PROBE};
-use super::progress::Progress;
-use super::roster::Roster;
-use crate::cli::check::stop::StopSignals;
+use self::participants::Participants;
+use self::replies::{RDMA_PROBE, Replies};
 use crate::cli::driver::Driver;
+use crate::cli::study::StopSignals;
+use crate::cli::study::progress::Progress;
 use crate::model::settings::Origin;
 use crate::model::{HostEvent, HostState};
-use crate::study::{Bench, Halt, Moved, Reports, Trial};
+use crate::study::{Abort, Reports, Testbed, Transferred, Trial};
 use crate::wire::Command;
 use crate::wire::power::PowerSample;
 use crate::wire::probe::{Failure, Method, Outcome, Probe};
 use crate::wire::script::{Clock, Rank, ScriptCommand};
 
 /// How much longer than planned a script may take, since a slow network makes a round long.
-const OVERRUN: Duration = Duration::from_secs(120);
+const OVERRUN_TIMEOUT: Duration = Duration::from_secs(120);
 /// For anything that an agent does at once.
-const PATIENCE: Duration = Duration::from_secs(10);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Live<'a> {
+pub struct Scheduler<'a> {
     driver: &'a mut Driver,
-    roster: Roster,
+    participants: Participants,
     names: Vec<String>,
     began: Instant,
-    cap: Duration,
+    max_time: Duration,
     signals: StopSignals,
     progress: Progress,
-    heard: Heard,
+    replies: Replies,
     scripts_sent: u32,
     trials_run: u32,
     /// The hosts whose clock may be low.
     lowered: Vec<Rank>,
 }
 
-impl<'a> Live<'a> {
+impl<'a> Scheduler<'a> {
     pub fn new(
         driver: &'a mut Driver,
-        roster: Roster,
-        cap: Duration,
+        participants: Participants,
+        max_time: Duration,
         signals: StopSignals,
         progress: Progress,
     ) -> Self {
         let name = |host: &_| driver.cluster().name(*host).to_owned();
         Self {
-            names: roster.hosts.iter().map(name).collect(),
+            names: participants.hosts.iter().map(name).collect(),
             driver,
-            roster,
+            participants,
             began: Instant::now(),
-            cap,
+            max_time,
             signals,
             progress,
-            heard: Heard::default(),
+            replies: Replies::default(),
             scripts_sent: 0,
             trials_run: 0,
             lowered: Vec::new(),
         }
     }
 
-    /// After a halt, puts back the clocks that it can, and warns of the others.
-    pub async fn abandon(&mut self) -> Option<String> {
+    /// After an abort, puts back the clocks that it can, and warns of the others.
+    pub async fn restore_clocks(&mut self) -> Option<String> {
         let lowered = self.lowered.clone();
-        let alive = |host: &Rank| self.driver.cluster()[self.roster.hosts[*host]].is_up();
+        let alive = |host: &Rank| self.driver.cluster()[self.participants.hosts[*host]].is_up();
         let alive: Vec<_> = lowered.iter().copied().filter(alive).collect();
-        self.order_clock(&alive, Clock::Normal);
-        let until = Instant::now() + PATIENCE;
-        while self.heard.clocks.len() < alive.len() && Instant::now() < until {
-            if self.listen().await.is_err() {
+        self.request_clock(&alive, Clock::Normal);
+        let until = Instant::now() + REPLY_TIMEOUT;
+        while self.replies.clocks.len() < alive.len() && Instant::now() < until {
+            if self.receive().await.is_err() {
                 break;
             }
         }
         let unsure = lowered
             .iter()
-            .filter(|host| self.heard.clocks.get(host) != Some(&Ok(())));
-        let unsure: Vec<_> = unsure.map(|host| self.roster.hosts[*host]).collect();
+            .filter(|host| self.replies.clocks.get(host) != Some(&Ok(())));
+        let unsure: Vec<_> = unsure.map(|host| self.participants.hosts[*host]).collect();
         let names = self.driver.cluster().names(&unsure);
         (!unsure.is_empty())
             .then(|| format!("The clock of {names} may still be low: run `fabtop clean` on it."))
     }
 
-    /// Takes in the news of a moment.
-    async fn listen(&mut self) -> Result<(), Halt> {
+    /// Takes in the event of a moment.
+    async fn receive(&mut self) -> Result<(), Abort> {
         self.progress.advance(self.began.elapsed());
-        let (heard, hosts) = (&mut self.heard, &self.roster.hosts);
-        let step = self.driver.step_with(|host, news| {
-            if let (Ok(rank), HostEvent::Message(message)) = (hosts.binary_search(&host), news) {
-                heard.note(rank, message);
+        let (replies, hosts) = (&mut self.replies, &self.participants.hosts);
+        let step = self.driver.step_with(|host, event| {
+            if let (Ok(rank), HostEvent::Message(message)) = (hosts.binary_search(&host), event) {
+                replies.note(rank, message);
             }
         });
         tokio::select! {
             biased;
-            () = self.signals.received() => Err(Halt::Interrupted),
-            stepped = step => stepped.map_err(|error| Halt::Failed(error.to_string())),
+            () = self.signals.received() => Err(Abort::Interrupted),
+            stepped = step => stepped.map_err(|error| Abort::Failed(error.to_string())),
         }
     }
 
     /// Whether `done` came true in time. A lost host ends the wait, and the study.
-    async fn wait(&mut self, most: Duration, done: impl Fn(&Heard) -> bool) -> Result<bool, Halt> {
+    async fn wait(
+        &mut self,
+        most: Duration,
+        done: impl Fn(&Replies) -> bool,
+    ) -> Result<bool, Abort> {
         let until = Instant::now() + most;
-        while !done(&self.heard) && Instant::now() < until {
+        while !done(&self.replies) && Instant::now() < until {
             self.idle().await?;
         }
-        Ok(done(&self.heard))
+        Ok(done(&self.replies))
     }
 
-    async fn require(&mut self, most: Duration, done: impl Fn(&Heard) -> bool) -> Result<(), Halt> {
-        let silent = || Halt::Failed(format!("an agent gave no answer in {} s", most.as_secs()));
+    async fn require(
+        &mut self,
+        most: Duration,
+        done: impl Fn(&Replies) -> bool,
+    ) -> Result<(), Abort> {
+        let silent = || Abort::Failed(format!("an agent gave no answer in {} s", most.as_secs()));
         self.wait(most, done)
             .await?
             .then_some(())
@@ -118,18 +127,18 @@ impl<'a> Live<'a> {
 
     fn send(&mut self, host: Rank, command: ScriptCommand) {
         self.driver
-            .send(self.roster.hosts[host], Command::Script(command));
+            .send(self.participants.hosts[host], Command::Script(command));
     }
 
-    fn order_clock(&mut self, hosts: &[Rank], clock: Clock) {
-        self.heard.clocks.clear();
+    fn request_clock(&mut self, hosts: &[Rank], clock: Clock) {
+        self.replies.clocks.clear();
         for host in hosts {
             self.send(*host, ScriptCommand::SetClock(clock));
         }
     }
 }
 
-impl Bench for Live<'_> {
+impl Testbed for Scheduler<'_> {
     fn hosts(&self) -> &[String] {
         &self.names
     }
@@ -138,41 +147,41 @@ impl Bench for Live<'_> {
         self.began.elapsed()
     }
 
-    fn cap(&self) -> Duration {
-        self.cap
+    fn max_time(&self) -> Duration {
+        self.max_time
     }
 
     fn announce(&mut self, stage: &str) {
         self.progress.announce(stage);
     }
 
-    async fn run(&mut self, trial: &Trial) -> Result<Reports, Halt> {
+    async fn run(&mut self, trial: &Trial) -> Result<Reports, Abort> {
         self.run_trial(trial).await
     }
 
     fn power(&self, host: Rank) -> &[PowerSample] {
-        self.heard.power.get(&host).map_or(&[], Vec::as_slice)
+        self.replies.power.get(&host).map_or(&[], Vec::as_slice)
     }
 
-    async fn idle(&mut self) -> Result<(), Halt> {
-        let listened = self.listen().await;
-        for (host, name) in self.roster.hosts.iter().zip(&self.names) {
+    async fn idle(&mut self) -> Result<(), Abort> {
+        let listened = self.receive().await;
+        for (host, name) in self.participants.hosts.iter().zip(&self.names) {
             if let HostState::Down { reason, .. } = &self.driver.cluster()[*host].state {
-                return Err(Halt::Failed(format!("{name} was lost: {reason}")));
+                return Err(Abort::Failed(format!("{name} was lost: {reason}")));
             }
         }
         listened
     }
 
-    async fn set_clock(&mut self, clock: Clock) -> Result<Result<(), String>, Halt> {
+    async fn set_clock(&mut self, clock: Clock) -> Result<Result<(), String>, Abort> {
         // Local agents share their CPUs.
         let local = self.driver.cluster().settings.origin == Origin::Local;
         let hosts: Vec<_> = (0..if local { 1 } else { self.names.len() }).collect();
         self.lowered.clone_from(&hosts);
-        self.order_clock(&hosts, clock);
-        self.require(PATIENCE, |heard| heard.clocks.len() == hosts.len())
+        self.request_clock(&hosts, clock);
+        self.require(REPLY_TIMEOUT, |replies| replies.clocks.len() == hosts.len())
             .await?;
-        for (host, set) in &self.heard.clocks {
+        for (host, set) in &self.replies.clocks {
             if let Err(reason) = set {
                 return Ok(Err(format!("{}: {reason}", self.names[*host])));
             }
@@ -184,40 +193,46 @@ impl Bench for Live<'_> {
     }
 
     fn has_rdma(&self, from: Rank, to: Rank) -> bool {
-        self.roster.rdma(self.driver.cluster(), from, to).is_some()
+        self.participants
+            .rdma(self.driver.cluster(), from, to)
+            .is_some()
     }
 
-    async fn rdma_burst(&mut self, from: Rank, to: Rank) -> Result<Result<Moved, String>, Halt> {
+    async fn rdma_burst(
+        &mut self,
+        from: Rank,
+        to: Rank,
+    ) -> Result<Result<Transferred, String>, Abort> {
         let cluster = self.driver.cluster();
         let (route, rdma) = (
-            self.roster.route(cluster, from, to),
-            self.roster.rdma(cluster, from, to),
+            self.participants.route(cluster, from, to),
+            self.participants.rdma(cluster, from, to),
         );
         let Some((route, rdma)) = route.zip(rdma) else {
             return Ok(Err("the RDMA port is gone".to_owned()));
         };
         let probe = Probe {
             route,
-            patience: PATIENCE,
+            patience: REPLY_TIMEOUT,
             method: Method::RdmaBandwidth(rdma),
             limit: None,
         };
         self.driver.send(
-            self.roster.hosts[from],
+            self.participants.hosts[from],
             Command::Probe(RDMA_PROBE, Box::new(probe)),
         );
-        self.require(OVERRUN, |heard| heard.outcome.is_some())
+        self.require(OVERRUN_TIMEOUT, |replies| replies.outcome.is_some())
             .await?;
-        let outcome = self.heard.outcome.take();
+        let outcome = self.replies.outcome.take();
         Ok(outcome
             .ok_or_else(|| "no answer".to_owned())
-            .and_then(moved))
+            .and_then(transferred))
     }
 }
 
-fn moved(outcome: Outcome) -> Result<Moved, String> {
+fn transferred(outcome: Outcome) -> Result<Transferred, String> {
     match outcome.result {
-        Ok(_) => Ok(Moved {
+        Ok(_) => Ok(Transferred {
             bytes: outcome.traffic,
             elapsed: outcome.load,
         }),

@@ -3,11 +3,11 @@
 use itertools::{Itertools, iproduct};
 
 use super::collective::Operation;
-use super::predict::{Forecast, Model, change_over};
-use crate::study::conclusion::{Record, Unit, binary};
+use super::predict::{CostModel, Forecast, change_over};
+use crate::study::conclusion::{JsonObject, Unit, binary_size};
 use crate::study::passes::Passes;
 use crate::study::stats::{Samples, median};
-use crate::study::{Bench, Halt};
+use crate::study::{Abort, Testbed};
 use crate::units::Bytes;
 
 pub const STAGE: &str = "scatters and gathers";
@@ -18,27 +18,27 @@ const CHECK_SIZES: [u64; 6] = [2 << 10, 32 << 10, 256 << 10, 512 << 10, 1 << 20,
 pub const OPERATIONS: [Operation; 2] = [Operation::Scatter, Operation::Gather];
 pub const COUNT: usize = OPERATIONS.len() * CHECK_SIZES.len();
 
-pub struct Runs(Vec<Run>);
+pub struct Collectives(Vec<Collective>);
 
 /// One collective at one size.
-pub struct Run {
+pub struct Collective {
     pub operation: Operation,
     pub size: Bytes,
     pub measured_us: Samples,
 }
 
 /// A run on which nothing was fitted.
-pub struct Check<'a> {
-    pub run: &'a Run,
+pub struct Prediction<'a> {
+    pub run: &'a Collective,
     pub predicted_us: f64,
     /// By one latency and one rate for all.
     pub uniform_us: f64,
 }
 
-impl Runs {
+impl Collectives {
     pub fn new() -> Self {
         let sizes = TUNING_SIZES.into_iter().chain(CHECK_SIZES).sorted();
-        let run = |(operation, size)| Run {
+        let run = |(operation, size)| Collective {
             operation,
             size: Bytes(size),
             measured_us: Samples::default(),
@@ -46,9 +46,16 @@ impl Runs {
         Self(iproduct!(OPERATIONS, sizes).map(run).collect())
     }
 
-    pub async fn measure(&mut self, bench: &mut impl Bench, model: &Model) -> Result<(), Halt> {
-        let mut passes = Passes::begin(bench, STAGE, 1.0);
-        while passes.another(bench, self.0.iter().all(|run| run.measured_us.is_precise())) {
+    pub async fn measure(
+        &mut self,
+        testbed: &mut impl Testbed,
+        model: &CostModel,
+    ) -> Result<(), Abort> {
+        let mut passes = Passes::begin(testbed, STAGE, 1.0);
+        while passes.another(
+            testbed,
+            self.0.iter().all(|run| run.measured_us.is_precise()),
+        ) {
             for run in self
                 .0
                 .iter_mut()
@@ -56,7 +63,7 @@ impl Runs {
             {
                 let peers = model.slowest_last(run.operation, run.size);
                 let trial = run.operation.trial(0, &peers, run.size);
-                let reports = bench.run(&trial).await?;
+                let reports = testbed.run(&trial).await?;
                 run.measured_us.push(median(&reports.times(0, 0)));
             }
         }
@@ -67,8 +74,9 @@ impl Runs {
         &'a self,
         operation: Operation,
         sizes: &'a [u64],
-    ) -> impl Iterator<Item = &'a Run> {
-        let wanted = move |run: &&Run| run.operation == operation && sizes.contains(&run.size.0);
+    ) -> impl Iterator<Item = &'a Collective> {
+        let wanted =
+            move |run: &&Collective| run.operation == operation && sizes.contains(&run.size.0);
         self.0
             .iter()
             .filter(wanted)
@@ -76,8 +84,8 @@ impl Runs {
     }
 
     /// The smallest size from which this model's transfers no longer overlap.
-    pub fn change_over(&self, model: &Model, operation: Operation) -> Option<Bytes> {
-        let point = |run: &Run| {
+    pub fn change_over(&self, model: &CostModel, operation: Operation) -> Option<Bytes> {
+        let point = |run: &Collective| {
             Some((
                 run.size,
                 model.forecast(operation, run.size),
@@ -92,8 +100,8 @@ impl Runs {
         )
     }
 
-    pub fn checks(&self, own: &Model, uniform: &Model) -> Vec<Check<'_>> {
-        let predict = |model: &Model, run: &Run| {
+    pub fn checks(&self, own: &CostModel, uniform: &CostModel) -> Vec<Prediction<'_>> {
+        let predict = |model: &CostModel, run: &Collective| {
             let Forecast {
                 overlapping,
                 serial,
@@ -108,7 +116,7 @@ impl Runs {
         let runs = OPERATIONS
             .into_iter()
             .flat_map(|operation| self.runs_at(operation, &CHECK_SIZES));
-        let check = |run| Check {
+        let check = |run| Prediction {
             run,
             predicted_us: predict(own, run),
             uniform_us: predict(uniform, run),
@@ -117,13 +125,13 @@ impl Runs {
     }
 }
 
-impl Check<'_> {
+impl Prediction<'_> {
     pub fn error(&self, predicted_us: f64) -> Option<f64> {
         Some(predicted_us / self.run.measured_us.mean()? - 1.0)
     }
 
-    pub fn record(&self) -> Record {
-        Record::default()
+    pub fn to_json(&self) -> JsonObject {
+        JsonObject::default()
             .with("operation", self.run.operation.name())
             .with("size_bytes", self.run.size)
             .with("predicted_us", self.predicted_us)
@@ -138,7 +146,7 @@ impl Check<'_> {
         };
         vec![
             self.run.operation.name().to_owned(),
-            binary(self.run.size),
+            binary_size(self.run.size),
             Unit::Micros.cell(&self.run.measured_us),
             judged(self.predicted_us),
             judged(self.uniform_us),

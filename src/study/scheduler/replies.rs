@@ -12,14 +12,14 @@ use crate::wire::script::{Fault, Rank, Report, ScriptId, ScriptMessage};
 pub const RDMA_PROBE: ProbeId = ProbeId(1 << 62);
 
 #[derive(Default)]
-pub struct Heard {
+pub struct Replies {
     pub reports: BTreeMap<ScriptId, Result<Report, Fault>>,
     pub clocks: BTreeMap<Rank, Result<(), String>>,
     pub outcome: Option<Outcome>,
     pub power: BTreeMap<Rank, Vec<PowerSample>>,
 }
 
-impl Heard {
+impl Replies {
     /// An invalid message counts as a failure, or as an unknown reading, with its reason.
     pub fn note(&mut self, host: Rank, message: &Message) {
         if let Err(invalid) = validate::message(message) {

@@ -9,7 +9,7 @@ use crate::wire::script::{Clock, Rank};
 
 /// Why a study ends early.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Halt {
+pub(crate) enum Abort {
     #[error("it was interrupted")]
     Interrupted,
     /// A host was lost, or a link failed.
@@ -19,12 +19,12 @@ pub(crate) enum Halt {
 
 /// What a transfer carried, and for how long.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Moved {
+pub(crate) struct Transferred {
     pub bytes: Bytes,
     pub elapsed: Duration,
 }
 
-pub(crate) trait Bench {
+pub(crate) trait Testbed {
     /// The hosts' names, by rank.
     fn hosts(&self) -> &[String];
 
@@ -32,24 +32,28 @@ pub(crate) trait Bench {
     fn elapsed(&self) -> Duration;
 
     /// When to stop repeating.
-    fn cap(&self) -> Duration;
+    fn max_time(&self) -> Duration;
 
     /// Tells the user what is being measured now.
     fn announce(&mut self, stage: &str);
 
-    async fn run(&mut self, trial: &Trial) -> Result<Reports, Halt>;
+    async fn run(&mut self, trial: &Trial) -> Result<Reports, Abort>;
 
     /// Every sample that the host has sent, the oldest first.
     fn power(&self, host: Rank) -> &[PowerSample];
 
     /// Lets a moment pass, in which samples may arrive.
-    async fn idle(&mut self) -> Result<(), Halt>;
+    async fn idle(&mut self) -> Result<(), Abort>;
 
     /// Sets the clock of every host, or says why it can't.
-    async fn set_clock(&mut self, clock: Clock) -> Result<Result<(), String>, Halt>;
+    async fn set_clock(&mut self, clock: Clock) -> Result<Result<(), String>, Abort>;
 
     fn has_rdma(&self, from: Rank, to: Rank) -> bool;
 
     /// One RDMA bandwidth probe, or why it failed.
-    async fn rdma_burst(&mut self, from: Rank, to: Rank) -> Result<Result<Moved, String>, Halt>;
+    async fn rdma_burst(
+        &mut self,
+        from: Rank,
+        to: Rank,
+    ) -> Result<Result<Transferred, String>, Abort>;
 }

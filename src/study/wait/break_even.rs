@@ -1,13 +1,13 @@
 //! When blocking pays.
 
 use crate::study::conclusion::Unit;
-use crate::study::cost::Currency;
+use crate::study::cost::CostBasis;
 use crate::study::stats::Difference;
 
 /// What blocking costs in time, and what it saves per second.
 #[derive(Clone, Copy)]
-pub struct Trade {
-    pub currency: Currency,
+pub struct BreakEven {
+    pub basis: CostBasis,
     pub delay_us: f64,
     pub spinning: f64,
     pub blocking: f64,
@@ -15,7 +15,7 @@ pub struct Trade {
     pub difference: Difference,
 }
 
-impl Trade {
+impl BreakEven {
     /// d·P_spin / (P_spin − P_block), since the delay is spent at full power.
     pub fn break_even_us(self) -> Option<f64> {
         let saved = self.spinning - self.blocking;
@@ -24,7 +24,7 @@ impl Trade {
     }
 
     pub fn advice(self) -> String {
-        let (what, delay) = (self.currency.name(), Unit::Micros.show(self.delay_us));
+        let (what, delay) = (self.basis.name(), Unit::Micros.show(self.delay_us));
         let advice = match self.break_even_us() {
             None if self.delay_us <= 0.0 => {
                 format!("No difference: blocking adds no delay and saves no {what} here.")
@@ -51,15 +51,15 @@ mod tests {
 
     #[test]
     fn blocking_pays_once_the_gap_covers_its_delay() {
-        let mut trade = Trade {
-            currency: Currency::Energy,
+        let mut break_even = BreakEven {
+            basis: CostBasis::Energy,
             delay_us: 20.0,
             spinning: 110.0,
             blocking: 100.0,
             difference: Difference::Undecided,
         };
-        assert_eq!(trade.break_even_us(), Some(220.0));
-        trade.difference = Difference::Negligible;
-        assert!(trade.advice().starts_with("Spin"));
+        assert_eq!(break_even.break_even_us(), Some(220.0));
+        break_even.difference = Difference::Negligible;
+        assert!(break_even.advice().starts_with("Spin"));
     }
 }

@@ -5,12 +5,12 @@ use color_eyre::{Result, Section};
 use itertools::Itertools;
 
 use crate::model::{Cluster, HostId, HostState, Pair, RailId};
-use crate::study::Name;
+use crate::study::StudyKind;
 use crate::text::counted;
 use crate::wire::probe::{Rdma, Route};
 use crate::wire::script::Rank;
 
-pub struct Roster {
+pub struct Participants {
     /// A study takes one rail: the first that works. `--network` chooses another.
     rail: RailId,
     /// By rank.
@@ -19,9 +19,9 @@ pub struct Roster {
     pub notes: Vec<String>,
 }
 
-impl Roster {
+impl Participants {
     /// The first hosts that can take part. Too few, or busy ones, are an error.
-    pub fn choose(name: Name, cluster: &Cluster) -> Result<Self> {
+    pub fn choose(name: StudyKind, cluster: &Cluster) -> Result<Self> {
         let mut notes = unreachable(cluster);
         let up = cluster.host_ids().filter(|host| cluster[*host].is_up());
         let works = |rail: &RailId| {
@@ -31,10 +31,10 @@ impl Roster {
                 .is_some()
         };
         let rail = cluster.rail_ids().find(works).unwrap_or(RailId(0));
-        let (mut hosts, deaf): (Vec<_>, Vec<_>) =
+        let (mut hosts, not_listening): (Vec<_>, Vec<_>) =
             up.partition(|host| listens(cluster, rail, *host));
-        if !deaf.is_empty() {
-            let names = cluster.names(&deaf);
+        if !not_listening.is_empty() {
+            let names = cluster.names(&not_listening);
             notes.push(format!(
                 "Left out {names}: no link, or no agent that listens, on the studied network."
             ));
@@ -51,8 +51,8 @@ impl Roster {
         if !cluster.settings.force_load {
             refuse_busy(cluster, &hosts)?;
         }
-        let roster = Self { rail, hosts, notes };
-        Ok(roster.noting_other_ports(cluster))
+        let participants = Self { rail, hosts, notes };
+        Ok(participants.noting_other_ports(cluster))
     }
 
     fn noting_other_ports(mut self, cluster: &Cluster) -> Self {
@@ -78,7 +78,7 @@ impl Roster {
     }
 }
 
-pub fn check_count(name: Name, count: usize, left_out: &[String]) -> Result<()> {
+pub fn check_count(name: StudyKind, count: usize, left_out: &[String]) -> Result<()> {
     let least = *name.hosts().start();
     if count >= least {
         return Ok(());

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::{LONGEST_GAP, RECEIVER};
 use crate::study::Trial;
-use crate::study::conclusion::{Record, Unit, binary};
-use crate::study::cost::{Cost, Currency};
+use crate::study::conclusion::{JsonObject, Unit, binary_size};
+use crate::study::cost::{Cost, CostBasis};
 use crate::study::stats::Samples;
 use crate::study::trial::{EMPTY, plain};
 use crate::units::{Bytes, Nanos};
 use crate::wire::script::{Clock, Step, Waiting};
 
-pub struct Row {
+pub struct WaitCase {
     pub clock: Clock,
     pub size: Bytes,
     pub gap: Duration,
@@ -20,7 +20,7 @@ pub struct Row {
     pub cost: Cost,
 }
 
-impl Row {
+impl WaitCase {
     pub fn trial(&self, span: Duration) -> Trial {
         // Enough requests between two barriers that those cost little.
         let count = (2 * LONGEST_GAP.as_micros() / self.gap.as_micros()).clamp(5, 20) as u32;
@@ -43,15 +43,15 @@ impl Row {
     }
 
     /// The receiver's cost per second.
-    pub fn draw(&self, currency: Currency) -> &Samples {
-        match currency {
-            Currency::Energy => &self.cost.watts,
-            Currency::Cpu => &self.cost.cores,
+    pub fn draw(&self, basis: CostBasis) -> &Samples {
+        match basis {
+            CostBasis::Energy => &self.cost.watts,
+            CostBasis::Cpu => &self.cost.cores,
         }
     }
 
     pub fn is_precise(&self) -> bool {
-        self.rtt_us.is_precise() && self.draw(self.cost.currency()).is_precise()
+        self.rtt_us.is_precise() && self.draw(self.cost.basis()).is_precise()
     }
 
     pub fn mode(&self) -> &'static str {
@@ -71,7 +71,7 @@ impl Row {
     pub fn cells(&self) -> Vec<String> {
         vec![
             self.frequency().to_owned(),
-            binary(self.size),
+            binary_size(self.size),
             Nanos::from(self.gap).to_string(),
             self.mode().to_owned(),
             Unit::Micros.cell(&self.rtt_us),
@@ -80,8 +80,8 @@ impl Row {
         ]
     }
 
-    pub fn record(&self) -> Record {
-        (self.cost.record())
+    pub fn to_json(&self) -> JsonObject {
+        (self.cost.to_json())
             .with("mode", self.mode())
             .with("frequency", self.frequency())
             .with("size_bytes", self.size)

@@ -1,4 +1,4 @@
-//! A bench with made-up timings. It plays one round of every program, and so also checks that each
+//! A testbed with made-up timings. It plays one round of every program, and so also checks that each
 //! message is received as it was sent and that no trial deadlocks.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Bench, Conclusion, Halt, Moved, Name, Options, Reports, Trial};
+use super::{Abort, Conclusion, Reports, StudyKind, StudyOptions, Testbed, Transferred, Trial};
 use crate::units::{Bytes, Nanos, Watts};
 use crate::wire::power::{Draw, PowerSample, PowerScope};
 use crate::wire::script::{Clock, Lane, Link, Rank, Report, Series, Step, Transfer, Waiting};
@@ -23,25 +23,25 @@ const QUEUE_US: f64 = 500.0;
 
 /// Whom background traffic delays.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Queue {
+pub enum Qdisc {
     Fifo,
     Priority,
     /// Nobody waits, though all share the rate.
     Fair,
 }
 
-pub struct Fake {
+pub struct SimTestbed {
     pub send_ns_per_byte: Vec<f64>,
-    pub queue: Queue,
+    pub qdisc: Qdisc,
     pub rdma: bool,
     /// Samples that stay flagged after a load.
     pub sensor_lag: usize,
     pub clock: Result<Clock, String>,
     /// After this many trials.
-    pub halt: Option<(usize, Halt)>,
-    pub options: Options,
+    pub abort: Option<(usize, Abort)>,
+    pub options: StudyOptions,
     pub now: Duration,
-    pub cap: Duration,
+    pub max_time: Duration,
     names: Vec<String>,
     receive_ns_per_byte: Vec<f64>,
     sensors: bool,
@@ -53,7 +53,7 @@ pub struct Fake {
 
 /// One host in mid-trial.
 #[derive(Default)]
-struct Player {
+struct SimHost {
     steps: VecDeque<Step>,
     now_us: f64,
     started_us: f64,
@@ -61,21 +61,21 @@ struct Player {
 }
 
 /// Sizes and times of arrival, by sender and its name for the link.
-type Wires = BTreeMap<(Rank, Link), VecDeque<(Bytes, f64)>>;
+type InTransit = BTreeMap<(Rank, Link), VecDeque<(Bytes, f64)>>;
 
-impl Fake {
+impl SimTestbed {
     pub fn at_mbps(rates: &[u32]) -> Self {
         let costs: Vec<_> = rates.iter().map(|rate| 8e3 / f64::from(*rate)).collect();
         Self {
             send_ns_per_byte: costs.clone(),
-            queue: Queue::Fifo,
+            qdisc: Qdisc::Fifo,
             rdma: false,
             sensor_lag: 0,
             clock: Ok(Clock::Normal),
-            halt: None,
-            options: Options::default(),
+            abort: None,
+            options: StudyOptions::default(),
             now: Duration::ZERO,
-            cap: Duration::from_secs(600),
+            max_time: Duration::from_secs(600),
             names: (1..=rates.len()).map(|n| format!("n{n}")).collect(),
             receive_ns_per_byte: costs,
             sensors: false,
@@ -91,22 +91,28 @@ impl Fake {
     }
 
     /// The study's JSON fields, and the rest of its conclusion.
-    pub fn study(&mut self, name: Name) -> (Value, Conclusion) {
-        let (conclusion, halt) = finish(name.run(self.options.clone(), self));
-        assert_eq!(halt, self.halt.clone().map(|(_, halt)| halt));
+    pub fn study(&mut self, name: StudyKind) -> (Value, Conclusion) {
+        let (conclusion, abort) = finish(name.run(self.options.clone(), self));
+        assert_eq!(abort, self.abort.clone().map(|(_, abort)| abort));
         (json!(conclusion.fields), conclusion)
     }
 
     /// Whether the host could take its next step.
-    fn play(&self, trial: &Trial, host: Rank, player: &mut Player, wires: &mut Wires) -> bool {
-        let Some(step) = player.steps.pop_front() else {
+    fn step(
+        &self,
+        trial: &Trial,
+        host: Rank,
+        state: &mut SimHost,
+        in_transit: &mut InTransit,
+    ) -> bool {
+        let Some(step) = state.steps.pop_front() else {
             return false;
         };
         let mut first = |steps: Vec<Step>| {
             steps
                 .into_iter()
                 .rev()
-                .for_each(|step| player.steps.push_front(step));
+                .for_each(|step| state.steps.push_front(step));
         };
         match step {
             Step::Repeat(times, steps) => first(vec![steps; times as usize].concat()),
@@ -125,8 +131,8 @@ impl Fake {
                 first(vec![Step::Exchange(vec![Transfer::In(link, size, None)])]);
             }
             Step::Exchange(one) => {
-                if !self.transfer(trial, host, one[0], player, wires) {
-                    player.steps.push_front(Step::Exchange(one));
+                if !self.transfer(trial, host, one[0], state, in_transit) {
+                    state.steps.push_front(Step::Exchange(one));
                     return false;
                 }
             }
@@ -147,9 +153,9 @@ impl Fake {
                         .collect(),
                 );
             }
-            Step::Compute(span) | Step::Sleep(span) => player.now_us += span.as_secs_f64() * 1e6,
-            Step::Start => player.started_us = player.now_us,
-            Step::Mark(series) => player.mark(series, player.now_us),
+            Step::Compute(span) | Step::Sleep(span) => state.now_us += span.as_secs_f64() * 1e6,
+            Step::Start => state.started_us = state.now_us,
+            Step::Mark(series) => state.mark(series, state.now_us),
             Step::Flush(_) | Step::Tick(_) => {}
         }
         true
@@ -160,43 +166,43 @@ impl Fake {
         trial: &Trial,
         host: Rank,
         transfer: Transfer,
-        player: &mut Player,
-        wires: &mut Wires,
+        state: &mut SimHost,
+        in_transit: &mut InTransit,
     ) -> bool {
         match transfer {
             Transfer::Out(link, size) => {
                 let passes =
-                    self.queue == Queue::Priority && matches!(link.lane, Lane::Marked(1..));
+                    self.qdisc == Qdisc::Priority && matches!(link.lane, Lane::Marked(1..));
                 let loaded = !trial.background.is_empty() && !passes;
                 let cost = self.send_ns_per_byte[host].max(self.receive_ns_per_byte[link.peer]);
-                player.now_us +=
+                state.now_us +=
                     CALL_US + size.0 as f64 * cost / if loaded { 500.0 } else { 1000.0 };
-                let wait = if loaded && self.queue != Queue::Fair {
+                let wait = if loaded && self.qdisc != Qdisc::Fair {
                     QUEUE_US
                 } else {
                     0.0
                 };
-                let wire = wires.entry((host, link)).or_default();
-                wire.push_back((size, player.now_us + WIRE_US + wait));
-                player.report.sent += size;
+                let link_queue = in_transit.entry((host, link)).or_default();
+                link_queue.push_back((size, state.now_us + WIRE_US + wait));
+                state.report.sent += size;
             }
             Transfer::In(link, size, series) => {
-                let wire = wires.entry((link.peer, Link { peer: host, ..link }));
-                let Some((sent, mut arrival)) = wire.or_default().pop_front() else {
+                let link_queue = in_transit.entry((link.peer, Link { peer: host, ..link }));
+                let Some((sent, mut arrival)) = link_queue.or_default().pop_front() else {
                     return false;
                 };
                 assert_eq!(sent, size);
                 if trial.parts[&host].waiting == Waiting::Block {
                     arrival += WAKE_UP_US;
                 }
-                player.now_us = player.now_us.max(arrival);
-                player.report.received += size;
+                state.now_us = state.now_us.max(arrival);
+                state.report.received += size;
                 series
                     .into_iter()
-                    .for_each(|series| player.mark(series, arrival));
+                    .for_each(|series| state.mark(series, arrival));
             }
         }
-        player.report.cpu += Duration::from_secs_f64(CALL_US / 1e6);
+        state.report.cpu += Duration::from_secs_f64(CALL_US / 1e6);
         true
     }
 
@@ -206,7 +212,7 @@ impl Fake {
     }
 }
 
-impl Player {
+impl SimHost {
     fn mark(&mut self, series: Series, time_us: f64) {
         let (marks, series) = (&mut self.report.marks, usize::from(series));
         marks.resize(marks.len().max(series + 1), Vec::new());
@@ -214,7 +220,7 @@ impl Player {
     }
 }
 
-impl Bench for Fake {
+impl Testbed for SimTestbed {
     fn hosts(&self) -> &[String] {
         &self.names
     }
@@ -223,44 +229,45 @@ impl Bench for Fake {
         self.now
     }
 
-    fn cap(&self) -> Duration {
-        self.cap
+    fn max_time(&self) -> Duration {
+        self.max_time
     }
 
     fn announce(&mut self, _stage: &str) {}
 
-    async fn run(&mut self, trial: &Trial) -> Result<Reports, Halt> {
-        if let Some((trials, halt)) = &mut self.halt {
-            *trials = trials.checked_sub(1).ok_or_else(|| halt.clone())?;
+    async fn run(&mut self, trial: &Trial) -> Result<Reports, Abort> {
+        if let Some((trials, abort)) = &mut self.abort {
+            *trials = trials.checked_sub(1).ok_or_else(|| abort.clone())?;
         }
-        let (mut players, mut wires) = (BTreeMap::<Rank, Player>::new(), Wires::new());
+        let (mut states, mut in_transit) = (BTreeMap::<Rank, SimHost>::new(), InTransit::new());
         for (host, program) in &trial.parts {
-            players.entry(*host).or_default().steps = program.round.clone().into();
+            states.entry(*host).or_default().steps = program.round.clone().into();
         }
-        while players.values().any(|player| !player.steps.is_empty()) {
-            let mut play = |(host, player): (&Rank, _)| self.play(trial, *host, player, &mut wires);
+        while states.values().any(|state| !state.steps.is_empty()) {
+            let mut step =
+                |(host, state): (&Rank, _)| self.step(trial, *host, state, &mut in_transit);
             assert!(
-                players
+                states
                     .iter_mut()
-                    .map(&mut play)
-                    .filter(|moved| *moved)
+                    .map(&mut step)
+                    .filter(|stepped| *stepped)
                     .count()
                     > 0,
                 "deadlock"
             );
         }
         assert!(
-            wires.values().all(VecDeque::is_empty),
+            in_transit.values().all(VecDeque::is_empty),
             "a message was left unread"
         );
 
         let mut reports = Reports::default();
         for (
             host,
-            Player {
+            SimHost {
                 mut report, now_us, ..
             },
-        ) in players
+        ) in states
         {
             report.elapsed = Duration::from_secs_f64(now_us / 1e6);
             if trial.parts[&host].waiting == Waiting::Spin {
@@ -269,7 +276,7 @@ impl Bench for Fake {
             self.charge(host, report.sent + report.received);
             reports.0.insert(host, report);
         }
-        self.now += reports.moved().elapsed;
+        self.now += reports.transferred().elapsed;
         Ok(reports)
     }
 
@@ -277,7 +284,7 @@ impl Bench for Fake {
         &self.power[host]
     }
 
-    async fn idle(&mut self) -> Result<(), Halt> {
+    async fn idle(&mut self) -> Result<(), Abort> {
         self.now += Duration::from_secs(1);
         for (log, joules) in self.power.iter_mut().zip(&mut self.unsampled) {
             let watts = IDLE_WATTS + std::mem::take(joules);
@@ -290,7 +297,7 @@ impl Bench for Fake {
         Ok(())
     }
 
-    async fn set_clock(&mut self, clock: Clock) -> Result<Result<(), String>, Halt> {
+    async fn set_clock(&mut self, clock: Clock) -> Result<Result<(), String>, Abort> {
         Ok(match &mut self.clock {
             Ok(current) => {
                 *current = clock;
@@ -305,12 +312,16 @@ impl Bench for Fake {
         self.rdma
     }
 
-    async fn rdma_burst(&mut self, from: Rank, to: Rank) -> Result<Result<Moved, String>, Halt> {
+    async fn rdma_burst(
+        &mut self,
+        from: Rank,
+        to: Rank,
+    ) -> Result<Result<Transferred, String>, Abort> {
         let (bytes, elapsed) = (Bytes(500_000_000), Duration::from_millis(400));
         self.charge(from, bytes);
         self.charge(to, bytes);
         self.now += elapsed;
-        Ok(Ok(Moved { bytes, elapsed }))
+        Ok(Ok(Transferred { bytes, elapsed }))
     }
 }
 
@@ -327,7 +338,7 @@ pub fn sample(watts: Option<f64>, probing: bool) -> PowerSample {
     }
 }
 
-/// The fake never waits, so one poll ends any work on it.
+/// The simulated never waits, so one poll ends any work on it.
 pub fn finish<T>(work: impl Future<Output = T>) -> T {
     match pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(done) => done,

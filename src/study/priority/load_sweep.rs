@@ -5,11 +5,11 @@ use std::time::Duration;
 use fastrand::Rng;
 use itertools::Itertools;
 
-use super::theory::{Queue, Waits};
-use crate::study::conclusion::{Conclusion, Record, Unit};
+use super::queueing::{MeanWaits, QueueModel};
+use crate::study::conclusion::{Conclusion, JsonObject, Unit};
 use crate::study::passes::Passes;
 use crate::study::stats::{Samples, mean, median};
-use crate::study::{Bench, Halt, Trial};
+use crate::study::{Abort, Testbed, Trial};
 use crate::units::{BitsPerSec, Bytes, Share};
 use crate::wire::script::{Lane, Link, Series, Step};
 
@@ -21,26 +21,26 @@ const PROBE: Bytes = Bytes(64);
 const PROBE_GAP: Duration = Duration::from_millis(2);
 const PACKET: Bytes = Bytes(1500);
 /// A shorter wait is as likely to come from a busy host as from a queue.
-const LEAST_WAIT_US: f64 = 100.0;
-/// Places in [`Rung::probes`], and the series that they are timed in.
+const MIN_QUEUE_DELAY_US: f64 = 100.0;
+/// Places in [`LoadLevel::probes`], and the series that they are timed in.
 const MARKED: usize = 0;
 const UNMARKED: usize = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum MarkVerdict {
     Honoured,
     Ignored,
     NoQueue,
 }
 
-pub struct Ladder {
+pub struct LoadSweep {
     tos: u8,
     rate: Option<BitsPerSec>,
-    rungs: [Rung; LOADS.len()],
+    levels: [LoadLevel; LOADS.len()],
 }
 
-struct Rung {
+struct LoadLevel {
     load: f64,
     probes: [RoundTrips; 2],
 }
@@ -52,34 +52,34 @@ struct RoundTrips {
     mean: Samples,
 }
 
-impl Ladder {
+impl LoadSweep {
     pub fn new(tos: u8) -> Self {
-        let rung = |load| Rung {
+        let level = |load| LoadLevel {
             load,
             probes: Default::default(),
         };
         Self {
             tos,
             rate: None,
-            rungs: LOADS.map(rung),
+            levels: LOADS.map(level),
         }
     }
 
-    pub async fn measure(&mut self, bench: &mut impl Bench, share: f64) -> Result<(), Halt> {
-        let mut passes = Passes::begin(bench, "marked and unmarked probes under load", share);
+    pub async fn measure(&mut self, testbed: &mut impl Testbed, share: f64) -> Result<(), Abort> {
+        let mut passes = Passes::begin(testbed, "marked and unmarked probes under load", share);
         let stream = Trial::stream(Bytes(4 << 20), SPAN / 2);
         // The first run holds TCP's ramp-up.
-        bench.run(&stream).await?;
-        let moved = bench.run(&stream).await?.moved();
-        let rate = *self.rate.insert(moved.bytes.per(moved.elapsed));
+        testbed.run(&stream).await?;
+        let transferred = testbed.run(&stream).await?.transferred();
+        let rate = *self.rate.insert(transferred.bytes.per(transferred.elapsed));
 
         let mut random = Rng::with_seed(1);
-        while passes.another(bench, self.rungs.iter().all(Rung::is_precise)) {
-            for rung in self.rungs.iter_mut().filter(|rung| !rung.is_precise()) {
-                let reports = bench
-                    .run(&trial(self.tos, rate, rung.load, &mut random))
+        while passes.another(testbed, self.levels.iter().all(LoadLevel::is_precise)) {
+            for level in self.levels.iter_mut().filter(|level| !level.is_precise()) {
+                let reports = testbed
+                    .run(&trial(self.tos, rate, level.load, &mut random))
                     .await?;
-                for (series, probes) in (0..).zip(&mut rung.probes) {
+                for (series, probes) in (0..).zip(&mut level.probes) {
                     let times = reports.times(0, series);
                     probes.median.push(median(&times));
                     probes.mean.push(mean(&times));
@@ -90,36 +90,36 @@ impl Ladder {
     }
 
     /// Judged at saturation, where a queue must build if one ever does.
-    pub fn verdict(&self) -> Option<Verdict> {
-        let [idle, .., full] = &self.rungs;
-        let rtt = |rung: &Rung, kind: usize| rung.probes[kind].median.mean();
+    pub fn verdict(&self) -> Option<MarkVerdict> {
+        let [idle, .., full] = &self.levels;
+        let rtt = |level: &LoadLevel, kind: usize| level.probes[kind].median.mean();
         let wait = |kind| Some(rtt(full, kind)? - rtt(idle, kind)?);
         Some(
-            if wait(UNMARKED)? < rtt(idle, UNMARKED)?.max(LEAST_WAIT_US) {
-                Verdict::NoQueue
+            if wait(UNMARKED)? < rtt(idle, UNMARKED)?.max(MIN_QUEUE_DELAY_US) {
+                MarkVerdict::NoQueue
             } else if wait(MARKED)? < wait(UNMARKED)? / 2.0 {
-                Verdict::Honoured
+                MarkVerdict::Honoured
             } else {
-                Verdict::Ignored
+                MarkVerdict::Ignored
             },
         )
     }
 
-    fn measured(&self) -> impl Iterator<Item = &Rung> {
-        let measured = |rung: &&Rung| rung.probes[UNMARKED].median.mean().is_some();
-        self.rungs.iter().filter(measured)
+    fn measured(&self) -> impl Iterator<Item = &LoadLevel> {
+        let measured = |level: &&LoadLevel| level.probes[UNMARKED].median.mean().is_some();
+        self.levels.iter().filter(measured)
     }
 
     /// The mean round trip, less the idle path's median.
-    fn wait_us(&self, rung: &Rung, kind: usize) -> Option<f64> {
-        Some(rung.probes[kind].mean.mean()? - self.rungs[0].probes[kind].median.mean()?)
+    fn wait_us(&self, level: &LoadLevel, kind: usize) -> Option<f64> {
+        Some(level.probes[kind].mean.mean()? - self.levels[0].probes[kind].median.mean()?)
     }
 
-    fn expected_us(&self, rung: &Rung) -> Option<Waits> {
+    fn expected_us(&self, level: &LoadLevel) -> Option<MeanWaits> {
         let rate = self.rate?;
         let sending = |size| rate.time_for(size).as_secs_f64();
-        let queue = Queue {
-            load: rung.load,
+        let queue = QueueModel {
+            load: level.load,
             marked_load: sending(PROBE) / (PROBE_GAP * 2).as_secs_f64(),
             burst_us: sending(burst(rate)) * 1e6,
             packet_us: sending(PACKET) * 1e6,
@@ -127,17 +127,17 @@ impl Ladder {
         queue.waits()
     }
 
-    pub fn record(&self) -> Record {
-        let row = |rung: &Rung| {
-            Record::default()
-                .with("load", rung.load)
-                .figure("marked_rtt_us", &rung.probes[MARKED].median)
-                .figure("unmarked_rtt_us", &rung.probes[UNMARKED].median)
-                .with("marked_wait_us", self.wait_us(rung, MARKED))
-                .with("unmarked_wait_us", self.wait_us(rung, UNMARKED))
-                .with("expected_wait_us", self.expected_us(rung))
+    pub fn to_json(&self) -> JsonObject {
+        let row = |level: &LoadLevel| {
+            JsonObject::default()
+                .with("load", level.load)
+                .figure("marked_rtt_us", &level.probes[MARKED].median)
+                .figure("unmarked_rtt_us", &level.probes[UNMARKED].median)
+                .with("marked_wait_us", self.wait_us(level, MARKED))
+                .with("unmarked_wait_us", self.wait_us(level, UNMARKED))
+                .with("expected_wait_us", self.expected_us(level))
         };
-        Record::default()
+        JsonObject::default()
             .with("verdict", self.verdict())
             .with("bits_per_second", self.rate)
             .with("rows", self.measured().map(row).collect_vec())
@@ -149,26 +149,26 @@ impl Ladder {
             "Round trips from {} to {}, a path of {rate}",
             hosts[0], hosts[1]
         );
-        let rows = self.measured().map(|rung| {
-            let cells = rung
+        let rows = self.measured().map(|level| {
+            let cells = level
                 .probes
                 .iter()
                 .map(|probes| Unit::Micros.cell(&probes.median));
-            [rung.label()].into_iter().chain(cells).collect()
+            [level.label()].into_iter().chain(cells).collect()
         });
         conclusion.table(title, &["load", "marked p50", "unmarked p50"], rows);
 
-        let rows = self.measured().skip(1).filter_map(|rung| {
-            let expected = self.expected_us(rung)?;
+        let rows = self.measured().skip(1).filter_map(|level| {
+            let expected = self.expected_us(level)?;
             let waits = [
-                self.wait_us(rung, MARKED),
+                self.wait_us(level, MARKED),
                 Some(expected.marked),
-                self.wait_us(rung, UNMARKED),
+                self.wait_us(level, UNMARKED),
                 Some(expected.unmarked),
                 Some(expected.fifo),
             ];
             let cells = waits.map(|wait| Unit::Micros.cell(wait));
-            Some([rung.label()].into_iter().chain(cells).collect())
+            Some([level.label()].into_iter().chain(cells).collect())
         });
         let headings = [
             "load",
@@ -182,24 +182,24 @@ impl Ladder {
 
         let kinds = [(MARKED, "marked"), (UNMARKED, "unmarked")];
         let bars = self
-            .rungs
+            .levels
             .iter()
             .cartesian_product(kinds)
-            .map(|(rung, (kind, name))| {
+            .map(|(level, (kind, name))| {
                 (
-                    format!("{} {name}", rung.label()),
-                    rung.probes[kind].median.mean(),
+                    format!("{} {name}", level.label()),
+                    level.probes[kind].median.mean(),
                 )
             });
         conclusion.chart("Round trip by load", Unit::Micros, bars);
-        conclusion.miss_unless(
+        conclusion.missing_unless(
             self.verdict().is_some(),
             "the probes up to full load, and the verdict",
         );
     }
 }
 
-impl Rung {
+impl LoadLevel {
     fn is_precise(&self) -> bool {
         self.probes.iter().all(|probes| probes.median.is_precise())
     }

@@ -3,48 +3,48 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::heard::Heard;
-use super::{Live, OVERRUN, PATIENCE};
-use crate::study::{Halt, Reports, Trial};
+use super::replies::Replies;
+use super::{OVERRUN_TIMEOUT, REPLY_TIMEOUT, Scheduler};
+use crate::study::{Abort, Reports, Trial};
 use crate::wire::script::{
     Fault, Lane, Link, Opening, Program, Rank, Script, ScriptCommand, ScriptId,
 };
 
 /// For background traffic to connect and fill its queues.
-const HEAD_START: Duration = Duration::from_millis(200);
+const BACKGROUND_RAMP_UP: Duration = Duration::from_millis(200);
 /// A host's peers may notice its end before the head does.
-const BAD_NEWS_DELAY: Duration = Duration::from_secs(1);
+const DISCONNECT_DELAY: Duration = Duration::from_secs(1);
 
-impl Live<'_> {
-    pub(super) async fn run_trial(&mut self, trial: &Trial) -> Result<Reports, Halt> {
+impl Scheduler<'_> {
+    pub(super) async fn run_trial(&mut self, trial: &Trial) -> Result<Reports, Abort> {
         self.trials_run += 1;
-        self.heard.reports.clear();
+        self.replies.reports.clear();
         let span = trial.parts.values().map(|program| program.span).max();
-        let deadline = span.unwrap_or_default() + OVERRUN;
+        let deadline = span.unwrap_or_default() + OVERRUN_TIMEOUT;
 
         let mut scripts = Vec::new();
         for (host, program) in &trial.background {
-            scripts.push(self.start(*host, program, deadline + PATIENCE)?);
+            scripts.push(self.start(*host, program, deadline + REPLY_TIMEOUT)?);
         }
         if !scripts.is_empty() {
-            self.wait(HEAD_START, |_| false).await?;
+            self.wait(BACKGROUND_RAMP_UP, |_| false).await?;
         }
         for (host, program) in &trial.parts {
             scripts.push(self.start(*host, program, deadline)?);
         }
         let (background, parts) = scripts.split_at(trial.background.len());
-        let ended = |heard: &Heard| heard.has_all(parts) || heard.fault().is_some();
-        self.require(deadline + PATIENCE, ended).await?;
-        self.heed_faults(&scripts).await?;
+        let finished = |replies: &Replies| replies.has_all(parts) || replies.fault().is_some();
+        self.require(deadline + REPLY_TIMEOUT, finished).await?;
+        self.check_faults(&scripts).await?;
 
         // The first end of a stream to stop resets the other, so faults mean nothing from here on.
         for (id, host) in background {
             self.send(*host, ScriptCommand::Stop(*id));
         }
-        self.require(PATIENCE, |heard| heard.has_all(background))
+        self.require(REPLY_TIMEOUT, |replies| replies.has_all(background))
             .await?;
         let report =
-            |(id, host): &(ScriptId, Rank)| Some((*host, self.heard.reports.remove(id)?.ok()?));
+            |(id, host): &(ScriptId, Rank)| Some((*host, self.replies.reports.remove(id)?.ok()?));
         Ok(Reports(parts.iter().filter_map(report).collect()))
     }
 
@@ -53,7 +53,7 @@ impl Live<'_> {
         host: Rank,
         program: &Program,
         deadline: Duration,
-    ) -> Result<(ScriptId, Rank), Halt> {
+    ) -> Result<(ScriptId, Rank), Abort> {
         let tree = program
             .tree
             .parent
@@ -78,14 +78,14 @@ impl Live<'_> {
     }
 
     /// Both ends work out the same tag, and the lower rank dials.
-    fn opening(&self, host: Rank, link: Link) -> Result<Opening, Halt> {
+    fn opening(&self, host: Rank, link: Link) -> Result<Opening, Abort> {
         let (low, high) = (host.min(link.peer), host.max(link.peer));
         let route = self
-            .roster
+            .participants
             .route(self.driver.cluster(), low, high)
             .ok_or_else(|| {
                 let (low, high) = (&self.names[low], &self.names[high]);
-                Halt::Failed(format!("no cable of this network joins {low} and {high}"))
+                Abort::Failed(format!("no cable of this network joins {low} and {high}"))
             })?;
         let lane = match link.lane {
             Lane::Plain => 0,
@@ -101,8 +101,8 @@ impl Live<'_> {
     }
 
     /// Ends the study if one of the scripts has failed.
-    async fn heed_faults(&mut self, scripts: &[(ScriptId, Rank)]) -> Result<(), Halt> {
-        let Some((failed, Fault { peer, reason })) = self.heard.fault() else {
+    async fn check_faults(&mut self, scripts: &[(ScriptId, Rank)]) -> Result<(), Abort> {
+        let Some((failed, Fault { peer, reason })) = self.replies.fault() else {
             return Ok(());
         };
         let host = scripts
@@ -113,12 +113,12 @@ impl Live<'_> {
             .into_iter()
             .flatten()
             .filter_map(|host| self.names.get(host));
-        let halt = Halt::Failed(match names.collect::<Vec<_>>()[..] {
+        let abort = Abort::Failed(match names.collect::<Vec<_>>()[..] {
             [host, peer] => format!("the link between {host} and {peer} failed: {reason}"),
             [host] => format!("{host} failed: {reason}"),
             _ => reason.clone(),
         });
-        self.wait(BAD_NEWS_DELAY, |_| false).await?;
-        Err(halt)
+        self.wait(DISCONNECT_DELAY, |_| false).await?;
+        Err(abort)
     }
 }
