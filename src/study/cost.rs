@@ -1,11 +1,12 @@
-//! What moving bytes in one particular way costs.
+//! The energy and CPU time per gigabyte of one way of transferring data.
 
 use std::time::Duration;
 
-use super::conclusion::{JsonObject, Unit};
+use super::conclusion::{Advice, JsonObject, Unit};
 use super::meter::{EnergyMeter, EnergyReading};
 use super::stats::{Difference, Samples};
 use super::{Abort, Reports, Testbed, Transferred, Trial};
+use crate::units::Share;
 use crate::wire::script::Rank;
 
 pub const GB: f64 = 1e9;
@@ -30,9 +31,9 @@ pub enum CostBasis {
 }
 
 impl Cost {
-    pub const HEADINGS: [&str; 4] = ["rate", "J/GB over idle", "J/GB in all", "CPU s/GB"];
+    pub const HEADINGS: [&str; 4] = ["rate", "J/GB above idle", "J/GB total", "CPU s/GB"];
 
-    /// Runs a trial once more, and counts the CPU time of the `counted`.
+    /// Runs a trial once more, and adds up the CPU time of the `counted` hosts.
     pub async fn measure(
         &mut self,
         testbed: &mut impl Testbed,
@@ -96,24 +97,21 @@ impl Cost {
         }
     }
 
-    /// A sentence on how this way compares with another.
-    pub fn compare(&self, own_name: &str, other: &Self, other_name: &str) -> Option<String> {
+    /// Which of two ways to use.
+    pub fn compare(&self, own_name: &str, other: &Self, other_name: &str) -> Option<Advice> {
         let basis = self.basis();
-        let [own, others] = [self, other].map(|cost| cost.per_gb(basis).estimate());
         let what = basis.name();
-        Some(match own?.against(others?) {
-            Difference::Lower(by) => {
-                format!("Prefer {own_name}: it takes {by} less {what} than {other_name}.")
+        let prefer = |cheaper, costlier, saving: Share| {
+            Advice::action(format!(
+                "Use {cheaper} instead of {costlier}: that saves {saving} of the {what}."
+            ))
+        };
+        Some(match self.per_gb(basis).against(other.per_gb(basis))? {
+            Difference::Lower(by) => prefer(own_name, other_name, by),
+            Difference::Higher(Share(more)) => {
+                prefer(other_name, own_name, Share(more / (1.0 + more)))
             }
-            Difference::Higher(by) => {
-                format!("Prefer {other_name}: {own_name} takes {by} more {what}.")
-            }
-            Difference::Negligible => {
-                format!("No difference in {what} shows between {own_name} and {other_name}.")
-            }
-            Difference::Undecided => {
-                format!("It takes more repeats to choose between {own_name} and {other_name}.")
-            }
+            noise => Advice::no_difference(noise, what, &format!("{own_name} and {other_name}")),
         })
     }
 
@@ -145,10 +143,10 @@ impl CostBasis {
         }
     }
 
-    pub fn unit(self) -> &'static str {
+    pub fn chart_title(self) -> &'static str {
         match self {
-            Self::Energy => "J/GB, idle power included",
-            Self::Cpu => "CPU-seconds per GB",
+            Self::Energy => "Joules per GB, idle power included",
+            Self::Cpu => "CPU seconds per GB",
         }
     }
 }

@@ -1,8 +1,8 @@
-//! What does network variability cost a parallel job?
+//! The jitter study: step times and stragglers of a parallel job, with and without competing traffic.
 
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
-use super::conclusion::{Conclusion, JsonObject, Unit};
+use super::conclusion::{Advice, Conclusion, JsonObject, Unit};
 use super::job::{EmulatedJob, Flow, StepTimes, stragglers};
 use super::passes::Passes;
 use super::stats::{Difference, Samples};
@@ -33,26 +33,54 @@ impl JitterStudy {
         [("quiet", &self.quiet), ("loaded", &self.loaded)]
     }
 
-    fn load_advice(&self) -> Option<String> {
-        let (quiet, loaded) = (self.quiet.median_us()?, self.loaded.median_us()?);
-        let slowdown = loaded.value / quiet.value;
+    fn load_advice(&self) -> Option<Advice> {
+        let slowdown = self.loaded.ratio(&self.quiet, &self.slowdowns)?.value;
+        let effect = format!("under load, a step takes {slowdown:.2} times as long");
         Some(match self.slowdowns.against_one(slowdown) {
-            Difference::Higher(_) => format!(
-                "Keep bulk traffic off this job's links: beside it a step takes {slowdown:.2} times as long."
-            ),
-            Difference::Lower(_) | Difference::Negligible => {
-                "No slowdown shows when other traffic shares this job's links.".to_owned()
+            Difference::Higher(_) => {
+                Advice::action(format!("Keep bulk traffic off this job's links: {effect}."))
             }
-            Difference::Undecided => format!(
-                "A loaded step took {slowdown:.2} times a quiet one, but it takes more repeats to confirm that."
-            ),
+            Difference::Lower(_) => {
+                Advice::no_action(format!("Bulk traffic doesn't slow this job: {effect}."))
+            }
+            noise => Advice::no_difference(noise, "step time", "a quiet and a loaded network"),
+        })
+    }
+
+    /// Names a host only if its messages are last far more often than chance, and measurably late.
+    fn straggler_advice(&self, stragglers: &[(Flow, Share)], hosts: &[String]) -> Option<Advice> {
+        let ends: [(fn(&Flow) -> Rank, _); 2] =
+            [(|flow| flow.to, "to"), (|flow| flow.from, "from")];
+        let candidates = iproduct!(ends, 0..hosts.len()).map(|((end, direction), host)| {
+            let own = stragglers.iter().filter(|(flow, _)| end(flow) == host);
+            (
+                own.map(|(_, share)| *share).sum::<Share>(),
+                end,
+                direction,
+                host,
+            )
+        });
+        let (share, end, direction, host) = candidates.max_by(|a, b| a.0.0.total_cmp(&b.0.0))?;
+        let lateness = |(_, steps)| StepTimes::lateness(steps, move |flow| end(flow) == host);
+        let lateness: Samples = self.conditions().into_iter().flat_map(lateness).collect();
+        let stands_out = share.0 >= (3.0 / hosts.len() as f64).clamp(0.25, 0.9);
+        Some(match lateness.against_one(lateness.mean()?) {
+            Difference::Higher(_) if stands_out => Advice::action(format!(
+                "Check {}: in {share} of the steps, the last message to arrive was one {direction} that host.",
+                hosts[host]
+            )),
+            Difference::Higher(_) | Difference::Lower(_) => {
+                Advice::no_action("No single host holds up the job.".to_owned())
+            }
+            noise => Advice::no_difference(noise, "arrival time", "the hosts"),
         })
     }
 }
 
 impl Study for JitterStudy {
     async fn measure(&mut self, testbed: &mut impl Testbed) -> Result<(), Abort> {
-        let mut passes = Passes::begin(testbed, "the job, quiet and loaded in turn", 1.0);
+        let mut passes = Passes::begin(testbed, "the job on a quiet and a loaded network", 1.0);
+        self.job.fit_to_time_left(testbed, 2);
         while passes.another(testbed, self.slowdowns.is_precise()) {
             let reports = testbed.run(&self.job.quiet()).await?;
             let quiet = self.quiet.add(&self.job, &reports);
@@ -99,7 +127,11 @@ impl Study for JitterStudy {
         };
         let rows = self.conditions().into_iter().zip([None, slowdown]).map(row);
         let headings = ["network", "steps", "p50", "p99", "slowdown"];
-        conclusion.table(format!("Steps of {}", self.job), &headings, rows);
+        conclusion.table(
+            format!("Step time of a job with {}", self.job),
+            &headings,
+            rows,
+        );
         let percentiles = self
             .conditions()
             .into_iter()
@@ -110,48 +142,24 @@ impl Study for JitterStudy {
                 steps.quantile_us(f64::from(percent) / 100.0),
             )
         });
-        conclusion.chart("Step time", Unit::Micros, bars);
+        conclusion.chart("Step time by percentile", Unit::Micros, bars);
         let worst = stragglers.iter().take(STRAGGLERS_SHOWN);
         let bars = worst.map(|(flow, share)| (flow.label(hosts), Some(share.0)));
-        conclusion.chart("Barriers that waited for each transfer", Unit::Share, bars);
+        conclusion.chart(
+            "Stragglers: share of the steps in which each message arrived last",
+            Unit::Share,
+            bars,
+        );
 
         conclusion
             .advice
-            .extend(straggler_advice(&stragglers, hosts));
+            .extend(self.straggler_advice(&stragglers, hosts));
         conclusion.advice.extend(self.load_advice());
         for (name, steps) in self.conditions() {
             conclusion.missing_unless(steps.count() > 0, format!("the job on a {name} network"));
         }
         conclusion
     }
-}
-
-fn straggler_advice(stragglers: &[(Flow, Share)], hosts: &[String]) -> Option<String> {
-    let worst = |end: fn(&Flow) -> Rank, verb| {
-        let share = |host| {
-            let own = stragglers.iter().filter(|(flow, _)| end(flow) == host);
-            (host, own.map(|(_, share)| *share).sum::<Share>(), verb)
-        };
-        (0..hosts.len())
-            .map(share)
-            .max_by(|a, b| a.1.0.total_cmp(&b.1.0))
-    };
-    stragglers.first()?;
-    let sender = worst(|flow| flow.from, "sends")?;
-    let receiver = worst(|flow| flow.to, "receives")?;
-    let (host, share, verb) = if receiver.1 > sender.1 {
-        receiver
-    } else {
-        sender
-    };
-    // Someone is always last, so it takes well over an even share to stand out.
-    let stands_out = share.0 >= (3.0 / hosts.len() as f64).clamp(0.25, 0.9);
-    Some(if stands_out {
-        let host = &hosts[host];
-        format!("Look at {host} first: {share} of the barriers waited for what it {verb}.")
-    } else {
-        "No one host holds the job up.".to_owned()
-    })
 }
 
 #[cfg(test)]
@@ -166,20 +174,25 @@ mod tests {
         let (found, conclusion) = testbed.study(StudyKind::Jitter);
         assert_eq!(found["stragglers"][0]["from"], "n4");
         assert_near(&found["slowdown"], 2.0, 0.03);
-        assert!(conclusion.advice[0].starts_with("Look at n4 first: 100%"));
-        assert!(conclusion.advice[1].starts_with("Keep bulk traffic off"));
+        assert!(conclusion.advice[0].text.starts_with("Check n4: in 100%"));
+        assert!(
+            conclusion.advice[1]
+                .text
+                .starts_with("Keep bulk traffic off")
+        );
     }
 
     #[test]
-    fn an_even_spread_blames_nobody() {
-        let hosts = ["a", "b", "c", "d"].map(String::from);
-        let flow = |from| super::Flow {
-            from,
-            to: (from + 1) % 4,
-        };
-        let even = [0, 1, 2, 3].map(|from| (flow(from), crate::units::Share(0.25)));
-        let advice = super::straggler_advice(&even, &hosts).unwrap();
-        assert_eq!(advice, "No one host holds the job up.");
+    fn a_host_that_is_always_last_by_a_hair_is_not_blamed() {
+        let mut testbed = SimTestbed::at_mbps(&[200; 6]);
+        testbed.send_ns_per_byte[3] *= 1.01;
+        let (found, conclusion) = testbed.study(StudyKind::Jitter);
+        assert_eq!(found["stragglers"][0]["from"], "n4");
+        assert!(
+            conclusion.advice[1]
+                .text
+                .starts_with("No difference in arrival time")
+        );
     }
 
     #[test]

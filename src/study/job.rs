@@ -7,13 +7,14 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::conclusion::binary_size;
-use super::stats::{Estimate, Samples, median, quantile};
-use super::{Reports, StudyOptions, Trial};
-use crate::units::{Bytes, Nanos, Share};
+use super::passes::trial_span;
+use super::stats::{Estimate, Samples, quantile};
+use super::{Reports, StudyOptions, Testbed, Trial};
+use crate::units::{Bytes, Nanos, Share, median};
 use crate::wire::script::{Lane, Link, Rank, Series, Step, Transfer};
 
 const COMPUTE: Duration = Duration::from_millis(1);
-/// Of one trial.
+/// Of one trial, unless time is short.
 const SPAN: Duration = Duration::from_secs(1);
 const FLOOD: Bytes = Bytes(256 << 10);
 const STEP_TIME: Series = 0;
@@ -39,6 +40,7 @@ pub struct EmulatedJob {
     hosts: usize,
     pattern: Pattern,
     size: Bytes,
+    span: Duration,
     pub flows: Vec<Flow>,
 }
 
@@ -47,7 +49,9 @@ pub struct EmulatedJob {
 pub struct StepTimes {
     times_us: Vec<f64>,
     /// One from each trial.
-    pub medians_us: Samples,
+    medians_us: Samples,
+    /// For each trial, when each flow's message typically arrived within its step.
+    arrivals_us: Vec<BTreeMap<Flow, f64>>,
     /// How many barriers waited for each message.
     last: BTreeMap<Flow, u32>,
 }
@@ -67,12 +71,18 @@ impl EmulatedJob {
             hosts,
             pattern: options.pattern,
             size: options.message_size,
+            span: SPAN,
             flows: distances
                 .into_iter()
                 .cartesian_product(0..hosts)
                 .map(flow)
                 .collect(),
         }
+    }
+
+    /// Shortens the trials if the time left is short for passes of that many `trials`.
+    pub fn fit_to_time_left(&mut self, testbed: &impl Testbed, trials: usize) {
+        self.span = trial_span(testbed, SPAN, trials);
     }
 
     pub fn quiet(&self) -> Trial {
@@ -117,7 +127,7 @@ impl EmulatedJob {
             ];
             (host, steps)
         };
-        Trial::new(SPAN, (0..self.hosts).map(round))
+        Trial::new(self.span, (0..self.hosts).map(round))
     }
 
     /// A flood from each host to the next fills every port both ways.
@@ -156,7 +166,7 @@ impl Flow {
 }
 
 impl StepTimes {
-    /// Takes in a trial, and gives its median step.
+    /// Adds a trial, and returns its median step time.
     pub fn add(&mut self, job: &EmulatedJob, reports: &Reports) -> Option<f64> {
         let times = reports.times(0, STEP_TIME);
         // The first step may open TCP's window.
@@ -175,8 +185,11 @@ impl StepTimes {
                 *self.last.entry(last).or_default() += 1;
             }
         }
+        let typical_arrival = |(flow, times): (Flow, Vec<f64>)| Some((flow, median(times)?));
+        self.arrivals_us
+            .push(arrivals.into_iter().filter_map(typical_arrival).collect());
         self.times_us.extend(&times[first..]);
-        let typical = median(&times[first..]);
+        let typical = median(times[first..].iter().copied());
         self.medians_us.push(typical);
         typical
     }
@@ -192,7 +205,7 @@ impl StepTimes {
     /// Of all steps, with the interval that the trials' own medians give.
     pub fn median_us(&self) -> Option<Estimate> {
         Some(Estimate {
-            value: median(&self.times_us)?,
+            value: median(self.times_us.iter().copied())?,
             ..self.medians_us.estimate()?
         })
     }
@@ -202,6 +215,19 @@ impl StepTimes {
         Some(Estimate {
             value: self.median_us()?.value / other.median_us()?.value,
             ..ratios.estimate()?
+        })
+    }
+
+    /// For each trial, the latest arrival of the `suspect` flows over that of the others.
+    pub fn lateness(&self, suspect: impl Fn(&Flow) -> bool) -> impl Iterator<Item = f64> {
+        self.arrivals_us.iter().filter_map(move |arrivals| {
+            let latest = |of_suspects: bool| {
+                let flows = arrivals
+                    .iter()
+                    .filter(|(flow, _)| suspect(flow) == of_suspects);
+                flows.map(|(_, time)| *time).reduce(f64::max)
+            };
+            Some(latest(true)? / latest(false)?)
         })
     }
 

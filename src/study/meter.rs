@@ -1,10 +1,13 @@
-//! The energy that a piece of work takes, from the hosts' power samples.
+//! Measures the energy of a trial from the hosts' power samples.
 //!
 //! Agents flag each sample that covers their own load. All flagged samples are added up, and idle
 //! power is taken off for as long as they last, so work need not line up with the samples.
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
+use super::passes::trial_span;
 use super::{Abort, Testbed, Trial};
 use crate::units::{Bytes, Joules, Watts};
 use crate::wire::power::{Draw, PowerSample};
@@ -15,11 +18,11 @@ const UNMETERED_WINDOW: Duration = Duration::from_millis(300);
 const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
 /// How long the slowest sensor may take to read idle again.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
-/// Each experiment takes three times a sensor's lag, and a study has a dozen.
+/// A slower sensor would make each trial last about a minute.
 const MAX_SENSOR_LAG: Duration = Duration::from_secs(15);
 
 pub struct EnergyMeter {
-    /// None where a sensor is missing.
+    /// Empty if energy is not measured.
     hosts: Vec<Rank>,
     /// How long work must last for the slowest sensor.
     pub window: Duration,
@@ -42,40 +45,46 @@ impl EnergyReading {
 }
 
 impl EnergyMeter {
-    /// Warms the first link up, and then waits to see what sensors the hosts have.
-    pub async fn calibrate(testbed: &mut impl Testbed, hosts: &[Rank]) -> Result<Self, Abort> {
-        let warm_up = Trial::stream(Bytes(1 << 20), UNMETERED_WINDOW);
-        testbed.run(&warm_up).await?;
+    /// Warms up the first link, and checks that the sensors of `hosts` are fast enough for one pass
+    /// of that many `trials` in the time left. If not, the meter gives no readings.
+    pub async fn calibrate(
+        testbed: &mut impl Testbed,
+        hosts: &[Rank],
+        trials: usize,
+    ) -> Result<Self, Abort> {
         let mut meter = Self {
             hosts: hosts.to_vec(),
-            window: UNMETERED_WINDOW,
+            window: trial_span(testbed, UNMETERED_WINDOW, trials),
             note: String::new(),
         };
-        if meter.why_unmetered(testbed).is_none() {
+        testbed
+            .run(&Trial::stream(Bytes(1 << 20), meter.window))
+            .await?;
+        if meter.why_unmetered(testbed, trials).is_none() {
             meter.settle(testbed).await?;
         }
-        if let Some(reason) = meter.why_unmetered(testbed) {
-            meter.hosts.clear();
-            meter.note = format!("No joules, so costs are in CPU time. {reason}");
-            return Ok(meter);
-        }
-
-        let samples = hosts.iter().filter_map(|host| testbed.power(*host).last());
-        let lag = samples.map(|sample| sample.lag).max().unwrap_or_default();
-        // Whole periods, so that a sensor that reads only the instant is not biased.
-        meter.window = SAMPLE_PERIOD * (1 + 2 * lag.div_duration_f64(SAMPLE_PERIOD).ceil() as u32);
         let scope = |host: &Rank| match &testbed.power(*host).last()?.draw {
             Draw::Known { scope, .. } => Some(scope.to_string()),
             _ => None,
         };
-        let mut scopes: Vec<_> = hosts.iter().filter_map(scope).collect();
-        scopes.sort_unstable();
-        scopes.dedup();
-        meter.note = match scopes.as_slice() {
-            [] => "No joules, so costs are in CPU time. The sensors gave no reading.".to_owned(),
-            _ => format!("The sensors cover: {}.", scopes.join(", ")),
+        let scopes = hosts.iter().filter_map(scope).sorted().dedup().join(", ");
+        let no_reading = || {
+            scopes
+                .is_empty()
+                .then(|| "The power sensors gave no reading.".to_owned())
         };
+        if let Some(reason) = meter.why_unmetered(testbed, trials).or_else(no_reading) {
+            meter.hosts.clear();
+            meter.note = format!("Energy was not measured, so costs are in CPU time. {reason}");
+        } else {
+            meter.window = metered_window(meter.lag(testbed));
+            meter.note = format!("Power sensors cover: {scopes}.");
+        }
         Ok(meter)
+    }
+
+    pub fn measures_energy(&self) -> bool {
+        !self.hosts.is_empty()
     }
 
     pub async fn measure<B: Testbed, T>(
@@ -120,8 +129,17 @@ impl EnergyMeter {
         self.hosts.iter().map(count).collect()
     }
 
-    fn why_unmetered(&self, testbed: &impl Testbed) -> Option<String> {
-        let reason = |host: &Rank| {
+    /// Of the slowest sensor.
+    fn lag(&self, testbed: &impl Testbed) -> Duration {
+        let latest = self
+            .hosts
+            .iter()
+            .filter_map(|host| testbed.power(*host).last());
+        latest.map(|sample| sample.lag).max().unwrap_or_default()
+    }
+
+    fn why_unmetered(&self, testbed: &impl Testbed, trials: usize) -> Option<String> {
+        let unusable_sensor = |host: &Rank| {
             let (name, sample) = (&testbed.hosts()[*host], testbed.power(*host).last()?);
             match &sample.draw {
                 Draw::Unknown(reason) => Some(format!("{name}: {reason}")),
@@ -133,8 +151,28 @@ impl EnergyMeter {
                 Draw::Pending | Draw::Known { .. } => None,
             }
         };
-        self.hosts.iter().find_map(reason)
+        let too_little_time = || {
+            let lag = self.lag(testbed);
+            // After the load come the sensor's lag, the rest of a sample, and one idle sample.
+            let pass = (metered_window(lag) + lag + 2 * SAMPLE_PERIOD) * trials as u32;
+            (pass > testbed.time_left()).then(|| {
+                format!(
+                    "One pass with power sensors takes {} s; for three, give --max-time {}m.",
+                    pass.as_secs(),
+                    (testbed.elapsed() + 3 * pass).as_secs().div_ceil(60)
+                )
+            })
+        };
+        self.hosts
+            .iter()
+            .find_map(unusable_sensor)
+            .or_else(too_little_time)
     }
+}
+
+/// Whole sample periods, so that a sensor of instantaneous power is not biased.
+fn metered_window(lag: Duration) -> Duration {
+    SAMPLE_PERIOD * (1 + 2 * lag.div_duration_f64(SAMPLE_PERIOD).ceil() as u32)
 }
 
 /// From samples that begin and end idle.
@@ -211,7 +249,7 @@ mod tests {
         let window = |sensor_lag| {
             let mut testbed = SimTestbed::at_mbps(&[200, 200]).with_sensors();
             testbed.sensor_lag = sensor_lag;
-            finish(EnergyMeter::calibrate(&mut testbed, &[0, 1]))
+            finish(EnergyMeter::calibrate(&mut testbed, &[0, 1], 8))
                 .unwrap()
                 .window
         };

@@ -1,5 +1,5 @@
-//! The five experiments: their steps and their arithmetic. They reach hosts only through a
-//! [`Testbed`], and so do no I/O.
+//! The five experiments, and the scheduler that runs them on agents. A study reaches hosts only
+//! through a [`Testbed`], and the scheduler only through [`Agents`], so nothing here does I/O.
 
 mod conclusion;
 mod cost;
@@ -10,36 +10,40 @@ mod meter;
 mod model;
 mod passes;
 mod priority;
-pub(crate) mod scheduler;
+mod scheduler;
 #[cfg(test)]
 mod simulated;
 mod stats;
 mod testbed;
+#[cfg(test)]
+mod tests;
 mod trial;
 mod wait;
 
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-pub(crate) use self::conclusion::Conclusion;
+pub(crate) use self::conclusion::{Conclusion, TextStyle};
 pub(crate) use self::job::Pattern;
-pub(crate) use self::testbed::{Abort, Testbed, Transferred};
-pub(crate) use self::trial::{Reports, Trial};
+pub(crate) use self::scheduler::{Agents, Participants, Scheduler, unreachable_hosts};
+pub(crate) use self::testbed::Abort;
+use self::testbed::{Testbed, Transferred};
+use self::trial::{Reports, Trial};
 use crate::model::Price;
 use crate::units::Bytes;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum StudyKind {
-    /// What does a byte cost, and does splitting messages save any?
+    /// Energy or CPU time per byte, by message size
     Energy,
-    /// Poll or sleep, and at which clock?
+    /// Busy polling against blocking: latency and power
     Wait,
-    /// What does network variability cost a parallel job?
+    /// Step times and stragglers of a parallel job, with and without competing traffic
     Jitter,
-    /// How much of a transfer is the host, and how much the link?
+    /// The cost of a transfer, split between hosts and links
     Model,
-    /// Would a job gain if its key messages went first?
+    /// Whether the network honours a TOS (DSCP) mark, and what a job gains from it
     Priority,
 }
 
@@ -76,7 +80,7 @@ trait Study {
 }
 
 impl StudyKind {
-    /// How many hosts it needs, and how many it can use.
+    /// How many hosts the study needs, and how many it can use.
     pub fn hosts(self) -> RangeInclusive<usize> {
         match self {
             Self::Energy => 2..=16,
@@ -86,10 +90,10 @@ impl StudyKind {
         }
     }
 
-    /// Why it can't do with fewer hosts.
-    pub fn need(self) -> &'static str {
+    /// Why the study can't run on fewer hosts.
+    pub fn why_that_many_hosts(self) -> &'static str {
         match self {
-            Self::Model => "only a third host tells a host's cost from its link's",
+            Self::Model => "it takes a third host to separate a host's cost from a link's",
             _ => "one to send and one to receive",
         }
     }
@@ -103,8 +107,8 @@ impl StudyKind {
         })
     }
 
-    /// What it found, and why it finished early if it did.
-    pub async fn run(
+    /// What the study found, and why it ended early if it did.
+    async fn run(
         self,
         options: StudyOptions,
         testbed: &mut impl Testbed,
@@ -133,17 +137,9 @@ async fn run_study(
     testbed: &mut impl Testbed,
 ) -> (Conclusion, Option<Abort>) {
     let abort = study.measure(testbed).await.err();
-    (study.conclude(testbed.hosts()), abort)
-}
-
-impl fmt::Display for StudyKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Energy => "energy",
-            Self::Wait => "wait",
-            Self::Jitter => "jitter",
-            Self::Model => "model",
-            Self::Priority => "priority",
-        })
-    }
+    let mut conclusion = study.conclude(testbed.hosts());
+    conclusion.finish();
+    // Once every figure is measured, running out of time only ends the repeats.
+    let is_complete = abort == Some(Abort::OutOfTime) && conclusion.missing.is_empty();
+    (conclusion, abort.filter(|_| !is_complete))
 }

@@ -1,4 +1,4 @@
-//! When to stop repeating.
+//! Fits the repeats of a study's stage into its share of `--max-time`.
 
 use std::time::Duration;
 
@@ -7,7 +7,18 @@ use super::Testbed;
 /// An interval that is still wide by now narrows too slowly to be worth the load.
 const MAX_PASSES: u32 = 10;
 
-/// One stage's passes over its experiments. The first always runs.
+/// Trials are shortened to leave time for this many passes, since advice needs intervals.
+const WANTED_PASSES: u32 = 5;
+/// A shorter trial would measure mostly its own start.
+const MIN_TRIAL_SPAN: Duration = Duration::from_millis(100);
+
+/// The `usual` span of a trial, or a shorter one if time is short for passes of that many `trials`.
+pub fn trial_span(testbed: &impl Testbed, usual: Duration, trials: usize) -> Duration {
+    let affordable = testbed.time_left() / (trials as u32 * WANTED_PASSES);
+    affordable.max(MIN_TRIAL_SPAN).min(usual)
+}
+
+/// One stage's passes over its experiments. The first may use the time of later stages.
 pub struct Passes {
     until: Duration,
     last_began: Option<Duration>,
@@ -18,15 +29,14 @@ impl Passes {
     /// Announces a stage, and allows it this share of the time that is left.
     pub fn begin(testbed: &mut impl Testbed, stage: &str, share: f64) -> Self {
         testbed.announce(stage);
-        let left = testbed.max_time().saturating_sub(testbed.elapsed());
         Self {
-            until: testbed.elapsed() + left.mul_f64(share),
+            until: testbed.elapsed() + testbed.time_left().mul_f64(share),
             last_began: None,
             begun: 0,
         }
     }
 
-    /// Whether another pass is needed, and would end in time if it is like the last.
+    /// Whether another pass is needed, and would end in time if it takes as long as the last.
     pub fn another(&mut self, testbed: &impl Testbed, precise: bool) -> bool {
         let now = testbed.elapsed();
         let last = self.last_began.replace(now);
@@ -55,7 +65,7 @@ mod tests {
     }
 
     #[test]
-    fn passes_end_at_precision_or_before_the_cap_but_never_before_the_first() {
+    fn passes_end_at_precision_or_before_their_share_of_the_time_is_over() {
         assert_eq!(count(78, false), 3);
         assert_eq!(count(78, true), 1);
         assert_eq!(count(1, false), 1);

@@ -1,11 +1,12 @@
-//! A testbed with made-up timings. It plays one round of every program, and so also checks that each
-//! message is received as it was sent and that no trial deadlocks.
+//! A testbed for tests, with a virtual clock. It simulates one round of every program, and so also
+//! checks that each message is received as it was sent and that no trial deadlocks.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{Abort, Conclusion, Reports, StudyKind, StudyOptions, Testbed, Transferred, Trial};
@@ -28,11 +29,19 @@ pub enum Qdisc {
     Priority,
     /// Nobody waits, though all share the rate.
     Fair,
+    /// Background traffic has no effect.
+    Isolated,
 }
 
 pub struct SimTestbed {
     pub send_ns_per_byte: Vec<f64>,
     pub qdisc: Qdisc,
+    /// What a send or receive call costs, and what waking a blocked receiver does.
+    pub call_us: f64,
+    pub wake_up_us: f64,
+    /// In each trial, each host is slower by a random share up to this.
+    pub noise: f64,
+    pub random: Rng,
     pub rdma: bool,
     /// Samples that stay flagged after a load.
     pub sensor_lag: usize,
@@ -55,6 +64,7 @@ pub struct SimTestbed {
 #[derive(Default)]
 struct SimHost {
     steps: VecDeque<Step>,
+    slowness: f64,
     now_us: f64,
     started_us: f64,
     report: Report,
@@ -69,6 +79,10 @@ impl SimTestbed {
         Self {
             send_ns_per_byte: costs.clone(),
             qdisc: Qdisc::Fifo,
+            call_us: CALL_US,
+            wake_up_us: WAKE_UP_US,
+            noise: 0.0,
+            random: Rng::with_seed(1),
             rdma: false,
             sensor_lag: 0,
             clock: Ok(Clock::Normal),
@@ -171,19 +185,20 @@ impl SimTestbed {
     ) -> bool {
         match transfer {
             Transfer::Out(link, size) => {
-                let passes =
+                let has_priority =
                     self.qdisc == Qdisc::Priority && matches!(link.lane, Lane::Marked(1..));
-                let loaded = !trial.background.is_empty() && !passes;
+                let loaded =
+                    !trial.background.is_empty() && !has_priority && self.qdisc != Qdisc::Isolated;
                 let cost = self.send_ns_per_byte[host].max(self.receive_ns_per_byte[link.peer]);
-                state.now_us +=
-                    CALL_US + size.0 as f64 * cost / if loaded { 500.0 } else { 1000.0 };
+                let sending_us = size.0 as f64 * cost / if loaded { 500.0 } else { 1000.0 };
+                state.now_us += (self.call_us + sending_us) * state.slowness;
                 let wait = if loaded && self.qdisc != Qdisc::Fair {
                     QUEUE_US
                 } else {
                     0.0
                 };
                 let link_queue = in_transit.entry((host, link)).or_default();
-                link_queue.push_back((size, state.now_us + WIRE_US + wait));
+                link_queue.push_back((size, state.now_us + (WIRE_US + wait) * state.slowness));
                 state.report.sent += size;
             }
             Transfer::In(link, size, series) => {
@@ -193,7 +208,7 @@ impl SimTestbed {
                 };
                 assert_eq!(sent, size);
                 if trial.parts[&host].waiting == Waiting::Block {
-                    arrival += WAKE_UP_US;
+                    arrival += self.wake_up_us;
                 }
                 state.now_us = state.now_us.max(arrival);
                 state.report.received += size;
@@ -202,8 +217,14 @@ impl SimTestbed {
                     .for_each(|series| state.mark(series, arrival));
             }
         }
-        state.report.cpu += Duration::from_secs_f64(CALL_US / 1e6);
+        state.report.cpu += Duration::from_secs_f64(self.call_us / 1e6);
         true
+    }
+
+    fn advance(&mut self, span: Duration) -> Result<(), Abort> {
+        let fits = span <= self.time_left();
+        self.now += span.min(self.time_left());
+        fits.then_some(()).ok_or(Abort::OutOfTime)
     }
 
     fn charge(&mut self, host: Rank, bytes: Bytes) {
@@ -229,8 +250,8 @@ impl Testbed for SimTestbed {
         self.now
     }
 
-    fn max_time(&self) -> Duration {
-        self.max_time
+    fn time_left(&self) -> Duration {
+        self.max_time.saturating_sub(self.now)
     }
 
     fn announce(&mut self, _stage: &str) {}
@@ -241,7 +262,9 @@ impl Testbed for SimTestbed {
         }
         let (mut states, mut in_transit) = (BTreeMap::<Rank, SimHost>::new(), InTransit::new());
         for (host, program) in &trial.parts {
-            states.entry(*host).or_default().steps = program.round.clone().into();
+            let state = states.entry(*host).or_default();
+            state.steps = program.round.clone().into();
+            state.slowness = 1.0 + self.noise * self.random.f64();
         }
         while states.values().any(|state| !state.steps.is_empty()) {
             let mut step =
@@ -276,7 +299,7 @@ impl Testbed for SimTestbed {
             self.charge(host, report.sent + report.received);
             reports.0.insert(host, report);
         }
-        self.now += reports.transferred().elapsed;
+        self.advance(reports.transferred().elapsed.max(trial.span()))?;
         Ok(reports)
     }
 
@@ -285,7 +308,7 @@ impl Testbed for SimTestbed {
     }
 
     async fn idle(&mut self) -> Result<(), Abort> {
-        self.now += Duration::from_secs(1);
+        self.advance(Duration::from_secs(1))?;
         for (log, joules) in self.power.iter_mut().zip(&mut self.unsampled) {
             let watts = IDLE_WATTS + std::mem::take(joules);
             log.push(PowerSample {
@@ -320,7 +343,7 @@ impl Testbed for SimTestbed {
         let (bytes, elapsed) = (Bytes(500_000_000), Duration::from_millis(400));
         self.charge(from, bytes);
         self.charge(to, bytes);
-        self.now += elapsed;
+        self.advance(elapsed)?;
         Ok(Ok(Transferred { bytes, elapsed }))
     }
 }
@@ -338,7 +361,7 @@ pub fn sample(watts: Option<f64>, probing: bool) -> PowerSample {
     }
 }
 
-/// The simulated never waits, so one poll ends any work on it.
+/// The simulated testbed never waits, so one poll ends any work on it.
 pub fn finish<T>(work: impl Future<Output = T>) -> T {
     match pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(done) => done,

@@ -1,10 +1,10 @@
-//! Repeated measurements, and how sure they make us.
+//! Means, 95% confidence intervals, and whether two figures differ by more than their noise.
 
 use crate::units::Share;
 
 /// Repeating stops once the 95% interval is within this share of the mean.
-pub const PRECISION: f64 = 0.025;
-/// A larger gap is never called no difference just because the intervals are wide.
+const PRECISION: f64 = 0.025;
+/// A wider interval, as a share, could hide a difference that matters.
 const WIDE_INTERVAL: f64 = 0.1;
 
 /// One figure from each repeat.
@@ -18,15 +18,15 @@ pub struct Estimate {
     pub margin: Option<f64>,
 }
 
-/// How one figure stands to another.
+/// How one figure compares with another.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Difference {
     /// By this share of the other.
     Lower(Share),
     Higher(Share),
-    /// Within the intervals, or too small to matter.
+    /// Within a narrow interval, or too small to matter.
     Negligible,
-    /// It takes more repeats to tell.
+    /// Within a wide interval, or there were too few repeats for an interval.
     Undecided,
 }
 
@@ -50,14 +50,24 @@ impl Samples {
         Some(Estimate { value, margin })
     }
 
-    /// How a `ratio` stands to 1, of which these are repeats. Their logarithms decide, so that one
-    /// stalled repeat can't hide a clear effect.
+    /// How the mean compares with another's.
+    pub fn against(&self, other: &Self) -> Option<Difference> {
+        Some(self.estimate()?.against(other.estimate()?))
+    }
+
+    /// How a `ratio`, of which these are repeats, compares with 1. The repeats' logarithms decide,
+    /// so that one stalled repeat can't hide a clear effect.
     pub fn against_one(&self, ratio: f64) -> Difference {
         let logarithms: Self = self.0.iter().map(|ratio| ratio.ln()).collect();
-        match logarithms.estimate().and_then(Estimate::interval) {
-            Some([low, high]) => Difference::of(ratio - 1.0, (low..=high).contains(&0.0)),
-            None => Difference::Undecided,
-        }
+        let Some(Estimate {
+            value,
+            margin: Some(margin),
+        }) = logarithms.estimate()
+        else {
+            return Difference::Undecided;
+        };
+        let is_confirmed = value.abs() > margin && (value > 0.0) == (ratio > 1.0);
+        Difference::new(ratio - 1.0, margin, is_confirmed)
     }
 
     /// Two repeats can agree by luck, so it takes three.
@@ -96,24 +106,29 @@ impl Estimate {
         let Some((own, others)) = self.margin.zip(other.margin) else {
             return Difference::Undecided;
         };
-        let gap = self.value - other.value;
-        Difference::of(gap / other.value, gap.abs() <= own.hypot(others))
+        let (gap, margin) = (self.value - other.value, own.hypot(others));
+        let scale = other.value.abs();
+        Difference::new(gap / scale, margin / scale, gap.abs() > margin)
     }
 }
 
 impl Difference {
-    /// From the gap as a signed share.
-    fn of(gap: f64, within_intervals: bool) -> Self {
+    /// From the gap and its margin, both as shares.
+    fn new(gap: f64, margin: f64, is_confirmed: bool) -> Self {
         let share = Share(gap.abs());
-        if within_intervals && share.0 > WIDE_INTERVAL {
+        if !is_confirmed && margin > WIDE_INTERVAL {
             Self::Undecided
-        } else if within_intervals || share.0 < PRECISION {
+        } else if !is_confirmed || share.0 < PRECISION {
             Self::Negligible
         } else if gap < 0.0 {
             Self::Lower(share)
         } else {
             Self::Higher(share)
         }
+    }
+
+    pub fn is_measurable(self) -> bool {
+        matches!(self, Self::Lower(_) | Self::Higher(_))
     }
 }
 
@@ -130,17 +145,15 @@ pub fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
-pub fn median(values: &[f64]) -> Option<f64> {
-    quantile(values, 0.5)
-}
-
-/// Interpolated between the two nearest values.
+/// By rank, so that the 0.5 quantile is [`crate::units::median`].
 pub fn quantile(values: &[f64], share: f64) -> Option<f64> {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    let place = sorted.len().checked_sub(1)? as f64 * share;
-    let (below, above) = (sorted[place as usize], sorted[place.ceil() as usize]);
-    Some(below + (above - below) * place.fract())
+    let rank = ((values.len() as f64 * share) as usize).min(values.len().checked_sub(1)?);
+    Some(
+        *values
+            .to_vec()
+            .select_nth_unstable_by(rank, f64::total_cmp)
+            .1,
+    )
 }
 
 #[cfg(test)]
@@ -174,8 +187,9 @@ mod tests {
         let verdict = |values: &[f64]| estimate(values).against(steady);
         assert_eq!(verdict(&[79.0, 80.0, 81.0]), Difference::Lower(Share(0.2)));
         assert_eq!(verdict(&[60.0, 80.0, 100.0]), Difference::Undecided);
-        assert_eq!(verdict(&[90.0, 95.0, 100.0]), Difference::Negligible);
+        assert_eq!(verdict(&[93.0, 96.0, 99.0]), Difference::Negligible);
         assert_eq!(verdict(&[101.0, 101.0]), Difference::Negligible);
+        assert_eq!(verdict(&[50.0, 100.0, 150.0]), Difference::Undecided);
         assert_eq!(verdict(&[50.0]), Difference::Undecided);
     }
 
@@ -188,9 +202,10 @@ mod tests {
     }
 
     #[test]
-    fn quantiles_interpolate() {
-        assert_eq!(median(&[4.0, 1.0, 3.0, 2.0]), Some(2.5));
-        assert_eq!(quantile(&[0.0, 100.0], 0.99), Some(99.0));
-        assert_eq!(median(&[]), None);
+    fn quantiles_agree_with_the_median() {
+        let values = [4.0, 1.0, 3.0, 2.0];
+        assert_eq!(quantile(&values, 0.5), crate::units::median(values));
+        assert_eq!(quantile(&values, 1.0), Some(4.0));
+        assert_eq!(quantile(&[], 0.5), None);
     }
 }

@@ -1,4 +1,4 @@
-//! All that a study can ask of the world.
+//! What a study needs from the hosts: trials, power samples, CPU frequency and the time.
 
 use std::time::Duration;
 
@@ -10,8 +10,10 @@ use crate::wire::script::{Clock, Rank};
 /// Why a study ends early.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Abort {
-    #[error("it was interrupted")]
+    #[error("interrupted")]
     Interrupted,
+    #[error("--max-time ran out")]
+    OutOfTime,
     /// A host was lost, or a link failed.
     #[error("{0}")]
     Failed(String),
@@ -24,17 +26,17 @@ pub(crate) struct Transferred {
     pub elapsed: Duration,
 }
 
+/// Every method that waits gives [`Abort::OutOfTime`] once no time is left.
 pub(crate) trait Testbed {
     /// The hosts' names, by rank.
     fn hosts(&self) -> &[String];
 
-    /// Since the study began.
     fn elapsed(&self) -> Duration;
 
-    /// When to stop repeating.
-    fn max_time(&self) -> Duration;
+    /// Until `--max-time` is reached.
+    fn time_left(&self) -> Duration;
 
-    /// Tells the user what is being measured now.
+    /// Shows the user what is being measured now.
     fn announce(&mut self, stage: &str);
 
     async fn run(&mut self, trial: &Trial) -> Result<Reports, Abort>;
@@ -42,10 +44,10 @@ pub(crate) trait Testbed {
     /// Every sample that the host has sent, the oldest first.
     fn power(&self, host: Rank) -> &[PowerSample];
 
-    /// Lets a moment pass, in which samples may arrive.
+    /// Waits briefly for more samples.
     async fn idle(&mut self) -> Result<(), Abort>;
 
-    /// Sets the clock of every host, or says why it can't.
+    /// Sets the CPU frequency of every host, or says why that failed.
     async fn set_clock(&mut self, clock: Clock) -> Result<Result<(), String>, Abort>;
 
     fn has_rdma(&self, from: Rank, to: Rank) -> bool;

@@ -1,4 +1,4 @@
-//! Programs that hosts run together, and what comes back.
+//! A trial: the programs that hosts run together, and their reports.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -87,6 +87,12 @@ impl Trial {
             };
             self.background.push((host, program));
         }
+    }
+
+    /// The least time that the trial takes.
+    pub fn span(&self) -> Duration {
+        let spans = self.parts.values().map(|program| program.span);
+        spans.max().unwrap_or_default()
     }
 
     pub fn move_barrier_to(&mut self, lane: Lane) {

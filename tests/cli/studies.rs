@@ -19,7 +19,7 @@ fn bad_input_is_refused_with_the_reason() {
     let cases = [
         (
             "model --local 2",
-            "needs at least 3 hosts and has 2 hosts: only a third",
+            "needs at least 3 hosts and has 2 hosts: it takes a third",
         ),
         ("energy --local 1", "needs at least 2 hosts and has 1 host"),
         ("power --local 2", "energy, wait, jitter, model, priority"),
@@ -33,21 +33,30 @@ fn bad_input_is_refused_with_the_reason() {
 }
 
 #[test]
-fn people_get_progress_a_table_a_chart_and_advice() {
-    let args = "jitter --local 3 --pattern all-to-all --message-size 4KiB --max-time 1s --dvfs --force-load";
+fn the_text_has_advice_a_table_a_chart_and_progress() {
+    let args = "jitter --local 3 --pattern all-to-all --message-size 4KiB --max-time 10s --dvfs --force-load";
     let (code, text) = study(args);
     assert_eq!(code, 0, "{text}");
     let expected = [
-        "up to 1 s left",
+        " s left",
         "an all-to-all of 4 KiB",
         "slowdown",
         "█",
         "Note: --dvfs has no effect",
-        "Advice: ",
     ];
+    assert!(text.starts_with("Advice: "), "{text}");
     for part in expected {
         assert!(text.contains(part), "no {part:?} in {text}");
     }
+}
+
+#[test]
+fn a_study_that_cannot_finish_within_max_time_has_no_verdict() {
+    // Its 12 trials take at least 100 ms each.
+    let (code, text) = study("wait --local 2 --max-time 1s --force-load");
+    // 2 if the time ran out before any agent was up.
+    assert!(matches!(code, 2 | 3), "{text}");
+    assert!(text.contains("--max-time ran out"), "{text}");
 }
 
 #[test]

@@ -1,5 +1,5 @@
-//! The studies on real agents. They run one pass each; with `FABTOP_FULL_STUDIES=1` they run with
-//! their defaults, and `--nocapture` shows what they found.
+//! The studies on real agents. They get a short `--max-time`; with `FABTOP_FULL_STUDIES=1` they run
+//! with their defaults, and `--nocapture` shows what they found.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -17,11 +17,11 @@ use crate::support::{Lab, Outcome, Report, have_programs, wait_until};
 
 const CPUS: &str = "/sys/devices/system/cpu";
 
-fn study(lab: &Lab, name: &str, flags: &[&str]) -> Value {
+fn study(lab: &Lab, name: &str, max_time: &str, flags: &[&str]) -> Value {
     let hosts = lab.host_list();
     let mut args = vec!["study", name, "--json", "-w", &hosts];
     if std::env::var_os("FABTOP_FULL_STUDIES").is_none() {
-        args.extend(["--max-time", "1s"]);
+        args.extend(["--max-time", max_time]);
     }
     let report = Report::from(lab.run(&[&args, flags].concat()));
     println!("{name} took {:.0?}: {}", report.elapsed, report.json);
@@ -42,7 +42,7 @@ fn press_ctrl_c(head: &Child) {
     killpg(Pid::from_raw(head.id().try_into().unwrap()), Signal::SIGINT).unwrap();
 }
 
-fn ending(mut head: Child) -> Report {
+fn wait_for_report(mut head: Child) -> Report {
     wait_until("the study ends", 30, || head.try_wait().unwrap().is_some());
     Outcome::new(&head.wait_with_output().unwrap(), Duration::ZERO).into()
 }
@@ -70,8 +70,8 @@ impl Clocks {
         for host in lab.hosts() {
             let cpus = lab.overlay_dir(host, CPUS);
             for (policy, ceiling) in Self::CEILINGS.into_iter().enumerate() {
-                let folder = cpus.join(format!("cpufreq/policy{policy}"));
-                fs::create_dir_all(&folder).unwrap();
+                let directory = cpus.join(format!("cpufreq/policy{policy}"));
+                fs::create_dir_all(&directory).unwrap();
                 let files = [
                     ("cpuinfo_min_freq", Self::LOWEST),
                     ("cpuinfo_max_freq", "3500000"),
@@ -79,10 +79,11 @@ impl Clocks {
                     ("scaling_max_freq", ceiling),
                 ];
                 for (name, value) in files {
-                    fs::write(folder.join(name), format!("{value}\n")).unwrap();
-                    fs::set_permissions(folder.join(name), Permissions::from_mode(0o666)).unwrap();
+                    fs::write(directory.join(name), format!("{value}\n")).unwrap();
+                    fs::set_permissions(directory.join(name), Permissions::from_mode(0o666))
+                        .unwrap();
                 }
-                ceilings.push(folder.join("scaling_max_freq"));
+                ceilings.push(directory.join("scaling_max_freq"));
             }
         }
         Self(ceilings)
@@ -106,14 +107,14 @@ impl Clocks {
 }
 
 #[test]
-fn energy_reads_a_known_charge_per_byte() {
+fn energy_reads_a_known_energy_per_byte() {
     let Some(lab) = Lab::of(2).mbit(200).start() else {
         return;
     };
     // Only the sender sends much, so the pair costs 2 µJ a byte.
     let meter = Meter::idle(100.0).nanojoules_per_byte(2000.0);
     let _meters = ["n1", "n2"].map(|host| meter.attach(&lab, host));
-    let found = study(&lab, "energy", &[]);
+    let found = study(&lab, "energy", "40s", &[]);
     let largest = rows(&found, "rows").last().unwrap();
     assert_eq!(largest["size_bytes"], 4 << 20);
     let ratio = number(&largest["joules_per_gb"]) / 2000.0;
@@ -126,7 +127,7 @@ fn with_no_sensor_energy_gives_cpu_time_and_compares_all_gathers() {
     let Some(lab) = Lab::of(3).mbit(500).start() else {
         return;
     };
-    let found = study(&lab, "energy", &[]);
+    let found = study(&lab, "energy", "15s", &[]);
     assert_eq!(rows(&found, "all_gather").len(), 2);
     for row in rows(&found, "rows")
         .iter()
@@ -143,7 +144,7 @@ fn spinning_costs_more_cpu_time_and_the_clocks_are_back_at_the_end() {
         return;
     };
     let clocks = Clocks::install(&lab);
-    let found = study(&lab, "wait", &["--dvfs"]);
+    let found = study(&lab, "wait", "20s", &["--dvfs"]);
     assert!(clocks.are_back());
     assert_eq!(rows(&found, "rows").last().unwrap()["frequency"], "low");
     for [spin, block] in rows(&found, "rows").as_chunks().0 {
@@ -167,7 +168,7 @@ fn the_clocks_are_put_back_on_every_other_way_out() {
 
     let head = lowering();
     press_ctrl_c(&head);
-    let report = ending(head);
+    let report = wait_for_report(head);
     assert!(clocks.are_back());
     assert_eq!(
         (report.code, &report.json["complete"]),
@@ -186,13 +187,13 @@ fn the_clocks_are_put_back_on_every_other_way_out() {
     // Or its agent might see sshd die first, and put the clocks back in time.
     lab.freeze("n2");
     lab.restart("n2");
-    let report = ending(head);
+    let report = wait_for_report(head);
     assert_eq!(report.code, 1, "{report}");
     assert!(
         report
             .notes()
             .concat()
-            .contains("The clock of n2 may still be low"),
+            .contains("The CPU frequency of n2 may still be low"),
         "{report}"
     );
     assert!(!clocks.are_back());
@@ -206,7 +207,7 @@ fn a_slow_sender_is_the_first_straggler_and_load_is_a_slowdown() {
         return;
     };
     lab.fabric("n4").shape_out(40);
-    let found = study(&lab, "jitter", &[]);
+    let found = study(&lab, "jitter", "15s", &[]);
     assert_eq!(found["stragglers"][0]["from"], "n4");
     assert!(number(&found["slowdown"]) > 1.1);
 }
@@ -221,7 +222,7 @@ fn a_lost_host_leaves_what_was_measured() {
     let under_way = || lab.fabric("n3").counter("tx_bytes") > 60_000_000;
     wait_until("the study is under way", 60, under_way);
     lab.stop("n3");
-    let report = ending(head);
+    let report = wait_for_report(head);
     assert_eq!(report.code, 1, "{report}");
     assert!(number(&report.json["quiet_step_us"]["p50"]) > 0.0);
     assert!(
@@ -250,17 +251,17 @@ fn busy_hosts_are_refused_before_any_load() {
         "{refused:#?}"
     );
     assert!(lab.fabric("n3").counter("tx_bytes") < 100_000);
-    study(&lab, "jitter", &["--force-load"]);
+    study(&lab, "jitter", "12s", &["--force-load"]);
 }
 
 #[test]
-fn the_model_predicts_unlike_hosts_better_than_one_rate_for_all() {
+fn the_model_predicts_mixed_hosts_better_than_the_uniform_one() {
     let Some(lab) = Lab::of(5).mbit(200).start() else {
         return;
     };
     lab.fabric("n4").shape(100);
     lab.fabric("n5").shape(50);
-    let found = study(&lab, "model", &[]);
+    let found = study(&lab, "model", "60s", &[]);
     let median_error = |prediction: &str| {
         let large = rows(&found, "checks")
             .iter()
@@ -268,9 +269,7 @@ fn the_model_predicts_unlike_hosts_better_than_one_rate_for_all() {
         let error = |check: &Value| {
             (number(&check[prediction]) / number(&check["measured_us"]) - 1.0).abs()
         };
-        let mut errors: Vec<_> = large.map(error).collect();
-        errors.sort_by(f64::total_cmp);
-        errors[errors.len() / 2]
+        fabtop::units::median(large.map(error)).unwrap()
     };
     let (own, uniform) = (
         median_error("predicted_us"),
@@ -289,7 +288,7 @@ fn the_verdict_follows_the_queue() {
         for host in lab.hosts() {
             lab.fabric(host).queue(50, qdisc);
         }
-        let found = study(&lab, "priority", &[]);
+        let found = study(&lab, "priority", "25s", &[]);
         assert_eq!(found["verdict"], verdict);
         // A large gain where the mark is ignored would mean an unfair control.
         assert!(verdict == "honoured" || number(&found["key_message_speedup"]) < 3.0);

@@ -11,11 +11,11 @@ const MAX_MESSAGE: u64 = 64 << 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The experiment to run
+    /// The study to run
     #[arg(value_name = "STUDY")]
-    pub(super) name: StudyKind,
+    pub(super) kind: StudyKind,
 
-    /// Stop repeating after about this long; every figure is still measured once [default: 30s to 160s, by study]
+    /// Time limit for the whole run [default: login, plus 30s to 160s by study]
     #[arg(long, value_name = "TIME", value_parser = quantity::time)]
     pub(super) max_time: Option<Duration>,
 
@@ -23,11 +23,11 @@ pub struct Args {
     #[arg(long)]
     dvfs: bool,
 
-    /// priority: the type-of-service byte to test, which is the DSCP times 4 [default: 0x10]
+    /// priority: the TOS byte to test, which is the DSCP times 4 [default: 0x10]
     #[arg(long, value_name = "BYTE", value_parser = tos)]
     tos: Option<u8>,
 
-    /// jitter, priority: how the emulated job's hosts exchange messages [default: halo]
+    /// jitter, priority: the emulated job's communication pattern [default: halo]
     #[arg(long)]
     pattern: Option<Pattern>,
 
@@ -50,16 +50,16 @@ impl Args {
 
     /// A note for each flag of another study. It is no error, since one hosts.yaml serves them all.
     pub(super) fn unused(&self) -> impl Iterator<Item = String> + use<> {
-        let name = self.name;
-        let has_job = matches!(name, StudyKind::Jitter | StudyKind::Priority);
+        let kind = self.kind;
+        let has_job = matches!(kind, StudyKind::Jitter | StudyKind::Priority);
         let flags = [
-            ("--dvfs", self.dvfs && name != StudyKind::Wait),
-            ("--tos", self.tos.is_some() && name != StudyKind::Priority),
+            ("--dvfs", self.dvfs && kind != StudyKind::Wait),
+            ("--tos", self.tos.is_some() && kind != StudyKind::Priority),
             ("--pattern", self.pattern.is_some() && !has_job),
             ("--message-size", self.message_size.is_some() && !has_job),
         ];
         let unused = flags.into_iter().filter(|(_, unused)| *unused);
-        unused.map(move |(flag, _)| format!("{flag} has no effect on the {name} study."))
+        unused.map(move |(flag, _)| format!("{flag} has no effect on the {kind} study."))
     }
 }
 
@@ -73,7 +73,7 @@ fn tos(text: &str) -> Result<u8, BadInput> {
         .filter(|byte| *byte > 0 && byte % 4 == 0)
         .ok_or_else(|| {
             let remedy = "give a multiple of 4 from 4 to 252, as in 0x10, or 0xb8 for DSCP 46";
-            BadInput::new(format!("{} is not a mark", quoted(text)), remedy)
+            BadInput::new(format!("{} is not a valid TOS byte", quoted(text)), remedy)
         })
 }
 

@@ -1,17 +1,19 @@
 //! `fabtop study`: run an experiment.
 
+mod agents;
 mod args;
-pub(crate) mod progress;
+mod progress;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use color_eyre::Result;
 use color_eyre::eyre::ensure;
+use itertools::Itertools;
 use serde_json::json;
 
+use self::agents::RunningAgents;
 pub use self::args::Args;
 use self::progress::Progress;
-pub(crate) use super::check::stop::StopSignals;
 use super::config::Config;
 use super::driver::Driver;
 use super::{Exit, warn_incomplete};
@@ -19,15 +21,17 @@ use crate::hostlist;
 use crate::launch::Stay;
 use crate::model::{Cluster, RunOutcome};
 use crate::report::Format;
-use crate::study::scheduler::Scheduler;
-use crate::study::scheduler::participants::{self, Participants};
-use crate::study::{Abort, Conclusion, StudyKind, Testbed};
+use crate::study::{
+    Abort, Agents, Conclusion, Participants, Scheduler, StudyKind, TextStyle, unreachable_hosts,
+};
 use crate::survey::Mode;
-use crate::text::counted;
 
-/// A study that has finished, early or not.
+/// A narrower terminal is left to wrap the text itself.
+const MIN_COLUMNS: u16 = 40;
+
+/// A study that has ended, early or not.
 struct FinishedStudy {
-    name: StudyKind,
+    kind: StudyKind,
     hosts: Vec<String>,
     network: String,
     seconds: f64,
@@ -38,24 +42,27 @@ struct FinishedStudy {
 pub async fn run(config: Config, args: Args) -> Result<Exit> {
     // Under Slurm the list may be empty, and the launcher then says why.
     if !config.hosts.is_empty() {
-        participants::check_count(args.name, config.hosts.len(), &[])?;
+        Participants::check_count(args.kind, config.hosts.len(), &[])?;
     }
     let mut driver = Driver::start(&config, Mode::Attend, Stay::Brief)?;
     let finished = run_study(&mut driver, &config, &args).await;
     let cluster = driver.stop().await;
-    let Some(finished) = finished? else {
-        let reason = "the study was interrupted before it began";
-        ensure!(
-            cluster.hosts.iter().any(|host| host.facts.is_some()),
-            reason
-        );
-        warn_incomplete(RunOutcome::NoVerdict, reason);
-        return Ok(Exit::NoVerdict);
+    let finished = match finished? {
+        Ok(finished) => finished,
+        Err(abort) => {
+            let reason = format!("the study did not start: {abort}");
+            ensure!(
+                cluster.hosts.iter().any(|host| host.facts.is_some()),
+                reason
+            );
+            warn_incomplete(RunOutcome::NoVerdict, &reason);
+            return Ok(Exit::NoVerdict);
+        }
     };
 
     let failed = matches!(finished.abort, Some(Abort::Failed(_)));
     let missing = &finished.conclusion.missing;
-    let has_findings = failed || !participants::unreachable(&cluster).is_empty();
+    let has_findings = failed || !unreachable_hosts(&cluster).is_empty();
     let outcome = RunOutcome::new(has_findings, missing.is_empty());
     if !missing.is_empty() {
         warn_incomplete(outcome, &format!("missing {}", missing.join("; ")));
@@ -72,48 +79,35 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
     }
 }
 
-/// `None` if a signal comes before the study begins.
+/// The inner error says why the study never started.
 async fn run_study(
     driver: &mut Driver,
     config: &Config,
     args: &Args,
-) -> Result<Option<FinishedStudy>> {
+) -> Result<Result<FinishedStudy, Abort>> {
+    let mut agents = RunningAgents::new(driver, Progress::new(config.screen.ascii))?;
+    if let Err(abort) = agents.wait_until_ready(args.max_time).await? {
+        return Ok(Err(abort));
+    }
+    let participants = Participants::choose(args.kind, agents.cluster())?;
+    let hosts = participants.names(agents.cluster());
+    let network = participants.network(agents.cluster());
+
     let options = args.options(config.settings.price_per_kwh.clone());
-    let max_time = args
+    let started = agents.elapsed();
+    // The user's limit is for the whole command. Slow logins must not use up the default one.
+    let deadline = args
         .max_time
-        .unwrap_or(args.name.default_max_time(&options));
-    let mut progress = Progress::new(max_time);
-    let mut signals = StopSignals::catch()?;
-
-    progress.announce(&format!(
-        "starting agents on {}",
-        counted(config.hosts.len(), "host")
-    ));
-    while !driver.is_finished() {
-        tokio::select! {
-            biased;
-            () = signals.received() => return Ok(None),
-            stepped = driver.step() => stepped?,
-        }
-    }
-    let participants = Participants::choose(args.name, driver.cluster())?;
-    let network = participants.network(driver.cluster());
-    let notes = args.unused().chain(participants.notes.clone());
-
-    let mut testbed = Scheduler::new(driver, participants, max_time, signals, progress);
-    let (mut conclusion, abort) = args.name.run(options, &mut testbed).await;
-    conclusion.notes.extend(notes);
-    if let Some(abort) = &abort {
-        conclusion
-            .missing
-            .insert(0, format!("the end of the study: {abort}"));
-        conclusion.notes.extend(testbed.restore_clocks().await);
-    }
-    Ok(Some(FinishedStudy {
-        name: args.name,
-        hosts: testbed.hosts().to_vec(),
+        .unwrap_or(started + args.kind.default_max_time(&options));
+    agents.progress.set_deadline(deadline);
+    let scheduler = Scheduler::new(&mut agents, participants, deadline);
+    let (mut conclusion, abort) = scheduler.run_study(args.kind, options).await;
+    conclusion.notes.extend(args.unused());
+    Ok(Ok(FinishedStudy {
+        kind: args.kind,
+        hosts,
         network,
-        seconds: testbed.elapsed().as_secs_f64(),
+        seconds: (agents.elapsed() - started).as_secs_f64(),
         conclusion,
         abort,
     }))
@@ -123,10 +117,15 @@ impl FinishedStudy {
     fn to_text(&self, ascii: bool) -> String {
         let hosts = hostlist::fold(self.hosts.iter().map(String::as_str));
         let heading = format!(
-            "Study of {} on {hosts} over {}, in {:.0} s. ± is the 95% interval, which takes two repeats.",
-            self.name, self.network, self.seconds
+            "The {} study ran on {hosts} over {} for {:.0} s. ± is the 95% confidence interval.",
+            self.kind, self.network, self.seconds
         );
-        self.conclusion.to_text(&heading, ascii)
+        let size = crossterm::terminal::size().ok();
+        let size =
+            size.filter(|(columns, _)| io::stdout().is_terminal() && *columns >= MIN_COLUMNS);
+        let columns = size.map(|(columns, _)| usize::from(columns));
+        self.conclusion
+            .to_text(&heading, TextStyle { ascii, columns })
     }
 
     fn to_json(&self, cluster: &Cluster) -> serde_json::Value {
@@ -140,7 +139,7 @@ impl FinishedStudy {
         let fields = (self.conclusion.fields.clone())
             .with("schema", 1)
             .with("version", env!("CARGO_PKG_VERSION"))
-            .with("study", self.name.to_string())
+            .with("study", self.kind.to_string())
             .with("started", started.to_string())
             .with("seconds", self.seconds)
             .with("participants", &self.hosts)
@@ -148,7 +147,10 @@ impl FinishedStudy {
             .with("complete", missing.is_empty())
             .with("missing", missing)
             .with("notes", notes)
-            .with("advice", (!advice.is_empty()).then(|| advice.join(" ")));
+            .with(
+                "advice",
+                (!advice.is_empty()).then(|| advice.iter().join(" ")),
+            );
         json!(fields)
     }
 }

@@ -1,4 +1,4 @@
-//! How far a study has come, on stderr: a bar on a terminal, and otherwise a line for each stage.
+//! A study's progress on stderr: a bar on a terminal, and otherwise a line for each stage.
 
 use std::time::Duration;
 
@@ -9,21 +9,25 @@ use crate::report::journal::say;
 
 pub struct Progress {
     bar: ProgressBar,
-    max_time: Duration,
+    /// None until the agents are ready.
+    deadline: Option<Duration>,
     elapsed: Duration,
     stage: String,
 }
 
 impl Progress {
-    pub fn new(max_time: Duration) -> Self {
-        let bar = bar(false);
-        bar.set_length(max_time.as_secs());
+    pub fn new(ascii: bool) -> Self {
         Self {
-            bar,
-            max_time,
+            bar: bar(ascii),
+            deadline: None,
             elapsed: Duration::ZERO,
             stage: String::new(),
         }
+    }
+
+    pub fn set_deadline(&mut self, deadline: Duration) {
+        self.deadline = Some(deadline);
+        self.bar.set_length(deadline.as_secs());
     }
 
     pub fn announce(&mut self, stage: &str) {
@@ -43,9 +47,9 @@ impl Progress {
     }
 
     fn message(&self) -> String {
-        match self.max_time.saturating_sub(self.elapsed).as_secs() {
-            0 => format!("{}; time is up, so this is the last pass", self.stage),
-            left => format!("{}; up to {left} s left", self.stage),
+        match self.deadline.map(|end| end.saturating_sub(self.elapsed)) {
+            Some(left) => format!("{}; up to {} s left", self.stage, left.as_secs()),
+            None => self.stage.clone(),
         }
     }
 }

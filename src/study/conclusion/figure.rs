@@ -6,6 +6,8 @@ use serde_json::{Map, Value, json};
 use crate::study::stats::{Estimate, Samples};
 use crate::units::{BitsPerSec, Bytes, Share};
 
+pub const NOT_MEASURED: &str = "-";
+
 #[derive(Clone, Copy, Debug)]
 pub enum Unit {
     Number,
@@ -14,7 +16,6 @@ pub enum Unit {
     Share,
 }
 
-/// A JSON object.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct JsonObject(Map<String, Value>);
 
@@ -57,7 +58,7 @@ impl Unit {
     /// `191 Mb/s ±0.4%`, or a dash for what was not measured.
     pub fn cell(self, figure: impl ToEstimate) -> String {
         let Some(estimate) = figure.to_estimate() else {
-            return "-".to_owned();
+            return NOT_MEASURED.to_owned();
         };
         let value = self.show(estimate.value);
         match estimate.relative_margin() {

@@ -1,16 +1,22 @@
-//! What a study found, for people and for scripts.
+//! What a study found: its advice, tables, charts and JSON fields.
 
+mod advice;
 mod figure;
 mod text;
 
+use itertools::Itertools;
+
+pub use self::advice::{Advice, AdviceKind};
+use self::figure::NOT_MEASURED;
 pub use self::figure::{JsonObject, Unit, binary_size};
+pub use self::text::TextStyle;
 
 #[derive(Debug, Default)]
 pub(crate) struct Conclusion {
     sections: Vec<Section>,
     /// The study's own JSON fields.
     pub fields: JsonObject,
-    pub advice: Vec<String>,
+    pub advice: Vec<Advice>,
     pub notes: Vec<String>,
     /// What was planned and not measured.
     pub missing: Vec<String>,
@@ -31,19 +37,27 @@ enum Section {
 }
 
 impl Conclusion {
-    /// A table with no rows is left out.
+    /// Columns in which nothing was measured are left out, and so is a table with no rows.
     pub fn table(
         &mut self,
         title: impl Into<String>,
         headings: &[&str],
         rows: impl IntoIterator<Item = Vec<String>>,
     ) {
-        let headings = headings.iter().map(ToString::to_string).collect();
-        let rows: Vec<_> = [headings].into_iter().chain(rows).collect();
-        if rows.len() > 1 {
-            let title = title.into();
-            self.sections.push(Section::Table { title, rows });
+        let mut rows = rows.into_iter().collect_vec();
+        if rows.is_empty() {
+            return;
         }
+        rows.insert(0, headings.iter().map(ToString::to_string).collect());
+        for column in (0..headings.len()).rev() {
+            if rows[1..].iter().all(|row| row[column] == NOT_MEASURED) {
+                for row in &mut rows {
+                    row.remove(column);
+                }
+            }
+        }
+        let title = title.into();
+        self.sections.push(Section::Table { title, rows });
     }
 
     /// Bars of unknown length are left out.
@@ -58,6 +72,19 @@ impl Conclusion {
         if !bars.is_empty() {
             let title = title.into();
             self.sections.push(Section::Chart { title, unit, bars });
+        }
+    }
+
+    /// Puts what to do first, and says how to settle what the noise left open.
+    pub(super) fn finish(&mut self) {
+        self.advice.sort_by_key(|advice| advice.kind);
+        if self
+            .advice
+            .iter()
+            .any(|advice| advice.kind == AdviceKind::Undecided)
+        {
+            let remedy = "For narrower intervals, raise --max-time or use quieter hosts.";
+            self.notes.push(remedy.to_owned());
         }
     }
 

@@ -1,4 +1,4 @@
-//! Two ways for every host to get a block from every other.
+//! Compares the cost of a ring all-gather with a direct one.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::study::{Abort, Testbed, Trial};
 use crate::units::Bytes;
 use crate::wire::script::{Rank, Step, Transfer};
 
-const STAGE: &str = "a ring and a direct all-gather";
+const STAGE: &str = "ring and direct all-gather";
 const BLOCK: Bytes = Bytes(256 << 10);
 
 #[derive(Default)]
@@ -24,12 +24,18 @@ pub struct AllGather {
 }
 
 impl AllGather {
-    pub async fn measure(&mut self, testbed: &mut impl Testbed) -> Result<(), Abort> {
+    pub async fn measure(
+        &mut self,
+        testbed: &mut impl Testbed,
+        mut meter: EnergyMeter,
+    ) -> Result<(), Abort> {
         let mut passes = Passes::begin(testbed, STAGE, 1.0);
         let hosts = (0..testbed.hosts().len()).collect_vec();
         // Opens every link, which is no part of the cost.
         testbed.run(&direct(hosts.len(), Duration::ZERO)).await?;
-        let meter = EnergyMeter::calibrate(testbed, &hosts).await?;
+        if meter.measures_energy() {
+            meter = EnergyMeter::calibrate(testbed, &hosts, 2).await?;
+        }
         let (ring, direct) = (
             ring(hosts.len(), meter.window),
             direct(hosts.len(), meter.window),
@@ -59,16 +65,16 @@ impl AllGather {
 
     pub fn conclude(&self, hosts: usize, conclusion: &mut Conclusion) {
         let title = format!(
-            "All-gather of {} among {hosts} hosts, all counted",
+            "All-gather of {} among {hosts} hosts: cost of all hosts",
             binary_size(BLOCK)
         );
         let rows = self
             .measured()
             .map(|(name, cost)| cost.row(name.to_owned()));
-        conclusion.table(title, &headings("way"), rows);
+        conclusion.table(title, &headings("algorithm"), rows);
         let advice = self
             .ring
-            .compare("a ring all-gather", &self.direct, "a direct one");
+            .compare("a ring all-gather", &self.direct, "a direct all-gather");
         conclusion.advice.extend(advice);
         conclusion.missing_unless(self.direct.is_measured(), STAGE);
     }

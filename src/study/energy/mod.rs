@@ -1,4 +1,4 @@
-//! What does a byte cost, and does splitting messages save any?
+//! The energy study: energy or CPU time per byte, by message size.
 
 mod all_gather;
 mod rdma;
@@ -9,19 +9,20 @@ use itertools::Itertools;
 use self::all_gather::AllGather;
 use self::rdma::RdmaComparison;
 use self::split::{CostCurve, Split};
-use super::conclusion::{Conclusion, JsonObject, Unit, binary_size};
+use super::conclusion::{Advice, Conclusion, JsonObject, Unit, binary_size};
 use super::cost::{Cost, CostBasis};
 use super::meter::EnergyMeter;
 use super::passes::Passes;
+use super::stats::Difference;
 use super::{Abort, Study, Testbed, Trial};
 use crate::model::Price;
-use crate::units::Bytes;
+use crate::units::{Bytes, Share};
 use crate::wire::script::Rank;
 
 const SIZES: [u64; 6] = [64, 512, 4 << 10, 64 << 10, 512 << 10, 4 << 20];
 const ENDS: [Rank; 2] = [0, 1];
-/// A size that costs no more than this many times the cheapest is as good.
-const NEARLY: f64 = 1.1;
+/// Batching is advised only against a greater extra cost than this.
+const TOLERATED_COST: Share = Share(0.1);
 const JOULES_PER_KWH: f64 = 3.6e6;
 
 pub struct EnergyStudy {
@@ -62,25 +63,34 @@ impl EnergyStudy {
         let kwh_per_petabyte = self.largest().total_joules_per_gb.mean()? * 1e6 / JOULES_PER_KWH;
         let price = self.price_per_kwh.as_ref()?.of(kwh_per_petabyte);
         Some(format!(
-            "At your price, a petabyte in large messages costs {price} in all."
+            "Sending 1 PB in large messages costs {price} in electricity, idle power included."
         ))
     }
 
-    fn size_advice(&self, basis: CostBasis) -> Option<String> {
-        let CostCurve(points) = self.curve(basis);
-        let cheapest = points.iter().map(|(_, cost)| *cost).reduce(f64::min)?;
-        let (enough, _) = points.iter().find(|(_, cost)| *cost <= cheapest * NEARLY)?;
-        let (smallest, cost) = points.first().filter(|_| points.len() > 1)?;
-        let what = basis.name();
-        Some(if enough == smallest {
-            format!("Batching small messages saves no {what} worth having here.")
-        } else {
-            format!(
-                "Batch messages to {} or more: at {} a byte takes {:.1} times the {what}.",
-                binary_size(*enough),
-                binary_size(*smallest),
-                cost / cheapest
-            )
+    fn size_advice(&self, basis: CostBasis) -> Option<Advice> {
+        let estimate = |(size, cost): &(Bytes, Cost)| Some((*size, cost.per_gb(basis).estimate()?));
+        let costs = self.rows.iter().filter_map(estimate).collect_vec();
+        let ((smallest, small_cost), larger) = costs.split_first()?;
+        let (_, cheapest) = larger
+            .iter()
+            .min_by(|a, b| a.1.value.total_cmp(&b.1.value))?;
+        let (what, smallest) = (basis.name(), binary_size(*smallest));
+        Some(match small_cost.against(*cheapest) {
+            Difference::Higher(by) if by > TOLERATED_COST => {
+                let (enough, cost) = larger.iter().find(|(_, cost)| {
+                    let is_costlier = matches!(cost.against(*cheapest), Difference::Higher(by) if by > TOLERATED_COST);
+                    !is_costlier && matches!(cost.against(*small_cost), Difference::Lower(_))
+                })?;
+                Advice::action(format!(
+                    "Batch messages to {} or more: at {smallest}, a byte takes {:.1} times the {what}.",
+                    binary_size(*enough),
+                    small_cost.value / cost.value
+                ))
+            }
+            Difference::Higher(_) | Difference::Lower(_) => Advice::no_action(format!(
+                "Batching small messages saves under {TOLERATED_COST} of the {what}."
+            )),
+            noise => Advice::no_difference(noise, what, "small and large messages"),
         })
     }
 }
@@ -93,8 +103,12 @@ impl Study for EnergyStudy {
         let later = 2 + 2 * usize::from(gathers) + usize::from(self.rdma.is_some());
         let share = |own: usize, later: usize| own as f64 / (own + later) as f64;
 
-        let mut passes = Passes::begin(testbed, "streaming each size", share(SIZES.len(), later));
-        let meter = EnergyMeter::calibrate(testbed, &ENDS).await?;
+        let mut passes = Passes::begin(
+            testbed,
+            "streaming each message size",
+            share(SIZES.len(), later),
+        );
+        let meter = EnergyMeter::calibrate(testbed, &ENDS, SIZES.len() + later).await?;
         self.sensor_note = Some(meter.note.clone());
         while passes.another(testbed, self.rows.iter().all(|(_, cost)| cost.is_precise())) {
             for (size, cost) in self.rows.iter_mut().filter(|(_, cost)| !cost.is_precise()) {
@@ -112,7 +126,7 @@ impl Study for EnergyStudy {
             rdma.measure(testbed, &meter, share).await?;
         }
         if gathers {
-            self.all_gather.measure(testbed).await?;
+            self.all_gather.measure(testbed, meter).await?;
         }
         Ok(())
     }
@@ -128,7 +142,7 @@ impl Study for EnergyStudy {
             .with("rdma", self.rdma.as_ref().and_then(RdmaComparison::to_json));
 
         let title = format!(
-            "Streaming from {} to {}, both ends counted",
+            "TCP stream from {} to {}: cost of both hosts",
             hosts[0], hosts[1]
         );
         let rows = self
@@ -136,7 +150,7 @@ impl Study for EnergyStudy {
             .map(|(size, cost)| cost.row(binary_size(*size)));
         conclusion.table(title, &headings("message"), rows);
         let bar = |(size, cost): &(Bytes, Cost)| (binary_size(*size), cost.per_gb(basis).mean());
-        conclusion.chart(basis.unit(), Unit::Number, self.rows.iter().map(bar));
+        conclusion.chart(basis.chart_title(), Unit::Number, self.rows.iter().map(bar));
         conclusion.advice.extend(self.size_advice(basis));
         conclusion.notes.extend(self.sensor_note.clone());
         conclusion.notes.extend(self.price_note());
@@ -170,7 +184,7 @@ mod tests {
     use crate::study::{Abort, StudyKind, Testbed};
 
     #[test]
-    fn a_known_charge_per_byte_is_read_back_at_every_size() {
+    fn a_known_energy_per_byte_is_read_back_at_every_size() {
         let mut testbed = SimTestbed::at_mbps(&[200; 3]).with_sensors();
         testbed.rdma = true;
         let (found, conclusion) = testbed.study(StudyKind::Energy);
@@ -185,10 +199,29 @@ mod tests {
         );
         assert_eq!(found["all_gather"][1]["algorithm"], "direct");
         assert_near(&found["rdma"]["joules_per_gb"], 200.0, 0.001);
-        assert!(conclusion.advice[0].starts_with("Batch messages to 4 KiB or more"));
-        assert!(conclusion.advice[1].starts_with("No difference in energy"));
-        assert!(conclusion.advice[2].starts_with("Prefer RDMA"));
+        assert!(
+            conclusion.advice[0]
+                .text
+                .starts_with("Batch messages to 4 KiB or more")
+        );
+        assert!(conclusion.advice[1].text.starts_with("Use RDMA"));
+        assert!(
+            conclusion.advice[2]
+                .text
+                .starts_with("No difference in energy")
+        );
         assert!(conclusion.missing.is_empty());
+    }
+
+    #[test]
+    fn the_price_of_a_petabyte_has_the_users_currency() {
+        let mut testbed = SimTestbed::at_mbps(&[200; 2]).with_sensors();
+        testbed.options.price_per_kwh = "$0.10".parse().ok();
+        let (_, conclusion) = testbed.study(StudyKind::Energy);
+        assert!(
+            conclusion.notes[1].contains("costs $228 in"),
+            "{conclusion:?}"
+        );
     }
 
     #[test]
@@ -197,7 +230,7 @@ mod tests {
         assert_eq!(found["rows"][5]["joules_per_gb"], json!(null));
         assert_near(&found["rows"][5]["bits_per_second"], 200e6, 0.01);
         assert!(conclusion.notes[0].contains("n1: no sensor"));
-        assert!(conclusion.advice[0].contains("CPU time"));
+        assert!(conclusion.advice[0].text.contains("CPU time"));
         assert!(conclusion.missing.is_empty());
     }
 
@@ -215,7 +248,7 @@ mod tests {
     }
 
     #[test]
-    fn a_halt_keeps_the_sizes_measured_and_names_the_rest() {
+    fn an_abort_keeps_the_sizes_measured_and_names_the_rest() {
         let mut testbed = SimTestbed::at_mbps(&[200; 2]);
         testbed.abort = Some((5, Abort::Interrupted));
         let (found, conclusion) = testbed.study(StudyKind::Energy);

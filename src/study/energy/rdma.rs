@@ -1,4 +1,4 @@
-//! The same two hosts over RDMA, to set beside TCP.
+//! Compares the cost of RDMA with TCP between the same two hosts.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::study::meter::EnergyMeter;
 use crate::study::passes::Passes;
 use crate::study::{Abort, Testbed, Transferred};
 
-const STAGE: &str = "RDMA beside TCP";
+const STAGE: &str = "RDMA compared with TCP";
 
 #[derive(Default)]
 pub struct RdmaComparison {
@@ -50,7 +50,7 @@ impl RdmaComparison {
     pub fn conclude(&self, tcp: &Cost, conclusion: &mut Conclusion) {
         if self.cost.is_measured() {
             let rows = [tcp.row("TCP".to_owned()), self.cost.row("RDMA".to_owned())];
-            conclusion.table("Large messages", &headings("over"), rows);
+            conclusion.table("Large messages", &headings("transport"), rows);
             conclusion
                 .advice
                 .extend(self.cost.compare("RDMA", tcp, "TCP"));

@@ -1,4 +1,4 @@
-//! Whether a large message is cheaper in pieces.
+//! Compares the cost of a large message sent whole and in chunks.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::study::{Abort, Testbed, Trial};
 use crate::units::{Bytes, Share};
 use crate::wire::script::Step;
 
-pub const STAGE: &str = "a message whole and in pieces";
+pub const STAGE: &str = "a message sent whole and in chunks";
 /// No piece divides it, as is usual for an application's messages.
 const MESSAGE: Bytes = Bytes(3_000_001);
 
@@ -101,18 +101,18 @@ impl Split {
     pub fn conclude(&self, conclusion: &mut Conclusion) {
         let piece = binary_size(self.piece);
         let title = format!(
-            "One message of {MESSAGE}; the sizes above predict that pieces save {}",
+            "One {MESSAGE} message, whole and in chunks (predicted saving: {})",
             self.predicted_saving
         );
         let rows = [
             self.whole.row("whole".to_owned()),
-            self.in_pieces.row(format!("by {piece}")),
+            self.in_pieces.row(format!("in {piece} chunks")),
         ];
         conclusion.table(title, &headings("sent"), rows);
-        let cutting = format!("cutting {MESSAGE} into pieces of {piece}");
-        let advice = self
-            .in_pieces
-            .compare(&cutting, &self.whole, "sending it whole");
+        let chunked = format!("{piece} chunks");
+        let advice =
+            self.in_pieces
+                .compare(&chunked, &self.whole, &format!("one {MESSAGE} message"));
         conclusion.advice.extend(advice);
         conclusion.missing_unless(self.in_pieces.is_measured(), STAGE);
     }

@@ -10,25 +10,19 @@ use crate::wire::script::{Rank, Step};
 
 /// As in MPI libraries, a longer message is sent only once the root is ready for it.
 const EAGER_LIMIT: Bytes = Bytes(64 << 10);
-/// Short operations are repeated, so that their median is free of the scheduler's hiccups.
+/// Short operations are repeated, so that their median is free of scheduling delays.
 const SPAN: Duration = Duration::from_millis(20);
 const BATCH: Bytes = Bytes(128 << 10);
 const MAX_REPEATS: u64 = 50;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Operation {
     Scatter,
     Gather,
 }
 
 impl Operation {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Scatter => "scatter",
-            Self::Gather => "gather",
-        }
-    }
-
     /// The root serves its peers in order, and marks each whole operation in its first series.
     pub fn trial(self, root: Rank, peers: &[Rank], size: Bytes) -> Trial {
         let (out, back) = match self {

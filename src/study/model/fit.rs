@@ -1,15 +1,16 @@
-//! From timed round trips to each host's costs.
+//! Fits each host's costs to timed round trips.
 //!
 //! M bytes from i to j take C_i + M·t_i + C_j + M·t_j + M/β_ij. R_ij(M) is that and an empty
 //! reply, and F_i;jk(M) is the same from i to two peers.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
 use super::predict::{CostModel, PeerCost};
-use crate::study::stats::{Samples, mean, median};
-use crate::units::Bytes;
+use crate::study::stats::{Samples, mean};
+use crate::units::{Bytes, median};
 use crate::wire::script::Rank;
 
 /// A shaper's bucket lets smaller transfers through too fast.
@@ -78,7 +79,9 @@ impl Timings {
         };
         let own = self.0.range((i, Vec::new())..(i + 1, Vec::new()));
         let (fixed, per_byte): (Vec<_>, Vec<_>) = own.filter_map(triplet).unzip();
-        median(&fixed).zip(median(&per_byte))
+        // Slow peers can only raise a triplet's cost per byte, so the lower median is nearer.
+        let per_byte = median(per_byte.into_iter().map(Reverse))?;
+        Some((median(fixed)?, per_byte.0))
     }
 
     /// 1/β_ij
@@ -137,7 +140,7 @@ impl Fit {
         })
     }
 
-    /// The yardstick: one latency and one rate for all pairs, and no cost of a host's own.
+    /// The uniform model: one latency and one rate for all pairs, and no cost of a host's own.
     pub fn uniform_model(&self) -> Option<CostModel> {
         let per_byte_ns = self.uniform_per_byte_ns.mean()?;
         let peer = PeerCost {

@@ -1,4 +1,4 @@
-//! How much of a transfer is the host, and how much the link?
+//! The model study: splits the cost of a transfer between hosts and links.
 
 mod advice;
 mod collective;
@@ -11,11 +11,12 @@ use itertools::Itertools;
 
 use self::advice::{change_over_note, host_advice, model_advice};
 use self::fit::{Fit, HostCost, Timings};
-use self::validation::{Collectives, OPERATIONS, Prediction};
+use self::validation::{Collectives, OPERATIONS, Prediction, median_errors};
 use super::conclusion::{Conclusion, JsonObject, Unit};
 use super::passes::Passes;
-use super::stats::median;
+use super::stats::{Estimate, Samples};
 use super::{Abort, Study, Testbed};
+use crate::units::median;
 
 const HOSTS_CHARTED: usize = 16;
 
@@ -31,6 +32,34 @@ impl ModelStudy {
             passes: Vec::new(),
             runs: Collectives::new(),
         }
+    }
+
+    /// The median errors of the per-host and the uniform model. Their margins hold the noise of
+    /// the fit, found by fitting each pass alone, and the noise of the measured collectives.
+    fn errors(&self, predictions: &[Prediction<'_>], hosts: usize) -> [Option<Estimate>; 2] {
+        let mut by_pass = <[Samples; 2]>::default();
+        for pass in self.passes.chunks(1) {
+            let fit = Fit::new(pass, hosts);
+            if let Some((own, uniform)) = fit.model().zip(fit.uniform_model()) {
+                let errors = median_errors(&self.runs.predictions(&own, &uniform));
+                by_pass
+                    .iter_mut()
+                    .zip(errors)
+                    .for_each(|(all, error)| all.push(error));
+            }
+        }
+        let measured = predictions
+            .iter()
+            .filter_map(|one| one.run.measured_us.estimate());
+        let measuring_noise = median(measured.filter_map(Estimate::relative_margin));
+        let errors = median_errors(predictions);
+        [0, 1].map(|model| {
+            let fitting_noise = by_pass[model].estimate()?.margin;
+            Some(Estimate {
+                value: errors[model]?,
+                margin: fitting_noise.zip(measuring_noise).map(|(a, b)| a.hypot(b)),
+            })
+        })
     }
 }
 
@@ -56,18 +85,9 @@ impl Study for ModelStudy {
         let models = fit.model().zip(fit.uniform_model());
         let checks = models
             .iter()
-            .flat_map(|(own, uniform)| self.runs.checks(own, uniform))
+            .flat_map(|(own, uniform)| self.runs.predictions(own, uniform))
             .collect_vec();
-        let error = |predicted: fn(&Prediction) -> f64| {
-            let errors = checks
-                .iter()
-                .filter_map(|check| check.error(predicted(check)));
-            median(&errors.map(f64::abs).collect_vec())
-        };
-        let errors = [
-            error(|check| check.predicted_us),
-            error(|check| check.uniform_us),
-        ];
+        let [error, uniform_error] = self.errors(&checks, hosts.len());
         let change_overs =
             OPERATIONS.map(|operation| self.runs.change_over(&models.as_ref()?.0, operation));
         let named = || hosts.iter().zip(&fit.hosts);
@@ -82,37 +102,55 @@ impl Study for ModelStudy {
                 "checks",
                 checks.iter().map(Prediction::to_json).collect_vec(),
             )
-            .with("median_error", errors[0])
-            .with("uniform_median_error", errors[1])
+            .with("median_error", error.map(|error| error.value))
+            .with(
+                "uniform_median_error",
+                uniform_error.map(|error| error.value),
+            )
             .with("scatter_change_over_bytes", change_overs[0])
             .with("gather_change_over_bytes", change_overs[1]);
 
         let title = format!(
-            "Each host's cost, and that of its link to {} (negative where costs overlap)",
+            "Cost of each host, and of its link to {} (negative where two hosts' costs overlap)",
             hosts[0]
         );
-        let headings = ["host", "fixed", "ns/B", "link out, ns/B", "link back, ns/B"];
+        let headings = [
+            "host",
+            "per message",
+            "ns/byte",
+            "link to it, ns/byte",
+            "link from it, ns/byte",
+        ];
         conclusion.table(
             title,
             &headings,
             named().map(|(name, cost)| host_row(name, cost)),
         );
-        let per_byte = named().filter_map(|(name, cost)| Some((name, cost.per_byte_ns.mean()?)));
-        let costliest = per_byte.sorted_by(|a, b| b.1.total_cmp(&a.1)).collect_vec();
+        let per_byte =
+            named().filter_map(|(name, cost)| Some((name, cost.per_byte_ns.estimate()?)));
+        let costliest = per_byte
+            .sorted_by(|a, b| b.1.value.total_cmp(&a.1.value))
+            .collect_vec();
         let bars = costliest
             .iter()
             .take(HOSTS_CHARTED)
-            .map(|(name, cost)| (name.to_string(), Some(*cost)));
+            .map(|(name, cost)| (name.to_string(), Some(cost.value)));
         conclusion.chart(
-            "Nanoseconds a byte, the costliest hosts first",
+            "Host cost in ns/byte, the slowest first",
             Unit::Number,
             bars,
         );
         let title = format!(
-            "With {} as the root, at sizes that were not fitted",
+            "Measured and predicted time of collectives with {} as the root",
             hosts[0]
         );
-        let headings = ["", "per peer", "measured", "this model", "one rate for all"];
+        let headings = [
+            "collective",
+            "per peer",
+            "measured",
+            "per-host model",
+            "uniform model",
+        ];
         conclusion.table(title, &headings, checks.iter().map(Prediction::row));
 
         for (operation, size) in OPERATIONS.into_iter().zip(change_overs) {
@@ -121,9 +159,11 @@ impl Study for ModelStudy {
             }
         }
         conclusion.advice.extend(host_advice(&costliest));
-        conclusion
-            .advice
-            .extend(errors[0].zip(errors[1]).map(model_advice));
+        conclusion.advice.extend(
+            error
+                .zip(uniform_error)
+                .map(|(own, uniform)| model_advice(own, uniform)),
+        );
         conclusion.missing_unless(costliest.len() == hosts.len(), "the costs of some hosts");
         conclusion.missing_unless(checks.len() == validation::COUNT, validation::STAGE);
         conclusion
@@ -155,7 +195,7 @@ mod tests {
     use crate::study::{Abort, StudyKind};
 
     #[test]
-    fn unlike_hosts_are_told_apart_and_beat_one_rate_for_all() {
+    fn hosts_of_different_speeds_get_their_own_costs() {
         let (found, conclusion) =
             SimTestbed::at_mbps(&[200, 200, 200, 100, 50]).study(StudyKind::Model);
         for (host, cost) in [40.0, 40.0, 40.0, 80.0, 160.0].into_iter().enumerate() {
@@ -164,22 +204,38 @@ mod tests {
         assert_near(&found["hosts"][4]["link_from_root_ns"], -40.0, 0.01);
         assert!(found["median_error"].as_f64().unwrap() < 0.03);
         assert_near(&found["uniform_median_error"], 0.25, 0.05);
-        assert!(conclusion.advice[0].starts_with("Never root a collective at n5"));
-        assert!(conclusion.advice[1].starts_with("Plan with a cost for each host"));
+        assert!(
+            conclusion.advice[0]
+                .text
+                .starts_with("Don't make n5 the root")
+        );
+        assert!(
+            conclusion.advice[1]
+                .text
+                .starts_with("Predict collectives with per-host")
+        );
     }
 
     #[test]
-    fn like_hosts_need_no_model_of_their_own() {
+    fn identical_hosts_need_no_model_of_their_own() {
         for hosts in [3, 20] {
             let (_, conclusion) = SimTestbed::at_mbps(&vec![1000; hosts]).study(StudyKind::Model);
-            assert!(conclusion.advice[0].starts_with("No host stands out"));
-            assert!(conclusion.advice[1].starts_with("One latency and one rate"));
+            assert!(
+                conclusion.advice[0]
+                    .text
+                    .starts_with("No difference in cost per byte")
+            );
+            assert!(
+                conclusion.advice[1]
+                    .text
+                    .starts_with("No difference in prediction error")
+            );
             assert!(conclusion.missing.is_empty());
         }
     }
 
     #[test]
-    fn a_halt_keeps_the_hosts_fitted_so_far() {
+    fn an_abort_keeps_the_hosts_fitted_so_far() {
         let mut testbed = SimTestbed::at_mbps(&[200; 5]);
         testbed.abort = Some((20, Abort::Interrupted));
         let (found, conclusion) = testbed.study(StudyKind::Model);

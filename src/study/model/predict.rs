@@ -1,4 +1,4 @@
-//! What the fitted costs say that a collective takes.
+//! Predicts the time of a collective from the fitted costs.
 
 use itertools::Itertools;
 

@@ -7,9 +7,9 @@ use itertools::Itertools;
 
 use super::collective::Operation;
 use super::fit::{FIT_SIZE, Timing, Timings};
-use crate::study::stats::median;
 use crate::study::trial::EMPTY;
 use crate::study::{Abort, Testbed, Trial};
+use crate::units::median;
 use crate::wire::script::Rank;
 
 /// One triplet may mislead, as where both of a host's peers are slower than it is.
@@ -64,7 +64,7 @@ async fn run_together(
     let empty = testbed.run(&trial(EMPTY)).await?;
     let full = testbed.run(&trial(FIT_SIZE)).await?;
     for (root, peers) in experiments {
-        let times = median(&empty.times(root, 0)).zip(median(&full.times(root, 0)));
+        let times = median(empty.times(root, 0)).zip(median(full.times(root, 0)));
         if let Some((empty_us, full_us)) = times {
             timings.insert(root, peers, Timing { empty_us, full_us });
         }
@@ -88,7 +88,7 @@ fn rounds(hosts: usize) -> Vec<Vec<Triplet>> {
         triplets
             .iter_mut()
             .for_each(|triplet| triplet.sort_unstable());
-        // If the neediest hosts have met already, chance finds them new company.
+        // If the least used hosts were a triplet already, the next round is purely random.
         by_need = !seen.contains(&triplets[0]);
         let needed = |triplet: &Triplet| triplet.iter().any(|host| turns[*host] < wanted);
         let round = triplets.iter().copied().filter(needed);

@@ -1,4 +1,4 @@
-//! Real scatters and gathers, to find their change-over and to judge the model by.
+//! Times real scatters and gathers, to find their change-over and to validate the model.
 
 use itertools::{Itertools, iproduct};
 
@@ -6,9 +6,9 @@ use super::collective::Operation;
 use super::predict::{CostModel, Forecast, change_over};
 use crate::study::conclusion::{JsonObject, Unit, binary_size};
 use crate::study::passes::Passes;
-use crate::study::stats::{Samples, median};
+use crate::study::stats::Samples;
 use crate::study::{Abort, Testbed};
-use crate::units::Bytes;
+use crate::units::{Bytes, median};
 
 pub const STAGE: &str = "scatters and gathers";
 /// Where the change-over is looked for.
@@ -27,7 +27,7 @@ pub struct Collective {
     pub measured_us: Samples,
 }
 
-/// A run on which nothing was fitted.
+/// Both models' predictions for a collective on which nothing was fitted.
 pub struct Prediction<'a> {
     pub run: &'a Collective,
     pub predicted_us: f64,
@@ -64,7 +64,7 @@ impl Collectives {
                 let peers = model.slowest_last(run.operation, run.size);
                 let trial = run.operation.trial(0, &peers, run.size);
                 let reports = testbed.run(&trial).await?;
-                run.measured_us.push(median(&reports.times(0, 0)));
+                run.measured_us.push(median(reports.times(0, 0)));
             }
         }
         Ok(())
@@ -100,7 +100,7 @@ impl Collectives {
         )
     }
 
-    pub fn checks(&self, own: &CostModel, uniform: &CostModel) -> Vec<Prediction<'_>> {
+    pub fn predictions(&self, own: &CostModel, uniform: &CostModel) -> Vec<Prediction<'_>> {
         let predict = |model: &CostModel, run: &Collective| {
             let Forecast {
                 overlapping,
@@ -116,23 +116,34 @@ impl Collectives {
         let runs = OPERATIONS
             .into_iter()
             .flat_map(|operation| self.runs_at(operation, &CHECK_SIZES));
-        let check = |run| Prediction {
+        let prediction = |run| Prediction {
             run,
             predicted_us: predict(own, run),
             uniform_us: predict(uniform, run),
         };
-        runs.map(check).collect()
+        runs.map(prediction).collect()
     }
 }
 
+/// The median errors of the per-host and the uniform model, as shares.
+pub fn median_errors(predictions: &[Prediction<'_>]) -> [Option<f64>; 2] {
+    let models: [fn(&Prediction<'_>) -> f64; 2] = [|one| one.predicted_us, |one| one.uniform_us];
+    models.map(|predicted| {
+        let errors = predictions
+            .iter()
+            .filter_map(|one| one.error(predicted(one)));
+        median(errors.map(f64::abs))
+    })
+}
+
 impl Prediction<'_> {
-    pub fn error(&self, predicted_us: f64) -> Option<f64> {
+    fn error(&self, predicted_us: f64) -> Option<f64> {
         Some(predicted_us / self.run.measured_us.mean()? - 1.0)
     }
 
     pub fn to_json(&self) -> JsonObject {
         JsonObject::default()
-            .with("operation", self.run.operation.name())
+            .with("operation", self.run.operation.to_string())
             .with("size_bytes", self.run.size)
             .with("predicted_us", self.predicted_us)
             .with("uniform_predicted_us", self.uniform_us)
@@ -145,7 +156,7 @@ impl Prediction<'_> {
             format!("{} ({percent:+.0}%)", Unit::Micros.show(predicted))
         };
         vec![
-            self.run.operation.name().to_owned(),
+            self.run.operation.to_string(),
             binary_size(self.run.size),
             Unit::Micros.cell(&self.run.measured_us),
             judged(self.predicted_us),

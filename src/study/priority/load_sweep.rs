@@ -1,4 +1,4 @@
-//! Whether the network honours a mark: marked and unmarked probes beside a rising load.
+//! Whether the network honours a mark: marked and unmarked probes under a rising load.
 
 use std::time::Duration;
 
@@ -7,13 +7,14 @@ use itertools::Itertools;
 
 use super::queueing::{MeanWaits, QueueModel};
 use crate::study::conclusion::{Conclusion, JsonObject, Unit};
-use crate::study::passes::Passes;
-use crate::study::stats::{Samples, mean, median};
+use crate::study::passes::{Passes, trial_span};
+use crate::study::stats::{Difference, Samples, mean};
 use crate::study::{Abort, Testbed, Trial};
-use crate::units::{BitsPerSec, Bytes, Share};
+use crate::units::{BitsPerSec, Bytes, Share, median};
 use crate::wire::script::{Lane, Link, Series, Step};
 
 const LOADS: [f64; 5] = [0.0, 0.3, 0.6, 0.9, 1.0];
+/// Of one trial, unless time is short.
 const SPAN: Duration = Duration::from_millis(800);
 /// One stream could keep only a little in its host's queue.
 const STREAMS: u32 = 4;
@@ -67,7 +68,8 @@ impl LoadSweep {
 
     pub async fn measure(&mut self, testbed: &mut impl Testbed, share: f64) -> Result<(), Abort> {
         let mut passes = Passes::begin(testbed, "marked and unmarked probes under load", share);
-        let stream = Trial::stream(Bytes(4 << 20), SPAN / 2);
+        let span = trial_span(testbed, SPAN, (LOADS.len() as f64 / share) as usize);
+        let stream = Trial::stream(Bytes(4 << 20), span / 2);
         // The first run holds TCP's ramp-up.
         testbed.run(&stream).await?;
         let transferred = testbed.run(&stream).await?.transferred();
@@ -77,32 +79,34 @@ impl LoadSweep {
         while passes.another(testbed, self.levels.iter().all(LoadLevel::is_precise)) {
             for level in self.levels.iter_mut().filter(|level| !level.is_precise()) {
                 let reports = testbed
-                    .run(&trial(self.tos, rate, level.load, &mut random))
+                    .run(&trial(self.tos, rate, level.load, span, &mut random))
                     .await?;
                 for (series, probes) in (0..).zip(&mut level.probes) {
                     let times = reports.times(0, series);
-                    probes.median.push(median(&times));
                     probes.mean.push(mean(&times));
+                    probes.median.push(median(times));
                 }
             }
         }
         Ok(())
     }
 
-    /// Judged at saturation, where a queue must build if one ever does.
-    pub fn verdict(&self) -> Option<MarkVerdict> {
+    /// Judged at saturation, where a queue must build if one ever does. The verdict rests on the
+    /// difference that comes with it: marked against unmarked probes if the mark is honoured, and
+    /// otherwise the saturated against the idle path.
+    pub fn verdict(&self) -> Option<(MarkVerdict, Difference)> {
         let [idle, .., full] = &self.levels;
-        let rtt = |level: &LoadLevel, kind: usize| level.probes[kind].median.mean();
-        let wait = |kind| Some(rtt(full, kind)? - rtt(idle, kind)?);
-        Some(
-            if wait(UNMARKED)? < rtt(idle, UNMARKED)?.max(MIN_QUEUE_DELAY_US) {
-                MarkVerdict::NoQueue
-            } else if wait(MARKED)? < wait(UNMARKED)? / 2.0 {
-                MarkVerdict::Honoured
+        let [idle, full] = [idle, full].map(|level| level.probes.each_ref().map(|rtt| &rtt.median));
+        let delay = |kind: usize| Some(full[kind].mean()? - idle[kind].mean()?);
+        let (verdict, own, other) =
+            if delay(UNMARKED)? < idle[UNMARKED].mean()?.max(MIN_QUEUE_DELAY_US) {
+                (MarkVerdict::NoQueue, full[UNMARKED], idle[UNMARKED])
+            } else if delay(MARKED)? < delay(UNMARKED)? / 2.0 {
+                (MarkVerdict::Honoured, full[MARKED], full[UNMARKED])
             } else {
-                MarkVerdict::Ignored
-            },
-        )
+                (MarkVerdict::Ignored, full[MARKED], idle[MARKED])
+            };
+        Some((verdict, own.against(other)?))
     }
 
     fn measured(&self) -> impl Iterator<Item = &LoadLevel> {
@@ -138,7 +142,7 @@ impl LoadSweep {
                 .with("expected_wait_us", self.expected_us(level))
         };
         JsonObject::default()
-            .with("verdict", self.verdict())
+            .with("verdict", self.verdict().map(|(verdict, _)| verdict))
             .with("bits_per_second", self.rate)
             .with("rows", self.measured().map(row).collect_vec())
     }
@@ -146,7 +150,7 @@ impl LoadSweep {
     pub fn conclude(&self, hosts: &[String], conclusion: &mut Conclusion) {
         let rate = Unit::Rate.cell(self.rate.map(|rate| rate.0 as f64));
         let title = format!(
-            "Round trips from {} to {}, a path of {rate}",
+            "Round trips from {} to {} under load (100% is {rate})",
             hosts[0], hosts[1]
         );
         let rows = self.measured().map(|level| {
@@ -173,12 +177,16 @@ impl LoadSweep {
         let headings = [
             "load",
             "marked",
-            "in theory",
+            "expected",
             "unmarked",
-            "in theory",
-            "both, with no priority",
+            "expected",
+            "expected with FIFO",
         ];
-        conclusion.table("Mean wait, beside queueing theory's", &headings, rows);
+        conclusion.table(
+            "Mean queueing delay, measured and expected from queueing theory",
+            &headings,
+            rows,
+        );
 
         let kinds = [(MARKED, "marked"), (UNMARKED, "unmarked")];
         let bars = self
@@ -192,10 +200,7 @@ impl LoadSweep {
                 )
             });
         conclusion.chart("Round trip by load", Unit::Micros, bars);
-        conclusion.missing_unless(
-            self.verdict().is_some(),
-            "the probes up to full load, and the verdict",
-        );
+        conclusion.missing_unless(self.verdict().is_some(), "the probes at full load");
     }
 }
 
@@ -224,7 +229,7 @@ fn random_gaps(count: usize, mean: Duration, random: &mut Rng) -> Vec<Duration> 
         .collect()
 }
 
-fn trial(tos: u8, rate: BitsPerSec, load: f64, random: &mut Rng) -> Trial {
+fn trial(tos: u8, rate: BitsPerSec, load: f64, span: Duration, random: &mut Rng) -> Trial {
     let (mut ask, mut answer) = (Vec::new(), Vec::new());
     let kinds = [(MARKED, Lane::Marked(tos)), (UNMARKED, Lane::Plain)]
         .into_iter()
@@ -242,11 +247,11 @@ fn trial(tos: u8, rate: BitsPerSec, load: f64, random: &mut Rng) -> Trial {
     }
     ask.push(Step::Barrier);
     answer.push(Step::Barrier);
-    let mut trial = Trial::new(SPAN, [(0, ask), (1, answer)]);
+    let mut trial = Trial::new(span, [(0, ask), (1, answer)]);
 
     for _ in (0..STREAMS).filter(|_| load > 0.0) {
         let gap = rate.time_for(burst(rate)).div_f64(load) * STREAMS;
-        let count = SPAN.div_duration_f64(gap).ceil() as usize;
+        let count = span.div_duration_f64(gap).ceil() as usize;
         let gaps = random_gaps(if load < 1.0 { count } else { 0 }, gap, random);
         trial.add_background(0, 1, burst(rate), &gaps);
     }
@@ -261,7 +266,7 @@ mod tests {
     fn bursts_add_up_to_the_load_at_any_rate() {
         for mbps in [10, 1000, 400_000] {
             let rate = BitsPerSec::from_mbps(mbps);
-            let trial = trial(0x10, rate, 0.6, &mut Rng::with_seed(7));
+            let trial = trial(0x10, rate, 0.6, SPAN, &mut Rng::with_seed(7));
             let offered = trial.background.iter().step_by(2).map(|(_, program)| {
                 let gaps = program.round.iter().filter_map(|step| match step {
                     Step::Tick(gap) => Some(*gap),

@@ -1,4 +1,4 @@
-//! Would a job gain if its key messages went first?
+//! The priority study: whether the network honours a TOS mark, and what a job gains from it.
 
 mod load_sweep;
 mod queueing;
@@ -6,11 +6,12 @@ mod queueing;
 use itertools::Itertools;
 
 use self::load_sweep::{LoadSweep, MarkVerdict};
-use super::conclusion::{Conclusion, Unit};
+use super::conclusion::{Advice, Conclusion, Unit};
 use super::job::{EmulatedJob, Flow, StepTimes, stragglers};
 use super::passes::Passes;
 use super::stats::{Difference, Samples};
 use super::{Abort, Study, Testbed, Trial};
+use crate::text::listed;
 use crate::units::Share;
 
 const KEY_STAGE: &str = "the job with and without its key messages marked";
@@ -40,30 +41,41 @@ impl PriorityStudy {
         }
     }
 
-    fn advice(&self) -> Option<String> {
+    fn advice(&self) -> Option<Advice> {
         let mark = format!("TOS {:#04x}", self.tos);
-        let medians = self.marked.median_us().zip(self.unmarked.median_us());
-        let gain = medians
-            .map(|(marked, unmarked)| self.speedups.against_one(unmarked.value / marked.value));
-        Some(match (self.load_sweep.verdict()?, gain) {
-            (MarkVerdict::NoQueue, _) => {
-                "No queue built up even at full load, so there is nothing for a mark to pass."
-                    .into()
+        let (verdict, evidence) = self.load_sweep.verdict()?;
+        let gain = self.unmarked.ratio(&self.marked, &self.speedups);
+        let gain = gain.map(|speedup| self.speedups.against_one(speedup.value));
+        Some(match (verdict, gain) {
+            (MarkVerdict::Honoured, _) if !evidence.is_measurable() => {
+                Advice::no_difference(evidence, "latency", "marked and unmarked probes")
             }
-            (MarkVerdict::Ignored, _) => format!(
-                "Marking gains nothing yet: this path ignores {mark}. Try another --tos, or set up its queues."
-            ),
-            (MarkVerdict::Honoured, Some(Difference::Higher(by))) => format!(
-                "Mark the key messages: this path honours {mark}, and the loaded job runs {by} faster."
-            ),
-            (MarkVerdict::Honoured, Some(Difference::Lower(_) | Difference::Negligible)) => {
-                format!(
-                    "This path honours {mark}, but marking only the key messages doesn't speed this job up."
-                )
+            _ if !evidence.is_measurable() => {
+                Advice::no_difference(evidence, "latency", "an idle and a saturated path")
             }
-            (MarkVerdict::Honoured, Some(Difference::Undecided) | None) => format!(
-                "This path honours {mark}. What a job gains from that takes more repeats to tell."
+            (MarkVerdict::NoQueue, _) => Advice::no_action(
+                "No queue built up at full load, so a mark has nothing to overtake.".to_owned(),
             ),
+            (MarkVerdict::Ignored, _) => Advice::action(format!(
+                "Configure priority queueing, or try another --tos: this path ignores {mark}."
+            )),
+            (MarkVerdict::Honoured, Some(Difference::Higher(by))) => Advice::action(format!(
+                "Mark the key messages: this path honours {mark}, and the job runs {by} faster under load."
+            )),
+            (MarkVerdict::Honoured, Some(Difference::Lower(by))) => Advice::no_action(format!(
+                "This path honours {mark}, but the job runs {by} slower with its key messages marked."
+            )),
+            (MarkVerdict::Honoured, Some(noise)) => {
+                let mut advice =
+                    Advice::no_difference(noise, "step time", "a marked and an unmarked job");
+                advice
+                    .text
+                    .insert_str(0, &format!("This path honours {mark}. "));
+                advice
+            }
+            (MarkVerdict::Honoured, None) => {
+                Advice::no_action(format!("This path honours {mark}."))
+            }
         })
     }
 }
@@ -73,8 +85,10 @@ impl Study for PriorityStudy {
         self.load_sweep.measure(testbed, 0.55).await?;
 
         let mut passes = Passes::begin(testbed, KEY_STAGE, 1.0);
+        // A pass is two trials, and the four before the first pass count as about one more.
+        self.job.fit_to_time_left(testbed, 3);
         warm_up(testbed, self.job.loaded()).await?;
-        // A run of their own, or the luck that chose them would count as a gain.
+        // Chosen in a separate trial, or selection bias would count as a gain.
         let mut trace = StepTimes::default();
         trace.add(&self.job, &testbed.run(&self.job.loaded()).await?);
         self.keys = key_messages(&stragglers(&[&trace]), self.job.flows.len());
@@ -82,7 +96,7 @@ impl Study for PriorityStudy {
             warm_up(testbed, self.job.marked(&self.keys, tos)).await?;
         }
         while passes.another(testbed, self.speedups.is_precise()) {
-            // The same connections with an empty mark, since a connection of one's own helps too.
+            // The control has the same connections with TOS 0, since a dedicated connection helps too.
             let reports = testbed.run(&self.job.marked(&self.keys, 0)).await?;
             let unmarked = self.unmarked.add(&self.job, &reports);
             let reports = testbed.run(&self.job.marked(&self.keys, self.tos)).await?;
@@ -121,14 +135,13 @@ impl Study for PriorityStudy {
                 Unit::Number.cell(speedup),
             ]
         });
-        let title = format!("Loaded steps of {}", self.job);
+        let title = format!("Step time under load of a job with {}", self.job);
         conclusion.table(title, &["marked", "p50", "speedup"], rows);
         if !self.keys.is_empty() {
-            let keys = self.keys.iter().take(8).map(|flow| flow.label(hosts));
-            let keys = keys
-                .chain((self.keys.len() > 8).then(|| "more".to_owned()))
-                .join(", ");
-            conclusion.notes.push(format!("The key messages: {keys}."));
+            let keys = listed(self.keys.iter().map(|flow| flow.label(hosts)));
+            conclusion.notes.push(format!(
+                "Key messages, which most steps waited for: {keys}."
+            ));
         }
         conclusion.advice.extend(self.advice());
         conclusion.missing_unless(speedup.is_some(), KEY_STAGE);
@@ -172,7 +185,11 @@ mod tests {
         assert_eq!(found["verdict"], "honoured");
         assert_eq!(found["key_messages"][0]["from"], "n3");
         assert!(found["key_message_speedup"].as_f64().unwrap() > 1.2);
-        assert!(conclusion.advice[0].starts_with("Mark the key messages"));
+        assert!(
+            conclusion.advice[0]
+                .text
+                .starts_with("Mark the key messages")
+        );
     }
 
     #[test]

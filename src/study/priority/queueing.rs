@@ -1,4 +1,4 @@
-//! The mean wait that queueing queueing expects of work that arrives at random.
+//! Mean delays of an M/D/1 queue, with and without priority.
 
 /// A link's load, and how long each piece of its work takes to send.
 pub struct QueueModel {

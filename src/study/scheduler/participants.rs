@@ -2,7 +2,6 @@
 
 use color_eyre::eyre::eyre;
 use color_eyre::{Result, Section};
-use itertools::Itertools;
 
 use crate::model::{Cluster, HostId, HostState, Pair, RailId};
 use crate::study::StudyKind;
@@ -21,8 +20,8 @@ pub struct Participants {
 
 impl Participants {
     /// The first hosts that can take part. Too few, or busy ones, are an error.
-    pub fn choose(name: StudyKind, cluster: &Cluster) -> Result<Self> {
-        let mut notes = unreachable(cluster);
+    pub fn choose(kind: StudyKind, cluster: &Cluster) -> Result<Self> {
+        let mut notes = unreachable_hosts(cluster);
         let up = cluster.host_ids().filter(|host| cluster[*host].is_up());
         let works = |rail: &RailId| {
             up.clone()
@@ -36,16 +35,16 @@ impl Participants {
         if !not_listening.is_empty() {
             let names = cluster.names(&not_listening);
             notes.push(format!(
-                "Left out {names}: no link, or no agent that listens, on the studied network."
+                "Left out {names}: link down, or agent not listening, on this rail."
             ));
         }
-        check_count(name, hosts.len(), &notes)?;
+        Self::check_count(kind, hosts.len(), &notes)?;
 
-        let most = *name.hosts().end();
+        let most = *kind.hosts().end();
         if hosts.len() > most {
             let spare = cluster.names(&hosts.split_off(most));
             notes.push(format!(
-                "Left out {spare}: this study takes {most} hosts at most."
+                "Left out {spare}: this study uses at most {most} hosts."
             ));
         }
         if !cluster.settings.force_load {
@@ -65,6 +64,12 @@ impl Participants {
         self
     }
 
+    /// By rank.
+    pub fn names(&self, cluster: &Cluster) -> Vec<String> {
+        let name = |host: &HostId| cluster.name(*host).to_owned();
+        self.hosts.iter().map(name).collect()
+    }
+
     pub fn network(&self, cluster: &Cluster) -> String {
         cluster[self.rail].layout.to_string()
     }
@@ -76,36 +81,36 @@ impl Participants {
     pub fn rdma(&self, cluster: &Cluster, from: Rank, to: Rank) -> Option<Rdma> {
         cluster.rdma(self.rail, Pair::new(self.hosts[from], self.hosts[to]))
     }
-}
 
-pub fn check_count(name: StudyKind, count: usize, left_out: &[String]) -> Result<()> {
-    let least = *name.hosts().start();
-    if count >= least {
-        return Ok(());
+    /// Too few hosts are an error, with the notes on those `left_out`.
+    pub fn check_count(kind: StudyKind, count: usize, left_out: &[String]) -> Result<()> {
+        let least = *kind.hosts().start();
+        if count >= least {
+            return Ok(());
+        }
+        let (has, why) = (counted(count, "host"), kind.why_that_many_hosts());
+        let error = eyre!("the {kind} study needs at least {least} hosts and has {has}: {why}");
+        let error = left_out
+            .iter()
+            .fold(error, |error, note| error.note(note.clone()));
+        Err(error.suggestion(format!(
+            "add hosts with -w, or try it on this machine with --local {least}"
+        )))
     }
-    let (has, why) = (counted(count, "host"), name.need());
-    let error = eyre!("the {name} study needs at least {least} hosts and has {has}: {why}");
-    let error = left_out
-        .iter()
-        .fold(error, |error, note| error.note(note.clone()));
-    Err(error.suggestion(format!(
-        "name more with -w, or try it out with --local {least}"
-    )))
 }
 
 /// A line for each reason why hosts were never reached.
-pub fn unreachable(cluster: &Cluster) -> Vec<String> {
+pub fn unreachable_hosts(cluster: &Cluster) -> Vec<String> {
     let reason = |host: HostId| match &cluster[host].state {
         HostState::Down {
             reason,
             lost: false,
-        } => Some((reason, host)),
+        } => Some(reason),
         _ => None,
     };
-    let by_reason = cluster.host_ids().filter_map(reason).into_group_map();
     let line =
         |(reason, hosts): (_, Vec<_>)| format!("Left out {}: {reason}", cluster.names(&hosts));
-    by_reason.into_iter().map(line).sorted().collect()
+    cluster.hosts_by(reason).map(line).collect()
 }
 
 fn listens(cluster: &Cluster, rail: RailId, host: HostId) -> bool {
@@ -131,5 +136,5 @@ fn refuse_busy(cluster: &Cluster, hosts: &[HostId]) -> Result<()> {
     Err(eyre!(
         "a study would slow the jobs on busy hosts: {names} (on {first}, {reason})"
     ))
-    .suggestion("leave them out with -x, or load them anyway with --force-load")
+    .suggestion("exclude them with -x, or load them anyway with --force-load")
 }

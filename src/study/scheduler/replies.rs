@@ -1,4 +1,4 @@
-//! What the agents have answered.
+//! Collects the agents' replies to a study.
 
 use std::collections::BTreeMap;
 
@@ -21,10 +21,10 @@ pub struct Replies {
 
 impl Replies {
     /// An invalid message counts as a failure, or as an unknown reading, with its reason.
-    pub fn note(&mut self, host: Rank, message: &Message) {
+    pub fn add(&mut self, host: Rank, message: &Message) {
         if let Err(invalid) = validate::message(message) {
             if let Some(substitute) = invalid.substitute(message) {
-                self.note(host, &substitute);
+                self.add(host, &substitute);
             }
             return;
         }

@@ -1,10 +1,10 @@
-//! From a trial to scripts for the agents, and back to their reports.
+//! Turns a trial into scripts for the agents, and collects their reports.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::replies::Replies;
-use super::{OVERRUN_TIMEOUT, REPLY_TIMEOUT, Scheduler};
+use super::{Agents, OVERRUN_TIMEOUT, REPLY_TIMEOUT, Scheduler};
 use crate::study::{Abort, Reports, Trial};
 use crate::wire::script::{
     Fault, Lane, Link, Opening, Program, Rank, Script, ScriptCommand, ScriptId,
@@ -15,12 +15,12 @@ const BACKGROUND_RAMP_UP: Duration = Duration::from_millis(200);
 /// A host's peers may notice its end before the head does.
 const DISCONNECT_DELAY: Duration = Duration::from_secs(1);
 
-impl Scheduler<'_> {
+impl<A: Agents> Scheduler<'_, A> {
     pub(super) async fn run_trial(&mut self, trial: &Trial) -> Result<Reports, Abort> {
+        self.check_time_for(trial.span())?;
         self.trials_run += 1;
         self.replies.reports.clear();
-        let span = trial.parts.values().map(|program| program.span).max();
-        let deadline = span.unwrap_or_default() + OVERRUN_TIMEOUT;
+        let deadline = trial.span() + OVERRUN_TIMEOUT;
 
         let mut scripts = Vec::new();
         for (host, program) in &trial.background {
@@ -82,10 +82,10 @@ impl Scheduler<'_> {
         let (low, high) = (host.min(link.peer), host.max(link.peer));
         let route = self
             .participants
-            .route(self.driver.cluster(), low, high)
+            .route(self.agents.cluster(), low, high)
             .ok_or_else(|| {
                 let (low, high) = (&self.names[low], &self.names[high]);
-                Abort::Failed(format!("no cable of this network joins {low} and {high}"))
+                Abort::Failed(format!("{low} and {high} are not connected on this rail"))
             })?;
         let lane = match link.lane {
             Lane::Plain => 0,
@@ -118,7 +118,9 @@ impl Scheduler<'_> {
             [host] => format!("{host} failed: {reason}"),
             _ => reason.clone(),
         });
-        self.wait(DISCONNECT_DELAY, |_| false).await?;
-        Err(abort)
+        match self.wait(DISCONNECT_DELAY, |_| false).await {
+            Ok(_) | Err(Abort::OutOfTime) => Err(abort),
+            Err(cause) => Err(cause),
+        }
     }
 }

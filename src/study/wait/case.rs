@@ -1,4 +1,4 @@
-//! One way of waiting, at one size, gap and clock.
+//! One case of the wait study: spinning or blocking, at one message size, gap and CPU frequency.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Poll or sleep, and at which clock?
+//! The wait study: busy polling against blocking, at the normal and the lowest CPU frequency.
 
 mod break_even;
 mod case;
@@ -9,13 +9,13 @@ use itertools::{Itertools, iproduct};
 
 use self::break_even::BreakEven;
 use self::case::WaitCase;
-use super::conclusion::{Conclusion, JsonObject, Unit, binary_size};
+use super::conclusion::{Advice, Conclusion, JsonObject, Unit, binary_size};
 use super::cost::{Cost, CostBasis};
 use super::meter::EnergyMeter;
 use super::passes::Passes;
-use super::stats::{Difference, Samples, median};
+use super::stats::{Difference, Samples};
 use super::{Abort, Study, Testbed};
-use crate::units::{Bytes, Nanos};
+use crate::units::{Bytes, Nanos, median};
 use crate::wire::script::{Clock, Rank, Waiting};
 
 const SIZES: [Bytes; 2] = [Bytes(64), Bytes(64 << 10)];
@@ -69,7 +69,7 @@ impl WaitStudy {
                 .cost
                 .measure(testbed, meter, &trial, &[RECEIVER])
                 .await?;
-            case.rtt_us.push(median(&reports.times(0, 0)));
+            case.rtt_us.push(median(reports.times(0, 0)));
         }
         Ok(())
     }
@@ -110,37 +110,39 @@ impl WaitStudy {
     fn break_even(&self) -> Option<BreakEven> {
         let spin = self.waiting(Clock::Normal, Waiting::Spin)?;
         let block = self.waiting(Clock::Normal, Waiting::Block)?;
-        let basis = spin.cost.basis();
-        let [spinning, blocking] = [spin, block].map(|case| case.draw(basis).estimate());
-        Some(BreakEven {
-            basis,
-            delay_us: block.rtt_us.mean()? - spin.rtt_us.mean()?,
-            spinning: spinning?.value,
-            blocking: blocking?.value,
-            difference: blocking?.against(spinning?),
-        })
+        BreakEven::new(spin, block)
     }
 
-    fn clock_advice(&self) -> Option<String> {
+    fn frequency_advice(&self) -> Option<Advice> {
         let low = self.waiting(Clock::Low, Waiting::Spin)?;
         let normal = self.waiting(Clock::Normal, Waiting::Spin)?;
-        let [slow, quick] = [low, normal].map(|case| Unit::Micros.cell(case.rtt_us.mean()));
-        let power = low.cost.watts.estimate().zip(normal.cost.watts.estimate());
-        let effect = match power.map(|(low, normal)| low.against(normal)) {
-            Some(Difference::Lower(by)) => format!("takes {by} less power"),
-            Some(Difference::Higher(_) | Difference::Negligible) => "saves no power".to_owned(),
-            Some(Difference::Undecided) | None => "may or may not save power".to_owned(),
+        let rtt = low.rtt_us.against(&normal.rtt_us)?;
+        let latency = match rtt {
+            Difference::Higher(by) => format!("a round trip takes {by} longer"),
+            Difference::Lower(by) => format!("a round trip is {by} shorter"),
+            _ => "no difference in latency was measurable".to_owned(),
         };
-        Some(format!(
-            "Spinning at the lowest clock {effect}, with a round trip of {slow} against {quick}."
-        ))
+        let between = "the normal and the lowest CPU frequency";
+        Some(match low.cost.watts.against(&normal.cost.watts) {
+            Some(Difference::Lower(by)) => Advice::action(format!(
+                "Spin at the lowest CPU frequency to save {by} of the power; {latency}."
+            )),
+            Some(Difference::Higher(by)) => Advice::no_action(format!(
+                "Spinning at the lowest CPU frequency draws {by} more power; {latency}."
+            )),
+            Some(noise) => Advice::no_difference(noise, "power", between),
+            None if rtt.is_measurable() => Advice::no_action(format!(
+                "At the lowest CPU frequency {latency}; power was not measured."
+            )),
+            None => Advice::no_difference(rtt, "latency", between),
+        })
     }
 }
 
 impl Study for WaitStudy {
     async fn measure(&mut self, testbed: &mut impl Testbed) -> Result<(), Abort> {
-        let mut passes = Passes::begin(testbed, "spinning and blocking in turn", 1.0);
-        let meter = EnergyMeter::calibrate(testbed, &[RECEIVER]).await?;
+        let mut passes = Passes::begin(testbed, "spinning and blocking", 1.0);
+        let meter = EnergyMeter::calibrate(testbed, &[RECEIVER], self.cases.len()).await?;
         self.sensor_note = Some(meter.note.clone());
         while passes.another(testbed, self.cases.iter().all(WaitCase::is_precise)) {
             self.pass(testbed, &meter, Clock::Normal).await?;
@@ -157,21 +159,15 @@ impl Study for WaitStudy {
         let break_even = self.break_even();
         conclusion.fields = JsonObject::default()
             .with("rows", self.measured().map(WaitCase::to_json).collect_vec())
-            .with(
-                "blocking_delay_us",
-                break_even.map(|break_even| break_even.delay_us),
-            )
-            .with(
-                "break_even_gap_us",
-                break_even.and_then(BreakEven::break_even_us),
-            );
+            .with("blocking_delay_us", break_even.map(BreakEven::delay_us))
+            .with("break_even_gap_us", break_even.and_then(BreakEven::gap_us));
 
         let title = format!(
-            "Requests from {} to {}, whose cost is counted",
+            "Requests from {} to {}: cost of the receiver",
             hosts[0], hosts[1]
         );
         let headings = [
-            "clock",
+            "CPU frequency",
             "size",
             "gap",
             "mode",
@@ -182,32 +178,36 @@ impl Study for WaitStudy {
         conclusion.table(title, &headings, self.measured().map(WaitCase::cells));
         let basis = self.cases[0].cost.basis();
         let (title, unit) = match basis {
-            CostBasis::Energy => ("Watts at the receiver", Unit::Number),
-            CostBasis::Cpu => ("Share of a core at the receiver", Unit::Share),
+            CostBasis::Energy => ("Receiver's power in watts", Unit::Number),
+            CostBasis::Cpu => ("Receiver's use of one core", Unit::Share),
         };
         let smallest = self.measured().filter(|case| case.size == SIZES[0]);
         let bars = smallest.map(|case| {
-            let label = format!(
-                "{} {} {}",
-                case.frequency(),
-                Nanos::from(case.gap),
-                case.mode()
-            );
+            let mut label = format!("{} {}", Nanos::from(case.gap), case.mode());
+            if case.clock == Clock::Low {
+                label += ", low frequency";
+            }
             (label, case.draw(basis).mean())
         });
         conclusion.chart(
-            format!("{title}, by gap, at {}", binary_size(SIZES[0])),
+            format!("{title}, by gap between {} messages", binary_size(SIZES[0])),
             unit,
             bars,
         );
 
         conclusion.advice.extend(break_even.map(BreakEven::advice));
-        conclusion.advice.extend(self.clock_advice());
+        conclusion.advice.extend(self.frequency_advice());
         conclusion.notes.extend(self.sensor_note.clone());
         let left = self.cases.len() - self.measured().count();
-        conclusion.missing_unless(left == 0, format!("{left} of {} rows", self.cases.len()));
+        conclusion.missing_unless(
+            left == 0,
+            format!(
+                "{left} of {} combinations of size, gap and mode",
+                self.cases.len()
+            ),
+        );
         let no_low_clock = self.no_low_clock.iter();
-        let reasons = no_low_clock.map(|reason| format!("the lowest clock: {reason}"));
+        let reasons = no_low_clock.map(|reason| format!("the lowest CPU frequency: {reason}"));
         conclusion.missing.extend(reasons);
         conclusion
     }
@@ -233,7 +233,11 @@ mod tests {
         let (found, conclusion) = with_dvfs(&mut testbed);
         assert_eq!(found["rows"][23]["frequency"], "low");
         assert_near(&found["blocking_delay_us"], WAKE_UP_US, 0.01);
-        assert!(conclusion.advice[0].starts_with("Block when messages are over"));
+        assert!(
+            conclusion.advice[0]
+                .text
+                .starts_with("Block when messages are over")
+        );
         assert_eq!(testbed.clock, Ok(Clock::Normal));
     }
 
@@ -243,6 +247,9 @@ mod tests {
         testbed.clock = Err("n1: no cpufreq".to_owned());
         let (found, conclusion) = with_dvfs(&mut testbed);
         assert_eq!(found["rows"].as_array().unwrap().len(), 12);
-        assert_eq!(conclusion.missing, ["the lowest clock: n1: no cpufreq"]);
+        assert_eq!(
+            conclusion.missing,
+            ["the lowest CPU frequency: n1: no cpufreq"]
+        );
     }
 }
