@@ -60,25 +60,19 @@ impl EnergyMeter {
         testbed
             .run(&Trial::stream(Bytes(1 << 20), meter.window))
             .await?;
-        if meter.why_unmetered(testbed, trials).is_none() {
-            meter.settle(testbed).await?;
-        }
+        meter.wait_for_first_readings(testbed).await?;
         let scope = |host: &Rank| match &testbed.power(*host).last()?.draw {
             Draw::Known { scope, .. } => Some(scope.to_string()),
             _ => None,
         };
         let scopes = hosts.iter().filter_map(scope).sorted().dedup().join(", ");
-        let no_reading = || {
-            scopes
-                .is_empty()
-                .then(|| "The power sensors gave no reading.".to_owned())
-        };
-        if let Some(reason) = meter.why_unmetered(testbed, trials).or_else(no_reading) {
+        if let Some(reason) = meter.why_unmetered(testbed, trials) {
             meter.hosts.clear();
             meter.note = format!("Energy was not measured, so costs are in CPU time. {reason}");
         } else {
             meter.window = metered_window(meter.lag(testbed));
             meter.note = format!("Power sensors cover: {scopes}.");
+            meter.settle(testbed).await?;
         }
         Ok(meter)
     }
@@ -124,6 +118,23 @@ impl EnergyMeter {
         Ok(())
     }
 
+    /// A sensor that never reads must leave most of the time to the study.
+    async fn wait_for_first_readings(&self, testbed: &mut impl Testbed) -> Result<(), Abort> {
+        let until = testbed.elapsed() + SETTLE_TIMEOUT.min(testbed.time_left() / 4);
+        while self.pending_host(testbed).is_some() && testbed.elapsed() < until {
+            testbed.idle().await?;
+        }
+        Ok(())
+    }
+
+    fn pending_host(&self, testbed: &impl Testbed) -> Option<Rank> {
+        let is_pending = |host: &Rank| {
+            let latest = testbed.power(*host).last();
+            latest.is_none_or(|sample| sample.draw == Draw::Pending)
+        };
+        self.hosts.iter().copied().find(is_pending)
+    }
+
     fn sample_counts(&self, testbed: &impl Testbed) -> Vec<usize> {
         let count = |host: &Rank| testbed.power(*host).len();
         self.hosts.iter().map(count).collect()
@@ -151,6 +162,10 @@ impl EnergyMeter {
                 Draw::Pending | Draw::Known { .. } => None,
             }
         };
+        let no_reading = || {
+            let name = &testbed.hosts()[self.pending_host(testbed)?];
+            Some(format!("{name}: its power sensor gave no reading in time"))
+        };
         let too_little_time = || {
             let lag = self.lag(testbed);
             // After the load come the sensor's lag, the rest of a sample, and one idle sample.
@@ -166,6 +181,7 @@ impl EnergyMeter {
         self.hosts
             .iter()
             .find_map(unusable_sensor)
+            .or_else(no_reading)
             .or_else(too_little_time)
     }
 }
@@ -242,6 +258,14 @@ mod tests {
             scope: crate::wire::power::PowerScope::Cpu,
         };
         assert_eq!(reading(&[idle.clone(), busy, idle]), None);
+    }
+
+    #[test]
+    fn hosts_without_a_sensor_are_not_told_to_allow_more_time() {
+        let mut testbed = SimTestbed::at_mbps(&[200, 200]);
+        testbed.max_time = Duration::from_secs(10);
+        let meter = finish(EnergyMeter::calibrate(&mut testbed, &[0, 1], 8)).unwrap();
+        assert!(meter.note.ends_with("n1: no sensor"), "{}", meter.note);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 
 use super::conclusion::AdviceKind;
 use super::simulated::{Qdisc, SimTestbed, finish};
-use super::{Abort, Conclusion, StudyKind, Testbed, TextStyle};
+use super::{Abort, Conclusion, StudyKind, TextStyle};
 
 fn every_study() -> impl Iterator<Item = StudyKind> {
     StudyKind::value_variants().iter().copied()
@@ -96,7 +96,7 @@ fn a_single_repeat_gives_no_advice_however_large_the_difference() {
         let (_, conclusion) = testbed.study(kind);
         let text = text(&conclusion);
         assert!(!advises_action(&conclusion), "{text}");
-        assert!(text.contains("noise could hide one"), "{text}");
+        assert!(text.contains("too few or too noisy"), "{text}");
         assert!(text.contains("raise --max-time"), "{text}");
     }
 }
@@ -110,8 +110,6 @@ fn a_study_is_complete_before_max_time_however_slow_the_sensors() {
             testbed.rdma = true;
             testbed.options.dvfs = true;
             testbed.max_time = Duration::from_secs(seconds);
-            // An agent sends its first sample before a study starts.
-            finish(testbed.idle()).unwrap();
             let (conclusion, abort) = run(kind, &mut testbed);
             let case = format!("{kind} in {seconds} s, with a lag of {sensor_lag} s");
             assert_eq!((abort, conclusion.missing), (None, vec![]), "{case}");

@@ -35,7 +35,10 @@ impl Advice {
     /// For a `difference` in some `figure` that is within its noise.
     pub fn no_difference(difference: Difference, figure: &str, between: &str) -> Self {
         let (kind, caveat) = match difference {
-            Difference::Undecided => (AdviceKind::Undecided, ", but noise could hide one"),
+            Difference::Undecided => (
+                AdviceKind::Undecided,
+                ", but the repeats were too few or too noisy to rule one out",
+            ),
             _ => (AdviceKind::NoAction, ""),
         };
         let text = format!("No difference in {figure} was measurable between {between}{caveat}.");

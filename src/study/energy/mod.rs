@@ -82,9 +82,9 @@ impl EnergyStudy {
                     !is_costlier && matches!(cost.against(*small_cost), Difference::Lower(_))
                 })?;
                 Advice::action(format!(
-                    "Batch messages to {} or more: at {smallest}, a byte takes {:.1} times the {what}.",
+                    "Batch messages to {} or more: at {smallest}, a byte takes {} times the {what}.",
                     binary_size(*enough),
-                    small_cost.value / cost.value
+                    Unit::Number.show(small_cost.value / cost.value)
                 ))
             }
             Difference::Higher(_) | Difference::Lower(_) => Advice::no_action(format!(
@@ -180,8 +180,8 @@ fn headings(first: &str) -> Vec<&str> {
 mod tests {
     use serde_json::json;
 
-    use crate::study::simulated::{JOULES_PER_BYTE, SimTestbed, assert_near, finish};
-    use crate::study::{Abort, StudyKind, Testbed};
+    use crate::study::simulated::{JOULES_PER_BYTE, SimTestbed, assert_near};
+    use crate::study::{Abort, StudyKind};
 
     #[test]
     fn a_known_energy_per_byte_is_read_back_at_every_size() {
@@ -238,8 +238,6 @@ mod tests {
     fn a_meter_that_averages_over_minutes_is_not_waited_for() {
         let mut testbed = SimTestbed::at_mbps(&[200; 3]).with_sensors();
         testbed.sensor_lag = 300;
-        // An agent sends its first samples before a study starts.
-        finish(testbed.idle()).unwrap();
         let (found, conclusion) = testbed.study(StudyKind::Energy);
         assert_eq!(found["rows"][5]["joules_per_gb"], json!(null));
         assert!(conclusion.notes[0].contains("n1: its only sensor averages over 300 s"));

@@ -8,7 +8,7 @@ use crate::units::{BitsPerSec, Bytes, Share, median_by};
 /// A host is an outlier if a byte costs it this much more than the median host.
 const OUTLIER: Share = Share(0.5);
 /// A model with a greater median error is of no use.
-const MAX_ERROR: f64 = 0.25;
+pub const MAX_ERROR: f64 = 0.25;
 /// Median errors that are closer than this don't favour either model.
 const MIN_ERROR_GAP: f64 = 0.05;
 

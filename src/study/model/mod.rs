@@ -9,7 +9,7 @@ mod validation;
 
 use itertools::Itertools;
 
-use self::advice::{change_over_note, host_advice, model_advice};
+use self::advice::{MAX_ERROR, change_over_note, host_advice, model_advice};
 use self::fit::{Fit, HostCost, Timings};
 use self::validation::{Collectives, OPERATIONS, Prediction, median_errors};
 use super::conclusion::{Conclusion, JsonObject, Unit};
@@ -110,16 +110,13 @@ impl Study for ModelStudy {
             .with("scatter_change_over_bytes", change_overs[0])
             .with("gather_change_over_bytes", change_overs[1]);
 
-        let title = format!(
-            "Cost of each host, and of its link to {} (negative where two hosts' costs overlap)",
-            hosts[0]
-        );
+        let title = "Costs, in ns per byte unless marked (a link's is negative where its hosts' costs overlap)";
         let headings = [
             "host",
             "per message",
-            "ns/byte",
-            "link to it, ns/byte",
-            "link from it, ns/byte",
+            "per byte",
+            &format!("link from {}", hosts[0]),
+            &format!("link to {}", hosts[0]),
         ];
         conclusion.table(
             title,
@@ -153,8 +150,10 @@ impl Study for ModelStudy {
         ];
         conclusion.table(title, &headings, checks.iter().map(Prediction::row));
 
+        // The change-over of a model that predicts badly is noise.
+        let fits = error.is_some_and(|error| error.value <= MAX_ERROR);
         for (operation, size) in OPERATIONS.into_iter().zip(change_overs) {
-            if checks.iter().any(|check| check.run.operation == operation) {
+            if fits && checks.iter().any(|check| check.run.operation == operation) {
                 conclusion.notes.push(change_over_note(operation, size));
             }
         }

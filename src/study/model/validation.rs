@@ -152,8 +152,11 @@ impl Prediction<'_> {
 
     pub fn row(&self) -> Vec<String> {
         let judged = |predicted| {
-            let percent = self.error(predicted).unwrap_or(f64::NAN) * 100.0;
-            format!("{} ({percent:+.0}%)", Unit::Micros.show(predicted))
+            let time = Unit::Micros.show(predicted);
+            match self.error(predicted) {
+                Some(error) => format!("{time} ({:+}%)", (error * 100.0).round() as i64),
+                None => time,
+            }
         };
         vec![
             self.run.operation.to_string(),
