@@ -12,6 +12,9 @@ use crate::wire::script::Rank;
 
 const STRAGGLERS_SHOWN: usize = 6;
 
+/// Picks a flow's sender or its receiver.
+type FlowEnd = fn(&Flow) -> Rank;
+
 pub struct JitterStudy {
     job: EmulatedJob,
     quiet: StepTimes,
@@ -49,8 +52,7 @@ impl JitterStudy {
 
     /// Names a host only if its messages are last far more often than chance, and measurably late.
     fn straggler_advice(&self, stragglers: &[(Flow, Share)], hosts: &[String]) -> Option<Advice> {
-        let ends: [(fn(&Flow) -> Rank, _); 2] =
-            [(|flow| flow.to, "to"), (|flow| flow.from, "from")];
+        let ends: [(FlowEnd, _); 2] = [(|flow| flow.to, "to"), (|flow| flow.from, "from")];
         let candidates = iproduct!(ends, 0..hosts.len()).map(|((end, direction), host)| {
             let own = stragglers.iter().filter(|(flow, _)| end(flow) == host);
             (
