@@ -1,62 +1,92 @@
-//! What does network variability cost a parallel job?
+//! The jitter study: step times and stragglers of a parallel job, with and without competing traffic.
 
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
-use super::conclusion::{Conclusion, Record, Unit};
-use super::job::{Edge, Job, Steps, stragglers};
+use super::conclusion::{Advice, Conclusion, JsonObject, Unit};
+use super::job::{EmulatedJob, Flow, StepTimes, stragglers};
 use super::passes::Passes;
 use super::stats::{Difference, Samples};
-use super::{Bench, Halt, Study};
+use super::{Abort, Study, Testbed};
 use crate::units::Share;
 use crate::wire::script::Rank;
 
 const STRAGGLERS_SHOWN: usize = 6;
 
-pub struct Jitter {
-    job: Job,
-    quiet: Steps,
-    loaded: Steps,
+/// Picks a flow's sender or its receiver.
+type FlowEnd = fn(&Flow) -> Rank;
+
+pub struct JitterStudy {
+    job: EmulatedJob,
+    quiet: StepTimes,
+    loaded: StepTimes,
     slowdowns: Samples,
 }
 
-impl Jitter {
-    pub fn new(job: Job) -> Self {
+impl JitterStudy {
+    pub fn new(job: EmulatedJob) -> Self {
         Self {
             job,
-            quiet: Steps::default(),
-            loaded: Steps::default(),
+            quiet: StepTimes::default(),
+            loaded: StepTimes::default(),
             slowdowns: Samples::default(),
         }
     }
 
-    fn conditions(&self) -> [(&'static str, &Steps); 2] {
+    fn conditions(&self) -> [(&'static str, &StepTimes); 2] {
         [("quiet", &self.quiet), ("loaded", &self.loaded)]
     }
 
-    fn load_advice(&self) -> Option<String> {
-        let (quiet, loaded) = (self.quiet.median_us()?, self.loaded.median_us()?);
-        let slowdown = loaded.value / quiet.value;
+    fn load_advice(&self) -> Option<Advice> {
+        let slowdown = self.loaded.ratio(&self.quiet, &self.slowdowns)?.value;
+        let effect = format!("under load, a step takes {slowdown:.2} times as long");
         Some(match self.slowdowns.against_one(slowdown) {
-            Difference::Higher(_) => format!(
-                "Keep bulk traffic off this job's links: beside it a step takes {slowdown:.2} times as long."
-            ),
-            Difference::Lower(_) | Difference::Negligible => {
-                "No slowdown shows when other traffic shares this job's links.".to_owned()
+            Difference::Higher(_) => {
+                Advice::action(format!("Keep bulk traffic off this job's links: {effect}."))
             }
-            Difference::Undecided => format!(
-                "A loaded step took {slowdown:.2} times a quiet one, but it takes more repeats to confirm that."
-            ),
+            Difference::Lower(_) => {
+                Advice::no_action(format!("Bulk traffic doesn't slow this job: {effect}."))
+            }
+            noise => Advice::no_difference(noise, "step time", "a quiet and a loaded network"),
+        })
+    }
+
+    /// Names a host only if its messages are last far more often than chance, and measurably late.
+    fn straggler_advice(&self, stragglers: &[(Flow, Share)], hosts: &[String]) -> Option<Advice> {
+        let ends: [(FlowEnd, _); 2] = [(|flow| flow.to, "to"), (|flow| flow.from, "from")];
+        let candidates = iproduct!(ends, 0..hosts.len()).map(|((end, direction), host)| {
+            let own = stragglers.iter().filter(|(flow, _)| end(flow) == host);
+            (
+                own.map(|(_, share)| *share).sum::<Share>(),
+                end,
+                direction,
+                host,
+            )
+        });
+        let (share, end, direction, host) = candidates.max_by(|a, b| a.0.0.total_cmp(&b.0.0))?;
+        let lateness = |(_, steps)| StepTimes::lateness(steps, move |flow| end(flow) == host);
+        let lateness: Samples = self.conditions().into_iter().flat_map(lateness).collect();
+        let stands_out = share.0 >= (3.0 / hosts.len() as f64).clamp(0.25, 0.9);
+        Some(match lateness.against_one(lateness.mean()?) {
+            Difference::Higher(_) if stands_out => Advice::action(format!(
+                "Check {}: in {share} of the steps, the last message to arrive was one {direction} that host.",
+                hosts[host]
+            )),
+            Difference::Higher(_) | Difference::Lower(_) => {
+                Advice::no_action("No single host holds up the job.".to_owned())
+            }
+            noise => Advice::no_difference(noise, "arrival time", "the hosts"),
         })
     }
 }
 
-impl Study for Jitter {
-    async fn measure(&mut self, bench: &mut impl Bench) -> Result<(), Halt> {
-        let mut passes = Passes::begin(bench, "the job, quiet and loaded in turn", 1.0);
-        while passes.another(bench, self.slowdowns.is_precise()) {
-            let reports = bench.run(&self.job.quiet()).await?;
+impl Study for JitterStudy {
+    async fn measure(&mut self, testbed: &mut impl Testbed) -> Result<(), Abort> {
+        let mut passes = Passes::begin(testbed, "the job on a quiet and a loaded network", 1.0);
+        self.job.fit_to_time_left(testbed, 2);
+        while passes.another(testbed, self.slowdowns.is_precise()) {
+            let reports = testbed.run(&self.job.quiet()).await?;
             let quiet = self.quiet.add(&self.job, &reports);
-            let reports = bench.run(&self.job.loaded()).await?;
+            let reports = testbed.run(&self.job.loaded()).await?;
             let loaded = self.loaded.add(&self.job, &reports);
             self.slowdowns
                 .push(loaded.zip(quiet).map(|(loaded, quiet)| loaded / quiet));
@@ -68,27 +98,27 @@ impl Study for Jitter {
         let mut conclusion = Conclusion::default();
         let slowdown = self.loaded.ratio(&self.quiet, &self.slowdowns);
         let stragglers = stragglers(&[&self.quiet, &self.loaded]);
-        let spread = |steps: &Steps| {
-            Record::default()
+        let spread = |steps: &StepTimes| {
+            JsonObject::default()
                 .figure("p50", steps.median_us())
                 .with("p99", steps.quantile_us(0.99))
                 .with("steps", steps.count())
         };
-        let straggler = |(edge, share): &(Edge, Share)| {
-            Record::default()
-                .with("from", &hosts[edge.from])
-                .with("to", &hosts[edge.to])
+        let straggler = |(flow, share): &(Flow, Share)| {
+            JsonObject::default()
+                .with("from", &hosts[flow.from])
+                .with("to", &hosts[flow.to])
                 .with("share", share)
-                .with("quiet_share", self.quiet.share(*edge))
-                .with("loaded_share", self.loaded.share(*edge))
+                .with("quiet_share", self.quiet.share(*flow))
+                .with("loaded_share", self.loaded.share(*flow))
         };
-        conclusion.fields = Record::default()
+        conclusion.fields = JsonObject::default()
             .with("quiet_step_us", spread(&self.quiet))
             .with("loaded_step_us", spread(&self.loaded))
             .figure("slowdown", slowdown)
             .with("stragglers", stragglers.iter().map(straggler).collect_vec());
 
-        let row = |((name, steps), slowdown): ((&str, &Steps), _)| {
+        let row = |((name, steps), slowdown): ((&str, &StepTimes), _)| {
             vec![
                 name.to_owned(),
                 steps.count().to_string(),
@@ -99,7 +129,11 @@ impl Study for Jitter {
         };
         let rows = self.conditions().into_iter().zip([None, slowdown]).map(row);
         let headings = ["network", "steps", "p50", "p99", "slowdown"];
-        conclusion.table(format!("Steps of {}", self.job), &headings, rows);
+        conclusion.table(
+            format!("Step time of a job with {}", self.job),
+            &headings,
+            rows,
+        );
         let percentiles = self
             .conditions()
             .into_iter()
@@ -110,83 +144,64 @@ impl Study for Jitter {
                 steps.quantile_us(f64::from(percent) / 100.0),
             )
         });
-        conclusion.chart("Step time", Unit::Micros, bars);
+        conclusion.chart("Step time by percentile", Unit::Micros, bars);
         let worst = stragglers.iter().take(STRAGGLERS_SHOWN);
-        let bars = worst.map(|(edge, share)| (edge.label(hosts), Some(share.0)));
-        conclusion.chart("Barriers that waited for each transfer", Unit::Share, bars);
+        let bars = worst.map(|(flow, share)| (flow.label(hosts), Some(share.0)));
+        conclusion.chart(
+            "Stragglers: share of the steps in which each message arrived last",
+            Unit::Share,
+            bars,
+        );
 
         conclusion
             .advice
-            .extend(straggler_advice(&stragglers, hosts));
+            .extend(self.straggler_advice(&stragglers, hosts));
         conclusion.advice.extend(self.load_advice());
         for (name, steps) in self.conditions() {
-            conclusion.miss_unless(steps.count() > 0, format!("the job on a {name} network"));
+            conclusion.missing_unless(steps.count() > 0, format!("the job on a {name} network"));
         }
         conclusion
     }
 }
 
-fn straggler_advice(stragglers: &[(Edge, Share)], hosts: &[String]) -> Option<String> {
-    let worst = |end: fn(&Edge) -> Rank, verb| {
-        let share = |host| {
-            let own = stragglers.iter().filter(|(edge, _)| end(edge) == host);
-            (host, own.map(|(_, share)| *share).sum::<Share>(), verb)
-        };
-        (0..hosts.len())
-            .map(share)
-            .max_by(|a, b| a.1.0.total_cmp(&b.1.0))
-    };
-    stragglers.first()?;
-    let sender = worst(|edge| edge.from, "sends")?;
-    let receiver = worst(|edge| edge.to, "receives")?;
-    let (host, share, verb) = if receiver.1 > sender.1 {
-        receiver
-    } else {
-        sender
-    };
-    // Someone is always last, so it takes well over an even share to stand out.
-    let stands_out = share.0 >= (3.0 / hosts.len() as f64).clamp(0.25, 0.9);
-    Some(if stands_out {
-        let host = &hosts[host];
-        format!("Look at {host} first: {share} of the barriers waited for what it {verb}.")
-    } else {
-        "No one host holds the job up.".to_owned()
-    })
-}
-
 #[cfg(test)]
 mod tests {
-    use crate::study::fake::{Fake, assert_near};
-    use crate::study::{Halt, Name};
+    use crate::study::simulated::{SimTestbed, assert_near};
+    use crate::study::{Abort, StudyKind};
 
     #[test]
     fn a_slow_sender_is_the_first_straggler_and_load_is_a_slowdown() {
-        let mut bench = Fake::at_mbps(&[200; 6]);
-        bench.send_ns_per_byte[3] *= 5.0;
-        let (found, conclusion) = bench.study(Name::Jitter);
+        let mut testbed = SimTestbed::at_mbps(&[200; 6]);
+        testbed.send_ns_per_byte[3] *= 5.0;
+        let (found, conclusion) = testbed.study(StudyKind::Jitter);
         assert_eq!(found["stragglers"][0]["from"], "n4");
         assert_near(&found["slowdown"], 2.0, 0.03);
-        assert!(conclusion.advice[0].starts_with("Look at n4 first: 100%"));
-        assert!(conclusion.advice[1].starts_with("Keep bulk traffic off"));
+        assert!(conclusion.advice[0].text.starts_with("Check n4: in 100%"));
+        assert!(
+            conclusion.advice[1]
+                .text
+                .starts_with("Keep bulk traffic off")
+        );
     }
 
     #[test]
-    fn an_even_spread_blames_nobody() {
-        let hosts = ["a", "b", "c", "d"].map(String::from);
-        let edge = |from| super::Edge {
-            from,
-            to: (from + 1) % 4,
-        };
-        let even = [0, 1, 2, 3].map(|from| (edge(from), crate::units::Share(0.25)));
-        let advice = super::straggler_advice(&even, &hosts).unwrap();
-        assert_eq!(advice, "No one host holds the job up.");
+    fn a_host_that_is_always_last_by_a_hair_is_not_blamed() {
+        let mut testbed = SimTestbed::at_mbps(&[200; 6]);
+        testbed.send_ns_per_byte[3] *= 1.01;
+        let (found, conclusion) = testbed.study(StudyKind::Jitter);
+        assert_eq!(found["stragglers"][0]["from"], "n4");
+        assert!(
+            conclusion.advice[1]
+                .text
+                .starts_with("No difference in arrival time")
+        );
     }
 
     #[test]
     fn a_host_lost_under_load_leaves_the_quiet_figures() {
-        let mut bench = Fake::at_mbps(&[200; 3]);
-        bench.halt = Some((1, Halt::Failed("n2 was lost".to_owned())));
-        let (found, conclusion) = bench.study(Name::Jitter);
+        let mut testbed = SimTestbed::at_mbps(&[200; 3]);
+        testbed.abort = Some((1, Abort::Failed("n2 was lost".to_owned())));
+        let (found, conclusion) = testbed.study(StudyKind::Jitter);
         assert!(found["quiet_step_us"]["p50"].is_number());
         assert!(found["slowdown"].is_null());
         assert_eq!(conclusion.missing, ["the job on a loaded network"]);

@@ -1,49 +1,54 @@
-//! The five experiments: their steps and their arithmetic. They reach hosts only through a
-//! [`Bench`], and so do no I/O.
+//! The five experiments, and the scheduler that runs them on agents. A study reaches hosts only
+//! through a [`Testbed`], and the scheduler only through [`Agents`], so nothing here does I/O.
 
-mod bench;
 mod conclusion;
 mod cost;
 mod energy;
-#[cfg(test)]
-mod fake;
 mod jitter;
 mod job;
 mod meter;
 mod model;
 mod passes;
 mod priority;
+mod scheduler;
+#[cfg(test)]
+mod simulated;
 mod stats;
+mod testbed;
+#[cfg(test)]
+mod tests;
 mod trial;
 mod wait;
 
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-pub(crate) use self::bench::{Bench, Halt, Moved};
-pub(crate) use self::conclusion::Conclusion;
+pub(crate) use self::conclusion::{Conclusion, TextStyle};
 pub(crate) use self::job::Pattern;
-pub(crate) use self::trial::{Reports, Trial};
+pub(crate) use self::scheduler::{Agents, Participants, Scheduler, unreachable_hosts};
+pub(crate) use self::testbed::Abort;
+use self::testbed::{Testbed, Transferred};
+use self::trial::{Reports, Trial};
 use crate::model::Price;
 use crate::units::Bytes;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Name {
-    /// What does a byte cost, and does splitting messages save any?
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum StudyKind {
+    /// Energy or CPU time per byte, by message size
     Energy,
-    /// Poll or sleep, and at which clock?
+    /// Busy polling against blocking: latency and power
     Wait,
-    /// What does network variability cost a parallel job?
+    /// Step times and stragglers of a parallel job, with and without competing traffic
     Jitter,
-    /// How much of a transfer is the host, and how much the link?
+    /// The cost of a transfer, split between hosts and links
     Model,
-    /// Would a job gain if its key messages went first?
+    /// Whether the network honours a TOS (DSCP) mark, and what a job gains from it
     Priority,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Options {
+pub(crate) struct StudyOptions {
     /// Repeat at the lowest frequency.
     pub dvfs: bool,
     /// The mark to test.
@@ -54,7 +59,7 @@ pub(crate) struct Options {
     pub price_per_kwh: Option<Price>,
 }
 
-impl Default for Options {
+impl Default for StudyOptions {
     fn default() -> Self {
         Self {
             dvfs: false,
@@ -68,14 +73,14 @@ impl Default for Options {
 
 /// An experiment, which holds what it has measured so far.
 trait Study {
-    async fn measure(&mut self, bench: &mut impl Bench) -> Result<(), Halt>;
+    async fn measure(&mut self, testbed: &mut impl Testbed) -> Result<(), Abort>;
 
     /// Works from whatever was measured, however little.
     fn conclude(&self, hosts: &[String]) -> Conclusion;
 }
 
-impl Name {
-    /// How many hosts it needs, and how many it can use.
+impl StudyKind {
+    /// How many hosts the study needs, and how many it can use.
     pub fn hosts(self) -> RangeInclusive<usize> {
         match self {
             Self::Energy => 2..=16,
@@ -85,15 +90,15 @@ impl Name {
         }
     }
 
-    /// Why it can't do with fewer hosts.
-    pub fn need(self) -> &'static str {
+    /// Why the study can't run on fewer hosts.
+    pub fn why_that_many_hosts(self) -> &'static str {
         match self {
-            Self::Model => "only a third host tells a host's cost from its link's",
+            Self::Model => "it takes a third host to separate a host's cost from a link's",
             _ => "one to send and one to receive",
         }
     }
 
-    pub fn default_cap(self, options: &Options) -> Duration {
+    pub fn default_max_time(self, options: &StudyOptions) -> Duration {
         Duration::from_secs(match self {
             Self::Jitter => 30,
             Self::Priority => 45,
@@ -102,34 +107,39 @@ impl Name {
         })
     }
 
-    /// What it found, and why it ended early if it did.
-    pub async fn run(self, options: Options, bench: &mut impl Bench) -> (Conclusion, Option<Halt>) {
-        let job = job::Job::new(bench.hosts().len(), &options);
+    /// What the study found, and why it ended early if it did.
+    async fn run(
+        self,
+        options: StudyOptions,
+        testbed: &mut impl Testbed,
+    ) -> (Conclusion, Option<Abort>) {
+        let job = job::EmulatedJob::new(testbed.hosts().len(), &options);
         match self {
             Self::Energy => {
-                carry_out(energy::Energy::new(options.price_per_kwh.clone()), bench).await
+                run_study(
+                    energy::EnergyStudy::new(options.price_per_kwh.clone()),
+                    testbed,
+                )
+                .await
             }
-            Self::Wait => carry_out(wait::Wait::new(options.dvfs), bench).await,
-            Self::Jitter => carry_out(jitter::Jitter::new(job), bench).await,
-            Self::Model => carry_out(model::ModelStudy::new(), bench).await,
-            Self::Priority => carry_out(priority::Priority::new(job, options.tos), bench).await,
+            Self::Wait => run_study(wait::WaitStudy::new(options.dvfs), testbed).await,
+            Self::Jitter => run_study(jitter::JitterStudy::new(job), testbed).await,
+            Self::Model => run_study(model::ModelStudy::new(), testbed).await,
+            Self::Priority => {
+                run_study(priority::PriorityStudy::new(job, options.tos), testbed).await
+            }
         }
     }
 }
 
-async fn carry_out(mut study: impl Study, bench: &mut impl Bench) -> (Conclusion, Option<Halt>) {
-    let halt = study.measure(bench).await.err();
-    (study.conclude(bench.hosts()), halt)
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Energy => "energy",
-            Self::Wait => "wait",
-            Self::Jitter => "jitter",
-            Self::Model => "model",
-            Self::Priority => "priority",
-        })
-    }
+async fn run_study(
+    mut study: impl Study,
+    testbed: &mut impl Testbed,
+) -> (Conclusion, Option<Abort>) {
+    let abort = study.measure(testbed).await.err();
+    let mut conclusion = study.conclude(testbed.hosts());
+    conclusion.finish();
+    // Once every figure is measured, running out of time only ends the repeats.
+    let is_complete = abort == Some(Abort::OutOfTime) && conclusion.missing.is_empty();
+    (conclusion, abort.filter(|_| !is_complete))
 }

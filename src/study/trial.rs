@@ -1,9 +1,9 @@
-//! Programs that hosts run together, and what comes back.
+//! A trial: the programs that hosts run together, and their reports.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Moved;
+use super::Transferred;
 use crate::units::Bytes;
 use crate::wire::script::{Lane, Link, Program, Rank, Report, Series, Step, Tree};
 
@@ -89,6 +89,12 @@ impl Trial {
         }
     }
 
+    /// The least time that the trial takes.
+    pub fn span(&self) -> Duration {
+        let spans = self.parts.values().map(|program| program.span);
+        spans.max().unwrap_or_default()
+    }
+
     pub fn move_barrier_to(&mut self, lane: Lane) {
         for Program { tree, .. } in self.parts.values_mut() {
             for link in tree.parent.iter_mut().chain(&mut tree.children) {
@@ -107,9 +113,9 @@ impl Reports {
     }
 
     /// All that arrived anywhere.
-    pub fn moved(&self) -> Moved {
+    pub fn transferred(&self) -> Transferred {
         let longest = self.0.values().map(|report| report.elapsed).max();
-        Moved {
+        Transferred {
             bytes: self.0.values().map(|report| report.received).sum(),
             elapsed: longest.unwrap_or_default(),
         }

@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use crate::input::{BadInput, quantity, quoted};
 use crate::model::Price;
-use crate::study::{Name, Options, Pattern};
+use crate::study::{Pattern, StudyKind, StudyOptions};
 use crate::units::Bytes;
 
 const MAX_MESSAGE: u64 = 64 << 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The experiment to run
+    /// The study to run
     #[arg(value_name = "STUDY")]
-    pub(super) name: Name,
+    pub(super) kind: StudyKind,
 
-    /// Stop repeating after about this long; every figure is still measured once [default: 30s to 160s, by study]
+    /// Time limit for the whole run [default: login, plus 30s to 160s by study]
     #[arg(long, value_name = "TIME", value_parser = quantity::time)]
     pub(super) max_time: Option<Duration>,
 
@@ -23,11 +23,11 @@ pub struct Args {
     #[arg(long)]
     dvfs: bool,
 
-    /// priority: the type-of-service byte to test, which is the DSCP times 4 [default: 0x10]
+    /// priority: the TOS byte to test, which is the DSCP times 4 [default: 0x10]
     #[arg(long, value_name = "BYTE", value_parser = tos)]
     tos: Option<u8>,
 
-    /// jitter, priority: how the emulated job's hosts exchange messages [default: halo]
+    /// jitter, priority: the emulated job's communication pattern [default: halo]
     #[arg(long)]
     pattern: Option<Pattern>,
 
@@ -37,9 +37,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub(super) fn options(&self, price_per_kwh: Option<Price>) -> Options {
-        let usual = Options::default();
-        Options {
+    pub(super) fn options(&self, price_per_kwh: Option<Price>) -> StudyOptions {
+        let usual = StudyOptions::default();
+        StudyOptions {
             dvfs: self.dvfs,
             tos: self.tos.unwrap_or(usual.tos),
             pattern: self.pattern.unwrap_or(usual.pattern),
@@ -50,16 +50,16 @@ impl Args {
 
     /// A note for each flag of another study. It is no error, since one hosts.yaml serves them all.
     pub(super) fn unused(&self) -> impl Iterator<Item = String> + use<> {
-        let name = self.name;
-        let has_job = matches!(name, Name::Jitter | Name::Priority);
+        let kind = self.kind;
+        let has_job = matches!(kind, StudyKind::Jitter | StudyKind::Priority);
         let flags = [
-            ("--dvfs", self.dvfs && name != Name::Wait),
-            ("--tos", self.tos.is_some() && name != Name::Priority),
+            ("--dvfs", self.dvfs && kind != StudyKind::Wait),
+            ("--tos", self.tos.is_some() && kind != StudyKind::Priority),
             ("--pattern", self.pattern.is_some() && !has_job),
             ("--message-size", self.message_size.is_some() && !has_job),
         ];
         let unused = flags.into_iter().filter(|(_, unused)| *unused);
-        unused.map(move |(flag, _)| format!("{flag} has no effect on the {name} study."))
+        unused.map(move |(flag, _)| format!("{flag} has no effect on the {kind} study."))
     }
 }
 
@@ -73,7 +73,7 @@ fn tos(text: &str) -> Result<u8, BadInput> {
         .filter(|byte| *byte > 0 && byte % 4 == 0)
         .ok_or_else(|| {
             let remedy = "give a multiple of 4 from 4 to 252, as in 0x10, or 0xb8 for DSCP 46";
-            BadInput::new(format!("{} is not a mark", quoted(text)), remedy)
+            BadInput::new(format!("{} is not a valid TOS byte", quoted(text)), remedy)
         })
 }
 

@@ -1,21 +1,19 @@
 //! `fabtop study`: run an experiment.
 
+mod agents;
 mod args;
-mod live;
 mod progress;
-mod roster;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use color_eyre::Result;
 use color_eyre::eyre::ensure;
+use itertools::Itertools;
 use serde_json::json;
 
+use self::agents::RunningAgents;
 pub use self::args::Args;
-use self::live::Live;
 use self::progress::Progress;
-use self::roster::Roster;
-use super::check::stop::StopSignals;
 use super::config::Config;
 use super::driver::Driver;
 use super::{Exit, warn_incomplete};
@@ -23,49 +21,56 @@ use crate::hostlist;
 use crate::launch::Stay;
 use crate::model::{Cluster, RunOutcome};
 use crate::report::Format;
-use crate::study::{Bench, Conclusion, Halt, Name};
+use crate::study::{
+    Abort, Agents, Conclusion, Participants, Scheduler, StudyKind, TextStyle, unreachable_hosts,
+};
 use crate::survey::Mode;
-use crate::text::counted;
+
+/// A narrower terminal is left to wrap the text itself.
+const MIN_COLUMNS: u16 = 40;
 
 /// A study that has ended, early or not.
-struct Ended {
-    name: Name,
+struct FinishedStudy {
+    kind: StudyKind,
     hosts: Vec<String>,
     network: String,
     seconds: f64,
     conclusion: Conclusion,
-    halt: Option<Halt>,
+    abort: Option<Abort>,
 }
 
 pub async fn run(config: Config, args: Args) -> Result<Exit> {
     // Under Slurm the list may be empty, and the launcher then says why.
     if !config.hosts.is_empty() {
-        roster::check_count(args.name, config.hosts.len(), &[])?;
+        Participants::check_count(args.kind, config.hosts.len(), &[])?;
     }
     let mut driver = Driver::start(&config, Mode::Attend, Stay::Brief)?;
-    let ended = conduct(&mut driver, &config, &args).await;
+    let finished = run_study(&mut driver, &config, &args).await;
     let cluster = driver.stop().await;
-    let Some(ended) = ended? else {
-        let reason = "the study was interrupted before it began";
-        ensure!(
-            cluster.hosts.iter().any(|host| host.facts.is_some()),
-            reason
-        );
-        warn_incomplete(RunOutcome::NoVerdict, reason);
-        return Ok(Exit::NoVerdict);
+    let finished = match finished? {
+        Ok(finished) => finished,
+        Err(abort) => {
+            let reason = format!("the study did not start: {abort}");
+            ensure!(
+                cluster.hosts.iter().any(|host| host.facts.is_some()),
+                reason
+            );
+            warn_incomplete(RunOutcome::NoVerdict, &reason);
+            return Ok(Exit::NoVerdict);
+        }
     };
 
-    let failed = matches!(ended.halt, Some(Halt::Failed(_)));
-    let missing = &ended.conclusion.missing;
-    let has_findings = failed || !roster::unreachable(&cluster).is_empty();
+    let failed = matches!(finished.abort, Some(Abort::Failed(_)));
+    let missing = &finished.conclusion.missing;
+    let has_findings = failed || !unreachable_hosts(&cluster).is_empty();
     let outcome = RunOutcome::new(has_findings, missing.is_empty());
     if !missing.is_empty() {
         warn_incomplete(outcome, &format!("missing {}", missing.join("; ")));
     }
 
     let text = match config.output.format {
-        Format::Json => serde_json::to_string_pretty(&ended.to_json(&cluster))?,
-        Format::Text | Format::Csv => ended.to_text(config.screen.ascii),
+        Format::Json => serde_json::to_string_pretty(&finished.to_json(&cluster))?,
+        Format::Text | Format::Csv => finished.to_text(config.screen.ascii),
     };
     match writeln!(io::stdout(), "{text}") {
         // A reader that has left, such as `head`, doesn't change the exit code.
@@ -74,55 +79,53 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
     }
 }
 
-/// `None` if a signal comes before the study begins.
-async fn conduct(driver: &mut Driver, config: &Config, args: &Args) -> Result<Option<Ended>> {
+/// The inner error says why the study never started.
+async fn run_study(
+    driver: &mut Driver,
+    config: &Config,
+    args: &Args,
+) -> Result<Result<FinishedStudy, Abort>> {
+    let mut agents = RunningAgents::new(driver, Progress::new(config.screen.ascii))?;
+    if let Err(abort) = agents.wait_until_ready(args.max_time).await? {
+        return Ok(Err(abort));
+    }
+    let participants = Participants::choose(args.kind, agents.cluster())?;
+    let hosts = participants.names(agents.cluster());
+    let network = participants.network(agents.cluster());
+
     let options = args.options(config.settings.price_per_kwh.clone());
-    let cap = args.max_time.unwrap_or(args.name.default_cap(&options));
-    let mut progress = Progress::new(cap);
-    let mut signals = StopSignals::catch()?;
-
-    progress.announce(&format!(
-        "starting agents on {}",
-        counted(config.hosts.len(), "host")
-    ));
-    while !driver.is_finished() {
-        tokio::select! {
-            biased;
-            () = signals.received() => return Ok(None),
-            stepped = driver.step() => stepped?,
-        }
-    }
-    let roster = Roster::choose(args.name, driver.cluster())?;
-    let network = roster.network(driver.cluster());
-    let notes = args.unused().chain(roster.notes.clone());
-
-    let mut bench = Live::new(driver, roster, cap, signals, progress);
-    let (mut conclusion, halt) = args.name.run(options, &mut bench).await;
-    conclusion.notes.extend(notes);
-    if let Some(halt) = &halt {
-        conclusion
-            .missing
-            .insert(0, format!("the end of the study: {halt}"));
-        conclusion.notes.extend(bench.abandon().await);
-    }
-    Ok(Some(Ended {
-        name: args.name,
-        hosts: bench.hosts().to_vec(),
+    let started = agents.elapsed();
+    // The user's limit is for the whole command. Slow logins must not use up the default one.
+    let deadline = args
+        .max_time
+        .unwrap_or(started + args.kind.default_max_time(&options));
+    agents.progress.set_deadline(deadline);
+    let scheduler = Scheduler::new(&mut agents, participants, deadline);
+    let (mut conclusion, abort) = scheduler.run_study(args.kind, options).await;
+    conclusion.notes.extend(args.unused());
+    Ok(Ok(FinishedStudy {
+        kind: args.kind,
+        hosts,
         network,
-        seconds: bench.elapsed().as_secs_f64(),
+        seconds: (agents.elapsed() - started).as_secs_f64(),
         conclusion,
-        halt,
+        abort,
     }))
 }
 
-impl Ended {
+impl FinishedStudy {
     fn to_text(&self, ascii: bool) -> String {
         let hosts = hostlist::fold(self.hosts.iter().map(String::as_str));
         let heading = format!(
-            "Study of {} on {hosts} over {}, in {:.0} s. ± is the 95% interval, which takes two repeats.",
-            self.name, self.network, self.seconds
+            "The {} study ran on {hosts} over {} for {:.0} s. ± is the 95% confidence interval.",
+            self.kind, self.network, self.seconds
         );
-        self.conclusion.to_text(&heading, ascii)
+        let size = crossterm::terminal::size().ok();
+        let size =
+            size.filter(|(columns, _)| io::stdout().is_terminal() && *columns >= MIN_COLUMNS);
+        let columns = size.map(|(columns, _)| usize::from(columns));
+        self.conclusion
+            .to_text(&heading, TextStyle { ascii, columns })
     }
 
     fn to_json(&self, cluster: &Cluster) -> serde_json::Value {
@@ -136,7 +139,7 @@ impl Ended {
         let fields = (self.conclusion.fields.clone())
             .with("schema", 1)
             .with("version", env!("CARGO_PKG_VERSION"))
-            .with("study", self.name.to_string())
+            .with("study", self.kind.to_string())
             .with("started", started.to_string())
             .with("seconds", self.seconds)
             .with("participants", &self.hosts)
@@ -144,7 +147,10 @@ impl Ended {
             .with("complete", missing.is_empty())
             .with("missing", missing)
             .with("notes", notes)
-            .with("advice", (!advice.is_empty()).then(|| advice.join(" ")));
+            .with(
+                "advice",
+                (!advice.is_empty()).then(|| advice.iter().join(" ")),
+            );
         json!(fields)
     }
 }

@@ -1,23 +1,29 @@
-//! What a study found, for people and for scripts.
+//! What a study found: its advice, tables, charts and JSON fields.
 
+mod advice;
 mod figure;
 mod text;
 
-pub use self::figure::{Record, Unit, binary};
+use itertools::Itertools;
+
+pub use self::advice::{Advice, AdviceKind};
+use self::figure::NOT_MEASURED;
+pub use self::figure::{JsonObject, Unit, binary_size};
+pub use self::text::TextStyle;
 
 #[derive(Debug, Default)]
 pub(crate) struct Conclusion {
-    blocks: Vec<Block>,
+    sections: Vec<Section>,
     /// The study's own JSON fields.
-    pub fields: Record,
-    pub advice: Vec<String>,
+    pub fields: JsonObject,
+    pub advice: Vec<Advice>,
     pub notes: Vec<String>,
     /// What was planned and not measured.
     pub missing: Vec<String>,
 }
 
 #[derive(Debug)]
-enum Block {
+enum Section {
     Table {
         title: String,
         /// The first is the headings.
@@ -31,19 +37,27 @@ enum Block {
 }
 
 impl Conclusion {
-    /// A table with no rows is left out.
+    /// Columns in which nothing was measured are left out, and so is a table with no rows.
     pub fn table(
         &mut self,
         title: impl Into<String>,
         headings: &[&str],
         rows: impl IntoIterator<Item = Vec<String>>,
     ) {
-        let headings = headings.iter().map(ToString::to_string).collect();
-        let rows: Vec<_> = [headings].into_iter().chain(rows).collect();
-        if rows.len() > 1 {
-            let title = title.into();
-            self.blocks.push(Block::Table { title, rows });
+        let mut rows = rows.into_iter().collect_vec();
+        if rows.is_empty() {
+            return;
         }
+        rows.insert(0, headings.iter().map(ToString::to_string).collect());
+        for column in (0..headings.len()).rev() {
+            if rows[1..].iter().all(|row| row[column] == NOT_MEASURED) {
+                for row in &mut rows {
+                    row.remove(column);
+                }
+            }
+        }
+        let title = title.into();
+        self.sections.push(Section::Table { title, rows });
     }
 
     /// Bars of unknown length are left out.
@@ -57,11 +71,24 @@ impl Conclusion {
         let bars: Vec<_> = bars.into_iter().filter_map(known).collect();
         if !bars.is_empty() {
             let title = title.into();
-            self.blocks.push(Block::Chart { title, unit, bars });
+            self.sections.push(Section::Chart { title, unit, bars });
         }
     }
 
-    pub fn miss_unless(&mut self, measured: bool, what: impl Into<String>) {
+    /// Puts what to do first, and says how to settle what the noise left open.
+    pub(super) fn finish(&mut self) {
+        self.advice.sort_by_key(|advice| advice.kind);
+        if self
+            .advice
+            .iter()
+            .any(|advice| advice.kind == AdviceKind::Undecided)
+        {
+            let remedy = "For narrower intervals, raise --max-time or use quieter hosts.";
+            self.notes.push(remedy.to_owned());
+        }
+    }
+
+    pub fn missing_unless(&mut self, measured: bool, what: impl Into<String>) {
         if !measured {
             self.missing.push(what.into());
         }

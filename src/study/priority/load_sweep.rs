@@ -1,19 +1,20 @@
-//! Whether the network honours a mark: marked and unmarked probes beside a rising load.
+//! Whether the network honours a mark: marked and unmarked probes under a rising load.
 
 use std::time::Duration;
 
 use fastrand::Rng;
 use itertools::Itertools;
 
-use super::theory::{Queue, Waits};
-use crate::study::conclusion::{Conclusion, Record, Unit};
-use crate::study::passes::Passes;
-use crate::study::stats::{Samples, mean, median};
-use crate::study::{Bench, Halt, Trial};
-use crate::units::{BitsPerSec, Bytes, Share};
+use super::queueing::{MeanWaits, QueueModel};
+use crate::study::conclusion::{Conclusion, JsonObject, Unit};
+use crate::study::passes::{Passes, trial_span};
+use crate::study::stats::{Difference, Samples, mean};
+use crate::study::{Abort, Testbed, Trial};
+use crate::units::{BitsPerSec, Bytes, Share, median};
 use crate::wire::script::{Lane, Link, Series, Step};
 
 const LOADS: [f64; 5] = [0.0, 0.3, 0.6, 0.9, 1.0];
+/// Of one trial, unless time is short.
 const SPAN: Duration = Duration::from_millis(800);
 /// One stream could keep only a little in its host's queue.
 const STREAMS: u32 = 4;
@@ -21,26 +22,26 @@ const PROBE: Bytes = Bytes(64);
 const PROBE_GAP: Duration = Duration::from_millis(2);
 const PACKET: Bytes = Bytes(1500);
 /// A shorter wait is as likely to come from a busy host as from a queue.
-const LEAST_WAIT_US: f64 = 100.0;
-/// Places in [`Rung::probes`], and the series that they are timed in.
+const MIN_QUEUE_DELAY_US: f64 = 100.0;
+/// Places in [`LoadLevel::probes`], and the series that they are timed in.
 const MARKED: usize = 0;
 const UNMARKED: usize = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum MarkVerdict {
     Honoured,
     Ignored,
     NoQueue,
 }
 
-pub struct Ladder {
+pub struct LoadSweep {
     tos: u8,
     rate: Option<BitsPerSec>,
-    rungs: [Rung; LOADS.len()],
+    levels: [LoadLevel; LOADS.len()],
 }
 
-struct Rung {
+struct LoadLevel {
     load: f64,
     probes: [RoundTrips; 2],
 }
@@ -52,74 +53,77 @@ struct RoundTrips {
     mean: Samples,
 }
 
-impl Ladder {
+impl LoadSweep {
     pub fn new(tos: u8) -> Self {
-        let rung = |load| Rung {
+        let level = |load| LoadLevel {
             load,
             probes: Default::default(),
         };
         Self {
             tos,
             rate: None,
-            rungs: LOADS.map(rung),
+            levels: LOADS.map(level),
         }
     }
 
-    pub async fn measure(&mut self, bench: &mut impl Bench, share: f64) -> Result<(), Halt> {
-        let mut passes = Passes::begin(bench, "marked and unmarked probes under load", share);
-        let stream = Trial::stream(Bytes(4 << 20), SPAN / 2);
+    pub async fn measure(&mut self, testbed: &mut impl Testbed, share: f64) -> Result<(), Abort> {
+        let mut passes = Passes::begin(testbed, "marked and unmarked probes under load", share);
+        let span = trial_span(testbed, SPAN, (LOADS.len() as f64 / share) as usize);
+        let stream = Trial::stream(Bytes(4 << 20), span / 2);
         // The first run holds TCP's ramp-up.
-        bench.run(&stream).await?;
-        let moved = bench.run(&stream).await?.moved();
-        let rate = *self.rate.insert(moved.bytes.per(moved.elapsed));
+        testbed.run(&stream).await?;
+        let transferred = testbed.run(&stream).await?.transferred();
+        let rate = *self.rate.insert(transferred.bytes.per(transferred.elapsed));
 
         let mut random = Rng::with_seed(1);
-        while passes.another(bench, self.rungs.iter().all(Rung::is_precise)) {
-            for rung in self.rungs.iter_mut().filter(|rung| !rung.is_precise()) {
-                let reports = bench
-                    .run(&trial(self.tos, rate, rung.load, &mut random))
+        while passes.another(testbed, self.levels.iter().all(LoadLevel::is_precise)) {
+            for level in self.levels.iter_mut().filter(|level| !level.is_precise()) {
+                let reports = testbed
+                    .run(&trial(self.tos, rate, level.load, span, &mut random))
                     .await?;
-                for (series, probes) in (0..).zip(&mut rung.probes) {
+                for (series, probes) in (0..).zip(&mut level.probes) {
                     let times = reports.times(0, series);
-                    probes.median.push(median(&times));
                     probes.mean.push(mean(&times));
+                    probes.median.push(median(times));
                 }
             }
         }
         Ok(())
     }
 
-    /// Judged at saturation, where a queue must build if one ever does.
-    pub fn verdict(&self) -> Option<Verdict> {
-        let [idle, .., full] = &self.rungs;
-        let rtt = |rung: &Rung, kind: usize| rung.probes[kind].median.mean();
-        let wait = |kind| Some(rtt(full, kind)? - rtt(idle, kind)?);
-        Some(
-            if wait(UNMARKED)? < rtt(idle, UNMARKED)?.max(LEAST_WAIT_US) {
-                Verdict::NoQueue
-            } else if wait(MARKED)? < wait(UNMARKED)? / 2.0 {
-                Verdict::Honoured
+    /// Judged at saturation, where a queue must build if one ever does. The verdict rests on the
+    /// difference that comes with it: marked against unmarked probes if the mark is honoured, and
+    /// otherwise the saturated against the idle path.
+    pub fn verdict(&self) -> Option<(MarkVerdict, Difference)> {
+        let [idle, .., full] = &self.levels;
+        let [idle, full] = [idle, full].map(|level| level.probes.each_ref().map(|rtt| &rtt.median));
+        let delay = |kind: usize| Some(full[kind].mean()? - idle[kind].mean()?);
+        let (verdict, own, other) =
+            if delay(UNMARKED)? < idle[UNMARKED].mean()?.max(MIN_QUEUE_DELAY_US) {
+                (MarkVerdict::NoQueue, full[UNMARKED], idle[UNMARKED])
+            } else if delay(MARKED)? < delay(UNMARKED)? / 2.0 {
+                (MarkVerdict::Honoured, full[MARKED], full[UNMARKED])
             } else {
-                Verdict::Ignored
-            },
-        )
+                (MarkVerdict::Ignored, full[MARKED], idle[MARKED])
+            };
+        Some((verdict, own.against(other)?))
     }
 
-    fn measured(&self) -> impl Iterator<Item = &Rung> {
-        let measured = |rung: &&Rung| rung.probes[UNMARKED].median.mean().is_some();
-        self.rungs.iter().filter(measured)
+    fn measured(&self) -> impl Iterator<Item = &LoadLevel> {
+        let measured = |level: &&LoadLevel| level.probes[UNMARKED].median.mean().is_some();
+        self.levels.iter().filter(measured)
     }
 
     /// The mean round trip, less the idle path's median.
-    fn wait_us(&self, rung: &Rung, kind: usize) -> Option<f64> {
-        Some(rung.probes[kind].mean.mean()? - self.rungs[0].probes[kind].median.mean()?)
+    fn wait_us(&self, level: &LoadLevel, kind: usize) -> Option<f64> {
+        Some(level.probes[kind].mean.mean()? - self.levels[0].probes[kind].median.mean()?)
     }
 
-    fn expected_us(&self, rung: &Rung) -> Option<Waits> {
+    fn expected_us(&self, level: &LoadLevel) -> Option<MeanWaits> {
         let rate = self.rate?;
         let sending = |size| rate.time_for(size).as_secs_f64();
-        let queue = Queue {
-            load: rung.load,
+        let queue = QueueModel {
+            load: level.load,
             marked_load: sending(PROBE) / (PROBE_GAP * 2).as_secs_f64(),
             burst_us: sending(burst(rate)) * 1e6,
             packet_us: sending(PACKET) * 1e6,
@@ -127,18 +131,18 @@ impl Ladder {
         queue.waits()
     }
 
-    pub fn record(&self) -> Record {
-        let row = |rung: &Rung| {
-            Record::default()
-                .with("load", rung.load)
-                .figure("marked_rtt_us", &rung.probes[MARKED].median)
-                .figure("unmarked_rtt_us", &rung.probes[UNMARKED].median)
-                .with("marked_wait_us", self.wait_us(rung, MARKED))
-                .with("unmarked_wait_us", self.wait_us(rung, UNMARKED))
-                .with("expected_wait_us", self.expected_us(rung))
+    pub fn to_json(&self) -> JsonObject {
+        let row = |level: &LoadLevel| {
+            JsonObject::default()
+                .with("load", level.load)
+                .figure("marked_rtt_us", &level.probes[MARKED].median)
+                .figure("unmarked_rtt_us", &level.probes[UNMARKED].median)
+                .with("marked_wait_us", self.wait_us(level, MARKED))
+                .with("unmarked_wait_us", self.wait_us(level, UNMARKED))
+                .with("expected_wait_us", self.expected_us(level))
         };
-        Record::default()
-            .with("verdict", self.verdict())
+        JsonObject::default()
+            .with("verdict", self.verdict().map(|(verdict, _)| verdict))
             .with("bits_per_second", self.rate)
             .with("rows", self.measured().map(row).collect_vec())
     }
@@ -146,60 +150,61 @@ impl Ladder {
     pub fn conclude(&self, hosts: &[String], conclusion: &mut Conclusion) {
         let rate = Unit::Rate.cell(self.rate.map(|rate| rate.0 as f64));
         let title = format!(
-            "Round trips from {} to {}, a path of {rate}",
+            "Round trips from {} to {} under load (100% is {rate})",
             hosts[0], hosts[1]
         );
-        let rows = self.measured().map(|rung| {
-            let cells = rung
+        let rows = self.measured().map(|level| {
+            let cells = level
                 .probes
                 .iter()
                 .map(|probes| Unit::Micros.cell(&probes.median));
-            [rung.label()].into_iter().chain(cells).collect()
+            [level.label()].into_iter().chain(cells).collect()
         });
         conclusion.table(title, &["load", "marked p50", "unmarked p50"], rows);
 
-        let rows = self.measured().skip(1).filter_map(|rung| {
-            let expected = self.expected_us(rung)?;
+        let rows = self.measured().skip(1).filter_map(|level| {
+            let expected = self.expected_us(level)?;
             let waits = [
-                self.wait_us(rung, MARKED),
+                self.wait_us(level, MARKED),
                 Some(expected.marked),
-                self.wait_us(rung, UNMARKED),
+                self.wait_us(level, UNMARKED),
                 Some(expected.unmarked),
                 Some(expected.fifo),
             ];
             let cells = waits.map(|wait| Unit::Micros.cell(wait));
-            Some([rung.label()].into_iter().chain(cells).collect())
+            Some([level.label()].into_iter().chain(cells).collect())
         });
         let headings = [
             "load",
             "marked",
-            "in theory",
+            "expected",
             "unmarked",
-            "in theory",
-            "both, with no priority",
+            "expected",
+            "expected with FIFO",
         ];
-        conclusion.table("Mean wait, beside queueing theory's", &headings, rows);
+        conclusion.table(
+            "Mean queueing delay, measured and expected from queueing theory",
+            &headings,
+            rows,
+        );
 
         let kinds = [(MARKED, "marked"), (UNMARKED, "unmarked")];
         let bars = self
-            .rungs
+            .levels
             .iter()
             .cartesian_product(kinds)
-            .map(|(rung, (kind, name))| {
+            .map(|(level, (kind, name))| {
                 (
-                    format!("{} {name}", rung.label()),
-                    rung.probes[kind].median.mean(),
+                    format!("{} {name}", level.label()),
+                    level.probes[kind].median.mean(),
                 )
             });
         conclusion.chart("Round trip by load", Unit::Micros, bars);
-        conclusion.miss_unless(
-            self.verdict().is_some(),
-            "the probes up to full load, and the verdict",
-        );
+        conclusion.missing_unless(self.verdict().is_some(), "the probes at full load");
     }
 }
 
-impl Rung {
+impl LoadLevel {
     fn is_precise(&self) -> bool {
         self.probes.iter().all(|probes| probes.median.is_precise())
     }
@@ -224,7 +229,7 @@ fn random_gaps(count: usize, mean: Duration, random: &mut Rng) -> Vec<Duration> 
         .collect()
 }
 
-fn trial(tos: u8, rate: BitsPerSec, load: f64, random: &mut Rng) -> Trial {
+fn trial(tos: u8, rate: BitsPerSec, load: f64, span: Duration, random: &mut Rng) -> Trial {
     let (mut ask, mut answer) = (Vec::new(), Vec::new());
     let kinds = [(MARKED, Lane::Marked(tos)), (UNMARKED, Lane::Plain)]
         .into_iter()
@@ -242,11 +247,11 @@ fn trial(tos: u8, rate: BitsPerSec, load: f64, random: &mut Rng) -> Trial {
     }
     ask.push(Step::Barrier);
     answer.push(Step::Barrier);
-    let mut trial = Trial::new(SPAN, [(0, ask), (1, answer)]);
+    let mut trial = Trial::new(span, [(0, ask), (1, answer)]);
 
     for _ in (0..STREAMS).filter(|_| load > 0.0) {
         let gap = rate.time_for(burst(rate)).div_f64(load) * STREAMS;
-        let count = SPAN.div_duration_f64(gap).ceil() as usize;
+        let count = span.div_duration_f64(gap).ceil() as usize;
         let gaps = random_gaps(if load < 1.0 { count } else { 0 }, gap, random);
         trial.add_background(0, 1, burst(rate), &gaps);
     }
@@ -261,7 +266,7 @@ mod tests {
     fn bursts_add_up_to_the_load_at_any_rate() {
         for mbps in [10, 1000, 400_000] {
             let rate = BitsPerSec::from_mbps(mbps);
-            let trial = trial(0x10, rate, 0.6, &mut Rng::with_seed(7));
+            let trial = trial(0x10, rate, 0.6, SPAN, &mut Rng::with_seed(7));
             let offered = trial.background.iter().step_by(2).map(|(_, program)| {
                 let gaps = program.round.iter().filter_map(|step| match step {
                     Step::Tick(gap) => Some(*gap),
