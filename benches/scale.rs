@@ -25,12 +25,12 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const SIZES: [usize; 4] = [1024, 2560, 5120, 10_240];
 const DAY_HOSTS: usize = 1024;
-const TURNS: usize = 5;
-const LONGEST_CHECK: Duration = Duration::from_secs(600);
-const SETTLING: Duration = Duration::from_secs(15);
+const ROUNDS: usize = 5;
+const CHECK_TIMEOUT: Duration = Duration::from_secs(600);
+const WARM_UP: Duration = Duration::from_secs(15);
 const LIVE: Duration = Duration::from_secs(60);
 /// Ten times the hosts may cost this many times as much, and still count as about linear.
-const MOST_GROWTH: f64 = 15.0;
+const MAX_GROWTH: f64 = 15.0;
 
 /// What a run costs, in CPU seconds and in megabytes.
 #[derive(Serialize, Deserialize)]
@@ -42,8 +42,8 @@ struct Cost {
 }
 
 impl Cost {
-    fn median_of(turns: &[Self]) -> Self {
-        let of = |figure: fn(&Self) -> f64| median(turns.iter().map(figure).collect());
+    fn median_of(rounds: &[Self]) -> Self {
+        let of = |figure: fn(&Self) -> f64| median(rounds.iter().map(figure).collect());
         Self {
             check: of(|cost| cost.check),
             reports: of(|cost| cost.reports),
@@ -54,33 +54,30 @@ impl Cost {
 }
 
 fn main() -> Result<ExitCode> {
-    let words: Vec<String> = env::args()
-        .skip(1)
-        .filter(|word| word != "--bench")
-        .collect();
-    let mut card = Scorecard::default();
-    match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] | ["sizes"] => sizes(&mut card)?,
-        ["day"] => day(&mut card, DAY_HOSTS)?,
-        ["day", hosts] => day(&mut card, hosts.parse()?)?,
+    let args: Vec<String> = env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let mut scorecard = Scorecard::default();
+    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] | ["sizes"] => sizes(&mut scorecard)?,
+        ["day"] => day(&mut scorecard, DAY_HOSTS)?,
+        ["day", hosts] => day(&mut scorecard, hosts.parse()?)?,
         ["one", hosts] => {
-            println!("{}", serde_json::to_string(&one(hosts.parse()?)?)?);
+            println!("{}", serde_json::to_string(&measure(hosts.parse()?)?)?);
             return Ok(ExitCode::SUCCESS);
         }
         _ => return Err("usage: scale [sizes | day [HOSTS]]".into()),
     }
-    Ok(card.finish())
+    Ok(scorecard.finish())
 }
 
-/// The sizes take turns, so that a noisy spell hits all alike.
-fn sizes(card: &mut Scorecard) -> Result<()> {
-    let mut turns = SIZES.map(|_| Vec::new());
-    for _ in 0..TURNS {
-        for (&hosts, costs) in SIZES.iter().zip(&mut turns) {
-            costs.push(in_a_process_of_its_own(hosts)?);
+/// The sizes are interleaved, so that noise on the machine affects all equally.
+fn sizes(scorecard: &mut Scorecard) -> Result<()> {
+    let mut rounds = SIZES.map(|_| Vec::new());
+    for _ in 0..ROUNDS {
+        for (&hosts, costs) in SIZES.iter().zip(&mut rounds) {
+            costs.push(measure_in_child(hosts)?);
         }
     }
-    let costs = turns.map(|turns| Cost::median_of(&turns));
+    let costs = rounds.map(|rounds| Cost::median_of(&rounds));
 
     println!("   hosts   check, s   reports, s   live, % of a core   memory, MB");
     for (hosts, cost) in SIZES.iter().zip(&costs) {
@@ -101,13 +98,13 @@ fn sizes(card: &mut Scorecard) -> Result<()> {
         ("CPU time, live", large.live / small.live),
         ("memory", large.memory / small.memory),
     ] {
-        card.at_most(what, growth, "×", MOST_GROWTH);
+        scorecard.at_most(what, growth, "×", MAX_GROWTH);
     }
     Ok(())
 }
 
-/// So that its memory is its own.
-fn in_a_process_of_its_own(hosts: usize) -> Result<Cost> {
+/// A child process for each run, so that peak memory is that of the one run.
+fn measure_in_child(hosts: usize) -> Result<Cost> {
     let output = Command::new(env::current_exe()?)
         .args(["one", &hosts.to_string()])
         .output()?;
@@ -115,22 +112,22 @@ fn in_a_process_of_its_own(hosts: usize) -> Result<Cost> {
         .map_err(|_| String::from_utf8_lossy(&output.stderr).into())
 }
 
-fn one(hosts: usize) -> Result<Cost> {
+fn measure(hosts: usize) -> Result<Cost> {
     let mut run = with_a_slow_host(hosts, Mode::Once);
-    let check = cpu_seconds(|| find_the_fault(&mut run, LONGEST_CHECK))?;
-    let folder = tempfile::tempdir()?;
+    let check = cpu_seconds(|| find_the_fault(&mut run, CHECK_TIMEOUT))?;
+    let directory = tempfile::tempdir()?;
     let reports = cpu_seconds(|| {
-        report::save(run.survey().cluster(), run.now(), folder.path())?;
+        report::save(run.survey().cluster(), run.now(), directory.path())?;
         Ok(())
     })?;
     drop(run);
 
     let mut run = with_a_slow_host(hosts, Mode::Watch(None));
-    find_the_fault(&mut run, SETTLING)?;
+    find_the_fault(&mut run, WARM_UP)?;
     Ok(Cost {
         check,
         reports,
-        live: cpu_seconds(|| find_the_fault(&mut run, SETTLING + LIVE))?,
+        live: cpu_seconds(|| find_the_fault(&mut run, WARM_UP + LIVE))?,
         memory: megabytes("VmHWM")?,
     })
 }
@@ -158,19 +155,19 @@ fn with_a_slow_host(hosts: usize, mode: Mode) -> Simulation {
 fn find_the_fault(run: &mut Simulation, until: Duration) -> Result<()> {
     run.run_until(Moment::START + until)?;
     if run.survey().cluster().verdict.findings.len() != 1 {
-        return Err("the planted fault was not the one finding".into());
+        return Err("the injected fault was not the only finding".into());
     }
     Ok(())
 }
 
 /// The demo's cluster, in which faults come and go all day.
-fn day(card: &mut Scorecard, hosts: usize) -> Result<()> {
+fn day(scorecard: &mut Scorecard, hosts: usize) -> Result<()> {
     let mut simulation = Simulation::demo(hosts, 1, Settings::default(), SystemTime::UNIX_EPOCH);
     let mut sizes = Vec::new();
     for hour in [1, 4, 8, 12, 16, 20, 24] {
         simulation.run_until(Moment::START + Duration::from_secs(hour * 3600))?;
         let size = megabytes("VmRSS")?;
-        card.show(
+        scorecard.show(
             &format!("{hosts} hosts, in simulated hour {hour}"),
             size,
             "MB",
@@ -179,7 +176,7 @@ fn day(card: &mut Scorecard, hosts: usize) -> Result<()> {
     }
     // By the fourth hour every cell is filled, and the lists of past findings are full.
     let growth = sizes[sizes.len() - 1] / sizes[1];
-    card.at_most("growth from hour 4 to hour 24", growth, "×", 1.1);
+    scorecard.at_most("growth from hour 4 to hour 24", growth, "×", 1.1);
     Ok(())
 }
 
