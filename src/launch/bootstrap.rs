@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::agent_binary::{AgentBinaries, AgentBinary};
-use super::channel::{Channel, ExitInfo, OutputTail};
+use super::channel::{Channel, ExitInfo, OutputTail, RELAY_BUFFER};
 use super::error::LaunchError;
 use super::stalled_login::StalledLogin;
 use crate::model::HostSpec;
@@ -18,7 +18,7 @@ const SOURCE: &str = include_str!("bootstrap.sh");
 /// The most bytes that a login may print before the script's first reply, or between two replies.
 const MAX_SKIPPED: u64 = 4 << 20;
 /// The agent is sent in chunks, each with its own timeout, so that a slow link does not fail.
-const CHUNK: usize = 32 << 10;
+const CHUNK: usize = RELAY_BUFFER;
 /// Megabytes may still be in buffers when the last chunk has been written.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -83,7 +83,7 @@ impl Bootstrap {
     /// The script on one line, for a POSIX shell.
     pub fn text(&self) -> String {
         let (address, receive) = match self.delivery {
-            Delivery::Direct => ("", r#"head -c "$size""#),
+            Delivery::Direct => ("", "$copy"),
             Delivery::SlurmStep => (
                 "$SLURM_PROCID",
                 r#"sed -n -e "/^>$arch $/q" -e "s/^>$arch //p" | base64 -d"#,

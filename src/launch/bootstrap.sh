@@ -5,12 +5,12 @@
 #   action   "serve", "clean" or "ping"
 #   address  this host's address on a stdin shared with other hosts, or nothing
 #   choose   sets agent, size and sum for an architecture, or fails
-#   receive  copies the agent from stdin to stdout
+#   receive  copies the agent from stdin to stdout, and may use the command in $copy
 #
 # Each process costs a millisecond or two on every host, so the common path starts few.
 #
-# The script is sent as one line, in single quotes, through any login shell. So each statement ends in a
-# semicolon, and there is no single quote, exclamation marker or backslash.
+# The script is sent as one line, in single quotes, through any login shell. So each statement ends
+# in a semicolon, and there is no single quote, exclamation mark or backslash.
 
 reply() { echo; echo "$marker $*"; };
 fail() { reply "$@"; exit 1; };
@@ -26,7 +26,12 @@ has_room() {
     why="is not writable"; true >"$part" && chmod 700 "$part" || return;
     why="is full"; echo exit >"$part" || return;
     why="is mounted noexec"; "./$part" || return;
-    why="is full"; head -c "$size" /dev/zero >"$part";
+    why="is full";
+    # head copies in blocks of a few kilobytes, which costs more CPU, but not every dd has these flags.
+    for copy in "dd bs=64k count=$size iflag=fullblock,count_bytes status=none" "head -c $size"; do
+        $copy </dev/zero >"$part" && return;
+    done;
+    return 1;
 };
 
 try_dir() {

@@ -19,7 +19,8 @@ use crate::model::HostSpec;
 pub const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The status of ssh's own failure, as opposed to the remote command's.
 pub const SSH_FAILED: i32 = 255;
-const RELAY_BUFFER: usize = 32 << 10;
+/// The most that libssh2 puts in one packet. With more, each full packet would be followed by a tiny one.
+pub const RELAY_BUFFER: usize = 32_700;
 
 pub type Input = Box<dyn AsyncWrite + Send + Unpin>;
 pub type Output = BufReader<Box<dyn AsyncRead + Send + Unpin>>;

@@ -11,16 +11,20 @@ use socket2::SockRef;
 use ssh2::{BlockDirections, ErrorCode, MethodType, Session};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{TcpStream, lookup_host};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::config::HostConfig;
 use super::known_hosts::KnownKeys;
 use super::{LoginError, messages};
-use crate::launch::channel::{Channel, ExitInfo, OutputTail, Relay};
+use crate::launch::channel::{Channel, ExitInfo, OutputTail, RELAY_BUFFER, Relay};
 use crate::launch::error::LaunchError;
 
-/// The most that libssh2 puts in one packet.
-const PACKET: usize = 32_700;
+/// The most bytes that are sent ahead of what the remote command has read. sshd copies its whole
+/// buffer each time that it grows, so an unpaced upload of the agent costs it more CPU than the login.
+/// sshd reports progress only after three packets.
+const MAX_UNREAD: u32 = 5 * RELAY_BUFFER as u32;
+/// How long [`MAX_UNREAD`] applies, since a distant host or another server may need a larger window.
+const PACED_FOR: Duration = Duration::from_secs(1);
 
 pub struct Connection {
     pub session: Session,
@@ -245,8 +249,9 @@ impl Forwarder {
     }
 
     async fn relay(&mut self, relay: &mut Relay) -> io::Result<()> {
-        let mut unsent = Vec::with_capacity(PACKET);
+        let mut unsent = Vec::with_capacity(RELAY_BUFFER);
         let mut input_open = true;
+        let (mut full_window, paced_until) = (0, Instant::now() + PACED_FOR);
         loop {
             // A write that would block may be half done, and must be repeated with the same bytes.
             let sent = match unsent.is_empty() {
@@ -266,21 +271,24 @@ impl Forwarder {
             if has_buffered_work || (sent > 0 && !unsent.is_empty()) {
                 continue;
             }
+            full_window = window.max(full_window);
+            let paused = full_window - window >= MAX_UNREAD && Instant::now() < paced_until;
             tokio::select! {
-                count = relay.input.read_buf(&mut unsent), if input_open && unsent.is_empty() => {
+                count = relay.input.read_buf(&mut unsent), if input_open && unsent.is_empty() && !paused => {
                     if count? == 0 {
                         input_open = false;
                         self.connection.complete(|| self.ssh_channel.send_eof()).await?;
                     }
                 }
                 () = self.connection.ready() => {}
+                () = sleep_until(paced_until), if paused => {}
             }
         }
     }
 
     /// Unread stderr would stall the channel, so it is drained too.
     fn receive(&mut self) -> io::Result<Vec<u8>> {
-        let mut buffer = [0; PACKET];
+        let mut buffer = [0; RELAY_BUFFER];
         let count = zero_if_blocked(self.ssh_channel.stderr().read(&mut buffer))?;
         self.stderr.push(&buffer[..count]);
         let count = zero_if_blocked(self.ssh_channel.read(&mut buffer))?;
