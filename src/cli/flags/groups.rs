@@ -56,7 +56,7 @@ pub struct LoginFlags {
     /// How many hosts to log in to at once [default: 32]
     #[arg(short = 'f', long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     fanout: Option<u16>,
-    /// The timeout for connecting, and for each later step of a login [default: 10]
+    /// The timeout for connecting, and for each later step of a login [default: ConnectTimeout, else 10]
     #[arg(short = 't', long, value_name = "SECONDS", value_parser = quantity::seconds)]
     connect_timeout: Option<Duration>,
     /// Add unknown host keys to known_hosts; a changed key is always refused

@@ -201,7 +201,7 @@ impl Step {
             self.tasks.insert(task.to_owned(), sender);
             let task_input = TaskInput {
                 task: task.to_owned(),
-                stdin: stdin,
+                stdin,
             };
             let channel = Channel::relayed(|relay| relay_task(relay, task_input, task_output));
             let _ = request.reply.send(Ok((channel, self.script.clone())));
