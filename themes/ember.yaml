@@ -1,4 +1,4 @@
-# Coals that flare to white heat.
+# Dark purple, with faults from red to white.
 background: "#140f12"
 text: "#eadfd8"
 faint: "#94817f"

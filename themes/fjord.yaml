@@ -1,4 +1,4 @@
-# Slate and frost, soft enough for a whole day.
+# Grey-blue, with low contrast.
 background: "#262c38"
 text: "#e0e6f0"
 faint: "#8f9bb3"

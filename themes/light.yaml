@@ -1,4 +1,4 @@
-# Ink on paper. The darker a cell, the worse.
+# For a light background. The darker a cell, the worse.
 background: "#fbfaf7"
 text: "#232a35"
 faint: "#667085"

@@ -1,4 +1,4 @@
-# A green tube, for a wall.
+# Green on black, for a wall screen.
 background: "#040a06"
 text: "#b6f2c4"
 faint: "#56996b"

@@ -76,6 +76,15 @@ impl LinkSpeed {
         }
     }
 
+    /// Of a port whose line rate was not configured.
+    pub fn reported(speed: Option<BitsPerSec>) -> Self {
+        Self {
+            line_rate: speed,
+            reported: speed,
+            configured: None,
+        }
+    }
+
     pub fn of_pair(cluster: &Cluster, rail: RailId, pair: Pair) -> Self {
         let [from, to] = pair.hosts().map(|host| Self::of_host(cluster, rail, host));
         from.slower(to)

@@ -6,6 +6,7 @@ mod change;
 mod coverage;
 pub mod expect;
 mod finding;
+pub mod grade;
 mod hardware;
 mod history;
 mod host;
@@ -19,6 +20,7 @@ mod price;
 mod rail;
 mod row;
 pub mod settings;
+pub mod summary;
 pub mod validate;
 
 use std::hash::Hash;
@@ -210,7 +212,10 @@ impl Cluster {
         let matrix = &self[rail].matrix;
         Some(match matrix.gap_of(matrix.get(pair)?)? {
             Gap::Busy => return None,
-            Gap::NoCable => "no cable joins the two hosts".to_owned(),
+            Gap::NoCable => match self.down_port(rail, pair) {
+                Some((host, port)) => format!("{}'s {port} is down", self.name(host)),
+                None => "no cable joins the two hosts".to_owned(),
+            },
             Gap::Probe(Failure::NoRoute) => "the sender has no route to the receiver".to_owned(),
             Gap::Probe(Failure::OverLimit) => "--max-traffic was reached".to_owned(),
             Gap::Probe(Failure::Error(reason)) => reason.clone(),
@@ -219,6 +224,18 @@ impl Cluster {
                 None => format!("no answer over {protocol}"),
             },
         })
+    }
+
+    /// One of a pair's two ports that has no link.
+    fn down_port(&self, rail: RailId, pair: Pair) -> Option<(HostId, &str)> {
+        let (near, far) = self[rail].layout.ends(pair)?;
+        let is_down = |&(host, name): &(HostId, &str)| {
+            self[host]
+                .port(name)
+                .is_some_and(|port| !port.facts.link.up)
+        };
+        let ports = [(pair.from, &*near.port), (pair.to, &*far.port)];
+        ports.into_iter().find(is_down)
     }
 
     /// Where the receiver of a pair listens.

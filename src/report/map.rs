@@ -1,79 +1,17 @@
-//! A heatmap before it is drawn: a square of marks, each the worst pair of its block of hosts.
+//! A report's heatmap before it is drawn: a square of blocks of hosts, each with its worst pair.
 
 use std::ops::Range;
 
-use super::figures::Figures;
+use itertools::Itertools;
+use strum::VariantArray;
+
+use super::Report;
 use crate::hostlist;
-use crate::model::{Cell, Cluster, Gap, HostId, HostState, Metric, Pair, RailId, Slot};
+use crate::model::expect::LinkSpeed;
+use crate::model::grade::{Grade, Grader, Level, Measure, Scale, State, WorstCell};
+use crate::model::{Cell, Cluster, Metric, RailId, Slot};
 use crate::text::printable;
-use crate::units::{BitsPerSec, Share};
-use crate::wire::probe::Failure;
-
-/// How many times the typical round trip each grade reaches up to.
-const LATENCY_STEPS: [f64; 3] = [3.0, 10.0, 30.0];
-/// The share of the least good rate that each grade reaches down to.
-const RATE_STEPS: [f64; 3] = [1.0, 0.75, 0.5];
-/// The share of a line rate that headers leave for data.
-const GOODPUT: f64 = 0.94;
-const LOSSY: Share = Share(0.005);
-
-/// In rising order of their claim to stand for a block.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Mark {
-    #[default]
-    Untried,
-    Itself,
-    NotConnected,
-    Down,
-    Busy,
-    CpuBound,
-    Graded(Grade),
-    Lossy,
-    Failed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Grade {
-    Good,
-    Poor,
-    Bad,
-    Worst,
-}
-
-const GRADES: [Grade; 4] = [Grade::Good, Grade::Poor, Grade::Bad, Grade::Worst];
-
-impl Mark {
-    pub fn symbol(self) -> char {
-        match self {
-            Self::Untried => ' ',
-            Self::Itself => '·',
-            Self::NotConnected => '-',
-            Self::Down => '?',
-            Self::Busy => 'b',
-            Self::CpuBound => 'c',
-            Self::Graded(Grade::Good) => '░',
-            Self::Graded(Grade::Poor) => '▒',
-            Self::Graded(Grade::Bad) => '▓',
-            Self::Graded(Grade::Worst) => '█',
-            Self::Lossy => '%',
-            Self::Failed => 'X',
-        }
-    }
-
-    /// For the marks that are off the scale and don't explain themselves.
-    pub fn meaning(self) -> Option<&'static str> {
-        Some(match self {
-            Self::Itself | Self::Graded(_) => return None,
-            Self::Untried => "not tried",
-            Self::NotConnected => "not connected",
-            Self::Down => "host unreachable",
-            Self::Busy => "busy with a job",
-            Self::CpuBound => "limited by a CPU",
-            Self::Lossy => "packets lost",
-            Self::Failed => "blocked or failed",
-        })
-    }
-}
+use crate::units::Share;
 
 /// Consecutive hosts that share a row and a column.
 #[derive(Clone, Copy)]
@@ -115,189 +53,88 @@ impl Blocks {
         }
         printable(&label).into_owned()
     }
-
-    fn of(self, host: HostId) -> usize {
-        host.index() / self.hosts_each
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tile {
-    pub mark: Mark,
-    /// How many times worse than typical, to choose among pairs of one mark.
-    badness: f64,
-    /// The pair that it shows.
-    pub pair: Option<Pair>,
 }
 
 pub struct Map {
-    pub metric: Metric,
+    pub measure: Measure,
     pub blocks: Blocks,
-    /// Row by row. Rows send.
-    tiles: Vec<Tile>,
-    /// The least share of the typical or stated rate that is good.
-    least_good: f64,
+    /// Rows send.
+    pub rows: Vec<Vec<WorstCell>>,
+    /// What each level stands for.
+    pub legend: Vec<(Level, String)>,
 }
 
 impl Map {
-    /// `None` if no pair of these rails was tried for `metric`.
-    pub fn new(
-        cluster: &Cluster,
-        rails: &[Figures],
-        metric: Metric,
-        blocks: Blocks,
-    ) -> Option<Self> {
-        let mut map = Self {
-            metric,
-            blocks,
-            tiles: vec![Tile::default(); blocks.count().pow(2)],
-            least_good: 1.0 - cluster.settings.tolerance.0,
+    /// A map for each metric that was tried: on one rail or, with none, on the worst of all.
+    pub fn all(report: Report<'_>, only: Option<RailId>, blocks: Blocks) -> Vec<Self> {
+        let cluster = report.cluster;
+        let rails = (cluster.rail_ids()).filter(|&rail| only.is_none_or(|only| only == rail));
+        let hosts = cluster.host_ids().collect_vec();
+        let map = |metric| {
+            let is_tried = |cell: &Cell| match metric {
+                Metric::Latency => cell.latency != Slot::Waiting,
+                Metric::Bandwidth => cell.bandwidth != Slot::Waiting,
+            };
+            let has_cells =
+                |&rail: &RailId| cluster[rail].matrix.iter().any(|(_, it)| is_tried(it));
+            let first_rail = rails.clone().find(has_cells)?;
+            let measure = Measure::default_for(metric);
+            let grader = Grader::new(cluster, report.now, measure, only);
+            let columns = grader.columns(hosts.chunks(blocks.hosts_each));
+            let row = |senders| grader.row_of_blocks(cluster, senders, &columns).0;
+            Some(Self {
+                measure,
+                blocks,
+                rows: hosts.chunks(blocks.hosts_each).map(row).collect(),
+                legend: legend(cluster, first_rail, metric),
+            })
         };
-        for figures in rails {
-            for (pair, cell) in cluster[figures.rail].matrix.iter() {
-                if let Some((mark, badness)) = map.judge(cluster, figures, pair, cell) {
-                    let [row, column] = pair.hosts().map(|host| blocks.of(host));
-                    map.offer(
-                        row,
-                        column,
-                        Tile {
-                            mark,
-                            badness,
-                            pair: Some(pair),
-                        },
-                    );
-                }
-            }
-        }
-        let was_tried = map.tiles.iter().any(|tile| tile.pair.is_some());
-        map.mark_absences(cluster);
-        was_tried.then_some(map)
-    }
-
-    pub fn row(&self, block: usize) -> &[Tile] {
-        let side = self.blocks.count();
-        &self.tiles[block * side..][..side]
-    }
-
-    pub fn marks(&self) -> impl Iterator<Item = Mark> {
-        self.tiles.iter().map(|tile| tile.mark)
-    }
-
-    /// What each grade stands for.
-    pub fn scale(&self) -> impl Iterator<Item = (Grade, String)> {
-        let ([good, poor, bad], rest) = match self.metric {
-            Metric::Latency => (LATENCY_STEPS.map(|times| format!("to {times}×")), "more"),
-            Metric::Bandwidth => {
-                let floor = |step| format!("from {}", Share(step * self.least_good));
-                (RATE_STEPS.map(floor), "less")
-            }
-        };
-        GRADES.into_iter().zip([good, poor, bad, rest.into()])
-    }
-
-    fn offer(&mut self, row: usize, column: usize, tile: Tile) {
-        let held = &mut self.tiles[row * self.blocks.count() + column];
-        if (tile.mark, tile.badness) > (held.mark, held.badness) {
-            *held = tile;
-        }
-    }
-
-    fn mark_absences(&mut self, cluster: &Cluster) {
-        let plain = |mark| Tile {
-            mark,
-            ..Tile::default()
-        };
-        let side = self.blocks.count();
-        for block in 0..side {
-            let hosts = &cluster.hosts[self.blocks.hosts(block)];
-            if hosts.len() == 1 {
-                self.offer(block, block, plain(Mark::Itself));
-            }
-            if hosts.iter().all(|host| !host.is_up() && !host.is_alias()) {
-                for other in (0..side).filter(|&other| other != block) {
-                    self.offer(block, other, plain(Mark::Down));
-                    self.offer(other, block, plain(Mark::Down));
-                }
-            }
-        }
-    }
-
-    fn judge(
-        &self,
-        cluster: &Cluster,
-        figures: &Figures,
-        pair: Pair,
-        cell: &Cell,
-    ) -> Option<(Mark, f64)> {
-        let is_gone = |host: HostId| cluster[host].state != HostState::Up;
-        if pair.hosts().into_iter().any(is_gone) {
-            return None;
-        }
-        let missing = |gap| Some((gap_mark(cluster[figures.rail].matrix.gap(gap)), 0.0));
-        match (self.metric, cell.latency, cell.bandwidth) {
-            (Metric::Latency, Slot::Measured(latency), _) => {
-                let times = latency.p50().as_secs() / figures.round_trip?.as_secs();
-                let is_lossy = latency.loss().is_some_and(|loss| loss >= LOSSY);
-                let grade = grade(LATENCY_STEPS.map(|step| times > step));
-                Some((if is_lossy { Mark::Lossy } else { grade }, times))
-            }
-            (Metric::Bandwidth, _, Slot::Measured(bandwidth)) => {
-                let due = due_rate(cluster, figures.rail, pair).or(figures.rate)?;
-                let share = bandwidth.rate().0 as f64 / due.0 as f64;
-                let grade = grade(RATE_STEPS.map(|step| share < step * self.least_good));
-                Some((
-                    if bandwidth.cpu_bound {
-                        Mark::CpuBound
-                    } else {
-                        grade
-                    },
-                    1.0 / share,
-                ))
-            }
-            (Metric::Latency, Slot::Missing(gap), _)
-            | (Metric::Bandwidth, _, Slot::Missing(gap)) => missing(gap),
-            // A pair that no small packet crosses is given no burst.
-            (Metric::Bandwidth, Slot::Missing(gap), _) if figures.rate.is_some() => missing(gap),
-            _ => None,
-        }
+        let metrics = [Metric::Latency, Metric::Bandwidth];
+        metrics.into_iter().filter_map(map).collect()
     }
 }
 
-fn grade(steps_passed: [bool; 3]) -> Mark {
-    Mark::Graded(GRADES[steps_passed.into_iter().filter(|&passed| passed).count()])
+/// The states on the maps that need a legend, the gravest first.
+pub fn states(maps: &[Map]) -> impl Iterator<Item = State> {
+    let cells = maps.iter().flat_map(|map| map.rows.iter().flatten());
+    let states = cells.filter_map(|cell| match cell.grade {
+        Grade::State(State::SameHost) | Grade::Figure(_) => None,
+        Grade::State(state) => Some(state),
+    });
+    states.sorted().rev().dedup()
 }
 
-fn gap_mark(gap: &Gap) -> Mark {
-    match gap {
-        Gap::Busy => Mark::Busy,
-        Gap::NoCable | Gap::Probe(Failure::NoRoute) => Mark::NotConnected,
-        Gap::Probe(Failure::Blocked(_) | Failure::Error(_) | Failure::OverLimit) => Mark::Failed,
-    }
-}
-
-/// What the pair's like reach, or what the user stated if that is more.
-fn due_rate(cluster: &Cluster, rail: RailId, pair: Pair) -> Option<BitsPerSec> {
-    let [near, far] = pair.hosts().map(|host| cluster.stated_rate(host));
-    let stated = near.min(far).map(|line_rate| line_rate * GOODPUT);
-    cluster.typical_rate(rail, pair).max(stated)
+/// Round trips are given in time, for `rail`, and rates as a share of the expected one.
+fn legend(cluster: &Cluster, rail: RailId, metric: Metric) -> Vec<(Level, String)> {
+    let measure = match metric {
+        Metric::Latency => Measure::P50,
+        Metric::Bandwidth => Measure::RateChange,
+    };
+    let scale = Scale::of(cluster, rail, measure, LinkSpeed::default());
+    let entry = |&level: &Level| {
+        let bound = || Some(scale?.figure_at(level.lower_bound()));
+        let range = match (level, metric) {
+            (Level::Normal, _) => level.to_string(),
+            (_, Metric::Latency) => format!("over {}", measure.format(bound()?)),
+            (_, Metric::Bandwidth) => format!("under {}", Share(bound()?)),
+        };
+        Some((level, range))
+    };
+    Level::VARIANTS.iter().filter_map(entry).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Change;
+    use crate::model::{Change, HostId, Pair};
     use crate::report::sample::{self, seconds};
+    use crate::units::BitsPerSec;
 
     fn bandwidth_rows(cluster: &Cluster, side: usize) -> Vec<String> {
         let blocks = Blocks::at_most(side, cluster);
-        let map = Map::new(cluster, &Figures::of(cluster), Metric::Bandwidth, blocks).unwrap();
-        let row = |block| {
-            map.row(block)
-                .iter()
-                .map(|tile| tile.mark.symbol())
-                .collect()
-        };
-        (0..blocks.count()).map(row).collect()
+        let maps = Map::all(Report::new(cluster, seconds(4)), None, blocks);
+        let symbols = |row: &Vec<WorstCell>| row.iter().map(|cell| cell.grade.symbol()).collect();
+        maps[1].rows.iter().map(symbols).collect()
     }
 
     #[test]
@@ -309,20 +146,21 @@ mod tests {
     }
 
     #[test]
-    fn a_lost_hosts_old_figures_do_not_pass_for_health() {
+    fn a_down_hosts_old_figures_do_not_look_normal() {
         let mut cluster = sample::cluster(4);
-        let (host, reason) = (HostId(1), "it fell silent".into());
+        let (host, reason) = (HostId(1), "timeout".into());
         cluster.apply(&Change::Down { host, reason }, seconds(2));
         assert_eq!(
             bandwidth_rows(&cluster, 4),
-            ["·?░░", "?·??", "█?·█", "░?░·"]
+            ["╲H░░", "H╲HH", "█H╲█", "░H░╲"]
         );
+        assert_eq!(bandwidth_rows(&cluster, 2), ["HH", "██"]);
     }
 
     #[test]
-    fn a_fabric_that_is_evenly_under_its_stated_rate_does_not_look_calm() {
+    fn a_fabric_that_is_evenly_under_its_configured_rate_does_not_look_normal() {
         let mut cluster = sample::cluster(3);
         cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(400));
-        assert_eq!(bandwidth_rows(&cluster, 4), ["·▓▓", "▓·▓", "██·"]);
+        assert_eq!(bandwidth_rows(&cluster, 4), ["╲▓▓", "▓╲▓", "██╲"]);
     }
 }

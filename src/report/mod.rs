@@ -1,7 +1,6 @@
 //! From a cluster to what people and scripts read.
 
 mod csv;
-mod figures;
 mod file;
 mod html;
 pub mod journal;

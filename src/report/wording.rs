@@ -1,21 +1,23 @@
-//! The sentences that the terminal and the page share.
+//! The sentences that the text and HTML reports share.
 
 use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::figures::Figures;
 use super::{Report, trouble};
 use crate::model::settings::Origin;
-use crate::model::{Cluster, Host, Kind, RunOutcome, Seen, power};
+use crate::model::summary::{RailSummary, power_scopes, total_power};
+use crate::model::{Cluster, Kind, RunOutcome, Seen};
 use crate::text::counted;
+
+pub const WHAT_A_RAIL_IS: &str = "A rail is one network, with one port of each host on it.";
 
 /// A run this long is taken for a burn-in, in which the time of a finding matters.
 const LONG_RUN: Duration = Duration::from_secs(15);
 
 impl Report<'_> {
     /// A headline, and the line under it.
-    pub(super) fn verdict(self, rails: &[Figures]) -> (RunOutcome, String, String) {
+    pub(super) fn verdict(self, rails: &[RailSummary]) -> (RunOutcome, String, String) {
         let outcome = self.cluster.outcome();
         let (headline, detail) = match outcome {
             RunOutcome::Clean => ("No findings".into(), Some(self.probed(rails))),
@@ -39,9 +41,9 @@ impl Report<'_> {
         (!reasons.is_empty()).then(|| sentences.join("; "))
     }
 
-    fn probed(self, rails: &[Figures]) -> String {
+    fn probed(self, rails: &[RailSummary]) -> String {
         let hosts = counted(self.cluster.hosts_up(), "host");
-        match rails.iter().map(|rail| rail.pairs_probed).sum() {
+        match rails.iter().map(|rail| rail.probed).sum() {
             0 => "no pair was probed".into(),
             pairs => format!("{} of {hosts} probed", counted(pairs, "pair")),
         }
@@ -106,8 +108,8 @@ impl Report<'_> {
 
     /// `2.1 kW on 15 hosts (cpu+dram)`
     pub(super) fn power_total(self) -> Option<String> {
-        let (total, hosts) = power::total(self.cluster)?;
-        let scopes = power_scopes(&self.cluster.hosts);
+        let (total, hosts) = total_power(self.cluster)?;
+        let scopes = power_scopes(&self.cluster.hosts).join(", ");
         let place = match self.cluster.settings.origin {
             Origin::Local => "this machine".into(),
             Origin::Remote | Origin::Simulated => counted(hosts, "host"),
@@ -117,40 +119,48 @@ impl Report<'_> {
 
     /// Why hosts that are up have no watts or only a part, unless what was not tested says so.
     pub(super) fn power_gaps(self) -> Vec<String> {
-        let gaps = hosts_by(self.cluster, |host| {
+        let gaps = self.cluster.hosts_by(|host| {
+            let host = &self.cluster[host];
             let note = trouble::power_note(host).filter(|_| host.is_up())?;
             Some((host.power.watts().map_or("unknown", |_| "partial"), note))
         });
         let untested = &self.cluster.verdict.not_tested;
         let is_told = |note: &str| untested.iter().any(|line| line.contains(note));
-        let gaps = gaps.into_iter().filter(|((_, note), _)| !is_told(note));
-        gaps.map(|((state, note), names)| format!("{state} on {names}: {note}"))
-            .collect()
+        let gaps = gaps.filter(|((_, note), _)| !is_told(note));
+        gaps.map(|((state, note), hosts)| {
+            format!("{state} on {}: {note}", self.cluster.names(&hosts))
+        })
+        .collect()
     }
 }
 
-/// What the hosts' watts cover: `node, cpu+dram`.
-pub fn power_scopes(hosts: &[Host]) -> String {
-    hosts
-        .iter()
-        .filter_map(|host| host.power.scope())
-        .unique()
-        .join(", ")
+/// `238 pairs measured, 2 blocked`
+pub fn coverage(summary: &RailSummary) -> String {
+    if summary.measured == 0 && summary.unmeasured.is_empty() {
+        return "no pair was probed".into();
+    }
+    let measured = format!("{} measured", counted(summary.measured, "pair"));
+    let rest = (summary.unmeasured.iter()).map(|(state, count)| format!("{count} {state}"));
+    std::iter::once(measured).chain(rest).join(", ")
 }
 
-/// Each value of `key`, in order of appearance, with the folded names of the hosts that have it.
-pub fn hosts_by<'a, K: Eq + std::hash::Hash>(
-    cluster: &'a Cluster,
-    key: impl Fn(&'a Host) -> Option<K>,
-) -> Vec<(K, String)> {
-    let keyed = cluster
-        .host_ids()
-        .filter_map(|id| Some((key(&cluster[id])?, id)));
-    let groups = keyed
-        .into_group_map()
-        .into_iter()
-        .sorted_by_key(|(_, hosts)| hosts[0]);
-    groups
-        .map(|(key, hosts)| (key, cluster.names(&hosts)))
-        .collect()
+/// `191 Mb/s`, or one for each speed of host.
+pub fn rates(summary: &RailSummary) -> Option<String> {
+    let mut rates = summary.rates.iter().map(ToString::to_string).unique();
+    let rates = rates.join(" or ");
+    match summary.cpu_bound {
+        _ if rates.is_empty() => None,
+        true => Some(format!("at least {rates} (CPU-bound)")),
+        false => Some(rates),
+    }
+}
+
+/// The rails, grouped by their transport and the reason why they were chosen.
+pub fn by_reason<'a>(cluster: &Cluster, rails: &'a [RailSummary]) -> Vec<Vec<&'a RailSummary>> {
+    let groups = rails.iter().into_group_map_by(|summary| {
+        let layout = &cluster[summary.rail].layout;
+        (layout.transport, &layout.reason)
+    });
+    let groups = groups.into_values();
+    groups.sorted_by_key(|group| group[0].rail).collect()
 }

@@ -3,38 +3,30 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use strum::{Display, VariantArray};
 use wildmatch::WildMatch;
 
 use super::axis::Axis;
-use super::reading::{Gauge, Reading};
 use super::scene::culprits;
 use super::state::State;
 use crate::inventory;
+use crate::model::grade::{Grade, Grader};
 use crate::model::{Cluster, HostSpec};
 use crate::units::Moment;
 
 /// How many cells it takes to rank the hosts, at most.
 const RANKING_CELLS: usize = 100_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
 pub enum Sort {
+    #[strum(to_string = "as listed")]
     Listed,
+    #[strum(to_string = "worst first")]
     Worst,
+    #[strum(to_string = "by power")]
     Power,
+    #[strum(to_string = "by rack")]
     Rack,
-}
-
-impl Sort {
-    pub const ALL: [Self; 4] = [Self::Listed, Self::Worst, Self::Power, Self::Rack];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Listed => "as listed",
-            Self::Worst => "worst first",
-            Self::Power => "by power",
-            Self::Rack => "by rack",
-        }
-    }
 }
 
 /// Applies the filter and the sort. The order then holds, so that rows don't move while read.
@@ -55,10 +47,10 @@ pub fn arrange(state: &mut State, cluster: &Cluster, now: Moment) {
             )
         }),
         Sort::Worst => {
-            let (culprits, strains) = (culprits(cluster), mean_strains(state, cluster, now));
+            let (culprits, severities) = (culprits(cluster), mean_severities(state, cluster, now));
             all.sort_by_key(|host| {
-                let strain = (strains[host.index()] * 1e3) as u64;
-                Reverse((culprits[host.index()].map(Reverse), strain))
+                let severity = (severities[host.index()] * 1e3) as i64;
+                Reverse((culprits[host.index()].map(Reverse), severity))
             });
         }
     }
@@ -84,17 +76,17 @@ pub fn arrange(state: &mut State, cluster: &Cluster, now: Moment) {
 }
 
 /// By host, over a sample of the pairs that it is part of.
-fn mean_strains(state: &State, cluster: &Cluster, now: Moment) -> Vec<f32> {
-    let gauge = Gauge::new(cluster, now, state.measure, state.rail);
+fn mean_severities(state: &State, cluster: &Cluster, now: Moment) -> Vec<f32> {
+    let grader = Grader::new(cluster, now, state.measure, state.rail);
     let rows = cluster.hosts.len() * cluster.rails.len();
     let per_row = (RANKING_CELLS / rows.max(1)).max(2);
     let mut sums = vec![(0.0, 0.0_f32); cluster.hosts.len()];
     for from in cluster.host_ids() {
-        gauge.row(cluster, from, per_row, |spot| {
-            if let Reading::Strain(strain) = spot.reading {
-                for host in spot.pair.hosts() {
+        grader.visit_row(cluster, from, per_row, |cell| {
+            if let Grade::Figure(severity) = cell.grade {
+                for host in cell.pair.hosts() {
                     let (sum, count) = &mut sums[host.index()];
-                    *sum += strain;
+                    *sum += severity.0;
                     *count += 1.0;
                 }
             }

@@ -4,14 +4,15 @@ use crossterm::event::{
     Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
 };
 use ratatui::layout::Position;
+use strum::VariantArray;
 
 use super::arrange::{Sort, arrange};
 use super::fold::Target;
 use super::keys::{self, Action, Context};
-use super::measure::Measure;
 use super::scene::Feed;
 use super::screen::{Audience, Screen};
 use super::state::{Footer, Panel, View, cycle};
+use crate::model::grade::Measure;
 use crate::model::settings::Probes;
 use crate::model::{Pair, RailId};
 
@@ -75,11 +76,13 @@ impl Screen {
             }
             Action::Back => self.back(feed),
             Action::NextFinding(steps) => self.visit_finding(steps, feed),
-            Action::NextMeasure(steps) => state.choose(cycle(&Measure::ALL, state.measure, steps)),
+            Action::NextMeasure(steps) => {
+                state.choose(cycle(Measure::VARIANTS, state.measure, steps))
+            }
             Action::NextPanel(steps) => state.focus = cycle(&Panel::ALL, state.focus, steps),
             Action::NextRail(steps) => self.step_rail(steps, feed),
             Action::NextSort => {
-                state.sort = cycle(&Sort::ALL, state.sort, 1);
+                state.sort = cycle(Sort::VARIANTS, state.sort, 1);
                 arrange(state, feed.cluster, feed.now);
             }
             Action::NextTheme => {

@@ -4,9 +4,8 @@
 //! and draws the rest from the frames before.
 
 use super::axis::Window;
-use super::measure::Measure;
-use super::reading::{Gauge, Spot};
 use super::state::{Panel, State};
+use crate::model::grade::{Columns, Grader, Measure, WorstCell};
 use crate::model::{Cluster, HostId, Metric, Pair, RailId};
 use crate::units::Moment;
 
@@ -52,16 +51,21 @@ impl Grids {
         }
     }
 
+    /// The worst cell of the block at the cursor, while a heatmap is in focus.
+    pub fn at_cursor(&self, state: &State) -> Option<WorstCell> {
+        let Panel::Map(metric) = state.focus else {
+            return None;
+        };
+        (self.of(metric)).get(state.rows.cursor_block()?, state.columns.cursor_block()?)
+    }
+
     /// What the cursor points at: in a block of pairs, the worst.
     pub fn target(&self, state: &State) -> Option<Target> {
         let cursor = state.cursor()?;
-        let Panel::Map(metric) = state.focus else {
+        if state.focus == Panel::Power {
             return Some(Target::Host(cursor.from));
-        };
-        let spot = self
-            .of(metric)
-            .get(state.rows.cursor_block()?, state.columns.cursor_block()?);
-        let tried = spot.and_then(|spot| Some((spot.rail?, spot.pair)));
+        }
+        let tried = (self.at_cursor(state)).and_then(|cell| Some((cell.rail?, cell.pair)));
         Some(match tried {
             Some((rail, pair)) => Target::Pair(rail, pair),
             None if cursor.from == cursor.to => Target::Host(cursor.from),
@@ -91,15 +95,14 @@ impl Target {
 pub struct Grid {
     subject: Option<Subject>,
     /// Short of the window's rows until the first pass is through.
-    rows: Vec<Vec<Spot>>,
+    rows: Vec<Vec<WorstCell>>,
     pass: Option<Pass>,
 }
 
 #[derive(Clone, Debug)]
 struct Pass {
-    gauge: Gauge,
-    /// By host, its column.
-    columns: Vec<Option<u16>>,
+    grader: Grader,
+    columns: Columns,
     next_row: usize,
 }
 
@@ -117,21 +120,26 @@ impl Grid {
             *self = Self::default();
             self.subject = Some(subject);
         }
-        let mut pass = self.pass.take().unwrap_or_else(|| Pass {
-            gauge: Gauge::new(cluster, now, measure, state.rail),
-            columns: (cluster.host_ids())
-                .map(|host| Some(state.columns.block_of(host)? as u16))
-                .collect(),
-            next_row: 0,
+        let mut pass = self.pass.take().unwrap_or_else(|| {
+            let grader = Grader::new(cluster, now, measure, state.rail);
+            let blocks =
+                (0..subject.columns.fit.blocks).map(|block| state.columns.blocks(block, 1));
+            Pass {
+                columns: grader.columns(blocks),
+                grader,
+                next_row: 0,
+            }
         });
-        let cost = if measure.is_costly() { LOOK_UP_COST } else { 1 };
+        let needs_look_up = measure == Measure::Asymmetry || measure.needs_baseline();
+        let cost = if needs_look_up { LOOK_UP_COST } else { 1 };
         let mut spent = 0;
         while pass.next_row < subject.rows.fit.blocks {
             if spent >= CELLS_PER_FRAME {
                 self.pass = Some(pass);
                 return;
             }
-            let (row, cells) = pass.fold_row(cluster, state);
+            let senders = state.rows.blocks(pass.next_row, 1);
+            let (row, cells) = pass.grader.row_of_blocks(cluster, senders, &pass.columns);
             match self.rows.get_mut(pass.next_row) {
                 Some(old) => *old = row,
                 None => self.rows.push(row),
@@ -146,36 +154,11 @@ impl Grid {
             .is_none_or(|subject| self.rows.len() == subject.rows.fit.blocks)
     }
 
-    pub fn get(&self, row: usize, column: usize) -> Option<Spot> {
+    pub fn get(&self, row: usize, column: usize) -> Option<WorstCell> {
         self.rows.get(row)?.get(column).copied()
     }
 
-    pub fn spots(&self) -> impl Iterator<Item = &Spot> {
+    pub fn cells(&self) -> impl Iterator<Item = &WorstCell> {
         self.rows.iter().flatten()
-    }
-}
-
-impl Pass {
-    /// The next row of blocks, and how many cells went into it.
-    fn fold_row(&self, cluster: &Cluster, state: &State) -> (Vec<Spot>, usize) {
-        let senders = state.rows.blocks(self.next_row, 1);
-        let untried = |column| {
-            let receivers = state.columns.blocks(column, 1);
-            // Opposite corners, so that only a block of one host counts as the diagonal.
-            self.gauge
-                .untried(Pair::new(senders[0], receivers[receivers.len() - 1]))
-        };
-        let mut row: Vec<_> = (0..state.columns.window().fit.blocks)
-            .map(untried)
-            .collect();
-        let mut cells = 0;
-        for &from in senders {
-            cells += self.gauge.row(cluster, from, usize::MAX, |spot| {
-                if let Some(column) = self.columns[spot.pair.to.index()] {
-                    row[usize::from(column)].keep_worse(spot);
-                }
-            });
-        }
-        (row, cells)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::arrange::Sort;
 use super::axis::Axis;
-use super::measure::Measure;
+use crate::model::grade::Measure;
 use crate::model::{Cluster, Finding, HostId, Metric, Pair, RailId};
 
 /// Zoom stops at about this many hosts, when each cell has room for its figure.
@@ -102,7 +102,7 @@ impl State {
         if self.measure.metric() == metric {
             self.measure
         } else {
-            Measure::plain(metric)
+            Measure::default_for(metric)
         }
     }
 

@@ -1,11 +1,10 @@
 //! Going from one finding to the next.
 
 use super::arrange::arrange;
-use super::measure::Measure;
-use super::reading::Gauge;
 use super::scene::{Feed, culprits};
 use super::screen::{Audience, Screen};
 use super::state::{Panel, State, View};
+use crate::model::grade::{Grader, Measure};
 use crate::model::{Direction, Finding, HostId, Kind, Pair};
 
 impl Screen {
@@ -39,7 +38,7 @@ impl Screen {
             Some(measure) => state.choose(measure),
             None => state.focus = Panel::Power,
         }
-        let Some(pair) = witness(finding, state, feed) else {
+        let Some(pair) = worst_pair(finding, state, feed) else {
             return;
         };
         if !(state.rows.contains(pair.from) && state.columns.contains(pair.to)) {
@@ -55,13 +54,18 @@ fn measure_for(kind: Kind) -> Option<Measure> {
     match kind {
         Kind::IdlePower | Kind::GpuLost => None,
         Kind::Loss => Some(Measure::Loss),
-        Kind::Latency | Kind::Blocked | Kind::Unreachable => Some(Measure::P50),
+        Kind::Latency
+        | Kind::Blocked
+        | Kind::Unreachable
+        | Kind::Mtu
+        | Kind::Flap
+        | Kind::LinkErrors => Some(Measure::P50),
         _ => Some(Measure::Rate),
     }
 }
 
 /// The worst pair of the first culprit, in the direction of its fault.
-fn witness(finding: &Finding, state: &State, feed: Feed) -> Option<Pair> {
+fn worst_pair(finding: &Finding, state: &State, feed: Feed) -> Option<Pair> {
     let culprit = *finding.hosts.first()?;
     if let (Kind::SlowLink, &[from, to]) = (finding.kind, &finding.hosts[..]) {
         return Some(Pair::new(from, to));
@@ -70,7 +74,7 @@ fn witness(finding: &Finding, state: &State, feed: Feed) -> Option<Pair> {
         Some(Direction::In) => Pair::new(peer, culprit),
         _ => Pair::new(culprit, peer),
     };
-    let gauge = Gauge::new(feed.cluster, feed.now, state.measure, finding.rail);
+    let grader = Grader::new(feed.cluster, feed.now, state.measure, finding.rail);
     // A peer with a fault of another kind would muddle the picture.
     let blamed = culprits(feed.cluster);
     let is_fair = |peer: &HostId| blamed[peer.index()].is_none_or(|kind| kind == finding.kind);
@@ -78,13 +82,10 @@ fn witness(finding: &Finding, state: &State, feed: Feed) -> Option<Pair> {
         .cluster
         .host_ids()
         .filter(|peer| *peer == culprit || is_fair(peer));
-    let spots = peers.map(|peer| gauge.pair(feed.cluster, pair_with(peer)));
-    let worst = spots.reduce(|worst, spot| {
-        if spot.reading > worst.reading {
-            spot
-        } else {
-            worst
-        }
+    let cells = peers.map(|peer| grader.pair(feed.cluster, pair_with(peer)));
+    let worst = cells.reduce(|mut worst, cell| {
+        worst.keep_worse(cell);
+        worst
     });
     Some(worst?.pair)
 }

@@ -3,6 +3,7 @@
 
 mod coverage;
 mod exit_codes;
+mod grades;
 mod incidents;
 mod invalid_messages;
 mod loss;

@@ -1,9 +1,10 @@
 //! What a host draws while it is quiet.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use crate::model::Ring;
-use crate::units::{Joules, Watts};
+use crate::units::{Joules, Watts, median};
 use crate::wire::power::{Gpu, IdleEvidence, PowerSample, PowerScope};
 
 /// A reading further than this share from the median is a passing event, not the idle draw.
@@ -46,14 +47,14 @@ impl Idle {
         }
         self.last_gpu_watts = sample.gpus.iter().map(|gpu| gpu.watts).collect();
 
-        let mut sorted = Vec::from_iter(self.readings.iter().copied());
-        sorted.sort_by(|(a, _), (b, _)| a.0.total_cmp(&b.0));
-        self.floor = sorted[0].0;
-        let (median, _) = sorted[(sorted.len() - 1) / 2];
-        sorted.retain(|(watts, _)| (*watts - median).0.abs() <= median.0 * OUTLIER);
+        let draws = self.readings.iter().map(|(watts, _)| watts.0);
+        self.floor = Watts(draws.clone().fold(watts.0, f64::min));
+        let usual = median(draws.map(Reverse)).map_or(watts.0, |lower| lower.0);
+        let mut kept = Vec::from_iter(self.readings.iter().copied());
+        kept.retain(|(watts, _)| (watts.0 - usual).abs() <= usual * OUTLIER);
         // Energy over time, in which a counter's coarse steps cancel out.
-        let energy: Joules = sorted.iter().map(|(watts, span)| watts.over(*span)).sum();
-        let spans = sorted.iter().map(|(_, span)| *span);
+        let energy: Joules = kept.iter().map(|(watts, span)| watts.over(*span)).sum();
+        let spans = kept.iter().map(|(_, span)| *span);
         self.watts = energy.per(spans.fold(Duration::ZERO, Duration::saturating_add));
     }
 }

@@ -7,10 +7,8 @@ mod tests;
 use std::time::Duration;
 
 pub use self::idle::Idle;
-use super::Cluster;
 use super::history::Ring;
 use super::port::Port;
-use crate::model::settings::Origin;
 use crate::units::{Moment, Share, Watts};
 use crate::wire::facts::PortKind;
 use crate::wire::power::{Draw, Gpu, GpuState, PowerSample, PowerScope};
@@ -27,18 +25,6 @@ const FIRST_LOOK: Duration = Duration::from_millis(900);
 pub const LONG_LOOK: Duration = Duration::from_millis(2900);
 /// A run waits at most this long for a sensor's averaging to cover only quiet time.
 const LONGEST_SETTLING: Duration = Duration::from_secs(10);
-
-/// What the hosts draw together, and how many of them have a reading.
-pub fn total(cluster: &Cluster) -> Option<(Watts, usize)> {
-    let readings = Vec::from_iter(cluster.hosts.iter().filter_map(|host| host.power.watts()));
-    let first = *readings.first()?;
-    let watts = match cluster.settings.origin {
-        // Every agent reads the same sensor.
-        Origin::Local => first,
-        Origin::Remote | Origin::Simulated => readings.iter().copied().sum(),
-    };
-    Some((watts, readings.len()))
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Power {

@@ -3,9 +3,11 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
+use crate::model::grade::{Grade, State, WorstCell};
+use crate::model::summary::RailSummary;
 use crate::model::{Cluster, Metric, RailId};
-use crate::report::figures::Figures;
-use crate::report::map::{Blocks, Grade, Map, Mark, Tile};
+use crate::report::map::{self, Blocks, Map};
+use crate::report::{Report, wording};
 use crate::text::printable;
 
 /// The side of a map, in the picture's own units.
@@ -17,20 +19,17 @@ const MAX_FIGURED: usize = 10;
 const LABEL_SIZE: f64 = 11.0;
 const MAX_LABEL_CHARS: usize = 20;
 
-pub fn rail(cluster: &Cluster, figures: &Figures) -> Markup {
-    let layout = &cluster[figures.rail].layout;
+pub fn rail(report: Report<'_>, summary: &RailSummary) -> Markup {
+    let cluster = report.cluster;
+    let layout = &cluster[summary.rail].layout;
     let blocks = Blocks::at_most(MAX_BLOCKS, cluster);
-    let metrics = [Metric::Latency, Metric::Bandwidth].into_iter();
-    let rails = std::slice::from_ref(figures);
-    let maps = metrics
-        .filter_map(|metric| Map::new(cluster, rails, metric, blocks))
-        .collect_vec();
+    let maps = Map::all(report, Some(summary.rail), blocks);
     html! {
         section.rail {
             h2 { "Rail " (printable(&layout.to_string())) ", over " (layout.transport) }
-            p { (figures.coverage()) ". Why this rail: " (printable(&layout.reason)) "." }
+            p { (wording::coverage(summary)) "." }
             @if !maps.is_empty() {
-                div.maps { @for map in &maps { (figure(cluster, figures, map)) } }
+                div.maps { @for map in &maps { (figure(cluster, summary, map)) } }
                 p.faint {
                     "Rows send and columns receive."
                     @if blocks.are_folded() {
@@ -43,30 +42,26 @@ pub fn rail(cluster: &Cluster, figures: &Figures) -> Markup {
     }
 }
 
-fn figure(cluster: &Cluster, figures: &Figures, map: &Map) -> Markup {
-    let (title, typical, against) = match map.metric {
-        Metric::Latency => (
-            "Round trip, p50",
-            figures.round_trip.map(|time| time.to_string()),
-            "Against typical:",
-        ),
-        Metric::Bandwidth => ("Burst rate", figures.rates(cluster), "Against expected:"),
+fn figure(cluster: &Cluster, summary: &RailSummary, map: &Map) -> Markup {
+    let title = map.measure.to_string();
+    let (typical, subject) = match map.measure.metric() {
+        Metric::Latency => (summary.round_trip.map(|time| time.to_string()), "p50:"),
+        Metric::Bandwidth => (wording::rates(summary), "Share of expected rate:"),
     };
-    let others = map.marks().sorted().rev().dedup();
     html! {
         figure {
             figcaption {
                 strong { (title) }
                 @if let Some(typical) = typical { span.faint { " typically " (typical) } }
             }
-            (picture(cluster, figures.rail, map, title))
+            (picture(cluster, summary.rail, map, &title))
             p.legend {
-                span { (against) }
-                @for (grade, range) in map.scale() { (key(Mark::Graded(grade), &range)) }
+                span { (subject) }
+                @for (level, range) in &map.legend { (key(level.into(), None, range)) }
             }
             p.legend {
-                @for mark in others {
-                    @if let Some(meaning) = mark.meaning() { (key(mark, meaning)) }
+                @for state in map::states(std::slice::from_ref(map)) {
+                    (key(class_of_state(state), Some(state), &state.to_string()))
                 }
             }
         }
@@ -95,13 +90,17 @@ fn picture(cluster: &Cluster, rail: RailId, map: &Map, title: &str) -> Markup {
                 } @else {
                     text x="5" y=(middle) transform="rotate(-90)" { (label) }
                 }
-                @for (column, tile) in map.row(row).iter().enumerate() {
-                    @let shown = reading(cluster, rail, tile, map.metric);
+                @for (column, cell) in map.rows[row].iter().enumerate() {
+                    @let shown = reading(cluster, rail, cell, map);
                     @let corner = format!("translate({} {})", at(column as f64), at(row as f64));
-                    g.(class(tile.mark)) transform=(corner) {
-                        (tooltip(cluster, rail, tile, shown.as_deref()))
+                    @let (class, state) = match cell.grade {
+                        Grade::Figure(severity) => (severity.level().into(), None),
+                        Grade::State(state) => (class_of_state(state), Some(state)),
+                    };
+                    g.(class) transform=(corner) {
+                        (tooltip(cluster, rail, cell, shown.as_deref()))
                         rect width=(size) height=(size) {}
-                        (inscription(tile.mark, shown.as_deref().filter(|_| has_room), size / 2.0))
+                        (tile_text(state, shown.as_deref().filter(|_| has_room), size / 2.0))
                     }
                 }
             }
@@ -109,44 +108,47 @@ fn picture(cluster: &Cluster, rail: RailId, map: &Map, title: &str) -> Markup {
     }
 }
 
-/// A figure over its unit where there is room for one, else the mark's symbol.
-fn inscription(mark: Mark, figure: Option<&str>, middle: f64) -> Markup {
-    let figure = figure.filter(|_| mark != Mark::Lossy);
+/// A figure over its unit where there is room for one, else the state's symbol.
+fn tile_text(state: Option<State>, figure: Option<&str>, middle: f64) -> Markup {
+    let is_lower_bound = state == Some(State::CpuBound);
+    let figure = figure.filter(|_| state.is_none() || is_lower_bound);
     let at = |offset: f64| format!("{:.1}", middle + offset);
     html! {
         @if let Some((number, unit)) = figure.and_then(|figure| figure.split_once(' ')) {
-            text x=(at(0.0)) y=(at(-4.0)) { @if mark == Mark::CpuBound { "≥" } (number) }
+            text x=(at(0.0)) y=(at(-4.0)) { @if is_lower_bound { "≥" } (number) }
             text.unit x=(at(0.0)) y=(at(7.0)) { (unit) }
-        } @else if mark > Mark::Itself && mark.meaning().is_some() {
-            text x=(at(0.0)) y=(at(0.0)) { (mark.symbol()) }
+        } @else if let Some(state) = state {
+            text x=(at(0.0)) y=(at(0.0)) { (state.symbol()) }
         }
     }
 }
 
-fn tooltip(cluster: &Cluster, rail: RailId, tile: &Tile, figure: Option<&str>) -> Markup {
-    let Some(pair) = tile.pair else {
+fn tooltip(cluster: &Cluster, rail: RailId, cell: &WorstCell, figure: Option<&str>) -> Markup {
+    if cell.rail.is_none() {
         return Markup::default();
+    }
+    let state = match cell.grade {
+        Grade::Figure(_) => None,
+        Grade::State(state) => Some(state.to_string()),
     };
-    let error = cluster.pair_error(rail, pair);
-    let [from, to] = pair.hosts().map(|host| cluster.name(host));
-    let facts = [figure, tile.mark.meaning(), error.as_deref()];
+    let error = cluster.pair_error(rail, cell.pair);
+    let [from, to] = cell.pair.hosts().map(|host| cluster.name(host));
+    let facts = [figure, state.as_deref(), error.as_deref()];
     let text = format!("{from} → {to}: {}", facts.into_iter().flatten().join(", "));
     html! { title { (printable(&text)) } }
 }
 
-fn reading(cluster: &Cluster, rail: RailId, tile: &Tile, metric: Metric) -> Option<String> {
-    let cell = cluster[rail].matrix.get(tile.pair?)?;
-    Some(match metric {
-        Metric::Latency => cell.latency.measured()?.p50().to_string(),
-        Metric::Bandwidth => cell.bandwidth.measured()?.rate().to_string(),
-    })
+fn reading(cluster: &Cluster, rail: RailId, worst: &WorstCell, map: &Map) -> Option<String> {
+    let (rail, pair) = (&cluster[rail], worst.pair);
+    let figure = (map.measure).figure(cluster, rail, pair, rail.matrix.get(pair)?)?;
+    Some(map.measure.format(figure))
 }
 
-fn key(mark: Mark, meaning: &str) -> Markup {
+fn key(class: &str, state: Option<State>, meaning: &str) -> Markup {
     html! {
         span {
             svg viewBox="0 0 14 14" font-size=(LABEL_SIZE) {
-                g.(class(mark)) { rect width="14" height="14" {} (inscription(mark, None, 7.0)) }
+                g.(class) { rect width="14" height="14" {} (tile_text(state, None, 7.0)) }
             }
             (meaning)
         }
@@ -164,16 +166,10 @@ fn shorten(label: &str) -> String {
     start.iter().chain(&['…']).chain(end).collect()
 }
 
-fn class(mark: Mark) -> &'static str {
-    match mark {
-        Mark::Untried => "untried",
-        Mark::Itself => "itself",
-        Mark::NotConnected | Mark::Down | Mark::Busy | Mark::CpuBound => "unjudged",
-        Mark::Graded(Grade::Good) => "good",
-        Mark::Graded(Grade::Poor) => "poor",
-        Mark::Graded(Grade::Bad) => "bad",
-        Mark::Graded(Grade::Worst) => "worst",
-        Mark::Lossy => "lossy",
-        Mark::Failed => "failed",
+fn class_of_state(state: State) -> &'static str {
+    match state {
+        State::SameHost | State::NotMeasured => "blank",
+        _ if state.is_fault() => "fault",
+        _ => "ungraded",
     }
 }

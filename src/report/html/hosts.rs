@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use maud::{Markup, html};
 
+use crate::model::summary::power_scopes;
 use crate::model::{Cluster, Host, Kind};
 use crate::report::Report;
 use crate::report::map::Blocks;
-use crate::report::wording::{hosts_by, power_scopes};
 use crate::text::{counted, printable};
 use crate::units::Watts;
 
@@ -62,7 +62,7 @@ fn power_table(report: Report<'_>) -> Markup {
                             svg.wasteful[wastes] { rect width=(width) height="100%" {} }
                         }
                     }
-                    td { (printable(&power_scopes(hosts))) }
+                    td { (printable(&power_scopes(hosts).join(", "))) }
                 }
             }
         }
@@ -86,7 +86,8 @@ fn range(extremes: Option<(Watts, Watts)>) -> String {
 
 /// One row for all hosts that are alike.
 pub fn hardware(cluster: &Cluster) -> Markup {
-    let kinds = hosts_by(cluster, |host| {
+    let kinds = cluster.hosts_by(|host| {
+        let host = &cluster[host];
         let facts = host.facts.as_ref()?;
         let model = facts.cpu_model.as_ref().unwrap_or(&facts.arch);
         let cpus = match facts.cpus {
@@ -110,10 +111,10 @@ pub fn hardware(cluster: &Cluster) -> Markup {
             h2 { "Hardware" }
             table {
                 thead { tr { th { "Hosts" } th { "Processors" } th { "GPUs" } th { "Kernel" } } }
-                @for (facts, names) in &kinds {
+                @for (facts, hosts) in kinds {
                     tr {
-                        td { (printable(names)) }
-                        @for fact in facts {
+                        td { (printable(&cluster.names(&hosts))) }
+                        @for fact in &facts {
                             td { @if fact.is_empty() { "–" } @else { (printable(fact)) } }
                         }
                     }

@@ -1,4 +1,4 @@
-//! The report as one page that needs no network and runs no script.
+//! The HTML report: one file that needs no network and runs no script.
 
 mod findings;
 mod heatmap;
@@ -6,13 +6,14 @@ mod hosts;
 
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::Report;
-use super::figures::Figures;
+use super::{Report, wording};
 use crate::model::settings::Probes;
+use crate::model::summary::RailSummary;
 use crate::model::{RunOutcome, Transport};
-use crate::text::{counted, printable};
+use crate::text::printable;
 
 const STYLE: &str = include_str!("style.css");
 /// A second guard: even markup that got in could neither run nor fetch anything.
@@ -20,7 +21,7 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     let cluster = report.cluster;
-    let rails = Figures::of(cluster);
+    let rails = RailSummary::of_all(cluster);
     let (outcome, headline, detail) = report.verdict(&rails);
     let mood = match outcome {
         RunOutcome::Clean => "clean",
@@ -49,7 +50,8 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
                 (findings::all(report))
                 (list("Not tested", &report.not_tested()))
                 (list("Notes", &cluster.verdict.notes))
-                @for figures in &rails { (heatmap::rail(cluster, figures)) }
+                (chosen_rails(report, &rails))
+                @for summary in &rails { (heatmap::rail(report, summary)) }
                 (hosts::power(report))
                 (hosts::hardware(cluster))
                 (findings::timeline(report))
@@ -60,23 +62,41 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(page.0.as_bytes())
 }
 
-fn key_figures(report: Report<'_>, rails: &[Figures]) -> Markup {
+fn key_figures(report: Report<'_>, rails: &[RailSummary]) -> Markup {
     let cluster = report.cluster;
-    let pairs: usize = rails.iter().map(|rail| rail.pairs_probed).sum();
+    let pairs: usize = rails.iter().map(|rail| rail.probed).sum();
     let figures = [
         (
-            "Hosts up".into(),
+            "Hosts up",
             format!("{}/{}", cluster.hosts_up(), cluster.machines()),
         ),
-        (
-            format!("Pairs probed, on {}", counted(rails.len(), "rail")),
-            pairs.to_string(),
-        ),
-        ("Duration".into(), report.length()),
-        ("Probe traffic".into(), cluster.traffic.to_string()),
+        ("Pairs probed", pairs.to_string()),
+        ("Duration", report.length()),
+        ("Probe traffic", cluster.traffic.to_string()),
     ];
     html! {
         dl.figures { @for (name, value) in figures { div { dt { (name) } dd { (value) } } } }
+    }
+}
+
+fn chosen_rails(report: Report<'_>, rails: &[RailSummary]) -> Markup {
+    let layout = |summary: &&RailSummary| &report.cluster[summary.rail].layout;
+    html! {
+        @if !rails.is_empty() {
+            section {
+                h2 { "Rails" }
+                p { (wording::WHAT_A_RAIL_IS) " These were probed:" }
+                ul {
+                    @for group in wording::by_reason(report.cluster, rails) {
+                        @let first = layout(&group[0]);
+                        li {
+                            (printable(&group.iter().map(layout).join(", ")))
+                            " over " (first.transport) ": " (printable(&first.reason))
+                        }
+                    }
+                }
+            }
+        }
     }
 }
 
@@ -111,9 +131,9 @@ fn method(report: Report<'_>) -> Markup {
                 }
             }
             p {
-                "A link counts as slow when it is more than " (settings.tolerance) " under its like"
+                "A link counts as slow when it is more than " (settings.tolerance) " below its peers"
                 @if let Some(rate) = settings.expect_bandwidth {
-                    " or the stated line rate of " (rate)
+                    " or the configured line rate of " (rate)
                 }
                 ". "
                 @if settings.baseline.is_some() { "Figures were also compared with a baseline. " }

@@ -1,5 +1,6 @@
 //! What the probes read, summed up for each port: a series for each pair would swamp Prometheus.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::exposition::{Exposition, Labels};
@@ -8,9 +9,8 @@ use super::families::{
 };
 use super::{bytes_per_second, host_labels};
 use crate::model::{Cell, Cluster, HostId, RailId};
-use crate::report::figures::median;
 use crate::report::json::state_name;
-use crate::units::{BitsPerSec, Nanos};
+use crate::units::{BitsPerSec, Nanos, median};
 
 #[derive(Default)]
 struct PortReadings {
@@ -45,7 +45,11 @@ impl OneWay {
                 .reduce(|a, b| a + b)
                 .map(|sum| sum / count),
         );
-        out.add(BURST_RATE, labels, median(self.rates).map(bytes_per_second));
+        out.add(
+            BURST_RATE,
+            labels,
+            lower_median(self.rates).map(bytes_per_second),
+        );
     }
 }
 
@@ -74,7 +78,7 @@ pub fn expose(out: &mut Exposition, cluster: &Cluster, rail: RailId) {
         out.add(
             ROUND_TRIP,
             &labels,
-            median(readings.round_trips).map(Nanos::as_secs),
+            lower_median(readings.round_trips).map(Nanos::as_secs),
         );
         for (state, count) in readings.peers {
             out.add(PEERS, &labels.and("state", state), f64::from(count));
@@ -84,6 +88,10 @@ pub fn expose(out: &mut Exposition, cluster: &Cluster, rail: RailId) {
             .expose(out, &labels.and("direction", "out"));
         readings.inward.expose(out, &labels.and("direction", "in"));
     }
+}
+
+fn lower_median<T: Ord>(values: Vec<T>) -> Option<T> {
+    Some(median(values.into_iter().map(Reverse))?.0)
 }
 
 /// The figures of a host that is down are old, and left out.

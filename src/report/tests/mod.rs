@@ -237,8 +237,8 @@ fn the_ascii_form_is_ascii_and_keeps_the_marks_of_its_maps_apart() {
     });
     assert!(shown.is_ascii(), "{shown}");
     for line in [
-        "n2  **. ::::::? ::::",
-        ": to 3x     + to 10x    * to 30x    # more",
+        "n2  ++\\ ::::::H ::::",
+        ": normal  + over 232 us  % over 499 us  # over 1.1 ms",
         "round trip 21 us",
         "^ n3 sends at",
         "v n7 and n8 lose",

@@ -4,15 +4,16 @@ use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
 use super::page::{Ink, Look, Page};
+use crate::model::grade::{Grade, Level, State};
 use crate::model::{Cluster, Host, Metric};
-use crate::report::figures::Figures;
-use crate::report::map::{Blocks, Grade, Map, Mark};
+use crate::report::Report;
+use crate::report::map::{self, Blocks, Map};
 use crate::units::Watts;
 
 const MAX_ROWS: usize = 24;
 const GUTTER: &str = "  ";
-/// `Burst rate`
-const TITLE_WIDTH: usize = 10;
+/// `Latency p50`
+const TITLE_WIDTH: usize = 11;
 /// `9.9 kW`
 const POWER_WIDTH: usize = 6;
 
@@ -65,12 +66,10 @@ impl Layout {
     }
 }
 
-pub fn draw(page: &mut Page, cluster: &Cluster, rails: &[Figures]) {
-    let look = page.look;
+pub fn draw(page: &mut Page, report: Report<'_>) {
+    let (cluster, look) = (report.cluster, page.look);
     let layout = Layout::choose(cluster, look.columns.unwrap_or(80));
-    let metrics = [Metric::Latency, Metric::Bandwidth].into_iter();
-    let maps = metrics.filter_map(|metric| Map::new(cluster, rails, metric, layout.blocks));
-    let maps = maps.collect_vec();
+    let maps = Map::all(report, None, layout.blocks);
     if maps.is_empty() {
         return;
     }
@@ -82,7 +81,7 @@ pub fn draw(page: &mut Page, cluster: &Cluster, rails: &[Figures]) {
     let mut titles = vec![" ".repeat(layout.label_width)];
     titles.extend(
         maps.iter()
-            .map(|map| format!("{:1$}", title(map), layout.map_width())),
+            .map(|map| format!("{:1$}", map.measure, layout.map_width())),
     );
     titles.extend(has_power.then(|| format!("{:>POWER_WIDTH$}", "Power")));
     page.line(&look.paint(Ink::Strong, titles.join(GUTTER).trim_end()));
@@ -97,27 +96,24 @@ pub fn draw(page: &mut Page, cluster: &Cluster, rails: &[Figures]) {
         page.line(&parts.join(GUTTER));
     }
     page.gap();
-    legend(page, &maps, rails.len());
+    legend(page, &maps, cluster.rails.len());
     page.gap();
 }
 
-fn title(map: &Map) -> &'static str {
-    match map.metric {
-        Metric::Latency => "Latency",
-        Metric::Bandwidth => "Burst rate",
-    }
-}
-
 fn row(look: Look, layout: &Layout, map: &Map, block: usize) -> String {
-    let runs = map.row(block).chunk_by(|a, b| a.mark == b.mark).map(|run| {
-        let mark = run[0].mark;
-        let filler = if matches!(mark, Mark::Graded(_)) {
-            mark.symbol()
-        } else {
-            ' '
+    let runs = map.rows[block].chunk_by(|a, b| a.grade.symbol() == b.grade.symbol());
+    let runs = runs.map(|run| {
+        let grade = run[0].grade;
+        let filler = match grade {
+            Grade::Figure(_) => grade.symbol(),
+            Grade::State(_) => ' ',
         };
-        let tile = String::from_iter(&[mark.symbol(), filler][..layout.tile_width]);
-        look.paint(ink(mark), &tile.repeat(run.len()))
+        let tile = String::from_iter(&[grade.symbol(), filler][..layout.tile_width]);
+        let ink = match grade {
+            Grade::Figure(severity) => ink_of_level(severity.level()),
+            Grade::State(state) => ink_of_state(state),
+        };
+        look.paint(ink, &tile.repeat(run.len()))
     });
     runs.collect::<String>() + &" ".repeat(layout.map_width() - layout.tiles_width())
 }
@@ -133,32 +129,29 @@ fn power(hosts: &[Host]) -> String {
 
 fn legend(page: &mut Page, maps: &[Map], rails: usize) {
     let look = page.look;
-    let key = |mark: Mark, meaning: &str| {
-        let symbol = match mark {
-            Mark::Untried => "blank:".into(),
-            _ => look.paint(ink(mark), &mark.symbol().to_string()),
-        };
+    let key = |ink, symbol: char, meaning: &str| {
+        let symbol = look.paint(ink, &symbol.to_string());
         format!("{symbol} {}", look.paint(Ink::Faint, meaning))
     };
     for map in maps {
-        let against = match map.metric {
-            Metric::Latency => "p50, against typical    ",
-            Metric::Bandwidth => "rate, against expected  ",
+        let subject = match map.measure.metric() {
+            Metric::Latency if rails > 1 => "p50, on the first rail  ",
+            Metric::Latency => "p50                     ",
+            Metric::Bandwidth => "share of expected rate  ",
         };
-        let mut scale = map
-            .scale()
-            .map(|(grade, range)| key(Mark::Graded(grade), &format!("{range:8}")));
-        page.line(&format!(
-            "{}{}",
-            look.paint(Ink::Faint, against),
-            scale.join(GUTTER)
-        ));
+        let entry = |&(level, ref range): &(Level, String)| {
+            let width = if level == Level::Normal { 0 } else { 11 };
+            key(
+                ink_of_level(level),
+                level.symbol(),
+                &format!("{range:width$}"),
+            )
+        };
+        let scale = map.legend.iter().map(entry).join(GUTTER);
+        page.line(&format!("{}{scale}", look.paint(Ink::Faint, subject)));
     }
-    let marks = maps.iter().flat_map(Map::marks).sorted().rev().dedup();
-    let others = marks
-        .filter_map(|mark| Some(key(mark, mark.meaning()?)))
-        .collect_vec();
-    for line in others.chunks(3) {
+    let entry = |state: State| key(ink_of_state(state), state.symbol(), &state.to_string());
+    for line in map::states(maps).map(entry).collect_vec().chunks(4) {
         page.line(&line.join(GUTTER));
     }
 
@@ -173,12 +166,18 @@ fn legend(page: &mut Page, maps: &[Map], rails: usize) {
     page.item((Ink::Plain, ""), (Ink::Faint, &reading));
 }
 
-fn ink(mark: Mark) -> Ink {
-    match mark {
-        Mark::Untried => Ink::Plain,
-        Mark::Itself | Mark::NotConnected | Mark::Busy | Mark::CpuBound => Ink::Faint,
-        Mark::Graded(Grade::Good) => Ink::Calm,
-        Mark::Graded(Grade::Poor | Grade::Bad) | Mark::Down => Ink::Warning,
-        Mark::Graded(Grade::Worst) | Mark::Lossy | Mark::Failed => Ink::Alarm,
+fn ink_of_level(level: Level) -> Ink {
+    match level {
+        Level::Normal => Ink::Calm,
+        Level::Poor | Level::Bad => Ink::Warning,
+        Level::Worst => Ink::Alarm,
+    }
+}
+
+fn ink_of_state(state: State) -> Ink {
+    if state.is_fault() {
+        Ink::Alarm
+    } else {
+        Ink::Faint
     }
 }

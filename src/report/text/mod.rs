@@ -9,18 +9,19 @@ use itertools::Itertools;
 
 pub use self::page::Look;
 use self::page::{Ink, Page};
-use super::Report;
-use super::figures::Figures;
+use super::{Report, wording};
+use crate::model::summary::RailSummary;
 use crate::model::{Cluster, CulpritPort, RunOutcome, Seen};
+use crate::text::counted;
 
 /// The ports that are spelled out under one finding.
 const MAX_PORTS: usize = 4;
 
 pub fn write(report: Report<'_>, look: Look, out: &mut dyn Write) -> io::Result<()> {
-    let rails = Figures::of(report.cluster);
+    let rails = RailSummary::of_all(report.cluster);
     let mut page = Page::new(look);
     overview(&mut page, report, &rails);
-    maps::draw(&mut page, report.cluster, &rails);
+    maps::draw(&mut page, report);
     for seen in report.findings() {
         finding(&mut page, report, seen);
     }
@@ -37,27 +38,34 @@ pub fn write(report: Report<'_>, look: Look, out: &mut dyn Write) -> io::Result<
     out.write_all(page.into_text().as_bytes())
 }
 
-fn overview(page: &mut Page, report: Report<'_>, rails: &[Figures]) {
+fn overview(page: &mut Page, report: Report<'_>, rails: &[RailSummary]) {
     let cluster = report.cluster;
     let mut field = |name: &str, text: &str| {
         page.item((Ink::Strong, &format!("{name:7}")), (Ink::Plain, text));
     };
     let (up, all) = (cluster.hosts_up(), cluster.machines());
     field("Hosts", &format!("{up}/{all} up: {}", report.subject()));
-    for figures in rails {
-        let layout = &cluster[figures.rail].layout;
-        field(
-            "Rail",
-            &format!("{layout} over {}: {}", layout.transport, layout.reason),
-        );
-        let round_trip = figures.round_trip.map(|time| format!("round trip {time}"));
-        let rates = figures
-            .rates(cluster)
-            .map(|rates| format!("burst rate {rates}"));
-        match round_trip.into_iter().chain(rates).join(", ").as_str() {
-            "" => field("", &figures.coverage()),
-            typical => field("", &format!("{}; typical {typical}", figures.coverage())),
+    for (place, group) in wording::by_reason(cluster, rails).iter().enumerate() {
+        let heading = match (place, rails.len()) {
+            (1.., _) => "",
+            (0, 1) => "Rail",
+            (0, _) => "Rails",
+        };
+        let layout = &cluster[group[0].rail].layout;
+        let why = format!("over {}: {}", layout.transport, layout.reason);
+        if let [only] = group[..] {
+            field(heading, &format!("{layout} {why}"));
+            field("", &results(only));
+            continue;
         }
+        field(heading, &format!("{} {why}", counted(group.len(), "rail")));
+        for summary in group {
+            let layout = &cluster[summary.rail].layout;
+            field("", &format!("{layout}: {}", results(summary)));
+        }
+    }
+    if !rails.is_empty() {
+        field("", wording::WHAT_A_RAIL_IS);
     }
     let power = report.power_total().into_iter().chain(report.power_gaps());
     for (place, line) in power.enumerate() {
@@ -73,6 +81,17 @@ fn overview(page: &mut Page, report: Report<'_>, rails: &[Figures]) {
         ),
     );
     page.gap();
+}
+
+/// `240 pairs measured; typical round trip 21 µs, bandwidth 191 Mb/s`
+fn results(summary: &RailSummary) -> String {
+    let round_trip = summary.round_trip.map(|time| format!("round trip {time}"));
+    let rates = wording::rates(summary).map(|rates| format!("bandwidth {rates}"));
+    let coverage = wording::coverage(summary);
+    match round_trip.into_iter().chain(rates).join(", ").as_str() {
+        "" => coverage,
+        typical => format!("{coverage}; typical {typical}"),
+    }
 }
 
 fn finding(page: &mut Page, report: Report<'_>, seen: &Seen) {

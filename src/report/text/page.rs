@@ -2,6 +2,8 @@
 
 use std::io::{self, IsTerminal};
 
+use anstyle::{AnsiColor, Style};
+use textwrap::{Options, WordSeparator, WordSplitter};
 use unicode_width::UnicodeWidthStr;
 
 use crate::text::{ascii, printable};
@@ -27,6 +29,20 @@ pub enum Ink {
     Alarm,
 }
 
+impl Ink {
+    fn style(self) -> Style {
+        match self {
+            Self::Plain => Style::new(),
+            Self::Strong => Style::new().bold(),
+            Self::Faint => Style::new().dimmed(),
+            Self::Calm => AnsiColor::Cyan.on_default(),
+            Self::Good => AnsiColor::Green.on_default().bold(),
+            Self::Warning => AnsiColor::Yellow.on_default(),
+            Self::Alarm => AnsiColor::Red.on_default().bold(),
+        }
+    }
+}
+
 impl Look {
     pub fn of_stdout(ascii: bool) -> Self {
         if !io::stdout().is_terminal() {
@@ -48,17 +64,12 @@ impl Look {
     /// `text` is made harmless here, whoever wrote it.
     pub fn paint(self, ink: Ink, text: &str) -> String {
         let text = printable(text);
-        let code = match ink {
-            Ink::Plain => return text.into_owned(),
-            _ if !self.colour => return text.into_owned(),
-            Ink::Strong => "1",
-            Ink::Faint => "2",
-            Ink::Calm => "36",
-            Ink::Good => "1;32",
-            Ink::Warning => "33",
-            Ink::Alarm => "1;31",
+        let style = if self.colour {
+            ink.style()
+        } else {
+            Style::new()
         };
-        format!("\x1b[{code}m{text}\x1b[0m")
+        format!("{style}{text}{style:#}")
     }
 }
 
@@ -93,7 +104,12 @@ impl Page {
             .columns
             .map_or(usize::MAX, |columns| columns.saturating_sub(indent));
         let mut lead = self.look.paint(lead_ink, lead);
-        for part in wrap(&printable(body), room) {
+        // Only at spaces, so that a command or a list of hosts can still be copied.
+        let breaks = Options::new(room)
+            .break_words(false)
+            .word_separator(WordSeparator::AsciiSpace)
+            .word_splitter(WordSplitter::NoHyphenation);
+        for part in textwrap::wrap(&printable(body), breaks) {
             self.line(&format!("{lead}{}", self.look.paint(ink, &part)));
             lead = " ".repeat(indent);
         }
@@ -103,22 +119,6 @@ impl Page {
         if !self.look.ascii {
             return self.text;
         }
-        // The screen draws this shade as `%`, which in these maps means packet loss.
-        self.text.replace('▓', "*").chars().map(ascii).collect()
+        self.text.chars().map(ascii).collect()
     }
-}
-
-/// Breaks only at spaces, so that a command or a list of hosts can still be copied.
-fn wrap(text: &str, room: usize) -> Vec<String> {
-    let mut lines = Vec::<(String, usize)>::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some((line, width)) if *width + 1 + word.width() <= room => {
-                line.extend([" ", word]);
-                *width += 1 + word.width();
-            }
-            _ => lines.push((word.into(), word.width())),
-        }
-    }
-    lines.into_iter().map(|(line, _)| line).collect()
 }

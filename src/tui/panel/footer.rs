@@ -27,7 +27,7 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
     }
     match &scene.state.footer {
         _ if scene.audience == Audience::Public => {
-            parts.push((0, legend::marks(scene, area.width)))
+            parts.push((0, legend::states(scene, area.width)))
         }
         Footer::Keys => parts.extend(narrowing(scene).chain(hints(scene))),
         Footer::Message(message) => {
@@ -58,7 +58,7 @@ fn narrowing<'a>(scene: &'a Scene) -> impl Iterator<Item = (u8, Line<'static>)> 
     let filter = format!("/{}", cut_end(&scene.names.text(&state.filter), 16));
     let ways = [
         (!state.filter.is_empty()).then_some(filter),
-        (state.sort != Sort::Listed).then(|| state.sort.name().to_owned()),
+        (state.sort != Sort::Listed).then(|| state.sort.to_string()),
         (state.zoom > 0).then(|| format!("zoom ×{}", 1 << state.zoom)),
     ];
     let badge = |way| Span::styled(format!(" {way} "), scene.theme.badge(scene.theme.accent));

@@ -7,7 +7,8 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use crate::model::settings::{Origin, Probes};
-use crate::model::{Progress, RunStage, power};
+use crate::model::summary::total_power;
+use crate::model::{Progress, RunStage};
 use crate::text::counted;
 use crate::tui::scene::{Playback, Scene};
 use crate::tui::state::View;
@@ -74,7 +75,7 @@ fn facts(scene: &Scene) -> Vec<(u8, Line<'static>)> {
     let texts = [
         rail(scene).map(|rail| (2, rail)),
         sweep(cluster.progress).map(|sweep| (4, sweep)),
-        power::total(cluster).map(|(watts, _)| (3, watts.to_string())),
+        total_power(cluster).map(|(watts, _)| (3, watts.to_string())),
         Some(probes),
         Some((8, format!("{} sent", cluster.traffic))),
         Some((6, format!("{} UTC", scene.clock(scene.now)))),

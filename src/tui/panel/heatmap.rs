@@ -7,12 +7,11 @@ use ratatui::widgets::{Paragraph, Widget, Wrap};
 
 use super::{legend, rulers};
 use crate::model::Metric;
+use crate::model::grade::{Grade, Measure, State, WorstCell};
 use crate::model::settings::Probes;
 use crate::tui::layout::{MapLayout, Placed, Tile, TileHeight};
-use crate::tui::measure::{Measure, Scale};
-use crate::tui::reading::{Mark, Reading, Spot};
 use crate::tui::scene::Scene;
-use crate::tui::theme::Theme;
+use crate::tui::theme::{Heat, Theme};
 
 const CURSOR: char = '◆';
 /// The narrowest face that has room for a figure.
@@ -43,7 +42,6 @@ pub fn draw(
     let painter = Painter {
         scene,
         measure,
-        scale: measure.scale(scene.cluster.settings.tolerance),
         tile: layout.tile,
     };
     let grid = scene.grids.of(metric);
@@ -61,21 +59,21 @@ pub fn draw(
                 ..band
             }
             .intersection(band);
-            let Some(spot) = grid.get(row, column) else {
+            let Some(worst) = grid.get(row, column) else {
                 continue;
             };
             let pointed_at = |row| cursor == Some((row, column));
             if layout.tile.height == TileHeight::Half {
-                let lower = grid.get(row + 1, column).map(|spot| spot.reading);
+                let lower = grid.get(row + 1, column).map(|lower| lower.grade);
                 let halves = [
-                    (Some(spot.reading), pointed_at(row)),
+                    (Some(worst.grade), pointed_at(row)),
                     (lower, pointed_at(row + 1)),
                 ];
                 for position in face.positions() {
                     painter.halves(halves, &mut buffer[position]);
                 }
             } else {
-                painter.tile(spot, pointed_at(row), face, buffer);
+                painter.tile(worst, pointed_at(row), face, buffer);
             }
         }
     }
@@ -101,9 +99,10 @@ fn draw_frame(
         (false, true) => vec![worst.as_str(), &block],
         (false, false) => vec![],
     };
-    let frame = scene.frame(measure.title(), scene.state.focus == placed.panel);
+    let title = measure.to_string();
+    let frame = scene.frame(&title, scene.state.focus == placed.panel);
     frame
-        .title(scene.aside(&asides, measure.title(), placed.frame))
+        .title(scene.aside(&asides, &title, placed.frame))
         .title_bottom(legend::scale(scene, measure, placed.frame.width - 2).centered())
         .render(placed.frame, buffer);
 }
@@ -113,7 +112,7 @@ fn why_empty(scene: &Scene, measure: Measure) -> Option<&'static str> {
     Some(match (settings.probes, measure.metric()) {
         _ if scene.state.rows.hosts().is_empty() => "No host matches the filter.",
         (Probes::Passive, _) => "Not probed, because of --passive.",
-        (Probes::LatencyOnly, Metric::Bandwidth) => "Not probed: this run times latency only.",
+        (Probes::LatencyOnly, Metric::Bandwidth) => "Not probed: this run measures latency only.",
         _ if measure.needs_baseline() && settings.baseline.is_none() => {
             "Start with --baseline REPORT.json to compare with an earlier run."
         }
@@ -121,75 +120,102 @@ fn why_empty(scene: &Scene, measure: Measure) -> Option<&'static str> {
     })
 }
 
-/// Paints a reading into one character.
-pub fn paint(theme: &Theme, scale: Scale, reading: Reading, cell: &mut Cell) {
-    match reading {
-        Reading::Strain(strain) => {
-            let heat = scale.heat(strain);
+/// Paints a grade into one character.
+pub fn paint(theme: &Theme, grade: Grade, cell: &mut Cell) {
+    match grade {
+        Grade::Figure(severity) => {
             // A gap at the top parts the rows, so that the eye can follow one across the panels.
             let glyph = if theme.is_solid() {
                 '▇'
             } else {
-                heat.shade()
+                grade.symbol()
             };
-            cell.set_char(glyph).set_fg(theme.color(heat));
+            cell.set_char(glyph).set_fg(theme.color(Heat::of(severity)));
         }
-        Reading::Quiet(mark) => _ = cell.set_char(mark.glyph()).set_fg(mark.color(theme)),
-        Reading::Loud(mark) => {
+        Grade::State(state) => {
             _ = cell
-                .set_char(mark.glyph())
-                .set_style(theme.badge(mark.color(theme)))
+                .set_char(state.symbol())
+                .set_style(style_of(theme, state))
         }
     }
+}
+
+/// Whether a grade colours its whole tile. A host that is down would fill a row and a column.
+pub fn fills_tile(grade: Grade) -> bool {
+    match grade {
+        Grade::Figure(_) => true,
+        Grade::State(state) => state.is_fault() && state != State::HostDown,
+    }
+}
+
+fn style_of(theme: &Theme, state: State) -> Style {
+    let color = theme.state_color(state);
+    if fills_tile(Grade::State(state)) {
+        theme.badge(color)
+    } else {
+        Style::new().fg(color)
+    }
+}
+
+/// For the inside of a tile: `191M`, `22µs`.
+fn abbreviate(measure: Measure, figure: f64, width: usize) -> Option<String> {
+    let short = measure.format(figure).replace(' ', "").replace("b/s", "");
+    let shorter = short
+        .replace("µs", "µ")
+        .replace("ms", "m")
+        .replace("0.", ".");
+    let mut forms = [short, shorter].into_iter();
+    forms.find(|form| form.chars().count() <= width)
 }
 
 struct Painter<'a> {
     scene: &'a Scene<'a>,
     measure: Measure,
-    scale: Scale,
     tile: Tile,
 }
 
 impl Painter<'_> {
     /// A block with one line or more to itself.
-    fn tile(&self, spot: Spot, pointed_at: bool, face: Rect, buffer: &mut Buffer) {
+    fn tile(&self, worst: WorstCell, pointed_at: bool, face: Rect, buffer: &mut Buffer) {
         let theme = self.scene.theme;
         let middle = Position::new(face.x + (face.width - 1) / 2, face.y + face.height / 2);
-        let colors = match spot.reading {
-            Reading::Strain(strain) => {
-                let heat = self.scale.heat(strain);
+        let colors = match worst.grade {
+            Grade::Figure(severity) => {
+                let heat = Heat::of(severity);
                 Some((theme.ink(heat), theme.color(heat)))
             }
-            // It has a figure, though one with no place on the scale.
-            Reading::Quiet(mark @ Mark::CpuBound) => Some((mark.color(theme), theme.border)),
-            Reading::Quiet(_) | Reading::Loud(_) => None,
+            // Such a tile has a figure, though one with no place on the scale.
+            Grade::State(state @ State::CpuBound) => Some((theme.state_color(state), theme.border)),
+            Grade::State(_) => None,
         };
         let solid = colors.filter(|_| theme.is_solid());
-        let is_quiet = matches!(spot.reading, Reading::Quiet(_));
         for position in face.positions() {
             let cell = &mut buffer[position];
-            match solid {
-                Some((_, color)) if position.y > face.y => {
+            match (solid, worst.grade) {
+                (Some((_, color)), _) if position.y > face.y => {
                     _ = cell.set_char('█').set_fg(color).set_bg(color)
                 }
-                Some((_, color)) => {
+                (Some((_, color)), _) => {
                     _ = cell
                         .set_char(if face.height > 1 { '▄' } else { '▇' })
                         .set_fg(color)
                 }
-                None if is_quiet => {}
-                None => paint(theme, self.scale, spot.reading, cell),
+                (None, Grade::Figure(_)) => paint(theme, worst.grade, cell),
+                (None, Grade::State(state)) if fills_tile(worst.grade) => {
+                    _ = cell.set_style(style_of(theme, state))
+                }
+                (None, Grade::State(_)) => {}
             }
         }
-        if is_quiet {
-            paint(theme, self.scale, spot.reading, &mut buffer[middle]);
+        if let Grade::State(_) = worst.grade {
+            paint(theme, worst.grade, &mut buffer[middle]);
         }
 
         let on_tile = match solid {
             Some((ink, color)) => Style::new().fg(ink).bg(color),
             None => Style::new().fg(theme.text),
         };
-        match colors.and_then(|_| self.figure(spot, face.width)) {
+        match colors.and_then(|_| self.figure(worst, face.width)) {
             Some(figure) => {
                 let style = if pointed_at {
                     theme.badge(theme.text)
@@ -209,40 +235,42 @@ impl Painter<'_> {
         }
     }
 
-    fn figure(&self, spot: Spot, width: u16) -> Option<String> {
+    fn figure(&self, worst: WorstCell, width: u16) -> Option<String> {
         if self.tile.face() < FIGURE_WIDTH {
             return None;
         }
-        let cluster = self.scene.cluster;
-        let rail = cluster.rails.get(spot.rail?.index())?;
-        let cell = rail.matrix.get(spot.pair)?;
-        let figure = self.measure.figure(cluster, rail, spot.pair, cell)?;
-        match (spot.reading, self.measure) {
-            (Reading::Strain(_), _) => self.measure.show_within(figure, width.into()),
+        let (cluster, width) = (self.scene.cluster, usize::from(width));
+        let rail = cluster.rails.get(worst.rail?.index())?;
+        let cell = rail.matrix.get(worst.pair)?;
+        let figure = self.measure.figure(cluster, rail, worst.pair, cell)?;
+        match (worst.grade, self.measure) {
+            (Grade::Figure(_), measure) => abbreviate(measure, figure, width),
             (_, Measure::Rate) => Some(format!(
                 "≥{}",
-                self.measure.show_within(figure, usize::from(width) - 1)?
+                abbreviate(Measure::Rate, figure, width - 1)?
             )),
             _ => None,
         }
     }
 
     /// Two blocks in one character, each with whether the cursor is on it.
-    fn halves(&self, halves: [(Option<Reading>, bool); 2], cell: &mut Cell) {
+    fn halves(&self, halves: [(Option<Grade>, bool); 2], cell: &mut Cell) {
         let theme = self.scene.theme;
-        let [upper, lower] = halves.map(|(reading, pointed_at)| match reading {
+        let [upper, lower] = halves.map(|(grade, pointed_at)| match grade {
             _ if pointed_at => Some(theme.text),
-            Some(Reading::Strain(strain)) => Some(theme.color(self.scale.heat(strain))),
+            Some(Grade::Figure(severity)) => Some(theme.color(Heat::of(severity))),
             _ => None,
         });
         let [(top, _), (bottom, _)] = halves;
-        let worse = if bottom > top { bottom } else { top };
-        let loud = matches!(worse, Some(Reading::Loud(_))) && halves.iter().all(|(_, at)| !at);
-        // A mark takes the whole character where it can. Beside a figure it shrinks to a tint.
+        let worse = match (top, bottom) {
+            (Some(top), Some(bottom)) if bottom.is_worse_than(top) => Some(bottom),
+            _ => top,
+        };
+        let is_fault = matches!(worse, Some(Grade::State(state)) if state.is_fault())
+            && halves.iter().all(|(_, pointed_at)| !pointed_at);
+        // A state takes the whole character where it can. Beside a figure it shrinks to a tint.
         match (worse, upper, lower) {
-            (Some(mark), ..) if loud || upper.or(lower).is_none() => {
-                paint(theme, self.scale, mark, cell)
-            }
+            (Some(state), ..) if is_fault || upper.or(lower).is_none() => paint(theme, state, cell),
             (_, Some(upper), _) => {
                 _ = cell
                     .set_char('▀')
@@ -255,12 +283,25 @@ impl Painter<'_> {
     }
 }
 
-fn tint(theme: &Theme, reading: Option<Reading>) -> Color {
-    match reading {
-        Some(Reading::Quiet(Mark::Stale | Mark::Down | Mark::Busy | Mark::CpuBound)) => {
-            theme.border
-        }
-        Some(Reading::Loud(mark)) => mark.color(theme),
+fn tint(theme: &Theme, grade: Option<Grade>) -> Color {
+    match grade {
+        Some(Grade::State(state)) if state.is_fault() => theme.state_color(state),
+        Some(Grade::State(state)) if state >= State::Stale => theme.border,
         _ => theme.background,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_shorten_to_fit_a_cell() {
+        let within = |measure, figure| abbreviate(measure, figure, 4).unwrap();
+        assert_eq!(within(Measure::Rate, 191e6), "191M");
+        assert_eq!(within(Measure::P50, 22e3), "22µs");
+        assert_eq!(within(Measure::P50, 4.3e6), "4.3m");
+        assert_eq!(within(Measure::Loss, 0.0025), ".25%");
+        assert_eq!(within(Measure::Asymmetry, 0.25), "-75%");
     }
 }

@@ -1,29 +1,25 @@
-//! What a heatmap's colours and marks mean.
+//! What a heatmap's colours and symbols mean.
 
 use itertools::Itertools;
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
+use strum::VariantArray;
 
-use crate::model::Metric;
-use crate::tui::measure::Measure;
-use crate::tui::reading::{Mark, Reading};
+use crate::model::expect::LinkSpeed;
+use crate::model::grade::{Grade, Measure, Scale, Severity, State};
+use crate::model::{HostId, Metric};
 use crate::tui::scene::Scene;
 use crate::tui::theme::{Heat, Theme};
 use crate::tui::words::squeeze;
 
-/// Anchors further apart than this can't share one legend.
+/// Expected figures that differ by more than this factor can't share one legend.
 const ALIKE: f64 = 1.25;
 
 /// Both ends of the scale with the ramp between them, in as full a form as fits.
 pub fn scale(scene: &Scene, measure: Measure, width: u16) -> Line<'static> {
-    let end = measure.scale(scene.cluster.settings.tolerance).end;
-    let (near, far) = match anchor(scene, measure) {
-        Some(anchor) => (
-            measure.show(anchor),
-            measure.show(measure.strained(anchor, end)),
-        ),
-        None if measure.metric() == Metric::Latency => ("typical".to_owned(), format!("×{end}")),
-        None => ("typical".to_owned(), format!("÷{end}")),
+    let [near, far] = match shared_scale(scene, measure) {
+        Some(scale) => [scale.expected, scale.worst].map(|figure| measure.format(figure)),
+        None => ["normal", "worst"].map(str::to_owned),
     };
     let shared_unit = far
         .split_once(' ')
@@ -56,66 +52,64 @@ pub fn ramp(theme: &Theme, steps: u16) -> impl Iterator<Item = Span<'static>> {
     (0..steps).map(move |step| {
         let heat = match step.checked_sub(calm) {
             None => Heat::calm(f32::from(step) / f32::from(calm)),
-            Some(step) => Heat::alarm(f32::from(step) / f32::from(steps - calm - 1)),
+            Some(step) => {
+                let beyond = f32::from(step) / f32::from(steps - calm - 1);
+                Heat::of(Severity(Severity::LIMIT.0.next_up() + beyond))
+            }
         };
         let glyph = if theme.is_solid() {
             '■'
         } else {
-            heat.shade()
+            heat.level().symbol()
         };
         glyph.to_string().fg(theme.color(heat))
     })
 }
 
-/// What a healthy pair reads, if that is about the same for all that are shown.
-fn anchor(scene: &Scene, measure: Measure) -> Option<f64> {
+/// The scale, if it is about the same for all pairs that are shown.
+fn shared_scale(scene: &Scene, measure: Measure) -> Option<Scale> {
     let cluster = scene.cluster;
-    let stated = cluster
-        .host_ids()
-        .map(|host| cluster.stated_rate(host))
-        .dedup()
-        .collect_vec();
-    let mut anchors = Vec::new();
-    for id in cluster
-        .rail_ids()
-        .filter(|&id| scene.state.rail.is_none_or(|only| only == id))
-    {
-        let rail = &cluster[id];
-        let typical = rail
-            .typical
-            .rates
-            .iter()
-            .map(|typical| typical.rate)
-            .filter(|_| stated.contains(&None));
-        let rates = stated.iter().flatten().copied().chain(typical).map(Some);
-        anchors.extend(
-            rates
-                .chain([None])
-                .filter_map(|rate| measure.anchor(rail, rate)),
-        );
+    // One host for each configured rate. Ports of other speeds have typical rates of their own.
+    let hosts = cluster.host_ids().filter(|_| measure == Measure::Rate);
+    let hosts = hosts.dedup_by(|&a, &b| cluster.stated_rate(a) == cluster.stated_rate(b));
+    let configured: Vec<HostId> = hosts
+        .filter(|&host| cluster.stated_rate(host).is_some())
+        .collect();
+    let shown = |&rail: &_| scene.state.rail.is_none_or(|only| only == rail);
+    let mut scales = Vec::new();
+    for rail in cluster.rail_ids().filter(shown) {
+        let configured = (configured.iter()).map(|&host| LinkSpeed::of_host(cluster, rail, host));
+        let typical = cluster[rail].typical.rates.iter();
+        let reported = typical.map(|typical| LinkSpeed::reported(typical.line_rate));
+        let speeds = configured
+            .chain(reported)
+            .unique_by(|speed| speed.line_rate);
+        let speeds = speeds.pad_using(1, |_| LinkSpeed::default());
+        scales.extend(speeds.filter_map(|speed| Scale::of(cluster, rail, measure, speed)));
     }
-    let (least, most) = anchors.iter().minmax().into_option()?;
-    (*most <= least * ALIKE).then_some(anchors[0])
+    let (least, most) = scales
+        .iter()
+        .map(|scale| scale.expected)
+        .minmax()
+        .into_option()?;
+    (most <= least * ALIKE).then_some(scales[0])
 }
 
-/// The marks that are on the map now, and what each means. The gravest are the last to be left out.
-pub fn marks(scene: &Scene, width: u16) -> Line<'static> {
-    let mut present = [false; Mark::ALL.len()];
+/// The states that are on the map now, with their names. The gravest are the last to be left out.
+pub fn states(scene: &Scene, width: u16) -> Line<'static> {
+    let mut present = [false; State::VARIANTS.len()];
     for metric in [Metric::Latency, Metric::Bandwidth] {
-        for spot in scene.grids.of(metric).spots() {
-            if let Reading::Quiet(mark) | Reading::Loud(mark) = spot.reading {
-                present[mark as usize] = mark != Mark::Diagonal;
+        for cell in scene.grids.of(metric).cells() {
+            if let Grade::State(state) = cell.grade {
+                present[state as usize] = state != State::SameHost;
             }
         }
     }
-    let shown = Mark::ALL.into_iter().filter(|&mark| present[mark as usize]);
-    let entry = |mark: Mark| {
-        let glyph = format!(" {}", mark.glyph()).fg(mark.color(scene.theme));
-        let rank = (Mark::ALL.len() - mark as usize) as u8;
-        (
-            rank,
-            vec![glyph, scene.faint(format!(" {} ", mark.name()))].into(),
-        )
+    let shown = (State::VARIANTS.iter()).filter(|&&state| present[state as usize]);
+    let entry = |&state: &State| {
+        let symbol = format!(" {}", state.symbol()).fg(scene.theme.state_color(state));
+        let rank = (State::VARIANTS.len() - state as usize) as u8;
+        (rank, vec![symbol, scene.faint(format!(" {state} "))].into())
     };
     squeeze(shown.map(entry).collect(), &"".into(), width)
 }

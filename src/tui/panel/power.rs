@@ -8,9 +8,11 @@ use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::Widget;
 
 use super::notices;
-use crate::model::power::{Activity, total};
+use crate::model::grade::Severity;
+use crate::model::power::Activity;
 use crate::model::settings::Origin;
-use crate::model::{Cluster, Host, HostId, HostState, Kind, yearly_kwh};
+use crate::model::summary::{power_scopes, total_power, wasted_kwh_a_year, wasted_power};
+use crate::model::{Cluster, Host, HostId, HostState, Kind};
 use crate::text::{grouped, printable};
 use crate::tui::chart;
 use crate::tui::layout::{MapLayout, Placed};
@@ -28,7 +30,7 @@ pub fn explanation(scene: &Scene, layout: &MapLayout) -> Option<Text<'static>> {
         .panels
         .iter()
         .find(|placed| placed.panel == Panel::Power)?;
-    if total(scene.cluster).is_some() {
+    if total_power(scene.cluster).is_some() {
         return None;
     }
     let room = placed.body.inner(Margin::new(1, 0));
@@ -78,10 +80,10 @@ pub fn draw(scene: &Scene, layout: &MapLayout, placed: Placed, buffer: &mut Buff
 fn draw_frame(scene: &Scene, layout: &MapLayout, placed: Placed, full: Watts, buffer: &mut Buffer) {
     let cluster = scene.cluster;
     let mut asides = Vec::new();
-    if let Some((watts, count)) = total(cluster) {
+    if let Some((watts, count)) = total_power(cluster) {
         let sum = match cluster.hosts.len() {
             _ if cluster.settings.origin == Origin::Local => format!("{watts} on this machine"),
-            all if all == count => format!("{watts} in all"),
+            all if all == count => format!("{watts} total"),
             _ => format!("{watts} on {count} hosts"),
         };
         let per_band = layout.rows.hosts_per_block * layout.tile.per_band();
@@ -99,13 +101,7 @@ fn draw_frame(scene: &Scene, layout: &MapLayout, placed: Placed, full: Watts, bu
             first_fitting(&forms, room).map(|text| format!(" {text} ").fg(scene.theme.warning))
         }
         None => {
-            let mut scopes = cluster
-                .hosts
-                .iter()
-                .filter_map(|host| host.power.scope())
-                .dedup()
-                .unique();
-            let scopes = scopes.join(", ");
+            let scopes = power_scopes(&cluster.hosts).join(", ");
             let forms = [
                 format!("scope {scopes}; bars 0 to {full}"),
                 format!("{scopes}; 0 to {full}"),
@@ -123,15 +119,10 @@ fn draw_frame(scene: &Scene, layout: &MapLayout, placed: Placed, full: Watts, bu
         .render(placed.frame, buffer);
 }
 
-/// What the hogs' excess comes to in a year, from the longest way to say it to the shortest.
+/// What the idle hosts' excess comes to in a year, from the longest way to say it to the shortest.
 fn waste(cluster: &Cluster) -> Option<Vec<String>> {
-    let excesses = cluster
-        .verdict
-        .active()
-        .filter_map(|seen| seen.finding.excess_watts);
-    let excess = excesses.reduce(|sum, watts| sum + watts)?;
-    // Rounded as in the findings, so that the two agree.
-    let kwh = (yearly_kwh(excess) / 10.0).round() * 10.0;
+    let excess = wasted_power(cluster)?;
+    let kwh = wasted_kwh_a_year(excess);
     let energy = format!("{} kWh", grouped(kwh.round() as u64));
     let cost = cluster
         .settings
@@ -175,7 +166,7 @@ impl Row<'_> {
 
     fn color(&self) -> Color {
         self.scene.theme.color(if self.blamed {
-            Heat::alarm(0.6)
+            Heat::of(Severity(1.6))
         } else {
             Heat::calm(1.0)
         })

@@ -6,11 +6,11 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use crate::model::{Cell, Cluster, HostId, HostState, Metric, Pair, PairState, RailId};
+use crate::model::expect::LinkSpeed;
+use crate::model::grade::{Grade, Measure, Scale, State, stale_after};
+use crate::model::{Cell, Cluster, HostId, HostState, Metric, Pair, RailId};
 use crate::text::counted;
 use crate::tui::fold::Target;
-use crate::tui::measure::Measure;
-use crate::tui::reading::{Mark, expected_rate, shelf_life};
 use crate::tui::scene::Scene;
 use crate::tui::state::Panel;
 use crate::tui::words::{span, squeeze};
@@ -47,7 +47,8 @@ fn pair_parts(scene: &Scene, id: RailId, pair: Pair) -> Parts {
             labelled(scene, "on", scene.names.text(&rail.layout.port_name)),
         ));
     }
-    parts.extend(trouble(scene, id, pair).map(|trouble| (0, trouble.into())));
+    let shown = scene.grids.at_cursor(scene.state).map(|cell| cell.grade);
+    parts.extend(pair_status(scene, id, pair, shown).map(|status| (0, status.into())));
     if let Some(cell) = rail.and_then(|rail| rail.matrix.get(pair)) {
         parts.extend(figures(scene, id, pair, cell));
     }
@@ -65,8 +66,8 @@ fn figures(scene: &Scene, id: RailId, pair: Pair, cell: &Cell) -> Parts {
         Measure::P50 | Measure::P99 | Measure::Loss | Measure::Rate
     ) {
         let figure = measure.figure(cluster, &cluster[id], pair, cell);
-        let label = measure.title().to_lowercase();
-        parts.extend(figure.map(|figure| (0, labelled(scene, &label, measure.show(figure)))));
+        let label = measure.to_string().to_lowercase();
+        parts.extend(figure.map(|figure| (0, labelled(scene, &label, measure.format(figure)))));
     }
     if let Some(bandwidth) = cell.bandwidth.measured() {
         let at_least = if bandwidth.cpu_bound { "≥ " } else { "" };
@@ -74,12 +75,12 @@ fn figures(scene: &Scene, id: RailId, pair: Pair, cell: &Cell) -> Parts {
         if bandwidth.cpu_bound {
             parts.push((
                 2,
-                Mark::CpuBound
-                    .name()
-                    .fg(Mark::CpuBound.color(scene.theme))
+                State::CpuBound
+                    .to_string()
+                    .fg(scene.theme.state_color(State::CpuBound))
                     .into(),
             ));
-        } else if let Some(expected) = expectation(cluster, id, pair) {
+        } else if let Some(expected) = expected_rate(cluster, id, pair) {
             parts.push((4, scene.faint(format!("({expected})")).into()));
         }
     }
@@ -110,16 +111,11 @@ fn figures(scene: &Scene, id: RailId, pair: Pair, cell: &Cell) -> Parts {
     parts
 }
 
-/// `typical 191 Mb/s`, or `stated 200 Mb/s`.
-pub fn expectation(cluster: &Cluster, rail: RailId, pair: Pair) -> Option<String> {
-    let expected = expected_rate(cluster, rail, pair)?;
-    let stated = pair.hosts().map(|host| cluster.stated_rate(host));
-    let source = if stated.contains(&Some(expected)) {
-        "stated"
-    } else {
-        "typical"
-    };
-    Some(format!("{source} {expected}"))
+/// `expected 191 Mb/s`
+pub fn expected_rate(cluster: &Cluster, rail: RailId, pair: Pair) -> Option<String> {
+    let speed = LinkSpeed::of_pair(cluster, rail, pair);
+    let scale = Scale::of(cluster, rail, Measure::Rate, speed)?;
+    Some(format!("expected {}", Measure::Rate.format(scale.expected)))
 }
 
 /// How old a figure is, and whether that is too old.
@@ -128,34 +124,42 @@ pub fn age(scene: &Scene, rail: RailId, cell: &Cell, metric: Metric) -> Option<S
         Metric::Latency => cell.latency.measured()?.at(),
         Metric::Bandwidth => cell.bandwidth.measured()?.at(),
     });
-    Some(match shelf_life(&scene.cluster[rail], metric) {
-        Some(life) if age > life => format!("stale: {} ago", span(age)).fg(scene.theme.warning),
+    Some(match stale_after(&scene.cluster[rail], metric) {
+        Some(limit) if age > limit => format!("stale: {} ago", span(age)).fg(scene.theme.warning),
         _ => scene.faint(format!("{} ago", span(age))),
     })
 }
 
-/// Why a pair lacks figures, or has only old ones.
-pub fn trouble(scene: &Scene, rail: RailId, pair: Pair) -> Option<Span<'static>> {
+/// Why a pair lacks figures or, failing that, the state that a map shows for it.
+pub fn pair_status(
+    scene: &Scene,
+    rail: RailId,
+    pair: Pair,
+    shown: Option<Grade>,
+) -> Option<Span<'static>> {
     let cluster = scene.cluster;
-    let say = |mark: Mark, text: String| Some(scene.names.text(&text).fg(mark.color(scene.theme)));
+    let span = |state, text: &str| Some(scene.names.text(text).fg(scene.theme.state_color(state)));
     for host in pair.hosts() {
         if matches!(cluster[host].state, HostState::Down { .. }) {
-            return say(Mark::Down, format!("{} is down", cluster.name(host)));
+            return span(State::HostDown, &format!("{} is down", cluster.name(host)));
         }
     }
-    let laid = rail.index() < cluster.rails.len();
-    let mark = match laid.then(|| cluster.pair_state(rail, pair)) {
-        Some(PairState::Ok) => return None,
-        None | Some(PairState::Waiting) => return say(Mark::Waiting, "not measured yet".into()),
-        Some(PairState::Busy) => return say(Mark::Busy, "busy: latency only".into()),
-        Some(PairState::Blocked) => Mark::Blocked,
-        Some(PairState::NotConnected) => Mark::NotConnected,
-        Some(PairState::Failed) => Mark::Failed,
-    };
-    say(
-        mark,
-        format!("{}: {}", mark.name(), cluster.pair_error(rail, pair)?),
-    )
+    let cell = (cluster.rails.get(rail.index())).and_then(|rail| rail.matrix.get(pair));
+    let missing = cell.and_then(|_| State::of_missing(cluster, rail, pair));
+    match (missing, shown) {
+        (None | Some(State::Busy | State::NotConnected), Some(Grade::State(state)))
+            if state >= State::SlowUnderLoad =>
+        {
+            span(state, &state.to_string())
+        }
+        (Some(State::Busy), _) => span(State::Busy, "busy: latency only"),
+        (Some(state), _) => span(
+            state,
+            &format!("{state}: {}", cluster.pair_error(rail, pair)?),
+        ),
+        (None, _) if cell.is_none() => span(State::NotMeasured, "not measured yet"),
+        (None, _) => None,
+    }
 }
 
 fn host_parts(scene: &Scene, id: HostId) -> Parts {
@@ -166,7 +170,7 @@ fn host_parts(scene: &Scene, id: HostId) -> Parts {
             0,
             names.of(id).to_owned().bold().fg(scene.theme.accent).into(),
         )),
-        condition(scene, id).map(|condition| (0, condition.into())),
+        host_status(scene, id).map(|status| (0, status.into())),
         power
             .watts()
             .map(|watts| (1, watts.to_string().bold().into())),
@@ -192,18 +196,20 @@ fn host_parts(scene: &Scene, id: HostId) -> Parts {
 }
 
 /// Why a host isn't probed in full.
-pub fn condition(scene: &Scene, id: HostId) -> Option<Span<'static>> {
+pub fn host_status(scene: &Scene, id: HostId) -> Option<Span<'static>> {
     let host = &scene.cluster[id];
-    let (mark, text) = match (&host.state, &host.busy) {
-        (HostState::Connecting, _) => (Mark::Waiting, "connecting".to_owned()),
-        (HostState::Down { reason, lost: true }, _) => (Mark::Down, format!("lost: {reason}")),
-        (HostState::Down { reason, .. }, _) => (Mark::Down, format!("unreachable: {reason}")),
+    let (state, text) = match (&host.state, &host.busy) {
+        (HostState::Connecting, _) => (State::NotMeasured, "connecting".to_owned()),
+        (HostState::Down { reason, lost: true }, _) => {
+            (State::HostDown, format!("connection lost: {reason}"))
+        }
+        (HostState::Down { reason, .. }, _) => (State::HostDown, format!("unreachable: {reason}")),
         (HostState::Alias { of }, _) => (
-            Mark::Waiting,
-            format!("another name of {}", scene.cluster.name(*of)),
+            State::NotMeasured,
+            format!("same machine as {}", scene.cluster.name(*of)),
         ),
-        (HostState::Up, Some(busy)) => (Mark::Busy, format!("busy: {busy}")),
+        (HostState::Up, Some(busy)) => (State::Busy, format!("busy: {busy}")),
         (HostState::Up, None) => return None,
     };
-    Some(scene.names.text(&text).fg(mark.color(scene.theme)))
+    Some(scene.names.text(&text).fg(scene.theme.state_color(state)))
 }

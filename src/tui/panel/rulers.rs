@@ -6,10 +6,10 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
+use crate::model::grade::State;
 use crate::model::{HostId, HostState};
 use crate::tui::fold::Target;
 use crate::tui::layout::MapLayout;
-use crate::tui::reading::Mark;
 use crate::tui::scene::{Scene, culprits};
 use crate::tui::words::cut_start;
 
@@ -33,9 +33,11 @@ pub fn draw_senders(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
         let (mark, color) = match (&scene.cluster[host].state, culprits[host.index()]) {
             (HostState::Down { .. }, _) => ('×'.fg(theme.bad), theme.bad),
             (_, Some(_)) => ('▲'.fg(theme.bad), theme.bad),
-            (HostState::Connecting, _) => (Mark::Waiting.glyph().fg(theme.faint), theme.faint),
+            (HostState::Connecting, _) => {
+                (State::NotMeasured.symbol().fg(theme.faint), theme.faint)
+            }
             _ if scene.cluster[host].busy.is_some() => {
-                ('•'.fg(Mark::Busy.color(theme)), theme.text)
+                ('•'.fg(theme.state_color(State::Busy)), theme.text)
             }
             _ if hosts.len() > 1 => (Span::raw(" "), theme.faint),
             _ => (Span::raw(" "), theme.text),

@@ -56,7 +56,7 @@ fn sixteen_long_names_and_three_panels_fit_the_smallest_usual_terminal() {
 }
 
 #[test]
-fn a_healthy_fabric_is_calm_until_it_falls_short_of_the_stated_rate() {
+fn a_healthy_fabric_is_calm_until_it_falls_short_of_the_configured_rate() {
     let mut desk = without_colour(healthy(16, 1, 15));
     assert_eq!(loud_cells(&mut desk), 0);
     desk.cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(400));
@@ -65,11 +65,11 @@ fn a_healthy_fabric_is_calm_until_it_falls_short_of_the_stated_rate() {
         239,
         "all but the one under the cursor"
     );
-    desk.shows(&["400"]);
+    desk.shows(&["376"]);
 }
 
 #[test]
-fn each_pair_is_judged_by_its_like() {
+fn each_pair_is_compared_with_pairs_of_its_speed() {
     let mut cluster = healthy(16, 1, 15);
     let (rail, slow) = (RailId(0), BitsPerSec::from_mbps(20));
     cluster.hosts[0].ports[0].facts.link.speed = Some(slow);
@@ -133,7 +133,7 @@ fn n_goes_round_the_findings_and_r_retests_the_pair_there() {
         .shows(&["n03 → ", "→ check its cable"])
         .press("r");
     assert!(matches!(desk.orders[..], [Order::Retest(_, pair)] if pair.from == SLOW_SENDER));
-    desk.press("n").shows(&["n16 → ", "130 µs"]);
+    desk.press("n").shows(&["n16 → ", "900 µs"]);
     desk.press("n").shows(&["n02  310 W", "→ remove idle=poll"]);
     desk.press("n")
         .shows(&["n03 → "])
@@ -263,7 +263,7 @@ fn local_agents_share_one_sensor_so_their_watts_are_not_added() {
     for host in desk.cluster.host_ids() {
         desk.cluster.apply(&power(host, 111.0, 0.0), at(11));
     }
-    desk.shows(&["444 W in all"]).cluster.settings.origin = Origin::Local;
+    desk.shows(&["444 W total"]).cluster.settings.origin = Origin::Local;
     desk.shows(&["111 W on this machine"]).hides(&["444 W"]);
 }
 

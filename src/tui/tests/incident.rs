@@ -25,7 +25,7 @@ pub fn incident(size: usize, rails: u8) -> Cluster {
             cluster.apply(&burst(rail, pair, RATE * 0.25), at(10));
         }
         if pair.hosts().contains(&far) {
-            cluster.apply(&train(rail, pair, Nanos::from_micros(130), 2), at(10));
+            cluster.apply(&train(rail, pair, Nanos::from_micros(900), 2), at(10));
         }
     }
     for second in 0..30 {
@@ -74,7 +74,7 @@ fn verdict(cluster: &Cluster, rail: RailId, far: HostId) -> Verdict {
         finding(
             Kind::Latency,
             far,
-            "adds 110 µs to every round trip",
+            "adds 880 µs to every round trip",
             "check its switch port",
         ),
         Finding {
@@ -82,7 +82,7 @@ fn verdict(cluster: &Cluster, rail: RailId, far: HostId) -> Verdict {
             ..finding(
                 Kind::IdlePower,
                 HOG,
-                "idles at 310 W, 170 W over its like",
+                "idles at 310 W, 170 W above its peers",
                 "remove idle=poll",
             )
         },

@@ -5,10 +5,12 @@ mod color;
 mod file;
 
 use ratatui::style::{Color, Style};
+use strum::VariantArray;
 
 pub use self::color::Depth;
 use self::color::Rgb;
 pub use self::file::Palette;
+use crate::model::grade::{Level, Severity, State};
 
 /// A step on the scale that all panels share. The first steps are calm, and the rest alarm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,41 +18,38 @@ pub struct Heat(u8);
 
 impl Heat {
     const CALM_STEPS: u8 = 21;
-    const STEPS: u8 = 33;
+    const STEPS_PER_LEVEL: u8 = 4;
+    const ALARM_STEPS: u8 = 3 * Self::STEPS_PER_LEVEL;
+    const STEPS: u8 = Self::CALM_STEPS + Self::ALARM_STEPS;
     pub const TYPICAL: Self = Self(10);
-    pub const WORST: Self = Self(Self::STEPS - 1);
 
-    /// From -1, well above typical, to 1 at the edge of tolerance.
+    /// From -1, far better than expected, to 1 at the limit of normal.
     pub fn calm(position: f32) -> Self {
         let typical = f32::from(Self::TYPICAL.0);
         Self((typical * (1.0 + position.clamp(-1.0, 1.0))).round() as u8)
     }
 
-    /// From 0 at the edge of tolerance to 1 at the end of the scale.
-    pub fn alarm(position: f32) -> Self {
-        let steps = f32::from(Self::WORST.0 - Self::CALM_STEPS);
-        Self(Self::CALM_STEPS + (steps * position.clamp(0.0, 1.0)).round() as u8)
+    pub fn of(severity: Severity) -> Self {
+        let level = severity.level();
+        if level == Level::Normal {
+            // The root spreads out the small differences between healthy pairs.
+            return Self::calm(severity.0.abs().sqrt().copysign(severity.0));
+        }
+        let first = Self::CALM_STEPS + (level as u8 - 1) * Self::STEPS_PER_LEVEL;
+        let steps = (severity.0 - level.lower_bound().0) * f32::from(Self::ALARM_STEPS);
+        Self(first + (steps as u8).min(Self::STEPS_PER_LEVEL - 1))
     }
 
-    pub fn is_calm(self) -> bool {
-        self.0 < Self::CALM_STEPS
+    pub fn level(self) -> Level {
+        let beyond = self.0.checked_sub(Self::CALM_STEPS);
+        Level::VARIANTS[usize::from(beyond.map_or(0, |step| 1 + step / Self::STEPS_PER_LEVEL))]
     }
 
     /// How far it is through its half of the scale, from 0 to 1.
     fn position(self) -> f32 {
         match self.0.checked_sub(Self::CALM_STEPS) {
             None => f32::from(self.0) / f32::from(Self::CALM_STEPS - 1),
-            Some(step) => f32::from(step) / f32::from(Self::WORST.0 - Self::CALM_STEPS),
-        }
-    }
-
-    /// The glyph that carries the scale where colour can't.
-    pub fn shade(self) -> char {
-        match self.position() {
-            _ if self.is_calm() => '░',
-            ..0.34 => '▒',
-            ..0.67 => '▓',
-            _ => '█',
+            Some(step) => f32::from(step) / f32::from(Self::ALARM_STEPS - 1),
         }
     }
 }
@@ -89,10 +88,10 @@ impl Theme {
         };
         let or_terminal = |color: Option<Rgb>| color.map_or(Color::Reset, |c| fit(c, Color::Reset));
         let step = |heat: Heat| {
-            let (stops, basic) = match heat.shade() {
-                '░' => (&colors.calm, Color::Cyan),
-                '▒' => (&colors.alarm, Color::Magenta),
-                _ => (&colors.alarm, Color::LightRed),
+            let (stops, basic) = match heat.level() {
+                Level::Normal => (&colors.calm, Color::Cyan),
+                Level::Poor => (&colors.alarm, Color::Magenta),
+                Level::Bad | Level::Worst => (&colors.alarm, Color::LightRed),
             };
             let exact = Rgb::along(stops, heat.position());
             let ink = Rgb([if exact.luma() > 130 { 0x14 } else { 0xe8 }; 3]);
@@ -133,6 +132,16 @@ impl Theme {
         self.ramp[usize::from(heat.0)].0
     }
 
+    pub fn state_color(&self, state: State) -> Color {
+        match state {
+            State::SameHost => self.border,
+            State::Busy | State::CpuBound | State::SlowUnderLoad => self.good,
+            State::Failed => self.warning,
+            _ if state.is_fault() => self.bad,
+            _ => self.faint,
+        }
+    }
+
     /// For text on a cell.
     pub fn ink(&self, heat: Heat) -> Color {
         self.ramp[usize::from(heat.0)].1
@@ -147,6 +156,13 @@ impl Theme {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_heat_keeps_the_level_of_its_severity() {
+        for severity in (-300..900).map(|step| Severity(step as f32 / 300.0)) {
+            assert_eq!(Heat::of(severity).level(), severity.level(), "{severity:?}");
+        }
+    }
 
     #[test]
     fn in_every_theme_a_worse_cell_stands_out_more() {

@@ -4,12 +4,13 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
+use strum::VariantArray;
 
 use super::page::Page;
+use crate::model::grade::State;
 use crate::tui::keys::BINDINGS;
 use crate::tui::panel::legend;
 use crate::tui::panel::notices::Notice;
-use crate::tui::reading::Mark;
 use crate::tui::scene::Scene;
 
 const TWO_PAGES_WIDTH: u16 = 130;
@@ -42,12 +43,12 @@ fn list_keys(scene: &Scene, page: &mut Page) {
 
 fn explain_map(scene: &Scene, page: &mut Page) {
     let theme = scene.theme;
-    let guide = "A row sends and a column receives. One loud row is a slow sender, a column a slow \
-         receiver, and a cross a host that is bad both ways. Where a cell stands for a block of \
-         pairs or for several rails, it shows the worst.";
+    let guide = "Rows send and columns receive. A bright row is a slow sender, a bright column a \
+         slow receiver, and a cross a host that is bad both ways. A rail is one network, with one \
+         port of each host on it. A cell that stands for several pairs or rails shows the worst.";
     page.notice(&Notice::new("".into(), guide.to_owned(), Style::new()));
     page.gap();
-    let [near, far] = ["typical ", " worst, on a log scale"].map(|end| scene.faint(end));
+    let [near, far] = ["normal ", " worst, on a log scale"].map(|end| scene.faint(end));
     page.line(Line::from_iter(itertools::chain!(
         [near],
         legend::ramp(theme, 16),
@@ -56,31 +57,21 @@ fn explain_map(scene: &Scene, page: &mut Page) {
     page.heading("In a cell");
     let entry =
         |glyph: char, color, text| Notice::new(format!(" {glyph}  ").fg(color), text, Style::new());
-    for mark in Mark::ALL {
-        let text = format!("{}: {}", mark.name(), meaning(mark));
-        page.notice(&entry(mark.glyph(), mark.color(theme), text));
+    for &state in State::VARIANTS {
+        let text = format!("{state}: {}", state.meaning());
+        page.notice(&entry(state.symbol(), theme.state_color(state), text));
     }
     page.heading("Before a name");
     for (glyph, color, text) in [
-        ('▲', theme.bad, "a finding blames this host"),
-        ('×', theme.bad, "it is down"),
-        ('•', Mark::Busy.color(theme), "it runs someone's job"),
-        (Mark::Waiting.glyph(), theme.faint, "fabtop is logging in"),
+        ('▲', theme.bad, "a finding names this host"),
+        ('×', theme.bad, "the host is down"),
+        ('•', theme.state_color(State::Busy), "the host runs a job"),
+        (
+            State::NotMeasured.symbol(),
+            theme.faint,
+            "fabtop is logging in",
+        ),
     ] {
         page.notice(&entry(glyph, color, text.to_owned()));
-    }
-}
-
-fn meaning(mark: Mark) -> &'static str {
-    match mark {
-        Mark::Diagonal => "sender and receiver are one host",
-        Mark::Waiting => "there is no figure yet",
-        Mark::NotConnected => "no cable or route joins the two",
-        Mark::Stale => "the figure is long overdue",
-        Mark::Down => "one of the two has no agent",
-        Mark::Busy => "not loaded, to spare someone's job",
-        Mark::CpuBound => "a core was the limit, not the network",
-        Mark::Failed => "the probe could not run",
-        Mark::Blocked => "the probe got no answer",
     }
 }

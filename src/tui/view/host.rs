@@ -8,17 +8,17 @@ use ratatui::widgets::Widget;
 
 use super::page::Page;
 use super::verdict;
+use crate::model::expect::LinkSpeed;
+use crate::model::grade::{Grade, Grader, Measure, Scale, State, WorstCell};
 use crate::model::port::Port;
 use crate::model::{Host, HostId, Pair};
 use crate::text::{counted, grouped};
 use crate::tui::chart;
-use crate::tui::measure::Measure;
 use crate::tui::panel::{heatmap, readout};
-use crate::tui::reading::{Gauge, Reading, Spot};
 use crate::tui::scene::Scene;
 use crate::tui::theme::Heat;
 use crate::tui::words::span;
-use crate::units::{Nanos, Watts};
+use crate::units::{Nanos, Watts, median};
 use crate::wire::facts::PortKind;
 use crate::wire::ports::Symptom;
 use crate::wire::power::{Draw, GpuState};
@@ -38,7 +38,7 @@ pub fn draw(scene: &Scene, id: HostId, area: Rect, buffer: &mut Buffer) -> usize
         below = left;
     }
     let mut page = Page::new(scene, below);
-    introduce(scene, id, &mut page);
+    describe_host(scene, id, &mut page);
     for seen in scene
         .cluster
         .verdict
@@ -62,14 +62,19 @@ fn draw_strips(scene: &Scene, id: HostId, area: Rect, buffer: &mut Buffer) {
         area,
         buffer,
     );
+    let graders = [Measure::Rate, Measure::P50].map(|measure| {
+        (
+            measure,
+            Grader::new(cluster, scene.now, measure, state.rail),
+        )
+    });
     let strips = [
-        ("sends at", Measure::Rate, false),
-        ("receives at", Measure::Rate, true),
-        ("p50 to peers", Measure::P50, false),
-        ("p50 from peers", Measure::P50, true),
+        ("sends at", &graders[0], false),
+        ("receives at", &graders[0], true),
+        ("p50 to peers", &graders[1], false),
+        ("p50 from peers", &graders[1], true),
     ];
-    for ((label, measure, inward), line) in strips.into_iter().zip(inner.rows()) {
-        let gauge = Gauge::new(cluster, scene.now, measure, state.rail);
+    for ((label, (measure, grader), inward), line) in strips.into_iter().zip(inner.rows()) {
         let pair = |&peer| {
             if inward {
                 Pair::new(peer, id)
@@ -77,26 +82,19 @@ fn draw_strips(scene: &Scene, id: HostId, area: Rect, buffer: &mut Buffer) {
                 Pair::new(id, peer)
             }
         };
-        let spots = state
-            .columns
-            .hosts()
-            .iter()
-            .map(|peer| gauge.pair(cluster, pair(peer)))
+        let peers = state.columns.hosts().iter();
+        let cells = peers
+            .map(|peer| grader.pair(cluster, pair(peer)))
             .collect_vec();
-        let figure = |spot: &Spot| {
-            let rail = &cluster[spot
-                .rail
-                .filter(|_| matches!(spot.reading, Reading::Strain(_)))?];
-            measure.figure(cluster, rail, spot.pair, rail.matrix.get(spot.pair)?)
+        let figure = |cell: &WorstCell| {
+            let is_exact = !matches!(
+                cell.grade,
+                Grade::State(State::CpuBound | State::Stale | State::HostDown)
+            );
+            let rail = &cluster[cell.rail.filter(|_| is_exact)?];
+            measure.figure(cluster, rail, cell.pair, rail.matrix.get(cell.pair)?)
         };
-        let figures = spots
-            .iter()
-            .filter_map(figure)
-            .sorted_by(f64::total_cmp)
-            .collect_vec();
-        let median = figures
-            .get(figures.len() / 2)
-            .map(|&median| measure.show(median));
+        let median = median(cells.iter().filter_map(figure)).map(|median| measure.format(median));
 
         let widths = [
             Constraint::Length(14),
@@ -106,18 +104,18 @@ fn draw_strips(scene: &Scene, id: HostId, area: Rect, buffer: &mut Buffer) {
         let [name, value, strip] = Layout::horizontal(widths).spacing(1).areas(line);
         scene.faint(label).render(name, buffer);
         median.unwrap_or_default().render(value, buffer);
-        let scale = measure.scale(cluster.settings.tolerance);
-        let blocks = spots.chunks(spots.len().div_ceil(strip.width.max(1).into()).max(1));
+        let blocks = cells.chunks(cells.len().div_ceil(strip.width.max(1).into()).max(1));
         let width = (usize::from(strip.width) / blocks.len().max(1)).clamp(1, 4);
         for (block, x) in blocks.zip((strip.left()..strip.right()).step_by(width)) {
             let mut worst = block[0];
-            block.iter().for_each(|spot| worst.keep_worse(*spot));
-            let face = match worst.reading {
-                Reading::Quiet(_) => 1,
-                _ => width - usize::from(width >= 3),
+            block.iter().for_each(|cell| worst.keep_worse(*cell));
+            let face = if heatmap::fills_tile(worst.grade) {
+                width - usize::from(width >= 3)
+            } else {
+                1
             };
             for x in (x..).take(face) {
-                heatmap::paint(scene.theme, scale, worst.reading, &mut buffer[(x, strip.y)]);
+                heatmap::paint(scene.theme, worst.grade, &mut buffer[(x, strip.y)]);
             }
         }
     }
@@ -136,23 +134,23 @@ fn draw_charts(scene: &Scene, host: &Host, area: Rect, buffer: &mut Buffer) {
         buffer,
     );
 
-    let typical = scene
-        .cluster
-        .rails
-        .first()
-        .and_then(|rail| Measure::P50.anchor(rail, None));
-    let scale = Measure::P50.scale(scene.cluster.settings.tolerance);
+    let cluster = scene.cluster;
+    let first_rail = cluster.rail_ids().next();
+    let scale =
+        first_rail.and_then(|rail| Scale::of(cluster, rail, Measure::P50, LinkSpeed::default()));
     let heat = |time: Nanos| {
-        scale.heat(typical.map_or(1.0, |typical| Measure::P50.strain(time.0 as f64, typical)))
+        scale.map_or(Heat::TYPICAL, |scale| {
+            Heat::of(scale.severity(time.0 as f64))
+        })
     };
     let range = chart::range([&host.round_trips].into_iter());
     chart::histogram(scene, &host.round_trips, range, heat, bottom, buffer);
 }
 
-fn introduce(scene: &Scene, id: HostId, page: &mut Page) {
+fn describe_host(scene: &Scene, id: HostId, page: &mut Page) {
     let host = &scene.cluster[id];
-    if let Some(condition) = readout::condition(scene, id) {
-        page.field("state", &condition.content, condition.style);
+    if let Some(status) = readout::host_status(scene, id) {
+        page.field("state", &status.content, status.style);
     }
     let rack = host.spec.rack.as_ref().map(|rack| format!("rack {rack}"));
     let facts = host.facts.iter().flat_map(|facts| {
@@ -225,7 +223,7 @@ fn describe_port(scene: &Scene, port: &Port, is_probed: bool, page: &mut Page) {
         let (sending, receiving, foreign) = (load.sending, load.receiving, load.foreign);
         page.field(
             "  traffic",
-            &format!("{sending} out, {receiving} in; {foreign} is not fabtop's"),
+            &format!("{sending} out, {receiving} in; {foreign} is other traffic"),
             Style::new(),
         );
     }

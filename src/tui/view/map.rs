@@ -41,7 +41,7 @@ pub fn draw(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
     // On the frame's last line, or else on one that the notices have left free.
     if scene.audience == Audience::Operator && used < layout.notices.height.into() {
         let y = layout.notices.bottom() - 1;
-        legend::marks(scene, room.width).right_aligned().render(
+        legend::states(scene, room.width).right_aligned().render(
             Rect {
                 y,
                 height: 1,

@@ -7,12 +7,12 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::Widget;
 
+use crate::model::expect::LinkSpeed;
+use crate::model::grade::{self, Grade, Measure, Scale, Severity, State};
 use crate::model::{Cell, Pair, RailId, Trace};
 use crate::text::counted;
 use crate::tui::chart;
-use crate::tui::measure::Measure;
 use crate::tui::panel::readout;
-use crate::tui::reading::expected_rate;
 use crate::tui::scene::Scene;
 use crate::tui::theme::Heat;
 use crate::tui::words::{hang, squeeze};
@@ -26,7 +26,7 @@ pub fn draw(scene: &Scene, rail: RailId, pair: Pair, area: Rect, buffer: &mut Bu
     let range = chart::range(traces.iter().map(|trace| &trace.round_trips));
 
     let halves: [Rect; 2] = Layout::horizontal([Constraint::Fill(1); 2]).areas(area);
-    let ways = [pair, pair.reversed()].map(|pair| Way { scene, rail, pair });
+    let ways = [pair, pair.reversed()].map(|pair| OneWay { scene, rail, pair });
     let figures = ways
         .each_ref()
         .map(|way| way.figures(halves[1].width.saturating_sub(4)));
@@ -63,33 +63,34 @@ pub fn draw(scene: &Scene, rail: RailId, pair: Pair, area: Rect, buffer: &mut Bu
 }
 
 /// One direction of the pair.
-struct Way<'a> {
+struct OneWay<'a> {
     scene: &'a Scene<'a>,
     rail: RailId,
     pair: Pair,
 }
 
-impl Way<'_> {
+impl OneWay<'_> {
     fn ports(&self) -> String {
         let ends = self.scene.cluster[self.rail].layout.ends(self.pair);
         let ports = ends.map(|(near, far)| format!("{} → {}", near.port, far.port));
         self.scene.names.text(&ports.unwrap_or_default())
     }
 
-    fn anchor(&self, measure: Measure) -> Option<f64> {
+    fn scale(&self, measure: Measure) -> Option<Scale> {
         let cluster = self.scene.cluster;
-        measure.anchor(
-            &cluster[self.rail],
-            expected_rate(cluster, self.rail, self.pair),
-        )
+        let speed = LinkSpeed::of_pair(cluster, self.rail, self.pair);
+        Scale::of(cluster, self.rail, measure, speed)
     }
 
+    fn grade(&self, measure: Measure) -> Grade {
+        let Scene { cluster, now, .. } = *self.scene;
+        grade::of_pair(cluster, now, measure, self.rail, self.pair)
+    }
+
+    /// For a figure of the history, which no retest has checked.
     fn heat(&self, measure: Measure, figure: f64) -> Heat {
-        let scale = measure.scale(self.scene.cluster.settings.tolerance);
-        let anchor = self.anchor(measure);
-        anchor.map_or(Heat::TYPICAL, |anchor| {
-            scale.heat(measure.strain(figure, anchor))
-        })
+        let severity = |scale: Scale| scale.unconfirmed_severity(figure);
+        Heat::of(self.scale(measure).map_or(Severity::EXPECTED, severity))
     }
 
     fn history(
@@ -103,9 +104,9 @@ impl Way<'_> {
         let points = figures.map(point).collect_vec();
         chart::history(
             self.scene,
-            measure.title(),
+            &measure.to_string(),
             &points,
-            |top| measure.show(top),
+            |top| measure.format(top),
             area,
             buffer,
         );
@@ -114,8 +115,13 @@ impl Way<'_> {
     fn figures(&self, width: u16) -> Vec<Line<'static>> {
         let scene = self.scene;
         let mut lines = Vec::new();
-        if let Some(trouble) = readout::trouble(scene, self.rail, self.pair) {
-            lines = hang("".into(), &trouble.content, trouble.style, width, 3);
+        let (latency, rate) = (self.grade(Measure::P50), self.grade(Measure::Rate));
+        let shown = match latency {
+            Grade::State(state) if state.is_fault() => latency,
+            _ => rate,
+        };
+        if let Some(status) = readout::pair_status(scene, self.rail, self.pair, Some(shown)) {
+            lines = hang("".into(), &status.content, status.style, width, 3);
         }
         let Some(cell) = scene.cluster[self.rail].matrix.get(self.pair) else {
             return lines;
@@ -138,7 +144,7 @@ impl Way<'_> {
             .measured()
             .and_then(|latency| latency.largest_packet())
         {
-            let text = format!("no packet over {size} bytes passes");
+            let text = format!("path MTU is {size}");
             lines.extend(hang(
                 "".into(),
                 &text,
@@ -159,8 +165,9 @@ impl Way<'_> {
             .measured()
             .filter(|_| measure == Measure::Rate);
         let cpu_bound = bandwidth.is_some_and(|bandwidth| bandwidth.cpu_bound);
-        let loud = !cpu_bound && !self.heat(measure, figure).is_calm();
-        let color = if loud {
+        let is_bad =
+            matches!(self.grade(measure), Grade::Figure(severity) if !severity.is_normal());
+        let color = if is_bad {
             scene.theme.bad
         } else {
             scene.theme.text
@@ -170,21 +177,24 @@ impl Way<'_> {
             Measure::P50 => "p50",
             Measure::P99 => "p99",
             Measure::Loss => "loss",
-            _ => &measure.title().to_lowercase(),
+            _ => &measure.to_string().to_lowercase(),
         };
-        let value = format!("{:<8}", measure.show(figure)).bold().fg(color);
+        let value = format!("{:<8}", measure.format(figure)).bold().fg(color);
         let mut parts: Vec<(u8, Line)> =
             vec![(0, vec![scene.faint(format!("{label:<4} ")), value].into())];
         let mut add =
             |rank, span: Option<Span<'static>>| parts.extend(span.map(|span| (rank, span.into())));
         let faint = |text: String| scene.faint(text);
         if let Measure::Rate | Measure::P50 = measure {
-            add(1, cpu_bound.then(|| "CPU-bound".fg(scene.theme.good)));
+            add(
+                1,
+                cpu_bound.then(|| State::CpuBound.to_string().fg(scene.theme.good)),
+            );
             let expected = match measure {
-                Measure::Rate => readout::expectation(cluster, self.rail, self.pair),
+                Measure::Rate => readout::expected_rate(cluster, self.rail, self.pair),
                 _ => self
-                    .anchor(measure)
-                    .map(|time| format!("typical {}", measure.show(time))),
+                    .scale(measure)
+                    .map(|scale| format!("typical {}", measure.format(scale.expected))),
             };
             add(2, expected.map(faint));
             add(3, readout::age(scene, self.rail, cell, measure.metric()));
@@ -195,7 +205,7 @@ impl Way<'_> {
                 5,
                 Some(faint(match bandwidth.company {
                     0 => "probed alone".to_owned(),
-                    others => format!("beside {}", counted(others.into(), "other probe")),
+                    others => format!("with {}", counted(others.into(), "concurrent burst")),
                 })),
             );
         }
