@@ -20,20 +20,20 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
 use ratatui::{Terminal, TerminalOptions, Viewport};
 
-struct Rig<'a> {
+struct BenchScreen<'a> {
     feed: Feed<'a>,
     screen: Screen,
     terminal: Terminal<CrosstermBackend<Sink>>,
 }
 
-impl<'a> Rig<'a> {
+impl<'a> BenchScreen<'a> {
     /// A screen on which `keys` have been pressed, and whose map is whole.
     fn new(cluster: &'a Cluster, (width, height): (u16, u16), keys: &str) -> Self {
         let theme = Theme::new(&Palette::default(), Depth::Full, Charset::Unicode);
         let viewport = Viewport::Fixed(Rect::new(0, 0, width, height));
         let backend = CrosstermBackend::new(io::sink());
         let terminal = Terminal::with_options(backend, TerminalOptions { viewport });
-        let mut rig = Self {
+        let mut ui = Self {
             feed: Feed {
                 cluster,
                 now: fixture::at(14),
@@ -43,9 +43,9 @@ impl<'a> Rig<'a> {
             screen: Screen::new(cluster, theme, Audience::Operator, Vec::new()),
             terminal: terminal.expect("a fixed viewport asks nothing of a terminal"),
         };
-        keys.chars().for_each(|key| rig.answer(key));
-        rig.finish();
-        rig
+        keys.chars().for_each(|key| ui.press(key));
+        ui.finish();
+        ui
     }
 
     fn frame(&mut self) {
@@ -56,7 +56,7 @@ impl<'a> Rig<'a> {
         drawn.expect("a sink takes everything");
     }
 
-    fn answer(&mut self, key: char) {
+    fn press(&mut self, key: char) {
         self.screen
             .handle(&Event::Key(KeyCode::Char(key).into()), self.feed);
         self.frame();
@@ -83,13 +83,13 @@ fn frames(criterion: &mut Criterion) {
         ("200x50, asymmetry", LARGE, "mmmmm"),
         ("200x50, a host", LARGE, "i"),
     ] {
-        let mut rig = Rig::new(&cluster, size, keys);
-        group.bench_function(name, |bencher| bencher.iter(|| rig.frame()));
+        let mut ui = BenchScreen::new(&cluster, size, keys);
+        group.bench_function(name, |bencher| bencher.iter(|| ui.frame()));
     }
     // A new theme changes every character, which no real frame does.
-    let mut rig = Rig::new(&cluster, LARGE, "");
+    let mut ui = BenchScreen::new(&cluster, LARGE, "");
     group.bench_function("200x50, all repainted", |bencher| {
-        bencher.iter(|| rig.answer('t'))
+        bencher.iter(|| ui.press('t'))
     });
 }
 
@@ -104,19 +104,19 @@ fn keys(criterion: &mut Criterion) {
         ("metric", "m"),
         ("sort", "s"),
     ] {
-        let (mut rig, mut keys) = (Rig::new(&cluster, LARGE, ""), keys.chars().cycle());
+        let (mut ui, mut keys) = (BenchScreen::new(&cluster, LARGE, ""), keys.chars().cycle());
         group.bench_function(name, |bencher| {
-            bencher.iter(|| keys.next().map(|key| rig.answer(key)))
+            bencher.iter(|| keys.next().map(|key| ui.press(key)))
         });
     }
-    let mut rig = Rig::new(&cluster, LARGE, "");
+    let mut ui = BenchScreen::new(&cluster, LARGE, "");
     group.bench_function("pause, which copies the cluster", |bencher| {
-        let pause = |()| (cluster.clone(), rig.frame());
+        let pause = |()| (cluster.clone(), ui.frame());
         bencher.iter_batched(|| (), pause, BatchSize::PerIteration);
     });
     let mut keys = "mM".chars().cycle();
     group.bench_function("metric, until every block is folded", |bencher| {
-        bencher.iter(|| (keys.next().map(|key| rig.answer(key)), rig.finish()));
+        bencher.iter(|| (keys.next().map(|key| ui.press(key)), ui.finish()));
     });
 }
 

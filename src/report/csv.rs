@@ -35,7 +35,7 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
                 Some(seen.count.to_string()),
                 Some(seen.is_active().to_string()),
             ];
-            table.write_record(row.map(|field| inert(&field.unwrap_or_default())))?;
+            table.write_record(row.map(|field| escape_formula(&field.unwrap_or_default())))?;
         }
     }
     // Written here and not by the library, whose errors would hide a closed pipe.
@@ -43,7 +43,7 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// `text` in a form that a spreadsheet shows, and does not take for a formula.
-fn inert(text: &str) -> String {
+fn escape_formula(text: &str) -> String {
     let text = printable(text);
     if text.trim_start().starts_with(['=', '+', '-', '@']) {
         format!("'{text}")

@@ -19,8 +19,8 @@ enum Target {
 
 impl Target {
     fn of(path: &Path) -> io::Result<Self> {
-        let names_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
-        if names_folder || path.is_dir() {
+        let names_directory = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        if names_directory || path.is_dir() {
             return Err(io::ErrorKind::IsADirectory.into());
         }
         match fs::metadata(path) {
@@ -70,11 +70,13 @@ fn draft(
 ) -> io::Result<NamedTempFile> {
     let permissions =
         fs::metadata(path).map_or(Permissions::from_mode(0o666), |old| old.permissions());
-    let folder = path.parent().ok_or(io::ErrorKind::InvalidFilename)?;
+    let directory = path.parent().ok_or(io::ErrorKind::InvalidFilename)?;
     let mut builder = tempfile::Builder::new();
     builder.prefix(".fabtop-").permissions(permissions);
     // The library's own words would name the draft, which the user has never heard of.
-    let draft = builder.tempfile_in(folder).map_err(|error| error.kind())?;
+    let draft = builder
+        .tempfile_in(directory)
+        .map_err(|error| error.kind())?;
     fill(draft.as_file(), content)?;
     draft.as_file().sync_all()?;
     Ok(draft)
@@ -89,11 +91,11 @@ fn fill(file: &File, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> 
 fn explain(path: &Path, result: io::Result<()>) -> Result<()> {
     result.map_err(|error| {
         let cause = match error.kind() {
-            io::ErrorKind::NotFound => "its folder does not exist".to_owned(),
+            io::ErrorKind::NotFound => "its directory does not exist".to_owned(),
             _ => error.to_string(),
         };
         eyre!("can't write {}: {cause}", path.display())
-            .suggestion("name a file in a folder that you can write to, and that has room")
+            .suggestion("name a file in a directory that you can write to, and that has room")
     })
 }
 
@@ -101,15 +103,15 @@ fn explain(path: &Path, result: io::Result<()>) -> Result<()> {
 mod tests {
     use super::*;
 
-    fn names_in(folder: &Path) -> Vec<std::ffi::OsString> {
-        let entries = fs::read_dir(folder).unwrap();
+    fn names_in(directory: &Path) -> Vec<std::ffi::OsString> {
+        let entries = fs::read_dir(directory).unwrap();
         entries.map(|entry| entry.unwrap().file_name()).collect()
     }
 
     #[test]
     fn a_write_that_fails_halfway_leaves_the_old_file_and_no_other() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("report.html");
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("report.html");
         fs::write(&path, "old").unwrap();
         let result = replace(&path, |out| {
             out.write_all(&[b'x'; 100_000])?;
@@ -117,13 +119,13 @@ mod tests {
         });
         assert!(result.unwrap_err().to_string().contains("report.html"));
         assert_eq!(fs::read_to_string(&path).unwrap(), "old");
-        assert_eq!(names_in(folder.path()), ["report.html"]);
+        assert_eq!(names_in(directory.path()), ["report.html"]);
     }
 
     #[test]
     fn a_symbolic_link_stays_one_and_a_private_file_stays_private() {
-        let folder = tempfile::tempdir().unwrap();
-        let [real, link] = ["real", "link"].map(|name| folder.path().join(name));
+        let directory = tempfile::tempdir().unwrap();
+        let [real, link] = ["real", "link"].map(|name| directory.path().join(name));
         fs::write(&real, "old").unwrap();
         fs::set_permissions(&real, Permissions::from_mode(0o600)).unwrap();
         std::os::unix::fs::symlink(&real, &link).unwrap();
@@ -135,11 +137,14 @@ mod tests {
 
     #[test]
     fn the_trial_refuses_folders_and_leaves_nothing() {
-        let folder = tempfile::tempdir().unwrap();
-        check_writable(&folder.path().join("new.html")).unwrap();
-        assert!(names_in(folder.path()).is_empty());
+        let directory = tempfile::tempdir().unwrap();
+        check_writable(&directory.path().join("new.html")).unwrap();
+        assert!(names_in(directory.path()).is_empty());
         for bad in ["", "new/", "missing/new.html"] {
-            assert!(check_writable(&folder.path().join(bad)).is_err(), "{bad}");
+            assert!(
+                check_writable(&directory.path().join(bad)).is_err(),
+                "{bad}"
+            );
         }
     }
 }

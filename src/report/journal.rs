@@ -1,4 +1,4 @@
-//! What happens in a long run, as lines for stderr.
+//! The event log of a long run, as lines for stderr.
 
 use std::io::{self, Write};
 
@@ -8,17 +8,17 @@ use crate::text::printable;
 /// Follows a cluster's log.
 #[derive(Default)]
 pub struct Journal {
-    last_told: Option<LogEntry>,
+    last_printed: Option<LogEntry>,
 }
 
 impl Journal {
     /// A line for each entry since the last call.
     pub fn news(&mut self, cluster: &Cluster) -> Vec<String> {
         let log = &cluster.log;
-        let told = log
+        let printed = log
             .iter()
-            .rposition(|entry| Some(entry) == self.last_told.as_ref());
-        self.last_told = log.back().cloned();
+            .rposition(|entry| Some(entry) == self.last_printed.as_ref());
+        self.last_printed = log.back().cloned();
         let line = |entry: &LogEntry| {
             let topic = match entry.topic {
                 LogTopic::Found => "found: ",
@@ -28,7 +28,7 @@ impl Journal {
             let time = super::timestamp(cluster.wall_time(entry.at));
             format!("{time} {topic}{}", printable(&entry.text))
         };
-        log.range(told.map_or(0, |place| place + 1)..)
+        log.range(printed.map_or(0, |place| place + 1)..)
             .map(line)
             .collect()
     }
@@ -46,7 +46,7 @@ mod tests {
     use crate::report::sample::{self, seconds};
 
     #[test]
-    fn each_entry_is_told_once_also_after_the_log_has_wrapped() {
+    fn each_entry_is_printed_once_also_after_the_log_has_wrapped() {
         let (mut cluster, mut journal) = (sample::empty(2), Journal::default());
         for second in 0..1100 {
             for (topic, text) in [(LogTopic::Found, "a\x1b"), (LogTopic::Cleared, "a")] {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::Report;
-use super::trouble::host_errors;
+use super::host_errors::host_errors;
 use crate::input::baseline::SCHEMA;
 use crate::model::{
     Cell, Cluster, Direction, HostId, HostState, Kind, Pair, PairState, Rail, RailId, Seen,
@@ -164,7 +164,7 @@ impl<'a> HostEntry<'a> {
             watts: host.power.watts().map(rounded),
             idle_watts: host.power.idle_watts().map(rounded),
             power_scope: host.power.scope(),
-            power_note: super::trouble::power_note(host),
+            power_note: super::host_errors::power_note(host),
             gpus: gpus.collect(),
             untested_ports: cluster.untested_ports(id),
         }

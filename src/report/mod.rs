@@ -2,6 +2,7 @@
 
 mod csv;
 mod file;
+mod host_errors;
 mod html;
 pub mod journal;
 mod json;
@@ -9,11 +10,10 @@ mod map;
 pub mod metrics;
 #[cfg(test)]
 pub(crate) mod sample;
+mod sentences;
 #[cfg(test)]
 mod tests;
 mod text;
-mod trouble;
-mod wording;
 
 use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
@@ -57,10 +57,10 @@ impl<'a> Report<'a> {
         Self { cluster, now }
     }
 
-    /// Prints the report, and writes the page if asked to. Either goes on if the other fails.
+    /// Prints the report, and writes the HTML report if asked to. Either goes on if the other fails.
     pub fn emit(self, output: &Output) -> Result<()> {
-        let page = output.html.as_deref();
-        let saved = page.map_or(Ok(()), |path| {
+        let html = output.html.as_deref();
+        let saved = html.map_or(Ok(()), |path| {
             file::replace(path, |out| html::write(self, out))
         });
         match self.write(output, &mut BufWriter::new(io::stdout().lock())) {
@@ -74,7 +74,7 @@ impl<'a> Report<'a> {
     /// Writes what goes to stdout.
     pub fn write(self, output: &Output, out: &mut dyn Write) -> io::Result<()> {
         match output.format {
-            Format::Text => text::write(self, text::Look::of_stdout(output.ascii), out)?,
+            Format::Text => text::write(self, text::TextOptions::of_stdout(output.ascii), out)?,
             Format::Json => json::write(self, out)?,
             Format::Csv => csv::write(self, out)?,
         }
@@ -135,11 +135,11 @@ pub fn prepare(output: &Output) -> Result<()> {
     output.html.as_deref().map_or(Ok(()), file::check_writable)
 }
 
-/// Writes the JSON report and the page into `folder`, under a name that is not yet taken.
-pub fn save(cluster: &Cluster, now: Moment, folder: &Path) -> Result<[PathBuf; 2]> {
+/// Writes the JSON report and the HTML report into `directory`, under a name that is not yet taken.
+pub fn save(cluster: &Cluster, now: Moment, directory: &Path) -> Result<[PathBuf; 2]> {
     let report = Report::new(cluster, now);
     let stem = format!("fabtop-{}", report.time(now).replace([':', '-'], ""));
-    let named = |stem: &str| ["json", "html"].map(|kind| folder.join(format!("{stem}.{kind}")));
+    let named = |stem: &str| ["json", "html"].map(|kind| directory.join(format!("{stem}.{kind}")));
     let mut paths = named(&stem);
     for attempt in 2.. {
         if paths.iter().all(|path| path.symlink_metadata().is_err()) {

@@ -215,7 +215,7 @@ pub fn written(
 }
 
 pub fn plain_text(report: Report<'_>, out: &mut dyn std::io::Write) -> std::io::Result<()> {
-    super::text::write(report, super::text::Look::default(), out)
+    super::text::write(report, super::text::TextOptions::default(), out)
 }
 
 pub fn in_every_format(cluster: &Cluster, now: Moment) -> [String; 5] {

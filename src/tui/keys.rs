@@ -108,7 +108,7 @@ pub const BINDINGS: &[Binding] = &[
         rank: |at| at.on_map().then_some(1),
     },
     Binding {
-        label: "i", hint: "host", about: "inspect the sending host",
+        label: "i", hint: "host", about: "inspect the sender",
         keys: &[(Char('i'), Action::InspectHost)],
         rank: |at| at.on_pairs().then_some(if at.on_map() { 7 } else { 2 }),
     },
@@ -151,22 +151,22 @@ pub const BINDINGS: &[Binding] = &[
         rank: |at| at.on_map().then_some(7),
     },
     Binding {
-        label: "tab", hint: "panel", about: "put the next panel in focus",
+        label: "tab", hint: "panel", about: "focus the next panel",
         keys: &[(KeyCode::Tab, Action::NextPanel(1)), (KeyCode::BackTab, Action::NextPanel(-1))],
         rank: |at| at.on_map().then_some(8),
     },
     Binding {
-        label: "f", hint: "full", about: "give that panel the full screen",
+        label: "f", hint: "full", about: "show that panel full screen",
         keys: &[(Char('f'), Action::FullScreen)],
         rank: |at| at.on_map().then_some(8),
     },
     Binding {
-        label: "v", hint: "verdict", about: "findings in full, notes, what is untested",
+        label: "v", hint: "verdict", about: "findings in full, notes, what was not tested",
         keys: &[(Char('v'), Action::Toggle(View::Verdict))],
         rank: |_| Some(6),
     },
     Binding {
-        label: "e", hint: "log", about: "the log of events",
+        label: "e", hint: "log", about: "show the event log",
         keys: &[(Char('e'), Action::Toggle(View::Log))],
         rank: |_| Some(6),
     },

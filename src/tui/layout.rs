@@ -37,17 +37,17 @@ pub struct MapLayout {
     pub rows: Fit,
     pub columns: Fit,
     pub tile: Tile,
-    pub panels: Vec<Placed>,
+    pub panels: Vec<PanelArea>,
     /// The hosts' names, inside the first panel.
     pub names: Rect,
     /// Whether a line of receivers' numbers stands above the bands.
     pub ruler: bool,
-    pub readout: Rect,
+    pub cursor_line: Rect,
     pub notices: Rect,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Placed {
+pub struct PanelArea {
     pub panel: Panel,
     pub frame: Rect,
     /// The bands, without the names.
@@ -67,7 +67,8 @@ impl MapLayout {
             [_] => area.width.saturating_sub(gutter + 2),
             _ => (area.width - gutter - 4 - LEAST_POWER_WIDTH.max(area.width / 5)) / 2,
         };
-        let [senders, receivers] = [&state.rows, &state.columns].map(|axis| state.in_sight(axis));
+        let [senders, receivers] =
+            [&state.rows, &state.columns].map(|axis| state.visible_hosts(axis));
         let (lines, ruler) = lines_for(senders, area.height);
 
         let rows = Fit::new(senders, usize::from(lines) << u8::from(half_blocks));
@@ -80,7 +81,7 @@ impl MapLayout {
             TileHeight::Half => rows.blocks.div_ceil(2) as u16,
             TileHeight::Lines(height) => rows.blocks as u16 * height,
         };
-        let [strip, readout, notices] = Layout::vertical([
+        let [strip, cursor_line, notices] = Layout::vertical([
             Constraint::Length(used.max(lines.min(4)) + u16::from(ruler) + 2),
             Constraint::Length(1),
             Constraint::Fill(1),
@@ -116,7 +117,7 @@ impl MapLayout {
                 },
                 Panel::Map(_) => room.centered_horizontally(Constraint::Length(tiles_width)),
             };
-            Placed { panel, frame, body }
+            PanelArea { panel, frame, body }
         };
         Self {
             rows,
@@ -125,7 +126,7 @@ impl MapLayout {
             panels: shown.iter().zip(frames.iter()).map(place).collect(),
             names,
             ruler,
-            readout,
+            cursor_line,
             notices,
         }
     }
@@ -154,7 +155,7 @@ impl MapLayout {
 
 /// The lines for the bands, and whether there is one more for the ruler.
 fn lines_for(senders: usize, height: u16) -> (u16, bool) {
-    // Two borders and the readout take a line each.
+    // Two borders and the cursor line take a line each.
     let beside = |notices: u16| height.saturating_sub(3 + notices).max(1);
     let notices = (height / 7).max(1);
     let (usual, most) = (beside(notices), beside(notices.min(3)));

@@ -4,14 +4,15 @@
 //! which keeps what the user is looking at. Each file in `view/` and `panel/` is a function from a
 //! borrowed scene to the cells of a buffer.
 
-mod arrange;
 mod axis;
 mod chart;
-mod control;
-mod fold;
+mod grid;
+mod host_order;
+mod input;
 mod keys;
 mod layout;
 mod names;
+mod next_finding;
 mod panel;
 mod scene;
 mod screen;
@@ -21,10 +22,9 @@ pub mod terminal;
 #[cfg(test)]
 mod tests;
 pub mod theme;
-mod tour;
 mod view;
 mod words;
 
-pub use self::control::Order;
+pub use self::input::Order;
 pub use self::scene::{Feed, Playback};
 pub use self::screen::{Audience, Screen};

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Padding, Widget};
 
 use super::Audience;
-use super::fold::Grids;
+use super::grid::Grids;
 use super::names::Names;
 use super::state::State;
 use super::theme::Theme;

@@ -5,24 +5,27 @@ use std::time::Duration;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
+use ratatui::widgets::{Paragraph, Widget, Wrap};
 
-use super::fold::Grids;
+use super::grid::Grids;
 use super::layout::{self, MapLayout};
 use super::names::Names;
 use super::scene::{Feed, Scene};
 use super::state::{Footer, State, View};
-use super::theme::{Charset, Theme, ascii};
+use super::theme::{Charset, Theme};
 use super::{panel, view};
+use crate::model::settings::Origin;
 use crate::model::{Cluster, Pair, RailId};
+use crate::text::ascii;
 
 const MESSAGE_TIME: Duration = Duration::from_secs(8);
-/// How long a public screen dwells on a finding.
-const TOUR_STEP: Duration = Duration::from_secs(6);
+/// How long a kiosk stays on a finding.
+const KIOSK_STEP: Duration = Duration::from_secs(6);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Audience {
     Operator,
-    /// Findings cycle, names are masked, and only Ctrl-C is heard.
+    /// Findings cycle, names are masked, and all keys but Ctrl-C are ignored.
     Public,
 }
 
@@ -39,7 +42,7 @@ pub struct Screen {
     /// How long the screen has been up, which a pause or a seek doesn't touch.
     uptime: Duration,
     message_ends: Duration,
-    next_tour_step: Duration,
+    next_kiosk_step: Duration,
 }
 
 impl Screen {
@@ -47,7 +50,7 @@ impl Screen {
         Self {
             state: State::new(cluster),
             grids: Grids::default(),
-            themes: theme.and_the_rest(),
+            themes: theme.with_other_built_ins(),
             names: match audience {
                 Audience::Operator => Names::real(cluster),
                 Audience::Public => Names::masked(cluster),
@@ -57,7 +60,7 @@ impl Screen {
             notes,
             uptime: Duration::ZERO,
             message_ends: Duration::ZERO,
-            next_tour_step: Duration::ZERO,
+            next_kiosk_step: Duration::ZERO,
         }
     }
 
@@ -77,12 +80,12 @@ impl Screen {
 
     /// Whether the last frame left blocks blank, so that the next should follow at once.
     pub fn is_unfinished(&self) -> bool {
-        self.state.view == View::Map && self.layout.is_some() && !self.grids.are_whole()
+        self.state.view == View::Map && self.layout.is_some() && !self.grids.are_complete()
     }
 
     /// Draws one frame over all of `buffer`.
     pub fn draw(&mut self, feed: Feed, uptime: Duration, buffer: &mut Buffer) {
-        self.keep_time(feed, uptime);
+        self.run_timers(feed, uptime);
         let area = buffer.area;
         self.lay_out(feed, area);
         let theme = &self.themes[0];
@@ -106,27 +109,27 @@ impl Screen {
             panel::footer::draw(&scene, footer, buffer);
             self.state.scroll = scrolled;
         } else {
-            view::too_small::draw(&scene, area, buffer);
+            draw_too_small(&scene, area, buffer);
         }
         if theme.charset == Charset::Ascii {
-            ascii::flatten(buffer);
+            convert_to_ascii(buffer);
         }
     }
 
-    fn keep_time(&mut self, feed: Feed, uptime: Duration) {
+    fn run_timers(&mut self, feed: Feed, uptime: Duration) {
         self.uptime = uptime;
         if matches!(self.state.footer, Footer::Message(_)) && uptime >= self.message_ends {
             self.state.footer = Footer::Keys;
         }
-        if self.audience == Audience::Public && uptime >= self.next_tour_step {
-            self.next_tour_step = uptime + TOUR_STEP;
+        if self.audience == Audience::Public && uptime >= self.next_kiosk_step {
+            self.next_kiosk_step = uptime + KIOSK_STEP;
             self.visit_finding(1, feed);
         }
     }
 
     fn lay_out(&mut self, feed: Feed, area: Rect) {
         let state = &mut self.state;
-        state.forget_lost_rails(feed.cluster);
+        state.drop_missing_rails(feed.cluster);
         let fits = area.width >= layout::SMALLEST.width && area.height >= layout::SMALLEST.height;
         self.layout = fits.then(|| {
             let [_, body, _] = layout::frame(area);
@@ -138,6 +141,26 @@ impl Screen {
             if state.view == View::Map {
                 self.grids.advance(feed.cluster, feed.now, state);
             }
+        }
+    }
+}
+
+fn draw_too_small(scene: &Scene, area: Rect, buffer: &mut Buffer) {
+    let simulated = scene.cluster.settings.origin == Origin::Simulated;
+    let label = if simulated { "simulated; " } else { "" };
+    let (size, needed) = (area.as_size(), layout::SMALLEST);
+    Paragraph::new(format!(
+        "{label}the terminal is {size}, and fabtop needs {needed}"
+    ))
+    .wrap(Wrap { trim: true })
+    .render(area, buffer);
+}
+
+/// Rewrites a finished frame for `--ascii`, so that no panel has to know about it.
+fn convert_to_ascii(buffer: &mut Buffer) {
+    for cell in &mut buffer.content {
+        if !cell.symbol().is_ascii() {
+            cell.set_char(cell.symbol().chars().next().map_or('?', ascii));
         }
     }
 }

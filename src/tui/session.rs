@@ -15,11 +15,11 @@ use crate::model::{Pair, RailId};
 use crate::report;
 
 /// The time between frames while nothing is asked of the screen.
-const RESTING_PACE: Duration = Duration::from_millis(200);
+const IDLE_INTERVAL: Duration = Duration::from_millis(200);
 /// The same while hosts are logging in.
-const GATHERING_PACE: Duration = Duration::from_millis(50);
+const LOGIN_INTERVAL: Duration = Duration::from_millis(50);
 /// The same while keys come in, or the map is being filled.
-const QUICK_PACE: Duration = Duration::from_millis(10);
+const ACTIVE_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Where the picture comes from: a survey or a recording.
 pub trait Source {
@@ -58,12 +58,12 @@ pub async fn run(source: &mut impl Source, mut screen: Screen) -> Result<()> {
     let mut saves = JoinSet::new();
     let mut inspected = None;
     let started = Instant::now();
-    let (mut last_frame, mut pace) = (started, Duration::ZERO);
+    let (mut last_frame, mut interval) = (started, Duration::ZERO);
     loop {
         let event = tokio::select! {
             biased;
             _ = stops.join_next() => Event::Stop,
-            () = sleep_until(last_frame + pace) => Event::FrameDue,
+            () = sleep_until(last_frame + interval) => Event::FrameDue,
             input = terminal.events.recv() => input.map_or(Event::Stop, Event::Input),
             Some(saved) = saves.join_next() => Event::Saved(saved?),
             advanced = source.advance() => advanced.map(|()| Event::Advanced)?,
@@ -71,7 +71,7 @@ pub async fn run(source: &mut impl Source, mut screen: Screen) -> Result<()> {
         match event {
             Event::Stop => return Ok(()),
             Event::Advanced => {}
-            Event::FrameDue if terminal.is_given_back() => bail!("a part of fabtop has crashed"),
+            Event::FrameDue if terminal.is_restored() => bail!("a part of fabtop has crashed"),
             Event::FrameDue => {
                 let drawn =
                     terminal.draw(|buffer| screen.draw(source.feed(), started.elapsed(), buffer));
@@ -80,12 +80,12 @@ pub async fn run(source: &mut impl Source, mut screen: Screen) -> Result<()> {
                 }
                 drawn?;
                 last_frame = Instant::now();
-                pace = if screen.is_unfinished() {
-                    QUICK_PACE
+                interval = if screen.is_unfinished() {
+                    ACTIVE_INTERVAL
                 } else if !source.feed().cluster.all_are_in() {
-                    GATHERING_PACE
+                    LOGIN_INTERVAL
                 } else {
-                    RESTING_PACE
+                    IDLE_INTERVAL
                 };
             }
             Event::Saved(Ok([json, html])) => {
@@ -93,7 +93,7 @@ pub async fn run(source: &mut impl Source, mut screen: Screen) -> Result<()> {
             }
             Event::Saved(Err(error)) => screen.say(format!("{error:#}")),
             Event::Input(input) => {
-                pace = QUICK_PACE;
+                interval = ACTIVE_INTERVAL;
                 match screen.handle(&input, source.feed()) {
                     None => {}
                     Some(Order::Quit) => break,

@@ -1,7 +1,7 @@
 //! What the user is looking at.
 
-use super::arrange::Sort;
 use super::axis::Axis;
+use super::host_order::Sort;
 use crate::model::grade::Measure;
 use crate::model::{Cluster, Finding, HostId, Metric, Pair, RailId};
 
@@ -107,7 +107,7 @@ impl State {
     }
 
     /// How many of an axis's hosts the zoom leaves on the screen.
-    pub fn in_sight(&self, axis: &Axis) -> usize {
+    pub fn visible_hosts(&self, axis: &Axis) -> usize {
         let all = axis.hosts().len();
         all.div_ceil(1 << self.zoom).max(CLOSEST).min(all)
     }
@@ -120,7 +120,7 @@ impl State {
     }
 
     pub fn can_zoom_in(&self) -> bool {
-        self.in_sight(&self.columns) > CLOSEST
+        self.visible_hosts(&self.columns) > CLOSEST
     }
 
     pub fn go_to(&mut self, pair: Pair) {
@@ -141,7 +141,7 @@ impl State {
     }
 
     /// Lets go of rails that the cluster no longer has, as after a seek to the start.
-    pub fn forget_lost_rails(&mut self, cluster: &Cluster) {
+    pub fn drop_missing_rails(&mut self, cluster: &Cluster) {
         let lost = |rail: RailId| rail.index() >= cluster.rails.len();
         self.rail.take_if(|rail| lost(*rail));
         if matches!(self.view, View::Pair(rail, _) if lost(rail)) {

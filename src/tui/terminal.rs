@@ -1,4 +1,4 @@
-//! The user's terminal: taken over, and given back on every way out.
+//! The user's terminal: set up for the screen, and restored on every exit.
 //!
 //! Reading and writing each have a thread, since either can hang for good: a write when the
 //! connection stalls, and crossterm's read when the terminal is gone. Nobody waits for them.
@@ -21,7 +21,7 @@ use ratatui::buffer::Buffer;
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// How long the last bytes may take to reach a stalled terminal.
-const PATIENCE: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Refuses to go on where there is no screen to draw on.
 pub fn require(instead: &'static str) -> Result<()> {
@@ -36,23 +36,23 @@ pub fn require(instead: &'static str) -> Result<()> {
 }
 
 pub struct Terminal {
-    frames: ratatui::Terminal<CrosstermBackend<Outbox>>,
+    frames: ratatui::Terminal<CrosstermBackend<QueuedOutput>>,
     unwritten: Arc<AtomicUsize>,
     pub events: tokio::sync::mpsc::Receiver<Event>,
 }
 
 impl Terminal {
     pub fn take() -> Result<Self> {
-        let (outbox, unwritten) = Outbox::open();
+        let (output, unwritten) = QueuedOutput::open();
         let (sender, events) = tokio::sync::mpsc::channel(256);
         let mut this = Self {
-            frames: ratatui::Terminal::new(CrosstermBackend::new(outbox))?,
+            frames: ratatui::Terminal::new(CrosstermBackend::new(output))?,
             unwritten,
             events,
         };
         let report_panic = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
-            give_back();
+            restore();
             report_panic(panic);
         }));
         terminal::enable_raw_mode().wrap_err("can't read keys from the terminal")?;
@@ -81,19 +81,19 @@ impl Terminal {
         !io::stdout().is_terminal()
     }
 
-    /// Whether a panic on another thread has given the terminal back.
-    pub fn is_given_back(&self) -> bool {
+    /// Whether a panic on another thread has restored the terminal.
+    pub fn is_restored(&self) -> bool {
         !TAKEN.load(Ordering::SeqCst)
     }
 }
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        give_back();
+        restore();
     }
 }
 
-fn give_back() {
+fn restore() {
     if !TAKEN.swap(false, Ordering::SeqCst) {
         return;
     }
@@ -109,7 +109,7 @@ fn give_back() {
             cursor::Show
         ));
     });
-    _ = finished.recv_timeout(PATIENCE);
+    _ = finished.recv_timeout(FLUSH_TIMEOUT);
     _ = terminal::disable_raw_mode();
 }
 
@@ -126,13 +126,13 @@ fn read_events(sender: &tokio::sync::mpsc::Sender<Event>) -> io::Result<()> {
 }
 
 /// Gathers output, and on each flush hands it to the thread that writes.
-struct Outbox {
-    gathered: Vec<u8>,
+struct QueuedOutput {
+    buffered: Vec<u8>,
     sender: mpsc::Sender<Vec<u8>>,
     unwritten: Arc<AtomicUsize>,
 }
 
-impl Outbox {
+impl QueuedOutput {
     /// Also gives the count of bytes that are still to be written.
     fn open() -> (Self, Arc<AtomicUsize>) {
         let (sender, receiver) = mpsc::channel::<Vec<u8>>();
@@ -148,25 +148,25 @@ impl Outbox {
                 count.fetch_sub(bytes.len(), Ordering::SeqCst);
             }
         });
-        let outbox = Self {
-            gathered: Vec::new(),
+        let output = Self {
+            buffered: Vec::new(),
             sender,
             unwritten: Arc::clone(&unwritten),
         };
-        (outbox, unwritten)
+        (output, unwritten)
     }
 }
 
-impl Write for Outbox {
+impl Write for QueuedOutput {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.gathered.write(bytes)
+        self.buffered.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
         self.unwritten
-            .fetch_add(self.gathered.len(), Ordering::SeqCst);
+            .fetch_add(self.buffered.len(), Ordering::SeqCst);
         self.sender
-            .send(std::mem::take(&mut self.gathered))
+            .send(std::mem::take(&mut self.buffered))
             .map_err(io::Error::other)
     }
 }

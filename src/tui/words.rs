@@ -67,7 +67,7 @@ pub fn hang(
 
 /// Joins `parts` in their order, leaving out the least wanted until the rest fit.
 /// A part's number is its rank: 0 is never left out.
-pub fn squeeze(
+pub fn join_fitting(
     mut parts: Vec<(u8, Line<'static>)>,
     separator: &Span<'static>,
     width: u16,
@@ -140,6 +140,6 @@ mod tests {
     #[test]
     fn the_least_wanted_part_goes_first() {
         let parts = vec![(0, "aa".into()), (2, "bb".into()), (1, "cc".into())];
-        assert_eq!(squeeze(parts, &" ".into(), 7).to_string(), "aa cc");
+        assert_eq!(join_fitting(parts, &" ".into(), 7).to_string(), "aa cc");
     }
 }

@@ -12,12 +12,12 @@ const MAX_EVENTS: usize = 100;
 pub fn all(report: Report<'_>) -> Markup {
     html! {
         @if !report.findings().is_empty() {
-            section { h2 { "Findings" } @for seen in report.findings() { (card(report, seen)) } }
+            section { h2 { "Findings" } @for seen in report.findings() { (article(report, seen)) } }
         }
     }
 }
 
-fn card(report: Report<'_>, seen: &Seen) -> Markup {
+fn article(report: Report<'_>, seen: &Seen) -> Markup {
     let finding = &seen.finding;
     let direction = finding.direction.map(|direction| match direction {
         Direction::Out => "sending",

@@ -7,7 +7,7 @@ use crate::model::grade::{Grade, State, WorstCell};
 use crate::model::summary::RailSummary;
 use crate::model::{Cluster, Metric, RailId};
 use crate::report::map::{self, Blocks, Map};
-use crate::report::{Report, wording};
+use crate::report::{Report, sentences};
 use crate::text::printable;
 
 /// The side of a map, in the picture's own units.
@@ -27,7 +27,7 @@ pub fn rail(report: Report<'_>, summary: &RailSummary) -> Markup {
     html! {
         section.rail {
             h2 { "Rail " (printable(&layout.to_string())) ", over " (layout.transport) }
-            p { (wording::coverage(summary)) "." }
+            p { (sentences::coverage(summary)) "." }
             @if !maps.is_empty() {
                 div.maps { @for map in &maps { (figure(cluster, summary, map)) } }
                 p.faint {
@@ -46,7 +46,7 @@ fn figure(cluster: &Cluster, summary: &RailSummary, map: &Map) -> Markup {
     let title = map.measure.to_string();
     let (typical, subject) = match map.measure.metric() {
         Metric::Latency => (summary.round_trip.map(|time| time.to_string()), "p50:"),
-        Metric::Bandwidth => (wording::rates(summary), "Share of expected rate:"),
+        Metric::Bandwidth => (sentences::rates(summary), "Share of expected rate:"),
     };
     html! {
         figure {

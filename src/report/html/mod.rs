@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Report, wording};
+use super::{Report, sentences};
 use crate::model::settings::Probes;
 use crate::model::summary::RailSummary;
 use crate::model::{RunOutcome, Transport};
@@ -23,13 +23,13 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     let cluster = report.cluster;
     let rails = RailSummary::of_all(cluster);
     let (outcome, headline, detail) = report.verdict(&rails);
-    let mood = match outcome {
+    let class = match outcome {
         RunOutcome::Clean => "clean",
         RunOutcome::NoVerdict => "open",
         RunOutcome::Findings => "faulty",
     };
     let started = super::timestamp(cluster.started);
-    let page = html! {
+    let document = html! {
         (DOCTYPE)
         html lang="en" {
             head {
@@ -45,7 +45,7 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
                     p { (printable(&report.subject())) }
                     p.faint { (started) " · fabtop " (env!("CARGO_PKG_VERSION")) }
                 }
-                div.verdict.(mood) { strong { (headline) } span { (printable(&detail)) } }
+                div.verdict.(class) { strong { (headline) } span { (printable(&detail)) } }
                 (key_figures(report, &rails))
                 (findings::all(report))
                 (list("Not tested", &report.not_tested()))
@@ -59,7 +59,7 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
             }
         }
     };
-    out.write_all(page.0.as_bytes())
+    out.write_all(document.0.as_bytes())
 }
 
 fn key_figures(report: Report<'_>, rails: &[RailSummary]) -> Markup {
@@ -85,9 +85,9 @@ fn chosen_rails(report: Report<'_>, rails: &[RailSummary]) -> Markup {
         @if !rails.is_empty() {
             section {
                 h2 { "Rails" }
-                p { (wording::WHAT_A_RAIL_IS) " These were probed:" }
+                p { (sentences::WHAT_A_RAIL_IS) " These were probed:" }
                 ul {
-                    @for group in wording::by_reason(report.cluster, rails) {
+                    @for group in sentences::by_reason(report.cluster, rails) {
                         @let first = layout(&group[0]);
                         li {
                             (printable(&group.iter().map(layout).join(", ")))

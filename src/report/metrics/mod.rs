@@ -119,14 +119,14 @@ fn expose_port(out: &mut Exposition, labels: &Labels, port: &Port) {
 
 /// All the findings that name one culprit in one way, such as two slow links of one host.
 #[derive(Default)]
-struct Blame {
+struct CulpritSeries {
     is_active: bool,
     count: f64,
 }
 
 /// A series for each culprit, so that an alert stays the same one while a finding's hosts change.
 fn expose_findings(out: &mut Exposition, cluster: &Cluster) {
-    let mut blames = BTreeMap::<Labels, Blame>::new();
+    let mut series = BTreeMap::<Labels, CulpritSeries>::new();
     for seen in &cluster.verdict.findings {
         let finding = &seen.finding;
         let direction = finding.direction.map(|direction| direction.to_string());
@@ -149,9 +149,9 @@ fn expose_findings(out: &mut Exposition, cluster: &Cluster) {
                     super::network(cluster, finding).unwrap_or_default(),
                 )
                 .and("direction", direction.as_deref().unwrap_or_default());
-            let blame = blames.entry(labels).or_default();
-            blame.is_active |= seen.is_active();
-            blame.count += f64::from(seen.count);
+            let entry = series.entry(labels).or_default();
+            entry.is_active |= seen.is_active();
+            entry.count += f64::from(seen.count);
         }
     }
     out.add(
@@ -159,9 +159,9 @@ fn expose_findings(out: &mut Exposition, cluster: &Cluster) {
         &Labels::default(),
         cluster.verdict.active().count() as f64,
     );
-    for (labels, blame) in blames {
-        out.add(family::FINDING_ACTIVE, &labels, f64::from(blame.is_active));
-        out.add(family::FINDING_COUNT, &labels, blame.count);
+    for (labels, entry) in series {
+        out.add(family::FINDING_ACTIVE, &labels, f64::from(entry.is_active));
+        out.add(family::FINDING_COUNT, &labels, entry.count);
     }
 }
 

@@ -10,7 +10,7 @@ use crate::model::{Change, Gap, Kind, Metric, Pair};
 use crate::units::{Bytes, Nanos};
 use crate::wire::probe::{Failure, Protocol};
 
-fn at_the_end(cluster: &Cluster) -> Report<'_> {
+fn final_report(cluster: &Cluster) -> Report<'_> {
     Report::new(cluster, seconds(4))
 }
 
@@ -36,7 +36,7 @@ fn lose(cluster: &mut Cluster, host: u32, reason: &str) {
 }
 
 /// A slow host, and one of everything else that a map can show.
-fn troubled(size: usize) -> Cluster {
+fn with_every_state(size: usize) -> Cluster {
     let mut cluster = sample::cluster(size);
     lose(&mut cluster, 5, "the connection was refused");
     miss(&mut cluster, [0, 1], Metric::Bandwidth, Gap::Busy);
@@ -65,7 +65,7 @@ fn troubled(size: usize) -> Cluster {
 
 #[test]
 fn the_json_keeps_its_names_and_units() {
-    let report = as_json(at_the_end(&sample::cluster(3)));
+    let report = as_json(final_report(&sample::cluster(3)));
     assert_eq!(report["schema"], 1);
     assert_eq!(report["started"], "2027-01-12T09:30:00Z");
     assert_eq!(report["seconds"], 4.0);
@@ -98,7 +98,7 @@ fn the_json_keeps_its_names_and_units() {
 
 #[test]
 fn what_was_not_measured_is_null_with_its_reason() {
-    let report = as_json(at_the_end(&troubled(8)));
+    let report = as_json(final_report(&with_every_state(8)));
     let (unmetered, lost) = (&report["hosts"][0], &report["hosts"][5]);
     assert!(unmetered["watts"].is_null() && unmetered["power_note"].is_string());
     assert_eq!(
@@ -114,7 +114,7 @@ fn what_was_not_measured_is_null_with_its_reason() {
     );
     assert!(blocked["rtt_us"].is_null() && blocked["loss"].is_null());
 
-    let connecting = &as_json(at_the_end(&sample::empty(2)))["hosts"][0];
+    let connecting = &as_json(final_report(&sample::empty(2)))["hosts"][0];
     assert!(connecting["state"] == "unreachable" && connecting["error"].is_string());
 }
 
@@ -139,7 +139,7 @@ fn a_failing_host_has_the_error_and_its_partners_do_not() {
         seconds(2),
     );
     assert_eq!(
-        trouble::host_errors(&cluster),
+        host_errors::host_errors(&cluster),
         [
             None,
             Some("the conntrack table is full"),
@@ -151,25 +151,25 @@ fn a_failing_host_has_the_error_and_its_partners_do_not() {
 
 #[test]
 fn the_csv_has_a_row_for_each_culprit() {
-    insta::assert_snapshot!(written(at_the_end(&troubled(8)), csv::write));
+    insta::assert_snapshot!(written(final_report(&with_every_state(8)), csv::write));
     let mut clean = sample::cluster(3);
     clean.verdict.findings.clear();
-    assert_eq!(written(at_the_end(&clean), csv::write).lines().count(), 1);
+    assert_eq!(written(final_report(&clean), csv::write).lines().count(), 1);
 }
 
 #[test]
 fn the_verdict_for_people() {
-    insta::assert_snapshot!(written(at_the_end(&troubled(8)), plain_text));
+    insta::assert_snapshot!(written(final_report(&with_every_state(8)), plain_text));
 }
 
 #[test]
 fn a_large_cluster_folds_to_fit_a_terminal() {
-    let look = text::Look {
+    let options = text::TextOptions {
         columns: Some(80),
-        ..text::Look::default()
+        ..text::TextOptions::default()
     };
-    let shown = written(at_the_end(&troubled(100)), |report, out| {
-        text::write(report, look, out)
+    let shown = written(final_report(&with_every_state(100)), |report, out| {
+        text::write(report, options, out)
     });
     assert!(
         shown.lines().all(|line| line.chars().count() <= 80),
@@ -183,7 +183,7 @@ fn a_run_that_was_cut_short_or_simulated_says_so() {
     let mut cluster = sample::cluster(3);
     cluster.settings.origin = Origin::Simulated;
     cluster.verdict.status.stage = RunStage::CutShort;
-    let report = at_the_end(&cluster);
+    let report = final_report(&cluster);
     for write in [plain_text, json::write, html::write] {
         assert!(written(report, write).contains("cut short after 4.0 s"));
     }
@@ -212,7 +212,7 @@ fn an_incomplete_run_gives_no_all_clear_in_any_format() {
     assert!(metrics.contains("fabtop_verdict_complete 0\n"));
     assert!(metrics.contains("fabtop_verdict_incomplete{reason=\"unexplained\"} 1\n"));
     assert_eq!(
-        as_json(at_the_end(&cluster))["incomplete"],
+        as_json(final_report(&cluster))["incomplete"],
         json!([{"reason": "unexplained", "summary": reason}])
     );
 
@@ -225,15 +225,15 @@ fn an_incomplete_run_gives_no_all_clear_in_any_format() {
 
 #[test]
 fn the_ascii_form_is_ascii_and_keeps_the_marks_of_its_maps_apart() {
-    let mut cluster = troubled(8);
+    let mut cluster = with_every_state(8);
     let far = sample::train(Pair::new(HostId(1), HostId(0)), Nanos::from_micros(400));
     cluster.apply(&far, seconds(2));
-    let look = text::Look {
+    let options = text::TextOptions {
         ascii: true,
-        ..text::Look::default()
+        ..text::TextOptions::default()
     };
-    let shown = written(at_the_end(&cluster), |report, out| {
-        text::write(report, look, out)
+    let shown = written(final_report(&cluster), |report, out| {
+        text::write(report, options, out)
     });
     assert!(shown.is_ascii(), "{shown}");
     for line in [
@@ -248,7 +248,7 @@ fn the_ascii_form_is_ascii_and_keeps_the_marks_of_its_maps_apart() {
 }
 
 /// Every string of the run, whoever would have written it, becomes `words`.
-fn saying(words: &str) -> Cluster {
+fn with_every_string(words: &str) -> Cluster {
     let quoted = serde_json::to_string(words).unwrap();
     let strings = [
         "fab0",
@@ -287,7 +287,8 @@ fn saying(words: &str) -> Cluster {
 #[test]
 fn text_from_hosts_stays_text_in_every_format() {
     let words = "<script>\"\\\x1b[2J\n</script>";
-    let [text, json, csv, html, metrics] = sample::in_every_format(&saying(words), seconds(4));
+    let [text, json, csv, html, metrics] =
+        sample::in_every_format(&with_every_string(words), seconds(4));
     assert!(
         [&text, &json, &csv, &html, &metrics]
             .iter()
@@ -305,7 +306,7 @@ fn text_from_hosts_stays_text_in_every_format() {
 #[test]
 fn no_cell_of_the_csv_is_a_formula() {
     for formula in ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1"] {
-        let table = written(at_the_end(&saying(formula)), csv::write);
+        let table = written(final_report(&with_every_string(formula)), csv::write);
         let mut reader = ::csv::Reader::from_reader(table.as_bytes());
         let row = reader.records().next().unwrap().unwrap();
         let guarded = row.iter().filter(|field| field.starts_with('\''));
@@ -315,8 +316,8 @@ fn no_cell_of_the_csv_is_a_formula() {
 
 #[test]
 fn saving_twice_in_a_second_keeps_both_reports() {
-    let (folder, cluster) = (tempfile::tempdir().unwrap(), sample::cluster(3));
-    let paths = [(); 2].map(|()| save(&cluster, seconds(4), folder.path()).unwrap());
+    let (directory, cluster) = (tempfile::tempdir().unwrap(), sample::cluster(3));
+    let paths = [(); 2].map(|()| save(&cluster, seconds(4), directory.path()).unwrap());
     let names = paths.as_flattened().iter().filter(|path| path.is_file());
     assert_eq!(
         names

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
-use super::page::{Ink, Look, Page};
+use super::writer::{Emphasis, TextOptions, Writer};
 use crate::model::grade::{Grade, Level, State};
 use crate::model::{Cluster, Host, Metric};
 use crate::report::Report;
@@ -17,7 +17,7 @@ const TITLE_WIDTH: usize = 11;
 /// `9.9 kW`
 const POWER_WIDTH: usize = 6;
 
-struct Layout {
+struct MapLayout {
     blocks: Blocks,
     labels: Vec<String>,
     label_width: usize,
@@ -25,7 +25,7 @@ struct Layout {
     tile_width: usize,
 }
 
-impl Layout {
+impl MapLayout {
     /// The finest one that fits.
     fn choose(cluster: &Cluster, columns: usize) -> Self {
         let choices = [(MAX_ROWS, 2), (MAX_ROWS, 1), (MAX_ROWS / 2, 1)];
@@ -66,9 +66,9 @@ impl Layout {
     }
 }
 
-pub fn draw(page: &mut Page, report: Report<'_>) {
-    let (cluster, look) = (report.cluster, page.look);
-    let layout = Layout::choose(cluster, look.columns.unwrap_or(80));
+pub fn draw(writer: &mut Writer, report: Report<'_>) {
+    let (cluster, options) = (report.cluster, writer.options);
+    let layout = MapLayout::choose(cluster, options.columns.unwrap_or(80));
     let maps = Map::all(report, None, layout.blocks);
     if maps.is_empty() {
         return;
@@ -84,23 +84,23 @@ pub fn draw(page: &mut Page, report: Report<'_>) {
             .map(|map| format!("{:1$}", map.measure, layout.map_width())),
     );
     titles.extend(has_power.then(|| format!("{:>POWER_WIDTH$}", "Power")));
-    page.line(&look.paint(Ink::Strong, titles.join(GUTTER).trim_end()));
+    writer.line(&options.paint(Emphasis::Strong, titles.join(GUTTER).trim_end()));
 
     for (block, label) in layout.labels.iter().enumerate() {
         let mut parts = vec![format!(
             "{label}{}",
             " ".repeat(layout.label_width - label.width())
         )];
-        parts.extend(maps.iter().map(|map| row(look, &layout, map, block)));
+        parts.extend(maps.iter().map(|map| row(options, &layout, map, block)));
         parts.extend(has_power.then(|| power(&cluster.hosts[layout.blocks.hosts(block)])));
-        page.line(&parts.join(GUTTER));
+        writer.line(&parts.join(GUTTER));
     }
-    page.gap();
-    legend(page, &maps, cluster.rails.len());
-    page.gap();
+    writer.gap();
+    legend(writer, &maps, cluster.rails.len());
+    writer.gap();
 }
 
-fn row(look: Look, layout: &Layout, map: &Map, block: usize) -> String {
+fn row(options: TextOptions, layout: &MapLayout, map: &Map, block: usize) -> String {
     let runs = map.rows[block].chunk_by(|a, b| a.grade.symbol() == b.grade.symbol());
     let runs = runs.map(|run| {
         let grade = run[0].grade;
@@ -109,11 +109,11 @@ fn row(look: Look, layout: &Layout, map: &Map, block: usize) -> String {
             Grade::State(_) => ' ',
         };
         let tile = String::from_iter(&[grade.symbol(), filler][..layout.tile_width]);
-        let ink = match grade {
-            Grade::Figure(severity) => ink_of_level(severity.level()),
-            Grade::State(state) => ink_of_state(state),
+        let emphasis = match grade {
+            Grade::Figure(severity) => emphasis_of_level(severity.level()),
+            Grade::State(state) => emphasis_of_state(state),
         };
-        look.paint(ink, &tile.repeat(run.len()))
+        options.paint(emphasis, &tile.repeat(run.len()))
     });
     runs.collect::<String>() + &" ".repeat(layout.map_width() - layout.tiles_width())
 }
@@ -127,11 +127,11 @@ fn power(hosts: &[Host]) -> String {
     }
 }
 
-fn legend(page: &mut Page, maps: &[Map], rails: usize) {
-    let look = page.look;
-    let key = |ink, symbol: char, meaning: &str| {
-        let symbol = look.paint(ink, &symbol.to_string());
-        format!("{symbol} {}", look.paint(Ink::Faint, meaning))
+fn legend(writer: &mut Writer, maps: &[Map], rails: usize) {
+    let options = writer.options;
+    let key = |emphasis, symbol: char, meaning: &str| {
+        let symbol = options.paint(emphasis, &symbol.to_string());
+        format!("{symbol} {}", options.paint(Emphasis::Faint, meaning))
     };
     for map in maps {
         let subject = match map.measure.metric() {
@@ -142,17 +142,20 @@ fn legend(page: &mut Page, maps: &[Map], rails: usize) {
         let entry = |&(level, ref range): &(Level, String)| {
             let width = if level == Level::Normal { 0 } else { 11 };
             key(
-                ink_of_level(level),
+                emphasis_of_level(level),
                 level.symbol(),
                 &format!("{range:width$}"),
             )
         };
         let scale = map.legend.iter().map(entry).join(GUTTER);
-        page.line(&format!("{}{scale}", look.paint(Ink::Faint, subject)));
+        writer.line(&format!(
+            "{}{scale}",
+            options.paint(Emphasis::Faint, subject)
+        ));
     }
-    let entry = |state: State| key(ink_of_state(state), state.symbol(), &state.to_string());
+    let entry = |state: State| key(emphasis_of_state(state), state.symbol(), &state.to_string());
     for line in map::states(maps).map(entry).collect_vec().chunks(4) {
-        page.line(&line.join(GUTTER));
+        writer.line(&line.join(GUTTER));
     }
 
     let mut reading = "Rows send; columns receive, in the same order.".to_owned();
@@ -163,21 +166,21 @@ fn legend(page: &mut Page, maps: &[Map], rails: usize) {
     if rails > 1 {
         reading += &format!(" A pair shows the worst of {rails} rails.");
     }
-    page.item((Ink::Plain, ""), (Ink::Faint, &reading));
+    writer.item((Emphasis::Plain, ""), (Emphasis::Faint, &reading));
 }
 
-fn ink_of_level(level: Level) -> Ink {
+fn emphasis_of_level(level: Level) -> Emphasis {
     match level {
-        Level::Normal => Ink::Calm,
-        Level::Poor | Level::Bad => Ink::Warning,
-        Level::Worst => Ink::Alarm,
+        Level::Normal => Emphasis::Calm,
+        Level::Poor | Level::Bad => Emphasis::Warning,
+        Level::Worst => Emphasis::Alarm,
     }
 }
 
-fn ink_of_state(state: State) -> Ink {
+fn emphasis_of_state(state: State) -> Emphasis {
     if state.is_fault() {
-        Ink::Alarm
+        Emphasis::Alarm
     } else {
-        Ink::Faint
+        Emphasis::Faint
     }
 }

@@ -1,15 +1,15 @@
 //! The report for people. The verdict comes last, where a terminal leaves it in sight.
 
 mod maps;
-mod page;
+mod writer;
 
 use std::io::{self, Write};
 
 use itertools::Itertools;
 
-pub use self::page::Look;
-use self::page::{Ink, Page};
-use super::{Report, wording};
+pub use self::writer::TextOptions;
+use self::writer::{Emphasis, Writer};
+use super::{Report, sentences};
 use crate::model::summary::RailSummary;
 use crate::model::{Cluster, CulpritPort, RunOutcome, Seen};
 use crate::text::counted;
@@ -17,35 +17,41 @@ use crate::text::counted;
 /// The ports that are spelled out under one finding.
 const MAX_PORTS: usize = 4;
 
-pub fn write(report: Report<'_>, look: Look, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(report: Report<'_>, options: TextOptions, out: &mut dyn Write) -> io::Result<()> {
     let rails = RailSummary::of_all(report.cluster);
-    let mut page = Page::new(look);
-    overview(&mut page, report, &rails);
-    maps::draw(&mut page, report);
+    let mut writer = Writer::new(options);
+    overview(&mut writer, report, &rails);
+    maps::draw(&mut writer, report);
     for seen in report.findings() {
-        finding(&mut page, report, seen);
+        finding(&mut writer, report, seen);
     }
-    list(&mut page, "Notes", &report.cluster.verdict.notes);
-    list(&mut page, "Not tested", &report.not_tested());
+    list(&mut writer, "Notes", &report.cluster.verdict.notes);
+    list(&mut writer, "Not tested", &report.not_tested());
 
     let (outcome, headline, detail) = report.verdict(&rails);
-    let ink = match outcome {
-        RunOutcome::Clean => Ink::Good,
-        RunOutcome::NoVerdict => Ink::Warning,
-        RunOutcome::Findings => Ink::Alarm,
+    let emphasis = match outcome {
+        RunOutcome::Clean => Emphasis::Good,
+        RunOutcome::NoVerdict => Emphasis::Warning,
+        RunOutcome::Findings => Emphasis::Alarm,
     };
-    page.item((ink, &format!("{headline}: ")), (Ink::Strong, &detail));
-    out.write_all(page.into_text().as_bytes())
+    writer.item(
+        (emphasis, &format!("{headline}: ")),
+        (Emphasis::Strong, &detail),
+    );
+    out.write_all(writer.into_text().as_bytes())
 }
 
-fn overview(page: &mut Page, report: Report<'_>, rails: &[RailSummary]) {
+fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
     let cluster = report.cluster;
     let mut field = |name: &str, text: &str| {
-        page.item((Ink::Strong, &format!("{name:7}")), (Ink::Plain, text));
+        writer.item(
+            (Emphasis::Strong, &format!("{name:7}")),
+            (Emphasis::Plain, text),
+        );
     };
     let (up, all) = (cluster.hosts_up(), cluster.machines());
     field("Hosts", &format!("{up}/{all} up: {}", report.subject()));
-    for (place, group) in wording::by_reason(cluster, rails).iter().enumerate() {
+    for (place, group) in sentences::by_reason(cluster, rails).iter().enumerate() {
         let heading = match (place, rails.len()) {
             (1.., _) => "",
             (0, 1) => "Rail",
@@ -65,7 +71,7 @@ fn overview(page: &mut Page, report: Report<'_>, rails: &[RailSummary]) {
         }
     }
     if !rails.is_empty() {
-        field("", wording::WHAT_A_RAIL_IS);
+        field("", sentences::WHAT_A_RAIL_IS);
     }
     let power = report.power_total().into_iter().chain(report.power_gaps());
     for (place, line) in power.enumerate() {
@@ -80,30 +86,33 @@ fn overview(page: &mut Page, report: Report<'_>, rails: &[RailSummary]) {
             cluster.traffic
         ),
     );
-    page.gap();
+    writer.gap();
 }
 
 /// `240 pairs measured; typical round trip 21 µs, bandwidth 191 Mb/s`
 fn results(summary: &RailSummary) -> String {
     let round_trip = summary.round_trip.map(|time| format!("round trip {time}"));
-    let rates = wording::rates(summary).map(|rates| format!("bandwidth {rates}"));
-    let coverage = wording::coverage(summary);
+    let rates = sentences::rates(summary).map(|rates| format!("bandwidth {rates}"));
+    let coverage = sentences::coverage(summary);
     match round_trip.into_iter().chain(rates).join(", ").as_str() {
         "" => coverage,
         typical => format!("{coverage}; typical {typical}"),
     }
 }
 
-fn finding(page: &mut Page, report: Report<'_>, seen: &Seen) {
+fn finding(writer: &mut Writer, report: Report<'_>, seen: &Seen) {
     let finding = &seen.finding;
     let lead = if seen.is_active() {
-        (Ink::Alarm, "▲ ")
+        (Emphasis::Alarm, "▲ ")
     } else {
-        (Ink::Warning, "△ ")
+        (Emphasis::Warning, "△ ")
     };
-    page.item(lead, (Ink::Strong, &finding.summary));
+    writer.item(lead, (Emphasis::Strong, &finding.summary));
     let mut detail = |name: &str, text: &str| {
-        page.item((Ink::Faint, &format!("  {name:9}")), (Ink::Plain, text));
+        writer.item(
+            (Emphasis::Faint, &format!("  {name:9}")),
+            (Emphasis::Plain, text),
+        );
     };
     for (place, evidence) in finding.evidence.iter().enumerate() {
         detail(if place == 0 { "evidence" } else { "" }, evidence);
@@ -118,7 +127,7 @@ fn finding(page: &mut Page, report: Report<'_>, seen: &Seen) {
         detail("seen", &history);
     }
     detail("advice", &finding.advice);
-    page.gap();
+    writer.gap();
 }
 
 /// `n3 fab0, MAC 02:00:00:00:00:03, PCI 0000:a2:00.0`
@@ -139,13 +148,13 @@ fn describe(cluster: &Cluster, port: &CulpritPort) -> String {
     )
 }
 
-fn list(page: &mut Page, title: &str, items: &[String]) {
+fn list(writer: &mut Writer, title: &str, items: &[String]) {
     if items.is_empty() {
         return;
     }
-    page.item((Ink::Plain, ""), (Ink::Strong, title));
+    writer.item((Emphasis::Plain, ""), (Emphasis::Strong, title));
     for item in items {
-        page.item((Ink::Faint, "- "), (Ink::Plain, item));
+        writer.item((Emphasis::Faint, "- "), (Emphasis::Plain, item));
     }
-    page.gap();
+    writer.gap();
 }

@@ -9,11 +9,11 @@ use ratatui::widgets::Widget;
 use super::legend;
 use crate::text::counted;
 use crate::tui::Audience;
-use crate::tui::arrange::Sort;
+use crate::tui::host_order::Sort;
 use crate::tui::keys::{BINDINGS, Context};
 use crate::tui::scene::Scene;
 use crate::tui::state::{Footer, View};
-use crate::tui::words::{cut_end, cut_start, squeeze};
+use crate::tui::words::{cut_end, cut_start, join_fitting};
 
 pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
     let area = area.inner(Margin::new(1, 0));
@@ -29,7 +29,7 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
         _ if scene.audience == Audience::Public => {
             parts.push((0, legend::states(scene, area.width)))
         }
-        Footer::Keys => parts.extend(narrowing(scene).chain(hints(scene))),
+        Footer::Keys => parts.extend(view_badges(scene).chain(hints(scene))),
         Footer::Message(message) => {
             let message = cut_end(&scene.names.text(message), area.width.into());
             parts.push((0, message.fg(theme.accent).into()));
@@ -49,11 +49,11 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
             ]);
         }
     }
-    squeeze(parts, &"  ".into(), area.width).render(area, buffer);
+    join_fitting(parts, &"  ".into(), area.width).render(area, buffer);
 }
 
 /// Each way in which the map is not all hosts in their own order.
-fn narrowing<'a>(scene: &'a Scene) -> impl Iterator<Item = (u8, Line<'static>)> + 'a {
+fn view_badges<'a>(scene: &'a Scene) -> impl Iterator<Item = (u8, Line<'static>)> + 'a {
     let state = scene.state;
     let filter = format!("/{}", cut_end(&scene.names.text(&state.filter), 16));
     let ways = [

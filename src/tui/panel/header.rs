@@ -12,7 +12,7 @@ use crate::model::{Progress, RunStage};
 use crate::text::counted;
 use crate::tui::scene::{Playback, Scene};
 use crate::tui::state::View;
-use crate::tui::words::{squeeze, stopwatch};
+use crate::tui::words::{join_fitting, stopwatch};
 use crate::tui::{Audience, chart};
 
 pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
@@ -25,7 +25,7 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
     ])
     .areas(area);
     badges.render(left, buffer);
-    squeeze(facts(scene), &scene.faint(" · "), middle.width).render(middle, buffer);
+    join_fitting(facts(scene), &scene.faint(" · "), middle.width).render(middle, buffer);
     verdict.right_aligned().render(right, buffer);
 }
 

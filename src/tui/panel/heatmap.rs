@@ -5,11 +5,11 @@ use ratatui::layout::{Margin, Position, Rect};
 use ratatui::style::{Color, Style};
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
-use super::{legend, rulers};
+use super::{labels, legend};
 use crate::model::Metric;
 use crate::model::grade::{Grade, Measure, State, WorstCell};
 use crate::model::settings::Probes;
-use crate::tui::layout::{MapLayout, Placed, Tile, TileHeight};
+use crate::tui::layout::{MapLayout, PanelArea, Tile, TileHeight};
 use crate::tui::scene::Scene;
 use crate::tui::theme::{Heat, Theme};
 
@@ -20,7 +20,7 @@ const FIGURE_WIDTH: u16 = 4;
 pub fn draw(
     scene: &Scene,
     layout: &MapLayout,
-    placed: Placed,
+    placed: PanelArea,
     metric: Metric,
     buffer: &mut Buffer,
 ) {
@@ -37,7 +37,7 @@ pub fn draw(
             .wrap(Wrap { trim: true })
             .render(room, buffer);
     }
-    rulers::draw_receivers(scene, layout, placed.body, buffer);
+    labels::draw_receivers(scene, layout, placed.body, buffer);
 
     let painter = Painter {
         scene,
@@ -82,7 +82,7 @@ pub fn draw(
 fn draw_frame(
     scene: &Scene,
     layout: &MapLayout,
-    placed: Placed,
+    placed: PanelArea,
     measure: Measure,
     buffer: &mut Buffer,
 ) {

@@ -10,7 +10,7 @@ use crate::model::grade::{Grade, Measure, Scale, Severity, State};
 use crate::model::{HostId, Metric};
 use crate::tui::scene::Scene;
 use crate::tui::theme::{Heat, Theme};
-use crate::tui::words::squeeze;
+use crate::tui::words::join_fitting;
 
 /// Expected figures that differ by more than this factor can't share one legend.
 const ALIKE: f64 = 1.25;
@@ -111,5 +111,5 @@ pub fn states(scene: &Scene, width: u16) -> Line<'static> {
         let rank = (State::VARIANTS.len() - state as usize) as u8;
         (rank, vec![symbol, scene.faint(format!(" {state} "))].into())
     };
-    squeeze(shown.map(entry).collect(), &"".into(), width)
+    join_fitting(shown.map(entry).collect(), &"".into(), width)
 }

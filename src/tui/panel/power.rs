@@ -15,7 +15,7 @@ use crate::model::summary::{power_scopes, total_power, wasted_kwh_a_year, wasted
 use crate::model::{Cluster, Host, HostId, HostState, Kind};
 use crate::text::{grouped, printable};
 use crate::tui::chart;
-use crate::tui::layout::{MapLayout, Placed};
+use crate::tui::layout::{MapLayout, PanelArea};
 use crate::tui::scene::Scene;
 use crate::tui::state::Panel;
 use crate::tui::theme::Heat;
@@ -45,7 +45,7 @@ pub fn explanation(scene: &Scene, layout: &MapLayout) -> Option<Text<'static>> {
         .then_some(text)
 }
 
-pub fn draw(scene: &Scene, layout: &MapLayout, placed: Placed, buffer: &mut Buffer) {
+pub fn draw(scene: &Scene, layout: &MapLayout, placed: PanelArea, buffer: &mut Buffer) {
     let cluster = scene.cluster;
     let readings = cluster.hosts.iter().filter_map(|host| host.power.watts());
     let full = Watts(chart::ceiling(
@@ -70,14 +70,20 @@ pub fn draw(scene: &Scene, layout: &MapLayout, placed: Placed, buffer: &mut Buff
             scene,
             hosts: culprit.map_or(hosts, std::slice::from_ref),
             blamed: culprit.is_some(),
-            singled_out: culprit.filter(|_| hosts.len() > 1).copied(),
+            named_culprit: culprit.filter(|_| hosts.len() > 1).copied(),
             full,
         };
         row.draw(band, buffer);
     }
 }
 
-fn draw_frame(scene: &Scene, layout: &MapLayout, placed: Placed, full: Watts, buffer: &mut Buffer) {
+fn draw_frame(
+    scene: &Scene,
+    layout: &MapLayout,
+    placed: PanelArea,
+    full: Watts,
+    buffer: &mut Buffer,
+) {
     let cluster = scene.cluster;
     let mut asides = Vec::new();
     if let Some((watts, count)) = total_power(cluster) {
@@ -149,7 +155,7 @@ struct Row<'a> {
     hosts: &'a [HostId],
     blamed: bool,
     /// A culprit that stands for its band, whose name may be that of another.
-    singled_out: Option<HostId>,
+    named_culprit: Option<HostId>,
     full: Watts,
 }
 
@@ -203,7 +209,7 @@ impl Row<'_> {
         Span::styled(watts.to_string(), style)
             .into_right_aligned_line()
             .render(middle(figure), buffer);
-        if let Some(host) = self.singled_out {
+        if let Some(host) = self.named_culprit {
             let room = middle(bar.union(history));
             let name = cut_start(self.scene.names.of(host), room.width.into());
             return name.fg(theme.bad).render(room, buffer);

@@ -7,9 +7,9 @@ use crossterm::event::{
 };
 use ratatui::buffer::Buffer;
 
-use super::Desk;
-use super::fixture::{RATE, at, burst, healthy, power, unreached};
-use super::incident::{HOG, SLOW_SENDER, every_mark, incident};
+use super::TestScreen;
+use super::fixture::{RATE, at, burst, connecting, healthy, power};
+use super::incident::{POWER_WASTER, SLOW_SENDER, every_state, incident};
 use crate::model::settings::{Origin, Probes};
 use crate::model::{
     BaselinePair, Change, Cluster, HostId, LogTopic, Pair, RailId, RunStage, Transport, TypicalRate,
@@ -31,13 +31,13 @@ fn click(column: u16, row: u16) -> Event {
     })
 }
 
-fn without_colour(cluster: Cluster) -> Desk {
-    Desk::with(cluster, Depth::None, Charset::Unicode, Audience::Operator)
+fn without_colour(cluster: Cluster) -> TestScreen {
+    TestScreen::with(cluster, Depth::None, Charset::Unicode, Audience::Operator)
 }
 
 /// The cells that stand out, in a screen without colour.
-fn loud_cells(desk: &mut Desk) -> usize {
-    let text = desk.text();
+fn bright_cells(ui: &mut TestScreen) -> usize {
+    let text = ui.text();
     let rows = text.lines().filter(|line| line.starts_with('│'));
     rows.map(|row| row.matches(['▒', '▓', '█']).count()).sum()
 }
@@ -48,24 +48,24 @@ fn sixteen_long_names_and_three_panels_fit_the_smallest_usual_terminal() {
     for host in &mut cluster.hosts {
         host.spec.name = format!("compute-hall2-{}.hpc.example.org", host.spec.name);
     }
-    let mut desk = Desk::new(cluster);
-    desk.shows(&["16/16", "Latency", "Bandwidth", "Power", "310 W"]);
+    let mut ui = TestScreen::new(cluster);
+    ui.shows(&["16/16", "Latency", "Bandwidth", "Power", "310 W"]);
     for number in 1..=16 {
-        desk.shows(&[&format!("compute-hall2-n{number:02} ")]);
+        ui.shows(&[&format!("compute-hall2-n{number:02} ")]);
     }
 }
 
 #[test]
 fn a_healthy_fabric_is_calm_until_it_falls_short_of_the_configured_rate() {
-    let mut desk = without_colour(healthy(16, 1, 15));
-    assert_eq!(loud_cells(&mut desk), 0);
-    desk.cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(400));
+    let mut ui = without_colour(healthy(16, 1, 15));
+    assert_eq!(bright_cells(&mut ui), 0);
+    ui.cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(400));
     assert_eq!(
-        loud_cells(&mut desk),
+        bright_cells(&mut ui),
         239,
         "all but the one under the cursor"
     );
-    desk.shows(&["376"]);
+    ui.shows(&["376"]);
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn each_pair_is_compared_with_pairs_of_its_speed() {
     for peer in (1..16).map(HostId) {
         cluster.apply(&burst(rail, Pair::new(HostId(0), peer), slow), at(10));
     }
-    assert_eq!(loud_cells(&mut without_colour(cluster)), 0);
+    assert_eq!(bright_cells(&mut without_colour(cluster)), 0);
 }
 
 #[test]
@@ -88,39 +88,39 @@ fn one_slow_pair_among_thousands_lights_one_block_and_zoom_opens_it() {
     let mut cluster = healthy(1024, 1, 64);
     let pair = Pair::new(HostId(700), HostId(123));
     cluster.apply(&burst(RailId(0), pair, RATE * 0.2), at(10));
-    let mut desk = without_colour(cluster);
-    assert_eq!(loud_cells(&mut desk), 1);
-    desk.press("\tjjjjjjjjjjll")
+    let mut ui = without_colour(cluster);
+    assert_eq!(bright_cells(&mut ui), 1);
+    ui.press("\tjjjjjjjjjjll")
         .shows(&["n0701 → n0124", "38 Mb/s"]);
-    desk.press("++++++++")
+    ui.press("++++++++")
         .shows(&["n0701 → n0124", "38M"])
         .hides(&["worst of"]);
 }
 
 #[test]
 fn a_large_map_is_folded_over_several_frames_and_then_kept_current() {
-    let mut desk = without_colour(healthy(512, 1, 200));
-    let mut buffer = Buffer::empty(desk.area);
-    let (screen, feed) = desk.parts();
+    let mut ui = without_colour(healthy(512, 1, 200));
+    let mut buffer = Buffer::empty(ui.area);
+    let (screen, feed) = ui.parts();
     screen.draw(feed, Duration::ZERO, &mut buffer);
-    assert!(desk.screen.is_unfinished());
-    assert_eq!(loud_cells(&mut desk), 0);
+    assert!(ui.screen.is_unfinished());
+    assert_eq!(bright_cells(&mut ui), 0);
     let last = Pair::new(HostId(511), HostId(0));
-    desk.cluster
+    ui.cluster
         .apply(&burst(RailId(0), last, RATE * 0.2), at(11));
-    assert!((0..4).any(|_| loud_cells(&mut desk) == 1));
+    assert!((0..4).any(|_| bright_cells(&mut ui) == 1));
 }
 
 #[test]
 fn a_cell_shows_its_worst_rail_and_brackets_step_through_them() {
-    let mut desk = Desk::new(incident(8, 2));
-    desk.press("\tjj")
+    let mut ui = TestScreen::new(incident(8, 2));
+    ui.press("\tjj")
         .shows(&["worst of 2", "n03 → n02  on fab1  48 Mb/s"]);
-    desk.press("]")
+    ui.press("]")
         .shows(&["rail 1/2 fab0"])
         .hides(&["fab1  48 Mb/s"]);
-    desk.press("]").shows(&["rail 2/2 fab1", "fab1  48 Mb/s"]);
-    desk.press("]")
+    ui.press("]").shows(&["rail 2/2 fab1", "fab1  48 Mb/s"]);
+    ui.press("]")
         .shows(&["worst of 2"])
         .press("[")
         .shows(&["rail 2/2"]);
@@ -128,14 +128,14 @@ fn a_cell_shows_its_worst_rail_and_brackets_step_through_them() {
 
 #[test]
 fn n_goes_round_the_findings_and_r_retests_the_pair_there() {
-    let mut desk = Desk::new(incident(16, 1));
-    desk.press("/n1\nn")
+    let mut ui = TestScreen::new(incident(16, 1));
+    ui.press("/n1\nn")
         .shows(&["n03 → ", "→ check its cable"])
         .press("r");
-    assert!(matches!(desk.orders[..], [Order::Retest(_, pair)] if pair.from == SLOW_SENDER));
-    desk.press("n").shows(&["n16 → ", "900 µs"]);
-    desk.press("n").shows(&["n02  310 W", "→ remove idle=poll"]);
-    desk.press("n")
+    assert!(matches!(ui.orders[..], [Order::Retest(_, pair)] if pair.from == SLOW_SENDER));
+    ui.press("n").shows(&["n16 → ", "900 µs"]);
+    ui.press("n").shows(&["n02  310 W", "→ remove idle=poll"]);
+    ui.press("n")
         .shows(&["n03 → "])
         .press("N")
         .shows(&["n02  310 W"]);
@@ -143,17 +143,17 @@ fn n_goes_round_the_findings_and_r_retests_the_pair_there() {
 
 #[test]
 fn a_cleared_finding_leaves_the_map_and_stays_in_the_log() {
-    let mut desk = Desk::new(incident(16, 1)).sized(200, 50);
-    desk.press("n").cluster.verdict.findings[0].cleared = Some(at(12));
-    desk.hides(&["n03 sends at"])
+    let mut ui = TestScreen::new(incident(16, 1)).sized(200, 50);
+    ui.press("n").cluster.verdict.findings[0].cleared = Some(at(12));
+    ui.hides(&["n03 sends at"])
         .press("e")
         .shows(&["09:30:04  found    n03 sends at"]);
 }
 
 #[test]
 fn a_click_moves_the_cursor_and_a_second_inspects() {
-    let mut desk = Desk::new(incident(16, 1));
-    let text = desk.text();
+    let mut ui = TestScreen::new(incident(16, 1));
+    let text = ui.text();
     let row = text.lines().position(|line| line.contains("n05")).unwrap();
     let column = text
         .lines()
@@ -163,11 +163,11 @@ fn a_click_moves_the_cursor_and_a_second_inspects() {
         .position(|c| c == '╲')
         .unwrap();
     let event = click(column as u16, row as u16);
-    desk.send(&event);
-    desk.shows(&["n05 → n07"])
+    ui.send(&event);
+    ui.shows(&["n05 → n07"])
         .hides(&["Round trips"])
         .send(&event);
-    desk.shows(&["n05 → n07", "n07 → n05", "Round trips"]);
+    ui.shows(&["n05 → n07", "n07 → n05", "Round trips"]);
 }
 
 #[test]
@@ -180,52 +180,52 @@ fn the_filter_takes_parts_globs_ranges_and_racks() {
         ("n01,n02", 2),
         ("q", 0),
     ] {
-        let mut desk = Desk::new(incident(16, 1));
-        desk.press("/")
+        let mut ui = TestScreen::new(incident(16, 1));
+        ui.press("/")
             .press(filter)
             .shows(&[&format!("  {hosts} hosts")]);
-        assert_eq!(desk.orders, []);
-        desk.press("\n\x1b").shows(&["n01", "n16"]);
+        assert_eq!(ui.orders, []);
+        ui.press("\n\x1b").shows(&["n01", "n16"]);
     }
 }
 
 #[test]
-fn sorting_brings_the_culprits_or_the_hungriest_to_the_top() {
-    let mut desk = Desk::new(incident(16, 1));
+fn sorting_brings_the_culprits_or_the_highest_draw_to_the_top() {
+    let mut ui = TestScreen::new(incident(16, 1));
     assert_eq!(
-        desk.press("s").screen.state.rows.hosts()[..3],
-        [SLOW_SENDER, HostId(15), HOG]
+        ui.press("s").screen.state.rows.hosts()[..3],
+        [SLOW_SENDER, HostId(15), POWER_WASTER]
     );
     assert_eq!(
-        desk.press("s").screen.state.rows.hosts()[..2],
-        [HOG, SLOW_SENDER]
+        ui.press("s").screen.state.rows.hosts()[..2],
+        [POWER_WASTER, SLOW_SENDER]
     );
 }
 
 #[test]
 fn asymmetry_and_change_compare_with_the_way_back_and_the_baseline() {
-    let mut desk = Desk::new(incident(16, 1));
-    desk.press("jjmmmmm")
+    let mut ui = TestScreen::new(incident(16, 1));
+    ui.press("jjmmmmm")
         .shows(&["asymmetry -75%"])
         .press("m")
         .shows(&["--baseline"]);
     let before = BaselinePair {
-        pair: Pair::new(SLOW_SENDER, HOG),
+        pair: Pair::new(SLOW_SENDER, POWER_WASTER),
         network: "10.2.0.0/16".into(),
         from_port: None,
         transport: Transport::Tcp,
         rate: Some(RATE * 0.5),
         p50: None,
     };
-    desk.cluster.settings.baseline = Some(vec![before].into());
-    desk.shows(&["bandwidth change -50%"]);
+    ui.cluster.settings.baseline = Some(vec![before].into());
+    ui.shows(&["bandwidth change -50%"]);
 }
 
 #[test]
-fn the_cursor_explains_each_mark() {
-    let mut desk = Desk::new(every_mark());
-    desk.now = at(75);
-    desk.press("\tllllllllllllllj").shows(&["stale: 65 s ago"]);
+fn the_cursor_explains_each_state() {
+    let mut ui = TestScreen::new(every_state());
+    ui.now = at(75);
+    ui.press("\tllllllllllllllj").shows(&["stale: 65 s ago"]);
     for words in [
         "busy: latency only",
         "CPU-bound",
@@ -234,92 +234,92 @@ fn the_cursor_explains_each_mark() {
         "not connected: ",
         "n14 is down",
     ] {
-        desk.press("jj").shows(&[words]);
+        ui.press("jj").shows(&[words]);
     }
-    desk.hides(&["no findings"]);
-    desk.shows(&["14/16", "n[14-15]: the connection timed out"]);
-    desk.sized(200, 50).press("f").shows(&["≥96M"]);
+    ui.hides(&["no findings"]);
+    ui.shows(&["14/16", "n[14-15]: the connection timed out"]);
+    ui.sized(200, 50).press("f").shows(&["≥96M"]);
 }
 
 #[test]
 fn missing_watts_are_explained_once_and_are_never_zero() {
-    let mut desk = Desk::new(healthy(8, 1, 7)).sized(120, 30);
-    desk.cluster.verdict.not_tested = vec!["the power of n01: energy_uj is closed".into()];
-    for host in desk.cluster.host_ids() {
+    let mut ui = TestScreen::new(healthy(8, 1, 7)).sized(120, 30);
+    ui.cluster.verdict.not_tested = vec!["the power of n01: energy_uj is closed".into()];
+    for host in ui.cluster.host_ids() {
         let sample = Box::new(PowerSample {
             draw: Draw::Unknown("energy_uj is closed".into()),
             ..PowerSample::default()
         });
-        desk.cluster.apply(&Change::Power { host, sample }, at(11));
-        let text = desk.hides(&[" 0 W"]).text();
+        ui.cluster.apply(&Change::Power { host, sample }, at(11));
+        let text = ui.hides(&[" 0 W"]).text();
         assert_eq!(text.matches("energy_uj").count(), 1, "{text}");
     }
-    desk.shows(&["n[01-08]"]);
+    ui.shows(&["n[01-08]"]);
 }
 
 #[test]
 fn local_agents_share_one_sensor_so_their_watts_are_not_added() {
-    let mut desk = Desk::new(healthy(4, 1, 3)).sized(200, 50);
-    for host in desk.cluster.host_ids() {
-        desk.cluster.apply(&power(host, 111.0, 0.0), at(11));
+    let mut ui = TestScreen::new(healthy(4, 1, 3)).sized(200, 50);
+    for host in ui.cluster.host_ids() {
+        ui.cluster.apply(&power(host, 111.0, 0.0), at(11));
     }
-    desk.shows(&["444 W total"]).cluster.settings.origin = Origin::Local;
-    desk.shows(&["111 W on this machine"]).hides(&["444 W"]);
+    ui.shows(&["444 W total"]).cluster.settings.origin = Origin::Local;
+    ui.shows(&["111 W on this machine"]).hides(&["444 W"]);
 }
 
 #[test]
 fn the_excess_has_its_yearly_cost() {
-    let mut desk = Desk::new(incident(16, 1)).sized(200, 50);
-    desk.cluster.settings.price_per_kwh = "$0.2".parse().ok();
-    desk.shows(&["1,490 kWh", "298"]);
+    let mut ui = TestScreen::new(incident(16, 1)).sized(200, 50);
+    ui.cluster.settings.price_per_kwh = "$0.2".parse().ok();
+    ui.shows(&["1,490 kWh", "298"]);
 }
 
 #[test]
-fn a_stopped_recording_is_told_before_any_finding() {
-    let mut desk = Desk::new(incident(16, 1));
-    desk.cluster
+fn a_stopped_recording_is_shown_before_any_finding() {
+    let mut ui = TestScreen::new(incident(16, 1));
+    ui.cluster
         .verdict
         .notes
         .push("the recording stopped: the disk is full".into());
-    desk.shows(&["the disk is full"])
+    ui.shows(&["the disk is full"])
         .press("nnn")
         .shows(&["the disk is full"]);
 }
 
 #[test]
 fn no_clean_verdict_comes_before_the_first_sweep_and_unprobed_panels_say_why() {
-    let mut desk = Desk::new(healthy(4, 1, 3));
-    desk.shows(&["no findings"]).cluster.verdict.status.stage = RunStage::FirstSweep;
-    desk.hides(&["no findings"]).cluster.settings.probes = Probes::Passive;
-    desk.shows(&["Not probed", "passive"]);
+    let mut ui = TestScreen::new(healthy(4, 1, 3));
+    ui.shows(&["no findings"]).cluster.verdict.status.stage = RunStage::FirstSweep;
+    ui.hides(&["no findings"]).cluster.settings.probes = Probes::Passive;
+    ui.shows(&["Not probed", "passive"]);
 }
 
 #[test]
 fn an_incomplete_verdict_is_no_all_clear_and_gives_its_reason() {
-    let mut desk = Desk::new(healthy(4, 1, 3));
-    desk.cluster.verdict.status.unexplained_pairs = 2;
+    let mut ui = TestScreen::new(healthy(4, 1, 3));
+    ui.cluster.verdict.status.unexplained_pairs = 2;
     let reason = "retests did not explain the bad readings of 2 pairs";
-    desk.shows(&["no verdict", reason]).hides(&["no findings"]);
-    desk.press("v").shows(&["No verdict at present", reason]);
+    ui.shows(&["no verdict", reason]).hides(&["no findings"]);
+    ui.press("v").shows(&["No verdict at present", reason]);
 }
 
 #[test]
 fn a_simulation_is_labelled_in_every_view_and_in_its_replay() {
     for (keys, (width, height)) in itertools::iproduct!(VIEWS, [(9, 1), (32, 9), (80, 24)]) {
-        let mut desk = Desk::new(incident(16, 1)).sized(width, height);
-        desk.hides(&["simulated"]).cluster.settings.origin = Origin::Simulated;
-        desk.press(keys).shows(&["simulated"]);
-        desk.playback = Playback::Replay {
+        let mut ui = TestScreen::new(incident(16, 1)).sized(width, height);
+        ui.hides(&["simulated"]).cluster.settings.origin = Origin::Simulated;
+        ui.press(keys).shows(&["simulated"]);
+        ui.playback = Playback::Replay {
             length: at(90),
             speed: 1.0,
         };
-        desk.shows(&["simulated"]);
+        ui.shows(&["simulated"]);
     }
 }
 
 #[test]
-fn a_kiosk_masks_names_cycles_findings_and_hears_only_ctrl_c() {
-    let mut desk = Desk::with(
+fn a_kiosk_masks_names_cycles_findings_and_ignores_all_keys_but_ctrl_c() {
+    let mut ui = TestScreen::with(
         incident(16, 1),
         Depth::Full,
         Charset::Unicode,
@@ -327,44 +327,44 @@ fn a_kiosk_masks_names_cycles_findings_and_hears_only_ctrl_c() {
     )
     .sized(200, 50);
     for pointed_at in ["host03 → ", "host16 → ", "host02  310 W", "host03 → "] {
-        desk.press("q?v/\n")
+        ui.press("q?v/\n")
             .shows(&[pointed_at, "host03 sends at", "host02 is back"]);
-        desk.hides(&["n0", "n1", "r1", "10.2."]).uptime += Duration::from_secs(6);
+        ui.hides(&["n0", "n1", "r1", "10.2."]).uptime += Duration::from_secs(6);
     }
-    desk.send(&Event::Key(KeyEvent::new(
+    ui.send(&Event::Key(KeyEvent::new(
         KeyCode::Char('c'),
         KeyModifiers::CONTROL,
     )));
-    assert_eq!(desk.orders, [Order::Quit]);
+    assert_eq!(ui.orders, [Order::Quit]);
 }
 
 #[test]
 fn text_from_hosts_stays_text_and_the_ascii_form_is_ascii() {
-    let hostile = "\x1b]0;x\x07\u{9b}2J\u{202e}\r\n";
+    let escapes = "\x1b]0;x\x07\u{9b}2J\u{202e}\r\n";
     for keys in VIEWS {
         let mut cluster = incident(16, 1);
-        cluster.hosts[2].spec.name.push_str(hostile);
-        cluster.hosts[2].ports[0].facts.name.push_str(hostile);
-        cluster.rails[0].layout.port_name.push_str(hostile);
+        cluster.hosts[2].spec.name.push_str(escapes);
+        cluster.hosts[2].ports[0].facts.name.push_str(escapes);
+        cluster.rails[0].layout.port_name.push_str(escapes);
         cluster.verdict.findings[0]
             .finding
             .summary
-            .push_str(hostile);
+            .push_str(escapes);
         cluster.apply(
             &Change::Down {
                 host: HostId(0),
-                reason: hostile.into(),
+                reason: escapes.into(),
             },
             at(11),
         );
         cluster.apply(
             &Change::Log {
                 topic: LogTopic::Info,
-                text: hostile.into(),
+                text: escapes.into(),
             },
             at(11),
         );
-        let frame = Desk::new(cluster).sized(200, 50).press(keys).frame();
+        let frame = TestScreen::new(cluster).sized(200, 50).press(keys).frame();
         assert!(
             frame
                 .content
@@ -372,7 +372,7 @@ fn text_from_hosts_stays_text_and_the_ascii_form_is_ascii() {
                 .all(|cell| crate::text::printable(cell.symbol()) == cell.symbol())
         );
 
-        let mut plain = Desk::with(
+        let mut plain = TestScreen::with(
             incident(16, 1),
             Depth::Full,
             Charset::Ascii,
@@ -389,27 +389,27 @@ fn text_from_hosts_stays_text_and_the_ascii_form_is_ascii() {
 }
 
 #[test]
-fn any_keys_and_clicks_at_any_size_leave_it_standing() {
+fn any_keys_and_clicks_at_any_size_cause_no_panic() {
     let keys: Vec<_> = "hjkl\n\n\x1b\x1b\tinNrmM[]++-/sfvet?0".chars().collect();
     let clusters = [
-        unreached(3),
+        connecting(3),
         healthy(1, 1, 0),
         incident(5, 2),
-        every_mark(),
+        every_state(),
         incident(150, 1),
     ];
     for (seed, cluster) in (0..).zip(clusters) {
         let mut random = fastrand::Rng::with_seed(seed);
         let depth = [Depth::Full, Depth::None][seed as usize % 2];
-        let mut desk = Desk::with(cluster, depth, Charset::Unicode, Audience::Operator);
+        let mut ui = TestScreen::with(cluster, depth, Charset::Unicode, Audience::Operator);
         for _ in 0..400 {
             let [width, height] =
                 [300.0, 80.0].map(|most| 1 + (random.f64().powi(2) * most) as u16);
-            desk = desk.sized(width, height);
-            desk.press(&random.choice(&keys).unwrap().to_string());
-            desk.send(&click(random.u16(..width), random.u16(..height)));
+            ui = ui.sized(width, height);
+            ui.press(&random.choice(&keys).unwrap().to_string());
+            ui.send(&click(random.u16(..width), random.u16(..height)));
         }
-        desk.sized(80, 24)
+        ui.sized(80, 24)
             .press("\x1b\x1b\x1b\x1b\x1b")
             .shows(&["rows send", "Power"]);
     }

@@ -22,7 +22,7 @@ pub fn at(seconds: u64) -> Moment {
 }
 
 /// Hosts `n01` and so on, in racks of eight, that have not answered yet.
-pub fn unreached(size: usize) -> Cluster {
+pub fn connecting(size: usize) -> Cluster {
     let digits = size.to_string().len().max(2);
     let spec = |index: usize| HostSpec {
         rack: Some(format!("r{}", index / 8 + 1)),
@@ -34,7 +34,7 @@ pub fn unreached(size: usize) -> Cluster {
 
 /// Ten seconds after the start, each host has been measured with `partners` others on each rail.
 pub fn healthy(size: usize, rails: u8, partners: usize) -> Cluster {
-    let mut cluster = unreached(size);
+    let mut cluster = connecting(size);
     for host in cluster.host_ids() {
         let facts = Box::new(facts(&cluster, host, rails));
         cluster.apply(&Change::Facts { host, facts }, at(0));

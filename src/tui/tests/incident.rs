@@ -12,7 +12,7 @@ use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
 use crate::wire::power::{Gpu, GpuState, SensorReading};
 use crate::wire::probe::{Failure, Protocol};
 
-pub const HOG: HostId = HostId(1);
+pub const POWER_WASTER: HostId = HostId(1);
 pub const SLOW_SENDER: HostId = HostId(2);
 
 /// The second host wastes power, the third sends slowly on the last rail, and the last is far away.
@@ -29,8 +29,8 @@ pub fn incident(size: usize, rails: u8) -> Cluster {
         }
     }
     for second in 0..30 {
-        cluster.apply(&power(HOG, 310.0, 0.01), at(10));
-        cluster.apply(&equipment(second), at(10));
+        cluster.apply(&power(POWER_WASTER, 310.0, 0.01), at(10));
+        cluster.apply(&sensors(second), at(10));
     }
     (0..2).for_each(|second| cluster.apply(&counters(second), at(9 + second)));
 
@@ -39,7 +39,10 @@ pub fn incident(size: usize, rails: u8) -> Cluster {
         let (topic, text) = (LogTopic::Found, seen.finding.summary.clone());
         cluster.apply(&Change::Log { topic, text }, at(second));
     }
-    let (topic, text) = (LogTopic::Info, format!("{} is back", cluster.name(HOG)));
+    let (topic, text) = (
+        LogTopic::Info,
+        format!("{} is back", cluster.name(POWER_WASTER)),
+    );
     cluster.apply(&Change::Log { topic, text }, at(9));
     cluster.apply(&Change::Verdict(verdict), at(10));
     cluster
@@ -81,7 +84,7 @@ fn verdict(cluster: &Cluster, rail: RailId, far: HostId) -> Verdict {
             excess_watts: Some(Watts(170.0)),
             ..finding(
                 Kind::IdlePower,
-                HOG,
+                POWER_WASTER,
                 "idles at 310 W, 170 W above its peers",
                 "remove idle=poll",
             )
@@ -102,7 +105,7 @@ fn verdict(cluster: &Cluster, rail: RailId, far: HostId) -> Verdict {
 }
 
 /// The slow sender's sensors.
-fn equipment(second: u32) -> Change {
+fn sensors(second: u32) -> Change {
     let mut change = power(SLOW_SENDER, 200.0 + 60.0 * noise(0, second), 0.3);
     if let Change::Power { sample, .. } = &mut change {
         sample.sensors = vec![SensorReading {
@@ -146,7 +149,7 @@ fn counters(second: u64) -> Change {
 }
 
 /// Sixteen hosts and every mark, when seen at 70 s.
-pub fn every_mark() -> Cluster {
+pub fn every_state() -> Cluster {
     let mut cluster = healthy(16, 1, 14);
     let rail = RailId(0);
     let pairs: Vec<_> = cluster[rail].matrix.iter().map(|(pair, _)| pair).collect();

@@ -21,7 +21,7 @@ const ENTER: char = '\n';
 const ESC: char = '\x1b';
 
 /// A screen with a cluster behind it and a terminal in front.
-struct Desk {
+struct TestScreen {
     cluster: Cluster,
     now: Moment,
     uptime: Duration,
@@ -31,7 +31,7 @@ struct Desk {
     orders: Vec<Order>,
 }
 
-impl Desk {
+impl TestScreen {
     fn new(cluster: Cluster) -> Self {
         Self::with(cluster, Depth::Full, Charset::Unicode, Audience::Operator)
     }

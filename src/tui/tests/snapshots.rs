@@ -5,9 +5,9 @@ use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 use ratatui::style::Modifier;
 
-use super::fixture::{RATE, ROUND_TRIP, at, burst, healthy, noise, train, unreached};
-use super::incident::{every_mark, incident};
-use super::{Desk, text_of};
+use super::fixture::{RATE, ROUND_TRIP, at, burst, connecting, healthy, noise, train};
+use super::incident::{every_state, incident};
+use super::{TestScreen, text_of};
 use crate::model::settings::Origin;
 use crate::tui::theme::{Charset, Depth};
 use crate::tui::{Audience, Playback};
@@ -53,9 +53,9 @@ fn with_colours(buffer: &Buffer) -> String {
     format!("{}\n\n{map}\n\n{key}", text_of(buffer))
 }
 
-fn snapshot(name: &str, desk: &mut Desk) {
-    let name = format!("{name}_{}", desk.area.as_size());
-    let picture = with_colours(&desk.frame());
+fn snapshot(name: &str, ui: &mut TestScreen) {
+    let name = format!("{name}_{}", ui.area.as_size());
+    let picture = with_colours(&ui.frame());
     insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!(name, picture);
     });
@@ -75,7 +75,9 @@ fn each_view() {
         for (width, height) in SIZES {
             snapshot(
                 name,
-                Desk::new(incident(16, 1)).sized(width, height).press(keys),
+                TestScreen::new(incident(16, 1))
+                    .sized(width, height)
+                    .press(keys),
             );
         }
     }
@@ -84,21 +86,21 @@ fn each_view() {
 #[test]
 fn a_pair_with_its_history() {
     for (width, height) in SIZES {
-        let mut desk = Desk::new(incident(16, 1)).sized(width, height);
-        let (rail, pair) = desk.press("n\n").screen.inspected().unwrap();
-        desk.cluster.inspect(Some((rail, pair)));
+        let mut ui = TestScreen::new(incident(16, 1)).sized(width, height);
+        let (rail, pair) = ui.press("n\n").screen.inspected().unwrap();
+        ui.cluster.inspect(Some((rail, pair)));
         for step in 0..60 {
             let spread = 0.7 + noise(step, 0).powi(8) * 4.0 + noise(step, 1) * 0.6;
             for (pair, share) in [
                 (pair, if step < 45 { 1.0 } else { 0.25 }),
                 (pair.reversed(), 1.0),
             ] {
-                desk.cluster
+                ui.cluster
                     .apply(&train(rail, pair, ROUND_TRIP * spread, 0), at(12));
-                desk.cluster.apply(&burst(rail, pair, RATE * share), at(12));
+                ui.cluster.apply(&burst(rail, pair, RATE * share), at(12));
             }
         }
-        snapshot("pair", &mut desk);
+        snapshot("pair", &mut ui);
     }
 }
 
@@ -106,8 +108,8 @@ fn a_pair_with_its_history() {
 fn few_hosts_and_many() {
     for (width, height) in SIZES {
         for (size, rails) in [(4, 1), (64, 2), (1024, 1)] {
-            let mut desk = Desk::new(incident(size, rails)).sized(width, height);
-            snapshot(&format!("hosts_{size}"), &mut desk);
+            let mut ui = TestScreen::new(incident(size, rails)).sized(width, height);
+            snapshot(&format!("hosts_{size}"), &mut ui);
         }
     }
 }
@@ -122,24 +124,27 @@ fn fewer_colours_and_plain_glyphs() {
     ] {
         snapshot(
             name,
-            &mut Desk::with(incident(16, 1), depth, charset, Audience::Operator),
+            &mut TestScreen::with(incident(16, 1), depth, charset, Audience::Operator),
         );
     }
 }
 
 #[test]
 fn other_situations() {
-    let mut marks = Desk::new(every_mark());
+    let mut marks = TestScreen::new(every_state());
     marks.now = at(75);
     snapshot("marks", &mut marks);
-    snapshot("connecting", &mut Desk::new(unreached(8)));
-    snapshot("healthy", &mut Desk::new(healthy(8, 1, 7)));
-    snapshot("light", Desk::new(incident(16, 1)).press("t"));
-    snapshot("narrow", &mut Desk::new(incident(16, 1)).sized(50, 16));
+    snapshot("connecting", &mut TestScreen::new(connecting(8)));
+    snapshot("healthy", &mut TestScreen::new(healthy(8, 1, 7)));
+    snapshot("light", TestScreen::new(incident(16, 1)).press("t"));
+    snapshot(
+        "narrow",
+        &mut TestScreen::new(incident(16, 1)).sized(50, 16),
+    );
 
     let mut cluster = incident(16, 1);
     cluster.settings.origin = Origin::Simulated;
-    let mut kiosk = Desk::with(cluster, Depth::Full, Charset::Unicode, Audience::Public);
+    let mut kiosk = TestScreen::with(cluster, Depth::Full, Charset::Unicode, Audience::Public);
     kiosk.playback = Playback::Replay {
         length: at(90),
         speed: 2.0,

@@ -1,4 +1,4 @@
-//! Colours as themes state them, and as a terminal can show them.
+//! Colours as themes define them, and as a terminal can show them.
 
 use ratatui::style::Color;
 

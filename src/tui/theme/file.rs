@@ -123,7 +123,7 @@ fn color(node: Node) -> Result<Rgb, BadInput> {
     match text.parse() {
         Ok(Color::Rgb(red, green, blue)) => Ok(Rgb([red, green, blue])),
         _ => Err(node.blame(BadInput::new(
-            format!("{} is no colour", quoted(text)),
+            format!("{} is not a colour", quoted(text)),
             HOW_TO_WRITE,
         ))),
     }
@@ -140,7 +140,7 @@ fn stops(node: Node) -> Result<Vec<Rgb>, BadInput> {
     let stops: Vec<_> = node.items().map(color).collect::<Result<_, _>>()?;
     if stops.is_empty() {
         return Err(node.blame(BadInput::new(
-            "a ramp needs a colour at least",
+            "a ramp needs at least one colour",
             HOW_TO_WRITE,
         )));
     }
@@ -157,8 +157,8 @@ mod tests {
 
     #[test]
     fn every_file_in_themes_is_built_in_under_its_stem_and_has_every_key() {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("themes");
-        for entry in folder.read_dir().unwrap() {
+        let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("themes");
+        for entry in directory.read_dir().unwrap() {
             let path = entry.unwrap().path();
             let by_name = Palette::load(path.file_stem().unwrap().to_str().unwrap()).unwrap();
             let by_path = Palette::load(path.to_str().unwrap()).unwrap();
@@ -182,10 +182,10 @@ mod tests {
         for (line, words) in [
             ("acent: '#ff0000'", "did you mean `accent`"),
             ("accent: #ff0000", "in quotes"),
-            ("accent: '#ff00'", "`#ff00` is no colour"),
-            ("accent: '#ééé'", "is no colour"),
-            ("calm: []", "a colour at least"),
-            ("alarm: ['#ff0000', reddish]", "`reddish` is no colour"),
+            ("accent: '#ff00'", "`#ff00` is not a colour"),
+            ("accent: '#ééé'", "is not a colour"),
+            ("calm: []", "at least one colour"),
+            ("alarm: ['#ff0000', reddish]", "`reddish` is not a colour"),
             ("bad: '#00ff00'", "given twice"),
         ] {
             let error = format!(

@@ -1,6 +1,5 @@
 //! The colours and glyphs of the screen, fitted to what the terminal can show.
 
-pub mod ascii;
 mod color;
 mod file;
 
@@ -114,7 +113,7 @@ impl Theme {
     }
 
     /// This theme, and then the other built-in ones.
-    pub fn and_the_rest(self) -> Vec<Self> {
+    pub fn with_other_built_ins(self) -> Vec<Self> {
         let others = Palette::built_in().filter(|palette| palette.name != self.name);
         let mut themes: Vec<_> = others
             .map(|palette| Self::new(&palette, self.depth, self.charset))

@@ -14,7 +14,7 @@ use crate::model::port::Port;
 use crate::model::{Host, HostId, Pair};
 use crate::text::{counted, grouped};
 use crate::tui::chart;
-use crate::tui::panel::{heatmap, readout};
+use crate::tui::panel::{cursor_line, heatmap};
 use crate::tui::scene::Scene;
 use crate::tui::theme::Heat;
 use crate::tui::words::span;
@@ -149,7 +149,7 @@ fn draw_charts(scene: &Scene, host: &Host, area: Rect, buffer: &mut Buffer) {
 
 fn describe_host(scene: &Scene, id: HostId, page: &mut Page) {
     let host = &scene.cluster[id];
-    if let Some(status) = readout::host_status(scene, id) {
+    if let Some(status) = cursor_line::host_status(scene, id) {
         page.field("state", &status.content, status.style);
     }
     let rack = host.spec.rack.as_ref().map(|rack| format!("rack {rack}"));

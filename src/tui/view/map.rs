@@ -9,7 +9,7 @@ use super::log;
 use crate::model::LogTopic;
 use crate::tui::Audience;
 use crate::tui::layout::MapLayout;
-use crate::tui::panel::{heatmap, legend, notices, power, readout, rulers};
+use crate::tui::panel::{cursor_line, heatmap, labels, legend, notices, power};
 use crate::tui::scene::Scene;
 use crate::tui::state::Panel;
 
@@ -25,8 +25,8 @@ pub fn draw(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
             Panel::Power => power::draw(scene, layout, placed, buffer),
         }
     }
-    rulers::draw_senders(scene, layout, buffer);
-    readout::draw(scene, layout.readout, buffer);
+    labels::draw_senders(scene, layout, buffer);
+    cursor_line::draw(scene, layout.cursor_line, buffer);
 
     let mut room = layout.notices.inner(Margin::new(1, 0));
     if layout.notices.height >= FRAMED_HEIGHT {

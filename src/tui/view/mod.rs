@@ -6,7 +6,6 @@ mod log;
 mod map;
 mod page;
 mod pair;
-pub mod too_small;
 mod verdict;
 
 use ratatui::buffer::Buffer;

@@ -12,10 +12,10 @@ use crate::model::grade::{self, Grade, Measure, Scale, Severity, State};
 use crate::model::{Cell, Pair, RailId, Trace};
 use crate::text::counted;
 use crate::tui::chart;
-use crate::tui::panel::readout;
+use crate::tui::panel::cursor_line;
 use crate::tui::scene::Scene;
 use crate::tui::theme::Heat;
-use crate::tui::words::{hang, squeeze};
+use crate::tui::words::{hang, join_fitting};
 use crate::units::Nanos;
 
 pub fn draw(scene: &Scene, rail: RailId, pair: Pair, area: Rect, buffer: &mut Buffer) {
@@ -120,7 +120,7 @@ impl OneWay<'_> {
             Grade::State(state) if state.is_fault() => latency,
             _ => rate,
         };
-        if let Some(status) = readout::pair_status(scene, self.rail, self.pair, Some(shown)) {
+        if let Some(status) = cursor_line::pair_status(scene, self.rail, self.pair, Some(shown)) {
             lines = hang("".into(), &status.content, status.style, width, 3);
         }
         let Some(cell) = scene.cluster[self.rail].matrix.get(self.pair) else {
@@ -191,13 +191,16 @@ impl OneWay<'_> {
                 cpu_bound.then(|| State::CpuBound.to_string().fg(scene.theme.good)),
             );
             let expected = match measure {
-                Measure::Rate => readout::expected_rate(cluster, self.rail, self.pair),
+                Measure::Rate => cursor_line::expected_rate(cluster, self.rail, self.pair),
                 _ => self
                     .scale(measure)
                     .map(|scale| format!("typical {}", measure.format(scale.expected))),
             };
             add(2, expected.map(faint));
-            add(3, readout::age(scene, self.rail, cell, measure.metric()));
+            add(
+                3,
+                cursor_line::age(scene, self.rail, cell, measure.metric()),
+            );
         }
         if let Some(bandwidth) = bandwidth {
             add(4, Some(faint(counted(bandwidth.streams.into(), "stream"))));
@@ -215,6 +218,6 @@ impl OneWay<'_> {
             latency
                 .map(|latency| faint(format!("of {}", counted(latency.samples.into(), "sample")))),
         );
-        Some(squeeze(parts, &"  ".into(), width))
+        Some(join_fitting(parts, &"  ".into(), width))
     }
 }

@@ -11,13 +11,13 @@ use super::{assert_refused_at_once, fabtop, json, run};
 
 #[test]
 fn what_cannot_be_written_or_compared_is_refused_before_any_login() {
-    let folder = tempdir().unwrap();
-    let folder = folder.path();
-    fs::write(folder.join("taken"), "precious").unwrap();
+    let directory = tempdir().unwrap();
+    let directory = directory.path();
+    fs::write(directory.join("taken"), "precious").unwrap();
     let other = r#"{"schema": 1, "hosts": [{"name": "gpu1"}, {"name": "gpu2"}], "pairs": []}"#;
-    fs::write(folder.join("other.json"), other).unwrap();
+    fs::write(directory.join("other.json"), other).unwrap();
     let cases = [
-        (["--html", "missing/r.html"], "its folder does not exist"),
+        (["--html", "missing/r.html"], "its directory does not exist"),
         (["--html", "."], "directory"),
         (["--record", "taken"], "already exists"),
         (["--record", "missing/r.jsonl"], "No such file"),
@@ -26,17 +26,21 @@ fn what_cannot_be_written_or_compared_is_refused_before_any_login() {
         (["--baseline", "other.json"], "from other hosts"),
     ];
     for ([flag, path], cause) in cases {
-        assert_refused_at_once(folder, &["check", flag, path], &[path, cause, "Suggestion"]);
+        assert_refused_at_once(
+            directory,
+            &["check", flag, path],
+            &[path, cause, "Suggestion"],
+        );
     }
     assert_eq!(
-        fs::read_to_string(folder.join("taken")).unwrap(),
+        fs::read_to_string(directory.join("taken")).unwrap(),
         "precious"
     );
 }
 
 #[test]
 fn a_burn_in_that_reaches_its_end_is_not_cut_short() {
-    let folder = tempdir().unwrap();
+    let directory = tempdir().unwrap();
     let args = [
         "check",
         "--local",
@@ -46,7 +50,7 @@ fn a_burn_in_that_reaches_its_end_is_not_cut_short() {
         "2s",
         "--json",
     ];
-    let report = json(&run(folder.path(), &args));
+    let report = json(&run(directory.path(), &args));
     assert_eq!([&report["cut_short"], &report["complete"]], [false, true]);
     assert!(report["seconds"].as_f64() >= Some(2.0));
 }
@@ -54,7 +58,7 @@ fn a_burn_in_that_reaches_its_end_is_not_cut_short() {
 #[test]
 fn a_signal_to_the_whole_job_still_gives_the_report_and_the_page() {
     for signal in [Signal::SIGINT, Signal::SIGTERM] {
-        let folder = tempdir().unwrap();
+        let directory = tempdir().unwrap();
         let args = [
             "check",
             "--local",
@@ -63,7 +67,7 @@ fn a_signal_to_the_whole_job_still_gives_the_report_and_the_page() {
             "--duration",
             "1h",
         ];
-        let mut command = fabtop(folder.path(), &args);
+        let mut command = fabtop(directory.path(), &args);
         command
             .args(["--json", "--html", "r.html", "--record", "r.jsonl"])
             .process_group(0);
@@ -83,19 +87,22 @@ fn a_signal_to_the_whole_job_still_gives_the_report_and_the_page() {
         let reason = "no verdict: the run was cut short\n";
         assert!(output.stderr.ends_with(reason.as_bytes()), "{output:?}");
 
-        let table = run(folder.path(), &["replay", "r.jsonl", "--csv"]);
+        let table = run(directory.path(), &["replay", "r.jsonl", "--csv"]);
         assert_eq!(table.status.code(), Some(3));
         assert_eq!(String::from_utf8(table.stderr).unwrap(), reason);
-        let page = fs::read_to_string(folder.path().join("r.html")).unwrap();
+        let page = fs::read_to_string(directory.path().join("r.html")).unwrap();
         assert!(page.contains("cut short") && page.ends_with("</html>"));
     }
 }
 
 #[test]
 fn a_closed_pipe_ends_quietly_and_a_full_disk_does_not() {
-    let folder = tempdir().unwrap();
+    let directory = tempdir().unwrap();
     let check = |stdout: Stdio| {
-        let mut command = fabtop(folder.path(), &["check", "--local", "2", "--no-bandwidth"]);
+        let mut command = fabtop(
+            directory.path(),
+            &["check", "--local", "2", "--no-bandwidth"],
+        );
         let output = command.stdout(stdout).output().unwrap();
         (
             output.status.code(),
@@ -120,10 +127,10 @@ fn each_kind_of_run_replays_as_it_was_reported() {
         &["--max-traffic", "1MB"],
     ];
     for flags in kinds {
-        let folder = tempdir().unwrap();
+        let directory = tempdir().unwrap();
         let args = ["check", "--local", "3", "--json", "--record", "r.jsonl"];
-        let report = json(&run(folder.path(), &[&args, flags].concat()));
-        let replayed = json(&run(folder.path(), &["replay", "r.jsonl", "--json"]));
+        let report = json(&run(directory.path(), &[&args, flags].concat()));
+        let replayed = json(&run(directory.path(), &["replay", "r.jsonl", "--json"]));
         for part in [
             "rails",
             "pairs",
@@ -140,10 +147,10 @@ fn each_kind_of_run_replays_as_it_was_reported() {
 
 #[test]
 fn a_recording_that_lost_its_end_replays_with_no_verdict() {
-    let folder = tempdir().unwrap();
+    let directory = tempdir().unwrap();
     let args = ["check", "--local", "2", "--no-bandwidth", "--record", "r"];
-    assert_eq!(run(folder.path(), &args).status.code(), Some(0));
-    let whole = fs::read_to_string(folder.path().join("r")).unwrap();
+    assert_eq!(run(directory.path(), &args).status.code(), Some(0));
+    let whole = fs::read_to_string(directory.path().join("r")).unwrap();
     let last_verdict = whole.rfind(r#""verdict""#).unwrap();
     let line_start = whole[..last_verdict].rfind('\n').unwrap() + 1;
     for (length, code, last_line) in [
@@ -151,8 +158,8 @@ fn a_recording_that_lost_its_end_replays_with_no_verdict() {
         (last_verdict, 3, "No verdict: the run was cut short\n"),
         (line_start, 3, "No verdict: the run was cut short\n"),
     ] {
-        fs::write(folder.path().join("copy"), &whole[..length]).unwrap();
-        let replayed = run(folder.path(), &["replay", "copy", "--html", "r.html"]);
+        fs::write(directory.path().join("copy"), &whole[..length]).unwrap();
+        let replayed = run(directory.path(), &["replay", "copy", "--html", "r.html"]);
         assert_eq!(replayed.status.code(), Some(code), "{replayed:?}");
         assert!(
             replayed.stdout.ends_with(last_line.as_bytes()),
@@ -163,21 +170,21 @@ fn a_recording_that_lost_its_end_replays_with_no_verdict() {
 
 #[test]
 fn ascii_holds_for_the_whole_report() {
-    let folder = tempdir().unwrap();
+    let directory = tempdir().unwrap();
     let args = ["check", "--local", "2", "--no-bandwidth", "--ascii"];
-    let text = String::from_utf8(run(folder.path(), &args).stdout).unwrap();
+    let text = String::from_utf8(run(directory.path(), &args).stdout).unwrap();
     assert!(text.is_ascii() && text.contains(": to 3x"), "{text}");
 }
 
 #[test]
 fn a_baseline_that_was_cut_short_is_used_with_a_note() {
-    let folder = tempdir().unwrap();
+    let directory = tempdir().unwrap();
     let args = ["check", "--local", "2", "--no-bandwidth", "--json"];
-    let mut old = json(&run(folder.path(), &args));
+    let mut old = json(&run(directory.path(), &args));
     old["cut_short"] = true.into();
-    fs::write(folder.path().join("old.json"), old.to_string()).unwrap();
+    fs::write(directory.path().join("old.json"), old.to_string()).unwrap();
     let output = run(
-        folder.path(),
+        directory.path(),
         &[&args[..], &["--baseline", "old.json"]].concat(),
     );
     let note = "the baseline was cut short";

@@ -2,7 +2,7 @@
 
 mod check;
 mod formats;
-mod page;
+mod html;
 mod serve;
 #[path = "../../lab/support/skip.rs"]
 mod skip;
@@ -17,14 +17,14 @@ const RECORDING: &str = concat!(
     "/tests/formats/recording-1.jsonl"
 );
 
-fn fabtop(folder: &Path, args: &[&str]) -> Command {
+fn fabtop(directory: &Path, args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fabtop"));
-    command.current_dir(folder).args(args);
+    command.current_dir(directory).args(args);
     command
 }
 
-fn run(folder: &Path, args: &[&str]) -> Output {
-    fabtop(folder, args).output().unwrap()
+fn run(directory: &Path, args: &[&str]) -> Output {
+    fabtop(directory, args).output().unwrap()
 }
 
 fn json(output: &Output) -> Value {
@@ -33,7 +33,7 @@ fn json(output: &Output) -> Value {
 
 /// `args` are refused, with `words`, before any agent is started.
 #[track_caller]
-fn assert_refused_at_once(folder: &Path, args: &[&str], words: &[&str]) {
+fn assert_refused_at_once(directory: &Path, args: &[&str], words: &[&str]) {
     let login = [
         "-w",
         "n[1-2]",
@@ -42,9 +42,9 @@ fn assert_refused_at_once(folder: &Path, args: &[&str], words: &[&str]) {
         "--exec",
         "sh -c 'touch started' %h",
     ];
-    let output = fabtop(folder, args).args(login).output().unwrap();
+    let output = fabtop(directory, args).args(login).output().unwrap();
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(2), "{stderr}");
     assert!(words.iter().all(|word| stderr.contains(word)), "{stderr}");
-    assert!(output.stdout.is_empty() && !folder.join("started").exists());
+    assert!(output.stdout.is_empty() && !directory.join("started").exists());
 }

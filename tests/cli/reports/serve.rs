@@ -167,11 +167,11 @@ fn slow_and_garbled_clients_disturb_neither_others_nor_the_probes() {
 
 #[test]
 fn an_address_that_is_taken_is_refused_before_any_login() {
-    let (folder, holder) = (
+    let (directory, holder) = (
         tempfile::tempdir().unwrap(),
         TcpListener::bind("127.0.0.1:0").unwrap(),
     );
     let address = holder.local_addr().unwrap().to_string();
     let words = [&address, "already in use", "give --listen another port"];
-    assert_refused_at_once(folder.path(), &["serve", "--listen", &address], &words);
+    assert_refused_at_once(directory.path(), &["serve", "--listen", &address], &words);
 }

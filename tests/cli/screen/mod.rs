@@ -1,8 +1,8 @@
 //! The screen on a real pseudo-terminal: `fabtop`, `fabtop demo` and `fabtop replay`.
 
+mod exits;
 mod pty;
 mod replay;
-mod ways_out;
 
 use std::fs;
 use std::process::Command;
@@ -54,8 +54,8 @@ fn with_no_hosts_it_measures_four_local_agents_and_says_so() {
 
 #[test]
 fn a_large_demo_survives_any_keys_at_any_size() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut pty = Pty::run(fabtop(&["demo", "--size", "1024"]).current_dir(&folder));
+    let directory = tempfile::tempdir().unwrap();
+    let mut pty = Pty::run(fabtop(&["demo", "--size", "1024"]).current_dir(&directory));
     pty.wait_for(&["1024/1024"]);
     let mut keys = vec![
         "\r", "\t", "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D", "\x1b[6~", "\x1b[F", "\x7f", "é",
@@ -117,8 +117,8 @@ fn colour_steps_down_to_what_the_terminal_has() {
 
 #[test]
 fn a_theme_saved_on_windows_is_used_and_a_broken_one_is_refused_with_its_line() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("mine.yaml");
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("mine.yaml");
     let mut command = fabtop(&["demo", "--theme", path.to_str().unwrap()]);
     let utf16 = "\u{feff}# mine\r\nbackground: '#010203'\r\n".encode_utf16();
     fs::write(&path, Vec::from_iter(utf16.flat_map(u16::to_le_bytes))).unwrap();
@@ -132,8 +132,8 @@ fn a_theme_saved_on_windows_is_used_and_a_broken_one_is_refused_with_its_line() 
 
 #[test]
 fn a_pause_holds_the_picture_and_w_saves_a_report() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut pty = Pty::run(fabtop(&["demo"]).current_dir(&folder));
+    let directory = tempfile::tempdir().unwrap();
+    let mut pty = Pty::run(fabtop(&["demo"]).current_dir(&directory));
     pty.wait_for(&["16/16", " ago"])
         .press("p")
         .wait_for(&["paused: p resumes"]);
@@ -142,7 +142,7 @@ fn a_pause_holds_the_picture_and_w_saves_a_report() {
             .wait_for(&["? help"])
             .press("w")
             .wait_for(&["saved fabtop-"]);
-        let mut files = fs::read_dir(&folder)
+        let mut files = fs::read_dir(&directory)
             .unwrap()
             .map(|entry| entry.unwrap().path());
         let json = files

@@ -19,8 +19,8 @@ fn is_at(second: u32) -> impl Fn(&str) -> bool {
 
 #[test]
 fn a_torn_recording_of_a_demo_plays_seeks_and_loops_as_simulated() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("demo.jsonl");
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("demo.jsonl");
     let file = path.to_str().unwrap();
     let mut demo = Pty::run(&fabtop(&["demo", "--record", file]));
     demo.wait_for(&["● rec", "16/16"]);
@@ -59,13 +59,13 @@ fn a_torn_recording_of_a_demo_plays_seeks_and_loops_as_simulated() {
 
 #[test]
 fn a_recording_that_runs_out_of_room_stops_and_the_screen_goes_on() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     // A limit on the size of files fails a write as a full disk does, and needs no root.
     let script = "trap '' XFSZ; ulimit -f 64; exec \"$0\" demo --record full.jsonl";
     let mut command = Command::new("sh");
     command
         .args(["-c", script, env!("CARGO_BIN_EXE_fabtop")])
-        .current_dir(&folder);
+        .current_dir(&directory);
     let mut pty = Pty::run(&command);
     pty.wait_until(|text| text.contains("the recording stopped") && !text.contains("● rec"));
     pty.press("e").wait_for(&["Log", "the recording stopped"]);

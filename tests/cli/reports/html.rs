@@ -1,4 +1,4 @@
-//! The page in a real browser.
+//! The HTML report in a real browser.
 
 use std::fs;
 use std::path::Path;
@@ -20,7 +20,7 @@ page.textContent = JSON.stringify({
 });
 </script>"#;
 
-fn chromium(folder: &Path, args: &[&str]) -> String {
+fn chromium(directory: &Path, args: &[&str]) -> String {
     let mut command = Command::new("chromium");
     command.args([
         "--headless",
@@ -35,8 +35,8 @@ fn chromium(folder: &Path, args: &[&str]) -> String {
     ]);
     let output = command
         .args(args)
-        .current_dir(folder)
-        .env("HOME", folder)
+        .current_dir(directory)
+        .env("HOME", directory)
         .output()
         .unwrap();
     assert!(output.status.success(), "{output:?}");
@@ -44,25 +44,25 @@ fn chromium(folder: &Path, args: &[&str]) -> String {
 }
 
 #[test]
-fn the_page_shows_and_prints_with_no_network_and_markup_stays_text() {
+fn the_html_report_shows_and_prints_with_no_network_and_markup_stays_text() {
     if !have_programs(&["chromium"]) {
         return;
     }
-    let folder = tempfile::tempdir().unwrap();
-    let folder = folder.path();
+    let directory = tempfile::tempdir().unwrap();
+    let directory = directory.path();
     let markup = "<script>document.body.remove()</script><img src=x>";
     let recording = fs::read_to_string(RECORDING)
         .unwrap()
         .replace("eth1", markup);
-    fs::write(folder.join("r.jsonl"), recording).unwrap();
-    run(folder, &["replay", "r.jsonl", "--html", "r.html"]);
+    fs::write(directory.join("r.jsonl"), recording).unwrap();
+    run(directory, &["replay", "r.jsonl", "--html", "r.html"]);
 
     // The page's own policy would stop the inspector, and hide a fault in its escaping.
-    let page = fs::read_to_string(folder.join("r.html")).unwrap();
+    let page = fs::read_to_string(directory.join("r.html")).unwrap();
     let unguarded = page.replacen("Content-Security-Policy", "", 1);
-    fs::write(folder.join("inspected.html"), unguarded + INSPECTOR).unwrap();
+    fs::write(directory.join("inspected.html"), unguarded + INSPECTOR).unwrap();
     let dom = chromium(
-        folder,
+        directory,
         &["--window-size=800,600", "--dump-dom", "inspected.html"],
     );
     let seen = &dom[dom.find('{').unwrap()..=dom.rfind('}').unwrap()];
@@ -88,8 +88,8 @@ fn the_page_shows_and_prints_with_no_network_and_markup_stays_text() {
         "{seen:#}"
     );
 
-    chromium(folder, &["--print-to-pdf=r.pdf", "r.html"]);
-    let printed = String::from_utf8_lossy(&fs::read(folder.join("r.pdf")).unwrap()).into_owned();
+    chromium(directory, &["--print-to-pdf=r.pdf", "r.html"]);
+    let printed = String::from_utf8_lossy(&fs::read(directory.join("r.pdf")).unwrap()).into_owned();
     let sheets = printed.matches("/Type /Page\n").count();
     assert!((1..=3).contains(&sheets), "{sheets} sheets");
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Report, trouble};
+use super::{Report, host_errors};
 use crate::model::settings::Origin;
 use crate::model::summary::{RailSummary, power_scopes, total_power};
 use crate::model::{Cluster, Kind, RunOutcome, Seen};
@@ -121,12 +121,12 @@ impl Report<'_> {
     pub(super) fn power_gaps(self) -> Vec<String> {
         let gaps = self.cluster.hosts_by(|host| {
             let host = &self.cluster[host];
-            let note = trouble::power_note(host).filter(|_| host.is_up())?;
+            let note = host_errors::power_note(host).filter(|_| host.is_up())?;
             Some((host.power.watts().map_or("unknown", |_| "partial"), note))
         });
         let untested = &self.cluster.verdict.not_tested;
-        let is_told = |note: &str| untested.iter().any(|line| line.contains(note));
-        let gaps = gaps.filter(|((_, note), _)| !is_told(note));
+        let is_listed = |note: &str| untested.iter().any(|line| line.contains(note));
+        let gaps = gaps.filter(|((_, note), _)| !is_listed(note));
         gaps.map(|((state, note), hosts)| {
             format!("{state} on {}: {note}", self.cluster.names(&hosts))
         })

@@ -10,10 +10,10 @@ use crate::model::expect::LinkSpeed;
 use crate::model::grade::{Grade, Measure, Scale, State, stale_after};
 use crate::model::{Cell, Cluster, HostId, HostState, Metric, Pair, RailId};
 use crate::text::counted;
-use crate::tui::fold::Target;
+use crate::tui::grid::Target;
 use crate::tui::scene::Scene;
 use crate::tui::state::Panel;
-use crate::tui::words::{span, squeeze};
+use crate::tui::words::{join_fitting, span};
 
 type Parts = Vec<(u8, Line<'static>)>;
 
@@ -24,7 +24,7 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
         Some(Target::Host(host)) => host_parts(scene, host),
         None => return,
     };
-    squeeze(parts, &"  ".into(), area.width).render(area, buffer);
+    join_fitting(parts, &"  ".into(), area.width).render(area, buffer);
 }
 
 fn labelled(scene: &Scene, label: &str, value: impl ToString) -> Line<'static> {

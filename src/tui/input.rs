@@ -6,8 +6,8 @@ use crossterm::event::{
 use ratatui::layout::Position;
 use strum::VariantArray;
 
-use super::arrange::{Sort, arrange};
-use super::fold::Target;
+use super::grid::Target;
+use super::host_order::{Sort, arrange};
 use super::keys::{self, Action, Context};
 use super::scene::Feed;
 use super::screen::{Audience, Screen};
@@ -34,7 +34,7 @@ pub enum Order {
 
 impl Screen {
     pub fn handle(&mut self, event: &Event, feed: Feed) -> Option<Order> {
-        self.state.forget_lost_rails(feed.cluster);
+        self.state.drop_missing_rails(feed.cluster);
         let action = match event {
             Event::Key(key) if is_interrupt(key) => Action::Quit,
             _ if self.audience == Audience::Public => return None,

@@ -10,7 +10,7 @@ use crate::text::{ascii, printable};
 
 /// What the text is written for.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Look {
+pub struct TextOptions {
     pub colour: bool,
     pub ascii: bool,
     /// With none, lines stay whole, so that `grep` finds them.
@@ -19,7 +19,7 @@ pub struct Look {
 
 /// Only the 16 colours that every terminal has, and that its theme fits to its background.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ink {
+pub enum Emphasis {
     Plain,
     Strong,
     Faint,
@@ -29,7 +29,7 @@ pub enum Ink {
     Alarm,
 }
 
-impl Ink {
+impl Emphasis {
     fn style(self) -> Style {
         match self {
             Self::Plain => Style::new(),
@@ -43,7 +43,7 @@ impl Ink {
     }
 }
 
-impl Look {
+impl TextOptions {
     pub fn of_stdout(ascii: bool) -> Self {
         if !io::stdout().is_terminal() {
             return Self {
@@ -51,21 +51,21 @@ impl Look {
                 ..Self::default()
             };
         }
-        let is_declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let has_no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
         let columns = crossterm::terminal::size().map(|(columns, _)| usize::from(columns));
         Self {
-            colour: !is_declined && !is_dumb,
+            colour: !has_no_color && !is_dumb,
             ascii,
             columns: columns.ok().filter(|&columns| columns >= 40),
         }
     }
 
     /// `text` is made harmless here, whoever wrote it.
-    pub fn paint(self, ink: Ink, text: &str) -> String {
+    pub fn paint(self, emphasis: Emphasis, text: &str) -> String {
         let text = printable(text);
         let style = if self.colour {
-            ink.style()
+            emphasis.style()
         } else {
             Style::new()
         };
@@ -73,15 +73,15 @@ impl Look {
     }
 }
 
-pub struct Page {
-    pub look: Look,
+pub struct Writer {
+    pub options: TextOptions,
     text: String,
 }
 
-impl Page {
-    pub fn new(look: Look) -> Self {
+impl Writer {
+    pub fn new(options: TextOptions) -> Self {
         Self {
-            look,
+            options,
             text: String::new(),
         }
     }
@@ -97,26 +97,30 @@ impl Page {
     }
 
     /// `body` after `lead`, with its further lines indented as far.
-    pub fn item(&mut self, (lead_ink, lead): (Ink, &str), (ink, body): (Ink, &str)) {
+    pub fn item(
+        &mut self,
+        (lead_emphasis, lead): (Emphasis, &str),
+        (emphasis, body): (Emphasis, &str),
+    ) {
         let indent = lead.width();
         let room = self
-            .look
+            .options
             .columns
             .map_or(usize::MAX, |columns| columns.saturating_sub(indent));
-        let mut lead = self.look.paint(lead_ink, lead);
+        let mut lead = self.options.paint(lead_emphasis, lead);
         // Only at spaces, so that a command or a list of hosts can still be copied.
         let breaks = Options::new(room)
             .break_words(false)
             .word_separator(WordSeparator::AsciiSpace)
             .word_splitter(WordSplitter::NoHyphenation);
         for part in textwrap::wrap(&printable(body), breaks) {
-            self.line(&format!("{lead}{}", self.look.paint(ink, &part)));
+            self.line(&format!("{lead}{}", self.options.paint(emphasis, &part)));
             lead = " ".repeat(indent);
         }
     }
 
     pub fn into_text(self) -> String {
-        if !self.look.ascii {
+        if !self.options.ascii {
             return self.text;
         }
         self.text.chars().map(ascii).collect()

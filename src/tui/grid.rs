@@ -16,7 +16,7 @@ const LOOK_UP_COST: usize = 12;
 
 /// Everything that decides which cells go into which block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Subject {
+struct GridKey {
     measure: Measure,
     rail: Option<RailId>,
     arrangement: u64,
@@ -40,8 +40,8 @@ impl Grids {
     }
 
     /// Whether every block has been folded at least once.
-    pub fn are_whole(&self) -> bool {
-        self.latency.is_whole() && self.bandwidth.is_whole()
+    pub fn are_complete(&self) -> bool {
+        self.latency.is_complete() && self.bandwidth.is_complete()
     }
 
     pub fn of(&self, metric: Metric) -> &Grid {
@@ -93,7 +93,7 @@ impl Target {
 /// The worst pair of each block.
 #[derive(Clone, Debug, Default)]
 pub struct Grid {
-    subject: Option<Subject>,
+    key: Option<GridKey>,
     /// Short of the window's rows until the first pass is through.
     rows: Vec<Vec<WorstCell>>,
     pass: Option<Pass>,
@@ -109,21 +109,20 @@ struct Pass {
 impl Grid {
     /// Folds the next slice, or the first if the user has turned to something else.
     fn advance(&mut self, cluster: &Cluster, now: Moment, state: &State, measure: Measure) {
-        let subject = Subject {
+        let key = GridKey {
             measure,
             rail: state.rail,
             arrangement: state.arrangement,
             rows: state.rows.window(),
             columns: state.columns.window(),
         };
-        if self.subject != Some(subject) {
+        if self.key != Some(key) {
             *self = Self::default();
-            self.subject = Some(subject);
+            self.key = Some(key);
         }
         let mut pass = self.pass.take().unwrap_or_else(|| {
             let grader = Grader::new(cluster, now, measure, state.rail);
-            let blocks =
-                (0..subject.columns.fit.blocks).map(|block| state.columns.blocks(block, 1));
+            let blocks = (0..key.columns.fit.blocks).map(|block| state.columns.blocks(block, 1));
             Pass {
                 columns: grader.columns(blocks),
                 grader,
@@ -133,7 +132,7 @@ impl Grid {
         let needs_look_up = measure == Measure::Asymmetry || measure.needs_baseline();
         let cost = if needs_look_up { LOOK_UP_COST } else { 1 };
         let mut spent = 0;
-        while pass.next_row < subject.rows.fit.blocks {
+        while pass.next_row < key.rows.fit.blocks {
             if spent >= CELLS_PER_FRAME {
                 self.pass = Some(pass);
                 return;
@@ -149,9 +148,9 @@ impl Grid {
         }
     }
 
-    fn is_whole(&self) -> bool {
-        self.subject
-            .is_none_or(|subject| self.rows.len() == subject.rows.fit.blocks)
+    fn is_complete(&self) -> bool {
+        self.key
+            .is_none_or(|key| self.rows.len() == key.rows.fit.blocks)
     }
 
     pub fn get(&self, row: usize, column: usize) -> Option<WorstCell> {

@@ -1,6 +1,6 @@
 //! Going from one finding to the next.
 
-use super::arrange::arrange;
+use super::host_order::arrange;
 use super::scene::{Feed, culprits};
 use super::screen::{Audience, Screen};
 use super::state::{Panel, State, View};
@@ -32,7 +32,7 @@ impl Screen {
         state.open(View::Map);
         if state.rail.is_some() {
             state.rail = finding.rail;
-            state.forget_lost_rails(feed.cluster);
+            state.drop_missing_rails(feed.cluster);
         }
         match measure_for(finding.kind) {
             Some(measure) => state.choose(measure),

@@ -1,4 +1,4 @@
-//! Who is who on the map: names down the side, and numbers along the top.
+//! The map's host labels: senders down the side, and receivers along the top.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -8,7 +8,7 @@ use ratatui::widgets::Widget;
 
 use crate::model::grade::State;
 use crate::model::{HostId, HostState};
-use crate::tui::fold::Target;
+use crate::tui::grid::Target;
 use crate::tui::layout::MapLayout;
 use crate::tui::scene::{Scene, culprits};
 use crate::tui::words::cut_start;
