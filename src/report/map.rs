@@ -161,6 +161,7 @@ mod tests {
     fn a_fabric_that_is_evenly_under_its_configured_rate_does_not_look_normal() {
         let mut cluster = sample::cluster(3);
         cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(400));
+        cluster.rails[0].typical.rates[0].line_rate = cluster.settings.expect_bandwidth;
         assert_eq!(bandwidth_rows(&cluster, 4), ["╲▓▓", "▓╲▓", "██╲"]);
     }
 }

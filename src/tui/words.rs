@@ -1,9 +1,11 @@
 //! Fitting text into the room that there is.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use textwrap::{Options, WordSplitter};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// The first of `choices` that is no wider than `width`.
@@ -47,22 +49,20 @@ pub fn hang(
     let indent = lead.width();
     let width = usize::from(width).saturating_sub(indent).max(2);
     let mut leads = std::iter::once(lead).chain(std::iter::repeat(" ".repeat(indent).into()));
-    let mut lines = Vec::new();
+    let breaks = Options::new(width).word_splitter(WordSplitter::NoHyphenation);
     let mut rest = text.trim();
-    while !rest.is_empty() && lines.len() < most {
-        let fitting = head(rest, width);
-        let (line, taken) = if fitting == rest || lines.len() + 1 == most {
-            (cut_end(rest, width), rest.len())
+    let parts = textwrap::wrap(rest, breaks).into_iter();
+    let parts = parts.filter(|part| !part.is_empty()).take(most);
+    let line = |(place, part): (usize, Cow<str>)| {
+        let shown = if place + 1 == most {
+            cut_end(rest, width)
         } else {
-            let end = head(rest, width + 1).rfind(' ').unwrap_or(fitting.len());
-            (rest[..end].to_owned(), end)
+            rest = rest[part.len()..].trim_start_matches(' ');
+            part.into_owned()
         };
-        lines.push(Line::from_iter(
-            leads.next().into_iter().chain([Span::styled(line, style)]),
-        ));
-        rest = rest[taken..].trim_start();
-    }
-    lines
+        Line::from_iter(leads.next().into_iter().chain([Span::styled(shown, style)]))
+    };
+    parts.enumerate().map(line).collect()
 }
 
 /// Joins `parts` in their order, leaving out the least wanted until the rest fit.

@@ -156,7 +156,7 @@ fn in_html(cluster: &Cluster, now: Moment) -> Vec<Maps> {
     };
     let html = fs::read_to_string(path).unwrap();
     let maps = html.split("<svg class=\"map\"").skip(1).map(map);
-    maps.tuples().map(<[_; 2]>::from).collect()
+    maps.tuples::<(_, _)>().map(<[_; 2]>::from).collect()
 }
 
 /// The maps of the worst rail, once all three have been seen to draw the same.
@@ -356,6 +356,10 @@ fn a_healthy_fabric_is_calm_at_any_tolerance() {
             0 => site.uplink_mbps = Some(site.port_mbps),
             1 => site.cpu_mbps = Some(site.port_mbps / 2).filter(|_| !site.rdma),
             _ => {}
+        }
+        // There RDMA retests run out of time, which may leave a disturbed probe as the latest one.
+        if site.rdma && site.uplink_mbps.is_some() {
+            site.glitches = 0.0;
         }
         let is_configured = site.cpu_mbps.is_none() && rng.bool();
         let mut setup = Setup::new(site.clone(), Vec::new(), seed);

@@ -314,7 +314,11 @@ impl Rules {
             has(Kind::LinkMissing).then_some(State::LinkMissing)
         };
         End {
-            speed: LinkSpeed::of_host(cluster, self.rail, host),
+            // The look-up is slow on thousands of hosts, and only rates depend on the speed.
+            speed: match self.measure {
+                Measure::Rate => LinkSpeed::of_host(cluster, self.rail, host),
+                _ => LinkSpeed::default(),
+            },
             offline,
             faults,
         }

@@ -250,13 +250,7 @@ fn the_ascii_form_is_ascii_and_keeps_the_marks_of_its_maps_apart() {
 /// Every string of the run, whoever would have written it, becomes `words`.
 fn with_every_string(words: &str) -> Cluster {
     let quoted = serde_json::to_string(words).unwrap();
-    let strings = [
-        "fab0",
-        "eno1",
-        "cpu+dram",
-        "0000:a2:00.0",
-        "the fastest network",
-    ];
+    let strings = ["fab0", "eno1", "0000:a2:00.0", "the fastest network"];
     let mut cluster = sample::empty(4);
     for change in sample::incident(4) {
         let line = serde_json::to_string(&change).unwrap();

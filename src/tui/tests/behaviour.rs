@@ -60,6 +60,7 @@ fn a_healthy_fabric_is_calm_until_it_falls_short_of_the_configured_rate() {
     let mut ui = without_colour(healthy(16, 1, 15));
     assert_eq!(bright_cells(&mut ui), 0);
     ui.cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(400));
+    ui.cluster.rails[0].typical.rates[0].line_rate = ui.cluster.settings.expect_bandwidth;
     assert_eq!(
         bright_cells(&mut ui),
         239,

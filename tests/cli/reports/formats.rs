@@ -70,6 +70,16 @@ fn every_recording_gives_the_report_and_the_exit_code_of_its_run() {
         // The release differs, and a replay ends with its last line, a moment before the run did.
         original["version"] = replayed["version"].clone();
         original["seconds"] = replayed["seconds"].clone();
+        // Format 1 said "no cable" also of a port that is down.
+        let pairs = original["pairs"].as_array_mut().unwrap().iter_mut();
+        for (old, new) in pairs.zip(replayed["pairs"].as_array().unwrap()) {
+            let is_down = new["error"]
+                .as_str()
+                .is_some_and(|error| error.ends_with(" is down"));
+            if is_down && old["error"] == "no cable joins the two hosts" {
+                old["error"] = new["error"].clone();
+            }
+        }
         assert_keeps(&original, &replayed, &sample);
 
         let mut incomplete = INCOMPLETE_IN_FORMAT_1.iter();
