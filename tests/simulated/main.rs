@@ -4,6 +4,7 @@
 mod coverage;
 mod culprits;
 mod exit_codes;
+mod grades;
 mod incidents;
 mod invalid_messages;
 mod loss;

@@ -25,8 +25,7 @@ use std::{io, thread};
 
 use self::cpu_load::CpuTimes;
 use self::cstates::CStateReader;
-use self::polling::BackgroundJob;
-use self::polling::PolledSensor;
+use self::polling::{BackgroundJob, PolledSensor};
 use self::reading::{Sensor, SensorOptions};
 use super::AgentContext;
 use crate::units::Share;

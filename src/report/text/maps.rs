@@ -3,20 +3,21 @@
 use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
-use super::page::{Ink, Look, Page};
+use super::writer::{Emphasis, TextOptions, Writer};
+use crate::model::grade::{Grade, Level, State};
 use crate::model::{Cluster, Host, Metric};
-use crate::report::figures::Figures;
-use crate::report::map::{Blocks, Grade, Map, Mark};
+use crate::report::Report;
+use crate::report::map::{self, Blocks, Map};
 use crate::units::Watts;
 
 const MAX_ROWS: usize = 24;
 const GUTTER: &str = "  ";
-/// `Burst rate`
-const TITLE_WIDTH: usize = 10;
+/// `Latency p50`
+const TITLE_WIDTH: usize = 11;
 /// `9.9 kW`
 const POWER_WIDTH: usize = 6;
 
-struct Layout {
+struct MapLayout {
     blocks: Blocks,
     labels: Vec<String>,
     label_width: usize,
@@ -24,7 +25,7 @@ struct Layout {
     tile_width: usize,
 }
 
-impl Layout {
+impl MapLayout {
     /// The finest one that fits.
     fn choose(cluster: &Cluster, columns: usize) -> Self {
         let choices = [(MAX_ROWS, 2), (MAX_ROWS, 1), (MAX_ROWS / 2, 1)];
@@ -65,12 +66,10 @@ impl Layout {
     }
 }
 
-pub fn draw(page: &mut Page, cluster: &Cluster, rails: &[Figures]) {
-    let look = page.look;
-    let layout = Layout::choose(cluster, look.columns.unwrap_or(80));
-    let metrics = [Metric::Latency, Metric::Bandwidth].into_iter();
-    let maps = metrics.filter_map(|metric| Map::new(cluster, rails, metric, layout.blocks));
-    let maps = maps.collect_vec();
+pub fn draw(writer: &mut Writer, report: Report<'_>) {
+    let (cluster, options) = (report.cluster, writer.options);
+    let layout = MapLayout::choose(cluster, options.columns.unwrap_or(80));
+    let maps = Map::all(report, None, layout.blocks);
     if maps.is_empty() {
         return;
     }
@@ -82,42 +81,39 @@ pub fn draw(page: &mut Page, cluster: &Cluster, rails: &[Figures]) {
     let mut titles = vec![" ".repeat(layout.label_width)];
     titles.extend(
         maps.iter()
-            .map(|map| format!("{:1$}", title(map), layout.map_width())),
+            .map(|map| format!("{:1$}", map.measure, layout.map_width())),
     );
     titles.extend(has_power.then(|| format!("{:>POWER_WIDTH$}", "Power")));
-    page.line(&look.paint(Ink::Strong, titles.join(GUTTER).trim_end()));
+    writer.line(&options.paint(Emphasis::Strong, titles.join(GUTTER).trim_end()));
 
     for (block, label) in layout.labels.iter().enumerate() {
         let mut parts = vec![format!(
             "{label}{}",
             " ".repeat(layout.label_width - label.width())
         )];
-        parts.extend(maps.iter().map(|map| row(look, &layout, map, block)));
+        parts.extend(maps.iter().map(|map| row(options, &layout, map, block)));
         parts.extend(has_power.then(|| power(&cluster.hosts[layout.blocks.hosts(block)])));
-        page.line(&parts.join(GUTTER));
+        writer.line(&parts.join(GUTTER));
     }
-    page.gap();
-    legend(page, &maps, rails.len());
-    page.gap();
+    writer.gap();
+    legend(writer, &maps, cluster.rails.len());
+    writer.gap();
 }
 
-fn title(map: &Map) -> &'static str {
-    match map.metric {
-        Metric::Latency => "Latency",
-        Metric::Bandwidth => "Burst rate",
-    }
-}
-
-fn row(look: Look, layout: &Layout, map: &Map, block: usize) -> String {
-    let runs = map.row(block).chunk_by(|a, b| a.mark == b.mark).map(|run| {
-        let mark = run[0].mark;
-        let filler = if matches!(mark, Mark::Graded(_)) {
-            mark.symbol()
-        } else {
-            ' '
+fn row(options: TextOptions, layout: &MapLayout, map: &Map, block: usize) -> String {
+    let runs = map.rows[block].chunk_by(|a, b| a.grade.symbol() == b.grade.symbol());
+    let runs = runs.map(|run| {
+        let grade = run[0].grade;
+        let filler = match grade {
+            Grade::Figure(_) => grade.symbol(),
+            Grade::State(_) => ' ',
         };
-        let tile = String::from_iter(&[mark.symbol(), filler][..layout.tile_width]);
-        look.paint(ink(mark), &tile.repeat(run.len()))
+        let tile = String::from_iter(&[grade.symbol(), filler][..layout.tile_width]);
+        let emphasis = match grade {
+            Grade::Figure(severity) => emphasis_of_level(severity.level()),
+            Grade::State(state) => emphasis_of_state(state),
+        };
+        options.paint(emphasis, &tile.repeat(run.len()))
     });
     runs.collect::<String>() + &" ".repeat(layout.map_width() - layout.tiles_width())
 }
@@ -131,35 +127,35 @@ fn power(hosts: &[Host]) -> String {
     }
 }
 
-fn legend(page: &mut Page, maps: &[Map], rails: usize) {
-    let look = page.look;
-    let key = |mark: Mark, meaning: &str| {
-        let symbol = match mark {
-            Mark::Untried => "blank:".into(),
-            _ => look.paint(ink(mark), &mark.symbol().to_string()),
-        };
-        format!("{symbol} {}", look.paint(Ink::Faint, meaning))
+fn legend(writer: &mut Writer, maps: &[Map], rails: usize) {
+    let options = writer.options;
+    let key = |emphasis, symbol: char, meaning: &str| {
+        let symbol = options.paint(emphasis, &symbol.to_string());
+        format!("{symbol} {}", options.paint(Emphasis::Faint, meaning))
     };
     for map in maps {
-        let against = match map.metric {
-            Metric::Latency => "p50, against typical    ",
-            Metric::Bandwidth => "rate, against expected  ",
+        let subject = match map.measure.metric() {
+            Metric::Latency if rails > 1 => "p50, on the first rail  ",
+            Metric::Latency => "p50                     ",
+            Metric::Bandwidth => "share of expected rate  ",
         };
-        let mut scale = map
-            .scale()
-            .map(|(grade, range)| key(Mark::Graded(grade), &format!("{range:8}")));
-        page.line(&format!(
-            "{}{}",
-            look.paint(Ink::Faint, against),
-            scale.join(GUTTER)
+        let entry = |&(level, ref range): &(Level, String)| {
+            let width = if level == Level::Normal { 0 } else { 11 };
+            key(
+                emphasis_of_level(level),
+                level.symbol(),
+                &format!("{range:width$}"),
+            )
+        };
+        let scale = map.legend.iter().map(entry).join(GUTTER);
+        writer.line(&format!(
+            "{}{scale}",
+            options.paint(Emphasis::Faint, subject)
         ));
     }
-    let marks = maps.iter().flat_map(Map::marks).sorted().rev().dedup();
-    let others = marks
-        .filter_map(|mark| Some(key(mark, mark.meaning()?)))
-        .collect_vec();
-    for line in others.chunks(3) {
-        page.line(&line.join(GUTTER));
+    let entry = |state: State| key(emphasis_of_state(state), state.symbol(), &state.to_string());
+    for line in map::states(maps).map(entry).collect_vec().chunks(4) {
+        writer.line(&line.join(GUTTER));
     }
 
     let mut reading = "Rows send; columns receive, in the same order.".to_owned();
@@ -170,15 +166,21 @@ fn legend(page: &mut Page, maps: &[Map], rails: usize) {
     if rails > 1 {
         reading += &format!(" A pair shows the worst of {rails} rails.");
     }
-    page.item((Ink::Plain, ""), (Ink::Faint, &reading));
+    writer.item((Emphasis::Plain, ""), (Emphasis::Faint, &reading));
 }
 
-fn ink(mark: Mark) -> Ink {
-    match mark {
-        Mark::Untried => Ink::Plain,
-        Mark::Itself | Mark::NotConnected | Mark::Busy | Mark::CpuBound => Ink::Faint,
-        Mark::Graded(Grade::Good) => Ink::Calm,
-        Mark::Graded(Grade::Poor | Grade::Bad) | Mark::Down => Ink::Warning,
-        Mark::Graded(Grade::Worst) | Mark::Lossy | Mark::Failed => Ink::Alarm,
+fn emphasis_of_level(level: Level) -> Emphasis {
+    match level {
+        Level::Normal => Emphasis::Calm,
+        Level::Poor | Level::Bad => Emphasis::Warning,
+        Level::Worst => Emphasis::Alarm,
+    }
+}
+
+fn emphasis_of_state(state: State) -> Emphasis {
+    if state.is_fault() {
+        Emphasis::Alarm
+    } else {
+        Emphasis::Faint
     }
 }

@@ -10,8 +10,7 @@ use super::perftest::{Perftest, PerftestKind, TEST_TIMEOUT};
 use crate::agent::probe::handshake::Service;
 use crate::agent::probe::traffic_meter::TrafficMeter;
 use crate::agent::probe::{connect, failure};
-use crate::agent::rlimit;
-use crate::agent::{AgentContext, subprocess};
+use crate::agent::{AgentContext, rlimit, subprocess};
 use crate::wire::probe::{Failure, Probe, Rdma};
 
 /// How long the server gets to start listening, and the pause before each retry.

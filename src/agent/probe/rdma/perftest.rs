@@ -9,8 +9,7 @@ use nix::sys::resource::Resource;
 use serde::{Deserialize, Serialize};
 
 use super::device::RdmaDevice;
-use crate::agent::rlimit;
-use crate::agent::{facts, subprocess};
+use crate::agent::{facts, rlimit, subprocess};
 use crate::units::Bytes;
 use crate::wire::ports::Traffic;
 use crate::wire::probe::RdmaEnd;

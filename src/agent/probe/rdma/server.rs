@@ -7,10 +7,9 @@ use std::time::{Duration, Instant};
 use super::control::{ControlChannel, ServerRequest, ServerStatus};
 use super::output;
 use super::perftest::{Perftest, TEST_TIMEOUT};
-use crate::agent::AgentContext;
 use crate::agent::probe::socket;
-use crate::agent::rlimit;
 use crate::agent::subprocess::Subprocess;
+use crate::agent::{AgentContext, rlimit};
 use crate::wire::ports::Traffic;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);

@@ -12,8 +12,7 @@ use nix::sys::socket::{MsgFlags, setsockopt, sockopt};
 use socket2::Type;
 
 use super::packet::{MAX_HEADER, ReplyKind, RequestKind, TrainId, TrainReply, TrainRequest};
-use super::timestamps::Clocks;
-use super::timestamps::TimestampedSocket;
+use super::timestamps::{Clocks, TimestampedSocket};
 use crate::agent::probe::socket::{self, unless_blocked};
 use crate::agent::probe::traffic_meter::TrafficMeter;
 use crate::agent::{AgentContext, syscall};

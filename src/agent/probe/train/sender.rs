@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::MAX_PHASE;
 use super::flows::{Flows, Received, is_transient};
-use super::pacing::Pacer;
-use super::pacing::{PingWindow, SERIAL_PINGS};
+use super::pacing::{Pacer, PingWindow, SERIAL_PINGS};
 use super::packet::{ArrivalCounts, ReplyKind, RequestKind};
 use super::path_mtu::MtuSearch;
 use super::timestamps::{self, Clocks};

@@ -2,13 +2,15 @@
 
 use std::io::{self, IsTerminal};
 
+use anstyle::{AnsiColor, Style};
+use textwrap::{Options, WordSeparator, WordSplitter};
 use unicode_width::UnicodeWidthStr;
 
 use crate::text::{ascii, printable};
 
 /// What the text is written for.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Look {
+pub struct TextOptions {
     pub colour: bool,
     pub ascii: bool,
     /// With none, lines stay whole, so that `grep` finds them.
@@ -17,7 +19,7 @@ pub struct Look {
 
 /// Only the 16 colours that every terminal has, and that its theme fits to its background.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ink {
+pub enum Emphasis {
     Plain,
     Strong,
     Faint,
@@ -27,7 +29,21 @@ pub enum Ink {
     Alarm,
 }
 
-impl Look {
+impl Emphasis {
+    fn style(self) -> Style {
+        match self {
+            Self::Plain => Style::new(),
+            Self::Strong => Style::new().bold(),
+            Self::Faint => Style::new().dimmed(),
+            Self::Calm => AnsiColor::Cyan.on_default(),
+            Self::Good => AnsiColor::Green.on_default().bold(),
+            Self::Warning => AnsiColor::Yellow.on_default(),
+            Self::Alarm => AnsiColor::Red.on_default().bold(),
+        }
+    }
+}
+
+impl TextOptions {
     pub fn of_stdout(ascii: bool) -> Self {
         if !io::stdout().is_terminal() {
             return Self {
@@ -35,42 +51,37 @@ impl Look {
                 ..Self::default()
             };
         }
-        let is_declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let has_no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
         let columns = crossterm::terminal::size().map(|(columns, _)| usize::from(columns));
         Self {
-            colour: !is_declined && !is_dumb,
+            colour: !has_no_color && !is_dumb,
             ascii,
             columns: columns.ok().filter(|&columns| columns >= 40),
         }
     }
 
     /// `text` is made harmless here, whoever wrote it.
-    pub fn paint(self, ink: Ink, text: &str) -> String {
+    pub fn paint(self, emphasis: Emphasis, text: &str) -> String {
         let text = printable(text);
-        let code = match ink {
-            Ink::Plain => return text.into_owned(),
-            _ if !self.colour => return text.into_owned(),
-            Ink::Strong => "1",
-            Ink::Faint => "2",
-            Ink::Calm => "36",
-            Ink::Good => "1;32",
-            Ink::Warning => "33",
-            Ink::Alarm => "1;31",
+        let style = if self.colour {
+            emphasis.style()
+        } else {
+            Style::new()
         };
-        format!("\x1b[{code}m{text}\x1b[0m")
+        format!("{style}{text}{style:#}")
     }
 }
 
-pub struct Page {
-    pub look: Look,
+pub struct Writer {
+    pub options: TextOptions,
     text: String,
 }
 
-impl Page {
-    pub fn new(look: Look) -> Self {
+impl Writer {
+    pub fn new(options: TextOptions) -> Self {
         Self {
-            look,
+            options,
             text: String::new(),
         }
     }
@@ -86,39 +97,32 @@ impl Page {
     }
 
     /// `body` after `lead`, with its further lines indented as far.
-    pub fn item(&mut self, (lead_ink, lead): (Ink, &str), (ink, body): (Ink, &str)) {
+    pub fn item(
+        &mut self,
+        (lead_emphasis, lead): (Emphasis, &str),
+        (emphasis, body): (Emphasis, &str),
+    ) {
         let indent = lead.width();
         let room = self
-            .look
+            .options
             .columns
             .map_or(usize::MAX, |columns| columns.saturating_sub(indent));
-        let mut lead = self.look.paint(lead_ink, lead);
-        for part in wrap(&printable(body), room) {
-            self.line(&format!("{lead}{}", self.look.paint(ink, &part)));
+        let mut lead = self.options.paint(lead_emphasis, lead);
+        // Only at spaces, so that a command or a list of hosts can still be copied.
+        let breaks = Options::new(room)
+            .break_words(false)
+            .word_separator(WordSeparator::AsciiSpace)
+            .word_splitter(WordSplitter::NoHyphenation);
+        for part in textwrap::wrap(&printable(body), breaks) {
+            self.line(&format!("{lead}{}", self.options.paint(emphasis, &part)));
             lead = " ".repeat(indent);
         }
     }
 
     pub fn into_text(self) -> String {
-        if !self.look.ascii {
+        if !self.options.ascii {
             return self.text;
         }
-        // The screen draws this shade as `%`, which in these maps means packet loss.
-        self.text.replace('▓', "*").chars().map(ascii).collect()
+        self.text.chars().map(ascii).collect()
     }
-}
-
-/// Breaks only at spaces, so that a command or a list of hosts can still be copied.
-fn wrap(text: &str, room: usize) -> Vec<String> {
-    let mut lines = Vec::<(String, usize)>::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some((line, width)) if *width + 1 + word.width() <= room => {
-                line.extend([" ", word]);
-                *width += 1 + word.width();
-            }
-            _ => lines.push((word.into(), word.width())),
-        }
-    }
-    lines.into_iter().map(|(line, _)| line).collect()
 }
