@@ -136,7 +136,7 @@ fn with_a_slow_host(hosts: usize, mode: Mode) -> Simulation {
     let site = Site {
         hosts,
         rack_size: 32,
-        racks_stated: true,
+        racks_configured: true,
         glitches: 0.0005,
         ..Site::default()
     };

@@ -21,7 +21,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use self::own_load::OwnLoad;
-use self::stdio::{CommandReader, Invocation, MessageWriter};
+use self::stdio::{AgentMode, CommandReader, MessageWriter};
 use crate::wire::{Command, Hello, Message};
 
 /// What every part of the agent shares.
@@ -33,8 +33,8 @@ struct AgentContext {
 
 pub fn main() -> ExitCode {
     let result = stdio::open().and_then(|purpose| match purpose {
-        Invocation::Serve(commands, to_head) => serve(commands, to_head),
-        Invocation::Clean => script::restore_saved_limits(),
+        AgentMode::Serve(commands, to_head) => serve(commands, to_head),
+        AgentMode::Clean => script::restore_saved_limits(),
     });
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -14,27 +14,27 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-use crate::wire::frame::{self, Decoder, GREETING, text};
+use crate::wire::frame::{self, BANNER, Decoder, text};
 use crate::wire::{Command, HEAD_TIMEOUT, Message};
 
 /// The agent exits if the head leaves this many bytes unread.
 const MAX_BACKLOG: usize = 8 << 20;
 
-pub enum Invocation {
+pub enum AgentMode {
     Serve(CommandReader, MessageWriter),
     Clean,
 }
 
 /// Parses the arguments. Call this before any thread starts, since each thread must inherit the
 /// signal mask.
-pub fn open() -> io::Result<Invocation> {
+pub fn open() -> io::Result<AgentMode> {
     let arguments: Vec<String> = env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["serve"] => serve(Framing::Binary),
         ["serve", address] => serve(Framing::Text(address.to_owned())),
-        ["clean", ..] => Ok(Invocation::Clean),
+        ["clean", ..] => Ok(AgentMode::Clean),
         ["version"] => {
-            writeln!(io::stdout(), "{GREETING}")?;
+            writeln!(io::stdout(), "{BANNER}")?;
             process::exit(0)
         }
         _ => Err(io::Error::other(
@@ -43,13 +43,13 @@ pub fn open() -> io::Result<Invocation> {
     }
 }
 
-fn serve(framing: Framing) -> io::Result<Invocation> {
+fn serve(framing: Framing) -> io::Result<AgentMode> {
     prctl::set_name(c"fabtop-agent")?;
     // A working directory would keep its file system from being unmounted.
     env::set_current_dir("/")?;
     let signals = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
     signals.thread_block()?;
-    writeln!(io::stdout(), "{GREETING}")?;
+    writeln!(io::stdout(), "{BANNER}")?;
 
     let (queue, queued) = mpsc::channel();
     let backlog = Arc::<AtomicUsize>::default();
@@ -69,7 +69,7 @@ fn serve(framing: Framing) -> io::Result<Invocation> {
     thread::Builder::new()
         .name("fabtop-link".into())
         .spawn(move || write_frames(&queued, &framing, &backlog))?;
-    Ok(Invocation::Serve(commands, to_head))
+    Ok(AgentMode::Serve(commands, to_head))
 }
 
 /// How frames are written to the stream.

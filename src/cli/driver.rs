@@ -65,7 +65,7 @@ impl Driver {
         )?;
         let note = config.baseline_note.clone();
         let note = note.map(|text| Note::new(Topic::Run, text));
-        driver.events.extend(note.map(Event::Remark));
+        driver.events.extend(note.map(Event::Note));
         Ok(driver)
     }
 
@@ -115,7 +115,7 @@ impl Driver {
     pub async fn step_with(&mut self, mut observer: impl FnMut(HostId, &HostEvent)) -> Result<()> {
         let stopped = self.recording.error.take();
         self.events
-            .extend(stopped.map(note_on_recording).map(Event::Remark));
+            .extend(stopped.map(note_on_recording).map(Event::Note));
         for event in std::mem::take(&mut self.events) {
             self.handle(event)?;
         }
@@ -161,7 +161,7 @@ impl Driver {
         }
     }
 
-    /// In `Mode::Attend`: every host has settled, listens, and is known to be busy or not.
+    /// In `Mode::SetupOnly`: every host has settled, listens, and is known to be busy or not.
     pub fn is_finished(&self) -> bool {
         self.source.survey().is_finished()
     }

@@ -42,7 +42,7 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
         "add --json, --csv or --html for the report that `fabtop check` would give";
     let appearance = Appearance::resolve(&config.screen, no_terminal_hint)?;
     let truncated = "the recording is truncated in mid-line, and plays up to that point";
-    let notes = Vec::from_iter(player.is_torn().then(|| truncated.to_owned()));
+    let notes = Vec::from_iter(player.is_truncated().then(|| truncated.to_owned()));
     let screen = appearance.screen(player.cluster(), notes);
     session::run(&mut Replay::new(player, args.looping), screen).await?;
     Ok(Exit::Clean)

@@ -20,11 +20,11 @@ const REVISION_WINDOW: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
 pub struct FindingHistory {
-    entries: BTreeMap<Key, Entry>,
+    entries: BTreeMap<FindingKey, FindingRecord>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
+struct FindingKey {
     kind: Kind,
     hosts: Vec<HostId>,
     rail: Option<RailId>,
@@ -32,7 +32,7 @@ struct Key {
 }
 
 #[derive(Debug)]
-struct Entry {
+struct FindingRecord {
     draft: DraftFinding,
     /// The finding as it was while both directions were at fault. They seldom clear at the same moment.
     both_ways: Option<DraftFinding>,
@@ -41,7 +41,7 @@ struct Entry {
     count: u32,
 }
 
-impl Entry {
+impl FindingRecord {
     fn clear(&mut self, now: Moment) {
         self.cleared = Some(now);
         if let Some(draft) = self.both_ways.take() {
@@ -50,7 +50,7 @@ impl Entry {
     }
 }
 
-impl Key {
+impl FindingKey {
     fn of(finding: &Finding) -> Self {
         Self {
             kind: finding.kind,
@@ -110,7 +110,7 @@ impl FindingHistory {
         let active: BTreeMap<_, _> = drafts
             .into_iter()
             .rev()
-            .map(|draft| (Key::of(&draft.finding), draft))
+            .map(|draft| (FindingKey::of(&draft.finding), draft))
             .collect();
         let mut gone = Vec::new();
         for (key, entry) in &mut self.entries {
@@ -147,7 +147,7 @@ impl FindingHistory {
         let drafts = self.entries.values().map(|entry| (&entry.draft, entry));
         let (ignored, reported): (Vec<_>, Vec<_>) =
             drafts.partition(|(draft, _)| is_ignored(cluster, &draft.finding));
-        let history = |entry: &&Entry| (entry.cleared.is_some(), entry.count);
+        let history = |entry: &&FindingRecord| (entry.cleared.is_some(), entry.count);
         let findings =
             draft::fold(cluster, reported, history)
                 .into_iter()
@@ -169,19 +169,22 @@ impl FindingHistory {
     }
 
     /// Returns the key if the finding is new, or has come back.
-    fn enter(&mut self, key: Key, draft: DraftFinding, now: Moment) -> Option<Key> {
+    fn enter(&mut self, key: FindingKey, draft: DraftFinding, now: Moment) -> Option<FindingKey> {
         let known = self.entries.get(&key);
         if known.is_some_and(|entry| entry.cleared.is_none() && entry.draft == draft) {
             return None;
         }
         let first_seen = self.remove_superseded(&key, now).unwrap_or(now);
-        let entry = self.entries.entry(key.clone()).or_insert_with(|| Entry {
-            draft: draft.clone(),
-            both_ways: None,
-            first_seen,
-            cleared: Some(now),
-            count: 0,
-        });
+        let entry = self
+            .entries
+            .entry(key.clone())
+            .or_insert_with(|| FindingRecord {
+                draft: draft.clone(),
+                both_ways: None,
+                first_seen,
+                cleared: Some(now),
+                count: 0,
+            });
         let earlier = std::mem::replace(&mut entry.draft, draft);
         let is_news = entry.cleared.take().is_some();
         if !is_news && earlier.finding.direction == Some(Direction::Both) {
@@ -192,7 +195,7 @@ impl FindingHistory {
     }
 
     /// Removes the findings that this one replaces, and returns when the earliest was first seen.
-    fn remove_superseded(&mut self, key: &Key, now: Moment) -> Option<Moment> {
+    fn remove_superseded(&mut self, key: &FindingKey, now: Moment) -> Option<Moment> {
         // There may be thousands of these kinds, and they supersede nothing.
         if matches!(key.kind, Kind::Unreachable | Kind::Untested) {
             return None;

@@ -90,7 +90,7 @@ impl Diagnosis {
     }
 
     /// The slow part, which looks at every host: norms, ports, power, and what is left untested.
-    pub fn take_stock(&mut self, cluster: &Cluster, coverage: Coverage, now: Moment) {
+    pub fn full_scan(&mut self, cluster: &Cluster, coverage: Coverage, now: Moment) {
         // Until the rails are chosen, it is not known what a port is for.
         let ports = match coverage {
             Coverage::None => ports::Review::default(),
@@ -112,7 +112,7 @@ impl Diagnosis {
             .collect_vec();
         Norms::compare_rails(cluster, &mut norms);
         for (id, rail, norms) in itertools::izip!(cluster.rail_ids(), &mut self.rails, norms) {
-            rail.take_stock(cluster, id, norms, &port_findings, now);
+            rail.full_scan(cluster, id, norms, &port_findings, now);
             scan.notes.extend(notes::notes_on(cluster, id));
             scan.not_tested
                 .extend(notes::not_tested_on(cluster, id, &rail.norms));
@@ -137,7 +137,7 @@ impl Diagnosis {
     }
 
     /// The quick part: follows up the bad readings.
-    pub fn pursue(&mut self, cluster: &Cluster, now: Moment) {
+    pub fn plan_retests(&mut self, cluster: &Cluster, now: Moment) {
         for (id, rail) in cluster.rail_ids().zip(&mut self.rails) {
             let (view, locator) = rail.open(cluster, id, now);
             locator.follow_up(view, &mut self.wanted);
@@ -227,7 +227,7 @@ impl RailDiagnosis {
         )
     }
 
-    fn take_stock(
+    fn full_scan(
         &mut self,
         cluster: &Cluster,
         rail: RailId,

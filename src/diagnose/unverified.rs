@@ -13,7 +13,7 @@ pub fn drafts(cluster: &Cluster, has_hit_cap: bool) -> Vec<DraftFinding> {
         return drafts;
     }
     for host in cluster.host_ids().filter(|&host| cluster[host].is_up()) {
-        let Some(line_rate) = cluster.stated_rate(host) else {
+        let Some(line_rate) = cluster.configured_rate(host) else {
             continue;
         };
         let mut draft = |rail: Option<RailId>, (reason, advice): (&str, &str)| {

@@ -12,7 +12,7 @@ use super::channel::{Channel, ExitInfo, OutputTail, RELAY_BUFFER};
 use super::error::LaunchError;
 use super::stalled_login::StalledLogin;
 use crate::model::HostSpec;
-use crate::wire::frame::GREETING;
+use crate::wire::frame::BANNER;
 
 const SOURCE: &str = include_str!("bootstrap.sh");
 /// The most bytes that a login may print before the script's first reply, or between two replies.
@@ -33,7 +33,7 @@ pub enum BootstrapAction {
 
 /// How the agent binary reaches the script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Delivery {
+pub enum UploadMethod {
     Direct,
     /// As text on the stdin that all tasks of a Slurm step share.
     SlurmStep,
@@ -46,7 +46,7 @@ pub struct Bootstrap {
     marker: String,
     agents: Arc<AgentBinaries>,
     pub action: BootstrapAction,
-    delivery: Delivery,
+    delivery: UploadMethod,
 }
 
 /// Why no reply came from the script.
@@ -57,7 +57,11 @@ pub enum NoReply {
 }
 
 impl Bootstrap {
-    pub fn new(agents: &Arc<AgentBinaries>, action: BootstrapAction, delivery: Delivery) -> Self {
+    pub fn new(
+        agents: &Arc<AgentBinaries>,
+        action: BootstrapAction,
+        delivery: UploadMethod,
+    ) -> Self {
         Self {
             marker: format!("fabtop{:016x}", fastrand::u64(..)),
             agents: Arc::clone(agents),
@@ -83,8 +87,8 @@ impl Bootstrap {
     /// The script on one line, for a POSIX shell.
     pub fn text(&self) -> String {
         let (address, receive) = match self.delivery {
-            Delivery::Direct => ("", "$copy"),
-            Delivery::SlurmStep => (
+            UploadMethod::Direct => ("", "$copy"),
+            UploadMethod::SlurmStep => (
                 "$SLURM_PROCID",
                 r#"sed -n -e "/^>$arch $/q" -e "s/^>$arch //p" | base64 -d"#,
             ),
@@ -166,7 +170,7 @@ impl Bootstrap {
     ) -> Result<(), LaunchError> {
         let Some(agent) = self
             .agent(arch)
-            .filter(|_| self.delivery == Delivery::Direct)
+            .filter(|_| self.delivery == UploadMethod::Direct)
         else {
             return Ok(());
         };
@@ -190,7 +194,7 @@ pub async fn wait_for_greeting(
 ) -> Result<Channel, LaunchError> {
     let reply = read_until(channel, limit, |text| text.starts_with("fabtop-agent ")).await;
     match reply.map_err(|no_reply| no_reply.into_error(host))? {
-        (channel, greeting) if greeting.trim_end() == GREETING => Ok(channel),
+        (channel, greeting) if greeting.trim_end() == BANNER => Ok(channel),
         _ => Err(LaunchError::permanent(
             "the agent is from another build of fabtop",
             "give --agent an agent built from the same source",
@@ -285,7 +289,7 @@ mod tests {
     #[test]
     fn the_script_has_nothing_that_a_login_shell_would_rewrite() {
         let agents = Arc::new(AgentBinaries::load(&[]).unwrap());
-        for delivery in [Delivery::Direct, Delivery::SlurmStep] {
+        for delivery in [UploadMethod::Direct, UploadMethod::SlurmStep] {
             let text = Bootstrap::new(&agents, BootstrapAction::Serve, delivery).text();
             assert!(!text.contains(['\'', '!', '\\', '\n']), "{text}");
             assert!(text.len() < 4000, "csh takes no longer word");

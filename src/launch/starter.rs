@@ -13,7 +13,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::agent_binary::AgentBinaries;
-use super::bootstrap::{self, Bootstrap, BootstrapAction, Delivery, NoReply};
+use super::bootstrap::{self, Bootstrap, BootstrapAction, NoReply, UploadMethod};
 use super::channel::Channel;
 use super::error::{LaunchError, quote};
 use super::slurm::Slurm;
@@ -53,7 +53,7 @@ pub struct LaunchContext {
 }
 
 impl LaunchContext {
-    pub fn script(&self, delivery: Delivery) -> Bootstrap {
+    pub fn script(&self, delivery: UploadMethod) -> Bootstrap {
         Bootstrap::new(&self.agents, self.action, delivery)
     }
 }
@@ -160,7 +160,7 @@ async fn exec(
         LaunchError::on_head(what, &error, "check the command of --exec")
     })?;
 
-    let script = context.script(Delivery::Direct);
+    let script = context.script(UploadMethod::Direct);
     // In braces, so that the shell reads the whole script before it runs any. A write error means that the
     // command failed, and its output is read next.
     let _ = (channel

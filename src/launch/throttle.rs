@@ -18,7 +18,7 @@ pub struct Throttle {
     limit: AtomicUsize,
 }
 
-pub struct Slot<'a> {
+pub struct Permit<'a> {
     throttle: &'a Throttle,
     permit: Option<OwnedSemaphorePermit>,
 }
@@ -32,8 +32,8 @@ impl Throttle {
         }
     }
 
-    pub fn slot(&self) -> Slot<'_> {
-        Slot {
+    pub fn slot(&self) -> Permit<'_> {
+        Permit {
             throttle: self,
             permit: None,
         }
@@ -44,7 +44,7 @@ impl Throttle {
     }
 }
 
-impl Slot<'_> {
+impl Permit<'_> {
     /// Waits for a permit, and runs `work`. The permit is released early if `work` exceeds `max_hold`.
     pub async fn run<T>(&mut self, max_hold: Duration, work: impl Future<Output = T>) -> T {
         if self.permit.is_none() {

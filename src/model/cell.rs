@@ -134,7 +134,7 @@ pub struct Latency {
     recent_loss: f32,
     largest_packet: Option<std::num::NonZeroU16>,
     /// Bandwidth probes ran elsewhere at the time.
-    pub in_company: bool,
+    pub under_load: bool,
 }
 
 /// Which packets a path loses.
@@ -169,7 +169,7 @@ impl Latency {
     pub(super) fn new(
         train: &Train,
         before: Option<&Self>,
-        company: u16,
+        concurrent_bursts: u16,
         at: Moment,
     ) -> Option<Self> {
         let mut sorted = train.round_trips.clone();
@@ -193,7 +193,7 @@ impl Latency {
             recent_sent,
             recent_loss,
             largest_packet: train.largest_packet.and_then(std::num::NonZeroU16::new),
-            in_company: company > 0,
+            under_load: concurrent_bursts > 0,
         })
     }
 
@@ -238,20 +238,20 @@ pub struct Bandwidth {
     at: Stamp,
     kilobits_per_second: u32,
     /// The most bandwidth probes that ran beside this one.
-    pub company: u16,
+    pub concurrent_bursts: u16,
     pub streams: u8,
     /// A core or the number of streams was the limit, so the network can carry at least this.
     pub cpu_bound: bool,
 }
 
 impl Bandwidth {
-    pub(super) fn new(burst: &Burst, company: u16, at: Moment) -> Self {
+    pub(super) fn new(burst: &Burst, concurrent_bursts: u16, at: Moment) -> Self {
         Self {
             at: at.into(),
             kilobits_per_second: u32::try_from(burst.rate.0 / 1000)
                 .unwrap_or(u32::MAX)
                 .max(1),
-            company,
+            concurrent_bursts,
             streams: burst.streams,
             cpu_bound: burst.cpu_bound,
         }

@@ -60,19 +60,21 @@ pub enum Change {
         rail: RailId,
         typical: Typical,
     },
-    /// `company` counts the bandwidth probes that ran beside it: a retest has none.
+    /// `concurrent_bursts` counts the bandwidth probes that ran beside it: a retest has none.
     Train {
         rail: RailId,
         pair: Pair,
         train: Train,
-        company: u16,
+        #[serde(rename = "company")]
+        concurrent_bursts: u16,
         traffic: Bytes,
     },
     Burst {
         rail: RailId,
         pair: Pair,
         burst: Burst,
-        company: u16,
+        #[serde(rename = "company")]
+        concurrent_bursts: u16,
         traffic: Bytes,
     },
     Missed {
@@ -95,7 +97,9 @@ pub enum Change {
 impl Cluster {
     pub fn apply(&mut self, change: &Change, now: Moment) {
         match change {
-            Change::Facts { host, facts } => self.hosts[host.index()].introduce((**facts).clone()),
+            Change::Facts { host, facts } => {
+                self.hosts[host.index()].update_facts((**facts).clone())
+            }
             Change::Down { host, reason } => self.hosts[host.index()].go_down(reason),
             Change::Alias { host, of } => self.hosts[host.index()].become_alias(*of),
             Change::Listening {
@@ -117,7 +121,7 @@ impl Cluster {
                 Some(known) => known.layout.clone_from(layout),
                 None => self.rails.push(Rail::new(layout.clone())),
             },
-            Change::Rails(layouts) => self.lay_rails(layouts),
+            Change::Rails(layouts) => self.replace_rails(layouts),
             Change::Typical { rail, typical } => {
                 self.rails[rail.index()].typical.clone_from(typical)
             }
@@ -125,21 +129,21 @@ impl Cluster {
                 rail,
                 pair,
                 train,
-                company,
+                concurrent_bursts,
                 traffic,
             } => {
                 self.traffic += *traffic;
-                self.record_train(*rail, *pair, train, *company, now);
+                self.record_train(*rail, *pair, train, *concurrent_bursts, now);
             }
             Change::Burst {
                 rail,
                 pair,
                 burst,
-                company,
+                concurrent_bursts,
                 traffic,
             } => {
                 self.traffic += *traffic;
-                self.record_burst(*rail, *pair, burst, *company, now);
+                self.record_burst(*rail, *pair, burst, *concurrent_bursts, now);
             }
             Change::Missed {
                 rail,
@@ -170,7 +174,7 @@ impl Cluster {
         }
     }
 
-    fn lay_rails(&mut self, layouts: &[Layout]) {
+    fn replace_rails(&mut self, layouts: &[Layout]) {
         let is_same = |a: &Layout, b: &Layout| a.network == b.network && a.transport == b.transport;
         let mut old = std::mem::take(&mut self.rails).into_iter();
         for layout in layouts.iter().cloned() {
@@ -183,13 +187,21 @@ impl Cluster {
             .take_if(|open| open.rail.index() >= layouts.len());
     }
 
-    fn record_train(&mut self, rail: RailId, pair: Pair, train: &Train, company: u16, now: Moment) {
+    fn record_train(
+        &mut self,
+        rail: RailId,
+        pair: Pair,
+        train: &Train,
+        concurrent_bursts: u16,
+        now: Moment,
+    ) {
         let cell = self.rails[rail.index()].matrix.entry(pair);
-        let Some(latency) = Latency::new(train, cell.latency.measured(), company, now) else {
+        let Some(latency) = Latency::new(train, cell.latency.measured(), concurrent_bursts, now)
+        else {
             return;
         };
         cell.latency = Slot::Measured(latency);
-        self.rails[rail.index()].has_seen_narrow_path |= latency.largest_packet().is_some();
+        self.rails[rail.index()].has_seen_black_hole |= latency.largest_packet().is_some();
         self.round_trips.record(&train.round_trips);
         self.hosts[pair.from.index()]
             .round_trips
@@ -204,9 +216,16 @@ impl Cluster {
         }
     }
 
-    fn record_burst(&mut self, rail: RailId, pair: Pair, burst: &Burst, company: u16, now: Moment) {
+    fn record_burst(
+        &mut self,
+        rail: RailId,
+        pair: Pair,
+        burst: &Burst,
+        concurrent_bursts: u16,
+        now: Moment,
+    ) {
         let cell = self.rails[rail.index()].matrix.entry(pair);
-        cell.bandwidth = Slot::Measured(Bandwidth::new(burst, company, now));
+        cell.bandwidth = Slot::Measured(Bandwidth::new(burst, concurrent_bursts, now));
         if let Some(trace) = self
             .inspection
             .as_mut()

@@ -68,7 +68,7 @@ impl LinkSpeed {
     pub fn of_host(cluster: &Cluster, rail: RailId, host: HostId) -> Self {
         let attachment = cluster[rail].layout.attachments(host).first();
         let reported = attachment.and_then(|own| cluster[host].port(&own.port)?.facts.link.speed);
-        let configured = cluster.stated_rate(host);
+        let configured = cluster.configured_rate(host);
         Self {
             line_rate: configured.or(reported),
             reported,

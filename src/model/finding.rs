@@ -10,7 +10,7 @@ use crate::units::{Moment, Watts};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Verdict {
-    /// Every confirmed finding of the run, also those that have cleared; the gravest kind first.
+    /// Every confirmed finding of the run, also those that have cleared; the most severe kind first.
     pub findings: Vec<Seen>,
     /// They inform, and don't change the exit code.
     pub notes: Vec<Note>,
@@ -125,7 +125,7 @@ impl CulpritPort {
     }
 }
 
-/// The gravest first.
+/// The most severe first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {

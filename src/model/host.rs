@@ -116,7 +116,7 @@ impl Host {
         let mut layers = vec![port];
         let mut next = 0;
         while let Some(&upper) = layers.get(next) {
-            for lower in self.port_facts().filter(|lower| upper.rests_on(lower)) {
+            for lower in self.port_facts().filter(|lower| upper.is_stacked_on(lower)) {
                 if layers.iter().all(|known| known.name != lower.name) {
                     layers.push(lower);
                 }
@@ -129,7 +129,7 @@ impl Host {
     /// The lowest layer of a port, where the cable is. Of a bond, its fastest member.
     pub fn nic<'a>(&'a self, port: &'a PortFacts) -> &'a PortFacts {
         let layers = self.layers(port);
-        let is_lowest = |upper: &&PortFacts| !layers.iter().any(|lower| upper.rests_on(lower));
+        let is_lowest = |upper: &&PortFacts| !layers.iter().any(|lower| upper.is_stacked_on(lower));
         let lowest = layers.iter().copied().filter(is_lowest);
         lowest.max_by_key(|nic| nic.link.speed).unwrap_or(port)
     }
@@ -155,7 +155,7 @@ impl Host {
         if port.routed_via.is_empty() {
             return vec![port];
         }
-        let uplinks = self.port_facts().filter(|lower| port.rests_on(lower));
+        let uplinks = self.port_facts().filter(|lower| port.is_stacked_on(lower));
         uplinks.collect()
     }
 
@@ -190,7 +190,7 @@ impl Host {
     }
 
     /// Takes new facts. Ports that are still there keep their history.
-    pub(super) fn introduce(&mut self, mut facts: HostFacts) {
+    pub(super) fn update_facts(&mut self, mut facts: HostFacts) {
         let mut known = std::mem::take(&mut self.ports);
         for facts in std::mem::take(&mut facts.ports) {
             let place = known.iter().position(|port| port.facts.name == facts.name);
@@ -261,7 +261,7 @@ mod tests {
 
     fn gbps_of_first(ports: &[PortFacts]) -> Option<u64> {
         let mut host = Host::new(HostSpec::named("n1".to_owned()));
-        host.introduce(HostFacts {
+        host.update_facts(HostFacts {
             ports: ports.to_vec(),
             ..HostFacts::default()
         });

@@ -25,7 +25,7 @@ impl HostId {
     }
 }
 
-/// A host as the user stated it. Recordings store it by field name.
+/// A host as the user configured it. Recordings store it by field name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HostSpec {

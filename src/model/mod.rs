@@ -146,7 +146,7 @@ impl Cluster {
     }
 
     /// Every host has come up or failed. The last to be dialled are looked at first.
-    pub fn all_are_in(&self) -> bool {
+    pub fn all_have_answered(&self) -> bool {
         let mut hosts = self.hosts.iter().rev();
         hosts.all(|host| host.state != HostState::Connecting)
     }
@@ -173,13 +173,13 @@ impl Cluster {
         self.started + moment.since_start()
     }
 
-    /// The line rate that the user stated for a host.
-    pub fn stated_rate(&self, host: HostId) -> Option<BitsPerSec> {
+    /// The line rate that the user configured for a host.
+    pub fn configured_rate(&self, host: HostId) -> Option<BitsPerSec> {
         let own = self[host].spec.expect_bandwidth;
         own.or(self.settings.expect_bandwidth)
     }
 
-    /// The line rate of a host on a rail: as stated, else as its port reports.
+    /// The line rate of a host on a rail: as configured, else as its port reports.
     pub fn line_rate(&self, rail: RailId, host: HostId) -> Option<BitsPerSec> {
         LinkSpeed::of_host(self, rail, host).line_rate
     }

@@ -28,7 +28,7 @@ pub struct Rail {
     pub matrix: Matrix,
     pub typical: Typical,
     /// Some path drops, or once dropped, full-size packets.
-    pub(super) has_seen_narrow_path: bool,
+    pub(super) has_seen_black_hole: bool,
 }
 
 impl Rail {
@@ -37,14 +37,14 @@ impl Rail {
             layout,
             matrix: Matrix::default(),
             typical: Typical::default(),
-            has_seen_narrow_path: false,
+            has_seen_black_hole: false,
         }
     }
 
     /// The pair's latest train found that full-size packets don't pass.
-    pub fn is_narrow(&self, pair: Pair) -> bool {
+    pub fn has_mtu_black_hole(&self, pair: Pair) -> bool {
         let largest_packet = || self.matrix.get(pair)?.latency.measured()?.largest_packet();
-        self.has_seen_narrow_path && largest_packet().is_some()
+        self.has_seen_black_hole && largest_packet().is_some()
     }
 }
 

@@ -12,7 +12,7 @@ use crate::wire::facts::{HostFacts, Link};
 use crate::wire::ports::PortsSample;
 use crate::wire::power::{Draw, PowerSample};
 use crate::wire::probe::{Burst, Failure, Measurement, Outcome, Train};
-use crate::wire::script::{Fault, Report, ScriptMessage};
+use crate::wire::script::{ScriptError, ScriptMessage, ScriptReport};
 
 const DAY: Duration = Duration::from_hours(24);
 const YEAR: Duration = Duration::from_hours(365 * 24);
@@ -136,7 +136,7 @@ impl Invalid {
                 ..PowerSample::default()
             })),
             Message::Script(ScriptMessage::Report(id, _)) => {
-                let fault = Fault { peer: None, reason };
+                let fault = ScriptError { peer: None, reason };
                 Message::Script(ScriptMessage::Report(*id, Err(fault)))
             }
             Message::Facts(_) | Message::Ports(_) | Message::Script(_) | Message::Pong => {
@@ -244,7 +244,7 @@ fn power(sample: &PowerSample) -> Checked {
     for watts in known.chain(sample.gpus.iter().filter_map(|gpu| gpu.watts)) {
         within("a power reading", watts, Watts(0.0)..=MAX_WATTS)?;
     }
-    let residency = (sample.evidence.sleep.as_ref()).and_then(|sleep| sleep.residency);
+    let residency = (sample.evidence.cstates.as_ref()).and_then(|cstates| cstates.residency);
     let clocks = sample.gpus.iter().filter_map(|gpu| gpu.clock);
     let mut shares = clocks.chain(residency).chain(sample.cpu_busy);
     shares.try_for_each(|share| within("a percentage", share, Share(0.0)..=MAX_SHARE))
@@ -284,7 +284,7 @@ fn burst(burst: &Burst) -> Checked {
     at_least("the number of streams", burst.streams, 1)
 }
 
-fn report(report: &Report) -> Checked {
+fn report(report: &ScriptReport) -> Checked {
     at_most("a script's duration", report.elapsed.max(report.cpu), DAY)?;
     let traffic = report.sent.max(report.received);
     at_most("a script's traffic", traffic, MAX_SCRIPT_TRAFFIC)?;

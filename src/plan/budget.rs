@@ -17,7 +17,7 @@ const RETEST_OVERRUN: Duration = Duration::from_secs(3);
 pub(super) const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// How long a budget takes to cover this much load.
-pub fn time_to_earn(load: Duration, budget: Share) -> Duration {
+pub fn budget_period(load: Duration, budget: Share) -> Duration {
     let time = Duration::try_from_secs_f64(load.as_secs_f64() / budget.0);
     time.map_or(FOREVER, |time| time.min(FOREVER))
 }
@@ -44,15 +44,15 @@ impl TimeBudget {
         }
     }
 
-    pub fn time_to_earn(&self, load: Duration) -> Duration {
-        time_to_earn(load, self.share)
+    pub fn budget_period(&self, load: Duration) -> Duration {
+        budget_period(load, self.share)
     }
 
     pub fn allows(&self, job: Job, now: Moment) -> bool {
         let max_overrun = match job.purpose {
-            Purpose::Opening | Purpose::Routine => ROUTINE_OVERRUN,
+            Purpose::FirstSweep | Purpose::Routine => ROUTINE_OVERRUN,
             Purpose::Recheck => RECHECK_OVERRUN,
-            Purpose::Thinned { .. } | Purpose::Retest => RETEST_OVERRUN,
+            Purpose::LimitedLoad { .. } | Purpose::Retest => RETEST_OVERRUN,
         };
         job.pair.hosts().iter().all(|host| {
             let time_to_drain = self.buckets[host.index()].empty_at.since(now);
@@ -61,7 +61,7 @@ impl TimeBudget {
     }
 
     pub fn charge(&mut self, pair: Pair, load: Duration, now: Moment) {
-        let cost = self.time_to_earn(load);
+        let cost = self.budget_period(load);
         for host in pair.hosts() {
             let bucket = &mut self.buckets[host.index()];
             if now.since(*bucket.first_burst.get_or_insert(now)) > GRACE_PERIOD {
@@ -179,7 +179,7 @@ mod tests {
     #[test]
     fn a_huge_load_exhausts_any_budget_without_overflow() {
         for share in [0.0, 0.02, 1.0].map(Share) {
-            assert_eq!(time_to_earn(Duration::MAX, share), FOREVER);
+            assert_eq!(budget_period(Duration::MAX, share), FOREVER);
             assert_eq!(allowed_after(Duration::MAX, share), []);
         }
     }

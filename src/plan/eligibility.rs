@@ -59,7 +59,7 @@ impl<'a> Eligibility<'a> {
         };
         if hosts.iter().all(is_ready) {
             Ok(())
-        } else if job.purpose == Purpose::Opening {
+        } else if job.purpose == Purpose::FirstSweep {
             // Only the first sweep must be complete.
             Err(Ineligible::Wait)
         } else {
@@ -96,7 +96,7 @@ impl<'a> Eligibility<'a> {
             return Err(Ineligible::Skip(Some(Gap::Busy)));
         }
         // TCP would only hang on a path that drops full-size packets.
-        if cluster[job.rail].is_narrow(job.pair) {
+        if cluster[job.rail].has_mtu_black_hole(job.pair) {
             return Err(Ineligible::Skip(None));
         }
         Ok(())

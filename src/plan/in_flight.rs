@@ -56,7 +56,7 @@ impl InFlight {
     /// Whether starting the job keeps it, and every running probe, within its limit of concurrent
     /// bursts.
     pub fn has_room_for(&self, job: Job) -> bool {
-        let is_ok_for_job = self.bursts <= usize::from(job.purpose.company());
+        let is_ok_for_job = self.bursts <= usize::from(job.purpose.concurrent_bursts());
         let is_ok_for_others = || {
             self.burst_limits
                 .values()
@@ -80,9 +80,9 @@ impl InFlight {
         self.probes.push(probe);
         let own = usize::from(job.metric == Metric::Bandwidth);
         self.bursts += own;
-        if job.purpose.company() < u16::MAX {
+        if job.purpose.concurrent_bursts() < u16::MAX {
             self.burst_limits
-                .insert(id, usize::from(job.purpose.company()) + own);
+                .insert(id, usize::from(job.purpose.concurrent_bursts()) + own);
         }
         id
     }

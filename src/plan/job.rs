@@ -13,34 +13,34 @@ pub struct Job {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// Part of the first sweep.
-    Opening,
+    FirstSweep,
     /// Keeps the heatmap current.
     Routine,
     /// Checks whether a known fault is still there.
     Recheck,
     /// Measures again, with at most this many concurrent bursts.
-    Thinned { company: u16 },
+    LimitedLoad { concurrent_bursts: u16 },
     /// Measures thoroughly, with no concurrent burst.
     Retest,
 }
 
 impl Purpose {
     /// The most bursts that may run at the same time as the job.
-    pub fn company(self) -> u16 {
+    pub fn concurrent_bursts(self) -> u16 {
         match self {
-            Self::Opening | Self::Routine | Self::Recheck => u16::MAX,
-            Self::Thinned { company } => company,
+            Self::FirstSweep | Self::Routine | Self::Recheck => u16::MAX,
+            Self::LimitedLoad { concurrent_bursts } => concurrent_bursts,
             Self::Retest => 0,
         }
     }
 
     /// The job tests a suspect that is not yet a finding.
     pub fn is_retest(self) -> bool {
-        matches!(self, Self::Thinned { .. } | Self::Retest)
+        matches!(self, Self::LimitedLoad { .. } | Self::Retest)
     }
 
     /// The job tests a suspect or a finding, and runs before the sweeps.
     pub fn is_urgent(self) -> bool {
-        !matches!(self, Self::Opening | Self::Routine)
+        !matches!(self, Self::FirstSweep | Self::Routine)
     }
 }

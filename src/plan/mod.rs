@@ -17,14 +17,14 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-pub use self::budget::time_to_earn;
+pub use self::budget::budget_period;
 use self::budget::{FOREVER, TrafficCap};
 use self::in_flight::{InFlight, RunningProbe};
 pub use self::job::{Job, Purpose};
 pub use self::liveness::Liveness;
 use self::pairing::Pairing;
 use self::params::ProbeParams;
-pub use self::params::THOROUGH_PACKETS;
+pub use self::params::RETEST_PACKETS;
 use self::queue::JobQueue;
 use self::routine::Routine;
 use self::sweep::SweepProgress;
@@ -130,7 +130,7 @@ impl Planner {
     /// the next, and a run that is short of time still names some culprits.
     pub fn enqueue(&mut self, job: Job) {
         match job.purpose {
-            Purpose::Opening | Purpose::Routine => self.queue.push(job),
+            Purpose::FirstSweep | Purpose::Routine => self.queue.push(job),
             Purpose::Recheck => self.urgent.push_back(job),
             _ if self.has_just_retested => self.urgent.push_front(job),
             _ => {
@@ -213,7 +213,7 @@ impl Planner {
                 let failure =
                     Failure::Error("the probe timed out: its agent sent no result".to_owned());
                 self.skip(job, Some(Gap::Probe(failure)));
-            } else if job.purpose == Purpose::Opening {
+            } else if job.purpose == Purpose::FirstSweep {
                 self.queue.push(job);
             } else {
                 self.skip(job, None);
@@ -274,7 +274,7 @@ impl Planner {
         if let Some(routine) = &mut self.routine {
             routine.charge(cluster, &probe, outcome.load, now);
         }
-        if (job.purpose, job.metric) == (Purpose::Opening, Metric::Latency)
+        if (job.purpose, job.metric) == (Purpose::FirstSweep, Metric::Latency)
             && outcome.result.is_ok()
         {
             self.last_first_sweep_train = now;

@@ -7,7 +7,7 @@ use super::job::{Job, Purpose};
 use crate::model::{Cluster, Metric, Transport};
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::probe::{
-    Failure, LONGEST_PING, MOST_STREAMS, Measurement, Method, Outcome, Probe, Route, Streams,
+    Failure, MAX_PING_SIZE, MAX_STREAMS, Measurement, Method, Outcome, Probe, Route, Streams,
     TrainParams,
 };
 
@@ -17,7 +17,7 @@ const ROUTINE_PACKETS: u16 = 32;
 /// Few, since a continuous run sends them all the time.
 const ROUTINE_LONG_PINGS: u16 = 4;
 /// Enough to distinguish a loss of 1% from none, in both directions.
-pub const THOROUGH_PACKETS: u16 = 2000;
+pub const RETEST_PACKETS: u16 = 2000;
 
 /// The pace of full-size packets, as a share of the pair's measured rate. Before any burst it is a
 /// small share of the line rate, since a policer may allow far less than that.
@@ -67,7 +67,7 @@ impl ProbeParams {
         const OVERHEAD: u64 = 200;
         const MTU_SEARCH: u64 = 20_000;
         let train = self.train(cluster, job, endpoints);
-        let size = train.mtu.unwrap_or(u32::MAX).min(LONGEST_PING.into());
+        let size = train.mtu.unwrap_or(u32::MAX).min(MAX_PING_SIZE.into());
         let long = u64::from(train.long_pings + train.segments);
         Bytes((u64::from(train.pings) + long) * OVERHEAD + long * u64::from(size) + MTU_SEARCH)
     }
@@ -98,7 +98,7 @@ impl ProbeParams {
                 source: endpoints.source.clone(),
                 target: endpoints.target,
             },
-            patience: self.timeout(cluster, job),
+            timeout: self.timeout(cluster, job),
             method,
             limit,
         })
@@ -116,7 +116,7 @@ impl ProbeParams {
             for host in job.pair.hosts() {
                 let history = &mut self.history[host.index()];
                 history.ran_out_of_streams =
-                    burst.cpu_bound && burst.streams == MOST_STREAMS && burst.flow_limit.is_some();
+                    burst.cpu_bound && burst.streams == MAX_STREAMS && burst.flow_limit.is_some();
                 history.has_retransmitted |= burst.retransmitted.is_some_and(|share| share.0 > 0.0);
             }
         }
@@ -124,9 +124,9 @@ impl ProbeParams {
 
     fn train(&self, cluster: &Cluster, job: Job, endpoints: &Endpoints<'_>) -> TrainParams {
         let (pings, long_pings) = match job.purpose {
-            Purpose::Opening => (self.first_sweep_packets, self.first_sweep_packets / 2),
-            Purpose::Routine | Purpose::Thinned { .. } => (ROUTINE_PACKETS, ROUTINE_LONG_PINGS),
-            Purpose::Recheck | Purpose::Retest => (THOROUGH_PACKETS, THOROUGH_PACKETS / 2),
+            Purpose::FirstSweep => (self.first_sweep_packets, self.first_sweep_packets / 2),
+            Purpose::Routine | Purpose::LimitedLoad { .. } => (ROUTINE_PACKETS, ROUTINE_LONG_PINGS),
+            Purpose::Recheck | Purpose::Retest => (RETEST_PACKETS, RETEST_PACKETS / 2),
         };
         let is_thorough = matches!(job.purpose, Purpose::Recheck | Purpose::Retest);
         // Between agents on one machine no frame is ever sent.
@@ -173,7 +173,7 @@ impl ProbeParams {
         match (job.purpose, job.metric) {
             (Purpose::Retest, _) => LONG_TIMEOUT,
             _ if self.history[job.pair.to.index()].last_probe_was_blocked => SHORT_TIMEOUT,
-            (Purpose::Opening, _) | (_, Metric::Bandwidth) => TIMEOUT,
+            (Purpose::FirstSweep, _) | (_, Metric::Bandwidth) => TIMEOUT,
             _ if has_worked() => LONG_TIMEOUT,
             _ => TIMEOUT,
         }

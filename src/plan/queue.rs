@@ -38,7 +38,7 @@ impl QueuedJob {
             partner,
             rail: job.rail,
             sends,
-            is_first_sweep: job.purpose == Purpose::Opening,
+            is_first_sweep: job.purpose == Purpose::FirstSweep,
         };
         [(from, entry(to, true)), (to, entry(from, false))]
     }
@@ -54,7 +54,7 @@ impl QueuedJob {
             },
             metric,
             purpose: if self.is_first_sweep {
-                Purpose::Opening
+                Purpose::FirstSweep
             } else {
                 Purpose::Routine
             },

@@ -45,7 +45,7 @@ impl Routine {
     /// Charges a probe that kept its hosts' ports loaded for `load`, and pauses its sender.
     pub fn charge(&mut self, cluster: &Cluster, probe: &RunningProbe, load: Duration, now: Moment) {
         let job = probe.job;
-        let pause = |load| self.budget.time_to_earn(load).mul_f64(PAUSE_FACTOR);
+        let pause = |load| self.budget.budget_period(load).mul_f64(PAUSE_FACTOR);
         let pause = match (job.metric, cluster[job.rail].layout.transport) {
             (Metric::Latency, Transport::Tcp) => self.train_pause,
             // perftest spins on a core for as long as it runs.

@@ -42,7 +42,7 @@ pub fn jobs(
                 rail,
                 pair,
                 metric,
-                purpose: Purpose::Opening,
+                purpose: Purpose::FirstSweep,
             };
             let layout = &cluster[rail].layout;
             match layout.wiring {
@@ -100,9 +100,9 @@ impl SweepProgress {
     pub fn count(&mut self, job: Job) {
         match job.purpose {
             _ if job.metric != self.metric => {}
-            Purpose::Opening => self.first_done += 1,
+            Purpose::FirstSweep => self.first_done += 1,
             Purpose::Routine => self.routine_done += 1,
-            Purpose::Recheck | Purpose::Thinned { .. } | Purpose::Retest => {}
+            Purpose::Recheck | Purpose::LimitedLoad { .. } | Purpose::Retest => {}
         }
     }
 

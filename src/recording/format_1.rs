@@ -78,5 +78,5 @@ fn has_swept(cluster: &Cluster) -> bool {
         true => cluster.progress.sweep > 0,
         false => !cluster.verdict.not_tested.is_empty(),
     };
-    has_begun && cluster.progress.has_swept() && cluster.all_are_in()
+    has_begun && cluster.progress.has_swept() && cluster.all_have_answered()
 }

@@ -62,7 +62,7 @@ impl Header {
 
 /// Each later line.
 #[derive(Serialize, Deserialize)]
-struct Entry {
+struct RecordedChange {
     at: Moment,
     change: Change,
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use color_eyre::Result;
 use color_eyre::eyre::WrapErr;
 
-use super::reader::{Next, Place, Reader};
-use super::{Entry, format_1};
+use super::reader::{FilePosition, Next, Reader};
+use super::{RecordedChange, format_1};
 use crate::model::{Cell, Change, Cluster, Pair, RailId, RunStage, validate};
 use crate::units::Moment;
 
@@ -21,24 +21,24 @@ const HOST_MEMORY: usize = 32 << 10;
 pub struct Player {
     path: PathBuf,
     reader: Reader,
-    state: State,
+    state: Checkpoint,
     /// Read, and not yet due.
-    upcoming: Option<Entry>,
+    upcoming: Option<RecordedChange>,
     /// Earlier states to seek from, in order. The first is the start.
-    checkpoints: Vec<State>,
+    checkpoints: Vec<Checkpoint>,
     inspected: Option<(RailId, Pair)>,
     now: Moment,
     length: Moment,
-    torn: bool,
+    truncated: bool,
     /// `Finished` or `CutShort`.
     last_stage: RunStage,
 }
 
 /// The cluster after the lines up to `place`.
 #[derive(Clone)]
-struct State {
+struct Checkpoint {
     cluster: Cluster,
-    place: Place,
+    place: FilePosition,
     /// The time of the last of those lines.
     changed: Moment,
     format: u32,
@@ -64,8 +64,8 @@ impl Player {
     }
 
     /// The file ends in mid-line, and plays up to there.
-    pub fn is_torn(&self) -> bool {
-        self.torn
+    pub fn is_truncated(&self) -> bool {
+        self.truncated
     }
 
     /// Goes forward or back to `moment`, or to the end if that comes first.
@@ -85,7 +85,7 @@ impl Player {
 
     fn scan(path: &Path) -> Result<Self> {
         let (mut reader, header) = Reader::open(path)?;
-        let mut state = State {
+        let mut state = Checkpoint {
             format: header.fabtop_recording,
             cluster: header
                 .into_cluster()
@@ -96,11 +96,11 @@ impl Player {
         let mut checkpoints = vec![state.clone()];
         let mut spacing = CHECKPOINT_SPACING.max(reader.size() / MAX_CHECKPOINTS);
         let mut next_checkpoint = state.place.bytes + spacing;
-        let torn = loop {
+        let truncated = loop {
             match reader.next()? {
-                Next::Entry(entry) => state.apply(&entry, &reader)?,
+                Next::RecordedChange(entry) => state.apply(&entry, &reader)?,
                 Next::End => break false,
-                Next::Tear => break true,
+                Next::Truncated => break true,
             }
             if state.place.bytes >= next_checkpoint {
                 checkpoints.push(state.clone());
@@ -112,7 +112,7 @@ impl Player {
             }
         };
         let length = state.changed;
-        let last_stage = match state.is_finished() && !torn {
+        let last_stage = match state.is_finished() && !truncated {
             true => RunStage::Finished,
             false => RunStage::CutShort,
         };
@@ -128,7 +128,7 @@ impl Player {
             inspected: None,
             now: Moment::START,
             length,
-            torn,
+            truncated,
             last_stage,
         };
         player.play()?;
@@ -156,8 +156,8 @@ impl Player {
             let entry = match self.upcoming.take() {
                 Some(entry) => entry,
                 None => match self.reader.next()? {
-                    Next::Entry(entry) => entry,
-                    Next::End | Next::Tear => {
+                    Next::RecordedChange(entry) => entry,
+                    Next::End | Next::Truncated => {
                         self.state.cluster.verdict.status.stage = self.last_stage;
                         return Ok(());
                     }
@@ -173,9 +173,9 @@ impl Player {
     }
 }
 
-impl State {
+impl Checkpoint {
     /// Takes the line that `reader` read last.
-    fn apply(&mut self, entry: &Entry, reader: &Reader) -> Result<()> {
+    fn apply(&mut self, entry: &RecordedChange, reader: &Reader) -> Result<()> {
         validate::time(entry.at.since_start())
             .and(validate::change(&self.cluster, &entry.change))
             .map_err(|cause| reader.damaged(cause))?;

@@ -8,7 +8,7 @@ use color_eyre::eyre::{bail, ensure, eyre};
 use color_eyre::{Report, Result, Section};
 use serde::Deserialize;
 
-use super::{Entry, FORMAT, Header, MAX_LINE_MIB};
+use super::{FORMAT, Header, MAX_LINE_MIB, RecordedChange};
 use crate::text::printable;
 
 const NOT_A_RECORDING: &str = "it is not a recording of fabtop";
@@ -19,22 +19,22 @@ pub struct Reader {
     file: BufReader<File>,
     /// The size when it was opened: a run may still be adding to it.
     size: u64,
-    place: Place,
+    place: FilePosition,
     line: Vec<u8>,
 }
 
 /// How far a reader has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct FilePosition {
     pub bytes: u64,
     lines: u64,
 }
 
 pub enum Next {
-    Entry(Entry),
+    RecordedChange(RecordedChange),
     End,
     /// The last line breaks off.
-    Tear,
+    Truncated,
 }
 
 /// Read first, since the rest of a later format may have any shape.
@@ -53,7 +53,7 @@ impl Reader {
         let mut reader = Self {
             file: BufReader::with_capacity(1 << 16, File::open(path)?),
             size: metadata.len(),
-            place: Place::default(),
+            place: FilePosition::default(),
             line: Vec::new(),
         };
         let header = reader.header()?;
@@ -88,14 +88,14 @@ impl Reader {
             return Ok(Next::End);
         }
         let error = match serde_json::from_slice(self.line.trim_ascii()) {
-            Ok(entry) => return Ok(Next::Entry(entry)),
+            Ok(entry) => return Ok(Next::RecordedChange(entry)),
             Err(error) => error,
         };
-        // An editor adds a newline to a torn end, and a crash may pad it with zeros.
+        // An editor adds a newline to a truncated end, and a crash may pad it with zeros.
         let breaks_off = error.is_eof() || !self.line.ends_with(b"\n");
         let damage = self.unreadable(&error);
         if breaks_off && !self.read_line()? {
-            Ok(Next::Tear)
+            Ok(Next::Truncated)
         } else {
             Err(damage)
         }
@@ -105,11 +105,11 @@ impl Reader {
         self.size
     }
 
-    pub fn place(&self) -> Place {
+    pub fn place(&self) -> FilePosition {
         self.place
     }
 
-    pub fn go_to(&mut self, place: Place) -> Result<()> {
+    pub fn go_to(&mut self, place: FilePosition) -> Result<()> {
         self.file.seek(SeekFrom::Start(place.bytes))?;
         self.place = place;
         Ok(())

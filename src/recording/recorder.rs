@@ -11,7 +11,7 @@ use std::time::Duration;
 use color_eyre::eyre::eyre;
 use color_eyre::{Report, Result, Section};
 
-use super::{Entry, FORMAT, Header, MAX_LINE_MIB};
+use super::{FORMAT, Header, MAX_LINE_MIB, RecordedChange};
 use crate::model::{Change, Cluster};
 use crate::units::Moment;
 
@@ -88,10 +88,12 @@ impl Recorder {
         };
         self.latest = self.latest.max(now);
         let at = self.latest;
-        writer.queue(&Entry { at, change }).map_err(|error| {
-            self.writer = None;
-            stopped(&self.path, &error)
-        })
+        writer
+            .queue(&RecordedChange { at, change })
+            .map_err(|error| {
+                self.writer = None;
+                stopped(&self.path, &error)
+            })
     }
 
     /// Writes what is left.
@@ -107,7 +109,7 @@ impl Recorder {
 }
 
 impl Writer {
-    fn queue(&self, entry: &Entry) -> io::Result<()> {
+    fn queue(&self, entry: &RecordedChange) -> io::Result<()> {
         if let Ok(Err(error)) = self.outcome.try_recv() {
             return Err(error);
         }

@@ -11,16 +11,16 @@ use crate::report::sample::{self, seconds};
 use crate::units::Bytes;
 
 struct Tape {
-    _folder: TempDir,
+    _directory: TempDir,
     path: PathBuf,
 }
 
 impl Tape {
     fn blank() -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         Self {
-            path: folder.path().join("run.jsonl"),
-            _folder: folder,
+            path: directory.path().join("run.jsonl"),
+            _directory: directory,
         }
     }
 
@@ -75,7 +75,7 @@ fn seeking_either_way_gives_the_cluster_as_it_was() {
     let tape = Tape::of(changes.clone());
     let mut player = Player::open(&tape.path).unwrap();
     assert_eq!(player.length(), seconds(changes.len() as u64));
-    assert!(!player.is_torn());
+    assert!(!player.is_truncated());
 
     let mut random = fastrand::Rng::with_seed(1);
     let jumps = (0..20).map(|_| random.usize(..=changes.len()));
@@ -112,9 +112,9 @@ fn a_torn_end_plays_up_to_the_tear() {
     let whole = tape.text();
     for cut in 2..70 {
         for ending in ["", "\n", "\r\n\r\n", "\0\0\0"] {
-            let torn = format!("{}{ending}", &whole[..whole.len() - cut]);
-            let player = tape.play(torn).unwrap();
-            assert!(player.is_torn());
+            let truncated = format!("{}{ending}", &whole[..whole.len() - cut]);
+            let player = tape.play(truncated).unwrap();
+            assert!(player.is_truncated());
             assert_eq!(player.cluster().verdict.findings.len(), 1);
         }
     }
@@ -141,7 +141,7 @@ fn a_file_that_an_editor_saved_plays_like_the_original() {
     let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n\r\n"));
     let player = tape.play(saved.trim_end()).unwrap();
     assert_eq!(figures(player.cluster()), expected);
-    assert!(!player.is_torn());
+    assert!(!player.is_truncated());
 }
 
 #[test]

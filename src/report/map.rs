@@ -94,7 +94,7 @@ impl Map {
     }
 }
 
-/// The states on the maps that need a legend, the gravest first.
+/// The states on the maps that need a legend, the most severe first.
 pub fn states(maps: &[Map]) -> impl Iterator<Item = State> {
     let cells = maps.iter().flat_map(|map| map.rows.iter().flatten());
     let states = cells.filter_map(|cell| match cell.grade {

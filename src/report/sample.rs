@@ -104,7 +104,7 @@ pub fn train(pair: Pair, round_trip: Nanos) -> Change {
             delivery: Some(Delivery { sent: 3, lost: 0 }),
             ..Train::default()
         },
-        company: 0,
+        concurrent_bursts: 0,
         traffic: Bytes(400),
     }
 }
@@ -118,7 +118,7 @@ pub fn burst(pair: Pair, rate: BitsPerSec) -> Change {
             streams: 1,
             ..Burst::default()
         },
-        company: 0,
+        concurrent_bursts: 0,
         traffic: Bytes(1_000_000),
     }
 }

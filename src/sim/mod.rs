@@ -71,7 +71,7 @@ impl Simulation {
         let site = Site {
             hosts,
             rack_size: (hosts / 4).next_power_of_two().clamp(4, 32),
-            racks_stated: true,
+            racks_configured: true,
             port_mbps: 100_000,
             glitches: 0.0005,
             ..Site::default()

@@ -12,7 +12,7 @@ use crate::model::HostId;
 use crate::units::{BitsPerSec, Bytes, Nanos, Share};
 use crate::wire::ports::Traffic;
 use crate::wire::probe::{
-    Burst, Delivery, Failure, MOST_STREAMS, Measurement, Outage, Outcome, Protocol, Streams, Train,
+    Burst, Delivery, Failure, MAX_STREAMS, Measurement, Outage, Outcome, Protocol, Streams, Train,
     TrainParams,
 };
 
@@ -320,14 +320,14 @@ impl SimNetwork {
             .map(BitsPerSec::from_mbps)
             .filter(|&limit| limit < rate);
         let is_tcp = matches!(path.probe.payload, Payload::Burst(_));
-        let most_streams = flow_limit.map(|limit| limit * f64::from(MOST_STREAMS));
+        let most_streams = flow_limit.map(|limit| limit * f64::from(MAX_STREAMS));
         let stream_limited = most_streams.filter(|&most| is_tcp && most < rate);
         // Only a search sees that the rate was still growing.
         let is_search = matches!(path.probe.payload, Payload::Burst(Streams::Search));
         let streams = flow_limit.map_or(1, |limit| rate.0.div_ceil(limit.0));
         Burst {
             rate: stream_limited.unwrap_or(rate),
-            streams: streams.min(MOST_STREAMS.into()) as u8,
+            streams: streams.min(MAX_STREAMS.into()) as u8,
             cpu_bound: cpu.is_some() || (stream_limited.is_some() && is_search),
             flow_limit,
             retransmitted: is_tcp.then(|| Share(path.loss(Packet::FullSpeedTcp))),

@@ -44,7 +44,7 @@ impl SimProbe {
                 Method::RdmaLatency(_, params) => Payload::RdmaLatency(params),
                 Method::RdmaBandwidth(_) => Payload::RdmaBandwidth,
             },
-            timeout: probe.patience,
+            timeout: probe.timeout,
             limit: probe.limit,
             stall: Duration::ZERO,
         })

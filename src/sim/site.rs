@@ -18,7 +18,7 @@ pub struct Site {
     /// Neighbouring hosts share a rack, whose switch has one uplink on each rail.
     pub rack_size: usize,
     /// The inventory gives each host's rack.
-    pub racks_stated: bool,
+    pub racks_configured: bool,
     pub rails: usize,
     pub rdma: bool,
     /// The rails have RDMA, and no addresses.
@@ -46,7 +46,7 @@ impl Default for Site {
         Self {
             hosts: 16,
             rack_size: usize::MAX,
-            racks_stated: false,
+            racks_configured: false,
             rails: 1,
             rdma: false,
             infiniband: false,
@@ -76,7 +76,7 @@ impl Site {
     pub fn specs(&self) -> Vec<HostSpec> {
         let spec = |host| HostSpec {
             rack: self
-                .racks_stated
+                .racks_configured
                 .then(|| format!("r{}", self.rack(host) + 1)),
             ..HostSpec::named(self.name(host))
         };
@@ -131,7 +131,7 @@ impl Site {
         let fabric = (0..self.rails).filter_map(|rail| self.fabric_port(host, rail, faults));
         let spare = (0..2).filter(|_| self.spare_ports).map(|number| PortFacts {
             addresses: Vec::new(),
-            card: Some(NIC_MODEL.to_owned()),
+            nic_model: Some(NIC_MODEL.to_owned()),
             pci: Some(format!("0001:{number:02x}:00.0")),
             had_link: false,
             ..port(format!("storage{number}"), 0, host, Link::default())
@@ -162,7 +162,7 @@ impl Site {
     fn fabric_port(&self, host: HostId, rail: usize, faults: &[&Fault]) -> Option<PortFacts> {
         let (network, link) = (FIRST_RAIL + rail, self.link(host, rail, faults)?);
         let mut facts = PortFacts {
-            card: Some(NIC_MODEL.to_owned()),
+            nic_model: Some(NIC_MODEL.to_owned()),
             rdma: (self.rdma || self.infiniband).then(|| RdmaPort {
                 device: format!("mlx5_{rail}"),
                 port: 1,

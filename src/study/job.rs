@@ -11,7 +11,7 @@ use super::passes::trial_span;
 use super::stats::{Estimate, Samples, quantile};
 use super::{Reports, StudyOptions, Testbed, Trial};
 use crate::units::{Bytes, Nanos, Share, median};
-use crate::wire::script::{Lane, Link, Rank, Series, Step, Transfer};
+use crate::wire::script::{LinkClass, PeerLink, Rank, Series, Step, Transfer};
 
 const COMPUTE: Duration = Duration::from_millis(1);
 /// Of one trial, unless time is short.
@@ -86,7 +86,7 @@ impl EmulatedJob {
     }
 
     pub fn quiet(&self) -> Trial {
-        self.trial(|_| Lane::Plain)
+        self.trial(|_| LinkClass::Plain)
     }
 
     pub fn loaded(&self) -> Trial {
@@ -95,23 +95,23 @@ impl EmulatedJob {
 
     /// Loaded, with a mark on these messages and on the barrier, which every step waits for.
     pub fn marked(&self, keys: &[Flow], tos: u8) -> Trial {
-        let marked = Lane::Marked(tos);
+        let marked = LinkClass::Marked(tos);
         let mut trial = self.trial(|flow| {
             if keys.contains(flow) {
                 marked
             } else {
-                Lane::Plain
+                LinkClass::Plain
             }
         });
         trial.move_barrier_to(marked);
         self.with_load(trial)
     }
 
-    fn trial(&self, lane_of: impl Fn(&Flow) -> Lane) -> Trial {
+    fn trial(&self, lane_of: impl Fn(&Flow) -> LinkClass) -> Trial {
         let round = |host| {
-            let link = |peer, flow| Link {
+            let link = |peer, flow| PeerLink {
                 peer,
-                lane: lane_of(flow),
+                class: lane_of(flow),
             };
             let outgoing = self.flows.iter().filter(|flow| flow.from == host);
             let sends = outgoing.map(|flow| Transfer::Out(link(flow.to, flow), self.size));

@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 use super::{Abort, Conclusion, Reports, StudyKind, StudyOptions, Testbed, Transferred, Trial};
 use crate::units::{Bytes, Nanos, Watts};
 use crate::wire::power::{Draw, PowerSample, PowerScope};
-use crate::wire::script::{Clock, Lane, Link, Rank, Report, Series, Step, Transfer, Waiting};
+use crate::wire::script::{
+    CpuFrequency, LinkClass, PeerLink, Rank, ScriptReport, Series, Step, Transfer, Waiting,
+};
 
 /// At each end.
 pub const JOULES_PER_BYTE: f64 = 1e-7;
@@ -45,7 +47,7 @@ pub struct SimTestbed {
     pub rdma: bool,
     /// Samples that stay flagged after a load.
     pub sensor_lag: usize,
-    pub clock: Result<Clock, String>,
+    pub clock: Result<CpuFrequency, String>,
     /// After this many trials.
     pub abort: Option<(usize, Abort)>,
     pub options: StudyOptions,
@@ -67,11 +69,11 @@ struct SimHost {
     slowness: f64,
     now_us: f64,
     started_us: f64,
-    report: Report,
+    report: ScriptReport,
 }
 
 /// Sizes and times of arrival, by sender and its name for the link.
-type InTransit = BTreeMap<(Rank, Link), VecDeque<(Bytes, f64)>>;
+type InTransit = BTreeMap<(Rank, PeerLink), VecDeque<(Bytes, f64)>>;
 
 impl SimTestbed {
     pub fn at_mbps(rates: &[u32]) -> Self {
@@ -85,7 +87,7 @@ impl SimTestbed {
             random: Rng::with_seed(1),
             rdma: false,
             sensor_lag: 0,
-            clock: Ok(Clock::Normal),
+            clock: Ok(CpuFrequency::Normal),
             abort: None,
             options: StudyOptions::default(),
             now: Duration::ZERO,
@@ -186,7 +188,7 @@ impl SimTestbed {
         match transfer {
             Transfer::Out(link, size) => {
                 let has_priority =
-                    self.qdisc == Qdisc::Priority && matches!(link.lane, Lane::Marked(1..));
+                    self.qdisc == Qdisc::Priority && matches!(link.class, LinkClass::Marked(1..));
                 let loaded =
                     !trial.background.is_empty() && !has_priority && self.qdisc != Qdisc::Isolated;
                 let cost = self.send_ns_per_byte[host].max(self.receive_ns_per_byte[link.peer]);
@@ -202,7 +204,7 @@ impl SimTestbed {
                 state.report.sent += size;
             }
             Transfer::In(link, size, series) => {
-                let link_queue = in_transit.entry((link.peer, Link { peer: host, ..link }));
+                let link_queue = in_transit.entry((link.peer, PeerLink { peer: host, ..link }));
                 let Some((sent, mut arrival)) = link_queue.or_default().pop_front() else {
                     return false;
                 };
@@ -320,13 +322,13 @@ impl Testbed for SimTestbed {
         Ok(())
     }
 
-    async fn set_clock(&mut self, clock: Clock) -> Result<Result<(), String>, Abort> {
+    async fn set_clock(&mut self, clock: CpuFrequency) -> Result<Result<(), String>, Abort> {
         Ok(match &mut self.clock {
             Ok(current) => {
                 *current = clock;
                 Ok(())
             }
-            Err(_) if clock == Clock::Normal => Ok(()),
+            Err(_) if clock == CpuFrequency::Normal => Ok(()),
             Err(reason) => Err(reason.clone()),
         })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::trial::{Reports, Trial};
 use crate::units::Bytes;
 use crate::wire::power::PowerSample;
-use crate::wire::script::{Clock, Rank};
+use crate::wire::script::{CpuFrequency, Rank};
 
 /// Why a study ends early.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -48,7 +48,7 @@ pub(crate) trait Testbed {
     async fn idle(&mut self) -> Result<(), Abort>;
 
     /// Sets the CPU frequency of every host, or says why that failed.
-    async fn set_clock(&mut self, clock: Clock) -> Result<Result<(), String>, Abort>;
+    async fn set_clock(&mut self, clock: CpuFrequency) -> Result<Result<(), String>, Abort>;
 
     fn has_rdma(&self, from: Rank, to: Rank) -> bool;
 

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::Transferred;
 use crate::units::Bytes;
-use crate::wire::script::{Lane, Link, Program, Rank, Report, Series, Step, Tree};
+use crate::wire::script::{
+    BarrierTree, LinkClass, PeerLink, Program, Rank, ScriptReport, Series, Step,
+};
 
 /// Hosts under each node of a barrier's tree.
 const FAN_OUT: usize = 8;
@@ -21,11 +23,11 @@ pub(crate) struct Trial {
 
 /// The report of each part.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Reports(pub BTreeMap<Rank, Report>);
+pub(crate) struct Reports(pub BTreeMap<Rank, ScriptReport>);
 
-pub fn plain(peer: Rank) -> Link {
-    let lane = Lane::Plain;
-    Link { peer, lane }
+pub fn plain(peer: Rank) -> PeerLink {
+    let class = LinkClass::Plain;
+    PeerLink { peer, class }
 }
 
 impl Trial {
@@ -35,7 +37,7 @@ impl Trial {
         let (hosts, rounds): (Vec<_>, Vec<_>) = rounds.into_iter().unzip();
         let part = |(place, round): (usize, Vec<Step>)| {
             let children = hosts.iter().skip(place * FAN_OUT + 1).take(FAN_OUT);
-            let tree = Tree {
+            let tree = BarrierTree {
                 parent: place.checked_sub(1).map(|n| plain(hosts[n / FAN_OUT])),
                 children: children.copied().map(plain).collect(),
             };
@@ -72,14 +74,14 @@ impl Trial {
 
     /// Adds a stream of bursts with these gaps from start to start, or with no gaps a flood.
     pub fn add_background(&mut self, from: Rank, to: Rank, burst: Bytes, gaps: &[Duration]) {
-        let lane = Lane::Background(self.background.len() as u16);
-        let send = Step::Send(Link { peer: to, lane }, burst);
+        let class = LinkClass::Background(self.background.len() as u16);
+        let send = Step::Send(PeerLink { peer: to, class }, burst);
         let paced = gaps.iter().flat_map(|gap| [Step::Tick(*gap), send.clone()]);
         let sending = match gaps {
             [] => vec![send.clone()],
             _ => paced.collect(),
         };
-        let receiving = vec![Step::Receive(Link { peer: from, lane }, burst)];
+        let receiving = vec![Step::Receive(PeerLink { peer: from, class }, burst)];
         for (host, round) in [(from, sending), (to, receiving)] {
             let program = Program {
                 round,
@@ -95,10 +97,10 @@ impl Trial {
         spans.max().unwrap_or_default()
     }
 
-    pub fn move_barrier_to(&mut self, lane: Lane) {
+    pub fn move_barrier_to(&mut self, class: LinkClass) {
         for Program { tree, .. } in self.parts.values_mut() {
             for link in tree.parent.iter_mut().chain(&mut tree.children) {
-                link.lane = lane;
+                link.class = class;
             }
         }
     }

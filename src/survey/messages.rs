@@ -27,7 +27,7 @@ impl Survey {
                     self.timers.schedule_full_scan_soon(now);
                 }
             }
-            HostEvent::Note(note) => self.remarks.add_for(host, note),
+            HostEvent::Note(note) => self.notes.add_for(host, note),
         }
     }
 
@@ -111,7 +111,7 @@ impl Survey {
         if is_facts && !known.is_up() {
             return Some(HostEvent::Down(invalid.reason()));
         }
-        self.remarks.add_refusal(host, &invalid);
+        self.notes.add_refusal(host, &invalid);
         invalid.substitute(message).map(HostEvent::Message)
     }
 
@@ -135,7 +135,7 @@ fn why_busy(cluster: &Cluster, host: HostId) -> Option<Busy> {
     let traffic = known.ports.iter().find_map(|port| {
         // A job may use any RDMA device, and not only those that fabtop can probe.
         let has_rdma = port.facts.rdma.is_some() && !known.is_login_port(&port.facts);
-        let rate = port.job_traffic_at(cluster.stated_rate(host))?;
+        let rate = port.job_traffic_at(cluster.configured_rate(host))?;
         (has_rdma || is_probed(port)).then(|| Busy::Traffic {
             port: port.facts.name.clone(),
             rate,

@@ -3,10 +3,10 @@
 mod aliases;
 mod error;
 mod messages;
+mod notes;
 mod phases;
 mod probes;
 mod rails;
-mod remarks;
 mod timers;
 mod verdict;
 
@@ -15,9 +15,9 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 pub use self::error::SurveyError;
+use self::notes::Notes;
 use self::phases::Phase;
 use self::rails::RailDebounce;
-use self::remarks::Remarks;
 use self::timers::Timers;
 use crate::diagnose::Diagnosis;
 use crate::model::{Change, Cluster, HostEvent, HostId, LogTopic, Note, Pair, RailId, Sentence};
@@ -35,7 +35,7 @@ pub enum Mode {
     /// Sweeps within the budget, until stopped or for this long.
     Watch(Option<Duration>),
     /// Chooses the rails and starts the agents' listeners, but leaves the probing to a study.
-    Attend,
+    SetupOnly,
 }
 
 #[derive(Debug)]
@@ -43,7 +43,7 @@ pub enum Event {
     Host(HostId, HostEvent),
     Request(Request),
     /// A note for the user, which goes in the log and the verdict.
-    Remark(Note),
+    Note(Note),
     Tick,
 }
 
@@ -77,7 +77,7 @@ pub struct Survey {
     /// `None` until the rails are chosen, and when a study does the probing.
     planner: Option<Planner>,
     diagnosis: Diagnosis,
-    remarks: Remarks,
+    notes: Notes,
     timers: Timers,
     actions: VecDeque<Action>,
 }
@@ -95,7 +95,7 @@ impl Survey {
             has_found_networks: false,
             planner: None,
             diagnosis: Diagnosis::new(matches!(mode, Mode::Watch(_))),
-            remarks: Remarks::default(),
+            notes: Notes::default(),
             timers: Timers::new(hosts),
             actions: VecDeque::new(),
         }
@@ -122,9 +122,9 @@ impl Survey {
                 }
             }
             Event::Request(request) => self.handle_request(request, now),
-            Event::Remark(note) => {
+            Event::Note(note) => {
                 self.log(LogTopic::Info, note.text.clone(), now);
-                self.remarks.add(note);
+                self.notes.add(note);
             }
             Event::Tick => self.tick(now),
         }

@@ -115,7 +115,7 @@ impl Survey {
     /// The transitions that depend on the time.
     fn advance_on_tick(&mut self, now: Moment) {
         match (&self.phase, self.mode) {
-            (Phase::Probing { .. }, Mode::Attend) if self.is_ready_for_study(now) => {
+            (Phase::Probing { .. }, Mode::SetupOnly) if self.is_ready_for_study(now) => {
                 self.finish(now)
             }
             (Phase::Probing { since }, Mode::Watch(Some(duration)))
@@ -142,14 +142,14 @@ impl Survey {
     fn may_end_first_sweep(&self, probing_for: Duration) -> bool {
         let cluster = &self.cluster;
         (cluster.settings.probes != Probes::Passive || probing_for >= MIN_PASSIVE_TIME)
-            && cluster.all_are_in()
+            && cluster.all_have_answered()
     }
 
     pub(super) fn has_first_sweep(&self) -> bool {
         self.planner
             .as_ref()
             .is_some_and(Planner::has_finished_first_sweep)
-            && self.cluster.all_are_in()
+            && self.cluster.all_have_answered()
     }
 
     fn retests_continuously(&self, now: Moment) -> bool {
@@ -174,7 +174,9 @@ impl Survey {
             !cluster[host].is_up()
                 || (listens && self.liveness.has_first_readings(cluster, host, now))
         };
-        self.rail_debounce.is_current() && cluster.all_are_in() && cluster.host_ids().all(is_ready)
+        self.rail_debounce.is_current()
+            && cluster.all_have_answered()
+            && cluster.host_ids().all(is_ready)
     }
 
     fn is_undecided(&self, now: Moment) -> bool {
@@ -188,7 +190,7 @@ impl Survey {
     }
 
     fn start_retests(&mut self, now: Moment) {
-        self.diagnosis.pursue(&self.cluster, now);
+        self.diagnosis.plan_retests(&self.cluster, now);
         self.enqueue_wanted_jobs();
     }
 

@@ -100,14 +100,14 @@ impl Survey {
                 rail,
                 pair,
                 train,
-                company: concurrent_bursts,
+                concurrent_bursts,
                 traffic,
             },
             Ok(Measurement::Burst(burst)) => Change::Burst {
                 rail,
                 pair,
                 burst,
-                company: concurrent_bursts,
+                concurrent_bursts,
                 traffic,
             },
             Err(Failure::OverLimit) => Change::Traffic(traffic),
@@ -156,7 +156,7 @@ impl Survey {
             (Metric::Latency, Ok(Measurement::Burst(_)))
             | (Metric::Bandwidth, Ok(Measurement::Train(_))) => {
                 let invalid = Invalid::NoSuchProbe;
-                self.remarks.add_refusal(job.pair.from, &invalid);
+                self.notes.add_refusal(job.pair.from, &invalid);
                 invalid.failed_probe(&outcome)
             }
             _ => outcome,

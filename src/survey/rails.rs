@@ -60,7 +60,7 @@ impl RailDebounce {
                 let has_half = 2 * answered >= cluster.hosts.len() && !cluster.is_one_machine();
                 cluster.hosts_up() > 1 && (has_half || now.since(first) >= max_delay)
             };
-            cluster.all_are_in() || (has_waited && has_enough())
+            cluster.all_have_answered() || (has_waited && has_enough())
         };
         if is_due {
             self.pending = None;
@@ -76,7 +76,7 @@ impl Survey {
         // A network that disappears in mid-run is a finding, not a mistake in `--network`.
         let unmatched = rails::unmatched(cluster).filter(|_| !self.has_found_networks);
         self.has_found_networks = unmatched.is_none();
-        if !cluster.all_are_in() {
+        if !cluster.all_have_answered() {
             return Ok(());
         }
         if cluster.hosts.iter().all(|host| host.facts.is_none()) {
@@ -117,7 +117,7 @@ impl Survey {
         }
         let added = cluster.rail_ids().skip(known);
         self.diagnosis.add_rails(cluster);
-        if self.mode != Mode::Attend {
+        if self.mode != Mode::SetupOnly {
             let is_continuous = matches!(self.mode, Mode::Watch(_));
             match &mut self.planner {
                 Some(planner) if known > 0 => planner.add_rails(cluster, added.clone()),

@@ -15,7 +15,7 @@ impl Survey {
             (_, Some(planner)) if planner.has_hit_traffic_cap() => Coverage::Capped,
             _ => Coverage::Growing,
         };
-        self.diagnosis.take_stock(&self.cluster, coverage, now);
+        self.diagnosis.full_scan(&self.cluster, coverage, now);
         let Some(planner) = &self.planner else {
             return;
         };
@@ -36,7 +36,7 @@ impl Survey {
     pub(super) fn publish(&mut self, now: Moment) {
         let (mut verdict, log) = self.diagnosis.conclude(&self.cluster, now);
         self.fill_in_status(&mut verdict.status);
-        verdict.notes.extend(self.remarks.notes(&self.cluster));
+        verdict.notes.extend(self.notes.notes(&self.cluster));
         verdict.notes.extend(aliases::notes(&self.cluster));
         for (topic, text) in log {
             self.log(topic, text, now);

@@ -44,7 +44,7 @@ pub struct Scene<'a> {
     pub notes: &'a [String],
 }
 
-/// By host, the gravest active finding that blames it.
+/// By host, the most severe active finding that blames it.
 pub fn culprits(cluster: &Cluster) -> Vec<Option<Kind>> {
     let mut kinds = vec![None; cluster.hosts.len()];
     for seen in cluster.verdict.active() {

@@ -82,7 +82,7 @@ pub async fn run(source: &mut impl Source, mut screen: Screen) -> Result<()> {
                 last_frame = Instant::now();
                 interval = if screen.is_unfinished() {
                     ACTIVE_INTERVAL
-                } else if !source.feed().cluster.all_are_in() {
+                } else if !source.feed().cluster.all_have_answered() {
                     LOGIN_INTERVAL
                 } else {
                     IDLE_INTERVAL

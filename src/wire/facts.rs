@@ -42,7 +42,8 @@ pub struct PortFacts {
     pub pci: Option<String>,
     pub driver: Option<String>,
     /// The NIC's PCI vendor and device: `15b3:1021`.
-    pub card: Option<String>,
+    #[serde(rename = "card")]
+    pub nic_model: Option<String>,
     pub pcie: Option<Pcie>,
     pub numa_node: Option<u16>,
     pub addresses: Vec<IpNet>,
@@ -69,7 +70,7 @@ pub struct PortFacts {
 
 impl PortFacts {
     /// Whether this port's traffic passes through `lower`: a bond's member, or a VLAN's parent.
-    pub fn rests_on(&self, lower: &Self) -> bool {
+    pub fn is_stacked_on(&self, lower: &Self) -> bool {
         lower.master.as_ref() == Some(&self.name)
             || self.parent.as_ref() == Some(&lower.name)
             || self.routed_via.contains(&lower.name)

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 /// An agent's first line, before any frame. The line ends in a digest of this module's source, so
 /// the head can detect an agent of another build.
-pub const GREETING: &str = concat!("fabtop-agent ", env!("FABTOP_WIRE"));
+pub const BANNER: &str = concat!("fabtop-agent ", env!("FABTOP_WIRE"));
 
 /// No frame is longer, so a corrupt length can't exhaust memory.
 const MAX_FRAME: usize = 1 << 20;

@@ -79,54 +79,6 @@ pub enum Counter {
     RpFilterDrops,
 }
 
-/// What a rising counter points to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Symptom {
-    /// Bits are corrupted on the cable.
-    Damage,
-    /// A queue is full somewhere.
-    Congestion,
-    /// Either, or something harmless.
-    Vague,
-}
-
-impl Counter {
-    pub fn symptom(self) -> Symptom {
-        match self {
-            Self::RxCrcErrors
-            | Self::SymbolError
-            | Self::PortRcvErrors
-            | Self::LinkErrorRecovery
-            | Self::LocalLinkIntegrityErrors => Symptom::Damage,
-            Self::RxMissedErrors
-            | Self::PortXmitDiscards
-            | Self::PortXmitWait
-            | Self::OutOfBuffer
-            | Self::NpCnpSent
-            | Self::RpCnpHandled => Symptom::Congestion,
-            Self::RxErrors
-            | Self::TxErrors
-            | Self::RxDropped
-            | Self::ExcessiveBufferOverrunErrors
-            | Self::OutOfSequence
-            | Self::PacketSeqErr
-            | Self::LocalAckTimeoutErr
-            | Self::RpFilterDrops => Symptom::Vague,
-        }
-    }
-
-    /// The value at which one of InfiniBand's narrow counters stops.
-    pub fn ceiling(self) -> Option<u64> {
-        match self {
-            Self::LocalLinkIntegrityErrors | Self::ExcessiveBufferOverrunErrors => Some(0xf),
-            Self::LinkErrorRecovery => Some(0xff),
-            Self::SymbolError | Self::PortRcvErrors | Self::PortXmitDiscards => Some(0xffff),
-            Self::PortXmitWait => Some(0xffff_ffff),
-            _ => None,
-        }
-    }
-}
-
 /// The kernel's name for the counter: `rx_crc_errors`.
 impl fmt::Display for Counter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -111,17 +111,19 @@ pub enum GpuState {
     Unknown,
     Idle,
     Computing,
-    Asleep,
+    #[serde(rename = "asleep")]
+    Suspended,
     Lost,
 }
 
-/// What might keep a quiet host's CPUs from saving power.
+/// What might keep an idle host's CPUs from saving power.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct IdleEvidence {
     /// A boot option that blocks deep C-states: `idle=poll`.
     pub boot_option: Option<String>,
-    pub sleep: Option<SleepStates>,
+    #[serde(rename = "sleep")]
+    pub cstates: Option<CStates>,
     pub governor: Option<String>,
     /// A process that keeps much of a CPU busy.
     pub spinner: Option<Process>,
@@ -129,7 +131,7 @@ pub struct IdleEvidence {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct SleepStates {
+pub struct CStates {
     /// How many C-states a CPU has.
     pub count: u8,
     /// The deepest C-state's name.
@@ -137,7 +139,8 @@ pub struct SleepStates {
     /// The CPUs on which the deepest C-state is disabled.
     pub disabled_on: u32,
     /// The CPUs whose `pm_qos_resume_latency_us` blocks the deepest C-state.
-    pub barred_on: u32,
+    #[serde(rename = "barred_on")]
+    pub blocked_on: u32,
     /// The deepest C-state's share of the CPUs' recent idle time.
     pub residency: Option<Share>,
 }

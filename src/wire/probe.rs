@@ -10,9 +10,9 @@ use super::facts::RdmaPort;
 use crate::units::{BitsPerSec, Bytes, Nanos, Share};
 
 /// The most TCP streams of one burst.
-pub const MOST_STREAMS: u8 = 16;
+pub const MAX_STREAMS: u8 = 16;
 /// Long pings stop at the size of a jumbo frame, whatever the MTU.
-pub const LONGEST_PING: u16 = 9216;
+pub const MAX_PING_SIZE: u16 = 9216;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ProbeId(pub u64);
@@ -37,7 +37,7 @@ pub struct Route {
 pub struct Probe {
     pub route: Route,
     /// How long to wait for the peer's first answer before the path counts as blocked.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// The most traffic that a bandwidth probe may cause.
     pub limit: Option<Bytes>,
     pub method: Method,

@@ -12,14 +12,14 @@ pub enum ScriptCommand {
     /// Scripts run side by side, and each gets exactly one report.
     Run(ScriptId, Box<Script>),
     Stop(ScriptId),
-    SetClock(Clock),
+    SetFrequency(CpuFrequency),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ScriptMessage {
-    Report(ScriptId, Result<Report, Fault>),
-    /// The clock was set, or why not.
-    Clock(Result<(), String>),
+    Report(ScriptId, Result<ScriptReport, ScriptError>),
+    /// The frequency was set, or why not.
+    FrequencySet(Result<(), String>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub struct ScriptId(pub u32);
 
 /// The frequency of all of a host's CPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Clock {
+pub enum CpuFrequency {
     /// As the agent found it.
     Normal,
     Low,
@@ -37,7 +37,7 @@ pub enum Clock {
 pub struct Script {
     pub program: Program,
     /// How to open each link that the program uses.
-    pub openings: Vec<Opening>,
+    pub link_setups: Vec<LinkSetup>,
     /// A script that is still running after this long fails.
     pub deadline: Duration,
 }
@@ -49,19 +49,19 @@ pub struct Program {
     /// After this long, the tree's root makes the next barrier end everyone's last round.
     /// A round with no barrier repeats until it is stopped.
     pub span: Duration,
-    pub tree: Tree,
+    pub tree: BarrierTree,
     pub waiting: Waiting,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step {
     /// Ends when the kernel has taken the message. An empty message travels as one byte.
-    Send(Link, Bytes),
-    Receive(Link, Bytes),
+    Send(PeerLink, Bytes),
+    Receive(PeerLink, Bytes),
     /// Sends and receives all at once, with at most one message each way on a link.
     Exchange(Vec<Transfer>),
     /// Waits until all that was sent on the link has left for the network.
-    Flush(Link),
+    Flush(PeerLink),
     /// Keeps a core busy.
     Compute(Duration),
     Sleep(Duration),
@@ -77,9 +77,9 @@ pub enum Step {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Transfer {
-    Out(Link, Bytes),
+    Out(PeerLink, Bytes),
     /// The message's arrival time goes to the series, if there is one.
-    In(Link, Bytes, Option<Series>),
+    In(PeerLink, Bytes, Option<Series>),
 }
 
 /// A list of times in a report.
@@ -90,14 +90,14 @@ pub type Rank = usize;
 
 /// A TCP connection, as one of its ends names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Link {
+pub struct PeerLink {
     pub peer: Rank,
-    pub lane: Lane,
+    pub class: LinkClass,
 }
 
 /// Distinguishes the connections between two hosts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Lane {
+pub enum LinkClass {
     /// Stays open between scripts, so that TCP's ramp-up is paid once.
     Plain,
     /// Like `Plain`, with this type of service on its packets.
@@ -107,19 +107,19 @@ pub enum Lane {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Opening {
-    pub link: Link,
+pub struct LinkSetup {
+    pub link: PeerLink,
     /// The link's name at both ends.
     pub tag: u64,
     /// The route to connect by. With none, the peer connects.
-    pub dial: Option<Route>,
+    pub connect: Option<Route>,
 }
 
 /// A host's neighbours in a barrier.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tree {
-    pub parent: Option<Link>,
-    pub children: Vec<Link>,
+pub struct BarrierTree {
+    pub parent: Option<PeerLink>,
+    pub children: Vec<PeerLink>,
 }
 
 /// What a script does while a link has nothing for it.
@@ -132,7 +132,7 @@ pub enum Waiting {
 
 /// What a script did after its first barrier.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Report {
+pub struct ScriptReport {
     pub elapsed: Duration,
     /// The CPU time of the script's thread, user and system.
     pub cpu: Duration,
@@ -144,13 +144,13 @@ pub struct Report {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fault {
+pub struct ScriptError {
     /// The far end of the link that failed, if one did.
     pub peer: Option<Rank>,
     pub reason: String,
 }
 
-impl Report {
+impl ScriptReport {
     pub fn series(&self, series: Series) -> &[Nanos] {
         let marks = self.marks.get(usize::from(series));
         marks.map_or(&[], Vec::as_slice)
@@ -175,7 +175,7 @@ impl Program {
 }
 
 impl Transfer {
-    pub fn link(self) -> Link {
+    pub fn link(self) -> PeerLink {
         let (Self::Out(link, _) | Self::In(link, ..)) = self;
         link
     }

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use fabtop::wire::frame::{self, GREETING};
+use fabtop::wire::frame::{self, BANNER};
 use fabtop::wire::{self, Hello, Token};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -144,7 +144,7 @@ fn an_agent_exits_cleanly_on_eof_and_on_signals() {
         let mut output = BufReader::new(agent.stdout.as_mut().unwrap());
         let mut greeting = String::new();
         output.read_line(&mut greeting).unwrap();
-        assert_eq!(greeting.trim_end(), GREETING);
+        assert_eq!(greeting.trim_end(), BANNER);
         (agent
             .stdin
             .as_mut()

@@ -346,7 +346,7 @@ mod no_false_alarm {
             let Some(lab) = Lab::of(case.size).mbit(LINE).start() else {
                 return;
             };
-            lab.hog_a_core();
+            lab.load_a_core();
             lab.check(&[]).assert_clean();
         }
     }

@@ -74,8 +74,8 @@ fn a_port_that_slows_is_named_recorded_and_then_cleared() {
         copy.split_once("slow_host")
             .is_some_and(|(_, rest)| rest.lines().count() > 2)
     });
-    let torn = lab.file("torn.jsonl", &copy.as_bytes()[..copy.len() - 9]);
-    let report = Report::from(lab.run(&["replay", &torn, "--json"]));
+    let truncated = lab.file("torn.jsonl", &copy.as_bytes()[..copy.len() - 9]);
+    let report = Report::from(lab.run(&["replay", &truncated, "--json"]));
     assert_eq!(report.assert_only("slow_host", &["n3"])["direction"], "out");
 
     let repaired = Instant::now();

@@ -1,4 +1,4 @@
-# The same hosts, with both speeds stated.
+# The same hosts, with both speeds configured.
 site: {hosts: 8, port_mbps: 100}
 expect_mbps: 32
 host_mbps: {7: 100, 8: 100}

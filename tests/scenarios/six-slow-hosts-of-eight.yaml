@@ -1,5 +1,5 @@
 # Only two hosts reach their ports' speed, and only with each other. Their rack's uplink is not to blame.
-site: {hosts: 8, rack_size: 2, racks_stated: true, port_mbps: 100}
+site: {hosts: 8, rack_size: 2, racks_configured: true, port_mbps: 100}
 faults:
   - {at: {host: 1}, does: {slows_to: 0.32}}
   - {at: {host: 2}, does: {slows_to: 0.32}}

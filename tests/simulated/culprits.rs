@@ -48,7 +48,7 @@ fn each_place_of_a_fault_has_its_kind_of_culprit() {
         let site = Site {
             hosts: 12,
             rack_size: 4,
-            racks_stated: true,
+            racks_configured: true,
             ..Site::default()
         };
         let faults = vec![Fault::new(at, does, Direction::Out)];

@@ -27,7 +27,7 @@ fn site(rng: &mut Rng) -> Site {
     Site {
         hosts,
         rack_size: if has_racks { hosts / 3 } else { usize::MAX },
-        racks_stated: has_racks && rng.bool(),
+        racks_configured: has_racks && rng.bool(),
         rails: rng.choice([1, 1, 2, 4]).unwrap(),
         rdma,
         infiniband,

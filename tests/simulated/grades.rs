@@ -175,7 +175,7 @@ fn random_site(rng: &mut Rng) -> Site {
     Site {
         hosts: HOSTS,
         rack_size: RACK_SIZE,
-        racks_stated: rng.bool(),
+        racks_configured: rng.bool(),
         rails: rng.usize(1..=2),
         rdma: rng.u8(..4) == 0,
         port_mbps: 100_000,

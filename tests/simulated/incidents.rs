@@ -21,7 +21,7 @@ struct Incident {
     #[serde(default)]
     faults: Vec<Fault>,
     expect_mbps: Option<u64>,
-    /// Hosts with a stated rate of their own.
+    /// Hosts with a configured rate of their own.
     #[serde(default)]
     host_mbps: BTreeMap<usize, u64>,
     /// Compare with a check of the same site without its faults.

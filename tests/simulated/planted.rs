@@ -46,7 +46,7 @@ impl Planting {
         let mut site = Site {
             hosts,
             rack_size,
-            racks_stated: has_racks && rng.bool(),
+            racks_configured: has_racks && rng.bool(),
             ..Site::default()
         };
         if has_racks && rng.bool() {

@@ -41,7 +41,7 @@ fn ethernet(name: &str, bus: u32, gbps: u64, address: &str) -> PortFacts {
 
 fn roce(number: u32, gbps: u64, address: &str) -> PortFacts {
     PortFacts {
-        card: Some("15b3:1021".to_owned()),
+        nic_model: Some("15b3:1021".to_owned()),
         rdma: Some(RdmaPort {
             device: format!("mlx5_{number}"),
             port: 1,
@@ -127,7 +127,7 @@ fn run(hosts: u32) -> Run {
 }
 
 impl Run {
-    fn lasting(self, seconds: u32) -> Self {
+    fn is_monitoring(self, seconds: u32) -> Self {
         Self { seconds, ..self }
     }
 
@@ -214,7 +214,7 @@ fn a_fabric_that_is_down_is_one_finding_and_nothing_takes_its_place() {
 #[test]
 fn a_fabric_that_fails_in_mid_run_keeps_its_rail() {
     let fails = |how: fn(&mut HostFacts)| {
-        let cluster = run(4).lasting(20).changing(|n, second| {
+        let cluster = run(4).is_monitoring(20).changing(|n, second| {
             let mut facts = fabric(n, 100);
             if second >= 5 {
                 how(&mut facts);
@@ -244,7 +244,7 @@ fn a_fabric_that_fails_in_mid_run_keeps_its_rail() {
 
 #[test]
 fn a_named_network_whose_addresses_vanish_is_a_finding_and_no_usage_error() {
-    let run = run(3).naming("10.2.0.0/24").lasting(10);
+    let run = run(3).naming("10.2.0.0/24").is_monitoring(10);
     let cluster = run.changing(|n, second| match second {
         ..5 => fabric(n, 100),
         _ => host(n, [ethernet("fab0", 0x20, 100, "")]),
@@ -254,7 +254,7 @@ fn a_named_network_whose_addresses_vanish_is_a_finding_and_no_usage_error() {
 
 #[test]
 fn losing_one_rail_leaves_the_others_and_their_findings_in_place() {
-    let cluster = run(4).lasting(20).changing(|n, second| {
+    let cluster = run(4).is_monitoring(20).changing(|n, second| {
         let ports = (u32::from(second >= 8)..3).map(|rail| {
             let gbps = if (n, rail) == (2, 2) { 0 } else { 100 };
             roce(rail, gbps, &format!("10.2.{rail}.{n}/24"))
@@ -269,7 +269,7 @@ fn losing_one_rail_leaves_the_others_and_their_findings_in_place() {
 
 #[test]
 fn a_rail_that_turns_up_in_mid_run_is_added_after_the_known_ones() {
-    let cluster = run(3).lasting(10).changing(|n, second| {
+    let cluster = run(3).is_monitoring(10).changing(|n, second| {
         host(
             n,
             (u32::from(second < 5)..2).map(|rail| infiniband(rail, 400)),
@@ -358,17 +358,17 @@ fn ports_that_wait_for_a_subnet_manager_are_one_finding() {
 #[test]
 fn a_switch_that_reboots_is_one_finding_and_a_cable_that_stays_out_another() {
     for (hosts, behind, outage) in [(8, 8, 6), (24, 6, 20), (8, 8, 1)] {
-        let cluster = run(hosts).lasting(45).changing(|n, second| {
+        let cluster = run(hosts).is_monitoring(45).changing(|n, second| {
             let is_dark = n <= behind && (10..10 + outage + n % 2).contains(&second);
             fabric(n, if is_dark { 0 } else { 100 })
         });
         assert_eq!(findings(&cluster), [format!("flap n[1-{behind}]")]);
     }
     let apart = run(8)
-        .lasting(30)
+        .is_monitoring(30)
         .changing(|n, second| fabric(n, if n < 4 && second == 5 * n { 0 } else { 100 }));
     assert_eq!(findings(&apart), ["flap n1", "flap n2", "flap n3"]);
-    let one_stays_out = run(8).lasting(100).changing(|n, second| {
+    let one_stays_out = run(8).is_monitoring(100).changing(|n, second| {
         let is_dark = second >= 10 && (second < 16 || n == 3);
         fabric(n, if is_dark { 0 } else { 100 })
     });
@@ -511,7 +511,7 @@ fn a_slow_rail_is_probed_and_is_a_finding_unless_it_may_be_by_design() {
     assert_eq!(findings(&with_slow(&[2], |_| ())), ["link_degraded n[1-4]"]);
     for by_design in [
         with_slow(&[2, 3], |_| ()),
-        with_slow(&[2], |port| port.card = Some("15b3:101b".to_owned())),
+        with_slow(&[2], |port| port.nic_model = Some("15b3:101b".to_owned())),
         with_slow(&[2], |port| port.subnet_manager = Some("other".to_owned())),
     ] {
         assert_eq!((by_design.rails.len(), findings(&by_design)), (8, vec![]));
@@ -608,7 +608,7 @@ fn efa_host(n: u32) -> HostFacts {
 
 #[test]
 fn efa_hosts_are_probed_over_tcp_and_a_job_on_the_efa_device_is_seen() {
-    let mut run = run(3).lasting(5);
+    let mut run = run(3).is_monitoring(5);
     run.sample = |port, second| {
         let sent = Bytes(u64::from(port.name == "fab0") * u64::from(second) * 5_000_000_000);
         port.traffic = Some(Traffic {

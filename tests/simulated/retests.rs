@@ -80,7 +80,7 @@ fn most_hosts_are_named_as_slow_however_the_noise_falls() {
         for seed in seeds {
             let site = Site {
                 rack_size: 2,
-                racks_stated: seed % 2 == 1,
+                racks_configured: seed % 2 == 1,
                 ..tcp_site(hosts as usize)
             };
             let (cluster, _) = check(Setup::new(site, faults.clone(), seed));
@@ -146,7 +146,7 @@ fn a_burn_in_that_ends_before_a_fault_is_located_says_so() {
 fn no_note_blames_oversubscription_for_a_slow_uplink() {
     let site = Site {
         rack_size: 4,
-        racks_stated: true,
+        racks_configured: true,
         uplink_mbps: Some(12_000),
         ..tcp_site(8)
     };
@@ -158,7 +158,7 @@ fn no_note_blames_oversubscription_for_a_slow_uplink() {
     assert_eq!(cluster.verdict.notes, []);
 
     let site = Site {
-        racks_stated: true,
+        racks_configured: true,
         ..oversubscribed(tcp_site(24), 6)
     };
     let (cluster, _) = check(Setup::new(site, vec![slow(Place::Uplink(4), 0.6)], 1));

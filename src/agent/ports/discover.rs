@@ -86,7 +86,7 @@ fn share_own_traffic(ports: &mut [SampledPort]) {
     for index in 0..ports.len() {
         let all = || ports.iter().map(|port| &port.facts);
         let above = |lower: &Vec<&PortFacts>| {
-            let layer = all().filter(|upper| lower.iter().any(|lower| upper.rests_on(lower)));
+            let layer = all().filter(|upper| lower.iter().any(|lower| upper.is_stacked_on(lower)));
             Some(layer.collect())
         };
         let stack = iter::successors(Some(vec![&ports[index].facts]), above).take(MAX_STACK);

@@ -29,7 +29,7 @@ pub fn facts(owner: &Path) -> PortFacts {
     PortFacts {
         pci: address.map(str::to_owned),
         driver: sysfs::link_name(device.join("driver")),
-        card: id("vendor")
+        nic_model: id("vendor")
             .zip(id("device"))
             .map(|(vendor, model)| format!("{vendor}:{model}")),
         pcie: links.map(|(current, max)| Pcie { current, max }),

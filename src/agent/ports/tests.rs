@@ -307,7 +307,7 @@ fn captured_nics_read_as_they_were() {
     );
     assert_eq!((onboard.numa_node, onboard.pcie), (None, None));
     assert_eq!(
-        (nic.pci.as_deref(), nic.card.as_deref(), nic.link),
+        (nic.pci.as_deref(), nic.nic_model.as_deref(), nic.link),
         (Some("0000:a2:00.0"), Some("8086:159b"), Link::default())
     );
     let pcie = nic.pcie.unwrap();

@@ -16,7 +16,7 @@ use crate::agent::{AgentContext, probe};
 use crate::units::Bytes;
 use crate::wire::ports::Traffic;
 use crate::wire::probe::Endpoint;
-use crate::wire::script::{Lane, Opening};
+use crate::wire::script::{LinkClass, LinkSetup};
 
 /// A peer that acknowledges nothing for this long is taken to be gone.
 const DEAD_PEER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -46,7 +46,7 @@ impl ScriptConnection {
         }
     }
 
-    pub fn prepare(&self, lane: Lane) -> io::Result<()> {
+    pub fn prepare(&self, class: LinkClass) -> io::Result<()> {
         let socket = SockRef::from(&self.stream);
         socket.set_nonblocking(true)?;
         socket.set_tcp_nodelay(true)?;
@@ -57,12 +57,12 @@ impl ScriptConnection {
         socket.set_linger(Some(Duration::ZERO))?;
         // Reno, as at the end that connected. BBR would smooth bursts away, and pause now and then.
         let _ = socket.set_tcp_congestion(b"reno");
-        match lane {
-            Lane::Plain | Lane::Background(_) => Ok(()),
-            Lane::Marked(tos) if self.stream.local_addr()?.is_ipv4() => {
+        match class {
+            LinkClass::Plain | LinkClass::Background(_) => Ok(()),
+            LinkClass::Marked(tos) if self.stream.local_addr()?.is_ipv4() => {
                 socket.set_tos_v4(tos.into())
             }
-            Lane::Marked(tos) => socket.set_tclass_v6(tos.into()),
+            LinkClass::Marked(tos) => socket.set_tclass_v6(tos.into()),
         }
     }
 
@@ -138,19 +138,18 @@ impl ConnectionPool {
     pub fn open(
         &self,
         context: &AgentContext,
-        opening: &Opening,
+        setup: &LinkSetup,
     ) -> Result<ScriptConnection, String> {
-        let kept = self.idle().remove(&opening.tag);
-        let connection = match (kept, &opening.dial) {
+        let kept = self.idle().remove(&setup.tag);
+        let connection = match (kept, &setup.connect) {
             (Some(connection), _) => connection,
             (None, Some(route)) => {
-                let stream =
-                    probe::connect_for_script(context, route, opening.tag, CONNECT_TIMEOUT);
+                let stream = probe::connect_for_script(context, route, setup.tag, CONNECT_TIMEOUT);
                 ScriptConnection::new(stream.map_err(explain)?, &route.source.port)
             }
-            (None, None) => self.wait_for_peer(opening.tag)?,
+            (None, None) => self.wait_for_peer(setup.tag)?,
         };
-        let prepared = connection.prepare(opening.link.lane);
+        let prepared = connection.prepare(setup.link.class);
         prepared.map_err(|error| format!("the connection could not be set up: {error}"))?;
         Ok(connection)
     }

@@ -19,7 +19,8 @@ use super::probe::ScriptHandler;
 use super::{AgentContext, rlimit};
 use crate::wire::Message;
 use crate::wire::script::{
-    Clock, Fault, Lane, Report, Script, ScriptCommand, ScriptId, ScriptMessage,
+    CpuFrequency, LinkClass, Script, ScriptCommand, ScriptError, ScriptId, ScriptMessage,
+    ScriptReport,
 };
 
 /// Runs each script on a thread of its own. Restores the CPU frequency when dropped.
@@ -55,9 +56,9 @@ impl ScriptRunner {
                     stop.store(true, Ordering::Relaxed);
                 }
             }
-            ScriptCommand::SetClock(clock) => {
+            ScriptCommand::SetFrequency(clock) => {
                 let set = self.set_clock(clock).map_err(|error| error.to_string());
-                send(&self.context, ScriptMessage::Clock(set));
+                send(&self.context, ScriptMessage::FrequencySet(set));
             }
         }
     }
@@ -78,7 +79,7 @@ impl ScriptRunner {
             send(&context, ScriptMessage::Report(id, report));
         });
         if let Err(error) = spawned {
-            let fault = Fault {
+            let fault = ScriptError {
                 peer: None,
                 reason: format!("no thread could be started: {error}"),
             };
@@ -86,12 +87,12 @@ impl ScriptRunner {
         }
     }
 
-    fn set_clock(&mut self, clock: Clock) -> std::io::Result<()> {
+    fn set_clock(&mut self, clock: CpuFrequency) -> std::io::Result<()> {
         match (clock, self.low_clock.take()) {
-            (Clock::Low, Some(low)) => self.low_clock = Some(low),
-            (Clock::Low, None) => self.low_clock = Some(LowClock::set()?),
-            (Clock::Normal, Some(mut low)) => low.restore()?,
-            (Clock::Normal, None) => {}
+            (CpuFrequency::Low, Some(low)) => self.low_clock = Some(low),
+            (CpuFrequency::Low, None) => self.low_clock = Some(LowClock::set()?),
+            (CpuFrequency::Normal, Some(mut low)) => low.restore()?,
+            (CpuFrequency::Normal, None) => {}
         }
         Ok(())
     }
@@ -106,21 +107,21 @@ fn run(
     pool: &ConnectionPool,
     script: &Script,
     stop_condition: &StopCondition,
-) -> Result<Report, Fault> {
+) -> Result<ScriptReport, ScriptError> {
     let _load = context.own_load.begin();
     // An all-to-all needs more files than the usual soft limit.
     rlimit::raise(Resource::RLIMIT_NOFILE);
 
     // Outgoing connections come first, since connecting never waits for the peer's script.
     let (outgoing, incoming): (Vec<_>, Vec<_>) =
-        (script.openings.iter()).partition(|opening| opening.dial.is_some());
+        (script.link_setups.iter()).partition(|setup| setup.connect.is_some());
     let mut links = BTreeMap::new();
-    for opening in outgoing.into_iter().chain(incoming) {
-        let connection = pool.open(context, opening).map_err(|reason| Fault {
-            peer: Some(opening.link.peer),
+    for setup in outgoing.into_iter().chain(incoming) {
+        let connection = pool.open(context, setup).map_err(|reason| ScriptError {
+            peer: Some(setup.link.peer),
             reason,
         })?;
-        links.insert(opening.link, connection);
+        links.insert(setup.link, connection);
     }
 
     let report = steps::execute(
@@ -129,12 +130,12 @@ fn run(
         stop_condition,
         &context.own_load,
     )?;
-    for opening in &script.openings {
+    for setup in &script.link_setups {
         // A script that was stopped may have left half a message behind.
         let reusable =
-            !matches!(opening.link.lane, Lane::Background(_)) && !stop_condition.is_stopped();
-        if let Some(connection) = links.remove(&opening.link).filter(|_| reusable) {
-            pool.keep(opening.tag, connection);
+            !matches!(setup.link.class, LinkClass::Background(_)) && !stop_condition.is_stopped();
+        if let Some(connection) = links.remove(&setup.link).filter(|_| reusable) {
+            pool.keep(setup.tag, connection);
         }
     }
     Ok(report)

@@ -14,7 +14,9 @@ use super::connection::ScriptConnection;
 use crate::agent::cpu_usage::cpu_time;
 use crate::agent::own_load::OwnLoad;
 use crate::units::Bytes;
-use crate::wire::script::{Fault, Link, Program, Report, Series, Step, Transfer, Waiting};
+use crate::wire::script::{
+    PeerLink, Program, ScriptError, ScriptReport, Series, Step, Transfer, Waiting,
+};
 
 /// Later marks are dropped, so that a report always fits in a frame.
 const MAX_MARKS: usize = 100_000;
@@ -31,10 +33,10 @@ type StepResult<T = ()> = Result<T, Interruption>;
 
 pub fn execute(
     program: &Program,
-    links: &mut BTreeMap<Link, ScriptConnection>,
+    links: &mut BTreeMap<PeerLink, ScriptConnection>,
     stop_condition: &StopCondition,
     own_load: &OwnLoad,
-) -> Result<Report, Fault> {
+) -> Result<ScriptReport, ScriptError> {
     // By default a sleep may last 50 µs too long, which is a whole round trip.
     let _ = prctl::set_timerslack(1);
     let largest = program.transfers().into_iter().map(Transfer::size).max();
@@ -53,12 +55,12 @@ pub fn execute(
         accounted: now,
         last_round: false,
         marks_left: MAX_MARKS,
-        report: Report::default(),
+        report: ScriptReport::default(),
     };
     let outcome = executor.rounds();
     executor.account();
     match outcome {
-        Ok(()) | Err(Interruption::Stopped) => Ok(Report {
+        Ok(()) | Err(Interruption::Stopped) => Ok(ScriptReport {
             elapsed: executor.began.elapsed(),
             cpu: cpu_time().saturating_sub(executor.cpu_at_start),
             ..executor.report
@@ -69,7 +71,7 @@ pub fn execute(
 
 struct Executor<'a> {
     program: &'a Program,
-    links: &'a mut BTreeMap<Link, ScriptConnection>,
+    links: &'a mut BTreeMap<PeerLink, ScriptConnection>,
     stop_condition: &'a StopCondition,
     own_load: &'a OwnLoad,
     /// Every message is sent from here and received into here: only a barrier's byte has a meaning.
@@ -81,7 +83,7 @@ struct Executor<'a> {
     accounted: Instant,
     last_round: bool,
     marks_left: usize,
-    report: Report,
+    report: ScriptReport,
 }
 
 /// A message that is partly sent or received.
@@ -225,7 +227,7 @@ impl Executor<'_> {
         }
     }
 
-    fn flush(&mut self, link: Link) -> StepResult {
+    fn flush(&mut self, link: PeerLink) -> StepResult {
         let link_failed = |error| failed(Some(link), &error);
         let set = connection(self.links, link)?.set_flushing(true);
         set.map_err(link_failed)?;
@@ -257,15 +259,15 @@ impl Executor<'_> {
 }
 
 fn connection(
-    links: &mut BTreeMap<Link, ScriptConnection>,
-    link: Link,
+    links: &mut BTreeMap<PeerLink, ScriptConnection>,
+    link: PeerLink,
 ) -> StepResult<&mut ScriptConnection> {
     let connection = links.get_mut(&link);
     connection.ok_or_else(|| failed(Some(link), &io::ErrorKind::NotConnected.into()))
 }
 
-fn failed(link: Option<Link>, error: &io::Error) -> Interruption {
-    Interruption::Failed(Fault {
+fn failed(link: Option<PeerLink>, error: &io::Error) -> Interruption {
+    Interruption::Failed(ScriptError {
         peer: link.map(|link| link.peer),
         reason: error.to_string(),
     })
@@ -273,7 +275,7 @@ fn failed(link: Option<Link>, error: &io::Error) -> Interruption {
 
 enum Interruption {
     Stopped,
-    Failed(Fault),
+    Failed(ScriptError),
 }
 
 /// What ends a script early: the head's stop command, or the script's deadline.
@@ -300,7 +302,7 @@ impl StopCondition {
         if self.is_stopped() {
             Err(Interruption::Stopped)
         } else if now > self.deadline {
-            Err(Interruption::Failed(Fault {
+            Err(Interruption::Failed(ScriptError {
                 peer: None,
                 reason: "timed out: the test took far longer than planned".to_owned(),
             }))

@@ -58,7 +58,7 @@ impl AmdGpu {
         let mut gpu = Gpu {
             name: self.name.clone(),
             bus_id: self.bus_id.clone(),
-            state: GpuState::Asleep,
+            state: GpuState::Suspended,
             ..Gpu::default()
         };
         if !sysfs::is_suspended(&self.device) {
@@ -101,7 +101,7 @@ impl Sensor for AmdGpus {
         let gpus: Vec<_> = self.0.iter().map(AmdGpu::read).collect();
         let counts = |(amd, gpu): &(&AmdGpu, &Gpu)| {
             let is_exempt =
-                gpu.state == GpuState::Asleep || (amd.may_lack_figure && gpu.watts.is_none());
+                gpu.state == GpuState::Suspended || (amd.may_lack_figure && gpu.watts.is_none());
             amd.is_apu == self.are_apus() && !is_exempt
         };
         let draws: Vec<_> = self

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::agent::sysfs;
 use crate::units::Share;
-use crate::wire::power::{IdleEvidence, SleepStates};
+use crate::wire::power::{CStates, IdleEvidence};
 
 /// `intel_idle.max_cstate=0` is not listed: alone, that option only hands over to another driver.
 const CSTATE_LIMIT_OPTIONS: [&str; 6] = [
@@ -35,7 +35,7 @@ impl CStateReader {
     pub fn evidence(&mut self) -> IdleEvidence {
         IdleEvidence {
             boot_option: self.boot_option(),
-            sleep: self.cstates(),
+            cstates: self.cstates(),
             governor: sysfs::text(self.cpus.join("cpufreq/policy0/scaling_governor")),
             spinner: None,
         }
@@ -59,8 +59,8 @@ impl CStateReader {
     }
 
     /// The deepest C-state is the last, whatever its name. A middle one may be off by default.
-    fn cstates(&mut self) -> Option<SleepStates> {
-        let mut found = None::<SleepStates>;
+    fn cstates(&mut self) -> Option<CStates> {
+        let mut found = None::<CStates>;
         let (mut deep, mut any) = (0_u64, 0_u64);
         for (_, cpu) in sysfs::entries(&self.cpus) {
             let state = |index| cpu.join(format!("cpuidle/state{index}"));
@@ -71,13 +71,13 @@ impl CStateReader {
             let Some(deepest) = states.last() else {
                 continue;
             };
-            let summary = found.get_or_insert_with(|| SleepStates {
+            let summary = found.get_or_insert_with(|| CStates {
                 count: states.len() as u8,
                 deepest: sysfs::text(deepest.join("name")).unwrap_or_default(),
-                ..SleepStates::default()
+                ..CStates::default()
             });
             summary.disabled_on += u32::from(sysfs::number(deepest.join("disable")) == Some(1_u8));
-            summary.barred_on += u32::from(is_blocked_by_pm_qos(&cpu, deepest));
+            summary.blocked_on += u32::from(is_blocked_by_pm_qos(&cpu, deepest));
             let times: Vec<u64> = states
                 .iter()
                 .map(|state| sysfs::number(state.join("time")).unwrap_or(0))
@@ -92,7 +92,7 @@ impl CStateReader {
             deep.saturating_sub(deep_before),
             any.saturating_sub(any_before),
         );
-        Some(SleepStates {
+        Some(CStates {
             residency: (any > 0).then(|| Share(deep as f64 / any as f64)),
             ..found?
         })

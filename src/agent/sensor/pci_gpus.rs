@@ -36,7 +36,7 @@ const DRIVERS: [(&str, GpuDriver); 5] = [
 pub struct PciGpu {
     pub bus_id: String,
     pub driver: GpuDriver,
-    /// As far as sysfs shows: `Asleep`, `Idle` if no process can be computing, or `Unknown`.
+    /// As far as sysfs shows: `Suspended`, `Idle` if no process can be computing, or `Unknown`.
     pub state: GpuState,
 }
 
@@ -49,7 +49,7 @@ pub fn gpus(root: &Path) -> Vec<PciGpu> {
         let bound = sysfs::entries(root.join("sys/bus/pci/drivers").join(name));
         for (bus_id, device) in bound.into_iter().filter(is_gpu) {
             let state = if sysfs::is_suspended(&device) {
-                GpuState::Asleep
+                GpuState::Suspended
             } else if driver.is_unused(root, &device) {
                 GpuState::Idle
             } else {

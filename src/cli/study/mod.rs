@@ -44,7 +44,7 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
     if !config.hosts.is_empty() {
         Participants::check_count(args.kind, config.hosts.len(), &[])?;
     }
-    let mut driver = Driver::start(&config, Mode::Attend, Stay::Brief)?;
+    let mut driver = Driver::start(&config, Mode::SetupOnly, Stay::Brief)?;
     let finished = run_study(&mut driver, &config, &args).await;
     let cluster = driver.stop().await;
     let finished = match finished? {

@@ -37,7 +37,7 @@ pub use self::symptom::{Conclusion, Symptom, SymptomReading, Weight};
 use self::view::SymptomView;
 pub use self::view::{PortFaults, RailView};
 use crate::model::{Kind, Metric, Note, Pair};
-use crate::plan::{Job, Purpose, time_to_earn};
+use crate::plan::{Job, Purpose, budget_period};
 use crate::units::BitsPerSec;
 use crate::wire::probe::{Measurement, Outcome};
 
@@ -248,7 +248,8 @@ impl FaultLocator {
     fn record_reading(&mut self, rail: RailView<'_>, symptom_id: usize, job: Job) {
         let view = SymptomView::new(rail, symptom_id, &self.causes);
         let cleared = self.searches[symptom_id].record_reading(&view, job.pair);
-        if let Some(bad) = cleared.filter(|bad| bad.reading.company > job.purpose.company())
+        if let Some(bad) =
+            cleared.filter(|bad| bad.reading.concurrent_bursts > job.purpose.concurrent_bursts())
             && view.symptom().kind() == Kind::SlowHost
             && view.good_reading(job.pair, bad.reading.cost).is_some()
             && !self.causes.iter().any(|cause| cause.blames(rail, job.pair))
@@ -256,7 +257,7 @@ impl FaultLocator {
             self.rate_notes.note_slow_under_load(
                 job.pair,
                 BitsPerSec(bad.reading.cost.recip() as u64),
-                job.purpose.company() == 0,
+                job.purpose.concurrent_bursts() == 0,
             );
         }
     }
@@ -310,7 +311,7 @@ impl FaultLocator {
                 continue;
             };
             if view.good_reading(pair, cause.level).is_none() {
-                let cost = time_to_earn(load, rail.cluster.settings.budget);
+                let cost = budget_period(load, rail.cluster.settings.budget);
                 self.causes[index].record_bad(pair, cost, rail.now);
             } else if self.causes[index].record_good(pair, rail.now) {
                 self.revise(rail, index, pair, reading.cost, jobs);

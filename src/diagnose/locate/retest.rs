@@ -18,7 +18,7 @@ const MIN_FAULT_DURATION: Duration = Duration::from_millis(1500);
 #[derive(Debug)]
 pub struct Retest {
     pub scope: Scope,
-    steps: VecDeque<Step>,
+    steps: VecDeque<RetestStep>,
     /// The first step's probe has been asked for.
     is_waiting: bool,
     /// The last probe is sent no earlier.
@@ -36,7 +36,7 @@ pub struct Retest {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Step {
+enum RetestStep {
     Suspect(Pair),
     Control(Pair),
     /// A long train: loss or delay would account for a poor rate.
@@ -56,20 +56,23 @@ impl Retest {
             .suspect_pairs
             .iter()
             .copied()
-            .map(Step::Suspect)
+            .map(RetestStep::Suspect)
             .collect();
-        steps.extend(plan.controls.iter().copied().map(Step::Control));
+        steps.extend(plan.controls.iter().copied().map(RetestStep::Control));
         if view.symptom().metric() == Metric::Bandwidth {
-            steps.insert(1, Step::LossCheck(plan.suspect_pairs[0]));
+            steps.insert(1, RetestStep::LossCheck(plan.suspect_pairs[0]));
             // The suspect was fast before. A shaper with a large bucket does that to every host
             // that has sent enough, so the control has to send as much.
             if hypothesis.last_good.is_some() {
-                steps.extend(plan.controls.iter().copied().map(Step::Control));
+                steps.extend(plan.controls.iter().copied().map(RetestStep::Control));
             }
         }
         // A lone suspect pair is probed once more, since among many pairs one is bound to be disturbed.
         let repeats = if plan.suspect_pairs.len() == 1 { 2 } else { 1 };
-        steps.extend(std::iter::repeat_n(Step::Suspect(hypothesis.bad), repeats));
+        steps.extend(std::iter::repeat_n(
+            RetestStep::Suspect(hypothesis.bad),
+            repeats,
+        ));
         Self {
             scope: hypothesis.scope,
             steps,
@@ -102,8 +105,10 @@ impl Retest {
     pub fn awaited(&self, view: &SymptomView<'_>) -> Option<Job> {
         let symptom = view.symptom();
         let (pair, metric, purpose) = match *self.steps.front().filter(|_| self.is_waiting)? {
-            Step::Suspect(pair) | Step::Control(pair) => (pair, symptom.metric(), symptom.retest()),
-            Step::LossCheck(pair) => (pair, Metric::Latency, Purpose::Retest),
+            RetestStep::Suspect(pair) | RetestStep::Control(pair) => {
+                (pair, symptom.metric(), symptom.retest())
+            }
+            RetestStep::LossCheck(pair) => (pair, Metric::Latency, Purpose::Retest),
         };
         Some(Job {
             rail: view.rail.id,
@@ -117,9 +122,9 @@ impl Retest {
     pub fn record_result(&mut self, view: &SymptomView<'_>) -> Option<RetestResult> {
         self.is_waiting = false;
         let early_result = match self.steps.pop_front()? {
-            Step::Suspect(pair) => self.record_suspect(view, pair),
-            Step::Control(pair) => self.record_control(view, pair),
-            Step::LossCheck(pair) => check_loss(view, pair),
+            RetestStep::Suspect(pair) => self.record_suspect(view, pair),
+            RetestStep::Control(pair) => self.record_control(view, pair),
+            RetestStep::LossCheck(pair) => check_loss(view, pair),
         };
         if early_result.is_some() || !self.steps.is_empty() {
             return early_result;
@@ -168,7 +173,7 @@ impl Retest {
             .filter(|_| self.controls.contains(&pair));
         // One disturbed probe must not move the blame from the suspect to the whole rail.
         if stepped_down.is_some() && !std::mem::replace(&mut self.has_stepped_down, true) {
-            self.steps.push_front(Step::Control(pair));
+            self.steps.push_front(RetestStep::Control(pair));
             return None;
         }
         Some(stepped_down.map_or(RetestResult::Inconclusive, |reading| {

@@ -73,7 +73,8 @@ impl SymptomSearch {
             pair,
             reading,
             since: known.map_or(reading.at, |bad| bad.since),
-            times_alone: times_alone.saturating_add(u8::from(is_new && reading.company == 0)),
+            times_alone: times_alone
+                .saturating_add(u8::from(is_new && reading.concurrent_bursts == 0)),
         };
         self.bad_pairs.insert(pair, bad);
         None
@@ -236,23 +237,26 @@ impl SymptomSearch {
         if self.sample_alone(view, open, jobs) {
             return false;
         }
-        let was_under_load =
-            |bad: &mut BadPair| bad.reading.company > 0 && !self.has_given_up_on(bad.pair);
+        let was_under_load = |bad: &mut BadPair| {
+            bad.reading.concurrent_bursts > 0 && !self.has_given_up_on(bad.pair)
+        };
         let mut under_load = open.extract_if(.., was_under_load).collect_vec();
         // In their own order neighbours would run together, and share their uplinks again.
         fastrand::Rng::with_seed(under_load.len() as u64).shuffle(&mut under_load);
         let are_few = under_load.len() <= FEW_PAIRS;
         // The pairs that ran beside the most bursts are the quickest to measure again.
-        under_load.sort_by_key(|bad| bad.reading.company.leading_zeros());
+        under_load.sort_by_key(|bad| bad.reading.concurrent_bursts.leading_zeros());
         let batch = BATCH_PER_HOST * view.rail.cluster.hosts.len();
         let is_all = under_load.len() <= batch;
         open.extend(under_load.drain(batch.min(under_load.len())..));
         for bad in under_load {
             let purpose = match view.symptom().metric() {
                 Metric::Latency => view.symptom().retest(),
-                Metric::Bandwidth if are_few => Purpose::Thinned { company: 0 },
-                Metric::Bandwidth => Purpose::Thinned {
-                    company: bad.reading.company / 4,
+                Metric::Bandwidth if are_few => Purpose::LimitedLoad {
+                    concurrent_bursts: 0,
+                },
+                Metric::Bandwidth => Purpose::LimitedLoad {
+                    concurrent_bursts: bad.reading.concurrent_bursts / 4,
                 },
             };
             self.remeasure(view, bad.pair, purpose, jobs);
@@ -268,7 +272,7 @@ impl SymptomSearch {
         open: &[BadPair],
         jobs: &mut Vec<Job>,
     ) -> bool {
-        let under_load = open.iter().filter(|bad| bad.reading.company > 0);
+        let under_load = open.iter().filter(|bad| bad.reading.concurrent_bursts > 0);
         if self.has_sampled_alone
             || view.symptom().metric() != Metric::Bandwidth
             || under_load.clone().count() <= view.rail.cluster.hosts.len()
@@ -277,7 +281,14 @@ impl SymptomSearch {
         }
         self.has_sampled_alone = true;
         for bad in fastrand::Rng::with_seed(0).choose_multiple(under_load, SAMPLED_ALONE) {
-            self.remeasure(view, bad.pair, Purpose::Thinned { company: 0 }, jobs);
+            self.remeasure(
+                view,
+                bad.pair,
+                Purpose::LimitedLoad {
+                    concurrent_bursts: 0,
+                },
+                jobs,
+            );
         }
         true
     }

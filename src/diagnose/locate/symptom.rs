@@ -71,7 +71,7 @@ pub struct SymptomReading {
     pub cost: f64,
     pub at: Moment,
     /// The bandwidth probes that ran beside it.
-    pub company: u16,
+    pub concurrent_bursts: u16,
     pub weight: Weight,
 }
 

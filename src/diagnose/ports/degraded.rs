@@ -40,7 +40,7 @@ pub fn link(member: &HostPort, peers: &PeerGroups) -> Option<Finding> {
 }
 
 fn is_as_configured(member: &HostPort) -> bool {
-    let configured = member.cluster.stated_rate(member.host);
+    let configured = member.cluster.configured_rate(member.host);
     (configured.zip(member.port.facts.link.speed)).is_some_and(|(configured, speed)| {
         AS_CONFIGURED.contains(&(speed.0 as f64 / configured.0 as f64))
     })
@@ -71,7 +71,7 @@ impl<'s, 'a> RailHardware<'s, 'a> {
             let is_infiniband = nic.kind == PortKind::Infiniband;
             kinds.add(Some((
                 is_infiniband,
-                nic.card.as_deref(),
+                nic.nic_model.as_deref(),
                 nic.subnet_manager.as_deref(),
             )));
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::finding::port_finding;
 use crate::model::peers::{HostPort, PeerGroups};
-use crate::model::port::{AFTERMATH, Port, Tally};
+use crate::model::port::{CounterHistory, HOLD_TIME, Port};
 use crate::model::{Finding, Kind};
 use crate::text::counted;
 use crate::units::Moment;
@@ -24,15 +24,16 @@ pub fn may_come_back(port: &Port, now: Moment) -> bool {
 /// A few more seconds will tell whether an error was a stray one.
 pub fn may_have_more_errors(port: &Port, now: Moment) -> bool {
     let is_recent = |rise: Moment| now.since(rise) < STRAY_ERROR_WAIT;
-    stray_errors(port).any(|tally| tally.last_rise.is_some_and(is_recent))
+    stray_errors(port).any(|history| history.last_rise.is_some_and(is_recent))
 }
 
 /// The counters of damage that rose, but no faster than on a healthy link, and not with an outage.
-pub fn stray_errors(port: &Port) -> impl Iterator<Item = &Tally> {
-    let is_steady = port.facts.link.up && port.outages.spell_began.is_none();
-    let is_stray =
-        move |tally: &&Tally| is_steady && tally.risen > 0 && tally.last_excess.is_none();
-    port.damage_tallies().filter(is_stray)
+pub fn stray_errors(port: &Port) -> impl Iterator<Item = &CounterHistory> {
+    let is_steady = port.facts.link.up && port.outages.first_loss.is_none();
+    let is_stray = move |history: &&CounterHistory| {
+        is_steady && history.risen > 0 && history.last_excess.is_none()
+    };
+    port.corruption_counters().filter(is_stray)
 }
 
 /// Whether a port that is down is more than a spare one, which may be cabled on a few hosts.
@@ -106,9 +107,10 @@ pub fn errors(member: &HostPort, now: Moment) -> Option<Finding> {
             .outages
             .last_flap
             .is_none_or(|flap| rise.since(flap) > TRAINING);
-        now.since(rise) < AFTERMATH && after_training
+        now.since(rise) < HOLD_TIME && after_training
     };
-    let rising = (port.damage_tallies()).filter(|tally| tally.last_excess.is_some_and(is_fresh));
+    let rising =
+        (port.corruption_counters()).filter(|history| history.last_excess.is_some_and(is_fresh));
     let evidence: Vec<_> = rising.map(describe).collect();
     // Losing the link makes errors of its own.
     if evidence.is_empty() || !port.facts.link.up {
@@ -127,17 +129,17 @@ pub fn errors(member: &HostPort, now: Moment) -> Option<Finding> {
 }
 
 /// A large rise is given to one digit, so that the words don't change each second.
-fn describe(tally: &Tally) -> String {
-    let step = 10_u64.pow(tally.risen.max(1).ilog10());
-    let rounded = tally.risen / step * step;
+fn describe(history: &CounterHistory) -> String {
+    let step = 10_u64.pow(history.risen.max(1).ilog10());
+    let rounded = history.risen / step * step;
     let about = if step > 1 { "at least " } else { "" };
-    let end = if tally.is_saturated() {
+    let end = if history.is_saturated() {
         ", and is now saturated"
     } else {
         ""
     };
     format!(
         "{} rose by {about}{rounded} during the run{end}",
-        tally.counter
+        history.counter
     )
 }

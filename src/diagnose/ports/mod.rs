@@ -34,7 +34,7 @@ pub fn review(cluster: &Cluster, now: Moment) -> Review {
     for host in peers.members().chunk_by(|a, b| a.host == b.host) {
         // A bond or a VLAN suffers from the faults of the ports beneath it.
         let is_victim = |upper: &HostPort| {
-            let mut beneath = host.iter().filter(|lower| upper.rests_on(lower));
+            let mut beneath = host.iter().filter(|lower| upper.is_stacked_on(lower));
             beneath.any(|lower| link_fault(lower, &peers, now).is_some())
         };
         let own =

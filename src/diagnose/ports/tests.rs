@@ -283,12 +283,12 @@ fn a_slower_port_is_degraded_unless_it_is_meant_to_be() {
     fixture.cluster.hosts[N2].spec.expect_bandwidth = at(10).speed;
     assert_eq!(fixture.after(1), NONE);
 
-    let older_cards = |host, port: &mut PortFacts| {
+    let older_nics = |host, port: &mut PortFacts| {
         if host < 3 {
-            (port.link, port.card) = (at(25), Some("15b3:1015".to_owned()));
+            (port.link, port.nic_model) = (at(25), Some("15b3:1015".to_owned()));
         }
     };
-    assert_eq!(Fixture::of(8, older_cards).after(1), NONE);
+    assert_eq!(Fixture::of(8, older_nics).after(1), NONE);
 }
 
 #[test]

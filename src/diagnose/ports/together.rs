@@ -38,7 +38,7 @@ pub fn combine(faults: Vec<(&HostPort, Finding)>, peers: &PeerGroups, now: Momen
         .into_iter()
         .into_group_map_by(|(member, finding)| match finding.kind {
             Kind::LinkDegraded => Some(SharedCause::Slow(member.role)),
-            Kind::LinkDown | Kind::Flap if member.port.outages.spell_began.is_some() => {
+            Kind::LinkDown | Kind::Flap if member.port.outages.first_loss.is_some() => {
                 outages.event(member).map(SharedCause::Outage)
             }
             Kind::LinkDown if member.port.facts.link.unmanaged => {
@@ -80,7 +80,7 @@ struct LinkLosses<'s, 'a> {
 
 impl<'s, 'a> LinkLosses<'s, 'a> {
     fn of(peers: &'s PeerGroups<'a>) -> Self {
-        let began = |member: &&HostPort| member.port.outages.spell_began;
+        let began = |member: &&HostPort| member.port.outages.first_loss;
         let lost = (peers.members().iter())
             .filter(|member| began(member).is_some() && member.has_cable())
             .collect_vec();
@@ -93,7 +93,7 @@ impl<'s, 'a> LinkLosses<'s, 'a> {
         let began = member
             .port
             .outages
-            .spell_began
+            .first_loss
             .filter(|_| member.has_cable())?;
         self.events.iter().copied().rfind(|&first| first <= began)
     }

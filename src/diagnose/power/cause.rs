@@ -3,7 +3,7 @@
 use super::excess::Suspect;
 use crate::text::counted;
 use crate::units::Share;
-use crate::wire::power::{Gpu, IdleEvidence, SleepStates};
+use crate::wire::power::{CStates, Gpu, IdleEvidence};
 
 /// A GPU at rest runs at about a third of its top clock, or less.
 const HIGH_CLOCK: Share = Share(0.6);
@@ -31,8 +31,8 @@ pub fn unknown() -> PowerCause {
 
 /// Whether the host wastes power for certain, however its peers do.
 pub fn has_known_cause(evidence: &IdleEvidence) -> bool {
-    let is_kept_awake = |sleep: &SleepStates| sleep.disabled_on > 0 || sleep.barred_on > 0;
-    evidence.boot_option.is_some() || evidence.sleep.as_ref().is_some_and(is_kept_awake)
+    let is_kept_awake = |cstates: &CStates| cstates.disabled_on > 0 || cstates.blocked_on > 0;
+    evidence.boot_option.is_some() || evidence.cstates.as_ref().is_some_and(is_kept_awake)
 }
 
 pub fn has_high_clock(gpu: &Gpu) -> bool {
@@ -60,11 +60,11 @@ pub fn likely(suspect: &Suspect) -> Vec<PowerCause> {
         );
         causes.insert(0, cause(format!("booted with {option}"), remedy));
     }
-    let unknown_states = SleepStates::default();
+    let unknown_states = CStates::default();
     let states = own
-        .sleep
+        .cstates
         .as_ref()
-        .map(|own| (own, usual.sleep.as_ref().unwrap_or(&unknown_states)));
+        .map(|own| (own, usual.cstates.as_ref().unwrap_or(&unknown_states)));
     causes.extend(states.and_then(|(own, usual)| c_state_setting(own, usual)));
     if let Some(process) = &own.spinner {
         let remedy = format!(
@@ -88,7 +88,7 @@ pub fn likely(suspect: &Suspect) -> Vec<PowerCause> {
     causes
 }
 
-fn c_state_setting(own: &SleepStates, usual: &SleepStates) -> Option<PowerCause> {
+fn c_state_setting(own: &CStates, usual: &CStates) -> Option<PowerCause> {
     let cpus = |count: u32| counted(count as usize, "CPU");
     let deepest = &own.deepest;
     if own.disabled_on > usual.disabled_on {
@@ -97,10 +97,10 @@ fn c_state_setting(own: &SleepStates, usual: &SleepStates) -> Option<PowerCause>
             words,
             "enable it with `cpupower idle-set -E`, and look for a tuned profile that disables it",
         ))
-    } else if own.barred_on > usual.barred_on {
+    } else if own.blocked_on > usual.blocked_on {
         let words = format!(
             "pm_qos_resume_latency_us blocks C-state {deepest} on {}",
-            cpus(own.barred_on)
+            cpus(own.blocked_on)
         );
         Some(cause(
             words,
@@ -117,9 +117,9 @@ fn c_state_setting(own: &SleepStates, usual: &SleepStates) -> Option<PowerCause>
     }
 }
 
-fn c_state_unused(own: &SleepStates, usual: &SleepStates) -> Option<PowerCause> {
+fn c_state_unused(own: &CStates, usual: &CStates) -> Option<PowerCause> {
     let sleeps_little =
-        |states: &SleepStates| states.residency.is_some_and(|share| share < LOW_RESIDENCY);
+        |states: &CStates| states.residency.is_some_and(|share| share < LOW_RESIDENCY);
     (sleeps_little(own) && !sleeps_little(usual)).then(|| {
         let words = format!("C-state {} is enabled but hardly used, perhaps because a process holds /dev/cpu_dma_latency", own.deepest);
         cause(words, "as root, see who holds it with `fuser -v /dev/cpu_dma_latency`")

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::cause;
 use crate::model::peers::PowerClass;
-use crate::model::power::{Idle, LONG_LOOK};
+use crate::model::power::{CONFIRMING_IDLE_TIME, Idle};
 use crate::model::{Cluster, HostId};
 use crate::units::{Watts, median_by};
 use crate::wire::power::{Gpu, GpuState};
@@ -171,7 +171,7 @@ impl<'a> PowerNorm<'a> {
             wasteful_gpus: own.gpu.into_iter().collect(),
             draw: own.watts,
             excess,
-            is_confirmed: own.idle.watched >= LONG_LOOK && is_persistent,
+            is_confirmed: own.idle.watched >= CONFIRMING_IDLE_TIME && is_persistent,
         })
     }
 }

@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use self::excess::Suspect;
-use crate::model::power::{Activity, LONG_LOOK, Power};
+use crate::model::power::{Activity, CONFIRMING_IDLE_TIME, Power};
 use crate::model::{Cluster, Finding, HostId, Kind, Note, Sentence, Topic, sentence, yearly_kwh};
 use crate::text::{counted, grouped};
 use crate::units::{Moment, Watts};
@@ -33,7 +33,7 @@ pub fn findings(cluster: &Cluster, _now: Moment) -> Vec<Finding> {
 pub fn not_tested(cluster: &Cluster) -> Vec<Note> {
     let comparison = excess::judge(cluster);
     let unconfirmed =
-        (comparison.suspects.iter()).filter(|suspect| suspect.idle.watched < LONG_LOOK);
+        (comparison.suspects.iter()).filter(|suspect| suspect.idle.watched < CONFIRMING_IDLE_TIME);
     let unconfirmed: HashSet<_> = unconfirmed.map(|suspect| suspect.host).collect();
 
     let gpus = cluster.hosts_by(|host| {
@@ -79,7 +79,7 @@ fn why_no_idle_figure(power: &Power) -> String {
     }
 }
 
-/// A few more quiet seconds would confirm or clear a suspect.
+/// A few more idle seconds would confirm or clear a suspect.
 pub fn is_undecided(cluster: &Cluster) -> bool {
     let can_tell = |host: HostId| {
         let power = &cluster[host].power;

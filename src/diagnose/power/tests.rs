@@ -7,7 +7,7 @@ use crate::model::settings::Settings;
 use crate::model::{Change, HostSpec};
 use crate::units::Share;
 use crate::wire::facts::HostFacts;
-use crate::wire::power::{Draw, Gpu, PowerSample, PowerScope, Process, SleepStates};
+use crate::wire::power::{CStates, Draw, Gpu, PowerSample, PowerScope, Process};
 
 const NONE: [usize; 0] = [];
 
@@ -186,19 +186,19 @@ fn each_cause_is_named() {
         let mut sample = idle(watts);
         sample.evidence.governor = Some("powersave".to_owned());
         let (deepest, residency) = ("C6".to_owned(), Some(Share(0.99)));
-        sample.evidence.sleep = Some(SleepStates {
+        sample.evidence.cstates = Some(CStates {
             count: 4,
             deepest,
             residency,
-            ..SleepStates::default()
+            ..CStates::default()
         });
         sample
     };
-    let says = |words, change: fn(&mut PowerSample, &mut SleepStates)| {
+    let says = |words, change: fn(&mut PowerSample, &mut CStates)| {
         let mut suspect = sound(200.0);
-        let mut states = suspect.evidence.sleep.take().unwrap();
+        let mut states = suspect.evidence.cstates.take().unwrap();
         change(&mut suspect, &mut states);
-        suspect.evidence.sleep = Some(states);
+        suspect.evidence.cstates = Some(states);
         assert_only_finding_says(&[sound(140.0), sound(141.0), suspect], words);
     };
     says("no cause was found", |_, _| ());
@@ -206,7 +206,7 @@ fn each_cause_is_named() {
         states.disabled_on = 64
     });
     says("pm_qos_resume_latency_us blocks C-state C6", |_, states| {
-        states.barred_on = 1
+        states.blocked_on = 1
     });
     says("is C1, where its peers have C6", |_, states| {
         (states.count, states.deepest) = (2, "C1".to_owned())

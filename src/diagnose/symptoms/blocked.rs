@@ -38,7 +38,7 @@ impl Symptom for Blocked {
         Some(SymptomReading {
             cost,
             at,
-            company: 0,
+            concurrent_bursts: 0,
             weight: Weight::Full,
         })
     }
@@ -149,9 +149,10 @@ impl Symptom for Blocked {
 fn hosts_with_rp_filter_drops(fault: &LocatedFault<'_>) -> Vec<HostId> {
     let cluster = fault.rail.cluster;
     let is_dropping = |&host: &HostId| {
-        let mut tallies = cluster[host].ports.iter().flat_map(|port| &port.tallies);
-        tallies.any(|tally| {
-            tally.counter == Counter::RpFilterDrops && tally.last_rise >= Some(fault.cause.onset)
+        let mut counters = cluster[host].ports.iter().flat_map(|port| &port.counters);
+        counters.any(|history| {
+            history.counter == Counter::RpFilterDrops
+                && history.last_rise >= Some(fault.cause.onset)
         })
     };
     let (dropping, others): (Vec<_>, Vec<_>) = fault.hosts().into_iter().partition(is_dropping);

@@ -24,7 +24,9 @@ impl Symptom for Latency {
 
     /// A short train has a sound median, and over a long path a thorough one takes half a second.
     fn retest(&self) -> Purpose {
-        Purpose::Thinned { company: 0 }
+        Purpose::LimitedLoad {
+            concurrent_bursts: 0,
+        }
     }
 
     fn read(&self, _: &RailView<'_>, _: Pair, cell: &Cell) -> Option<SymptomReading> {
@@ -32,7 +34,7 @@ impl Symptom for Latency {
         Some(SymptomReading {
             cost: latency.p50().0 as f64,
             at: latency.at(),
-            company: latency.in_company.into(),
+            concurrent_bursts: latency.under_load.into(),
             weight: Weight::Full,
         })
     }

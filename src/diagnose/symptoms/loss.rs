@@ -4,7 +4,7 @@ use crate::diagnose::locate::{
     Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
 };
 use crate::model::{Cell, Kind, LostPackets, Metric, Pair, expect};
-use crate::plan::THOROUGH_PACKETS;
+use crate::plan::RETEST_PACKETS;
 use crate::units::{Share, median};
 use crate::wire::probe::Delivery;
 
@@ -22,7 +22,7 @@ impl Symptom for Loss {
     fn read(&self, rail: &RailView<'_>, pair: Pair, cell: &Cell) -> Option<SymptomReading> {
         let latency = cell.latency.measured()?;
         let Delivery { sent, lost } = latency.delivery;
-        let is_thorough = sent >= THOROUGH_PACKETS / 2;
+        let is_thorough = sent >= RETEST_PACKETS / 2;
         let mut loss = latency.delivery.loss()?;
         let is_busy = || rail.cluster.busy_ends(pair).next().is_some();
         if !is_thorough && lost.max(latency.long_delivery.lost) > 0 && is_busy() {
@@ -35,7 +35,7 @@ impl Symptom for Loss {
         Some(SymptomReading {
             cost: loss.0,
             at: latency.at(),
-            company: latency.in_company.into(),
+            concurrent_bursts: latency.under_load.into(),
             weight: if is_thorough {
                 Weight::Full
             } else {

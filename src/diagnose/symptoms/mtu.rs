@@ -24,7 +24,7 @@ impl Symptom for Mtu {
                 .largest_packet()
                 .map_or(0.0, |size| f64::from(size).recip()),
             at: latency.at(),
-            company: 0,
+            concurrent_bursts: 0,
             weight: Weight::Full,
         })
     }

@@ -48,7 +48,7 @@ impl Symptom for Regression {
                         0.0
                     },
                     at: now.at(),
-                    company: now.in_company.into(),
+                    concurrent_bursts: now.under_load.into(),
                     weight: Weight::Full,
                 }
             }

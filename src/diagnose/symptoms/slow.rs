@@ -18,7 +18,7 @@ pub fn read(cell: &Cell) -> Option<SymptomReading> {
     Some(SymptomReading {
         cost: cost_of(bandwidth.rate()),
         at: bandwidth.at(),
-        company: bandwidth.company,
+        concurrent_bursts: bandwidth.concurrent_bursts,
         weight: if bandwidth.cpu_bound {
             Weight::Bound
         } else {

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use self::gres::Devices;
 use self::step::{Gres, PendingNode, StartResult, run_step};
-use super::bootstrap::{Bootstrap, BootstrapAction, Delivery};
+use super::bootstrap::{Bootstrap, BootstrapAction, UploadMethod};
 use super::channel::{Channel, ExitInfo};
 use super::error::LaunchError;
 use super::starter::{LaunchContext, LaunchTarget};
@@ -64,7 +64,7 @@ impl Slurm {
         let task = Task {
             host,
             context,
-            script: context.script(Delivery::SlurmStep),
+            script: context.script(UploadMethod::SlurmStep),
             limit,
         };
         let devices = self.devices_of(host, limit).await;
@@ -96,7 +96,7 @@ impl Slurm {
             host,
             context,
             script: context
-                .script(Delivery::SlurmStep)
+                .script(UploadMethod::SlurmStep)
                 .with_action(BootstrapAction::Ping),
             limit: context.timeout + PROLOG_TIMEOUT,
         };

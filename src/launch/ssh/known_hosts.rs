@@ -20,11 +20,11 @@ use crate::launch::error::LaunchError;
 
 /// Each file is parsed once, however many hosts are looked up in it.
 #[derive(Default)]
-pub struct KnownHosts(Mutex<HashMap<PathBuf, Arc<[Entry]>>>);
+pub struct KnownHosts(Mutex<HashMap<PathBuf, Arc<[KnownHost]>>>);
 
-struct Entry {
+struct KnownHost {
     hosts: HostField,
-    key: Key,
+    key: HostKey,
 }
 
 enum HostField {
@@ -33,7 +33,7 @@ enum HostField {
 }
 
 #[derive(Clone)]
-struct Key {
+struct HostKey {
     marker: Marker,
     blob: Vec<u8>,
     file: Arc<Path>,
@@ -53,14 +53,14 @@ pub struct KnownKeys {
     name: String,
     /// The name under which the keys were found: `name`, or `name` without its port.
     matched_name: String,
-    keys: Vec<Key>,
+    keys: Vec<HostKey>,
 }
 
 impl KnownHosts {
     pub fn look_up(&self, config: &HostConfig) -> KnownKeys {
         let paths = ["userknownhostsfile", "globalknownhostsfile"].map(|kind| config.files(kind));
         let files: Vec<_> = paths.iter().flatten().map(|path| self.file(path)).collect();
-        let keys_of = |name: &str| -> Vec<Key> {
+        let keys_of = |name: &str| -> Vec<HostKey> {
             let entries = files.iter().flat_map(|file| file.iter());
             let matching = entries.filter(|entry| entry.hosts.matches_host(name));
             matching.map(|entry| entry.key.clone()).collect()
@@ -83,11 +83,11 @@ impl KnownHosts {
         }
     }
 
-    fn file(&self, path: &Path) -> Arc<[Entry]> {
+    fn file(&self, path: &Path) -> Arc<[KnownHost]> {
         let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let entries = files.entry(path.to_owned()).or_insert_with(|| {
             let (bytes, file) = (fs::read(path).unwrap_or_default(), Arc::from(path));
-            let parse = |(text, line)| Entry::parse(text, &file, line);
+            let parse = |(text, line)| KnownHost::parse(text, &file, line);
             String::from_utf8_lossy(&bytes)
                 .lines()
                 .zip(1..)
@@ -98,7 +98,7 @@ impl KnownHosts {
     }
 }
 
-impl Entry {
+impl KnownHost {
     fn parse(text: &str, file: &Arc<Path>, line: usize) -> Option<Self> {
         let mut fields = text.split_whitespace();
         let (marker, hosts) = match fields.next()? {
@@ -118,7 +118,7 @@ impl Entry {
             None => HostField::Patterns(hosts.split(',').map(str::to_lowercase).collect()),
         };
         let (blob, file) = (BASE64.decode(fields.nth(1)?).ok()?, Arc::clone(file));
-        let key = Key {
+        let key = HostKey {
             marker,
             blob,
             file,
@@ -149,7 +149,7 @@ impl HostField {
 }
 
 impl KnownKeys {
-    fn with_marker(&self, marker: Marker) -> impl Iterator<Item = &Key> {
+    fn with_marker(&self, marker: Marker) -> impl Iterator<Item = &HostKey> {
         self.keys.iter().filter(move |key| key.marker == marker)
     }
 
@@ -212,7 +212,7 @@ impl KnownKeys {
         // From now on, the host must keep this key.
         self.matched_name.clone_from(&self.name);
         self.keys.retain(|key| key.marker != Marker::Plain);
-        self.keys.push(Key {
+        self.keys.push(HostKey {
             marker: Marker::Plain,
             blob: blob.to_vec(),
             file: file.into(),

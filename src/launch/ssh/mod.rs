@@ -24,11 +24,11 @@ use self::known_hosts::{KnownHosts, KnownKeys};
 use self::libssh2::Connection;
 use self::lockout::CanaryLogins;
 use self::openssh::OpenSsh;
-use super::bootstrap::{Delivery, NoReply};
+use super::bootstrap::{NoReply, UploadMethod};
 use super::channel::Channel;
 use super::error::{LaunchError, Retry};
 use super::starter::{LaunchContext, LaunchTarget};
-use super::throttle::{MAX_HOLD, Slot, Throttle, backoff};
+use super::throttle::{MAX_HOLD, Permit, Throttle, backoff};
 use super::{Launcher, Options};
 use crate::model::HostSpec;
 
@@ -204,13 +204,13 @@ impl Ssh {
         &self,
         host: &HostSpec,
         plan: &mut LoginPlan,
-        slot: &mut Slot<'_>,
+        slot: &mut Permit<'_>,
         context: &LaunchContext,
     ) -> Result<Channel, LoginError> {
         let config = &plan.config;
         let limit =
             (self.options.connect_timeout.or(config.connect_timeout())).unwrap_or(context.timeout);
-        let script = context.script(Delivery::Direct);
+        let script = context.script(UploadMethod::Direct);
         match (&mut plan.client, &self.openssh) {
             (Client::InProcess(keys), _) => {
                 let mut connection =

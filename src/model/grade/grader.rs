@@ -370,7 +370,7 @@ impl<Kinds: Iterator<Item = Kind> + Clone> Reading<'_, Kinds> {
                 (burst.at(), Grade::State(State::CpuBound))
             }
             (Metric::Bandwidth, _, Slot::Measured(burst)) => {
-                (burst.at(), self.grade_figure(burst.company > 0))
+                (burst.at(), self.grade_figure(burst.concurrent_bursts > 0))
             }
             (_, Slot::Measured(train), _) if has_small_mtu => {
                 (train.at(), Grade::State(State::Mtu))
@@ -400,7 +400,7 @@ impl<Kinds: Iterator<Item = Kind> + Clone> Reading<'_, Kinds> {
             },
             (Measure::Loss, true) => self.grade_figure(false),
             (_, true) => Grade::State(State::Loss),
-            (_, false) => self.grade_figure(train.in_company),
+            (_, false) => self.grade_figure(train.under_load),
         }
     }
 

@@ -64,7 +64,7 @@ impl<'a> PeerGroups<'a> {
                 let role = *roles
                     .entry(role)
                     .or_insert_with(|| grow(&mut peers.mtus_by_role));
-                let class = classes.entry((role, port.facts.card.as_deref()));
+                let class = classes.entry((role, port.facts.nic_model.as_deref()));
                 let class = *class.or_insert_with(|| grow(&mut peers.classes));
                 peers.add(HostPort {
                     cluster,
@@ -120,8 +120,8 @@ fn grow<T: Default>(list: &mut Vec<T>) -> usize {
 
 impl HostPort<'_> {
     /// Whether this is a bond of which `lower` is a member, or a VLAN on it.
-    pub fn rests_on(&self, lower: &Self) -> bool {
-        self.port.facts.rests_on(&lower.port.facts)
+    pub fn is_stacked_on(&self, lower: &Self) -> bool {
+        self.port.facts.is_stacked_on(&lower.port.facts)
     }
 
     pub fn carried_rail(&self) -> Option<RailId> {

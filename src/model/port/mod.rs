@@ -1,20 +1,20 @@
 //! One port over time.
 
+mod counter;
 mod outages;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod traffic;
 
 use std::time::Duration;
 
-pub use self::outages::{AFTERMATH, Outages};
-pub use self::tally::Tally;
+pub use self::counter::{CounterCause, CounterHistory};
+pub use self::outages::{HOLD_TIME, Outages};
 pub use self::traffic::Load;
 use self::traffic::Meter;
 use crate::units::{BitsPerSec, Moment};
 use crate::wire::facts::{PortFacts, PortKind};
-use crate::wire::ports::{PortSample, Symptom};
+use crate::wire::ports::PortSample;
 
 /// Others' traffic above this share of the line rate is someone's job.
 const JOB_SHARE: f64 = 0.01;
@@ -28,7 +28,7 @@ pub struct Port {
     /// Between the last two samples.
     pub load: Option<Load>,
     /// Its error and congestion counters.
-    pub tallies: Vec<Tally>,
+    pub counters: Vec<CounterHistory>,
     pub outages: Outages,
     /// It is up, and its RDMA device counts no bytes: a job on it would not show.
     pub hides_rdma_traffic: bool,
@@ -40,7 +40,7 @@ impl Port {
         Self {
             facts,
             load: None,
-            tallies: Vec::new(),
+            counters: Vec::new(),
             outages: Outages::default(),
             hides_rdma_traffic: false,
             meter: Meter::default(),
@@ -60,17 +60,17 @@ impl Port {
         self.hides_rdma_traffic = sample.rdma_uncounted && sample.link.up;
         self.outages.record(sample.link.up, sample.link_losses, now);
         self.load = self.meter.record(sample, uptime).or(self.load);
-        if self.tallies.is_empty() {
-            self.tallies.reserve_exact(sample.counters.len());
+        if self.counters.is_empty() {
+            self.counters.reserve_exact(sample.counters.len());
         }
         for &(counter, total) in &sample.counters {
             match self
-                .tallies
+                .counters
                 .iter_mut()
-                .find(|tally| tally.counter == counter)
+                .find(|history| history.counter == counter)
             {
-                Some(tally) => tally.record(total, now),
-                None => self.tallies.push(Tally::new(counter, total)),
+                Some(history) => history.record(total, now),
+                None => self.counters.push(CounterHistory::new(counter, total)),
             }
         }
     }
@@ -80,19 +80,22 @@ impl Port {
         self.load = None;
         self.meter = Meter::default();
         self.outages.interrupt();
-        self.tallies.iter_mut().for_each(Tally::interrupt);
+        self.counters.iter_mut().for_each(CounterHistory::interrupt);
     }
 
     /// The counters of bits that were corrupted on the cable.
-    pub fn damage_tallies(&self) -> impl Iterator<Item = &Tally> {
-        (self.tallies.iter()).filter(|tally| tally.counter.symptom() == Symptom::Damage)
+    pub fn corruption_counters(&self) -> impl Iterator<Item = &CounterHistory> {
+        (self.counters.iter()).filter(|history| history.counter.cause() == CounterCause::Corruption)
     }
 
     /// A counter of damage or of outages that has stopped at its highest value, so new ones don't show.
     pub fn saturated_counter(&self) -> Option<String> {
         let losses = self.facts.kind == PortKind::Infiniband && self.outages.is_saturated();
-        let damage = self.damage_tallies().find(|tally| tally.is_saturated());
-        (damage.map(|tally| tally.counter.to_string())).or(losses.then(|| "link_downed".to_owned()))
+        let damage = self
+            .corruption_counters()
+            .find(|history| history.is_saturated());
+        (damage.map(|history| history.counter.to_string()))
+            .or(losses.then(|| "link_downed".to_owned()))
     }
 
     /// Others' traffic in the last few seconds, if there is enough of it to be someone's job.
@@ -100,9 +103,9 @@ impl Port {
         self.job_traffic_at(None)
     }
 
-    /// The same, where the user may have stated a line rate that outranks the port's own.
-    pub fn job_traffic_at(&self, stated: Option<BitsPerSec>) -> Option<BitsPerSec> {
-        Some(self.meter.recent_foreign()).filter(|&rate| rate > self.job_threshold(stated))
+    /// The same, where the user may have configured a line rate that outranks the port's own.
+    pub fn job_traffic_at(&self, configured: Option<BitsPerSec>) -> Option<BitsPerSec> {
+        Some(self.meter.recent_foreign()).filter(|&rate| rate > self.job_threshold(configured))
     }
 
     /// Whether others' traffic is known to be under a job's at this moment.
@@ -111,7 +114,7 @@ impl Port {
         !self.hides_rdma_traffic && self.load.is_none_or(|load| load.foreign <= threshold)
     }
 
-    fn job_threshold(&self, stated: Option<BitsPerSec>) -> BitsPerSec {
-        stated.or(self.facts.link.speed).unwrap_or(ASSUMED_RATE) * JOB_SHARE
+    fn job_threshold(&self, configured: Option<BitsPerSec>) -> BitsPerSec {
+        configured.or(self.facts.link.speed).unwrap_or(ASSUMED_RATE) * JOB_SHARE
     }
 }

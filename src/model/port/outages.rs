@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::units::Moment;
 
-/// Errors and flaps come in spells, and a pause shorter than this is not their end.
-pub const AFTERMATH: Duration = Duration::from_secs(60);
+/// Errors and flaps come in series, and a pause shorter than this is not their end.
+pub const HOLD_TIME: Duration = Duration::from_secs(60);
 /// The value at which InfiniBand's `link_downed` stops.
 const MOST_COUNTED_LOSSES: u64 = 0xff;
 
@@ -16,8 +16,8 @@ pub struct Outages {
     pub last_flap: Option<Moment>,
     /// Since when the link is down, if it was lost during the run.
     pub down_since: Option<Moment>,
-    /// When its latest spell of outages began. Ports that share a cause share this moment.
-    pub spell_began: Option<Moment>,
+    /// When its latest series of outages began. Ports that share a cause share this moment.
+    pub first_loss: Option<Moment>,
     /// It was down when it was first seen.
     pub was_down_at_first: bool,
     /// The port's own count of losses when it was last seen up.
@@ -28,7 +28,7 @@ impl Outages {
     pub(super) fn record(&mut self, up: bool, losses: Option<u64>, now: Moment) {
         if !up {
             if self.last_up.is_none() {
-                self.was_down_at_first |= self.spell_began.is_none();
+                self.was_down_at_first |= self.first_loss.is_none();
             } else if self.down_since.is_none() {
                 self.note_loss(now);
                 self.down_since = Some(now);
@@ -53,12 +53,12 @@ impl Outages {
 
     fn note_loss(&mut self, now: Moment) {
         if !self.has_flapped_lately(now) {
-            self.spell_began = Some(now);
+            self.first_loss = Some(now);
         }
     }
 
     pub fn has_flapped_lately(&self, now: Moment) -> bool {
-        (self.last_flap).is_some_and(|last| now.since(last) < AFTERMATH)
+        (self.last_flap).is_some_and(|last| now.since(last) < HOLD_TIME)
     }
 
     /// On InfiniBand, whose count of losses has stopped, so that short outages don't show.

@@ -72,16 +72,16 @@ impl Meter {
         })
     }
 
-    /// Some cards update their counters only every second or two, so a burst can show after the
+    /// Some NICs update their counters only every second or two, so a burst can show after the
     /// agent counted it. It then vanishes over a longer look back, or against the agent's earlier
     /// counts, while a job stays in all of them.
     fn least_foreign(&self, previous: &Mark, now: &Mark) -> Option<BitsPerSec> {
         let starts = self.earlier.iter().chain([previous]);
         let in_step = starts.map(|start| now.foreign_since(start, growth(start.own, now.own)?));
 
-        let spells = self.earlier.iter().zip(self.earlier.iter().skip(2));
+        let spans = self.earlier.iter().zip(self.earlier.iter().skip(2));
         let two_back = self.earlier.iter().nth_back(1);
-        let late = spells.map(|(from, to)| now.foreign_since(two_back?, growth(from.own, to.own)?));
+        let late = spans.map(|(from, to)| now.foreign_since(two_back?, growth(from.own, to.own)?));
         in_step.chain(late).flatten().min()
     }
 

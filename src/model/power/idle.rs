@@ -1,4 +1,4 @@
-//! What a host draws while it is quiet.
+//! What a host draws while it is idle.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -10,16 +10,16 @@ use crate::wire::power::{Gpu, IdleEvidence, PowerSample, PowerScope};
 /// A reading further than this share from the median is a passing event, not the idle draw.
 const OUTLIER: f64 = 0.15;
 
-/// The latest quiet readings, all of one scope.
+/// The latest idle readings, all of one scope.
 #[derive(Clone, Debug, Default)]
 pub struct Idle {
     pub scope: PowerScope,
     pub watts: Watts,
     /// The lowest of them: a draw above this may have been a passing one.
     pub floor: Watts,
-    /// The quiet time that was seen, in all.
+    /// The idle time that was seen, in all.
     pub watched: Duration,
-    /// As of the last quiet moment.
+    /// As of the last idle moment.
     pub evidence: IdleEvidence,
     /// Likewise; each with the lower of its last two draws.
     pub gpus: Vec<Gpu>,

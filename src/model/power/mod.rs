@@ -13,31 +13,31 @@ use crate::units::{Moment, Share, Watts};
 use crate::wire::facts::PortKind;
 use crate::wire::power::{Draw, Gpu, GpuState, PowerSample, PowerScope};
 
-/// CPUs are quiet under this share of their total time,
-const QUIET_SHARE: Share = Share(0.05);
+/// CPUs are idle under this share of their total time,
+const IDLE_SHARE: Share = Share(0.05);
 /// and under two CPUs' worth, less the error of counting in clock ticks.
-const QUIET_CPUS: f64 = 1.95;
+const IDLE_CPUS: f64 = 1.95;
 /// A GPU counts as computing for this long after it last did, since jobs pause.
 const GPU_HOLD: Duration = Duration::from_secs(4);
-/// Enough quiet time for a first idle figure.
-const FIRST_LOOK: Duration = Duration::from_millis(900);
-/// Enough quiet time to base a finding on.
-pub const LONG_LOOK: Duration = Duration::from_millis(2900);
-/// A run waits at most this long for a sensor's averaging to cover only quiet time.
-const LONGEST_SETTLING: Duration = Duration::from_secs(10);
+/// Enough idle time for a first idle figure.
+const MIN_IDLE_TIME: Duration = Duration::from_millis(900);
+/// Enough idle time to base a finding on.
+pub const CONFIRMING_IDLE_TIME: Duration = Duration::from_millis(2900);
+/// A run waits at most this long for a sensor's averaging to cover only idle time.
+const MAX_SENSOR_LAG: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default)]
 pub struct Power {
     pub latest: Option<PowerSample>,
     /// A reading for each sample; `None` where it was unknown.
     pub history: Ring<Option<Watts>, 128>,
-    /// It outlasts the quiet spell in which it was measured.
+    /// It outlasts the idle time in which it was measured.
     pub idle: Option<Idle>,
     activity: Activity,
     /// How long this agent has had a figure.
     known_for: Duration,
     /// How long no job has been seen. One may have run until the agent started.
-    quiet_for: Duration,
+    idle_for: Duration,
     /// When a GPU last computed, while that is recent.
     computed: Option<Moment>,
 }
@@ -71,8 +71,8 @@ impl Power {
             Activity::Unknown => sample.gpus_pending,
             Activity::Busy => false,
         };
-        self.quiet_for = if is_quiet {
-            self.quiet_for.saturating_add(sample.span)
+        self.idle_for = if is_quiet {
+            self.idle_for.saturating_add(sample.span)
         } else {
             Duration::ZERO
         };
@@ -82,7 +82,7 @@ impl Power {
         };
         self.known_for = self.known_for.saturating_add(sample.span);
         // A lagging sensor still shows work that has ended.
-        let is_settled = self.quiet_for > sample.lag;
+        let is_settled = self.idle_for > sample.lag;
         let is_idle = self.activity == Activity::Idle && !sample.probing && !sample.gpus_stale;
         let is_sound = !sample.doubtful && !sample.span.is_zero() && watts.0.is_normal();
         if is_settled && is_idle && is_sound && watts.0 > 0.0 {
@@ -100,7 +100,7 @@ impl Power {
             return Activity::Busy;
         }
         let cpus_work =
-            |busy: Share| busy >= QUIET_SHARE || busy.0 * f64::from(sample.cpus) >= QUIET_CPUS;
+            |busy: Share| busy >= IDLE_SHARE || busy.0 * f64::from(sample.cpus) >= IDLE_CPUS;
         let gpus_are_known = !sample.gpus_pending && self.unknown_gpu_reason().is_none();
         match sample.cpu_busy.map(cpus_work) {
             // The probes may be what keeps the CPUs busy, so this says nothing new.
@@ -126,7 +126,7 @@ impl Power {
         }
     }
 
-    /// What the host draws while it is quiet.
+    /// What the host draws while it is idle.
     pub fn idle_watts(&self) -> Option<Watts> {
         let idle = self.idle.as_ref()?;
         // Beside a figure of another scope it would mislead.
@@ -180,7 +180,7 @@ impl Power {
     /// The sensor's averaging time, if that is too long for a run to wait out.
     pub fn slow_lag(&self) -> Option<Duration> {
         let lag = self.latest.as_ref()?.lag;
-        (lag.saturating_sub(self.quiet_for) > LONGEST_SETTLING).then_some(lag)
+        (lag.saturating_sub(self.idle_for) > MAX_SENSOR_LAG).then_some(lag)
     }
 
     /// Bandwidth probes should wait: a first reading, of the GPUs or of idle power, is still to come.
@@ -194,10 +194,10 @@ impl Power {
             Draw::Unknown(_) => false,
             Draw::Known { .. } => {
                 // Once probes run, a slow sensor is seldom clear of them, so it gets its time now.
-                let wanted = if sample.lag > LONG_LOOK {
-                    LONG_LOOK
+                let wanted = if sample.lag > CONFIRMING_IDLE_TIME {
+                    CONFIRMING_IDLE_TIME
                 } else {
-                    FIRST_LOOK
+                    MIN_IDLE_TIME
                 };
                 let watched = self
                     .idle
@@ -206,8 +206,8 @@ impl Power {
                 let hopeless = sample.doubtful
                     || self.slow_lag().is_some()
                     || self.unknown_gpu_reason().is_some()
-                    || self.known_for.saturating_sub(sample.lag) >= wanted + LONG_LOOK
-                    || (self.activity == Activity::Busy && self.known_for >= FIRST_LOOK);
+                    || self.known_for.saturating_sub(sample.lag) >= wanted + CONFIRMING_IDLE_TIME
+                    || (self.activity == Activity::Busy && self.known_for >= MIN_IDLE_TIME);
                 watched < wanted && !hopeless
             }
         }

@@ -111,9 +111,13 @@ fn expose_port(out: &mut Exposition, labels: &Labels, port: &Port) {
             );
         }
     }
-    for tally in port.tallies.iter().filter(|tally| !tally.is_saturated()) {
-        let labels = labels.and("counter", &tally.counter.to_string());
-        out.add(family::PORT_EVENTS, &labels, tally.risen as f64);
+    for history in port
+        .counters
+        .iter()
+        .filter(|history| !history.is_saturated())
+    {
+        let labels = labels.and("counter", &history.counter.to_string());
+        out.add(family::PORT_EVENTS, &labels, history.risen as f64);
     }
 }
 

@@ -16,17 +16,17 @@ use crate::units::{BitsPerSec, Nanos, median};
 struct PortReadings {
     round_trips: Vec<Nanos>,
     peers: BTreeMap<&'static str, u32>,
-    outward: OneWay,
-    inward: OneWay,
+    outward: DirectionReadings,
+    inward: DirectionReadings,
 }
 
 #[derive(Default)]
-struct OneWay {
+struct DirectionReadings {
     losses: Vec<f64>,
     rates: Vec<BitsPerSec>,
 }
 
-impl OneWay {
+impl DirectionReadings {
     /// A rate that a core limited says nothing of the port.
     fn take(&mut self, cell: &Cell) {
         let loss = cell.latency.measured().and_then(|latency| latency.loss());

@@ -17,7 +17,7 @@ const TITLE_WIDTH: usize = 11;
 /// `9.9 kW`
 const POWER_WIDTH: usize = 6;
 
-struct MapLayout {
+struct TextMapLayout {
     blocks: Blocks,
     labels: Vec<String>,
     label_width: usize,
@@ -25,7 +25,7 @@ struct MapLayout {
     tile_width: usize,
 }
 
-impl MapLayout {
+impl TextMapLayout {
     /// The finest one that fits.
     fn choose(cluster: &Cluster, columns: usize) -> Self {
         let choices = [(MAX_ROWS, 2), (MAX_ROWS, 1), (MAX_ROWS / 2, 1)];
@@ -68,7 +68,7 @@ impl MapLayout {
 
 pub fn draw(writer: &mut Writer, report: Report<'_>) {
     let (cluster, options) = (report.cluster, writer.options);
-    let layout = MapLayout::choose(cluster, options.columns.unwrap_or(80));
+    let layout = TextMapLayout::choose(cluster, options.columns.unwrap_or(80));
     let maps = Map::all(report, None, layout.blocks);
     if maps.is_empty() {
         return;
@@ -100,7 +100,7 @@ pub fn draw(writer: &mut Writer, report: Report<'_>) {
     writer.gap();
 }
 
-fn row(options: TextOptions, layout: &MapLayout, map: &Map, block: usize) -> String {
+fn row(options: TextOptions, layout: &TextMapLayout, map: &Map, block: usize) -> String {
     let runs = map.rows[block].chunk_by(|a, b| a.grade.symbol() == b.grade.symbol());
     let runs = runs.map(|run| {
         let grade = run[0].grade;

@@ -23,7 +23,7 @@ impl Conclusion {
         if advice.is_empty() {
             advice = style.wrapped("Advice: ", "none, since too little was measured.");
         }
-        let opening = [
+        let setup = [
             advice,
             style.labelled("Missing: ", &self.missing),
             style.wrapped("", heading),
@@ -36,7 +36,7 @@ impl Conclusion {
             [style.wrapped("", title), lines].concat()
         });
         let notes = style.labelled("Note: ", &self.notes);
-        let paragraphs = opening.into_iter().chain(sections).chain([notes]);
+        let paragraphs = setup.into_iter().chain(sections).chain([notes]);
         paragraphs
             .filter(|lines| !lines.is_empty())
             .map(|lines| lines.join("\n"))

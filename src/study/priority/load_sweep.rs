@@ -11,7 +11,7 @@ use crate::study::passes::{Passes, trial_span};
 use crate::study::stats::{Difference, Samples, mean};
 use crate::study::{Abort, Testbed, Trial};
 use crate::units::{BitsPerSec, Bytes, Share, median};
-use crate::wire::script::{Lane, Link, Series, Step};
+use crate::wire::script::{LinkClass, PeerLink, Series, Step};
 
 const LOADS: [f64; 5] = [0.0, 0.3, 0.6, 0.9, 1.0];
 /// Of one trial, unless time is short.
@@ -43,12 +43,12 @@ pub struct LoadSweep {
 
 struct LoadLevel {
     load: f64,
-    probes: [RoundTrips; 2],
+    probes: [LoadedRoundTrips; 2],
 }
 
 /// In microseconds, one of each from every trial.
 #[derive(Default)]
-struct RoundTrips {
+struct LoadedRoundTrips {
     median: Samples,
     mean: Samples,
 }
@@ -231,11 +231,14 @@ fn random_gaps(count: usize, mean: Duration, random: &mut Rng) -> Vec<Duration> 
 
 fn trial(tos: u8, rate: BitsPerSec, load: f64, span: Duration, random: &mut Rng) -> Trial {
     let (mut ask, mut answer) = (Vec::new(), Vec::new());
-    let kinds = [(MARKED, Lane::Marked(tos)), (UNMARKED, Lane::Plain)]
-        .into_iter()
-        .cycle();
-    for (gap, (kind, lane)) in random_gaps(8, PROBE_GAP, random).into_iter().zip(kinds) {
-        let (there, back) = (Link { peer: 1, lane }, Link { peer: 0, lane });
+    let kinds = [
+        (MARKED, LinkClass::Marked(tos)),
+        (UNMARKED, LinkClass::Plain),
+    ]
+    .into_iter()
+    .cycle();
+    for (gap, (kind, class)) in random_gaps(8, PROBE_GAP, random).into_iter().zip(kinds) {
+        let (there, back) = (PeerLink { peer: 1, class }, PeerLink { peer: 0, class });
         ask.extend([
             Step::Sleep(gap),
             Step::Start,

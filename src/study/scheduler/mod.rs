@@ -13,7 +13,7 @@ use crate::model::settings::Origin;
 use crate::model::{Cluster, HostId, HostState};
 use crate::wire::power::PowerSample;
 use crate::wire::probe::{Failure, Method, Outcome, Probe};
-use crate::wire::script::{Clock, Rank, ScriptCommand};
+use crate::wire::script::{CpuFrequency, Rank, ScriptCommand};
 use crate::wire::{Command, Message};
 
 /// How much longer than planned a script may take, since a slow network makes a round long.
@@ -86,7 +86,7 @@ impl<'a, A: Agents> Scheduler<'a, A> {
         let lowered = std::mem::take(&mut self.lowered);
         let is_up = |host: &Rank| self.agents.cluster()[self.participants.hosts[*host]].is_up();
         let up: Vec<_> = lowered.iter().copied().filter(is_up).collect();
-        self.request_clock(&up, Clock::Normal);
+        self.request_clock(&up, CpuFrequency::Normal);
         let until = self.elapsed() + REPLY_TIMEOUT;
         while self.replies.clocks.len() < up.len() && self.elapsed() < until {
             if self.receive().await.is_err() {
@@ -156,10 +156,10 @@ impl<'a, A: Agents> Scheduler<'a, A> {
             .send(self.participants.hosts[host], Command::Script(command));
     }
 
-    fn request_clock(&mut self, hosts: &[Rank], clock: Clock) {
+    fn request_clock(&mut self, hosts: &[Rank], clock: CpuFrequency) {
         self.replies.clocks.clear();
         for host in hosts {
-            self.send(*host, ScriptCommand::SetClock(clock));
+            self.send(*host, ScriptCommand::SetFrequency(clock));
         }
     }
 }
@@ -200,7 +200,7 @@ impl<A: Agents> Testbed for Scheduler<'_, A> {
         received
     }
 
-    async fn set_clock(&mut self, clock: Clock) -> Result<Result<(), String>, Abort> {
+    async fn set_clock(&mut self, clock: CpuFrequency) -> Result<Result<(), String>, Abort> {
         // Local agents share their CPUs.
         let local = self.agents.cluster().settings.origin == Origin::Local;
         let hosts: Vec<_> = (0..if local { 1 } else { self.names.len() }).collect();
@@ -213,7 +213,7 @@ impl<A: Agents> Testbed for Scheduler<'_, A> {
                 return Ok(Err(format!("{}: {reason}", self.names[*host])));
             }
         }
-        if clock == Clock::Normal {
+        if clock == CpuFrequency::Normal {
             self.lowered.clear();
         }
         Ok(Ok(()))
@@ -241,7 +241,7 @@ impl<A: Agents> Testbed for Scheduler<'_, A> {
         };
         let probe = Probe {
             route,
-            patience: REPLY_TIMEOUT,
+            timeout: REPLY_TIMEOUT,
             method: Method::RdmaBandwidth(rdma),
             limit: None,
         };
@@ -317,7 +317,7 @@ mod tests {
             ..Site::default()
         };
         let setup = Setup::new(site, Vec::new(), 1);
-        let mut simulation = Simulation::new(setup, Mode::Attend, SystemTime::UNIX_EPOCH);
+        let mut simulation = Simulation::new(setup, Mode::SetupOnly, SystemTime::UNIX_EPOCH);
         simulation
             .run_until(Moment::START + Duration::from_secs(60))
             .unwrap();

@@ -6,14 +6,14 @@ use crate::model::validate;
 use crate::wire::Message;
 use crate::wire::power::PowerSample;
 use crate::wire::probe::{Outcome, ProbeId};
-use crate::wire::script::{Fault, Rank, Report, ScriptId, ScriptMessage};
+use crate::wire::script::{Rank, ScriptError, ScriptId, ScriptMessage, ScriptReport};
 
 /// Far from the survey's own ids.
 pub const RDMA_PROBE: ProbeId = ProbeId(1 << 62);
 
 #[derive(Default)]
 pub struct Replies {
-    pub reports: BTreeMap<ScriptId, Result<Report, Fault>>,
+    pub reports: BTreeMap<ScriptId, Result<ScriptReport, ScriptError>>,
     pub clocks: BTreeMap<Rank, Result<(), String>>,
     pub outcome: Option<Outcome>,
     pub power: BTreeMap<Rank, Vec<PowerSample>>,
@@ -32,7 +32,7 @@ impl Replies {
             Message::Script(ScriptMessage::Report(id, report)) => {
                 self.reports.insert(*id, report.clone());
             }
-            Message::Script(ScriptMessage::Clock(set)) => {
+            Message::Script(ScriptMessage::FrequencySet(set)) => {
                 self.clocks.insert(host, set.clone());
             }
             Message::Outcome(RDMA_PROBE, outcome) => self.outcome = Some(outcome.clone()),
@@ -45,7 +45,7 @@ impl Replies {
         scripts.iter().all(|(id, _)| self.reports.contains_key(id))
     }
 
-    pub fn fault(&self) -> Option<(ScriptId, &Fault)> {
+    pub fn fault(&self) -> Option<(ScriptId, &ScriptError)> {
         let mut reports = self.reports.iter();
         reports.find_map(|(id, report)| Some((*id, report.as_ref().err()?)))
     }

@@ -7,7 +7,7 @@ use super::replies::Replies;
 use super::{Agents, OVERRUN_TIMEOUT, REPLY_TIMEOUT, Scheduler};
 use crate::study::{Abort, Reports, Trial};
 use crate::wire::script::{
-    Fault, Lane, Link, Opening, Program, Rank, Script, ScriptCommand, ScriptId,
+    LinkClass, LinkSetup, PeerLink, Program, Rank, Script, ScriptCommand, ScriptError, ScriptId,
 };
 
 /// For background traffic to connect and fill its queues.
@@ -65,10 +65,10 @@ impl<A: Agents> Scheduler<'_, A> {
             .into_iter()
             .map(|transfer| transfer.link());
         let links: BTreeSet<_> = transfers.chain(tree).collect();
-        let openings = links.into_iter().map(|link| self.opening(host, link));
+        let link_setups = links.into_iter().map(|link| self.setup(host, link));
         let script = Script {
             program: program.clone(),
-            openings: openings.collect::<Result<_, _>>()?,
+            link_setups: link_setups.collect::<Result<_, _>>()?,
             deadline,
         };
         self.scripts_sent += 1;
@@ -78,7 +78,7 @@ impl<A: Agents> Scheduler<'_, A> {
     }
 
     /// Both ends work out the same tag, and the lower rank dials.
-    fn opening(&self, host: Rank, link: Link) -> Result<Opening, Abort> {
+    fn setup(&self, host: Rank, link: PeerLink) -> Result<LinkSetup, Abort> {
         let (low, high) = (host.min(link.peer), host.max(link.peer));
         let route = self
             .participants
@@ -87,22 +87,22 @@ impl<A: Agents> Scheduler<'_, A> {
                 let (low, high) = (&self.names[low], &self.names[high]);
                 Abort::Failed(format!("{low} and {high} are not connected on this rail"))
             })?;
-        let lane = match link.lane {
-            Lane::Plain => 0,
-            Lane::Marked(tos) => 1 + u64::from(tos),
+        let class = match link.class {
+            LinkClass::Plain => 0,
+            LinkClass::Marked(tos) => 1 + u64::from(tos),
             // Named anew in each trial, since it is never used twice.
-            Lane::Background(number) => u64::from(self.trials_run) << 16 | u64::from(number),
+            LinkClass::Background(number) => u64::from(self.trials_run) << 16 | u64::from(number),
         };
-        Ok(Opening {
+        Ok(LinkSetup {
             link,
-            tag: lane << 20 | (low as u64) << 10 | high as u64,
-            dial: (host == low).then_some(route),
+            tag: class << 20 | (low as u64) << 10 | high as u64,
+            connect: (host == low).then_some(route),
         })
     }
 
     /// Ends the study if one of the scripts has failed.
     async fn check_faults(&mut self, scripts: &[(ScriptId, Rank)]) -> Result<(), Abort> {
-        let Some((failed, Fault { peer, reason })) = self.replies.fault() else {
+        let Some((failed, ScriptError { peer, reason })) = self.replies.fault() else {
             return Ok(());
         };
         let host = scripts

@@ -9,10 +9,10 @@ use crate::study::cost::{Cost, CostBasis};
 use crate::study::stats::Samples;
 use crate::study::trial::{EMPTY, plain};
 use crate::units::{Bytes, Nanos};
-use crate::wire::script::{Clock, Step, Waiting};
+use crate::wire::script::{CpuFrequency, Step, Waiting};
 
 pub struct WaitCase {
-    pub clock: Clock,
+    pub clock: CpuFrequency,
     pub size: Bytes,
     pub gap: Duration,
     pub waiting: Waiting,
@@ -63,8 +63,8 @@ impl WaitCase {
 
     pub fn frequency(&self) -> &'static str {
         match self.clock {
-            Clock::Normal => "normal",
-            Clock::Low => "low",
+            CpuFrequency::Normal => "normal",
+            CpuFrequency::Low => "low",
         }
     }
 

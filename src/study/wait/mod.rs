@@ -16,7 +16,7 @@ use super::passes::Passes;
 use super::stats::{Difference, Samples};
 use super::{Abort, Study, Testbed};
 use crate::units::{Bytes, Nanos, median};
-use crate::wire::script::{Clock, Rank, Waiting};
+use crate::wire::script::{CpuFrequency, Rank, Waiting};
 
 const SIZES: [Bytes; 2] = [Bytes(64), Bytes(64 << 10)];
 const GAPS: [Duration; 3] = [
@@ -37,9 +37,9 @@ pub struct WaitStudy {
 
 impl WaitStudy {
     pub fn new(dvfs: bool) -> Self {
-        let clocks = [Clock::Normal]
+        let clocks = [CpuFrequency::Normal]
             .into_iter()
-            .chain(dvfs.then_some(Clock::Low));
+            .chain(dvfs.then_some(CpuFrequency::Low));
         let case = |(clock, size, gap, waiting)| WaitCase {
             clock,
             size,
@@ -60,7 +60,7 @@ impl WaitStudy {
         &mut self,
         testbed: &mut impl Testbed,
         meter: &EnergyMeter,
-        clock: Clock,
+        clock: CpuFrequency,
     ) -> Result<(), Abort> {
         let wanted = |case: &&mut WaitCase| case.clock == clock && !case.is_precise();
         for case in self.cases.iter_mut().filter(wanted) {
@@ -80,18 +80,18 @@ impl WaitStudy {
         meter: &EnergyMeter,
     ) -> Result<(), Abort> {
         // Idle power moves with the clock, so it is read afresh after each change.
-        match testbed.set_clock(Clock::Low).await? {
+        match testbed.set_clock(CpuFrequency::Low).await? {
             Ok(()) => {
                 meter.settle(testbed).await?;
-                self.pass(testbed, meter, Clock::Low).await?;
+                self.pass(testbed, meter, CpuFrequency::Low).await?;
             }
             Err(reason) => {
                 self.no_low_clock = Some(reason);
                 self.cases
-                    .retain(|case| case.clock == Clock::Normal || case.cost.is_measured());
+                    .retain(|case| case.clock == CpuFrequency::Normal || case.cost.is_measured());
             }
         }
-        let restored = testbed.set_clock(Clock::Normal).await?;
+        let restored = testbed.set_clock(CpuFrequency::Normal).await?;
         restored.map_err(|reason| Abort::Failed(format!("{reason}; run `fabtop clean`")))?;
         meter.settle(testbed).await
     }
@@ -101,21 +101,21 @@ impl WaitStudy {
     }
 
     /// Small messages far apart: the receiver sleeps deepest, and does nothing but wait.
-    fn waiting(&self, clock: Clock, waiting: Waiting) -> Option<&WaitCase> {
+    fn waiting(&self, clock: CpuFrequency, waiting: Waiting) -> Option<&WaitCase> {
         let key = (clock, waiting, SIZES[0], LONGEST_GAP);
         self.measured()
             .find(|case| (case.clock, case.waiting, case.size, case.gap) == key)
     }
 
     fn break_even(&self) -> Option<BreakEven> {
-        let spin = self.waiting(Clock::Normal, Waiting::Spin)?;
-        let block = self.waiting(Clock::Normal, Waiting::Block)?;
+        let spin = self.waiting(CpuFrequency::Normal, Waiting::Spin)?;
+        let block = self.waiting(CpuFrequency::Normal, Waiting::Block)?;
         BreakEven::new(spin, block)
     }
 
     fn frequency_advice(&self) -> Option<Advice> {
-        let low = self.waiting(Clock::Low, Waiting::Spin)?;
-        let normal = self.waiting(Clock::Normal, Waiting::Spin)?;
+        let low = self.waiting(CpuFrequency::Low, Waiting::Spin)?;
+        let normal = self.waiting(CpuFrequency::Normal, Waiting::Spin)?;
         let rtt = low.rtt_us.against(&normal.rtt_us)?;
         let latency = match rtt {
             Difference::Higher(by) => format!("a round trip takes {by} longer"),
@@ -145,8 +145,12 @@ impl Study for WaitStudy {
         let meter = EnergyMeter::calibrate(testbed, &[RECEIVER], self.cases.len()).await?;
         self.sensor_note = Some(meter.note.clone());
         while passes.another(testbed, self.cases.iter().all(WaitCase::is_precise)) {
-            self.pass(testbed, &meter, Clock::Normal).await?;
-            if self.no_low_clock.is_none() && self.cases.iter().any(|case| case.clock == Clock::Low)
+            self.pass(testbed, &meter, CpuFrequency::Normal).await?;
+            if self.no_low_clock.is_none()
+                && self
+                    .cases
+                    .iter()
+                    .any(|case| case.clock == CpuFrequency::Low)
             {
                 self.low_pass(testbed, &meter).await?;
             }
@@ -184,7 +188,7 @@ impl Study for WaitStudy {
         let smallest = self.measured().filter(|case| case.size == SIZES[0]);
         let bars = smallest.map(|case| {
             let mut label = format!("{} {}", Nanos::from(case.gap), case.mode());
-            if case.clock == Clock::Low {
+            if case.clock == CpuFrequency::Low {
                 label += ", low frequency";
             }
             (label, case.draw(basis).mean())
@@ -238,7 +242,7 @@ mod tests {
                 .text
                 .starts_with("Block when messages are over")
         );
-        assert_eq!(testbed.clock, Ok(Clock::Normal));
+        assert_eq!(testbed.clock, Ok(CpuFrequency::Normal));
     }
 
     #[test]

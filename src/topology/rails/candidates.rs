@@ -99,7 +99,7 @@ fn could_be_probed(host: &Host, port: &Candidate<'_>) -> bool {
     if !port.addresses.is_empty() {
         return true;
     }
-    let mut above = host.port_facts().filter(|upper| upper.rests_on(facts));
+    let mut above = host.port_facts().filter(|upper| upper.is_stacked_on(facts));
     if port.is_infiniband() {
         // A partition's interface replaces the port as a candidate; a bond does not.
         return above.all(|upper| upper.rdma != facts.rdma);
@@ -164,7 +164,7 @@ fn slots(host: &Host) -> Vec<(PciSlot<'_>, &str)> {
     let slots = own.filter_map(|port| {
         let number = port.rdma.as_ref().map(|rdma| rdma.port);
         Some((
-            (port.pci.as_deref()?, port.card.as_deref(), number),
+            (port.pci.as_deref()?, port.nic_model.as_deref(), number),
             &*port.name,
         ))
     });

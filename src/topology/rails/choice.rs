@@ -249,7 +249,7 @@ impl<'a> GroupProfile<'a> {
         let needs_no_address = is_infiniband && cluster.settings.transport != Some(Transport::Tcp);
         let model = |port: &Candidate<'a>| {
             Some((
-                port.nic.card.as_deref()?,
+                port.nic.nic_model.as_deref()?,
                 port.nic.kind == PortKind::Infiniband,
             ))
         };

@@ -133,7 +133,7 @@ fn verdict(scene: &Scene) -> Line<'static> {
     let cluster = scene.cluster;
     let down = cluster.machines() - cluster.hosts_up();
     match cluster.verdict.active().count() {
-        0 if !cluster.all_are_in() => scene.faint("connecting… "),
+        0 if !cluster.all_have_answered() => scene.faint("connecting… "),
         0 if down > 0 => format!("{down} down ").fg(scene.theme.warning),
         0 if cluster.verdict.status.stage == RunStage::FirstSweep => scene.faint("measuring… "),
         0 if !cluster.is_complete() => "no verdict ".fg(scene.theme.warning),

@@ -71,9 +71,9 @@ fn shared_scale(scene: &Scene, measure: Measure) -> Option<Scale> {
     let cluster = scene.cluster;
     // One host for each configured rate. Ports of other speeds have typical rates of their own.
     let hosts = cluster.host_ids().filter(|_| measure == Measure::Rate);
-    let hosts = hosts.dedup_by(|&a, &b| cluster.stated_rate(a) == cluster.stated_rate(b));
+    let hosts = hosts.dedup_by(|&a, &b| cluster.configured_rate(a) == cluster.configured_rate(b));
     let configured: Vec<HostId> = hosts
-        .filter(|&host| cluster.stated_rate(host).is_some())
+        .filter(|&host| cluster.configured_rate(host).is_some())
         .collect();
     let shown = |&rail: &_| scene.state.rail.is_none_or(|only| only == rail);
     let mut scales = Vec::new();
@@ -95,7 +95,7 @@ fn shared_scale(scene: &Scene, measure: Measure) -> Option<Scale> {
     (most <= least * ALIKE).then_some(scales[0])
 }
 
-/// The states that are on the map now, with their names. The gravest are the last to be left out.
+/// The states that are on the map now, with their names. The most severe are the last to be left out.
 pub fn states(scene: &Scene, width: u16) -> Line<'static> {
     let mut present = [false; State::VARIANTS.len()];
     for metric in [Metric::Latency, Metric::Bandwidth] {

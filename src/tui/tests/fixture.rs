@@ -156,12 +156,12 @@ pub fn train(rail: RailId, pair: Pair, p50: Nanos, lost: u16) -> Change {
         delivery: Some(Delivery { sent: 100, lost }),
         ..Train::default()
     };
-    let (company, traffic) = (0, Bytes(12_000));
+    let (concurrent_bursts, traffic) = (0, Bytes(12_000));
     Change::Train {
         rail,
         pair,
         train,
-        company,
+        concurrent_bursts,
         traffic,
     }
 }
@@ -172,12 +172,12 @@ pub fn burst(rail: RailId, pair: Pair, rate: BitsPerSec) -> Change {
         streams: 1,
         ..Burst::default()
     };
-    let (company, traffic) = (0, Bytes(1_200_000));
+    let (concurrent_bursts, traffic) = (0, Bytes(1_200_000));
     Change::Burst {
         rail,
         pair,
         burst,
-        company,
+        concurrent_bursts,
         traffic,
     }
 }

@@ -10,7 +10,7 @@ use super::page::Page;
 use super::verdict;
 use crate::model::expect::LinkSpeed;
 use crate::model::grade::{Grade, Grader, Measure, Scale, State, WorstCell};
-use crate::model::port::Port;
+use crate::model::port::{CounterCause, Port};
 use crate::model::{Host, HostId, Pair};
 use crate::text::{counted, grouped};
 use crate::tui::chart;
@@ -20,7 +20,6 @@ use crate::tui::theme::Heat;
 use crate::tui::words::span;
 use crate::units::{Nanos, Watts, median};
 use crate::wire::facts::PortKind;
-use crate::wire::ports::Symptom;
 use crate::wire::power::{Draw, GpuState};
 
 /// From this width on, charts stand beside the text.
@@ -235,28 +234,28 @@ fn describe_port(scene: &Scene, port: &Port, is_probed: bool, page: &mut Page) {
         );
         page.field("  flaps", &text, Style::new().fg(theme.bad));
     }
-    for (label, symptom, color) in [
-        ("  errors", Symptom::Damage, theme.bad),
-        ("  queues", Symptom::Congestion, theme.warning),
-        ("  other", Symptom::Vague, theme.text),
+    for (label, cause, color) in [
+        ("  errors", CounterCause::Corruption, theme.bad),
+        ("  queues", CounterCause::Congestion, theme.warning),
+        ("  other", CounterCause::Ambiguous, theme.text),
     ] {
-        let tallies = port
-            .tallies
+        let counters = port
+            .counters
             .iter()
-            .filter(|tally| tally.counter.symptom() == symptom)
+            .filter(|history| history.counter.cause() == cause)
             .collect_vec();
-        let risen = tallies.iter().filter_map(|tally| {
+        let risen = counters.iter().filter_map(|history| {
             let (risen, ago) = (
-                grouped(tally.risen),
-                span(scene.now.since(tally.last_rise?)),
+                grouped(history.risen),
+                span(scene.now.since(history.last_rise?)),
             );
-            Some(format!("{} +{risen} ({ago} ago)", tally.counter))
+            Some(format!("{} +{risen} ({ago} ago)", history.counter))
         });
         let risen = risen.collect_vec().join(", ");
         if !risen.is_empty() {
             page.field(label, &risen, Style::new().fg(color));
-        } else if is_probed && !tallies.is_empty() && symptom != Symptom::Vague {
-            let counters = tallies.iter().map(|tally| tally.counter).join(", ");
+        } else if is_probed && !counters.is_empty() && cause != CounterCause::Ambiguous {
+            let counters = counters.iter().map(|history| history.counter).join(", ");
             page.field(
                 label,
                 &format!("no rise in {counters}"),
@@ -293,7 +292,7 @@ fn list_sensors(scene: &Scene, host: &Host, page: &mut Page) {
             GpuState::Unknown => (None, plain),
             GpuState::Idle => (Some("idle"), plain),
             GpuState::Computing => (Some("computing"), plain),
-            GpuState::Asleep => (Some("asleep"), faint),
+            GpuState::Suspended => (Some("asleep"), faint),
             GpuState::Lost => (Some("lost"), plain.fg(scene.theme.bad)),
         };
         let parts = [

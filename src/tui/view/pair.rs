@@ -206,7 +206,7 @@ impl OneWay<'_> {
             add(4, Some(faint(counted(bandwidth.streams.into(), "stream"))));
             add(
                 5,
-                Some(faint(match bandwidth.company {
+                Some(faint(match bandwidth.concurrent_bursts {
                     0 => "probed alone".to_owned(),
                     others => format!("with {}", counted(others.into(), "concurrent burst")),
                 })),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::skip::have_programs;
 use super::{assert_refused_at_once, fabtop};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Server {
     child: Child,
@@ -38,7 +38,7 @@ impl Server {
 
     fn send(&self, request: &[u8]) -> TcpStream {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         stream.write_all(request).unwrap();
         stream
     }
@@ -51,7 +51,7 @@ impl Server {
     }
 
     fn metrics_once(&self, condition: impl Fn(&str) -> bool) -> String {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let answer = self.ask("GET /metrics");
             let (_, metrics) = answer.split_once("\r\n\r\n").unwrap();

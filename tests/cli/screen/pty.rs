@@ -17,7 +17,7 @@ use nix::sys::termios::{LocalFlags, tcgetattr};
 use nix::unistd::Pid;
 
 /// Far more than anything takes, so that a busy machine fails no test.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Whether the kernel tells the program when its terminal goes.
 #[derive(Clone, Copy, PartialEq)]
@@ -136,7 +136,7 @@ impl Pty {
 
     #[track_caller]
     pub fn wait_until(&mut self, condition: impl Fn(&str) -> bool) -> String {
-        self.wait_within(PATIENCE, condition)
+        self.wait_within(TIMEOUT, condition)
     }
 
     #[track_caller]
@@ -157,7 +157,7 @@ impl Pty {
             if let Some(status) = status {
                 return status.code();
             }
-            assert!(started.elapsed() < PATIENCE, "it is still running:\n{text}");
+            assert!(started.elapsed() < TIMEOUT, "it is still running:\n{text}");
             sleep(Duration::from_millis(10));
         }
     }

@@ -78,7 +78,7 @@ impl Builder {
         self
     }
 
-    /// One home folder for all hosts. The head keeps its own.
+    /// One home directory for all hosts. The head keeps its own.
     pub fn shared_home(mut self) -> Self {
         self.shared_home = true;
         self

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{HOME, Lab, UID, run};
 
 impl Lab {
-    /// Writes a file in one of a node's own folders: the home folder, `/tmp`, `/var/tmp`,
+    /// Writes a file in one of a node's own directories: the home directory, `/tmp`, `/var/tmp`,
     /// `/dev/shm` or `/usr/local/bin`. Anywhere else is the real machine's: use an overlay there.
     pub fn write(&self, node: &str, path: &str, contents: impl AsRef<[u8]>) {
         let private = [HOME, "/tmp", "/var/tmp", "/dev/shm", "/usr/local/bin"];
@@ -28,7 +28,7 @@ impl Lab {
     }
 
     /// Makes one node read `contents` at `path`; call it again to change them. The path must exist,
-    /// or lie in an overlaid folder, or in a class of `/sys/class` other than `net`.
+    /// or lie in an overlaid directory, or in a class of `/sys/class` other than `net`.
     /// Returns the plain file behind it.
     pub fn overlay(&self, node: &str, path: &str, contents: impl AsRef<[u8]>) -> PathBuf {
         let backing = self.backing(node, path);
@@ -47,7 +47,7 @@ impl Lab {
         backing
     }
 
-    /// Replaces a folder, for one node, and returns the plain folder behind it, at first empty.
+    /// Replaces a directory, for one node, and returns the plain directory behind it, at first empty.
     /// `/sys/class` keeps its `net`.
     pub fn overlay_dir(&self, node: &str, path: &str) -> PathBuf {
         let backing = self.backing(node, path);
@@ -56,7 +56,7 @@ impl Lab {
         backing
     }
 
-    /// Shows the kernel's own file or folder again.
+    /// Shows the kernel's own file or directory again.
     pub fn remove_overlay(&self, node: &str, path: &str) {
         run(self.command(node, "umount").args(["--lazy", path]));
     }

@@ -22,7 +22,7 @@ impl Lab {
     }
 
     /// Keeps one of the machine's cores busy until the lab ends.
-    pub fn hog_a_core(&self) {
+    pub fn load_a_core(&self) {
         self.start_daemon(SWITCH, "timeout 600 sh -c 'while :; do :; done'");
     }
 

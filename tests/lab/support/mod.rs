@@ -81,7 +81,7 @@ impl Lab {
         hosts
     }
 
-    /// A folder that anyone may write, at the same path on every node and outside the lab.
+    /// A directory that anyone may write, at the same path on every node and outside the lab.
     /// Commands start in it.
     pub fn dir(&self) -> PathBuf {
         self.site.path("work")

@@ -1,4 +1,4 @@
-//! What a lab takes from the machine, and gives back: the lock, a folder, namespaces and the cores' sleep.
+//! What a lab takes from the machine, and gives back: the lock, a directory, namespaces and the cores' sleep.
 
 use std::fs::{self, File};
 use std::io::{self, Write};

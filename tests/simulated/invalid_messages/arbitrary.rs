@@ -10,7 +10,7 @@ use fabtop::units::{BitsPerSec, Bytes, Nanos, Share, Watts};
 use fabtop::wire::Message;
 use fabtop::wire::facts::{Pcie, PcieLink, RdmaPort};
 use fabtop::wire::ports::Counter;
-use fabtop::wire::power::{Draw, Gpu, GpuState, PowerScope, SensorReading, SleepStates};
+use fabtop::wire::power::{CStates, Draw, Gpu, GpuState, PowerScope, SensorReading};
 use fabtop::wire::probe::{Failure, Measurement, Protocol};
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -156,9 +156,9 @@ impl Arbitrary {
                     draw: sample.draw.clone(),
                     ..SensorReading::default()
                 }];
-                sample.evidence.sleep = Some(SleepStates {
+                sample.evidence.cstates = Some(CStates {
                     residency: Some(Share(0.5)),
-                    ..SleepStates::default()
+                    ..CStates::default()
                 });
                 let (watts, scope) = (Watts(self.pick(FLOATS)), PowerScope::Node);
                 sample.draw = Draw::Known { watts, scope };

@@ -35,7 +35,7 @@ pub fn run(
     while let Some(count) = search.next() {
         while streams.len() < count.into() {
             streams.push(
-                BurstStream::open(context, &probe.route, probe.patience).map_err(failure::tcp)?,
+                BurstStream::open(context, &probe.route, probe.timeout).map_err(failure::tcp)?,
             );
         }
         let left = probe

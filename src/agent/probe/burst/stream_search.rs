@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::units::BitsPerSec;
-use crate::wire::probe::{Burst, MOST_STREAMS, Streams};
+use crate::wire::probe::{Burst, MAX_STREAMS, Streams};
 
 /// More streams have helped if they carry this many times as much.
 const MIN_GAIN: f64 = 1.15;
@@ -44,7 +44,7 @@ impl StreamSearch {
     pub fn next(&self) -> Option<u8> {
         let Some((last, earlier)) = self.transfers.split_last() else {
             return Some(match self.plan {
-                Streams::Known(count) => count.clamp(1, MOST_STREAMS),
+                Streams::Known(count) => count.clamp(1, MAX_STREAMS),
                 Streams::Search => 1,
             });
         };
@@ -52,14 +52,14 @@ impl StreamSearch {
             .last()
             .is_none_or(|before| last.rate > before.rate * MIN_GAIN);
         let factor = match self.plan {
-            _ if !grew || last.streams == MOST_STREAMS => return None,
+            _ if !grew || last.streams == MAX_STREAMS => return None,
             _ if last.cpu_bound && usize::from(last.streams) >= self.cores => return None,
             _ if last.cpu_bound => 2,
             // Two streams would share one member of a bond half of the time.
             Streams::Search => 4,
             Streams::Known(_) => return None,
         };
-        Some((last.streams * factor).min(MOST_STREAMS))
+        Some((last.streams * factor).min(MAX_STREAMS))
     }
 
     pub fn record(&mut self, transfer: TransferResult) {
@@ -100,7 +100,7 @@ impl StreamSearch {
     fn ran_out_of_streams(&self) -> bool {
         let each = |transfer: &TransferResult| transfer.rate * f64::from(transfer.streams).recip();
         matches!(&self.transfers[..], [.., before, last]
-            if last.streams == MOST_STREAMS && each(last) >= each(before) * LINEAR_SCALING)
+            if last.streams == MAX_STREAMS && each(last) >= each(before) * LINEAR_SCALING)
     }
 }
 

@@ -19,7 +19,7 @@ use super::failure;
 use super::traffic_meter::TrafficMeter;
 use crate::agent::AgentContext;
 use crate::units::Bytes;
-use crate::wire::probe::{Delivery, Failure, LONGEST_PING, Probe, Train, TrainParams};
+use crate::wire::probe::{Delivery, Failure, MAX_PING_SIZE, Probe, Train, TrainParams};
 
 /// Each part of a train ends early when it has taken this long.
 const MAX_PHASE: Duration = Duration::from_millis(1500);
@@ -35,7 +35,7 @@ pub fn run(
     probe: &Probe,
     params: TrainParams,
 ) -> Result<Train, Failure> {
-    let mut train = TrainSender::open(context, meter, &probe.route, probe.patience)
+    let mut train = TrainSender::open(context, meter, &probe.route, probe.timeout)
         .and_then(|sender| sender.train(params))
         .map_err(failure::udp)?;
     if train.round_trips.is_empty() {
@@ -63,9 +63,9 @@ fn paced_tcp(
     params: TrainParams,
     deadline: Instant,
 ) -> io::Result<Delivery> {
-    let stream = BurstStream::open(context, &probe.route, probe.patience)?;
+    let stream = BurstStream::open(context, &probe.route, probe.timeout)?;
     let before = stream.status()?;
-    let segment = before.segment().clamp(1, LONGEST_PING.into());
+    let segment = before.segment().clamp(1, MAX_PING_SIZE.into());
     let total = u64::from(params.segments) * segment;
     let mut pace = Pacer::new(params.pace, Bytes(segment), Instant::now());
     let mut written = 0;

@@ -15,7 +15,7 @@ use crate::agent::AgentContext;
 use crate::agent::probe::LIVE_PEER_TIMEOUT;
 use crate::agent::probe::traffic_meter::TrafficMeter;
 use crate::units::{BitsPerSec, Bytes, Nanos};
-use crate::wire::probe::{Delivery, LONGEST_PING, Outage, Route, Train, TrainParams};
+use crate::wire::probe::{Delivery, MAX_PING_SIZE, Outage, Route, Train, TrainParams};
 
 /// The least time after which an answer is overdue.
 const MIN_TIMEOUT: Duration = Duration::from_millis(5);
@@ -94,7 +94,7 @@ impl<'a> TrainSender<'a> {
             let full = u16::try_from(mtu).unwrap_or(u16::MAX);
             train.largest_packet = self.find_path_mtu(full)?;
             if self.largest >= full && train.delivery.is_some_and(|small| !small.is_conclusive()) {
-                let size = full.min(LONGEST_PING);
+                let size = full.min(MAX_PING_SIZE);
                 let sent = self.send_long_pings(params.long_pings, size, params.pace)?;
                 train.long_delivery = self.delivery(sent)?;
             }

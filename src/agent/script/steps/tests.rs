@@ -1,33 +1,33 @@
 use std::net::{TcpListener, TcpStream};
 
 use super::*;
-use crate::wire::script::{Lane, Tree};
+use crate::wire::script::{BarrierTree, LinkClass};
 
-const PEER: Link = Link {
+const PEER: PeerLink = PeerLink {
     peer: 7,
-    lane: Lane::Plain,
+    class: LinkClass::Plain,
 };
 const LONG_TIMEOUT: Duration = Duration::from_secs(60);
 
-fn connected_pair() -> [BTreeMap<Link, ScriptConnection>; 2] {
+fn connected_pair() -> [BTreeMap<PeerLink, ScriptConnection>; 2] {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     [near, listener.accept().unwrap().0].map(|stream| {
         let connection = ScriptConnection::new(stream, "lo");
-        connection.prepare(PEER.lane).unwrap();
+        connection.prepare(PEER.class).unwrap();
         BTreeMap::from([(PEER, connection)])
     })
 }
 
 /// Runs two rounds against each other, the first as the barrier's root.
-fn run_pair(rounds: [Vec<Step>; 2], span: Duration, own_load: &OwnLoad) -> [Report; 2] {
+fn run_pair(rounds: [Vec<Step>; 2], span: Duration, own_load: &OwnLoad) -> [ScriptReport; 2] {
     let [first, second] = rounds;
     let [near, far] = connected_pair();
     let run = |round, parent, children, mut links| {
         let program = Program {
             round,
             span,
-            tree: Tree { parent, children },
+            tree: BarrierTree { parent, children },
             ..Program::default()
         };
         let stop_condition = StopCondition::new(Arc::default(), LONG_TIMEOUT);
@@ -45,9 +45,9 @@ fn run_pair(rounds: [Vec<Step>; 2], span: Duration, own_load: &OwnLoad) -> [Repo
 }
 
 fn receive_one(
-    links: &mut BTreeMap<Link, ScriptConnection>,
+    links: &mut BTreeMap<PeerLink, ScriptConnection>,
     stop_condition: &StopCondition,
-) -> Result<Report, Fault> {
+) -> Result<ScriptReport, ScriptError> {
     let program = Program {
         round: vec![Step::Receive(PEER, Bytes(1))],
         ..Program::default()

@@ -62,7 +62,7 @@ enum BoardStatus {
     #[default]
     Unreported,
     Reported(GpuRow, Instant),
-    Asleep,
+    Suspended,
     /// This user may not see the GPU: the reason and the remedy.
     Hidden(&'static str),
     /// With the error that shows the loss.
@@ -98,7 +98,7 @@ impl Sensor for Nvidia {
             .iter()
             .map(|(bus_id, board)| self.describe(bus_id, board, failure.as_deref()))
             .collect();
-        let awake = gpus.iter().filter(|gpu| gpu.state != GpuState::Asleep);
+        let awake = gpus.iter().filter(|gpu| gpu.state != GpuState::Suspended);
         let mut reading = RawReading::of_gpus(NAME, &Vec::from_iter(awake.map(|gpu| gpu.watts)));
         if let Some(failure) = failure.filter(|_| reading.value.watts().is_none()) {
             reading.value = SensorValue::Unknown(failure);
@@ -190,7 +190,7 @@ impl Nvidia {
         let unreported =
             |nvidia: &Self| nvidia.boards_that(|status| matches!(status, BoardStatus::Unreported));
         if self
-            .boards_that(|status| matches!(status, BoardStatus::Asleep))
+            .boards_that(|status| matches!(status, BoardStatus::Suspended))
             .is_empty()
         {
             match self.query(&[]) {
@@ -224,7 +224,7 @@ impl Nvidia {
                 name: before.remove(&gpu.bus_id).and_then(|board| board.name),
                 is_bound: true,
                 status: match gpu.state {
-                    GpuState::Asleep => BoardStatus::Asleep,
+                    GpuState::Suspended => BoardStatus::Suspended,
                     _ => BoardStatus::Unreported,
                 },
             };
@@ -257,7 +257,7 @@ impl Nvidia {
     /// Decides whether a GPU that is missing from the output is hidden or lost.
     fn explain_absence(&mut self, bus_id: String, output: &str) {
         let status = match GpuAccess::to(&self.root, &bus_id, self.boards.len()) {
-            GpuAccess::Excluded => BoardStatus::Asleep,
+            GpuAccess::Excluded => BoardStatus::Suspended,
             GpuAccess::Denied => BoardStatus::Hidden(DENIED),
             // A tool that fails says nothing of any one GPU, and has made no device files.
             _ if !query::is_complete(output) => return,
@@ -326,7 +326,7 @@ impl Nvidia {
                 let remedy = |failure| format!("{failure}: look for NVRM errors in dmesg");
                 (GpuState::Unknown, failure.map(remedy))
             }
-            BoardStatus::Asleep => (GpuState::Asleep, None),
+            BoardStatus::Suspended => (GpuState::Suspended, None),
             BoardStatus::Hidden(reason) => (GpuState::Unknown, Some((*reason).to_owned())),
             BoardStatus::Lost(error) => (GpuState::Lost, Some(error.clone())),
         };

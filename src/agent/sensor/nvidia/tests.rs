@@ -195,7 +195,7 @@ fn a_suspended_gpu_is_not_queried() {
     let reading = fake_nvidia_smi(&root, SensorOptions::default()).read();
     assert_eq!(
         (states(&reading), reading.caveat),
-        (vec![GpuState::Idle, GpuState::Asleep], None)
+        (vec![GpuState::Idle, GpuState::Suspended], None)
     );
     assert_eq!(calls(&root), ["-i 0000:1b:00.0"]);
 
@@ -320,7 +320,7 @@ fn a_failing_tool_and_an_excluded_gpu_are_no_loss() {
     let reading = read_printing(&root, &row("1B", "70", "0"));
     assert_eq!(
         (states(&reading), reading.caveat),
-        (vec![GpuState::Idle, GpuState::Asleep], None)
+        (vec![GpuState::Idle, GpuState::Suspended], None)
     );
 }
 

@@ -38,7 +38,7 @@ fn boot_options_count_as_whole_words_and_under_their_own_driver() {
             .put(CPUS, &[("cpuidle/current_driver", driver)]);
         let evidence = evidence(&root);
         assert_eq!(
-            (evidence.boot_option.as_deref(), evidence.sleep),
+            (evidence.boot_option.as_deref(), evidence.cstates),
             (found, None),
             "{cmdline}"
         );
@@ -72,33 +72,40 @@ fn every_cpus_deepest_state_is_checked_and_its_use_is_recent() {
         root.put(&format!("{dir}/cpuidle/state1"), &deepest);
     }
     let mut reader = CStateReader::new(root.path());
-    let sleep = reader.evidence().sleep.unwrap();
+    let cstates = reader.evidence().cstates.unwrap();
     assert_eq!(
-        (sleep.disabled_on, sleep.barred_on, sleep.residency),
+        (cstates.disabled_on, cstates.blocked_on, cstates.residency),
         (1, 2, Some(Share(0.9)))
     );
     root.put(CPUS, &[("cpu0/cpuidle/state0/time", "5000")]);
-    assert_eq!(reader.evidence().sleep.unwrap().residency, Some(Share(0.0)));
+    assert_eq!(
+        reader.evidence().cstates.unwrap().residency,
+        Some(Share(0.0))
+    );
 }
 
 /// Checks that a real server gives no cause for waste, and that all its CPUs are looked at.
 fn healthy_server(name: &str, cpus: u32, deepest: &str) -> Option<IdleEvidence> {
     let root = FakeRoot::captured(&format!("pepc/{name}.tar.gz"), 1)?;
     let found = evidence(&root);
-    let sleep = found.sleep.as_ref().unwrap();
+    let cstates = found.cstates.as_ref().unwrap();
     assert_eq!(
-        (sleep.deepest.as_str(), sleep.disabled_on, sleep.barred_on),
+        (
+            cstates.deepest.as_str(),
+            cstates.disabled_on,
+            cstates.blocked_on
+        ),
         (deepest, 0, 0)
     );
     assert_eq!(found.boot_option, None);
 
-    let disable = format!("cpuidle/state{}/disable", sleep.count - 1);
+    let disable = format!("cpuidle/state{}/disable", cstates.count - 1);
     for (cpu, dir) in sysfs::entries(root.path().join(CPUS)) {
         if dir.join(&disable).exists() {
             root.put(&format!("{CPUS}/{cpu}"), &[(&disable, "1")]);
         }
     }
-    assert_eq!(evidence(&root).sleep.unwrap().disabled_on, cpus);
+    assert_eq!(evidence(&root).cstates.unwrap().disabled_on, cpus);
     Some(found)
 }
 
@@ -122,5 +129,5 @@ fn captured_epycs_reach_c2_even_under_the_performance_governor() {
         return;
     };
     assert_eq!(turin.governor.as_deref(), Some("performance"));
-    assert!(turin.sleep.unwrap().residency > Some(Share(0.99)));
+    assert!(turin.cstates.unwrap().residency > Some(Share(0.99)));
 }

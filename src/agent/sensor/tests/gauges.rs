@@ -149,7 +149,7 @@ fn amd_gpus_have_either_file_and_a_suspended_one_is_not_read() {
     let states = Vec::from_iter(sample.gpus.iter().map(|gpu| gpu.state));
     assert_eq!(
         states,
-        [GpuState::Idle, GpuState::Computing, GpuState::Asleep]
+        [GpuState::Idle, GpuState::Computing, GpuState::Suspended]
     );
 }
 

@@ -110,7 +110,10 @@ fn a_passthrough_gpu_is_unknown_while_a_virtual_machine_has_it() {
 fn a_discrete_intel_gpu_is_unknown_unless_it_is_suspended() {
     assert_unknown(&gpus(&bound("i915", "0000:29:00.0", &[])), "Intel");
     let suspended = [("power/runtime_status", "suspended")];
-    assert_state(&bound("xe", "0000:29:00.0", &suspended), GpuState::Asleep);
+    assert_state(
+        &bound("xe", "0000:29:00.0", &suspended),
+        GpuState::Suspended,
+    );
 }
 
 #[test]

@@ -30,7 +30,9 @@ const QUIET: Duration = Duration::from_secs(30);
 /// Routine trains miss many outages, so for this long after one its hosts get a train at each review.
 const WATCH_FOR: Duration = Duration::from_secs(30);
 const MOST_WATCHED: usize = 16;
-const WATCH: Purpose = Purpose::Thinned { company: u16::MAX };
+const WATCH: Purpose = Purpose::LimitedLoad {
+    concurrent_bursts: u16::MAX,
+};
 
 #[derive(Debug, Default)]
 pub struct ShortOutages {
@@ -73,7 +75,7 @@ impl ShortOutages {
             ..
         })) = measured
             && outage.length >= SHORTEST
-            && job.purpose != Purpose::Opening
+            && job.purpose != Purpose::FirstSweep
         {
             if self.stalls.len() == MOST_STALLS {
                 self.stalls.pop_front();

@@ -11,7 +11,7 @@ const ALLOWED_EVERY: Duration = Duration::from_secs(30);
 const MOST_STRAYS: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tally {
+pub struct CounterHistory {
     pub counter: Counter,
     /// As the port has it, old counts included.
     pub total: u64,
@@ -26,7 +26,7 @@ pub struct Tally {
     continuous: bool,
 }
 
-impl Tally {
+impl CounterHistory {
     pub(super) fn new(counter: Counter, total: u64) -> Self {
         Self {
             counter,
@@ -67,5 +67,53 @@ impl Tally {
     /// It has stopped at its highest value, so new errors don't show.
     pub fn is_saturated(&self) -> bool {
         self.counter.ceiling() == Some(self.total)
+    }
+}
+
+/// What a rising counter points to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CounterCause {
+    /// Bits are corrupted on the cable.
+    Corruption,
+    /// A queue is full somewhere.
+    Congestion,
+    /// Either, or something harmless.
+    Ambiguous,
+}
+
+impl Counter {
+    pub fn cause(self) -> CounterCause {
+        match self {
+            Self::RxCrcErrors
+            | Self::SymbolError
+            | Self::PortRcvErrors
+            | Self::LinkErrorRecovery
+            | Self::LocalLinkIntegrityErrors => CounterCause::Corruption,
+            Self::RxMissedErrors
+            | Self::PortXmitDiscards
+            | Self::PortXmitWait
+            | Self::OutOfBuffer
+            | Self::NpCnpSent
+            | Self::RpCnpHandled => CounterCause::Congestion,
+            Self::RxErrors
+            | Self::TxErrors
+            | Self::RxDropped
+            | Self::ExcessiveBufferOverrunErrors
+            | Self::OutOfSequence
+            | Self::PacketSeqErr
+            | Self::LocalAckTimeoutErr
+            | Self::RpFilterDrops => CounterCause::Ambiguous,
+        }
+    }
+
+    /// The value at which one of InfiniBand's narrow counters stops.
+    fn ceiling(self) -> Option<u64> {
+        match self {
+            Self::LocalLinkIntegrityErrors | Self::ExcessiveBufferOverrunErrors => Some(0xf),
+            Self::LinkErrorRecovery => Some(0xff),
+            Self::SymbolError | Self::PortRcvErrors | Self::PortXmitDiscards => Some(0xffff),
+            Self::PortXmitWait => Some(0xffff_ffff),
+            _ => None,
+        }
     }
 }

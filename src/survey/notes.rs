@@ -11,14 +11,14 @@ use crate::model::{Cluster, HostId, Note, Sentence, Topic, sentence};
 const MOST_REMARKS: usize = 32;
 
 #[derive(Debug, Default)]
-pub struct Remarks {
+pub struct Notes {
     of_run: Vec<Note>,
     by_text: BTreeMap<String, BTreeSet<HostId>>,
     /// The hosts that have sent an invalid message.
     refused: BTreeSet<HostId>,
 }
 
-impl Remarks {
+impl Notes {
     pub fn add(&mut self, note: Note) {
         self.of_run.push(note);
     }
