@@ -16,9 +16,9 @@ use fabtop::model::settings::Settings;
 use fabtop::report;
 use fabtop::sim::{Effect, Fault, Place, Setup, Simulation, Site};
 use fabtop::survey::Mode;
-use fabtop::units::Moment;
+use fabtop::units::{Moment, median};
 use nix::time::{ClockId, clock_gettime};
-use scorecard::{Scorecard, median};
+use scorecard::Scorecard;
 use serde::{Deserialize, Serialize};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -43,7 +43,8 @@ struct Cost {
 
 impl Cost {
     fn median_of(rounds: &[Self]) -> Self {
-        let of = |figure: fn(&Self) -> f64| median(rounds.iter().map(figure).collect());
+        let of =
+            |figure: fn(&Self) -> f64| median(rounds.iter().map(figure)).expect("there are rounds");
         Self {
             check: of(|cost| cost.check),
             reports: of(|cost| cost.reports),

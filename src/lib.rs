@@ -10,7 +10,7 @@ pub mod wire;
 #[cfg(feature = "head")]
 pub mod cli;
 #[cfg(feature = "head")]
-pub mod diagnose;
+mod diagnose;
 #[cfg(feature = "head")]
 pub mod hostlist;
 #[cfg(feature = "head")]
@@ -18,11 +18,11 @@ pub mod input;
 #[cfg(feature = "head")]
 pub mod inventory;
 #[cfg(feature = "head")]
-pub mod launch;
+mod launch;
 #[cfg(feature = "head")]
 pub mod model;
 #[cfg(feature = "head")]
-pub mod plan;
+mod plan;
 #[cfg(feature = "head")]
 pub mod recording;
 #[cfg(feature = "head")]
@@ -30,12 +30,12 @@ pub mod report;
 #[cfg(feature = "head")]
 pub mod sim;
 #[cfg(feature = "head")]
-pub mod study;
+mod study;
 #[cfg(feature = "head")]
 pub mod survey;
 #[cfg(feature = "head")]
 pub mod text;
 #[cfg(feature = "head")]
-pub mod topology;
+mod topology;
 #[cfg(feature = "head")]
 pub mod tui;

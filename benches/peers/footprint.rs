@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::{SysconfVar, sysconf};
 
-use crate::scorecard::{Scorecard, median};
+use crate::scorecard::Scorecard;
 use crate::support::{HEAD, JOB_PORT, Lab, Process, have_programs, wait_until};
 
 const LINE_MBIT: u32 = 200;
@@ -149,7 +149,7 @@ pub fn demo(card: &mut Scorecard) -> Option<()> {
     card.at_most("peak resident memory", memory, "MiB", 1024.0);
     card.show(
         "a key is answered, at the median",
-        median(answers.clone()),
+        fabtop::units::median(answers.clone()).expect("there are rounds"),
         "ms",
     );
     card.at_most("at worst, of 60", largest(answers), "ms", 100.0);

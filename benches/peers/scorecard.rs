@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use fabtop::units::median;
+
 #[derive(Default)]
 pub struct Scorecard {
     met: usize,
@@ -43,13 +45,10 @@ fn figure(what: &str, value: f64, unit: &str) -> String {
     format!("  {what:<44}{value:>9.2} {unit:<6}")
 }
 
-pub fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
-/// Takes `rounds` turns at some measurements, so that a noisy spell hits all alike.
+/// Takes `rounds` turns at some measurements, so that a noisy period affects all alike.
 pub fn medians<const N: usize>(rounds: usize, mut measure: impl FnMut() -> [f64; N]) -> [f64; N] {
     let rounds: Vec<_> = (0..rounds).map(|_| measure()).collect();
-    std::array::from_fn(|index| median(rounds.iter().map(|round| round[index]).collect()))
+    std::array::from_fn(|index| {
+        median(rounds.iter().map(|round| round[index])).expect("there are rounds")
+    })
 }

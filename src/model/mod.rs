@@ -32,7 +32,7 @@ use std::time::SystemTime;
 use itertools::Itertools;
 
 pub use self::baseline::{Baseline, BaselinePair};
-pub use self::cell::{Bandwidth, Cell, Gap, GapId, Latency, LostPackets, Metric, Slot};
+pub use self::cell::{Bandwidth, Cell, Gap, Latency, LostPackets, Metric, Slot};
 pub use self::change::Change;
 pub use self::coverage::{Incomplete, RunOutcome, RunStage, RunStatus};
 use self::expect::LinkSpeed;
@@ -51,7 +51,6 @@ pub use self::price::{Price, yearly_kwh};
 pub use self::rail::{
     Attachment, Lack, Layout, Member, Rail, RailId, Transport, Typical, TypicalRate, Wiring,
 };
-pub use self::row::Row;
 pub(crate) use self::sentence::sentence;
 pub use self::sentence::{Name, Sentence};
 use self::settings::{Origin, Settings};
@@ -179,11 +178,6 @@ impl Cluster {
         own.or(self.settings.expect_bandwidth)
     }
 
-    /// The line rate of a host on a rail: as configured, else as its port reports.
-    pub fn line_rate(&self, rail: RailId, host: HostId) -> Option<BitsPerSec> {
-        LinkSpeed::of_host(self, rail, host).line_rate
-    }
-
     /// The line rate of a pair's slower end. Only pairs of one class are compared.
     pub fn class(&self, rail: RailId, pair: Pair) -> Option<BitsPerSec> {
         LinkSpeed::of_pair(self, rail, pair).line_rate
@@ -206,6 +200,8 @@ impl Cluster {
             return PairState::Waiting;
         };
         match matrix.gap_of(cell) {
+            // A pair keeps its last figures while a link is down.
+            None if self.down_port(rail, pair).is_some() => PairState::NotConnected,
             None => PairState::Ok,
             Some(Gap::Busy) => PairState::Busy,
             Some(Gap::NoCable | Gap::Probe(Failure::NoRoute)) => PairState::NotConnected,
@@ -217,12 +213,13 @@ impl Cluster {
     /// Why a pair is blocked, not connected or failed.
     pub fn pair_error(&self, rail: RailId, pair: Pair) -> Option<String> {
         let matrix = &self[rail].matrix;
-        Some(match matrix.gap_of(matrix.get(pair)?)? {
+        let gap = matrix.gap_of(matrix.get(pair)?);
+        if let (None | Some(Gap::NoCable), Some((host, port))) = (gap, self.down_port(rail, pair)) {
+            return Some(format!("{}'s {port} is down", self.name(host)));
+        }
+        Some(match gap? {
             Gap::Busy => return None,
-            Gap::NoCable => match self.down_port(rail, pair) {
-                Some((host, port)) => format!("{}'s {port} is down", self.name(host)),
-                None => "no cable joins the two hosts".to_owned(),
-            },
+            Gap::NoCable => "no cable joins the two hosts".to_owned(),
             Gap::Probe(Failure::NoRoute) => "the sender has no route to the receiver".to_owned(),
             Gap::Probe(Failure::OverLimit) => "--max-traffic was reached".to_owned(),
             Gap::Probe(Failure::Error(reason)) => reason.clone(),

@@ -84,22 +84,6 @@ pub enum Wiring {
     Direct,
 }
 
-impl Wiring {
-    /// Of the ports that two hosts have on a rail, the two that reach each other.
-    pub fn join<P>(
-        self,
-        [near, far]: [&[P]; 2],
-        subnet: impl Fn(&P) -> Option<IpNet>,
-    ) -> Option<(&P, &P)> {
-        match self {
-            Self::Switched => near.first().zip(far.first()),
-            Self::Direct => near
-                .iter()
-                .find_map(|near| Some((near, far.iter().find(|far| subnet(far) == subnet(near))?))),
-        }
-    }
-}
-
 /// A host's part in a rail.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -162,8 +146,12 @@ impl Layout {
 
     /// The sender's and the receiver's port, if the rail joins the two.
     pub fn ends(&self, pair: Pair) -> Option<(&Attachment, &Attachment)> {
-        let ports = pair.hosts().map(|host| self.attachments(host));
-        self.wiring.join(ports, |attachment| attachment.subnet)
+        let [near, far] = pair.hosts().map(|host| self.attachments(host));
+        match self.wiring {
+            Wiring::Switched => near.first().zip(far.first()),
+            Wiring::Direct => (near.iter())
+                .find_map(|near| Some((near, far.iter().find(|far| far.subnet == near.subnet)?))),
+        }
     }
 }
 

@@ -24,6 +24,7 @@ use color_eyre::Result;
 use color_eyre::eyre::WrapErr;
 use itertools::Itertools;
 
+pub use self::text::TextOptions;
 use crate::model::settings::Origin;
 use crate::model::{Cluster, CulpritPort, Finding, HostId, RunStage, Seen};
 use crate::units::Moment;
@@ -74,7 +75,7 @@ impl<'a> Report<'a> {
     /// Writes what goes to stdout.
     pub fn write(self, output: &Output, out: &mut dyn Write) -> io::Result<()> {
         match output.format {
-            Format::Text => text::write(self, text::TextOptions::of_stdout(output.ascii), out)?,
+            Format::Text => text::write(self, TextOptions::of_stdout(output.ascii), out)?,
             Format::Json => json::write(self, out)?,
             Format::Csv => csv::write(self, out)?,
         }

@@ -135,7 +135,7 @@ fn why_busy(cluster: &Cluster, host: HostId) -> Option<Busy> {
     let traffic = known.ports.iter().find_map(|port| {
         // A job may use any RDMA device, and not only those that fabtop can probe.
         let has_rdma = port.facts.rdma.is_some() && !known.is_login_port(&port.facts);
-        let rate = port.job_traffic_at(cluster.configured_rate(host))?;
+        let rate = port.job_traffic(cluster.configured_rate(host))?;
         (has_rdma || is_probed(port)).then(|| Busy::Traffic {
             port: port.facts.name.clone(),
             rate,

@@ -81,19 +81,15 @@ impl Names {
     /// Fit for the screen, and with its names masked if need be.
     pub fn sentence(&self, sentence: &Sentence) -> String {
         let Some(aliases) = &self.rack_aliases else {
-            return self.text(sentence);
+            return printable(sentence).into();
         };
         let alias = |rack: &String| aliases.get(rack).map_or(HIDDEN, String::as_str);
-        self.text(&sentence.with_names(|name| match name {
+        let masked = sentence.with_names(|name| match name {
             Name::Hosts(hosts) => self.folded(hosts),
             Name::Racks(racks) => hostlist::fold(racks.iter().map(alias)),
             Name::Private => HIDDEN.to_owned(),
-        }))
-    }
-
-    /// Outside text that names no host, rack, address or user, such as a port's name.
-    pub fn text(&self, text: &str) -> String {
-        printable(text).into()
+        });
+        printable(&masked).into()
     }
 }
 

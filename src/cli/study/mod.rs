@@ -4,7 +4,7 @@ mod agents;
 mod args;
 mod progress;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use color_eyre::Result;
 use color_eyre::eyre::ensure;
@@ -20,14 +20,11 @@ use super::{Exit, warn_incomplete};
 use crate::hostlist;
 use crate::launch::Stay;
 use crate::model::{Cluster, RunOutcome};
-use crate::report::Format;
+use crate::report::{Format, TextOptions};
 use crate::study::{
     Abort, Agents, Conclusion, Participants, Scheduler, StudyKind, TextStyle, unreachable_hosts,
 };
 use crate::survey::Mode;
-
-/// A narrower terminal is left to wrap the text itself.
-const MIN_COLUMNS: u16 = 40;
 
 /// A study that has ended, early or not.
 struct FinishedStudy {
@@ -120,10 +117,7 @@ impl FinishedStudy {
             "The {} study ran on {hosts} over {} for {:.0} s. ± is the 95% confidence interval.",
             self.kind, self.network, self.seconds
         );
-        let size = crossterm::terminal::size().ok();
-        let size =
-            size.filter(|(columns, _)| io::stdout().is_terminal() && *columns >= MIN_COLUMNS);
-        let columns = size.map(|(columns, _)| usize::from(columns));
+        let columns = TextOptions::of_stdout(ascii).columns;
         self.conclusion
             .to_text(&heading, TextStyle { ascii, columns })
     }

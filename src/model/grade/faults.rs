@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::model::{Cluster, Direction, Finding, HostId, Kind, Pair, RailId, Wiring};
+use crate::model::{Cluster, Culprit, Direction, Finding, HostId, Kind, Pair, RailId, Wiring};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Faults {
@@ -63,7 +63,7 @@ impl Faults {
                 Kind::LinkDown | Kind::Flap | Kind::LinkErrors | Kind::LinkDegraded => {
                     faults.add_ports(cluster, rail, finding);
                 }
-                _ if finding.rail.is_some() => faults.add_paths(cluster, rail, finding),
+                _ if finding.rail.is_some() => faults.add_paths(finding),
                 _ => {}
             }
         }
@@ -98,25 +98,25 @@ impl Faults {
     }
 
     /// A fault of a host, a pair, a group's uplink or the whole rail.
-    fn add_paths(&mut self, cluster: &Cluster, rail: RailId, finding: &Finding) {
+    fn add_paths(&mut self, finding: &Finding) {
         let (kind, direction) = (finding.kind, finding.direction);
         let either = direction.unwrap_or(Direction::Both);
-        // Only a finding on a host or a pair names ports.
-        let is_pair = kind == Kind::SlowLink || !finding.ports.is_empty();
-        match finding.hosts[..] {
-            _ if kind == Kind::SlowFabric => self.rail_wide.push(kind),
-            [host] => self.add(host, kind, either, Peers::All),
-            [from, to] if is_pair => {
+        match finding.culprit {
+            Culprit::Rail => self.rail_wide.push(kind),
+            Culprit::Host => {
+                for &host in &finding.hosts {
+                    self.add(host, kind, either, Peers::All);
+                }
+            }
+            Culprit::Pair(Pair { from, to }) => {
                 let direction = match kind {
                     Kind::Latency => Direction::Both,
                     _ => direction.unwrap_or(Direction::Out),
                 };
                 self.add(from, kind, direction, Peers::Only(vec![to]));
             }
-            ref hosts if hosts.len() >= cluster[rail].layout.hosts().count() => {
-                self.rail_wide.push(kind);
-            }
-            ref hosts => {
+            Culprit::Group { .. } => {
+                let hosts = &finding.hosts;
                 let group: Arc<[_]> = hosts.iter().copied().sorted().collect();
                 for &host in hosts {
                     self.add(host, kind, either, Peers::Outside(group.clone()));

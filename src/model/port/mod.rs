@@ -98,13 +98,9 @@ impl Port {
             .or(losses.then(|| "link_downed".to_owned()))
     }
 
-    /// Others' traffic in the last few seconds, if there is enough of it to be someone's job.
-    pub fn job_traffic(&self) -> Option<BitsPerSec> {
-        self.job_traffic_at(None)
-    }
-
-    /// The same, where the user may have configured a line rate that outranks the port's own.
-    pub fn job_traffic_at(&self, configured: Option<BitsPerSec>) -> Option<BitsPerSec> {
+    /// Others' traffic in the last few seconds, if there is enough of it to be someone's job. A
+    /// `configured` line rate takes the place of the port's own.
+    pub fn job_traffic(&self, configured: Option<BitsPerSec>) -> Option<BitsPerSec> {
         Some(self.meter.recent_foreign()).filter(|&rate| rate > self.job_threshold(configured))
     }
 

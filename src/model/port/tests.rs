@@ -24,7 +24,7 @@ fn job_seen(seconds: &[(u64, u64)]) -> Vec<Option<u64>> {
         sample.traffic = Some(all);
         port.record(&sample, Duration::from_secs(second), Moment::START);
         assert_eq!(port.load.is_some(), second > 0);
-        seen.push(port.job_traffic().map(|rate| rate.0 / 1_000_000));
+        seen.push(port.job_traffic(None).map(|rate| rate.0 / 1_000_000));
     }
     seen.split_off(1)
 }
@@ -74,6 +74,6 @@ fn neither_a_reset_nor_a_burst_that_is_not_yet_booked_is_a_job() {
             ..PortSample::default()
         };
         port.record(&sample, Duration::from_secs(second), Moment::START);
-        assert_eq!(port.job_traffic(), None);
+        assert_eq!(port.job_traffic(None), None);
     }
 }

@@ -9,7 +9,7 @@ use ratatui::widgets::Widget;
 use crate::model::expect::LinkSpeed;
 use crate::model::grade::{Grade, Measure, Scale, State, stale_after};
 use crate::model::{Cell, Cluster, HostId, HostState, Metric, Pair, RailId, Sentence, sentence};
-use crate::text::counted;
+use crate::text::{counted, printable};
 use crate::tui::grid::Target;
 use crate::tui::scene::Scene;
 use crate::tui::state::Panel;
@@ -44,7 +44,7 @@ fn pair_parts(scene: &Scene, id: RailId, pair: Pair) -> Parts {
     if let Some(rail) = rail.filter(|_| scene.cluster.rails.len() > 1) {
         parts.push((
             1,
-            labelled(scene, "on", scene.names.text(&rail.layout.port_name)),
+            labelled(scene, "on", printable(&rail.layout.port_name).into_owned()),
         ));
     }
     let shown = scene.grids.at_cursor(scene.state).map(|cell| cell.grade);

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::legend;
-use crate::text::counted;
+use crate::text::{counted, printable};
 use crate::tui::Audience;
 use crate::tui::host_order::Sort;
 use crate::tui::keys::{BINDINGS, Context};
@@ -31,14 +31,11 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
         }
         Footer::Keys => parts.extend(view_badges(scene).chain(hints(scene))),
         Footer::Message(message) => {
-            let message = cut_end(&scene.names.text(message), area.width.into());
+            let message = cut_end(&printable(message), area.width.into());
             parts.push((0, message.fg(theme.accent).into()));
         }
         Footer::Prompt => {
-            let typed = cut_start(
-                &scene.names.text(&scene.state.filter),
-                usize::from(area.width) / 2,
-            );
+            let typed = cut_start(&printable(&scene.state.filter), usize::from(area.width) / 2);
             let prompt = vec!["/".bold().fg(theme.accent), typed.into(), " ".reversed()];
             let count = counted(scene.state.rows.hosts().len(), "host");
             parts.extend([
@@ -55,7 +52,7 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
 /// Each way in which the map is not all hosts in their own order.
 fn view_badges<'a>(scene: &'a Scene) -> impl Iterator<Item = (u8, Line<'static>)> + 'a {
     let state = scene.state;
-    let filter = format!("/{}", cut_end(&scene.names.text(&state.filter), 16));
+    let filter = format!("/{}", cut_end(&printable(&state.filter), 16));
     let ways = [
         (!state.filter.is_empty()).then_some(filter),
         (state.sort != Sort::Listed).then(|| state.sort.to_string()),

@@ -9,7 +9,7 @@ use ratatui::widgets::Widget;
 use crate::model::settings::{Origin, Probes};
 use crate::model::summary::total_power;
 use crate::model::{Progress, RunStage};
-use crate::text::counted;
+use crate::text::{counted, printable};
 use crate::tui::scene::{Playback, Scene};
 use crate::tui::state::View;
 use crate::tui::words::{join_fitting, stopwatch};
@@ -97,8 +97,8 @@ fn rail(scene: &Scene) -> Option<String> {
     };
     let layout = &rails.get(chosen.map_or(0, |rail| rail.index()))?.layout;
     let name = match scene.audience {
-        Audience::Operator => scene.names.text(&layout.to_string()),
-        Audience::Public => scene.names.text(&layout.port_name),
+        Audience::Operator => printable(&layout.to_string()).into_owned(),
+        Audience::Public => printable(&layout.port_name).into_owned(),
     };
     let (count, transport) = (rails.len(), layout.transport);
     Some(match chosen {

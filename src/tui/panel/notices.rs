@@ -9,6 +9,7 @@ use ratatui::widgets::Widget;
 use crate::model::{
     Finding, Host, HostId, HostState, Incomplete, Kind, Note, Sentence, Topic, sentence,
 };
+use crate::text::printable;
 use crate::tui::Audience;
 use crate::tui::scene::{Scene, culprits};
 use crate::tui::words::hang;
@@ -100,7 +101,7 @@ fn gather(scene: &Scene, with_watts: bool, room: usize) -> (Vec<Notice>, usize) 
             style,
         ));
         if is_chosen && scene.audience == Audience::Operator {
-            let advice = scene.names.text(&finding.advice);
+            let advice = printable(&finding.advice).into_owned();
             notices.push(Notice::new(
                 "  → ".fg(theme.accent),
                 advice,
@@ -149,7 +150,7 @@ pub fn summary(scene: &Scene, finding: &Finding) -> String {
 pub fn input_notes(scene: &Scene) -> impl Iterator<Item = String> {
     let notes = scene.notes.iter();
     let notes = notes.filter(|_| scene.audience == Audience::Operator);
-    notes.map(|note| scene.names.text(note))
+    notes.map(|note| printable(note).into_owned())
 }
 
 /// The notes' texts, but for those of which a mask would leave nothing.

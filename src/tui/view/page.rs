@@ -6,6 +6,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Text};
 use ratatui::widgets::Widget;
 
+use crate::text::printable;
 use crate::tui::panel::notices::Notice;
 use crate::tui::scene::Scene;
 
@@ -52,8 +53,8 @@ impl<'a> Page<'a> {
     pub fn field(&mut self, label: &str, text: &str, style: Style) {
         let label = self
             .scene
-            .faint(format!("{:<10} ", self.scene.names.text(label)));
-        self.notice(&Notice::new(label, self.scene.names.text(text), style));
+            .faint(format!("{:<10} ", printable(label).into_owned()));
+        self.notice(&Notice::new(label, printable(text).into_owned(), style));
     }
 
     /// A heading and its items, or nothing if there are none.

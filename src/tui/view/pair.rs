@@ -10,7 +10,7 @@ use ratatui::widgets::Widget;
 use crate::model::expect::LinkSpeed;
 use crate::model::grade::{self, Grade, Measure, Scale, Severity, State};
 use crate::model::{Cell, Pair, RailId, Trace};
-use crate::text::counted;
+use crate::text::{counted, printable};
 use crate::tui::chart;
 use crate::tui::panel::cursor_line;
 use crate::tui::scene::Scene;
@@ -73,7 +73,7 @@ impl OneWay<'_> {
     fn ports(&self) -> String {
         let ends = self.scene.cluster[self.rail].layout.ends(self.pair);
         let ports = ends.map(|(near, far)| format!("{} → {}", near.port, far.port));
-        self.scene.names.text(&ports.unwrap_or_default())
+        printable(&ports.unwrap_or_default()).into_owned()
     }
 
     fn scale(&self, measure: Measure) -> Option<Scale> {

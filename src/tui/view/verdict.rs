@@ -7,7 +7,7 @@ use ratatui::style::{Style, Stylize};
 
 use super::page::Page;
 use crate::model::Seen;
-use crate::text::counted;
+use crate::text::{counted, printable};
 use crate::tui::panel::notices::{self, Notice};
 use crate::tui::scene::Scene;
 
@@ -51,9 +51,7 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) -> usize {
     page.list("Not tested", notices::not_tested(scene));
     let layouts = scene.cluster.rails.iter().map(|rail| &rail.layout);
     let rails = layouts.map(|rail| {
-        scene
-            .names
-            .text(&format!("{rail} over {}: {}", rail.transport, rail.reason))
+        printable(&format!("{rail} over {}: {}", rail.transport, rail.reason)).into_owned()
     });
     page.list("Probed", rails.collect());
     page.draw("Verdict", buffer)
