@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::sample::{self, RAIL, SLOW_HOST, plain_text, seconds, written};
 use super::*;
-use crate::model::{Change, Gap, Kind, Metric, Pair};
+use crate::model::{Change, Gap, Kind, Metric, Pair, RailId};
 use crate::units::{Bytes, Nanos};
 use crate::wire::probe::{Failure, Protocol};
 
@@ -160,6 +160,22 @@ fn the_csv_has_a_row_for_each_culprit() {
 #[test]
 fn the_verdict_for_people() {
     insta::assert_snapshot!(written(final_report(&with_every_state(8)), plain_text));
+}
+
+#[test]
+fn rails_that_were_chosen_for_one_reason_give_it_once() {
+    let mut cluster = sample::cluster(3);
+    for number in 1..8 {
+        let mut layout = cluster[RAIL].layout.clone();
+        layout.port_name = format!("fab{number}");
+        let rail = RailId(number);
+        cluster.apply(&Change::Rail { rail, layout }, seconds(2));
+    }
+    for write in [plain_text, html::write] {
+        let shown = written(final_report(&cluster), write);
+        assert_eq!(shown.matches("the fastest network").count(), 1, "{shown}");
+        assert!(shown.contains("fab7") && shown.contains(sentences::WHAT_A_RAIL_IS));
+    }
 }
 
 #[test]

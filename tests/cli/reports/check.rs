@@ -56,7 +56,7 @@ fn a_burn_in_that_reaches_its_end_is_not_cut_short() {
 }
 
 #[test]
-fn a_signal_to_the_whole_job_still_gives_the_report_and_the_page() {
+fn a_signal_to_the_whole_job_still_gives_the_json_and_html_reports() {
     for signal in [Signal::SIGINT, Signal::SIGTERM] {
         let directory = tempdir().unwrap();
         let args = [
@@ -173,7 +173,7 @@ fn ascii_holds_for_the_whole_report() {
     let directory = tempdir().unwrap();
     let args = ["check", "--local", "2", "--no-bandwidth", "--ascii"];
     let text = String::from_utf8(run(directory.path(), &args).stdout).unwrap();
-    assert!(text.is_ascii() && text.contains(": to 3x"), "{text}");
+    assert!(text.is_ascii() && text.contains(": normal"), "{text}");
 }
 
 #[test]
