@@ -13,7 +13,7 @@ use criterion::{BatchSize, Criterion, SamplingMode, criterion_group, criterion_m
 use crossterm::event::{Event, KeyCode};
 use fabtop::model::Cluster;
 use fabtop::tui::theme::{Charset, Depth, Palette, Theme};
-use fabtop::tui::{Audience, Feed, Playback, Screen};
+use fabtop::tui::{Audience, Playback, Screen, Snapshot};
 // The fixture finds these at the root of the crate.
 use fabtop::{model, units, wire};
 use ratatui::backend::CrosstermBackend;
@@ -21,7 +21,7 @@ use ratatui::layout::Rect;
 use ratatui::{Terminal, TerminalOptions, Viewport};
 
 struct BenchScreen<'a> {
-    feed: Feed<'a>,
+    snapshot: Snapshot<'a>,
     screen: Screen,
     terminal: Terminal<CrosstermBackend<Sink>>,
 }
@@ -34,7 +34,7 @@ impl<'a> BenchScreen<'a> {
         let backend = CrosstermBackend::new(io::sink());
         let terminal = Terminal::with_options(backend, TerminalOptions { viewport });
         let mut ui = Self {
-            feed: Feed {
+            snapshot: Snapshot {
                 cluster,
                 now: fixture::at(14),
                 playback: Playback::Live { recording: false },
@@ -49,16 +49,16 @@ impl<'a> BenchScreen<'a> {
     }
 
     fn frame(&mut self) {
-        let (screen, feed) = (&mut self.screen, self.feed);
+        let (screen, snapshot) = (&mut self.screen, self.snapshot);
         let drawn = self
             .terminal
-            .draw(|frame| screen.draw(feed, Duration::ZERO, frame.buffer_mut()));
+            .draw(|frame| screen.draw(snapshot, Duration::ZERO, frame.buffer_mut()));
         drawn.expect("a sink takes everything");
     }
 
     fn press(&mut self, key: char) {
         self.screen
-            .handle(&Event::Key(KeyCode::Char(key).into()), self.feed);
+            .handle(&Event::Key(KeyCode::Char(key).into()), self.snapshot);
         self.frame();
     }
 

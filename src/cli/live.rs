@@ -10,7 +10,7 @@ use crate::model::{Cluster, Pair, RailId};
 use crate::survey::{Mode, Request};
 use crate::tui::session::{self, Source};
 use crate::tui::theme::{Charset, Depth, Palette, Theme};
-use crate::tui::{Audience, Feed, Order, Playback, Screen, terminal};
+use crate::tui::{Audience, Playback, Screen, Snapshot, UserRequest, terminal};
 use crate::units::Moment;
 
 pub async fn run(config: Config) -> Result<Exit> {
@@ -80,13 +80,13 @@ struct Live {
 }
 
 impl Source for Live {
-    fn feed(&self) -> Feed<'_> {
+    fn snapshot(&self) -> Snapshot<'_> {
         let (cluster, now) = match &self.frozen {
             Some((cluster, then)) => (cluster, *then),
             None => (self.driver.cluster(), self.driver.now()),
         };
         let recording = self.driver.is_recording();
-        Feed {
+        Snapshot {
             cluster,
             now,
             playback: Playback::Live { recording },
@@ -102,11 +102,13 @@ impl Source for Live {
         self.driver.request(Request::Inspect(target));
     }
 
-    fn obey(&mut self, order: Order) -> Result<()> {
+    fn execute(&mut self, order: UserRequest) -> Result<()> {
         match order {
-            Order::Pause if self.frozen.is_some() => self.frozen = None,
-            Order::Pause => self.frozen = Some((self.driver.cluster().clone(), self.driver.now())),
-            Order::Retest(rail, pair) => self.driver.request(Request::Retest(rail, pair)),
+            UserRequest::Pause if self.frozen.is_some() => self.frozen = None,
+            UserRequest::Pause => {
+                self.frozen = Some((self.driver.cluster().clone(), self.driver.now()))
+            }
+            UserRequest::Retest(rail, pair) => self.driver.request(Request::Retest(rail, pair)),
             _ => {}
         }
         Ok(())

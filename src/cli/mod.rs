@@ -23,7 +23,7 @@ use color_eyre::eyre::WrapErr;
 
 use self::config::Invocation;
 use crate::model::RunOutcome;
-use crate::report::journal::say;
+use crate::report::event_log::print_stderr;
 use crate::text::printable;
 
 /// A head node is shared, and may have hundreds of cores.
@@ -62,7 +62,7 @@ fn run() -> Result<Exit> {
     // The live screen shows the notes itself.
     if !matches!(invocation, Invocation::Live) {
         for note in config.notes.iter().chain(&config.baseline_note) {
-            say(&format!("note: {}", printable(note)));
+            print_stderr(&format!("note: {}", printable(note)));
         }
     }
     match invocation {
@@ -85,7 +85,7 @@ fn warn_incomplete(outcome: RunOutcome, reason: &str) {
         RunOutcome::NoVerdict => "no verdict",
         RunOutcome::Clean | RunOutcome::Findings => "incomplete",
     };
-    say(&format!("{prefix}: {}", printable(reason)));
+    print_stderr(&format!("{prefix}: {}", printable(reason)));
 }
 
 fn block_on(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {

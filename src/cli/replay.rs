@@ -12,7 +12,7 @@ use crate::model::{Pair, RailId};
 use crate::recording::Player;
 use crate::report::{self, Format, Output, Report};
 use crate::tui::session::{self, Source};
-use crate::tui::{Feed, Order, Playback};
+use crate::tui::{Playback, Snapshot, UserRequest};
 use crate::units::Moment;
 
 const STEP: Duration = Duration::from_millis(20);
@@ -93,9 +93,9 @@ impl Replay {
 }
 
 impl Source for Replay {
-    fn feed(&self) -> Feed<'_> {
+    fn snapshot(&self) -> Snapshot<'_> {
         let (length, speed) = (self.player.length(), self.speed);
-        Feed {
+        Snapshot {
             cluster: self.player.cluster(),
             now: self.player.now(),
             playback: Playback::Replay { length, speed },
@@ -114,11 +114,13 @@ impl Source for Replay {
         self.player.inspect(target);
     }
 
-    fn obey(&mut self, order: Order) -> Result<()> {
+    fn execute(&mut self, order: UserRequest) -> Result<()> {
         match order {
-            Order::Pause => self.paused ^= true,
-            Order::Hasten(factor) => self.speed = (self.speed * factor).clamp(SLOWEST, FASTEST),
-            Order::Seek(seconds) => {
+            UserRequest::Pause => self.paused ^= true,
+            UserRequest::ChangeSpeed(factor) => {
+                self.speed = (self.speed * factor).clamp(SLOWEST, FASTEST)
+            }
+            UserRequest::Seek(seconds) => {
                 let seconds = (self.player.now().since_start().as_secs_f64() + seconds).max(0.0);
                 self.player
                     .seek(Moment::START + Duration::from_secs_f64(seconds))?;

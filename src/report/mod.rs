@@ -1,10 +1,10 @@
 //! From a cluster to what people and scripts read.
 
 mod csv;
+pub mod event_log;
 mod file;
 mod host_errors;
 mod html;
-pub mod journal;
 mod json;
 mod map;
 pub mod metrics;

@@ -6,7 +6,7 @@ use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use super::scene::Scene;
+use super::context::ViewContext;
 use super::theme::Heat;
 use crate::model::RoundTrips;
 use crate::text::grouped;
@@ -55,7 +55,7 @@ pub fn ceiling(value: f64) -> f64 {
 
 /// Figures over time in a panel of their own, from zero up, with the latest at the right.
 pub fn history(
-    scene: &Scene,
+    context: &ViewContext,
     title: &str,
     values: &[Option<(f64, Heat)>],
     show: impl Fn(f64) -> String,
@@ -73,10 +73,10 @@ pub fn history(
     let aside = top.map_or("nothing yet".to_owned(), |top| {
         format!("0 to {}", show(top))
     });
-    let inner = scene.panel(title, &aside, area, buffer);
+    let inner = context.panel(title, &aside, area, buffer);
     let column = |value: &Option<(f64, Heat)>| {
         let (value, heat) = (*value)?;
-        Some((value / top?, scene.theme.color(heat)))
+        Some((value / top?, context.theme.color(heat)))
     };
     columns(values.iter().map(column), inner, buffer);
 }
@@ -84,7 +84,7 @@ pub fn history(
 /// How often each round trip occurred, in a panel of its own. Both axes are logarithmic, so that
 /// the tail shows. It spans `range`, which lets two histograms be compared.
 pub fn histogram(
-    scene: &Scene,
+    context: &ViewContext,
     round_trips: &RoundTrips,
     range: Option<[Nanos; 2]>,
     heat: impl Fn(Nanos) -> Heat,
@@ -92,7 +92,7 @@ pub fn histogram(
     buffer: &mut Buffer,
 ) {
     let count = grouped(round_trips.count());
-    let inner = scene.panel(
+    let inner = context.panel(
         "Round trips",
         &format!("{count} timed, log-log"),
         area,
@@ -113,7 +113,7 @@ pub fn histogram(
     let tallest = height(counts.iter().copied().max().unwrap_or(0));
     let column = |(place, &count): (usize, &u64)| {
         let heat = heat(time(place as f64 / f64::from(inner.width)));
-        (count > 0).then(|| (height(count) / tallest, scene.theme.color(heat)))
+        (count > 0).then(|| (height(count) / tallest, context.theme.color(heat)))
     };
     columns(counts.iter().enumerate().map(column), inner, buffer);
 
@@ -122,7 +122,7 @@ pub fn histogram(
         height: 1,
         ..inner
     };
-    let tick = |position| -> Span { scene.faint(format!(" {} ", time(position))) };
+    let tick = |position| -> Span { context.faint(format!(" {} ", time(position))) };
     tick(0.0).into_left_aligned_line().render(axis, buffer);
     tick(0.5).into_centered_line().render(axis, buffer);
     tick(1.0).into_right_aligned_line().render(axis, buffer);

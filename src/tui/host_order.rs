@@ -7,7 +7,7 @@ use strum::{Display, VariantArray};
 use wildmatch::WildMatch;
 
 use super::axis::Axis;
-use super::scene::culprits;
+use super::context::culprits;
 use super::state::State;
 use crate::inventory;
 use crate::model::grade::{Grade, Grader};

@@ -6,10 +6,10 @@ use crossterm::event::{
 use ratatui::layout::Position;
 use strum::VariantArray;
 
+use super::context::Snapshot;
 use super::grid::Target;
 use super::host_order::{Sort, arrange};
-use super::keys::{self, Action, Context};
-use super::scene::Feed;
+use super::keys::{self, Action, KeyContext};
 use super::screen::{Audience, Screen};
 use super::state::{Footer, Panel, View, cycle};
 use crate::model::grade::Measure;
@@ -20,7 +20,7 @@ const LONGEST_FILTER: usize = 200;
 
 /// What the user wants that the screen can't do by itself.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Order {
+pub enum UserRequest {
     Quit,
     Save,
     /// Or go on, if paused.
@@ -29,70 +29,70 @@ pub enum Order {
     /// By so many seconds.
     Seek(f64),
     /// By this factor.
-    Hasten(f64),
+    ChangeSpeed(f64),
 }
 
 impl Screen {
-    pub fn handle(&mut self, event: &Event, feed: Feed) -> Option<Order> {
-        self.state.drop_missing_rails(feed.cluster);
+    pub fn handle(&mut self, event: &Event, snapshot: Snapshot) -> Option<UserRequest> {
+        self.state.drop_missing_rails(snapshot.cluster);
         let action = match event {
             Event::Key(key) if is_interrupt(key) => Action::Quit,
             _ if self.audience == Audience::Public => return None,
             Event::Key(key) if key.modifiers.contains(KeyModifiers::CONTROL) => return None,
             Event::Key(key) if self.state.footer == Footer::Prompt => {
-                self.edit_filter(key.code, feed);
+                self.edit_filter(key.code, snapshot);
                 return None;
             }
             Event::Key(key) => keys::action(
                 key.code,
-                Context::new(&self.state, feed.cluster, feed.playback),
+                KeyContext::new(&self.state, snapshot.cluster, snapshot.playback),
             )?,
             Event::Mouse(mouse) => self.point(*mouse)?,
             _ => return None,
         };
         self.state.footer = Footer::Keys;
-        self.act(action, feed)
+        self.act(action, snapshot)
     }
 
-    fn act(&mut self, action: Action, feed: Feed) -> Option<Order> {
+    fn act(&mut self, action: Action, snapshot: Snapshot) -> Option<UserRequest> {
         let state = &mut self.state;
         match action {
-            Action::Quit => return Some(Order::Quit),
-            Action::Save => return Some(Order::Save),
-            Action::Pause => return Some(Order::Pause),
-            Action::Seek(seconds) => return Some(Order::Seek(seconds)),
-            Action::Hasten(factor) => return Some(Order::Hasten(factor)),
-            Action::Retest => return self.retest(feed),
+            Action::Quit => return Some(UserRequest::Quit),
+            Action::Save => return Some(UserRequest::Save),
+            Action::Pause => return Some(UserRequest::Pause),
+            Action::Seek(seconds) => return Some(UserRequest::Seek(seconds)),
+            Action::ChangeSpeed(factor) => return Some(UserRequest::ChangeSpeed(factor)),
+            Action::Retest => return self.retest(snapshot),
             Action::Down(steps) if state.view == View::Map => state.rows.step_blocks(steps),
             Action::Down(steps) => state.scroll = state.scroll.saturating_add_signed(steps),
             Action::Right(steps) => self.step_right(steps),
-            Action::Inspect => match self.target(feed)? {
+            Action::Inspect => match self.target(snapshot)? {
                 Target::Pair(rail, pair) => self.state.open(View::Pair(rail, pair)),
                 Target::Host(host) => self.state.open(View::Host(host)),
             },
             Action::InspectHost => {
-                let host = self.target(feed)?.sender();
+                let host = self.target(snapshot)?.sender();
                 self.state.open(View::Host(host));
             }
-            Action::Back => self.back(feed),
-            Action::NextFinding(steps) => self.visit_finding(steps, feed),
+            Action::Back => self.back(snapshot),
+            Action::NextFinding(steps) => self.visit_finding(steps, snapshot),
             Action::NextMeasure(steps) => {
                 state.choose(cycle(Measure::VARIANTS, state.measure, steps))
             }
             Action::NextPanel(steps) => state.focus = cycle(&Panel::ALL, state.focus, steps),
-            Action::NextRail(steps) => self.step_rail(steps, feed),
+            Action::NextRail(steps) => self.step_rail(steps, snapshot),
             Action::NextSort => {
                 state.sort = cycle(Sort::VARIANTS, state.sort, 1);
-                arrange(state, feed.cluster, feed.now);
+                arrange(state, snapshot.cluster, snapshot.now);
             }
             Action::NextTheme => {
                 self.themes.rotate_left(1);
-                self.say(format!("theme: {}", self.themes[0].name));
+                self.show_message(format!("theme: {}", self.themes[0].name));
             }
             Action::Filter => state.footer = Footer::Prompt,
             Action::ZoomIn if state.can_zoom_in() => {
                 // A block opens at its worst pair.
-                if let Target::Pair(_, pair) = self.target(feed)? {
+                if let Target::Pair(_, pair) = self.target(snapshot)? {
                     self.state.go_to(pair);
                 }
                 self.state.zoom += 1;
@@ -105,11 +105,11 @@ impl Screen {
         None
     }
 
-    fn target(&self, feed: Feed) -> Option<Target> {
+    fn target(&self, snapshot: Snapshot) -> Option<Target> {
         Some(match self.state.view {
             View::Pair(rail, pair) => Target::Pair(rail, pair),
             _ => match self.grids.target(&self.state)? {
-                Target::Pair(rail, pair) if rail.index() >= feed.cluster.rails.len() => {
+                Target::Pair(rail, pair) if rail.index() >= snapshot.cluster.rails.len() => {
                     Target::Host(pair.from)
                 }
                 target => target,
@@ -131,8 +131,8 @@ impl Screen {
         }
     }
 
-    fn step_rail(&mut self, steps: isize, feed: Feed) {
-        let rails: Vec<_> = feed.cluster.rail_ids().collect();
+    fn step_rail(&mut self, steps: isize, snapshot: Snapshot) {
+        let rails: Vec<_> = snapshot.cluster.rail_ids().collect();
         if let View::Pair(rail, _) = &mut self.state.view {
             *rail = cycle(&rails, *rail, steps);
         } else {
@@ -141,22 +141,22 @@ impl Screen {
         }
     }
 
-    fn retest(&mut self, feed: Feed) -> Option<Order> {
-        let Target::Pair(rail, pair) = self.target(feed)? else {
-            self.say("move to a pair to retest it");
+    fn retest(&mut self, snapshot: Snapshot) -> Option<UserRequest> {
+        let Target::Pair(rail, pair) = self.target(snapshot)? else {
+            self.show_message("move to a pair to retest it");
             return None;
         };
-        if feed.cluster.settings.probes == Probes::Passive {
-            self.say("nothing is probed under --passive");
+        if snapshot.cluster.settings.probes == Probes::Passive {
+            self.show_message("nothing is probed under --passive");
             return None;
         }
         let [from, to] = pair.hosts().map(|host| self.names.of(host));
-        self.say(format!("retesting {from} and {to}, both ways"));
-        Some(Order::Retest(rail, pair))
+        self.show_message(format!("retesting {from} and {to}, both ways"));
+        Some(UserRequest::Retest(rail, pair))
     }
 
     /// Undoes one thing at a time.
-    fn back(&mut self, feed: Feed) {
+    fn back(&mut self, snapshot: Snapshot) {
         let state = &mut self.state;
         if state.view != View::Map {
             state.open(View::Map);
@@ -166,11 +166,11 @@ impl Screen {
             state.zoom = 0;
         } else {
             state.filter.clear();
-            arrange(state, feed.cluster, feed.now);
+            arrange(state, snapshot.cluster, snapshot.now);
         }
     }
 
-    fn edit_filter(&mut self, key: KeyCode, feed: Feed) {
+    fn edit_filter(&mut self, key: KeyCode, snapshot: Snapshot) {
         let state = &mut self.state;
         match key {
             KeyCode::Char(c) if state.filter.len() < LONGEST_FILTER => state.filter.push(c),
@@ -182,7 +182,7 @@ impl Screen {
             }
             _ => return,
         }
-        arrange(state, feed.cluster, feed.now);
+        arrange(state, snapshot.cluster, snapshot.now);
     }
 
     /// A click moves the cursor, and one where the cursor already is inspects.

@@ -4,7 +4,7 @@ use crossterm::event::KeyCode::{
     self, Backspace, Char, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Up,
 };
 
-use super::scene::Playback;
+use super::context::Playback;
 use super::state::{State, View};
 use crate::model::Cluster;
 
@@ -29,14 +29,14 @@ pub enum Action {
     Toggle(View),
     Pause,
     Seek(f64),
-    Hasten(f64),
+    ChangeSpeed(f64),
     Save,
     Quit,
 }
 
 /// What decides whether a key applies.
 #[derive(Clone, Copy)]
-pub struct Context {
+pub struct KeyContext {
     view: View,
     replay: bool,
     rails: usize,
@@ -45,7 +45,7 @@ pub struct Context {
     folded: bool,
 }
 
-impl Context {
+impl KeyContext {
     pub fn new(state: &State, cluster: &Cluster, playback: Playback) -> Self {
         Self {
             view: state.view,
@@ -77,7 +77,7 @@ pub struct Binding {
     pub about: &'static str,
     keys: &'static [(KeyCode, Action)],
     /// How much the help line wants it, with 0 for always; none where the keys don't apply.
-    pub rank: fn(Context) -> Option<u8>,
+    pub rank: fn(KeyContext) -> Option<u8>,
 }
 
 const PAGE: isize = 10;
@@ -186,7 +186,7 @@ pub const BINDINGS: &[Binding] = &[
     },
     Binding {
         label: "< >", hint: "speed", about: "in a replay, play slower or faster",
-        keys: &[(Char('<'), Action::Hasten(0.5)), (Char('>'), Action::Hasten(2.0))],
+        keys: &[(Char('<'), Action::ChangeSpeed(0.5)), (Char('>'), Action::ChangeSpeed(2.0))],
         rank: |at| at.replay.then_some(1),
     },
     Binding {
@@ -211,7 +211,7 @@ pub const BINDINGS: &[Binding] = &[
     },
 ];
 
-pub fn action(key: KeyCode, context: Context) -> Option<Action> {
+pub fn action(key: KeyCode, context: KeyContext) -> Option<Action> {
     let applying = BINDINGS
         .iter()
         .filter(|binding| (binding.rank)(context).is_some());

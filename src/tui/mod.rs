@@ -6,6 +6,7 @@
 
 mod axis;
 mod chart;
+mod context;
 mod grid;
 mod host_order;
 mod input;
@@ -14,17 +15,16 @@ mod layout;
 mod names;
 mod next_finding;
 mod panel;
-mod scene;
 mod screen;
 pub mod session;
 mod state;
 pub mod terminal;
 #[cfg(test)]
 mod tests;
+mod text_fit;
 pub mod theme;
 mod view;
-mod words;
 
-pub use self::input::Order;
-pub use self::scene::{Feed, Playback};
+pub use self::context::{Playback, Snapshot};
+pub use self::input::UserRequest;
 pub use self::screen::{Audience, Screen};

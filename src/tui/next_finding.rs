@@ -1,7 +1,7 @@
 //! Going from one finding to the next.
 
+use super::context::{Snapshot, culprits};
 use super::host_order::arrange;
-use super::scene::{Feed, culprits};
 use super::screen::{Audience, Screen};
 use super::state::{Panel, State, View};
 use crate::model::grade::{Grader, Measure};
@@ -9,8 +9,8 @@ use crate::model::{Culprit, Direction, Finding, HostId, Kind, Pair};
 
 impl Screen {
     /// Puts the cursor where the finding `steps` after the chosen one shows best.
-    pub(super) fn visit_finding(&mut self, steps: isize, feed: Feed) {
-        let active: Vec<_> = feed
+    pub(super) fn visit_finding(&mut self, steps: isize, snapshot: Snapshot) {
+        let active: Vec<_> = snapshot
             .cluster
             .verdict
             .active()
@@ -18,7 +18,7 @@ impl Screen {
             .collect();
         if active.is_empty() {
             if self.audience == Audience::Operator {
-                self.say("there are no findings");
+                self.show_message("there are no findings");
             }
             return;
         }
@@ -32,18 +32,18 @@ impl Screen {
         state.open(View::Map);
         if state.rail.is_some() {
             state.rail = finding.rail;
-            state.drop_missing_rails(feed.cluster);
+            state.drop_missing_rails(snapshot.cluster);
         }
         match measure_for(finding.kind) {
             Some(measure) => state.choose(measure),
             None => state.focus = Panel::Power,
         }
-        let Some(pair) = worst_pair(finding, state, feed) else {
+        let Some(pair) = worst_pair(finding, state, snapshot) else {
             return;
         };
         if !(state.rows.contains(pair.from) && state.columns.contains(pair.to)) {
             state.filter.clear();
-            arrange(state, feed.cluster, feed.now);
+            arrange(state, snapshot.cluster, snapshot.now);
         }
         state.go_to(pair);
     }
@@ -65,7 +65,7 @@ fn measure_for(kind: Kind) -> Option<Measure> {
 }
 
 /// The worst pair of the first culprit, in the direction of its fault.
-fn worst_pair(finding: &Finding, state: &State, feed: Feed) -> Option<Pair> {
+fn worst_pair(finding: &Finding, state: &State, snapshot: Snapshot) -> Option<Pair> {
     let culprit = *finding.hosts.first()?;
     if let Culprit::Pair(pair) = finding.culprit {
         return Some(pair);
@@ -74,15 +74,15 @@ fn worst_pair(finding: &Finding, state: &State, feed: Feed) -> Option<Pair> {
         Some(Direction::In) => Pair::new(peer, culprit),
         _ => Pair::new(culprit, peer),
     };
-    let grader = Grader::new(feed.cluster, feed.now, state.measure, finding.rail);
+    let grader = Grader::new(snapshot.cluster, snapshot.now, state.measure, finding.rail);
     // A peer with a fault of another kind would muddle the picture.
-    let blamed = culprits(feed.cluster);
+    let blamed = culprits(snapshot.cluster);
     let is_fair = |peer: &HostId| blamed[peer.index()].is_none_or(|kind| kind == finding.kind);
-    let peers = feed
+    let peers = snapshot
         .cluster
         .host_ids()
         .filter(|peer| *peer == culprit || is_fair(peer));
-    let cells = peers.map(|peer| grader.pair(feed.cluster, pair_with(peer)));
+    let cells = peers.map(|peer| grader.pair(snapshot.cluster, pair_with(peer)));
     let worst = cells.reduce(|mut worst, cell| {
         worst.keep_worse(cell);
         worst

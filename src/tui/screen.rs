@@ -7,10 +7,10 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
+use super::context::{Snapshot, ViewContext};
 use super::grid::Grids;
 use super::layout::{self, MapLayout};
 use super::names::Names;
-use super::scene::{Feed, Scene};
 use super::state::{Footer, State, View};
 use super::theme::{Charset, Theme};
 use super::{panel, view};
@@ -65,7 +65,7 @@ impl Screen {
     }
 
     /// Shows `message` on the last line for a while.
-    pub fn say(&mut self, message: impl Into<String>) {
+    pub fn show_message(&mut self, message: impl Into<String>) {
         self.state.footer = Footer::Message(message.into());
         self.message_ends = self.uptime + MESSAGE_TIME;
     }
@@ -84,16 +84,16 @@ impl Screen {
     }
 
     /// Draws one frame over all of `buffer`.
-    pub fn draw(&mut self, feed: Feed, uptime: Duration, buffer: &mut Buffer) {
-        self.run_timers(feed, uptime);
+    pub fn draw(&mut self, snapshot: Snapshot, uptime: Duration, buffer: &mut Buffer) {
+        self.run_timers(snapshot, uptime);
         let area = buffer.area;
-        self.lay_out(feed, area);
+        self.lay_out(snapshot, area);
         let theme = &self.themes[0];
-        let scene = Scene {
-            cluster: feed.cluster,
-            now: feed.now,
-            playback: feed.playback,
-            paused: feed.paused,
+        let context = ViewContext {
+            cluster: snapshot.cluster,
+            now: snapshot.now,
+            playback: snapshot.playback,
+            paused: snapshot.paused,
             state: &self.state,
             grids: &self.grids,
             theme,
@@ -104,32 +104,32 @@ impl Screen {
         buffer.set_style(area, Style::new().fg(theme.text).bg(theme.background));
         if let Some(map) = &self.layout {
             let [header, body, footer] = layout::frame(area);
-            panel::header::draw(&scene, header, buffer);
-            let scrolled = view::draw(&scene, map, body, buffer);
-            panel::footer::draw(&scene, footer, buffer);
+            panel::header::draw(&context, header, buffer);
+            let scrolled = view::draw(&context, map, body, buffer);
+            panel::footer::draw(&context, footer, buffer);
             self.state.scroll = scrolled;
         } else {
-            draw_too_small(&scene, area, buffer);
+            draw_too_small(&context, area, buffer);
         }
         if theme.charset == Charset::Ascii {
             convert_to_ascii(buffer);
         }
     }
 
-    fn run_timers(&mut self, feed: Feed, uptime: Duration) {
+    fn run_timers(&mut self, snapshot: Snapshot, uptime: Duration) {
         self.uptime = uptime;
         if matches!(self.state.footer, Footer::Message(_)) && uptime >= self.message_ends {
             self.state.footer = Footer::Keys;
         }
         if self.audience == Audience::Public && uptime >= self.next_kiosk_step {
             self.next_kiosk_step = uptime + KIOSK_STEP;
-            self.visit_finding(1, feed);
+            self.visit_finding(1, snapshot);
         }
     }
 
-    fn lay_out(&mut self, feed: Feed, area: Rect) {
+    fn lay_out(&mut self, snapshot: Snapshot, area: Rect) {
         let state = &mut self.state;
-        state.drop_missing_rails(feed.cluster);
+        state.drop_missing_rails(snapshot.cluster);
         let fits = area.width >= layout::SMALLEST.width && area.height >= layout::SMALLEST.height;
         self.layout = fits.then(|| {
             let [_, body, _] = layout::frame(area);
@@ -139,14 +139,14 @@ impl Screen {
             state.rows.refit(layout.rows);
             state.columns.refit(layout.columns);
             if state.view == View::Map {
-                self.grids.advance(feed.cluster, feed.now, state);
+                self.grids.advance(snapshot.cluster, snapshot.now, state);
             }
         }
     }
 }
 
-fn draw_too_small(scene: &Scene, area: Rect, buffer: &mut Buffer) {
-    let simulated = scene.cluster.settings.origin == Origin::Simulated;
+fn draw_too_small(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
+    let simulated = context.cluster.settings.origin == Origin::Simulated;
     let label = if simulated { "simulated; " } else { "" };
     let (size, needed) = (area.as_size(), layout::SMALLEST);
     Paragraph::new(format!(

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::terminal::Terminal;
-use super::{Feed, Order, Screen};
+use super::{Screen, Snapshot, UserRequest};
 use crate::model::{Pair, RailId};
 use crate::report;
 
@@ -23,7 +23,7 @@ const ACTIVE_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Where the picture comes from: a survey or a recording.
 pub trait Source {
-    fn feed(&self) -> Feed<'_>;
+    fn snapshot(&self) -> Snapshot<'_>;
 
     /// Waits a little, and moves on. It must be safe to cancel.
     fn advance(&mut self) -> impl Future<Output = Result<()>>;
@@ -31,7 +31,7 @@ pub trait Source {
     fn inspect(&mut self, target: Option<(RailId, Pair)>);
 
     /// Does what it can of the order.
-    fn obey(&mut self, order: Order) -> Result<()>;
+    fn execute(&mut self, order: UserRequest) -> Result<()>;
 }
 
 enum Event {
@@ -73,8 +73,8 @@ pub async fn run(source: &mut impl Source, mut screen: Screen) -> Result<()> {
             Event::Advanced => {}
             Event::FrameDue if terminal.is_restored() => bail!("a part of fabtop has crashed"),
             Event::FrameDue => {
-                let drawn =
-                    terminal.draw(|buffer| screen.draw(source.feed(), started.elapsed(), buffer));
+                let drawn = terminal
+                    .draw(|buffer| screen.draw(source.snapshot(), started.elapsed(), buffer));
                 if terminal.is_gone() {
                     return Ok(());
                 }
@@ -82,30 +82,30 @@ pub async fn run(source: &mut impl Source, mut screen: Screen) -> Result<()> {
                 last_frame = Instant::now();
                 interval = if screen.is_unfinished() {
                     ACTIVE_INTERVAL
-                } else if !source.feed().cluster.all_have_answered() {
+                } else if !source.snapshot().cluster.all_have_answered() {
                     LOGIN_INTERVAL
                 } else {
                     IDLE_INTERVAL
                 };
             }
             Event::Saved(Ok([json, html])) => {
-                screen.say(format!("saved {} and {}", json.display(), html.display()));
+                screen.show_message(format!("saved {} and {}", json.display(), html.display()));
             }
-            Event::Saved(Err(error)) => screen.say(format!("{error:#}")),
+            Event::Saved(Err(error)) => screen.show_message(format!("{error:#}")),
             Event::Input(input) => {
                 interval = ACTIVE_INTERVAL;
-                match screen.handle(&input, source.feed()) {
+                match screen.handle(&input, source.snapshot()) {
                     None => {}
-                    Some(Order::Quit) => break,
-                    Some(Order::Save) => {
-                        screen.say("saving a report…");
+                    Some(UserRequest::Quit) => break,
+                    Some(UserRequest::Save) => {
+                        screen.show_message("saving a report…");
                         if saves.is_empty() {
-                            let Feed { cluster, now, .. } = source.feed();
+                            let Snapshot { cluster, now, .. } = source.snapshot();
                             let copy = cluster.clone();
                             saves.spawn_blocking(move || report::save(&copy, now, Path::new("")));
                         }
                     }
-                    Some(order) => source.obey(order)?,
+                    Some(order) => source.execute(order)?,
                 }
                 if screen.inspected() != inspected {
                     inspected = screen.inspected();

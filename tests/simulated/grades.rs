@@ -11,7 +11,7 @@ use fabtop::sim::{Effect, Fault, Place, Setup, Site};
 use fabtop::survey::Mode;
 use fabtop::text::ascii;
 use fabtop::tui::theme::{Charset, Depth, Palette, Theme};
-use fabtop::tui::{Audience, Feed, Playback, Screen};
+use fabtop::tui::{Audience, Playback, Screen, Snapshot};
 use fabtop::units::{BitsPerSec, Bytes, Moment, Share};
 use fabtop::wire::probe::Failure;
 use fastrand::Rng;
@@ -69,7 +69,7 @@ fn on_screen(cluster: &Cluster, now: Moment, rail: Option<RailId>) -> Maps {
     let palette = Palette::load(file.path().to_str().unwrap()).unwrap();
     let theme = Theme::new(&palette, Depth::Full, Charset::Ascii);
     let mut screen = Screen::new(cluster, theme, Audience::Operator, Vec::new());
-    let feed = Feed {
+    let snapshot = Snapshot {
         cluster,
         now,
         playback: Playback::Live { recording: false },
@@ -78,10 +78,10 @@ fn on_screen(cluster: &Cluster, now: Moment, rail: Option<RailId>) -> Maps {
     // On the diagonal the cursor hides no reading.
     let keys = "h".to_owned() + &"]".repeat(rail.map_or(0, |rail| rail.index() + 1));
     for key in keys.chars() {
-        screen.handle(&Event::Key(KeyCode::Char(key).into()), feed);
+        screen.handle(&Event::Key(KeyCode::Char(key).into()), snapshot);
     }
     let mut buffer = Buffer::empty(Rect::new(0, 0, 80, 24));
-    screen.draw(feed, Duration::ZERO, &mut buffer);
+    screen.draw(snapshot, Duration::ZERO, &mut buffer);
 
     let rows = buffer.content.chunks(80).collect_vec();
     let symbols = rows

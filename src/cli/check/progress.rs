@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::model::settings::Probes;
 use crate::model::{Cluster, HostState};
-use crate::report::journal::{Journal, say};
+use crate::report::event_log::{EventLog, print_stderr};
 use crate::text::{ascii, counted};
 use crate::units::Moment;
 
@@ -35,7 +35,7 @@ pub struct Progress {
     bar: ProgressBar,
     burn_in: Option<Duration>,
     ascii: bool,
-    journal: Journal,
+    event_log: EventLog,
     announced: HashSet<Phase>,
     next_update: Moment,
 }
@@ -46,7 +46,7 @@ impl Progress {
             bar: bar(ascii),
             burn_in,
             ascii,
-            journal: Journal::default(),
+            event_log: EventLog::default(),
             announced: HashSet::new(),
             next_update: Moment::START,
         }
@@ -58,11 +58,11 @@ impl Progress {
         }
         self.next_update = now + PERIOD;
         if self.burn_in.is_some() {
-            for mut line in self.journal.news(cluster) {
+            for mut line in self.event_log.new_lines(cluster) {
                 if self.ascii {
                     line = line.chars().map(ascii).collect();
                 }
-                self.bar.suspend(|| say(&line));
+                self.bar.suspend(|| print_stderr(&line));
             }
         }
         let phase = self.phase(cluster);
@@ -74,7 +74,7 @@ impl Progress {
             });
             self.bar.set_message(message);
         } else if self.announced.insert(phase) {
-            say(&message);
+            print_stderr(&message);
         }
     }
 

@@ -17,7 +17,7 @@ use super::check::stop::StopSignals;
 use super::config::Config;
 use super::driver::Driver;
 use crate::launch::Stay;
-use crate::report::journal::{Journal, say};
+use crate::report::event_log::{EventLog, print_stderr};
 use crate::report::metrics;
 use crate::survey::Mode;
 use crate::units::Moment;
@@ -39,9 +39,9 @@ pub async fn run(config: Config) -> Result<Exit> {
 
 async fn watch(driver: &mut Driver, mut server: Server, address: SocketAddr) -> Result<()> {
     let mut stop = StopSignals::catch()?;
-    let mut journal = Journal::default();
+    let mut event_log = EventLog::default();
     let (mut body, mut stale_from) = (Bytes::new(), Moment::START);
-    say(&format!("serving http://{address}/metrics"));
+    print_stderr(&format!("serving http://{address}/metrics"));
     loop {
         tokio::select! {
             () = stop.received() => return Ok(()),
@@ -55,8 +55,8 @@ async fn watch(driver: &mut Driver, mut server: Server, address: SocketAddr) -> 
             }
             scrape.answer(body.clone());
         }
-        for line in journal.news(driver.cluster()) {
-            say(&line);
+        for line in event_log.new_lines(driver.cluster()) {
+            print_stderr(&line);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 
 use crate::cli::check::bar;
-use crate::report::journal::say;
+use crate::report::event_log::print_stderr;
 
 pub struct Progress {
     bar: ProgressBar,
@@ -33,7 +33,7 @@ impl Progress {
     pub fn announce(&mut self, stage: &str) {
         stage.clone_into(&mut self.stage);
         if self.bar.is_hidden() {
-            say(&self.message());
+            print_stderr(&self.message());
         }
         self.bar.set_message(self.message());
     }

@@ -11,7 +11,8 @@ use itertools::Itertools;
 
 use self::excess::Suspect;
 use crate::model::power::{Activity, CONFIRMING_IDLE_TIME, Power};
-use crate::model::{Cluster, Finding, HostId, Kind, Note, Sentence, Topic, sentence, yearly_kwh};
+use crate::model::summary::wasted_kwh_a_year;
+use crate::model::{Cluster, Finding, HostId, Kind, Note, Sentence, Topic, sentence};
 use crate::text::{counted, grouped};
 use crate::units::{Moment, Watts};
 use crate::wire::power::{Gpu, GpuState};
@@ -98,7 +99,7 @@ fn idle_power(cluster: &Cluster, suspect: &Suspect) -> Finding {
     let name = cluster.host_named(suspect.host);
     // Rounded, since every change of wording is shown and recorded.
     let (draw, excess) = (rounded(suspect.draw), rounded(suspect.excess));
-    let kwh = (yearly_kwh(excess) / 10.0).round() * 10.0;
+    let kwh = wasted_kwh_a_year(excess);
     let cost = cluster
         .settings
         .price_per_kwh

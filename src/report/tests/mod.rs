@@ -6,14 +6,7 @@ use serde_json::{Value, json};
 
 use super::sample::{self, RAIL, SLOW_HOST, plain_text, seconds, written};
 use super::*;
-use crate::model::Change;
-use crate::model::Gap;
-use crate::model::Kind;
-use crate::model::Metric;
-use crate::model::Note;
-use crate::model::Pair;
-use crate::model::Topic;
-use crate::model::RailId;
+use crate::model::{Change, Gap, Kind, Metric, Note, Pair, RailId, Topic};
 use crate::units::{Bytes, Nanos};
 use crate::wire::probe::{Failure, Protocol};
 

@@ -10,56 +10,63 @@ use crate::model::expect::LinkSpeed;
 use crate::model::grade::{Grade, Measure, Scale, State, stale_after};
 use crate::model::{Cell, Cluster, HostId, HostState, Metric, Pair, RailId, Sentence, sentence};
 use crate::text::{counted, printable};
+use crate::tui::context::ViewContext;
 use crate::tui::grid::Target;
-use crate::tui::scene::Scene;
 use crate::tui::state::Panel;
-use crate::tui::words::{join_fitting, span};
+use crate::tui::text_fit::{join_fitting, span};
 
 type Parts = Vec<(u8, Line<'static>)>;
 
-pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
+pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
     let area = area.inner(Margin::new(1, 0));
-    let parts = match scene.grids.target(scene.state) {
-        Some(Target::Pair(rail, pair)) => pair_parts(scene, rail, pair),
-        Some(Target::Host(host)) => host_parts(scene, host),
+    let parts = match context.grids.target(context.state) {
+        Some(Target::Pair(rail, pair)) => pair_parts(context, rail, pair),
+        Some(Target::Host(host)) => host_parts(context, host),
         None => return,
     };
     join_fitting(parts, &"  ".into(), area.width).render(area, buffer);
 }
 
-fn labelled(scene: &Scene, label: &str, value: impl ToString) -> Line<'static> {
-    vec![scene.faint(format!("{label} ")), value.to_string().into()].into()
+fn labelled(context: &ViewContext, label: &str, value: impl ToString) -> Line<'static> {
+    vec![context.faint(format!("{label} ")), value.to_string().into()].into()
 }
 
-fn pair_parts(scene: &Scene, id: RailId, pair: Pair) -> Parts {
-    let [from, to] = pair.hosts().map(|host| scene.names.of(host));
+fn pair_parts(context: &ViewContext, id: RailId, pair: Pair) -> Parts {
+    let [from, to] = pair.hosts().map(|host| context.names.of(host));
     let mut parts = vec![(
         0,
         format!("{from} → {to}")
             .bold()
-            .fg(scene.theme.accent)
+            .fg(context.theme.accent)
             .into(),
     )];
-    let rail = scene.cluster.rails.get(id.index());
-    if let Some(rail) = rail.filter(|_| scene.cluster.rails.len() > 1) {
+    let rail = context.cluster.rails.get(id.index());
+    if let Some(rail) = rail.filter(|_| context.cluster.rails.len() > 1) {
         parts.push((
             1,
-            labelled(scene, "on", printable(&rail.layout.port_name).into_owned()),
+            labelled(
+                context,
+                "on",
+                printable(&rail.layout.port_name).into_owned(),
+            ),
         ));
     }
-    let shown = scene.grids.at_cursor(scene.state).map(|cell| cell.grade);
-    parts.extend(pair_status(scene, id, pair, shown).map(|status| (0, status.into())));
+    let shown = context
+        .grids
+        .at_cursor(context.state)
+        .map(|cell| cell.grade);
+    parts.extend(pair_status(context, id, pair, shown).map(|status| (0, status.into())));
     if let Some(cell) = rail.and_then(|rail| rail.matrix.get(pair)) {
-        parts.extend(figures(scene, id, pair, cell));
+        parts.extend(figures(context, id, pair, cell));
     }
-    if scene.state.is_folded() {
-        parts.push((6, scene.faint("worst in its block").into()));
+    if context.state.is_folded() {
+        parts.push((6, context.faint("worst in its block").into()));
     }
     parts
 }
 
-fn figures(scene: &Scene, id: RailId, pair: Pair, cell: &Cell) -> Parts {
-    let (cluster, measure) = (scene.cluster, scene.state.measure);
+fn figures(context: &ViewContext, id: RailId, pair: Pair, cell: &Cell) -> Parts {
+    let (cluster, measure) = (context.cluster, context.state.measure);
     let mut parts = Vec::new();
     if !matches!(
         measure,
@@ -67,7 +74,7 @@ fn figures(scene: &Scene, id: RailId, pair: Pair, cell: &Cell) -> Parts {
     ) {
         let figure = measure.figure(cluster, &cluster[id], pair, cell);
         let label = measure.to_string().to_lowercase();
-        parts.extend(figure.map(|figure| (0, labelled(scene, &label, measure.format(figure)))));
+        parts.extend(figure.map(|figure| (0, labelled(context, &label, measure.format(figure)))));
     }
     if let Some(bandwidth) = cell.bandwidth.measured() {
         let at_least = if bandwidth.cpu_bound { "≥ " } else { "" };
@@ -77,37 +84,37 @@ fn figures(scene: &Scene, id: RailId, pair: Pair, cell: &Cell) -> Parts {
                 2,
                 State::CpuBound
                     .to_string()
-                    .fg(scene.theme.state_color(State::CpuBound))
+                    .fg(context.theme.state_color(State::CpuBound))
                     .into(),
             ));
         } else if let Some(expected) = expected_rate(cluster, id, pair) {
-            parts.push((4, scene.faint(format!("({expected})")).into()));
+            parts.push((4, context.faint(format!("({expected})")).into()));
         }
     }
     if let Some(latency) = cell.latency.measured() {
         let rank = |own| if measure == own { 0 } else { 3 };
-        parts.push((1, labelled(scene, "p50", latency.p50())));
+        parts.push((1, labelled(context, "p50", latency.p50())));
         parts.push((
             rank(Measure::P99) * 2,
-            labelled(scene, "p99", latency.p99()),
+            labelled(context, "p99", latency.p99()),
         ));
         parts.extend(
             latency
                 .loss()
-                .map(|loss| (rank(Measure::Loss), labelled(scene, "loss", loss))),
+                .map(|loss| (rank(Measure::Loss), labelled(context, "loss", loss))),
         );
         parts.push((
             7,
-            scene
+            context
                 .faint(counted(latency.samples.into(), "sample"))
                 .into(),
         ));
     }
-    let metric = match scene.state.focus {
+    let metric = match context.state.focus {
         Panel::Map(metric) => metric,
         Panel::Power => Metric::Latency,
     };
-    parts.extend(age(scene, id, cell, metric).map(|age| (2, age.into())));
+    parts.extend(age(context, id, cell, metric).map(|age| (2, age.into())));
     parts
 }
 
@@ -119,31 +126,36 @@ pub fn expected_rate(cluster: &Cluster, rail: RailId, pair: Pair) -> Option<Stri
 }
 
 /// How old a figure is, and whether that is too old.
-pub fn age(scene: &Scene, rail: RailId, cell: &Cell, metric: Metric) -> Option<Span<'static>> {
-    let age = scene.now.since(match metric {
+pub fn age(
+    context: &ViewContext,
+    rail: RailId,
+    cell: &Cell,
+    metric: Metric,
+) -> Option<Span<'static>> {
+    let age = context.now.since(match metric {
         Metric::Latency => cell.latency.measured()?.at(),
         Metric::Bandwidth => cell.bandwidth.measured()?.at(),
     });
-    Some(match stale_after(&scene.cluster[rail], metric) {
-        Some(limit) if age > limit => format!("stale: {} ago", span(age)).fg(scene.theme.warning),
-        _ => scene.faint(format!("{} ago", span(age))),
+    Some(match stale_after(&context.cluster[rail], metric) {
+        Some(limit) if age > limit => format!("stale: {} ago", span(age)).fg(context.theme.warning),
+        _ => context.faint(format!("{} ago", span(age))),
     })
 }
 
 /// Why a pair lacks figures or, failing that, the state that a map shows for it.
 pub fn pair_status(
-    scene: &Scene,
+    context: &ViewContext,
     rail: RailId,
     pair: Pair,
     shown: Option<Grade>,
 ) -> Option<Span<'static>> {
-    let cluster = scene.cluster;
+    let cluster = context.cluster;
     let span = |state, text: Sentence| {
         Some(
-            scene
+            context
                 .names
                 .sentence(&text)
-                .fg(scene.theme.state_color(state)),
+                .fg(context.theme.state_color(state)),
         )
     };
     for host in pair.hosts() {
@@ -172,28 +184,33 @@ pub fn pair_status(
     }
 }
 
-fn host_parts(scene: &Scene, id: HostId) -> Parts {
-    let host = &scene.cluster[id];
-    let (power, names) = (&host.power, scene.names);
+fn host_parts(context: &ViewContext, id: HostId) -> Parts {
+    let host = &context.cluster[id];
+    let (power, names) = (&host.power, context.names);
     let parts = [
         Some((
             0,
-            names.of(id).to_owned().bold().fg(scene.theme.accent).into(),
+            names
+                .of(id)
+                .to_owned()
+                .bold()
+                .fg(context.theme.accent)
+                .into(),
         )),
-        host_status(scene, id).map(|status| (0, status.into())),
+        host_status(context, id).map(|status| (0, status.into())),
         power
             .watts()
             .map(|watts| (1, watts.to_string().bold().into())),
         power
             .scope()
-            .map(|scope| (3, scene.faint(format!("({scope})")).into())),
+            .map(|scope| (3, context.faint(format!("({scope})")).into())),
         power
             .idle_watts()
-            .map(|watts| (2, labelled(scene, "idles at", watts))),
+            .map(|watts| (2, labelled(context, "idles at", watts))),
         power
             .latest
             .as_ref()
-            .and_then(|sample| Some((4, labelled(scene, "CPUs", sample.cpu_busy?)))),
+            .and_then(|sample| Some((4, labelled(context, "CPUs", sample.cpu_busy?)))),
         Some(power.gpus().len())
             .filter(|&gpus| gpus > 0)
             .map(|gpus| (5, counted(gpus, "GPU").into())),
@@ -201,7 +218,7 @@ fn host_parts(scene: &Scene, id: HostId) -> Parts {
             (
                 6,
                 labelled(
-                    scene,
+                    context,
                     "rack",
                     names.sentence(&Sentence::racks([rack.as_str()])),
                 ),
@@ -212,8 +229,8 @@ fn host_parts(scene: &Scene, id: HostId) -> Parts {
 }
 
 /// Why a host isn't probed in full.
-pub fn host_status(scene: &Scene, id: HostId) -> Option<Span<'static>> {
-    let host = &scene.cluster[id];
+pub fn host_status(context: &ViewContext, id: HostId) -> Option<Span<'static>> {
+    let host = &context.cluster[id];
     let (state, text) = match (&host.state, &host.busy) {
         (HostState::Connecting, _) => (State::NotMeasured, "connecting".into()),
         (HostState::Down { reason, lost: true }, _) => (
@@ -226,15 +243,15 @@ pub fn host_status(scene: &Scene, id: HostId) -> Option<Span<'static>> {
         ),
         (HostState::Alias { of }, _) => (
             State::NotMeasured,
-            sentence!["same machine as ", scene.cluster.host_named(*of)],
+            sentence!["same machine as ", context.cluster.host_named(*of)],
         ),
         (HostState::Up, Some(busy)) => (State::Busy, sentence!["busy: ", Sentence::private(busy)]),
         (HostState::Up, None) => return None,
     };
     Some(
-        scene
+        context
             .names
             .sentence(&text)
-            .fg(scene.theme.state_color(state)),
+            .fg(context.theme.state_color(state)),
     )
 }

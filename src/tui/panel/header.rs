@@ -10,14 +10,14 @@ use crate::model::settings::{Origin, Probes};
 use crate::model::summary::total_power;
 use crate::model::{Progress, RunStage};
 use crate::text::{counted, printable};
-use crate::tui::scene::{Playback, Scene};
+use crate::tui::context::{Playback, ViewContext};
 use crate::tui::state::View;
-use crate::tui::words::{join_fitting, stopwatch};
+use crate::tui::text_fit::{join_fitting, stopwatch};
 use crate::tui::{Audience, chart};
 
-pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
-    let badges = badges(scene);
-    let verdict = verdict(scene);
+pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
+    let badges = badges(context);
+    let verdict = verdict(context);
     let [left, middle, right] = Layout::horizontal([
         Constraint::Min(badges.width() as u16),
         Constraint::Fill(u16::MAX),
@@ -25,21 +25,21 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
     ])
     .areas(area);
     badges.render(left, buffer);
-    join_fitting(facts(scene), &scene.faint(" · "), middle.width).render(middle, buffer);
+    join_fitting(facts(context), &context.faint(" · "), middle.width).render(middle, buffer);
     verdict.right_aligned().render(right, buffer);
 }
 
 /// The name, and each way in which the picture is not the real cluster as it is now.
-fn badges(scene: &Scene) -> Line<'static> {
-    let theme = scene.theme;
+fn badges(context: &ViewContext) -> Line<'static> {
+    let theme = context.theme;
     let mut spans = vec![" fabtop ".bold().fg(theme.accent)];
     let mut badge = |text: &'static str, color| {
         spans.extend([Span::styled(text, theme.badge(color)), " ".into()])
     };
-    if scene.cluster.settings.origin == Origin::Simulated {
+    if context.cluster.settings.origin == Origin::Simulated {
         badge(" simulated ", theme.warning);
     }
-    match scene.playback {
+    match context.playback {
         Playback::Replay { .. } => badge(" replay ", theme.accent),
         Playback::Live { recording: true } => spans.push("● rec ".fg(theme.bad)),
         Playback::Live { recording: false } => {}
@@ -47,24 +47,24 @@ fn badges(scene: &Scene) -> Line<'static> {
     spans.into()
 }
 
-fn facts(scene: &Scene) -> Vec<(u8, Line<'static>)> {
-    let cluster = scene.cluster;
+fn facts(context: &ViewContext) -> Vec<(u8, Line<'static>)> {
+    let cluster = context.cluster;
     let (up, all) = (cluster.hosts_up(), cluster.machines());
     let color = if up == all {
-        scene.theme.text
+        context.theme.text
     } else {
-        scene.theme.warning
+        context.theme.warning
     };
     let hosts = vec![format!("{up}/{all}").bold().fg(color), " hosts".into()];
     let mut facts = vec![(0, hosts.into())];
-    if let Playback::Replay { length, speed } = scene.playback {
-        let [now, length] = [scene.now, length].map(|moment| moment.since_start());
+    if let Playback::Replay { length, speed } = context.playback {
+        let [now, length] = [context.now, length].map(|moment| moment.since_start());
         let position = format!("{}/{} ×{speed}", stopwatch(now), stopwatch(length));
         let share = now.div_duration_f64(length);
         facts.push((1, position.into()));
         facts.push((
             7,
-            chart::bar(share, 20, scene.theme.accent, scene.theme.border),
+            chart::bar(share, 20, context.theme.accent, context.theme.border),
         ));
     }
     let probes = match cluster.settings.probes {
@@ -73,12 +73,12 @@ fn facts(scene: &Scene) -> Vec<(u8, Line<'static>)> {
         Probes::Passive => (3, "passive".to_owned()),
     };
     let texts = [
-        rail(scene).map(|rail| (2, rail)),
+        rail(context).map(|rail| (2, rail)),
         sweep(cluster.progress).map(|sweep| (4, sweep)),
         total_power(cluster).map(|(watts, _)| (3, watts.to_string())),
         Some(probes),
         Some((8, format!("{} sent", cluster.traffic))),
-        Some((6, format!("{} UTC", scene.clock(scene.now)))),
+        Some((6, format!("{} UTC", context.clock(context.now)))),
     ];
     facts.extend(
         texts
@@ -89,14 +89,14 @@ fn facts(scene: &Scene) -> Vec<(u8, Line<'static>)> {
     facts
 }
 
-fn rail(scene: &Scene) -> Option<String> {
-    let rails = &scene.cluster.rails;
-    let chosen = match scene.state.view {
+fn rail(context: &ViewContext) -> Option<String> {
+    let rails = &context.cluster.rails;
+    let chosen = match context.state.view {
         View::Pair(rail, _) => Some(rail),
-        _ => scene.state.rail,
+        _ => context.state.rail,
     };
     let layout = &rails.get(chosen.map_or(0, |rail| rail.index()))?.layout;
-    let name = match scene.audience {
+    let name = match context.audience {
         Audience::Operator => printable(&layout.to_string()).into_owned(),
         Audience::Public => printable(&layout.port_name).into_owned(),
     };
@@ -129,18 +129,18 @@ fn sweep(progress: Progress) -> Option<String> {
 }
 
 /// "No findings" needs a complete verdict, or it would only mean "not looked".
-fn verdict(scene: &Scene) -> Line<'static> {
-    let cluster = scene.cluster;
+fn verdict(context: &ViewContext) -> Line<'static> {
+    let cluster = context.cluster;
     let down = cluster.machines() - cluster.hosts_up();
     match cluster.verdict.active().count() {
-        0 if !cluster.all_have_answered() => scene.faint("connecting… "),
-        0 if down > 0 => format!("{down} down ").fg(scene.theme.warning),
-        0 if cluster.verdict.status.stage == RunStage::FirstSweep => scene.faint("measuring… "),
-        0 if !cluster.is_complete() => "no verdict ".fg(scene.theme.warning),
-        0 => "no findings ".fg(scene.theme.good),
+        0 if !cluster.all_have_answered() => context.faint("connecting… "),
+        0 if down > 0 => format!("{down} down ").fg(context.theme.warning),
+        0 if cluster.verdict.status.stage == RunStage::FirstSweep => context.faint("measuring… "),
+        0 if !cluster.is_complete() => "no verdict ".fg(context.theme.warning),
+        0 => "no findings ".fg(context.theme.good),
         count => Span::styled(
             format!(" {} ", counted(count, "finding")),
-            scene.theme.badge(scene.theme.bad),
+            context.theme.badge(context.theme.bad),
         ),
     }
     .into()

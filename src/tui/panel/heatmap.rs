@@ -9,8 +9,8 @@ use super::{labels, legend};
 use crate::model::Metric;
 use crate::model::grade::{Grade, Measure, State, WorstCell};
 use crate::model::settings::Probes;
+use crate::tui::context::ViewContext;
 use crate::tui::layout::{MapLayout, PanelArea, Tile, TileHeight};
-use crate::tui::scene::Scene;
 use crate::tui::theme::{Heat, Theme};
 
 const CURSOR: char = '◆';
@@ -18,38 +18,38 @@ const CURSOR: char = '◆';
 const FIGURE_WIDTH: u16 = 4;
 
 pub fn draw(
-    scene: &Scene,
+    context: &ViewContext,
     layout: &MapLayout,
     placed: PanelArea,
     metric: Metric,
     buffer: &mut Buffer,
 ) {
-    let measure = scene.state.measure_of(metric);
-    draw_frame(scene, layout, placed, measure, buffer);
-    if let Some(reason) = why_empty(scene, measure) {
+    let measure = context.state.measure_of(metric);
+    draw_frame(context, layout, placed, measure, buffer);
+    if let Some(reason) = why_empty(context, measure) {
         let width = placed.frame.right() - 1 - placed.body.x;
         let room = Rect {
             width,
             ..placed.body
         }
         .inner(Margin::new(1, 0));
-        return Paragraph::new(scene.faint(reason))
+        return Paragraph::new(context.faint(reason))
             .wrap(Wrap { trim: true })
             .render(room, buffer);
     }
-    labels::draw_receivers(scene, layout, placed.body, buffer);
+    labels::draw_receivers(context, layout, placed.body, buffer);
 
     let painter = Painter {
-        scene,
+        context,
         measure,
         tile: layout.tile,
     };
-    let grid = scene.grids.of(metric);
-    let cursor = scene
+    let grid = context.grids.of(metric);
+    let cursor = context
         .state
         .rows
         .cursor_block()
-        .zip(scene.state.columns.cursor_block());
+        .zip(context.state.columns.cursor_block());
     for (row, band) in layout.bands(placed.body) {
         let lefts = (band.left()..band.right()).step_by(layout.tile.width.into());
         for (column, x) in lefts.enumerate() {
@@ -80,7 +80,7 @@ pub fn draw(
 }
 
 fn draw_frame(
-    scene: &Scene,
+    context: &ViewContext,
     layout: &MapLayout,
     placed: PanelArea,
     measure: Measure,
@@ -93,24 +93,24 @@ fn draw_frame(
     );
     let both = format!("rows send to columns, {worst}");
     let is_first = layout.panels[0] == placed;
-    let asides = match (is_first, scene.state.is_folded()) {
+    let asides = match (is_first, context.state.is_folded()) {
         (true, true) => vec![both.as_str(), "rows send"],
         (true, false) => vec!["rows send to columns", "rows send"],
         (false, true) => vec![worst.as_str(), &block],
         (false, false) => vec![],
     };
     let title = measure.to_string();
-    let frame = scene.frame(&title, scene.state.focus == placed.panel);
+    let frame = context.frame(&title, context.state.focus == placed.panel);
     frame
-        .title(scene.aside(&asides, &title, placed.frame))
-        .title_bottom(legend::scale(scene, measure, placed.frame.width - 2).centered())
+        .title(context.aside(&asides, &title, placed.frame))
+        .title_bottom(legend::scale(context, measure, placed.frame.width - 2).centered())
         .render(placed.frame, buffer);
 }
 
-fn why_empty(scene: &Scene, measure: Measure) -> Option<&'static str> {
-    let settings = &scene.cluster.settings;
+fn why_empty(context: &ViewContext, measure: Measure) -> Option<&'static str> {
+    let settings = &context.cluster.settings;
     Some(match (settings.probes, measure.metric()) {
-        _ if scene.state.rows.hosts().is_empty() => "No host matches the filter.",
+        _ if context.state.rows.hosts().is_empty() => "No host matches the filter.",
         (Probes::Passive, _) => "Not probed, because of --passive.",
         (Probes::LatencyOnly, Metric::Bandwidth) => "Not probed: this run measures latency only.",
         _ if measure.needs_baseline() && settings.baseline.is_none() => {
@@ -169,7 +169,7 @@ fn abbreviate(measure: Measure, figure: f64, width: usize) -> Option<String> {
 }
 
 struct Painter<'a> {
-    scene: &'a Scene<'a>,
+    context: &'a ViewContext<'a>,
     measure: Measure,
     tile: Tile,
 }
@@ -177,7 +177,7 @@ struct Painter<'a> {
 impl Painter<'_> {
     /// A block with one line or more to itself.
     fn tile(&self, worst: WorstCell, pointed_at: bool, face: Rect, buffer: &mut Buffer) {
-        let theme = self.scene.theme;
+        let theme = self.context.theme;
         let middle = Position::new(face.x + (face.width - 1) / 2, face.y + face.height / 2);
         let colors = match worst.grade {
             Grade::Figure(severity) => {
@@ -239,7 +239,7 @@ impl Painter<'_> {
         if self.tile.face() < FIGURE_WIDTH {
             return None;
         }
-        let (cluster, width) = (self.scene.cluster, usize::from(width));
+        let (cluster, width) = (self.context.cluster, usize::from(width));
         let rail = cluster.rails.get(worst.rail?.index())?;
         let cell = rail.matrix.get(worst.pair)?;
         let figure = self.measure.figure(cluster, rail, worst.pair, cell)?;
@@ -255,7 +255,7 @@ impl Painter<'_> {
 
     /// Two blocks in one character, each with whether the cursor is on it.
     fn halves(&self, halves: [(Option<Grade>, bool); 2], cell: &mut Cell) {
-        let theme = self.scene.theme;
+        let theme = self.context.theme;
         let [upper, lower] = halves.map(|(grade, pointed_at)| match grade {
             _ if pointed_at => Some(theme.text),
             Some(Grade::Figure(severity)) => Some(theme.color(Heat::of(severity))),

@@ -8,18 +8,18 @@ use ratatui::widgets::Widget;
 
 use crate::model::grade::State;
 use crate::model::{HostId, HostState};
+use crate::tui::context::{ViewContext, culprits};
 use crate::tui::grid::Target;
 use crate::tui::layout::MapLayout;
-use crate::tui::scene::{Scene, culprits};
-use crate::tui::words::cut_start;
+use crate::tui::text_fit::cut_start;
 
 /// A band of several hosts goes by the one at the cursor, else by a culprit, else by its first.
-pub fn draw_senders(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
-    let theme = scene.theme;
-    let culprits = culprits(scene.cluster);
-    let target = scene.grids.target(scene.state);
+pub fn draw_senders(context: &ViewContext, layout: &MapLayout, buffer: &mut Buffer) {
+    let theme = context.theme;
+    let culprits = culprits(context.cluster);
+    let target = context.grids.target(context.state);
     for (row, band) in layout.bands(layout.names) {
-        let hosts = scene.state.rows.blocks(row, layout.tile.per_band());
+        let hosts = context.state.rows.blocks(row, layout.tile.per_band());
         let pointed_at = target
             .map(Target::sender)
             .filter(|host| hosts.contains(host));
@@ -30,13 +30,13 @@ pub fn draw_senders(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
             .or(blamed.min().map(|(_, host)| host))
             .unwrap_or(hosts[0]);
 
-        let (mark, color) = match (&scene.cluster[host].state, culprits[host.index()]) {
+        let (mark, color) = match (&context.cluster[host].state, culprits[host.index()]) {
             (HostState::Down { .. }, _) => ('×'.fg(theme.bad), theme.bad),
             (_, Some(_)) => ('▲'.fg(theme.bad), theme.bad),
             (HostState::Connecting, _) => {
                 (State::NotMeasured.symbol().fg(theme.faint), theme.faint)
             }
-            _ if scene.cluster[host].busy.is_some() => {
+            _ if context.cluster[host].busy.is_some() => {
                 ('•'.fg(theme.state_color(State::Busy)), theme.text)
             }
             _ if hosts.len() > 1 => (Span::raw(" "), theme.faint),
@@ -48,7 +48,7 @@ pub fn draw_senders(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
             _ => Style::new().fg(color),
         };
         let name = cut_start(
-            scene.names.of(host),
+            context.names.of(host),
             usize::from(band.width).saturating_sub(2),
         );
         let line = Rect {
@@ -61,8 +61,8 @@ pub fn draw_senders(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
 }
 
 /// As many numbers as stand clear of each other, and always the cursor's.
-pub fn draw_receivers(scene: &Scene, layout: &MapLayout, body: Rect, buffer: &mut Buffer) {
-    let columns = &scene.state.columns;
+pub fn draw_receivers(context: &ViewContext, layout: &MapLayout, body: Rect, buffer: &mut Buffer) {
+    let columns = &context.state.columns;
     let (true, Some(cursor)) = (layout.ruler, columns.cursor_block()) else {
         return;
     };
@@ -70,7 +70,7 @@ pub fn draw_receivers(scene: &Scene, layout: &MapLayout, body: Rect, buffer: &mu
     let room = usize::from(layout.tile.face());
     let first_of = |column| columns.blocks(column, 1)[0];
     let labels: Vec<_> = (0..layout.columns.blocks)
-        .map(|column| label(scene, first_of(column), room))
+        .map(|column| label(context, first_of(column), room))
         .collect();
     let widest = labels
         .iter()
@@ -83,11 +83,11 @@ pub fn draw_receivers(scene: &Scene, layout: &MapLayout, body: Rect, buffer: &mu
         let x = column * tile + room.saturating_sub(width) / 2;
         x..x + width
     };
-    let receiver = match scene.grids.target(scene.state) {
+    let receiver = match context.grids.target(context.state) {
         Some(Target::Pair(_, pair)) => pair.to,
         _ => first_of(cursor),
     };
-    let own = label(scene, receiver, room);
+    let own = label(context, receiver, room);
     let taken = span_of(cursor, &own);
     let last = usize::from(body.width);
     let shift = taken.end.saturating_sub(last).min(taken.start);
@@ -98,20 +98,20 @@ pub fn draw_receivers(scene: &Scene, layout: &MapLayout, body: Rect, buffer: &mu
     for (column, label) in labels.iter().enumerate().step_by(stride) {
         let span = span_of(column, label);
         if span.end <= last && (span.end < taken.start || span.start > taken.end) {
-            put(span.start, label, Style::new().fg(scene.theme.faint));
+            put(span.start, label, Style::new().fg(context.theme.faint));
         }
     }
     put(
         taken.start,
         &own,
-        Style::new().fg(scene.theme.accent).bold(),
+        Style::new().fg(context.theme.accent).bold(),
     );
 }
 
 /// The whole name if all names fit, else the number or the letters at its end.
-fn label(scene: &Scene, host: HostId, room: usize) -> String {
-    let name = scene.names.of(host);
-    if usize::from(scene.names.longest()) <= room {
+fn label(context: &ViewContext, host: HostId, room: usize) -> String {
+    let name = context.names.of(host);
+    if usize::from(context.names.longest()) <= room {
         return name.to_owned();
     }
     let digits = name.chars().rev().take_while(char::is_ascii_digit).count();

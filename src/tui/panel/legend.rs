@@ -8,16 +8,16 @@ use strum::VariantArray;
 use crate::model::expect::LinkSpeed;
 use crate::model::grade::{Grade, Measure, Scale, Severity, State};
 use crate::model::{HostId, Metric};
-use crate::tui::scene::Scene;
+use crate::tui::context::ViewContext;
+use crate::tui::text_fit::join_fitting;
 use crate::tui::theme::{Heat, Theme};
-use crate::tui::words::join_fitting;
 
 /// Expected figures that differ by more than this factor can't share one legend.
 const ALIKE: f64 = 1.25;
 
 /// Both ends of the scale with the ramp between them, in as full a form as fits.
-pub fn scale(scene: &Scene, measure: Measure, width: u16) -> Line<'static> {
-    let [near, far] = match shared_scale(scene, measure) {
+pub fn scale(context: &ViewContext, measure: Measure, width: u16) -> Line<'static> {
+    let [near, far] = match shared_scale(context, measure) {
         Some(scale) => [scale.expected, scale.worst].map(|figure| measure.format(figure)),
         None => ["normal", "worst"].map(str::to_owned),
     };
@@ -27,10 +27,10 @@ pub fn scale(scene: &Scene, measure: Measure, width: u16) -> Line<'static> {
     let bare = shared_unit.unwrap_or(&near).trim_end();
     let form = |near: &str, steps: u16, tail: &str| {
         let (near, far) = (
-            scene.faint(format!(" {near} ")),
-            scene.faint(format!(" {far}{tail} ")),
+            context.faint(format!(" {near} ")),
+            context.faint(format!(" {far}{tail} ")),
         );
-        Line::from_iter(itertools::chain!([near], ramp(scene.theme, steps), [far]))
+        Line::from_iter(itertools::chain!([near], ramp(context.theme, steps), [far]))
     };
     let forms = [
         form(&near, 12, ", log"),
@@ -67,15 +67,15 @@ pub fn ramp(theme: &Theme, steps: u16) -> impl Iterator<Item = Span<'static>> {
 }
 
 /// The scale, if it is about the same for all pairs that are shown.
-fn shared_scale(scene: &Scene, measure: Measure) -> Option<Scale> {
-    let cluster = scene.cluster;
+fn shared_scale(context: &ViewContext, measure: Measure) -> Option<Scale> {
+    let cluster = context.cluster;
     // One host for each configured rate. Ports of other speeds have typical rates of their own.
     let hosts = cluster.host_ids().filter(|_| measure == Measure::Rate);
     let hosts = hosts.dedup_by(|&a, &b| cluster.configured_rate(a) == cluster.configured_rate(b));
     let configured: Vec<HostId> = hosts
         .filter(|&host| cluster.configured_rate(host).is_some())
         .collect();
-    let shown = |&rail: &_| scene.state.rail.is_none_or(|only| only == rail);
+    let shown = |&rail: &_| context.state.rail.is_none_or(|only| only == rail);
     let mut scales = Vec::new();
     for rail in cluster.rail_ids().filter(shown) {
         let configured = (configured.iter()).map(|&host| LinkSpeed::of_host(cluster, rail, host));
@@ -96,10 +96,10 @@ fn shared_scale(scene: &Scene, measure: Measure) -> Option<Scale> {
 }
 
 /// The states that are on the map now, with their names. The most severe are the last to be left out.
-pub fn states(scene: &Scene, width: u16) -> Line<'static> {
+pub fn states(context: &ViewContext, width: u16) -> Line<'static> {
     let mut present = [false; State::VARIANTS.len()];
     for metric in [Metric::Latency, Metric::Bandwidth] {
-        for cell in scene.grids.of(metric).cells() {
+        for cell in context.grids.of(metric).cells() {
             if let Grade::State(state) = cell.grade {
                 present[state as usize] = state != State::SameHost;
             }
@@ -107,9 +107,12 @@ pub fn states(scene: &Scene, width: u16) -> Line<'static> {
     }
     let shown = (State::VARIANTS.iter()).filter(|&&state| present[state as usize]);
     let entry = |&state: &State| {
-        let symbol = format!(" {}", state.symbol()).fg(scene.theme.state_color(state));
+        let symbol = format!(" {}", state.symbol()).fg(context.theme.state_color(state));
         let rank = (State::VARIANTS.len() - state as usize) as u8;
-        (rank, vec![symbol, scene.faint(format!(" {state} "))].into())
+        (
+            rank,
+            vec![symbol, context.faint(format!(" {state} "))].into(),
+        )
     };
     join_fitting(shown.map(entry).collect(), &"".into(), width)
 }

@@ -11,8 +11,8 @@ use crate::model::{
 };
 use crate::text::printable;
 use crate::tui::Audience;
-use crate::tui::scene::{Scene, culprits};
-use crate::tui::words::hang;
+use crate::tui::context::{ViewContext, culprits};
+use crate::tui::text_fit::wrap_indented;
 
 /// A mark, and words that are fit for the screen.
 pub struct Notice {
@@ -26,23 +26,27 @@ impl Notice {
         Self { lead, text, style }
     }
 
-    pub fn aside(scene: &Scene, text: String) -> Self {
-        Self::new(scene.faint("· "), text, Style::new().fg(scene.theme.faint))
+    pub fn aside(context: &ViewContext, text: String) -> Self {
+        Self::new(
+            context.faint("· "),
+            text,
+            Style::new().fg(context.theme.faint),
+        )
     }
 
     pub fn lines(&self, width: u16, most: usize) -> Vec<Line<'static>> {
-        hang(self.lead.clone(), &self.text, self.style, width, most)
+        wrap_indented(self.lead.clone(), &self.text, self.style, width, most)
     }
 }
 
 /// Each notice gets a line, and spare lines go to the first that need more. Gives the lines used.
-pub fn draw(scene: &Scene, with_watts: bool, area: Rect, buffer: &mut Buffer) -> usize {
+pub fn draw(context: &ViewContext, with_watts: bool, area: Rect, buffer: &mut Buffer) -> usize {
     let room = usize::from(area.height);
-    let (notices, count) = gather(scene, with_watts, room);
+    let (notices, count) = gather(context, with_watts, room);
     let mut spare = room.saturating_sub(count);
     let mut lines = Vec::new();
     for (place, notice) in notices.iter().enumerate().take(room) {
-        let more = match scene.audience {
+        let more = match context.audience {
             _ if place + 1 < room || count <= room => String::new(),
             Audience::Operator => format!("  +{} (v)", count - room),
             Audience::Public => format!("  +{}", count - room),
@@ -50,7 +54,7 @@ pub fn draw(scene: &Scene, with_watts: bool, area: Rect, buffer: &mut Buffer) ->
         let mut own = notice.lines(area.width.saturating_sub(more.len() as u16), 1 + spare);
         spare -= own.len().saturating_sub(1);
         if let Some(last) = own.last_mut() {
-            last.push_span(more.fg(scene.theme.accent));
+            last.push_span(more.fg(context.theme.accent));
         }
         lines.append(&mut own);
     }
@@ -60,8 +64,8 @@ pub fn draw(scene: &Scene, with_watts: bool, area: Rect, buffer: &mut Buffer) ->
 }
 
 /// The notices, of which those past `room` may be left out, and how many there are in all.
-fn gather(scene: &Scene, with_watts: bool, room: usize) -> (Vec<Notice>, usize) {
-    let (theme, verdict) = (scene.theme, &scene.cluster.verdict);
+fn gather(context: &ViewContext, with_watts: bool, room: usize) -> (Vec<Notice>, usize) {
+    let (theme, verdict) = (context.theme, &context.cluster.verdict);
     let warning = |text| {
         Notice::new(
             "! ".bold().fg(theme.warning),
@@ -75,13 +79,13 @@ fn gather(scene: &Scene, with_watts: bool, room: usize) -> (Vec<Notice>, usize) 
         .partition(|note| note.topic == Topic::RecordingStopped);
     let mut notices: Vec<_> = urgent
         .iter()
-        .map(|note| warning(scene.names.sentence(&note.text)))
+        .map(|note| warning(context.names.sentence(&note.text)))
         .collect();
 
     let active: Vec<_> = verdict.active().map(|seen| &seen.finding).collect();
     let chosen = active
         .iter()
-        .position(|finding| scene.state.has_chosen(finding));
+        .position(|finding| context.state.has_chosen(finding));
     // The list scrolls to keep the chosen finding and its advice in sight.
     let skipped = chosen.map_or(0, |place| {
         (place + notices.len() + 2).saturating_sub(room).min(place)
@@ -97,10 +101,10 @@ fn gather(scene: &Scene, with_watts: bool, room: usize) -> (Vec<Notice>, usize) 
         };
         notices.push(Notice::new(
             "▲ ".fg(theme.bad),
-            summary(scene, finding),
+            summary(context, finding),
             style,
         ));
-        if is_chosen && scene.audience == Audience::Operator {
+        if is_chosen && context.audience == Audience::Operator {
             let advice = printable(&finding.advice).into_owned();
             notices.push(Notice::new(
                 "  → ".fg(theme.accent),
@@ -110,33 +114,33 @@ fn gather(scene: &Scene, with_watts: bool, room: usize) -> (Vec<Notice>, usize) 
         }
     }
     let down = |text| Notice::new("× ".fg(theme.bad), text, Style::new());
-    notices.extend(unblamed_down(scene).into_iter().map(down));
+    notices.extend(unblamed_down(context).into_iter().map(down));
     // The header shows the progress of the first sweep.
-    let incomplete = scene.cluster.why_incomplete().into_iter();
+    let incomplete = context.cluster.why_incomplete().into_iter();
     let incomplete = incomplete.filter(|reason| *reason != Incomplete::FirstSweep);
-    notices.extend(incomplete.map(|reason| warning(describe_incomplete(scene, &reason))));
+    notices.extend(incomplete.map(|reason| warning(describe_incomplete(context, &reason))));
 
-    let asides = input_notes(scene)
+    let asides = input_notes(context)
         .chain(
             with_watts
-                .then(|| missing_watts(scene))
+                .then(|| missing_watts(context))
                 .into_iter()
                 .flatten(),
         )
-        .chain(shown(scene, notes))
+        .chain(shown(context, notes))
         .chain(
-            not_tested(scene)
+            not_tested(context)
                 .into_iter()
                 .map(|what| format!("not tested: {what}")),
         );
-    notices.extend(asides.map(|text| Notice::aside(scene, text)));
+    notices.extend(asides.map(|text| Notice::aside(context, text)));
     let count = notices.len() + left_out;
     (notices, count)
 }
 
-pub fn summary(scene: &Scene, finding: &Finding) -> String {
-    let names = scene.names;
-    let is_public = scene.audience == Audience::Public;
+pub fn summary(context: &ViewContext, finding: &Finding) -> String {
+    let names = context.names;
+    let is_public = context.audience == Audience::Public;
     if finding.kind == Kind::Unreachable && is_public {
         format!("{} can't be reached", names.folded(&finding.hosts))
     } else if names.hides(&finding.summary) {
@@ -147,40 +151,40 @@ pub fn summary(scene: &Scene, finding: &Finding) -> String {
 }
 
 /// How the user's flags and files were read. These notes may name anything.
-pub fn input_notes(scene: &Scene) -> impl Iterator<Item = String> {
-    let notes = scene.notes.iter();
-    let notes = notes.filter(|_| scene.audience == Audience::Operator);
+pub fn input_notes(context: &ViewContext) -> impl Iterator<Item = String> {
+    let notes = context.notes.iter();
+    let notes = notes.filter(|_| context.audience == Audience::Operator);
     notes.map(|note| printable(note).into_owned())
 }
 
 /// The notes' texts, but for those of which a mask would leave nothing.
 pub fn shown<'a>(
-    scene: &Scene,
+    context: &ViewContext,
     notes: impl IntoIterator<Item = &'a Note>,
 ) -> impl Iterator<Item = String> {
     let texts = notes.into_iter().map(|note| &note.text);
-    let texts = texts.filter(|text| !scene.names.hides(text));
-    texts.map(|text| scene.names.sentence(text))
+    let texts = texts.filter(|text| !context.names.hides(text));
+    texts.map(|text| context.names.sentence(text))
 }
 
-pub fn describe_incomplete(scene: &Scene, reason: &Incomplete) -> String {
-    scene.names.sentence(&reason.describe(scene.cluster))
+pub fn describe_incomplete(context: &ViewContext, reason: &Incomplete) -> String {
+    context.names.sentence(&reason.describe(context.cluster))
 }
 
 /// Why hosts are down, where no finding says so yet.
-pub fn unblamed_down(scene: &Scene) -> Vec<String> {
-    let culprits = culprits(scene.cluster);
-    by_reason(scene, "", |id, host| match &host.state {
+pub fn unblamed_down(context: &ViewContext) -> Vec<String> {
+    let culprits = culprits(context.cluster);
+    by_reason(context, "", |id, host| match &host.state {
         _ if culprits[id.index()] == Some(Kind::Unreachable) => None,
-        HostState::Down { .. } if scene.audience == Audience::Public => Some("down".into()),
+        HostState::Down { .. } if context.audience == Audience::Public => Some("down".into()),
         HostState::Down { reason, .. } => Some(Sentence::private(reason)),
         HostState::Connecting | HostState::Up | HostState::Alias { .. } => None,
     })
 }
 
-pub fn missing_watts(scene: &Scene) -> Vec<String> {
+pub fn missing_watts(context: &ViewContext) -> Vec<String> {
     let notes = |lead, has_watts| {
-        by_reason(scene, lead, |_, host| {
+        by_reason(context, lead, |_, host| {
             host.power
                 .note()
                 .filter(|_| host.power.watts().is_some() == has_watts)
@@ -191,22 +195,28 @@ pub fn missing_watts(scene: &Scene) -> Vec<String> {
 }
 
 /// What the verdict doesn't cover, but for missing watts, which have been explained already.
-pub fn not_tested(scene: &Scene) -> Vec<String> {
-    let all = scene.cluster.verdict.not_tested.iter();
-    shown(scene, all.filter(|note| note.topic != Topic::MissingWatts)).collect()
+pub fn not_tested(context: &ViewContext) -> Vec<String> {
+    let all = context.cluster.verdict.not_tested.iter();
+    shown(
+        context,
+        all.filter(|note| note.topic != Topic::MissingWatts),
+    )
+    .collect()
 }
 
 /// Each reason once, behind the folded names of the hosts that share it.
 fn by_reason(
-    scene: &Scene,
+    context: &ViewContext,
     lead: &str,
     reason: impl Fn(HostId, &Host) -> Option<Sentence>,
 ) -> Vec<String> {
-    let cluster = scene.cluster;
+    let cluster = context.cluster;
     let groups = cluster.hosts_by(|host| reason(host, &cluster[host]));
     let line = |(reason, hosts): (Sentence, Vec<_>)| {
-        let hosts = scene.names.folded(&hosts);
-        scene.names.sentence(&sentence![lead, hosts, ": ", reason])
+        let hosts = context.names.folded(&hosts);
+        context
+            .names
+            .sentence(&sentence![lead, hosts, ": ", reason])
     };
     groups.map(line).collect()
 }

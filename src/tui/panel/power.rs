@@ -15,28 +15,28 @@ use crate::model::summary::{power_scopes, total_power, wasted_kwh_a_year, wasted
 use crate::model::{Cluster, Host, HostId, HostState, Kind};
 use crate::text::{grouped, printable};
 use crate::tui::chart;
+use crate::tui::context::ViewContext;
 use crate::tui::layout::{MapLayout, PanelArea};
-use crate::tui::scene::Scene;
 use crate::tui::state::Panel;
+use crate::tui::text_fit::{cut_start, first_fitting, wrap_indented};
 use crate::tui::theme::Heat;
-use crate::tui::words::{cut_start, first_fitting, hang};
 use crate::units::Watts;
 
 const TITLE: &str = "Power";
 
 /// Why no host has watts, if the panel has the room to say it all.
-pub fn explanation(scene: &Scene, layout: &MapLayout) -> Option<Text<'static>> {
+pub fn explanation(context: &ViewContext, layout: &MapLayout) -> Option<Text<'static>> {
     let placed = layout
         .panels
         .iter()
         .find(|placed| placed.panel == Panel::Power)?;
-    if total_power(scene.cluster).is_some() {
+    if total_power(context.cluster).is_some() {
         return None;
     }
     let room = placed.body.inner(Margin::new(1, 0));
-    let style = Style::new().fg(scene.theme.faint);
-    let wrap = |reason: &String| hang("".into(), reason, style, room.width, usize::MAX);
-    let text: Text = notices::missing_watts(scene)
+    let style = Style::new().fg(context.theme.faint);
+    let wrap = |reason: &String| wrap_indented("".into(), reason, style, room.width, usize::MAX);
+    let text: Text = notices::missing_watts(context)
         .iter()
         .flat_map(wrap)
         .collect();
@@ -45,15 +45,15 @@ pub fn explanation(scene: &Scene, layout: &MapLayout) -> Option<Text<'static>> {
         .then_some(text)
 }
 
-pub fn draw(scene: &Scene, layout: &MapLayout, placed: PanelArea, buffer: &mut Buffer) {
-    let cluster = scene.cluster;
+pub fn draw(context: &ViewContext, layout: &MapLayout, placed: PanelArea, buffer: &mut Buffer) {
+    let cluster = context.cluster;
     let readings = cluster.hosts.iter().filter_map(|host| host.power.watts());
     let full = Watts(chart::ceiling(
         readings.map(|watts| watts.0).fold(0.0, f64::max),
     ));
-    draw_frame(scene, layout, placed, full, buffer);
+    draw_frame(context, layout, placed, full, buffer);
     let body = placed.body.inner(Margin::new(1, 0));
-    if let Some(text) = explanation(scene, layout) {
+    if let Some(text) = explanation(context, layout) {
         return text.render(body, buffer);
     }
     let faulty = cluster.verdict.active().map(|seen| &seen.finding);
@@ -64,10 +64,10 @@ pub fn draw(scene: &Scene, layout: &MapLayout, placed: PanelArea, buffer: &mut B
         .for_each(|host| blamed[host.index()] = true);
 
     for (row, band) in layout.bands(body) {
-        let hosts = scene.state.rows.blocks(row, layout.tile.per_band());
+        let hosts = context.state.rows.blocks(row, layout.tile.per_band());
         let culprit = hosts.iter().find(|host| blamed[host.index()]);
         let row = Row {
-            scene,
+            context,
             hosts: culprit.map_or(hosts, std::slice::from_ref),
             blamed: culprit.is_some(),
             named_culprit: culprit.filter(|_| hosts.len() > 1).copied(),
@@ -78,13 +78,13 @@ pub fn draw(scene: &Scene, layout: &MapLayout, placed: PanelArea, buffer: &mut B
 }
 
 fn draw_frame(
-    scene: &Scene,
+    context: &ViewContext,
     layout: &MapLayout,
     placed: PanelArea,
     full: Watts,
     buffer: &mut Buffer,
 ) {
-    let cluster = scene.cluster;
+    let cluster = context.cluster;
     let mut asides = Vec::new();
     if let Some((watts, count)) = total_power(cluster) {
         let sum = match cluster.hosts.len() {
@@ -104,7 +104,7 @@ fn draw_frame(
     let room = usize::from(placed.frame.width).saturating_sub(4);
     let footer = match waste(cluster) {
         Some(forms) => {
-            first_fitting(&forms, room).map(|text| format!(" {text} ").fg(scene.theme.warning))
+            first_fitting(&forms, room).map(|text| format!(" {text} ").fg(context.theme.warning))
         }
         None => {
             let scopes = power_scopes(&cluster.hosts).join(", ");
@@ -115,12 +115,12 @@ fn draw_frame(
             ];
             first_fitting(&forms, room)
                 .filter(|_| !scopes.is_empty())
-                .map(|text| scene.faint(format!(" {text} ")))
+                .map(|text| context.faint(format!(" {text} ")))
         }
     };
-    scene
-        .frame(TITLE, scene.state.focus == placed.panel)
-        .title(scene.aside(&asides, TITLE, placed.frame))
+    context
+        .frame(TITLE, context.state.focus == placed.panel)
+        .title(context.aside(&asides, TITLE, placed.frame))
         .title_bottom(Line::from_iter(footer).centered())
         .render(placed.frame, buffer);
 }
@@ -151,7 +151,7 @@ fn waste(cluster: &Cluster) -> Option<Vec<String>> {
 
 /// One band: a host, or the mean of several.
 struct Row<'a> {
-    scene: &'a Scene<'a>,
+    context: &'a ViewContext<'a>,
     hosts: &'a [HostId],
     blamed: bool,
     /// A culprit that stands for its band, whose name may be that of another.
@@ -161,7 +161,7 @@ struct Row<'a> {
 
 impl Row<'_> {
     fn hosts(&self) -> impl Iterator<Item = &Host> {
-        self.hosts.iter().map(|&host| &self.scene.cluster[host])
+        self.hosts.iter().map(|&host| &self.context.cluster[host])
     }
 
     fn mean(&self, reading: impl Fn(&Host) -> Option<Watts>) -> Option<Watts> {
@@ -171,7 +171,7 @@ impl Row<'_> {
     }
 
     fn color(&self) -> Color {
-        self.scene.theme.color(if self.blamed {
+        self.context.theme.color(if self.blamed {
             Heat::of(Severity(1.6))
         } else {
             Heat::calm(1.0)
@@ -179,7 +179,7 @@ impl Row<'_> {
     }
 
     fn draw(&self, band: Rect, buffer: &mut Buffer) {
-        let theme = self.scene.theme;
+        let theme = self.context.theme;
         let [figure, bar, history, activity] = Layout::horizontal([
             Constraint::Length(6),
             Constraint::Fill(1),
@@ -196,7 +196,7 @@ impl Row<'_> {
         self.activity().render(middle(activity), buffer);
         let Some(watts) = self.mean(|host| host.power.watts()) else {
             return self
-                .scene
+                .context
                 .faint("n/a")
                 .into_right_aligned_line()
                 .render(middle(figure), buffer);
@@ -211,7 +211,7 @@ impl Row<'_> {
             .render(middle(figure), buffer);
         if let Some(host) = self.named_culprit {
             let room = middle(bar.union(history));
-            let name = cut_start(self.scene.names.of(host), room.width.into());
+            let name = cut_start(self.context.names.of(host), room.width.into());
             return name.fg(theme.bad).render(room, buffer);
         }
         chart::bar(watts.0 / self.full.0, bar.width, self.color(), theme.border)
@@ -230,7 +230,7 @@ impl Row<'_> {
     }
 
     fn activity(&self) -> Line<'static> {
-        let theme = self.scene.theme;
+        let theme = self.context.theme;
         let is_busy = |host: &&Host| host.busy.is_some() || host.power.activity() == Activity::Busy;
         let busy = self.hosts().filter(is_busy).count();
         let word = match self.hosts.len() {
@@ -246,7 +246,7 @@ impl Row<'_> {
                 .hosts()
                 .any(|host| host.power.activity() == Activity::Idle) =>
             {
-                self.scene.faint("idle")
+                self.context.faint("idle")
             }
             _ => Span::raw(""),
         };

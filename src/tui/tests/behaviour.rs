@@ -16,7 +16,7 @@ use crate::model::{
     Transport, TypicalRate,
 };
 use crate::tui::theme::{Charset, Depth};
-use crate::tui::{Audience, Order, Playback};
+use crate::tui::{Audience, Playback, UserRequest};
 use crate::units::BitsPerSec;
 use crate::wire::power::{Draw, PowerSample};
 
@@ -103,8 +103,8 @@ fn one_slow_pair_among_thousands_lights_one_block_and_zoom_opens_it() {
 fn a_large_map_is_folded_over_several_frames_and_then_kept_current() {
     let mut ui = without_colour(healthy(512, 1, 200));
     let mut buffer = Buffer::empty(ui.area);
-    let (screen, feed) = ui.parts();
-    screen.draw(feed, Duration::ZERO, &mut buffer);
+    let (screen, snapshot) = ui.parts();
+    screen.draw(snapshot, Duration::ZERO, &mut buffer);
     assert!(ui.screen.is_unfinished());
     assert_eq!(bright_cells(&mut ui), 0);
     let last = Pair::new(HostId(511), HostId(0));
@@ -134,7 +134,7 @@ fn n_goes_round_the_findings_and_r_retests_the_pair_there() {
     ui.press("/n1\nn")
         .shows(&["n03 → ", "→ check its cable"])
         .press("r");
-    assert!(matches!(ui.orders[..], [Order::Retest(_, pair)] if pair.from == SLOW_SENDER));
+    assert!(matches!(ui.requests[..], [UserRequest::Retest(_, pair)] if pair.from == SLOW_SENDER));
     ui.press("n").shows(&["n16 → ", "900 µs"]);
     ui.press("n").shows(&["n02  310 W", "→ remove idle=poll"]);
     ui.press("n")
@@ -186,7 +186,7 @@ fn the_filter_takes_parts_globs_ranges_and_racks() {
         ui.press("/")
             .press(filter)
             .shows(&[&format!("  {hosts} hosts")]);
-        assert_eq!(ui.orders, []);
+        assert_eq!(ui.requests, []);
         ui.press("\n\x1b").shows(&["n01", "n16"]);
     }
 }
@@ -340,7 +340,7 @@ fn a_kiosk_masks_names_cycles_findings_and_ignores_all_keys_but_ctrl_c() {
         KeyCode::Char('c'),
         KeyModifiers::CONTROL,
     )));
-    assert_eq!(ui.orders, [Order::Quit]);
+    assert_eq!(ui.requests, [UserRequest::Quit]);
 }
 
 #[test]

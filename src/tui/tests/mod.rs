@@ -13,7 +13,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::theme::{Charset, Depth, Palette, Theme};
-use super::{Audience, Feed, Order, Playback, Screen};
+use super::{Audience, Playback, Screen, Snapshot, UserRequest};
 use crate::model::Cluster;
 use crate::units::Moment;
 
@@ -28,7 +28,7 @@ struct TestScreen {
     playback: Playback,
     screen: Screen,
     area: Rect,
-    orders: Vec<Order>,
+    requests: Vec<UserRequest>,
 }
 
 impl TestScreen {
@@ -45,7 +45,7 @@ impl TestScreen {
             uptime: Duration::ZERO,
             playback: Playback::Live { recording: false },
             area: Rect::new(0, 0, 80, 24),
-            orders: Vec::new(),
+            requests: Vec::new(),
         }
     }
 
@@ -54,23 +54,23 @@ impl TestScreen {
         self
     }
 
-    fn parts(&mut self) -> (&mut Screen, Feed<'_>) {
-        let feed = Feed {
+    fn parts(&mut self) -> (&mut Screen, Snapshot<'_>) {
+        let snapshot = Snapshot {
             cluster: &self.cluster,
             now: self.now,
             playback: self.playback,
             paused: false,
         };
-        (&mut self.screen, feed)
+        (&mut self.screen, snapshot)
     }
 
     /// Draws until the map is whole.
     fn frame(&mut self) -> Buffer {
         let (area, uptime) = (self.area, self.uptime);
-        let (screen, feed) = self.parts();
+        let (screen, snapshot) = self.parts();
         loop {
             let mut buffer = Buffer::empty(area);
-            screen.draw(feed, uptime, &mut buffer);
+            screen.draw(snapshot, uptime, &mut buffer);
             if !screen.is_unfinished() {
                 return buffer;
             }
@@ -82,9 +82,9 @@ impl TestScreen {
     }
 
     fn send(&mut self, event: &Event) {
-        let (screen, feed) = self.parts();
-        let order = screen.handle(event, feed);
-        self.orders.extend(order);
+        let (screen, snapshot) = self.parts();
+        let order = screen.handle(event, snapshot);
+        self.requests.extend(order);
     }
 
     /// Types each key at a screen that is up to date.

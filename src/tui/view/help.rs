@@ -6,49 +6,49 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use strum::VariantArray;
 
-use super::page::Page;
+use super::text_panel::TextPanel;
 use crate::model::grade::State;
+use crate::tui::context::ViewContext;
 use crate::tui::keys::BINDINGS;
 use crate::tui::panel::legend;
 use crate::tui::panel::notices::Notice;
-use crate::tui::scene::Scene;
 
 const TWO_PAGES_WIDTH: u16 = 130;
 
-pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) -> usize {
+pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) -> usize {
     if area.width < TWO_PAGES_WIDTH {
-        let mut page = Page::new(scene, area);
-        list_keys(scene, &mut page);
+        let mut page = TextPanel::new(context, area);
+        list_keys(context, &mut page);
         page.heading("Reading the map");
-        explain_map(scene, &mut page);
+        explain_map(context, &mut page);
         return page.draw("Help", buffer);
     }
     let halves = Layout::horizontal([Constraint::Fill(1); 2]).areas(area);
-    let [mut keys, mut map] = halves.map(|half| Page::new(scene, half));
-    list_keys(scene, &mut keys);
-    explain_map(scene, &mut map);
+    let [mut keys, mut map] = halves.map(|half| TextPanel::new(context, half));
+    list_keys(context, &mut keys);
+    explain_map(context, &mut map);
     keys.draw("Help", buffer)
         .max(map.draw("Reading the map", buffer))
 }
 
-fn list_keys(scene: &Scene, page: &mut Page) {
+fn list_keys(context: &ViewContext, page: &mut TextPanel) {
     let keys = BINDINGS
         .iter()
         .map(|binding| (binding.label, binding.about));
     for (label, about) in keys.chain([("click", "move the cursor; click again to inspect")]) {
-        let label = format!("{label:>5}  ").bold().fg(scene.theme.accent);
+        let label = format!("{label:>5}  ").bold().fg(context.theme.accent);
         page.notice(&Notice::new(label, about.to_owned(), Style::new()));
     }
 }
 
-fn explain_map(scene: &Scene, page: &mut Page) {
-    let theme = scene.theme;
+fn explain_map(context: &ViewContext, page: &mut TextPanel) {
+    let theme = context.theme;
     let guide = "Rows send and columns receive. A bright row is a slow sender, a bright column a \
          slow receiver, and a cross a host that is bad both ways. A rail is one network, with one \
          port of each host on it. A cell that stands for several pairs or rails shows the worst.";
     page.notice(&Notice::new("".into(), guide.to_owned(), Style::new()));
     page.gap();
-    let [near, far] = ["normal ", " worst, on a log scale"].map(|end| scene.faint(end));
+    let [near, far] = ["normal ", " worst, on a log scale"].map(|end| context.faint(end));
     page.line(Line::from_iter(itertools::chain!(
         [near],
         legend::ramp(theme, 16),

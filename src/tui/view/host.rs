@@ -6,7 +6,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
 use ratatui::widgets::Widget;
 
-use super::page::Page;
+use super::text_panel::TextPanel;
 use super::verdict;
 use crate::model::expect::LinkSpeed;
 use crate::model::grade::{Grade, Grader, Measure, Scale, State, WorstCell};
@@ -14,10 +14,10 @@ use crate::model::port::{CounterCause, Port};
 use crate::model::{Host, HostId, Pair};
 use crate::text::{counted, grouped};
 use crate::tui::chart;
+use crate::tui::context::ViewContext;
 use crate::tui::panel::{cursor_line, heatmap};
-use crate::tui::scene::Scene;
+use crate::tui::text_fit::span;
 use crate::tui::theme::Heat;
-use crate::tui::words::span;
 use crate::units::{Nanos, Watts, median};
 use crate::wire::facts::PortKind;
 use crate::wire::power::{Draw, GpuState};
@@ -25,38 +25,38 @@ use crate::wire::power::{Draw, GpuState};
 /// From this width on, charts stand beside the text.
 const CHARTS_WIDTH: u16 = 130;
 
-pub fn draw(scene: &Scene, id: HostId, area: Rect, buffer: &mut Buffer) -> usize {
+pub fn draw(context: &ViewContext, id: HostId, area: Rect, buffer: &mut Buffer) -> usize {
     let [strips, mut below] =
         Layout::vertical([Constraint::Length(6), Constraint::Fill(1)]).areas(area);
-    draw_strips(scene, id, strips, buffer);
-    let host = &scene.cluster[id];
+    draw_strips(context, id, strips, buffer);
+    let host = &context.cluster[id];
     if area.width >= CHARTS_WIDTH {
         let [left, right] =
             Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)]).areas(below);
-        draw_charts(scene, host, right, buffer);
+        draw_charts(context, host, right, buffer);
         below = left;
     }
-    let mut page = Page::new(scene, below);
-    describe_host(scene, id, &mut page);
-    for seen in scene
+    let mut page = TextPanel::new(context, below);
+    describe_host(context, id, &mut page);
+    for seen in context
         .cluster
         .verdict
         .active()
         .filter(|seen| seen.finding.hosts.contains(&id))
     {
         page.gap();
-        verdict::describe(scene, seen, &mut page);
+        verdict::describe(context, seen, &mut page);
     }
-    list_ports(scene, id, &mut page);
-    list_sensors(scene, host, &mut page);
+    list_ports(context, id, &mut page);
+    list_sensors(context, host, &mut page);
     page.draw("Ports and sensors", buffer)
 }
 
 /// The host's row and column of both heatmaps, each with its median.
-fn draw_strips(scene: &Scene, id: HostId, area: Rect, buffer: &mut Buffer) {
-    let (cluster, state) = (scene.cluster, scene.state);
-    let inner = scene.panel(
-        scene.names.of(id),
+fn draw_strips(context: &ViewContext, id: HostId, area: Rect, buffer: &mut Buffer) {
+    let (cluster, state) = (context.cluster, context.state);
+    let inner = context.panel(
+        context.names.of(id),
         "its row and column, with their medians",
         area,
         buffer,
@@ -64,7 +64,7 @@ fn draw_strips(scene: &Scene, id: HostId, area: Rect, buffer: &mut Buffer) {
     let graders = [Measure::Rate, Measure::P50].map(|measure| {
         (
             measure,
-            Grader::new(cluster, scene.now, measure, state.rail),
+            Grader::new(cluster, context.now, measure, state.rail),
         )
     });
     let strips = [
@@ -101,7 +101,7 @@ fn draw_strips(scene: &Scene, id: HostId, area: Rect, buffer: &mut Buffer) {
             Constraint::Fill(1),
         ];
         let [name, value, strip] = Layout::horizontal(widths).spacing(1).areas(line);
-        scene.faint(label).render(name, buffer);
+        context.faint(label).render(name, buffer);
         median.unwrap_or_default().render(value, buffer);
         let blocks = cells.chunks(cells.len().div_ceil(strip.width.max(1).into()).max(1));
         let width = (usize::from(strip.width) / blocks.len().max(1)).clamp(1, 4);
@@ -114,18 +114,18 @@ fn draw_strips(scene: &Scene, id: HostId, area: Rect, buffer: &mut Buffer) {
                 1
             };
             for x in (x..).take(face) {
-                heatmap::paint(scene.theme, worst.grade, &mut buffer[(x, strip.y)]);
+                heatmap::paint(context.theme, worst.grade, &mut buffer[(x, strip.y)]);
             }
         }
     }
 }
 
-fn draw_charts(scene: &Scene, host: &Host, area: Rect, buffer: &mut Buffer) {
+fn draw_charts(context: &ViewContext, host: &Host, area: Rect, buffer: &mut Buffer) {
     let [top, bottom] = Layout::vertical([Constraint::Fill(1); 2]).areas(area);
     let point = |watts: &Option<Watts>| Some(((*watts)?.0, Heat::TYPICAL));
     let points = host.power.history.iter().map(point).collect_vec();
     chart::history(
-        scene,
+        context,
         "Power",
         &points,
         |top| Watts(top).to_string(),
@@ -133,7 +133,7 @@ fn draw_charts(scene: &Scene, host: &Host, area: Rect, buffer: &mut Buffer) {
         buffer,
     );
 
-    let cluster = scene.cluster;
+    let cluster = context.cluster;
     let first_rail = cluster.rail_ids().next();
     let scale =
         first_rail.and_then(|rail| Scale::of(cluster, rail, Measure::P50, LinkSpeed::default()));
@@ -143,12 +143,12 @@ fn draw_charts(scene: &Scene, host: &Host, area: Rect, buffer: &mut Buffer) {
         })
     };
     let range = chart::range([&host.round_trips].into_iter());
-    chart::histogram(scene, &host.round_trips, range, heat, bottom, buffer);
+    chart::histogram(context, &host.round_trips, range, heat, bottom, buffer);
 }
 
-fn describe_host(scene: &Scene, id: HostId, page: &mut Page) {
-    let host = &scene.cluster[id];
-    if let Some(status) = cursor_line::host_status(scene, id) {
+fn describe_host(context: &ViewContext, id: HostId, page: &mut TextPanel) {
+    let host = &context.cluster[id];
+    if let Some(status) = cursor_line::host_status(context, id) {
         page.field("state", &status.content, status.style);
     }
     let rack = host.spec.rack.as_ref().map(|rack| format!("rack {rack}"));
@@ -168,8 +168,8 @@ fn describe_host(scene: &Scene, id: HostId, page: &mut Page) {
     );
 }
 
-fn list_ports(scene: &Scene, id: HostId, page: &mut Page) {
-    let cluster = scene.cluster;
+fn list_ports(context: &ViewContext, id: HostId, page: &mut TextPanel) {
+    let cluster = context.cluster;
     let attachments = || {
         cluster
             .rails
@@ -189,12 +189,12 @@ fn list_ports(scene: &Scene, id: HostId, page: &mut Page) {
         if place == 0 {
             page.heading("Ports");
         }
-        describe_port(scene, port, is_probed(port), page);
+        describe_port(context, port, is_probed(port), page);
     }
 }
 
-fn describe_port(scene: &Scene, port: &Port, is_probed: bool, page: &mut Page) {
-    let (facts, theme) = (&port.facts, scene.theme);
+fn describe_port(context: &ViewContext, port: &Port, is_probed: bool, page: &mut TextPanel) {
+    let (facts, theme) = (&port.facts, context.theme);
     let link = [
         Some(if facts.link.up { "up" } else { "down" }.to_owned()),
         facts.link.speed.map(|speed| speed.to_string()),
@@ -230,7 +230,7 @@ fn describe_port(scene: &Scene, port: &Port, is_probed: bool, page: &mut Page) {
         let text = format!(
             "{}, the last {} ago",
             port.outages.flaps,
-            span(scene.now.since(last))
+            span(context.now.since(last))
         );
         page.field("  flaps", &text, Style::new().fg(theme.bad));
     }
@@ -247,7 +247,7 @@ fn describe_port(scene: &Scene, port: &Port, is_probed: bool, page: &mut Page) {
         let risen = counters.iter().filter_map(|history| {
             let (risen, ago) = (
                 grouped(history.risen),
-                span(scene.now.since(history.last_rise?)),
+                span(context.now.since(history.last_rise?)),
             );
             Some(format!("{} +{risen} ({ago} ago)", history.counter))
         });
@@ -265,12 +265,12 @@ fn describe_port(scene: &Scene, port: &Port, is_probed: bool, page: &mut Page) {
     }
 }
 
-fn list_sensors(scene: &Scene, host: &Host, page: &mut Page) {
+fn list_sensors(context: &ViewContext, host: &Host, page: &mut TextPanel) {
     let Some(sample) = &host.power.latest else {
         return;
     };
-    let (plain, faint) = (Style::new(), Style::new().fg(scene.theme.faint));
-    let draw = |label: &str, draw: &Draw, page: &mut Page| match draw {
+    let (plain, faint) = (Style::new(), Style::new().fg(context.theme.faint));
+    let draw = |label: &str, draw: &Draw, page: &mut TextPanel| match draw {
         Draw::Known { watts, scope } => page.field(label, &format!("{watts} ({scope})"), plain),
         Draw::Pending => page.field(label, "no reading yet", faint),
         Draw::Unknown(reason) => page.field(label, reason, faint),
@@ -293,7 +293,7 @@ fn list_sensors(scene: &Scene, host: &Host, page: &mut Page) {
             GpuState::Idle => (Some("idle"), plain),
             GpuState::Computing => (Some("computing"), plain),
             GpuState::Suspended => (Some("asleep"), faint),
-            GpuState::Lost => (Some("lost"), plain.fg(scene.theme.bad)),
+            GpuState::Lost => (Some("lost"), plain.fg(context.theme.bad)),
         };
         let parts = [
             gpu.watts.map(|watts| watts.to_string()),

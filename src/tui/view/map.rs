@@ -8,9 +8,9 @@ use ratatui::widgets::Widget;
 use super::log;
 use crate::model::LogTopic;
 use crate::tui::Audience;
+use crate::tui::context::ViewContext;
 use crate::tui::layout::MapLayout;
 use crate::tui::panel::{cursor_line, heatmap, labels, legend, notices, power};
-use crate::tui::scene::Scene;
 use crate::tui::state::Panel;
 
 /// From this height on, the notices can spare two lines for a border.
@@ -18,30 +18,30 @@ const FRAMED_HEIGHT: u16 = 6;
 /// From this width on, the latest events stand beside them.
 const TWO_PANELS_WIDTH: u16 = 150;
 
-pub fn draw(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
+pub fn draw(context: &ViewContext, layout: &MapLayout, buffer: &mut Buffer) {
     for &placed in &layout.panels {
         match placed.panel {
-            Panel::Map(metric) => heatmap::draw(scene, layout, placed, metric, buffer),
-            Panel::Power => power::draw(scene, layout, placed, buffer),
+            Panel::Map(metric) => heatmap::draw(context, layout, placed, metric, buffer),
+            Panel::Power => power::draw(context, layout, placed, buffer),
         }
     }
-    labels::draw_senders(scene, layout, buffer);
-    cursor_line::draw(scene, layout.cursor_line, buffer);
+    labels::draw_senders(context, layout, buffer);
+    cursor_line::draw(context, layout.cursor_line, buffer);
 
     let mut room = layout.notices.inner(Margin::new(1, 0));
     if layout.notices.height >= FRAMED_HEIGHT {
-        room = draw_frames(scene, layout.notices, buffer);
+        room = draw_frames(context, layout.notices, buffer);
     }
     let used = notices::draw(
-        scene,
-        power::explanation(scene, layout).is_none(),
+        context,
+        power::explanation(context, layout).is_none(),
         room,
         buffer,
     );
     // On the frame's last line, or else on one that the notices have left free.
-    if scene.audience == Audience::Operator && used < layout.notices.height.into() {
+    if context.audience == Audience::Operator && used < layout.notices.height.into() {
         let y = layout.notices.bottom() - 1;
-        legend::states(scene, room.width).right_aligned().render(
+        legend::states(context, room.width).right_aligned().render(
             Rect {
                 y,
                 height: 1,
@@ -53,13 +53,13 @@ pub fn draw(scene: &Scene, layout: &MapLayout, buffer: &mut Buffer) {
 }
 
 /// Gives the room for the notices.
-fn draw_frames(scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Rect {
+fn draw_frames(context: &ViewContext, mut area: Rect, buffer: &mut Buffer) -> Rect {
     if area.width >= TWO_PANELS_WIDTH {
         let [left, right] =
             Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)]).areas(area);
-        let inner = scene.panel("Events", "UTC", right, buffer);
+        let inner = context.panel("Events", "UTC", right, buffer);
         // A finding leaves the main view when it clears, and so must the news of it.
-        let latest = scene
+        let latest = context
             .cluster
             .log
             .iter()
@@ -67,9 +67,9 @@ fn draw_frames(scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Rect {
             .filter(|entry| entry.topic == LogTopic::Info);
         let lines = latest
             .take(inner.height.into())
-            .flat_map(|entry| log::notice(scene, entry).lines(inner.width, 2));
+            .flat_map(|entry| log::notice(context, entry).lines(inner.width, 2));
         Text::from_iter(lines).render(inner, buffer);
         area = left;
     }
-    scene.panel("Findings", "", area, buffer)
+    context.panel("Findings", "", area, buffer)
 }

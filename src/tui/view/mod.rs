@@ -4,26 +4,26 @@ mod help;
 mod host;
 mod log;
 mod map;
-mod page;
 mod pair;
+mod text_panel;
 mod verdict;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
+use super::context::ViewContext;
 use super::layout::MapLayout;
-use super::scene::Scene;
 use super::state::View;
 
 /// Draws the open view. Gives the lines that it has scrolled by, which stop at its end.
-pub fn draw(scene: &Scene, layout: &MapLayout, area: Rect, buffer: &mut Buffer) -> usize {
-    match scene.state.view {
-        View::Map => map::draw(scene, layout, buffer),
-        View::Pair(rail, pair) => pair::draw(scene, rail, pair, area, buffer),
-        View::Host(host) => return host::draw(scene, host, area, buffer),
-        View::Verdict => return verdict::draw(scene, area, buffer),
-        View::Log => return log::draw(scene, area, buffer),
-        View::Help => return help::draw(scene, area, buffer),
+pub fn draw(context: &ViewContext, layout: &MapLayout, area: Rect, buffer: &mut Buffer) -> usize {
+    match context.state.view {
+        View::Map => map::draw(context, layout, buffer),
+        View::Pair(rail, pair) => pair::draw(context, rail, pair, area, buffer),
+        View::Host(host) => return host::draw(context, host, area, buffer),
+        View::Verdict => return verdict::draw(context, area, buffer),
+        View::Log => return log::draw(context, area, buffer),
+        View::Help => return help::draw(context, area, buffer),
     }
     0
 }

@@ -12,21 +12,25 @@ use crate::model::grade::{self, Grade, Measure, Scale, Severity, State};
 use crate::model::{Cell, Pair, RailId, Trace};
 use crate::text::{counted, printable};
 use crate::tui::chart;
+use crate::tui::context::ViewContext;
 use crate::tui::panel::cursor_line;
-use crate::tui::scene::Scene;
+use crate::tui::text_fit::{join_fitting, wrap_indented};
 use crate::tui::theme::Heat;
-use crate::tui::words::{hang, join_fitting};
 use crate::units::Nanos;
 
-pub fn draw(scene: &Scene, rail: RailId, pair: Pair, area: Rect, buffer: &mut Buffer) {
-    let inspection = scene.cluster.inspection.as_ref();
+pub fn draw(context: &ViewContext, rail: RailId, pair: Pair, area: Rect, buffer: &mut Buffer) {
+    let inspection = context.cluster.inspection.as_ref();
     let inspection = inspection.filter(|open| (open.rail, open.pair) == (rail, pair));
     let blank = Trace::default();
     let traces = inspection.map_or([&blank; 2], |open| [&open.forward, &open.backward]);
     let range = chart::range(traces.iter().map(|trace| &trace.round_trips));
 
     let halves: [Rect; 2] = Layout::horizontal([Constraint::Fill(1); 2]).areas(area);
-    let ways = [pair, pair.reversed()].map(|pair| OneWay { scene, rail, pair });
+    let ways = [pair, pair.reversed()].map(|pair| OneWay {
+        context,
+        rail,
+        pair,
+    });
     let figures = ways
         .each_ref()
         .map(|way| way.figures(halves[1].width.saturating_sub(4)));
@@ -42,11 +46,11 @@ pub fn draw(scene: &Scene, rail: RailId, pair: Pair, area: Rect, buffer: &mut Bu
         let title = way
             .pair
             .hosts()
-            .map(|host| scene.names.of(host))
+            .map(|host| context.names.of(host))
             .join(" → ");
-        Text::from(figures).render(scene.panel(&title, &way.ports(), top, buffer), buffer);
+        Text::from(figures).render(context.panel(&title, &way.ports(), top, buffer), buffer);
         let heat = |time: Nanos| way.heat(Measure::P50, time.0 as f64);
-        chart::histogram(scene, &trace.round_trips, range, heat, histogram, buffer);
+        chart::histogram(context, &trace.round_trips, range, heat, histogram, buffer);
         way.history(
             Measure::P50,
             trace.p50s.iter().map(|(_, time)| time.0),
@@ -64,26 +68,26 @@ pub fn draw(scene: &Scene, rail: RailId, pair: Pair, area: Rect, buffer: &mut Bu
 
 /// One direction of the pair.
 struct OneWay<'a> {
-    scene: &'a Scene<'a>,
+    context: &'a ViewContext<'a>,
     rail: RailId,
     pair: Pair,
 }
 
 impl OneWay<'_> {
     fn ports(&self) -> String {
-        let ends = self.scene.cluster[self.rail].layout.ends(self.pair);
+        let ends = self.context.cluster[self.rail].layout.ends(self.pair);
         let ports = ends.map(|(near, far)| format!("{} → {}", near.port, far.port));
         printable(&ports.unwrap_or_default()).into_owned()
     }
 
     fn scale(&self, measure: Measure) -> Option<Scale> {
-        let cluster = self.scene.cluster;
+        let cluster = self.context.cluster;
         let speed = LinkSpeed::of_pair(cluster, self.rail, self.pair);
         Scale::of(cluster, self.rail, measure, speed)
     }
 
     fn grade(&self, measure: Measure) -> Grade {
-        let Scene { cluster, now, .. } = *self.scene;
+        let ViewContext { cluster, now, .. } = *self.context;
         grade::of_pair(cluster, now, measure, self.rail, self.pair)
     }
 
@@ -103,7 +107,7 @@ impl OneWay<'_> {
         let point = |figure| Some((figure as f64, self.heat(measure, figure as f64)));
         let points = figures.map(point).collect_vec();
         chart::history(
-            self.scene,
+            self.context,
             &measure.to_string(),
             &points,
             |top| measure.format(top),
@@ -113,17 +117,17 @@ impl OneWay<'_> {
     }
 
     fn figures(&self, width: u16) -> Vec<Line<'static>> {
-        let scene = self.scene;
+        let context = self.context;
         let mut lines = Vec::new();
         let (latency, rate) = (self.grade(Measure::P50), self.grade(Measure::Rate));
         let shown = match latency {
             Grade::State(state) if state.is_fault() => latency,
             _ => rate,
         };
-        if let Some(status) = cursor_line::pair_status(scene, self.rail, self.pair, Some(shown)) {
-            lines = hang("".into(), &status.content, status.style, width, 3);
+        if let Some(status) = cursor_line::pair_status(context, self.rail, self.pair, Some(shown)) {
+            lines = wrap_indented("".into(), &status.content, status.style, width, 3);
         }
-        let Some(cell) = scene.cluster[self.rail].matrix.get(self.pair) else {
+        let Some(cell) = context.cluster[self.rail].matrix.get(self.pair) else {
             return lines;
         };
         let measures = [
@@ -145,10 +149,10 @@ impl OneWay<'_> {
             .and_then(|latency| latency.largest_packet())
         {
             let text = format!("path MTU is {size}");
-            lines.extend(hang(
+            lines.extend(wrap_indented(
                 "".into(),
                 &text,
-                Style::new().fg(scene.theme.bad),
+                Style::new().fg(context.theme.bad),
                 width,
                 2,
             ));
@@ -158,7 +162,7 @@ impl OneWay<'_> {
 
     /// A figure, and as much as fits of what it takes to judge it.
     fn figure(&self, measure: Measure, cell: &Cell, width: u16) -> Option<Line<'static>> {
-        let (scene, cluster) = (self.scene, self.scene.cluster);
+        let (context, cluster) = (self.context, self.context.cluster);
         let figure = measure.figure(cluster, &cluster[self.rail], self.pair, cell)?;
         let bandwidth = cell
             .bandwidth
@@ -168,9 +172,9 @@ impl OneWay<'_> {
         let is_bad =
             matches!(self.grade(measure), Grade::Figure(severity) if !severity.is_normal());
         let color = if is_bad {
-            scene.theme.bad
+            context.theme.bad
         } else {
-            scene.theme.text
+            context.theme.text
         };
         let label = match measure {
             Measure::Rate => "rate",
@@ -181,14 +185,14 @@ impl OneWay<'_> {
         };
         let value = format!("{:<8}", measure.format(figure)).bold().fg(color);
         let mut parts: Vec<(u8, Line)> =
-            vec![(0, vec![scene.faint(format!("{label:<4} ")), value].into())];
+            vec![(0, vec![context.faint(format!("{label:<4} ")), value].into())];
         let mut add =
             |rank, span: Option<Span<'static>>| parts.extend(span.map(|span| (rank, span.into())));
-        let faint = |text: String| scene.faint(text);
+        let faint = |text: String| context.faint(text);
         if let Measure::Rate | Measure::P50 = measure {
             add(
                 1,
-                cpu_bound.then(|| State::CpuBound.to_string().fg(scene.theme.good)),
+                cpu_bound.then(|| State::CpuBound.to_string().fg(context.theme.good)),
             );
             let expected = match measure {
                 Measure::Rate => cursor_line::expected_rate(cluster, self.rail, self.pair),
@@ -199,7 +203,7 @@ impl OneWay<'_> {
             add(2, expected.map(faint));
             add(
                 3,
-                cursor_line::age(scene, self.rail, cell, measure.metric()),
+                cursor_line::age(context, self.rail, cell, measure.metric()),
             );
         }
         if let Some(bandwidth) = bandwidth {

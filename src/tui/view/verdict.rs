@@ -5,21 +5,21 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 
-use super::page::Page;
+use super::text_panel::TextPanel;
 use crate::model::Seen;
 use crate::text::{counted, printable};
+use crate::tui::context::ViewContext;
 use crate::tui::panel::notices::{self, Notice};
-use crate::tui::scene::Scene;
 
 /// The ports of one finding that are listed; the report has them all.
 const MOST_PORTS: usize = 8;
 
-pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) -> usize {
-    let verdict = &scene.cluster.verdict;
-    let mut page = Page::new(scene, area);
+pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) -> usize {
+    let verdict = &context.cluster.verdict;
+    let mut page = TextPanel::new(context, area);
     let (active, cleared): (Vec<_>, Vec<_>) =
         verdict.findings.iter().partition(|seen| seen.is_active());
-    let incomplete = scene.cluster.why_incomplete();
+    let incomplete = context.cluster.why_incomplete();
     if active.is_empty() {
         page.line(match incomplete.is_empty() {
             true => "No findings at present.",
@@ -28,47 +28,50 @@ pub fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) -> usize {
     }
     for seen in active {
         page.gap();
-        describe(scene, seen, &mut page);
+        describe(context, seen, &mut page);
     }
     let reasons = incomplete.iter();
-    let reasons = reasons.map(|reason| notices::describe_incomplete(scene, reason));
+    let reasons = reasons.map(|reason| notices::describe_incomplete(context, reason));
     page.list("Incomplete", reasons.collect());
-    page.list("Down", notices::unblamed_down(scene));
+    page.list("Down", notices::unblamed_down(context));
     let past = |seen: &&Seen| {
         format!(
             "{} ({})",
-            notices::summary(scene, &seen.finding),
-            times(scene, seen)
+            notices::summary(context, &seen.finding),
+            times(context, seen)
         )
     };
     page.list("Cleared", cleared.iter().map(past).collect());
 
-    let notes = notices::input_notes(scene).chain(notices::shown(scene, &verdict.notes));
+    let notes = notices::input_notes(context).chain(notices::shown(context, &verdict.notes));
     page.list(
         "Notes",
-        notes.chain(notices::missing_watts(scene)).collect(),
+        notes.chain(notices::missing_watts(context)).collect(),
     );
-    page.list("Not tested", notices::not_tested(scene));
-    let layouts = scene.cluster.rails.iter().map(|rail| &rail.layout);
-    let rails = layouts.map(|rail| {
-        printable(&format!("{rail} over {}: {}", rail.transport, rail.reason)).into_owned()
-    });
+    page.list("Not tested", notices::not_tested(context));
+    let layouts = context.cluster.rails.iter().map(|rail| &rail.layout);
+    let by_reason = layouts.chunk_by(|rail| (rail.transport, &rail.reason));
+    let rails = by_reason
+        .into_iter()
+        .map(|((transport, reason), mut rails)| {
+            printable(&format!("{} over {transport}: {reason}", rails.join(", "))).into_owned()
+        });
     page.list("Probed", rails.collect());
     page.draw("Verdict", buffer)
 }
 
-pub fn describe(scene: &Scene, seen: &Seen, page: &mut Page) {
+pub fn describe(context: &ViewContext, seen: &Seen, page: &mut TextPanel) {
     let finding = &seen.finding;
-    let summary = notices::summary(scene, finding);
+    let summary = notices::summary(context, finding);
     page.notice(&Notice::new(
-        "▲ ".fg(scene.theme.bad),
+        "▲ ".fg(context.theme.bad),
         summary,
         Style::new().bold(),
     ));
     let plain = Style::new();
     page.field(
         "  kind",
-        &format!("{}, {}", finding.kind, times(scene, seen)),
+        &format!("{}, {}", finding.kind, times(context, seen)),
         plain,
     );
     for port in finding.ports.iter().take(MOST_PORTS) {
@@ -78,7 +81,11 @@ pub fn describe(scene: &Scene, seen: &Seen, page: &mut Page) {
             .join("  ");
         page.field(
             "  port",
-            &format!("{} {}  {details}", scene.cluster.name(port.host), port.name),
+            &format!(
+                "{} {}  {details}",
+                context.cluster.name(port.host),
+                port.name
+            ),
             plain,
         );
     }
@@ -90,13 +97,13 @@ pub fn describe(scene: &Scene, seen: &Seen, page: &mut Page) {
         );
     }
     page.field("  evidence", &finding.evidence.join("; "), plain);
-    page.field("  advice", &finding.advice, plain.fg(scene.theme.accent));
+    page.field("  advice", &finding.advice, plain.fg(context.theme.accent));
 }
 
-fn times(scene: &Scene, seen: &Seen) -> String {
-    let first = scene.clock(seen.first_seen);
+fn times(context: &ViewContext, seen: &Seen) -> String {
+    let first = context.clock(seen.first_seen);
     let span = match seen.cleared {
-        Some(cleared) => format!("{first} to {} UTC", scene.clock(cleared)),
+        Some(cleared) => format!("{first} to {} UTC", context.clock(cleared)),
         None => format!("since {first} UTC"),
     };
     match seen.count {

@@ -14,7 +14,7 @@ use fabtop::model::{
 use fabtop::report::{self, Format, Output, Report, metrics};
 use fabtop::survey::{Action, Event, Mode, Survey, SurveyError, TICK};
 use fabtop::tui::theme::{Charset, Depth, Palette, Theme};
-use fabtop::tui::{Audience, Feed, Playback, Screen};
+use fabtop::tui::{Audience, Playback, Screen, Snapshot};
 use fabtop::units::{BitsPerSec, Bytes, Moment, Nanos, Share, Watts};
 use fabtop::wire::facts::{HostFacts, Link, PortFacts};
 use fabtop::wire::ports::{PortSample, PortsSample, Traffic};
@@ -310,7 +310,7 @@ fn a_passive_run_with_refused_counters_has_no_verdict() {
 fn draw_every_view(cluster: &Cluster, now: Moment, audience: Audience) {
     let theme = Theme::new(&Palette::default(), Depth::Full, Charset::Unicode);
     let mut screen = Screen::new(cluster, theme, audience, Vec::new());
-    let feed = Feed {
+    let snapshot = Snapshot {
         cluster,
         now,
         playback: Playback::Live { recording: false },
@@ -319,9 +319,9 @@ fn draw_every_view(cluster: &Cluster, now: Moment, audience: Audience) {
     let keys = "mmni".chars().map(KeyCode::Char);
     let views = [KeyCode::Right, KeyCode::Esc, KeyCode::Enter, KeyCode::Esc];
     for key in keys.chain(views).chain("ve".chars().map(KeyCode::Char)) {
-        screen.handle(&crossterm::event::Event::Key(key.into()), feed);
+        screen.handle(&crossterm::event::Event::Key(key.into()), snapshot);
         let mut buffer = Buffer::empty(Rect::new(0, 0, 120, 40));
-        screen.draw(feed, Duration::ZERO, &mut buffer);
+        screen.draw(snapshot, Duration::ZERO, &mut buffer);
     }
 }
 

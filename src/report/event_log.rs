@@ -7,13 +7,13 @@ use crate::text::printable;
 
 /// Follows a cluster's log.
 #[derive(Default)]
-pub struct Journal {
+pub struct EventLog {
     last_printed: Option<LogEntry>,
 }
 
-impl Journal {
+impl EventLog {
     /// A line for each entry since the last call.
-    pub fn news(&mut self, cluster: &Cluster) -> Vec<String> {
+    pub fn new_lines(&mut self, cluster: &Cluster) -> Vec<String> {
         let log = &cluster.log;
         let printed = log
             .iter()
@@ -35,7 +35,7 @@ impl Journal {
 }
 
 /// Like `eprintln!`, but a burn-in outlives a terminal that has gone.
-pub fn say(line: &str) {
+pub fn print_stderr(line: &str) {
     writeln!(io::stderr(), "{line}").ok();
 }
 
@@ -47,7 +47,7 @@ mod tests {
 
     #[test]
     fn each_entry_is_printed_once_also_after_the_log_has_wrapped() {
-        let (mut cluster, mut journal) = (sample::empty(2), Journal::default());
+        let (mut cluster, mut event_log) = (sample::empty(2), EventLog::default());
         for second in 0..1100 {
             for (topic, text) in [(LogTopic::Found, "a\x1b"), (LogTopic::Cleared, "a")] {
                 let text = text.into();
@@ -55,10 +55,10 @@ mod tests {
             }
             let time = crate::report::timestamp(cluster.wall_time(seconds(second)));
             assert_eq!(
-                journal.news(&cluster),
+                event_log.new_lines(&cluster),
                 [format!("{time} found: a?"), format!("{time} cleared: a")]
             );
-            assert!(journal.news(&cluster).is_empty());
+            assert!(event_log.new_lines(&cluster).is_empty());
         }
     }
 }

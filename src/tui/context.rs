@@ -10,14 +10,14 @@ use super::Audience;
 use super::grid::Grids;
 use super::names::Names;
 use super::state::State;
+use super::text_fit::first_fitting;
 use super::theme::Theme;
-use super::words::first_fitting;
 use crate::model::{Cluster, Kind};
 use crate::units::Moment;
 
 /// What there is to show at one moment.
 #[derive(Clone, Copy)]
-pub struct Feed<'a> {
+pub struct Snapshot<'a> {
     pub cluster: &'a Cluster,
     pub now: Moment,
     pub playback: Playback,
@@ -30,7 +30,7 @@ pub enum Playback {
     Replay { length: Moment, speed: f64 },
 }
 
-pub struct Scene<'a> {
+pub struct ViewContext<'a> {
     pub cluster: &'a Cluster,
     pub now: Moment,
     pub playback: Playback,
@@ -55,7 +55,7 @@ pub fn culprits(cluster: &Cluster) -> Vec<Option<Kind>> {
     kinds
 }
 
-impl Scene<'_> {
+impl ViewContext<'_> {
     /// The time of day, in UTC.
     pub fn clock(&self, moment: Moment) -> String {
         let stamp = humantime::format_rfc3339_seconds(self.cluster.wall_time(moment)).to_string();

@@ -39,7 +39,7 @@ pub fn cut_start(text: &str, width: usize) -> String {
 }
 
 /// `text` behind `lead`, on at most `most` lines, of which the later ones are indented to match.
-pub fn hang(
+pub fn wrap_indented(
     lead: Span<'static>,
     text: &str,
     style: Style,
@@ -114,7 +114,7 @@ mod tests {
     use super::*;
 
     fn hung(text: &str, most: usize) -> Vec<String> {
-        let lines = hang("- ".into(), text, Style::new(), 12, most);
+        let lines = wrap_indented("- ".into(), text, Style::new(), 12, most);
         lines.iter().map(Line::to_string).collect()
     }
 

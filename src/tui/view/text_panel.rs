@@ -7,19 +7,19 @@ use ratatui::text::{Line, Text};
 use ratatui::widgets::Widget;
 
 use crate::text::printable;
+use crate::tui::context::ViewContext;
 use crate::tui::panel::notices::Notice;
-use crate::tui::scene::Scene;
 
-pub struct Page<'a> {
-    scene: &'a Scene<'a>,
+pub struct TextPanel<'a> {
+    context: &'a ViewContext<'a>,
     area: Rect,
     lines: Vec<Line<'static>>,
 }
 
-impl<'a> Page<'a> {
-    pub fn new(scene: &'a Scene<'a>, area: Rect) -> Self {
+impl<'a> TextPanel<'a> {
+    pub fn new(context: &'a ViewContext<'a>, area: Rect) -> Self {
         Self {
-            scene,
+            context,
             area,
             lines: Vec::new(),
         }
@@ -42,7 +42,7 @@ impl<'a> Page<'a> {
 
     pub fn heading(&mut self, text: &'static str) {
         self.gap();
-        self.line(text.bold().fg(self.scene.theme.accent));
+        self.line(text.bold().fg(self.context.theme.accent));
     }
 
     pub fn notice(&mut self, notice: &Notice) {
@@ -52,7 +52,7 @@ impl<'a> Page<'a> {
     /// `text` beside a faint label.
     pub fn field(&mut self, label: &str, text: &str, style: Style) {
         let label = self
-            .scene
+            .context
             .faint(format!("{:<10} ", printable(label).into_owned()));
         self.notice(&Notice::new(label, printable(text).into_owned(), style));
     }
@@ -63,7 +63,7 @@ impl<'a> Page<'a> {
             self.heading(heading);
         }
         for item in items {
-            self.notice(&Notice::new(self.scene.faint("· "), item, Style::new()));
+            self.notice(&Notice::new(self.context.faint("· "), item, Style::new()));
         }
     }
 
@@ -73,10 +73,10 @@ impl<'a> Page<'a> {
             usize::from(self.area.height.saturating_sub(2)),
             self.lines.len(),
         );
-        let scroll = self.scene.state.scroll.min(all.saturating_sub(room));
+        let scroll = self.context.state.scroll.min(all.saturating_sub(room));
         let place = (all > room).then(|| format!("↑↓ {}-{} of {all}", scroll + 1, scroll + room));
         let inner = self
-            .scene
+            .context
             .panel(title, &place.unwrap_or_default(), self.area, buffer);
         Text::from_iter(self.lines.into_iter().skip(scroll).take(room)).render(inner, buffer);
         scroll
