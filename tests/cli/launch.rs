@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -70,6 +71,16 @@ fn an_exec_command_that_is_missing_or_keeps_stdin_says_so() {
         let (code, _, errors) = check_through(&home(), exec, "a,b");
         assert!(code == 2 && errors.contains(expected), "{exec}: {errors}");
     }
+}
+
+#[test]
+fn a_host_without_a_usable_dd_still_gets_the_agent() {
+    let home = home();
+    symlink("/bin/false", home.path().join("dd")).unwrap();
+    let exec = format!("env HOST=%h 'PATH={}'", home.path().display());
+    let (_, report, errors) = check_through(&home, &exec, "a");
+    let report: Value = serde_json::from_str(&report).expect(&errors);
+    assert_eq!(report["hosts"][0]["state"], "up", "{report:#}");
 }
 
 #[test]
