@@ -7,7 +7,7 @@ use color_eyre::{Report, Result};
 use tokio::time::{Instant, sleep_until};
 
 use super::config::Config;
-use crate::launch::{Fleet, Stay};
+use crate::launch::{Fleet, RunKind};
 use crate::model::settings::Settings;
 use crate::model::{Change, Cluster, HostEvent, HostId, Note, Sentence, Topic, sentence};
 use crate::recording::Recorder;
@@ -44,7 +44,7 @@ struct Recording {
 
 impl Driver {
     /// Begins to log in to the hosts, and to record if that was asked for.
-    pub fn start(config: &Config, mode: Mode, run_kind: Stay) -> Result<Self> {
+    pub fn start(config: &Config, mode: Mode, run_kind: RunKind) -> Result<Self> {
         if let Some(path) = &config.record {
             Recorder::check_path(path)?;
         }

@@ -5,7 +5,7 @@ use color_eyre::Result;
 use super::Exit;
 use super::config::{self, Config};
 use super::driver::Driver;
-use crate::launch::Stay;
+use crate::launch::RunKind;
 use crate::model::{Cluster, Pair, RailId};
 use crate::survey::{Mode, Request};
 use crate::tui::session::{self, Source};
@@ -18,7 +18,7 @@ pub async fn run(config: Config) -> Result<Exit> {
         &config.screen,
         "use `fabtop check` for a verdict as text or JSON",
     )?;
-    let driver = Driver::start(&config, Mode::Watch(None), Stay::Watch)?;
+    let driver = Driver::start(&config, Mode::Watch(None), RunKind::Watch)?;
     watch(driver, appearance, config.notes).await
 }
 

@@ -8,7 +8,6 @@ use color_eyre::eyre::{WrapErr, bail, eyre};
 use color_eyre::{Result, Section};
 use itertools::Itertools;
 use serde::Deserialize;
-use serde::de::value::{Error as ValueError, StrDeserializer};
 
 use crate::hostlist;
 use crate::input::file::read_text;
@@ -167,7 +166,7 @@ impl OldFinding {
     fn affects(&self, pair: &OldPair) -> bool {
         let names = |host: &str| self.hosts.is_empty() || self.hosts.contains(host);
         let (sends, receives) = (names(&pair.from), names(&pair.to));
-        let kind = Kind::deserialize(StrDeserializer::<ValueError>::new(&self.kind));
+        let kind = self.kind.parse::<Kind>();
         let is_on_path = match (kind, self.direction) {
             (Ok(Kind::Unreachable | Kind::GpuLost | Kind::IdlePower | Kind::Untested), _) => false,
             (Ok(Kind::SlowLink), _) => sends && receives,

@@ -29,18 +29,18 @@ pub(super) fn read(
         } else {
             (entry, HostSpec::default())
         };
-        let blame = |bad| entry.blame(bad);
+        let locate = |bad| entry.locate(bad);
         let mut count = 0;
         for expression in names.items() {
             for mut host in expression.parse(&mut expand)? {
                 host.fill_in(&configured);
-                check_agreement(&host.spec, &all).map_err(blame)?;
-                all.insert(host).map_err(blame)?;
+                check_agreement(&host.spec, &all).map_err(locate)?;
+                all.insert(host).map_err(locate)?;
                 count += 1;
             }
         }
         if configured.address.is_some() && count > 1 {
-            return Err(blame(BadInput::new(
+            return Err(locate(BadInput::new(
                 format!("{count} hosts share one `address`"),
                 "give each of them an entry of its own",
             )));
@@ -61,11 +61,11 @@ fn details(entry: Node<'_>) -> Result<(Node<'_>, HostSpec), BadInput> {
             "port" => configured.port = Some(value.parse(parse_port)?),
             "address" => configured.address = Some(value.parse(check_address)?),
             "expect_bandwidth" => configured.expect_bandwidth = Some(value.parse(quantity::rate)?),
-            other => return Err(field.key.blame(BadInput::unknown("key", other, KEYS))),
+            other => return Err(field.key.locate(BadInput::unknown("key", other, KEYS))),
         }
     }
     let nameless = || BadInput::new("the entry has no `names`", "add `names: n[1-4]` to it");
-    Ok((names.ok_or_else(|| entry.blame(nameless()))?, configured))
+    Ok((names.ok_or_else(|| entry.locate(nameless()))?, configured))
 }
 
 fn check_rack(name: &str) -> Result<String, BadInput> {

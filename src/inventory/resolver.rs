@@ -72,7 +72,7 @@ impl Resolver {
             hosts.iter().for_each(|host| self.groups.add_to_rack(host));
             self.file_hosts
                 .add(hosts)
-                .map_err(|bad| listed.blame(bad))?;
+                .map_err(|bad| listed.locate(bad))?;
         }
         Ok(())
     }
@@ -260,5 +260,5 @@ fn top_level(root: Node<'_>) -> Result<Vec<Entry<'_>>, BadInput> {
         return root.entries();
     }
     let remedy = "put a line `hosts:` above a YAML list, and a space after each key's colon";
-    Err(root.blame(BadInput::new("the YAML has no keys", remedy)))
+    Err(root.locate(BadInput::new("the YAML has no keys", remedy)))
 }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::bootstrap::BootstrapAction;
 use super::starter::{LaunchTarget, Starter};
 use super::supervisor::{EventSender, Supervisor};
-use super::{Options, Stay};
+use super::{Options, RunKind};
 use crate::model::{HostEvent, HostId, HostSpec};
 use crate::wire::{Command, Hello, Token};
 
@@ -37,7 +37,7 @@ struct HostHandle {
 
 impl Fleet {
     /// Starts the logins, and returns at once. With `--ask-pass`, prompts for the password first.
-    pub fn start(hosts: &[HostSpec], options: &Options, run_kind: Stay) -> Result<Self> {
+    pub fn start(hosts: &[HostSpec], options: &Options, run_kind: RunKind) -> Result<Self> {
         let mut workers = Workers::new()?;
         let starter = Arc::new(Starter::new(options, BootstrapAction::Serve)?);
         let mut token = Token([0; 16]);
@@ -46,8 +46,8 @@ impl Fleet {
             token,
             ports: options.ports.clone(),
             sudo: options.sudo,
-            poll_briefly: run_kind == Stay::Service,
-            short_run: run_kind == Stay::Brief,
+            poll_briefly: run_kind == RunKind::Service,
+            short_run: run_kind == RunKind::OneShot,
         };
         let (sender, events) = mpsc::channel(EVENTS_PER_HOST * hosts.len().max(1));
         let supervise = |(id, spec): (HostId, &HostSpec)| {

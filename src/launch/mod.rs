@@ -65,9 +65,9 @@ impl Options {
 
 /// How long the run lasts, which decides whether failed hosts are retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stay {
+pub enum RunKind {
     /// A single check or study: a host that fails stays down.
-    Brief,
+    OneShot,
     /// The live screen or a burn-in: hosts that fail are retried.
     Watch,
     /// `fabtop serve`: hosts are retried, and the run may last for months.

@@ -150,7 +150,7 @@ async fn exec(
     context: &LaunchContext,
 ) -> Result<Channel, LaunchError> {
     const REMEDY: &str = "--exec must run its further arguments on the host and pass stdin on, as `kubectl exec -i %h --` does";
-    let name = host.dialled();
+    let name = host.ssh_target();
     let mut words = words.iter().map(|word| word.replace("%h", name));
     let program = words.next().unwrap_or_default();
     let mut command = Command::new(&program);

@@ -7,7 +7,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Stay;
+use super::RunKind;
 use super::channel::{Channel, Input, Output};
 use super::error::{LaunchError, Retry};
 use super::starter::{LaunchTarget, Starter};
@@ -26,7 +26,7 @@ pub struct Supervisor {
     pub starter: Arc<Starter>,
     pub target: LaunchTarget,
     pub hello: Hello,
-    pub run_kind: Stay,
+    pub run_kind: RunKind,
     pub commands: mpsc::UnboundedReceiver<Command>,
     pub events: EventSender,
 }
@@ -61,7 +61,7 @@ impl Supervisor {
             self.events
                 .send_if_changed(HostEvent::Down(failure.reason))
                 .await;
-            if self.run_kind == Stay::Brief || failure.retry == Retry::Never {
+            if self.run_kind == RunKind::OneShot || failure.retry == Retry::Never {
                 return;
             }
             if since.elapsed() > MAX_BACKOFF {

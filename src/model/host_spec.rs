@@ -54,7 +54,7 @@ impl HostSpec {
         }
     }
 
-    pub fn dialled(&self) -> &str {
+    pub fn ssh_target(&self) -> &str {
         self.address.as_ref().unwrap_or(&self.name)
     }
 }

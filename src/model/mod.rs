@@ -231,7 +231,7 @@ impl Cluster {
     }
 
     /// One of a pair's two ports that has no link.
-    fn down_port(&self, rail: RailId, pair: Pair) -> Option<(HostId, &str)> {
+    pub fn down_port(&self, rail: RailId, pair: Pair) -> Option<(HostId, &str)> {
         let (near, far) = self[rail].layout.ends(pair)?;
         let is_down = |&(host, name): &(HostId, &str)| {
             self[host]

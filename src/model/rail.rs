@@ -65,8 +65,11 @@ pub struct Layout {
     pub members: Vec<Member>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Transport {
     /// TCP for bandwidth, UDP for latency.
     #[default]
@@ -163,15 +166,6 @@ impl fmt::Display for Layout {
         } else {
             write!(f, "{} {}", self.port_name, self.network)
         }
-    }
-}
-
-impl fmt::Display for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Tcp => "TCP",
-            Self::Rdma => "RDMA",
-        })
     }
 }
 

@@ -197,7 +197,7 @@ pub fn slow_host() -> Seen {
             ..Finding::new(
                 Kind::SlowHost,
                 vec![SLOW_HOST],
-                "n3 sends at 48 Mb/s; its peers reach 191 Mb/s",
+                "n3 sends at 48 Mb/s, 75% below the expected 191 Mb/s",
                 "check the cable and the switch port of fab0",
             )
         },

@@ -111,6 +111,11 @@ impl Survey {
                 traffic,
             },
             Err(Failure::OverLimit) => Change::Traffic(traffic),
+            // The link went down under the probe, which says nothing more of the path.
+            Err(_) if self.cluster.down_port(rail, pair).is_some() => {
+                self.apply(Change::Traffic(traffic), now);
+                return self.record_skip(job, Some(Gap::NoCable), now);
+            }
             Err(failure) => Change::Missed {
                 rail,
                 pair,

@@ -399,7 +399,7 @@ fn a_missing_nic_is_found_by_its_slot_although_later_names_move_up() {
         facts
     });
     assert_eq!(findings(&cluster), ["link_missing n2"]);
-    assert_says(&cluster, "n2: no ib2,");
+    assert_says(&cluster, "n2: ib2 is missing");
     assert!(cluster.rails[7].layout.ports(HostId(1)).eq(["ib6"]));
 }
 

@@ -14,7 +14,7 @@ use self::stop::StopSignals;
 use super::config::Config;
 use super::driver::Driver;
 use super::{Exit, warn_incomplete};
-use crate::launch::Stay;
+use crate::launch::RunKind;
 use crate::report::{self, Format, Output, Report};
 use crate::survey::Mode;
 
@@ -22,8 +22,8 @@ pub async fn run(config: Config) -> Result<Exit> {
     report::prepare(&config.output)?;
 
     let (mode, run_kind) = match config.duration {
-        None => (Mode::Once, Stay::Brief),
-        Some(duration) => (Mode::Watch(Some(duration)), Stay::Watch),
+        None => (Mode::Once, RunKind::OneShot),
+        Some(duration) => (Mode::Watch(Some(duration)), RunKind::Watch),
     };
     let mut driver = Driver::start(&config, mode, run_kind)?;
     let progress = Progress::new(config.duration, config.output.ascii);

@@ -34,7 +34,9 @@ pub fn as_flags(
         }
         let Some(arg) = known.get(entry.name) else {
             let names = known.keys().map(String::as_str).chain(["ignore"]);
-            return Err(entry.key.blame(BadInput::unknown("key", entry.name, names)));
+            return Err(entry
+                .key
+                .locate(BadInput::unknown("key", entry.name, names)));
         };
         let is_read_later = HOST_KEYS.contains(&entry.name);
         let values = if is_read_later {
@@ -62,7 +64,7 @@ pub fn as_flags(
                 );
                 return Err(entry
                     .key
-                    .blame(BadInput::new(cause, "leave one of them out")));
+                    .locate(BadInput::new(cause, "leave one of them out")));
             }
         }
         if is_switch(arg) {
@@ -103,7 +105,7 @@ fn values(entry: Entry<'_>, arg: &Arg, file: &Path) -> Result<Vec<String>, BadIn
         let cause = format!("`{}` has no value", entry.name);
         return Err(entry
             .key
-            .blame(BadInput::new(cause, "give it one, or remove the line")));
+            .locate(BadInput::new(cause, "give it one, or remove the line")));
     }
     if is_switch(arg) {
         let on = entry
@@ -117,7 +119,7 @@ fn values(entry: Entry<'_>, arg: &Arg, file: &Path) -> Result<Vec<String>, BadIn
     };
     if nodes.len() > MAX_REPEATS {
         let cause = format!("`{}` has over {MAX_REPEATS} values", entry.name);
-        return Err(entry.key.blame(BadInput::new(cause, "list fewer")));
+        return Err(entry.key.locate(BadInput::new(cause, "list fewer")));
     }
     let value = |text: &str| {
         check(arg, text).map_err(|bad| bad.about(entry.name))?;

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use serde::Deserialize;
-use serde::de::IntoDeserializer;
-use serde::de::value::Error;
+use strum::VariantNames;
 
 use crate::input::BadInput;
 use crate::input::yaml::Node;
@@ -31,7 +29,7 @@ pub fn rules(
                 }
                 "hosts" => ids = Some(ids_of(entry.value, &run, resolver)?),
                 other => {
-                    return Err(entry.key.blame(BadInput::unknown(
+                    return Err(entry.key.locate(BadInput::unknown(
                         "key",
                         other,
                         ["kind", "hosts"],
@@ -40,7 +38,7 @@ pub fn rules(
             }
         }
         if kinds.is_empty() || (kinds == [None] && ids.is_none()) {
-            return Err(item.blame(BadInput::new(
+            return Err(item.locate(BadInput::new(
                 "the rule names no kind of finding",
                 "write it as in {kind: idle_power, hosts: node07}",
             )));
@@ -73,12 +71,6 @@ fn ids_of(
 }
 
 fn kind(name: &str) -> Result<Kind, BadInput> {
-    Kind::deserialize(name.into_deserializer()).map_err(|error: Error| {
-        // serde lists the names that it knows, each in backticks.
-        let message = error.to_string();
-        let known = message
-            .rsplit_once("expected")
-            .map_or("", |(_, known)| known);
-        BadInput::unknown("kind of finding", name, known.split('`').skip(1).step_by(2))
-    })
+    let unknown = |_| BadInput::unknown("kind of finding", name, Kind::VARIANTS.iter().copied());
+    name.parse().map_err(unknown)
 }

@@ -160,12 +160,12 @@ fn a_hosts_variable_beats_its_groups_and_a_childs_its_parents() {
 #[test]
 fn hosts_that_differ_only_in_their_ports_get_names_of_their_own() {
     let hosts = config("fabtop check -w gw:1,gw:2,n1:3").hosts;
-    let dialled: Vec<_> = hosts
+    let ssh_target: Vec<_> = hosts
         .iter()
         .map(|host| (&*host.name, host.address.as_deref()))
         .collect();
     assert_eq!(
-        dialled,
+        ssh_target,
         [("gw:1", Some("gw")), ("gw:2", Some("gw")), ("n1", None)]
     );
 }

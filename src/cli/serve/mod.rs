@@ -16,7 +16,7 @@ use super::Exit;
 use super::check::stop::StopSignals;
 use super::config::Config;
 use super::driver::Driver;
-use crate::launch::Stay;
+use crate::launch::RunKind;
 use crate::report::event_log::{EventLog, print_stderr};
 use crate::report::metrics;
 use crate::survey::Mode;
@@ -31,7 +31,7 @@ pub async fn run(config: Config) -> Result<Exit> {
     let listener = TcpListener::bind(address).await;
     let listener = listener.map_err(|error| cannot_listen(address, &error))?;
     let address = listener.local_addr()?;
-    let mut driver = Driver::start(&config, Mode::Watch(None), Stay::Service)?;
+    let mut driver = Driver::start(&config, Mode::Watch(None), RunKind::Service)?;
     let outcome = watch(&mut driver, Server::start(listener), address).await;
     driver.stop().await;
     outcome.map(|()| Exit::Clean)

@@ -18,7 +18,7 @@ use super::config::Config;
 use super::driver::Driver;
 use super::{Exit, warn_incomplete};
 use crate::hostlist;
-use crate::launch::Stay;
+use crate::launch::RunKind;
 use crate::model::{Cluster, RunOutcome};
 use crate::report::{Format, TextOptions};
 use crate::study::{
@@ -41,7 +41,7 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
     if !config.hosts.is_empty() {
         Participants::check_count(args.kind, config.hosts.len(), &[])?;
     }
-    let mut driver = Driver::start(&config, Mode::SetupOnly, Stay::Brief)?;
+    let mut driver = Driver::start(&config, Mode::SetupOnly, RunKind::OneShot)?;
     let finished = run_study(&mut driver, &config, &args).await;
     let cluster = driver.stop().await;
     let finished = match finished? {

@@ -37,7 +37,7 @@ impl Document {
     }
 
     /// Adds the line number to an error. Slow, since it parses the document again.
-    pub fn blame(&self, position: Position, bad: BadInput) -> BadInput {
+    pub fn locate(&self, position: Position, bad: BadInput) -> BadInput {
         match position.line_in(&self.text) {
             Some(line) => bad.at_line(&self.path, line),
             None => bad.at(self.path.display()),
@@ -75,7 +75,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn text(self) -> Result<&'a str, BadInput> {
-        self.text_without_location().map_err(|bad| self.blame(bad))
+        self.text_without_location().map_err(|bad| self.locate(bad))
     }
 
     /// Like `text`, but skips the slow search for the line, for errors that may never be reported.
@@ -91,7 +91,7 @@ impl<'a> Node<'a> {
         self,
         parse: impl FnOnce(&'a str) -> Result<T, BadInput>,
     ) -> Result<T, BadInput> {
-        parse(self.text()?).map_err(|bad| self.blame(bad))
+        parse(self.text()?).map_err(|bad| self.locate(bad))
     }
 
     /// The items of a list. Anything else counts as a list of one, or of none.
@@ -109,7 +109,7 @@ impl<'a> Node<'a> {
         let pairs = match &self.tree.content {
             Content::Map(pairs) => &pairs[..],
             Content::Null => &[],
-            _ => return Err(self.blame(self.mismatch("`key: value` pairs"))),
+            _ => return Err(self.locate(self.mismatch("`key: value` pairs"))),
         };
         let (mut own, mut inherited, mut names) = (Vec::new(), Vec::new(), HashSet::new());
         for (key, value) in pairs {
@@ -123,7 +123,7 @@ impl<'a> Node<'a> {
                 name if names.insert(name) => own.push(Entry { name, key, value }),
                 name => {
                     let cause = format!("the key {} is given twice", quoted(name));
-                    return Err(key.blame(BadInput::new(cause, "keep one of the two")));
+                    return Err(key.locate(BadInput::new(cause, "keep one of the two")));
                 }
             }
         }
@@ -142,8 +142,8 @@ impl<'a> Node<'a> {
     }
 
     /// Adds this node's line number to an error.
-    pub fn blame(self, bad: BadInput) -> BadInput {
-        self.document.blame(self.position(), bad)
+    pub fn locate(self, bad: BadInput) -> BadInput {
+        self.document.locate(self.position(), bad)
     }
 
     fn mismatch(self, wanted: &str) -> BadInput {

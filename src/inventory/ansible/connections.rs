@@ -50,7 +50,9 @@ impl Connections {
                         "set the value in your SSH config",
                     ),
                     Value::Unsupported(what) => note(format!("{what} is ignored"), remedy(what)),
-                    Value::Invalid(bad, location) => return Err(self.blame(bad.clone(), *location)),
+                    Value::Invalid(bad, location) => {
+                        return Err(self.locate(bad.clone(), *location));
+                    }
                 }
             }
         }
@@ -79,10 +81,10 @@ impl Connections {
             })
     }
 
-    fn blame(&self, bad: BadInput, location: Location) -> BadInput {
+    fn locate(&self, bad: BadInput, location: Location) -> BadInput {
         match (location, &self.document) {
             (Location::Line(number), _) => bad.at_line(&self.path, number),
-            (Location::Yaml(position), Some(document)) => document.blame(position, bad),
+            (Location::Yaml(position), Some(document)) => document.locate(position, bad),
             (Location::Yaml(_), None) => bad.at(self.path.display()),
         }
     }

@@ -20,7 +20,7 @@ pub fn recognises(keys: &[Entry<'_>]) -> bool {
 
 pub fn read(keys: &[Entry<'_>]) -> Result<Inventory, BadInput> {
     if let Some(plugin) = keys.iter().find(|key| key.name == "plugin") {
-        return Err(plugin.key.blame(BadInput::new(
+        return Err(plugin.key.locate(BadInput::new(
             "this is a dynamic inventory, whose `plugin` only Ansible can run",
             "pipe `ansible-inventory -i FILE --list` into --hostfile -",
         )));
@@ -62,7 +62,7 @@ fn group(name: &str, body: Node<'_>, inventory: &mut Inventory) -> Result<(), Ba
                     }
                 }
             }
-            other => return Err(part.key.blame(BadInput::unknown("key", other, GROUP_KEYS))),
+            other => return Err(part.key.locate(BadInput::unknown("key", other, GROUP_KEYS))),
         }
     }
     Ok(())

@@ -51,7 +51,7 @@ impl HostConfig {
             keys.extend(["ed25519", "ecdsa", "rsa"].map(|kind| format!("~/.ssh/id_{kind}").into()));
         }
         let mut lines = vec![
-            format!("hostname {}", host.dialled()),
+            format!("hostname {}", host.ssh_target()),
             format!("port {}", host.port.unwrap_or(22)),
             format!("user {user}"),
             "userknownhostsfile ~/.ssh/known_hosts".into(),

@@ -100,7 +100,7 @@ impl OpenSsh {
         if let Some(port) = host.port {
             command.args(["-p", &port.to_string()]);
         }
-        command.args(["-T", "--", host.dialled()]);
+        command.args(["-T", "--", host.ssh_target()]);
     }
 
     /// Gives a channel on which the script has started.

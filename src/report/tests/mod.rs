@@ -88,7 +88,7 @@ fn the_json_keeps_its_names_and_units() {
         json!([{"kind": "slow_host", "culprit": "host", "hosts": ["n3"], "direction": "out", "network": "10.2.0.0/16",
             "ports": [{"host": "n3", "name": "fab0", "mac": "02:00:00:00:00:03",
                 "pci": "0000:a2:00.0", "rdma_device": null}],
-            "summary": "n3 sends at 48 Mb/s; its peers reach 191 Mb/s",
+            "summary": "n3 sends at 48 Mb/s, 75% below the expected 191 Mb/s",
             "evidence": ["slow to all peers", "the same when retested alone"],
             "advice": "check the cable and the switch port of fab0",
             "first_seen": "2027-01-12T09:30:01Z", "last_seen": "2027-01-12T09:30:04Z",

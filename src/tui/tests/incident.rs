@@ -70,14 +70,14 @@ fn verdict(cluster: &Cluster, rail: RailId, far: HostId) -> Verdict {
             ..finding(
                 Kind::SlowHost,
                 SLOW_SENDER,
-                "sends at 48 Mb/s; its peers reach 191 Mb/s",
+                "sends at 48 Mb/s, 75% below the expected 191 Mb/s",
                 "check its cable",
             )
         },
         finding(
             Kind::Latency,
             far,
-            "adds 880 µs to every round trip",
+            "has a round trip of 900 µs, 880 µs above the expected 20 µs",
             "check its switch port",
         ),
         Finding {

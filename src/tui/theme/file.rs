@@ -102,7 +102,7 @@ impl Palette {
                 "bad" => colors.bad = color(value)?,
                 "calm" => colors.calm = stops(value)?,
                 "alarm" => colors.alarm = stops(value)?,
-                _ => return Err(key.blame(BadInput::unknown("key", name, KEYS))),
+                _ => return Err(key.locate(BadInput::unknown("key", name, KEYS))),
             }
         }
         Ok(Self {
@@ -122,7 +122,7 @@ fn color(node: Node) -> Result<Rgb, BadInput> {
     let text = node.text().map_err(|bad| bad.remedy(HOW_TO_WRITE))?;
     match text.parse() {
         Ok(Color::Rgb(red, green, blue)) => Ok(Rgb([red, green, blue])),
-        _ => Err(node.blame(BadInput::new(
+        _ => Err(node.locate(BadInput::new(
             format!("{} is not a colour", quoted(text)),
             HOW_TO_WRITE,
         ))),
@@ -139,7 +139,7 @@ fn color_or_terminal(node: Node) -> Result<Option<Rgb>, BadInput> {
 fn stops(node: Node) -> Result<Vec<Rgb>, BadInput> {
     let stops: Vec<_> = node.items().map(color).collect::<Result<_, _>>()?;
     if stops.is_empty() {
-        return Err(node.blame(BadInput::new(
+        return Err(node.locate(BadInput::new(
             "a ramp needs at least one colour",
             HOW_TO_WRITE,
         )));
