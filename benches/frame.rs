@@ -13,7 +13,7 @@ use criterion::{BatchSize, Criterion, SamplingMode, criterion_group, criterion_m
 use crossterm::event::{Event, KeyCode};
 use fabtop::model::Cluster;
 use fabtop::tui::theme::{Charset, Depth, Palette, Theme};
-use fabtop::tui::{Audience, Playback, Screen, Snapshot};
+use fabtop::tui::{DisplayMode, Playback, Screen, Snapshot};
 // The fixture finds these at the root of the crate.
 use fabtop::{model, units, wire};
 use ratatui::backend::CrosstermBackend;
@@ -40,7 +40,7 @@ impl<'a> BenchScreen<'a> {
                 playback: Playback::Live { recording: false },
                 paused: false,
             },
-            screen: Screen::new(cluster, theme, Audience::Operator, Vec::new()),
+            screen: Screen::new(cluster, theme, DisplayMode::Interactive, Vec::new()),
             terminal: terminal.expect("a fixed viewport asks nothing of a terminal"),
         };
         keys.chars().for_each(|key| ui.press(key));

@@ -1,9 +1,9 @@
 //! The small static program that runs on each host. It imports only `wire` and `units`.
 
-mod cpu_usage;
+mod thread_cpu;
 pub mod facts;
 #[cfg(test)]
-mod fixture;
+mod fake_root;
 mod own_load;
 mod ports;
 mod probe;

@@ -176,7 +176,7 @@ impl Drop for Subprocess {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::fixture::FakeRoot;
+    use crate::agent::fake_root::FakeRoot;
 
     fn shell(script: &str) -> Command {
         let mut command = Command::new("sh");

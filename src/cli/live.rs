@@ -10,7 +10,7 @@ use crate::model::{Cluster, Pair, RailId};
 use crate::survey::{Mode, Request};
 use crate::tui::session::{self, Source};
 use crate::tui::theme::{Charset, Depth, Palette, Theme};
-use crate::tui::{Audience, Playback, Screen, Snapshot, UserRequest, terminal};
+use crate::tui::{DisplayMode, Playback, Screen, Snapshot, UserRequest, terminal};
 use crate::units::Moment;
 
 pub async fn run(config: Config) -> Result<Exit> {
@@ -41,7 +41,7 @@ pub(super) async fn watch(
 /// The screen's theme and mode. Resolved before any login, so that a bad theme fails early.
 pub(super) struct Appearance {
     theme: Theme,
-    audience: Audience,
+    display_mode: DisplayMode,
 }
 
 impl Appearance {
@@ -60,16 +60,16 @@ impl Appearance {
         };
         Ok(Self {
             theme: Theme::new(&palette.unwrap_or_default(), depth, charset),
-            audience: if options.kiosk {
-                Audience::Public
+            display_mode: if options.kiosk {
+                DisplayMode::Kiosk
             } else {
-                Audience::Operator
+                DisplayMode::Interactive
             },
         })
     }
 
     pub fn screen(self, cluster: &Cluster, notes: Vec<String>) -> Screen {
-        Screen::new(cluster, self.theme, self.audience, notes)
+        Screen::new(cluster, self.theme, self.display_mode, notes)
     }
 }
 

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::draft::{self, DraftFinding};
 use crate::model::settings::Ignore;
 use crate::model::{
-    Cluster, Direction, Finding, HostId, Kind, LogTopic, Note, RailId, Seen, Sentence, Topic,
+    Cluster, Direction, Finding, HostId, Kind, LogTopic, Note, RailId, TrackedFinding, Sentence, Topic,
     sentence,
 };
 use crate::units::Moment;
@@ -143,7 +143,7 @@ impl FindingHistory {
     }
 
     /// The findings, and as notes those that the user ignores.
-    pub fn read(&self, cluster: &Cluster) -> (Vec<Seen>, Vec<Note>) {
+    pub fn read(&self, cluster: &Cluster) -> (Vec<TrackedFinding>, Vec<Note>) {
         let drafts = self.entries.values().map(|entry| (&entry.draft, entry));
         let (ignored, reported): (Vec<_>, Vec<_>) =
             drafts.partition(|(draft, _)| is_ignored(cluster, &draft.finding));
@@ -151,7 +151,7 @@ impl FindingHistory {
         let findings =
             draft::fold(cluster, reported, history)
                 .into_iter()
-                .map(|(finding, entry)| Seen {
+                .map(|(finding, entry)| TrackedFinding {
                     count: entry.count.max(finding.occurrences.unwrap_or(0)),
                     first_seen: entry.first_seen,
                     cleared: entry.cleared,
@@ -186,12 +186,12 @@ impl FindingHistory {
                 count: 0,
             });
         let earlier = std::mem::replace(&mut entry.draft, draft);
-        let is_news = entry.cleared.take().is_some();
-        if !is_news && earlier.finding.direction == Some(Direction::Both) {
+        let is_new = entry.cleared.take().is_some();
+        if !is_new && earlier.finding.direction == Some(Direction::Both) {
             entry.both_ways = Some(earlier);
         }
-        entry.count += u32::from(is_news);
-        is_news.then_some(key)
+        entry.count += u32::from(is_new);
+        is_new.then_some(key)
     }
 
     /// Removes the findings that this one replaces, and returns when the earliest was first seen.

@@ -2,7 +2,7 @@
 
 mod draft;
 mod history;
-mod hosts;
+mod unusable_hosts;
 mod locate;
 mod notes;
 pub mod ports;
@@ -52,7 +52,7 @@ struct Scan {
 
 /// How far the probes have come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Coverage {
+pub enum ProbeProgress {
     /// No rails have been chosen yet.
     None,
     Growing,
@@ -90,15 +90,15 @@ impl Diagnosis {
     }
 
     /// The slow part, which looks at every host: norms, ports, power, and what is left untested.
-    pub fn full_scan(&mut self, cluster: &Cluster, coverage: Coverage, now: Moment) {
+    pub fn full_scan(&mut self, cluster: &Cluster, progress: ProbeProgress, now: Moment) {
         // Until the rails are chosen, it is not known what a port is for.
-        let ports = match coverage {
-            Coverage::None => ports::Review::default(),
-            Coverage::Growing | Coverage::Capped => ports::review(cluster, now),
+        let ports = match progress {
+            ProbeProgress::None => ports::PortDiagnosis::default(),
+            ProbeProgress::Growing | ProbeProgress::Capped => ports::review(cluster, now),
         };
         let port_findings = ports.findings;
         let mut scan = Scan {
-            drafts: hosts::drafts(cluster),
+            drafts: unusable_hosts::drafts(cluster),
             notes: ports.notes,
             ..Scan::default()
         };
@@ -125,8 +125,8 @@ impl Diagnosis {
                 .chain(power::findings(cluster, now))
                 .map(DraftFinding::own),
         );
-        if coverage != Coverage::None {
-            let has_hit_cap = coverage == Coverage::Capped;
+        if progress != ProbeProgress::None {
+            let has_hit_cap = progress == ProbeProgress::Capped;
             scan.drafts.extend(unverified::drafts(cluster, has_hit_cap));
             scan.not_tested
                 .extend(notes::not_tested(cluster, has_hit_cap));

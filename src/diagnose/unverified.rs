@@ -116,13 +116,13 @@ fn obstacle(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::sample;
+    use crate::model::fixture;
     use crate::units::BitsPerSec;
 
     #[test]
     fn only_a_rate_of_its_own_applies_to_a_host_that_is_on_no_rail() {
         let rate = Some(BitsPerSec::from_mbps(200));
-        let mut cluster = sample::cluster(4);
+        let mut cluster = fixture::cluster(4);
         cluster.rails[0].layout.members[3].attachments.clear();
         cluster.settings.expect_bandwidth = rate;
         assert_eq!(drafts(&cluster, false), []);

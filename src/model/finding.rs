@@ -9,7 +9,7 @@ use crate::units::{Moment, Watts};
 #[serde(default)]
 pub struct Verdict {
     /// Every confirmed finding of the run, also those that have cleared; the most severe kind first.
-    pub findings: Vec<Seen>,
+    pub findings: Vec<TrackedFinding>,
     /// They inform, and don't change the exit code.
     pub notes: Vec<Note>,
     /// What a clean verdict does not cover.
@@ -18,14 +18,14 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    pub fn active(&self) -> impl Iterator<Item = &Seen> {
+    pub fn active(&self) -> impl Iterator<Item = &TrackedFinding> {
         self.findings.iter().filter(|seen| seen.is_active())
     }
 }
 
 /// A finding and its history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seen {
+pub struct TrackedFinding {
     pub finding: Finding,
     pub first_seen: Moment,
     /// When it cleared; `None` while it is active, so that it need not be stamped again and again.
@@ -34,7 +34,7 @@ pub struct Seen {
     pub count: u32,
 }
 
-impl Seen {
+impl TrackedFinding {
     pub fn is_active(&self) -> bool {
         self.cleared.is_none()
     }

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::history::RoundTrips;
+use crate::model::RoundTrips;
 use super::port::Port;
 use super::power::Power;
 use super::{HostId, HostSpec};

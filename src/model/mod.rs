@@ -7,11 +7,14 @@ mod coverage;
 pub mod expect;
 mod finding;
 pub mod grade;
-mod history;
+mod histogram;
+mod ring;
+#[cfg(test)]
+pub mod fixture;
 mod host;
 mod host_event;
 mod host_spec;
-mod inspection;
+mod pair_history;
 mod matrix;
 mod note;
 pub mod peers;
@@ -19,8 +22,7 @@ pub mod port;
 pub mod power;
 mod price;
 mod rail;
-mod row;
-mod sentence;
+mod maskable_text;
 pub mod settings;
 pub mod summary;
 pub mod validate;
@@ -37,22 +39,23 @@ pub use self::change::Change;
 pub use self::coverage::{Incomplete, RunOutcome, RunStage, RunStatus};
 use self::expect::LinkSpeed;
 pub use self::finding::{
-    Culprit, CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, Seen, Verdict,
+    Culprit, CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, TrackedFinding, Verdict,
 };
-pub use self::history::{Ring, RoundTrips};
+pub use self::histogram::RoundTrips;
+pub use self::ring::Ring;
 pub use self::host::{Busy, Host, HostState};
 pub use self::host_event::HostEvent;
 pub use self::host_spec::{HostId, HostSpec, MAX_HOSTS};
-pub use self::inspection::{Inspection, Trace};
+pub use self::pair_history::{Inspection, Trace};
 pub use self::matrix::{Matrix, Pair};
 pub use self::note::{Note, Topic};
 pub use self::peers::is_many;
 pub use self::price::{Price, yearly_kwh};
 pub use self::rail::{
-    Attachment, Lack, Layout, Member, Rail, RailId, Transport, Typical, TypicalRate, Wiring,
+    Attachment, MissingPart, Layout, Member, Rail, RailId, Transport, Typical, TypicalRate, Wiring,
 };
-pub(crate) use self::sentence::sentence;
-pub use self::sentence::{Name, Sentence};
+pub(crate) use self::maskable_text::sentence;
+pub use self::maskable_text::{Name, Sentence};
 use self::settings::{Origin, Settings};
 use crate::hostlist;
 use crate::units::{BitsPerSec, Bytes, Moment};

@@ -96,13 +96,13 @@ pub struct Member {
     /// Why the host can't be probed over the rail's transport.
     pub unfit: Option<String>,
     /// None also for a host that has yet to tell its ports.
-    pub lack: Option<Lack>,
+    pub lack: Option<MissingPart>,
 }
 
 /// What a host lacks of a rail.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Lack {
+pub enum MissingPart {
     Port,
     /// This port was there earlier in the run.
     PortGone(String),
@@ -125,7 +125,7 @@ impl Layout {
         member.map_or(&[], |member| &member.attachments)
     }
 
-    pub fn lack(&self, host: HostId) -> Option<&Lack> {
+    pub fn lack(&self, host: HostId) -> Option<&MissingPart> {
         self.members.get(host.index())?.lack.as_ref()
     }
 
@@ -133,7 +133,7 @@ impl Layout {
     pub fn ports(&self, host: HostId) -> impl Iterator<Item = &str> + Clone {
         let attachments = self.attachments(host);
         let unusable = match self.lack(host) {
-            Some(Lack::PortGone(port) | Lack::Address(port)) if attachments.is_empty() => {
+            Some(MissingPart::PortGone(port) | MissingPart::Address(port)) if attachments.is_empty() => {
                 Some(port)
             }
             _ => None,

@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Change, Cluster, Culprit, HostId, Pair, RailId, Seen, Sentence};
+use super::{Change, Cluster, Culprit, HostId, Pair, RailId, TrackedFinding, Sentence};
 use crate::units::{BitsPerSec, Bytes, Nanos, Share, Watts};
 use crate::wire::Message;
 use crate::wire::facts::{HostFacts, Link};
@@ -186,7 +186,7 @@ fn added_traffic(cluster: &Cluster, traffic: Bytes) -> Checked {
 }
 
 /// A finding's rail is not checked: in format 1 a finding may outlast its rail.
-fn finding(cluster: &Cluster, seen: &Seen) -> Checked {
+fn finding(cluster: &Cluster, seen: &TrackedFinding) -> Checked {
     let latest = seen.first_seen.max(seen.last_seen(seen.first_seen));
     time(latest.since_start())?;
     sentence(cluster, &seen.finding.summary)?;

@@ -7,15 +7,16 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::model::{Cluster, HostId, LogTopic, Pair, RailId, RunStage};
-use crate::report::sample::{self, seconds};
+use crate::report::tests::formats;
+use crate::model::fixture::{self, seconds};
 use crate::units::Bytes;
 
-struct Tape {
+struct TempRecording {
     _directory: TempDir,
     path: PathBuf,
 }
 
-impl Tape {
+impl TempRecording {
     fn blank() -> Self {
         let directory = tempfile::tempdir().unwrap();
         Self {
@@ -26,13 +27,13 @@ impl Tape {
 
     /// Four hosts, and a change each second.
     fn of(changes: impl IntoIterator<Item = Change>) -> Self {
-        let tape = Self::blank();
-        let mut recorder = Recorder::create(&tape.path, &sample::empty(4)).unwrap();
+        let recording = Self::blank();
+        let mut recorder = Recorder::create(&recording.path, &fixture::empty(4)).unwrap();
         for (second, change) in (1..).zip(changes) {
             recorder.record(change, seconds(second)).unwrap();
         }
         recorder.finish().unwrap();
-        tape
+        recording
     }
 
     fn text(&self) -> String {
@@ -47,7 +48,7 @@ impl Tape {
     }
 }
 
-fn chatter(bytes: usize) -> Change {
+fn filler(bytes: usize) -> Change {
     Change::Log {
         topic: LogTopic::Info,
         text: "x".repeat(bytes).into(),
@@ -68,19 +69,19 @@ fn figures(cluster: &Cluster) -> impl PartialEq + std::fmt::Debug + use<> {
 #[test]
 fn seeking_either_way_gives_the_cluster_as_it_was() {
     // Long enough for several checkpoints.
-    let changes = sample::incident(4).into_iter();
+    let changes = fixture::incident(4).into_iter();
     let changes: Vec<_> = changes
-        .flat_map(|change| [change, chatter(80_000)])
+        .flat_map(|change| [change, filler(80_000)])
         .collect();
-    let tape = Tape::of(changes.clone());
-    let mut player = Player::open(&tape.path).unwrap();
+    let recording = TempRecording::of(changes.clone());
+    let mut player = Player::open(&recording.path).unwrap();
     assert_eq!(player.length(), seconds(changes.len() as u64));
     assert!(!player.is_truncated());
 
     let mut random = fastrand::Rng::with_seed(1);
     let jumps = (0..20).map(|_| random.usize(..=changes.len()));
     for count in jumps.chain([changes.len(), 0, 1, 2]) {
-        let mut expected = sample::empty(4);
+        let mut expected = fixture::empty(4);
         for (second, change) in (1..).zip(&changes[..count]) {
             expected.apply(change, seconds(second));
         }
@@ -96,8 +97,8 @@ fn seeking_either_way_gives_the_cluster_as_it_was() {
 
 #[test]
 fn an_inspection_outlasts_a_rewind_to_before_its_rail() {
-    let tape = Tape::of(sample::incident(4));
-    let mut player = tape.play(tape.text()).unwrap();
+    let recording = TempRecording::of(fixture::incident(4));
+    let mut player = recording.play(recording.text()).unwrap();
     player.inspect(Some((RailId(0), Pair::new(HostId(0), HostId(1)))));
     player.seek(seconds(0)).unwrap();
     assert!(player.cluster().inspection.is_none());
@@ -107,13 +108,13 @@ fn an_inspection_outlasts_a_rewind_to_before_its_rail() {
 }
 
 #[test]
-fn a_torn_end_plays_up_to_the_tear() {
-    let tape = Tape::of(sample::incident(4).into_iter().chain([chatter(40)]));
-    let whole = tape.text();
+fn a_truncated_file_plays_up_to_the_cut() {
+    let recording = TempRecording::of(fixture::incident(4).into_iter().chain([filler(40)]));
+    let whole = recording.text();
     for cut in 2..70 {
         for ending in ["", "\n", "\r\n\r\n", "\0\0\0"] {
             let truncated = format!("{}{ending}", &whole[..whole.len() - cut]);
-            let player = tape.play(truncated).unwrap();
+            let player = recording.play(truncated).unwrap();
             assert!(player.is_truncated());
             assert_eq!(player.cluster().verdict.findings.len(), 1);
         }
@@ -122,9 +123,9 @@ fn a_torn_end_plays_up_to_the_tear() {
 
 #[test]
 fn a_recording_is_cut_short_unless_it_holds_the_end_of_its_run() {
-    let tape = Tape::of(sample::incident(4).into_iter().chain([chatter(40)]));
-    let whole = tape.text();
-    let stage = |text: &str| tape.play(text).unwrap().cluster().verdict.status.stage;
+    let recording = TempRecording::of(fixture::incident(4).into_iter().chain([filler(40)]));
+    let whole = recording.text();
+    let stage = |text: &str| recording.play(text).unwrap().cluster().verdict.status.stage;
     assert_eq!(stage(&whole), RunStage::Finished);
     assert_eq!(stage(&whole[..whole.len() - 9]), RunStage::CutShort);
     let verdict = whole.find(r#""verdict""#).unwrap();
@@ -135,19 +136,19 @@ fn a_recording_is_cut_short_unless_it_holds_the_end_of_its_run() {
 
 #[test]
 fn a_file_that_an_editor_saved_plays_like_the_original() {
-    let tape = Tape::of(sample::incident(4));
-    let clean = tape.text();
-    let expected = figures(tape.play(&clean).unwrap().cluster());
+    let recording = TempRecording::of(fixture::incident(4));
+    let clean = recording.text();
+    let expected = figures(recording.play(&clean).unwrap().cluster());
     let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n\r\n"));
-    let player = tape.play(saved.trim_end()).unwrap();
+    let player = recording.play(saved.trim_end()).unwrap();
     assert_eq!(figures(player.cluster()), expected);
     assert!(!player.is_truncated());
 }
 
 #[test]
 fn damage_is_refused_with_its_line_and_cause() {
-    let tape = Tape::of(sample::incident(4));
-    let clean = tape.text();
+    let recording = TempRecording::of(fixture::incident(4));
+    let clean = recording.text();
     let edits = [
         (
             r#"{"fabtop_recording":2"#,
@@ -188,17 +189,17 @@ fn damage_is_refused_with_its_line_and_cause() {
         (r#""facts""#, r#""\u001b[2J""#, "unknown variant `?[2J`"),
     ];
     for (old, new, expected) in edits {
-        let error = tape.play(clean.replacen(old, new, 1)).err().unwrap();
+        let error = recording.play(clean.replacen(old, new, 1)).err().unwrap();
         assert!(error.contains(expected), "{new}: {error}");
     }
-    assert!(tape.play("").err().unwrap().contains("it is empty"));
-    assert!(tape.play(&clean[..60]).err().unwrap().contains("cut off"));
+    assert!(recording.play("").err().unwrap().contains("it is empty"));
+    assert!(recording.play(&clean[..60]).err().unwrap().contains("cut off"));
 }
 
 #[test]
 fn no_number_in_a_recording_makes_its_report_panic() {
-    let tape = Tape::of(sample::incident(4));
-    let clean = tape.text();
+    let recording = TempRecording::of(fixture::incident(4));
+    let clean = recording.text();
     let numbers: Vec<_> = clean
         .match_indices(':')
         .map(|(colon, _)| colon + 1)
@@ -223,8 +224,8 @@ fn no_number_in_a_recording_makes_its_report_panic() {
             random.choice(&numbers).unwrap().clone(),
             random.choice(extremes).unwrap(),
         );
-        if let Ok(player) = tape.play(edited) {
-            sample::in_every_format(player.cluster(), player.now());
+        if let Ok(player) = recording.play(edited) {
+            formats::in_every_format(player.cluster(), player.now());
             played += 1;
         }
     }
@@ -233,13 +234,13 @@ fn no_number_in_a_recording_makes_its_report_panic() {
 
 #[test]
 fn a_recording_never_overwrites_a_file() {
-    let tape = Tape::blank();
-    std::fs::write(&tape.path, "precious").unwrap();
-    let error = Recorder::create(&tape.path, &sample::empty(2))
+    let recording = TempRecording::blank();
+    std::fs::write(&recording.path, "precious").unwrap();
+    let error = Recorder::create(&recording.path, &fixture::empty(2))
         .err()
         .unwrap();
     assert!(error.to_string().contains("already exists"));
-    assert_eq!(tape.text(), "precious");
+    assert_eq!(recording.text(), "precious");
 }
 
 fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
@@ -255,19 +256,19 @@ fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
 
 #[test]
 fn a_change_reaches_the_file_while_the_run_goes_on() {
-    let tape = Tape::blank();
-    let mut recorder = Recorder::create(&tape.path, &sample::empty(2)).unwrap();
-    recorder.record(chatter(3), seconds(1)).unwrap();
-    eventually(|| tape.text().contains("xxx").then_some(()));
+    let recording = TempRecording::blank();
+    let mut recorder = Recorder::create(&recording.path, &fixture::empty(2)).unwrap();
+    recorder.record(filler(3), seconds(1)).unwrap();
+    eventually(|| recording.text().contains("xxx").then_some(()));
 }
 
 #[test]
 fn a_full_disk_stops_the_recording_and_says_so_once() {
     let disk = io::Cursor::new([0; 100]);
     let mut recorder = Recorder::onto(Path::new("run.jsonl"), disk).unwrap();
-    let error = eventually(|| recorder.record(chatter(200), seconds(1)).err());
+    let error = eventually(|| recorder.record(filler(200), seconds(1)).err());
     assert!(error.to_string().contains("can't write run.jsonl"));
-    recorder.record(chatter(200), seconds(2)).unwrap();
+    recorder.record(filler(200), seconds(2)).unwrap();
     recorder.finish().unwrap();
 }
 
@@ -286,7 +287,7 @@ fn a_stuck_disk_stops_the_recording_within_a_bound_on_memory() {
     let mut recorder = Recorder::onto(Path::new("run.jsonl"), Stuck(held)).unwrap();
     let mut taken = Bytes(0);
     let error = loop {
-        match recorder.record(chatter(1 << 20), seconds(1)) {
+        match recorder.record(filler(1 << 20), seconds(1)) {
             Ok(()) => taken += Bytes(1 << 20),
             Err(error) => break error,
         }

@@ -43,11 +43,11 @@ pub fn print_stderr(line: &str) {
 mod tests {
     use super::*;
     use crate::model::Change;
-    use crate::report::sample::{self, seconds};
+    use crate::model::fixture::{self, seconds};
 
     #[test]
     fn each_entry_is_printed_once_also_after_the_log_has_wrapped() {
-        let (mut cluster, mut event_log) = (sample::empty(2), EventLog::default());
+        let (mut cluster, mut event_log) = (fixture::empty(2), EventLog::default());
         for second in 0..1100 {
             for (topic, text) in [(LogTopic::Found, "a\x1b"), (LogTopic::Cleared, "a")] {
                 let text = text.into();

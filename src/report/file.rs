@@ -136,7 +136,7 @@ mod tests {
     }
 
     #[test]
-    fn the_trial_refuses_folders_and_leaves_nothing() {
+    fn the_write_check_refuses_directories_and_leaves_nothing() {
         let directory = tempfile::tempdir().unwrap();
         check_writable(&directory.path().join("new.html")).unwrap();
         assert!(names_in(directory.path()).is_empty());

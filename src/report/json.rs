@@ -8,7 +8,7 @@ use super::Report;
 use super::host_errors::host_errors;
 use crate::input::baseline::SCHEMA;
 use crate::model::{
-    Cell, Cluster, Direction, HostId, HostState, Kind, Pair, PairState, Rail, RailId, Seen,
+    Cell, Cluster, Direction, HostId, HostState, Kind, Pair, PairState, Rail, RailId, TrackedFinding,
     Transport, Wiring,
 };
 use crate::units::{BitsPerSec, Moment, Nanos, Share, Watts};
@@ -270,7 +270,7 @@ struct PortEntry<'a> {
 }
 
 impl<'a> FindingEntry<'a> {
-    fn new(report: Report<'a>, seen: &'a Seen) -> Self {
+    fn new(report: Report<'a>, seen: &'a TrackedFinding) -> Self {
         let (cluster, finding) = (report.cluster, &seen.finding);
         let ports = finding.ports.iter().map(|port| PortEntry {
             host: cluster.name(port.host),

@@ -127,7 +127,7 @@ fn legend(cluster: &Cluster, rail: RailId, metric: Metric) -> Vec<(Level, String
 mod tests {
     use super::*;
     use crate::model::{Change, HostId, Pair};
-    use crate::report::sample::{self, seconds};
+    use crate::model::fixture::{self, seconds};
     use crate::units::BitsPerSec;
 
     fn bandwidth_rows(cluster: &Cluster, side: usize) -> Vec<String> {
@@ -139,15 +139,15 @@ mod tests {
 
     #[test]
     fn a_block_shows_its_worst_pair() {
-        let mut cluster = sample::cluster(10);
+        let mut cluster = fixture::cluster(10);
         let pair = Pair::new(HostId(9), HostId(5));
-        cluster.apply(&sample::burst(pair, BitsPerSec::from_mbps(140)), seconds(2));
+        cluster.apply(&fixture::burst(pair, BitsPerSec::from_mbps(140)), seconds(2));
         assert_eq!(bandwidth_rows(&cluster, 4), ["███", "░░░", "░▒░"]);
     }
 
     #[test]
     fn a_down_hosts_old_figures_do_not_look_normal() {
-        let mut cluster = sample::cluster(4);
+        let mut cluster = fixture::cluster(4);
         let (host, reason) = (HostId(1), "timeout".into());
         cluster.apply(&Change::Down { host, reason }, seconds(2));
         assert_eq!(
@@ -159,7 +159,7 @@ mod tests {
 
     #[test]
     fn a_fabric_that_is_evenly_under_its_configured_rate_does_not_look_normal() {
-        let mut cluster = sample::cluster(3);
+        let mut cluster = fixture::cluster(3);
         cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(400));
         cluster.rails[0].typical.rates[0].line_rate = cluster.settings.expect_bandwidth;
         assert_eq!(bandwidth_rows(&cluster, 4), ["╲▓▓", "▓╲▓", "██╲"]);

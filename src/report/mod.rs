@@ -8,11 +8,9 @@ mod html;
 mod json;
 mod map;
 pub mod metrics;
-#[cfg(test)]
-pub(crate) mod sample;
 mod sentences;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod text;
 
 use std::collections::HashSet;
@@ -26,7 +24,7 @@ use itertools::Itertools;
 
 pub use self::text::TextOptions;
 use crate::model::settings::Origin;
-use crate::model::{Cluster, CulpritPort, Finding, HostId, RunStage, Seen};
+use crate::model::{Cluster, CulpritPort, Finding, HostId, RunStage, TrackedFinding};
 use crate::units::Moment;
 
 #[derive(Clone, Debug, Default)]
@@ -90,7 +88,7 @@ impl<'a> Report<'a> {
         self.cluster.settings.origin == Origin::Simulated
     }
 
-    fn findings(self) -> &'a [Seen] {
+    fn findings(self) -> &'a [TrackedFinding] {
         &self.cluster.verdict.findings
     }
 

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Report, host_errors};
 use crate::model::settings::Origin;
 use crate::model::summary::{RailSummary, power_scopes, total_power};
-use crate::model::{Cluster, Kind, RunOutcome, Seen, Topic};
+use crate::model::{Cluster, Kind, RunOutcome, TrackedFinding, Topic};
 use crate::text::counted;
 
 pub const WHAT_A_RAIL_IS: &str = "A rail is one network, with one port of each host on it.";
@@ -51,7 +51,7 @@ impl Report<'_> {
 
     /// `slow_host n3, loss n[7-8] (cleared)`
     fn culprits(self) -> String {
-        let alike = |a: &Seen, b: &Seen| a.finding.kind == b.finding.kind;
+        let alike = |a: &TrackedFinding, b: &TrackedFinding| a.finding.kind == b.finding.kind;
         let mut kinds = self.findings().chunk_by(alike).map(|group| {
             let kind = group[0].finding.kind;
             let hosts = group.iter().flat_map(|seen| &seen.finding.hosts);
@@ -61,14 +61,14 @@ impl Report<'_> {
                     .cluster
                     .names(&hosts.copied().sorted().dedup().collect_vec()),
             };
-            let is_over = !group.iter().any(Seen::is_active);
+            let is_over = !group.iter().any(TrackedFinding::is_active);
             format!("{kind} {names}{}", if is_over { " (cleared)" } else { "" })
         });
         kinds.join(", ")
     }
 
     /// When a finding stood and how often it came, unless the run was too short for that to matter.
-    pub(super) fn history(self, seen: &Seen) -> Option<String> {
+    pub(super) fn history(self, seen: &TrackedFinding) -> Option<String> {
         if seen.is_active() && seen.count == 1 && self.now.since_start() < LONG_RUN {
             return None;
         }

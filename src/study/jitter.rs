@@ -4,7 +4,7 @@ use itertools::{Itertools, iproduct};
 
 use super::conclusion::{Advice, Conclusion, JsonObject, Unit};
 use super::job::{EmulatedJob, Flow, StepTimes, stragglers};
-use super::passes::Passes;
+use super::time_budget::Passes;
 use super::stats::{Difference, Samples};
 use super::{Abort, Study, Testbed};
 use crate::units::Share;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::conclusion::binary_size;
-use super::passes::trial_span;
+use super::time_budget::trial_span;
 use super::stats::{Estimate, Samples, quantile};
 use super::{Reports, StudyOptions, Testbed, Trial};
 use crate::units::{Bytes, Nanos, Share, median};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::passes::trial_span;
+use super::time_budget::trial_span;
 use super::{Abort, Testbed, Trial};
 use crate::units::{Bytes, Joules, Watts};
 use crate::wire::power::{Draw, PowerSample};

@@ -8,7 +8,7 @@ mod jitter;
 mod job;
 mod meter;
 mod model;
-mod passes;
+mod time_budget;
 mod priority;
 mod scheduler;
 #[cfg(test)]

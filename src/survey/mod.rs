@@ -5,7 +5,7 @@ mod error;
 mod messages;
 mod notes;
 mod phases;
-mod probes;
+mod jobs;
 mod rails;
 mod timers;
 mod verdict;

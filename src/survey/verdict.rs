@@ -2,7 +2,7 @@
 
 use super::phases::Phase;
 use super::{Mode, Survey, aliases};
-use crate::diagnose::Coverage;
+use crate::diagnose::ProbeProgress;
 use crate::model::{Change, Metric, RunStage, RunStatus, Typical};
 use crate::plan::Planner;
 use crate::units::Moment;
@@ -11,9 +11,9 @@ impl Survey {
     /// Has the diagnosis scan the whole cluster, and updates each rail's typical figures.
     pub(super) fn full_scan(&mut self, now: Moment) {
         let coverage = match (&self.phase, &self.planner) {
-            (Phase::Connecting, _) => Coverage::None,
-            (_, Some(planner)) if planner.has_hit_traffic_cap() => Coverage::Capped,
-            _ => Coverage::Growing,
+            (Phase::Connecting, _) => ProbeProgress::None,
+            (_, Some(planner)) if planner.has_hit_traffic_cap() => ProbeProgress::Capped,
+            _ => ProbeProgress::Growing,
         };
         self.diagnosis.full_scan(&self.cluster, coverage, now);
         let Some(planner) = &self.planner else {

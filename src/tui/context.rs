@@ -6,7 +6,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Padding, Widget};
 
-use super::Audience;
+use super::DisplayMode;
 use super::grid::Grids;
 use super::names::Names;
 use super::state::State;
@@ -39,7 +39,7 @@ pub struct ViewContext<'a> {
     pub grids: &'a Grids,
     pub theme: &'a Theme,
     pub names: &'a Names,
-    pub audience: Audience,
+    pub display_mode: DisplayMode,
     /// On how the user's input was read.
     pub notes: &'a [String],
 }

@@ -10,7 +10,7 @@ use super::context::Snapshot;
 use super::grid::Target;
 use super::host_order::{Sort, arrange};
 use super::keys::{self, Action, KeyContext};
-use super::screen::{Audience, Screen};
+use super::screen::{DisplayMode, Screen};
 use super::state::{Footer, Panel, View, cycle};
 use crate::model::grade::Measure;
 use crate::model::settings::Probes;
@@ -37,7 +37,7 @@ impl Screen {
         self.state.drop_missing_rails(snapshot.cluster);
         let action = match event {
             Event::Key(key) if is_interrupt(key) => Action::Quit,
-            _ if self.audience == Audience::Public => return None,
+            _ if self.display_mode == DisplayMode::Kiosk => return None,
             Event::Key(key) if key.modifiers.contains(KeyModifiers::CONTROL) => return None,
             Event::Key(key) if self.state.footer == Footer::Prompt => {
                 self.edit_filter(key.code, snapshot);

@@ -27,4 +27,4 @@ mod view;
 
 pub use self::context::{Playback, Snapshot};
 pub use self::input::UserRequest;
-pub use self::screen::{Audience, Screen};
+pub use self::screen::{DisplayMode, Screen};

@@ -2,7 +2,7 @@
 
 use super::context::{Snapshot, culprits};
 use super::host_order::arrange;
-use super::screen::{Audience, Screen};
+use super::screen::{DisplayMode, Screen};
 use super::state::{Panel, State, View};
 use crate::model::grade::{Grader, Measure};
 use crate::model::{Culprit, Direction, Finding, HostId, Kind, Pair};
@@ -17,7 +17,7 @@ impl Screen {
             .map(|seen| &seen.finding)
             .collect();
         if active.is_empty() {
-            if self.audience == Audience::Operator {
+            if self.display_mode == DisplayMode::Interactive {
                 self.show_message("there are no findings");
             }
             return;

@@ -23,10 +23,10 @@ const MESSAGE_TIME: Duration = Duration::from_secs(8);
 const KIOSK_STEP: Duration = Duration::from_secs(6);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Audience {
-    Operator,
+pub enum DisplayMode {
+    Interactive,
     /// Findings cycle, names are masked, and all keys but Ctrl-C are ignored.
-    Public,
+    Kiosk,
 }
 
 pub struct Screen {
@@ -35,7 +35,7 @@ pub struct Screen {
     /// The one in use comes first.
     pub(super) themes: Vec<Theme>,
     pub(super) names: Names,
-    pub(super) audience: Audience,
+    pub(super) display_mode: DisplayMode,
     /// Of the map as it was last drawn.
     pub(super) layout: Option<MapLayout>,
     notes: Vec<String>,
@@ -46,16 +46,16 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new(cluster: &Cluster, theme: Theme, audience: Audience, notes: Vec<String>) -> Self {
+    pub fn new(cluster: &Cluster, theme: Theme, display_mode: DisplayMode, notes: Vec<String>) -> Self {
         Self {
             state: State::new(cluster),
             grids: Grids::default(),
             themes: theme.with_other_built_ins(),
-            names: match audience {
-                Audience::Operator => Names::real(cluster),
-                Audience::Public => Names::masked(cluster),
+            names: match display_mode {
+                DisplayMode::Interactive => Names::real(cluster),
+                DisplayMode::Kiosk => Names::masked(cluster),
             },
-            audience,
+            display_mode,
             layout: None,
             notes,
             uptime: Duration::ZERO,
@@ -98,7 +98,7 @@ impl Screen {
             grids: &self.grids,
             theme,
             names: &self.names,
-            audience: self.audience,
+            display_mode: self.display_mode,
             notes: &self.notes,
         };
         buffer.set_style(area, Style::new().fg(theme.text).bg(theme.background));
@@ -121,7 +121,7 @@ impl Screen {
         if matches!(self.state.footer, Footer::Message(_)) && uptime >= self.message_ends {
             self.state.footer = Footer::Keys;
         }
-        if self.audience == Audience::Public && uptime >= self.next_kiosk_step {
+        if self.display_mode == DisplayMode::Kiosk && uptime >= self.next_kiosk_step {
             self.next_kiosk_step = uptime + KIOSK_STEP;
             self.visit_finding(1, snapshot);
         }

@@ -76,7 +76,7 @@ mod faults {
     }
 
     #[test]
-    fn a_slow_uplink_with_racks_stated_or_not() {
+    fn a_slow_uplink_with_racks_configured_or_not() {
         for mut case in cases(9) {
             let size = case.size.max(6);
             let racks = if size < 12 { 3 } else { 4 };
@@ -93,7 +93,7 @@ mod faults {
     }
 
     #[test]
-    fn a_fabric_at_half_its_stated_rate() {
+    fn a_fabric_at_half_its_configured_rate() {
         for case in cases(7) {
             let Some(lab) = Lab::of(case.size).mbit(LINE).start() else {
                 return;
@@ -214,7 +214,7 @@ mod faults {
     }
 
     #[test]
-    fn a_stated_rate_beyond_the_cpu_is_untested() {
+    fn a_configured_rate_beyond_the_cpu_is_untested() {
         for case in cases(5) {
             let Some(lab) = Lab::of(case.size).start() else {
                 return;
@@ -296,7 +296,7 @@ mod no_false_alarm {
     }
 
     #[test]
-    fn on_hosts_of_two_stated_speeds() {
+    fn on_hosts_of_two_configured_speeds() {
         for mut case in cases(7) {
             let Some(lab) = Lab::of(case.size).mbit(LINE).start() else {
                 return;

@@ -11,7 +11,7 @@ use fabtop::sim::{Effect, Fault, Place, Setup, Site};
 use fabtop::survey::Mode;
 use fabtop::text::ascii;
 use fabtop::tui::theme::{Charset, Depth, Palette, Theme};
-use fabtop::tui::{Audience, Playback, Screen, Snapshot};
+use fabtop::tui::{DisplayMode, Playback, Screen, Snapshot};
 use fabtop::units::{BitsPerSec, Bytes, Moment, Share};
 use fabtop::wire::probe::Failure;
 use fastrand::Rng;
@@ -68,7 +68,7 @@ fn on_screen(cluster: &Cluster, now: Moment, rail: Option<RailId>) -> Maps {
     fs::write(&file, "calm: ['#0000ff']\nalarm: ['#ff0000']").unwrap();
     let palette = Palette::load(file.path().to_str().unwrap()).unwrap();
     let theme = Theme::new(&palette, Depth::Full, Charset::Ascii);
-    let mut screen = Screen::new(cluster, theme, Audience::Operator, Vec::new());
+    let mut screen = Screen::new(cluster, theme, DisplayMode::Interactive, Vec::new());
     let snapshot = Snapshot {
         cluster,
         now,

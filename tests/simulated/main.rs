@@ -46,7 +46,7 @@ fn end(simulation: Simulation) -> Cluster {
 /// `slow_host n03 out`, sorted.
 fn lines<'a>(
     cluster: &Cluster,
-    seen: impl Iterator<Item = &'a fabtop::model::Seen>,
+    seen: impl Iterator<Item = &'a fabtop::model::TrackedFinding>,
 ) -> Vec<String> {
     let mut lines: Vec<_> = seen
         .map(|seen| {

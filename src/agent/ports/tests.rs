@@ -3,7 +3,7 @@
 use super::addresses::Addresses;
 use super::discover;
 use super::port::{ReadDepth, SampledPort};
-use crate::agent::fixture::FakeRoot;
+use crate::agent::fake_root::FakeRoot;
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::facts::{Link, PortKind, Verbs};
 use crate::wire::ports::Counter;

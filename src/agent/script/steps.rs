@@ -11,7 +11,7 @@ use nix::poll::{PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
 
 use super::connection::ScriptConnection;
-use crate::agent::cpu_usage::cpu_time;
+use crate::agent::thread_cpu::cpu_time;
 use crate::agent::own_load::OwnLoad;
 use crate::units::Bytes;
 use crate::wire::script::{

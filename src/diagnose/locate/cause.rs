@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::scope::Scope;
-use super::view::RailView;
+use super::readings::RailView;
 use crate::model::{Kind, Pair};
 use crate::units::{Moment, median};
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::cause::Cause;
 use super::scope::{Scope, Side};
 use super::symptom::Conclusion;
-use super::view::RailView;
+use super::readings::RailView;
 use crate::diagnose::draft::DraftFinding;
 use crate::model::{
     Attachment, Cell, Culprit, CulpritPort, Direction, Finding, HostId, Kind, Pair, Sentence,

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::hypothesis::BadPair;
 use super::scope::{Group, Scope, Side};
-use super::view::{RailView, SymptomView};
+use super::readings::{RailView, SymptomView};
 use crate::model::{HostId, Pair};
 use crate::units::Moment;
 

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::groups;
 use super::scope::{Group, Scope, Side};
 use super::symptom::SymptomReading;
-use super::view::SymptomView;
+use super::readings::SymptomView;
 use crate::model::{HostId, Pair};
 use crate::units::{Moment, median};
 

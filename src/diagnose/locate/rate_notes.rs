@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::hypothesis::BadPair;
 use super::norms::RateNorm;
 use super::scope::Side;
-use super::view::{RailView, SymptomView};
+use super::readings::{RailView, SymptomView};
 use crate::model::{HostId, Note, Pair, Ring, Sentence, Topic, Transport, sentence};
 use crate::units::{BitsPerSec, median};
 use crate::wire::probe::Burst;

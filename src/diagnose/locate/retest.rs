@@ -7,7 +7,7 @@ use super::cause::Cause;
 use super::hypothesis::Hypothesis;
 use super::retest_plan::RetestPlan;
 use super::scope::Scope;
-use super::view::SymptomView;
+use super::readings::SymptomView;
 use crate::model::{Metric, Pair};
 use crate::plan::{Job, Purpose};
 use crate::units::Moment;

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::hypothesis::Hypothesis;
 use super::scope::{Group, Scope, Side};
-use super::view::SymptomView;
+use super::readings::SymptomView;
 use crate::model::{HostId, Pair};
 
 #[derive(Debug)]

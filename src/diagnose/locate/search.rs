@@ -12,7 +12,7 @@ use super::retest::{Retest, RetestResult};
 use super::retest_plan;
 use super::scope::{Scope, Side};
 use super::symptom::{SymptomReading, Weight};
-use super::view::{RailView, SymptomView};
+use super::readings::{RailView, SymptomView};
 use crate::model::{HostId, Metric, Pair};
 use crate::plan::{Job, Purpose};
 use crate::units::Moment;

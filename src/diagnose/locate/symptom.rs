@@ -1,7 +1,7 @@
 //! The interface of a symptom: how it reads in a cell, and what is reported of it.
 
 use super::fault::LocatedFault;
-use super::view::RailView;
+use super::readings::RailView;
 use crate::diagnose::draft::DraftFinding;
 use crate::model::{Cell, Kind, Metric, Note, Pair};
 use crate::plan::Purpose;
@@ -23,7 +23,7 @@ pub trait Symptom: Sync {
     fn read(&self, rail: &RailView<'_>, pair: Pair, cell: &Cell) -> Option<SymptomReading>;
 
     /// The cost of a healthy pair like this one, if that is known.
-    fn normal(&self, _scene: &RailView<'_>, _pair: Pair) -> Option<f64> {
+    fn normal(&self, _rail: &RailView<'_>, _pair: Pair) -> Option<f64> {
         Some(0.0)
     }
 
@@ -41,7 +41,7 @@ pub trait Symptom: Sync {
     }
 
     /// Pairs of different classes have different norms.
-    fn class(&self, _scene: &RailView<'_>, _pair: Pair) -> Option<BitsPerSec> {
+    fn class(&self, _rail: &RailView<'_>, _pair: Pair) -> Option<BitsPerSec> {
         None
     }
 
@@ -59,7 +59,7 @@ pub trait Symptom: Sync {
 
     /// Where the symptom is judged on busy hosts too: the cost that their jobs may bring on this
     /// pair. Nothing can be told there of a fault that is no worse.
-    fn cost_of_load(&self, _scene: &RailView<'_>, _pair: Pair) -> Option<f64> {
+    fn cost_of_load(&self, _rail: &RailView<'_>, _pair: Pair) -> Option<f64> {
         None
     }
 

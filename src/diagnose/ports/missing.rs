@@ -9,7 +9,7 @@ use crate::diagnose::draft::DraftFinding;
 use crate::model::peers::RailMembership;
 use crate::model::port::Port;
 use crate::model::{
-    Cluster, CulpritPort, Finding, HostId, Kind, Lack, Note, RailId, Sentence, Topic, sentence,
+    Cluster, CulpritPort, Finding, HostId, Kind, MissingPart, Note, RailId, Sentence, Topic, sentence,
 };
 use crate::text::{counted, listed};
 use crate::units::Moment;
@@ -23,11 +23,11 @@ enum Missing {
 }
 
 impl Missing {
-    fn of(lack: &Lack) -> Self {
+    fn of(lack: &MissingPart) -> Self {
         match lack {
-            Lack::Port => Self::NoPort,
-            Lack::PortGone(_) => Self::PortGone,
-            Lack::Address(_) => Self::NoAddress,
+            MissingPart::Port => Self::NoPort,
+            MissingPart::PortGone(_) => Self::PortGone,
+            MissingPart::Address(_) => Self::NoAddress,
         }
     }
 }
@@ -93,13 +93,13 @@ fn is_fault(
     peers: &RailMembership,
     rail: RailId,
     host: HostId,
-    lack: &Lack,
+    lack: &MissingPart,
 ) -> bool {
     let layout = &cluster[rail].layout;
     match lack {
-        Lack::Port => peers.are_on(rail, host),
-        Lack::PortGone(_) => true,
-        Lack::Address(port) => {
+        MissingPart::Port => peers.are_on(rail, host),
+        MissingPart::PortGone(_) => true,
+        MissingPart::Address(port) => {
             let mut addresses = cluster[host]
                 .port(port)
                 .into_iter()

@@ -6,7 +6,7 @@ mod link;
 mod missing;
 #[cfg(test)]
 mod tests;
-mod together;
+mod shared_cause;
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,7 @@ use crate::units::Moment;
 
 /// What the ports tell now.
 #[derive(Default)]
-pub struct Review {
+pub struct PortDiagnosis {
     /// Each names its ports, and its rail if they carry one.
     pub findings: Vec<Finding>,
     /// Of ports and addresses that are not there.
@@ -28,7 +28,7 @@ pub struct Review {
     pub not_tested: Vec<Note>,
 }
 
-pub fn review(cluster: &Cluster, now: Moment) -> Review {
+pub fn review(cluster: &Cluster, now: Moment) -> PortDiagnosis {
     let peers = PeerGroups::of(cluster);
     let mut faults = Vec::new();
     for host in peers.members().chunk_by(|a, b| a.host == b.host) {
@@ -42,7 +42,7 @@ pub fn review(cluster: &Cluster, now: Moment) -> Review {
         faults.extend(own.filter(|(member, _)| !is_victim(member)));
     }
     let (slow_rails, mut notes) = degraded::slow_rails(&peers);
-    let mut findings = together::combine(faults, &peers, now);
+    let mut findings = shared_cause::combine(faults, &peers, now);
     findings.extend(
         peers
             .members()
@@ -55,7 +55,7 @@ pub fn review(cluster: &Cluster, now: Moment) -> Review {
 
     let (missing, mut not_tested) = missing::review(cluster, &peers.membership, now);
     not_tested.extend(saturated_counters(cluster));
-    Review {
+    PortDiagnosis {
         findings,
         missing,
         notes,

@@ -113,7 +113,7 @@ fn a_host_that_wastes_power_is_found_with_its_cause_and_cost_and_a_busy_host_is_
 }
 
 #[test]
-fn hogs_are_found_among_few_and_many_and_scatter_is_not_waste() {
+fn wasteful_hosts_are_found_among_few_and_many_and_scatter_is_not_waste() {
     assert_eq!(suspects(&[134.0, 146.0, 240.0].map(idle)), [2]);
     assert_eq!(
         suspects(&[134.0, 240.0, 146.0, 250.0, 140.0, 260.0].map(idle)),
@@ -264,7 +264,7 @@ fn a_lost_gpu_is_a_finding() {
 }
 
 #[test]
-fn a_host_with_a_hidden_gpu_is_no_hog_and_the_reason_is_given() {
+fn a_host_with_a_hidden_gpu_gets_no_idle_power_and_the_reason_is_given() {
     let mut hosts = vec![with_h100s(600.0, [70.0; 4]); 3];
     hosts.push(with_h100s(2400.0, [70.0; 4]));
     let hidden = &mut hosts[3].gpus[1];
@@ -278,7 +278,7 @@ fn a_host_with_a_hidden_gpu_is_no_hog_and_the_reason_is_given() {
 }
 
 #[test]
-fn a_meter_that_averages_over_minutes_makes_a_hog_only_after_that_time() {
+fn a_meter_that_averages_over_minutes_gives_idle_power_only_after_that_time() {
     let averaged = |watts| PowerSample {
         lag: Duration::from_secs(300),
         ..idle(watts)

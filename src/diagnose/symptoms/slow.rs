@@ -86,14 +86,14 @@ fn shortfall(fault: &LocatedFault<'_>, expected: BitsPerSec) -> String {
         }
         _ => format!("runs at {rate}"),
     };
-    let symptom_id = match fault.scope() {
+    let via = match fault.scope() {
         Scope::Group(..) => " over its uplink",
         _ => "",
     };
     let lowest = back.map_or(rate, |back| back.min(rate));
     let share = Share(1.0 - lowest.0 as f64 / expected.0 as f64);
     let up_to = back.map_or("", |_| "up to ");
-    format!(" {rates}{symptom_id}, {up_to}{share} below the expected {expected}")
+    format!(" {rates}{via}, {up_to}{share} below the expected {expected}")
 }
 
 impl Symptom for Slow {

@@ -51,7 +51,7 @@ fn a_job_that_starts_later_shows_within_a_second() {
 }
 
 #[test]
-fn own_bursts_are_never_a_job_however_late_the_card_counts_them() {
+fn own_bursts_are_never_a_job_however_late_the_nic_counts_them() {
     let sweep = [0, 700, 700, 700, 700, 700, 700, 0, 0, 0, 0, 0, 50, 0, 0, 0];
     for lag in 0..=2 {
         let counted = std::iter::repeat_n(0, lag).chain(sweep.map(|own| own * 13 / 10));
@@ -61,7 +61,7 @@ fn own_bursts_are_never_a_job_however_late_the_card_counts_them() {
 }
 
 #[test]
-fn neither_a_reset_nor_a_burst_that_is_not_yet_booked_is_a_job() {
+fn neither_a_reset_nor_a_burst_that_is_not_yet_counted_is_a_job() {
     let mut port = Port::new(PortFacts::default());
     for (second, sent, probing) in [(0, 1 << 40, false), (1, 5, false), (2, 1 << 30, true)] {
         let traffic = Traffic {

@@ -7,7 +7,7 @@ mod tests;
 use std::time::Duration;
 
 pub use self::idle::Idle;
-use super::history::Ring;
+use crate::model::Ring;
 use super::port::Port;
 use crate::units::{Moment, Share, Watts};
 use crate::wire::facts::PortKind;

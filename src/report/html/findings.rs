@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use crate::model::{Cluster, CulpritPort, Direction, LogTopic, Seen};
+use crate::model::{Cluster, CulpritPort, Direction, LogTopic, TrackedFinding};
 use crate::report::{Report, network};
 use crate::text::printable;
 
@@ -17,7 +17,7 @@ pub fn all(report: Report<'_>) -> Markup {
     }
 }
 
-fn article(report: Report<'_>, seen: &Seen) -> Markup {
+fn article(report: Report<'_>, seen: &TrackedFinding) -> Markup {
     let finding = &seen.finding;
     let direction = finding.direction.map(|direction| match direction {
         Direction::Out => "sending",

@@ -186,7 +186,7 @@ mod tests {
 
     use super::*;
     use crate::model::{Change, HostId};
-    use crate::report::sample::{self, seconds};
+    use crate::model::fixture::{self, seconds};
     use crate::units::Watts;
     use crate::wire::power::{Draw, PowerSample, PowerScope};
 
@@ -200,7 +200,7 @@ mod tests {
 
     #[test]
     fn figures_are_in_base_units() {
-        let samples = samples(&sample::cluster(4));
+        let samples = samples(&fixture::cluster(4));
         let port = r#"host="n3",port="fab0",network="10.2.0.0/16""#;
         for expected in [
             r#"fabtop_host_power_watts{host="n2",scope="cpu+dram"} 141"#.into(),
@@ -217,8 +217,8 @@ mod tests {
 
     #[test]
     fn what_is_unknown_or_old_has_no_sample() {
-        assert!(!render(&sample::empty(2)).contains("host_up"));
-        let mut cluster = sample::cluster(4);
+        assert!(!render(&fixture::empty(2)).contains("host_up"));
+        let mut cluster = fixture::cluster(4);
         let (host, reason) = (HostId(1), "it fell silent".into());
         cluster.apply(&Change::Down { host, reason }, seconds(2));
         let of_lost_host = samples(&cluster)
@@ -236,7 +236,7 @@ mod tests {
 
     /// n2 and n3 have whole figures of two scopes, and n4 a partial one.
     fn mixed_power() -> Cluster {
-        let mut cluster = sample::cluster(4);
+        let mut cluster = fixture::cluster(4);
         for (host, scope, caveat) in [
             (1, PowerScope::Cpu, None),
             (2, PowerScope::Node, None),
@@ -293,15 +293,15 @@ mod tests {
 
     #[test]
     fn series_grow_with_hosts_and_not_with_pairs() {
-        let [small, middle, large] = [4, 8, 12].map(|size| samples(&sample::cluster(size)).len());
+        let [small, middle, large] = [4, 8, 12].map(|size| samples(&fixture::cluster(size)).len());
         assert_eq!(large - middle, middle - small);
     }
 
     #[test]
     fn findings_with_one_culprit_share_a_series() {
-        let mut cluster = sample::cluster(4);
+        let mut cluster = fixture::cluster(4);
         cluster.verdict.findings[0].cleared = Some(seconds(2));
-        cluster.verdict.findings.insert(0, sample::slow_host());
+        cluster.verdict.findings.insert(0, fixture::slow_host());
         let samples = samples(&cluster);
         let values = samples
             .iter()

@@ -4,18 +4,19 @@ use tempfile::NamedTempFile;
 
 use crate::input::baseline::load;
 use crate::model::{Baseline, Cluster, Direction, HostId, HostSpec, Kind, Pair, RunStage};
-use crate::report::sample::{self, RAIL, seconds};
+use crate::report::tests::formats;
+use crate::model::fixture::{self, RAIL, seconds};
 use crate::report::{Report, json};
 use crate::units::{BitsPerSec, Nanos};
 
 fn report() -> String {
-    let mut cluster = sample::cluster(4);
+    let mut cluster = fixture::cluster(4);
     cluster.verdict.findings.clear();
     report_of(&cluster)
 }
 
 fn report_of(cluster: &Cluster) -> String {
-    sample::written(Report::new(cluster, seconds(4)), json::write)
+    formats::written(Report::new(cluster, seconds(4)), json::write)
 }
 
 fn saved(bytes: impl AsRef<[u8]>) -> NamedTempFile {
@@ -27,7 +28,7 @@ fn saved(bytes: impl AsRef<[u8]>) -> NamedTempFile {
 /// How many pairs are compared, and the note.
 fn used(cluster: &Cluster) -> (usize, Option<String>) {
     let file = saved(report_of(cluster));
-    let (baseline, note) = load(file.path(), &sample::specs(4)).unwrap();
+    let (baseline, note) = load(file.path(), &fixture::specs(4)).unwrap();
     (Vec::from(baseline).len(), note)
 }
 
@@ -41,7 +42,7 @@ fn load_bytes(bytes: impl AsRef<[u8]>, names: &str) -> Result<Baseline, String> 
 fn first_pair(baseline: &Baseline) -> (Option<BitsPerSec>, Option<Nanos>) {
     let pair = Pair::new(HostId(0), HostId(1));
     let old = baseline
-        .get(&sample::cluster(4)[RAIL].layout, pair)
+        .get(&fixture::cluster(4)[RAIL].layout, pair)
         .unwrap();
     (old.rate, old.p50)
 }
@@ -57,7 +58,7 @@ fn figures_follow_their_hosts_by_name() {
 
 #[test]
 fn figures_under_a_finding_are_left_out_with_a_note() {
-    let mut cluster = sample::cluster(4);
+    let mut cluster = fixture::cluster(4);
     let note = "the baseline has 1 finding (slow_host); 3 affected pairs will not be compared";
     assert_eq!(used(&cluster), (9, Some(note.to_owned())));
     let cases = [
@@ -77,7 +78,7 @@ fn figures_under_a_finding_are_left_out_with_a_note() {
 
 #[test]
 fn a_run_that_was_cut_short_or_incomplete_is_used_with_a_note() {
-    let mut cluster = sample::cluster(4);
+    let mut cluster = fixture::cluster(4);
     cluster.verdict.findings.clear();
     assert_eq!(used(&cluster), (12, None));
     cluster.verdict.status.unexplained_pairs = 1;

@@ -1,10 +1,12 @@
 //! The formats, on a made-up run.
 
 mod baseline;
+pub mod formats;
 
 use serde_json::{Value, json};
 
-use super::sample::{self, RAIL, SLOW_HOST, plain_text, seconds, written};
+use self::formats::{plain_text, written};
+use crate::model::fixture::{self, RAIL, SLOW_HOST, seconds};
 use super::*;
 use crate::model::{Change, Gap, Kind, Metric, Note, Pair, RailId, Topic};
 use crate::units::{Bytes, Nanos};
@@ -37,7 +39,7 @@ fn lose(cluster: &mut Cluster, host: u32, reason: &str) {
 
 /// A slow host, and one of everything else that a map can show.
 fn with_every_state(size: usize) -> Cluster {
-    let mut cluster = sample::cluster(size);
+    let mut cluster = fixture::cluster(size);
     lose(&mut cluster, 5, "the connection was refused");
     miss(&mut cluster, [0, 1], Metric::Bandwidth, Gap::Busy);
     miss(
@@ -46,10 +48,10 @@ fn with_every_state(size: usize) -> Cluster {
         Metric::Latency,
         Gap::Probe(Failure::Blocked(Protocol::Udp)),
     );
-    let far = sample::train(Pair::new(HostId(6), HostId(0)), Nanos::from_micros(4300));
+    let far = fixture::train(Pair::new(HostId(6), HostId(0)), Nanos::from_micros(4300));
     cluster.apply(&far, seconds(2));
     let summary = "n7 and n8 lose 2% of their packets";
-    cluster.verdict.findings.push(Seen {
+    cluster.verdict.findings.push(TrackedFinding {
         finding: Finding::new(
             Kind::Loss,
             vec![HostId(6), HostId(7)],
@@ -65,7 +67,7 @@ fn with_every_state(size: usize) -> Cluster {
 
 #[test]
 fn the_json_keeps_its_names_and_units() {
-    let report = as_json(final_report(&sample::cluster(3)));
+    let report = as_json(final_report(&fixture::cluster(3)));
     assert_eq!(report["schema"], 1);
     assert_eq!(report["started"], "2027-01-12T09:30:00Z");
     assert_eq!(report["seconds"], 4.0);
@@ -114,13 +116,13 @@ fn what_was_not_measured_is_null_with_its_reason() {
     );
     assert!(blocked["rtt_us"].is_null() && blocked["loss"].is_null());
 
-    let connecting = &as_json(final_report(&sample::empty(2)))["hosts"][0];
+    let connecting = &as_json(final_report(&fixture::empty(2)))["hosts"][0];
     assert!(connecting["state"] == "unreachable" && connecting["error"].is_string());
 }
 
 #[test]
 fn a_failing_host_has_the_error_and_its_partners_do_not() {
-    let mut cluster = sample::cluster(4);
+    let mut cluster = fixture::cluster(4);
     let failure = || Gap::Probe(Failure::Error("the conntrack table is full".into()));
     for peer in [0, 2, 3] {
         miss(&mut cluster, [1, peer], Metric::Latency, failure());
@@ -152,7 +154,7 @@ fn a_failing_host_has_the_error_and_its_partners_do_not() {
 #[test]
 fn the_csv_has_a_row_for_each_culprit() {
     insta::assert_snapshot!(written(final_report(&with_every_state(8)), csv::write));
-    let mut clean = sample::cluster(3);
+    let mut clean = fixture::cluster(3);
     clean.verdict.findings.clear();
     assert_eq!(written(final_report(&clean), csv::write).lines().count(), 1);
 }
@@ -164,7 +166,7 @@ fn the_verdict_for_people() {
 
 #[test]
 fn rails_that_were_chosen_for_one_reason_give_it_once() {
-    let mut cluster = sample::cluster(3);
+    let mut cluster = fixture::cluster(3);
     for number in 1..8 {
         let mut layout = cluster[RAIL].layout.clone();
         layout.port_name = format!("fab{number}");
@@ -196,7 +198,7 @@ fn a_large_cluster_folds_to_fit_a_terminal() {
 
 #[test]
 fn a_run_that_was_cut_short_or_simulated_says_so() {
-    let mut cluster = sample::cluster(3);
+    let mut cluster = fixture::cluster(3);
     cluster.settings.origin = Origin::Simulated;
     cluster.verdict.status.stage = RunStage::CutShort;
     let report = final_report(&cluster);
@@ -214,15 +216,15 @@ fn a_run_that_was_cut_short_or_simulated_says_so() {
 
 #[test]
 fn an_incomplete_run_gives_no_all_clear_in_any_format() {
-    let mut cluster = sample::cluster(3);
+    let mut cluster = fixture::cluster(3);
     cluster.verdict.status.unexplained_pairs = 2;
     let reason = "retests did not explain the bad readings of 2 pairs";
-    let [text, json, ..] = sample::in_every_format(&cluster, seconds(4));
+    let [text, json, ..] = formats::in_every_format(&cluster, seconds(4));
     assert!(text.ends_with(&format!("1 finding: slow_host n3; {reason}\n")));
     assert!(json.contains(r#""complete": false"#));
 
     cluster.verdict.findings.clear();
-    let [text, _, _, html, metrics] = sample::in_every_format(&cluster, seconds(4));
+    let [text, _, _, html, metrics] = formats::in_every_format(&cluster, seconds(4));
     assert!(text.ends_with(&format!("No verdict: {reason}\n")), "{text}");
     assert!(html.contains(reason) && !html.contains("No findings"));
     assert!(metrics.contains("fabtop_verdict_complete 0\n"));
@@ -233,7 +235,7 @@ fn an_incomplete_run_gives_no_all_clear_in_any_format() {
     );
 
     cluster.verdict.status.unexplained_pairs = 0;
-    let [text, json, _, _, metrics] = sample::in_every_format(&cluster, seconds(4));
+    let [text, json, _, _, metrics] = formats::in_every_format(&cluster, seconds(4));
     assert!(text.ends_with("No findings: 6 pairs of 3 hosts probed\n"));
     assert!(json.contains(r#""complete": true"#));
     assert!(metrics.contains("fabtop_verdict_complete 1\n") && !metrics.contains("incomplete{"));
@@ -242,7 +244,7 @@ fn an_incomplete_run_gives_no_all_clear_in_any_format() {
 #[test]
 fn the_ascii_form_is_ascii_and_keeps_the_marks_of_its_maps_apart() {
     let mut cluster = with_every_state(8);
-    let far = sample::train(Pair::new(HostId(1), HostId(0)), Nanos::from_micros(400));
+    let far = fixture::train(Pair::new(HostId(1), HostId(0)), Nanos::from_micros(400));
     cluster.apply(&far, seconds(2));
     let options = text::TextOptions {
         ascii: true,
@@ -267,8 +269,8 @@ fn the_ascii_form_is_ascii_and_keeps_the_marks_of_its_maps_apart() {
 fn with_every_string(words: &str) -> Cluster {
     let quoted = serde_json::to_string(words).unwrap();
     let strings = ["fab0", "eno1", "0000:a2:00.0", "the fastest network"];
-    let mut cluster = sample::empty(4);
-    for change in sample::incident(4) {
+    let mut cluster = fixture::empty(4);
+    for change in fixture::incident(4) {
         let line = serde_json::to_string(&change).unwrap();
         let line = strings.iter().fold(line, |line, old| {
             line.replace(&format!("\"{old}\""), &quoted)
@@ -299,7 +301,7 @@ fn with_every_string(words: &str) -> Cluster {
 fn text_from_hosts_stays_text_in_every_format() {
     let words = "<script>\"\\\x1b[2J\n</script>";
     let [text, json, csv, html, metrics] =
-        sample::in_every_format(&with_every_string(words), seconds(4));
+        formats::in_every_format(&with_every_string(words), seconds(4));
     assert!(
         [&text, &json, &csv, &html, &metrics]
             .iter()
@@ -327,7 +329,7 @@ fn no_cell_of_the_csv_is_a_formula() {
 
 #[test]
 fn saving_twice_in_a_second_keeps_both_reports() {
-    let (directory, cluster) = (tempfile::tempdir().unwrap(), sample::cluster(3));
+    let (directory, cluster) = (tempfile::tempdir().unwrap(), fixture::cluster(3));
     let paths = [(); 2].map(|()| save(&cluster, seconds(4), directory.path()).unwrap());
     let names = paths.as_flattened().iter().filter(|path| path.is_file());
     assert_eq!(

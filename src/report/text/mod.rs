@@ -11,7 +11,7 @@ pub use self::writer::TextOptions;
 use self::writer::{Emphasis, Writer};
 use super::{Report, sentences};
 use crate::model::summary::RailSummary;
-use crate::model::{Cluster, CulpritPort, RunOutcome, Seen};
+use crate::model::{Cluster, CulpritPort, RunOutcome, TrackedFinding};
 use crate::text::counted;
 
 /// The ports that are spelled out under one finding.
@@ -100,7 +100,7 @@ fn results(summary: &RailSummary) -> String {
     }
 }
 
-fn finding(writer: &mut Writer, report: Report<'_>, seen: &Seen) {
+fn finding(writer: &mut Writer, report: Report<'_>, seen: &TrackedFinding) {
     let finding = &seen.finding;
     let lead = if seen.is_active() {
         (Emphasis::Alarm, "▲ ")

@@ -8,7 +8,7 @@ use super::headings;
 use crate::study::conclusion::{Conclusion, JsonObject, binary_size};
 use crate::study::cost::Cost;
 use crate::study::meter::EnergyMeter;
-use crate::study::passes::Passes;
+use crate::study::time_budget::Passes;
 use crate::study::trial::plain;
 use crate::study::{Abort, Testbed, Trial};
 use crate::units::Bytes;

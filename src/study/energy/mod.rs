@@ -12,7 +12,7 @@ use self::split::{CostCurve, Split};
 use super::conclusion::{Advice, Conclusion, JsonObject, Unit, binary_size};
 use super::cost::{Cost, CostBasis};
 use super::meter::EnergyMeter;
-use super::passes::Passes;
+use super::time_budget::Passes;
 use super::stats::Difference;
 use super::{Abort, Study, Testbed, Trial};
 use crate::model::Price;

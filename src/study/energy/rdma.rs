@@ -6,7 +6,7 @@ use super::headings;
 use crate::study::conclusion::{Conclusion, JsonObject};
 use crate::study::cost::{Cost, CostBasis};
 use crate::study::meter::EnergyMeter;
-use crate::study::passes::Passes;
+use crate::study::time_budget::Passes;
 use crate::study::{Abort, Testbed, Transferred};
 
 const STAGE: &str = "RDMA compared with TCP";

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use self::load_sweep::{LoadSweep, MarkVerdict};
 use super::conclusion::{Advice, Conclusion, Unit};
 use super::job::{EmulatedJob, Flow, StepTimes, stragglers};
-use super::passes::Passes;
+use super::time_budget::Passes;
 use super::stats::{Difference, Samples};
 use super::{Abort, Study, Testbed, Trial};
 use crate::text::listed;

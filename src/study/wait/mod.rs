@@ -12,7 +12,7 @@ use self::case::WaitCase;
 use super::conclusion::{Advice, Conclusion, JsonObject, Unit, binary_size};
 use super::cost::{Cost, CostBasis};
 use super::meter::EnergyMeter;
-use super::passes::Passes;
+use super::time_budget::Passes;
 use super::stats::{Difference, Samples};
 use super::{Abort, Study, Testbed};
 use crate::units::{Bytes, Nanos, median};

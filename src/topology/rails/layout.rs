@@ -6,14 +6,14 @@ use itertools::Itertools;
 use super::candidates::{Candidate, family};
 use super::matching::{PortGroup, most_common};
 use crate::model::settings::Origin;
-use crate::model::{Attachment, Cluster, Host, Lack, Layout, Member, Transport, Wiring};
+use crate::model::{Attachment, Cluster, Host, MissingPart, Layout, Member, Transport, Wiring};
 use crate::wire::facts::{PortKind, Verbs};
 use crate::wire::probe::Endpoint;
 
 /// Leaves the layout's `reason` empty.
 pub fn lay_out(cluster: &Cluster, group: &PortGroup<'_>, transport: Transport) -> Layout {
     let absent = |host: &Host| Member {
-        lack: (!host.ports.is_empty()).then_some(Lack::Port),
+        lack: (!host.ports.is_empty()).then_some(MissingPart::Port),
         ..Member::default()
     };
     let mut members = cluster.hosts.iter().map(absent).collect_vec();
@@ -23,7 +23,7 @@ pub fn lay_out(cluster: &Cluster, group: &PortGroup<'_>, transport: Transport) -
         let member = &mut members[port.host.index()];
         let attachment = attach(cluster, group, port, address, transport);
         let lacks_address = attachment.is_none() || (has_addresses && address.is_none());
-        member.lack = lacks_address.then(|| Lack::Address(port.facts.name.clone()));
+        member.lack = lacks_address.then(|| MissingPart::Address(port.facts.name.clone()));
         if transport == Transport::Rdma && attachment.is_some() {
             member.unfit = why_no_rdma(cluster, port).map(str::to_owned);
         }

@@ -15,7 +15,7 @@ use itertools::Itertools;
 use self::candidates::Candidate;
 use self::matching::PortGroup;
 use crate::model::settings::Network;
-use crate::model::{Cluster, Host, HostId, Lack, Layout, RailId, Wiring};
+use crate::model::{Cluster, Host, HostId, MissingPart, Layout, RailId, Wiring};
 
 /// The rails of the hosts that have reported their ports: first the known rails in their order,
 /// with their current members, and then any new ones.
@@ -159,8 +159,8 @@ fn update_layout(cluster: &Cluster, known: &Layout, group: &PortGroup<'_>) -> La
         layout.port_name.clone_from(&known.port_name);
     }
     for (host, member) in cluster.host_ids().zip(&mut layout.members) {
-        if let (Some(Lack::Port), Some(port)) = (&member.lack, known.ports(host).next()) {
-            member.lack = Some(Lack::PortGone(port.to_owned()));
+        if let (Some(MissingPart::Port), Some(port)) = (&member.lack, known.ports(host).next()) {
+            member.lack = Some(MissingPart::PortGone(port.to_owned()));
         }
     }
     layout

@@ -8,7 +8,7 @@ use ratatui::widgets::Widget;
 
 use super::legend;
 use crate::text::{counted, printable};
-use crate::tui::Audience;
+use crate::tui::DisplayMode;
 use crate::tui::context::ViewContext;
 use crate::tui::host_order::Sort;
 use crate::tui::keys::{BINDINGS, KeyContext};
@@ -26,7 +26,7 @@ pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
         ));
     }
     match &context.state.footer {
-        _ if context.audience == Audience::Public => {
+        _ if context.display_mode == DisplayMode::Kiosk => {
             parts.push((0, legend::states(context, area.width)))
         }
         Footer::Keys => parts.extend(view_badges(context).chain(hints(context))),

@@ -13,7 +13,7 @@ use crate::text::{counted, printable};
 use crate::tui::context::{Playback, ViewContext};
 use crate::tui::state::View;
 use crate::tui::text_fit::{join_fitting, stopwatch};
-use crate::tui::{Audience, chart};
+use crate::tui::{DisplayMode, chart};
 
 pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
     let badges = badges(context);
@@ -96,9 +96,9 @@ fn rail(context: &ViewContext) -> Option<String> {
         _ => context.state.rail,
     };
     let layout = &rails.get(chosen.map_or(0, |rail| rail.index()))?.layout;
-    let name = match context.audience {
-        Audience::Operator => printable(&layout.to_string()).into_owned(),
-        Audience::Public => printable(&layout.port_name).into_owned(),
+    let name = match context.display_mode {
+        DisplayMode::Interactive => printable(&layout.to_string()).into_owned(),
+        DisplayMode::Kiosk => printable(&layout.port_name).into_owned(),
     };
     let (count, transport) = (rails.len(), layout.transport);
     Some(match chosen {

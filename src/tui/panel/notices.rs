@@ -10,7 +10,7 @@ use crate::model::{
     Finding, Host, HostId, HostState, Incomplete, Kind, Note, Sentence, Topic, sentence,
 };
 use crate::text::printable;
-use crate::tui::Audience;
+use crate::tui::DisplayMode;
 use crate::tui::context::{ViewContext, culprits};
 use crate::tui::text_fit::wrap_indented;
 
@@ -46,10 +46,10 @@ pub fn draw(context: &ViewContext, with_watts: bool, area: Rect, buffer: &mut Bu
     let mut spare = room.saturating_sub(count);
     let mut lines = Vec::new();
     for (place, notice) in notices.iter().enumerate().take(room) {
-        let more = match context.audience {
+        let more = match context.display_mode {
             _ if place + 1 < room || count <= room => String::new(),
-            Audience::Operator => format!("  +{} (v)", count - room),
-            Audience::Public => format!("  +{}", count - room),
+            DisplayMode::Interactive => format!("  +{} (v)", count - room),
+            DisplayMode::Kiosk => format!("  +{}", count - room),
         };
         let mut own = notice.lines(area.width.saturating_sub(more.len() as u16), 1 + spare);
         spare -= own.len().saturating_sub(1);
@@ -104,7 +104,7 @@ fn gather(context: &ViewContext, with_watts: bool, room: usize) -> (Vec<Notice>,
             summary(context, finding),
             style,
         ));
-        if is_chosen && context.audience == Audience::Operator {
+        if is_chosen && context.display_mode == DisplayMode::Interactive {
             let advice = printable(&finding.advice).into_owned();
             notices.push(Notice::new(
                 "  → ".fg(theme.accent),
@@ -140,8 +140,8 @@ fn gather(context: &ViewContext, with_watts: bool, room: usize) -> (Vec<Notice>,
 
 pub fn summary(context: &ViewContext, finding: &Finding) -> String {
     let names = context.names;
-    let is_public = context.audience == Audience::Public;
-    if finding.kind == Kind::Unreachable && is_public {
+    let is_kiosk = context.display_mode == DisplayMode::Kiosk;
+    if finding.kind == Kind::Unreachable && is_kiosk {
         format!("{} can't be reached", names.folded(&finding.hosts))
     } else if names.hides(&finding.summary) {
         format!("{}: {}", names.folded(&finding.hosts), finding.kind)
@@ -153,7 +153,7 @@ pub fn summary(context: &ViewContext, finding: &Finding) -> String {
 /// How the user's flags and files were read. These notes may name anything.
 pub fn input_notes(context: &ViewContext) -> impl Iterator<Item = String> {
     let notes = context.notes.iter();
-    let notes = notes.filter(|_| context.audience == Audience::Operator);
+    let notes = notes.filter(|_| context.display_mode == DisplayMode::Interactive);
     notes.map(|note| printable(note).into_owned())
 }
 
@@ -176,7 +176,7 @@ pub fn unblamed_down(context: &ViewContext) -> Vec<String> {
     let culprits = culprits(context.cluster);
     by_reason(context, "", |id, host| match &host.state {
         _ if culprits[id.index()] == Some(Kind::Unreachable) => None,
-        HostState::Down { .. } if context.audience == Audience::Public => Some("down".into()),
+        HostState::Down { .. } if context.display_mode == DisplayMode::Kiosk => Some("down".into()),
         HostState::Down { reason, .. } => Some(Sentence::private(reason)),
         HostState::Connecting | HostState::Up | HostState::Alias { .. } => None,
     })

@@ -16,7 +16,7 @@ use crate::model::{
     Transport, TypicalRate,
 };
 use crate::tui::theme::{Charset, Depth};
-use crate::tui::{Audience, Playback, UserRequest};
+use crate::tui::{DisplayMode, Playback, UserRequest};
 use crate::units::BitsPerSec;
 use crate::wire::power::{Draw, PowerSample};
 
@@ -33,7 +33,7 @@ fn click(column: u16, row: u16) -> Event {
 }
 
 fn without_colour(cluster: Cluster) -> TestScreen {
-    TestScreen::with(cluster, Depth::None, Charset::Unicode, Audience::Operator)
+    TestScreen::with(cluster, Depth::None, Charset::Unicode, DisplayMode::Interactive)
 }
 
 /// The cells that stand out, in a screen without colour.
@@ -328,7 +328,7 @@ fn a_kiosk_masks_names_cycles_findings_and_ignores_all_keys_but_ctrl_c() {
         incident(16, 1),
         Depth::Full,
         Charset::Unicode,
-        Audience::Public,
+        DisplayMode::Kiosk,
     )
     .sized(200, 50);
     for pointed_at in ["host03 → ", "host16 → ", "host02  310 W", "host03 → "] {
@@ -378,7 +378,7 @@ fn text_from_hosts_stays_text_and_the_ascii_form_is_ascii() {
             incident(16, 1),
             Depth::Full,
             Charset::Ascii,
-            Audience::Operator,
+            DisplayMode::Interactive,
         )
         .sized(200, 50);
         let text = plain
@@ -403,7 +403,7 @@ fn any_keys_and_clicks_at_any_size_cause_no_panic() {
     for (seed, cluster) in (0..).zip(clusters) {
         let mut random = fastrand::Rng::with_seed(seed);
         let depth = [Depth::Full, Depth::None][seed as usize % 2];
-        let mut ui = TestScreen::with(cluster, depth, Charset::Unicode, Audience::Operator);
+        let mut ui = TestScreen::with(cluster, depth, Charset::Unicode, DisplayMode::Interactive);
         for _ in 0..400 {
             let [width, height] =
                 [300.0, 80.0].map(|most| 1 + (random.f64().powi(2) * most) as u16);

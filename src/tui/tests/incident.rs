@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::fixture::{RATE, ROUND_TRIP, at, burst, healthy, link, noise, power, train};
 use crate::model::{
     Busy, Change, Cluster, CulpritPort, Direction, Finding, Gap, HostId, Kind, LogTopic, Metric,
-    Note, RailId, Seen, Sentence, Topic, Verdict, sentence,
+    Note, RailId, TrackedFinding, Sentence, Topic, Verdict, sentence,
 };
 use crate::units::{Bytes, Nanos, Watts};
 use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
@@ -90,7 +90,7 @@ fn verdict(cluster: &Cluster, rail: RailId, far: HostId) -> Verdict {
             )
         },
     ];
-    let seen = |finding| Seen {
+    let seen = |finding| TrackedFinding {
         finding,
         first_seen: at(4),
         cleared: None,

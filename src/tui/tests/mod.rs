@@ -13,7 +13,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::theme::{Charset, Depth, Palette, Theme};
-use super::{Audience, Playback, Screen, Snapshot, UserRequest};
+use super::{DisplayMode, Playback, Screen, Snapshot, UserRequest};
 use crate::model::Cluster;
 use crate::units::Moment;
 
@@ -33,13 +33,13 @@ struct TestScreen {
 
 impl TestScreen {
     fn new(cluster: Cluster) -> Self {
-        Self::with(cluster, Depth::Full, Charset::Unicode, Audience::Operator)
+        Self::with(cluster, Depth::Full, Charset::Unicode, DisplayMode::Interactive)
     }
 
-    fn with(cluster: Cluster, depth: Depth, charset: Charset, audience: Audience) -> Self {
+    fn with(cluster: Cluster, depth: Depth, charset: Charset, display_mode: DisplayMode) -> Self {
         let theme = Theme::new(&Palette::default(), depth, charset);
         Self {
-            screen: Screen::new(&cluster, theme, audience, Vec::new()),
+            screen: Screen::new(&cluster, theme, display_mode, Vec::new()),
             cluster,
             now: fixture::at(14),
             uptime: Duration::ZERO,

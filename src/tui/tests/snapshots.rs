@@ -10,7 +10,7 @@ use super::incident::{every_state, incident};
 use super::{TestScreen, text_of};
 use crate::model::settings::Origin;
 use crate::tui::theme::{Charset, Depth};
-use crate::tui::{Audience, Playback};
+use crate::tui::{DisplayMode, Playback};
 
 const SIZES: [(u16, u16); 2] = [(80, 24), (200, 50)];
 
@@ -124,7 +124,7 @@ fn fewer_colours_and_plain_glyphs() {
     ] {
         snapshot(
             name,
-            &mut TestScreen::with(incident(16, 1), depth, charset, Audience::Operator),
+            &mut TestScreen::with(incident(16, 1), depth, charset, DisplayMode::Interactive),
         );
     }
 }
@@ -144,7 +144,7 @@ fn other_situations() {
 
     let mut cluster = incident(16, 1);
     cluster.settings.origin = Origin::Simulated;
-    let mut kiosk = TestScreen::with(cluster, Depth::Full, Charset::Unicode, Audience::Public);
+    let mut kiosk = TestScreen::with(cluster, Depth::Full, Charset::Unicode, DisplayMode::Kiosk);
     kiosk.playback = Playback::Replay {
         length: at(90),
         speed: 2.0,

@@ -7,7 +7,7 @@ use ratatui::widgets::Widget;
 
 use super::log;
 use crate::model::LogTopic;
-use crate::tui::Audience;
+use crate::tui::DisplayMode;
 use crate::tui::context::ViewContext;
 use crate::tui::layout::MapLayout;
 use crate::tui::panel::{cursor_line, heatmap, labels, legend, notices, power};
@@ -39,7 +39,7 @@ pub fn draw(context: &ViewContext, layout: &MapLayout, buffer: &mut Buffer) {
         buffer,
     );
     // On the frame's last line, or else on one that the notices have left free.
-    if context.audience == Audience::Operator && used < layout.notices.height.into() {
+    if context.display_mode == DisplayMode::Interactive && used < layout.notices.height.into() {
         let y = layout.notices.bottom() - 1;
         legend::states(context, room.width).right_aligned().render(
             Rect {

@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 
 use super::text_panel::TextPanel;
-use crate::model::Seen;
+use crate::model::TrackedFinding;
 use crate::text::{counted, printable};
 use crate::tui::context::ViewContext;
 use crate::tui::panel::notices::{self, Notice};
@@ -34,7 +34,7 @@ pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) -> usize {
     let reasons = reasons.map(|reason| notices::describe_incomplete(context, reason));
     page.list("Incomplete", reasons.collect());
     page.list("Down", notices::unblamed_down(context));
-    let past = |seen: &&Seen| {
+    let past = |seen: &&TrackedFinding| {
         format!(
             "{} ({})",
             notices::summary(context, &seen.finding),
@@ -60,7 +60,7 @@ pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) -> usize {
     page.draw("Verdict", buffer)
 }
 
-pub fn describe(context: &ViewContext, seen: &Seen, page: &mut TextPanel) {
+pub fn describe(context: &ViewContext, seen: &TrackedFinding, page: &mut TextPanel) {
     let finding = &seen.finding;
     let summary = notices::summary(context, finding);
     page.notice(&Notice::new(
@@ -100,7 +100,7 @@ pub fn describe(context: &ViewContext, seen: &Seen, page: &mut TextPanel) {
     page.field("  advice", &finding.advice, plain.fg(context.theme.accent));
 }
 
-fn times(context: &ViewContext, seen: &Seen) -> String {
+fn times(context: &ViewContext, seen: &TrackedFinding) -> String {
     let first = context.clock(seen.first_seen);
     let span = match seen.cleared {
         Some(cleared) => format!("{first} to {} UTC", context.clock(cleared)),

@@ -18,7 +18,7 @@ fn is_at(second: u32) -> impl Fn(&str) -> bool {
 }
 
 #[test]
-fn a_torn_recording_of_a_demo_plays_seeks_and_loops_as_simulated() {
+fn a_truncated_recording_of_a_demo_plays_seeks_and_loops_as_simulated() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("demo.jsonl");
     let file = path.to_str().unwrap();

@@ -1,11 +1,11 @@
-//! Figures from energy counters, and the hogs among idle hosts.
+//! Figures from energy counters, and the waste among idle hosts.
 
 use super::meter::{Meter, ZONE};
 use super::{assert_near, assert_unknown};
 use crate::support::Lab;
 
 #[test]
-fn the_idle_hog_is_named_with_its_cause_and_the_busy_host_is_not() {
+fn the_host_that_wastes_power_is_named_with_its_cause_and_the_busy_host_is_not() {
     let Some(lab) = Lab::of(8).mbit(100).start() else {
         return;
     };

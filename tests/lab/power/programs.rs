@@ -70,7 +70,7 @@ fn gpus_add_to_the_cpus_and_a_bmc_replaces_both_and_a_lost_gpu_is_found() {
 }
 
 #[test]
-fn a_check_waits_out_the_bmcs_averaging_to_find_a_hog_and_to_clear_an_ended_job() {
+fn a_check_waits_out_the_bmcs_averaging_to_find_wasted_power_and_to_clear_an_ended_job() {
     let Some(lab) = Lab::of(4).mbit(100).start() else {
         return;
     };

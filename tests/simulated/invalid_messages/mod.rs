@@ -14,7 +14,7 @@ use fabtop::model::{
 use fabtop::report::{self, Format, Output, Report, metrics};
 use fabtop::survey::{Action, Event, Mode, Survey, SurveyError, TICK};
 use fabtop::tui::theme::{Charset, Depth, Palette, Theme};
-use fabtop::tui::{Audience, Playback, Screen, Snapshot};
+use fabtop::tui::{DisplayMode, Playback, Screen, Snapshot};
 use fabtop::units::{BitsPerSec, Bytes, Moment, Nanos, Share, Watts};
 use fabtop::wire::facts::{HostFacts, Link, PortFacts};
 use fabtop::wire::ports::{PortSample, PortsSample, Traffic};
@@ -307,9 +307,9 @@ fn a_passive_run_with_refused_counters_has_no_verdict() {
     assert_eq!(reasons, [Incomplete::NoCounters(vec![BROKEN])]);
 }
 
-fn draw_every_view(cluster: &Cluster, now: Moment, audience: Audience) {
+fn draw_every_view(cluster: &Cluster, now: Moment, display_mode: DisplayMode) {
     let theme = Theme::new(&Palette::default(), Depth::Full, Charset::Unicode);
-    let mut screen = Screen::new(cluster, theme, audience, Vec::new());
+    let mut screen = Screen::new(cluster, theme, display_mode, Vec::new());
     let snapshot = Snapshot {
         cluster,
         now,
@@ -344,11 +344,11 @@ fn survive(seed: u64) {
     }
     report::save(cluster, now, tempfile::tempdir().unwrap().path()).unwrap();
     metrics::render(cluster);
-    let audience = match seed % 8 {
-        0 => Audience::Public,
-        _ => Audience::Operator,
+    let display_mode = match seed % 8 {
+        0 => DisplayMode::Kiosk,
+        _ => DisplayMode::Interactive,
     };
-    draw_every_view(cluster, now, audience);
+    draw_every_view(cluster, now, display_mode);
 }
 
 #[test]

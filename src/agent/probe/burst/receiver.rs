@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags};
 
-use crate::agent::cpu_usage::{CpuTimer, CpuUsage};
+use crate::agent::thread_cpu::{CpuTimer, CpuUsage};
 use crate::agent::probe::socket::{self, unless_blocked};
 use crate::agent::probe::traffic_meter::{CountedTraffic, TrafficMeter};
 use crate::agent::syscall;

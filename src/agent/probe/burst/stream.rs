@@ -12,7 +12,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::sendfile::sendfile;
 use socket2::SockRef;
 
-use crate::agent::cpu_usage::CpuUsage;
+use crate::agent::thread_cpu::CpuUsage;
 use crate::agent::probe::handshake::Service;
 use crate::agent::probe::socket::{self, unless_blocked};
 use crate::agent::probe::traffic_meter::{CountedTraffic, TrafficMeter};

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::query::{self, GPU_QUERY, PROCESS_QUERY};
 use super::*;
-use crate::agent::fixture::{FakeRoot, capture};
+use crate::agent::fake_root::{FakeRoot, capture};
 use crate::units::{Share, Watts};
 
 const POLL_BRIEFLY: SensorOptions = SensorOptions {

@@ -1,6 +1,6 @@
 //! Boot options and C-states.
 
-use crate::agent::fixture::FakeRoot;
+use crate::agent::fake_root::FakeRoot;
 use crate::agent::sensor::cstates::CStateReader;
 use crate::agent::sysfs;
 use crate::units::Share;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{figure, sample_of};
-use crate::agent::fixture::FakeRoot;
+use crate::agent::fake_root::FakeRoot;
 use crate::agent::sensor::energy::EnergySensor;
 use crate::agent::sensor::reading::{Sensor, SensorOptions};
 use crate::agent::sensor::{hwmon, rapl, total};

@@ -1,7 +1,7 @@
 //! ACPI meters, Grace, Cray and amdgpu.
 
 use super::{figure, sample_of};
-use crate::agent::fixture::FakeRoot;
+use crate::agent::fake_root::FakeRoot;
 use crate::agent::sensor::reading::{Sensor, SensorValue};
 use crate::agent::sensor::{amdgpu, cray, hwmon};
 use crate::units::Watts;

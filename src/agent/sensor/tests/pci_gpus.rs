@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use crate::agent::fixture::FakeRoot;
+use crate::agent::fake_root::FakeRoot;
 use crate::agent::sensor::reading::{RawReading, Sensor, SensorInfo};
 use crate::agent::sensor::{HostSensors, nvidia};
 use crate::wire::power::{Gpu, GpuState, PowerScope};

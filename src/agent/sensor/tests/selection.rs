@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use super::{figure, sample_of};
-use crate::agent::fixture::FakeRoot;
+use crate::agent::fake_root::FakeRoot;
 use crate::agent::sensor::polling::PolledSensor;
 use crate::agent::sensor::reading::{RawReading, Sensor, SensorInfo, SensorValue};
 use crate::agent::sensor::{HostSensors, hwmon, total};

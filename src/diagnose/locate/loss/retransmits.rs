@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use crate::diagnose::locate::view::SymptomView;
+use crate::diagnose::locate::readings::SymptomView;
 use crate::model::{HostId, Metric, Pair};
 use crate::plan::{Job, Purpose};
 use crate::units::{Moment, Share};

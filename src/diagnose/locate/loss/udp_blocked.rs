@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::diagnose::locate::view::RailView;
+use crate::diagnose::locate::readings::RailView;
 use crate::model::{HostId, Note, Topic, Transport, sentence};
 use crate::plan::Job;
 use crate::wire::probe::Measurement;

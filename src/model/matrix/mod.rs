@@ -1,10 +1,12 @@
 //! The cells of one rail. Only pairs that were tried take room.
 
+mod row;
+
 use serde::{Deserialize, Serialize};
 
 use super::HostId;
 use super::cell::{Cell, Gap, GapId};
-use super::row::Row;
+use self::row::Row;
 use crate::units::Moment;
 use crate::wire::probe::Failure;
 

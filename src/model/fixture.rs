@@ -1,15 +1,14 @@
-//! A made-up run, for the tests of reports and recordings.
+//! A made-up run, for unit tests.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::Report;
 use crate::model::settings::Settings;
 use crate::model::{
     Attachment, Change, Cluster, CulpritPort, Direction, Finding, HostId, HostSpec, Kind, Layout,
-    Member, Note, Pair, RailId, RunStage, RunStatus, Seen, Topic, Typical, TypicalRate, Verdict,
+    Member, Note, Pair, RailId, RunStage, RunStatus, TrackedFinding, Topic, Typical, TypicalRate, Verdict,
 };
 use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Watts};
 use crate::wire::facts::{HostFacts, Link, PortFacts};
@@ -184,8 +183,8 @@ fn member(host: HostId) -> Member {
     }
 }
 
-pub fn slow_host() -> Seen {
-    Seen {
+pub fn slow_host() -> TrackedFinding {
+    TrackedFinding {
         finding: Finding {
             direction: Some(Direction::Out),
             rail: Some(RAIL),
@@ -205,25 +204,4 @@ pub fn slow_host() -> Seen {
         cleared: None,
         count: 1,
     }
-}
-
-/// What a format's `write` gives.
-pub fn written(
-    report: Report<'_>,
-    write: impl Fn(Report<'_>, &mut dyn std::io::Write) -> std::io::Result<()>,
-) -> String {
-    let mut out = Vec::new();
-    write(report, &mut out).unwrap();
-    String::from_utf8(out).unwrap()
-}
-
-pub fn plain_text(report: Report<'_>, out: &mut dyn std::io::Write) -> std::io::Result<()> {
-    super::text::write(report, super::text::TextOptions::default(), out)
-}
-
-pub fn in_every_format(cluster: &Cluster, now: Moment) -> [String; 5] {
-    use super::{csv, html, json};
-    let formats = [plain_text, json::write, csv::write, html::write];
-    let [text, json, csv, html] = formats.map(|write| written(Report::new(cluster, now), write));
-    [text, json, csv, html, super::metrics::render(cluster)]
 }

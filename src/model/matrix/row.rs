@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::HostId;
-use super::cell::Cell;
+use crate::model::HostId;
+use crate::model::Cell;
 
 /// The receivers of a check's first sweep fill one line of the processor's cache.
 const FEW: usize = 16;

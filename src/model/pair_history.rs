@@ -1,6 +1,6 @@
 //! The one pair whose whole history is kept, from when the user first looked at it.
 
-use super::history::{Ring, RoundTrips};
+use crate::model::{Ring, RoundTrips};
 use super::{Pair, RailId};
 use crate::units::{BitsPerSec, Moment, Nanos};
 
