@@ -45,6 +45,14 @@ pub fn ascii(glyph: char) -> char {
     }
 }
 
+/// Breaks lines only at spaces, so that a host list or a command stays whole for copying.
+pub fn wrap_options<'a>(width: usize) -> textwrap::Options<'a> {
+    textwrap::Options::new(width)
+        .break_words(false)
+        .word_separator(textwrap::WordSeparator::AsciiSpace)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+}
+
 /// "1 host", "3 hosts".
 pub fn counted(count: usize, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };

@@ -1,6 +1,5 @@
 //! The small static program that runs on each host. It imports only `wire` and `units`.
 
-mod thread_cpu;
 pub mod facts;
 #[cfg(test)]
 mod fake_root;
@@ -15,6 +14,7 @@ mod stdio;
 mod subprocess;
 mod syscall;
 mod sysfs;
+mod thread_cpu;
 
 use std::io;
 use std::process::ExitCode;

@@ -8,8 +8,8 @@ use itertools::Itertools;
 use super::draft::{self, DraftFinding};
 use crate::model::settings::Ignore;
 use crate::model::{
-    Cluster, Direction, Finding, HostId, Kind, LogTopic, Note, RailId, TrackedFinding, Sentence, Topic,
-    sentence,
+    Cluster, Direction, Finding, HostId, Kind, LogTopic, Note, RailId, Sentence, Topic,
+    TrackedFinding, sentence,
 };
 use crate::units::Moment;
 

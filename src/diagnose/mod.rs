@@ -2,12 +2,12 @@
 
 mod draft;
 mod history;
-mod unusable_hosts;
 mod locate;
 mod notes;
 pub mod ports;
 pub mod power;
 mod symptoms;
+mod unusable_hosts;
 mod unverified;
 
 use itertools::Itertools;
@@ -17,8 +17,8 @@ use self::history::FindingHistory;
 use self::locate::{Conclusion, FaultLocator, Norms, PortFaults, RailView};
 use self::symptoms::SYMPTOMS;
 use crate::model::{
-    Cluster, Finding, Kind, LogTopic, Note, Pair, RailId, RunStatus, Sentence, Topic, Typical,
-    Verdict, expect, sentence,
+    Cluster, Finding, Kind, LogTopic, Metric, Note, Pair, RailId, RunStatus, Sentence, Topic,
+    Typical, Verdict, expect, sentence,
 };
 use crate::plan::Job;
 use crate::text::counted;
@@ -287,8 +287,8 @@ fn add_probe_evidence(cluster: &Cluster, mut finding: Finding) -> Finding {
     finding
 }
 
-fn unexplained_note(cluster: &Cluster, rail: RailId, pairs: &[Pair]) -> Option<Note> {
-    let example = *pairs.first()?;
+fn unexplained_note(cluster: &Cluster, rail: RailId, pairs: &[(Pair, Metric)]) -> Option<Note> {
+    let (example, metric) = *pairs.first()?;
     let (pairs, port) = (
         counted(pairs.len(), "pair"),
         &cluster[rail].layout.port_name,
@@ -296,7 +296,7 @@ fn unexplained_note(cluster: &Cluster, rail: RailId, pairs: &[Pair]) -> Option<N
     let text = sentence![
         format!("the cause of bad readings of {pairs} on {port}, such as "),
         cluster.pair_named(example),
-        ": retests were inconclusive"
+        format!(" ({metric}): retests were inconclusive; rerun on those hosts and a few good ones")
     ];
     Some(Note::new(Topic::Unexplained, text))
 }

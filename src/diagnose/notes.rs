@@ -20,9 +20,7 @@ pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<Note> {
         Probes::All => notes.extend(busy_hosts(cluster)),
     }
     if has_hit_cap {
-        notes.push(of_run(
-            "the pairs with no figure: --max-traffic was reached",
-        ));
+        notes.push(of_run("the unmeasured pairs: --max-traffic was reached"));
     }
     if cluster.rails.is_empty() {
         notes.push(of_run(if cluster.hosts_up() < 2 {
@@ -61,7 +59,7 @@ pub fn not_tested_on(cluster: &Cluster, rail: RailId, norms: &Norms) -> Vec<Note
         notes.push(Note::new(Topic::Ports, text));
     } else if members > 64 && tried * 10 < members * (members - 1) * 9 && tried > 0 {
         let text = format!(
-            "most single pairs on {port}: each host has a sample of partners; --all-pairs probes them all"
+            "most pairs on {port}: above 64 hosts only a sample is probed; --all-pairs probes them all"
         );
         notes.push(Note::new(Topic::Run, text));
     }
@@ -82,7 +80,7 @@ pub fn notes_on(cluster: &Cluster, rail: RailId) -> Vec<Note> {
     if layout.hosts().count() == 2 && cluster.settings.probes != Probes::Passive {
         notes.push(Note::new(
             Topic::Run,
-            "with only two hosts there are no peers to compare with: the link is judged by its ports' speed, or more closely by --expect-bandwidth, and either end may be the cause of a fault",
+            "only two hosts: bandwidth is compared with the ports' speed or --expect-bandwidth, and a fault may be at either end",
         ));
     }
     let subnet =
@@ -155,7 +153,7 @@ fn ports_left_out(
     };
     let mut texts = groups.by_ref().take(MOST_NOTES).map(describe).collect_vec();
     if let rest @ 1.. = groups.map(|(_, hosts)| hosts.len()).sum() {
-        texts.push(format!("other ports of {} more", counted(rest, "host")).into());
+        texts.push(format!("other ports of {}", counted(rest, "more host")).into());
     }
     let notes = texts.into_iter().map(|text| Note::new(Topic::Ports, text));
     notes.collect()

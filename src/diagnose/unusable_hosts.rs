@@ -36,7 +36,7 @@ fn unreachable(cluster: &Cluster, host: HostId) -> Option<Finding> {
         (
             Sentence::private(reason),
             "no agent could be started",
-            "fix that, or leave the host out with -x",
+            "fix that error, or exclude the host with -x",
         )
     };
     Some(Finding {
@@ -60,7 +60,7 @@ fn cannot_listen(cluster: &Cluster, host: HostId) -> Option<Finding> {
             Kind::Blocked,
             vec![host],
             summary,
-            "name a wider or another range with --ports",
+            "give --ports a range that is free on the hosts, such as 40000-40100",
         )
     })
 }
@@ -73,8 +73,7 @@ fn unfit(cluster: &Cluster, rail: RailId, host: HostId) -> Option<Finding> {
         layout.port_name,
         member.unfit.as_ref()?
     );
-    let advice =
-        "install perftest and load the NIC's RDMA driver there, or probe with --transport tcp";
+    let advice = "install perftest or load the RDMA driver if that is what is missing; otherwise probe with --transport tcp";
     let ports = member
         .attachments
         .iter()
@@ -84,7 +83,7 @@ fn unfit(cluster: &Cluster, rail: RailId, host: HostId) -> Option<Finding> {
         ports: ports
             .map(|port| CulpritPort::new(host, &port.facts))
             .collect(),
-        evidence: vec!["no TCP figure is shown in its place".to_owned()],
+        evidence: vec!["fabtop did not fall back to TCP".to_owned()],
         ..Finding::new(Kind::Untested, vec![host], summary, advice)
     })
 }

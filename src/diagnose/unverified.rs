@@ -1,4 +1,4 @@
-//! Stated rates and named networks that could not be put to the test.
+//! Configured rates and networks that could not be verified.
 
 use super::draft::DraftFinding;
 use crate::model::expect::least_goodput;
@@ -20,7 +20,7 @@ pub fn drafts(cluster: &Cluster, has_hit_cap: bool) -> Vec<DraftFinding> {
             let several = rail.filter(|_| cluster.rails.len() > 1);
             let on = several.map(|rail| format!(" on {}", cluster[rail].layout.port_name));
             let summary = format!(
-                "{line_rate} could not be verified{}: {reason}",
+                "the configured rate of {line_rate} could not be verified{}: {reason}",
                 on.unwrap_or_default()
             );
             drafts.push(DraftFinding::shared(Finding {

@@ -59,8 +59,10 @@ impl LaunchError {
     /// The head could not do `what`. Running out of descriptors or processes has its own remedy.
     pub fn on_head(what: impl Display, error: &io::Error, remedy: &str) -> Self {
         let remedy = match error.raw_os_error().map(Errno::from_raw) {
-            Some(Errno::EMFILE | Errno::ENFILE) => "raise the head's `ulimit -Hn` to 5 per host",
-            Some(Errno::EAGAIN) => "raise the head's `ulimit -u`",
+            Some(Errno::EMFILE | Errno::ENFILE) => {
+                "raise this machine's `ulimit -Hn` to 5 per host"
+            }
+            Some(Errno::EAGAIN) => "raise this machine's `ulimit -u`",
             _ => remedy,
         };
         Self::transient(format!("cannot {what}: {error}"), remedy)

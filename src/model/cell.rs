@@ -124,7 +124,7 @@ pub struct Latency {
     pub samples: u16,
     /// The small pings of the latest train; nothing sent where loss can't be counted.
     pub delivery: Delivery,
-    /// Its full-size packets: the pings or, if they fared worse, the TCP segments.
+    /// The latest train's full-size packets: the pings or, if they fared worse, the TCP segments.
     pub long_delivery: Delivery,
     /// By the latest train that was long and lossy enough to tell.
     pub lost_packets: LostPackets,

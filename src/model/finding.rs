@@ -10,7 +10,7 @@ use crate::units::{Moment, Watts};
 pub struct Verdict {
     /// Every confirmed finding of the run, also those that have cleared; the most severe kind first.
     pub findings: Vec<TrackedFinding>,
-    /// They inform, and don't change the exit code.
+    /// Notes don't change the exit code.
     pub notes: Vec<Note>,
     /// What a clean verdict does not cover.
     pub not_tested: Vec<Note>,
@@ -50,7 +50,7 @@ pub struct Finding {
     pub kind: Kind,
     #[serde(default)]
     pub culprit: Culprit,
-    /// The culprit's hosts, never its victims.
+    /// The culprit's hosts, and not the peers that it affects.
     pub hosts: Vec<HostId>,
     pub direction: Option<Direction>,
     pub rail: Option<RailId>,
@@ -59,7 +59,7 @@ pub struct Finding {
     pub evidence: Vec<String>,
     pub advice: String,
     pub excess_watts: Option<Watts>,
-    /// How often the fault has struck, where the hardware counts that itself.
+    /// How often the fault has occurred, where the hardware counts that itself.
     pub occurrences: Option<u32>,
 }
 

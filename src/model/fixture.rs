@@ -8,7 +8,8 @@ use itertools::Itertools;
 use crate::model::settings::Settings;
 use crate::model::{
     Attachment, Change, Cluster, CulpritPort, Direction, Finding, HostId, HostSpec, Kind, Layout,
-    Member, Note, Pair, RailId, RunStage, RunStatus, TrackedFinding, Topic, Typical, TypicalRate, Verdict,
+    Member, Note, Pair, RailId, RunStage, RunStatus, Topic, TrackedFinding, Typical, TypicalRate,
+    Verdict,
 };
 use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Watts};
 use crate::wire::facts::{HostFacts, Link, PortFacts};

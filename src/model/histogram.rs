@@ -14,7 +14,7 @@ pub struct RoundTrips(Histogram<u64>);
 impl RoundTrips {
     pub(super) fn record(&mut self, round_trips: &[Nanos]) {
         for round_trip in round_trips {
-            // It fails only for a value that the histogram can't grow to hold.
+            // Recording fails only for a value that the histogram can't grow to hold.
             let _ = self.0.record(round_trip.min(&LONGEST_ROUND_TRIP).0);
         }
     }

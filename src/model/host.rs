@@ -6,10 +6,10 @@ use std::net::{IpAddr, SocketAddr};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::model::RoundTrips;
 use super::port::Port;
 use super::power::Power;
 use super::{HostId, HostSpec};
+use crate::model::RoundTrips;
 use crate::units::{BitsPerSec, Moment};
 use crate::wire::facts::{HostFacts, MachineId, PortFacts};
 use crate::wire::ports::PortsSample;
@@ -35,7 +35,7 @@ pub enum HostState {
     Up,
     Down {
         reason: String,
-        /// It was up earlier in this run.
+        /// The host was up earlier in this run.
         lost: bool,
     },
     /// Another name of that host, under which the machine is tested.

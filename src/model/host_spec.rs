@@ -42,7 +42,7 @@ pub struct HostSpec {
     #[serde(skip)]
     pub local: bool,
     pub rack: Option<String>,
-    /// Its own line rate, which outranks the run's.
+    /// The host's own line rate, in place of the run's.
     pub expect_bandwidth: Option<BitsPerSec>,
 }
 

@@ -6,23 +6,23 @@ mod change;
 mod coverage;
 pub mod expect;
 mod finding;
-pub mod grade;
-mod histogram;
-mod ring;
 #[cfg(test)]
 pub mod fixture;
+pub mod grade;
+mod histogram;
 mod host;
 mod host_event;
 mod host_spec;
-mod pair_history;
+mod maskable_text;
 mod matrix;
 mod note;
+mod pair_history;
 pub mod peers;
 pub mod port;
 pub mod power;
 mod price;
 mod rail;
-mod maskable_text;
+mod ring;
 pub mod settings;
 pub mod summary;
 pub mod validate;
@@ -42,20 +42,20 @@ pub use self::finding::{
     Culprit, CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, TrackedFinding, Verdict,
 };
 pub use self::histogram::RoundTrips;
-pub use self::ring::Ring;
 pub use self::host::{Busy, Host, HostState};
 pub use self::host_event::HostEvent;
 pub use self::host_spec::{HostId, HostSpec, MAX_HOSTS};
-pub use self::pair_history::{Inspection, Trace};
+pub(crate) use self::maskable_text::sentence;
+pub use self::maskable_text::{Name, Sentence};
 pub use self::matrix::{Matrix, Pair};
 pub use self::note::{Note, Topic};
+pub use self::pair_history::{Inspection, Trace};
 pub use self::peers::is_many;
 pub use self::price::{Price, yearly_kwh};
 pub use self::rail::{
-    Attachment, MissingPart, Layout, Member, Rail, RailId, Transport, Typical, TypicalRate, Wiring,
+    Attachment, Layout, Member, MissingPart, Rail, RailId, Transport, Typical, TypicalRate, Wiring,
 };
-pub(crate) use self::maskable_text::sentence;
-pub use self::maskable_text::{Name, Sentence};
+pub use self::ring::Ring;
 use self::settings::{Origin, Settings};
 use crate::hostlist;
 use crate::units::{BitsPerSec, Bytes, Moment};
@@ -191,7 +191,7 @@ impl Cluster {
         Some(self[rail].typical.rate(self.class(rail, pair))?.rate)
     }
 
-    /// Those of a pair's hosts that run someone's job.
+    /// The hosts of a pair that run someone's job.
     pub fn busy_ends(&self, pair: Pair) -> impl Iterator<Item = HostId> {
         let hosts = pair.hosts().into_iter();
         hosts.filter(|&host| self[host].busy.is_some())

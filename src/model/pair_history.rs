@@ -1,7 +1,7 @@
 //! The one pair whose whole history is kept, from when the user first looked at it.
 
-use crate::model::{Ring, RoundTrips};
 use super::{Pair, RailId};
+use crate::model::{Ring, RoundTrips};
 use crate::units::{BitsPerSec, Moment, Nanos};
 
 #[derive(Clone, Debug)]

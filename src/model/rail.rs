@@ -11,7 +11,7 @@ use super::matrix::{Matrix, Pair};
 use crate::units::{BitsPerSec, Nanos};
 use crate::wire::probe::Endpoint;
 
-/// It lasts for the run: a rail may be added or go down, and is never dropped.
+/// An id lasts for the run: a rail may be added or go down, and is never dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct RailId(pub u16);
@@ -133,7 +133,9 @@ impl Layout {
     pub fn ports(&self, host: HostId) -> impl Iterator<Item = &str> + Clone {
         let attachments = self.attachments(host);
         let unusable = match self.lack(host) {
-            Some(MissingPart::PortGone(port) | MissingPart::Address(port)) if attachments.is_empty() => {
+            Some(MissingPart::PortGone(port) | MissingPart::Address(port))
+                if attachments.is_empty() =>
+            {
                 Some(port)
             }
             _ => None,

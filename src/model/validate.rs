@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Change, Cluster, Culprit, HostId, Pair, RailId, TrackedFinding, Sentence};
+use super::{Change, Cluster, Culprit, HostId, Pair, RailId, Sentence, TrackedFinding};
 use crate::units::{BitsPerSec, Bytes, Nanos, Share, Watts};
 use crate::wire::Message;
 use crate::wire::facts::{HostFacts, Link};

@@ -173,7 +173,7 @@ fn refused(path: &Path, error: &io::Error) -> Report {
         ),
         _ => (
             error.to_string(),
-            "name a new file in a folder that you can write to, and that has room",
+            "name a new file in a writable directory with free space",
         ),
     };
     eyre!("can't record to {}: {cause}", path.display()).suggestion(remedy)

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use super::*;
+use crate::model::fixture::{self, seconds};
 use crate::model::{Cluster, HostId, LogTopic, Pair, RailId, RunStage};
 use crate::report::tests::formats;
-use crate::model::fixture::{self, seconds};
 use crate::units::Bytes;
 
 struct TempRecording {
@@ -193,7 +193,13 @@ fn damage_is_refused_with_its_line_and_cause() {
         assert!(error.contains(expected), "{new}: {error}");
     }
     assert!(recording.play("").err().unwrap().contains("it is empty"));
-    assert!(recording.play(&clean[..60]).err().unwrap().contains("cut off"));
+    assert!(
+        recording
+            .play(&clean[..60])
+            .err()
+            .unwrap()
+            .contains("cut off")
+    );
 }
 
 #[test]

@@ -8,8 +8,8 @@ use super::Report;
 use super::host_errors::host_errors;
 use crate::input::baseline::SCHEMA;
 use crate::model::{
-    Cell, Cluster, Direction, HostId, HostState, Kind, Pair, PairState, Rail, RailId, TrackedFinding,
-    Transport, Wiring,
+    Cell, Cluster, Direction, HostId, HostState, Kind, Pair, PairState, Rail, RailId,
+    TrackedFinding, Transport, Wiring,
 };
 use crate::units::{BitsPerSec, Moment, Nanos, Share, Watts};
 use crate::wire::power::PowerScope;

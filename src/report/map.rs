@@ -126,8 +126,8 @@ fn legend(cluster: &Cluster, rail: RailId, metric: Metric) -> Vec<(Level, String
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Change, HostId, Pair};
     use crate::model::fixture::{self, seconds};
+    use crate::model::{Change, HostId, Pair};
     use crate::units::BitsPerSec;
 
     fn bandwidth_rows(cluster: &Cluster, side: usize) -> Vec<String> {
@@ -141,7 +141,10 @@ mod tests {
     fn a_block_shows_its_worst_pair() {
         let mut cluster = fixture::cluster(10);
         let pair = Pair::new(HostId(9), HostId(5));
-        cluster.apply(&fixture::burst(pair, BitsPerSec::from_mbps(140)), seconds(2));
+        cluster.apply(
+            &fixture::burst(pair, BitsPerSec::from_mbps(140)),
+            seconds(2),
+        );
         assert_eq!(bandwidth_rows(&cluster, 4), ["███", "░░░", "░▒░"]);
     }
 

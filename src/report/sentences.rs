@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Report, host_errors};
 use crate::model::settings::Origin;
 use crate::model::summary::{RailSummary, power_scopes, total_power};
-use crate::model::{Cluster, Kind, RunOutcome, TrackedFinding, Topic};
+use crate::model::{Cluster, Kind, RunOutcome, Topic, TrackedFinding};
 use crate::text::counted;
 
 pub const WHAT_A_RAIL_IS: &str = "A rail is one network, with one port of each host on it.";

@@ -4,8 +4,8 @@ use itertools::{Itertools, iproduct};
 
 use super::conclusion::{Advice, Conclusion, JsonObject, Unit};
 use super::job::{EmulatedJob, Flow, StepTimes, stragglers};
-use super::time_budget::Passes;
 use super::stats::{Difference, Samples};
+use super::time_budget::Passes;
 use super::{Abort, Study, Testbed};
 use crate::units::Share;
 use crate::wire::script::Rank;

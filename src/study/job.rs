@@ -7,8 +7,8 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::conclusion::binary_size;
-use super::time_budget::trial_span;
 use super::stats::{Estimate, Samples, quantile};
+use super::time_budget::trial_span;
 use super::{Reports, StudyOptions, Testbed, Trial};
 use crate::units::{Bytes, Nanos, Share, median};
 use crate::wire::script::{LinkClass, PeerLink, Rank, Series, Step, Transfer};

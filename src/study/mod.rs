@@ -8,7 +8,6 @@ mod jitter;
 mod job;
 mod meter;
 mod model;
-mod time_budget;
 mod priority;
 mod scheduler;
 #[cfg(test)]
@@ -17,6 +16,7 @@ mod stats;
 mod testbed;
 #[cfg(test)]
 mod tests;
+mod time_budget;
 mod trial;
 mod wait;
 

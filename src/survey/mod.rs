@@ -2,10 +2,10 @@
 
 mod aliases;
 mod error;
+mod jobs;
 mod messages;
 mod notes;
 mod phases;
-mod jobs;
 mod rails;
 mod timers;
 mod verdict;

@@ -171,7 +171,7 @@ pub const BINDINGS: &[Binding] = &[
         rank: |_| Some(6),
     },
     Binding {
-        label: "p", hint: "pause", about: "pause the picture; also space",
+        label: "p", hint: "pause", about: "pause the display; also space",
         keys: &[(Char('p'), Action::Pause), (Char(' '), Action::Pause)],
         rank: |at| Some(if at.replay { 2 } else { 7 }),
     },

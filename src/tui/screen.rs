@@ -46,7 +46,12 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new(cluster: &Cluster, theme: Theme, display_mode: DisplayMode, notes: Vec<String>) -> Self {
+    pub fn new(
+        cluster: &Cluster,
+        theme: Theme,
+        display_mode: DisplayMode,
+        notes: Vec<String>,
+    ) -> Self {
         Self {
             state: State::new(cluster),
             grids: Grids::default(),

@@ -111,7 +111,7 @@ pub enum GpuState {
     Unknown,
     Idle,
     Computing,
-    #[serde(rename = "asleep")]
+    #[serde(rename = "suspended")]
     Suspended,
     Lost,
 }

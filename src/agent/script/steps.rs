@@ -11,8 +11,8 @@ use nix::poll::{PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
 
 use super::connection::ScriptConnection;
-use crate::agent::thread_cpu::cpu_time;
 use crate::agent::own_load::OwnLoad;
+use crate::agent::thread_cpu::cpu_time;
 use crate::units::Bytes;
 use crate::wire::script::{
     PeerLink, Program, ScriptError, ScriptReport, Series, Step, Transfer, Waiting,

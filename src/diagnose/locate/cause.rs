@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::scope::Scope;
 use super::readings::RailView;
+use super::scope::Scope;
 use crate::model::{Kind, Pair};
 use crate::units::{Moment, median};
 

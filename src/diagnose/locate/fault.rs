@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::cause::Cause;
+use super::readings::RailView;
 use super::scope::{Scope, Side};
 use super::symptom::Conclusion;
-use super::readings::RailView;
 use crate::diagnose::draft::DraftFinding;
 use crate::model::{
     Attachment, Cell, Culprit, CulpritPort, Direction, Finding, HostId, Kind, Pair, Sentence,
@@ -173,7 +173,7 @@ impl<'a> LocatedFault<'a> {
             Scope::Group(..) | Scope::Between(_) => {
                 "hosts that share a switch are fine with each other"
             }
-            Scope::Everywhere(_) => "no pair reads well",
+            Scope::Everywhere(_) => "all probed pairs are affected",
         };
         evidence.push(controls.to_owned());
         if let Scope::Group(group, _) = self.scope() {
@@ -187,7 +187,7 @@ impl<'a> LocatedFault<'a> {
                 evidence
                     .push("with only two groups, the uplink of either may be at fault".to_owned());
             } else if group.rack.is_none() {
-                evidence.push("the group was inferred from the measurements, as the smaller side of the fault; configure racks in hosts.yaml to be sure of the side".to_owned());
+                evidence.push("this group was inferred from the measurements, and the other hosts' uplink may be at fault instead; list the racks in hosts.yaml to be sure".to_owned());
             }
         }
         evidence

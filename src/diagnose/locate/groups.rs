@@ -6,8 +6,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::hypothesis::BadPair;
-use super::scope::{Group, Scope, Side};
 use super::readings::{RailView, SymptomView};
+use super::scope::{Group, Scope, Side};
 use crate::model::{HostId, Pair};
 use crate::units::Moment;
 

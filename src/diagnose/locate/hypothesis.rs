@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::groups;
+use super::readings::SymptomView;
 use super::scope::{Group, Scope, Side};
 use super::symptom::SymptomReading;
-use super::readings::SymptomView;
 use crate::model::{HostId, Pair};
 use crate::units::{Moment, median};
 

@@ -7,9 +7,9 @@
 use itertools::Itertools;
 
 use super::cause::Cause;
+use super::readings::SymptomView;
 use super::scope::{Scope, Side};
 use super::symptom::Weight;
-use super::readings::SymptomView;
 use crate::model::{HostId, Pair};
 
 /// The cause at one host that accounts for several confirmed pairs, if there is one.

@@ -12,12 +12,12 @@ mod loss;
 mod merge;
 mod norms;
 mod rate_notes;
+mod readings;
 mod retest;
 mod retest_plan;
 mod scope;
 mod search;
 mod symptom;
-mod readings;
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -31,11 +31,11 @@ use self::loss::retransmits::Retransmits;
 use self::loss::udp_blocked::UdpBlocked;
 pub use self::norms::Norms;
 use self::rate_notes::RateNotes;
+use self::readings::SymptomView;
+pub use self::readings::{PortFaults, RailView};
 pub use self::scope::{Scope, Side};
 use self::search::SymptomSearch;
 pub use self::symptom::{Conclusion, Symptom, SymptomReading, Weight};
-use self::readings::SymptomView;
-pub use self::readings::{PortFaults, RailView};
 use crate::model::{Kind, Metric, Note, Pair};
 use crate::plan::{Job, Purpose, budget_period};
 use crate::units::BitsPerSec;
@@ -175,8 +175,8 @@ impl FaultLocator {
         self.searches.iter().all(SymptomSearch::is_settled) && self.retransmits.is_settled()
     }
 
-    /// Bad pairs that no finding or note explains.
-    pub fn unexplained(&self, rail: RailView<'_>) -> Vec<Pair> {
+    /// Bad pairs that no finding or note explains, each with the probe that read badly.
+    pub fn unexplained(&self, rail: RailView<'_>) -> Vec<(Pair, Metric)> {
         let is_oversubscribed = self.oversubscription(rail).is_some();
         let mut pairs = Vec::new();
         for (symptom_id, search) in self.searches.iter().enumerate() {
@@ -185,9 +185,15 @@ impl FaultLocator {
             if is_oversubscribed && view.symptom().metric() == Metric::Bandwidth {
                 self.rate_notes.remove_explained(&view, &mut bad_pairs);
             }
-            pairs.extend(bad_pairs.iter().map(|bad| bad.pair));
+            pairs.extend(
+                bad_pairs
+                    .iter()
+                    .map(|bad| (bad.pair, view.symptom().metric())),
+            );
         }
-        pairs.into_iter().sorted().dedup().collect()
+        pairs.sort_unstable();
+        pairs.dedup_by_key(|(pair, _)| *pair);
+        pairs
     }
 
     /// One for each place and symptom, with both its directions.

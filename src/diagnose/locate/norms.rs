@@ -89,7 +89,7 @@ pub struct FastPair {
     pub pair: Pair,
     pub rate: BitsPerSec,
     cpu_bound: bool,
-    /// Its other direction, or another pair of its sender, is fast too. One reading may be wrong.
+    /// The reverse direction, or another pair of the sender, is fast too. One reading may be wrong.
     pub is_repeated: bool,
 }
 

@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::hypothesis::BadPair;
 use super::norms::RateNorm;
-use super::scope::Side;
 use super::readings::{RailView, SymptomView};
+use super::scope::Side;
 use crate::model::{HostId, Note, Pair, Ring, Sentence, Topic, Transport, sentence};
 use crate::units::{BitsPerSec, median};
 use crate::wire::probe::Burst;
@@ -22,7 +22,7 @@ pub struct RateNotes {
     /// Pairs that were slow under concurrent load and fine with less, and their rate then.
     under_load: Ring<(Pair, BitsPerSec), 256>,
     under_load_count: usize,
-    /// Those of them that were measured again alone.
+    /// How many of those pairs were measured again alone.
     fine_alone: usize,
     burst_count: usize,
     /// How many such pairs it took to call the rail oversubscribed. The figure stays, since the later
@@ -175,7 +175,7 @@ pub fn notes_on_norm(rail: &RailView<'_>, norm: &RateNorm) -> impl Iterator<Item
         sentence![
             format!("most pairs on {port} reach {rate}, and "),
             cluster.pair_named(fast.pair),
-            format!(" reaches {}: the ports report no speed, so the faster hosts may be VMs on one machine; --expect-bandwidth names the slow ones", fast.rate)
+            format!(" reaches {}: the ports report no speed, so the faster hosts may be VMs on one machine; set --expect-bandwidth to report the slow hosts", fast.rate)
         ]
     });
     let texts = under_capacity.into_iter().chain(faster);

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::cause::Cause;
 use super::hypothesis::Hypothesis;
+use super::readings::SymptomView;
 use super::retest_plan::RetestPlan;
 use super::scope::Scope;
-use super::readings::SymptomView;
 use crate::model::{Metric, Pair};
 use crate::plan::{Job, Purpose};
 use crate::units::Moment;

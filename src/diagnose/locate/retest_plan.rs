@@ -6,8 +6,8 @@
 use itertools::Itertools;
 
 use super::hypothesis::Hypothesis;
-use super::scope::{Group, Scope, Side};
 use super::readings::SymptomView;
+use super::scope::{Group, Scope, Side};
 use crate::model::{HostId, Pair};
 
 #[derive(Debug)]

@@ -165,7 +165,7 @@ fn is_below_peers(member: &HostPort, pcie: Pcie, peers: &PeerGroups) -> bool {
 
 fn describe(Pcie { current, max }: Pcie, speed: BitsPerSec) -> String {
     format!(
-        "a PCIe link of {current}, not {max}, which carries {} of the port's {speed}",
+        "a PCIe link of {current} (maximum {max}), which limits the {speed} port to {}",
         current.capacity()
     )
 }

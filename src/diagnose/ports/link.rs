@@ -92,7 +92,7 @@ pub fn flap(member: &HostPort, now: Moment) -> Option<Finding> {
         ..port_finding(
             member,
             Kind::Flap,
-            "lost its link and came back",
+            "is flapping: it lost its link and came back",
             &format!(
                 "reseat or replace the cable or optic of {port}, and read its switch port's log"
             ),

@@ -9,7 +9,8 @@ use crate::diagnose::draft::DraftFinding;
 use crate::model::peers::RailMembership;
 use crate::model::port::Port;
 use crate::model::{
-    Cluster, CulpritPort, Finding, HostId, Kind, MissingPart, Note, RailId, Sentence, Topic, sentence,
+    Cluster, CulpritPort, Finding, HostId, Kind, MissingPart, Note, RailId, Sentence, Topic,
+    sentence,
 };
 use crate::text::{counted, listed};
 use crate::units::Moment;

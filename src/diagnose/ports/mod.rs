@@ -4,9 +4,9 @@ mod degraded;
 mod finding;
 mod link;
 mod missing;
+mod shared_cause;
 #[cfg(test)]
 mod tests;
-mod shared_cause;
 
 use std::collections::BTreeMap;
 
@@ -75,7 +75,7 @@ fn stray_errors(cluster: &Cluster) -> impl Iterator<Item = Note> {
         let text = sentence![
             format!("{counter} rose on {port} of "),
             hosts,
-            ", but no faster than the 120 an hour that a healthy link may have"
+            " during the run, but within the 120 errors an hour that a healthy link may have"
         ];
         Note::new(Topic::Ports, text)
     })
@@ -88,7 +88,7 @@ fn saturated_counters(cluster: &Cluster) -> impl Iterator<Item = Note> {
         let text = sentence![
             format!("new errors on {port} of "),
             hosts,
-            format!(": {counter} is saturated; clear it with perfquery -R")
+            format!(": {counter} is saturated; clear it there with perfquery -R -C DEVICE")
         ];
         Note::new(Topic::Ports, text)
     })

@@ -23,7 +23,7 @@ const CHECK_SWITCH: &str =
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum SharedCause {
     NoSubnetManager,
-    /// They lost their links within seconds of this moment.
+    /// The ports lost their links within seconds of this moment.
     Outage(Moment),
     /// Ports of this role were down from the start.
     Down(usize),
@@ -173,7 +173,7 @@ fn no_subnet_manager(ports: &[&HostPort]) -> Finding {
 }
 
 fn down_from_the_start(peers: &PeerGroups, role: usize) -> Finding {
-    // Those that have come up since stay in it, so that it remains one finding.
+    // Ports that have come up since stay in the finding, so that it remains the same one.
     let was_down =
         |member: &&HostPort| member.port.outages.was_down_at_first || !member.port.facts.link.up;
     let ports = peers.of_role(role).filter(was_down).collect_vec();
@@ -192,19 +192,18 @@ fn down_from_the_start(peers: &PeerGroups, role: usize) -> Finding {
 }
 
 fn mostly_slow(ports: &[&HostPort], example: &Finding) -> Finding {
-    Finding {
-        evidence: vec![example.summary.to_string()],
-        ..shared_finding(
-            ports,
-            Kind::LinkDegraded,
-            sentence![
-                port_names(ports),
-                " is degraded on most hosts: ",
-                host_names(ports)
-            ],
-            "compare their cables and switch ports with the other hosts'; if they are meant to be slower, give them an expect_bandwidth in hosts.yaml",
-        )
-    }
+    shared_finding(
+        ports,
+        Kind::LinkDegraded,
+        sentence![
+            port_names(ports),
+            " is degraded on ",
+            host_names(ports),
+            "; for example, ",
+            example.summary.clone()
+        ],
+        "compare their cables and switch ports with the other hosts'; if they are meant to be slower, give them an expect_bandwidth in hosts.yaml",
+    )
 }
 
 /// Blames the rail if most of its hosts are affected, and otherwise what these hosts share.

@@ -128,7 +128,7 @@ impl Fixture {
 }
 
 const DOWN: &str = "link_down: n2's fab0 is down";
-const FLAP: &str = "flap: n2's fab0 lost its link and came back";
+const FLAP: &str = "flap: n2's fab0 is flapping: it lost its link and came back";
 const ERRORS: &str = "link_errors: n2's fab0 receives corrupted frames";
 const NONE: [&str; 0] = [];
 
@@ -201,7 +201,7 @@ fn errors_are_judged_as_a_rate_and_a_stray_one_is_a_note() {
     assert!(
         notes[0]
             .text
-            .starts_with("symbol_error rose on fab0 of n2, but no faster")
+            .starts_with("symbol_error rose on fab0 of n2 during the run, but within")
     );
     assert_eq!(with_an_error_every(10), (vec![ERRORS.to_owned()], vec![]));
 }
@@ -327,7 +327,7 @@ fn a_pcie_link_is_a_fault_when_it_cannot_carry_the_port() {
     };
     assert_eq!(
         &*one.summary,
-        "n2's fab0 has a PCIe link of 16 GT/s x4, not 16 GT/s x16, which carries 63 Gb/s of the port's 100 Gb/s"
+        "n2's fab0 has a PCIe link of 16 GT/s x4 (maximum 16 GT/s x16), which limits the 100 Gb/s port to 63 Gb/s"
     );
     let [all] = &with_lanes([4, 4, 4])[..] else {
         panic!()

@@ -145,7 +145,7 @@ fn of_gpu(gpu: &Gpu) -> PowerCause {
             format!("as root, run `nvidia-smi -i {id} -rgc`"),
         ),
         None => cause(
-            format!("nothing explains the draw of GPU {id}"),
+            format!("no cause was found for the power draw of GPU {id}"),
             "reset that GPU, and compare its cooling and firmware with the others'",
         ),
     }

@@ -39,7 +39,7 @@ pub fn not_tested(cluster: &Cluster) -> Vec<Note> {
 
     let gpus = cluster.hosts_by(|host| {
         let reason = Sentence::private(cluster[host].power.unknown_gpu_reason()?);
-        let why = sentence!["unknown, so it counts as busy; ", reason];
+        let why = sentence!["unknown, so the host is treated as busy; ", reason];
         Some((Topic::Gpus, "the GPU activity", why))
     });
     let watts = cluster.hosts_by(|host| {
@@ -73,8 +73,9 @@ pub fn not_tested(cluster: &Cluster) -> Vec<Note> {
 fn why_no_idle_figure(power: &Power) -> String {
     match power.slow_lag() {
         Some(lag) if power.activity() == Activity::Idle => format!(
-            "the sensor averages over {} s; run with --passive and a longer --duration than that",
-            lag.as_secs()
+            "the sensor averages over {} s; run with --passive --duration {}s",
+            lag.as_secs(),
+            lag.as_secs() + 10
         ),
         _ => "never idle during the run".to_owned(),
     }

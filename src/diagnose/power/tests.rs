@@ -273,7 +273,7 @@ fn a_host_with_a_hidden_gpu_gets_no_idle_power_and_the_reason_is_given() {
     assert!(summaries(&cluster).is_empty() && !is_undecided(&cluster));
     assert_eq!(
         untested(&cluster),
-        ["the GPU activity of n4: unknown, so it counts as busy; it is hidden"]
+        ["the GPU activity of n4: unknown, so the host is treated as busy; it is hidden"]
     );
 }
 

@@ -114,7 +114,7 @@ impl Symptom for Blocked {
             None => (
                 sentence![way, protocols, " probes get no answer"],
                 format!(
-                    "open a range of UDP and TCP ports in the firewall, and name it with --ports; with no firewall, check the addresses, routes and VLAN of {}",
+                    "open a range of UDP and TCP ports in the firewall, and pass it to --ports; with no firewall, check the addresses, routes and VLAN of {}",
                     fault.port_name()
                 ),
             ),

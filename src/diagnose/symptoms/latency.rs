@@ -64,34 +64,37 @@ impl Symptom for Latency {
         let round_trip = Nanos(fault.cause.level as u64);
         let added = Nanos(round_trip.0.saturating_sub(typical.0));
         let name = fault.name();
-        let figures =
-            format!(" has a round trip of {round_trip}, {added} above the expected {typical}");
+        let figures = format!(
+            " has a median round trip of {round_trip}, {added} above the expected {typical}"
+        );
         let (summary, advice) = match fault.scope() {
             Scope::Between(_) => {
                 return Conclusion::Note(Note::new(
                     Topic::Latency,
                     name + format!(
-                        " has a round trip of {round_trip}, against {typical} inside a rack"
+                        " has a round trip of {round_trip}, against {typical} inside a rack; if distance does not explain that, check the uplinks"
                     ),
                 ));
             }
             Scope::Everywhere(_) => {
                 return Conclusion::Note(Note::new(
                     Topic::Latency,
-                    name + format!(" has gone from a round trip of {typical} to {round_trip}"),
+                    name + format!(
+                        " has gone from a round trip of {typical} to {round_trip}; look for congestion or a changed route"
+                    ),
                 ));
             }
             Scope::Host(..) => (
                 name + figures,
                 format!(
-                    "run traceroute to the host to find a detour; check the qdisc and interrupt coalescing of {}",
+                    "look for a detour with traceroute (InfiniBand: ibtracert); check the qdisc and interrupt coalescing of {}",
                     fault.port_name()
                 ),
             ),
             Scope::Group(..) | Scope::Pair(_) => (
                 name + figures,
                 format!(
-                    "run traceroute to find a detour or a full queue; check {}",
+                    "look for a detour or a full queue with traceroute (InfiniBand: ibtracert); check {}",
                     fault.suspect_parts()
                 ),
             ),

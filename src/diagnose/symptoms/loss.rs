@@ -86,7 +86,11 @@ impl Symptom for Loss {
             ),
             _ => format!("its {what}"),
         };
-        let summary = fault.name() + format!(" loses {share} of {packets}");
+        let summary = fault.name()
+            + format!(
+                " loses {share} of {packets}; the limit is {}",
+                expect::LEAST_LOSS
+            );
         let advice = format!(
             "check {}, and the error and drop counters there",
             fault.suspect_parts()

@@ -56,7 +56,7 @@ impl Symptom for Mtu {
                 expected.unwrap_or_default()
             );
         let advice = format!(
-            "set the hosts' MTU on every switch port of the path; check {}",
+            "raise the MTU of every switch port on the path to that of the hosts; check {}",
             fault.suspect_parts()
         );
         let mut finding = fault.finding(Kind::Mtu, summary, advice);

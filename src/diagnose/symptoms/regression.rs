@@ -5,7 +5,7 @@ use crate::diagnose::locate::{
     Conclusion, LocatedFault, RailView, Symptom, SymptomReading, Weight,
 };
 use crate::model::{BaselinePair, Cell, Kind, Metric, Pair};
-use crate::units::{Nanos, Share};
+use crate::units::{Nanos, Share, median};
 
 /// For bandwidth the cost is the old rate over the new; for latency, the time that was added.
 pub struct Regression(pub Metric);
@@ -93,13 +93,24 @@ impl Symptom for Regression {
 
     fn conclude(&self, fault: &LocatedFault<'_>) -> Conclusion {
         let level = fault.cause.usual;
+        let old =
+            (fault.cause.suspect_pairs.iter()).filter_map(|&pair| baseline(&fault.rail, pair));
         let change = match self.0 {
-            Metric::Bandwidth => format!("is {} slower than", Share(1.0 - level.recip())),
+            Metric::Bandwidth => {
+                let old = median(old.filter_map(|old| old.rate)).unwrap_or_default();
+                let (rate, share) = (old * level.recip(), Share(1.0 - level.recip()));
+                format!(" runs at {rate}, {share} below the baseline's {old}")
+            }
             Metric::Latency => {
-                format!("has a round trip {} longer than", Nanos(level as u64))
+                let old = median(old.filter_map(|old| old.p50)).unwrap_or_default();
+                let added = Nanos(level as u64);
+                format!(
+                    " has a round trip of {}, {added} above the baseline's {old}",
+                    old + added
+                )
             }
         };
-        let summary = fault.name() + format!(" {change} in the baseline");
+        let summary = fault.name() + change;
         let advice = format!(
             "look for what has changed since, such as firmware, drivers or routes; check {}",
             fault.suspect_parts()

@@ -180,7 +180,11 @@ impl Symptom for Slow {
             }
             _ => "",
         };
-        let advice = format!("check {}{by_design}", fault.suspect_parts());
+        let on_host = match fault.scope() {
+            Scope::Host(..) => ", then the NIC's firmware and any rate limit (`tc qdisc`)",
+            _ => "",
+        };
+        let advice = format!("check {}{on_host}{by_design}", fault.suspect_parts());
         let mut finding = fault.finding(kind, summary, advice);
         let tolerance = rail.cluster.settings.tolerance;
         finding

@@ -196,7 +196,7 @@ impl State {
             Self::Stale => "the figure is overdue for a new probe",
             Self::Busy => "no burst was sent, since a host runs a job",
             Self::CpuBound => "the CPU was the limit, not the network",
-            Self::SlowUnderLoad => "slow while other bursts or a job ran, which is no finding",
+            Self::SlowUnderLoad => "slow while other bursts or a job ran; not counted as a fault",
             Self::PortFault => "a port is degraded, flaps or counts errors",
             Self::LinkMissing => "a host has no port or no address on the rail",
             Self::LinkDown => "a port has no link",

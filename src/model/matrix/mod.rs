@@ -4,9 +4,9 @@ mod row;
 
 use serde::{Deserialize, Serialize};
 
+use self::row::Row;
 use super::HostId;
 use super::cell::{Cell, Gap, GapId};
-use self::row::Row;
 use crate::units::Moment;
 use crate::wire::probe::Failure;
 

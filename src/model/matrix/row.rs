@@ -2,8 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::model::HostId;
-use crate::model::Cell;
+use crate::model::{Cell, HostId};
 
 /// The receivers of a check's first sweep fill one line of the processor's cache.
 const FEW: usize = 16;

@@ -138,7 +138,7 @@ impl HostPort<'_> {
         facts.mtu.filter(|_| facts.link.up && in_use)
     }
 
-    /// It is no bond or VLAN above other ports.
+    /// Whether the port is a NIC's own, and no bond or VLAN above other ports.
     pub fn has_cable(&self) -> bool {
         self.cluster[self.host].layers(&self.port.facts).len() == 1
     }

@@ -64,7 +64,7 @@ impl CounterHistory {
         self.continuous = false;
     }
 
-    /// It has stopped at its highest value, so new errors don't show.
+    /// Whether the counter has stopped at its maximum, so that new errors don't show.
     pub fn is_saturated(&self) -> bool {
         self.counter.ceiling() == Some(self.total)
     }

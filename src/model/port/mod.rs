@@ -23,14 +23,14 @@ const ASSUMED_RATE: BitsPerSec = BitsPerSec::from_mbps(1000);
 
 #[derive(Clone, Debug)]
 pub struct Port {
-    /// Its `link` is kept current.
+    /// `facts.link` is kept current.
     pub facts: PortFacts,
     /// Between the last two samples.
     pub load: Option<Load>,
-    /// Its error and congestion counters.
+    /// The error and congestion counters.
     pub counters: Vec<CounterHistory>,
     pub outages: Outages,
-    /// It is up, and its RDMA device counts no bytes: a job on it would not show.
+    /// The port is up, and its RDMA device counts no bytes, so a job on it would not show.
     pub hides_rdma_traffic: bool,
     meter: Meter,
 }

@@ -18,7 +18,7 @@ pub struct Outages {
     pub down_since: Option<Moment>,
     /// When its latest series of outages began. Ports that share a cause share this moment.
     pub first_loss: Option<Moment>,
-    /// It was down when it was first seen.
+    /// The link was down when the port was first seen.
     pub was_down_at_first: bool,
     /// The port's own count of losses when it was last seen up.
     last_up: Option<Option<u64>>,

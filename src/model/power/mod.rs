@@ -7,8 +7,8 @@ mod tests;
 use std::time::Duration;
 
 pub use self::idle::Idle;
-use crate::model::Ring;
 use super::port::Port;
+use crate::model::Ring;
 use crate::units::{Moment, Share, Watts};
 use crate::wire::facts::PortKind;
 use crate::wire::power::{Draw, Gpu, GpuState, PowerSample, PowerScope};
@@ -31,7 +31,7 @@ pub struct Power {
     pub latest: Option<PowerSample>,
     /// A reading for each sample; `None` where it was unknown.
     pub history: Ring<Option<Watts>, 128>,
-    /// It outlasts the idle time in which it was measured.
+    /// The idle draw is kept when the host gets busy.
     pub idle: Option<Idle>,
     activity: Activity,
     /// How long this agent has had a figure.

@@ -21,8 +21,8 @@ families! {
         "Whether the host runs a job or may do so, and so gets no bandwidth probes."
     POWER "host_power_watts" "What the host draws, within the scope of its sensor."
     POWER_PARTIAL "host_power_partial"
-        "Whether the host's power lacks a CPU or GPU that it has, or its sensor doubts it."
-    IDLE_POWER "host_idle_power_watts" "What the host draws while it is quiet."
+        "Whether the host's power reading is partial or unreliable."
+    IDLE_POWER "host_idle_power_watts" "What the host draws while it is idle."
     GPU_POWER "gpu_power_watts" "What a GPU draws."
 
     PORT_UP "port_up" "Whether the port has a link."
@@ -51,5 +51,5 @@ families! {
     FINDING_ACTIVE "finding_active"
         "1 while a finding names this culprit, and 0 once it has cleared."
     FINDING_COUNT "finding_occurrences_total" "How often a finding has named this culprit."
-    EXCESS_POWER "finding_excess_watts" "How much more a host draws at idle than its like."
+    EXCESS_POWER "finding_excess_watts" "How much more a host draws at idle than its peers."
 }

@@ -185,8 +185,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::{Change, HostId};
     use crate::model::fixture::{self, seconds};
+    use crate::model::{Change, HostId};
     use crate::units::Watts;
     use crate::wire::power::{Draw, PowerSample, PowerScope};
 

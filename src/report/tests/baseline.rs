@@ -3,9 +3,9 @@
 use tempfile::NamedTempFile;
 
 use crate::input::baseline::load;
+use crate::model::fixture::{self, RAIL, seconds};
 use crate::model::{Baseline, Cluster, Direction, HostId, HostSpec, Kind, Pair, RunStage};
 use crate::report::tests::formats;
-use crate::model::fixture::{self, RAIL, seconds};
 use crate::report::{Report, json};
 use crate::units::{BitsPerSec, Nanos};
 

@@ -22,5 +22,11 @@ pub fn in_every_format(cluster: &Cluster, now: Moment) -> [String; 5] {
     use crate::report::{csv, html, json};
     let formats = [plain_text, json::write, csv::write, html::write];
     let [text, json, csv, html] = formats.map(|write| written(Report::new(cluster, now), write));
-    [text, json, csv, html, crate::report::metrics::render(cluster)]
+    [
+        text,
+        json,
+        csv,
+        html,
+        crate::report::metrics::render(cluster),
+    ]
 }

@@ -6,8 +6,8 @@ pub mod formats;
 use serde_json::{Value, json};
 
 use self::formats::{plain_text, written};
-use crate::model::fixture::{self, RAIL, SLOW_HOST, seconds};
 use super::*;
+use crate::model::fixture::{self, RAIL, SLOW_HOST, seconds};
 use crate::model::{Change, Gap, Kind, Metric, Note, Pair, RailId, Topic};
 use crate::units::{Bytes, Nanos};
 use crate::wire::probe::{Failure, Protocol};

@@ -3,10 +3,9 @@
 use std::io::{self, IsTerminal};
 
 use anstyle::{AnsiColor, Style};
-use textwrap::{Options, WordSeparator, WordSplitter};
 use unicode_width::UnicodeWidthStr;
 
-use crate::text::{ascii, printable};
+use crate::text::{ascii, printable, wrap_options};
 
 /// What the text is written for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -109,10 +108,7 @@ impl Writer {
             .map_or(usize::MAX, |columns| columns.saturating_sub(indent));
         let mut lead = self.options.paint(lead_emphasis, lead);
         // Only at spaces, so that a command or a list of hosts can still be copied.
-        let breaks = Options::new(room)
-            .break_words(false)
-            .word_separator(WordSeparator::AsciiSpace)
-            .word_splitter(WordSplitter::NoHyphenation);
+        let breaks = wrap_options(room);
         for part in textwrap::wrap(&printable(body), breaks) {
             self.line(&format!("{lead}{}", self.options.paint(emphasis, &part)));
             lead = " ".repeat(indent);

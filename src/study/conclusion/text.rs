@@ -4,7 +4,7 @@ use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Conclusion, Section, Unit};
-use crate::text::{ascii, printable};
+use crate::text::{ascii, printable, wrap_options};
 
 const BAR_WIDTH: f64 = 40.0;
 const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
@@ -62,10 +62,9 @@ impl TextStyle {
 
     fn wrapped(self, label: &str, text: &str) -> Vec<String> {
         let indent = " ".repeat(label.len());
-        let options = textwrap::Options::new(self.columns.unwrap_or(usize::MAX))
+        let options = wrap_options(self.columns.unwrap_or(usize::MAX))
             .initial_indent(label)
-            .subsequent_indent(&indent)
-            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+            .subsequent_indent(&indent);
         let text = self.sanitized(text);
         let lines = textwrap::wrap(&text, options);
         lines.into_iter().map(String::from).collect()

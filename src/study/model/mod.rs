@@ -13,8 +13,8 @@ use self::advice::{MAX_ERROR, change_over_note, host_advice, model_advice};
 use self::fit::{Fit, HostCost, Timings};
 use self::validation::{Collectives, OPERATIONS, Prediction, median_errors};
 use super::conclusion::{Conclusion, JsonObject, Unit};
-use super::time_budget::Passes;
 use super::stats::{Estimate, Samples};
+use super::time_budget::Passes;
 use super::{Abort, Study, Testbed};
 use crate::units::median;
 

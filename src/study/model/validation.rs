@@ -5,8 +5,8 @@ use itertools::{Itertools, iproduct};
 use super::collective::Operation;
 use super::predict::{CostModel, Forecast, change_over};
 use crate::study::conclusion::{JsonObject, Unit, binary_size};
-use crate::study::time_budget::Passes;
 use crate::study::stats::Samples;
+use crate::study::time_budget::Passes;
 use crate::study::{Abort, Testbed};
 use crate::units::{Bytes, median};
 

@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::queueing::{MeanWaits, QueueModel};
 use crate::study::conclusion::{Conclusion, JsonObject, Unit};
-use crate::study::time_budget::{Passes, trial_span};
 use crate::study::stats::{Difference, Samples, mean};
+use crate::study::time_budget::{Passes, trial_span};
 use crate::study::{Abort, Testbed, Trial};
 use crate::units::{BitsPerSec, Bytes, Share, median};
 use crate::wire::script::{LinkClass, PeerLink, Series, Step};

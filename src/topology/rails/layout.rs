@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::candidates::{Candidate, family};
 use super::matching::{PortGroup, most_common};
 use crate::model::settings::Origin;
-use crate::model::{Attachment, Cluster, Host, MissingPart, Layout, Member, Transport, Wiring};
+use crate::model::{Attachment, Cluster, Host, Layout, Member, MissingPart, Transport, Wiring};
 use crate::wire::facts::{PortKind, Verbs};
 use crate::wire::probe::Endpoint;
 

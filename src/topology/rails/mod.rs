@@ -15,7 +15,7 @@ use itertools::Itertools;
 use self::candidates::Candidate;
 use self::matching::PortGroup;
 use crate::model::settings::Network;
-use crate::model::{Cluster, Host, HostId, MissingPart, Layout, RailId, Wiring};
+use crate::model::{Cluster, Host, HostId, Layout, MissingPart, RailId, Wiring};
 
 /// The rails of the hosts that have reported their ports: first the known rails in their order,
 /// with their current members, and then any new ones.

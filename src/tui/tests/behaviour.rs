@@ -33,7 +33,12 @@ fn click(column: u16, row: u16) -> Event {
 }
 
 fn without_colour(cluster: Cluster) -> TestScreen {
-    TestScreen::with(cluster, Depth::None, Charset::Unicode, DisplayMode::Interactive)
+    TestScreen::with(
+        cluster,
+        Depth::None,
+        Charset::Unicode,
+        DisplayMode::Interactive,
+    )
 }
 
 /// The cells that stand out, in a screen without colour.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::fixture::{RATE, ROUND_TRIP, at, burst, healthy, link, noise, power, train};
 use crate::model::{
     Busy, Change, Cluster, CulpritPort, Direction, Finding, Gap, HostId, Kind, LogTopic, Metric,
-    Note, RailId, TrackedFinding, Sentence, Topic, Verdict, sentence,
+    Note, RailId, Sentence, Topic, TrackedFinding, Verdict, sentence,
 };
 use crate::units::{Bytes, Nanos, Watts};
 use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};

@@ -33,7 +33,12 @@ struct TestScreen {
 
 impl TestScreen {
     fn new(cluster: Cluster) -> Self {
-        Self::with(cluster, Depth::Full, Charset::Unicode, DisplayMode::Interactive)
+        Self::with(
+            cluster,
+            Depth::Full,
+            Charset::Unicode,
+            DisplayMode::Interactive,
+        )
     }
 
     fn with(cluster: Cluster, depth: Depth, charset: Charset, display_mode: DisplayMode) -> Self {

@@ -292,7 +292,7 @@ fn list_sensors(context: &ViewContext, host: &Host, page: &mut TextPanel) {
             GpuState::Unknown => (None, plain),
             GpuState::Idle => (Some("idle"), plain),
             GpuState::Computing => (Some("computing"), plain),
-            GpuState::Suspended => (Some("asleep"), faint),
+            GpuState::Suspended => (Some("suspended"), faint),
             GpuState::Lost => (Some("lost"), plain.fg(context.theme.bad)),
         };
         let parts = [

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags};
 
-use crate::agent::thread_cpu::{CpuTimer, CpuUsage};
 use crate::agent::probe::socket::{self, unless_blocked};
 use crate::agent::probe::traffic_meter::{CountedTraffic, TrafficMeter};
 use crate::agent::syscall;
+use crate::agent::thread_cpu::{CpuTimer, CpuUsage};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(10);
 const COUNT_INTERVAL: Duration = Duration::from_millis(50);

@@ -9,9 +9,9 @@ use super::rate::{DeliverySample, RateEstimator};
 use super::send_window::SendWindow;
 use super::stream::{BurstStream, TcpStatus, ZeroFile};
 use super::stream_search::TransferResult;
-use crate::agent::thread_cpu::{CpuTimer, CpuUsage};
 use crate::agent::probe::failure;
 use crate::agent::probe::traffic_meter::TrafficMeter;
+use crate::agent::thread_cpu::{CpuTimer, CpuUsage};
 use crate::units::Bytes;
 use crate::wire::probe::Failure;
 

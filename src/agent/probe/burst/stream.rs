@@ -12,11 +12,11 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::sendfile::sendfile;
 use socket2::SockRef;
 
-use crate::agent::thread_cpu::CpuUsage;
 use crate::agent::probe::handshake::Service;
 use crate::agent::probe::socket::{self, unless_blocked};
 use crate::agent::probe::traffic_meter::{CountedTraffic, TrafficMeter};
 use crate::agent::probe::{LIVE_PEER_TIMEOUT, connect};
+use crate::agent::thread_cpu::CpuUsage;
 use crate::agent::{AgentContext, syscall};
 use crate::units::median;
 use crate::wire::probe::Route;

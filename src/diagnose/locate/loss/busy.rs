@@ -57,7 +57,7 @@ impl BusyLoss {
             let text = sentence![
                 "the busy hosts ",
                 cluster.hosts_named(&self.busy),
-                format!(" all lose over {NOTABLE} of pings on {port}: their job's congestion may be the cause; check again when they are idle")
+                format!(" all lose {least} of pings or more on {port}: their job's congestion may be the cause; check again when they are idle")
             ];
             Note::new(Topic::Loss, text)
         })

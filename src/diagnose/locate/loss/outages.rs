@@ -9,9 +9,9 @@ use itertools::Itertools;
 
 use crate::diagnose::locate::cause::Cause;
 use crate::diagnose::locate::fault::LocatedFault;
+use crate::diagnose::locate::readings::SymptomView;
 use crate::diagnose::locate::scope::{Group, Scope, Side};
 use crate::diagnose::locate::symptom::Conclusion;
-use crate::diagnose::locate::readings::SymptomView;
 use crate::model::{Finding, HostId, Kind, Metric, Pair, Transport};
 use crate::plan::{Job, Purpose};
 use crate::units::{Moment, Nanos};

@@ -39,7 +39,7 @@ impl UdpBlocked {
             let text = sentence![
                 "loss and path MTU towards ",
                 rail.cluster.hosts_named(&hosts),
-                format!(" on {port} are not tested: RDMA passes, but UDP gets no answer; open a range of ports in the firewall, and name it with --ports")
+                format!(" on {port} are not tested: RDMA passes, but UDP gets no answer; open a range of ports in the firewall, and pass it to --ports")
             ];
             Note::new(Topic::Loss, text)
         })
