@@ -100,7 +100,17 @@ pub fn uplinks(own: IpAddr) -> Vec<String> {
 }
 
 fn nearest_routes(routes: impl Iterator<Item = KernelRoute>, own: IpAddr) -> Vec<KernelRoute> {
-    let mut routes = Vec::from_iter(routes.filter(|r| r.is_in_main_table && r.has_gateway));
+    // A route to another network, such as management, may share a few bits by chance.
+    let same_site = if own.is_ipv4() { 16 } else { 48 };
+    let may_lead_to_peers = |route: &KernelRoute| {
+        let holds_own = route
+            .destination
+            .is_none_or(|network| network.contains(&own));
+        route.is_in_main_table
+            && route.has_gateway
+            && (holds_own || route.shared_bits(own) >= same_site)
+    };
+    let mut routes = Vec::from_iter(routes.filter(may_lead_to_peers));
     let most = routes.iter().map(|route| route.shared_bits(own)).max();
     routes.retain(|route| Some(route.shared_bits(own)) == most);
     routes
@@ -240,6 +250,8 @@ mod tests {
         assert_eq!(nearest(&[default, connected]), [1]);
         let peers = [("10.99.0.2/32", true, 3), ("10.99.0.3/32", true, 4)];
         let storage = ("10.50.0.0/16", true, 5);
+        assert_eq!(nearest(&[default, storage]), [1]);
+        assert_eq!(nearest(&[default, ("10.99.7.0/24", true, 6)]), [6]);
         assert_eq!(nearest(&[default, storage, peers[0], peers[1]]), [3, 4]);
     }
 }

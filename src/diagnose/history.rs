@@ -121,7 +121,7 @@ impl FindingHistory {
         }
         let came = active
             .into_iter()
-            .filter_map(|(key, draft)| self.enter(key, draft, now))
+            .filter_map(|(key, draft)| self.enter(cluster, key, draft, now))
             .collect_vec();
         self.entries
             .retain(|_, entry| !entry.draft.is_provisional || entry.cleared.is_none());
@@ -169,12 +169,24 @@ impl FindingHistory {
     }
 
     /// Returns the key if the finding is new, or has come back.
-    fn enter(&mut self, key: FindingKey, draft: DraftFinding, now: Moment) -> Option<FindingKey> {
-        let known = self.entries.get(&key);
-        if known.is_some_and(|entry| entry.cleared.is_none() && entry.draft == draft) {
+    fn enter(
+        &mut self,
+        cluster: &Cluster,
+        key: FindingKey,
+        draft: DraftFinding,
+        now: Moment,
+    ) -> Option<FindingKey> {
+        let active = self
+            .entries
+            .get(&key)
+            .filter(|entry| entry.cleared.is_none());
+        if active.is_some_and(|entry| entry.draft == draft) {
             return None;
         }
-        let first_seen = self.remove_superseded(&key, now).unwrap_or(now);
+        // Only a new finding revises others, and an ignored one must not erase one that counts.
+        let revises = active.is_none() && !is_ignored(cluster, &draft.finding);
+        let superseded = revises.then(|| self.remove_superseded(&key, now));
+        let first_seen = superseded.flatten().unwrap_or(now);
         let entry = self
             .entries
             .entry(key.clone())
@@ -213,10 +225,14 @@ impl FindingHistory {
     }
 
     fn forget_oldest(&mut self, most: usize) {
-        let cleared = self.entries.values().filter_map(|entry| entry.cleared);
-        if let Some(cut_off) = cleared.sorted().rev().nth(most) {
-            self.entries
-                .retain(|_, entry| entry.cleared.is_none_or(|cleared| cleared > cut_off));
+        let cleared = (self.entries.iter()).filter_map(|(key, entry)| Some((entry.cleared?, key)));
+        let oldest = cleared
+            .sorted()
+            .rev()
+            .skip(most)
+            .map(|(_, key)| key.clone());
+        for key in oldest.collect_vec() {
+            self.entries.remove(&key);
         }
     }
 }
@@ -231,4 +247,56 @@ fn is_ignored(cluster: &Cluster, finding: &Finding) -> bool {
                 |hosts: &Vec<HostId>| finding.hosts.iter().all(|host| hosts.contains(host));
             kind.is_none_or(|kind| kind == finding.kind) && hosts.as_ref().is_none_or(has_all)
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixture::{self, seconds};
+
+    fn draft(kind: Kind, hosts: &[u32], summary: &str) -> DraftFinding {
+        let hosts = hosts.iter().copied().map(HostId).collect();
+        DraftFinding::own(Finding::new(kind, hosts, summary, ""))
+    }
+
+    /// The kinds on record after a series of verdicts, one a second.
+    fn kinds_after(cluster: &Cluster, series: Vec<Vec<DraftFinding>>) -> Vec<Kind> {
+        let mut history = FindingHistory::default();
+        for (second, drafts) in (0..).zip(series) {
+            history.update(cluster, drafts, seconds(second));
+        }
+        let (findings, _) = history.read(cluster);
+        findings.iter().map(|seen| seen.finding.kind).collect()
+    }
+
+    #[test]
+    fn only_a_new_finding_that_counts_replaces_one_that_has_just_cleared() {
+        let mut cluster = fixture::empty(4);
+        let uplink = || draft(Kind::SlowUplink, &[0, 1], "");
+        let host = |rate| draft(Kind::SlowHost, &[1], rate);
+        let revised = || vec![vec![uplink()], vec![host("48")]];
+        assert_eq!(kinds_after(&cluster, revised()), [Kind::SlowHost]);
+
+        let reworded = vec![vec![uplink(), host("48")], vec![host("49")]];
+        let both = [Kind::SlowUplink, Kind::SlowHost];
+        assert_eq!(kinds_after(&cluster, reworded), both);
+
+        let (kind, hosts) = (Some(Kind::SlowHost), None);
+        cluster.settings.ignore = vec![Ignore { kind, hosts }];
+        assert_eq!(kinds_after(&cluster, revised()), [Kind::SlowUplink]);
+    }
+
+    #[test]
+    fn of_too_many_findings_that_clear_at_once_only_the_excess_is_forgotten() {
+        let on_rail = |rail| {
+            let mut draft = draft(Kind::LinkErrors, &[0], "");
+            draft.finding.rail = Some(RailId(rail));
+            draft
+        };
+        let series = vec![(0..1000).map(on_rail).collect(), Vec::new()];
+        assert_eq!(
+            kinds_after(&fixture::empty(4), series).len(),
+            MOST_CLEARED + 4
+        );
+    }
 }

@@ -367,7 +367,7 @@ pub fn sample(watts: Option<f64>, probing: bool) -> PowerSample {
 pub fn finish<T>(work: impl Future<Output = T>) -> T {
     match pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(done) => done,
-        Poll::Pending => panic!("a study waited for something other than its bench"),
+        Poll::Pending => panic!("a study waited for something other than its testbed"),
     }
 }
 

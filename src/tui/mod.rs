@@ -2,7 +2,7 @@
 //!
 //! [`session`] is the loop, and with [`terminal`] does all the I/O. It hands keys to a [`Screen`],
 //! which keeps what the user is looking at. Each file in `view/` and `panel/` is a function from a
-//! borrowed scene to the cells of a buffer.
+//! borrowed view context to the cells of a buffer.
 
 mod axis;
 mod chart;

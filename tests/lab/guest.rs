@@ -100,3 +100,25 @@ fn a_cap_on_traffic_holds_at_any_line_rate() {
         );
     }
 }
+
+#[test]
+fn no_note_clears_the_fabric_while_two_runs_overlap() {
+    let Some(lab) = Lab::of(8).mbit(100).start() else {
+        return;
+    };
+    let check = || lab.check(&["--force-load"]);
+    let reports = std::thread::scope(|scope| {
+        [scope.spawn(check), scope.spawn(check)].map(|run| run.join().unwrap())
+    });
+    for report in reports {
+        assert_eq!(report.pairs().len(), 56, "{report}");
+        for note in report.notes() {
+            let blames_only_the_design =
+                note.contains("oversubscription") && !note.contains("other traffic");
+            assert!(
+                !note.contains("no fault") && !blames_only_the_design,
+                "{report}"
+            );
+        }
+    }
+}

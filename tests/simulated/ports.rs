@@ -8,11 +8,11 @@ use fabtop::model::{
     Baseline, BaselinePair, Busy, Cluster, HostEvent, HostId, HostSpec, Pair, Transport,
 };
 use fabtop::survey::{Event, Mode, Survey};
-use fabtop::units::{BitsPerSec, Bytes};
+use fabtop::units::{BitsPerSec, Bytes, Watts};
 use fabtop::wire::Message;
 use fabtop::wire::facts::{HostFacts, Link, MachineId, PortFacts, PortKind, RdmaPort, Verbs};
 use fabtop::wire::ports::{PortSample, PortsSample, Traffic};
-use fabtop::wire::power::{Draw, PowerSample};
+use fabtop::wire::power::{Draw, Gpu, GpuState, PowerSample};
 
 use crate::{lines, second};
 
@@ -112,6 +112,8 @@ struct Run {
     seconds: u32,
     settings: Settings,
     sample: fn(&mut PortSample, u32),
+    /// Is given the host's number.
+    power: fn(&mut PowerSample, u32),
 }
 
 fn run(hosts: u32) -> Run {
@@ -123,11 +125,12 @@ fn run(hosts: u32) -> Run {
             ..Settings::default()
         },
         sample: |_, _| {},
+        power: |_, _| {},
     }
 }
 
 impl Run {
-    fn is_monitoring(self, seconds: u32) -> Self {
+    fn for_seconds(self, seconds: u32) -> Self {
         Self { seconds, ..self }
     }
 
@@ -162,17 +165,18 @@ impl Run {
                 uptime: Duration::from_secs(whole.into()),
                 ports: own.ports.iter().map(sample).collect(),
             };
-            let power = PowerSample {
+            let mut power = PowerSample {
                 draw: Draw::Unknown("no sensor".to_owned()),
                 ..PowerSample::default()
             };
+            (self.power)(&mut power, n);
             let mut messages = vec![Message::Ports(ports), Message::Power(Box::new(power))];
             if whole == 0 || own != facts(n, whole - 1) {
                 messages.insert(whole.min(1) as usize, Message::Facts(Box::new(own)));
             }
             for message in messages {
-                let news = Event::Host(HostId(n - 1), HostEvent::Message(message));
-                survey.handle(news, now).unwrap();
+                let event = Event::Host(HostId(n - 1), HostEvent::Message(message));
+                survey.handle(event, now).unwrap();
             }
             survey.handle(Event::Tick, now).unwrap();
         }
@@ -214,7 +218,7 @@ fn a_fabric_that_is_down_is_one_finding_and_nothing_takes_its_place() {
 #[test]
 fn a_fabric_that_fails_in_mid_run_keeps_its_rail() {
     let fails = |how: fn(&mut HostFacts)| {
-        let cluster = run(4).is_monitoring(20).changing(|n, second| {
+        let cluster = run(4).for_seconds(20).changing(|n, second| {
             let mut facts = fabric(n, 100);
             if second >= 5 {
                 how(&mut facts);
@@ -244,7 +248,7 @@ fn a_fabric_that_fails_in_mid_run_keeps_its_rail() {
 
 #[test]
 fn a_named_network_whose_addresses_vanish_is_a_finding_and_no_usage_error() {
-    let run = run(3).naming("10.2.0.0/24").is_monitoring(10);
+    let run = run(3).naming("10.2.0.0/24").for_seconds(10);
     let cluster = run.changing(|n, second| match second {
         ..5 => fabric(n, 100),
         _ => host(n, [ethernet("fab0", 0x20, 100, "")]),
@@ -254,7 +258,7 @@ fn a_named_network_whose_addresses_vanish_is_a_finding_and_no_usage_error() {
 
 #[test]
 fn losing_one_rail_leaves_the_others_and_their_findings_in_place() {
-    let cluster = run(4).is_monitoring(20).changing(|n, second| {
+    let cluster = run(4).for_seconds(20).changing(|n, second| {
         let ports = (u32::from(second >= 8)..3).map(|rail| {
             let gbps = if (n, rail) == (2, 2) { 0 } else { 100 };
             roce(rail, gbps, &format!("10.2.{rail}.{n}/24"))
@@ -269,7 +273,7 @@ fn losing_one_rail_leaves_the_others_and_their_findings_in_place() {
 
 #[test]
 fn a_rail_that_turns_up_in_mid_run_is_added_after_the_known_ones() {
-    let cluster = run(3).is_monitoring(10).changing(|n, second| {
+    let cluster = run(3).for_seconds(10).changing(|n, second| {
         host(
             n,
             (u32::from(second < 5)..2).map(|rail| infiniband(rail, 400)),
@@ -358,17 +362,17 @@ fn ports_that_wait_for_a_subnet_manager_are_one_finding() {
 #[test]
 fn a_switch_that_reboots_is_one_finding_and_a_cable_that_stays_out_another() {
     for (hosts, behind, outage) in [(8, 8, 6), (24, 6, 20), (8, 8, 1)] {
-        let cluster = run(hosts).is_monitoring(45).changing(|n, second| {
+        let cluster = run(hosts).for_seconds(45).changing(|n, second| {
             let is_dark = n <= behind && (10..10 + outage + n % 2).contains(&second);
             fabric(n, if is_dark { 0 } else { 100 })
         });
         assert_eq!(findings(&cluster), [format!("flap n[1-{behind}]")]);
     }
     let apart = run(8)
-        .is_monitoring(30)
+        .for_seconds(30)
         .changing(|n, second| fabric(n, if n < 4 && second == 5 * n { 0 } else { 100 }));
     assert_eq!(findings(&apart), ["flap n1", "flap n2", "flap n3"]);
-    let one_stays_out = run(8).is_monitoring(100).changing(|n, second| {
+    let one_stays_out = run(8).for_seconds(100).changing(|n, second| {
         let is_dark = second >= 10 && (second < 16 || n == 3);
         fabric(n, if is_dark { 0 } else { 100 })
     });
@@ -452,6 +456,39 @@ fn the_head_and_hosts_with_other_hardware_need_no_fabric() {
     assert_eq!(findings(&two_gateways), NONE);
 }
 
+fn gpus(model: &str, count: usize) -> Vec<Gpu> {
+    let gpu = Gpu {
+        name: model.to_owned(),
+        watts: Some(Watts(70.0)),
+        state: GpuState::Idle,
+        ..Gpu::default()
+    };
+    vec![gpu; count]
+}
+
+#[test]
+fn a_host_with_other_gpus_needs_no_fabric_but_one_that_lost_a_gpu_or_is_slow_to_list_them_does() {
+    let first_has_no_fabric = |power| {
+        let cluster = Run { power, ..run(4) }.of(|n| match n {
+            1 => host(n, []),
+            _ => gpu_host(n, |_| 400),
+        });
+        findings(&cluster)
+    };
+    let no_gpus =
+        first_has_no_fabric(|power, n| power.gpus = gpus("H100", if n == 1 { 0 } else { 8 }));
+    let other_model =
+        first_has_no_fabric(|power, n| power.gpus = gpus(if n == 1 { "L40" } else { "H100" }, 8));
+    assert_eq!([no_gpus, other_model], [NONE; 2]);
+
+    let lost_one =
+        first_has_no_fabric(|power, n| power.gpus = gpus("H100", if n == 1 { 7 } else { 8 }));
+    let slow_tool = first_has_no_fabric(|power, _| {
+        (power.gpus, power.gpus_pending) = (vec![Gpu::default(); 8], true);
+    });
+    assert_eq!([lost_one, slow_tool], [["link_missing n1"]; 2]);
+}
+
 #[test]
 fn a_duplicate_address_names_its_hosts() {
     let twice = run(5).of(|n| HostFacts {
@@ -529,6 +566,9 @@ fn a_slow_rail_is_probed_and_is_a_finding_unless_it_may_be_by_design() {
     };
     let over_roce = run(4).of(|n| host(n, (0..3).map(|rail| roce_port(n, rail))));
     assert_eq!(findings(&over_roce), ["link_degraded n[1-4]"]);
+    let one_of_two = run(4).of(|n| host(n, (0..2).map(|rail| roce_port(n, rail))));
+    assert_eq!(findings(&one_of_two), NONE);
+    assert_says(&one_of_two, "and another rail at 100 Gb/s");
     let on_most = run(8).of(|n| fabric(n, if n > 5 { 100 } else { 25 }));
     assert_eq!(findings(&on_most), ["link_degraded n[1-5]"]);
 }
@@ -608,7 +648,7 @@ fn efa_host(n: u32) -> HostFacts {
 
 #[test]
 fn efa_hosts_are_probed_over_tcp_and_a_job_on_the_efa_device_is_seen() {
-    let mut run = run(3).is_monitoring(5);
+    let mut run = run(3).for_seconds(5);
     run.sample = |port, second| {
         let sent = Bytes(u64::from(port.name == "fab0") * u64::from(second) * 5_000_000_000);
         port.traffic = Some(Traffic {

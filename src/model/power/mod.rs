@@ -169,7 +169,11 @@ impl Power {
             .gpus()
             .iter()
             .find(|gpu| gpu.state == GpuState::Unknown)?;
-        Some(gpu.reason.as_deref().unwrap_or("its driver does not tell"))
+        Some(
+            gpu.reason
+                .as_deref()
+                .unwrap_or("its driver does not report it"),
+        )
     }
 
     /// The figure lacks a part that the host has, or its sensor doubts it.

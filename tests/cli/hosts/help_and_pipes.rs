@@ -49,6 +49,19 @@ fn every_flag() -> BTreeSet<String> {
 }
 
 #[test]
+fn every_salloc_example_asks_for_whole_nodes() {
+    let manual = include_str!("../../../docs/launching.md").to_owned();
+    let texts = helps().into_iter().map(|(_, help)| help).chain([manual]);
+    let all = Vec::from_iter(texts).join("\n");
+    let examples = Vec::from_iter(all.lines().filter(|line| line.contains("salloc -")));
+    assert!(examples.len() > 1, "{examples:?}");
+    assert!(
+        examples.iter().all(|line| line.contains("--exclusive")),
+        "{examples:?}"
+    );
+}
+
+#[test]
 fn every_command_has_examples_that_use_its_own_flags() {
     for (name, help) in helps() {
         let (flags, examples) = help.split_once("\nExamples:\n").unwrap();

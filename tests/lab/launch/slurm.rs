@@ -160,6 +160,9 @@ fn agents_start_in_any_gpu_job_and_see_its_gpus() {
         );
     }
 
+    let command = "-N3 --gpus=6 env SLURM_GRES=none fabtop check -R slurm --json --passive -x n3";
+    assert_down(&Report::from(Outcome::of(&mut salloc(&lab, command))), &[]);
+
     lab.install(HEAD, "scontrol", "#!/bin/sh\nexit 1");
     let command = "-N3 --gpus=7 fabtop check -R slurm --json --passive -x n1";
     let report = Report::from(Outcome::of(&mut salloc(&lab, command)));
