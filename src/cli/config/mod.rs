@@ -1,5 +1,6 @@
 //! Flags and files, checked and resolved.
 
+mod apply;
 mod conflicts;
 mod file_keys;
 mod host_selection;

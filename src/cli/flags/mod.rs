@@ -1,6 +1,6 @@
 //! The commands and their flags, as typed. Each command takes only the groups of flags that it uses.
 
-mod groups;
+pub mod groups;
 pub mod help;
 mod values;
 

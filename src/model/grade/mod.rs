@@ -3,11 +3,13 @@
 mod faults;
 mod grader;
 mod measure;
+mod rules;
 
 use strum::{Display, IntoStaticStr, VariantArray};
 
-pub use self::grader::{Columns, Grader, WorstCell, of_pair, stale_after};
+pub use self::grader::{Columns, Grader, WorstCell};
 pub use self::measure::{Measure, Scale};
+pub use self::rules::{of_pair, stale_after};
 use super::{Cluster, Gap, Pair, RailId};
 use crate::wire::probe::Failure;
 

@@ -1,0 +1,114 @@
+//! Puts each group of flags into the `Config`.
+
+use super::Config;
+use crate::cli::flags::groups::{
+    JsonFlag, LauncherName, LoadFlags, LoginFlags, NetworkFlags, ReportFlags, ScreenFlags,
+    ThresholdFlags, TransportName,
+};
+use crate::input::BadInput;
+use crate::launch::Launcher;
+use crate::model::Transport;
+use crate::model::settings::Probes;
+use crate::report::Format;
+use crate::units::Share;
+
+impl LoginFlags {
+    pub(super) fn apply(self, config: &mut Config) -> Result<(), BadInput> {
+        if self
+            .exec
+            .as_ref()
+            .is_some_and(|words| !words.iter().any(|word| word.contains("%h")))
+        {
+            config
+                .notes
+                .push("--exec has no %h, so it runs the same command for every host".to_owned());
+        }
+        let launch = &mut config.launch;
+        launch.launcher = match (self.exec, self.launcher) {
+            (Some(words), _) => Launcher::Exec(words),
+            (None, None | Some(LauncherName::Auto)) => Launcher::Auto,
+            (None, Some(LauncherName::Ssh2)) => Launcher::Ssh2,
+            (None, Some(LauncherName::Ssh)) => Launcher::OpenSsh,
+            (None, Some(LauncherName::Slurm)) => Launcher::Slurm,
+            (None, Some(LauncherName::Exec)) => {
+                return Err(BadInput::new(
+                    "-R exec has no command to run",
+                    "give one, as in --exec 'kubectl exec -i %h --'",
+                ));
+            }
+        };
+        launch.user = self.user;
+        launch.identities = self.identity;
+        launch.ssh_config = self.ssh_config;
+        launch.fanout = self.fanout.map(usize::from);
+        launch.connect_timeout = self.connect_timeout;
+        launch.accept_new = self.accept_new;
+        launch.ask_pass = self.ask_pass;
+        launch.sudo = self.sudo;
+        launch.agents = self.agent;
+        Ok(())
+    }
+}
+
+impl NetworkFlags {
+    pub(super) fn apply(self, config: &mut Config) {
+        config.launch.ports = self.ports;
+        let settings = &mut config.settings;
+        settings.networks = self.network;
+        settings.transport = match self.transport {
+            None | Some(TransportName::Auto) => None,
+            Some(TransportName::Tcp) => Some(Transport::Tcp),
+            Some(TransportName::Rdma) => Some(Transport::Rdma),
+        };
+        settings.traffic_class = self.tclass;
+        settings.force_load = self.force_load;
+    }
+}
+
+impl LoadFlags {
+    pub(super) fn apply(self, config: &mut Config) {
+        let settings = &mut config.settings;
+        settings.max_traffic = self.max_traffic;
+        match self.budget {
+            _ if self.passive => settings.probes = Probes::Passive,
+            _ if self.no_bandwidth => settings.probes = Probes::LatencyOnly,
+            Some(Share(0.0)) => settings.probes = Probes::LatencyOnly,
+            Some(budget) => (settings.probes, settings.budget) = (Probes::All, budget),
+            None => {}
+        }
+    }
+}
+
+impl ThresholdFlags {
+    pub(super) fn apply(&self, config: &mut Config) {
+        let settings = &mut config.settings;
+        settings.expect_bandwidth = self.expect_bandwidth;
+        settings.tolerance = self.tolerance.unwrap_or(settings.tolerance);
+    }
+}
+
+impl JsonFlag {
+    pub(super) fn apply(self, config: &mut Config) {
+        if self.json {
+            config.output.format = Format::Json;
+        }
+    }
+}
+
+impl ReportFlags {
+    pub(super) fn apply(self, config: &mut Config) {
+        self.json.apply(config);
+        if self.csv {
+            config.output.format = Format::Csv;
+        }
+        config.output.html = self.html;
+    }
+}
+
+impl ScreenFlags {
+    pub(super) fn apply(self, config: &mut Config) {
+        config.screen.theme = self.theme;
+        config.screen.kiosk = self.kiosk;
+        config.screen.ascii = self.ascii.ascii;
+    }
+}
