@@ -155,7 +155,7 @@ fn with_a_slow_host(hosts: usize, mode: Mode) -> Simulation {
 
 fn find_the_fault(run: &mut Simulation, until: Duration) -> Result<()> {
     run.run_until(Moment::START + until)?;
-    if run.survey().cluster().verdict.findings.len() != 1 {
+    if run.survey().cluster().verdict().findings.len() != 1 {
         return Err("the injected fault was not the only finding".into());
     }
     Ok(())

@@ -185,7 +185,9 @@ impl Driver {
         let mut cluster = survey.into_cluster();
         let finished = self.recording.recorder.map_or(Ok(()), Recorder::finish);
         let errors = self.recording.error.into_iter().chain(finished.err());
-        cluster.verdict.notes.extend(errors.map(note_on_recording));
+        let mut verdict = cluster.verdict().clone();
+        verdict.notes.extend(errors.map(note_on_recording));
+        cluster.apply(&Change::Verdict(verdict), now);
         cluster
     }
 

@@ -138,7 +138,7 @@ impl FindingHistory {
                     .map(move |(finding, ())| (topic, finding.summary))
             });
         let lines = lines.collect();
-        self.forget_oldest(MOST_CLEARED + cluster.hosts.len());
+        self.forget_oldest(MOST_CLEARED + cluster.hosts().len());
         lines
     }
 
@@ -239,7 +239,7 @@ impl FindingHistory {
 
 fn is_ignored(cluster: &Cluster, finding: &Finding) -> bool {
     cluster
-        .settings
+        .settings()
         .ignore
         .iter()
         .any(|Ignore { kind, hosts }| {
@@ -282,7 +282,7 @@ mod tests {
         assert_eq!(kinds_after(&cluster, reworded), both);
 
         let (kind, hosts) = (Some(Kind::SlowHost), None);
-        cluster.settings.ignore = vec![Ignore { kind, hosts }];
+        cluster.settings_mut().ignore = vec![Ignore { kind, hosts }];
         assert_eq!(kinds_after(&cluster, revised()), [Kind::SlowUplink]);
     }
 

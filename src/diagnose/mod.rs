@@ -80,7 +80,7 @@ impl Diagnosis {
             is_monitoring: self.is_monitoring,
             locator: FaultLocator::new(SYMPTOMS.len()),
         };
-        self.rails.resize_with(cluster.rails.len(), fresh);
+        self.rails.resize_with(cluster.rails().len(), fresh);
     }
 
     /// Takes in a job that has ended: with an outcome that is in the cluster already, or skipped.
@@ -270,7 +270,7 @@ fn add_probe_evidence(cluster: &Cluster, mut finding: Finding) -> Finding {
         .chain(inbound.clone())
         .filter_map(|cell| Some(cell.bandwidth.measured()?.rate()));
     if let Some((rate, typical)) = median(rates).zip(cluster[rail].typical.commonest_rate())
-        && (rate.0 as f64) < expect::lowest_rate(typical.0 as f64, cluster.settings.tolerance)
+        && (rate.0 as f64) < expect::lowest_rate(typical.0 as f64, cluster.settings().tolerance)
     {
         finding.evidence.push(format!(
             "probes through this port reach {rate}; the expected rate is {typical}"

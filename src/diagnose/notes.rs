@@ -12,7 +12,7 @@ use crate::text::{counted, listed};
 pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<Note> {
     let mut notes = Vec::new();
     let of_run = |text| Note::new(Topic::Run, text);
-    match cluster.settings.probes {
+    match cluster.settings().probes {
         Probes::Passive => notes.push(of_run(
             "latency and bandwidth: no probes were sent (--passive)",
         )),
@@ -22,14 +22,14 @@ pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<Note> {
     if has_hit_cap {
         notes.push(of_run("the unmeasured pairs: --max-traffic was reached"));
     }
-    if cluster.rails.is_empty() {
+    if cluster.rails().is_empty() {
         notes.push(of_run(if cluster.hosts_up() < 2 {
             "latency and bandwidth: at least two hosts must be up"
         } else {
             "latency and bandwidth: no network that joins the hosts was found"
         }));
     }
-    if cluster.settings.probes != Probes::Passive {
+    if cluster.settings().probes != Probes::Passive {
         notes.extend(unprobed_rails(cluster));
     }
     notes.extend(ports_left_out(
@@ -77,7 +77,7 @@ pub fn not_tested_on(cluster: &Cluster, rail: RailId, norms: &Norms) -> Vec<Note
 pub fn notes_on(cluster: &Cluster, rail: RailId) -> Vec<Note> {
     let layout = &cluster[rail].layout;
     let mut notes = Vec::new();
-    if layout.hosts().count() == 2 && cluster.settings.probes != Probes::Passive {
+    if layout.hosts().count() == 2 && cluster.settings().probes != Probes::Passive {
         notes.push(Note::new(
             Topic::Run,
             "only two hosts: bandwidth is compared with the ports' speed or --expect-bandwidth, and a fault may be at either end",
@@ -106,7 +106,7 @@ pub fn notes_on(cluster: &Cluster, rail: RailId) -> Vec<Note> {
 }
 
 fn unprobed_rails(cluster: &Cluster) -> impl Iterator<Item = Note> {
-    let layouts = cluster.rails.iter().map(|rail| &rail.layout);
+    let layouts = cluster.rails().iter().map(|rail| &rail.layout);
     let unprobed = layouts.filter_map(|rail| Some((rail.unprobed.as_ref()?, &rail.port_name)));
     let by_reason = unprobed.into_group_map().into_iter().sorted();
     by_reason.map(|(why, ports)| Note::new(Topic::Ports, format!("{}: {why}", listed(ports))))
@@ -114,7 +114,7 @@ fn unprobed_rails(cluster: &Cluster) -> impl Iterator<Item = Note> {
 
 fn busy_hosts(cluster: &Cluster) -> impl Iterator<Item = Note> {
     let why = |host: HostId| match cluster[host].busy.as_ref()? {
-        _ if cluster.settings.force_load => None,
+        _ if cluster.settings().force_load => None,
         Busy::Gpu | Busy::Traffic { .. } => Some("busy with a job"),
         Busy::GpuUnknown(_) => Some("GPU activity is unknown, so a job may be running"),
         Busy::UncountedRdma { .. } => {

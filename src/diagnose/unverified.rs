@@ -9,7 +9,7 @@ use crate::model::{Cluster, Finding, HostId, Kind, Pair, RailId, Transport};
 pub fn drafts(cluster: &Cluster, has_hit_cap: bool) -> Vec<DraftFinding> {
     let mut drafts = unjoined(cluster);
     // With bandwidth probes off, the user has not asked for any rate to be verified.
-    if cluster.settings.probes != Probes::All {
+    if cluster.settings().probes != Probes::All {
         return drafts;
     }
     for host in cluster.host_ids().filter(|&host| cluster[host].is_up()) {
@@ -17,7 +17,7 @@ pub fn drafts(cluster: &Cluster, has_hit_cap: bool) -> Vec<DraftFinding> {
             continue;
         };
         let mut draft = |rail: Option<RailId>, (reason, advice): (&str, &str)| {
-            let several = rail.filter(|_| cluster.rails.len() > 1);
+            let several = rail.filter(|_| cluster.rails().len() > 1);
             let on = several.map(|rail| format!(" on {}", cluster[rail].layout.port_name));
             let summary = format!(
                 "the configured rate of {line_rate} could not be verified{}: {reason}",
@@ -33,7 +33,7 @@ pub fn drafts(cluster: &Cluster, has_hit_cap: bool) -> Vec<DraftFinding> {
             .rail_ids()
             .filter(|&rail| !cluster[rail].layout.attachments(host).is_empty());
         // The run's rate is the fabric's, and doesn't apply to a login node that is not on it.
-        let is_meant = cluster[host].spec.expect_bandwidth.is_some() || cluster.rails.is_empty();
+        let is_meant = cluster[host].spec.expect_bandwidth.is_some() || cluster.rails().is_empty();
         if is_meant && rails.clone().next().is_none() {
             draft(
                 None,
@@ -54,9 +54,9 @@ pub fn drafts(cluster: &Cluster, has_hit_cap: bool) -> Vec<DraftFinding> {
 
 /// A network or RDMA was asked for, and no rail could be made of it.
 fn unjoined(cluster: &Cluster) -> Vec<DraftFinding> {
-    let settings = &cluster.settings;
+    let settings = cluster.settings();
     let was_asked = !settings.networks.is_empty() || settings.transport == Some(Transport::Rdma);
-    let has_rail = (cluster.rails.iter()).any(|rail| rail.layout.unprobed.is_none());
+    let has_rail = (cluster.rails().iter()).any(|rail| rail.layout.unprobed.is_none());
     if !was_asked || has_rail || settings.probes == Probes::Passive {
         return Vec::new();
     }
@@ -90,7 +90,7 @@ fn obstacle(
             continue;
         };
         let line_rate = cluster.class(rail, Pair::new(host, peer))?;
-        if bandwidth.rate() >= least_goodput(line_rate, cluster.settings.tolerance) {
+        if bandwidth.rate() >= least_goodput(line_rate, cluster.settings().tolerance) {
             return None;
         }
         was_cpu_bound |= bandwidth.cpu_bound;
@@ -103,7 +103,7 @@ fn obstacle(
         ))
     } else if has_network_limit {
         None
-    } else if cluster[host].busy.is_some() && !cluster.settings.force_load {
+    } else if cluster[host].busy.is_some() && !cluster.settings().force_load {
         Some((
             "the host is busy",
             "run again when it is idle, or with --force-load",
@@ -123,10 +123,10 @@ mod tests {
     fn only_a_rate_of_its_own_applies_to_a_host_that_is_on_no_rail() {
         let rate = Some(BitsPerSec::from_mbps(200));
         let mut cluster = fixture::cluster(4);
-        cluster.rails[0].layout.members[3].attachments.clear();
-        cluster.settings.expect_bandwidth = rate;
+        cluster.rails_mut()[0].layout.members[3].attachments.clear();
+        cluster.settings_mut().expect_bandwidth = rate;
         assert_eq!(drafts(&cluster, false), []);
-        cluster.hosts[3].spec.expect_bandwidth = rate;
+        cluster.hosts_mut()[3].spec.expect_bandwidth = rate;
         assert_eq!(drafts(&cluster, false)[0].finding.hosts, [HostId(3)]);
     }
 }

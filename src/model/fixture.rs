@@ -7,9 +7,9 @@ use itertools::Itertools;
 
 use crate::model::settings::Settings;
 use crate::model::{
-    Attachment, Change, Cluster, CulpritPort, Direction, Finding, HostId, HostSpec, Kind, Layout,
-    Member, Note, Pair, RailId, RunStage, RunStatus, Topic, TrackedFinding, Typical, TypicalRate,
-    Verdict,
+    Attachment, Change, Cluster, CulpritPort, Direction, Finding, Host, HostId, HostSpec, Kind,
+    Layout, Member, Note, Pair, Rail, RailId, RunStage, RunStatus, Topic, TrackedFinding, Typical,
+    TypicalRate, Verdict,
 };
 use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Watts};
 use crate::wire::facts::{HostFacts, Link, PortFacts};
@@ -204,5 +204,24 @@ pub fn slow_host() -> TrackedFinding {
         first_seen: seconds(1),
         cleared: None,
         count: 1,
+    }
+}
+
+/// Tests set up a state directly, where the product takes a series of changes.
+impl Cluster {
+    pub fn settings_mut(&mut self) -> &mut Settings {
+        &mut self.settings
+    }
+
+    pub fn hosts_mut(&mut self) -> &mut [Host] {
+        &mut self.hosts
+    }
+
+    pub fn rails_mut(&mut self) -> &mut [Rail] {
+        &mut self.rails
+    }
+
+    pub fn verdict_mut(&mut self) -> &mut Verdict {
+        &mut self.verdict
     }
 }

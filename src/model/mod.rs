@@ -27,6 +27,7 @@ pub mod settings;
 pub mod summary;
 pub mod validate;
 
+use std::collections::VecDeque;
 use std::hash::Hash;
 use std::ops::Index;
 use std::time::SystemTime;
@@ -65,18 +66,16 @@ use crate::wire::probe::{Failure, Rdma, RdmaEnd, Route};
 /// Only [`Cluster::apply`] alters it.
 #[derive(Clone, Debug)]
 pub struct Cluster {
-    pub started: SystemTime,
-    pub settings: Settings,
-    pub hosts: Vec<Host>,
-    /// Empty until enough hosts are up to choose them.
-    pub rails: Vec<Rail>,
-    pub verdict: Verdict,
-    pub log: Ring<LogEntry, 1000>,
-    pub progress: Progress,
-    /// All that the probes have put on the network.
-    pub traffic: Bytes,
-    pub round_trips: RoundTrips,
-    pub inspection: Option<Inspection>,
+    started: SystemTime,
+    settings: Settings,
+    hosts: Vec<Host>,
+    rails: Vec<Rail>,
+    verdict: Verdict,
+    log: Ring<LogEntry, 1000>,
+    progress: Progress,
+    traffic: Bytes,
+    round_trips: RoundTrips,
+    inspection: Option<Inspection>,
 }
 
 /// How far the bandwidth sweep is or, with no bandwidth probes, the latency sweep.
@@ -117,6 +116,48 @@ impl Cluster {
             round_trips: RoundTrips::default(),
             inspection: None,
         }
+    }
+
+    pub fn started(&self) -> SystemTime {
+        self.started
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn hosts(&self) -> &[Host] {
+        &self.hosts
+    }
+
+    /// Empty until enough hosts are up to choose them.
+    pub fn rails(&self) -> &[Rail] {
+        &self.rails
+    }
+
+    pub fn verdict(&self) -> &Verdict {
+        &self.verdict
+    }
+
+    pub fn log(&self) -> &VecDeque<LogEntry> {
+        &self.log
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.progress
+    }
+
+    /// All that the probes have put on the network.
+    pub fn traffic(&self) -> Bytes {
+        self.traffic
+    }
+
+    pub fn round_trips(&self) -> &RoundTrips {
+        &self.round_trips
+    }
+
+    pub fn inspection(&self) -> Option<&Inspection> {
+        self.inspection.as_ref()
     }
 
     pub fn host_ids(&self) -> impl DoubleEndedIterator<Item = HostId> + Clone + use<> {

@@ -51,7 +51,7 @@ impl Planner {
             if may_burst {
                 self.dispatch_queued(eligibility, host, Metric::Bandwidth);
             }
-            for &metric in sweep::metrics(cluster.settings.probes).iter().rev() {
+            for &metric in sweep::metrics(cluster.settings().probes).iter().rev() {
                 if may_burst || metric == Metric::Latency {
                     self.dispatch_routine(eligibility, host, metric);
                 }
@@ -225,6 +225,6 @@ impl Planner {
 fn is_available(cluster: &Cluster, rail: RailId, host: HostId) -> bool {
     let known = &cluster[host];
     let has_link = |port: &str| known.port(port).is_some_and(|port| port.facts.link.up);
-    let is_idle = known.busy.is_none() || cluster.settings.force_load;
+    let is_idle = known.busy.is_none() || cluster.settings().force_load;
     known.is_up() && is_idle && cluster[rail].layout.ports(host).all(has_link)
 }

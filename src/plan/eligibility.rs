@@ -92,7 +92,7 @@ impl<'a> Eligibility<'a> {
         if !hosts.iter().all(|&host| self.has_first_readings(host)) {
             return Err(Ineligible::Wait);
         }
-        if cluster.busy_ends(job.pair).next().is_some() && !cluster.settings.force_load {
+        if cluster.busy_ends(job.pair).next().is_some() && !cluster.settings().force_load {
             return Err(Ineligible::Skip(Some(Gap::Busy)));
         }
         // TCP would only hang on a path that drops full-size packets.

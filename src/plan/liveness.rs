@@ -39,7 +39,7 @@ impl Liveness {
     }
 
     pub fn record_rail_update(&mut self, cluster: &Cluster) {
-        for (liveness, host) in self.hosts.iter_mut().zip(&cluster.hosts) {
+        for (liveness, host) in self.hosts.iter_mut().zip(cluster.hosts()) {
             liveness.ports_are_matched = host.facts.is_some();
         }
     }

@@ -75,7 +75,7 @@ pub struct Planner {
 impl Planner {
     /// Plans the first sweep of the cluster's rails and, in a continuous run, the routine after it.
     pub fn new(cluster: &Cluster, is_continuous: bool, now: Moment) -> Self {
-        let (hosts, settings) = (cluster.hosts.len(), &cluster.settings);
+        let (hosts, settings) = (cluster.hosts().len(), cluster.settings());
         let by_rack = cluster
             .host_ids()
             .sorted_by_key(|&host| &cluster[host].spec.rack);
@@ -87,7 +87,7 @@ impl Planner {
             .last()
             .copied()
             .unwrap_or(Metric::Latency);
-        let has_routine = is_continuous && !cluster.rails.is_empty();
+        let has_routine = is_continuous && !cluster.rails().is_empty();
         let routine = has_routine.then(|| Routine::new(cluster, &pairing, now));
         Self {
             sweep_progress: SweepProgress::new(metric, queue.count(metric)),
@@ -113,7 +113,7 @@ impl Planner {
             self.queue.push(job);
         }
         if let Some(routine) = &mut self.routine {
-            routine.round_robin.rails = cluster.rails.len();
+            routine.round_robin.rails = cluster.rails().len();
         }
     }
 
@@ -246,7 +246,7 @@ impl Planner {
             .as_ref()
             .map(|routine| routine.round_robin.cycle(&self.pairing));
         self.sweep_progress.progress(
-            turns.map(|turns| (turns * cluster.hosts.len()) as u64),
+            turns.map(|turns| (turns * cluster.hosts().len()) as u64),
             retesting,
         )
     }

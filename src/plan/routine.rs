@@ -29,10 +29,10 @@ pub struct Routine {
 
 impl Routine {
     pub fn new(cluster: &Cluster, pairing: &Pairing, now: Moment) -> Self {
-        let hosts = cluster.hosts.len();
+        let hosts = cluster.hosts().len();
         Self {
-            round_robin: RoundRobin::new(pairing, hosts, cluster.rails.len(), now + START_DELAY),
-            budget: TimeBudget::new(cluster.settings.budget, hosts),
+            round_robin: RoundRobin::new(pairing, hosts, cluster.rails().len(), now + START_DELAY),
+            budget: TimeBudget::new(cluster.settings().budget, hosts),
             train_pause: Duration::from_millis(match hosts {
                 ..=64 => 500,
                 65..=1024 => 1000,
@@ -64,7 +64,7 @@ impl Routine {
 
     /// How often each pair is probed.
     pub fn period(&self, cluster: &Cluster, pairing: &Pairing, metric: Metric) -> Duration {
-        let mut transports = cluster.rails.iter().map(|rail| rail.layout.transport);
+        let mut transports = cluster.rails().iter().map(|rail| rail.layout.transport);
         let pause = match metric {
             Metric::Latency if transports.all(|used| used == Transport::Tcp) => self.train_pause,
             _ => self.burst_pause.max(self.train_pause),

@@ -19,7 +19,7 @@ pub fn metrics(probes: Probes) -> &'static [Metric] {
 }
 
 pub fn rounds(cluster: &Cluster, pairing: &Pairing) -> usize {
-    if cluster.settings.all_pairs {
+    if cluster.settings().all_pairs {
         pairing.all_rounds()
     } else {
         pairing.first_sweep_rounds()
@@ -36,7 +36,7 @@ pub fn jobs(
         .filter_map(|(host, round)| Some(Pair::new(host, pairing.partner(host, round)?)))
         .collect();
     let mut jobs = Vec::new();
-    for &metric in metrics(cluster.settings.probes) {
+    for &metric in metrics(cluster.settings().probes) {
         for rail in rails.clone() {
             let job = |pair| Job {
                 rail,

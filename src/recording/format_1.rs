@@ -1,7 +1,9 @@
 //! What format 1 does not store: the run's status, culprits and the topics of notes.
 
 use crate::model::settings::Probes;
-use crate::model::{Cluster, Culprit, Finding, Kind, Note, Pair, RunStage, RunStatus, Topic};
+use crate::model::{
+    Cluster, Culprit, Finding, Kind, Note, Pair, RunStage, RunStatus, Topic, Verdict,
+};
 
 // No release writes format 1 any more, so its sentences can't change.
 const UNEXPLAINED: &str = "the cause of poor readings on ";
@@ -13,9 +15,9 @@ const TOPICS: [(&str, Topic); 4] = [
     ("the recording stopped", Topic::RecordingStopped),
 ];
 
-/// Fills in the verdict that was read last.
-pub fn complete_verdict(cluster: &mut Cluster) {
-    let mut verdict = std::mem::take(&mut cluster.verdict);
+/// The cluster's verdict, with what the file left out.
+pub fn completed_verdict(cluster: &Cluster) -> Verdict {
+    let mut verdict = cluster.verdict().clone();
     for seen in &mut verdict.findings {
         seen.finding.culprit = culprit(cluster, &seen.finding);
     }
@@ -25,8 +27,8 @@ pub fn complete_verdict(cluster: &mut Cluster) {
             .find(|(start, _)| note.text.starts_with(start));
         note.topic = known.map_or(Topic::Run, |&(_, topic)| topic);
     }
-    cluster.verdict = verdict;
-    cluster.verdict.status = status(cluster);
+    verdict.status = status(cluster);
+    verdict
 }
 
 fn culprit(cluster: &Cluster, finding: &Finding) -> Culprit {
@@ -50,7 +52,7 @@ fn culprit(cluster: &Cluster, finding: &Finding) -> Culprit {
 
 /// The status of a run that is still going on.
 fn status(cluster: &Cluster) -> RunStatus {
-    let not_tested = &cluster.verdict.not_tested;
+    let not_tested = &cluster.verdict().not_tested;
     let pairs = |line: &Note| {
         let (count, _) = line.text.strip_prefix(UNEXPLAINED)?.split_once(' ')?;
         count.parse::<u32>().ok()
@@ -68,15 +70,15 @@ fn status(cluster: &Cluster) -> RunStatus {
 
 /// Whether a run that ends here had done its work. A signal after that leaves no trace.
 pub fn is_finished(cluster: &Cluster) -> bool {
-    has_swept(cluster) && !cluster.progress.retesting
+    has_swept(cluster) && !cluster.progress().retesting
 }
 
 fn has_swept(cluster: &Cluster) -> bool {
-    let has_probes = cluster.settings.probes != Probes::Passive && !cluster.rails.is_empty();
+    let has_probes = cluster.settings().probes != Probes::Passive && !cluster.rails().is_empty();
     // Until the rails are chosen, nothing is listed as not tested.
     let has_begun = match has_probes {
-        true => cluster.progress.sweep > 0,
-        false => !cluster.verdict.not_tested.is_empty(),
+        true => cluster.progress().sweep > 0,
+        false => !cluster.verdict().not_tested.is_empty(),
     };
-    has_begun && cluster.progress.has_swept() && cluster.all_have_answered()
+    has_begun && cluster.progress().has_swept() && cluster.all_have_answered()
 }

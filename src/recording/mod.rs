@@ -53,7 +53,7 @@ impl Header {
             "it names {hosts} hosts, and there must be 1 to {MAX_HOSTS}"
         );
         let cluster = Cluster::new(self.hosts, self.settings, started);
-        let ignored = cluster.settings.ignore.iter();
+        let ignored = cluster.settings().ignore.iter();
         let mut ignored = ignored.flat_map(|ignore| ignore.hosts.iter().flatten());
         ignored.try_for_each(|&host| validate::host(&cluster, host))?;
         Ok(cluster)

@@ -78,7 +78,7 @@ impl Player {
     /// Keeps the history of this pair from now on, and again after each jump.
     pub fn inspect(&mut self, target: Option<(RailId, Pair)>) {
         self.inspected = target;
-        let rails = self.state.cluster.rails.len();
+        let rails = self.state.cluster.rails().len();
         let laid = target.filter(|(rail, _)| rail.index() < rails);
         self.state.cluster.inspect(laid);
     }
@@ -158,7 +158,7 @@ impl Player {
                 None => match self.reader.next()? {
                     Next::RecordedChange(entry) => entry,
                     Next::End | Next::Truncated => {
-                        self.state.cluster.verdict.status.stage = self.last_stage;
+                        self.state.end_as(self.last_stage);
                         return Ok(());
                     }
                 },
@@ -184,24 +184,34 @@ impl Checkpoint {
         }
         self.cluster.apply(&entry.change, entry.at);
         if self.format == 1 && matches!(entry.change, Change::Verdict(_) | Change::Progress(_)) {
-            format_1::complete_verdict(&mut self.cluster);
+            let verdict = format_1::completed_verdict(&self.cluster);
+            self.cluster.apply(&Change::Verdict(verdict), entry.at);
         }
         self.place = reader.place();
         self.changed = entry.at;
         Ok(())
     }
 
+    /// The last line need not say how the run ended.
+    fn end_as(&mut self, stage: RunStage) {
+        if self.cluster.verdict().status.stage != stage {
+            let mut verdict = self.cluster.verdict().clone();
+            verdict.status.stage = stage;
+            self.cluster.apply(&Change::Verdict(verdict), self.changed);
+        }
+    }
+
     fn is_finished(&self) -> bool {
         match self.format {
             1 => format_1::is_finished(&self.cluster),
-            _ => self.cluster.verdict.status.stage == RunStage::Finished,
+            _ => self.cluster.verdict().status.stage == RunStage::Finished,
         }
     }
 
     fn memory(&self) -> usize {
-        let rails = self.cluster.rails.iter();
+        let rails = self.cluster.rails().iter();
         let cells: usize = rails.map(|rail| rail.matrix.iter().count()).sum();
-        self.cluster.hosts.len() * HOST_MEMORY + cells * size_of::<Cell>()
+        self.cluster.hosts().len() * HOST_MEMORY + cells * size_of::<Cell>()
     }
 }
 

@@ -147,9 +147,13 @@ fn header_line(cluster: &Cluster) -> io::Result<Vec<u8>> {
     let header = line(&Header {
         fabtop_recording: FORMAT,
         version: env!("CARGO_PKG_VERSION").into(),
-        started: humantime::format_rfc3339_micros(cluster.started).to_string(),
-        hosts: cluster.hosts.iter().map(|host| host.spec.clone()).collect(),
-        settings: cluster.settings.clone(),
+        started: humantime::format_rfc3339_micros(cluster.started()).to_string(),
+        hosts: cluster
+            .hosts()
+            .iter()
+            .map(|host| host.spec.clone())
+            .collect(),
+        settings: cluster.settings().clone(),
     })?;
     if header.len() as u64 >= MAX_LINE_MIB << 20 {
         return Err(io::Error::other(

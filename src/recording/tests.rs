@@ -56,13 +56,13 @@ fn filler(bytes: usize) -> Change {
 }
 
 fn figures(cluster: &Cluster) -> impl PartialEq + std::fmt::Debug + use<> {
-    let cells = cluster.rails.iter().flat_map(|rail| rail.matrix.iter());
+    let cells = cluster.rails().iter().flat_map(|rail| rail.matrix.iter());
     let cells: Vec<_> = cells.map(|(pair, cell)| (pair, *cell)).collect();
     (
         cells,
-        cluster.traffic,
-        cluster.verdict.findings.clone(),
-        cluster.log.len(),
+        cluster.traffic(),
+        cluster.verdict().findings.clone(),
+        cluster.log().len(),
     )
 }
 
@@ -91,7 +91,7 @@ fn seeking_either_way_gives_the_cluster_as_it_was() {
             figures(&expected),
             "at {count} s"
         );
-        assert_eq!(player.cluster().started, expected.started);
+        assert_eq!(player.cluster().started(), expected.started());
     }
 }
 
@@ -101,9 +101,9 @@ fn an_inspection_outlasts_a_rewind_to_before_its_rail() {
     let mut player = recording.play(recording.text()).unwrap();
     player.inspect(Some((RailId(0), Pair::new(HostId(0), HostId(1)))));
     player.seek(seconds(0)).unwrap();
-    assert!(player.cluster().inspection.is_none());
+    assert!(player.cluster().inspection().is_none());
     player.seek(player.length()).unwrap();
-    let inspection = player.cluster().inspection.as_ref().unwrap();
+    let inspection = player.cluster().inspection().unwrap();
     assert_eq!(inspection.forward.rates.len(), 1);
 }
 
@@ -116,7 +116,7 @@ fn a_truncated_file_plays_up_to_the_cut() {
             let truncated = format!("{}{ending}", &whole[..whole.len() - cut]);
             let player = recording.play(truncated).unwrap();
             assert!(player.is_truncated());
-            assert_eq!(player.cluster().verdict.findings.len(), 1);
+            assert_eq!(player.cluster().verdict().findings.len(), 1);
         }
     }
 }
@@ -125,7 +125,15 @@ fn a_truncated_file_plays_up_to_the_cut() {
 fn a_recording_is_cut_short_unless_it_holds_the_end_of_its_run() {
     let recording = TempRecording::of(fixture::incident(4).into_iter().chain([filler(40)]));
     let whole = recording.text();
-    let stage = |text: &str| recording.play(text).unwrap().cluster().verdict.status.stage;
+    let stage = |text: &str| {
+        recording
+            .play(text)
+            .unwrap()
+            .cluster()
+            .verdict()
+            .status
+            .stage
+    };
     assert_eq!(stage(&whole), RunStage::Finished);
     assert_eq!(stage(&whole[..whole.len() - 9]), RunStage::CutShort);
     let verdict = whole.find(r#""verdict""#).unwrap();

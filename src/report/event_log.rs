@@ -14,7 +14,7 @@ pub struct EventLog {
 impl EventLog {
     /// A line for each entry since the last call.
     pub fn new_lines(&mut self, cluster: &Cluster) -> Vec<String> {
-        let log = &cluster.log;
+        let log = cluster.log();
         let printed = log
             .iter()
             .rposition(|entry| Some(entry) == self.last_printed.as_ref());

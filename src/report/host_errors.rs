@@ -5,8 +5,8 @@ use crate::wire::probe::Failure;
 
 /// By host: why it is down, can't listen, or fails in its own probes.
 pub fn host_errors(cluster: &Cluster) -> Vec<Option<&str>> {
-    let mut errors: Vec<_> = cluster.hosts.iter().map(agent_error).collect();
-    for rail in &cluster.rails {
+    let mut errors: Vec<_> = cluster.hosts().iter().map(agent_error).collect();
+    for rail in cluster.rails() {
         add_probe_errors(rail, &mut errors);
     }
     errors

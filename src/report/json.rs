@@ -40,8 +40,8 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         }),
     )?;
     object.field("simulated", report.is_simulated())?;
-    object.field("traffic_bytes", cluster.traffic)?;
-    object.list("rails", cluster.rails.iter().map(RailEntry::new))?;
+    object.field("traffic_bytes", cluster.traffic())?;
+    object.list("rails", cluster.rails().iter().map(RailEntry::new))?;
     object.list(
         "hosts",
         hosts.map(|(id, error)| HostEntry::new(cluster, id, error)),

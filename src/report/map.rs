@@ -23,7 +23,7 @@ pub struct Blocks {
 impl Blocks {
     /// Sizes are powers of two, as those of racks and switches tend to be.
     pub fn at_most(count: usize, cluster: &Cluster) -> Self {
-        let hosts = cluster.hosts.len();
+        let hosts = cluster.hosts().len();
         Self {
             hosts,
             hosts_each: hosts.div_ceil(count).next_power_of_two(),
@@ -45,7 +45,7 @@ impl Blocks {
 
     /// The block's names folded or, where that is longer, its first and last.
     pub fn label(self, block: usize, cluster: &Cluster) -> String {
-        let hosts = &cluster.hosts[self.hosts(block)];
+        let hosts = &cluster.hosts()[self.hosts(block)];
         let mut label = hostlist::fold(hosts.iter().map(|host| &*host.spec.name));
         if let [first, .., last] = hosts {
             let ends = format!("{}..{}", first.spec.name, last.spec.name);
@@ -163,8 +163,8 @@ mod tests {
     #[test]
     fn a_fabric_that_is_evenly_under_its_configured_rate_does_not_look_normal() {
         let mut cluster = fixture::cluster(3);
-        cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(400));
-        cluster.rails[0].typical.rates[0].line_rate = cluster.settings.expect_bandwidth;
+        cluster.settings_mut().expect_bandwidth = Some(BitsPerSec::from_mbps(400));
+        cluster.rails_mut()[0].typical.rates[0].line_rate = cluster.settings().expect_bandwidth;
         assert_eq!(bandwidth_rows(&cluster, 4), ["╲▓▓", "▓╲▓", "██╲"]);
     }
 }

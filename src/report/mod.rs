@@ -81,19 +81,19 @@ impl<'a> Report<'a> {
     }
 
     fn is_cut_short(self) -> bool {
-        self.cluster.verdict.status.stage == RunStage::CutShort
+        self.cluster.verdict().status.stage == RunStage::CutShort
     }
 
     fn is_simulated(self) -> bool {
-        self.cluster.settings.origin == Origin::Simulated
+        self.cluster.settings().origin == Origin::Simulated
     }
 
     fn findings(self) -> &'a [TrackedFinding] {
-        &self.cluster.verdict.findings
+        &self.cluster.verdict().findings
     }
 
     fn notes(self) -> Vec<String> {
-        let notes = self.cluster.verdict.notes.iter();
+        let notes = self.cluster.verdict().notes.iter();
         notes.map(|note| note.text.to_string()).collect()
     }
 
@@ -105,7 +105,7 @@ impl<'a> Report<'a> {
         });
         let known = self
             .cluster
-            .verdict
+            .verdict()
             .not_tested
             .iter()
             .map(|note| note.text.to_string());
@@ -123,7 +123,7 @@ fn timestamp(time: SystemTime) -> String {
 }
 
 fn network<'a>(cluster: &'a Cluster, finding: &Finding) -> Option<&'a str> {
-    let rail = cluster.rails.get(finding.rail?.index())?;
+    let rail = cluster.rails().get(finding.rail?.index())?;
     Some(&rail.layout.network)
 }
 

@@ -99,7 +99,7 @@ impl Report<'_> {
     /// The hosts' names, with a warning where they are not real ones.
     pub(super) fn subject(self) -> String {
         let names = self.cluster.names(&self.cluster.host_ids().collect_vec());
-        match self.cluster.settings.origin {
+        match self.cluster.settings().origin {
             Origin::Remote => names,
             Origin::Local => format!("{names} (all on this machine)"),
             Origin::Simulated => format!("{names} (simulated)"),
@@ -109,8 +109,8 @@ impl Report<'_> {
     /// `2.1 kW on 15 hosts (cpu+dram)`
     pub(super) fn power_total(self) -> Option<String> {
         let (total, hosts) = total_power(self.cluster)?;
-        let scopes = power_scopes(&self.cluster.hosts).join(", ");
-        let place = match self.cluster.settings.origin {
+        let scopes = power_scopes(self.cluster.hosts()).join(", ");
+        let place = match self.cluster.settings().origin {
             Origin::Local => "this machine".into(),
             Origin::Remote | Origin::Simulated => counted(hosts, "host"),
         };
@@ -124,7 +124,7 @@ impl Report<'_> {
             let note = host_errors::power_note(host).filter(|_| host.is_up())?;
             Some((host.power.watts().map_or("unknown", |_| "partial"), note))
         });
-        let untested = &self.cluster.verdict.not_tested;
+        let untested = &self.cluster.verdict().not_tested;
         let is_listed = untested
             .iter()
             .any(|note| note.topic == Topic::MissingWatts);

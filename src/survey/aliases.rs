@@ -13,7 +13,7 @@ pub fn merge(cluster: &Cluster) -> Vec<Change> {
     let machine = |host: HostId| Some((cluster[host].machine()?, host));
     let by_machine = cluster.host_ids().filter_map(machine).into_group_map();
     let is_on_a_rail =
-        |host| (cluster.rails.iter()).any(|rail| rail.layout.ports(host).next().is_some());
+        |host| (cluster.rails().iter()).any(|rail| rail.layout.ports(host).next().is_some());
     let mut changes = Vec::new();
     for mut names in by_machine
         .into_values()

@@ -26,7 +26,7 @@ impl SurveyError {
     }
 
     pub(super) fn no_such_network(cluster: &Cluster, network: &Network) -> Self {
-        let ports = cluster.hosts.iter().flat_map(Host::port_facts);
+        let ports = cluster.hosts().iter().flat_map(Host::port_facts);
         let listed =
             ports
                 .unique_by(|port| &port.name)

@@ -12,7 +12,7 @@ impl Survey {
     pub(super) fn handle_request(&mut self, request: Request, now: Moment) {
         let cluster = &mut self.cluster;
         let exists = |(rail, pair): &(RailId, Pair)| {
-            rail.index() < cluster.rails.len() && pair.from != pair.to
+            rail.index() < cluster.rails().len() && pair.from != pair.to
         };
         let Some(planner) = &mut self.planner else {
             return;
@@ -24,7 +24,7 @@ impl Survey {
                 cluster.inspect(target);
             }
             Request::Retest(rail, pair) if exists(&(rail, pair)) => {
-                for &metric in plan::metrics(cluster.settings.probes) {
+                for &metric in plan::metrics(cluster.settings().probes) {
                     for pair in [pair, pair.reversed()] {
                         planner.enqueue_once(Job {
                             rail,

@@ -127,7 +127,7 @@ impl Survey {
 }
 
 fn why_busy(cluster: &Cluster, host: HostId) -> Option<Busy> {
-    if cluster.settings.origin == Origin::Local {
+    if cluster.settings().origin == Origin::Local {
         return None;
     }
     let known = &cluster[host];

@@ -84,7 +84,7 @@ pub struct Survey {
 
 impl Survey {
     pub fn new(cluster: Cluster, mode: Mode) -> Self {
-        let hosts = cluster.hosts.len();
+        let hosts = cluster.hosts().len();
         Self {
             mode,
             phase: Phase::Connecting,

@@ -141,7 +141,7 @@ impl Survey {
 
     fn may_end_first_sweep(&self, probing_for: Duration) -> bool {
         let cluster = &self.cluster;
-        (cluster.settings.probes != Probes::Passive || probing_for >= MIN_PASSIVE_TIME)
+        (cluster.settings().probes != Probes::Passive || probing_for >= MIN_PASSIVE_TIME)
             && cluster.all_have_answered()
     }
 

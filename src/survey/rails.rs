@@ -56,8 +56,8 @@ impl RailDebounce {
             // must not decide the choice.
             let has_enough = || {
                 let has_answered = |host: &&Host| host.state != HostState::Connecting;
-                let answered = cluster.hosts.iter().filter(has_answered).count();
-                let has_half = 2 * answered >= cluster.hosts.len() && !cluster.is_one_machine();
+                let answered = cluster.hosts().iter().filter(has_answered).count();
+                let has_half = 2 * answered >= cluster.hosts().len() && !cluster.is_one_machine();
                 cluster.hosts_up() > 1 && (has_half || now.since(first) >= max_delay)
             };
             cluster.all_have_answered() || (has_waited && has_enough())
@@ -79,7 +79,7 @@ impl Survey {
         if !cluster.all_have_answered() {
             return Ok(());
         }
-        if cluster.hosts.iter().all(|host| host.facts.is_none()) {
+        if cluster.hosts().iter().all(|host| host.facts.is_none()) {
             return Err(SurveyError::no_host(cluster));
         }
         unmatched.map_or(Ok(()), |network| {
@@ -91,15 +91,15 @@ impl Survey {
         for change in aliases::merge(&self.cluster) {
             self.apply(change, now);
         }
-        let known = self.cluster.rails.len();
+        let known = self.cluster.rails().len();
         for (rail, layout) in (0..).map(RailId).zip(rails::choose(&self.cluster)) {
-            let before = self.cluster.rails.get(rail.index());
+            let before = self.cluster.rails().get(rail.index());
             if before.is_none_or(|before| before.layout != layout) {
                 self.apply(Change::Rail { rail, layout }, now);
             }
         }
         self.liveness.record_rail_update(&self.cluster);
-        if matches!(self.phase, Phase::Connecting) || self.cluster.rails.len() > known {
+        if matches!(self.phase, Phase::Connecting) || self.cluster.rails().len() > known {
             self.start_probing(known, now);
         }
         for host in self.cluster.host_ids() {
@@ -134,7 +134,7 @@ impl Survey {
 
     fn start_listeners(&mut self) {
         let cluster = &self.cluster;
-        if cluster.settings.probes == Probes::Passive {
+        if cluster.settings().probes == Probes::Passive {
             return;
         }
         let hosts = cluster.host_ids().filter(|&host| cluster[host].is_up());
@@ -151,7 +151,7 @@ impl Survey {
 
 /// Where the host's agent must listen, on all rails.
 pub(super) fn endpoints(cluster: &Cluster, host: HostId) -> impl Iterator<Item = &Endpoint> {
-    (cluster.rails.iter())
+    (cluster.rails().iter())
         .flat_map(move |rail| rail.layout.attachments(host))
         .map(|attachment| &attachment.endpoint)
         .unique_by(|endpoint| endpoint.address)

@@ -41,14 +41,14 @@ impl Survey {
         for (topic, text) in log {
             self.log(topic, text, now);
         }
-        if verdict != self.cluster.verdict {
+        if verdict != *self.cluster.verdict() {
             self.apply(Change::Verdict(verdict), now);
         }
         let progress = self
             .planner
             .as_ref()
             .map(|planner| planner.progress(&self.cluster));
-        if let Some(progress) = progress.filter(|progress| *progress != self.cluster.progress) {
+        if let Some(progress) = progress.filter(|progress| *progress != self.cluster.progress()) {
             self.apply(Change::Progress(progress), now);
         }
     }

@@ -46,8 +46,8 @@ pub struct ViewContext<'a> {
 
 /// By host, the most severe active finding that blames it.
 pub fn culprits(cluster: &Cluster) -> Vec<Option<Kind>> {
-    let mut kinds = vec![None; cluster.hosts.len()];
-    for seen in cluster.verdict.active() {
+    let mut kinds = vec![None; cluster.hosts().len()];
+    for seen in cluster.verdict().active() {
         for host in &seen.finding.hosts {
             kinds[host.index()].get_or_insert(seen.finding.kind);
         }

@@ -65,8 +65,8 @@ pub fn arrange(state: &mut State, cluster: &Cluster, now: Moment) {
     };
 
     let cursor = state.cursor();
-    state.rows = Axis::new(senders, cluster.hosts.len());
-    state.columns = Axis::new(receivers, cluster.hosts.len());
+    state.rows = Axis::new(senders, cluster.hosts().len());
+    state.columns = Axis::new(receivers, cluster.hosts().len());
     state.columns.step_hosts(1);
     if let Some(pair) = cursor {
         state.go_to(pair);
@@ -78,9 +78,9 @@ pub fn arrange(state: &mut State, cluster: &Cluster, now: Moment) {
 /// By host, over a sample of the pairs that it is part of.
 fn mean_severities(state: &State, cluster: &Cluster, now: Moment) -> Vec<f32> {
     let grader = Grader::new(cluster, now, state.measure, state.rail);
-    let rows = cluster.hosts.len() * cluster.rails.len();
+    let rows = cluster.hosts().len() * cluster.rails().len();
     let per_row = (RANKING_CELLS / rows.max(1)).max(2);
-    let mut sums = vec![(0.0, 0.0_f32); cluster.hosts.len()];
+    let mut sums = vec![(0.0, 0.0_f32); cluster.hosts().len()];
     for from in cluster.host_ids() {
         grader.visit_row(cluster, from, per_row, |cell| {
             if let Grade::Figure(severity) = cell.grade {

@@ -109,7 +109,7 @@ impl Screen {
         Some(match self.state.view {
             View::Pair(rail, pair) => Target::Pair(rail, pair),
             _ => match self.grids.target(&self.state)? {
-                Target::Pair(rail, pair) if rail.index() >= snapshot.cluster.rails.len() => {
+                Target::Pair(rail, pair) if rail.index() >= snapshot.cluster.rails().len() => {
                     Target::Host(pair.from)
                 }
                 target => target,
@@ -146,7 +146,7 @@ impl Screen {
             self.show_message("move to a pair to retest it");
             return None;
         };
-        if snapshot.cluster.settings.probes == Probes::Passive {
+        if snapshot.cluster.settings().probes == Probes::Passive {
             self.show_message("nothing is probed under --passive");
             return None;
         }

@@ -50,7 +50,7 @@ impl KeyContext {
         Self {
             view: state.view,
             replay: matches!(playback, Playback::Replay { .. }),
-            rails: cluster.rails.len(),
+            rails: cluster.rails().len(),
             narrowed: state.full_screen || state.zoom > 0 || !state.filter.is_empty(),
             folded: state.is_folded() || state.zoom > 0,
         }

@@ -22,7 +22,7 @@ pub struct Names {
 impl Names {
     /// The real names, less a domain that they all share.
     pub fn real(cluster: &Cluster) -> Self {
-        let names = || cluster.hosts.iter().map(|host| host.spec.name.as_str());
+        let names = || cluster.hosts().iter().map(|host| host.spec.name.as_str());
         let split = |name| str::split_once(name, '.').filter(|_| is_domain_name(name));
         let mut domains = names().map(|name| Some(split(name)?.1));
         let shared = matches!(domains.all_equal_value(), Ok(Some(_)));
@@ -39,10 +39,10 @@ impl Names {
 
     /// Hosts and racks go by their numbers.
     pub fn masked(cluster: &Cluster) -> Self {
-        let digits = cluster.hosts.len().to_string().len();
+        let digits = cluster.hosts().len().to_string().len();
         let alias = |host: HostId| format!("host{:0digits$}", host.0 + 1);
         let racks = cluster
-            .hosts
+            .hosts()
             .iter()
             .filter_map(|host| host.spec.rack.clone());
         let racks = racks.unique().zip((1..).map(|n| format!("rack{n}")));

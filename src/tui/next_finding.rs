@@ -12,7 +12,7 @@ impl Screen {
     pub(super) fn visit_finding(&mut self, steps: isize, snapshot: Snapshot) {
         let active: Vec<_> = snapshot
             .cluster
-            .verdict
+            .verdict()
             .active()
             .map(|seen| &seen.finding)
             .collect();

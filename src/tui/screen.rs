@@ -151,7 +151,7 @@ impl Screen {
 }
 
 fn draw_too_small(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
-    let simulated = context.cluster.settings.origin == Origin::Simulated;
+    let simulated = context.cluster.settings().origin == Origin::Simulated;
     let label = if simulated { "simulated; " } else { "" };
     let (size, needed) = (area.as_size(), layout::SMALLEST);
     Paragraph::new(format!(

@@ -66,7 +66,7 @@ pub struct State {
 
 impl State {
     pub fn new(cluster: &Cluster) -> Self {
-        let rows = Axis::new(cluster.host_ids().collect(), cluster.hosts.len());
+        let rows = Axis::new(cluster.host_ids().collect(), cluster.hosts().len());
         let mut columns = rows.clone();
         columns.step_hosts(1);
         Self {
@@ -142,7 +142,7 @@ impl State {
 
     /// Lets go of rails that the cluster no longer has, as after a seek to the start.
     pub fn drop_missing_rails(&mut self, cluster: &Cluster) {
-        let lost = |rail: RailId| rail.index() >= cluster.rails.len();
+        let lost = |rail: RailId| rail.index() >= cluster.rails().len();
         self.rail.take_if(|rail| lost(*rail));
         if matches!(self.view, View::Pair(rail, _) if lost(rail)) {
             self.open(View::Map);

@@ -80,7 +80,7 @@ fn a_later_stop_cuts_short_a_burn_in_but_not_a_run_with_no_set_end() {
     let burn_in = stop_after_a_minute(Some(Duration::from_hours(1)));
     assert_no_verdict(&burn_in, Incomplete::CutShort);
     let live = stop_after_a_minute(None);
-    assert_eq!(live.verdict.status.stage, RunStage::Finished);
+    assert_eq!(live.verdict().status.stage, RunStage::Finished);
     assert_eq!(live.outcome(), RunOutcome::Clean);
 }
 
@@ -114,7 +114,7 @@ fn bad_readings_that_retests_leave_open_are_never_clean() {
         let mut setup = Setup { seed, ..healthy(4) };
         setup.site.glitches = 0.5;
         let (cluster, _) = check(setup);
-        let mut lines = cluster.verdict.not_tested.iter();
+        let mut lines = cluster.verdict().not_tested.iter();
         if lines.any(|line| line.topic == Topic::Unexplained) {
             assert!(!cluster.is_complete(), "seed {seed}");
             unexplained += usize::from(cluster.outcome() == RunOutcome::NoVerdict);
@@ -131,7 +131,7 @@ fn what_the_user_turned_off_is_no_finding_and_leaves_the_run_complete() {
         setup.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(25_000));
         let (cluster, _) = check(setup);
         assert_eq!(cluster.outcome(), RunOutcome::Clean, "{probes:?}");
-        assert!(cluster.verdict.not_tested[0].text.contains("bandwidth"));
+        assert!(cluster.verdict().not_tested[0].text.contains("bandwidth"));
     }
 }
 
@@ -171,8 +171,8 @@ fn one_rail_with_no_figure_costs_the_verdict_even_if_its_fault_is_ignored() {
 
 #[test]
 fn several_hosts_need_a_rail_and_one_alone_does_not() {
-    let (mut cluster, _) = check(healthy(2));
-    cluster.rails.clear();
+    let (mut cluster, now) = check(healthy(2));
+    cluster.apply(&Change::Rails(Vec::new()), now);
     assert_no_verdict(&cluster, Incomplete::NoRail);
     assert_eq!(check(healthy(1)).0.outcome(), RunOutcome::Clean);
 }

@@ -8,14 +8,14 @@ use crate::check;
 /// No sentence that a public screen may show has a host, a rack or an address among its plain words.
 #[track_caller]
 pub fn assert_names_are_marked(cluster: &Cluster) {
-    let verdict = &cluster.verdict;
+    let verdict = cluster.verdict();
     let incomplete = cluster.why_incomplete();
     let incomplete = Vec::from_iter(incomplete.iter().map(|why| why.describe(cluster)));
     let sentences = itertools::chain!(
         verdict.findings.iter().map(|seen| &seen.finding.summary),
         verdict.notes.iter().map(|note| &note.text),
         verdict.not_tested.iter().map(|note| &note.text),
-        cluster.log.iter().map(|entry| &entry.text),
+        cluster.log().iter().map(|entry| &entry.text),
         &incomplete,
     );
     // The simulator's hosts are n1, n2 and so on, its racks r1, and its addresses 10.x.x.x.
@@ -53,7 +53,7 @@ fn each_place_of_a_fault_has_its_kind_of_culprit() {
         };
         let faults = vec![Fault::new(at, does, Direction::Out)];
         let (cluster, _) = check(Setup::new(site, faults, 0));
-        let found = cluster.verdict.active().map(|seen| &seen.finding.culprit);
+        let found = cluster.verdict().active().map(|seen| &seen.finding.culprit);
         assert_eq!(Vec::from_iter(found), [&culprit], "{does:?} at {at:?}");
     }
 }

@@ -157,9 +157,9 @@ fn only_healthy_clusters_exit_0() {
                 setup.settings.probes,
                 setup.site,
                 setup.faults,
-                lines(&cluster, cluster.verdict.findings.iter()),
+                lines(&cluster, cluster.verdict().findings.iter()),
                 cluster.why_incomplete(),
-                cluster.verdict.notes,
+                cluster.verdict().notes,
             );
             wrong.push(seed);
         }

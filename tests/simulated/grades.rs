@@ -1,10 +1,13 @@
 //! The maps of the screen, the text report and the HTML report, read back from what each draws.
 
+use std::time::SystemTime;
+
 use std::fs;
 use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode};
 use fabtop::model::grade::{Level, State};
+use fabtop::model::settings::Settings;
 use fabtop::model::{BaselinePair, Change, Cluster, Direction, Gap, HostId, Metric, Pair, RailId};
 use fabtop::report::{self, Output, Report};
 use fabtop::sim::{Effect, Fault, Place, Setup, Site};
@@ -209,7 +212,7 @@ fn pairs_through(fault: &Fault) -> impl Iterator<Item = Pair> {
 
 #[track_caller]
 fn assert_shown(fault: &Fault, metric: Metric, cluster: &Cluster, now: Moment) -> Maps {
-    let findings = lines(cluster, cluster.verdict.active());
+    let findings = lines(cluster, cluster.verdict().active());
     assert!(!findings.is_empty(), "no finding for {fault:?}");
     let maps = agreed_maps(cluster, now);
     for pair in pairs_through(fault) {
@@ -299,7 +302,7 @@ fn a_shortfall_within_scatter_is_shown_once_a_finding_confirms_it() {
 #[test]
 fn a_fabric_that_is_evenly_slower_than_its_baseline_is_not_calm() {
     let (before, _) = check(Setup::new(one_rail(), Vec::new(), 0));
-    let rail = &before.rails[0];
+    let rail = &before.rails()[0];
     let baseline = rail.matrix.iter().map(|(pair, cell)| BaselinePair {
         pair,
         network: rail.layout.network.clone(),
@@ -365,11 +368,24 @@ fn a_healthy_fabric_is_calm_at_any_tolerance() {
         let mut setup = Setup::new(site.clone(), Vec::new(), seed);
         setup.settings.expect_bandwidth = is_configured.then_some(BitsPerSec::from_mbps(100_000));
         setup.settings.tolerance = Share([0.05, 0.1, 0.15][seed as usize % 3]);
-        let (mut cluster, now) = check(setup);
-        assert_eq!(lines(&cluster, cluster.verdict.active()), [""; 0]);
+        let mut simulation = start(setup.clone(), Mode::Once);
+        let mut changes = Vec::new();
+        while !simulation.survey().is_finished() {
+            let record = |change, at| changes.push((change, at));
+            simulation.step(record).unwrap();
+        }
+        let now = simulation.now();
         // A run under a tolerance tighter than the scatter would have findings, so only the maps get it.
-        for tolerance in [cluster.settings.tolerance, Share(0.01), Share(0.99)] {
-            cluster.settings.tolerance = tolerance;
+        for tolerance in [setup.settings.tolerance, Share(0.01), Share(0.99)] {
+            let settings = Settings {
+                tolerance,
+                ..setup.settings.clone()
+            };
+            let mut cluster = Cluster::new(site.specs(), settings, SystemTime::UNIX_EPOCH);
+            for (change, at) in &changes {
+                cluster.apply(change, *at);
+            }
+            assert_eq!(lines(&cluster, cluster.verdict().active()), [""; 0]);
             let maps = agreed_maps(&cluster, now);
             let is_calm = !maps.iter().flatten().any(|row| row.contains(is_fault));
             assert!(is_calm, "seed {seed} at {tolerance}, {site:?}: {maps:#?}");

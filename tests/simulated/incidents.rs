@@ -53,10 +53,10 @@ impl Incident {
         } else {
             self.watch(setup)?
         };
-        let verdict = format!("{:#?}", cluster.verdict);
+        let verdict = format!("{:#?}", cluster.verdict());
         compare(
             &self.findings,
-            lines(&cluster, cluster.verdict.findings.iter()),
+            lines(&cluster, cluster.verdict().findings.iter()),
         )?;
         if has_unexplained_readings(&cluster) {
             return Err(format!("bad readings are left unexplained in {verdict}"));
@@ -72,7 +72,7 @@ impl Incident {
         for (&moment, expected) in &self.at_second {
             simulation.run_until(second(moment.into())).unwrap();
             let cluster = simulation.survey().cluster();
-            compare(expected, lines(cluster, cluster.verdict.active()))
+            compare(expected, lines(cluster, cluster.verdict().active()))
                 .map_err(|error| format!("at {moment} s: {error}"))?;
         }
         Ok(end(simulation))
@@ -90,7 +90,7 @@ fn compare(expected: &[String], found: Vec<String>) -> Result<(), String> {
 }
 
 fn baseline_of(cluster: &Cluster) -> Baseline {
-    let pairs = cluster.rails.iter().flat_map(|rail| {
+    let pairs = cluster.rails().iter().flat_map(|rail| {
         rail.matrix.iter().map(|(pair, cell)| BaselinePair {
             pair,
             network: rail.layout.network.clone(),

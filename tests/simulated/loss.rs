@@ -29,7 +29,7 @@ fn a_burn_in_of_a_minute_counts_short_outages() {
         let setup = Setup::new(site(hosts), vec![outages.clone()], seed);
         let mut simulation = start(setup, Mode::Watch(Some(Duration::from_secs(60))));
         simulation.run_until(second(80.0)).unwrap();
-        let findings = &simulation.survey().cluster().verdict.findings;
+        let findings = &simulation.survey().cluster().verdict().findings;
         let [seen] = &findings[..] else {
             panic!("{hosts} hosts: {findings:#?}");
         };
@@ -48,8 +48,8 @@ fn retransmissions_on_every_pair_cost_seconds_and_leave_nothing_open() {
     );
     let (plain, plain_end) = check(Setup::new(site(64), Vec::new(), 1));
     let (cluster, end) = check(Setup::new(site(64), vec![shallow], 1));
-    assert!(cluster.verdict.findings.is_empty());
-    assert_eq!(cluster.verdict.not_tested, plain.verdict.not_tested);
+    assert!(cluster.verdict().findings.is_empty());
+    assert_eq!(cluster.verdict().not_tested, plain.verdict().not_tested);
     let longer = end.since(plain_end);
     assert!(longer < Duration::from_secs(10), "{longer:?}");
 }

@@ -165,7 +165,7 @@ fn planted_faults_are_named_and_nothing_else_is() {
             ..
         } = Planting::new(seed);
         let (cluster, _) = check(Setup::new(site.clone(), faults.clone(), seed));
-        let found = lines(&cluster, cluster.verdict.findings.iter());
+        let found = lines(&cluster, cluster.verdict().findings.iter());
         let is_one_slow_pair = matches!(&expected[..], [only] if only.starts_with("slow_link"));
         let passes = cluster.outcome() == RunOutcome::Clean;
         wrong_exits += usize::from(passes != expected.is_empty() && !is_one_slow_pair);
@@ -177,7 +177,7 @@ fn planted_faults_are_named_and_nothing_else_is() {
         if found != expected || passes != expected.is_empty() {
             println!(
                 "seed {seed}: {site:?}\n  {faults:?}\n  expected {expected:?}\n  found    {found:?}\n  {:?}",
-                cluster.verdict.not_tested
+                cluster.verdict().not_tested
             );
         }
     }

@@ -186,17 +186,17 @@ impl Run {
 }
 
 fn rails(cluster: &Cluster) -> Vec<&str> {
-    let layouts = cluster.rails.iter().map(|rail| &rail.layout);
+    let layouts = cluster.rails().iter().map(|rail| &rail.layout);
     layouts.map(|layout| layout.port_name.as_str()).collect()
 }
 
 fn findings(cluster: &Cluster) -> Vec<String> {
-    lines(cluster, cluster.verdict.findings.iter())
+    lines(cluster, cluster.verdict().findings.iter())
 }
 
 #[track_caller]
 fn assert_says(cluster: &Cluster, words: &str) {
-    let verdict = format!("{:#?}", cluster.verdict);
+    let verdict = format!("{:#?}", cluster.verdict());
     assert!(verdict.contains(words), "no {words:?} in {verdict}");
 }
 
@@ -226,7 +226,7 @@ fn a_fabric_that_fails_in_mid_run_keeps_its_rail() {
             facts
         });
         assert_eq!(rails(&cluster), ["fab0"]);
-        assert_eq!(cluster.rails[0].layout.network, "10.2.0.0/24");
+        assert_eq!(cluster.rails()[0].layout.network, "10.2.0.0/24");
         findings(&cluster)
     };
     assert_eq!(
@@ -267,7 +267,7 @@ fn losing_one_rail_leaves_the_others_and_their_findings_in_place() {
     });
     assert_eq!(rails(&cluster), ["fab0", "fab1", "fab2"]);
     assert_eq!(findings(&cluster), ["link_down n2", "link_missing n[1-4]"]);
-    let rail = cluster.verdict.findings[0].finding.rail.unwrap();
+    let rail = cluster.verdict().findings[0].finding.rail.unwrap();
     assert_eq!(cluster[rail].layout.network, "10.2.2.0/24");
 }
 
@@ -404,7 +404,7 @@ fn a_missing_nic_is_found_by_its_slot_although_later_names_move_up() {
     });
     assert_eq!(findings(&cluster), ["link_missing n2"]);
     assert_says(&cluster, "n2: ib2 is missing");
-    assert!(cluster.rails[7].layout.ports(HostId(1)).eq(["ib6"]));
+    assert!(cluster.rails()[7].layout.ports(HostId(1)).eq(["ib6"]));
 }
 
 #[test]
@@ -517,7 +517,7 @@ fn a_machine_under_two_names_is_one_host() {
     let cluster = run(5).of(|n| fabric(if n == 5 { 2 } else { n }, 100));
     assert_eq!((findings(&cluster), cluster.machines()), (vec![], 4));
     assert_says(&cluster, "n5 and n2 are one machine");
-    assert!(cluster.rails[0].layout.hosts().eq(HostId::all(4)));
+    assert!(cluster.rails()[0].layout.hosts().eq(HostId::all(4)));
 }
 
 #[test]
@@ -531,7 +531,7 @@ fn a_port_that_is_down_in_a_shared_subnet_shifts_no_other() {
     });
     assert_eq!(findings(&cluster), ["link_down n2"]);
     assert_says(&cluster, "n2's fab0 is down");
-    for rail in &cluster.rails {
+    for rail in cluster.rails() {
         assert!(rail.layout.ports(HostId(1)).eq([&rail.layout.port_name]));
     }
 }
@@ -551,7 +551,7 @@ fn a_slow_rail_is_probed_and_is_a_finding_unless_it_may_be_by_design() {
         with_slow(&[2], |port| port.nic_model = Some("15b3:101b".to_owned())),
         with_slow(&[2], |port| port.subnet_manager = Some("other".to_owned())),
     ] {
-        assert_eq!((by_design.rails.len(), findings(&by_design)), (8, vec![]));
+        assert_eq!((by_design.rails().len(), findings(&by_design)), (8, vec![]));
         assert_says(
             &by_design,
             "ib2 runs at 200 Gb/s on n[1-4], and another rail at 400",
@@ -632,7 +632,9 @@ fn a_fabric_that_cannot_be_probed_is_still_the_rail() {
     });
     let no_addresses = run(3).of(|n| host(n, [ethernet("fab0", 0x20, 100, "")]));
     for (cluster, remedy) in [(no_perftest, "install perftest"), (no_addresses, "assign")] {
-        let [rail] = &cluster.rails[..] else { panic!() };
+        let [rail] = &cluster.rails()[..] else {
+            panic!()
+        };
         assert!(rail.layout.unprobed.as_ref().unwrap().contains(remedy));
         assert_eq!(findings(&cluster), NONE);
     }
@@ -657,13 +659,16 @@ fn efa_hosts_are_probed_over_tcp_and_a_job_on_the_efa_device_is_seen() {
         });
     };
     let cluster = run.of(efa_host);
-    let layout = &cluster.rails[0].layout;
+    let layout = &cluster.rails()[0].layout;
     assert_eq!(
         (rails(&cluster), layout.transport),
         (vec!["eno1"], Transport::Tcp)
     );
     assert!(layout.reason.contains("reliable connections (RC)"));
-    assert!(matches!(cluster.hosts[0].busy, Some(Busy::Traffic { .. })));
+    assert!(matches!(
+        cluster.hosts()[0].busy,
+        Some(Busy::Traffic { .. })
+    ));
 }
 
 #[test]
@@ -672,7 +677,7 @@ fn a_probed_rdma_port_that_counts_no_bytes_is_not_idle() {
     run.sample = |port, _| port.rdma_uncounted = port.name == "ib0";
     let cluster = run.of(|n| host(n, [infiniband(0, 400)]));
     assert!(matches!(
-        cluster.hosts[0].busy,
+        cluster.hosts()[0].busy,
         Some(Busy::UncountedRdma { .. })
     ));
 }

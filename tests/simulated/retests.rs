@@ -10,7 +10,7 @@ use fabtop::units::Share;
 use crate::{check, lines, second, start};
 
 pub fn has_unexplained_readings(cluster: &Cluster) -> bool {
-    let mut lines = cluster.verdict.not_tested.iter();
+    let mut lines = cluster.verdict().not_tested.iter();
     lines.any(|line| line.topic == Topic::Unexplained)
 }
 
@@ -53,7 +53,7 @@ fn burn_in(setup: Setup, seconds: u64) -> Cluster {
 fn two_slow_hosts_are_both_named_although_time_runs_out() {
     let faults = [2, 5].map(|host| slow(Place::Host(host), 0.5));
     let (cluster, _) = check(Setup::new(gpu_site(6, 8), faults.into(), 1));
-    let found = lines(&cluster, cluster.verdict.findings.iter());
+    let found = lines(&cluster, cluster.verdict().findings.iter());
     for line in ["slow_host n2 both", "slow_host n5 both"] {
         assert!(
             found.iter().filter(|own| *own == line).count() >= 4,
@@ -84,7 +84,7 @@ fn most_hosts_are_named_as_slow_however_the_noise_falls() {
                 ..tcp_site(hosts as usize)
             };
             let (cluster, _) = check(Setup::new(site, faults.clone(), seed));
-            let found = lines(&cluster, cluster.verdict.findings.iter());
+            let found = lines(&cluster, cluster.verdict().findings.iter());
             assert_eq!(found, expected, "seed {seed}");
         }
     }
@@ -103,7 +103,7 @@ fn noise_and_oversubscription_leave_nothing_unexplained() {
         for seed in 0..4 {
             let setup = Setup::new(site.clone(), Vec::new(), seed);
             for cluster in [check(setup.clone()).0, burn_in(setup, 15 + 10 * seed)] {
-                let verdict = &cluster.verdict;
+                let verdict = cluster.verdict();
                 let is_clean = verdict.findings.is_empty() && !has_unexplained_readings(&cluster);
                 assert!(is_clean, "{site:?}, seed {seed}: {verdict:#?}");
             }
@@ -115,7 +115,7 @@ fn noise_and_oversubscription_leave_nothing_unexplained() {
 fn oversubscription_explains_no_slow_uplink_when_time_runs_out() {
     let site = oversubscribed(gpu_site(32, 1), 4);
     let (cluster, _) = check(Setup::new(site, vec![slow(Place::Uplink(3), 0.6)], 1));
-    assert!(has_unexplained_readings(&cluster) || !cluster.verdict.findings.is_empty());
+    assert!(has_unexplained_readings(&cluster) || !cluster.verdict().findings.is_empty());
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn a_burn_in_that_ends_before_a_fault_is_located_says_so() {
             ..slow(at, 0.4)
         };
         let cluster = burn_in(Setup::new(site.clone(), vec![fault], 1), seconds);
-        let verdict = &cluster.verdict;
+        let verdict = cluster.verdict();
         assert!(
             has_unexplained_readings(&cluster) || !verdict.findings.is_empty(),
             "{at:?} until {seconds} s"
@@ -152,10 +152,10 @@ fn no_note_blames_oversubscription_for_a_slow_uplink() {
     };
     let (cluster, _) = check(Setup::new(site, Vec::new(), 1));
     assert_eq!(
-        lines(&cluster, cluster.verdict.findings.iter()),
+        lines(&cluster, cluster.verdict().findings.iter()),
         ["slow_uplink n[5-8] both"]
     );
-    assert_eq!(cluster.verdict.notes, []);
+    assert_eq!(cluster.verdict().notes, []);
 
     let site = Site {
         racks_configured: true,
@@ -163,11 +163,11 @@ fn no_note_blames_oversubscription_for_a_slow_uplink() {
     };
     let (cluster, _) = check(Setup::new(site, vec![slow(Place::Uplink(4), 0.6)], 1));
     assert_eq!(
-        lines(&cluster, cluster.verdict.findings.iter()),
+        lines(&cluster, cluster.verdict().findings.iter()),
         ["slow_uplink n[19-24] both"]
     );
-    let [note] = &cluster.verdict.notes[..] else {
-        panic!("{:?}", cluster.verdict.notes);
+    let [note] = &cluster.verdict().notes[..] else {
+        panic!("{:?}", cluster.verdict().notes);
     };
     assert!(
         note.text.starts_with("paths between racks r[1-3] ") && !note.text.contains("no fault"),
@@ -206,7 +206,7 @@ fn a_rail_keeps_its_figures_through_an_outage_and_gets_the_rest_afterwards() {
         };
         let mut simulation = start(Setup::new(site, vec![outage], 0), Mode::Watch(None));
         simulation.run_until(second(40.0)).unwrap();
-        let cells = simulation.survey().cluster().rails[0].matrix.iter();
+        let cells = simulation.survey().cluster().rails()[0].matrix.iter();
         let measured =
             cells.filter(|(_, cell)| cell.has(Metric::Latency) && cell.has(Metric::Bandwidth));
         assert_eq!(measured.count(), 12 * 11, "from {from} s to {until:?}");

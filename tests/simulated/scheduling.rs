@@ -70,7 +70,7 @@ fn a_check_of_a_large_cluster_samples_partners_unless_all_pairs_are_asked_for() 
     );
     assert!(
         sampled
-            .verdict
+            .verdict()
             .not_tested
             .iter()
             .any(|line| line.text.contains("--all-pairs"))
@@ -119,8 +119,7 @@ fn the_inspected_pair_gets_every_other_burst() {
         simulation
             .survey()
             .cluster()
-            .inspection
-            .as_ref()
+            .inspection()
             .unwrap()
             .forward
             .rates
@@ -236,14 +235,14 @@ fn traffic_stays_under_its_cap_and_comes_close_to_it() {
         setup.settings.max_traffic = Some(cap);
         let (cluster, _) = check(setup);
         assert!(
-            cluster.traffic <= cap && cluster.traffic > cap * 0.8,
+            cluster.traffic() <= cap && cluster.traffic() > cap * 0.8,
             "{} of {cap}",
-            cluster.traffic
+            cluster.traffic()
         );
-        assert!(cluster.verdict.findings.is_empty());
+        assert!(cluster.verdict().findings.is_empty());
         assert!(
             cluster
-                .verdict
+                .verdict()
                 .not_tested
                 .iter()
                 .any(|line| line.text.contains("--max-traffic"))
@@ -255,7 +254,7 @@ fn traffic_stays_under_its_cap_and_comes_close_to_it() {
 fn a_passive_run_sends_nothing() {
     let mut setup = noiseless(4, Vec::new());
     setup.settings.probes = Probes::Passive;
-    assert_eq!(check(setup).0.traffic, Bytes(0));
+    assert_eq!(check(setup).0.traffic(), Bytes(0));
 }
 
 #[test]
@@ -277,11 +276,11 @@ fn an_ignored_fault_is_a_note_and_hides_no_other() {
     }];
     let (cluster, _) = check(setup);
     assert_eq!(
-        crate::lines(&cluster, cluster.verdict.findings.iter()),
+        crate::lines(&cluster, cluster.verdict().findings.iter()),
         ["slow_host n5 out"]
     );
     assert!(
-        cluster.verdict.notes[0]
+        cluster.verdict().notes[0]
             .text
             .starts_with("ignored slow_host: n2 sends at")
     );
@@ -298,7 +297,7 @@ fn a_fault_that_comes_twice_is_one_finding_with_its_count_and_times() {
     let mut simulation = start(setup, Mode::Watch(Some(Duration::from_secs(180))));
     simulation.run_until(second(200.0)).unwrap();
     assert!(simulation.survey().is_finished());
-    let [seen] = &simulation.survey().cluster().verdict.findings[..] else {
+    let [seen] = &simulation.survey().cluster().verdict().findings[..] else {
         panic!("not one finding");
     };
     assert_eq!((seen.finding.kind, seen.count), (Kind::Loss, 2));
@@ -323,7 +322,7 @@ fn crc_errors_explain_a_loss_even_if_they_show_only_in_the_last_counters() {
         ],
     ));
     assert_eq!(
-        crate::lines(&cluster, cluster.verdict.findings.iter()),
+        crate::lines(&cluster, cluster.verdict().findings.iter()),
         ["link_errors n2"]
     );
 }

@@ -42,7 +42,12 @@ pub(super) fn conclude(report: Report<'_>, output: &Output) -> Result<Exit> {
         warn_incomplete(outcome, &reason);
     }
     report.emit(output)?;
-    if report.cluster.hosts.iter().all(|host| host.facts.is_none()) {
+    if report
+        .cluster
+        .hosts()
+        .iter()
+        .all(|host| host.facts.is_none())
+    {
         bail!("the run ended before any host was reached");
     }
     Ok(outcome.into())

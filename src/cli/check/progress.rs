@@ -79,13 +79,13 @@ impl Progress {
     }
 
     fn phase(&self, cluster: &Cluster) -> Phase {
-        let is_passive = cluster.settings.probes == Probes::Passive;
-        let has_begun = cluster.progress.sweep > 0 || connecting(cluster) == 0;
+        let is_passive = cluster.settings().probes == Probes::Passive;
+        let has_begun = cluster.progress().sweep > 0 || connecting(cluster) == 0;
         match self.burn_in {
             _ if !has_begun => Phase::Starting,
             Some(length) => Phase::BurnIn(length),
             None if is_passive => Phase::ReadingCounters,
-            None if cluster.progress.retesting => Phase::Retesting,
+            None if cluster.progress().retesting => Phase::Retesting,
             None => Phase::Probing,
         }
     }
@@ -102,7 +102,7 @@ impl Phase {
     fn status(self, cluster: &Cluster, now: Moment) -> (u64, u64, String) {
         let all = cluster.machines();
         let hosts = format!("{}/{all} hosts", cluster.hosts_up());
-        let sweep = |message| (cluster.progress.done, cluster.progress.total, message);
+        let sweep = |message| (cluster.progress().done, cluster.progress().total, message);
         match self {
             Self::Starting => {
                 let message = format!("starting agents on {}", counted(all, "host"));
@@ -115,7 +115,7 @@ impl Phase {
                 let (done, total) = (now.since_start().as_secs(), length.as_secs());
                 let left =
                     humantime::format_duration(Duration::from_secs(total.saturating_sub(done)));
-                let findings = counted(cluster.verdict.findings.len(), "finding");
+                let findings = counted(cluster.verdict().findings.len(), "finding");
                 (
                     done,
                     total,
@@ -127,7 +127,7 @@ impl Phase {
 }
 
 fn connecting(cluster: &Cluster) -> usize {
-    let states = cluster.hosts.iter().map(|host| &host.state);
+    let states = cluster.hosts().iter().map(|host| &host.state);
     states
         .filter(|state| **state == HostState::Connecting)
         .count()

@@ -34,7 +34,7 @@ impl<'a> RunningAgents<'a> {
         &mut self,
         deadline: Option<Duration>,
     ) -> Result<Result<(), Abort>> {
-        let hosts = counted(self.cluster().hosts.len(), "host");
+        let hosts = counted(self.cluster().hosts().len(), "host");
         self.announce(&format!("starting agents on {hosts}"));
         while !self.driver.is_finished() {
             if deadline.is_some_and(|deadline| self.elapsed() >= deadline) {

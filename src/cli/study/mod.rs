@@ -49,7 +49,7 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
         Err(abort) => {
             let reason = format!("the study did not start: {abort}");
             ensure!(
-                cluster.hosts.iter().any(|host| host.facts.is_some()),
+                cluster.hosts().iter().any(|host| host.facts.is_some()),
                 reason
             );
             warn_incomplete(RunOutcome::NoVerdict, &reason);
@@ -129,7 +129,7 @@ impl FinishedStudy {
             missing,
             ..
         } = &self.conclusion;
-        let started = humantime::format_rfc3339_seconds(cluster.started);
+        let started = humantime::format_rfc3339_seconds(cluster.started());
         let fields = (self.conclusion.fields.clone())
             .with("schema", 1)
             .with("version", env!("CARGO_PKG_VERSION"))

@@ -76,7 +76,7 @@ impl<'a> LocatedFault<'a> {
 
     /// ` on ib1`, where there are several rails.
     pub fn on_rail(&self) -> String {
-        if self.rail.cluster.rails.len() > 1 {
+        if self.rail.cluster.rails().len() > 1 {
             format!(" on {}", self.port_name())
         } else {
             String::new()

@@ -157,7 +157,7 @@ fn uplinks(groups: impl Iterator<Item = Group>, hosts: usize) -> impl Iterator<I
 }
 
 fn between<'a>(rail: &RailView<'_>, sets: impl IntoIterator<Item = &'a Vec<HostId>>) -> Scope {
-    let mut groups = vec![None; rail.cluster.hosts.len()];
+    let mut groups = vec![None; rail.cluster.hosts().len()];
     for (number, set) in (0..).zip(sets) {
         for host in set {
             groups[host.index()] = Some(number);

@@ -147,7 +147,7 @@ fn score(
     let level = median_cost(&bad_pairs);
     let rail = &view.rail;
     // The sample of a wide scope may miss the few hosts that are fast.
-    let tried = scope.tried_pairs(rail.matrix(), rail.cluster.hosts.len());
+    let tried = scope.tried_pairs(rail.matrix(), rail.cluster.hosts().len());
     let last_good = (tried.into_iter())
         .chain(rail.norms.fast_pairs().map(|fast| fast.pair))
         .filter(|&pair| view.covers(&scope, pair) && view.bad_reading(pair).is_none())

@@ -43,7 +43,7 @@ fn merge(
     merged.onset = pairs.iter().map(|(_, cause)| cause.onset).min()?;
     merged.controlled = true;
 
-    let tried = (merged.scope).tried_pairs(rail.matrix(), rail.cluster.hosts.len());
+    let tried = (merged.scope).tried_pairs(rail.matrix(), rail.cluster.hosts().len());
     // A good reading counts even if its peer has become busy since.
     let mut readings = tried
         .into_iter()

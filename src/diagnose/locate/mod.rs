@@ -317,7 +317,7 @@ impl FaultLocator {
                 continue;
             };
             if view.good_reading(pair, cause.level).is_none() {
-                let cost = budget_period(load, rail.cluster.settings.budget);
+                let cost = budget_period(load, rail.cluster.settings().budget);
                 self.causes[index].record_bad(pair, cost, rail.now);
             } else if self.causes[index].record_good(pair, rail.now) {
                 self.revise(rail, index, pair, reading.cost, jobs);
@@ -344,7 +344,7 @@ impl FaultLocator {
         }
         let tried = cause
             .scope
-            .tried_pairs(rail.matrix(), rail.cluster.hosts.len());
+            .tried_pairs(rail.matrix(), rail.cluster.hosts().len());
         let outdated = tried
             .into_iter()
             .filter(|&pair| view.bad_reading(pair).is_some());
@@ -371,7 +371,7 @@ impl FaultLocator {
             };
             if cause.suspect_pairs.iter().all(is_accounted_for) {
                 // The dropped cause may have been all that explained the other pairs in its scope.
-                let hosts = rail.cluster.hosts.len();
+                let hosts = rail.cluster.hosts().len();
                 for pair in cause.scope.tried_pairs(rail.matrix(), hosts) {
                     self.searches[cause.symptom_id].record_reading(&view, pair);
                 }

@@ -152,7 +152,7 @@ impl Norms {
     /// Tells each rail what comparable rails reach. Physical NICs of one capacity should all match
     /// the best rail. Other ports may differ by design, so it takes a majority of three or more.
     pub fn compare_rails(cluster: &Cluster, all: &mut [Self]) {
-        let transports = cluster.rails.iter().map(|rail| rail.layout.transport);
+        let transports = cluster.rails().iter().map(|rail| rail.layout.transport);
         let key = |transport, norm: &RateNorm| (transport, norm.class, norm.nic_capacity);
         let keyed = transports
             .clone()

@@ -235,7 +235,7 @@ impl PairPicker<'_> {
     fn around(&self, host: HostId, fits: impl Fn(HostId) -> bool) -> Vec<HostId> {
         let cluster = self.view.rail.cluster;
         let below = (0..host.0).rev().map(HostId).filter(|&other| fits(other));
-        let above = (host.0 + 1..cluster.hosts.len() as u32)
+        let above = (host.0 + 1..cluster.hosts().len() as u32)
             .map(HostId)
             .filter(|&other| fits(other));
         let mut nearest = below.interleave(above).take(2).collect_vec();

@@ -246,7 +246,7 @@ impl SymptomSearch {
         let are_few = under_load.len() <= FEW_PAIRS;
         // The pairs that ran beside the most bursts are the quickest to measure again.
         under_load.sort_by_key(|bad| bad.reading.concurrent_bursts.leading_zeros());
-        let batch = BATCH_PER_HOST * view.rail.cluster.hosts.len();
+        let batch = BATCH_PER_HOST * view.rail.cluster.hosts().len();
         let is_all = under_load.len() <= batch;
         open.extend(under_load.drain(batch.min(under_load.len())..));
         for bad in under_load {
@@ -275,7 +275,7 @@ impl SymptomSearch {
         let under_load = open.iter().filter(|bad| bad.reading.concurrent_bursts > 0);
         if self.has_sampled_alone
             || view.symptom().metric() != Metric::Bandwidth
-            || under_load.clone().count() <= view.rail.cluster.hosts.len()
+            || under_load.clone().count() <= view.rail.cluster.hosts().len()
         {
             return false;
         }

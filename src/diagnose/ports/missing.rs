@@ -106,7 +106,7 @@ fn is_fault(
                 .into_iter()
                 .flat_map(|port| port.facts.assigned_addresses());
             // A prefix may be meant to pick one rack of several.
-            let is_left_out = !cluster.settings.networks.is_empty()
+            let is_left_out = !cluster.settings().networks.is_empty()
                 && addresses.next().is_some()
                 && 2 * layout.hosts().count() <= cluster.hosts_up();
             layout.unprobed.is_none() && !is_left_out && peers.are_on(rail, host)
@@ -183,19 +183,19 @@ fn duplicate(cluster: &Cluster, rail: RailId, address: IpAddr) -> Finding {
 
 /// A port that every host has lost since then is on no rail, so only the baseline shows it.
 fn gone_since_baseline(cluster: &Cluster, host: HostId) -> Option<Finding> {
-    let settings = &cluster.settings;
+    let settings = cluster.settings();
     let baseline = settings
         .baseline
         .as_ref()
         .filter(|_| settings.networks.is_empty())?;
-    let mut layouts = cluster.rails.iter().map(|rail| &rail.layout);
+    let mut layouts = cluster.rails().iter().map(|rail| &rail.layout);
     // Rails are laid a moment after a host has told its ports, and have findings of their own.
     let is_on_all_rails = layouts.all(|layout| layout.ports(host).next().is_some());
     let ports = baseline
         .ports(host)
         .filter(|port| cluster[host].port(port).is_none());
     let ports = ports.collect_vec();
-    (cluster[host].is_up() && is_on_all_rails && !cluster.rails.is_empty() && !ports.is_empty()).then(|| Finding {
+    (cluster[host].is_up() && is_on_all_rails && !cluster.rails().is_empty() && !ports.is_empty()).then(|| Finding {
         evidence: vec!["the baseline has measurements through this port".to_owned()],
         ..Finding::new(
             Kind::LinkMissing,

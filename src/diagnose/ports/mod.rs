@@ -65,7 +65,7 @@ pub fn review(cluster: &Cluster, now: Moment) -> PortDiagnosis {
 
 /// A link was lost or had an error a moment ago, and a few seconds will tell what to make of that.
 pub fn is_undecided(cluster: &Cluster, now: Moment) -> bool {
-    let mut ports = cluster.hosts.iter().flat_map(|host| &host.ports);
+    let mut ports = cluster.hosts().iter().flat_map(|host| &host.ports);
     ports.any(|port| link::may_come_back(port, now) || link::may_have_more_errors(port, now))
 }
 

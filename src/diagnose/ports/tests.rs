@@ -278,9 +278,9 @@ fn a_slower_port_is_degraded_unless_it_is_meant_to_be() {
     let mut fixture = Fixture::of(2, slow_n2);
     let degraded = ["link_degraded: n2's fab0 runs at 10 Gb/s; its peers run at 100 Gb/s"];
     assert_eq!(fixture.after(1), degraded);
-    fixture.cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(200));
+    fixture.cluster.settings_mut().expect_bandwidth = Some(BitsPerSec::from_mbps(200));
     assert_eq!(fixture.after(1), degraded);
-    fixture.cluster.hosts[N2].spec.expect_bandwidth = at(10).speed;
+    fixture.cluster.hosts_mut()[N2].spec.expect_bandwidth = at(10).speed;
     assert_eq!(fixture.after(1), NONE);
 
     let older_nics = |host, port: &mut PortFacts| {

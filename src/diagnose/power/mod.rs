@@ -102,7 +102,7 @@ fn idle_power(cluster: &Cluster, suspect: &Suspect) -> Finding {
     let (draw, excess) = (rounded(suspect.draw), rounded(suspect.excess));
     let kwh = wasted_kwh_a_year(excess);
     let cost = cluster
-        .settings
+        .settings()
         .price_per_kwh
         .as_ref()
         .map(|price| format!(", which costs {}", price.of(kwh)));

@@ -103,7 +103,7 @@ fn a_host_that_wastes_power_is_found_with_its_cause_and_cost_and_a_busy_host_is_
         4,
         &[idle(134.0), polling(310.0), idle(140.0), idle(146.0), busy],
     );
-    cluster.settings.price_per_kwh = "$0.2".parse().ok();
+    cluster.settings_mut().price_per_kwh = "$0.2".parse().ok();
     let summary = "n2 idles at 310 W, 170 W above its peers: booted with idle=poll; 1,490 kWh a year if always idle, which costs $298";
     assert_eq!(summaries(&cluster), [summary]);
     assert_eq!(
@@ -160,7 +160,7 @@ fn unlike_hardware_and_unlike_scopes_are_not_compared() {
         ],
     );
     assert_eq!(summaries(&cluster).len(), 1);
-    cluster.hosts[5].facts = Some(HostFacts {
+    cluster.hosts_mut()[5].facts = Some(HostFacts {
         cpus: 256,
         ..HostFacts::default()
     });

@@ -13,7 +13,7 @@ pub struct Regression(pub Metric);
 fn baseline<'a>(rail: &RailView<'a>, pair: Pair) -> Option<&'a BaselinePair> {
     let cluster = rail.cluster;
     cluster
-        .settings
+        .settings()
         .baseline
         .as_ref()?
         .get(&cluster[rail.id].layout, pair)

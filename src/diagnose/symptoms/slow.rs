@@ -10,7 +10,7 @@ use crate::units::{BitsPerSec, Share};
 pub struct Slow;
 
 pub fn is_slower(rail: &RailView<'_>, cost: f64, than: f64) -> bool {
-    cost.recip() < expect::lowest_rate(than.recip(), rail.cluster.settings.tolerance)
+    cost.recip() < expect::lowest_rate(than.recip(), rail.cluster.settings().tolerance)
 }
 
 pub fn read(cell: &Cell) -> Option<SymptomReading> {
@@ -186,7 +186,7 @@ impl Symptom for Slow {
         };
         let advice = format!("check {}{on_host}{by_design}", fault.suspect_parts());
         let mut finding = fault.finding(kind, summary, advice);
-        let tolerance = rail.cluster.settings.tolerance;
+        let tolerance = rail.cluster.settings().tolerance;
         finding
             .evidence
             .insert(0, format!("{basis}; the tolerance is {tolerance}"));

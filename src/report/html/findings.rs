@@ -81,7 +81,7 @@ fn ports(cluster: &Cluster, ports: &[CulpritPort]) -> Markup {
 
 /// Only for a run in which something cleared: otherwise the findings say it all.
 pub fn timeline(report: Report<'_>) -> Markup {
-    let log = report.cluster.log.iter();
+    let log = report.cluster.log().iter();
     let events: Vec<_> = log.filter(|entry| entry.topic != LogTopic::Info).collect();
     let left_out = events.len().saturating_sub(MAX_EVENTS);
     html! {

@@ -39,7 +39,7 @@ fn power_table(report: Report<'_>) -> Markup {
         .map(|host| host.index())
         .collect();
     let now = |host: &Host| host.power.watts();
-    let full_scale = extremes(&cluster.hosts, now).map_or(1.0, |(_, most)| most.0.max(1.0));
+    let full_scale = extremes(cluster.hosts(), now).map_or(1.0, |(_, most)| most.0.max(1.0));
     html! {
         table {
             thead {
@@ -49,7 +49,7 @@ fn power_table(report: Report<'_>) -> Markup {
                 }
             }
             @for block in 0..blocks.count() {
-                @let hosts = &cluster.hosts[blocks.hosts(block)];
+                @let hosts = &cluster.hosts()[blocks.hosts(block)];
                 @let drawn = extremes(hosts, now);
                 @let wastes = blocks.hosts(block).any(|host| wasteful.contains(&host));
                 tr {

@@ -28,7 +28,7 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         RunOutcome::NoVerdict => "open",
         RunOutcome::Findings => "faulty",
     };
-    let started = super::timestamp(cluster.started);
+    let started = super::timestamp(cluster.started());
     let document = html! {
         (DOCTYPE)
         html lang="en" {
@@ -72,7 +72,7 @@ fn key_figures(report: Report<'_>, rails: &[RailSummary]) -> Markup {
         ),
         ("Pairs probed", pairs.to_string()),
         ("Duration", report.length()),
-        ("Probe traffic", cluster.traffic.to_string()),
+        ("Probe traffic", cluster.traffic().to_string()),
     ];
     html! {
         dl.figures { @for (name, value) in figures { div { dt { (name) } dd { (value) } } } }
@@ -110,7 +110,7 @@ fn list(title: &str, items: &[String]) -> Markup {
 
 /// For a reader who has never met fabtop.
 fn method(report: Report<'_>) -> Markup {
-    let (settings, rails) = (&report.cluster.settings, &report.cluster.rails);
+    let (settings, rails) = (report.cluster.settings(), report.cluster.rails());
     let was_probed = settings.probes != Probes::Passive;
     let uses =
         |transport| was_probed && rails.iter().any(|rail| rail.layout.transport == transport);

@@ -18,7 +18,10 @@ pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub fn render(cluster: &Cluster) -> String {
     let (mut out, none) = (Exposition::default(), Labels::default());
-    let started = cluster.started.duration_since(SystemTime::UNIX_EPOCH).ok();
+    let started = cluster
+        .started()
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .ok();
     out.add(
         family::BUILD,
         &none.and("version", env!("CARGO_PKG_VERSION")),
@@ -29,8 +32,8 @@ pub fn render(cluster: &Cluster) -> String {
         &none,
         started.map(|since| since.as_secs() as f64),
     );
-    out.add(family::TRAFFIC, &none, cluster.traffic.0 as f64);
-    for host in &cluster.hosts {
+    out.add(family::TRAFFIC, &none, cluster.traffic().0 as f64);
+    for host in cluster.hosts() {
         expose_host(&mut out, host);
     }
     for rail in cluster.rail_ids() {
@@ -131,7 +134,7 @@ struct CulpritSeries {
 /// A series for each culprit, so that an alert stays the same one while a finding's hosts change.
 fn expose_findings(out: &mut Exposition, cluster: &Cluster) {
     let mut series = BTreeMap::<Labels, CulpritSeries>::new();
-    for seen in &cluster.verdict.findings {
+    for seen in &cluster.verdict().findings {
         let finding = &seen.finding;
         let direction = finding.direction.map(|direction| direction.to_string());
         for (host, port) in super::culprits(finding) {
@@ -161,7 +164,7 @@ fn expose_findings(out: &mut Exposition, cluster: &Cluster) {
     out.add(
         family::FINDINGS,
         &Labels::default(),
-        cluster.verdict.active().count() as f64,
+        cluster.verdict().active().count() as f64,
     );
     for (labels, entry) in series {
         out.add(family::FINDING_ACTIVE, &labels, f64::from(entry.is_active));
@@ -251,7 +254,7 @@ mod tests {
                 ..PowerSample::default()
             });
             let host = HostId(host);
-            cluster.hosts[host.index()].spec.rack = Some("r1".into());
+            cluster.hosts_mut()[host.index()].spec.rack = Some("r1".into());
             cluster.apply(&Change::Power { host, sample }, seconds(2));
         }
         cluster
@@ -300,8 +303,11 @@ mod tests {
     #[test]
     fn findings_with_one_culprit_share_a_series() {
         let mut cluster = fixture::cluster(4);
-        cluster.verdict.findings[0].cleared = Some(seconds(2));
-        cluster.verdict.findings.insert(0, fixture::slow_host());
+        cluster.verdict_mut().findings[0].cleared = Some(seconds(2));
+        cluster
+            .verdict_mut()
+            .findings
+            .insert(0, fixture::slow_host());
         let samples = samples(&cluster);
         let values = samples
             .iter()

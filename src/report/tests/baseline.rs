@@ -11,7 +11,7 @@ use crate::units::{BitsPerSec, Nanos};
 
 fn report() -> String {
     let mut cluster = fixture::cluster(4);
-    cluster.verdict.findings.clear();
+    cluster.verdict_mut().findings.clear();
     report_of(&cluster)
 }
 
@@ -68,7 +68,7 @@ fn figures_under_a_finding_are_left_out_with_a_note() {
         (Kind::SlowFabric, vec![0, 1, 2, 3], None, 0),
     ];
     for (kind, hosts, direction, compared) in cases {
-        let finding = &mut cluster.verdict.findings[0].finding;
+        let finding = &mut cluster.verdict_mut().findings[0].finding;
         finding.hosts = hosts.into_iter().map(HostId).collect();
         (finding.kind, finding.direction) = (kind, direction);
         let (count, note) = used(&cluster);
@@ -79,11 +79,11 @@ fn figures_under_a_finding_are_left_out_with_a_note() {
 #[test]
 fn a_run_that_was_cut_short_or_incomplete_is_used_with_a_note() {
     let mut cluster = fixture::cluster(4);
-    cluster.verdict.findings.clear();
+    cluster.verdict_mut().findings.clear();
     assert_eq!(used(&cluster), (12, None));
-    cluster.verdict.status.unexplained_pairs = 1;
+    cluster.verdict_mut().status.unexplained_pairs = 1;
     assert!(used(&cluster).1.unwrap().contains("is incomplete"));
-    cluster.verdict.status.stage = RunStage::CutShort;
+    cluster.verdict_mut().status.stage = RunStage::CutShort;
     let (count, note) = used(&cluster);
     assert!(count == 12 && note.unwrap().contains("was cut short"));
 }

@@ -51,7 +51,7 @@ fn with_every_state(size: usize) -> Cluster {
     let far = fixture::train(Pair::new(HostId(6), HostId(0)), Nanos::from_micros(4300));
     cluster.apply(&far, seconds(2));
     let summary = "n7 and n8 lose 2% of their packets";
-    cluster.verdict.findings.push(TrackedFinding {
+    cluster.verdict_mut().findings.push(TrackedFinding {
         finding: Finding::new(
             Kind::Loss,
             vec![HostId(6), HostId(7)],
@@ -129,7 +129,7 @@ fn a_failing_host_has_the_error_and_its_partners_do_not() {
         miss(&mut cluster, [peer, 1], Metric::Latency, failure());
     }
     let (address, port) = (
-        cluster.hosts[3].listeners[0].0,
+        cluster.hosts()[3].listeners[0].0,
         Err("no port is free".into()),
     );
     cluster.apply(
@@ -155,7 +155,7 @@ fn a_failing_host_has_the_error_and_its_partners_do_not() {
 fn the_csv_has_a_row_for_each_culprit() {
     insta::assert_snapshot!(written(final_report(&with_every_state(8)), csv::write));
     let mut clean = fixture::cluster(3);
-    clean.verdict.findings.clear();
+    clean.verdict_mut().findings.clear();
     assert_eq!(written(final_report(&clean), csv::write).lines().count(), 1);
 }
 
@@ -199,8 +199,8 @@ fn a_large_cluster_folds_to_fit_a_terminal() {
 #[test]
 fn a_run_that_was_cut_short_or_simulated_says_so() {
     let mut cluster = fixture::cluster(3);
-    cluster.settings.origin = Origin::Simulated;
-    cluster.verdict.status.stage = RunStage::CutShort;
+    cluster.settings_mut().origin = Origin::Simulated;
+    cluster.verdict_mut().status.stage = RunStage::CutShort;
     let report = final_report(&cluster);
     for write in [plain_text, json::write, html::write] {
         assert!(written(report, write).contains("cut short after 4.0 s"));
@@ -217,13 +217,13 @@ fn a_run_that_was_cut_short_or_simulated_says_so() {
 #[test]
 fn an_incomplete_run_gives_no_all_clear_in_any_format() {
     let mut cluster = fixture::cluster(3);
-    cluster.verdict.status.unexplained_pairs = 2;
+    cluster.verdict_mut().status.unexplained_pairs = 2;
     let reason = "retests did not explain the bad readings of 2 pairs";
     let [text, json, ..] = formats::in_every_format(&cluster, seconds(4));
     assert!(text.ends_with(&format!("1 finding: slow_host n3; {reason}\n")));
     assert!(json.contains(r#""complete": false"#));
 
-    cluster.verdict.findings.clear();
+    cluster.verdict_mut().findings.clear();
     let [text, _, _, html, metrics] = formats::in_every_format(&cluster, seconds(4));
     assert!(text.ends_with(&format!("No verdict: {reason}\n")), "{text}");
     assert!(html.contains(reason) && !html.contains("No findings"));
@@ -234,7 +234,7 @@ fn an_incomplete_run_gives_no_all_clear_in_any_format() {
         json!([{"reason": "unexplained", "summary": reason}])
     );
 
-    cluster.verdict.status.unexplained_pairs = 0;
+    cluster.verdict_mut().status.unexplained_pairs = 0;
     let [text, json, _, _, metrics] = formats::in_every_format(&cluster, seconds(4));
     assert!(text.ends_with("No findings: 6 pairs of 3 hosts probed\n"));
     assert!(json.contains(r#""complete": true"#));
@@ -284,11 +284,11 @@ fn with_every_string(words: &str) -> Cluster {
         Metric::Latency,
         Gap::Probe(Failure::Error(words.into())),
     );
-    let host = &mut cluster.hosts[SLOW_HOST.index()];
+    let host = &mut cluster.hosts_mut()[SLOW_HOST.index()];
     (host.spec.name, host.spec.rack) = (words.into(), Some(words.into()));
     host.facts.as_mut().unwrap().kernel = words.into();
-    cluster.rails[0].layout.network = words.into();
-    let verdict = &mut cluster.verdict;
+    cluster.rails_mut()[0].layout.network = words.into();
+    let verdict = cluster.verdict_mut();
     verdict.notes = vec![Note::new(Topic::Run, words)];
     verdict.not_tested = verdict.notes.clone();
     let finding = &mut verdict.findings[0].finding;

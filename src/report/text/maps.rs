@@ -74,7 +74,7 @@ pub fn draw(writer: &mut Writer, report: Report<'_>) {
         return;
     }
     let has_power = cluster
-        .hosts
+        .hosts()
         .iter()
         .any(|host| host.power.watts().is_some());
 
@@ -92,11 +92,11 @@ pub fn draw(writer: &mut Writer, report: Report<'_>) {
             " ".repeat(layout.label_width - label.width())
         )];
         parts.extend(maps.iter().map(|map| row(options, &layout, map, block)));
-        parts.extend(has_power.then(|| power(&cluster.hosts[layout.blocks.hosts(block)])));
+        parts.extend(has_power.then(|| power(&cluster.hosts()[layout.blocks.hosts(block)])));
         writer.line(&parts.join(GUTTER));
     }
     writer.gap();
-    legend(writer, &maps, cluster.rails.len());
+    legend(writer, &maps, cluster.rails().len());
     writer.gap();
 }
 

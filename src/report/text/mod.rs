@@ -77,13 +77,13 @@ fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
     for (place, line) in power.enumerate() {
         field(if place == 0 { "Power" } else { "" }, &line);
     }
-    let started = super::timestamp(cluster.started);
+    let started = super::timestamp(cluster.started());
     field(
         "Run",
         &format!(
             "{} from {started}, with {} of probes",
             report.length(),
-            cluster.traffic
+            cluster.traffic()
         ),
     );
     writer.gap();

@@ -202,7 +202,7 @@ impl<A: Agents> Testbed for Scheduler<'_, A> {
 
     async fn set_clock(&mut self, clock: CpuFrequency) -> Result<Result<(), String>, Abort> {
         // Local agents share their CPUs.
-        let local = self.agents.cluster().settings.origin == Origin::Local;
+        let local = self.agents.cluster().settings().origin == Origin::Local;
         let hosts: Vec<_> = (0..if local { 1 } else { self.names.len() }).collect();
         self.lowered.clone_from(&hosts);
         self.request_clock(&hosts, clock);

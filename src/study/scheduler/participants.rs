@@ -47,7 +47,7 @@ impl Participants {
                 "Left out {spare}: this study uses at most {most} hosts."
             ));
         }
-        if !cluster.settings.force_load {
+        if !cluster.settings().force_load {
             refuse_busy(cluster, &hosts)?;
         }
         let participants = Self { rail, hosts, notes };
@@ -114,7 +114,7 @@ pub fn unreachable_hosts(cluster: &Cluster) -> Vec<String> {
 }
 
 fn listens(cluster: &Cluster, rail: RailId, host: HostId) -> bool {
-    let rail = cluster.rails.get(rail.index());
+    let rail = cluster.rails().get(rail.index());
     let mut ends = rail.iter().flat_map(|rail| rail.layout.attachments(host));
     ends.any(|end| {
         let has_link = cluster[host]

@@ -59,7 +59,7 @@ impl<'a> Candidate<'a> {
 
 /// All candidates, by host and then in PCI order.
 pub fn of(cluster: &Cluster) -> Vec<Candidate<'_>> {
-    let networks = &cluster.settings.networks;
+    let networks = &cluster.settings().networks;
     let hosts_per_address = hosts_per_address(cluster);
     let is_local = cluster.is_one_machine();
     let is_unique =
@@ -148,7 +148,7 @@ pub fn selects(network: &Network, port: &PortFacts, address: Option<IpAddr>) -> 
 
 /// How many hosts hold each address. `docker0` has the same address on all, so no peer reaches it.
 fn hosts_per_address(cluster: &Cluster) -> HashMap<IpAddr, usize> {
-    let held = cluster.hosts.iter().flat_map(|host| {
+    let held = cluster.hosts().iter().flat_map(|host| {
         let addresses = host.port_facts().flat_map(|port| &port.addresses);
         addresses.map(IpNet::addr).unique()
     });
@@ -173,7 +173,7 @@ fn slots(host: &Host) -> Vec<(PciSlot<'_>, &str)> {
 
 /// The largest set of NICs that many hosts have.
 fn usual_slots(cluster: &Cluster) -> Vec<(PciSlot<'_>, &str)> {
-    let known = cluster.hosts.iter().filter(|host| !host.ports.is_empty());
+    let known = cluster.hosts().iter().filter(|host| !host.ports.is_empty());
     let hosts = known.clone().count();
     let sets = known.map(slots).counts().into_iter();
     let common = sets.filter(|&(_, count)| is_many(count, hosts));

@@ -39,11 +39,11 @@ pub fn fabric<'a>(
     cluster: &'a Cluster,
     groups: &'a [PortGroup<'a>],
 ) -> Vec<(&'a PortGroup<'a>, String)> {
-    let hosts = cluster.hosts.iter().filter(|host| !host.ports.is_empty());
+    let hosts = cluster.hosts().iter().filter(|host| !host.ports.is_empty());
     let hosts = hosts.count();
     let profile = |group| GroupProfile::new(cluster, group, hosts);
     let all = groups.iter().map(profile).collect_vec();
-    let chosen = if cluster.settings.networks.is_empty() {
+    let chosen = if cluster.settings().networks.is_empty() {
         by_hardware(cluster, &all, hosts)
     } else {
         as_named(cluster, &all)
@@ -68,7 +68,7 @@ fn as_named<'p, 'a>(
                     .any(|other| other.is_usable && names(network, other))
         };
         rail.is_usable
-            || cluster.settings.networks.iter().any(names_it_alone)
+            || cluster.settings().networks.iter().any(names_it_alone)
             || why_it_should_work(cluster, rail, all).is_some()
     };
     let named = all.iter().filter(is_intended);
@@ -136,7 +136,7 @@ fn best<'p, 'a>(
             "the only working network that connects the hosts".to_owned(),
         )];
     }
-    let wants_rdma = cluster.settings.transport == Some(Transport::Rdma);
+    let wants_rdma = cluster.settings().transport == Some(Transport::Rdma);
     let mut drop_worse = |is_better_than: &dyn Fn(&GroupProfile<'_>, &GroupProfile<'_>) -> bool| {
         let before = rails.clone();
         rails.retain(|rail| !before.iter().any(|other| is_better_than(other, rail)));
@@ -195,7 +195,7 @@ fn why_it_should_work(
         return None;
     }
     let is_in_baseline = |port: &Candidate<'_>| {
-        let baseline = cluster.settings.baseline.as_ref();
+        let baseline = cluster.settings().baseline.as_ref();
         baseline.is_some_and(|baseline| baseline.ports(port.host).contains(&*port.facts.name))
     };
     let (working, others): (Vec<&GroupProfile<'_>>, Vec<_>) = (all.iter())
@@ -246,7 +246,8 @@ fn why_it_is_the_only_fabric(
 impl<'a> GroupProfile<'a> {
     fn new(cluster: &'a Cluster, group: &'a PortGroup<'a>, hosts: usize) -> Self {
         let is_infiniband = group.most(Candidate::is_infiniband);
-        let needs_no_address = is_infiniband && cluster.settings.transport != Some(Transport::Tcp);
+        let needs_no_address =
+            is_infiniband && cluster.settings().transport != Some(Transport::Tcp);
         let model = |port: &Candidate<'a>| {
             Some((
                 port.nic.nic_model.as_deref()?,

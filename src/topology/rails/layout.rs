@@ -16,7 +16,7 @@ pub fn lay_out(cluster: &Cluster, group: &PortGroup<'_>, transport: Transport) -
         lack: (!host.ports.is_empty()).then_some(MissingPart::Port),
         ..Member::default()
     };
-    let mut members = cluster.hosts.iter().map(absent).collect_vec();
+    let mut members = cluster.hosts().iter().map(absent).collect_vec();
     let addresses = addresses(group);
     let has_addresses = group.has_addresses();
     for (port, &address) in group.ports.iter().zip(&addresses) {
@@ -109,7 +109,7 @@ fn needs_pinning(
     address: IpNet,
 ) -> bool {
     if group.allows_any_route
-        || cluster.settings.origin == Origin::Local
+        || cluster.settings().origin == Origin::Local
         || port.facts.kind == PortKind::Loopback
     {
         return false;
@@ -134,7 +134,7 @@ fn control_endpoint(host: &Host) -> Option<Endpoint> {
 
 /// The transport of a rail, and the reason, worded to follow the transport's name.
 pub fn transport(cluster: &Cluster, group: &PortGroup<'_>) -> (Transport, &'static str) {
-    if let Some(transport) = cluster.settings.transport {
+    if let Some(transport) = cluster.settings().transport {
         return (transport, "as configured");
     }
     if group.most(|port| why_no_rdma(cluster, port).is_none()) {

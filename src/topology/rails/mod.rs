@@ -20,7 +20,7 @@ use crate::model::{Cluster, Host, HostId, Layout, MissingPart, RailId, Wiring};
 /// The rails of the hosts that have reported their ports: first the known rails in their order,
 /// with their current members, and then any new ones.
 pub fn choose(cluster: &Cluster) -> Vec<Layout> {
-    let named = !cluster.settings.networks.is_empty();
+    let named = !cluster.settings().networks.is_empty();
     let (candidates, fallback, why) = if !named && cluster.is_one_machine() {
         let loopback = by_address(cluster, |_| Some(Ipv4Addr::LOCALHOST.into()));
         (Vec::new(), loopback, "all agents run on one machine")
@@ -55,15 +55,15 @@ pub fn choose(cluster: &Cluster) -> Vec<Layout> {
         }
     });
     let added = added.sorted_by(|a, b| (&a.port_name, &a.network).cmp(&(&b.port_name, &b.network)));
-    let known = known.iter().zip(&cluster.rails);
+    let known = known.iter().zip(cluster.rails());
     let known = known.map(|(group, rail)| update_layout(cluster, &rail.layout, group));
     known.chain(added).collect()
 }
 
 /// The first `--network` that matches no port of any host.
 pub fn unmatched(cluster: &Cluster) -> Option<&Network> {
-    let ports = cluster.hosts.iter().flat_map(Host::port_facts);
-    cluster.settings.networks.iter().find(|network| {
+    let ports = cluster.hosts().iter().flat_map(Host::port_facts);
+    cluster.settings().networks.iter().find(|network| {
         !ports.clone().any(|port| {
             let addresses = port.addresses.iter().map(|net| Some(net.addr()));
             addresses

@@ -211,7 +211,7 @@ fn infiniband_with_no_address_is_probed_over_rdma_or_left_untested() {
         nics,
     );
     over_tcp.apply(&Change::Rails(choose(&over_tcp)), Moment::START);
-    assert_eq!(over_tcp.rails[0].layout.port_name, "eno1");
+    assert_eq!(over_tcp.rails()[0].layout.port_name, "eno1");
     assert_eq!(over_tcp.untested_ports(HostId(0)), ["mlx5_0:1", "mlx5_1:1"]);
 }
 

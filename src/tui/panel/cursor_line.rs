@@ -40,8 +40,8 @@ fn pair_parts(context: &ViewContext, id: RailId, pair: Pair) -> Parts {
             .fg(context.theme.accent)
             .into(),
     )];
-    let rail = context.cluster.rails.get(id.index());
-    if let Some(rail) = rail.filter(|_| context.cluster.rails.len() > 1) {
+    let rail = context.cluster.rails().get(id.index());
+    if let Some(rail) = rail.filter(|_| context.cluster.rails().len() > 1) {
         parts.push((
             1,
             labelled(
@@ -163,7 +163,7 @@ pub fn pair_status(
             return span(State::HostDown, cluster.host_named(host) + " is down");
         }
     }
-    let cell = (cluster.rails.get(rail.index())).and_then(|rail| rail.matrix.get(pair));
+    let cell = (cluster.rails().get(rail.index())).and_then(|rail| rail.matrix.get(pair));
     let missing = cell.and_then(|_| State::of_missing(cluster, rail, pair));
     match (missing, shown) {
         (None | Some(State::Busy | State::NotConnected), Some(Grade::State(state)))

@@ -36,7 +36,7 @@ fn badges(context: &ViewContext) -> Line<'static> {
     let mut badge = |text: &'static str, color| {
         spans.extend([Span::styled(text, theme.badge(color)), " ".into()])
     };
-    if context.cluster.settings.origin == Origin::Simulated {
+    if context.cluster.settings().origin == Origin::Simulated {
         badge(" simulated ", theme.warning);
     }
     match context.playback {
@@ -67,17 +67,17 @@ fn facts(context: &ViewContext) -> Vec<(u8, Line<'static>)> {
             chart::bar(share, 20, context.theme.accent, context.theme.border),
         ));
     }
-    let probes = match cluster.settings.probes {
-        Probes::All => (5, format!("probes {}", cluster.settings.budget)),
+    let probes = match cluster.settings().probes {
+        Probes::All => (5, format!("probes {}", cluster.settings().budget)),
         Probes::LatencyOnly => (3, "latency only".to_owned()),
         Probes::Passive => (3, "passive".to_owned()),
     };
     let texts = [
         rail(context).map(|rail| (2, rail)),
-        sweep(cluster.progress).map(|sweep| (4, sweep)),
+        sweep(cluster.progress()).map(|sweep| (4, sweep)),
         total_power(cluster).map(|(watts, _)| (3, watts.to_string())),
         Some(probes),
-        Some((8, format!("{} sent", cluster.traffic))),
+        Some((8, format!("{} sent", cluster.traffic()))),
         Some((6, format!("{} UTC", context.clock(context.now)))),
     ];
     facts.extend(
@@ -90,7 +90,7 @@ fn facts(context: &ViewContext) -> Vec<(u8, Line<'static>)> {
 }
 
 fn rail(context: &ViewContext) -> Option<String> {
-    let rails = &context.cluster.rails;
+    let rails = context.cluster.rails();
     let chosen = match context.state.view {
         View::Pair(rail, _) => Some(rail),
         _ => context.state.rail,
@@ -132,10 +132,10 @@ fn sweep(progress: Progress) -> Option<String> {
 fn verdict(context: &ViewContext) -> Line<'static> {
     let cluster = context.cluster;
     let down = cluster.machines() - cluster.hosts_up();
-    match cluster.verdict.active().count() {
+    match cluster.verdict().active().count() {
         0 if !cluster.all_have_answered() => context.faint("connecting… "),
         0 if down > 0 => format!("{down} down ").fg(context.theme.warning),
-        0 if cluster.verdict.status.stage == RunStage::FirstSweep => context.faint("measuring… "),
+        0 if cluster.verdict().status.stage == RunStage::FirstSweep => context.faint("measuring… "),
         0 if !cluster.is_complete() => "no verdict ".fg(context.theme.warning),
         0 => "no findings ".fg(context.theme.good),
         count => Span::styled(

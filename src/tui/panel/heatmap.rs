@@ -108,7 +108,7 @@ fn draw_frame(
 }
 
 fn why_empty(context: &ViewContext, measure: Measure) -> Option<&'static str> {
-    let settings = &context.cluster.settings;
+    let settings = context.cluster.settings();
     Some(match (settings.probes, measure.metric()) {
         _ if context.state.rows.hosts().is_empty() => "No host matches the filter.",
         (Probes::Passive, _) => "Not probed, because of --passive.",
@@ -240,7 +240,7 @@ impl Painter<'_> {
             return None;
         }
         let (cluster, width) = (self.context.cluster, usize::from(width));
-        let rail = cluster.rails.get(worst.rail?.index())?;
+        let rail = cluster.rails().get(worst.rail?.index())?;
         let cell = rail.matrix.get(worst.pair)?;
         let figure = self.measure.figure(cluster, rail, worst.pair, cell)?;
         match (worst.grade, self.measure) {

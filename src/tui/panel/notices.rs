@@ -65,7 +65,7 @@ pub fn draw(context: &ViewContext, with_watts: bool, area: Rect, buffer: &mut Bu
 
 /// The notices, of which those past `room` may be left out, and how many there are in all.
 fn gather(context: &ViewContext, with_watts: bool, room: usize) -> (Vec<Notice>, usize) {
-    let (theme, verdict) = (context.theme, &context.cluster.verdict);
+    let (theme, verdict) = (context.theme, context.cluster.verdict());
     let warning = |text| {
         Notice::new(
             "! ".bold().fg(theme.warning),
@@ -196,7 +196,7 @@ pub fn missing_watts(context: &ViewContext) -> Vec<String> {
 
 /// What the verdict doesn't cover, but for missing watts, which have been explained already.
 pub fn not_tested(context: &ViewContext) -> Vec<String> {
-    let all = context.cluster.verdict.not_tested.iter();
+    let all = context.cluster.verdict().not_tested.iter();
     shown(
         context,
         all.filter(|note| note.topic != Topic::MissingWatts),

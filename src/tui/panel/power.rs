@@ -47,7 +47,7 @@ pub fn explanation(context: &ViewContext, layout: &MapLayout) -> Option<Text<'st
 
 pub fn draw(context: &ViewContext, layout: &MapLayout, placed: PanelArea, buffer: &mut Buffer) {
     let cluster = context.cluster;
-    let readings = cluster.hosts.iter().filter_map(|host| host.power.watts());
+    let readings = cluster.hosts().iter().filter_map(|host| host.power.watts());
     let full = Watts(chart::ceiling(
         readings.map(|watts| watts.0).fold(0.0, f64::max),
     ));
@@ -56,9 +56,9 @@ pub fn draw(context: &ViewContext, layout: &MapLayout, placed: PanelArea, buffer
     if let Some(text) = explanation(context, layout) {
         return text.render(body, buffer);
     }
-    let faulty = cluster.verdict.active().map(|seen| &seen.finding);
+    let faulty = cluster.verdict().active().map(|seen| &seen.finding);
     let faulty = faulty.filter(|finding| matches!(finding.kind, Kind::IdlePower | Kind::GpuLost));
-    let mut blamed = vec![false; cluster.hosts.len()];
+    let mut blamed = vec![false; cluster.hosts().len()];
     faulty
         .flat_map(|finding| &finding.hosts)
         .for_each(|host| blamed[host.index()] = true);
@@ -87,8 +87,8 @@ fn draw_frame(
     let cluster = context.cluster;
     let mut asides = Vec::new();
     if let Some((watts, count)) = total_power(cluster) {
-        let sum = match cluster.hosts.len() {
-            _ if cluster.settings.origin == Origin::Local => format!("{watts} on this machine"),
+        let sum = match cluster.hosts().len() {
+            _ if cluster.settings().origin == Origin::Local => format!("{watts} on this machine"),
             all if all == count => format!("{watts} total"),
             _ => format!("{watts} on {count} hosts"),
         };
@@ -107,7 +107,7 @@ fn draw_frame(
             first_fitting(&forms, room).map(|text| format!(" {text} ").fg(context.theme.warning))
         }
         None => {
-            let scopes = power_scopes(&cluster.hosts).join(", ");
+            let scopes = power_scopes(cluster.hosts()).join(", ");
             let forms = [
                 format!("scope {scopes}; bars 0 to {full}"),
                 format!("{scopes}; 0 to {full}"),
@@ -131,7 +131,7 @@ fn waste(cluster: &Cluster) -> Option<Vec<String>> {
     let kwh = wasted_kwh_a_year(excess);
     let energy = format!("{} kWh", grouped(kwh.round() as u64));
     let cost = cluster
-        .settings
+        .settings()
         .price_per_kwh
         .as_ref()
         .map(|price| printable(&price.of(kwh)).into_owned());

@@ -51,7 +51,7 @@ fn bright_cells(ui: &mut TestScreen) -> usize {
 #[test]
 fn sixteen_long_names_and_three_panels_fit_the_smallest_usual_terminal() {
     let mut cluster = incident(16, 1);
-    for host in &mut cluster.hosts {
+    for host in &mut cluster.hosts_mut() {
         host.spec.name = format!("compute-hall2-{}.hpc.example.org", host.spec.name);
     }
     let mut ui = TestScreen::new(cluster);
@@ -65,8 +65,8 @@ fn sixteen_long_names_and_three_panels_fit_the_smallest_usual_terminal() {
 fn a_healthy_fabric_is_calm_until_it_falls_short_of_the_configured_rate() {
     let mut ui = without_colour(healthy(16, 1, 15));
     assert_eq!(bright_cells(&mut ui), 0);
-    ui.cluster.settings.expect_bandwidth = Some(BitsPerSec::from_mbps(400));
-    ui.cluster.rails[0].typical.rates[0].line_rate = ui.cluster.settings.expect_bandwidth;
+    ui.cluster.settings_mut().expect_bandwidth = Some(BitsPerSec::from_mbps(400));
+    ui.cluster.rails_mut()[0].typical.rates[0].line_rate = ui.cluster.settings().expect_bandwidth;
     assert_eq!(
         bright_cells(&mut ui),
         239,
@@ -79,8 +79,8 @@ fn a_healthy_fabric_is_calm_until_it_falls_short_of_the_configured_rate() {
 fn each_pair_is_compared_with_pairs_of_its_speed() {
     let mut cluster = healthy(16, 1, 15);
     let (rail, slow) = (RailId(0), BitsPerSec::from_mbps(20));
-    cluster.hosts[0].ports[0].facts.link.speed = Some(slow);
-    cluster.rails[0]
+    cluster.hosts_mut()[0].ports[0].facts.link.speed = Some(slow);
+    cluster.rails_mut()[0]
         .typical
         .rates
         .push(TypicalRate::new(Some(slow), slow));
@@ -151,7 +151,7 @@ fn n_goes_round_the_findings_and_r_retests_the_pair_there() {
 #[test]
 fn a_cleared_finding_leaves_the_map_and_stays_in_the_log() {
     let mut ui = TestScreen::new(incident(16, 1)).sized(200, 50);
-    ui.press("n").cluster.verdict.findings[0].cleared = Some(at(12));
+    ui.press("n").cluster.verdict_mut().findings[0].cleared = Some(at(12));
     ui.hides(&["n03 sends at"])
         .press("e")
         .shows(&["09:30:04  found    n03 sends at"]);
@@ -224,7 +224,7 @@ fn asymmetry_and_change_compare_with_the_way_back_and_the_baseline() {
         rate: Some(RATE * 0.5),
         p50: None,
     };
-    ui.cluster.settings.baseline = Some(vec![before].into());
+    ui.cluster.settings_mut().baseline = Some(vec![before].into());
     ui.shows(&["bandwidth change -50%"]);
 }
 
@@ -251,7 +251,7 @@ fn the_cursor_explains_each_state() {
 #[test]
 fn missing_watts_are_explained_once_and_are_never_zero() {
     let mut ui = TestScreen::new(healthy(8, 1, 7)).sized(120, 30);
-    ui.cluster.verdict.not_tested = vec![Note::new(
+    ui.cluster.verdict_mut().not_tested = vec![Note::new(
         Topic::MissingWatts,
         "the power of n01: energy_uj is closed",
     )];
@@ -273,21 +273,21 @@ fn local_agents_share_one_sensor_so_their_watts_are_not_added() {
     for host in ui.cluster.host_ids() {
         ui.cluster.apply(&power(host, 111.0, 0.0), at(11));
     }
-    ui.shows(&["444 W total"]).cluster.settings.origin = Origin::Local;
+    ui.shows(&["444 W total"]).cluster.settings_mut().origin = Origin::Local;
     ui.shows(&["111 W on this machine"]).hides(&["444 W"]);
 }
 
 #[test]
 fn the_excess_has_its_yearly_cost() {
     let mut ui = TestScreen::new(incident(16, 1)).sized(200, 50);
-    ui.cluster.settings.price_per_kwh = "$0.2".parse().ok();
+    ui.cluster.settings_mut().price_per_kwh = "$0.2".parse().ok();
     ui.shows(&["1,490 kWh", "298"]);
 }
 
 #[test]
 fn a_stopped_recording_is_shown_before_any_finding() {
     let mut ui = TestScreen::new(incident(16, 1));
-    ui.cluster.verdict.notes.push(Note::new(
+    ui.cluster.verdict_mut().notes.push(Note::new(
         Topic::RecordingStopped,
         "the recording stopped: the disk is full",
     ));
@@ -299,15 +299,19 @@ fn a_stopped_recording_is_shown_before_any_finding() {
 #[test]
 fn no_clean_verdict_comes_before_the_first_sweep_and_unprobed_panels_say_why() {
     let mut ui = TestScreen::new(healthy(4, 1, 3));
-    ui.shows(&["no findings"]).cluster.verdict.status.stage = RunStage::FirstSweep;
-    ui.hides(&["no findings"]).cluster.settings.probes = Probes::Passive;
+    ui.shows(&["no findings"])
+        .cluster
+        .verdict_mut()
+        .status
+        .stage = RunStage::FirstSweep;
+    ui.hides(&["no findings"]).cluster.settings_mut().probes = Probes::Passive;
     ui.shows(&["Not probed", "passive"]);
 }
 
 #[test]
 fn an_incomplete_verdict_is_no_all_clear_and_gives_its_reason() {
     let mut ui = TestScreen::new(healthy(4, 1, 3));
-    ui.cluster.verdict.status.unexplained_pairs = 2;
+    ui.cluster.verdict_mut().status.unexplained_pairs = 2;
     let reason = "retests did not explain the bad readings of 2 pairs";
     ui.shows(&["no verdict", reason]).hides(&["no findings"]);
     ui.press("v").shows(&["No verdict at present", reason]);
@@ -317,7 +321,7 @@ fn an_incomplete_verdict_is_no_all_clear_and_gives_its_reason() {
 fn a_simulation_is_labelled_in_every_view_and_in_its_replay() {
     for (keys, (width, height)) in itertools::iproduct!(VIEWS, [(9, 1), (32, 9), (80, 24)]) {
         let mut ui = TestScreen::new(incident(16, 1)).sized(width, height);
-        ui.hides(&["simulated"]).cluster.settings.origin = Origin::Simulated;
+        ui.hides(&["simulated"]).cluster.settings_mut().origin = Origin::Simulated;
         ui.press(keys).shows(&["simulated"]);
         ui.playback = Playback::Replay {
             length: at(90),
@@ -353,10 +357,10 @@ fn text_from_hosts_stays_text_and_the_ascii_form_is_ascii() {
     let escapes = "\x1b]0;x\x07\u{9b}2J\u{202e}\r\n";
     for keys in VIEWS {
         let mut cluster = incident(16, 1);
-        cluster.hosts[2].spec.name.push_str(escapes);
-        cluster.hosts[2].ports[0].facts.name.push_str(escapes);
-        cluster.rails[0].layout.port_name.push_str(escapes);
-        cluster.verdict.findings[0].finding.summary = escapes.into();
+        cluster.hosts_mut()[2].spec.name.push_str(escapes);
+        cluster.hosts_mut()[2].ports[0].facts.name.push_str(escapes);
+        cluster.rails_mut()[0].layout.port_name.push_str(escapes);
+        cluster.verdict_mut().findings[0].finding.summary = escapes.into();
         cluster.apply(
             &Change::Down {
                 host: HostId(0),

@@ -73,7 +73,9 @@ pub fn healthy(size: usize, rails: u8, partners: usize) -> Cluster {
         ..Progress::default()
     };
     cluster.apply(&Change::Progress(progress), at(10));
-    cluster.verdict.status.stage = RunStage::Monitoring;
+    let mut verdict = cluster.verdict().clone();
+    verdict.status.stage = RunStage::Monitoring;
+    cluster.apply(&Change::Verdict(verdict), at(10));
     cluster
 }
 

@@ -107,7 +107,7 @@ fn verdict(cluster: &Cluster, rail: RailId, far: HostId) -> Verdict {
             ],
         )],
         not_tested: vec![Note::new(Topic::Ports, "the port eno1")],
-        status: cluster.verdict.status,
+        status: cluster.verdict().status,
     }
 }
 

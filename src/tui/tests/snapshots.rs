@@ -143,7 +143,7 @@ fn other_situations() {
     );
 
     let mut cluster = incident(16, 1);
-    cluster.settings.origin = Origin::Simulated;
+    cluster.settings_mut().origin = Origin::Simulated;
     let mut kiosk = TestScreen::with(cluster, Depth::Full, Charset::Unicode, DisplayMode::Kiosk);
     kiosk.playback = Playback::Replay {
         length: at(90),

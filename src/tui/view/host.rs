@@ -40,7 +40,7 @@ pub fn draw(context: &ViewContext, id: HostId, area: Rect, buffer: &mut Buffer) 
     describe_host(context, id, &mut page);
     for seen in context
         .cluster
-        .verdict
+        .verdict()
         .active()
         .filter(|seen| seen.finding.hosts.contains(&id))
     {
@@ -172,7 +172,7 @@ fn list_ports(context: &ViewContext, id: HostId, page: &mut TextPanel) {
     let cluster = context.cluster;
     let attachments = || {
         cluster
-            .rails
+            .rails()
             .iter()
             .flat_map(|rail| rail.layout.attachments(id))
     };

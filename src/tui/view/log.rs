@@ -11,10 +11,10 @@ use crate::tui::panel::notices::Notice;
 
 pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) -> usize {
     let mut page = TextPanel::new(context, area);
-    if context.cluster.log.is_empty() {
+    if context.cluster.log().is_empty() {
         page.line(context.faint("Nothing has happened yet."));
     }
-    for entry in context.cluster.log.iter().rev() {
+    for entry in context.cluster.log().iter().rev() {
         page.notice(&notice(context, entry));
     }
     page.draw("Log, latest first, in UTC", buffer)

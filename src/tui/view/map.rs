@@ -61,7 +61,7 @@ fn draw_frames(context: &ViewContext, mut area: Rect, buffer: &mut Buffer) -> Re
         // A finding leaves the main view when it clears, and so must the news of it.
         let latest = context
             .cluster
-            .log
+            .log()
             .iter()
             .rev()
             .filter(|entry| entry.topic == LogTopic::Info);

@@ -19,7 +19,7 @@ use crate::tui::theme::Heat;
 use crate::units::Nanos;
 
 pub fn draw(context: &ViewContext, rail: RailId, pair: Pair, area: Rect, buffer: &mut Buffer) {
-    let inspection = context.cluster.inspection.as_ref();
+    let inspection = context.cluster.inspection();
     let inspection = inspection.filter(|open| (open.rail, open.pair) == (rail, pair));
     let blank = Trace::default();
     let traces = inspection.map_or([&blank; 2], |open| [&open.forward, &open.backward]);

@@ -15,7 +15,7 @@ use crate::tui::panel::notices::{self, Notice};
 const MOST_PORTS: usize = 8;
 
 pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) -> usize {
-    let verdict = &context.cluster.verdict;
+    let verdict = context.cluster.verdict();
     let mut page = TextPanel::new(context, area);
     let (active, cleared): (Vec<_>, Vec<_>) =
         verdict.findings.iter().partition(|seen| seen.is_active());
@@ -49,7 +49,7 @@ pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) -> usize {
         notes.chain(notices::missing_watts(context)).collect(),
     );
     page.list("Not tested", notices::not_tested(context));
-    let layouts = context.cluster.rails.iter().map(|rail| &rail.layout);
+    let layouts = context.cluster.rails().iter().map(|rail| &rail.layout);
     let by_reason = layouts.chunk_by(|rail| (rail.transport, &rail.reason));
     let rails = by_reason
         .into_iter()

@@ -194,7 +194,7 @@ fn check_with(settings: Settings, spoil: impl Fn(&mut Message)) -> Cluster {
 
 #[track_caller]
 fn assert_told_once(cluster: &Cluster, cause: &str) {
-    let notes = &cluster.verdict.notes;
+    let notes = &cluster.verdict().notes;
     let refusals = notes
         .iter()
         .filter(|note| note.text.contains("invalid data"));
@@ -209,7 +209,7 @@ fn assert_told_once(cluster: &Cluster, cause: &str) {
 fn valid_messages_draw_no_note() {
     let cluster = check_with(Settings::default(), |_| {});
     assert_eq!(cluster.outcome(), RunOutcome::Clean);
-    assert_eq!(cluster.verdict.notes, []);
+    assert_eq!(cluster.verdict().notes, []);
 }
 
 #[test]
@@ -233,7 +233,7 @@ fn a_refused_result_fails_its_probe_at_once_and_is_told_once() {
             }
         });
         assert_told_once(&cluster, cause);
-        let finding = &cluster.verdict.findings[0].finding;
+        let finding = &cluster.verdict().findings[0].finding;
         assert_eq!(
             (finding.kind, &*finding.hosts),
             (Kind::Blocked, &[BROKEN][..])
