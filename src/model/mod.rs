@@ -255,21 +255,21 @@ impl Cluster {
     }
 
     /// Why a pair is blocked, not connected or failed.
-    pub fn pair_error(&self, rail: RailId, pair: Pair) -> Option<String> {
+    pub fn pair_error(&self, rail: RailId, pair: Pair) -> Option<Sentence> {
         let matrix = &self[rail].matrix;
         let gap = matrix.gap_of(matrix.get(pair)?);
         if let (None | Some(Gap::NoCable), Some((host, port))) = (gap, self.down_port(rail, pair)) {
-            return Some(format!("{}'s {port} is down", self.name(host)));
+            return Some(self.host_named(host) + format!("'s {port} is down"));
         }
         Some(match gap? {
             Gap::Busy => return None,
-            Gap::NoCable => "no cable joins the two hosts".to_owned(),
-            Gap::Probe(Failure::NoRoute) => "the sender has no route to the receiver".to_owned(),
-            Gap::Probe(Failure::OverLimit) => "--max-traffic was reached".to_owned(),
-            Gap::Probe(Failure::Error(reason)) => reason.clone(),
+            Gap::NoCable => "no cable joins the two hosts".into(),
+            Gap::Probe(Failure::NoRoute) => "the sender has no route to the receiver".into(),
+            Gap::Probe(Failure::OverLimit) => "--max-traffic was reached".into(),
+            Gap::Probe(Failure::Error(reason)) => Sentence::private(reason),
             Gap::Probe(Failure::Blocked(protocol)) => match self.target(rail, pair) {
-                Some(target) => format!("no answer from {protocol} port {}", target.port()),
-                None => format!("no answer over {protocol}"),
+                Some(target) => format!("no answer from {protocol} port {}", target.port()).into(),
+                None => format!("no answer over {protocol}").into(),
             },
         })
     }

@@ -217,7 +217,7 @@ impl<'a> PairEntry<'a> {
             to_port: ends.map(|(_, far)| cluster[pair.to].egress_name(far)),
             transport: layout.transport,
             state: state_name(cluster.pair_state(rail, pair))?,
-            error: cluster.pair_error(rail, pair),
+            error: cluster.pair_error(rail, pair).map(|why| why.to_string()),
             rtt_us: latency.map(|latency| RoundTripEntry {
                 p50: latency.p50().as_micros(),
                 p99: latency.p99().as_micros(),

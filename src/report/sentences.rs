@@ -5,10 +5,10 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::{Report, host_errors};
-use crate::model::settings::Origin;
+use crate::model::settings::{Origin, Probes};
 use crate::model::summary::{RailSummary, power_scopes, total_power};
-use crate::model::{Cluster, Kind, RunOutcome, Topic, TrackedFinding};
-use crate::text::counted;
+use crate::model::{Cluster, Culprit, RunOutcome, Topic, TrackedFinding};
+use crate::text::{counted, listed};
 
 pub const WHAT_A_RAIL_IS: &str = "A rail is one network, with one port of each host on it.";
 
@@ -44,6 +44,9 @@ impl Report<'_> {
     fn probed(self, rails: &[RailSummary]) -> String {
         let hosts = counted(self.cluster.hosts_up(), "host");
         match rails.iter().map(|rail| rail.probed).sum() {
+            0 if self.cluster.settings().probes == Probes::Passive => {
+                format!("the ports of {hosts} were read, and no pair was probed")
+            }
             0 => "no pair was probed".into(),
             pairs => format!("{} of {hosts} probed", counted(pairs, "pair")),
         }
@@ -55,9 +58,16 @@ impl Report<'_> {
         let mut kinds = self.findings().chunk_by(alike).map(|group| {
             let kind = group[0].finding.kind;
             let hosts = group.iter().flat_map(|seen| &seen.finding.hosts);
-            let names = match kind {
-                Kind::SlowFabric => "all hosts".into(),
-                _ => self
+            let rail_of = |seen: &TrackedFinding| {
+                let rail = seen
+                    .finding
+                    .rail
+                    .filter(|_| seen.finding.culprit == Culprit::Rail)?;
+                Some(&self.cluster.rails().get(rail.index())?.layout.port_name)
+            };
+            let names = match group.iter().map(rail_of).collect::<Option<Vec<_>>>() {
+                Some(rails) => format!("on {}", listed(rails.into_iter().unique())),
+                None => self
                     .cluster
                     .names(&hosts.copied().sorted().dedup().collect_vec()),
             };

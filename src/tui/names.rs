@@ -89,7 +89,9 @@ impl Names {
             Name::Racks(racks) => hostlist::fold(racks.iter().map(alias)),
             Name::Private => HIDDEN.to_owned(),
         });
-        printable(&masked).into()
+        // A hidden reason at the end says nothing.
+        let shown = masked.strip_suffix(&format!(": {HIDDEN}"));
+        printable(shown.unwrap_or(&masked)).into()
     }
 }
 
@@ -137,7 +139,7 @@ mod tests {
         ];
         let shown = [Names::masked, Names::real].map(|names| names(&cluster).sentence(&sentence));
         let expected = [
-            "host[1-3] sends? to rack rack1: •••",
+            "host[1-3] sends? to rack rack1",
             "gpu[7-8],sends sends? to rack hall-b: ops@jump.site.test",
         ];
         assert_eq!(shown, expected);

@@ -403,7 +403,12 @@ fn a_missing_nic_is_found_by_its_slot_although_later_names_move_up() {
         facts
     });
     assert_eq!(findings(&cluster), ["link_missing n2"]);
-    assert_says(&cluster, "n2: ib2 is missing");
+    assert_says(&cluster, "n2: missing ib2,");
+    let absent = &cluster.verdict().findings[0].finding.ports[0];
+    assert_eq!(
+        (&*absent.name, &absent.pci),
+        ("ib2", &infiniband(2, 400).pci)
+    );
     assert!(cluster.rails()[7].layout.ports(HostId(1)).eq(["ib6"]));
 }
 
@@ -446,7 +451,7 @@ fn the_head_and_hosts_with_other_hardware_need_no_fabric() {
             if n == 1 { login } else { gpu_host(n, |_| 400) }
         });
         assert_eq!(findings(&cluster), NONE);
-        assert_says(&cluster, "n1 on ib0, ib1, ib2 and 5 more: no port");
+        assert_says(&cluster, "n1 on ib0, ib1, ib2 and 5 more: no usable port");
     }
     let two_gateways = run(12).of(|n| {
         let mut facts = fabric(n, 100);
@@ -632,9 +637,7 @@ fn a_fabric_that_cannot_be_probed_is_still_the_rail() {
     });
     let no_addresses = run(3).of(|n| host(n, [ethernet("fab0", 0x20, 100, "")]));
     for (cluster, remedy) in [(no_perftest, "install perftest"), (no_addresses, "assign")] {
-        let [rail] = &cluster.rails()[..] else {
-            panic!()
-        };
+        let [rail] = cluster.rails() else { panic!() };
         assert!(rail.layout.unprobed.as_ref().unwrap().contains(remedy));
         assert_eq!(findings(&cluster), NONE);
     }

@@ -9,8 +9,8 @@ use crate::diagnose::draft::DraftFinding;
 use crate::model::peers::RailMembership;
 use crate::model::port::Port;
 use crate::model::{
-    Cluster, CulpritPort, Finding, HostId, Kind, MissingPart, Note, RailId, Sentence, Topic,
-    sentence,
+    Cluster, CulpritPort, Finding, HostId, Kind, Layout, MissingPart, Note, RailId, Sentence,
+    Topic, sentence,
 };
 use crate::text::{counted, listed};
 use crate::units::Moment;
@@ -83,7 +83,10 @@ pub fn review(
     let drafts =
         (lacks.chain(gone).map(DraftFinding::shared)).chain(duplicates.map(DraftFinding::own));
     let lines = absent.into_iter().map(|(hosts, rails)| {
-        let text = format!(" on {}: no port with an address there", listed(rails));
+        let text = format!(
+            " on {}: no usable port there, and none is expected",
+            listed(rails)
+        );
         Note::new(Topic::Ports, cluster.hosts_named(&hosts) + text)
     });
     (drafts.collect(), lines.collect())
@@ -131,7 +134,7 @@ fn lack(cluster: &Cluster, host: HostId, fault: Missing, rails: &[RailId]) -> Fi
     let (summary, advice) = match fault {
         Missing::NoPort => (
             format!(
-                "{} is missing; hosts with the same hardware have it",
+                "missing {}, which hosts with the same hardware have",
                 listed(usual)
             ),
             "look for the NIC in lspci, and for its driver in dmesg; if the host needs none, leave it out with -x",
@@ -146,17 +149,34 @@ fn lack(cluster: &Cluster, host: HostId, fault: Missing, rails: &[RailId]) -> Fi
         ),
     };
     let ports = own.filter_map(|port| cluster[host].port(port));
+    let ports = ports.map(|port| CulpritPort::new(host, &port.facts));
+    let absent = layouts.clone().filter(|_| fault == Missing::NoPort);
+    let absent = absent.map(|layout| expected_port(cluster, layout, host));
     let evidence = layouts.take(1).map(|layout| {
         let hosts = counted(layout.hosts().count(), "host");
         format!("{layout} is in use on {hosts}")
     });
     Finding {
         rail: rails.iter().copied().exactly_one().ok(),
-        ports: ports
-            .map(|port| CulpritPort::new(host, &port.facts))
-            .collect(),
+        ports: ports.chain(absent).collect(),
         evidence: evidence.collect(),
         ..Finding::new(Kind::LinkMissing, vec![host], summary, advice)
+    }
+}
+
+/// The port that a host lacks, by the name and the PCI address that it has on the other hosts.
+fn expected_port(cluster: &Cluster, layout: &Layout, host: HostId) -> CulpritPort {
+    let nic_of = |peer: HostId| {
+        let port = cluster[peer].port(layout.ports(peer).next()?)?;
+        Some(&cluster[peer].nic(&port.facts).pci)
+    };
+    let pci = layout.hosts().filter_map(nic_of).all_equal_value();
+    CulpritPort {
+        host,
+        name: layout.port_name.clone(),
+        mac: None,
+        pci: pci.ok().cloned().flatten(),
+        rdma_device: None,
     }
 }
 
@@ -200,7 +220,7 @@ fn gone_since_baseline(cluster: &Cluster, host: HostId) -> Option<Finding> {
         ..Finding::new(
             Kind::LinkMissing,
             vec![host],
-            format!("{} is missing; the baseline has it", listed(ports)),
+            format!("missing {}, which the baseline has", ports.join(", ")),
             "look for the NIC in lspci, and for its driver in dmesg; if it was renamed or removed, take a new baseline",
         )
     })

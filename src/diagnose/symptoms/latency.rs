@@ -62,11 +62,8 @@ impl Symptom for Latency {
     fn conclude(&self, fault: &LocatedFault<'_>) -> Conclusion {
         let typical = fault.rail.norms.round_trip.unwrap_or_default();
         let round_trip = Nanos(fault.cause.level as u64);
-        let added = Nanos(round_trip.0.saturating_sub(typical.0));
         let name = fault.name();
-        let figures = format!(
-            " has a median round trip of {round_trip}, {added} above the expected {typical}"
-        );
+        let figures = format!(" has a median round trip of {round_trip}; {typical} is expected");
         let (summary, advice) = match fault.scope() {
             Scope::Between(_) => {
                 return Conclusion::Note(Note::new(

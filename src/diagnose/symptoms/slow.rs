@@ -181,6 +181,7 @@ impl Symptom for Slow {
             _ => "",
         };
         let on_host = match fault.scope() {
+            Scope::Host(..) if is_rdma(rail) => ", then the NIC's firmware and PCIe link",
             Scope::Host(..) => ", then the NIC's firmware and any rate limit (`tc qdisc`)",
             _ => "",
         };

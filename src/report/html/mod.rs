@@ -85,7 +85,7 @@ fn chosen_rails(report: Report<'_>, rails: &[RailSummary]) -> Markup {
         @if !rails.is_empty() {
             section {
                 h2 { "Rails" }
-                p { (sentences::WHAT_A_RAIL_IS) " These were probed:" }
+                p { (sentences::WHAT_A_RAIL_IS) " This run has:" }
                 ul {
                     @for group in sentences::by_reason(report.cluster, rails) {
                         @let first = layout(&group[0]);

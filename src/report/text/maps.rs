@@ -135,7 +135,7 @@ fn legend(writer: &mut Writer, maps: &[Map], rails: usize) {
     };
     for map in maps {
         let subject = match map.measure.metric() {
-            Metric::Latency if rails > 1 => "p50, on the first rail  ",
+            Metric::Latency if rails > 1 => "p50 (first rail's scale)",
             Metric::Latency => "p50                     ",
             Metric::Bandwidth => "share of expected rate  ",
         };

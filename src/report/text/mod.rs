@@ -12,7 +12,6 @@ use self::writer::{Emphasis, Writer};
 use super::{Report, sentences};
 use crate::model::summary::RailSummary;
 use crate::model::{Cluster, CulpritPort, RunOutcome, TrackedFinding};
-use crate::text::counted;
 
 /// The ports that are spelled out under one finding.
 const MAX_PORTS: usize = 4;
@@ -64,7 +63,10 @@ fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
             field("", &results(only));
             continue;
         }
-        field(heading, &format!("{} {why}", counted(group.len(), "rail")));
+        field(
+            heading,
+            &format!("{} of {} {why}", group.len(), rails.len()),
+        );
         for summary in group {
             let layout = &cluster[summary.rail].layout;
             field("", &format!("{layout}: {}", results(summary)));

@@ -213,7 +213,7 @@ fn why_it_should_work(
         Some("the ports are cabled, and other NICs of this model are in use")
     } else {
         (working.len() > 1 && others.len() == 1)
-            .then_some("all other NICs of this model are in use")
+            .then_some("the ports are down, but all other NICs of this model have a link")
     }
 }
 

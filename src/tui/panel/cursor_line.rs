@@ -174,10 +174,7 @@ pub fn pair_status(
         (Some(State::Busy), _) => span(State::Busy, "busy: latency only".into()),
         (Some(state), _) => span(
             state,
-            sentence![
-                format!("{state}: "),
-                Sentence::private(cluster.pair_error(rail, pair)?)
-            ],
+            sentence![format!("{state}: "), cluster.pair_error(rail, pair)?],
         ),
         (None, _) if cell.is_none() => span(State::NotMeasured, "not measured yet".into()),
         (None, _) => None,

@@ -51,7 +51,7 @@ fn bright_cells(ui: &mut TestScreen) -> usize {
 #[test]
 fn sixteen_long_names_and_three_panels_fit_the_smallest_usual_terminal() {
     let mut cluster = incident(16, 1);
-    for host in &mut cluster.hosts_mut() {
+    for host in cluster.hosts_mut() {
         host.spec.name = format!("compute-hall2-{}.hpc.example.org", host.spec.name);
     }
     let mut ui = TestScreen::new(cluster);

@@ -17,7 +17,7 @@ pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) -> usize {
     for entry in context.cluster.log().iter().rev() {
         page.notice(&notice(context, entry));
     }
-    page.draw("Log, latest first, in UTC", buffer)
+    page.draw("Events, latest first, in UTC", buffer)
 }
 
 pub fn notice(context: &ViewContext, entry: &LogEntry) -> Notice {

@@ -68,6 +68,7 @@ fn a_recording_that_runs_out_of_room_stops_and_the_screen_goes_on() {
         .current_dir(&directory);
     let mut pty = Pty::run(&command);
     pty.wait_until(|text| text.contains("the recording stopped") && !text.contains("● rec"));
-    pty.press("e").wait_for(&["Log", "the recording stopped"]);
+    pty.press("e")
+        .wait_for(&["Events, latest first", "the recording stopped"]);
     assert_eq!(pty.press("q").exit_code(), Some(0));
 }

@@ -65,6 +65,9 @@ pub fn could_not_connect(output: &str) -> bool {
     output.contains("Couldn't connect to")
 }
 
+/// How perftest reports `IBV_WC_RETRY_EXC_ERR`.
+const RETRIES_EXCEEDED: &str = "Failed status 12:";
+
 /// Why there is no result and, where the error points to one, the remedy. `memlock` is the limit on
 /// locked memory that perftest ran under.
 pub fn reason(output: &str, memlock: Option<Bytes>) -> String {
@@ -81,6 +84,11 @@ pub fn reason(output: &str, memlock: Option<Bytes>) -> String {
             "{error_line}; `ulimit -l` allows only {} KiB of locked memory: set memlock to \
              unlimited in /etc/security/limits.conf, or LimitMEMLOCK for slurmd",
             limit.0 / 1024
+        )
+    } else if output.contains(RETRIES_EXCEEDED) {
+        format!(
+            "{error_line} (status 12, transport retries exceeded); the peer sent no \
+             acknowledgement: check the cable, the partition key and the RoCE traffic class"
         )
     } else if mentions(&["completion with error"]) {
         format!("{error_line}; check that RDMA passes between the two ports")
@@ -176,6 +184,17 @@ mod tests {
         let no_queue = "Unable to create QP.\n";
         assert!(names_limit(no_queue, Some(64)) && !names_limit(no_queue, Some(8192)));
         assert!(!names_limit("Failed to modify QP to RTR\n", Some(64)));
+    }
+
+    #[test]
+    fn a_completion_error_is_named_if_the_retries_ran_out() {
+        let reason_of = |status: u8| {
+            let output =
+                format!(" Completion with error at client\n Failed status {status}: wr_id 0");
+            reason(&output, None)
+        };
+        assert!(reason_of(12).contains("retries exceeded"));
+        assert!(!reason_of(10).contains("retries exceeded"));
     }
 
     #[test]
