@@ -58,7 +58,7 @@ impl RunOutcome {
 pub enum Incomplete {
     FirstSweep,
     CutShort,
-    /// `--duration` ran out before these hosts had their first probe.
+    /// `--duration` ran out before these hosts had their first probe on each rail.
     HostsNotProbed(Vec<HostId>),
     Unexplained {
         pairs: usize,
@@ -175,7 +175,8 @@ impl Cluster {
             .rail_ids()
             .filter(|&rail| !has_figure(&self[rail], metric))
             .partition(|&rail| {
-                metric == Metric::Bandwidth && self[rail].matrix.has_seen(&Gap::Busy)
+                let has_met_jobs = self[rail].matrix.has_seen(&Gap::Busy);
+                metric == Metric::Bandwidth && has_met_jobs && self.progress.has_swept()
             });
         let busy = unless_empty(busy, Incomplete::HostsBusy);
         let others = unless_empty(others, |rails| Incomplete::NoFigure(metric, rails));
@@ -188,6 +189,8 @@ impl Cluster {
         let pending = pending.filter(|_| !self.progress.has_swept());
         let is_waiting = |host: HostId| {
             let mut rails = self.rails.iter();
+            let is_spared = self[host].busy.is_some() && !self.settings.force_load;
+            let pending = pending.map(|metric| if is_spared { Metric::Latency } else { metric });
             pending.is_some_and(|metric| rails.any(|rail| is_untried(rail, host, metric)))
         };
         let is_left_out = |&host: &HostId| match self[host].state {
@@ -219,9 +222,14 @@ fn has_figure(rail: &Rail, metric: Metric) -> bool {
 }
 
 fn is_untried(rail: &Rail, host: HostId, metric: Metric) -> bool {
+    let was_probed = |cell: &Cell| match slot(cell, metric) {
+        Slot::Waiting => false,
+        Slot::Measured(()) => true,
+        // A pair that was skipped, as for a busy peer, says nothing of this host.
+        Slot::Missing(gap) => matches!(rail.matrix.gap(gap), Gap::Probe(_)),
+    };
     let mut cells = rail.matrix.row(host).iter();
-    !rail.layout.attachments(host).is_empty()
-        && cells.all(|(_, cell)| slot(cell, metric) == Slot::Waiting)
+    !rail.layout.attachments(host).is_empty() && !cells.any(|(_, cell)| was_probed(cell))
 }
 
 fn unless_empty<T>(items: Vec<T>, reason: impl Fn(Vec<T>) -> Incomplete) -> Option<Incomplete> {

@@ -1,8 +1,6 @@
 //! The jobs of the first sweep, latency and then bandwidth, and the progress of all sweeps.
 
-use std::collections::BTreeMap;
-
-use itertools::Itertools;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::job::{Job, Purpose};
 use super::pairing::Pairing;
@@ -31,13 +29,16 @@ pub fn jobs(
     pairing: &Pairing,
     rails: impl Iterator<Item = RailId> + Clone,
 ) -> Vec<Job> {
-    let paired: Vec<Pair> = (0..rounds(cluster, pairing))
-        .flat_map(|round| cluster.host_ids().map(move |host| (host, round)))
-        .filter_map(|(host, round)| Some(Pair::new(host, pairing.partner(host, round)?)))
-        .collect();
     let mut jobs = Vec::new();
+    // Each round goes over all rails, so that a run which is short of time still reaches them all.
+    let turns = (0..rounds(cluster, pairing)).flat_map(|round| {
+        let rails = rails.clone();
+        rails.map(move |rail| (round, rail))
+    });
     for &metric in metrics(cluster.settings().probes) {
-        for rail in rails.clone() {
+        for (round, rail) in turns.clone() {
+            let partner = |host| Some(Pair::new(host, pairing.partner(host, round)?));
+            let paired = cluster.host_ids().filter_map(partner);
             let job = |pair| Job {
                 rail,
                 pair,
@@ -46,13 +47,14 @@ pub fn jobs(
             };
             let layout = &cluster[rail].layout;
             match layout.wiring {
-                Wiring::Switched => jobs.extend(paired.iter().copied().map(job)),
+                Wiring::Switched => jobs.extend(paired.map(job)),
                 // A sample of the pairs would miss most cables.
                 Wiring::Direct => {
-                    let pairs = cabled_pairs(cluster, layout)
-                        .into_iter()
-                        .chain(paired.iter().copied());
-                    jobs.extend(pairs.unique().map(job));
+                    let cabled = cabled_pairs(cluster, layout);
+                    if round == 0 {
+                        jobs.extend(cabled.iter().copied().map(job));
+                    }
+                    jobs.extend(paired.filter(|pair| !cabled.contains(pair)).map(job));
                 }
             }
         }
@@ -60,9 +62,9 @@ pub fn jobs(
     jobs
 }
 
-fn cabled_pairs(cluster: &Cluster, layout: &Layout) -> Vec<Pair> {
+fn cabled_pairs(cluster: &Cluster, layout: &Layout) -> BTreeSet<Pair> {
     let mut first_ends = BTreeMap::new();
-    let mut pairs = Vec::new();
+    let mut pairs = BTreeSet::new();
     for host in cluster.host_ids() {
         for attachment in layout.attachments(host) {
             if let Some(other) = first_ends.insert(attachment.subnet, host) {

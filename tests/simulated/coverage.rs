@@ -95,6 +95,31 @@ fn a_duration_too_short_to_reach_every_host_gives_no_verdict() {
 }
 
 #[test]
+fn a_busy_peer_does_not_pass_for_a_probe_of_the_other_hosts() {
+    let mut outcomes = Vec::new();
+    for seconds in [20, 40, 80, 160, 1200] {
+        let mut setup = with(Effect::RunsJob, 1..=4, healthy(12));
+        (setup.site.rdma, setup.site.rails) = (true, 4);
+        let mut simulation = start(setup, Mode::Watch(Some(Duration::from_secs(seconds))));
+        simulation.run_until(second(7200.0)).unwrap();
+        let cluster = simulation.survey().cluster();
+        let is_measured = |host| {
+            cluster.rails().iter().all(|rail| {
+                let mut cells = rail.matrix.row(host).iter();
+                cells.any(|(_, cell)| cell.has(Metric::Bandwidth))
+            })
+        };
+        let idle_are_measured = HostId::all(12).skip(4).all(is_measured);
+        assert_eq!(cluster.is_complete(), idle_are_measured, "{seconds} s");
+        let reasons = cluster.why_incomplete();
+        assert!(reasons.iter().all(|reason| reason.name() != "hosts_busy"));
+        outcomes.push(cluster.outcome());
+    }
+    outcomes.dedup();
+    assert_eq!(outcomes, [RunOutcome::NoVerdict, RunOutcome::Clean]);
+}
+
+#[test]
 fn busy_hosts_cost_the_verdict_only_if_no_pair_is_left() {
     let busy = |count| with(Effect::RunsJob, 1..=count, healthy(4));
     assert_eq!(check(busy(2)).0.outcome(), RunOutcome::Clean);
