@@ -26,7 +26,10 @@ mod faults {
             assert_eq!(finding["network"], "10.2.0.0/16", "{report}");
             assert_eq!(finding["ports"][0]["name"], port.name(), "{report}");
             assert_eq!(finding["ports"][0]["mac"], port.mac(), "{report}");
-            assert_says(finding, &[&format!("{host} sends at"), "alone"]);
+            assert_says(
+                finding,
+                &[&format!("{host} sends at"), "no other probe running"],
+            );
         }
     }
 

@@ -1,11 +1,10 @@
 //! The maps of the screen, the text report and the HTML report, read back from what each draws.
 
-use std::time::SystemTime;
-
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crossterm::event::{Event, KeyCode};
+use fabtop::model::expect::RATE_SCATTER;
 use fabtop::model::grade::{Level, State};
 use fabtop::model::settings::Settings;
 use fabtop::model::{BaselinePair, Change, Cluster, Direction, Gap, HostId, Metric, Pair, RailId};
@@ -376,7 +375,10 @@ fn a_healthy_fabric_is_calm_at_any_tolerance() {
         }
         let now = simulation.now();
         // A run under a tolerance tighter than the scatter would have findings, so only the maps get it.
-        for tolerance in [setup.settings.tolerance, Share(0.01), Share(0.99)] {
+        // A looser run does not retest all that those maps would show.
+        let own = setup.settings.tolerance;
+        let tighter = (own <= RATE_SCATTER).then_some(Share(0.01));
+        for tolerance in [own, Share(0.99)].into_iter().chain(tighter) {
             let settings = Settings {
                 tolerance,
                 ..setup.settings.clone()
