@@ -220,6 +220,7 @@ impl Driver {
         while let Some(action) = survey.next_action() {
             match action {
                 Action::Send(host, command) => fleet.send(host, command),
+                Action::LookUp(_) => {}
                 Action::Record(change) => self.recording.record(change, now),
             }
         }

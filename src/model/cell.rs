@@ -1,5 +1,6 @@
 //! The latest figures of one ordered pair, packed small: there may be millions.
 
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,9 +12,16 @@ use crate::wire::probe::{Burst, Delivery, Failure, Train};
 pub struct Cell {
     pub latency: Slot<Latency>,
     pub bandwidth: Slot<Bandwidth>,
+    /// By metric.
+    pub(super) source_ports: [Option<NonZeroU16>; 2],
 }
 
 impl Cell {
+    /// The source port of the latest probe's flow, with which a retest takes the same path.
+    pub fn source_port(&self, metric: Metric) -> Option<u16> {
+        self.source_ports[metric as usize].map(Into::into)
+    }
+
     pub fn has(&self, metric: Metric) -> bool {
         match metric {
             Metric::Latency => self.latency.measured().is_some(),
@@ -132,7 +140,7 @@ pub struct Latency {
     recent_sent: u16,
     /// The share of them that was lost. A count would be rounded each time that the window moves.
     recent_loss: f32,
-    largest_packet: Option<std::num::NonZeroU16>,
+    largest_packet: Option<NonZeroU16>,
     /// Bandwidth probes ran elsewhere at the time.
     pub under_load: bool,
 }
@@ -192,7 +200,7 @@ impl Latency {
             lost_packets: lost_packets.unwrap_or(LostPackets::All),
             recent_sent,
             recent_loss,
-            largest_packet: train.largest_packet.and_then(std::num::NonZeroU16::new),
+            largest_packet: train.largest_packet.and_then(NonZeroU16::new),
             under_load: concurrent_bursts > 0,
         })
     }

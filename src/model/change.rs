@@ -1,12 +1,13 @@
 //! The only way in which a [`Cluster`] alters. A recording is a list of these.
 
 use std::net::IpAddr;
+use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bandwidth, Busy, Cluster, Gap, HostId, Inspection, Latency, Layout, LogEntry, LogTopic, Metric,
-    Pair, Progress, Rail, RailId, Sentence, Slot, Typical, Verdict,
+    Bandwidth, Busy, CableCount, Cluster, Gap, HostId, Inspection, Latency, Layout, LogEntry,
+    LogTopic, Metric, Pair, Progress, Rail, RailId, Sentence, Slot, Typical, Verdict,
 };
 use crate::units::{Bytes, Moment};
 use crate::wire::facts::HostFacts;
@@ -65,6 +66,7 @@ pub enum Change {
         rail: RailId,
         pair: Pair,
         train: Train,
+        source_port: Option<u16>,
         #[serde(rename = "company")]
         concurrent_bursts: u16,
         traffic: Bytes,
@@ -73,6 +75,7 @@ pub enum Change {
         rail: RailId,
         pair: Pair,
         burst: Burst,
+        source_port: Option<u16>,
         #[serde(rename = "company")]
         concurrent_bursts: u16,
         traffic: Bytes,
@@ -82,9 +85,19 @@ pub enum Change {
         pair: Pair,
         metric: Metric,
         gap: Gap,
+        source_port: Option<u16>,
         traffic: Bytes,
     },
-    /// Of a probe that was cut short, and tells nothing.
+    Cables {
+        rail: RailId,
+        count: CableCount,
+    },
+    /// What reverse DNS calls a router's address.
+    DnsName {
+        address: IpAddr,
+        name: String,
+    },
+    /// Of a probe that leaves its cell alone: a trace, a test of one flow, or one that was cut short.
     Traffic(Bytes),
     Progress(Progress),
     Verdict(Verdict),
@@ -129,32 +142,40 @@ impl Cluster {
                 rail,
                 pair,
                 train,
+                source_port,
                 concurrent_bursts,
                 traffic,
             } => {
                 self.traffic += *traffic;
                 self.record_train(*rail, *pair, train, *concurrent_bursts, now);
+                self.record_flow(*rail, *pair, Metric::Latency, *source_port);
             }
             Change::Burst {
                 rail,
                 pair,
                 burst,
+                source_port,
                 concurrent_bursts,
                 traffic,
             } => {
                 self.traffic += *traffic;
                 self.record_burst(*rail, *pair, burst, *concurrent_bursts, now);
+                self.record_flow(*rail, *pair, Metric::Bandwidth, *source_port);
             }
             Change::Missed {
                 rail,
                 pair,
                 metric,
                 gap,
+                source_port,
                 traffic,
             } => {
                 self.traffic += *traffic;
                 self.record_gap(*rail, *pair, *metric, gap, now);
+                self.record_flow(*rail, *pair, *metric, *source_port);
             }
+            Change::Cables { rail, count } => self.rails[rail.index()].cables = Some(*count),
+            Change::DnsName { address, name } => _ = self.dns_names.insert(*address, name.clone()),
             Change::Traffic(traffic) => self.traffic += *traffic,
             Change::Progress(progress) => self.progress = *progress,
             Change::Verdict(verdict) => self.verdict.clone_from(verdict),
@@ -233,6 +254,11 @@ impl Cluster {
         {
             trace.rates.push((now, burst.rate));
         }
+    }
+
+    fn record_flow(&mut self, rail: RailId, pair: Pair, metric: Metric, source_port: Option<u16>) {
+        let cell = self.rails[rail.index()].matrix.entry(pair);
+        cell.source_ports[metric as usize] = source_port.and_then(NonZeroU16::new);
     }
 
     fn record_gap(&mut self, rail: RailId, pair: Pair, metric: Metric, gap: &Gap, now: Moment) {

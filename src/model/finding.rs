@@ -1,9 +1,12 @@
 //! What the diagnosis has concluded.
 
+use std::net::SocketAddr;
+
 use serde::{Deserialize, Serialize};
 
-use super::{HostId, Note, Pair, RailId, RunStatus, Sentence};
+use super::{Cable, HostId, Note, Pair, RailId, RunStatus, Sentence};
 use crate::units::{Moment, Watts};
+use crate::wire::probe::Protocol;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -55,6 +58,14 @@ pub struct Finding {
     pub direction: Option<Direction>,
     pub rail: Option<RailId>,
     pub ports: Vec<CulpritPort>,
+    /// The names of the switches at fault.
+    #[serde(default)]
+    pub switches: Vec<String>,
+    /// The cable at fault, or several that no probe tells apart.
+    #[serde(default)]
+    pub cables: Vec<Cable>,
+    /// Only for a fault that some of a pair's flows meet, and others avoid.
+    pub flow: Option<BadFlow>,
     pub summary: Sentence,
     pub evidence: Vec<String>,
     pub advice: String,
@@ -77,6 +88,9 @@ impl Finding {
             direction: None,
             rail: None,
             ports: Vec::new(),
+            switches: Vec::new(),
+            cables: Vec::new(),
+            flow: None,
             summary: summary.into(),
             evidence: Vec::new(),
             advice: advice.into(),
@@ -97,9 +111,23 @@ pub enum Culprit {
     /// The path from one host to another.
     Pair(Pair),
     /// The switch or uplinks that the finding's hosts share.
-    Group { rack: Option<String> },
+    Group {
+        rack: Option<String>,
+    },
+    /// A cable between two switches. For a leaf's uplink, the finding's hosts are the leaf's.
+    Cable,
+    Switch,
     /// A whole rail, or all of its spine.
     Rail,
+}
+
+/// A flow that meets the fault, with which the user can reproduce it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BadFlow {
+    pub pair: Pair,
+    pub protocol: Protocol,
+    pub source: SocketAddr,
+    pub target: SocketAddr,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

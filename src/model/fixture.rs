@@ -106,6 +106,7 @@ pub fn train(pair: Pair, round_trip: Nanos) -> Change {
         },
         concurrent_bursts: 0,
         traffic: Bytes(400),
+        source_port: None,
     }
 }
 
@@ -120,6 +121,7 @@ pub fn burst(pair: Pair, rate: BitsPerSec) -> Change {
         },
         concurrent_bursts: 0,
         traffic: Bytes(1_000_000),
+        source_port: None,
     }
 }
 

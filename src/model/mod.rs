@@ -25,6 +25,7 @@ mod rail;
 mod ring;
 pub mod settings;
 pub mod summary;
+mod switch;
 pub mod validate;
 
 use std::collections::VecDeque;
@@ -40,7 +41,8 @@ pub use self::change::Change;
 pub use self::coverage::{Incomplete, RunOutcome, RunStage, RunStatus};
 use self::expect::LinkSpeed;
 pub use self::finding::{
-    Culprit, CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, TrackedFinding, Verdict,
+    BadFlow, Culprit, CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, TrackedFinding,
+    Verdict,
 };
 pub use self::histogram::RoundTrips;
 pub use self::host::{Busy, Host, HostState};
@@ -58,6 +60,8 @@ pub use self::rail::{
 };
 pub use self::ring::Ring;
 use self::settings::{Origin, Settings};
+use self::switch::DnsNames;
+pub use self::switch::{Cable, CableCount, CableEnd, SwitchSpec};
 use crate::hostlist;
 use crate::units::{BitsPerSec, Bytes, Moment};
 use crate::wire::facts::{PortFacts, PortKind};
@@ -70,6 +74,7 @@ pub struct Cluster {
     settings: Settings,
     hosts: Vec<Host>,
     rails: Vec<Rail>,
+    dns_names: DnsNames,
     verdict: Verdict,
     log: Ring<LogEntry, 1000>,
     progress: Progress,
@@ -109,6 +114,7 @@ impl Cluster {
             settings,
             hosts: hosts.into_iter().map(Host::new).collect(),
             rails: Vec::new(),
+            dns_names: DnsNames::new(),
             verdict: Verdict::default(),
             log: Ring::default(),
             progress: Progress::default(),

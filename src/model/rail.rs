@@ -6,8 +6,8 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::HostId;
 use super::matrix::{Matrix, Pair};
+use super::{CableCount, HostId};
 use crate::units::{BitsPerSec, Nanos};
 use crate::wire::probe::Endpoint;
 
@@ -27,6 +27,8 @@ pub struct Rail {
     pub layout: Layout,
     pub matrix: Matrix,
     pub typical: Typical,
+    /// `None` unless traces have shown cables between switches.
+    pub cables: Option<CableCount>,
     /// Some path drops, or once dropped, full-size packets.
     pub(super) has_seen_black_hole: bool,
 }
@@ -37,6 +39,7 @@ impl Rail {
             layout,
             matrix: Matrix::default(),
             typical: Typical::default(),
+            cables: None,
             has_seen_black_hole: false,
         }
     }

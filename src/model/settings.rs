@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, HostId, Kind, Price, Transport};
+use super::{Baseline, HostId, Kind, Price, SwitchSpec, Transport};
 use crate::units::{BitsPerSec, Bytes, Share};
 use crate::wire::facts::MachineId;
 
@@ -27,6 +27,7 @@ pub struct Settings {
     pub tolerance: Share,
     pub baseline: Option<Baseline>,
     pub ignore: Vec<Ignore>,
+    pub switches: Vec<SwitchSpec>,
     pub price_per_kwh: Option<Price>,
 }
 
@@ -47,6 +48,7 @@ impl Default for Settings {
             tolerance: Share(0.15),
             baseline: None,
             ignore: Vec::new(),
+            switches: Vec::new(),
             price_per_kwh: None,
         }
     }

@@ -11,7 +11,7 @@ use crate::wire::Message;
 use crate::wire::facts::{HostFacts, Link};
 use crate::wire::ports::PortsSample;
 use crate::wire::power::{Draw, PowerSample};
-use crate::wire::probe::{Burst, Failure, Measurement, Outcome, Train};
+use crate::wire::probe::{Burst, Failure, FlowRate, MAX_HOPS, Measurement, Outcome, Train};
 use crate::wire::script::{ScriptError, ScriptMessage, ScriptReport};
 
 const DAY: Duration = Duration::from_hours(24);
@@ -105,6 +105,8 @@ pub fn change(cluster: &Cluster, change: &Change) -> Checked {
             traffic,
             ..
         } => probe(cluster, *rail, *pair, *traffic),
+        Change::Cables { rail: id, .. } => rail(cluster, *id),
+        Change::DnsName { .. } => Ok(()),
         Change::Traffic(traffic) => added_traffic(cluster, *traffic),
         Change::Progress(progress) => at_most("the sweep's progress", progress.done, 1 << 48),
         Change::Verdict(verdict) => {
@@ -151,6 +153,7 @@ impl Invalid {
         let (traffic, load) = cost.unwrap_or_default();
         Outcome {
             result: Err(Failure::Error(self.reason())),
+            source_port: None,
             traffic,
             load,
         }
@@ -192,6 +195,9 @@ fn finding(cluster: &Cluster, seen: &TrackedFinding) -> Checked {
     sentence(cluster, &seen.finding.summary)?;
     if let Culprit::Pair(pair) = seen.finding.culprit {
         host(cluster, pair.from).and(host(cluster, pair.to))?;
+    }
+    for id in seen.finding.flow.iter().flat_map(|flow| flow.pair.hosts()) {
+        host(cluster, id)?;
     }
     let port_owners = seen.finding.ports.iter().map(|port| &port.host);
     let mut hosts = seen.finding.hosts.iter().chain(port_owners);
@@ -255,6 +261,9 @@ fn outcome(outcome: &Outcome) -> Checked {
     match &outcome.result {
         Ok(Measurement::Train(sent)) => train(sent),
         Ok(Measurement::Burst(sent)) => burst(sent),
+        Ok(Measurement::Path(path)) => {
+            at_most("the number of hops", path.hops.len(), MAX_HOPS.into())
+        }
         Err(_) => Ok(()),
     }
 }
@@ -279,6 +288,7 @@ fn train(train: &Train) -> Checked {
 fn burst(burst: &Burst) -> Checked {
     let fastest = burst.flow_limit.unwrap_or_default().max(burst.rate);
     at_most("a rate", fastest, MAX_RATE)?;
+    at_most("a rate", burst.flow.map(FlowRate::rate), Some(MAX_RATE))?;
     let retransmitted = burst.retransmitted.unwrap_or_default();
     within("a percentage", retransmitted, Share(0.0)..=MAX_SHARE)?;
     at_least("the number of streams", burst.streams, 1)

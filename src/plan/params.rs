@@ -98,6 +98,7 @@ impl ProbeParams {
                 source: endpoints.source.clone(),
                 target: endpoints.target,
             },
+            source_port: None,
             timeout: self.timeout(cluster, job),
             method,
             limit,

@@ -139,6 +139,7 @@ impl Simulation {
         while let Some(action) = self.survey.next_action() {
             match action {
                 Action::Send(host, command) => self.agents.handle_command(host, command, self.now),
+                Action::LookUp(_) => {}
                 Action::Record(change) => record(change, self.now),
             }
         }

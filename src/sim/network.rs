@@ -113,8 +113,8 @@ impl SimPath<'_> {
         }
         let busy = match self.probe.payload {
             Payload::Train(params) => self.train_duration(params),
-            Payload::Burst(Streams::Search) => BURST * 2,
-            Payload::Burst(Streams::Known(_)) => BURST,
+            Payload::Burst(Streams::Search | Streams::Spread) => BURST * 2,
+            Payload::Burst(Streams::Known(_) | Streams::One) => BURST,
             Payload::RdmaLatency(Some(params)) => PERFTEST_LATENCY + self.train_duration(params),
             Payload::RdmaLatency(None) => PERFTEST_LATENCY,
             Payload::RdmaBandwidth => PERFTEST_BANDWIDTH,
@@ -187,6 +187,7 @@ impl SimNetwork {
             result: Err(failure),
             traffic: Bytes(500),
             load: Duration::ZERO,
+            source_port: None,
         };
         match path.probe.payload {
             Payload::Train(_) if path.is_blocked() => failure(Failure::Blocked(Protocol::Udp)),
@@ -211,11 +212,13 @@ impl SimNetwork {
                         result: Err(Failure::OverLimit),
                         traffic: limit,
                         load,
+                        source_port: None,
                     },
                     None => Outcome {
                         result: Ok(Measurement::Burst(burst)),
                         traffic,
                         load,
+                        source_port: None,
                     },
                 }
             }
@@ -274,6 +277,7 @@ impl SimNetwork {
             traffic: Bytes(sent(train.delivery) * 120 + long * FULL_SIZE.0),
             result: Ok(Measurement::Train(train)),
             load: Duration::ZERO,
+            source_port: None,
         }
     }
 
@@ -331,6 +335,7 @@ impl SimNetwork {
             cpu_bound: cpu.is_some() || (stream_limited.is_some() && is_search),
             flow_limit,
             retransmitted: is_tcp.then(|| Share(path.loss(Packet::FullSpeedTcp))),
+            flow: None,
         }
     }
 

@@ -43,6 +43,7 @@ impl SimProbe {
                 Method::Burst(streams) => Payload::Burst(streams),
                 Method::RdmaLatency(_, params) => Payload::RdmaLatency(params),
                 Method::RdmaBandwidth(_) => Payload::RdmaBandwidth,
+                Method::Trace(_) => return None,
             },
             timeout: probe.timeout,
             limit: probe.limit,

@@ -94,12 +94,13 @@ impl Survey {
         let Job {
             rail, pair, metric, ..
         } = job;
-        let traffic = outcome.traffic;
+        let (traffic, source_port) = (outcome.traffic, outcome.source_port);
         let change = match outcome.result.clone() {
             Ok(Measurement::Train(train)) => Change::Train {
                 rail,
                 pair,
                 train,
+                source_port,
                 concurrent_bursts,
                 traffic,
             },
@@ -107,10 +108,11 @@ impl Survey {
                 rail,
                 pair,
                 burst,
+                source_port,
                 concurrent_bursts,
                 traffic,
             },
-            Err(Failure::OverLimit) => Change::Traffic(traffic),
+            Ok(Measurement::Path(_)) | Err(Failure::OverLimit) => Change::Traffic(traffic),
             // The link went down under the probe, which says nothing more of the path.
             Err(_) if self.cluster.down_port(rail, pair).is_some() => {
                 self.apply(Change::Traffic(traffic), now);
@@ -121,6 +123,7 @@ impl Survey {
                 pair,
                 metric,
                 gap: Gap::Probe(failure),
+                source_port,
                 traffic,
             },
         };
@@ -147,6 +150,7 @@ impl Survey {
                     pair,
                     metric,
                     gap,
+                    source_port: None,
                     traffic: Bytes(0),
                 },
                 now,

@@ -44,6 +44,8 @@ pub enum Event {
     Request(Request),
     /// A note for the user, which goes in the log and the verdict.
     Note(Note),
+    /// The answer to [`Action::LookUp`], if the address has a name.
+    LookedUp(IpAddr, Option<String>),
     Tick,
 }
 
@@ -59,6 +61,8 @@ pub enum Request {
 #[derive(Debug)]
 pub enum Action {
     Send(HostId, Command),
+    /// Ask reverse DNS for a router's name.
+    LookUp(IpAddr),
     /// A change that was applied to the cluster.
     Record(Change),
 }
@@ -125,6 +129,11 @@ impl Survey {
             Event::Note(note) => {
                 self.log(LogTopic::Info, note.text.clone(), now);
                 self.notes.add(note);
+            }
+            Event::LookedUp(address, name) => {
+                if let Some(name) = name {
+                    self.apply(Change::DnsName { address, name }, now);
+                }
             }
             Event::Tick => self.tick(now),
         }

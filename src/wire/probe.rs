@@ -11,6 +11,8 @@ use crate::units::{BitsPerSec, Bytes, Nanos, Share};
 
 /// The most TCP streams of one burst.
 pub const MAX_STREAMS: u8 = 16;
+/// A trace gives up after this many routers.
+pub const MAX_HOPS: u8 = 12;
 /// Long pings stop at the size of a jumbo frame, whatever the MTU.
 pub const MAX_PING_SIZE: u16 = 9216;
 
@@ -36,6 +38,8 @@ pub struct Route {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Probe {
     pub route: Route,
+    /// Repeats the flow from this port number, and so its path. With none, the agent opens a new flow.
+    pub source_port: Option<u16>,
     /// How long to wait for the peer's first answer before the path counts as blocked.
     pub timeout: Duration,
     /// The most traffic that a bandwidth probe may cause.
@@ -52,6 +56,15 @@ pub enum Method {
     /// Where the route is on the RDMA ports themselves, a train follows, for loss and the MTU.
     RdmaLatency(Rdma, Option<TrainParams>),
     RdmaBandwidth(Rdma),
+    /// Asks the routers on a flow's path for their addresses.
+    Trace(TraceParams),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TraceParams {
+    pub protocol: Protocol,
+    /// The sender's own leaf is known already, so its few ICMP answers a second are spared.
+    pub skips_first_hop: bool,
 }
 
 /// What a train sends, in this order.
@@ -75,6 +88,10 @@ pub enum Streams {
     Known(u8),
     /// Start with one, and add more while the total grows.
     Search,
+    /// One, and then the most whatever they gain, so that all parallel paths are used.
+    Spread,
+    /// Exactly one, which takes one path.
+    One,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,6 +113,9 @@ pub struct RdmaEnd {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub result: Result<Measurement, Failure>,
+    /// The port number of the flow that was measured, or that failed. With the route and the
+    /// protocol, it decides which of several parallel cables the packets take.
+    pub source_port: Option<u16>,
     /// What the probe put on the network, both ways, headers included.
     pub traffic: Bytes,
     /// How long the probe kept the two hosts' ports loaded.
@@ -107,6 +127,17 @@ pub struct Outcome {
 pub enum Measurement {
     Train(Train),
     Burst(Burst),
+    Path(Path),
+}
+
+/// The routers that one flow passes, on the way to the peer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Path {
+    /// The address from which each router answered, the nearest first. `None` where one was silent
+    /// or was not asked. Unless the flow `arrived`, the last hop is one that answered.
+    pub hops: Vec<Option<IpAddr>>,
+    /// The peer answered, right after the last hop.
+    pub arrived: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -167,6 +198,27 @@ pub struct Burst {
     /// The share of TCP segments that were retransmitted. At full speed a healthy shaper or shallow
     /// buffer drops some too.
     pub retransmitted: Option<Share>,
+    /// What the flow from the outcome's source port reached, if that says anything of its path.
+    pub flow: Option<FlowRate>,
+}
+
+/// The rate of one stream of a burst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FlowRate {
+    /// It was the only stream of a transfer.
+    Alone(BitsPerSec),
+    /// The same, but a core was the limit.
+    AtLeast(BitsPerSec),
+    /// It ran beside others, and reached under half of their median.
+    Lagging(BitsPerSec),
+}
+
+impl FlowRate {
+    pub fn rate(self) -> BitsPerSec {
+        let (Self::Alone(rate) | Self::AtLeast(rate) | Self::Lagging(rate)) = self;
+        rate
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -339,6 +339,7 @@ fn a_pair_with_no_route_is_not_calm() {
         metric: Metric::Latency,
         gap: Gap::Probe(Failure::NoRoute),
         traffic: Bytes(0),
+        source_port: None,
     };
     cluster.apply(&no_route, now);
     let [latency, _] = agreed_maps(&cluster, now);

@@ -78,6 +78,7 @@ impl Prober {
                 result: Err(failure::local(&error)),
                 traffic: Bytes(0),
                 load: Duration::ZERO,
+                source_port: None,
             };
             self.context.to_head.send(&Message::Outcome(id, outcome));
         }
@@ -104,6 +105,7 @@ fn measure(context: &AgentContext, probe: &Probe, rdma_rates: &rdma::LastRates) 
                 })
             })
         }
+        Method::Trace(_) => Ok(Measurement::Path(Default::default())),
         Method::RdmaBandwidth(ends) => {
             rdma::bandwidth(context, &meter, probe, ends, rdma_rates).map(Measurement::Burst)
         }
@@ -112,6 +114,7 @@ fn measure(context: &AgentContext, probe: &Probe, rdma_rates: &rdma::LastRates) 
         result,
         traffic: meter.traffic(),
         load: meter.load(),
+        source_port: None,
     }
 }
 

@@ -102,7 +102,8 @@ impl Faults {
         let (kind, direction) = (finding.kind, finding.direction);
         let either = direction.unwrap_or(Direction::Both);
         match finding.culprit {
-            Culprit::Rail => self.rail_wide.push(kind),
+            _ if finding.flow.is_some() => self.rail_wide.push(kind),
+            Culprit::Rail | Culprit::Cable | Culprit::Switch => self.rail_wide.push(kind),
             Culprit::Host => {
                 for &host in &finding.hosts {
                     self.add(host, kind, either, Peers::All);

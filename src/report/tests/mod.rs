@@ -28,6 +28,7 @@ fn miss(cluster: &mut Cluster, [from, to]: [u32; 2], metric: Metric, gap: Gap) {
         metric,
         gap,
         traffic: Bytes(0),
+        source_port: None,
     };
     cluster.apply(&change, seconds(2));
 }

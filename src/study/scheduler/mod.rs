@@ -244,6 +244,7 @@ impl<A: Agents> Testbed for Scheduler<'_, A> {
             timeout: REPLY_TIMEOUT,
             method: Method::RdmaBandwidth(rdma),
             limit: None,
+            source_port: None,
         };
         self.agents.send(
             self.participants.hosts[from],

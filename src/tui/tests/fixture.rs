@@ -165,6 +165,7 @@ pub fn train(rail: RailId, pair: Pair, p50: Nanos, lost: u16) -> Change {
         train,
         concurrent_bursts,
         traffic,
+        source_port: None,
     }
 }
 
@@ -181,5 +182,6 @@ pub fn burst(rail: RailId, pair: Pair, rate: BitsPerSec) -> Change {
         burst,
         concurrent_bursts,
         traffic,
+        source_port: None,
     }
 }

@@ -167,6 +167,7 @@ pub fn every_state() -> Cluster {
             metric,
             gap,
             traffic: Bytes(0),
+            source_port: None,
         };
         let mut changes = vec![train(rail, pair, ROUND_TRIP, 0), burst(rail, pair, RATE)];
         match (pair.from.0, &mut changes[1]) {

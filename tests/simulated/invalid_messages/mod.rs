@@ -89,6 +89,7 @@ impl Run {
         self.survey.handle(event, self.now)?;
         while let Some(action) = self.survey.next_action() {
             match action {
+                Action::LookUp(_) => {}
                 Action::Send(host, command) => {
                     let answer = answer(command, self.now);
                     self.outbox.extend(answer.map(|message| (host, message)));
@@ -171,6 +172,7 @@ fn answer(command: Command, now: Moment) -> Option<Message> {
                 result: Ok(if is_burst { burst() } else { train() }),
                 traffic: Bytes(10_000),
                 load: Duration::from_millis(20),
+                source_port: None,
             };
             Message::Outcome(id, outcome)
         }

@@ -45,19 +45,21 @@ impl StreamSearch {
         let Some((last, earlier)) = self.transfers.split_last() else {
             return Some(match self.plan {
                 Streams::Known(count) => count.clamp(1, MAX_STREAMS),
-                Streams::Search => 1,
+                Streams::Search | Streams::Spread | Streams::One => 1,
             });
         };
         let grew = earlier
             .last()
             .is_none_or(|before| last.rate > before.rate * MIN_GAIN);
         let factor = match self.plan {
+            Streams::One => return None,
+            Streams::Spread if earlier.is_empty() => MAX_STREAMS,
             _ if !grew || last.streams == MAX_STREAMS => return None,
             _ if last.cpu_bound && usize::from(last.streams) >= self.cores => return None,
             _ if last.cpu_bound => 2,
             // Two streams would share one member of a bond half of the time.
             Streams::Search => 4,
-            Streams::Known(_) => return None,
+            Streams::Known(_) | Streams::Spread => return None,
         };
         Some((last.streams * factor).min(MAX_STREAMS))
     }
