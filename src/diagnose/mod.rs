@@ -242,13 +242,9 @@ impl RailDiagnosis {
             .map(|(port, kind)| (port.host, kind))
             .into_group_map();
 
-        let have_moved =
-            (norms.round_trip, &norms.rates) != (self.norms.round_trip, &self.norms.rates);
-        self.norms = norms;
+        let earlier = std::mem::replace(&mut self.norms, norms);
         let (view, locator) = self.open(cluster, rail, now);
-        if have_moved {
-            locator.judge_again(view);
-        }
+        locator.judge_again(view, &earlier);
         // A port's fault may show only in its last counters, when no retest will follow.
         locator.prune(view);
     }

@@ -6,7 +6,7 @@ use fabtop::model::{Direction, HostId, Kind};
 use fabtop::sim::{Effect, Fault, Place, Repeats, Setup, Site};
 use fabtop::survey::Mode;
 
-use crate::{check, second, start};
+use crate::{check, lines, second, start};
 
 fn site(hosts: usize) -> Site {
     Site {
@@ -52,4 +52,24 @@ fn retransmissions_on_every_pair_cost_seconds_and_leave_nothing_open() {
     assert_eq!(cluster.verdict().not_tested, plain.verdict().not_tested);
     let longer = end.since(plain_end);
     assert!(longer < Duration::from_secs(10), "{longer:?}");
+}
+
+/// Early in the sweep a healthy host's only train may be the one to the lossy host.
+#[test]
+fn a_lossy_host_among_busy_ones_is_named_whenever_their_usual_loss_is_estimated() {
+    for seed in 0..60 {
+        let everywhere = |effect| Fault::new(Place::Fabric, effect, Direction::Both);
+        let faults = vec![
+            everywhere(Effect::RunsJob),
+            everywhere(Effect::DelaysMicros(seed * 500)),
+            Fault::new(
+                Place::Host(seed as u32 % 4 + 1),
+                Effect::Loses(0.1),
+                Direction::In,
+            ),
+        ];
+        let (cluster, _) = check(Setup::new(site(4), faults, seed));
+        let found = lines(&cluster, cluster.verdict().findings.iter());
+        assert_eq!(found, [format!("loss n{} in", seed % 4 + 1)], "seed {seed}");
+    }
 }

@@ -70,11 +70,11 @@ impl FaultLocator {
         }
     }
 
-    /// Judges every cell again, since the norms have moved.
-    pub fn judge_again(&mut self, rail: RailView<'_>) {
+    /// Judges every cell again, for the symptoms whose limits differ from the `earlier` ones.
+    pub fn judge_again(&mut self, rail: RailView<'_>, earlier: &Norms) {
         for (symptom_id, search) in self.searches.iter_mut().enumerate() {
             let view = SymptomView::new(rail, symptom_id, &self.causes);
-            if view.symptom().has_moving_norm() {
+            if view.symptom().has_new_limit(earlier, rail.norms) {
                 for (pair, _) in rail.matrix().iter() {
                     search.record_reading(&view, pair);
                 }

@@ -1,6 +1,7 @@
 //! The interface of a symptom: how it reads in a cell, and what is reported of it.
 
 use super::fault::LocatedFault;
+use super::norms::Norms;
 use super::readings::RailView;
 use crate::diagnose::draft::DraftFinding;
 use crate::model::{Cell, Kind, Metric, Note, Pair};
@@ -27,8 +28,8 @@ pub trait Symptom: Sync {
         Some(0.0)
     }
 
-    /// The normal cost depends on what other pairs read, so old readings may have to be judged again.
-    fn has_moving_norm(&self) -> bool {
+    /// What other pairs read has changed the limit, so that old readings must be judged again.
+    fn has_new_limit(&self, _earlier: &Norms, _now: &Norms) -> bool {
         false
     }
 

@@ -1,7 +1,7 @@
 //! Round trips take long.
 
 use crate::diagnose::locate::{
-    Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
+    Conclusion, LocatedFault, Norms, RailView, Scope, Symptom, SymptomReading, Weight,
 };
 use crate::model::{Cell, Kind, Metric, Note, Pair, Topic, expect};
 use crate::plan::Purpose;
@@ -43,8 +43,8 @@ impl Symptom for Latency {
         Some(rail.norms.round_trip?.0 as f64)
     }
 
-    fn has_moving_norm(&self) -> bool {
-        true
+    fn has_new_limit(&self, earlier: &Norms, now: &Norms) -> bool {
+        earlier.round_trip != now.round_trip
     }
 
     fn is_worse(&self, rail: &RailView<'_>, cost: f64, than: f64) -> bool {

@@ -1,7 +1,7 @@
 //! Packets go missing: small pings, full-size ones, or paced TCP segments.
 
 use crate::diagnose::locate::{
-    Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
+    Conclusion, LocatedFault, Norms, RailView, Scope, Symptom, SymptomReading, Weight,
 };
 use crate::model::{Cell, Kind, LostPackets, Metric, Pair, expect};
 use crate::plan::RETEST_PACKETS;
@@ -42,6 +42,10 @@ impl Symptom for Loss {
                 Weight::Hint
             },
         })
+    }
+
+    fn has_new_limit(&self, earlier: &Norms, now: &Norms) -> bool {
+        now.busy_loss.allows_less_than(&earlier.busy_loss)
     }
 
     fn is_worse(&self, _: &RailView<'_>, cost: f64, than: f64) -> bool {

@@ -1,7 +1,7 @@
 //! Bursts fall short of their peers, of the configured rate, or of what the NICs can carry.
 
 use crate::diagnose::locate::{
-    Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
+    Conclusion, LocatedFault, Norms, RailView, Scope, Symptom, SymptomReading, Weight,
 };
 use crate::model::{Cell, Kind, Metric, Note, Pair, Topic, Transport, expect};
 use crate::units::{BitsPerSec, Share};
@@ -116,8 +116,8 @@ impl Symptom for Slow {
         Some(cost_of(speed.expected_rate(&norm.typical(), transport)))
     }
 
-    fn has_moving_norm(&self) -> bool {
-        true
+    fn has_new_limit(&self, earlier: &Norms, now: &Norms) -> bool {
+        earlier.rates != now.rates
     }
 
     fn is_worse(&self, rail: &RailView<'_>, cost: f64, than: f64) -> bool {

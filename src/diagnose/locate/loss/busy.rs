@@ -50,6 +50,11 @@ impl BusyLoss {
             .unwrap_or(LEAST_ALLOWED)
     }
 
+    /// Loss that `earlier` put down to some host's job may now be a fault.
+    pub fn allows_less_than(&self, earlier: &Self) -> bool {
+        sample(&self.busy).any(|&host| self.allowed(host) < earlier.allowed(host))
+    }
+
     pub fn note(&self, cluster: &Cluster, rail: RailId) -> Option<Note> {
         let (_, least) = self.losses.first().filter(|_| self.losses.len() > 1)?;
         (*least >= NOTABLE).then(|| {
