@@ -31,6 +31,8 @@ pub struct Sentence {
 pub enum Name {
     Hosts(Vec<HostId>),
     Racks(Vec<String>),
+    /// A switch's name, or the address that stands for it.
+    Switch(String),
     /// An address, or another program's output, which may hold any name.
     Private,
 }
@@ -65,6 +67,10 @@ impl Sentence {
         Self::naming(folded, Name::Racks(racks))
     }
 
+    pub fn switch(name: &str) -> Self {
+        Self::naming(name.to_owned(), Name::Switch(name.to_owned()))
+    }
+
     fn naming(text: String, name: Name) -> Self {
         let names = vec![(0..text.len(), name)];
         Self { text, names }
@@ -80,7 +86,7 @@ impl Sentence {
             .iter()
             .flat_map(|(_, name)| match name {
                 Name::Hosts(hosts) => hosts.as_slice(),
-                Name::Racks(_) | Name::Private => &[],
+                Name::Racks(_) | Name::Switch(_) | Name::Private => &[],
             })
             .copied()
     }
@@ -115,7 +121,7 @@ impl Cluster {
     }
 }
 
-/// Words that name no host, rack or address.
+/// Words that name no host, rack, switch or address.
 impl From<String> for Sentence {
     fn from(text: String) -> Self {
         let names = Vec::new();

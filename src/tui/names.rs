@@ -87,7 +87,7 @@ impl Names {
         let masked = sentence.with_names(|name| match name {
             Name::Hosts(hosts) => self.folded(hosts),
             Name::Racks(racks) => hostlist::fold(racks.iter().map(alias)),
-            Name::Private => HIDDEN.to_owned(),
+            Name::Switch(_) | Name::Private => HIDDEN.to_owned(),
         });
         // A hidden reason at the end says nothing.
         let shown = masked.strip_suffix(&format!(": {HIDDEN}"));
