@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::draft::{self, DraftFinding};
 use crate::model::settings::Ignore;
 use crate::model::{
-    Cluster, Direction, Finding, HostId, Kind, LogTopic, Note, RailId, Sentence, Topic,
+    Cable, Cluster, Direction, Finding, HostId, Kind, LogTopic, Note, RailId, Sentence, Topic,
     TrackedFinding, sentence,
 };
 use crate::units::Moment;
@@ -29,6 +29,10 @@ struct FindingKey {
     hosts: Vec<HostId>,
     rail: Option<RailId>,
     ports: Vec<String>,
+    switches: Vec<String>,
+    cables: Vec<Cable>,
+    /// Only some flows meet the fault.
+    is_of_flows: bool,
 }
 
 #[derive(Debug)]
@@ -62,6 +66,9 @@ impl FindingKey {
                 .map(|port| port.name.clone())
                 .sorted()
                 .collect(),
+            switches: finding.switches.clone(),
+            cables: finding.cables.clone(),
+            is_of_flows: finding.flow.is_some(),
         }
     }
 
@@ -88,6 +95,10 @@ impl FindingKey {
             .rail
             .zip(other.rail)
             .is_none_or(|(own, theirs)| own == theirs);
+        // A bad cable's flows may have been put down to any of the hosts that send them.
+        if self.is_of_flows {
+            return is_probed && on_same_rail;
+        }
         outranks
             && on_same_rail
             && other
@@ -243,8 +254,9 @@ fn is_ignored(cluster: &Cluster, finding: &Finding) -> bool {
         .ignore
         .iter()
         .any(|Ignore { kind, hosts }| {
-            let has_all =
-                |hosts: &Vec<HostId>| finding.hosts.iter().all(|host| hosts.contains(host));
+            let has_all = |hosts: &Vec<HostId>| {
+                !finding.hosts.is_empty() && finding.hosts.iter().all(|host| hosts.contains(host))
+            };
             kind.is_none_or(|kind| kind == finding.kind) && hosts.as_ref().is_none_or(has_all)
         })
 }

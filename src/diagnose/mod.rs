@@ -6,19 +6,22 @@ mod locate;
 mod notes;
 pub mod ports;
 pub mod power;
+mod rail;
 mod symptoms;
 mod unusable_hosts;
 mod unverified;
+
+use std::net::IpAddr;
 
 use itertools::Itertools;
 
 use self::draft::DraftFinding;
 use self::history::FindingHistory;
-use self::locate::{Conclusion, FaultLocator, Norms, PortFaults, RailView};
-use self::symptoms::SYMPTOMS;
+use self::locate::{Conclusion, Norms};
+use self::rail::RailDiagnosis;
 use crate::model::{
-    Cluster, Finding, Kind, LogTopic, Metric, Note, Pair, RailId, RunStatus, Sentence, Topic,
-    Typical, Verdict, expect, sentence,
+    CableCount, Cluster, Finding, Kind, LogTopic, Metric, Note, Pair, RailId, RunStatus, Sentence,
+    Topic, Typical, Verdict, expect, sentence,
 };
 use crate::plan::Job;
 use crate::text::counted;
@@ -33,14 +36,7 @@ pub struct Diagnosis {
     scan: Scan,
     history: FindingHistory,
     wanted: Vec<Job>,
-}
-
-#[derive(Debug)]
-struct RailDiagnosis {
-    is_monitoring: bool,
-    norms: Norms,
-    port_faults: PortFaults,
-    locator: FaultLocator,
+    unnamed: Vec<IpAddr>,
 }
 
 #[derive(Debug, Default)]
@@ -69,24 +65,26 @@ impl Diagnosis {
             scan: Scan::default(),
             history: FindingHistory::default(),
             wanted: Vec::new(),
+            unnamed: Vec::new(),
         }
     }
 
     /// Starts the diagnosis of the rails that are new.
     pub fn add_rails(&mut self, cluster: &Cluster) {
-        let fresh = || RailDiagnosis {
-            norms: Norms::default(),
-            port_faults: PortFaults::new(),
-            is_monitoring: self.is_monitoring,
-            locator: FaultLocator::new(SYMPTOMS.len()),
-        };
+        let fresh = || RailDiagnosis::new(self.is_monitoring);
         self.rails.resize_with(cluster.rails().len(), fresh);
     }
 
-    /// Takes in a job that has ended: with an outcome that is in the cluster already, or skipped.
-    pub fn observe(&mut self, cluster: &Cluster, job: Job, outcome: Option<&Outcome>, now: Moment) {
-        let (view, locator) = self.rails[job.rail.index()].open(cluster, job.rail, now);
-        locator.observe(view, job, outcome, &mut self.wanted);
+    /// Takes in a job that was skipped, or has ended beside this many bursts. The outcome of a pair's
+    /// probe is in the cluster already.
+    pub fn observe(
+        &mut self,
+        cluster: &Cluster,
+        job: Job,
+        ended: Option<(&Outcome, u16)>,
+        now: Moment,
+    ) {
+        self.rails[job.rail.index()].observe(cluster, job, ended, now, &mut self.wanted);
     }
 
     /// The slow part, which looks at every host: norms, ports, power, and what is left untested.
@@ -104,7 +102,7 @@ impl Diagnosis {
         };
         scan.drafts.extend(ports.missing);
         let estimate =
-            |(id, rail): (RailId, &RailDiagnosis)| Norms::estimate(cluster, id, &rail.norms);
+            |(id, rail): (RailId, &RailDiagnosis)| Norms::estimate(cluster, id, rail.norms());
         let mut norms = cluster
             .rail_ids()
             .zip(&self.rails)
@@ -115,7 +113,7 @@ impl Diagnosis {
             rail.full_scan(cluster, id, norms, &port_findings, now);
             scan.notes.extend(notes::notes_on(cluster, id));
             scan.not_tested
-                .extend(notes::not_tested_on(cluster, id, &rail.norms));
+                .extend(notes::not_tested_on(cluster, id, rail.norms()));
         }
         let with_evidence = port_findings
             .into_iter()
@@ -139,8 +137,8 @@ impl Diagnosis {
     /// The quick part: follows up the bad readings.
     pub fn plan_retests(&mut self, cluster: &Cluster, now: Moment) {
         for (id, rail) in cluster.rail_ids().zip(&mut self.rails) {
-            let (view, locator) = rail.open(cluster, id, now);
-            locator.follow_up(view, &mut self.wanted);
+            rail.follow_up(cluster, id, now, &mut self.wanted);
+            self.unnamed.extend(rail.take_unnamed());
         }
     }
 
@@ -148,14 +146,23 @@ impl Diagnosis {
         std::mem::take(&mut self.wanted)
     }
 
+    /// The routers whose names a finding may need.
+    pub fn take_unnamed(&mut self) -> Vec<IpAddr> {
+        std::mem::take(&mut self.unnamed)
+    }
+
+    pub fn cables(&self, rail: RailId) -> Option<CableCount> {
+        self.rails.get(rail.index())?.cables()
+    }
+
     /// No retest is under way.
     pub fn is_settled(&self) -> bool {
-        self.rails.iter().all(|rail| rail.locator.is_settled())
+        self.rails.iter().all(RailDiagnosis::is_settled)
     }
 
     /// Without the plan's periods.
     pub fn typical(&self, rail: RailId) -> Typical {
-        let norms = &self.rails[rail.index()].norms;
+        let norms = self.rails[rail.index()].norms();
         Typical {
             round_trip: norms.round_trip,
             rates: norms.rates.iter().map(|norm| norm.typical()).collect(),
@@ -173,15 +180,15 @@ impl Diagnosis {
         let mut notes = self.scan.notes.clone();
         let mut not_tested = self.scan.not_tested.clone();
         let mut status = RunStatus::default();
-        for (id, rail) in cluster.rail_ids().zip(&mut self.rails) {
-            let (view, locator) = rail.open(cluster, id, now);
-            for conclusion in locator.conclusions(view) {
+        for (id, rail) in cluster.rail_ids().zip(&self.rails) {
+            for conclusion in rail.conclusions(cluster, id, now) {
                 match conclusion {
                     Conclusion::Fault(draft) => drafts.push(*draft),
                     Conclusion::Note(note) => notes.push(note),
                 }
             }
-            let unexplained = locator.unexplained(view);
+            let unexplained = rail.unexplained(cluster, id, now);
+            not_tested.extend(rail.not_tested(cluster, id, now));
             status.unexplained_pairs += unexplained.len();
             not_tested.extend(unexplained_note(cluster, id, &unexplained));
         }
@@ -197,56 +204,6 @@ impl Diagnosis {
             },
             log,
         )
-    }
-}
-
-impl RailDiagnosis {
-    fn open<'a>(
-        &'a mut self,
-        cluster: &'a Cluster,
-        rail: RailId,
-        now: Moment,
-    ) -> (RailView<'a>, &'a mut FaultLocator) {
-        let Self {
-            is_monitoring,
-            norms,
-            port_faults,
-            locator,
-        } = self;
-        (
-            RailView {
-                cluster,
-                id: rail,
-                norms,
-                symptoms: &SYMPTOMS,
-                port_faults,
-                is_monitoring: *is_monitoring,
-                now,
-            },
-            locator,
-        )
-    }
-
-    fn full_scan(
-        &mut self,
-        cluster: &Cluster,
-        rail: RailId,
-        norms: Norms,
-        port_findings: &[Finding],
-        now: Moment,
-    ) {
-        let faults = (port_findings.iter())
-            .flat_map(|finding| finding.ports.iter().map(|port| (port, finding.kind)));
-        self.port_faults = faults
-            .filter(|(port, _)| cluster.rail_carried_by(port.host, &port.name) == Some(rail))
-            .map(|(port, kind)| (port.host, kind))
-            .into_group_map();
-
-        let earlier = std::mem::replace(&mut self.norms, norms);
-        let (view, locator) = self.open(cluster, rail, now);
-        locator.judge_again(view, &earlier);
-        // A port's fault may show only in its last counters, when no retest will follow.
-        locator.prune(view);
     }
 }
 

@@ -17,6 +17,14 @@ pub struct Cell {
 }
 
 impl Cell {
+    /// What a cell would hold after this one train.
+    pub fn of_train(train: &Train, concurrent_bursts: u16, at: Moment) -> Option<Self> {
+        Some(Self {
+            latency: Slot::Measured(Latency::new(train, None, concurrent_bursts, at)?),
+            ..Self::default()
+        })
+    }
+
     /// The source port of the latest probe's flow, with which a retest takes the same path.
     pub fn source_port(&self, metric: Metric) -> Option<u16> {
         self.source_ports[metric as usize].map(Into::into)

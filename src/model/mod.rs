@@ -331,6 +331,23 @@ impl Cluster {
         (self.rail_ids()).find(|&rail| self[rail].layout.ports(host).any(|own| own == port))
     }
 
+    /// The bond that carries the host's traffic on the rail.
+    pub fn bond(&self, rail: RailId, host: HostId) -> Option<&PortFacts> {
+        let known = &self[host];
+        let ports = self[rail]
+            .layout
+            .ports(host)
+            .filter_map(|port| known.port(port));
+        let mut layers = ports.flat_map(|port| known.layers(&port.facts));
+        layers.find(|layer| layer.bond_mode.is_some())
+    }
+
+    /// The host routes over several ports, each of which may lead to another leaf.
+    pub fn has_several_leaves(&self, rail: RailId, host: HostId) -> bool {
+        let mut ports = self[rail].layout.ports(host);
+        ports.any(|port| self[host].egress_ports(port).len() > 1)
+    }
+
     /// The port's own rail, or that of a bond, bridge or VLAN above it.
     pub fn rail_carried_by(&self, host: HostId, port: &str) -> Option<RailId> {
         let known = &self[host];

@@ -1,9 +1,12 @@
-//! The two limits on load: each host's time in bursts, and the run's total traffic.
+//! The limits on load: each host's time in bursts, its traces, and the run's total traffic.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use ipnet::IpNet;
+
 use super::job::{Job, Purpose};
-use crate::model::{Metric, Pair};
+use crate::model::{HostId, Metric, Pair};
 use crate::units::{Bytes, Moment, Share};
 
 /// A host's bursts are not charged for this long, so that the heatmap fills at once.
@@ -52,7 +55,7 @@ impl TimeBudget {
         let max_overrun = match job.purpose {
             Purpose::FirstSweep | Purpose::Routine => ROUTINE_OVERRUN,
             Purpose::Recheck => RECHECK_OVERRUN,
-            Purpose::LimitedLoad { .. } | Purpose::Retest => RETEST_OVERRUN,
+            _ => RETEST_OVERRUN,
         };
         job.pair.hosts().iter().all(|host| {
             let time_to_drain = self.buckets[host.index()].empty_at.since(now);
@@ -68,6 +71,48 @@ impl TimeBudget {
                 bucket.empty_at = bucket.empty_at.max(now) + cost;
             }
         }
+    }
+}
+
+/// Switches limit their ICMP answers to each host. Linux sends this many at once, and then one a second.
+pub const ICMP_BURST: u32 = 6;
+const ICMP_INTERVAL: Duration = Duration::from_secs(1);
+/// A host's traces are spread over at least this many spines.
+pub const LEAST_SPINES: u32 = 2;
+
+/// Keeps each host's traces within the switches' ICMP limits.
+#[derive(Debug, Default)]
+pub struct TraceRate {
+    /// When the limit will have recovered: by sender and by the receiver's subnet, whose leaf answers
+    /// every trace to it. With no subnet, that of the spines.
+    recovered_at: HashMap<(HostId, Option<IpNet>), Moment>,
+}
+
+impl TraceRate {
+    pub fn allows(&self, sender: HostId, subnet: IpNet, now: Moment) -> bool {
+        Self::limits(subnet).into_iter().all(|(subnet, interval)| {
+            let recovered_at = self.recovered_at.get(&(sender, subnet));
+            recovered_at.is_none_or(|at| at.since(now) + interval <= ICMP_INTERVAL * ICMP_BURST)
+        })
+    }
+
+    pub fn charge(&mut self, sender: HostId, subnet: IpNet, now: Moment) {
+        for (subnet, interval) in Self::limits(subnet) {
+            let recovered_at = self.recovered_at.entry((sender, subnet)).or_default();
+            *recovered_at = now.max(*recovered_at) + interval;
+        }
+    }
+
+    pub fn forget_recovered(&mut self, now: Moment) {
+        self.recovered_at.retain(|_, at| *at > now);
+        self.recovered_at.shrink_to(self.recovered_at.len() * 2);
+    }
+
+    fn limits(subnet: IpNet) -> [(Option<IpNet>, Duration); 2] {
+        [
+            (Some(subnet), ICMP_INTERVAL),
+            (None, ICMP_INTERVAL / LEAST_SPINES),
+        ]
     }
 }
 

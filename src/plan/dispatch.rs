@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ipnet::IpNet;
 use itertools::Itertools;
 
 use super::eligibility::{Eligibility, Endpoints, Ineligible};
@@ -72,12 +73,8 @@ impl Planner {
             for (pair, metric) in pairs.cartesian_product([Metric::Latency, Metric::Bandwidth]) {
                 let gap = matrix.get(pair).and_then(|cell| cell.missing(metric));
                 if gap.is_some_and(|gap| matches!(matrix.gap(gap), Gap::Busy | Gap::NoCable)) {
-                    self.queue.push(Job {
-                        rail,
-                        pair,
-                        metric,
-                        purpose: Purpose::Routine,
-                    });
+                    self.queue
+                        .push(Job::new(rail, pair, metric, Purpose::Routine));
                 }
             }
         }
@@ -88,6 +85,12 @@ impl Planner {
         let mut urgent_is_waiting = false;
         let mut index = 0;
         while let Some(&job) = self.urgent.get(index).filter(|_| index < URGENT_LOOKAHEAD) {
+            // Traces come by the thousand, so the cheapest check goes first.
+            if matches!(job.purpose, Purpose::Trace(_)) && !self.in_flight.hosts_are_free(job) {
+                urgent_is_waiting = true;
+                index += 1;
+                continue;
+            }
             match self.attempt(eligibility, job) {
                 Attempt::Started | Attempt::Skipped => {
                     self.urgent.remove(index);
@@ -179,6 +182,9 @@ impl Planner {
         if let Some((cap, byte_limit)) = self.cap.as_mut().zip(byte_limit) {
             cap.reserve(byte_limit);
         }
+        if let Some(subnet) = traced_subnet(cluster, job) {
+            self.trace_rate.charge(job.pair.from, subnet, now);
+        }
         let id = self.in_flight.start(job, byte_limit, now);
         self.decisions.push_back(Decision::Send(
             job.pair.from,
@@ -187,7 +193,7 @@ impl Planner {
         Attempt::Started
     }
 
-    /// Checks the time budget and the traffic cap. Returns the job's byte limit, if there is a cap.
+    /// Checks the budget, the ICMP limit and the traffic cap. Returns the job's byte limit, if there is a cap.
     fn check_budgets(
         &mut self,
         eligibility: Eligibility<'_>,
@@ -199,6 +205,10 @@ impl Planner {
             && let Some(routine) = &self.routine
             && !routine.budget.allows(job, now)
         {
+            return Err(Ineligible::Wait);
+        }
+        let is_too_soon = |subnet| !self.trace_rate.allows(job.pair.from, subnet, now);
+        if traced_subnet(cluster, job).is_some_and(is_too_soon) {
             return Err(Ineligible::Wait);
         }
         let Some(cap) = &self.cap else {
@@ -218,6 +228,14 @@ impl Planner {
                 Err(Ineligible::Skip(None))
             }
         }
+    }
+}
+
+/// The receiver's subnet, if the job is a trace.
+fn traced_subnet(cluster: &Cluster, job: Job) -> Option<IpNet> {
+    match job.purpose {
+        Purpose::Trace(_) => cluster[job.rail].layout.ends(job.pair)?.1.subnet,
+        _ => None,
     }
 }
 

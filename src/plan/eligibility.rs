@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::job::{Job, Purpose};
+use super::job::{Job, Purpose, Subject};
 use super::liveness::Liveness;
 use crate::model::{Attachment, Cluster, Gap, Host, HostId, HostState, Metric};
 use crate::units::Moment;
@@ -96,7 +96,7 @@ impl<'a> Eligibility<'a> {
             return Err(Ineligible::Skip(Some(Gap::Busy)));
         }
         // TCP would only hang on a path that drops full-size packets.
-        if cluster[job.rail].has_mtu_black_hole(job.pair) {
+        if job.subject == Subject::Pair && cluster[job.rail].has_mtu_black_hole(job.pair) {
             return Err(Ineligible::Skip(None));
         }
         Ok(())

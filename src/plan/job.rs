@@ -1,6 +1,7 @@
 //! A request for one probe, and its purpose.
 
 use crate::model::{Metric, Pair, RailId};
+use crate::wire::probe::TraceParams;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Job {
@@ -8,6 +9,32 @@ pub struct Job {
     pub pair: Pair,
     pub metric: Metric,
     pub purpose: Purpose,
+    pub subject: Subject,
+    /// Repeats the flow from this port. With none, the probe opens a new flow.
+    pub source_port: Option<u16>,
+}
+
+impl Job {
+    /// Measures a pair, on a new flow.
+    pub fn new(rail: RailId, pair: Pair, metric: Metric, purpose: Purpose) -> Self {
+        Self {
+            rail,
+            pair,
+            metric,
+            purpose,
+            subject: Subject::Pair,
+            source_port: None,
+        }
+    }
+}
+
+/// What a probe's result speaks of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// It goes into the pair's cell. A burst has as many streams as fill the path.
+    Pair,
+    /// One of the pair's paths. A burst has one stream, and the cell is left alone.
+    Flow,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +43,10 @@ pub enum Purpose {
     FirstSweep,
     /// Keeps the heatmap current.
     Routine,
+    /// Crosses cables that the first sweep may have missed.
+    CableSweep,
+    /// Learns a flow's path. Scheduled like a train, whatever the protocol.
+    Trace(TraceParams),
     /// Checks whether a known fault is still there.
     Recheck,
     /// Measures again, with at most this many concurrent bursts.
@@ -28,7 +59,11 @@ impl Purpose {
     /// The most bursts that may run at the same time as the job.
     pub fn concurrent_bursts(self) -> u16 {
         match self {
-            Self::FirstSweep | Self::Routine | Self::Recheck => u16::MAX,
+            Self::FirstSweep
+            | Self::Routine
+            | Self::CableSweep
+            | Self::Trace(_)
+            | Self::Recheck => u16::MAX,
             Self::LimitedLoad { concurrent_bursts } => concurrent_bursts,
             Self::Retest => 0,
         }
@@ -39,7 +74,7 @@ impl Purpose {
         matches!(self, Self::LimitedLoad { .. } | Self::Retest)
     }
 
-    /// The job tests a suspect or a finding, and runs before the sweeps.
+    /// The diagnosis waits for the job, which runs before the sweeps.
     pub fn is_urgent(self) -> bool {
         !matches!(self, Self::FirstSweep | Self::Routine)
     }

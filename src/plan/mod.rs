@@ -17,10 +17,10 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-pub use self::budget::budget_period;
-use self::budget::{FOREVER, TrafficCap};
+use self::budget::{FOREVER, TraceRate, TrafficCap};
+pub use self::budget::{ICMP_BURST, LEAST_SPINES, budget_period};
 use self::in_flight::{InFlight, RunningProbe};
-pub use self::job::{Job, Purpose};
+pub use self::job::{Job, Purpose, Subject};
 pub use self::liveness::Liveness;
 use self::pairing::Pairing;
 use self::params::ProbeParams;
@@ -54,7 +54,7 @@ pub enum Decision {
 pub struct Planner {
     pairing: Pairing,
     queue: JobQueue,
-    /// Retests first, then rechecks.
+    /// Retests first.
     urgent: VecDeque<Job>,
     /// The last decision returned was a retest's outcome.
     has_just_retested: bool,
@@ -63,6 +63,7 @@ pub struct Planner {
     /// Only a continuous run has routine probes and a time budget.
     routine: Option<Routine>,
     cap: Option<TrafficCap>,
+    trace_rate: TraceRate,
     in_flight: InFlight,
     params: ProbeParams,
     sweep_progress: SweepProgress,
@@ -100,6 +101,7 @@ impl Planner {
             postponed: BTreeSet::new(),
             routine,
             cap: settings.max_traffic.map(TrafficCap::new),
+            trace_rate: TraceRate::default(),
             in_flight: InFlight::new(hosts),
             params: ProbeParams::new(hosts, rounds),
             decisions: VecDeque::new(),
@@ -131,7 +133,7 @@ impl Planner {
     pub fn enqueue(&mut self, job: Job) {
         match job.purpose {
             Purpose::FirstSweep | Purpose::Routine => self.queue.push(job),
-            Purpose::Recheck => self.urgent.push_back(job),
+            _ if !job.purpose.is_retest() => self.urgent.push_back(job),
             _ if self.has_just_retested => self.urgent.push_front(job),
             _ => {
                 let retests = self.urgent.partition_point(|job| job.purpose.is_retest());
@@ -197,6 +199,7 @@ impl Planner {
 
     /// Abandons the probes of hosts that are down or silent, to free their partners.
     pub fn abandon_stalled(&mut self, cluster: &Cluster, liveness: &Liveness, now: Moment) {
+        self.trace_rate.forget_recovered(now);
         let is_unreachable = |job: Job| {
             let mut hosts = job.pair.hosts().into_iter();
             hosts.any(|host| !cluster[host].is_up() || liveness.is_silent(host, now))

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::eligibility::Endpoints;
-use super::job::{Job, Purpose};
+use super::job::{Job, Purpose, Subject};
 use crate::model::{Cluster, Metric, Transport};
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::probe::{
-    Failure, MAX_PING_SIZE, MAX_STREAMS, Measurement, Method, Outcome, Probe, Route, Streams,
-    TrainParams,
+    Failure, MAX_HOPS, MAX_PING_SIZE, MAX_STREAMS, Measurement, Method, Outcome, Probe, Route,
+    Streams, TrainParams,
 };
 
 /// Each host receives about this many packets in the first sweep, enough to show a loss of 1%.
@@ -80,9 +80,15 @@ impl ProbeParams {
         endpoints: &Endpoints<'_>,
         limit: Option<Bytes>,
     ) -> Option<Probe> {
-        let method = match (cluster[job.rail].layout.transport, job.metric) {
+        // perftest can't repeat a flow.
+        let transport = match job.subject {
+            Subject::Pair => cluster[job.rail].layout.transport,
+            Subject::Flow => Transport::Tcp,
+        };
+        let method = match (transport, job.metric) {
+            _ if let Purpose::Trace(params) = job.purpose => Method::Trace(params),
             (Transport::Tcp, Metric::Latency) => Method::Train(self.train(cluster, job, endpoints)),
-            (Transport::Tcp, Metric::Bandwidth) => Method::Burst(self.streams(job)),
+            (Transport::Tcp, Metric::Bandwidth) => Method::Burst(self.streams(cluster, job)),
             (Transport::Rdma, Metric::Latency) => {
                 let ends = cluster.rdma(job.rail, job.pair)?;
                 let have_addresses = ends.local.address.is_some() && ends.remote.address.is_some();
@@ -98,7 +104,7 @@ impl ProbeParams {
                 source: endpoints.source.clone(),
                 target: endpoints.target,
             },
-            source_port: None,
+            source_port: job.source_port,
             timeout: self.timeout(cluster, job),
             method,
             limit,
@@ -106,6 +112,9 @@ impl ProbeParams {
     }
 
     pub fn learn(&mut self, job: Job, outcome: &Outcome) {
+        if job.subject == Subject::Flow {
+            return;
+        }
         let receiver = &mut self.history[job.pair.to.index()];
         receiver.last_probe_was_blocked = matches!(outcome.result, Err(Failure::Blocked(_)));
         if let Ok(Measurement::Burst(burst)) = &outcome.result {
@@ -125,15 +134,20 @@ impl ProbeParams {
 
     fn train(&self, cluster: &Cluster, job: Job, endpoints: &Endpoints<'_>) -> TrainParams {
         let (pings, long_pings) = match job.purpose {
-            Purpose::FirstSweep => (self.first_sweep_packets, self.first_sweep_packets / 2),
+            Purpose::FirstSweep | Purpose::CableSweep => {
+                (self.first_sweep_packets, self.first_sweep_packets / 2)
+            }
             Purpose::Routine | Purpose::LimitedLoad { .. } => (ROUTINE_PACKETS, ROUTINE_LONG_PINGS),
+            Purpose::Trace(_) => (MAX_HOPS.into(), 0),
             Purpose::Recheck | Purpose::Retest => (RETEST_PACKETS, RETEST_PACKETS / 2),
         };
         let is_thorough = matches!(job.purpose, Purpose::Recheck | Purpose::Retest);
         // Between agents on one machine no frame is ever sent.
         let crosses_a_link = endpoints.source.address != endpoints.target.ip();
         let long_pings = if crosses_a_link { long_pings } else { 0 };
-        let tests_tcp = is_thorough && self.either_host(job, |history| history.has_retransmitted);
+        let tests_tcp = is_thorough
+            && job.subject == Subject::Pair
+            && self.either_host(job, |history| history.has_retransmitted);
         TrainParams {
             pings,
             mtu: endpoints.mtu,
@@ -152,7 +166,17 @@ impl ProbeParams {
         (job.pair.hosts().iter()).any(|host| has(&self.history[host.index()]))
     }
 
-    fn streams(&self, job: Job) -> Streams {
+    fn streams(&self, cluster: &Cluster, job: Job) -> Streams {
+        if job.subject == Subject::Flow {
+            return Streams::One;
+        }
+        // A few streams may all be hashed onto one thin uplink.
+        let ends = || cluster[job.rail].layout.ends(job.pair);
+        if job.purpose == Purpose::Retest
+            && ends().is_some_and(|(near, far)| near.subnet != far.subnet)
+        {
+            return Streams::Spread;
+        }
         let [sender, receiver] = job
             .pair
             .hosts()
@@ -173,6 +197,7 @@ impl ProbeParams {
         };
         match (job.purpose, job.metric) {
             (Purpose::Retest, _) => LONG_TIMEOUT,
+            _ if job.subject == Subject::Flow => TIMEOUT,
             _ if self.history[job.pair.to.index()].last_probe_was_blocked => SHORT_TIMEOUT,
             (Purpose::FirstSweep, _) | (_, Metric::Bandwidth) => TIMEOUT,
             _ if has_worked() => LONG_TIMEOUT,

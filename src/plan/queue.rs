@@ -45,20 +45,20 @@ impl QueuedJob {
 
     fn job(self, host: HostId, metric: Metric) -> Job {
         let outward = Pair::new(host, self.partner);
-        Job {
-            rail: self.rail,
-            pair: if self.sends {
+        Job::new(
+            self.rail,
+            if self.sends {
                 outward
             } else {
                 outward.reversed()
             },
             metric,
-            purpose: if self.is_first_sweep {
+            if self.is_first_sweep {
                 Purpose::FirstSweep
             } else {
                 Purpose::Routine
             },
-        }
+        )
     }
 }
 

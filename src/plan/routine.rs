@@ -124,12 +124,7 @@ impl RoundRobin {
             let partner = pairing.partner(host, round)?;
             Some((RailId((turn % self.rails) as u16), Pair::new(host, partner)))
         })?;
-        Some(Job {
-            rail,
-            pair,
-            metric,
-            purpose: Purpose::Routine,
-        })
+        Some(Job::new(rail, pair, metric, Purpose::Routine))
     }
 
     pub fn advance(&mut self, host: HostId, metric: Metric) {

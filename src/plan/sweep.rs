@@ -39,12 +39,7 @@ pub fn jobs(
         for (round, rail) in turns.clone() {
             let partner = |host| Some(Pair::new(host, pairing.partner(host, round)?));
             let paired = cluster.host_ids().filter_map(partner);
-            let job = |pair| Job {
-                rail,
-                pair,
-                metric,
-                purpose: Purpose::FirstSweep,
-            };
+            let job = |pair| Job::new(rail, pair, metric, Purpose::FirstSweep);
             let layout = &cluster[rail].layout;
             match layout.wiring {
                 Wiring::Switched => jobs.extend(paired.map(job)),
@@ -104,7 +99,7 @@ impl SweepProgress {
             _ if job.metric != self.metric => {}
             Purpose::FirstSweep => self.first_done += 1,
             Purpose::Routine => self.routine_done += 1,
-            Purpose::Recheck | Purpose::LimitedLoad { .. } | Purpose::Retest => {}
+            _ => {}
         }
     }
 

@@ -1,10 +1,12 @@
 //! Passes jobs to the planner, and the probes' results to the cluster and the diagnosis.
 
+use std::collections::btree_map::Entry;
+
 use super::phases::Phase;
-use super::{Request, Survey};
+use super::{Action, Lookup, Request, Survey};
 use crate::model::validate::Invalid;
 use crate::model::{Change, Gap, HostId, Metric, Pair, RailId};
-use crate::plan::{self, Decision, Job, Purpose};
+use crate::plan::{self, Decision, Job, Purpose, Subject};
 use crate::units::{Bytes, Moment};
 use crate::wire::probe::{Failure, Measurement, Outcome};
 
@@ -26,12 +28,7 @@ impl Survey {
             Request::Retest(rail, pair) if exists(&(rail, pair)) => {
                 for &metric in plan::metrics(cluster.settings().probes) {
                     for pair in [pair, pair.reversed()] {
-                        planner.enqueue_once(Job {
-                            rail,
-                            pair,
-                            metric,
-                            purpose: Purpose::Retest,
-                        });
+                        planner.enqueue_once(Job::new(rail, pair, metric, Purpose::Retest));
                     }
                 }
                 self.dispatch([], now);
@@ -51,6 +48,12 @@ impl Survey {
     /// Returns whether the diagnosis wanted any job.
     pub(super) fn enqueue_wanted_jobs(&mut self) -> bool {
         let wanted = self.diagnosis.take_wanted();
+        for address in self.diagnosis.take_unnamed() {
+            if let Entry::Vacant(lookup) = self.lookups.entry(address) {
+                lookup.insert(Lookup::Pending);
+                self.actions.push_back(Action::LookUp(address));
+            }
+        }
         if let Some(planner) = &mut self.planner {
             wanted.iter().for_each(|&job| planner.enqueue(job));
         }
@@ -95,6 +98,11 @@ impl Survey {
             rail, pair, metric, ..
         } = job;
         let (traffic, source_port) = (outcome.traffic, outcome.source_port);
+        if job.subject == Subject::Flow {
+            self.apply(Change::Traffic(traffic), now);
+            let measured = Some((outcome, concurrent_bursts));
+            return self.diagnosis.observe(&self.cluster, job, measured, now);
+        }
         let change = match outcome.result.clone() {
             Ok(Measurement::Train(train)) => Change::Train {
                 rail,
@@ -127,7 +135,8 @@ impl Survey {
                 traffic,
             },
         };
-        let measured = Some(outcome).filter(|_| !matches!(change, Change::Traffic(_)));
+        let measured =
+            Some((outcome, concurrent_bursts)).filter(|_| !matches!(change, Change::Traffic(_)));
         self.apply(change, now);
         self.diagnosis.observe(&self.cluster, job, measured, now);
     }
@@ -141,9 +150,11 @@ impl Survey {
         let shown = cell.missing(metric);
         // A figure from before a job began, or a link went down, is still worth showing.
         let keeps_figure = matches!(gap, Some(Gap::Busy | Gap::NoCable)) && cell.has(metric);
-        if let Some(gap) =
-            gap.filter(|gap| !keeps_figure && shown.map(|id| matrix.gap(id)) != Some(gap))
-        {
+        if let Some(gap) = gap.filter(|gap| {
+            job.subject == Subject::Pair
+                && !keeps_figure
+                && shown.map(|id| matrix.gap(id)) != Some(gap)
+        }) {
             self.apply(
                 Change::Missed {
                     rail,
@@ -161,14 +172,18 @@ impl Survey {
 
     /// A result of the wrong kind fails its probe, whose cell would otherwise wait for ever.
     fn validated_outcome(&mut self, job: Job, outcome: Outcome) -> Outcome {
-        match (job.metric, &outcome.result) {
-            (Metric::Latency, Ok(Measurement::Burst(_)))
-            | (Metric::Bandwidth, Ok(Measurement::Train(_))) => {
-                let invalid = Invalid::NoSuchProbe;
-                self.notes.add_refusal(job.pair.from, &invalid);
-                invalid.failed_probe(&outcome)
-            }
-            _ => outcome,
+        let is_trace = matches!(job.purpose, Purpose::Trace(_));
+        let is_as_asked = match outcome.result {
+            Ok(Measurement::Train(_)) => job.metric == Metric::Latency && !is_trace,
+            Ok(Measurement::Burst(_)) => job.metric == Metric::Bandwidth,
+            Ok(Measurement::Path(_)) => is_trace,
+            Err(_) => true,
+        };
+        if is_as_asked {
+            return outcome;
         }
+        let invalid = Invalid::NoSuchProbe;
+        self.notes.add_refusal(job.pair.from, &invalid);
+        invalid.failed_probe(&outcome)
     }
 }

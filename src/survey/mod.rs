@@ -10,7 +10,7 @@ mod rails;
 mod timers;
 mod verdict;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -81,9 +81,17 @@ pub struct Survey {
     /// `None` until the rails are chosen, and when a study does the probing.
     planner: Option<Planner>,
     diagnosis: Diagnosis,
+    /// The routers' addresses that reverse DNS was asked about.
+    lookups: BTreeMap<IpAddr, Lookup>,
     notes: Notes,
     timers: Timers,
     actions: VecDeque<Action>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Lookup {
+    Pending,
+    Answered,
 }
 
 impl Survey {
@@ -99,6 +107,7 @@ impl Survey {
             has_found_networks: false,
             planner: None,
             diagnosis: Diagnosis::new(matches!(mode, Mode::Watch(_))),
+            lookups: BTreeMap::new(),
             notes: Notes::default(),
             timers: Timers::new(hosts),
             actions: VecDeque::new(),
@@ -131,6 +140,7 @@ impl Survey {
                 self.notes.add(note);
             }
             Event::LookedUp(address, name) => {
+                self.lookups.insert(address, Lookup::Answered);
                 if let Some(name) = name {
                     self.apply(Change::DnsName { address, name }, now);
                 }

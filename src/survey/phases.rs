@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Mode, Survey, SurveyError, rails};
+use super::{Lookup, Mode, Survey, SurveyError, rails};
 use crate::diagnose;
 use crate::model::HostId;
 use crate::model::settings::Probes;
@@ -22,6 +22,8 @@ const MIN_PASSIVE_TIME: Duration = Duration::from_secs(2);
 /// How long a closing run waits for the final counters, and for undecided power and port suspects.
 const FINAL_COUNTERS_TIMEOUT: Duration = Duration::from_secs(1);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(6);
+/// How long it waits for reverse DNS.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub enum Phase {
@@ -131,7 +133,12 @@ impl Survey {
             (Phase::Closing { since, waiting_for }, _) => {
                 let waited = now.since(*since);
                 let has_counters = waiting_for.is_empty() || waited > FINAL_COUNTERS_TIMEOUT;
-                if has_counters && (waited > CLOSING_TIMEOUT || !self.is_undecided(now)) {
+                let has_names =
+                    waited > LOOKUP_TIMEOUT || !self.lookups.values().contains(&Lookup::Pending);
+                if has_counters
+                    && has_names
+                    && (waited > CLOSING_TIMEOUT || !self.is_undecided(now))
+                {
                     self.finish(now);
                 }
             }

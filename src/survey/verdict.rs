@@ -44,6 +44,12 @@ impl Survey {
         if verdict != *self.cluster.verdict() {
             self.apply(Change::Verdict(verdict), now);
         }
+        for rail in self.cluster.rail_ids() {
+            let count = self.diagnosis.cables(rail);
+            if let Some(count) = count.filter(|_| count != self.cluster[rail].cables) {
+                self.apply(Change::Cables { rail, count }, now);
+            }
+        }
         let progress = self
             .planner
             .as_ref()

@@ -1,3 +1,4 @@
 //! How the hosts are connected.
 
 pub mod rails;
+pub mod switches;

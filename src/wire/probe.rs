@@ -140,6 +140,18 @@ pub struct Path {
     pub arrived: bool,
 }
 
+impl Path {
+    /// The flow arrived, and every router answered.
+    pub fn is_complete(&self) -> bool {
+        self.arrived && self.hops.iter().all(Option::is_some)
+    }
+
+    /// The routers that answered right after one another.
+    pub fn links(&self) -> impl Iterator<Item = (IpAddr, IpAddr)> {
+        self.hops.windows(2).filter_map(|hops| hops[0].zip(hops[1]))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Train {

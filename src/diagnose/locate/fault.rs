@@ -64,8 +64,8 @@ impl<'a> LocatedFault<'a> {
             }
             Scope::Pair(pair) => cluster.pair_named(*pair),
             Scope::Host(host, _) => cluster.host_named(*host),
-            Scope::Group(group, _) => match &group.rack {
-                Some(rack) => sentence!["rack ", Sentence::racks([rack.as_str()])],
+            Scope::Group(group, _) => match group.rack() {
+                Some(rack) => sentence!["rack ", Sentence::racks([rack])],
                 None => sentence!["the group ", cluster.hosts_named(&group.members)],
             },
             Scope::Between(_) => "every path between racks".into(),
@@ -123,7 +123,7 @@ impl<'a> LocatedFault<'a> {
                 Scope::Pair(pair) => Culprit::Pair(*pair),
                 Scope::Host(..) => Culprit::Host,
                 Scope::Group(group, _) => Culprit::Group {
-                    rack: group.rack.clone(),
+                    rack: group.rack().map(str::to_owned),
                 },
                 Scope::Between(_) | Scope::Everywhere(_) => Culprit::Rail,
             },
@@ -135,7 +135,7 @@ impl<'a> LocatedFault<'a> {
         }
     }
 
-    fn ports(&self) -> Vec<CulpritPort> {
+    pub fn ports(&self) -> Vec<CulpritPort> {
         let cluster = self.rail.cluster;
         let layout = &cluster[self.rail.id].layout;
         let ends = match self.scope() {
@@ -177,16 +177,24 @@ impl<'a> LocatedFault<'a> {
         };
         evidence.push(controls.to_owned());
         if let Scope::Group(group, _) = self.scope() {
-            if group.rack.is_some() {
+            if group.rack().is_some() {
                 evidence.push(format!(
                     "its hosts are {}",
                     self.rail.cluster.names(&group.members)
                 ));
             }
+            let graph = &self.rail.paths.graph;
+            let leaf = graph
+                .leaf(group.members[0])
+                .filter(|leaf| leaf.hosts == group.members);
+            if let Some(switch) = leaf.and_then(|leaf| leaf.switch) {
+                let name = graph.name(self.rail.cluster, switch, None);
+                evidence.push(format!("these hosts share the leaf {name}"));
+            }
             if group.is_one_of_two {
                 evidence
                     .push("with only two groups, the uplink of either may be at fault".to_owned());
-            } else if group.rack.is_none() {
+            } else if self.scope().is_inferred() {
                 evidence.push("this group was inferred from the measurements, and the other hosts' uplink may be at fault instead; list the racks in hosts.yaml to be sure".to_owned());
             }
         }

@@ -1,4 +1,4 @@
-//! Groups of hosts that may share an uplink: the configured racks, and those inferred from the readings.
+//! Groups of hosts that may share an uplink: the configured racks, the leaves, and those inferred from the readings.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -7,30 +7,73 @@ use itertools::Itertools;
 
 use super::hypothesis::BadPair;
 use super::readings::{RailView, SymptomView};
-use super::scope::{Group, Scope, Side};
+use super::scope::{Group, GroupOrigin, Scope, Side};
 use crate::model::{HostId, Pair};
 use crate::units::Moment;
 
-pub fn configured(rail: &RailView<'_>) -> Vec<Scope> {
+/// The scopes of the configured racks or, with none, of the leaves.
+pub fn known(rail: &RailView<'_>) -> Vec<Scope> {
+    let mut groups = Some(racks(rail))
+        .filter(|racks| !racks.is_empty())
+        .unwrap_or_else(|| leaves(rail));
+    let between =
+        (groups.len() >= 3).then(|| between(rail, groups.iter().map(|group| &group.members)));
+    if let [first, second] = &groups[..]
+        && first.is_one_of_two
+    {
+        groups.remove(usize::from(first.members.len() < second.members.len()));
+    }
+    uplinks(groups.into_iter(), rail.members().count())
+        .chain(between)
+        .collect()
+}
+
+/// The leaves or, on a rail with no routers, the configured racks. A leaf that is a rack has its name.
+pub fn sharing_uplinks(rail: &RailView<'_>) -> Vec<Group> {
+    let (mut leaves, mut racks) = (leaves(rail), racks(rail));
+    if leaves.is_empty() {
+        return racks;
+    }
+    for leaf in &mut leaves {
+        if let Some(place) = racks.iter().position(|rack| rack.members == leaf.members) {
+            *leaf = racks.swap_remove(place);
+        }
+    }
+    leaves
+}
+
+fn racks(rail: &RailView<'_>) -> Vec<Group> {
     let mut racks = BTreeMap::<&str, Vec<HostId>>::new();
     for host in rail.members() {
         if let Some(rack) = &rail.cluster[host].spec.rack {
             racks.entry(rack).or_default().push(host);
         }
     }
-    let hosts = rail.members().count();
-    let between = (racks.len() >= 3).then(|| between(rail, racks.values()));
-    let is_one_of_two = racks.len() == 2 && racks.values().map(Vec::len).sum::<usize>() == hosts;
-    let mut racks = racks.into_iter().collect_vec();
-    if is_one_of_two {
-        racks.remove(usize::from(racks[0].1.len() < racks[1].1.len()));
-    }
-    let groups = racks.into_iter().map(|(rack, members)| Group {
+    let racks = racks
+        .into_iter()
+        .map(|(rack, members)| (GroupOrigin::Rack(rack.to_owned()), members));
+    groups_of(rail, racks.collect())
+}
+
+fn leaves(rail: &RailView<'_>) -> Vec<Group> {
+    let leaves = rail.paths.graph.leaves().iter();
+    groups_of(
+        rail,
+        leaves
+            .map(|leaf| (GroupOrigin::Leaf, leaf.hosts.clone()))
+            .collect(),
+    )
+}
+
+fn groups_of(rail: &RailView<'_>, sets: Vec<(GroupOrigin, Vec<HostId>)>) -> Vec<Group> {
+    let grouped: usize = sets.iter().map(|(_, members)| members.len()).sum();
+    let is_one_of_two = sets.len() == 2 && grouped == rail.members().count();
+    let group = |(origin, members)| Group {
         members,
-        rack: Some(rack.to_owned()),
+        origin,
         is_one_of_two,
-    });
-    uplinks(groups, hosts).chain(between).collect()
+    };
+    sets.into_iter().map(group).collect()
 }
 
 /// The sets of hosts around the `bad_pairs` that have read well among themselves `since` the trouble
@@ -74,7 +117,7 @@ pub fn inferred(
     }
     let groups = sets.into_iter().map(|members| Group {
         members,
-        rack: None,
+        origin: GroupOrigin::Readings,
         is_one_of_two,
     });
     uplinks(groups, hosts).chain(between_all).collect()
@@ -156,7 +199,7 @@ fn uplinks(groups: impl Iterator<Item = Group>, hosts: usize) -> impl Iterator<I
         .flat_map(|group| Side::BOTH.map(|side| Scope::Group(group.clone(), side)))
 }
 
-fn between<'a>(rail: &RailView<'_>, sets: impl IntoIterator<Item = &'a Vec<HostId>>) -> Scope {
+pub fn between<'a>(rail: &RailView<'_>, sets: impl IntoIterator<Item = &'a Vec<HostId>>) -> Scope {
     let mut groups = vec![None; rail.cluster.hosts().len()];
     for (number, set) in (0..).zip(sets) {
         for host in set {

@@ -74,7 +74,7 @@ pub fn best(
         let classes = pairs
             .iter()
             .map(|&pair| view.symptom().class(&view.rail, pair));
-        wide.extend(groups::configured(&view.rail));
+        wide.extend(groups::known(&view.rail));
         wide.extend(classes.unique().map(Scope::Everywhere));
     }
     if let Some(onset) =
@@ -97,7 +97,7 @@ pub fn best(
         let own = own.copied().collect();
         (scope, own)
     }));
-    // The sort is stable, so with equal support the narrower and the configured come first.
+    // The sort is stable, so with equal support the narrower and the known groups come first.
     candidates.sort_by_key(|(_, own)| Reverse(own.len()));
     let untried = candidates
         .into_iter()

@@ -6,6 +6,7 @@
 
 mod cause;
 mod fault;
+pub mod flows;
 mod groups;
 mod hypothesis;
 mod loss;
@@ -26,6 +27,7 @@ use itertools::Itertools;
 
 use self::cause::Cause;
 pub use self::fault::LocatedFault;
+use self::hypothesis::BadPair;
 use self::loss::outages::ShortOutages;
 use self::loss::retransmits::Retransmits;
 use self::loss::udp_blocked::UdpBlocked;
@@ -35,7 +37,7 @@ use self::readings::SymptomView;
 pub use self::readings::{PortFaults, RailView};
 pub use self::scope::{Scope, Side};
 use self::search::SymptomSearch;
-pub use self::symptom::{Conclusion, Symptom, SymptomReading, Weight};
+pub use self::symptom::{Conclusion, FlowSymptom, Symptom, SymptomReading, Weight};
 use crate::model::{Kind, Metric, Note, Pair};
 use crate::plan::{Job, Purpose, budget_period};
 use crate::units::BitsPerSec;
@@ -43,6 +45,15 @@ use crate::wire::probe::{Measurement, Outcome};
 
 /// After a repair, at most this many outdated cells are measured ahead of their turn.
 const MOST_REFRESHED: usize = 1024;
+
+/// How much of a symptom's search must wait, since single flows are being looked into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    Nothing,
+    /// Pairs that were slow under load are still measured again.
+    Blame,
+    Everything,
+}
 
 #[derive(Debug)]
 pub struct FaultLocator {
@@ -68,6 +79,19 @@ impl FaultLocator {
             rate_notes: RateNotes::default(),
             retested_as_fast: HashSet::new(),
         }
+    }
+
+    pub fn view<'a>(&'a self, rail: RailView<'a>, symptom_id: usize) -> SymptomView<'a> {
+        SymptomView::new(rail, symptom_id, &self.causes)
+    }
+
+    pub fn bad_pairs(&self, symptom_id: usize) -> impl Iterator<Item = &BadPair> + Clone {
+        self.searches[symptom_id].bad_pairs()
+    }
+
+    /// No retest of this symptom is under way.
+    pub fn has_settled(&self, symptom_id: usize) -> bool {
+        self.searches[symptom_id].is_settled()
     }
 
     /// Judges every cell again, for the symptoms whose limits differ from the `earlier` ones.
@@ -138,19 +162,23 @@ impl FaultLocator {
         }
     }
 
-    pub fn follow_up(&mut self, rail: RailView<'_>, jobs: &mut Vec<Job>) {
-        self.prune(rail);
+    /// `holds` is by symptom.
+    pub fn follow_up(&mut self, rail: RailView<'_>, holds: &[Hold], jobs: &mut Vec<Job>) {
         let loss = SymptomView::of_loss(rail, &self.causes);
         self.retransmits.follow_up(&loss, jobs);
         self.outages.watch(&loss, jobs);
         for (symptom_id, symptom) in rail.symptoms.iter().enumerate() {
-            let earlier =
-                (0..symptom_id).filter(|&earlier| symptom.yields_to(rail.symptoms[earlier]));
-            let held: HashSet<_> = earlier
+            let held: HashSet<_> = rail
+                .preceding(symptom_id)
                 .flat_map(|earlier| self.searches[earlier].suspects())
                 .collect();
             let view = SymptomView::new(rail, symptom_id, &self.causes);
-            self.searches[symptom_id].follow_up(&view, &held, jobs);
+            let search = &mut self.searches[symptom_id];
+            match holds[symptom_id] {
+                Hold::Nothing => search.follow_up(&view, &held, jobs),
+                Hold::Blame => search.rule_out_load(&view, jobs),
+                Hold::Everything => search.request_retests(&view, jobs),
+            }
             if symptom.kind() == Kind::SlowHost {
                 // One fast reading is either wrong, or the only sign that most hosts are slow.
                 let fast = rail.norms.fast_pairs();
@@ -162,11 +190,13 @@ impl FaultLocator {
             }
         }
         for cause in self.causes.iter_mut().filter(|_| rail.is_monitoring) {
-            jobs.extend(cause.recheck(rail.now).map(|pair| Job {
-                rail: rail.id,
-                pair,
-                metric: rail.symptoms[cause.symptom_id].metric(),
-                purpose: Purpose::Recheck,
+            jobs.extend(cause.recheck(rail.now).map(|pair| {
+                Job::new(
+                    rail.id,
+                    pair,
+                    rail.symptoms[cause.symptom_id].metric(),
+                    Purpose::Recheck,
+                )
             }));
         }
     }
@@ -191,8 +221,6 @@ impl FaultLocator {
                     .map(|bad| (bad.pair, view.symptom().metric())),
             );
         }
-        pairs.sort_unstable();
-        pairs.dedup_by_key(|(pair, _)| *pair);
         pairs
     }
 
@@ -242,11 +270,14 @@ impl FaultLocator {
         let on_norms = norms
             .filter(|norm| !is_at_fault(norm.class) && !is_at_fault(None))
             .flat_map(|norm| rate_notes::notes_on_norm(&rail, norm));
-        let notes = itertools::chain!(
+        // A bad cable looks like both of these.
+        let by_design = itertools::chain(
             self.oversubscription(rail),
             self.rate_notes.flow_limit(&rail),
-            on_norms
         );
+        let notes = by_design
+            .filter(|_| rail.flow_faults.is_empty())
+            .chain(on_norms);
         conclusions.extend(notes.map(Conclusion::Note));
         conclusions
     }
@@ -342,18 +373,27 @@ impl FaultLocator {
             self.causes.insert(index, cause);
             return;
         }
-        let tried = cause
-            .scope
-            .tried_pairs(rail.matrix(), rail.cluster.hosts().len());
+        self.refresh(rail, cause.symptom_id, &cause.scope, jobs);
+    }
+
+    /// Measures the cells that still show a fault which has cleared.
+    pub fn refresh(
+        &self,
+        rail: RailView<'_>,
+        symptom_id: usize,
+        scope: &Scope,
+        jobs: &mut Vec<Job>,
+    ) {
+        let view = self.view(rail, symptom_id);
+        let tried = scope.tried_pairs(rail.matrix(), rail.cluster.hosts().len());
         let outdated = tried
             .into_iter()
             .filter(|&pair| view.bad_reading(pair).is_some());
-        jobs.extend(outdated.take(MOST_REFRESHED).map(|pair| Job {
-            rail: rail.id,
-            pair,
-            metric: view.symptom().metric(),
-            purpose: Purpose::Routine,
-        }));
+        jobs.extend(
+            outdated
+                .take(MOST_REFRESHED)
+                .map(|pair| Job::new(rail.id, pair, view.symptom().metric(), Purpose::Routine)),
+        );
     }
 
     /// Drops causes that others, or new norms, have come to account for.

@@ -115,9 +115,13 @@ impl RateNotes {
         } else {
             "some paths".into()
         };
+        let cause = match rail.paths.graph.leaves() {
+            [] => "oversubscription",
+            _ => "ECMP hash collisions, oversubscription",
+        };
         let text = paths
             + format!(
-                " on {} drop to about {rate} under concurrent load, and reach {} alone: oversubscription, or other traffic on the same links",
+                " on {} drop to about {rate} under concurrent load, and reach {} alone: {cause}, or other traffic on the same links",
                 cluster[rail.id].layout.port_name, norm.rate
             );
         Some(Note::new(Topic::Bandwidth, text))

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::cause::Cause;
+use super::flows::{FlowFault, Paths};
 use super::norms::Norms;
 use super::scope::{Group, Scope};
 use super::symptom::{Symptom, SymptomReading, Weight};
@@ -21,6 +22,9 @@ pub struct RailView<'a> {
     /// A symptom can be explained only by those before it. Its index is its id.
     pub symptoms: &'static [&'static dyn Symptom],
     pub port_faults: &'a PortFaults,
+    pub paths: &'a Paths,
+    /// In the order of their symptoms.
+    pub flow_faults: &'a [FlowFault],
     /// In a monitoring run faults must persist to be named, and are rechecked until they clear.
     pub is_monitoring: bool,
     pub now: Moment,
@@ -34,6 +38,12 @@ impl<'a> RailView<'a> {
     /// The hosts that are on the rail and have been up.
     pub fn members(&self) -> impl Iterator<Item = HostId> + Clone + use<'a> {
         self.cluster[self.id].layout.hosts()
+    }
+
+    /// The symptoms that may account for this one, and so are looked into first.
+    pub fn preceding(&self, symptom_id: usize) -> impl Iterator<Item = usize> + use<> {
+        let symptoms = self.symptoms;
+        (0..symptom_id).filter(move |&earlier| symptoms[symptom_id].yields_to(symptoms[earlier]))
     }
 
     /// Whether the host's readings are due to the network, and not to a lost agent or a port that is down.
@@ -139,7 +149,7 @@ impl<'a> SymptomView<'a> {
     pub fn known_groups(&self) -> impl Iterator<Item = (&Cause, &Group)> {
         self.causes.iter().filter_map(|cause| match &cause.scope {
             Scope::Group(group, _)
-                if cause.symptom_id == self.symptom_id && group.rack.is_none() =>
+                if cause.symptom_id == self.symptom_id && cause.scope.is_inferred() =>
             {
                 Some((cause, &**group))
             }
@@ -157,6 +167,11 @@ impl<'a> SymptomView<'a> {
         let levels = own
             .filter(|cause| self.covers(&cause.scope, pair))
             .map(|cause| cause.level);
+        // A flow takes one path, so only the worst of those faults counts.
+        let of_flows = self
+            .flow_causes(pair)
+            .filter(|cause| cause.symptom_id == self.symptom_id);
+        let levels = levels.chain(of_flows.map(|cause| cause.usual).reduce(f64::max));
         Some(
             levels.fold(symptom.normal(&self.rail, pair)?, |sum, level| {
                 symptom.combine(sum, level)
@@ -173,7 +188,11 @@ impl<'a> SymptomView<'a> {
                 .get(host)
                 .is_some_and(|kinds| kinds.iter().any(explains))
         });
+        let is_earlier = |cause: &Cause| {
+            cause.symptom_id < self.symptom_id && cause.kind.as_ref().is_some_and(explains)
+        };
         has_port_fault
+            || self.flow_causes(pair).any(is_earlier)
             || self.causes.iter().any(|cause| {
                 let Some(kind) = cause
                     .kind
@@ -190,6 +209,14 @@ impl<'a> SymptomView<'a> {
                 theirs.covers(&cause.scope, pair)
                     || (is_two_way && theirs.covers(&cause.scope, pair.reversed()))
             })
+    }
+
+    /// The faults that some of the pair's flows may meet.
+    fn flow_causes(&self, pair: Pair) -> impl Iterator<Item = &Cause> {
+        let faults = self.rail.flow_faults.iter();
+        faults
+            .filter(move |fault| fault.covers(pair))
+            .map(|fault| &fault.cause)
     }
 
     fn stands_out_from_load(&self, pair: Pair, cost: f64) -> bool {

@@ -110,12 +110,7 @@ impl Retest {
             }
             RetestStep::LossCheck(pair) => (pair, Metric::Latency, Purpose::Retest),
         };
-        Some(Job {
-            rail: view.rail.id,
-            pair,
-            metric,
-            purpose,
-        })
+        Some(Job::new(view.rail.id, pair, metric, purpose))
     }
 
     /// Records the result of the awaited probe. `None` means that the retest goes on.
@@ -187,8 +182,7 @@ impl Retest {
 }
 
 fn check_loss(view: &SymptomView<'_>, pair: Pair) -> Option<RetestResult> {
-    let mut earlier = (0..view.symptom_id)
-        .filter(|&symptom_id| view.symptom().yields_to(view.rail.symptoms[symptom_id]));
+    let mut earlier = view.rail.preceding(view.symptom_id);
     let has_other_symptom = earlier.any(|symptom_id| {
         SymptomView {
             symptom_id,

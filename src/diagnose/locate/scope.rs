@@ -51,13 +51,28 @@ impl Side {
 pub struct Group {
     /// Sorted.
     pub members: Vec<HostId>,
-    /// With none, the group was inferred from the readings.
-    pub rack: Option<String>,
+    pub origin: GroupOrigin,
     /// The rest is one group too, so the fault may as well be its.
     pub is_one_of_two: bool,
 }
 
+/// How it is known that a group's hosts share their uplinks.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub enum GroupOrigin {
+    Rack(String),
+    /// From their subnet, or from traces.
+    Leaf,
+    Readings,
+}
+
 impl Group {
+    pub fn rack(&self) -> Option<&str> {
+        match &self.origin {
+            GroupOrigin::Rack(rack) => Some(rack),
+            GroupOrigin::Leaf | GroupOrigin::Readings => None,
+        }
+    }
+
     pub fn contains(&self, host: HostId) -> bool {
         self.members.binary_search(&host).is_ok()
     }
@@ -80,6 +95,11 @@ impl Scope {
         }
     }
 
+    /// Whether the scope covers the pair in either direction. Not for a whole class.
+    pub fn touches(&self, pair: Pair) -> bool {
+        self.covers(pair, None) || self.covers(pair.reversed(), None)
+    }
+
     /// Whether this is the same scope as `other`, or has the same groups and more.
     pub fn includes(&self, other: &Self) -> bool {
         match (self, other) {
@@ -93,7 +113,7 @@ impl Scope {
 
     /// Whether this is a group that was inferred from the readings.
     pub fn is_inferred(&self) -> bool {
-        matches!(self, Self::Group(group, _) if group.rack.is_none())
+        matches!(self, Self::Group(group, _) if group.origin == GroupOrigin::Readings)
     }
 
     /// The same place, in the other direction.

@@ -132,6 +132,15 @@ impl SymptomSearch {
             .retain(|&pair, bad| view.would_show(pair, bad.reading.cost));
     }
 
+    /// Measures the pairs that were slow under load again under less, and blames nothing.
+    pub fn rule_out_load(&mut self, view: &SymptomView<'_>, jobs: &mut Vec<Job>) {
+        if self.awaited.is_empty() {
+            let mut open = self.bad_pairs.values().copied().collect_vec();
+            self.retest_with_less_load(view, &mut open, jobs);
+        }
+        self.request_retests(view, jobs);
+    }
+
     /// Follows up the bad pairs, but for those of hosts that are suspected of an earlier symptom.
     pub fn follow_up(
         &mut self,
@@ -365,12 +374,7 @@ impl SymptomSearch {
     ) {
         if self.awaited.insert(pair) {
             let (rail, metric) = (view.rail.id, view.symptom().metric());
-            jobs.push(Job {
-                rail,
-                pair,
-                metric,
-                purpose,
-            });
+            jobs.push(Job::new(rail, pair, metric, purpose));
         }
     }
 

@@ -7,6 +7,7 @@ use crate::diagnose::draft::DraftFinding;
 use crate::model::{Cell, Kind, Metric, Note, Pair};
 use crate::plan::Purpose;
 use crate::units::{BitsPerSec, Moment};
+use crate::wire::probe::{Measurement, Outcome, Train};
 
 /// One way in which a pair can be bad. Its readings are costs: higher is worse.
 pub trait Symptom: Sync {
@@ -65,6 +66,52 @@ pub trait Symptom: Sync {
     }
 
     fn conclude(&self, fault: &LocatedFault<'_>) -> Conclusion;
+
+    /// The same symptom, if a single flow can show it.
+    fn of_flows(&'static self) -> Option<&'static dyn FlowSymptom> {
+        None
+    }
+}
+
+/// A symptom that one of a pair's paths can have, and the others not.
+pub trait FlowSymptom: Symptom {
+    /// What a probe says of its own flow. Unless overridden, what a cell would after its train.
+    fn read_flow(
+        &self,
+        rail: &RailView<'_>,
+        pair: Pair,
+        outcome: &Outcome,
+        concurrent_bursts: u16,
+    ) -> Option<SymptomReading> {
+        let Ok(Measurement::Train(train)) = &outcome.result else {
+            return None;
+        };
+        // A train's TCP segments are another flow.
+        let udp = Train {
+            tcp_delivery: None,
+            ..train.clone()
+        };
+        self.read(
+            rail,
+            pair,
+            &Cell::of_train(&udp, concurrent_bursts, rail.now)?,
+        )
+    }
+
+    /// The cheapest probe that confirms the symptom on one flow, with no other burst running.
+    fn flow_retest(&self) -> Purpose {
+        Purpose::LimitedLoad {
+            concurrent_bursts: 0,
+        }
+    }
+
+    /// A fault on the way back shows too, and a trace gives only the way there.
+    fn is_round_trip(&self) -> bool {
+        false
+    }
+
+    /// `runs at 19 Mb/s, 80% below the expected 96 Mb/s`: what a cable, a switch or a flow does.
+    fn describe(&self, cost: f64, expected: Option<f64>) -> String;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use crate::diagnose::draft::DraftFinding;
 use crate::diagnose::locate::{
-    Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
+    Conclusion, FlowSymptom, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
 };
 use crate::model::{Cell, Gap, HostId, Kind, Metric, Pair, Sentence, Slot, sentence};
 use crate::wire::ports::Counter;
-use crate::wire::probe::Failure;
+use crate::wire::probe::{Failure, Outcome};
 
 /// Trains and bursts use different protocols, so a firewall may stop either.
 pub struct Blocked(pub Metric);
@@ -141,6 +141,41 @@ impl Symptom for Blocked {
         } else {
             DraftFinding::own(finding)
         }))
+    }
+
+    fn of_flows(&'static self) -> Option<&'static dyn FlowSymptom> {
+        // A burst that gets no answer tries again on another flow.
+        (self.0 == Metric::Latency).then_some(self)
+    }
+}
+
+impl FlowSymptom for Blocked {
+    fn read_flow(
+        &self,
+        rail: &RailView<'_>,
+        _: Pair,
+        outcome: &Outcome,
+        _: u16,
+    ) -> Option<SymptomReading> {
+        let cost = match outcome.result {
+            Ok(_) => 0.0,
+            Err(Failure::Blocked(_)) => 1.0,
+            Err(_) => return None,
+        };
+        Some(SymptomReading {
+            cost,
+            at: rail.now,
+            concurrent_bursts: 0,
+            weight: Weight::Full,
+        })
+    }
+
+    fn is_round_trip(&self) -> bool {
+        true
+    }
+
+    fn describe(&self, _: f64, _: Option<f64>) -> String {
+        "loses all packets (a black hole)".to_owned()
     }
 }
 

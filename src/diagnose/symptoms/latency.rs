@@ -1,11 +1,12 @@
 //! Round trips take long.
 
 use crate::diagnose::locate::{
-    Conclusion, LocatedFault, Norms, RailView, Scope, Symptom, SymptomReading, Weight,
+    Conclusion, FlowSymptom, LocatedFault, Norms, RailView, Scope, Symptom, SymptomReading, Weight,
 };
-use crate::model::{Cell, Kind, Metric, Note, Pair, Topic, expect};
+use crate::model::{Cell, Kind, Metric, Note, Pair, Topic, Transport, expect};
 use crate::plan::Purpose;
 use crate::units::Nanos;
+use crate::wire::probe::{Measurement, Outcome};
 
 pub struct Latency;
 
@@ -100,5 +101,42 @@ impl Symptom for Latency {
         // A round trip goes both ways.
         finding.direction = None;
         finding.into()
+    }
+
+    fn of_flows(&'static self) -> Option<&'static dyn FlowSymptom> {
+        Some(self)
+    }
+}
+
+impl FlowSymptom for Latency {
+    fn read_flow(
+        &self,
+        rail: &RailView<'_>,
+        pair: Pair,
+        outcome: &Outcome,
+        concurrent_bursts: u16,
+    ) -> Option<SymptomReading> {
+        // On an RDMA rail the norm is perftest's, which no UDP flow reaches.
+        match (&outcome.result, rail.cluster[rail.id].layout.transport) {
+            (Ok(Measurement::Train(train)), Transport::Tcp) => self.read(
+                rail,
+                pair,
+                &Cell::of_train(train, concurrent_bursts, rail.now)?,
+            ),
+            _ => None,
+        }
+    }
+
+    fn is_round_trip(&self) -> bool {
+        true
+    }
+
+    fn describe(&self, cost: f64, expected: Option<f64>) -> String {
+        let expected = expected.map(|usual| format!("; {} is expected", Nanos(usual as u64)));
+        format!(
+            "has a median round trip of {}{}",
+            Nanos(cost as u64),
+            expected.unwrap_or_default()
+        )
     }
 }

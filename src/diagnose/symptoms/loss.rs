@@ -1,10 +1,10 @@
 //! Packets go missing: small pings, full-size ones, or paced TCP segments.
 
 use crate::diagnose::locate::{
-    Conclusion, LocatedFault, Norms, RailView, Scope, Symptom, SymptomReading, Weight,
+    Conclusion, FlowSymptom, LocatedFault, Norms, RailView, Scope, Symptom, SymptomReading, Weight,
 };
 use crate::model::{Cell, Kind, LostPackets, Metric, Pair, expect};
-use crate::plan::RETEST_PACKETS;
+use crate::plan::{Purpose, RETEST_PACKETS};
 use crate::units::{Share, median};
 use crate::wire::probe::Delivery;
 
@@ -111,6 +111,24 @@ impl Symptom for Loss {
             "loss slows TCP, so low rates on these paths are not reported separately".to_owned(),
         );
         finding.into()
+    }
+
+    fn of_flows(&'static self) -> Option<&'static dyn FlowSymptom> {
+        Some(self)
+    }
+}
+
+impl FlowSymptom for Loss {
+    fn flow_retest(&self) -> Purpose {
+        Purpose::Retest
+    }
+
+    fn describe(&self, cost: f64, _: Option<f64>) -> String {
+        format!(
+            "loses {} of its packets; the limit is {}",
+            Share(cost),
+            expect::LEAST_LOSS
+        )
     }
 }
 

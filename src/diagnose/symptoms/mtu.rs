@@ -1,7 +1,7 @@
 //! Small packets pass, and full-size ones don't.
 
 use crate::diagnose::locate::{
-    Conclusion, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
+    Conclusion, FlowSymptom, LocatedFault, RailView, Scope, Symptom, SymptomReading, Weight,
 };
 use crate::model::{Cell, Kind, Metric, Pair, expect};
 
@@ -65,6 +65,19 @@ impl Symptom for Mtu {
             "small packets pass and full-size ones don't, so ping works and TCP hangs".to_owned(),
         );
         finding.into()
+    }
+
+    fn of_flows(&'static self) -> Option<&'static dyn FlowSymptom> {
+        Some(self)
+    }
+}
+
+impl FlowSymptom for Mtu {
+    fn describe(&self, cost: f64, _: Option<f64>) -> String {
+        format!(
+            "drops full-size frames; its path MTU is {}",
+            cost.recip().round()
+        )
     }
 }
 

@@ -1,10 +1,11 @@
 //! Bursts fall short of their peers, of the configured rate, or of what the NICs can carry.
 
 use crate::diagnose::locate::{
-    Conclusion, LocatedFault, Norms, RailView, Scope, Symptom, SymptomReading, Weight,
+    Conclusion, FlowSymptom, LocatedFault, Norms, RailView, Scope, Symptom, SymptomReading, Weight,
 };
 use crate::model::{Cell, Kind, Metric, Note, Pair, Topic, Transport, expect};
 use crate::units::{BitsPerSec, Share};
+use crate::wire::probe::{Burst, FlowRate, Measurement, Outcome};
 
 /// The cost is the time that a bit takes.
 pub struct Slow;
@@ -192,5 +193,47 @@ impl Symptom for Slow {
             .evidence
             .insert(0, format!("{basis}; the tolerance is {tolerance}"));
         finding.into()
+    }
+
+    fn of_flows(&'static self) -> Option<&'static dyn FlowSymptom> {
+        Some(self)
+    }
+}
+
+impl FlowSymptom for Slow {
+    fn read_flow(
+        &self,
+        rail: &RailView<'_>,
+        _: Pair,
+        outcome: &Outcome,
+        concurrent_bursts: u16,
+    ) -> Option<SymptomReading> {
+        let Ok(Measurement::Burst(Burst {
+            flow: Some(flow), ..
+        })) = outcome.result
+        else {
+            return None;
+        };
+        Some(SymptomReading {
+            cost: cost_of(flow.rate().max(BitsPerSec(1))),
+            at: rail.now,
+            concurrent_bursts,
+            weight: match flow {
+                FlowRate::Alone(_) => Weight::Full,
+                FlowRate::AtLeast(_) => Weight::Bound,
+                FlowRate::Lagging(_) => Weight::Hint,
+            },
+        })
+    }
+
+    fn describe(&self, cost: f64, expected: Option<f64>) -> String {
+        let shortfall = expected.map(|usual| {
+            format!(
+                ", {} below the expected {}",
+                Share(1.0 - usual / cost),
+                rate_of(usual)
+            )
+        });
+        format!("runs at {}{}", rate_of(cost), shortfall.unwrap_or_default())
     }
 }

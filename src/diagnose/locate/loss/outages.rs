@@ -10,7 +10,7 @@ use itertools::Itertools;
 use crate::diagnose::locate::cause::Cause;
 use crate::diagnose::locate::fault::LocatedFault;
 use crate::diagnose::locate::readings::SymptomView;
-use crate::diagnose::locate::scope::{Group, Scope, Side};
+use crate::diagnose::locate::scope::{Group, GroupOrigin, Scope, Side};
 use crate::diagnose::locate::symptom::Conclusion;
 use crate::model::{Finding, HostId, Kind, Metric, Pair, Transport};
 use crate::plan::{Job, Purpose};
@@ -98,6 +98,11 @@ impl ShortOutages {
             };
             stall.age(loss.rail.now) < MEMORY
                 && !loss.is_explained(stall.pair)
+                && !loss
+                    .rail
+                    .flow_faults
+                    .iter()
+                    .any(|fault| drops_packets(&&fault.cause) && fault.covers(stall.pair))
                 && !loss.causes.iter().filter(drops_packets).any(is_on_path)
         });
     }
@@ -126,12 +131,12 @@ impl ShortOutages {
             if let Some(from) = rng.choice(peers.collect_vec())
                 && self.awaited.insert(to)
             {
-                jobs.push(Job {
-                    rail: rail.id,
-                    pair: Pair::new(from, to),
-                    metric: Metric::Latency,
-                    purpose: WATCH,
-                });
+                jobs.push(Job::new(
+                    rail.id,
+                    Pair::new(from, to),
+                    Metric::Latency,
+                    WATCH,
+                ));
             }
         }
     }
@@ -257,7 +262,7 @@ impl OutageGroup {
             _ => {
                 let group = Group {
                     members: self.hosts.clone(),
-                    rack: None,
+                    origin: GroupOrigin::Readings,
                     is_one_of_two: false,
                 };
                 Scope::Group(Arc::new(group), Side::Sending)

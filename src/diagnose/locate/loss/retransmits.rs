@@ -69,12 +69,12 @@ impl Retransmits {
             {
                 self.retested
                     .extend(due.into_iter().map(|end| (end, (share, now))));
-                jobs.push(Job {
-                    rail: loss.rail.id,
+                jobs.push(Job::new(
+                    loss.rail.id,
                     pair,
-                    metric: Metric::Latency,
-                    purpose: Purpose::Retest,
-                });
+                    Metric::Latency,
+                    Purpose::Retest,
+                ));
             }
         }
     }
