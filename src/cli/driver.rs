@@ -7,6 +7,7 @@ use color_eyre::{Report, Result};
 use tokio::time::{Instant, sleep_until};
 
 use super::config::Config;
+use super::reverse_dns::ReverseDns;
 use crate::launch::{Fleet, RunKind};
 use crate::model::settings::Settings;
 use crate::model::{Change, Cluster, HostEvent, HostId, Note, Sentence, Topic, sentence};
@@ -22,6 +23,7 @@ const MAX_STEP: Duration = Duration::from_millis(10);
 pub struct Driver {
     source: Source,
     recording: Recording,
+    reverse_dns: ReverseDns,
     started: Instant,
     /// Requests wait here for the next step.
     events: Vec<Event>,
@@ -83,6 +85,7 @@ impl Driver {
                 error: None,
             },
             source,
+            reverse_dns: ReverseDns::system(),
             started: Instant::now(),
             events: Vec::new(),
         })
@@ -119,6 +122,7 @@ impl Driver {
         for event in std::mem::take(&mut self.events) {
             self.handle(event)?;
         }
+        self.handle_dns_answers()?;
         let mut received = self.wait().await;
         let deadline = Instant::now() + MAX_STEP;
         loop {
@@ -208,6 +212,16 @@ impl Driver {
         }
     }
 
+    fn handle_dns_answers(&mut self) -> Result<(), SurveyError> {
+        let deadline = Instant::now() + MAX_STEP;
+        while Instant::now() < deadline
+            && let Some((address, name)) = self.reverse_dns.try_next()
+        {
+            self.handle(Event::LookedUp(address, name))?;
+        }
+        Ok(())
+    }
+
     fn handle(&mut self, event: Event) -> Result<(), SurveyError> {
         let now = self.now();
         let (survey, fleet) = match &mut self.source {
@@ -220,7 +234,7 @@ impl Driver {
         while let Some(action) = survey.next_action() {
             match action {
                 Action::Send(host, command) => fleet.send(host, command),
-                Action::LookUp(_) => {}
+                Action::LookUp(address) => self.reverse_dns.look_up(address),
                 Action::Record(change) => self.recording.record(change, now),
             }
         }

@@ -11,6 +11,7 @@ mod hosts;
 mod live;
 mod manual;
 mod replay;
+mod reverse_dns;
 mod serve;
 mod study;
 
