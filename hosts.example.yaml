@@ -16,6 +16,12 @@ hosts:
 
 exclude: node13            # out for repair
 
+# Names for the switches that traces find, in place of those from reverse DNS.
+switches:
+  leaf1: [10.90.1.254, 10.91.16.0/24]
+  leaf2: [10.90.2.254, 10.91.32.0/24]
+  spine1: fd00:90::1
+
 # Known faults. They are shown as notes, and don't set the exit code.
 ignore:
   - {kind: idle_power, hosts: node07}

@@ -15,7 +15,7 @@ const KEYS: [&str; 6] = [
     "address",
     "expect_bandwidth",
 ];
-const MAX_RACK: usize = 64;
+const MAX_NAME: usize = 64;
 
 /// The hosts under `hosts:`, with their settings.
 pub(super) fn read(
@@ -56,7 +56,7 @@ fn details(entry: Node<'_>) -> Result<(Node<'_>, HostSpec), BadInput> {
         let value = field.value;
         match field.name {
             "names" => names = Some(value).filter(|names| !names.is_null()),
-            "rack" => configured.rack = Some(value.parse(check_rack)?),
+            "rack" => configured.rack = Some(value.parse(|name| check_name("rack", name))?),
             "user" => configured.user = Some(value.parse(check_user)?),
             "port" => configured.port = Some(value.parse(parse_port)?),
             "address" => configured.address = Some(value.parse(check_address)?),
@@ -68,13 +68,14 @@ fn details(entry: Node<'_>) -> Result<(Node<'_>, HostSpec), BadInput> {
     Ok((names.ok_or_else(|| entry.locate(nameless()))?, configured))
 }
 
-fn check_rack(name: &str) -> Result<String, BadInput> {
-    if (1..=MAX_RACK).contains(&name.chars().count()) && crate::text::printable(name) == name {
+/// `what` is a rack or a switch.
+pub(super) fn check_name(what: &str, name: &str) -> Result<String, BadInput> {
+    if (1..=MAX_NAME).contains(&name.chars().count()) && crate::text::printable(name) == name {
         return Ok(name.to_owned());
     }
     Err(BadInput::new(
-        format!("{} can't be the name of a rack", quoted(name)),
-        format!("use 1 to {MAX_RACK} printable characters"),
+        format!("{} can't be the name of a {what}", quoted(name)),
+        format!("use 1 to {MAX_NAME} printable characters"),
     ))
 }
 

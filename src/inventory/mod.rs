@@ -14,6 +14,7 @@ mod listed_host;
 mod plain_list;
 mod ranges;
 mod resolver;
+mod switches;
 mod table_check;
 
 pub use self::expression::expand;
@@ -21,3 +22,4 @@ pub use self::host_set::HostSet;
 pub use self::host_term::check_user;
 pub use self::listed_host::ListedHost;
 pub use self::resolver::Resolver;
+pub use self::switches::read_switches;

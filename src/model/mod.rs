@@ -31,6 +31,7 @@ pub mod validate;
 use std::collections::VecDeque;
 use std::hash::Hash;
 use std::ops::Index;
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use itertools::Itertools;
@@ -61,7 +62,7 @@ pub use self::rail::{
 pub use self::ring::Ring;
 use self::settings::{Origin, Settings};
 use self::switch::DnsNames;
-pub use self::switch::{Cable, CableCount, CableEnd, SwitchSpec};
+pub use self::switch::{Cable, CableCount, CableEnd, SwitchPrefixes, SwitchSpec};
 use crate::hostlist;
 use crate::units::{BitsPerSec, Bytes, Moment};
 use crate::wire::facts::{PortFacts, PortKind};
@@ -75,6 +76,8 @@ pub struct Cluster {
     hosts: Vec<Host>,
     rails: Vec<Rail>,
     dns_names: DnsNames,
+    /// An index of the settings, built at its first use.
+    switch_prefixes: OnceLock<SwitchPrefixes>,
     verdict: Verdict,
     log: Ring<LogEntry, 1000>,
     progress: Progress,
@@ -115,6 +118,7 @@ impl Cluster {
             hosts: hosts.into_iter().map(Host::new).collect(),
             rails: Vec::new(),
             dns_names: DnsNames::new(),
+            switch_prefixes: OnceLock::new(),
             verdict: Verdict::default(),
             log: Ring::default(),
             progress: Progress::default(),

@@ -12,6 +12,8 @@ use crate::input::{BadInput, quoted};
 
 /// Keys that are read during host selection, so that an error in an expression has a line number.
 const HOST_KEYS: [&str; 4] = ["hostfile", "hosts", "exclude", "group"];
+/// Keys that have no flag, and are also read during host selection.
+const FILE_ONLY_KEYS: [&str; 2] = ["ignore", "switches"];
 const MAX_REPEATS: usize = 256;
 
 /// The flags that the file adds to those `typed` for `command`. The keys of other commands are checked, and
@@ -29,11 +31,11 @@ pub fn as_flags(
 
     let (mut flags, mut taken) = (Vec::new(), Vec::<GivenFlag>::new());
     for entry in file.root().entries()? {
-        if entry.name == "ignore" {
+        if FILE_ONLY_KEYS.contains(&entry.name) {
             continue;
         }
         let Some(arg) = known.get(entry.name) else {
-            let names = known.keys().map(String::as_str).chain(["ignore"]);
+            let names = known.keys().map(String::as_str).chain(FILE_ONLY_KEYS);
             return Err(entry
                 .key
                 .locate(BadInput::unknown("key", entry.name, names)));
@@ -67,7 +69,7 @@ pub fn as_flags(
                     .locate(BadInput::new(cause, "leave one of them out")));
             }
         }
-        if is_switch(arg) {
+        if is_boolean(arg) {
             flags.push(given.flag());
         } else if !is_read_later {
             flags.extend(
@@ -95,11 +97,11 @@ fn all_keys(program: &Command) -> BTreeMap<String, &Arg> {
     commands.flat_map(keys_of).collect()
 }
 
-fn is_switch(arg: &Arg) -> bool {
+fn is_boolean(arg: &Arg) -> bool {
     !arg.get_action().takes_values()
 }
 
-/// The checked values of a key. A switch that is on has one, and one that is off has none.
+/// The checked values of a key. A boolean that is true has one, and one that is false has none.
 fn values(entry: Entry<'_>, arg: &Arg, file: &Path) -> Result<Vec<String>, BadInput> {
     if entry.value.is_null() {
         let cause = format!("`{}` has no value", entry.name);
@@ -107,10 +109,10 @@ fn values(entry: Entry<'_>, arg: &Arg, file: &Path) -> Result<Vec<String>, BadIn
             .key
             .locate(BadInput::new(cause, "give it one, or remove the line")));
     }
-    if is_switch(arg) {
+    if is_boolean(arg) {
         let on = entry
             .value
-            .parse(|text| switch(text).map_err(|bad| bad.about(entry.name)))?;
+            .parse(|text| boolean(text).map_err(|bad| bad.about(entry.name)))?;
         return Ok(on.then(String::new).into_iter().collect());
     }
     let nodes: Vec<Node<'_>> = match arg.get_action() {
@@ -128,7 +130,7 @@ fn values(entry: Entry<'_>, arg: &Arg, file: &Path) -> Result<Vec<String>, BadIn
     nodes.into_iter().map(|node| node.parse(value)).collect()
 }
 
-fn switch(text: &str) -> Result<bool, BadInput> {
+fn boolean(text: &str) -> Result<bool, BadInput> {
     match text.to_lowercase().as_str() {
         "true" | "yes" | "on" => Ok(true),
         "false" | "no" | "off" => Ok(false),

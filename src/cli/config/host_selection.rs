@@ -62,6 +62,9 @@ impl HostSources {
         if let Some(list) = key(&self.yaml, "ignore")? {
             config.settings.ignore = ignore::rules(list, &hosts, &mut self.resolver)?;
         }
+        if let Some(map) = key(&self.yaml, "switches")? {
+            config.settings.switches = inventory::read_switches(map)?;
+        }
         config.notes.extend(self.resolver.into_notes());
         let written = hosts.iter().map(ListedHost::to_string).collect();
         config.hosts = ListedHost::into_specs(hosts);

@@ -107,6 +107,42 @@ fn hosts_named_by_a_flag_keep_what_the_file_says_of_them() {
 }
 
 #[test]
+fn a_switch_has_one_address_or_a_list_of_addresses_and_prefixes() {
+    let file =
+        "hosts: n1\nswitches:\n  leaf2: [10.90.2.254, 10.90.2.0/24, fd00:2::/64]\n  7: fd00::7\n";
+    let switches = with_file("fabtop check", file).unwrap().settings.switches;
+    let read = switches
+        .iter()
+        .map(|switch| format!("{} {:?}", switch.name, switch.addresses));
+    assert_eq!(
+        Vec::from_iter(read),
+        [
+            "leaf2 [10.90.2.254/32, 10.90.2.0/24, fd00:2::/64]",
+            "7 [fd00::7/128]"
+        ]
+    );
+}
+
+#[test]
+fn a_thousand_switches_with_64_ipv6_prefixes_each_are_read_and_searched() {
+    let line = |switch| {
+        let prefixes = (0..64).map(|port| format!("fd00:0:{switch}:{port}::/64"));
+        format!("  s{switch}: [{}]\n", itertools::join(prefixes, ", "))
+    };
+    let file = format!(
+        "hosts: n1\nswitches:\n{}",
+        String::from_iter((0..1000).map(line))
+    );
+    let config = with_file("fabtop check", &file).unwrap();
+    let cluster = crate::model::Cluster::new(config.hosts, config.settings, std::time::UNIX_EPOCH);
+    for (switch, port) in itertools::iproduct!(0..1000, 0..65) {
+        let address = format!("fd00:0:{switch}:{port}::1").parse().unwrap();
+        let expected = (port < 64).then(|| format!("s{switch}"));
+        assert_eq!(cluster.configured_switch(address), expected.as_deref());
+    }
+}
+
+#[test]
 fn a_flag_replaces_its_key_and_overrules_one_that_contradicts_it() {
     let file = "hosts: n1\nnetwork: [ib0, ib1]\ncsv: true\npassive: true\nexec: enter %h\n";
     let config = with_file("fabtop check --network eth0 --json --budget 5 -R ssh", file).unwrap();

@@ -59,9 +59,11 @@ impl Position {
 /// The parser holds a whole document before it gives out a value, and its time grows with the
 /// square of the depth of brackets. So both are estimated from the punctuation first.
 fn check_size(text: &str) -> Result<(), BadInput> {
-    let values = text.as_bytes().windows(2).map(|pair| match pair {
-        [b':', _] | [b'?', b' ' | b'\n'] => 2,
-        [b'[' | b'{' | b',', _] | [b'-', b' ' | b'\n'] => 1,
+    let is_of_ipv6 = |byte: &u8| byte.is_ascii_hexdigit() || b":/".contains(byte);
+    let values = text.as_bytes().windows(3).map(|bytes| match bytes {
+        [before, b':', after] if is_of_ipv6(before) && is_of_ipv6(after) => 0,
+        [_, b':', _] | [_, b'?', b' ' | b'\n'] => 2,
+        [_, b'[' | b'{' | b',', _] | [_, b'-', b' ' | b'\n'] => 1,
         _ => 0,
     });
     if values.sum::<usize>() > MAX_VALUES || nests_too_deep(text) {
