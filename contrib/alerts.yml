@@ -20,22 +20,30 @@ groups:
           summary: "fabtop at {{ $labels.instance }} can't tell whether the fabric is healthy: {{ $labels.reason }}"
 
       - alert: FabtopHostCutOff
-        expr: fabtop_finding_active{kind=~"unreachable|link_down|link_missing|blocked|gpu_lost"} == 1
+        expr: fabtop_finding_active{kind=~"unreachable|link_down|link_missing|blocked|gpu_lost", switch=""} == 1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.kind }} on {{ $labels.host }} {{ $labels.port }}"
 
       - alert: FabtopLinkFault
-        expr: fabtop_finding_active{kind=~"slow_host|slow_link|loss|latency|mtu|link_degraded|link_errors|regression"} == 1
+        expr: fabtop_finding_active{kind=~"slow_host|slow_link|loss|latency|mtu|link_degraded|link_errors|regression", switch=""} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.kind }} on {{ $labels.host }} {{ $labels.port }}"
 
+      # A cable or a switch has no label `host`.
+      - alert: FabtopSwitchFault
+        expr: fabtop_finding_active{switch!=""} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} on {{ if $labels.peer }}the cable from {{ $labels.switch }} to {{ $labels.peer }}{{ else }}the switch {{ $labels.switch }}{{ end }}"
+
       # These name many hosts at once, and are one alert.
       - alert: FabtopFabricFault
-        expr: count by (instance, kind, network) (fabtop_finding_active{kind=~"slow_uplink|slow_fabric|untested"} == 1)
+        expr: count by (instance, kind, network) (fabtop_finding_active{kind=~"slow_uplink|slow_fabric|untested", switch=""} == 1)
         for: 10m
         labels: {severity: warning}
         annotations:

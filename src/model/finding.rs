@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cable, HostId, Note, Pair, RailId, RunStatus, Sentence};
+use super::{Cable, Cluster, HostId, Note, Pair, RailId, RunStatus, Sentence, sentence};
 use crate::units::{Moment, Watts};
 use crate::wire::probe::Protocol;
 
@@ -98,6 +98,26 @@ impl Finding {
             occurrences: None,
         }
     }
+
+    /// The hosts behind a faulty cable or switch are not at fault themselves.
+    pub fn blamed_hosts(&self) -> &[HostId] {
+        match self.culprit {
+            Culprit::Cable | Culprit::Switch => &[],
+            _ => &self.hosts,
+        }
+    }
+
+    /// Each cable or switch at fault, as `leaf2 ↔ spine3` or `spine3`.
+    pub fn blamed_cables_or_switches(&self) -> Vec<Sentence> {
+        let ends = |Cable { a, b }: &Cable| {
+            sentence![Sentence::switch(&a.node), " ↔ ", Sentence::switch(&b.node)]
+        };
+        match self.culprit {
+            Culprit::Cable => self.cables.iter().map(ends).collect(),
+            Culprit::Switch => Vec::from_iter(self.switches.iter().map(|it| Sentence::switch(it))),
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// What someone must touch to repair a fault.
@@ -128,6 +148,15 @@ pub struct BadFlow {
     pub protocol: Protocol,
     pub source: SocketAddr,
     pub target: SocketAddr,
+}
+
+impl BadFlow {
+    /// `TCP from n1 (10.2.0.1:40312) to n5 (10.2.1.1:4000)`
+    pub fn describe(&self, cluster: &Cluster) -> String {
+        let [from, to] = self.pair.hosts().map(|host| cluster.name(host));
+        let (protocol, source, target) = (self.protocol, self.source, self.target);
+        format!("{protocol} from {from} ({source}) to {to} ({target})")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

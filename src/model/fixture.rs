@@ -7,14 +7,14 @@ use itertools::Itertools;
 
 use crate::model::settings::Settings;
 use crate::model::{
-    Attachment, Change, Cluster, CulpritPort, Direction, Finding, Host, HostId, HostSpec, Kind,
-    Layout, Member, Note, Pair, Rail, RailId, RunStage, RunStatus, Topic, TrackedFinding, Typical,
-    TypicalRate, Verdict,
+    Attachment, BadFlow, Cable, CableCount, CableEnd, Change, Cluster, Culprit, CulpritPort,
+    Direction, Finding, Host, HostId, HostSpec, Kind, Layout, Member, Note, Pair, Rail, RailId,
+    RunStage, RunStatus, Sentence, Topic, TrackedFinding, Typical, TypicalRate, Verdict, sentence,
 };
 use crate::units::{BitsPerSec, Bytes, Moment, Nanos, Watts};
 use crate::wire::facts::{HostFacts, Link, PortFacts};
 use crate::wire::power::{Draw, PowerSample, PowerScope};
-use crate::wire::probe::{Burst, Delivery, Endpoint, Train};
+use crate::wire::probe::{Burst, Delivery, Endpoint, Protocol, Train};
 
 pub const RAIL: RailId = RailId(0);
 /// `n3`
@@ -206,6 +206,82 @@ pub fn slow_host() -> TrackedFinding {
         first_seen: seconds(1),
         cleared: None,
         count: 1,
+    }
+}
+
+/// An uplink of the leaf of `n1` and `n2`.
+pub fn slow_cable() -> TrackedFinding {
+    let end = |node: &str, last| CableEnd {
+        node: node.into(),
+        port: None,
+        address: Some([10, 91, 35, last].into()),
+    };
+    let [leaf, spine] = ["leaf2", "spine3"].map(Sentence::switch);
+    let summary = sentence!["the cable from ", leaf, " to ", spine, " carries 19 Mb/s"];
+    let hosts = vec![HostId(0), HostId(1)];
+    let advice = "check the cable at 10.91.35.0";
+    let finding = Finding {
+        culprit: Culprit::Cable,
+        rail: Some(RAIL),
+        cables: vec![Cable {
+            a: end("leaf2", 0),
+            b: end("spine3", 1),
+        }],
+        flow: Some(flow(HostId(1), HostId(3), Protocol::Tcp)),
+        evidence: vec!["flows through 10.91.35.1 are slow alone".into()],
+        ..Finding::new(Kind::SlowUplink, hosts, summary, advice)
+    };
+    TrackedFinding {
+        finding,
+        ..slow_host()
+    }
+}
+
+/// A finding with no hosts.
+pub fn lossy_spine() -> TrackedFinding {
+    let summary = Sentence::switch("spine1") + " loses 2% of the packets";
+    let finding = Finding {
+        culprit: Culprit::Switch,
+        rail: Some(RAIL),
+        switches: vec!["spine1".into()],
+        flow: Some(flow(HostId(3), HostId(0), Protocol::Udp)),
+        ..Finding::new(Kind::Loss, Vec::new(), summary, "read the log of spine1")
+    };
+    TrackedFinding {
+        finding,
+        ..slow_host()
+    }
+}
+
+/// What traces add to a run of at least four hosts: [`slow_cable`] and [`lossy_spine`].
+pub fn switch_faults() -> Vec<Change> {
+    let count = CableCount {
+        found: 16,
+        crossed: 14,
+    };
+    vec![
+        Change::Cables { rail: RAIL, count },
+        Change::DnsName {
+            address: [10, 91, 35, 1].into(),
+            name: "spine3".into(),
+        },
+        Change::Verdict(Verdict {
+            findings: vec![slow_cable(), lossy_spine()],
+            status: RunStatus {
+                stage: RunStage::Finished,
+                ..RunStatus::default()
+            },
+            ..Verdict::default()
+        }),
+    ]
+}
+
+fn flow(from: HostId, to: HostId, protocol: Protocol) -> BadFlow {
+    BadFlow {
+        pair: Pair::new(from, to),
+        protocol,
+        source: (address(from), 40312).into(),
+        target: (address(to), 4000).into(),
     }
 }
 

@@ -91,6 +91,13 @@ impl Sentence {
             .copied()
     }
 
+    pub fn switches(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().filter_map(|(_, name)| match name {
+            Name::Switch(switch) => Some(switch.as_str()),
+            Name::Hosts(_) | Name::Racks(_) | Name::Private => None,
+        })
+    }
+
     /// The text, with what `replace` gives in place of each name.
     pub fn with_names(&self, replace: impl Fn(&Name) -> String) -> String {
         // A damaged recording may have ranges that don't fit its text.

@@ -7,9 +7,9 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::model::fixture::{self, seconds};
-use crate::model::{Cluster, HostId, LogTopic, Pair, RailId, RunStage};
+use crate::model::{Cluster, HostId, LogTopic, Pair, RailId, RunStage, SwitchSpec};
 use crate::report::tests::formats;
-use crate::units::Bytes;
+use crate::units::{BitsPerSec, Bytes};
 
 struct TempRecording {
     _directory: TempDir,
@@ -93,6 +93,38 @@ fn seeking_either_way_gives_the_cluster_as_it_was() {
         );
         assert_eq!(player.cluster().started(), expected.started());
     }
+}
+
+#[test]
+fn cables_switches_and_flows_play_as_they_were_recorded() {
+    let pair = Pair::new(HostId(1), HostId(3));
+    let mut burst = fixture::burst(pair, BitsPerSec::from_mbps(19));
+    if let Change::Burst { source_port, .. } = &mut burst {
+        *source_port = Some(40312);
+    }
+    let changes = [fixture::incident(4), vec![burst], fixture::switch_faults()].concat();
+    let (recording, mut live) = (TempRecording::blank(), fixture::empty(4));
+    live.settings_mut().switches = vec![SwitchSpec {
+        name: "leaf2".into(),
+        addresses: vec!["10.91.35.0/32".parse().unwrap()],
+    }];
+    let mut recorder = Recorder::create(&recording.path, &live).unwrap();
+    for change in changes {
+        live.apply(&change, seconds(1));
+        recorder.record(change, seconds(1)).unwrap();
+    }
+    recorder.finish().unwrap();
+
+    let player = recording.play(recording.text()).unwrap();
+    let played = player.cluster();
+    assert_eq!(figures(played), figures(&live));
+    let reports = |cluster| formats::in_every_format(cluster, seconds(1));
+    assert_eq!(reports(played), reports(&live));
+    assert_eq!(
+        played.configured_switch([10, 91, 35, 0].into()),
+        Some("leaf2")
+    );
+    assert_eq!(played.dns_name([10, 91, 35, 1].into()), Some("spine3"));
 }
 
 #[test]

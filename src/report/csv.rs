@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::{Report, culprits};
+use super::{Report, faulty_parts};
 use crate::text::printable;
 
-const HEADER: &str =
-    "kind,host,port,mac,pci,rack,direction,summary,advice,first_seen,last_seen,count,active";
+const HEADER: &str = "kind,host,port,mac,pci,rack,direction,summary,advice,\
+                      first_seen,last_seen,count,active,switch,switch_port,peer,peer_port";
 
 pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     let mut table = csv::Writer::from_writer(Vec::new());
@@ -18,8 +18,9 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     };
     for seen in report.findings() {
         let finding = &seen.finding;
-        for (host, port) in culprits(finding) {
-            let host = host.map(|host| &report.cluster[host].spec);
+        for part in faulty_parts(finding) {
+            let port = part.port;
+            let host = part.host.map(|host| &report.cluster[host].spec);
             let row = [
                 Some(finding.kind.to_string()),
                 host.map(|host| host.name.clone()),
@@ -34,6 +35,10 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
                 Some(report.time(seen.last_seen(report.now))),
                 Some(seen.count.to_string()),
                 Some(seen.is_active().to_string()),
+                part.switch.map(Into::into),
+                part.switch_port.map(Into::into),
+                part.peer.map(Into::into),
+                part.peer_port.map(Into::into),
             ];
             table.write_record(row.map(|field| escape_formula(&field.unwrap_or_default())))?;
         }

@@ -1,6 +1,7 @@
 //! The report for scripts. Its names are a contract: add fields, never rename them.
 
 use std::io::{self, Write};
+use std::net::IpAddr;
 
 use serde::Serialize;
 
@@ -8,11 +9,12 @@ use super::Report;
 use super::host_errors::host_errors;
 use crate::input::baseline::SCHEMA;
 use crate::model::{
-    Cell, Cluster, Direction, HostId, HostState, Kind, Pair, PairState, Rail, RailId,
-    TrackedFinding, Transport, Wiring,
+    BadFlow, Cable, Cell, Cluster, Direction, HostId, HostState, Kind, Pair, PairState, Rail,
+    RailId, TrackedFinding, Transport, Wiring,
 };
 use crate::units::{BitsPerSec, Moment, Nanos, Share, Watts};
 use crate::wire::power::PowerScope;
+use crate::wire::probe::Protocol;
 
 /// Each host, pair and finding takes one line, and none is held after it is written.
 pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
@@ -103,6 +105,8 @@ struct RailEntry<'a> {
     reason: &'a str,
     typical_rtt_us: Option<f64>,
     typical_bits_per_second: Option<BitsPerSec>,
+    cables_found: Option<usize>,
+    cables_crossed: Option<usize>,
 }
 
 impl<'a> RailEntry<'a> {
@@ -114,6 +118,8 @@ impl<'a> RailEntry<'a> {
             reason: &rail.layout.reason,
             typical_rtt_us: rail.typical.round_trip.map(Nanos::as_micros),
             typical_bits_per_second: rail.typical.commonest_rate(),
+            cables_found: rail.cables.map(|count| count.found),
+            cables_crossed: rail.cables.map(|count| count.crossed),
         }
     }
 }
@@ -249,6 +255,9 @@ struct FindingEntry<'a> {
     direction: Option<Direction>,
     network: Option<&'a str>,
     ports: Vec<PortEntry<'a>>,
+    switches: &'a [String],
+    cables: &'a [Cable],
+    flow: Option<FlowEntry<'a>>,
     summary: &'a str,
     evidence: &'a [String],
     advice: &'a str,
@@ -267,6 +276,34 @@ struct PortEntry<'a> {
     mac: Option<&'a str>,
     pci: Option<&'a str>,
     rdma_device: Option<&'a str>,
+    /// Where the port is plugged in, which no probe tells.
+    switch: Option<&'a str>,
+    switch_port: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct FlowEntry<'a> {
+    from: &'a str,
+    to: &'a str,
+    protocol: Protocol,
+    source: IpAddr,
+    source_port: u16,
+    target: IpAddr,
+    target_port: u16,
+}
+
+impl<'a> FlowEntry<'a> {
+    fn new(cluster: &'a Cluster, flow: BadFlow) -> Self {
+        Self {
+            from: cluster.name(flow.pair.from),
+            to: cluster.name(flow.pair.to),
+            protocol: flow.protocol,
+            source: flow.source.ip(),
+            source_port: flow.source.port(),
+            target: flow.target.ip(),
+            target_port: flow.target.port(),
+        }
+    }
 }
 
 impl<'a> FindingEntry<'a> {
@@ -278,6 +315,8 @@ impl<'a> FindingEntry<'a> {
             mac: port.mac.as_deref(),
             pci: port.pci.as_deref(),
             rdma_device: port.rdma_device.as_deref(),
+            switch: None,
+            switch_port: None,
         });
         Self {
             kind: finding.kind,
@@ -290,6 +329,9 @@ impl<'a> FindingEntry<'a> {
             direction: finding.direction,
             network: super::network(cluster, finding),
             ports: ports.collect(),
+            switches: &finding.switches,
+            cables: &finding.cables,
+            flow: finding.flow.map(|flow| FlowEntry::new(cluster, flow)),
             summary: &finding.summary,
             evidence: &finding.evidence,
             advice: &finding.advice,

@@ -20,11 +20,10 @@ use std::time::SystemTime;
 
 use color_eyre::Result;
 use color_eyre::eyre::WrapErr;
-use itertools::Itertools;
 
 pub use self::text::TextOptions;
 use crate::model::settings::Origin;
-use crate::model::{Cluster, CulpritPort, Finding, HostId, RunStage, TrackedFinding};
+use crate::model::{Cluster, Culprit, CulpritPort, Finding, HostId, RunStage, TrackedFinding};
 use crate::units::Moment;
 
 #[derive(Clone, Debug, Default)]
@@ -127,16 +126,45 @@ fn network<'a>(cluster: &'a Cluster, finding: &Finding) -> Option<&'a str> {
     Some(&rail.layout.network)
 }
 
-/// Each culprit port, then each culprit host that has none. Never empty.
-fn culprits(finding: &Finding) -> Vec<(Option<HostId>, Option<&CulpritPort>)> {
-    let owners: HashSet<_> = finding.ports.iter().map(|port| port.host).collect();
-    let ports = finding
-        .ports
-        .iter()
-        .map(|port| (Some(port.host), Some(port)));
-    let portless = finding.hosts.iter().filter(|host| !owners.contains(host));
-    let all = ports.chain(portless.map(|&host| (Some(host), None)));
-    all.pad_using(1, |_| (None, None)).collect()
+/// One thing to repair: a host or its port, a switch, or the cable from a switch to its peer.
+#[derive(Clone, Copy, Default)]
+struct FaultyPart<'a> {
+    host: Option<HostId>,
+    port: Option<&'a CulpritPort>,
+    switch: Option<&'a str>,
+    switch_port: Option<&'a str>,
+    peer: Option<&'a str>,
+    peer_port: Option<&'a str>,
+}
+
+/// Each cable or switch at fault; or else each faulty port, then each host that has none. Never empty.
+fn faulty_parts(finding: &Finding) -> Vec<FaultyPart<'_>> {
+    let none = FaultyPart::default();
+    let parts = match finding.culprit {
+        Culprit::Cable => Vec::from_iter(finding.cables.iter().map(|cable| FaultyPart {
+            switch: Some(&cable.a.node),
+            switch_port: cable.a.port.as_deref(),
+            peer: Some(&cable.b.node),
+            peer_port: cable.b.port.as_deref(),
+            ..none
+        })),
+        Culprit::Switch => Vec::from_iter(finding.switches.iter().map(|name| FaultyPart {
+            switch: Some(name),
+            ..none
+        })),
+        Culprit::Host | Culprit::Pair(_) | Culprit::Group { .. } | Culprit::Rail => {
+            let owners: HashSet<_> = finding.ports.iter().map(|port| port.host).collect();
+            let ports = finding.ports.iter().map(|port| (port.host, Some(port)));
+            let portless = finding.hosts.iter().filter(|host| !owners.contains(host));
+            let all = ports.chain(portless.map(|&host| (host, None)));
+            Vec::from_iter(all.map(|(host, port)| FaultyPart {
+                host: Some(host),
+                port,
+                ..none
+            }))
+        }
+    };
+    if parts.is_empty() { vec![none] } else { parts }
 }
 
 /// Refuses an output that could not be written, so that no run is wasted.

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Report, host_errors};
 use crate::model::settings::{Origin, Probes};
 use crate::model::summary::{RailSummary, power_scopes, total_power};
-use crate::model::{Cluster, Culprit, RunOutcome, Topic, TrackedFinding};
+use crate::model::{Cluster, Culprit, Finding, RunOutcome, Topic, TrackedFinding};
 use crate::text::{counted, listed};
 
 pub const WHAT_A_RAIL_IS: &str = "A rail is one network, with one port of each host on it.";
@@ -52,12 +52,11 @@ impl Report<'_> {
         }
     }
 
-    /// `slow_host n3, loss n[7-8] (cleared)`
+    /// `slow_uplink leaf2 ↔ spine3, slow_host n3, loss n[7-8] (cleared)`
     fn culprits(self) -> String {
         let alike = |a: &TrackedFinding, b: &TrackedFinding| a.finding.kind == b.finding.kind;
         let mut kinds = self.findings().chunk_by(alike).map(|group| {
             let kind = group[0].finding.kind;
-            let hosts = group.iter().flat_map(|seen| &seen.finding.hosts);
             let rail_of = |seen: &TrackedFinding| {
                 let rail = seen
                     .finding
@@ -67,14 +66,26 @@ impl Report<'_> {
             };
             let names = match group.iter().map(rail_of).collect::<Option<Vec<_>>>() {
                 Some(rails) => format!("on {}", listed(rails.into_iter().unique())),
-                None => self
-                    .cluster
-                    .names(&hosts.copied().sorted().dedup().collect_vec()),
+                None => self.blamed(group),
             };
             let is_over = !group.iter().any(TrackedFinding::is_active);
             format!("{kind} {names}{}", if is_over { " (cleared)" } else { "" })
         });
         kinds.join(", ")
+    }
+
+    /// `n[7-8] and leaf2 ↔ spine3`
+    fn blamed(self, findings: &[TrackedFinding]) -> String {
+        let findings = findings.iter().map(|seen| &seen.finding);
+        let hosts = findings.clone().flat_map(Finding::blamed_hosts);
+        let hosts = hosts.copied().sorted().dedup().collect_vec();
+        let hosts = (!hosts.is_empty()).then(|| self.cluster.names(&hosts));
+        let others = findings.flat_map(Finding::blamed_cables_or_switches);
+        listed(
+            hosts
+                .into_iter()
+                .chain(others.map(|name| name.to_string()).unique()),
+        )
     }
 
     /// When a finding stood and how often it came, unless the run was too short for that to matter.

@@ -48,7 +48,7 @@ pub struct ViewContext<'a> {
 pub fn culprits(cluster: &Cluster) -> Vec<Option<Kind>> {
     let mut kinds = vec![None; cluster.hosts().len()];
     for seen in cluster.verdict().active() {
-        for host in &seen.finding.hosts {
+        for host in seen.finding.blamed_hosts() {
             kinds[host.index()].get_or_insert(seen.finding.kind);
         }
     }

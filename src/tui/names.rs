@@ -1,4 +1,4 @@
-//! Host and rack names as the screen shows them: real, or masked for `--kiosk`.
+//! Host, rack and switch names as the screen shows them: real, or masked for `--kiosk`.
 
 use std::collections::HashMap;
 
@@ -15,8 +15,15 @@ const HIDDEN: &str = "•••";
 pub struct Names {
     labels: Vec<String>,
     longest: u16,
-    /// The alias of each rack, if names are masked.
-    rack_aliases: Option<HashMap<String, String>>,
+    /// Only if names are masked.
+    aliases: Option<Aliases>,
+}
+
+/// By real name.
+#[derive(Clone, Debug)]
+struct Aliases {
+    racks: HashMap<String, String>,
+    switches: HashMap<String, String>,
 }
 
 impl Names {
@@ -46,18 +53,36 @@ impl Names {
             .iter()
             .filter_map(|host| host.spec.rack.clone());
         let racks = racks.unique().zip((1..).map(|n| format!("rack{n}")));
-        Self::new(
-            cluster.host_ids().map(alias).collect(),
-            Some(racks.collect()),
-        )
+        let aliases = Aliases {
+            racks: racks.collect(),
+            switches: HashMap::new(),
+        };
+        Self::new(cluster.host_ids().map(alias).collect(), Some(aliases))
     }
 
-    fn new(labels: Vec<String>, rack_aliases: Option<HashMap<String, String>>) -> Self {
+    /// Traces find switches during the run, so each gets its number when it is first mentioned.
+    pub fn mask_new_switches(&mut self, cluster: &Cluster) {
+        let Some(Aliases { switches, .. }) = &mut self.aliases else {
+            return;
+        };
+        let verdict = cluster.verdict();
+        let summaries = verdict.findings.iter().map(|seen| &seen.finding.summary);
+        let notes = verdict.notes.iter().chain(&verdict.not_tested);
+        let sentences = (summaries.chain(notes.map(|note| &note.text)))
+            .chain(cluster.log().iter().map(|entry| &entry.text));
+        for name in sentences.flat_map(Sentence::switches) {
+            if !switches.contains_key(name) {
+                switches.insert(name.to_owned(), format!("switch{}", switches.len() + 1));
+            }
+        }
+    }
+
+    fn new(labels: Vec<String>, aliases: Option<Aliases>) -> Self {
         let longest = labels.iter().map(|label| label.width()).max().unwrap_or(0);
         Self {
             longest: longest.min(200) as u16,
             labels,
-            rack_aliases,
+            aliases,
         }
     }
 
@@ -75,19 +100,24 @@ impl Names {
 
     /// Whether masking would leave nothing of the sentence.
     pub fn hides(&self, sentence: &Sentence) -> bool {
-        self.rack_aliases.is_some() && sentence.is_private()
+        self.aliases.is_some() && sentence.is_private()
     }
 
     /// Fit for the screen, and with its names masked if need be.
     pub fn sentence(&self, sentence: &Sentence) -> String {
-        let Some(aliases) = &self.rack_aliases else {
+        let Some(aliases) = &self.aliases else {
             return printable(sentence).into();
         };
-        let alias = |rack: &String| aliases.get(rack).map_or(HIDDEN, String::as_str);
+        let alias = |rack: &String| aliases.racks.get(rack).map_or(HIDDEN, String::as_str);
         let masked = sentence.with_names(|name| match name {
             Name::Hosts(hosts) => self.folded(hosts),
             Name::Racks(racks) => hostlist::fold(racks.iter().map(alias)),
-            Name::Switch(_) | Name::Private => HIDDEN.to_owned(),
+            Name::Switch(name) => aliases
+                .switches
+                .get(name)
+                .map_or(HIDDEN, String::as_str)
+                .into(),
+            Name::Private => HIDDEN.to_owned(),
         });
         // A hidden reason at the end says nothing.
         let shown = masked.strip_suffix(&format!(": {HIDDEN}"));

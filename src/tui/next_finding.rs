@@ -64,8 +64,11 @@ fn measure_for(kind: Kind) -> Option<Measure> {
     }
 }
 
-/// The worst pair of the first culprit, in the direction of its fault.
+/// The pair of the finding's flow, or else the first culprit's worst in the direction of its fault.
 fn worst_pair(finding: &Finding, state: &State, snapshot: Snapshot) -> Option<Pair> {
+    if let Some(flow) = finding.flow {
+        return Some(flow.pair);
+    }
     let culprit = *finding.hosts.first()?;
     if let Culprit::Pair(pair) = finding.culprit {
         return Some(pair);

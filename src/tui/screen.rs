@@ -91,6 +91,7 @@ impl Screen {
     /// Draws one frame over all of `buffer`.
     pub fn draw(&mut self, snapshot: Snapshot, uptime: Duration, buffer: &mut Buffer) {
         self.run_timers(snapshot, uptime);
+        self.names.mask_new_switches(snapshot.cluster);
         let area = buffer.area;
         self.lay_out(snapshot, area);
         let theme = &self.themes[0];

@@ -137,6 +137,7 @@ impl State {
         self.finding.as_ref().is_some_and(|chosen| {
             (chosen.kind, chosen.rail, &chosen.hosts)
                 == (finding.kind, finding.rail, &finding.hosts)
+                && (&chosen.switches, &chosen.cables) == (&finding.switches, &finding.cables)
         })
     }
 

@@ -9,7 +9,7 @@ use crate::model::{Cluster, Culprit, Direction, Finding, HostId, Kind, Pair, Rai
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Faults {
-    /// Findings that name every host. Only the readings say which pairs these affect.
+    /// Findings that name every host, or none. Only the readings say which pairs these affect.
     pub rail_wide: Vec<Kind>,
     pub by_host: HashMap<HostId, Vec<HostFault>>,
 }
@@ -18,6 +18,8 @@ pub(super) struct Faults {
 #[derive(Clone, Debug)]
 pub(super) struct HostFault {
     pub kind: Kind,
+    /// Only some of a pair's flows meet it, so a good reading is no surprise.
+    pub spares_some_flows: bool,
     direction: Direction,
     peers: Peers,
 }
@@ -57,7 +59,7 @@ impl Faults {
                 Kind::LinkMissing => {
                     let lacks_port = |&&host: &&HostId| cluster[rail].layout.lack(host).is_some();
                     for &host in finding.hosts.iter().filter(lacks_port) {
-                        faults.add(host, finding.kind, Direction::Both, Peers::All);
+                        faults.add(host, finding, Direction::Both, Peers::All);
                     }
                 }
                 Kind::LinkDown | Kind::Flap | Kind::LinkErrors | Kind::LinkDegraded => {
@@ -70,9 +72,10 @@ impl Faults {
         faults
     }
 
-    fn add(&mut self, host: HostId, kind: Kind, direction: Direction, peers: Peers) {
+    fn add(&mut self, host: HostId, finding: &Finding, direction: Direction, peers: Peers) {
         self.by_host.entry(host).or_default().push(HostFault {
-            kind,
+            kind: finding.kind,
+            spares_some_flows: finding.flow.is_some(),
             direction,
             peers,
         });
@@ -93,35 +96,122 @@ impl Faults {
                 Wiring::Switched => Peers::All,
                 Wiring::Direct => Peers::Only(layout.hosts().filter(is_cabled_to).collect()),
             };
-            self.add(port.host, finding.kind, Direction::Both, peers);
+            self.add(port.host, finding, Direction::Both, peers);
         }
     }
 
-    /// A fault of a host, a pair, a group's uplink or the whole rail.
+    /// A fault that probes found.
     fn add_paths(&mut self, finding: &Finding) {
-        let (kind, direction) = (finding.kind, finding.direction);
+        let (kind, hosts) = (finding.kind, &finding.hosts);
+        // A flow's replies and acknowledgements may cross the culprit too.
+        let direction = finding.direction.filter(|_| finding.flow.is_none());
         let either = direction.unwrap_or(Direction::Both);
         match finding.culprit {
-            _ if finding.flow.is_some() => self.rail_wide.push(kind),
-            Culprit::Rail | Culprit::Cable | Culprit::Switch => self.rail_wide.push(kind),
-            Culprit::Host => {
-                for &host in &finding.hosts {
-                    self.add(host, kind, either, Peers::All);
-                }
-            }
             Culprit::Pair(Pair { from, to }) => {
                 let direction = match kind {
                     Kind::Latency => Direction::Both,
-                    _ => direction.unwrap_or(Direction::Out),
+                    _ => finding.direction.unwrap_or(Direction::Out),
                 };
-                self.add(from, kind, direction, Peers::Only(vec![to]));
+                self.add(from, finding, direction, Peers::Only(vec![to]));
             }
-            Culprit::Group { .. } => {
-                let hosts = &finding.hosts;
+            Culprit::Rail => self.rail_wide.push(kind),
+            _ if hosts.is_empty() => self.rail_wide.push(kind),
+            Culprit::Host | Culprit::Switch => {
+                for &host in hosts {
+                    self.add(host, finding, either, Peers::All);
+                }
+            }
+            Culprit::Group { .. } | Culprit::Cable => {
                 let group: Arc<[_]> = hosts.iter().copied().sorted().collect();
                 for &host in hosts {
-                    self.add(host, kind, either, Peers::Outside(group.clone()));
+                    self.add(host, finding, either, Peers::Outside(group.clone()));
                 }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixture::{self, RAIL, seconds};
+    use crate::model::grade::{Grade, Grader, Measure, State, of_pair};
+    use crate::model::{Change, TrackedFinding};
+    use crate::units::{BitsPerSec, Nanos};
+    use crate::wire::probe::Delivery;
+
+    /// Within the leaf, out of it, into it, and beyond it.
+    const PAIRS: [[u32; 2]; 4] = [[0, 1], [0, 3], [4, 1], [3, 4]];
+
+    /// The grades of [`PAIRS`], once each has had a probe.
+    fn grades(seen: TrackedFinding, measure: Measure, probe: fn(Pair) -> Change) -> [Grade; 4] {
+        let mut cluster = fixture::cluster(5);
+        cluster.verdict_mut().findings = vec![seen];
+        PAIRS.map(|[from, to]| {
+            let pair = Pair::new(HostId(from), HostId(to));
+            cluster.apply(&probe(pair), seconds(2));
+            let grade = of_pair(&cluster, seconds(2), measure, RAIL, pair);
+            let grader = Grader::new(&cluster, seconds(2), measure, None);
+            assert_eq!(grader.pair(&cluster, pair).grade, grade);
+            grade
+        })
+    }
+
+    fn with_kind(kind: Kind, mut seen: TrackedFinding) -> TrackedFinding {
+        seen.finding.kind = kind;
+        seen
+    }
+
+    #[test]
+    fn a_slow_reading_is_a_fault_where_the_pair_may_cross_the_culprit() {
+        let slow_under_load = |pair| {
+            let mut change = fixture::burst(pair, BitsPerSec::from_mbps(40));
+            if let Change::Burst {
+                concurrent_bursts, ..
+            } = &mut change
+            {
+                *concurrent_bursts = 3;
+            }
+            change
+        };
+        let faults = |seen| grades(seen, Measure::Rate, slow_under_load).map(Grade::is_fault);
+        assert_eq!(faults(fixture::slow_cable()), [false, true, true, false]);
+        assert_eq!(
+            faults(with_kind(Kind::SlowUplink, fixture::lossy_spine())),
+            [true; 4]
+        );
+    }
+
+    #[test]
+    fn one_lost_packet_shows_where_the_pair_may_cross_a_lossy_cable() {
+        let one_lost = |pair| {
+            let mut change = fixture::train(pair, Nanos::from_micros(21));
+            if let Change::Train { train, .. } = &mut change {
+                train.delivery = Some(Delivery { sent: 50, lost: 1 });
+            }
+            change
+        };
+        let grades = grades(
+            with_kind(Kind::Loss, fixture::slow_cable()),
+            Measure::P50,
+            one_lost,
+        );
+        let marks = grades.map(|grade| grade == Grade::State(State::Loss));
+        assert_eq!(marks, [false, true, true, false]);
+    }
+
+    #[test]
+    fn a_good_reading_is_marked_only_if_every_flow_meets_the_fault() {
+        let good = |pair| fixture::train(pair, Nanos::from_micros(21));
+        let faults = |seen| grades(seen, Measure::P50, good).map(Grade::is_fault);
+        for kind in [Kind::Loss, Kind::Mtu] {
+            assert_eq!(faults(with_kind(kind, fixture::lossy_spine())), [false; 4]);
+            for culprit in [Culprit::Cable, Culprit::Group { rack: None }, Culprit::Host] {
+                let mut seen = with_kind(kind, fixture::slow_cable());
+                seen.finding.culprit = culprit;
+                assert_eq!(faults(seen.clone()), [false; 4]);
+                seen.finding.flow = None;
+                assert!(faults(seen)[1]);
             }
         }
     }

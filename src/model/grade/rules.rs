@@ -106,20 +106,24 @@ impl Rules {
         let metric = self.measure.metric();
         let sending = (from.faults.iter()).filter(|fault| fault.covers(Direction::Out, pair.to));
         let receiving = (to.faults.iter()).filter(|fault| fault.covers(Direction::In, pair.from));
-        let located = sending.chain(receiving).map(|fault| fault.kind);
+        let located = sending.chain(receiving);
+        let kinds = located.clone().map(|fault| fault.kind);
         let reading = Reading {
             cluster,
             rules: self,
             pair,
             cell,
             speed: from.speed.slower(to.speed),
-            findings: located.clone().chain(self.faults.rail_wide.iter().copied()),
+            findings: kinds.chain(self.faults.rail_wide.iter().copied()),
         };
         match reading.grade() {
             grade @ Grade::State(State::NotMeasured | State::NotConnected) => grade,
             grade if grade.is_fault() => grade,
             // One reading need not show a fault that comes and goes, or that only a port reports.
-            grade => (located.filter_map(|kind| state_of(kind, metric)).max())
+            grade => located
+                .filter(|fault| !fault.spares_some_flows)
+                .filter_map(|fault| state_of(fault.kind, metric))
+                .max()
                 .map_or(grade, Grade::State),
         }
     }

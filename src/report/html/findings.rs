@@ -36,8 +36,17 @@ fn article(report: Report<'_>, seen: &TrackedFinding) -> Markup {
             }
             h3 { (printable(&finding.summary)) }
             dl {
-                dt { "Hosts" }
-                dd { (printable(&report.cluster.names(&finding.hosts))) }
+                @for switch in &finding.switches { dt { "Switch" } dd { (printable(switch)) } }
+                @for cable in &finding.cables {
+                    dt { "Cable" } dd { (printable(&cable.to_string())) }
+                }
+                @if !finding.hosts.is_empty() {
+                    dt { @if finding.blamed_hosts().is_empty() { "Affects" } @else { "Hosts" } }
+                    dd { (printable(&report.cluster.names(&finding.hosts))) }
+                }
+                @if let Some(flow) = finding.flow {
+                    dt { "Flow" } dd { (printable(&flow.describe(report.cluster))) }
+                }
                 @if !finding.evidence.is_empty() { dt { "Evidence" } }
                 @for evidence in &finding.evidence { dd { (printable(evidence)) } }
                 @if let Some(history) = report.history(seen) { dt { "Seen" } dd { (history) } }

@@ -27,7 +27,10 @@ pub fn rail(report: Report<'_>, summary: &RailSummary) -> Markup {
     html! {
         section.rail {
             h2 { "Rail " (printable(&layout.to_string())) ", over " (layout.transport) }
-            p { (sentences::coverage(summary)) "." }
+            p {
+                (sentences::coverage(summary)) "."
+                @if let Some(count) = cluster[summary.rail].cables { " The probes " (count) "." }
+            }
             @if !maps.is_empty() {
                 div.maps { @for map in &maps { (figure(cluster, summary, map)) } }
                 p.faint {

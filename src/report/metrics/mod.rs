@@ -4,7 +4,7 @@ mod exposition;
 mod families;
 mod probes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use self::exposition::{Exposition, Labels};
@@ -137,10 +137,14 @@ fn expose_findings(out: &mut Exposition, cluster: &Cluster) {
     for seen in &cluster.verdict().findings {
         let finding = &seen.finding;
         let direction = finding.direction.map(|direction| direction.to_string());
-        for (host, port) in super::culprits(finding) {
-            let culprit = host
+        // Parallel cables have the same labels, and their finding counts once.
+        let mut all_labels = BTreeSet::new();
+        for part in super::faulty_parts(finding) {
+            let culprit = (part.host)
                 .map(|host| host_labels(&cluster[host]))
-                .unwrap_or_default();
+                .unwrap_or_default()
+                .and("switch", part.switch.unwrap_or_default())
+                .and("peer", part.peer.unwrap_or_default());
             if seen.is_active() {
                 out.add(
                     family::EXCESS_POWER,
@@ -150,12 +154,15 @@ fn expose_findings(out: &mut Exposition, cluster: &Cluster) {
             }
             let labels = culprit
                 .and("kind", &finding.kind.to_string())
-                .and("port", port.map_or("", |port| &port.name))
+                .and("port", part.port.map_or("", |port| &port.name))
                 .and(
                     "network",
                     super::network(cluster, finding).unwrap_or_default(),
                 )
                 .and("direction", direction.as_deref().unwrap_or_default());
+            all_labels.insert(labels);
+        }
+        for labels in all_labels {
             let entry = series.entry(labels).or_default();
             entry.is_active |= seen.is_active();
             entry.count += f64::from(seen.count);
@@ -314,6 +321,22 @@ mod tests {
             .filter(|line| line.starts_with("fabtop_finding_"));
         let values = values.map(|line| line.rsplit_once(' ').unwrap().1);
         assert_eq!(values.collect_vec(), ["1", "2"]);
+    }
+
+    #[test]
+    fn a_cable_or_switch_has_one_series_and_the_hosts_behind_it_have_none() {
+        let (mut cluster, mut parallel) = (fixture::cluster(4), fixture::slow_cable());
+        parallel.finding.cables.extend_from_within(..);
+        cluster.verdict_mut().findings = vec![parallel, fixture::lossy_spine()];
+        let mut samples = samples(&cluster);
+        samples.retain(|line| line.starts_with("fabtop_finding_"));
+        let labels = [
+            r#"switch="leaf2",peer="spine3",kind="slow_uplink",network="10.2.0.0/16""#,
+            r#"switch="spine1",kind="loss",network="10.2.0.0/16""#,
+        ];
+        let expected = ["active", "occurrences_total"]
+            .map(|name| labels.map(|labels| format!("fabtop_finding_{name}{{{labels}}} 1")));
+        assert_eq!(samples, expected.as_flattened());
     }
 
     #[test]

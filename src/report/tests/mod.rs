@@ -2,7 +2,9 @@
 
 mod baseline;
 pub mod formats;
+mod switches;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use self::formats::{plain_text, written};
@@ -72,6 +74,9 @@ fn the_json_keeps_its_names_and_units() {
     assert_eq!(report["schema"], 1);
     assert_eq!(report["started"], "2027-01-12T09:30:00Z");
     assert_eq!(report["seconds"], 4.0);
+    for unknown in ["cables_found", "cables_crossed"] {
+        assert_eq!(report["rails"][0].get(unknown), Some(&Value::Null));
+    }
     assert_eq!(report["traffic_bytes"], 6 * 1_000_400);
     assert_eq!(
         report["hosts"][1],
@@ -90,7 +95,8 @@ fn the_json_keeps_its_names_and_units() {
         report["findings"],
         json!([{"kind": "slow_host", "culprit": "host", "hosts": ["n3"], "direction": "out", "network": "10.2.0.0/16",
             "ports": [{"host": "n3", "name": "fab0", "mac": "02:00:00:00:00:03",
-                "pci": "0000:a2:00.0", "rdma_device": null}],
+                "pci": "0000:a2:00.0", "rdma_device": null, "switch": null, "switch_port": null}],
+            "switches": [], "cables": [], "flow": null,
             "summary": "n3 sends at 48 Mb/s, 75% below the expected 191 Mb/s",
             "evidence": ["slow to all peers", "the same when retested alone"],
             "advice": "check the cable and the switch port of fab0",

@@ -60,7 +60,7 @@ fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
         let why = format!("over {}: {}", layout.transport, layout.reason);
         if let [only] = group[..] {
             field(heading, &format!("{layout} {why}"));
-            field("", &results(only));
+            field("", &results(cluster, only));
             continue;
         }
         field(
@@ -69,7 +69,7 @@ fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
         );
         for summary in group {
             let layout = &cluster[summary.rail].layout;
-            field("", &format!("{layout}: {}", results(summary)));
+            field("", &format!("{layout}: {}", results(cluster, summary)));
         }
     }
     if !rails.is_empty() {
@@ -92,14 +92,17 @@ fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
 }
 
 /// `240 pairs measured; typical round trip 21 µs, bandwidth 191 Mb/s`
-fn results(summary: &RailSummary) -> String {
+fn results(cluster: &Cluster, summary: &RailSummary) -> String {
     let round_trip = summary.round_trip.map(|time| format!("round trip {time}"));
     let rates = sentences::rates(summary).map(|rates| format!("bandwidth {rates}"));
     let coverage = sentences::coverage(summary);
-    match round_trip.into_iter().chain(rates).join(", ").as_str() {
-        "" => coverage,
-        typical => format!("{coverage}; typical {typical}"),
-    }
+    let typical = round_trip.into_iter().chain(rates).join(", ");
+    let typical = (!typical.is_empty()).then(|| format!("typical {typical}"));
+    let cables = cluster[summary.rail].cables.map(|count| count.to_string());
+    [Some(coverage), typical, cables]
+        .into_iter()
+        .flatten()
+        .join("; ")
 }
 
 fn finding(writer: &mut Writer, report: Report<'_>, seen: &TrackedFinding) {
@@ -124,6 +127,12 @@ fn finding(writer: &mut Writer, report: Report<'_>, seen: &TrackedFinding) {
     }
     if let Some(rest @ 1..) = finding.ports.len().checked_sub(MAX_PORTS) {
         detail("", &format!("and {rest} more, which --csv lists"));
+    }
+    for cable in &finding.cables {
+        detail("cable", &cable.to_string());
+    }
+    if let Some(flow) = finding.flow {
+        detail("flow", &flow.describe(report.cluster));
     }
     if let Some(history) = report.history(seen) {
         detail("seen", &history);

@@ -144,7 +144,10 @@ pub fn summary(context: &ViewContext, finding: &Finding) -> String {
     if finding.kind == Kind::Unreachable && is_kiosk {
         format!("{} can't be reached", names.folded(&finding.hosts))
     } else if names.hides(&finding.summary) {
-        format!("{}: {}", names.folded(&finding.hosts), finding.kind)
+        match finding.blamed_hosts() {
+            [] => finding.kind.to_string(),
+            hosts => format!("{}: {}", names.folded(hosts), finding.kind),
+        }
     } else {
         names.sentence(&finding.summary)
     }

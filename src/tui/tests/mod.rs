@@ -4,6 +4,7 @@ mod behaviour;
 mod fixture;
 mod incident;
 mod snapshots;
+mod switches;
 
 use std::time::Duration;
 

@@ -42,7 +42,7 @@ pub fn draw(context: &ViewContext, id: HostId, area: Rect, buffer: &mut Buffer) 
         .cluster
         .verdict()
         .active()
-        .filter(|seen| seen.finding.hosts.contains(&id))
+        .filter(|seen| seen.finding.blamed_hosts().contains(&id))
     {
         page.gap();
         verdict::describe(context, seen, &mut page);

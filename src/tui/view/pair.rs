@@ -9,7 +9,7 @@ use ratatui::widgets::Widget;
 
 use crate::model::expect::LinkSpeed;
 use crate::model::grade::{self, Grade, Measure, Scale, Severity, State};
-use crate::model::{Cell, Pair, RailId, Trace};
+use crate::model::{Cell, Metric, Pair, RailId, Trace};
 use crate::text::{counted, printable};
 use crate::tui::chart;
 use crate::tui::context::ViewContext;
@@ -143,6 +143,7 @@ impl OneWay<'_> {
                 .into_iter()
                 .filter_map(|measure| self.figure(measure, cell, width)),
         );
+        lines.extend(self.source_ports(cell));
         if let Some(size) = cell
             .latency
             .measured()
@@ -158,6 +159,15 @@ impl OneWay<'_> {
             ));
         }
         lines
+    }
+
+    /// With ECMP, the source port decides which path a reading took.
+    fn source_ports(&self, cell: &Cell) -> Option<Line<'static>> {
+        let ports = [("rate", Metric::Bandwidth), ("p50", Metric::Latency)]
+            .into_iter()
+            .filter_map(|(label, metric)| Some(format!("{label} {}", cell.source_port(metric)?)))
+            .join(", ");
+        (!ports.is_empty()).then(|| self.context.faint(format!("source port: {ports}")).into())
     }
 
     /// A figure, and as much as fits of what it takes to judge it.

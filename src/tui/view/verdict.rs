@@ -56,7 +56,11 @@ pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) -> usize {
         .map(|((transport, reason), mut rails)| {
             printable(&format!("{} over {transport}: {reason}", rails.join(", "))).into_owned()
         });
-    page.list("Probed", rails.collect());
+    let cables = context.cluster.rails().iter().filter_map(|rail| {
+        let text = format!("{}: {}", rail.layout, rail.cables?);
+        Some(printable(&text).into_owned())
+    });
+    page.list("Probed", rails.chain(cables).collect());
     page.draw("Verdict", buffer)
 }
 
@@ -95,6 +99,12 @@ pub fn describe(context: &ViewContext, seen: &TrackedFinding, page: &mut TextPan
             &format!("and {} more", finding.ports.len() - MOST_PORTS),
             plain,
         );
+    }
+    for cable in &finding.cables {
+        page.field("  cable", &cable.to_string(), plain);
+    }
+    if let Some(flow) = finding.flow {
+        page.field("  flow", &flow.describe(context.cluster), plain);
     }
     page.field("  evidence", &finding.evidence.join("; "), plain);
     page.field("  advice", &finding.advice, plain.fg(context.theme.accent));

@@ -25,6 +25,29 @@ tests:
           - exp_labels: {severity: warning, kind: slow_uplink, network: ib0}
             exp_annotations: {summary: "slow_uplink on ib0, for 2 hosts"}
 
+  - name: a cable or a switch is one alert, and no host's
+    interval: 1m
+    input_series:
+      - series: 'fabtop_finding_active{kind="slow_uplink",switch="leaf2",peer="spine3"}'
+        values: 1x30
+      - series: 'fabtop_finding_active{kind="loss",switch="spine1"}'
+        values: 1x30
+      - series: 'fabtop_finding_active{kind="blocked",switch="spine2",peer="core1"}'
+        values: 1x30
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: FabtopSwitchFault
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: slow_uplink, switch: leaf2, peer: spine3}
+            exp_annotations: {summary: slow_uplink on the cable from leaf2 to spine3}
+          - exp_labels: {severity: warning, kind: loss, switch: spine1}
+            exp_annotations: {summary: loss on the switch spine1}
+          - exp_labels: {severity: warning, kind: blocked, switch: spine2, peer: core1}
+            exp_annotations: {summary: blocked on the cable from spine2 to core1}
+      - {eval_time: 15m, alertname: FabtopHostCutOff, exp_alerts: []}
+      - {eval_time: 15m, alertname: FabtopLinkFault, exp_alerts: []}
+      - {eval_time: 15m, alertname: FabtopFabricFault, exp_alerts: []}
+
   - name: one lost link is no flapping, and two are
     interval: 1m
     input_series:
