@@ -6,10 +6,13 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::fault::{Effect, Fault};
-use super::network::{SimNetwork, SimPath};
-use super::probe::SimProbe;
+use super::network::{Sharing, SimNetwork};
+use super::path::SimPath;
+use super::probe::{Payload, SimProbe};
+use super::route;
 use super::sensors::SimSensors;
 use super::site::Site;
+use super::trace::Tracer;
 use crate::model::{HostEvent, HostId};
 use crate::units::Moment;
 use crate::wire::facts::HostFacts;
@@ -34,7 +37,10 @@ pub struct SimAgents {
     /// them.
     sent_facts: BTreeMap<HostId, HostFacts>,
     network: SimNetwork,
+    tracer: Tracer,
     rng: Rng,
+    /// For source ports, which take no numbers from `rng`.
+    seed: u64,
     /// By time, and then in the order of scheduling.
     tasks: BTreeMap<(Moment, u64), (HostId, AgentTask)>,
     task_count: u64,
@@ -50,7 +56,7 @@ enum AgentTask {
     EndProbe {
         id: ProbeId,
         probe: SimProbe,
-        sharing: u32,
+        sharing: Sharing,
     },
 }
 
@@ -64,9 +70,11 @@ impl SimAgents {
             connected: vec![false; site.hosts],
             sent_facts: BTreeMap::new(),
             network: SimNetwork::new(&site, rng.fork()),
+            tracer: Tracer::new(!seed),
             site,
             faults,
             rng,
+            seed,
             tasks: BTreeMap::new(),
             task_count: 0,
             events: VecDeque::new(),
@@ -87,20 +95,27 @@ impl SimAgents {
             ),
             Command::SamplePorts => (CONTROL_ROUND_TRIP, AgentTask::SamplePorts),
             Command::Probe(id, request) => {
-                let Some(probe) = SimProbe::new(host, &request) else {
+                let seed = route::hash(self.seed, self.task_count);
+                let Some(probe) = SimProbe::new(&self.site, host, &request, seed, now) else {
                     return;
                 };
-                let probe = probe.stalled_by(&self.site, &self.faults, now);
-                let path = path(&self.site, &self.faults, probe, now);
-                let sharing = self.network.begin(&path);
-                (
-                    CONTROL_ROUND_TRIP + path.duration(),
-                    AgentTask::EndProbe { id, probe, sharing },
-                )
+                let (duration, task) = self.begin_probe(id, probe);
+                (CONTROL_ROUND_TRIP + duration, task)
             }
             Command::Hello(_) | Command::Heartbeat | Command::Script(_) => return,
         };
         self.schedule(now + delay, host, task);
+    }
+
+    /// Returns how long the probe takes, and the task that ends it.
+    fn begin_probe(&mut self, id: ProbeId, probe: SimProbe) -> (Duration, AgentTask) {
+        let path = SimPath::new(&self.site, &self.faults, probe, probe.started);
+        if let Payload::Trace(params) = probe.payload {
+            let (outcome, duration) = self.tracer.trace(&path, params);
+            return (duration, AgentTask::Send(Message::Outcome(id, outcome)));
+        }
+        let (sharing, duration) = self.network.begin(&path);
+        (duration, AgentTask::EndProbe { id, probe, sharing })
     }
 
     /// When the next task is due.
@@ -118,7 +133,7 @@ impl SimAgents {
             AgentTask::SamplePorts => self.sample_ports(host, now),
             AgentTask::Send(message) => self.send(host, message, now),
             AgentTask::EndProbe { id, probe, sharing } => {
-                let path = path(&self.site, &self.faults, probe, now);
+                let path = SimPath::new(&self.site, &self.faults, probe, now);
                 let outcome = self.network.end(&path, sharing);
                 self.send(host, Message::Outcome(id, outcome), now);
             }
@@ -202,20 +217,4 @@ fn faults_at<'a>(site: &Site, faults: &'a [Fault], host: HostId, now: Moment) ->
         .iter()
         .filter(|fault| fault.is_at(site, host) && fault.is_active(now))
         .collect()
-}
-
-fn path<'a>(site: &'a Site, faults: &[Fault], probe: SimProbe, now: Moment) -> SimPath<'a> {
-    let SimProbe { rail, pair, .. } = probe;
-    let [forward, backward] = [pair, pair.reversed()].map(|pair| {
-        let on_path = faults.iter().filter(|fault| {
-            fault.is_active(now) && fault.is_on(rail) && fault.is_on_path(site, pair)
-        });
-        on_path.map(|fault| fault.does).collect()
-    });
-    SimPath {
-        site,
-        probe,
-        forward,
-        backward,
-    }
 }

@@ -38,6 +38,10 @@ impl DemoFaults {
                 ..Fault::new(at, does, direction)
             });
         }
+        faults.extend(demo.cable(site, &faults).map(|cable| Fault {
+            until_second: Some(60.0),
+            ..Fault::new(cable, Effect::SlowsTo(0.2), Direction::Both)
+        }));
         (demo, faults)
     }
 
@@ -52,29 +56,26 @@ impl DemoFaults {
             return;
         }
         let host = self.healthy_host(site, faults);
-        let racks = site.hosts.div_ceil(site.rack_size);
+        let cable = self.cable(site, faults);
         let share = 0.15 + 0.4 * self.rng.f64();
-        let (at, does, direction) = match self.rng.u8(..10) {
-            0 => (host, Effect::SlowsTo(share), Direction::Out),
-            1 => (host, Effect::SlowsTo(share), Direction::In),
-            2 | 3 if racks > 2 => (
-                Place::Uplink(self.rng.usize(1..=racks)),
-                Effect::SlowsTo(share),
-                Direction::Both,
-            ),
-            4 => (host, Effect::Loses(share / 10.0), Direction::In),
-            5 => (
+        let (at, does, direction) = match (self.rng.u8(..10), cable) {
+            (0, _) => (host, Effect::SlowsTo(share), Direction::Out),
+            (1, _) => (host, Effect::SlowsTo(share), Direction::In),
+            (2, Some(cable)) => (cable, Effect::SlowsTo(share.min(0.5)), Direction::Both),
+            (3, Some(cable)) => (cable, Effect::Loses(0.02 + share / 10.0), Direction::Both),
+            (4, _) => (host, Effect::Loses(share / 10.0), Direction::In),
+            (5, _) => (
                 host,
                 Effect::DelaysMicros(self.rng.u64(800..5000)),
                 Direction::Both,
             ),
-            6 => (
+            (6, _) => (
                 host,
                 Effect::WastesWatts(80.0 + 200.0 * share),
                 Direction::Both,
             ),
-            7 => (host, Effect::DropsPacketsOver(1400), Direction::In),
-            8 => (host, Effect::Dies, Direction::Both),
+            (7, _) => (host, Effect::DropsPacketsOver(1400), Direction::In),
+            (8, _) => (host, Effect::Dies, Direction::Both),
             _ => (host, Effect::RunsJob, Direction::Both),
         };
         let from_second = now.since_start().as_secs_f64();
@@ -84,6 +85,16 @@ impl DemoFaults {
             until_second,
             ..Fault::new(at, does, direction)
         });
+    }
+
+    /// `None` on a flat site, and while another cable is at fault.
+    fn cable(&mut self, site: &Site, faults: &[Fault]) -> Option<Place> {
+        let is_on_cable = |fault: &Fault| matches!(fault.at, Place::Cable(_));
+        let topology = site
+            .topology()
+            .filter(|_| !faults.iter().any(is_on_cable))?;
+        let cables = Vec::from_iter(topology.cables());
+        self.rng.choice(cables).map(Place::Cable)
     }
 
     fn healthy_host(&mut self, site: &Site, faults: &[Fault]) -> Place {

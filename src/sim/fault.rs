@@ -1,7 +1,9 @@
-//! Simulated faults: their effect, place and time. Hosts and racks count from 1.
+//! Simulated faults: their effect, place and time. Hosts, racks and bond members count from 1.
 
 use serde::Deserialize;
 
+use super::fabric::{SimCable, Switch};
+use super::route::{Hop, SimLink};
 use super::site::Site;
 use crate::model::{Direction, HostId, Pair};
 use crate::units::Moment;
@@ -44,12 +46,18 @@ pub enum Place {
     /// Every host of a rack, as when its switch fails.
     Rack(usize),
     Fabric,
+    /// Its direction `Out` is upward.
+    Cable(SimCable),
+    /// All of a switch's cables to other switches. `Out` is what the switch sends.
+    Switch(Switch),
+    /// A host, and one member of its bond. The member's link and counters show nothing.
+    BondMember(u32, usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
-    /// Leaves this share of the port's rate.
+    /// Leaves this share of the rate of a host's port.
     SlowsTo(f64),
     /// Drops this share of packets.
     Loses(f64),
@@ -91,6 +99,14 @@ pub enum Effect {
 }
 
 impl Effect {
+    /// The share of the rate of a host's port that is left, if the effect limits it.
+    pub(super) fn rate_share(self) -> Option<f64> {
+        match self {
+            Self::SlowsTo(share) | Self::TrainsTo(share) => Some(share),
+            _ => None,
+        }
+    }
+
     /// No packet passes in either direction.
     pub(super) fn blocks_all_traffic(self) -> bool {
         let is_link_down = matches!(self, Self::CableOut | Self::NoSubnetManager);
@@ -133,7 +149,7 @@ impl Fault {
             Place::Host(number) => number == host.0 + 1,
             Place::Rack(rack) => site.rack(host) + 1 == rack,
             Place::Fabric => true,
-            Place::Link(..) | Place::Uplink(_) => false,
+            _ => false,
         }
     }
 
@@ -141,8 +157,8 @@ impl Fault {
         self.rail.is_none_or(|own| own == rail)
     }
 
-    /// Whether the pair's packets pass through the fault.
-    pub(super) fn is_on_path(&self, site: &Site, pair: Pair) -> bool {
+    /// How often the pair's packets pass through the fault, if they take these hops.
+    pub(super) fn crossings(&self, site: &Site, pair: Pair, hops: &[Hop]) -> usize {
         let [leaves, enters] = match self.at {
             Place::Host(_) | Place::Rack(_) => pair.hosts().map(|host| self.is_at(site, host)),
             Place::Link(from, to) => {
@@ -152,8 +168,44 @@ impl Fault {
                 let [from, to] = pair.hosts().map(|host| site.rack(host) + 1 == rack);
                 [from && !to, to && !from]
             }
-            Place::Fabric => return true,
+            Place::Fabric => return 1,
+            Place::Cable(_) | Place::Switch(_) | Place::BondMember(..) => {
+                let on_fault = hops.iter().filter(|&&hop| self.is_on_hop(site, pair, hop));
+                return on_fault.count();
+            }
         };
+        self.is_in_direction(leaves, enters).into()
+    }
+
+    /// Whether the fault is on this hop of the pair's packets.
+    pub(super) fn is_on_hop(&self, site: &Site, pair: Pair, hop: Hop) -> bool {
+        let Hop { link, upward } = hop;
+        let is_here = match (self.at, link) {
+            (Place::Switch(switch), SimLink::Cable(SimCable { lower, upper, .. })) => {
+                let [from, to] = if upward {
+                    [lower, upper]
+                } else {
+                    [upper, lower]
+                };
+                return self.is_in_direction(from == switch, to == switch);
+            }
+            (Place::Cable(own), SimLink::Cable(cable)) => own == cable,
+            (Place::Uplink(rack), SimLink::Cable(cable)) => cable.lower == Switch::Leaf(rack),
+            (Place::BondMember(number, own), SimLink::Port { host, member }) => {
+                (number, own) == (host.0 + 1, member + 1)
+            }
+            (Place::Host(_) | Place::Rack(_), SimLink::Port { host, .. }) => self.is_at(site, host),
+            // These have no link of their own, so they count at the receiver's port.
+            (Place::Link(..) | Place::Uplink(_) | Place::Fabric, SimLink::Port { host, .. }) => {
+                let is_on_cables = matches!(self.at, Place::Uplink(_)) && site.fabric.is_some();
+                return host == pair.to && !is_on_cables && self.crossings(site, pair, &[]) > 0;
+            }
+            _ => false,
+        };
+        is_here && self.is_in_direction(upward, !upward)
+    }
+
+    fn is_in_direction(&self, leaves: bool, enters: bool) -> bool {
         match self.direction {
             Direction::Out => leaves,
             Direction::In => enters,

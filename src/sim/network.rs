@@ -6,14 +6,17 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::fault::Effect;
-use super::probe::{Payload, SimProbe};
+use super::path::{Packet, SimPath};
+use super::probe::Payload;
+use super::route::Flow;
 use super::site::Site;
+use super::streams::{Limits, Loads, StreamPaths};
 use crate::model::HostId;
 use crate::units::{BitsPerSec, Bytes, Nanos, Share};
 use crate::wire::ports::Traffic;
 use crate::wire::probe::{
-    Burst, Delivery, Failure, MAX_STREAMS, Measurement, Outage, Outcome, Protocol, Streams, Train,
-    TrainParams,
+    Burst, Delivery, Failure, FlowRate, MAX_STREAMS, Measurement, Outage, Outcome, Protocol,
+    Streams, Train, TrainParams,
 };
 
 const GOODPUT: f64 = 0.941;
@@ -26,20 +29,13 @@ const PERFTEST_SENDING: Duration = Duration::from_millis(100);
 const STRAY_LOSS: f64 = 2e-6;
 const FULL_SIZE: Bytes = Bytes(1500);
 
-/// Each kind of packet suffers the loss of the kinds before it, and more.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Packet {
-    Small,
-    Long,
-    PacedTcp,
-    FullSpeedTcp,
-}
-
 #[derive(Debug)]
 pub struct SimNetwork {
     rng: Rng,
     /// The running bursts on each uplink: by rail, rack, and whether they leave the rack.
     flows: HashMap<(usize, usize, bool), u32>,
+    /// The running bursts on a fabric's cables, by rail.
+    cable_loads: Vec<Loads>,
     /// By host.
     sent: Vec<Bytes>,
     /// By host: whether it has taken part in a burst since the last `take_loaded`.
@@ -49,83 +45,13 @@ pub struct SimNetwork {
     rails: usize,
 }
 
-/// A probe, and the faults on its path in each direction.
-pub struct SimPath<'a> {
-    pub site: &'a Site,
-    pub probe: SimProbe,
-    pub forward: Vec<Effect>,
-    pub backward: Vec<Effect>,
-}
-
-impl SimPath<'_> {
-    fn uplinks(&self) -> impl Iterator<Item = (usize, usize, bool)> {
-        let SimProbe { rail, pair, .. } = self.probe;
-        let [from, to] = pair.hosts().map(|host| self.site.rack(host));
-        [(rail, from, true), (rail, to, false)]
-            .into_iter()
-            .filter(move |_| from != to)
-    }
-
-    fn is_blocked(&self) -> bool {
-        let blocks = |effect: &Effect| effect.blocks_all_traffic();
-        self.probe.stall > self.probe.timeout
-            || self.forward.contains(&Effect::Firewall)
-            || self.forward.iter().chain(&self.backward).any(blocks)
-    }
-
-    fn loss(&self, packet: Packet) -> f64 {
-        let share = |effect: &Effect| match *effect {
-            Effect::Loses(share) => share,
-            Effect::LosesLongFrames(share) if packet >= Packet::Long => share,
-            Effect::LosesTcp(share) if packet >= Packet::PacedTcp => share,
-            Effect::DropsAtFullSpeed(share) if packet == Packet::FullSpeedTcp => share,
-            _ => 0.0,
-        };
-        self.forward.iter().map(share).sum()
-    }
-
-    fn delay(&self) -> Nanos {
-        let both = self.forward.iter().chain(&self.backward);
-        both.map(|effect| {
-            Nanos(if let Effect::DelaysMicros(micros) = effect {
-                micros * 500
-            } else {
-                0
-            })
-        })
-        .sum()
-    }
-
-    fn largest_packet(&self) -> Option<u16> {
-        let size = |effect: &Effect| {
-            if let Effect::DropsPacketsOver(size) = effect {
-                Some(*size)
-            } else {
-                None
-            }
-        };
-        self.forward.iter().filter_map(size).min()
-    }
-
-    pub fn duration(&self) -> Duration {
-        if self.is_blocked() {
-            return self.probe.timeout;
-        }
-        let busy = match self.probe.payload {
-            Payload::Train(params) => self.train_duration(params),
-            Payload::Burst(Streams::Search | Streams::Spread) => BURST * 2,
-            Payload::Burst(Streams::Known(_) | Streams::One) => BURST,
-            Payload::RdmaLatency(Some(params)) => PERFTEST_LATENCY + self.train_duration(params),
-            Payload::RdmaLatency(None) => PERFTEST_LATENCY,
-            Payload::RdmaBandwidth => PERFTEST_BANDWIDTH,
-        };
-        self.probe.stall + busy
-    }
-
-    fn train_duration(&self, params: TrainParams) -> Duration {
-        let paced = params.pace.time_for(FULL_SIZE) * (params.long_pings + params.segments).into();
-        Duration::from_micros(40) * params.pings.into() + Duration::from(self.delay()) * 8 + paced
-    }
+/// What a burst has met on the network, and put on it, since it began.
+#[derive(Debug, Default)]
+pub struct Sharing {
+    /// On a flat site: the most bursts that share an uplink, this one included.
+    bursts: u32,
+    own: Loads,
+    others: Loads,
 }
 
 impl SimNetwork {
@@ -133,6 +59,7 @@ impl SimNetwork {
         Self {
             rng,
             flows: HashMap::new(),
+            cable_loads: vec![Loads::new(); site.rails],
             sent: vec![Bytes(0); site.hosts],
             loaded: vec![false; site.hosts],
             port_traffic: vec![Traffic::default(); site.hosts * site.rails],
@@ -149,28 +76,118 @@ impl SimNetwork {
         std::mem::take(&mut self.loaded[host.index()])
     }
 
-    /// Returns the most bursts that share an uplink with the probe, itself included.
-    pub fn begin(&mut self, path: &SimPath<'_>) -> u32 {
-        let uplinks = path.uplinks().filter(|_| path.probe.is_burst());
-        let counts = uplinks.map(|uplink| {
-            *self
-                .flows
-                .entry(uplink)
-                .and_modify(|flows| *flows += 1)
-                .or_insert(1)
-        });
-        counts.max().unwrap_or(1)
+    /// Also returns how long the probe takes.
+    pub fn begin(&mut self, path: &SimPath<'_>) -> (Sharing, Duration) {
+        let mut sharing = Sharing::default();
+        if !path.probe.is_burst() {
+            return (sharing, duration(path));
+        }
+        if path.site.has_parallel_paths() {
+            return self.begin_streams(path);
+        }
+        for uplink in path.uplinks() {
+            let flows = self.flows.entry(uplink).or_default();
+            *flows += 1;
+            sharing.bursts = sharing.bursts.max(*flows);
+        }
+        (sharing, duration(path))
     }
 
-    pub fn end(&mut self, path: &SimPath<'_>, sharing: u32) -> Outcome {
-        let outcome = self.measure(path, sharing);
-        let [from, to] = path.probe.pair.hosts().map(HostId::index);
-        self.port_traffic[from * self.rails + path.probe.rail].sent += outcome.traffic;
-        self.port_traffic[to * self.rails + path.probe.rail].received += outcome.traffic;
+    pub fn end(&mut self, path: &SimPath<'_>, sharing: Sharing) -> Outcome {
+        let outcome = if path.probe.is_burst() && path.site.has_parallel_paths() {
+            self.end_streams(path, sharing)
+        } else {
+            self.measure(path, sharing.bursts.max(1))
+        };
+        let Flow { rail, pair, .. } = path.probe.flow;
+        let [from, to] = pair.hosts().map(HostId::index);
+        self.port_traffic[from * self.rails + rail].sent += outcome.traffic;
+        self.port_traffic[to * self.rails + rail].received += outcome.traffic;
         for end in [from, to] {
             self.loaded[end] |= path.probe.is_burst();
         }
         outcome
+    }
+
+    fn begin_streams(&mut self, path: &SimPath<'_>) -> (Sharing, Duration) {
+        let (streams, mut others) = (StreamPaths::new(path), Loads::new());
+        self.note_other_bursts(&streams, &mut others);
+        let (transfers, failed) = streams.run(&self.limits(&streams, &others));
+        let own = streams.load(&transfers);
+        self.add_load(path, &own, 1.0);
+        let busy = match path.probe.payload {
+            Payload::RdmaBandwidth => PERFTEST_BANDWIDTH,
+            _ => BURST * transfers.len().max(1) as u32,
+        };
+        let duration = match failed.filter(|failed| failed.is_blocked()) {
+            Some(_) => BURST * transfers.len() as u32 + path.probe.timeout,
+            None => path.stall + busy,
+        };
+        let sharing = Sharing {
+            own,
+            others,
+            ..Sharing::default()
+        };
+        (sharing, duration)
+    }
+
+    fn end_streams(&mut self, path: &SimPath<'_>, mut sharing: Sharing) -> Outcome {
+        let streams = StreamPaths::new(path);
+        self.add_load(path, &sharing.own, -1.0);
+        self.note_other_bursts(&streams, &mut sharing.others);
+        let (transfers, failed) = streams.run(&self.limits(&streams, &sharing.others));
+        let goodput = GOODPUT * self.noise(0.015) * self.disturbance(path);
+        let result = streams.result(&transfers, goodput);
+        let Some((mut burst, reported)) = result.filter(|_| failed.is_none()) else {
+            return failure(failed.unwrap_or(path));
+        };
+        if let Payload::RdmaBandwidth = path.probe.payload {
+            burst.flow = None;
+            return self.sent_burst(path, burst, PERFTEST_SENDING);
+        }
+        let used = &streams.paths[..transfers.last().map_or(1, |last| last.mbps.len())];
+        let losses = used.iter().map(|path| path.loss(Packet::FullSpeedTcp));
+        burst.retransmitted = Some(Share(losses.sum::<f64>() / used.len() as f64));
+        self.sent_burst(reported, burst, BURST * transfers.len() as u32)
+    }
+
+    /// Raises `others` to the present load of the streams' cables.
+    fn note_other_bursts(&self, streams: &StreamPaths<'_>, others: &mut Loads) {
+        for path in &streams.paths {
+            let loads = &self.cable_loads[path.probe.flow.rail];
+            for (&hop, load) in path
+                .cable_hops()
+                .filter_map(|hop| loads.get_key_value(&hop))
+            {
+                let most = others.entry(hop).or_default();
+                most.streams = most.streams.max(load.streams);
+                most.mbps = most.mbps.max(load.mbps);
+            }
+        }
+    }
+
+    fn add_load(&mut self, path: &SimPath<'_>, loads: &Loads, sign: f64) {
+        let totals = &mut self.cable_loads[path.probe.flow.rail];
+        for (hop, load) in loads {
+            let total = totals.entry(*hop).or_default();
+            total.streams += sign * load.streams;
+            total.mbps += sign * load.mbps;
+            // Only a rounding error is left.
+            if total.streams < 1e-6 {
+                totals.remove(hop);
+            }
+        }
+    }
+
+    fn limits<'a>(&mut self, streams: &StreamPaths<'_>, others: &'a Loads) -> Limits<'a> {
+        let first = &streams.paths[0];
+        let cpu_mbps = first.site.cpu_mbps;
+        Limits {
+            others,
+            shaper: self.shaper(first),
+            cpu_mbps: cpu_mbps.map_or(f64::INFINITY, |cpu| cpu as f64 * self.noise(0.2) / GOODPUT),
+            efficiency: Vec::from_iter(streams.paths.iter().map(|path| self.efficiency(path))),
+        }
     }
 
     fn measure(&mut self, path: &SimPath<'_>, mut sharing: u32) -> Outcome {
@@ -179,19 +196,8 @@ impl SimNetwork {
             sharing = sharing.max(*flows);
             *flows -= 1;
         }
-        let load = match path.probe.payload {
-            Payload::RdmaBandwidth => PERFTEST_SENDING,
-            _ => path.duration().saturating_sub(path.probe.stall),
-        };
-        let failure = |failure| Outcome {
-            result: Err(failure),
-            traffic: Bytes(500),
-            load: Duration::ZERO,
-            source_port: None,
-        };
         match path.probe.payload {
-            Payload::Train(_) if path.is_blocked() => failure(Failure::Blocked(Protocol::Udp)),
-            _ if path.is_blocked() => failure(Failure::Blocked(Protocol::Tcp)),
+            _ if path.is_blocked() => failure(path),
             Payload::Train(params) => {
                 let round_trips = self.round_trips(path, params.pings, true);
                 self.train(path, round_trips, Some(params))
@@ -200,33 +206,35 @@ impl SimNetwork {
                 let round_trips = self.round_trips(path, 100, false);
                 self.train(path, round_trips, params)
             }
-            _ if path.largest_packet().is_some() => {
-                failure(Failure::Error("no data gets through".to_owned()))
-            }
-            Payload::Burst(_) | Payload::RdmaBandwidth => {
+            _ if path.largest_packet().is_some() => failure(path),
+            payload => {
                 let burst = self.burst(path, sharing);
-                let traffic = burst.rate.over(load);
-                self.sent[path.probe.pair.from.index()] += traffic;
-                match path.probe.limit.filter(|&limit| limit < traffic) {
-                    Some(limit) => Outcome {
-                        result: Err(Failure::OverLimit),
-                        traffic: limit,
-                        load,
-                        source_port: None,
-                    },
-                    None => Outcome {
-                        result: Ok(Measurement::Burst(burst)),
-                        traffic,
-                        load,
-                        source_port: None,
-                    },
-                }
+                let load = match payload {
+                    Payload::RdmaBandwidth => PERFTEST_SENDING,
+                    _ => duration(path).saturating_sub(path.stall),
+                };
+                self.sent_burst(path, burst, load)
             }
         }
     }
 
+    fn sent_burst(&mut self, path: &SimPath<'_>, burst: Burst, load: Duration) -> Outcome {
+        let traffic = burst.rate.over(load);
+        self.sent[path.probe.flow.pair.from.index()] += traffic;
+        let (result, traffic) = match path.probe.limit.filter(|&limit| limit < traffic) {
+            Some(limit) => (Err(Failure::OverLimit), limit),
+            None => (Ok(Measurement::Burst(burst)), traffic),
+        };
+        Outcome {
+            result,
+            source_port: path.probe.source_port(),
+            traffic,
+            load,
+        }
+    }
+
     fn round_trips(&mut self, path: &SimPath<'_>, packets: u16, is_udp: bool) -> Vec<Nanos> {
-        let hops = path.uplinks().count() as f64;
+        let hops = path.cables() as f64;
         let base = if is_udp {
             18_000.0 + 2500.0 * hops
         } else {
@@ -266,9 +274,9 @@ impl SimNetwork {
                 train.tcp_delivery = self.deliver(path, Packet::PacedTcp, params.segments);
             }
             // The agent retries with backoff, and so measures only most of a stall.
-            train.outage = (!path.probe.stall.is_zero()).then(|| Outage {
-                length: path.probe.stall.mul_f64(0.8 + 0.2 * self.rng.f64()).into(),
-                age: path.train_duration(params).into(),
+            train.outage = (!path.stall.is_zero()).then(|| Outage {
+                length: path.stall.mul_f64(0.8 + 0.2 * self.rng.f64()).into(),
+                age: train_duration(path, params).into(),
             });
         }
         let sent = |part: Option<Delivery>| part.map_or(0, |part| u64::from(part.sent));
@@ -277,7 +285,7 @@ impl SimNetwork {
             traffic: Bytes(sent(train.delivery) * 120 + long * FULL_SIZE.0),
             result: Ok(Measurement::Train(train)),
             load: Duration::ZERO,
-            source_port: None,
+            source_port: path.probe.source_port(),
         }
     }
 
@@ -287,33 +295,17 @@ impl SimNetwork {
         (sent > 0).then_some(Delivery { sent, lost })
     }
 
+    /// On a site where all streams take the same path.
     fn burst(&mut self, path: &SimPath<'_>, sharing: u32) -> Burst {
         let site = path.site;
-        let shares = path.forward.iter().map(|effect| {
-            if let Effect::SlowsTo(share) | Effect::TrainsTo(share) = effect {
-                *share
-            } else {
-                1.0
-            }
-        });
-        let mut mbps = site.port_mbps as f64 * shares.fold(1.0, f64::min);
-        if site
-            .bucket_megabytes
-            .is_some_and(|bucket| self.sent[path.probe.pair.from.index()].0 > bucket * 1_000_000)
-        {
-            mbps /= 3.0;
-        }
+        let shares = path.forward.iter().filter_map(|effect| effect.rate_share());
+        let mut mbps = site.port_mbps as f64 * shares.fold(1.0, f64::min) * self.shaper(path);
         if let Some(uplink) = site.uplink_mbps.filter(|_| path.uplinks().next().is_some()) {
             mbps = mbps.min(uplink as f64 / f64::from(sharing));
         }
-        // TCP's rate is low and erratic with loss or a long round trip.
-        if path.loss(Packet::Long) > 0.0 || path.delay() > Nanos(0) {
-            mbps *= 0.2 + 0.8 * self.rng.f64();
-        }
+        mbps *= self.efficiency(path);
         mbps *= GOODPUT * self.noise(0.015);
-        if self.is_glitch(path) || path.forward.contains(&Effect::Outage) {
-            mbps *= 0.4 + 0.5 * self.rng.f64();
-        }
+        mbps *= self.disturbance(path);
         let cpu = site
             .cpu_mbps
             .map(|cpu| cpu as f64 * self.noise(0.2))
@@ -327,15 +319,64 @@ impl SimNetwork {
         let most_streams = flow_limit.map(|limit| limit * f64::from(MAX_STREAMS));
         let stream_limited = most_streams.filter(|&most| is_tcp && most < rate);
         // Only a search sees that the rate was still growing.
-        let is_search = matches!(path.probe.payload, Payload::Burst(Streams::Search));
+        let is_search = matches!(
+            path.probe.payload,
+            Payload::Burst(Streams::Search | Streams::Spread)
+        );
         let streams = flow_limit.map_or(1, |limit| rate.0.div_ceil(limit.0));
-        Burst {
+        let alone = match (flow_limit, cpu) {
+            (None, Some(_)) => FlowRate::AtLeast(rate),
+            _ => FlowRate::Alone(flow_limit.unwrap_or(rate)),
+        };
+        let burst = Burst {
             rate: stream_limited.unwrap_or(rate),
             streams: streams.min(MAX_STREAMS.into()) as u8,
             cpu_bound: cpu.is_some() || (stream_limited.is_some() && is_search),
             flow_limit,
             retransmitted: is_tcp.then(|| Share(path.loss(Packet::FullSpeedTcp))),
             flow: None,
+        };
+        match path.probe.payload {
+            Payload::Burst(Streams::One) => Burst {
+                rate: alone.rate(),
+                streams: 1,
+                cpu_bound: matches!(alone, FlowRate::AtLeast(_)),
+                flow_limit: None,
+                flow: Some(alone),
+                ..burst
+            },
+            Payload::Burst(Streams::Search | Streams::Spread | Streams::Known(..=1)) => Burst {
+                flow: Some(alone),
+                ..burst
+            },
+            _ => burst,
+        }
+    }
+
+    /// The share of its port's rate that the sender's shaper lets through.
+    fn shaper(&self, path: &SimPath<'_>) -> f64 {
+        let sent = self.sent[path.probe.flow.pair.from.index()];
+        match path.site.bucket_megabytes {
+            Some(bucket) if sent.0 > bucket * 1_000_000 => 1.0 / 3.0,
+            _ => 1.0,
+        }
+    }
+
+    /// The share of its path's rate that a stream reaches.
+    fn efficiency(&mut self, path: &SimPath<'_>) -> f64 {
+        if path.is_steady() {
+            1.0
+        } else {
+            0.2 + 0.8 * self.rng.f64()
+        }
+    }
+
+    /// The share of its rate that a glitch, or an outage that began meanwhile, leaves to a burst.
+    fn disturbance(&mut self, path: &SimPath<'_>) -> f64 {
+        if self.is_glitch(path) || path.forward.contains(&Effect::Outage) {
+            0.4 + 0.5 * self.rng.f64()
+        } else {
+            1.0
         }
     }
 
@@ -347,5 +388,42 @@ impl SimNetwork {
     fn noise(&mut self, deviation: f64) -> f64 {
         let bell = self.rng.f64() + self.rng.f64() + self.rng.f64() - 1.5;
         1.0 + 2.0 * deviation * bell
+    }
+}
+
+/// Of any probe but a trace, or a burst over parallel paths.
+fn duration(path: &SimPath<'_>) -> Duration {
+    if path.is_blocked() {
+        return path.probe.timeout;
+    }
+    let busy = match path.probe.payload {
+        Payload::Train(params) => train_duration(path, params),
+        Payload::Burst(Streams::Search | Streams::Spread) => BURST * 2,
+        Payload::Burst(Streams::Known(_) | Streams::One) => BURST,
+        Payload::RdmaLatency(Some(params)) => PERFTEST_LATENCY + train_duration(path, params),
+        Payload::RdmaLatency(None) => PERFTEST_LATENCY,
+        Payload::RdmaBandwidth => PERFTEST_BANDWIDTH,
+        Payload::Trace(_) => Duration::ZERO,
+    };
+    path.stall + busy
+}
+
+fn train_duration(path: &SimPath<'_>, params: TrainParams) -> Duration {
+    let paced = params.pace.time_for(FULL_SIZE) * (params.long_pings + params.segments).into();
+    Duration::from_micros(40) * params.pings.into() + Duration::from(path.delay()) * 8 + paced
+}
+
+/// The outcome of a flow whose path is blocked, or drops its full-size packets.
+fn failure(path: &SimPath<'_>) -> Outcome {
+    let failure = match path.probe.payload {
+        _ if !path.is_blocked() => Failure::Error("no data gets through".to_owned()),
+        Payload::Train(_) => Failure::Blocked(Protocol::Udp),
+        _ => Failure::Blocked(Protocol::Tcp),
+    };
+    Outcome {
+        result: Err(failure),
+        source_port: path.probe.source_port(),
+        traffic: Bytes(500),
+        load: Duration::ZERO,
     }
 }

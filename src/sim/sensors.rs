@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::fault::{Effect, Fault};
-use super::site::Site;
+use super::site::{self, Site};
 use crate::model::HostId;
 use crate::units::{BitsPerSec, Bytes, Moment, Share, Watts};
 use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
@@ -71,7 +71,7 @@ impl SimSensors {
                 port.crc_errors += u64::from(has(Effect::Corrupts));
                 Some(PortSample {
                     name: Site::port_name(rail),
-                    link,
+                    link: site.bonded(link),
                     traffic: Some(Traffic {
                         sent: own[rail].sent + port.foreign,
                         received: own[rail].received + port.foreign,
@@ -85,9 +85,16 @@ impl SimSensors {
         let management = site
             .is_login_node(self.host)
             .then(|| site.management_sample());
+        let mut ports = Vec::from_iter(ports.chain(management));
+        if let Some(members) = site.bond_members {
+            let bonds = ports.iter();
+            ports.extend(Vec::from_iter(
+                bonds.flat_map(|bond| member_samples(bond, members)),
+            ));
+        }
         PortsSample {
             uptime: now.since_start(),
-            ports: ports.chain(management).collect(),
+            ports,
         }
     }
 
@@ -143,4 +150,24 @@ impl SimSensors {
             ..PowerSample::default()
         }
     }
+}
+
+/// A bond's members, which carry equal parts of its traffic.
+fn member_samples(bond: &PortSample, members: usize) -> impl Iterator<Item = PortSample> {
+    let part = move |total: u64| total / members as u64;
+    let split = move |traffic: Traffic| Traffic {
+        sent: Bytes(part(traffic.sent.0)),
+        received: Bytes(part(traffic.received.0)),
+    };
+    let all = itertools::iproduct!(site::rail_of(&bond.name), 0..members);
+    all.map(move |(rail, member)| {
+        let mut sample = PortSample {
+            name: site::member_name(rail, member),
+            traffic: bond.traffic.map(split),
+            own: split(bond.own),
+            ..bond.clone()
+        };
+        sample.link.speed = bond.link.speed.map(|speed| BitsPerSec(part(speed.0)));
+        sample
+    })
 }

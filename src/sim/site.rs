@@ -1,10 +1,9 @@
-//! The hardware and addresses of a simulated cluster.
+//! The hardware of a simulated cluster.
 
-use std::net::{IpAddr, Ipv4Addr};
-
-use ipnet::IpNet;
 use serde::Deserialize;
 
+use super::addresses::{FIRST_RAIL, MANAGEMENT};
+use super::fabric::{Fabric, Topology};
 use super::fault::{Effect, Fault};
 use crate::model::{HostId, HostSpec};
 use crate::units::{BitsPerSec, Bytes};
@@ -29,7 +28,11 @@ pub struct Site {
     pub login_node: bool,
     pub gpus: usize,
     pub port_mbps: u64,
-    /// With none, uplinks are never the limit.
+    /// With none, the site is flat: one subnet on each rail, and one path between any two racks.
+    pub fabric: Option<Fabric>,
+    /// Each rail's port is a bond of this many members, each with the rate `port_mbps`.
+    pub bond_members: Option<usize>,
+    /// For a flat site with no bonds. With none, uplinks are never the limit.
     pub uplink_mbps: Option<u64>,
     /// The most that a host's cores can drive.
     pub cpu_mbps: Option<u64>,
@@ -54,6 +57,8 @@ impl Default for Site {
             login_node: false,
             gpus: 0,
             port_mbps: 25_000,
+            fabric: None,
+            bond_members: None,
             uplink_mbps: None,
             cpu_mbps: None,
             flow_mbps: None,
@@ -81,6 +86,21 @@ impl Site {
             ..HostSpec::named(self.name(host))
         };
         HostId::all(self.hosts).map(spec).collect()
+    }
+
+    pub fn topology(&self) -> Option<Topology> {
+        self.fabric.map(|fabric| Topology {
+            fabric,
+            leaves: self.hosts.div_ceil(self.rack_size),
+        })
+    }
+
+    pub(super) fn is_routed(&self) -> bool {
+        self.fabric.is_some_and(|fabric| !fabric.layer_2)
+    }
+
+    pub(super) fn has_parallel_paths(&self) -> bool {
+        self.fabric.is_some() || self.bond_members.is_some()
     }
 
     pub(super) fn is_login_node(&self, host: HostId) -> bool {
@@ -111,6 +131,15 @@ impl Site {
         (!self.is_login_node(host)).then_some(link)
     }
 
+    /// The link of a rail's port, whose NICs each have this one.
+    pub(super) fn bonded(&self, link: Link) -> Link {
+        let members = self.bond_members.unwrap_or(1) as u64;
+        Link {
+            speed: link.speed.map(|speed| BitsPerSec(speed.0 * members)),
+            ..link
+        }
+    }
+
     fn management_link(&self) -> Link {
         up_at(BitsPerSec::from_mbps(self.port_mbps / 25))
     }
@@ -127,14 +156,15 @@ impl Site {
     /// The facts under the host's active `faults`.
     pub(super) fn facts(&self, host: HostId, faults: &[&Fault]) -> HostFacts {
         let link = self.management_link();
-        let management = port(MANAGEMENT_PORT.to_owned(), MANAGEMENT, host, link);
+        let management = self.port(MANAGEMENT_PORT.to_owned(), MANAGEMENT, host, link);
         let fabric = (0..self.rails).filter_map(|rail| self.fabric_port(host, rail, faults));
+        let fabric = fabric.flat_map(|port| self.with_members(port));
         let spare = (0..2).filter(|_| self.spare_ports).map(|number| PortFacts {
             addresses: Vec::new(),
             nic_model: Some(NIC_MODEL.to_owned()),
             pci: Some(format!("0001:{number:02x}:00.0")),
             had_link: false,
-            ..port(format!("storage{number}"), 0, host, Link::default())
+            ..self.port(format!("storage{number}"), 0, host, Link::default())
         });
         let cpu = if self.is_login_node(host) {
             "login CPU"
@@ -149,7 +179,7 @@ impl Site {
             cpu_model: Some(format!("simulated {cpu}")),
             cpus: 64,
             memory: Some(Bytes(512 << 30)),
-            login_address: Some(address(MANAGEMENT, host)),
+            login_address: Some(self.host_address(MANAGEMENT, host).addr()),
             ports: [management]
                 .into_iter()
                 .chain(fabric)
@@ -169,13 +199,13 @@ impl Site {
                 roce: !self.infiniband,
                 ..RdmaPort::default()
             }),
-            ..port(Self::port_name(rail), network, host, link)
+            ..self.port(Self::port_name(rail), network, host, link)
         };
         for fault in faults.iter().filter(|fault| fault.is_on(rail)) {
             match fault.does {
                 Effect::LosesAddress => facts.addresses.clear(),
                 Effect::TakesAddressOf(other) => {
-                    facts.addresses = addresses(network, HostId(other - 1))
+                    facts.addresses = vec![self.host_address(network, HostId(other - 1))]
                 }
                 _ => {}
             }
@@ -185,14 +215,49 @@ impl Site {
         }
         Some(facts)
     }
+
+    /// The port alone or, where hosts have bonds, as a bond followed by its members.
+    fn with_members(&self, port: PortFacts) -> Vec<PortFacts> {
+        let Some((members, rail)) = self.bond_members.zip(rail_of(&port.name)) else {
+            return vec![port];
+        };
+        let members = (0..members).map(|member| PortFacts {
+            name: member_name(rail, member),
+            pci: (port.pci.as_ref()).map(|pci| pci.replace(".0", &format!(".{member}"))),
+            addresses: Vec::new(),
+            master: Some(port.name.clone()),
+            rdma: None,
+            ..port.clone()
+        });
+        let bond = PortFacts {
+            kind: PortKind::Bond,
+            bond_mode: Some("802.3ad".to_owned()),
+            pci: None,
+            nic_model: None,
+            link: self.bonded(port.link),
+            ..port.clone()
+        };
+        [bond].into_iter().chain(members).collect()
+    }
+
+    fn port(&self, name: String, network: usize, host: HostId, link: Link) -> PortFacts {
+        let [_, _, high, low] = (host.0 + 1).to_be_bytes();
+        PortFacts {
+            name,
+            mac: Some(format!("02:00:00:{network:02x}:{high:02x}:{low:02x}")),
+            pci: Some(format!("0000:{:02x}:00.0", 0x11 + 0x10 * (network % 14))),
+            addresses: vec![self.host_address(network, host)],
+            mtu: Some(1500),
+            link,
+            had_link: true,
+            ..PortFacts::default()
+        }
+    }
 }
 
 const FABRIC_PORT: &str = "fab";
 const MANAGEMENT_PORT: &str = "mgmt0";
 const NIC_MODEL: &str = "15b3:1021";
-/// The second byte of the networks' addresses.
-const MANAGEMENT: usize = 1;
-const FIRST_RAIL: usize = 2;
 
 fn up_at(speed: BitsPerSec) -> Link {
     Link {
@@ -202,35 +267,11 @@ fn up_at(speed: BitsPerSec) -> Link {
     }
 }
 
-fn port(name: String, network: usize, host: HostId, link: Link) -> PortFacts {
-    let [_, _, high, low] = (host.0 + 1).to_be_bytes();
-    PortFacts {
-        name,
-        mac: Some(format!("02:00:00:{network:02x}:{high:02x}:{low:02x}")),
-        pci: Some(format!("0000:{:02x}:00.0", 0x11 + 0x10 * (network % 14))),
-        addresses: addresses(network, host),
-        mtu: Some(1500),
-        link,
-        had_link: true,
-        ..PortFacts::default()
-    }
-}
-
-fn address(network: usize, host: HostId) -> IpAddr {
-    Ipv4Addr::from_bits(10 << 24 | (network as u32) << 16 | (host.0 + 1)).into()
-}
-
-fn addresses(network: usize, host: HostId) -> Vec<IpNet> {
-    Vec::from_iter(IpNet::new(address(network, host), 16))
+/// The name of a member of the rail's bond.
+pub(super) fn member_name(rail: usize, member: usize) -> String {
+    format!("nic{rail}p{member}")
 }
 
 pub(super) fn rail_of(port: &str) -> Option<usize> {
     port.strip_prefix(FABRIC_PORT)?.parse().ok()
-}
-
-pub(super) fn host_at(address: IpAddr) -> Option<HostId> {
-    let IpAddr::V4(address) = address else {
-        return None;
-    };
-    Some(HostId((address.to_bits() & 0xffff).checked_sub(1)?))
 }

@@ -200,6 +200,7 @@ fn pairs_through(fault: &Fault) -> impl Iterator<Item = Pair> {
                 [from && !to, to && !from]
             }
             Place::Fabric => [true; 2],
+            place => unreachable!("a flat site has no {place:?}"),
         };
         match fault.direction {
             Direction::Out => leaves,

@@ -144,7 +144,7 @@ impl Planting {
             Place::Host(own) => host.0 + 1 == own,
             Place::Link(from, to) => [from, to].contains(&(host.0 + 1)),
             Place::Uplink(rack) | Place::Rack(rack) => self.site.rack(host) + 1 == rack,
-            Place::Fabric => true,
+            _ => unreachable!("nothing is planted at {place:?}"),
         });
         let names: Vec<_> = hosts.map(|host| self.site.name(host)).collect();
         fold(names.iter().map(String::as_str))
