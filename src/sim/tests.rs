@@ -112,12 +112,15 @@ impl Prober {
             limit: None,
             method,
         };
-        let command = Command::Probe(ProbeId(0), probe);
+        let command = Command::Probe(ProbeId(0), Box::new(probe));
         (self.agents).handle_command(HostId(hosts[0]), command, self.now);
     }
 
     fn finish(&mut self) -> Outcome {
-        std::iter::repeat_with(|| self.step()).flatten().next().unwrap()
+        std::iter::repeat_with(|| self.step())
+            .flatten()
+            .next()
+            .unwrap()
     }
 
     /// From the first host to the last.
@@ -185,12 +188,23 @@ fn no_address_is_given_twice() {
 #[test]
 fn flows_between_pods_cross_five_switches_and_use_every_core() {
     let mut prober = Prober::new(site(three_tiers()), Vec::new());
-    let paths = PORTS.map(|port| prober.path(port, Protocol::Udp)).collect_vec();
-    assert!(paths.iter().all(|path| path.arrived && path.hops.len() == 5));
+    let paths = PORTS
+        .map(|port| prober.path(port, Protocol::Udp))
+        .collect_vec();
+    assert!(
+        paths
+            .iter()
+            .all(|path| path.arrived && path.hops.len() == 5)
+    );
     let cores = BTreeSet::from_iter(paths.iter().map(|path| path.hops[2].unwrap()));
     assert_eq!(cores.len(), 4);
     assert_eq!(prober.path(PORTS.start, Protocol::Udp), paths[0]);
-    assert_ne!(PORTS.map(|port| prober.path(port, Protocol::Tcp)).collect_vec(), paths);
+    assert_ne!(
+        PORTS
+            .map(|port| prober.path(port, Protocol::Tcp))
+            .collect_vec(),
+        paths
+    );
 }
 
 #[test]
@@ -273,7 +287,10 @@ fn a_black_hole_also_blocks_flows_whose_answers_cross_it() {
     let seen = BTreeSet::from_iter(PORTS.map(|port| {
         let result = prober.probe(Some(port), TRAIN).result;
         let is_blocked = result == Err(Failure::Blocked(Protocol::Udp));
-        let (crosses, path) = (healthy.crosses_the_cable(port, Protocol::Udp), prober.path(port, Protocol::Udp));
+        let (crosses, path) = (
+            healthy.crosses_the_cable(port, Protocol::Udp),
+            prober.path(port, Protocol::Udp),
+        );
         assert_eq!(path.arrived, !is_blocked);
         assert_eq!(path.hops.len() == 1, crosses, "{path:?}");
         (crosses, is_blocked)
