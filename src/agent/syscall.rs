@@ -83,6 +83,17 @@ pub fn set_dont_fragment(socket: &impl AsRawFd, address: IpAddr) -> io::Result<(
     set_option(socket, level, name, mode)
 }
 
+/// Makes a socket's path depend on its addresses and ports alone. Linux gives each socket a random
+/// hash, and a new one after a TCP timeout. The IPv6 flow label, which switches hash, comes from it.
+pub fn keep_path(socket: &impl AsRawFd, address: IpAddr) {
+    // Linux has `SO_TXREHASH` from 5.18 on, and a sandbox may have neither option. Probes work
+    // without them.
+    let _ = set_option(socket, libc::SOL_SOCKET, libc::SO_TXREHASH, 0);
+    if address.is_ipv6() {
+        let _ = set_option(socket, libc::IPPROTO_IPV6, libc::IPV6_AUTOFLOWLABEL, 0);
+    }
+}
+
 /// The MTU of an interface in this process's network namespace.
 pub fn mtu(interface: &str) -> io::Result<u32> {
     let socket = UnixDatagram::unbound()?;

@@ -7,25 +7,28 @@ use std::time::{Duration, Instant};
 use socket2::{Domain, SockRef, Socket, Type};
 
 use super::handshake::{self, Service};
+use super::source_port::{self, FlowPort};
 use super::{LIVE_PEER_TIMEOUT, link_local, socket};
 use crate::agent::AgentContext;
-use crate::wire::probe::Route;
+use crate::wire::probe::{Protocol, Route};
 
 /// TCP repeats a lost SYN only after a second, by which time the path would count as blocked.
 const FIRST_ATTEMPT: Duration = Duration::from_millis(40);
 const SHORTEST_ATTEMPT: Duration = Duration::from_millis(1);
 
-/// A blocking connection, on which the handshake has been sent.
+/// A blocking connection, on which the handshake has been sent. With no `flow`, each attempt takes
+/// a new source port, and so may avoid a bad path.
 pub fn open(
     context: &AgentContext,
     route: &Route,
+    flow: Option<&FlowPort>,
     service: Service,
     timeout: Duration,
 ) -> io::Result<TcpStream> {
     let stream = if route.source.pinned {
-        connect_pinned(context, route, timeout)?
+        connect_pinned(context, route, flow, timeout)?
     } else {
-        connect_tcp(context, route, None, timeout)?
+        connect_tcp(context, route, flow, None, timeout)?
     };
     handshake::send(&stream, context.hello.token, service)?;
     Ok(stream)
@@ -34,22 +37,22 @@ pub fn open(
 fn connect_pinned(
     context: &AgentContext,
     route: &Route,
+    flow: Option<&FlowPort>,
     timeout: Duration,
 ) -> io::Result<TcpStream> {
     let port = Some(route.source.port.as_str());
     if let Some(via_link_local) = link_local_route(context, route, timeout)?
-        && let Ok(stream) = connect_tcp(context, &via_link_local, port, timeout)
+        && let Ok(stream) = connect_tcp(context, &via_link_local, flow, port, timeout)
     {
         return Ok(stream);
     }
-    if is_routed_by_its_port(route) {
-        return connect_tcp(context, route, None, timeout);
-    }
-    match connect_tcp(context, route, port, timeout) {
+    let device = device(route);
+    match connect_tcp(context, route, flow, device, timeout) {
         // A socket that is bound to a port receives nothing that arrives on another.
         Err(error)
             if error.kind() == ErrorKind::TimedOut
-                && connect_tcp(context, route, None, timeout / 4).is_ok() =>
+                && device.is_some()
+                && connect_tcp(context, route, flow, None, timeout / 4).is_ok() =>
         {
             Err(io::Error::other(
                 "replies arrive on another interface of the host (ARP flux): set \
@@ -58,6 +61,11 @@ fn connect_pinned(
         }
         connected => connected,
     }
+}
+
+/// The interface to which a TCP socket must be bound, so that it leaves by the route's port.
+pub fn device(route: &Route) -> Option<&str> {
+    (route.source.pinned && !is_routed_by_its_port(route)).then_some(&route.source.port)
 }
 
 /// Whether routing, left alone, would choose the source's own address for this target.
@@ -80,7 +88,7 @@ fn link_local_route(
     let Some(ours) = ours.filter(|_| link_local::reaches(&route.source, route.target.ip())) else {
         return Ok(None);
     };
-    let mut query = connect_tcp(context, route, None, timeout)?;
+    let mut query = connect_tcp(context, route, None, None, timeout)?;
     SockRef::from(&query).set_linger(Some(Duration::ZERO))?;
     query.set_read_timeout(Some(LIVE_PEER_TIMEOUT))?;
     handshake::send(&query, context.hello.token, Service::LinkLocal)?;
@@ -93,16 +101,16 @@ fn link_local_route(
     }))
 }
 
-/// With a `port`, the socket is bound to that device.
 fn connect_tcp(
     context: &AgentContext,
     route: &Route,
-    port: Option<&str>,
+    flow: Option<&FlowPort>,
+    device: Option<&str>,
     timeout: Duration,
 ) -> io::Result<TcpStream> {
     let start = Instant::now();
     loop {
-        let socket = socket::source(&context.hello, route, Type::STREAM, port)?;
+        let socket = tcp_socket(context, route, flow, device)?;
         // Every user may choose Reno, which neither paces nor backs off to look for a lower delay.
         // So all hosts probe alike, whatever their default. Where Reno is forbidden, the default
         // will do.
@@ -116,4 +124,23 @@ fn connect_tcp(
             connected => return connected.map(|()| socket.into()),
         }
     }
+}
+
+/// A bound socket that has yet to connect.
+pub fn tcp_socket(
+    context: &AgentContext,
+    route: &Route,
+    flow: Option<&FlowPort>,
+    device: Option<&str>,
+) -> io::Result<Socket> {
+    let socket = socket::open(route, Type::STREAM, device)?;
+    match flow {
+        Some(flow) => {
+            // Closing then resets the connection, so no TIME_WAIT keeps the flow from being repeated.
+            socket.set_linger(Some(Duration::ZERO))?;
+            flow.bind(&socket, &context.hello, route, Protocol::Tcp)?;
+        }
+        None => source_port::bind_any(&socket, &context.hello, route)?,
+    }
+    Ok(socket)
 }

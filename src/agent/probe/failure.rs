@@ -44,6 +44,9 @@ pub fn local(error: &io::Error) -> Failure {
         }
         Errno::EMFILE | Errno::ENFILE => "the agent is out of file descriptors: raise `ulimit -n`",
         Errno::EAGAIN => "the agent cannot start a thread: raise `ulimit -u`",
+        Errno::EADDRINUSE => {
+            "the flow's source port is in use by another socket: with --ports, give a wider range"
+        }
         Errno::EADDRNOTAVAIL => "the probed address is no longer on its interface",
         Errno::ECONNRESET | Errno::EPIPE => "the peer closed the connection during the probe",
         _ => return Failure::Error(format!("the probe failed: {}", errno.desc())),
@@ -68,6 +71,12 @@ mod tests {
         ] {
             assert!(matches!(classify(errno), Failure::Error(why) if why.contains(sysctl)));
         }
+    }
+
+    #[test]
+    fn a_source_port_in_use_is_not_blamed_on_the_network() {
+        let failure = classify(Errno::EADDRINUSE);
+        assert!(matches!(failure, Failure::Error(why) if why.contains("source port")));
     }
 
     #[test]

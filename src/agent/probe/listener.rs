@@ -17,7 +17,7 @@ use super::socket::{self, claim_port, listen_at, socket_error, unless_blocked};
 use super::traffic_meter::TrafficMeter;
 use super::train::Responder;
 use super::{ScriptHandler, burst, link_local, rdma, spawn};
-use crate::agent::AgentContext;
+use crate::agent::{AgentContext, syscall};
 use crate::wire::probe::Endpoint;
 
 /// Connections with no complete handshake yet. One more evicts the oldest.
@@ -71,6 +71,7 @@ fn listen_on_device(port: &str, first: &TcpListener) -> io::Result<TcpListener> 
         Type::STREAM.nonblocking(),
         None,
     )?;
+    syscall::keep_path(&second, address.ip());
     second.bind_device(Some(port.as_bytes()))?;
     SockRef::from(first).set_reuse_port(true)?;
     second.set_reuse_port(true)?;

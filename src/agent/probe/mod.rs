@@ -5,10 +5,13 @@ mod connect;
 mod egress;
 mod failure;
 mod handshake;
+mod icmp;
 mod link_local;
 mod listener;
 mod rdma;
 mod socket;
+mod source_port;
+mod trace;
 mod traffic_meter;
 mod train;
 
@@ -20,6 +23,7 @@ use std::{io, thread};
 
 use self::egress::Egress;
 use self::handshake::Service;
+use self::source_port::FlowPort;
 use self::traffic_meter::TrafficMeter;
 use super::AgentContext;
 use crate::units::Bytes;
@@ -68,6 +72,7 @@ impl Prober {
     /// Returns at once; the outcome goes to the head.
     pub fn run(&mut self, id: ProbeId, probe: Probe) {
         let context = Arc::clone(&self.context);
+        let source_port = probe.source_port;
         let rdma_rates = self.rdma_rates.clone();
         let started = spawn("probe", move || {
             let outcome = measure(&context, &probe, &rdma_rates);
@@ -78,7 +83,7 @@ impl Prober {
                 result: Err(failure::local(&error)),
                 traffic: Bytes(0),
                 load: Duration::ZERO,
-                source_port: None,
+                source_port,
             };
             self.context.to_head.send(&Message::Outcome(id, outcome));
         }
@@ -89,11 +94,12 @@ fn measure(context: &AgentContext, probe: &Probe, rdma_rates: &rdma::LastRates) 
     let Route { source, target } = &probe.route;
     let egress = Egress::towards(source, target.ip());
     let meter = TrafficMeter::new(context, source).on_ports(&egress.interfaces);
-    let train = |params| train::run(context, &meter, probe, egress.clamp_mtu(params));
+    let flow = FlowPort::new(probe.source_port);
+    let train = |params| train::run(context, &meter, probe, &flow, egress.clamp_mtu(params));
     let result = match &probe.method {
         Method::Train(params) => train(*params).map(Measurement::Train),
         Method::Burst(streams) => {
-            burst::run(context, &meter, probe, *streams).map(Measurement::Burst)
+            burst::run(context, &meter, probe, &flow, *streams).map(Measurement::Burst)
         }
         Method::RdmaLatency(ends, params) => {
             rdma::latency(context, &meter, probe, ends).map(|round_trips| {
@@ -105,7 +111,9 @@ fn measure(context: &AgentContext, probe: &Probe, rdma_rates: &rdma::LastRates) 
                 })
             })
         }
-        Method::Trace(_) => Ok(Measurement::Path(Default::default())),
+        Method::Trace(params) => {
+            trace::run(context, &meter, &probe.route, &flow, *params).map(Measurement::Path)
+        }
         Method::RdmaBandwidth(ends) => {
             rdma::bandwidth(context, &meter, probe, ends, rdma_rates).map(Measurement::Burst)
         }
@@ -114,7 +122,7 @@ fn measure(context: &AgentContext, probe: &Probe, rdma_rates: &rdma::LastRates) 
         result,
         traffic: meter.traffic(),
         load: meter.load(),
-        source_port: None,
+        source_port: flow.get(),
     }
 }
 
@@ -125,7 +133,7 @@ pub(super) fn connect_for_script(
     tag: u64,
     timeout: Duration,
 ) -> io::Result<TcpStream> {
-    connect::open(context, route, Service::Script(tag), timeout)
+    connect::open(context, route, None, Service::Script(tag), timeout)
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {

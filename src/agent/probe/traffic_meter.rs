@@ -73,6 +73,12 @@ impl TrafficMeter {
         });
     }
 
+    /// An ICMP error that quotes this much of a packet's payload.
+    pub fn received_icmp_error(&self, quoted: usize) {
+        // ICMP's header is as long as UDP's, and the packet's own headers are quoted too.
+        self.received_datagram(self.datagram_overhead() + quoted);
+    }
+
     /// Counts what a connection has carried since `counted`, and updates `counted`.
     pub fn connection(&self, info: &libc::tcp_info, counted: &mut CountedTraffic) {
         let headers = info.tcpi_pmtu.saturating_sub(info.tcpi_advmss);

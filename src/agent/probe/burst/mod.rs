@@ -15,6 +15,7 @@ pub use self::receiver::receive;
 pub use self::stream::BurstStream;
 use self::stream_search::StreamSearch;
 use super::failure;
+use super::source_port::FlowPort;
 use super::traffic_meter::TrafficMeter;
 use crate::agent::AgentContext;
 use crate::units::Share;
@@ -24,19 +25,21 @@ use crate::wire::probe::{Burst, Failure, Probe, Streams};
 static CORES: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
+/// The first stream is the probe's `flow`. If the result singles out another, `flow` becomes that one.
 pub fn run(
     context: &AgentContext,
     meter: &TrafficMeter,
     probe: &Probe,
+    flow: &FlowPort,
     plan: Streams,
 ) -> Result<Burst, Failure> {
     let mut search = StreamSearch::new(plan, *CORES);
     let mut streams = Vec::new();
     while let Some(count) = search.next() {
         while streams.len() < count.into() {
-            streams.push(
-                BurstStream::open(context, &probe.route, probe.timeout).map_err(failure::tcp)?,
-            );
+            let flow = streams.is_empty().then_some(flow);
+            let stream = BurstStream::open(context, &probe.route, flow, probe.timeout);
+            streams.push(stream.map_err(failure::tcp)?);
         }
         let left = probe
             .limit
@@ -45,6 +48,9 @@ pub fn run(
             Some(transfer) => search.record(transfer),
             None => break,
         }
+    }
+    if let Some((stream, _)) = search.flow() {
+        flow.set(streams[stream].source_port().map_err(failure::tcp)?);
     }
     let retransmitted = retransmitted(&streams);
     drop(streams);

@@ -110,11 +110,18 @@ impl RateEstimator {
     }
 
     fn settled(&self) -> &[DeliverySample] {
-        let ramp = self.samples.last().map(|last| last.at.mul_f64(RAMP_UP));
-        &self.samples[self
-            .samples
-            .partition_point(|sample| Some(sample.at) < ramp)..]
+        without_ramp_up(&self.samples)
     }
+}
+
+/// The mean rate after the ramp-up.
+pub fn settled_mean(samples: &[DeliverySample]) -> Option<BitsPerSec> {
+    mean(without_ramp_up(samples))
+}
+
+fn without_ramp_up(samples: &[DeliverySample]) -> &[DeliverySample] {
+    let ramp = samples.last().map(|last| last.at.mul_f64(RAMP_UP));
+    &samples[samples.partition_point(|sample| Some(sample.at) < ramp)..]
 }
 
 fn between(from: &DeliverySample, to: &DeliverySample) -> BitsPerSec {

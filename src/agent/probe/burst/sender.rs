@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 use std::{io, panic, thread};
 
-use super::rate::{DeliverySample, RateEstimator};
+use super::rate::{DeliverySample, RateEstimator, settled_mean};
 use super::send_window::SendWindow;
 use super::stream::{BurstStream, TcpStatus, ZeroFile};
-use super::stream_search::TransferResult;
+use super::stream_search::{TransferResult, lagging_stream};
 use crate::agent::probe::failure;
 use crate::agent::probe::traffic_meter::TrafficMeter;
 use crate::agent::thread_cpu::{CpuTimer, CpuUsage};
-use crate::units::Bytes;
+use crate::units::{BitsPerSec, Bytes};
 use crate::wire::probe::Failure;
 
 /// A thread with this CPU usage is the limit.
@@ -60,6 +60,7 @@ pub fn run(
         rate,
         steady: estimator.is_steady(),
         lead: estimator.lead_over(rate),
+        lagging: (sampler.stream_rates().as_deref()).and_then(lagging_stream),
         cpu_bound: busiest >= SATURATED || (busiest >= MIN_ACTIVE && estimator.waited_for_hosts()),
     }))
 }
@@ -220,6 +221,8 @@ struct RateSampler<'a> {
     delivered_before: u64,
     due: Duration,
     estimator: RateEstimator,
+    /// The same samples, for each stream on its own.
+    by_stream: Vec<Vec<DeliverySample>>,
 }
 
 impl<'a> RateSampler<'a> {
@@ -230,6 +233,7 @@ impl<'a> RateSampler<'a> {
             delivered_before: statuses(streams)?.iter().map(TcpStatus::delivered).sum(),
             due: Duration::ZERO,
             estimator: RateEstimator::default(),
+            by_stream: vec![Vec::new(); streams.len()],
         })
     }
 
@@ -250,9 +254,21 @@ impl<'a> RateSampler<'a> {
             };
             let round_trip = statuses.iter().map(TcpStatus::round_trip).min();
             self.estimator.push(sample, round_trip.unwrap_or_default());
+            for (samples, status) in self.by_stream.iter_mut().zip(&statuses) {
+                samples.push(DeliverySample {
+                    at,
+                    delivered: status.delivered(),
+                    idle: status.path_is_idle(),
+                });
+            }
             self.due = at + sample_interval(at) * 3 / 4;
         }
         Ok(self.estimator.is_enough(at))
+    }
+
+    fn stream_rates(&self) -> Option<Vec<BitsPerSec>> {
+        let rates = self.by_stream.iter().map(|samples| settled_mean(samples));
+        rates.collect()
     }
 
     fn estimator(&self) -> &RateEstimator {

@@ -14,6 +14,7 @@ use socket2::SockRef;
 
 use crate::agent::probe::handshake::Service;
 use crate::agent::probe::socket::{self, unless_blocked};
+use crate::agent::probe::source_port::FlowPort;
 use crate::agent::probe::traffic_meter::{CountedTraffic, TrafficMeter};
 use crate::agent::probe::{LIVE_PEER_TIMEOUT, connect};
 use crate::agent::thread_cpu::CpuUsage;
@@ -73,8 +74,13 @@ impl TcpStatus {
 
 impl BurstStream {
     /// Connects, and waits until the peer is ready to receive.
-    pub fn open(context: &AgentContext, route: &Route, timeout: Duration) -> io::Result<Self> {
-        let mut stream = connect::open(context, route, Service::Burst, timeout)?;
+    pub fn open(
+        context: &AgentContext,
+        route: &Route,
+        flow: Option<&FlowPort>,
+        timeout: Duration,
+    ) -> io::Result<Self> {
+        let mut stream = connect::open(context, route, flow, Service::Burst, timeout)?;
         // Closing then resets the connection, and nothing that is left is sent.
         SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
         stream.set_read_timeout(Some(timeout.max(LIVE_PEER_TIMEOUT)))?;
@@ -86,6 +92,10 @@ impl BurstStream {
             socket: stream,
             counted: Mutex::default(),
         })
+    }
+
+    pub fn source_port(&self) -> io::Result<u16> {
+        Ok(self.socket.local_addr()?.port())
     }
 
     pub fn status(&self) -> io::Result<TcpStatus> {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::units::BitsPerSec;
-use crate::wire::probe::{Burst, MAX_STREAMS, Streams};
+use crate::units::{BitsPerSec, median};
+use crate::wire::probe::{Burst, FlowRate, MAX_STREAMS, Streams};
 
 /// More streams have helped if they carry this many times as much.
 const MIN_GAIN: f64 = 1.15;
@@ -11,6 +11,8 @@ const MIN_GAIN: f64 = 1.15;
 const FLOW_LIMIT_RATIO: f64 = 1.5;
 /// The path is not yet full if each stream keeps this share of its rate when more are added.
 const LINEAR_SCALING: f64 = 0.75;
+/// A stream lags if it gets less than this share of what the median stream gets.
+const LAGGING_SHARE: f64 = 0.5;
 /// A token bucket that takes longer to refill outlasts any transfer, so waiting gains nothing.
 const MAX_COOLDOWN: Duration = Duration::from_millis(250);
 
@@ -23,6 +25,14 @@ pub struct TransferResult {
     pub steady: bool,
     /// How far the transfer ended ahead of its rate, thanks to a shaper's token bucket.
     pub lead: Duration,
+    /// The index and the rate of a stream that was far slower than the others.
+    pub lagging: Option<(usize, BitsPerSec)>,
+}
+
+pub fn lagging_stream(rates: &[BitsPerSec]) -> Option<(usize, BitsPerSec)> {
+    let usual = median(rates.iter().copied())?;
+    let slowest = (rates.iter().copied().enumerate()).min_by_key(|&(_, rate)| rate);
+    slowest.filter(|&(_, rate)| rate < usual * LAGGING_SHARE)
 }
 
 pub struct StreamSearch {
@@ -82,10 +92,12 @@ impl StreamSearch {
         // If any transfer reached the best rate with CPU to spare, the network was the limit.
         let network_bound = near_best().find(|transfer| !transfer.cpu_bound);
         let rate = network_bound.unwrap_or(best).rate;
-        // More streams also gain on a lossy path, but there a single stream is not steady.
+        // More streams also gain on a lossy path, but there a single stream is not steady. Streams
+        // that are spread on purpose gain from parallel paths, which is no limit on each flow.
         let single = self
             .transfers
             .first()
+            .filter(|_| self.plan != Streams::Spread)
             .filter(|first| first.streams == 1 && first.steady && !first.cpu_bound);
         Some(Burst {
             rate,
@@ -94,15 +106,30 @@ impl StreamSearch {
             flow_limit: single
                 .map(|single| single.rate)
                 .filter(|&one| one * FLOW_LIMIT_RATIO < rate),
+            flow: self.flow().map(|(_, rate)| rate),
             ..Burst::default()
         })
     }
 
-    /// The total was still growing with the streams when no more could be added.
+    /// The index of the stream whose own rate says something of its path, and that rate.
+    pub fn flow(&self) -> Option<(usize, FlowRate)> {
+        let first = self.transfers.first()?;
+        if first.streams > 1 {
+            let (stream, rate) = self.transfers.last()?.lagging?;
+            Some((stream, FlowRate::Lagging(rate)))
+        } else if first.cpu_bound {
+            Some((0, FlowRate::AtLeast(first.rate)))
+        } else {
+            Some((0, FlowRate::Alone(first.rate)))
+        }
+    }
+
+    /// The total was still growing with the streams when no more could be added. Growth from one
+    /// stream does not show that, since the one may have taken a slow path.
     fn ran_out_of_streams(&self) -> bool {
         let each = |transfer: &TransferResult| transfer.rate * f64::from(transfer.streams).recip();
         matches!(&self.transfers[..], [.., before, last]
-            if last.streams == MAX_STREAMS && each(last) >= each(before) * LINEAR_SCALING)
+            if before.streams > 1 && last.streams == MAX_STREAMS && each(last) >= each(before) * LINEAR_SCALING)
     }
 }
 
@@ -111,7 +138,7 @@ mod tests {
     use super::*;
 
     /// Searches a path of `line` Mb/s that holds each flow to `flow`, between hosts with `cores`
-    /// that move `core` each. Gives the result, and the streams that were tried.
+    /// that move `core` each. Gives the result without its flow, and the streams that were tried.
     fn search(plan: Streams, line: u64, flow: u64, core: u64, cores: u8) -> (Burst, Vec<u8>) {
         let mut search = StreamSearch::new(plan, cores.into());
         while let Some(streams) = search.next() {
@@ -123,6 +150,7 @@ mod tests {
                 cpu_bound: hosts < network,
                 steady: true,
                 lead: Duration::ZERO,
+                lagging: None,
             });
         }
         let tried = search
@@ -130,7 +158,28 @@ mod tests {
             .iter()
             .map(|transfer| transfer.streams)
             .collect();
-        (search.result().unwrap(), tried)
+        let burst = Burst {
+            flow: None,
+            ..search.result().unwrap()
+        };
+        (burst, tried)
+    }
+
+    /// The flow of a burst with these transfers: streams, Mb/s, and whether a core was the limit.
+    /// Wherever there are several streams, the second lags at 1 Mb/s.
+    fn flow(transfers: &[(u8, u64, bool)]) -> Option<(usize, FlowRate)> {
+        let mut search = StreamSearch::new(Streams::Search, 8);
+        for &(streams, mbps, cpu_bound) in transfers {
+            search.record(TransferResult {
+                streams,
+                rate: BitsPerSec::from_mbps(mbps),
+                cpu_bound,
+                steady: true,
+                lead: Duration::ZERO,
+                lagging: (streams > 1).then_some((1, BitsPerSec::from_mbps(1))),
+            });
+        }
+        search.flow()
     }
 
     fn burst(mbps: u64, streams: u8) -> Burst {
@@ -185,6 +234,52 @@ mod tests {
     }
 
     #[test]
+    fn one_stream_stays_one_even_where_a_core_is_the_limit() {
+        let (found, tried) = search(Streams::One, 100_000, 100_000, 20_000, 64);
+        assert_eq!((found.cpu_bound, tried), (true, vec![1]));
+    }
+
+    #[test]
+    fn spread_streams_blame_neither_the_hosts_nor_a_flow_limit_for_one_slow_path() {
+        assert_eq!(
+            search(Streams::Spread, 200, 200, 30_000, 8),
+            (burst(200, 1), vec![1, 16])
+        );
+        assert_eq!(
+            search(Streams::Spread, 200, 15, 30_000, 8),
+            (burst(200, 16), vec![1, 16])
+        );
+    }
+
+    #[test]
+    fn the_flow_is_the_stream_that_ran_alone_or_else_one_that_lags() {
+        let mbps = BitsPerSec::from_mbps;
+        assert_eq!(
+            flow(&[(1, 50, false), (4, 200, false)]),
+            Some((0, FlowRate::Alone(mbps(50))))
+        );
+        assert_eq!(
+            flow(&[(1, 50, true), (2, 90, false)]),
+            Some((0, FlowRate::AtLeast(mbps(50))))
+        );
+        assert_eq!(
+            flow(&[(4, 200, false)]),
+            Some((1, FlowRate::Lagging(mbps(1))))
+        );
+    }
+
+    #[test]
+    fn a_stream_lags_under_half_of_the_median() {
+        let lagging = |rates: &[u64]| {
+            lagging_stream(&rates.iter().copied().map(BitsPerSec).collect::<Vec<_>>())
+        };
+        assert_eq!(lagging(&[60, 29, 200, 60]), Some((1, BitsPerSec(29))));
+        assert_eq!(lagging(&[60, 30, 200, 60]), None);
+        assert_eq!(lagging(&[60, 0]), Some((1, BitsPerSec(0))));
+        assert_eq!(lagging(&[60]), None);
+    }
+
+    #[test]
     fn the_cooldown_is_the_sum_of_all_leads_up_to_a_limit() {
         let mut search = StreamSearch::new(Streams::Search, 8);
         let cooldowns = [30, 10, 5_000].map(|ms| {
@@ -194,6 +289,7 @@ mod tests {
                 cpu_bound: false,
                 steady: true,
                 lead: Duration::from_millis(ms),
+                lagging: None,
             });
             search.cooldown().as_millis()
         });

@@ -74,7 +74,7 @@ fn request_server(
     probe: &Probe,
     request: &ServerRequest,
 ) -> io::Result<ControlChannel> {
-    let stream = connect::open(context, &probe.route, Service::Rdma, probe.timeout)?;
+    let stream = connect::open(context, &probe.route, None, Service::Rdma, probe.timeout)?;
     let mut control = ControlChannel::new(stream);
     control.send(request)?;
     Ok(control)

@@ -1,21 +1,24 @@
 //! Latency, loss and path MTU, from a train of UDP packets and, optionally, paced TCP segments.
 
-mod flows;
 mod pacing;
 mod packet;
 mod path_mtu;
 mod responder;
 mod sender;
 mod timestamps;
+mod udp_flow;
 
 use std::io;
 use std::time::{Duration, Instant};
 
 use self::pacing::Pacer;
+pub use self::packet::{ReplyKind, RequestKind};
 pub use self::responder::Responder;
 use self::sender::TrainSender;
+pub use self::udp_flow::{Quote, UdpFlow};
 use super::burst::BurstStream;
 use super::failure;
+use super::source_port::FlowPort;
 use super::traffic_meter::TrafficMeter;
 use crate::agent::AgentContext;
 use crate::units::Bytes;
@@ -33,9 +36,11 @@ pub fn run(
     context: &AgentContext,
     meter: &TrafficMeter,
     probe: &Probe,
+    port: &FlowPort,
     params: TrainParams,
 ) -> Result<Train, Failure> {
-    let mut train = TrainSender::open(context, meter, &probe.route, probe.timeout)
+    let mut train = UdpFlow::open(context, meter, &probe.route, port)
+        .and_then(|flow| TrainSender::open(flow, probe.timeout))
         .and_then(|sender| sender.train(params))
         .map_err(failure::udp)?;
     if train.round_trips.is_empty() {
@@ -46,7 +51,7 @@ pub fn run(
     if params.segments > 0 && train.long_delivery.is_some_and(is_inconclusive) {
         let start = Instant::now();
         // If TCP fails altogether, the bursts say so.
-        train.tcp_delivery = paced_tcp(context, meter, probe, params, start + MAX_PHASE).ok();
+        train.tcp_delivery = paced_tcp(context, meter, probe, port, params, start + MAX_PHASE).ok();
         if let Some(outage) = &mut train.outage {
             outage.age += start.elapsed().into();
         }
@@ -55,15 +60,17 @@ pub fn run(
 }
 
 /// A TCP transfer far under the path's rate. No healthy queue or policer drops any of it, so its
-/// retransmissions are loss.
+/// retransmissions are loss. It has the source port of the UDP flow, though ECMP may hash it to
+/// another path.
 fn paced_tcp(
     context: &AgentContext,
     meter: &TrafficMeter,
     probe: &Probe,
+    port: &FlowPort,
     params: TrainParams,
     deadline: Instant,
 ) -> io::Result<Delivery> {
-    let stream = BurstStream::open(context, &probe.route, probe.timeout)?;
+    let stream = BurstStream::open(context, &probe.route, Some(port), probe.timeout)?;
     let before = stream.status()?;
     let segment = before.segment().clamp(1, MAX_PING_SIZE.into());
     let total = u64::from(params.segments) * segment;

@@ -6,22 +6,20 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::MAX_PHASE;
-use super::flows::{Flows, Received, is_transient};
 use super::pacing::{Pacer, PingWindow, SERIAL_PINGS};
 use super::packet::{ArrivalCounts, ReplyKind, RequestKind};
 use super::path_mtu::MtuSearch;
 use super::timestamps::{self, Clocks};
-use crate::agent::AgentContext;
+use super::udp_flow::{Received, UdpFlow, is_transient};
 use crate::agent::probe::LIVE_PEER_TIMEOUT;
-use crate::agent::probe::traffic_meter::TrafficMeter;
 use crate::units::{BitsPerSec, Bytes, Nanos};
-use crate::wire::probe::{Delivery, MAX_PING_SIZE, Outage, Route, Train, TrainParams};
+use crate::wire::probe::{Delivery, MAX_PING_SIZE, Outage, Train, TrainParams};
 
 /// The least time after which an answer is overdue.
 const MIN_TIMEOUT: Duration = Duration::from_millis(5);
 /// How long a missing ping may trail a later packet, before it counts as lost.
 const GRACE: Duration = Duration::from_millis(20);
-/// Requests that must be lost in a row to make an outage: two from each source port.
+/// Requests that must be lost in a row to make an outage.
 const MIN_OUTAGE_LOSSES: usize = 8;
 
 /// On a longer path the pings after the first few overlap, and whatever delays them may pass them
@@ -30,12 +28,10 @@ const SHORT_PATH: Duration = Duration::from_millis(1);
 
 /// One train to another agent's responder.
 pub struct TrainSender<'a> {
-    flows: Flows<'a>,
+    flow: UdpFlow<'a>,
     give_up_after: Duration,
     /// How long an answer may take before it is overdue.
     timeout: Duration,
-    /// The source port that was last answered.
-    flow: usize,
     /// The sequence number of the next request for counts.
     round: u16,
     /// The largest packet that has arrived.
@@ -57,17 +53,11 @@ struct Pings {
 
 impl<'a> TrainSender<'a> {
     /// Opens the train with an untimed request, since the first packet also waits for ARP.
-    pub fn open(
-        context: &AgentContext,
-        meter: &'a TrafficMeter,
-        route: &Route,
-        give_up_after: Duration,
-    ) -> io::Result<Self> {
+    pub fn open(flow: UdpFlow<'a>, give_up_after: Duration) -> io::Result<Self> {
         let mut sender = Self {
-            flows: Flows::open(context, meter, route)?,
+            flow,
             give_up_after,
             timeout: MIN_TIMEOUT,
-            flow: 0,
             round: 0,
             largest: 0,
             pings: Pings::default(),
@@ -115,7 +105,7 @@ impl<'a> TrainSender<'a> {
             && Instant::now() < deadline
         {
             // The request for counts follows on the same path, so no timeout is needed.
-            self.flows.send_mtu_probe(self.flow, size)?;
+            self.flow.send_mtu_probe(size)?;
             let Some(counts) = self.counts()? else {
                 break;
             };
@@ -130,8 +120,7 @@ impl<'a> TrainSender<'a> {
         let mut window = PingWindow::new(self.timeout, Instant::now());
         let mut sequence = 0;
         while sequence < count && self.wait_until_due(&mut window, 0, deadline, PingWindow::due)? {
-            let sent =
-                self.send(|flows| flows.send(sequence.into(), RequestKind::Ping { sequence }))?;
+            let sent = self.send(|flow| flow.send(RequestKind::Ping { sequence }))?;
             self.pings.unanswered.push(Some(sent));
             window.sent(sent.monotonic);
             sequence += 1;
@@ -155,7 +144,7 @@ impl<'a> TrainSender<'a> {
                 break;
             }
             let kind = RequestKind::LongPing { sequence };
-            let sent = self.send(|flows| flows.send_padded(sequence.into(), kind, size))?;
+            let sent = self.send(|flow| flow.send_padded(kind, size))?;
             self.pings.unanswered.push(Some(sent));
             window.sent(sent.monotonic);
             pace.sent(sent.monotonic);
@@ -173,7 +162,10 @@ impl<'a> TrainSender<'a> {
         due: impl Fn(&PingWindow, Option<Duration>) -> Instant,
     ) -> io::Result<bool> {
         loop {
-            for received in (self.flows).receive(due(window, self.pings.fastest).min(deadline))? {
+            for received in self
+                .flow
+                .receive(due(window, self.pings.fastest).min(deadline))?
+            {
                 if let Some(sequence) = self.pings.record_reply(received) {
                     window.answered(sequence - first, Instant::now());
                 }
@@ -203,7 +195,7 @@ impl<'a> TrainSender<'a> {
         for wait in [self.timeout, GRACE] {
             let deadline = Instant::now() + wait;
             while !self.pings.all_answered() && Instant::now() < deadline {
-                for received in self.flows.receive(deadline)? {
+                for received in self.flow.receive(deadline)? {
                     self.pings.record_reply(received);
                 }
             }
@@ -222,7 +214,7 @@ impl<'a> TrainSender<'a> {
         self.request_with_retries(|round| RequestKind::Counts { round })
     }
 
-    /// Repeats a request, from one source port after another, until one of them is answered.
+    /// Repeats a request until it is answered.
     fn request_with_retries(
         &mut self,
         kind: impl Fn(u16) -> RequestKind,
@@ -233,7 +225,7 @@ impl<'a> TrainSender<'a> {
         let mut sent_at = Vec::new();
         loop {
             let request = kind(self.round);
-            let sent = self.send(|flows| flows.send(self.flow, request))?.monotonic;
+            let sent = self.send(|flow| flow.send(request))?.monotonic;
             self.round = self.round.wrapping_add(1);
             sent_at.push(sent);
             let repeat = sent + self.timeout.max((sent - start) / 4);
@@ -245,7 +237,6 @@ impl<'a> TrainSender<'a> {
             if Instant::now() >= deadline {
                 return Err(ErrorKind::TimedOut.into());
             }
-            self.flow += 1;
         }
     }
 
@@ -259,7 +250,7 @@ impl<'a> TrainSender<'a> {
         let asked = self.round.wrapping_sub(first_round);
         loop {
             let mut replies = Vec::new();
-            for received in self.flows.receive(deadline)? {
+            for received in self.flow.receive(deadline)? {
                 match received.0 {
                     ReplyKind::Counts { round, counts }
                         if round.wrapping_sub(first_round) < asked =>
@@ -276,7 +267,7 @@ impl<'a> TrainSender<'a> {
     }
 
     fn record_outage(&mut self, sent_at: &[Instant]) {
-        // A few in a row are chance, or one bad ECMP path, however slowly this thread sent them.
+        // A few in a row are chance, however slowly this thread sent them.
         if sent_at.len() >= MIN_OUTAGE_LOSSES
             && let [first, .., last] = *sent_at
             && (self.outage.as_ref()).is_none_or(|known| last - first > known.end - known.start)
@@ -286,10 +277,10 @@ impl<'a> TrainSender<'a> {
     }
 
     /// A packet that this host's own kernel drops is sent again, and never counts as lost.
-    fn send(&self, attempt: impl Fn(&Flows<'_>) -> io::Result<Clocks>) -> io::Result<Clocks> {
+    fn send(&self, attempt: impl Fn(&UdpFlow<'_>) -> io::Result<Clocks>) -> io::Result<Clocks> {
         let deadline = Instant::now() + self.give_up_after / 4;
         loop {
-            match attempt(&self.flows) {
+            match attempt(&self.flow) {
                 Err(error) if is_transient(&error) && Instant::now() < deadline => {
                     thread::sleep(Duration::from_millis(1));
                 }
