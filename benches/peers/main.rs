@@ -27,6 +27,11 @@ const ROWS: &[(&str, &str, Row)] = &[
         "all 240 pairs of 16 hosts at 200 Mb/s",
         speed::sweep,
     ),
+    (
+        "fabric",
+        "16 hosts on 4 leaves and 4 spines, and on one switch",
+        speed::fabric,
+    ),
     ("launch", "64 agents up", speed::launch),
     (
         "faults",

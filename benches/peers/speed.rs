@@ -8,7 +8,7 @@ use nix::sys::time::TimeValLike;
 
 use crate::pty::Pty;
 use crate::scorecard::{Scorecard, medians};
-use crate::support::{HEAD, Lab, Report, have_programs, run, skip};
+use crate::support::{Builder, HEAD, Lab, Report, have_programs, run, skip};
 
 const CURVE25519: &str = "-o KexAlgorithms=curve25519-sha256";
 
@@ -79,6 +79,30 @@ pub fn sweep(card: &mut Scorecard) -> Option<()> {
     card.show("fabtop's traffic", traffic, "MB");
     card.show("iperf3's traffic", peer_traffic, "MB");
     card.at_least("less traffic", peer_traffic / traffic, "×", 15.0);
+    Some(())
+}
+
+pub fn fabric(card: &mut Scorecard) -> Option<()> {
+    let hosts = Lab::of(16).mbit(200);
+    // Only one lab runs at a time, so the two can't take turns.
+    let check = |plan: Builder| {
+        let lab = plan.start()?;
+        Some(medians(5, || {
+            lab.run(&["clean", "-w", &lab.host_list()]);
+            cost(&lab, || {
+                _ = lab.check(&[]).assert_clean().assert_measured(240)
+            })
+            .into()
+        }))
+    };
+    let [flat_time, flat_traffic] = check(hosts.clone())?;
+    let [time, traffic] = check(hosts.leaf_spine(4, 4))?;
+
+    card.show("fabtop check, on one switch", flat_time, "s");
+    card.show("fabtop check, on leaves and spines", time, "s");
+    card.at_most("as long", time / flat_time, "×", 2.0);
+    card.show("traffic, on one switch", flat_traffic, "MB");
+    card.show("traffic, on leaves and spines", traffic, "MB");
     Some(())
 }
 

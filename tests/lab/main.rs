@@ -5,7 +5,9 @@ mod support;
 #[path = "support/selftest.rs"]
 mod the_lab;
 
+mod cables;
 mod diagnosis;
+mod flows;
 mod guest;
 mod launch;
 mod loss;

@@ -18,6 +18,8 @@ pub enum Layout {
     Routed,
     /// No switch: each host's `eth1` is cabled to the next one's `eth2`, a subnet for each cable.
     Ring,
+    /// One rail, with a subnet for each leaf and ECMP over the spines: see [`Builder::leaf_spine`].
+    LeafSpine,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -28,6 +30,10 @@ pub struct Builder {
     pub(super) layout: Layout,
     pub(super) ipv6_only: bool,
     pub(super) mbit: Option<u32>,
+    pub(super) leaves: Vec<String>,
+    pub(super) spines: Vec<String>,
+    pub(super) parallel_cables: usize,
+    uplink_mbit: Option<u32>,
     pub(super) shared_home: bool,
     shells: HashMap<String, String>,
     sshd_options: Vec<(Option<String>, String)>,
@@ -39,6 +45,7 @@ impl Builder {
             hosts: (1..=hosts).map(|number| format!("n{number}")).collect(),
             racks: 1,
             rails: 1,
+            parallel_cables: 1,
             ..Self::default()
         }
     }
@@ -63,6 +70,26 @@ impl Builder {
 
     pub fn layout(mut self, layout: Layout) -> Self {
         self.layout = layout;
+        self
+    }
+
+    /// Splits the hosts, in order, among routed leaves, and cables each leaf to each spine.
+    /// Without this, the same hosts are on one flat switch.
+    pub fn leaf_spine(mut self, leaves: usize, spines: usize) -> Self {
+        self.leaves = (1..=leaves).map(|n| format!("leaf{n}")).collect();
+        self.spines = (1..=spines).map(|n| format!("spine{n}")).collect();
+        self.racks(leaves).layout(Layout::LeafSpine)
+    }
+
+    /// Lays this many cables between each leaf and each spine.
+    pub fn parallel_cables(mut self, count: usize) -> Self {
+        self.parallel_cables = count;
+        self
+    }
+
+    /// Shapes the cables between leaves and spines to this many Mb/s, and not to the hosts' rate.
+    pub fn uplink_mbit(mut self, mbit: u32) -> Self {
+        self.uplink_mbit = Some(mbit);
         self
     }
 
@@ -125,12 +152,23 @@ impl Builder {
         let lab = Lab { site, plan, nodes };
         lab.set_up_head();
         lab.set_up_hosts();
+        if let Some(mbit) = lab.plan.uplink_mbit.or(lab.plan.mbit) {
+            lab.cables().iter().for_each(|cable| cable.shape(mbit));
+        }
         Some(lab)
     }
 
     pub(super) fn nodes(&self) -> impl Iterator<Item = &str> {
         let hosts = self.hosts.iter().map(String::as_str);
-        [HEAD, SWITCH].into_iter().chain(hosts)
+        [HEAD, SWITCH]
+            .into_iter()
+            .chain(self.switches())
+            .chain(hosts)
+    }
+
+    /// The leaves, and then the spines.
+    pub(super) fn switches(&self) -> impl Iterator<Item = &str> {
+        self.leaves.iter().chain(&self.spines).map(String::as_str)
     }
 
     /// A host's place, counted from 1. The head comes after any possible host.
@@ -159,7 +197,8 @@ impl Builder {
 
     pub(super) fn etc_hosts(&self) -> String {
         let line = |node| format!("{} {node}\n", wiring::address(self, node, 0).addr());
-        let nodes: String = self.nodes().filter(|&n| n != SWITCH).map(line).collect();
+        let hosts = self.hosts.iter().map(String::as_str);
+        let nodes: String = [HEAD].into_iter().chain(hosts).map(line).collect();
         format!("127.0.0.1 localhost\n{nodes}")
     }
 }

@@ -6,19 +6,22 @@
 //! lab.check(&[]).assert_only("slow_host", &["n3"]);
 //! ```
 //!
-//! A *node* is `HEAD`, `SWITCH` or a host (`n1`, `n2`, …). Hosts are reached through `eth0`
-//! (10.1.0.0/16) and probe each other through `eth1` (10.2.0.0/16), `eth2` (10.3.0.0/16) and so on.
-//! No node has a route out of the lab.
+//! A *node* is `HEAD`, `SWITCH`, a host (`n1`, `n2`, …), or a switch of a leaf-spine fabric
+//! (`leaf1`, `spine1`, …). Hosts are reached through `eth0` (10.1.0.0/16) and probe each other
+//! through `eth1` (10.2.0.0/16), `eth2` (10.3.0.0/16) and so on. No node has a route out of the lab.
 
 // Tests, benchmarks and screenshots each use a part of this.
 #![allow(dead_code, unused_imports)]
 
+mod agent;
 mod builder;
+mod cable;
 mod cases;
 mod files;
 mod head;
 mod hosts;
 mod job;
+mod leaf_spine;
 mod node;
 mod port;
 mod report;
@@ -31,8 +34,10 @@ mod wiring;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use agent::Agent;
 pub use builder::{Builder, Layout};
-pub use cases::cases;
+pub use cable::{Cable, Switch};
+pub use cases::{Case, cases};
 pub use hosts::Process;
 pub use job::JOB_PORT;
 pub use node::run;
@@ -74,7 +79,7 @@ impl Lab {
         self.plan.hosts.join(",")
     }
 
-    /// The hosts of a rack. Racks count from 1.
+    /// The hosts of a rack, or of a leaf. Both count from 1.
     pub fn rack(&self, rack: usize) -> Vec<&str> {
         let mut hosts = self.hosts();
         hosts.retain(|host| self.plan.rack_of(host) == rack);

@@ -1,6 +1,7 @@
 //! A host's port with its cable, and the faults that can be planted there.
 
 use std::net::IpAddr;
+use std::path::Path;
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -9,7 +10,7 @@ use super::{Lab, SWITCH, wait_until, wiring};
 /// The share of a shaped rate that TCP delivers, after Ethernet, IPv4 and TCP headers.
 pub const GOODPUT: f64 = 0.957;
 
-fn token_bucket(device: &str, mbit: u32) -> String {
+pub(super) fn token_bucket(device: &str, mbit: u32) -> String {
     format!(
         "tc qdisc replace dev {device} root handle 1: tbf rate {mbit}mbit burst 100kb latency 10ms"
     )
@@ -17,6 +18,39 @@ fn token_bucket(device: &str, mbit: u32) -> String {
 
 fn no_qdisc(device: &str) -> String {
     format!("tc qdisc del dev {device} root 2>/dev/null || true")
+}
+
+/// A script that adds nftables rules to a table's chain at `hook`.
+pub(super) fn nft_rules(table: &str, hook: &str, rules: &[String]) -> String {
+    format!(
+        "nft -f - <<'END'
+         table inet {table} {{
+             chain {hook} {{
+                 type filter hook {hook} priority 0
+                 {}
+             }}
+         }}\nEND",
+        rules.join("\n")
+    )
+}
+
+/// The end of an nftables rule that drops this share of its packets.
+pub(super) fn random_drop(percent: f64) -> String {
+    let in_10_000 = (percent * 100.0).round();
+    format!("numgen random mod 10000 lt {in_10_000} drop")
+}
+
+/// A script that joins two new taps, `<name>a` and `<name>b`, with a delay of `ms` each way.
+/// The kernel may lack netem, so the frames pass through vde's wirefilter.
+pub(super) fn delay_line(name: &str, socket: &Path, ms: u32) -> String {
+    let socket = socket.display();
+    format!(
+        "for tap in {name}a {name}b; do ip tuntap add $tap mode tap; ip link set $tap up; done
+         {{
+             vde_switch --daemon --hub --tap {name}a --sock {socket}
+             setsid -f sh -c 'sleep infinity | wirefilter -v {socket}:tap://{name}b -d {ms}'
+         }} </dev/null >{socket}.log 2>&1"
+    )
 }
 
 impl Lab {
@@ -164,14 +198,7 @@ impl Port<'_> {
     }
 
     fn filter(&self, hook: &str, selector: &str, rule: &str) {
-        self.near(|device| {
-            format!(
-                "nft -f - <<'END'
-                 add table inet {device}
-                 add chain inet {device} {hook} {{ type filter hook {hook} priority 0; }}
-                 add rule inet {device} {hook} {selector} {device} {rule}\nEND"
-            )
-        });
+        self.near(|device| nft_rules(device, hook, &[format!("{selector} {device} {rule}")]));
     }
 
     /// Drops this share of the packets that arrive.
@@ -181,10 +208,7 @@ impl Port<'_> {
 
     /// The same, of those that match an nftables expression such as `meta length gt 1000`.
     pub fn lose_matching(&self, expression: &str, percent: f64) {
-        let in_10_000 = (percent * 100.0).round();
-        self.filter_in(&format!(
-            "{expression} numgen random mod 10000 lt {in_10_000} drop"
-        ));
+        self.filter_in(&format!("{expression} {}", random_drop(percent)));
     }
 
     /// Sends TCP segment by segment, as a cable carries it, so that a filter sees each on its own.
@@ -249,26 +273,20 @@ impl Port<'_> {
     /// Delays each direction by `ms`. Needs a switched layout, and works once for each port.
     pub fn delay(&self, ms: u32) {
         self.lab.keep_cores_awake();
-        // The kernel may lack netem, so the frames take a detour through vde's wirefilter.
         let bridge = self.bridge().expect("a switched layout");
-        let (_, end) = self.far_end();
-        let socket = self.lab.site.path(format!("vde-{end}"));
-        let socket = socket.display();
+        let (switch, end) = self.far_end();
+        let line = delay_line(&end, &self.lab.site.path(format!("vde-{end}")), ms);
         self.far(|_| {
             format!(
-                "ip link add {end}br up type bridge mcast_snooping 0
-                 ip tuntap add {end}a mode tap
-                 ip tuntap add {end}b mode tap
-                 ip link set {end}a master {end}br up
-                 ip link set {end}b master {bridge} up
-                 ip link set {end} master {end}br
-                 exec </dev/null >{socket}.log 2>&1
-                 vde_switch --daemon --hub --tap {end}a --sock {socket}
-                 setsid -f sh -c 'sleep infinity | wirefilter -v {socket}:tap://{end}b -d {ms}'"
+                "{line}
+                 ip link add {end}br up type bridge mcast_snooping 0
+                 ip link set {end}a master {end}br
+                 ip link set {end}b master {bridge}
+                 ip link set {end} master {end}br"
             )
         });
         let forwarding = || {
-            let ports = self.lab.sh(SWITCH, "bridge link");
+            let ports = self.lab.sh(switch, "bridge link");
             let taps = ports
                 .lines()
                 .filter(|l| l.contains(&format!(" {end}a:")) || l.contains(&format!(" {end}b:")));

@@ -8,7 +8,7 @@ use std::process::Command;
 use ipnet::IpNet;
 
 use super::site::Site;
-use super::{Builder, HEAD, Layout, SWITCH, run};
+use super::{Builder, HEAD, Layout, SWITCH, leaf_spine, run};
 
 /// The address of a node's port, with the length of its subnet.
 pub fn address(plan: &Builder, node: &str, port: u8) -> IpNet {
@@ -16,6 +16,7 @@ pub fn address(plan: &Builder, node: &str, port: u8) -> IpNet {
     match (plan.layout, port) {
         (Layout::Switched, _) | (_, 0) => subnet_address(plan, port, number, 16),
         (Layout::Routed, _) => subnet_address(plan, port, 2 * number + 1, 1),
+        (Layout::LeafSpine, _) => leaf_spine::host_address(plan, node),
         (Layout::Ring, 1) => subnet_address(plan, 1, 4 * number + 1, 2),
         (Layout::Ring, _) => {
             let previous = if number == 1 {
@@ -54,6 +55,7 @@ pub fn far_end<'a>(plan: &'a Builder, node: &str, port: u8) -> (&'a str, String)
     match (plan.layout, port) {
         (Layout::Ring, 1) => (&plan.hosts[number % count], "eth2".to_owned()),
         (Layout::Ring, 2) => (&plan.hosts[(number + count - 2) % count], "eth1".to_owned()),
+        (Layout::LeafSpine, 1) => (&plan.leaves[plan.rack_of(node) - 1], format!("h{number}p1")),
         _ => (SWITCH, format!("h{number}p{port}")),
     }
 }
@@ -63,6 +65,7 @@ pub fn bridge(plan: &Builder, node: &str, port: u8) -> Option<String> {
     match (plan.layout, port) {
         (_, 0) => Some("mgmt".to_owned()),
         (Layout::Switched, _) => Some(format!("rack{}p{port}", plan.rack_of(node))),
+        (Layout::LeafSpine, _) => Some(leaf_spine::BRIDGE.to_owned()),
         _ => None,
     }
 }
@@ -85,16 +88,14 @@ pub fn build(site: &Site, plan: &Builder) {
     let mut wiring = Wiring {
         site,
         plan,
-        cables: plan
-            .nodes()
-            .map(|n| format!("netns add {}", site.namespace(n)))
-            .collect(),
+        cables: Vec::new(),
         settings: plan
             .nodes()
             .map(|n| (n, vec!["link set lo up".to_owned()]))
             .collect(),
     };
     wiring.add_bridges();
+    wiring.add_leaves_and_spines();
     wiring.add_port(HEAD, 0);
     for host in &plan.hosts {
         for port in [0].into_iter().chain(fabric_ports(plan)) {
@@ -117,23 +118,23 @@ impl<'a> Wiring<'a> {
         self.settings.entry(node).or_default().push(command);
     }
 
-    fn add_bridge(&mut self, name: &str) {
+    fn add_bridge(&mut self, node: &'a str, name: &str) {
         self.on(
-            SWITCH,
+            node,
             format!("link add {name} up type bridge mcast_snooping 0"),
         );
     }
 
     fn add_bridges(&mut self) {
-        self.add_bridge("mgmt");
+        self.add_bridge(SWITCH, "mgmt");
         if self.plan.layout != Layout::Switched {
             return;
         }
         for port in fabric_ports(self.plan) {
-            self.add_bridge(&format!("spine{port}"));
+            self.add_bridge(SWITCH, &format!("spine{port}"));
             for rack in 1..=self.plan.racks {
                 let [up, down] = uplink(rack, port);
-                self.add_bridge(&format!("rack{rack}p{port}"));
+                self.add_bridge(SWITCH, &format!("rack{rack}p{port}"));
                 self.on(
                     SWITCH,
                     format!("link add name {up} type veth peer name {down}"),
@@ -147,15 +148,48 @@ impl<'a> Wiring<'a> {
         }
     }
 
+    fn add_leaves_and_spines(&mut self) {
+        let plan = self.plan;
+        for (leaf, number) in plan.leaves.iter().zip(1..) {
+            self.add_bridge(leaf, leaf_spine::BRIDGE);
+            self.add_address(leaf, leaf_spine::BRIDGE, leaf_spine::gateway(plan, number));
+        }
+        for uplink in leaf_spine::uplinks(plan) {
+            let ends = [0, 1].map(|end| {
+                let switch = plan.switches().find(|&name| name == uplink.switches[end]);
+                (switch.unwrap(), uplink.devices[end].as_str())
+            });
+            self.add_cable(ends);
+            for ((switch, device), address) in ends.into_iter().zip(uplink.addresses) {
+                self.on(switch, format!("link set {device} up"));
+                self.add_address(switch, device, address);
+            }
+        }
+        for switch in plan.switches() {
+            self.add_address(switch, "lo", leaf_spine::loopback(plan, switch));
+            self.add_routes(switch, leaf_spine::switch_routes(plan, switch));
+        }
+    }
+
+    /// Each end is a node and a device.
+    fn add_cable(&mut self, ends: [(&str, &str); 2]) {
+        let [near, far] =
+            ends.map(|(node, device)| format!("name {device} netns {}", self.site.namespace(node)));
+        (self.cables).push(format!("link add {near} type veth peer {far}"));
+    }
+
+    fn add_routes(&mut self, node: &'a str, routes: impl IntoIterator<Item = String>) {
+        for route in routes {
+            self.on(node, format!("route add {route}"));
+        }
+    }
+
     fn add_port(&mut self, node: &'a str, port: u8) {
         let plan = self.plan;
         let (far_node, far_device) = far_end(plan, node, port);
         // In a ring, the cable of `eth2` is the previous host's.
         if far_node == SWITCH || port == 1 {
-            let (near, far) = (self.site.namespace(node), self.site.namespace(far_node));
-            self.cables.push(format!(
-                "link add eth{port} netns {near} type veth peer name {far_device} netns {far}"
-            ));
+            self.add_cable([(node, &format!("eth{port}")), (far_node, &far_device)]);
         }
         let own = address(plan, node, port);
         self.on(
@@ -164,8 +198,14 @@ impl<'a> Wiring<'a> {
         );
         self.add_address(node, &format!("eth{port}"), own);
 
+        if plan.layout == Layout::LeafSpine && port > 0 {
+            self.add_routes(node, leaf_spine::host_routes(plan, node));
+        }
         if let Some(bridge) = bridge(plan, node, port) {
-            self.on(SWITCH, format!("link set {far_device} master {bridge} up"));
+            self.on(
+                far_node,
+                format!("link set {far_device} master {bridge} up"),
+            );
         } else if far_node == SWITCH {
             let gateway = own.trunc();
             let rail = subnet_address(plan, port, 0, 16);
@@ -180,21 +220,32 @@ impl<'a> Wiring<'a> {
         self.on(node, format!("address add {address} dev {device}{flags}"));
     }
 
+    fn enable_forwarding(&self, node: &str, more_sysctls: &[String]) {
+        run(Command::new("ip")
+            .args(["netns", "exec", &self.site.namespace(node)])
+            .args(["sysctl", "--ignore", "--write"])
+            .args([
+                "net.bridge.bridge-nf-call-iptables=0",
+                "net.bridge.bridge-nf-call-ip6tables=0",
+            ])
+            .args(["net.ipv4.ip_forward=1", "net.ipv6.conf.all.forwarding=1"])
+            .args(more_sysctls));
+    }
+
     fn apply(self) {
         let file = self.site.path("batch");
         let batch = |options: &[&str], commands: &[String]| {
             fs::write(&file, commands.join("\n")).unwrap();
             run(Command::new("ip").args(options).arg("-batch").arg(&file));
         };
+        let add_namespace = |node| format!("netns add {}", self.site.namespace(node));
+        batch(&[], &Vec::from_iter(self.plan.nodes().map(add_namespace)));
+        // Before the cables, whose devices take on their namespace's defaults.
+        self.enable_forwarding(SWITCH, &[]);
+        for (switch, seed) in self.plan.switches().zip(1..) {
+            self.enable_forwarding(switch, &leaf_spine::sysctls(seed));
+        }
         batch(&[], &self.cables);
-        run(Command::new("ip")
-            .args(["netns", "exec", &self.site.namespace(SWITCH)])
-            .args(["sysctl", "--ignore", "--write"])
-            .args([
-                "net.bridge.bridge-nf-call-iptables=0",
-                "net.bridge.bridge-nf-call-ip6tables=0",
-            ])
-            .args(["net.ipv4.ip_forward=1", "net.ipv6.conf.all.forwarding=1"]));
         for (node, commands) in &self.settings {
             batch(&["-netns", &self.site.namespace(node)], commands);
         }
