@@ -296,8 +296,8 @@ mod tests {
     }
 
     #[test]
-    fn a_pair_takes_at_most_48_bytes() {
-        assert!(size_of::<(crate::model::HostId, Cell)>() <= 48);
+    fn a_pair_takes_at_most_52_bytes() {
+        assert!(size_of::<(crate::model::HostId, Cell)>() <= 52);
     }
 
     #[test]

@@ -203,12 +203,7 @@ mod tests {
         budget.charge(PAIR, Duration::ZERO, Moment::START);
         budget.charge(PAIR, load, now);
         let allows = |&purpose: &Purpose| {
-            let job = Job {
-                rail: RailId(0),
-                pair: PAIR,
-                metric: Metric::Bandwidth,
-                purpose,
-            };
+            let job = Job::new(RailId(0), PAIR, Metric::Bandwidth, purpose);
             budget.allows(job, now)
         };
         let purposes = [Purpose::Routine, Purpose::Recheck, Purpose::Retest];
@@ -244,5 +239,25 @@ mod tests {
         cap.settle(second, Bytes(1_000_000));
         cap.record_burst(Bytes(1_000_000));
         assert_eq!(cap.left, Bytes(8_000_000));
+    }
+
+    #[test]
+    fn traces_keep_within_the_icmp_limits_of_each_leaf_and_of_the_spines() {
+        let mut rate = TraceRate::default();
+        let mut send_all = |leaf: u8, now| {
+            let subnet = format!("10.0.{leaf}.0/24").parse().unwrap();
+            let mut sent = 0;
+            while rate.allows(HostId(0), subnet, now) {
+                rate.charge(HostId(0), subnet, now);
+                sent += 1;
+            }
+            sent
+        };
+        assert_eq!(
+            [1, 2, 3].map(|leaf| send_all(leaf, Moment::START)),
+            [6, 6, 0]
+        );
+        let later = Moment::START + Duration::from_secs(2);
+        assert_eq!([1, 3].map(|leaf| send_all(leaf, later)), [2, 2]);
     }
 }
