@@ -5,7 +5,7 @@ use fabtop::sim::{Effect, Fault, Place, Setup, Site};
 
 use crate::check;
 
-/// No sentence that a public screen may show has a host, a rack or an address among its plain words.
+/// No sentence that a public screen may show has a name or an address among its plain words.
 #[track_caller]
 pub fn assert_names_are_marked(cluster: &Cluster) {
     let verdict = cluster.verdict();
@@ -18,9 +18,11 @@ pub fn assert_names_are_marked(cluster: &Cluster) {
         cluster.log().iter().map(|entry| &entry.text),
         &incomplete,
     );
-    // The simulator's hosts are n1, n2 and so on, its racks r1, and its addresses 10.x.x.x.
+    // The simulator's hosts are n1, n2 and so on, its racks r1, its switches leaf1, and its addresses 10.x.x.x.
     let is_name = |word: &str| {
-        let number = word.strip_prefix(['n', 'r']).unwrap_or_default();
+        let mut prefixes = ["n", "r", "leaf", "spine", "core"].into_iter();
+        let number = prefixes.find_map(|prefix| word.strip_prefix(prefix));
+        let number = number.unwrap_or_default();
         number.starts_with(|c: char| c.is_ascii_digit() || c == '[')
             || (word.starts_with("10.") && word.matches('.').count() >= 3)
     };

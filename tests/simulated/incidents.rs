@@ -35,6 +35,9 @@ struct Incident {
     /// Words that the verdict must have somewhere.
     #[serde(default)]
     says: Vec<String>,
+    /// Words that the verdict must not have anywhere.
+    #[serde(default)]
+    never_says: Vec<String>,
 }
 
 impl Incident {
@@ -60,6 +63,13 @@ impl Incident {
         )?;
         if has_unexplained_readings(&cluster) {
             return Err(format!("bad readings are left unexplained in {verdict}"));
+        }
+        if let Some(words) = self
+            .never_says
+            .iter()
+            .find(|words| verdict.contains(*words))
+        {
+            return Err(format!("\"{words}\" in {verdict}"));
         }
         match self.says.iter().find(|words| !verdict.contains(*words)) {
             Some(words) => Err(format!("no \"{words}\" in {verdict}")),

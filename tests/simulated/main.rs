@@ -1,6 +1,7 @@
 //! The real survey and diagnosis against simulated agents.
 #![allow(clippy::unwrap_used)]
 
+mod cables;
 mod coverage;
 mod culprits;
 mod exit_codes;
@@ -15,7 +16,7 @@ mod scheduling;
 
 use std::time::{Duration, SystemTime};
 
-use fabtop::model::Cluster;
+use fabtop::model::{Cluster, Culprit, Finding};
 use fabtop::sim::{Setup, Simulation};
 use fabtop::survey::Mode;
 use fabtop::units::Moment;
@@ -43,23 +44,27 @@ fn end(simulation: Simulation) -> Cluster {
     cluster
 }
 
-/// `slow_host n03 out`, sorted.
+/// One [`line`] for each finding, sorted.
 fn lines<'a>(
     cluster: &Cluster,
     seen: impl Iterator<Item = &'a fabtop::model::TrackedFinding>,
 ) -> Vec<String> {
-    let mut lines: Vec<_> = seen
-        .map(|seen| {
-            let finding = &seen.finding;
-            let direction = finding.direction.map(|direction| format!(" {direction}"));
-            format!(
-                "{} {}{}",
-                finding.kind,
-                cluster.names(&finding.hosts),
-                direction.unwrap_or_default()
-            )
-        })
-        .collect();
+    let mut lines: Vec<_> = seen.map(|seen| line(cluster, &seen.finding)).collect();
     lines.sort();
     lines
+}
+
+/// `slow_host n03 out`, `slow_uplink n[05-08] leaf2-spine3` or `loss spine2`.
+fn line(cluster: &Cluster, finding: &Finding) -> String {
+    let rest = match finding.culprit {
+        Culprit::Cable => {
+            let cables = finding.cables.iter();
+            Vec::from_iter(cables.map(|cable| format!("{}-{}", cable.a.node, cable.b.node)))
+        }
+        Culprit::Switch => finding.switches.clone(),
+        _ => Vec::from_iter(finding.direction.map(|direction| direction.to_string())),
+    };
+    let hosts = (!finding.hosts.is_empty()).then(|| cluster.names(&finding.hosts).to_string());
+    let words = itertools::chain!([finding.kind.to_string()], hosts, rest);
+    Vec::from_iter(words).join(" ")
 }

@@ -11,7 +11,7 @@ use fabtop::wire::Message;
 use fabtop::wire::facts::{Pcie, PcieLink, RdmaPort};
 use fabtop::wire::ports::Counter;
 use fabtop::wire::power::{CStates, Draw, Gpu, GpuState, PowerScope, SensorReading};
-use fabtop::wire::probe::{Failure, Measurement, Protocol};
+use fabtop::wire::probe::{Failure, FlowRate, MAX_HOPS, Measurement, Protocol};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -31,6 +31,16 @@ const INTEGERS: [u64; 12] = [
     u64::MAX,
 ];
 const FLOATS: [f64; 7] = [0.0, -1.0, 1.0, 1e-300, 100.0, 1e7, f64::MAX];
+/// A leaf, a spine, a host, and addresses that no router should answer from.
+const HOPS: [&str; 7] = [
+    "10.1.0.0",
+    "10.2.0.1",
+    "10.0.0.1",
+    "0.0.0.0",
+    "255.255.255.255",
+    "::1",
+    "silent",
+];
 const TEXTS: [&str; 8] = [
     "",
     "eth0",
@@ -173,9 +183,20 @@ impl Arbitrary {
             }
             Message::Outcome(_, outcome) => {
                 let figure = self.pick(INTEGERS);
-                match (self.rng.u8(..4), &mut outcome.result) {
+                match (self.rng.u8(..6), &mut outcome.result) {
                     (0, _) => outcome.load = Duration::from_secs(figure),
                     (1, _) => outcome.traffic = Bytes(figure),
+                    (2, _) => outcome.source_port = self.pick([None, Some(figure as u16)]),
+                    (3, Ok(Measurement::Burst(burst))) => {
+                        let flow =
+                            self.pick([FlowRate::Alone, FlowRate::AtLeast, FlowRate::Lagging]);
+                        burst.flow = Some(flow(BitsPerSec(figure)));
+                    }
+                    (_, Ok(Measurement::Path(path))) => {
+                        let hops = 0..self.pick([0, 1, 2, 3, 5, MAX_HOPS]);
+                        path.hops = hops.map(|_| self.pick(HOPS).parse().ok()).collect();
+                        path.arrived = self.rng.bool();
+                    }
                     (_, Ok(Measurement::Burst(burst))) => burst.rate = BitsPerSec(figure),
                     (_, Ok(Measurement::Train(train))) => train.round_trips = vec![Nanos(figure)],
                     _ => {}

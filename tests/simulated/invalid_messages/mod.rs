@@ -4,6 +4,7 @@ mod arbitrary;
 
 use std::collections::VecDeque;
 use std::io;
+use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
 use crossterm::event::KeyCode;
@@ -19,7 +20,9 @@ use fabtop::units::{BitsPerSec, Bytes, Moment, Nanos, Share, Watts};
 use fabtop::wire::facts::{HostFacts, Link, PortFacts};
 use fabtop::wire::ports::{PortSample, PortsSample, Traffic};
 use fabtop::wire::power::{Draw, PowerSample, PowerScope};
-use fabtop::wire::probe::{Burst, Delivery, Measurement, Method, Outcome, ProbeId, Train};
+use fabtop::wire::probe::{
+    Burst, Delivery, FlowRate, MAX_HOPS, Measurement, Method, Outcome, Path, Probe, ProbeId, Train,
+};
 use fabtop::wire::{Command, Message};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -28,6 +31,10 @@ use self::arbitrary::Arbitrary;
 
 const HOSTS: usize = 4;
 const BROKEN: HostId = HostId(2);
+/// Hosts in one subnet, and so on one leaf.
+const FLAT: u32 = HOSTS as u32;
+const ROUTED: u32 = 2;
+const RATE: BitsPerSec = BitsPerSec::from_mbps(940);
 const LINK: Link = Link {
     up: true,
     speed: Some(BitsPerSec::from_mbps(1000)),
@@ -47,14 +54,16 @@ struct Run {
 }
 
 impl Run {
-    fn new(settings: Settings, mode: Mode) -> Self {
+    fn new(settings: Settings, mode: Mode, rack_size: u32) -> Self {
         let specs = (1..=HOSTS).map(|number| HostSpec::named(format!("n{number}")));
         let cluster = Cluster::new(specs.collect(), settings, SystemTime::UNIX_EPOCH);
         Self {
             replayed: cluster.clone(),
             survey: Survey::new(cluster, mode),
             now: Moment::START,
-            outbox: HostId::all(HOSTS).map(|host| (host, facts(host))).collect(),
+            outbox: HostId::all(HOSTS)
+                .map(|host| (host, facts(host, rack_size)))
+                .collect(),
         }
     }
 
@@ -89,7 +98,11 @@ impl Run {
         self.survey.handle(event, self.now)?;
         while let Some(action) = self.survey.next_action() {
             match action {
-                Action::LookUp(_) => {}
+                Action::LookUp(address) => {
+                    let name = format!("\x1b[2J\n界<b>\"{address}");
+                    self.survey
+                        .handle(Event::LookedUp(address, Some(name)), self.now)?;
+                }
                 Action::Send(host, command) => {
                     let answer = answer(command, self.now);
                     self.outbox.extend(answer.map(|message| (host, message)));
@@ -105,10 +118,11 @@ impl Run {
     }
 }
 
-fn facts(host: HostId) -> Message {
+fn facts(host: HostId, rack_size: u32) -> Message {
+    let address = format!("10.0.{}.{}/24", host.0 / rack_size, host.0 + 1);
     let port = PortFacts {
         name: "eth0".into(),
-        addresses: vec![format!("10.0.0.{}/24", host.0 + 1).parse().unwrap()],
+        addresses: vec![address.parse().unwrap()],
         pci: Some("0000:11:00.0".into()),
         mtu: Some(1500),
         link: LINK,
@@ -154,10 +168,29 @@ fn train() -> Measurement {
 }
 
 fn burst() -> Measurement {
+    burst_with(FlowRate::Alone(RATE))
+}
+
+fn burst_with(flow: FlowRate) -> Measurement {
     Measurement::Burst(Burst {
-        rate: BitsPerSec::from_mbps(940),
+        rate: RATE,
         streams: 1,
+        flow: Some(flow),
         ..Burst::default()
+    })
+}
+
+/// Over one of two spines.
+fn path(probe: &Probe, source_port: u16) -> Measurement {
+    let leaf = |host| match host {
+        IpAddr::V4(host) => IpAddr::from([10, 1, 0, host.octets()[2]]),
+        IpAddr::V6(_) => unreachable!("the hosts have no IPv6 address"),
+    };
+    let spine = IpAddr::from([10, 2, 0, (source_port % 2) as u8]);
+    let (from, to) = (probe.route.source.address, probe.route.target.ip());
+    Measurement::Path(Path {
+        hops: [leaf(from), spine, leaf(to)].map(Some).into(),
+        arrived: true,
     })
 }
 
@@ -167,12 +200,17 @@ fn answer(command: Command, now: Moment) -> Option<Message> {
         Command::Listen(endpoint) => Message::Listening(endpoint.address, Ok(4000)),
         Command::SamplePorts => ports(now),
         Command::Probe(id, probe) => {
-            let is_burst = matches!(probe.method, Method::Burst(_) | Method::RdmaBandwidth(_));
+            let source_port = probe.source_port.unwrap_or(id.0 as u16 | 1 << 15);
+            let measurement = match probe.method {
+                Method::Burst(_) | Method::RdmaBandwidth(_) => burst(),
+                Method::Train(_) | Method::RdmaLatency(..) => train(),
+                Method::Trace(_) => path(&probe, source_port),
+            };
             let outcome = Outcome {
-                result: Ok(if is_burst { burst() } else { train() }),
+                result: Ok(measurement),
                 traffic: Bytes(10_000),
                 load: Duration::from_millis(20),
-                source_port: None,
+                source_port: Some(source_port),
             };
             Message::Outcome(id, outcome)
         }
@@ -182,7 +220,7 @@ fn answer(command: Command, now: Moment) -> Option<Message> {
 
 /// A check in which `spoil` alters each message of one host. It must end before any probe times out.
 fn check_with(settings: Settings, spoil: impl Fn(&mut Message)) -> Cluster {
-    let mut run = Run::new(settings, Mode::Once);
+    let mut run = Run::new(settings, Mode::Once, FLAT);
     let garble = |host, mut message| {
         if host == BROKEN {
             spoil(&mut message);
@@ -217,7 +255,7 @@ fn valid_messages_draw_no_note() {
 #[test]
 fn a_refused_result_fails_its_probe_at_once_and_is_told_once() {
     type Spoil = fn(&mut Outcome);
-    let cases: [(Spoil, &str); 3] = [
+    let cases: [(Spoil, &str); 6] = [
         (|outcome| outcome.load = Duration::MAX, "a probe's duration"),
         (
             |outcome| outcome.result = Ok(Measurement::Train(Train::default())),
@@ -226,6 +264,21 @@ fn a_refused_result_fails_its_probe_at_once_and_is_told_once() {
         (
             |outcome| outcome.result = Ok(train()),
             "belongs to no probe",
+        ),
+        (
+            |outcome| outcome.result = Ok(Measurement::Path(Path::default())),
+            "belongs to no probe",
+        ),
+        (
+            |outcome| {
+                let (hops, arrived) = (vec![None; usize::from(MAX_HOPS) + 1], true);
+                outcome.result = Ok(Measurement::Path(Path { hops, arrived }));
+            },
+            "the number of hops",
+        ),
+        (
+            |outcome| outcome.result = Ok(burst_with(FlowRate::Lagging(BitsPerSec(u64::MAX)))),
+            "a rate",
         ),
     ];
     for (spoil, cause) in cases {
@@ -246,7 +299,7 @@ fn a_refused_result_fails_its_probe_at_once_and_is_told_once() {
 
 #[test]
 fn a_result_for_a_probe_that_was_never_sent_is_told() {
-    let mut run = Run::new(Settings::default(), Mode::Once);
+    let mut run = Run::new(Settings::default(), Mode::Once, FLAT);
     let garble = |host, message: Message| match &message {
         Message::Outcome(_, outcome) if host == BROKEN => {
             let stray = Message::Outcome(ProbeId(1 << 40), outcome.clone());
@@ -330,7 +383,7 @@ fn draw_every_view(cluster: &Cluster, now: Moment, display_mode: DisplayMode) {
 fn survive(seed: u64) {
     let mut arbitrary = Arbitrary::new(seed);
     let (settings, mode) = arbitrary.flags();
-    let mut run = Run::new(settings, mode);
+    let mut run = Run::new(settings, mode, [FLAT, ROUTED][seed as usize / 2 % 2]);
     // An error, such as that no host was reached, is an orderly end.
     let _ = run.go_on(15, |host, message| arbitrary.garble(host, message));
     run.survey.stop(run.now);
