@@ -160,7 +160,11 @@ pub struct Moment {
 }
 
 impl Moment {
-    pub const START: Self = Self { micros: 0 };
+    pub const START: Self = Self::from_micros(0);
+
+    pub const fn from_micros(micros: u64) -> Self {
+        Self { micros }
+    }
 
     /// How long after `earlier` this is; zero if it isn't.
     pub fn since(self, earlier: Self) -> Duration {

@@ -115,21 +115,19 @@ impl Diagnosis {
             scan.not_tested
                 .extend(notes::not_tested_on(cluster, id, rail.norms()));
         }
+        let power = power::review(cluster);
         let with_evidence = port_findings
             .into_iter()
             .map(|finding| add_probe_evidence(cluster, finding));
-        scan.drafts.extend(
-            with_evidence
-                .chain(power::findings(cluster, now))
-                .map(DraftFinding::own),
-        );
+        scan.drafts
+            .extend(with_evidence.chain(power.findings).map(DraftFinding::own));
         if progress != ProbeProgress::None {
             let has_hit_cap = progress == ProbeProgress::Capped;
             scan.drafts.extend(unverified::drafts(cluster, has_hit_cap));
             scan.not_tested
                 .extend(notes::not_tested(cluster, has_hit_cap));
         }
-        scan.not_tested.extend(power::not_tested(cluster));
+        scan.not_tested.extend(power.not_tested);
         scan.not_tested.extend(ports.not_tested);
         self.scan = scan;
     }

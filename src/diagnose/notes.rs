@@ -114,7 +114,7 @@ fn unprobed_rails(cluster: &Cluster) -> impl Iterator<Item = Note> {
 
 fn busy_hosts(cluster: &Cluster) -> impl Iterator<Item = Note> {
     let why = |host: HostId| match cluster[host].busy.as_ref()? {
-        _ if cluster.settings().force_load => None,
+        _ if !cluster.is_too_busy_for_bursts(host) => None,
         Busy::Gpu | Busy::Traffic { .. } => Some("busy with a job"),
         Busy::GpuUnknown(_) => Some("GPU activity is unknown, so a job may be running"),
         Busy::UncountedRdma { .. } => {

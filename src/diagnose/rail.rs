@@ -119,8 +119,12 @@ impl RailDiagnosis {
     }
 
     pub fn follow_up(&mut self, cluster: &Cluster, id: RailId, now: Moment, jobs: &mut Vec<Job>) {
-        if !self.flows.awaits_jobs() {
-            self.known.paths.update(cluster, id, now);
+        if !self.flows.awaits_jobs() && self.known.paths.update(cluster, id, now) {
+            let mut faults = std::mem::take(&mut self.known.flow_faults);
+            for fault in &mut faults {
+                fault.update_scope(&self.known.view(cluster, id, now));
+            }
+            self.known.flow_faults = faults;
         }
         self.prune(cluster, id, now);
         let view = self.known.view(cluster, id, now);

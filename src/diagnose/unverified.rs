@@ -103,7 +103,7 @@ fn obstacle(
         ))
     } else if has_network_limit {
         None
-    } else if cluster[host].busy.is_some() && !cluster.settings().force_load {
+    } else if cluster.is_too_busy_for_bursts(host) {
         Some((
             "the host is busy",
             "run again when it is idle, or with --force-load",

@@ -1,7 +1,6 @@
 //! The latest figures of one ordered pair, packed small: there may be millions.
 
 use std::num::NonZeroU16;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -127,7 +126,7 @@ impl From<Moment> for Stamp {
 
 impl From<Stamp> for Moment {
     fn from(stamp: Stamp) -> Self {
-        Self::START + Duration::from_millis(u64::from(stamp.centiseconds) * 10)
+        Self::from_micros(u64::from(stamp.centiseconds) * 10_000)
     }
 }
 

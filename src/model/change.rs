@@ -223,7 +223,6 @@ impl Cluster {
         };
         cell.latency = Slot::Measured(latency);
         self.rails[rail.index()].has_seen_black_hole |= latency.largest_packet().is_some();
-        self.round_trips.record(&train.round_trips);
         self.hosts[pair.from.index()]
             .round_trips
             .record(&train.round_trips);

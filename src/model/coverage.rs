@@ -189,7 +189,7 @@ impl Cluster {
         let pending = pending.filter(|_| !self.progress.has_swept());
         let is_waiting = |host: HostId| {
             let mut rails = self.rails.iter();
-            let is_spared = self[host].busy.is_some() && !self.settings.force_load;
+            let is_spared = self.is_too_busy_for_bursts(host);
             let pending = pending.map(|metric| if is_spared { Metric::Latency } else { metric });
             pending.is_some_and(|metric| rails.any(|rail| is_untried(rail, host, metric)))
         };

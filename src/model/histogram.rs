@@ -6,10 +6,10 @@ use crate::units::Nanos;
 
 const LONGEST_ROUND_TRIP: Nanos = Nanos(1_000_000_000);
 
-/// Every round trip of a run, to two digits. It takes room only up to the longest so far: 5 kB for
-/// 50 µs, and 20 kB at most.
+/// The round trips of a host or a pair, to two digits. It takes room only up to the longest so far:
+/// 3 kB for 50 µs, and 10 kB at most. A count would take years to fill, and then saturates.
 #[derive(Clone, Debug)]
-pub struct RoundTrips(Histogram<u64>);
+pub struct RoundTrips(Histogram<u32>);
 
 impl RoundTrips {
     pub(super) fn record(&mut self, round_trips: &[Nanos]) {
@@ -30,7 +30,10 @@ impl RoundTrips {
     /// Each time that occurred and how often, shortest first.
     pub fn buckets(&self) -> impl Iterator<Item = (Nanos, u64)> {
         let recorded = self.0.iter_recorded();
-        recorded.map(|bucket| (Nanos(bucket.value_iterated_to()), bucket.count_at_value()))
+        recorded.map(|bucket| {
+            let count = bucket.count_at_value().into();
+            (Nanos(bucket.value_iterated_to()), count)
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 
 use super::port::Port;
 use super::power::Power;
@@ -13,6 +14,9 @@ use crate::model::RoundTrips;
 use crate::units::{BitsPerSec, Moment};
 use crate::wire::facts::{HostFacts, MachineId, PortFacts};
 use crate::wire::ports::PortsSample;
+
+/// A port and those beneath it are few, and are listed for every port or pair of a cluster.
+type FewPorts<'a> = SmallVec<[&'a PortFacts; 4]>;
 
 #[derive(Clone, Debug)]
 pub struct Host {
@@ -112,8 +116,8 @@ impl Host {
     }
 
     /// The port, and then all that its traffic passes through, such as a VLAN's bond and its members.
-    pub fn layers<'a>(&'a self, port: &'a PortFacts) -> Vec<&'a PortFacts> {
-        let mut layers = vec![port];
+    pub fn layers<'a>(&'a self, port: &'a PortFacts) -> FewPorts<'a> {
+        let mut layers: FewPorts<'a> = smallvec![port];
         let mut next = 0;
         while let Some(&upper) = layers.get(next) {
             for lower in self.port_facts().filter(|lower| upper.is_stacked_on(lower)) {
@@ -148,12 +152,12 @@ impl Host {
     }
 
     /// The ports to name for a rail's port: for an address on `lo`, those by which its routes leave.
-    pub fn egress_ports(&self, name: &str) -> Vec<&PortFacts> {
+    pub fn egress_ports(&self, name: &str) -> FewPorts<'_> {
         let Some(port) = self.port(name).map(|port| &port.facts) else {
-            return Vec::new();
+            return FewPorts::new();
         };
         if port.routed_via.is_empty() {
-            return vec![port];
+            return smallvec![port];
         }
         let uplinks = self.port_facts().filter(|lower| port.is_stacked_on(lower));
         uplinks.collect()

@@ -82,7 +82,6 @@ pub struct Cluster {
     log: Ring<LogEntry, 1000>,
     progress: Progress,
     traffic: Bytes,
-    round_trips: RoundTrips,
     inspection: Option<Inspection>,
 }
 
@@ -123,7 +122,6 @@ impl Cluster {
             log: Ring::default(),
             progress: Progress::default(),
             traffic: Bytes(0),
-            round_trips: RoundTrips::default(),
             inspection: None,
         }
     }
@@ -160,10 +158,6 @@ impl Cluster {
     /// All that the probes have put on the network.
     pub fn traffic(&self) -> Bytes {
         self.traffic
-    }
-
-    pub fn round_trips(&self) -> &RoundTrips {
-        &self.round_trips
     }
 
     pub fn inspection(&self) -> Option<&Inspection> {
@@ -246,6 +240,11 @@ impl Cluster {
     pub fn busy_ends(&self, pair: Pair) -> impl Iterator<Item = HostId> {
         let hosts = pair.hosts().into_iter();
         hosts.filter(|&host| self[host].busy.is_some())
+    }
+
+    /// The host runs someone's job, and `--force-load` is not given, so it takes part in no burst.
+    pub fn is_too_busy_for_bursts(&self, host: HostId) -> bool {
+        !self.settings.force_load && self[host].busy.is_some()
     }
 
     pub fn pair_state(&self, rail: RailId, pair: Pair) -> PairState {
@@ -365,21 +364,20 @@ impl Cluster {
 
     /// The names of a host's ports that are up and lead somewhere, but are on no probed rail.
     pub fn untested_ports(&self, host: HostId) -> Vec<&str> {
-        let ports = self.ports_off_the_rails(host).filter(|port| port.link.up);
-        ports.map(|port| port.name.as_str()).collect()
+        self.ports_off_the_rails(host, |port| port.link.up)
     }
 
     /// The names of a host's NIC ports that have no link, and are on no rail.
     pub fn spare_ports(&self, host: HostId) -> Vec<&str> {
-        let is_spare = |port: &&PortFacts| !port.link.up && port.pci.is_some();
-        let ports = self.ports_off_the_rails(host).filter(is_spare);
-        ports.map(|port| port.name.as_str()).collect()
+        self.ports_off_the_rails(host, |port| !port.link.up && port.pci.is_some())
     }
 
-    fn ports_off_the_rails(&self, host: HostId) -> impl Iterator<Item = &PortFacts> {
+    fn ports_off_the_rails(&self, host: HostId, pick: impl Fn(&PortFacts) -> bool) -> Vec<&str> {
         (self[host].port_facts())
-            .filter(|port| port.master.is_none() && port.kind != PortKind::Loopback)
-            .filter(move |port| self.rail_carried_by(host, &port.name).is_none())
+            .filter(|port| pick(port) && port.master.is_none() && port.kind != PortKind::Loopback)
+            .map(|port| port.name.as_str())
+            .filter(|port| self.rail_carried_by(host, port).is_none())
+            .collect()
     }
 }
 

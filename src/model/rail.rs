@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::matrix::{Matrix, Pair};
@@ -150,6 +151,22 @@ impl Layout {
     /// The hosts that have a port on the rail which probes can use.
     pub fn hosts(&self) -> impl Iterator<Item = HostId> + Clone {
         HostId::all(self.members.len()).filter(|&host| !self.attachments(host).is_empty())
+    }
+
+    /// Its hosts are in several subnets, with routers between them.
+    pub fn is_routed(&self) -> bool {
+        let mut subnets = self
+            .hosts()
+            .filter_map(|host| self.attachments(host)[0].subnet);
+        self.wiring == Wiring::Switched && !subnets.all_equal()
+    }
+
+    /// On a routed rail, the hosts of one subnet share a leaf.
+    pub fn hosts_by_subnet(&self) -> impl Iterator<Item = Vec<HostId>> {
+        let subnets = self
+            .hosts()
+            .filter_map(|host| Some((self.attachments(host)[0].subnet?, host)));
+        subnets.into_group_map().into_values()
     }
 
     /// The sender's and the receiver's port, if the rail joins the two.

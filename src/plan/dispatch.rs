@@ -62,6 +62,9 @@ impl Planner {
 
     /// Once a host is idle and its link is up, queues the probes that its cells still lack.
     fn requeue_postponed(&mut self, cluster: &Cluster, host: HostId) {
+        if self.postponed.is_empty() {
+            return;
+        }
         let own = (host, RailId(0))..=(host, RailId(u16::MAX));
         let is_ready = |&(_, rail): &(HostId, RailId)| is_available(cluster, rail, host);
         for (_, rail) in self.postponed.extract_if(own, is_ready).collect_vec() {
@@ -108,14 +111,10 @@ impl Planner {
 
     fn dispatch_queued(&mut self, eligibility: Eligibility<'_>, host: HostId, metric: Metric) {
         let mut start = 0;
-        while self.queue.count(metric) > 0
-            && self.in_flight.is_free(host)
-            && eligibility.may_take_part(host, metric)
-        {
+        while self.queue.count(metric) > 0 && self.in_flight.is_free(host) {
             let is_free = |partner| self.in_flight.is_free(partner);
-            let Some((index, job)) = self
-                .queue
-                .next_with_free_partner(host, metric, start, is_free)
+            let next = (self.queue).next_with_free_partner(host, metric, start, is_free);
+            let Some((index, job)) = next.filter(|_| eligibility.may_take_part(host, metric))
             else {
                 return;
             };
@@ -153,6 +152,9 @@ impl Planner {
 
     fn attempt(&mut self, eligibility: Eligibility<'_>, job: Job) -> Attempt {
         let Eligibility { cluster, now, .. } = eligibility;
+        if !self.in_flight.uplinks.has_room_for(job) {
+            return Attempt::Contended;
+        }
         let eligible = eligibility.check(job);
         let permitted = eligible.and_then(|endpoints| {
             let byte_limit = self.check_budgets(eligibility, job, &endpoints)?;
@@ -243,6 +245,6 @@ fn traced_subnet(cluster: &Cluster, job: Job) -> Option<IpNet> {
 fn is_available(cluster: &Cluster, rail: RailId, host: HostId) -> bool {
     let known = &cluster[host];
     let has_link = |port: &str| known.port(port).is_some_and(|port| port.facts.link.up);
-    let is_idle = known.busy.is_none() || cluster.settings().force_load;
+    let is_idle = !cluster.is_too_busy_for_bursts(host);
     known.is_up() && is_idle && cluster[rail].layout.ports(host).all(has_link)
 }

@@ -92,7 +92,10 @@ impl<'a> Eligibility<'a> {
         if !hosts.iter().all(|&host| self.has_first_readings(host)) {
             return Err(Ineligible::Wait);
         }
-        if cluster.busy_ends(job.pair).next().is_some() && !cluster.settings().force_load {
+        if hosts
+            .iter()
+            .any(|&host| cluster.is_too_busy_for_bursts(host))
+        {
             return Err(Ineligible::Skip(Some(Gap::Busy)));
         }
         // TCP would only hang on a path that drops full-size packets.

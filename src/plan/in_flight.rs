@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::job::Job;
-use crate::model::{HostId, Metric};
+use super::uplinks::Uplinks;
+use crate::model::{Cluster, HostId, Metric};
 use crate::units::{Bytes, Moment};
 use crate::wire::probe::{Outcome, ProbeId};
 
@@ -26,6 +27,7 @@ pub struct InFlight {
     index_by_host: Vec<Option<u32>>,
     pub next_id: ProbeId,
     bursts: usize,
+    pub uplinks: Uplinks,
     /// For each probe that limits concurrent load, the most bursts that may run, itself included.
     burst_limits: BTreeMap<ProbeId, usize>,
 }
@@ -37,8 +39,14 @@ impl InFlight {
             index_by_host: vec![None; hosts],
             next_id: ProbeId(0),
             bursts: 0,
+            uplinks: Uplinks::default(),
             burst_limits: BTreeMap::new(),
         }
+    }
+
+    /// Hosts have joined the rails, or left them.
+    pub fn update_leaves(&mut self, cluster: &Cluster) {
+        self.uplinks = Uplinks::new(cluster, self.probes.iter().map(|probe| probe.job));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -78,6 +86,7 @@ impl InFlight {
         };
         self.set_index(job, Some(self.probes.len() as u32));
         self.probes.push(probe);
+        self.uplinks.start(job);
         let own = usize::from(job.metric == Metric::Bandwidth);
         self.bursts += own;
         if job.purpose.concurrent_bursts() < u16::MAX {
@@ -102,6 +111,7 @@ impl InFlight {
         }
         self.bursts -= usize::from(probe.job.metric == Metric::Bandwidth);
         self.burst_limits.remove(&probe.id);
+        self.uplinks.end(probe.job);
         probe.concurrent_bursts = probe.concurrent_bursts.max(self.burst_count());
         Some(probe)
     }

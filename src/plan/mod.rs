@@ -10,12 +10,15 @@ mod pairing;
 mod params;
 mod queue;
 mod routine;
+mod streams;
 mod sweep;
+mod uplinks;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use itertools::Itertools;
+use smallvec::SmallVec;
 
 use self::budget::{FOREVER, TraceRate, TrafficCap};
 pub use self::budget::{ICMP_BURST, LEAST_SPINES, budget_period};
@@ -117,6 +120,17 @@ impl Planner {
         if let Some(routine) = &mut self.routine {
             routine.round_robin.rails = cluster.rails().len();
         }
+    }
+
+    /// Hosts have joined the rails, or left them.
+    pub fn update_members(&mut self, cluster: &Cluster) {
+        self.in_flight.update_leaves(cluster);
+    }
+
+    /// The hosts whose next probe may start now that this one has ended.
+    pub fn freed_by(&self, job: Job) -> SmallVec<[HostId; 2]> {
+        let waiting = self.in_flight.uplinks.waiting_for(job);
+        waiting.chain(job.pair.hosts()).collect()
     }
 
     pub fn next_decision(&mut self) -> Option<Decision> {
@@ -272,7 +286,8 @@ impl Planner {
         let job = probe.job;
         // One bogus figure must not use up two hosts' budget for the rest of the run.
         outcome.load = outcome.load.min(PROBE_TIMEOUT);
-        self.params.learn(job, &outcome);
+        self.params
+            .learn(cluster, job, &outcome, now.since(probe.started));
         self.settle_traffic(&probe, &outcome);
         if let Some(routine) = &mut self.routine {
             routine.charge(cluster, &probe, outcome.load, now);

@@ -1,14 +1,16 @@
 //! The parameters of a job's probe: packet counts, pace, streams and timeout.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::eligibility::Endpoints;
 use super::job::{Job, Purpose, Subject};
+use super::streams::{Reach, StreamCounts};
 use crate::model::{Cluster, Metric, Transport};
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::probe::{
-    Failure, MAX_HOPS, MAX_PING_SIZE, MAX_STREAMS, Measurement, Method, Outcome, Probe, Route,
-    Streams, TrainParams,
+    Failure, MAX_HOPS, MAX_PING_SIZE, Measurement, Method, Outcome, Probe, Route, Streams,
+    TrainParams,
 };
 
 /// Each host receives about this many packets in the first sweep, enough to show a loss of 1%.
@@ -30,24 +32,31 @@ const FASTEST_THOROUGH_PACE: BitsPerSec = BitsPerSec::from_mbps(100);
 const TIMEOUT: Duration = Duration::from_millis(400);
 /// For a receiver that didn't answer last time, since all its peers wait for it in turn.
 const SHORT_TIMEOUT: Duration = Duration::from_millis(120);
+const RECENT_PROBES: u8 = 8;
 /// Longer than TCP's first SYN retransmission, and than a short outage.
 const LONG_TIMEOUT: Duration = Duration::from_millis(1200);
+
+/// A switch answers a trace from its CPU. Once traces have shown how soon, less is waited for a
+/// silent hop, of which each trace into a black hole has several.
+const HOP_TIMEOUT: RangeInclusive<Duration> =
+    Duration::from_millis(20)..=Duration::from_millis(100);
+const HOP_TIMEOUT_IN_TRACES: u32 = 4;
 
 /// Sizes probes by what earlier ones have shown.
 #[derive(Debug)]
 pub struct ProbeParams {
     first_sweep_packets: u16,
     history: Vec<HostHistory>,
+    /// By rail.
+    streams: Vec<StreamCounts>,
+    /// A moving average, of the traces that every hop answered.
+    trace_time: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 struct HostHistory {
-    /// The number of TCP streams that fills the host's port.
-    streams: Option<u8>,
-    /// A per-flow limit kept even the most streams under the path's rate. Only another search would
-    /// detect that again.
-    ran_out_of_streams: bool,
-    last_probe_was_blocked: bool,
+    /// How many probes to the host have been answered since one was not.
+    answered_since_blocked: Option<u8>,
     /// A burst from or to the host has had retransmissions.
     has_retransmitted: bool,
 }
@@ -57,6 +66,8 @@ impl ProbeParams {
         let packets = FIRST_SWEEP_PACKETS_PER_HOST / first_sweep_partners.max(2);
         Self {
             first_sweep_packets: (packets as u16).max(ROUTINE_PACKETS),
+            streams: Vec::new(),
+            trace_time: None,
             history: vec![HostHistory::default(); hosts],
         }
     }
@@ -111,22 +122,27 @@ impl ProbeParams {
         })
     }
 
-    pub fn learn(&mut self, job: Job, outcome: &Outcome) {
+    pub fn learn(&mut self, cluster: &Cluster, job: Job, outcome: &Outcome, took: Duration) {
+        if matches!(&outcome.result, Ok(Measurement::Path(path)) if path.arrived && path.hops.iter().skip(1).all(Option::is_some))
+        {
+            self.trace_time = Some(self.trace_time.map_or(took, |usual| (usual * 7 + took) / 8));
+        }
         if job.subject == Subject::Flow {
             return;
         }
         let receiver = &mut self.history[job.pair.to.index()];
-        receiver.last_probe_was_blocked = matches!(outcome.result, Err(Failure::Blocked(_)));
+        receiver.answered_since_blocked = match outcome.result {
+            Err(Failure::Blocked(_)) => Some(0),
+            _ => receiver
+                .answered_since_blocked
+                .map(|count| count.saturating_add(1)),
+        };
         if let Ok(Measurement::Burst(burst)) = &outcome.result {
-            // A per-flow limit may be at either end.
-            if burst.flow_limit.is_some() {
-                receiver.streams = receiver.streams.max(Some(burst.streams));
-            }
-            self.history[job.pair.from.index()].streams = Some(burst.streams);
+            let (rails, hosts) = (cluster.rails().len(), cluster.hosts().len());
+            self.streams.resize_with(rails, || StreamCounts::new(hosts));
+            self.streams[job.rail.index()].learn(job.pair, reach(cluster, job), burst);
             for host in job.pair.hosts() {
                 let history = &mut self.history[host.index()];
-                history.ran_out_of_streams =
-                    burst.cpu_bound && burst.streams == MAX_STREAMS && burst.flow_limit.is_some();
                 history.has_retransmitted |= burst.retransmitted.is_some_and(|share| share.0 > 0.0);
             }
         }
@@ -170,22 +186,11 @@ impl ProbeParams {
         if job.subject == Subject::Flow {
             return Streams::One;
         }
-        // A few streams may all be hashed onto one thin uplink.
-        let ends = || cluster[job.rail].layout.ends(job.pair);
-        if job.purpose == Purpose::Retest
-            && ends().is_some_and(|(near, far)| near.subnet != far.subnet)
-        {
-            return Streams::Spread;
-        }
-        let [sender, receiver] = job
-            .pair
-            .hosts()
-            .map(|host| self.history[host.index()].streams);
-        let must_search = job.purpose == Purpose::Retest
-            || self.either_host(job, |history| history.ran_out_of_streams);
-        match sender {
-            Some(streams) if !must_search => Streams::Known(streams.max(receiver.unwrap_or(1))),
-            _ => Streams::Search,
+        match (job.purpose, reach(cluster, job)) {
+            (Purpose::Retest, Reach::Routed) => Streams::Spread,
+            (Purpose::Retest, Reach::SameSubnet) => Streams::Search,
+            (_, reach) => (self.streams.get(job.rail.index()))
+                .map_or(Streams::Search, |counts| counts.of(job.pair, reach)),
         }
     }
 
@@ -195,14 +200,36 @@ impl ProbeParams {
             let cell = cluster[job.rail].matrix.get(job.pair);
             cell.is_some_and(|cell| cell.latency.measured().is_some())
         };
+        // Behind a dead uplink only some flows are blocked, but of all the leaf's hosts.
+        let is_likely_blocked = || match self.history[job.pair.to.index()].answered_since_blocked {
+            Some(0) => true,
+            Some(1..=RECENT_PROBES) => {
+                job.purpose == Purpose::FirstSweep && reach(cluster, job) == Reach::Routed
+            }
+            _ => false,
+        };
         match (job.purpose, job.metric) {
+            (Purpose::Trace(params), _) => {
+                let (&shortest, &longest) = (HOP_TIMEOUT.start(), HOP_TIMEOUT.end());
+                let usual = self.trace_time.filter(|_| params.skips_first_hop);
+                usual.map_or(longest, |usual| {
+                    (usual * HOP_TIMEOUT_IN_TRACES).clamp(shortest, longest)
+                })
+            }
             (Purpose::Retest, _) => LONG_TIMEOUT,
             _ if job.subject == Subject::Flow => TIMEOUT,
-            _ if self.history[job.pair.to.index()].last_probe_was_blocked => SHORT_TIMEOUT,
+            _ if is_likely_blocked() => SHORT_TIMEOUT,
             (Purpose::FirstSweep, _) | (_, Metric::Bandwidth) => TIMEOUT,
             _ if has_worked() => LONG_TIMEOUT,
             _ => TIMEOUT,
         }
+    }
+}
+
+fn reach(cluster: &Cluster, job: Job) -> Reach {
+    match cluster[job.rail].layout.ends(job.pair) {
+        Some((near, far)) if near.subnet != far.subnet => Reach::Routed,
+        _ => Reach::SameSubnet,
     }
 }
 

@@ -102,8 +102,8 @@ impl JobQueue {
         is_free: impl Fn(HostId) -> bool,
     ) -> Option<(usize, Job)> {
         let entries = &self.0[metric as usize].by_host[host.index()];
-        let mut indices = from..entries.len().min(LOOKAHEAD);
-        let index = indices.find(|&index| is_free(entries[index].partner))?;
+        let mut ahead = entries.iter().take(LOOKAHEAD).skip(from);
+        let index = from + ahead.position(|entry| is_free(entry.partner))?;
         Some((index, entries[index].job(host, metric)))
     }
 

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::iproduct;
+
 use super::job::{Job, Purpose};
 use super::pairing::Pairing;
 use crate::model::settings::Probes;
@@ -24,43 +26,33 @@ pub fn rounds(cluster: &Cluster, pairing: &Pairing) -> usize {
     }
 }
 
-pub fn jobs(
-    cluster: &Cluster,
-    pairing: &Pairing,
-    rails: impl Iterator<Item = RailId> + Clone,
-) -> Vec<Job> {
+pub fn jobs(cluster: &Cluster, pairing: &Pairing, rails: impl Iterator<Item = RailId>) -> Vec<Job> {
+    let rails = Vec::from_iter(rails.map(|rail| (rail, cabled_pairs(&cluster[rail].layout))));
+    let metrics = metrics(cluster.settings().probes);
     let mut jobs = Vec::new();
     // Each round goes over all rails, so that a run which is short of time still reaches them all.
-    let turns = (0..rounds(cluster, pairing)).flat_map(|round| {
-        let rails = rails.clone();
-        rails.map(move |rail| (round, rail))
-    });
-    for &metric in metrics(cluster.settings().probes) {
-        for (round, rail) in turns.clone() {
-            let partner = |host| Some(Pair::new(host, pairing.partner(host, round)?));
-            let paired = cluster.host_ids().filter_map(partner);
-            let job = |pair| Job::new(rail, pair, metric, Purpose::FirstSweep);
-            let layout = &cluster[rail].layout;
-            match layout.wiring {
-                Wiring::Switched => jobs.extend(paired.map(job)),
-                // A sample of the pairs would miss most cables.
-                Wiring::Direct => {
-                    let cabled = cabled_pairs(cluster, layout);
-                    if round == 0 {
-                        jobs.extend(cabled.iter().copied().map(job));
-                    }
-                    jobs.extend(paired.filter(|pair| !cabled.contains(pair)).map(job));
-                }
-            }
+    for (&metric, round, (rail, cabled)) in iproduct!(metrics, 0..rounds(cluster, pairing), &rails)
+    {
+        let job = |pair| Job::new(*rail, pair, metric, Purpose::FirstSweep);
+        // A sample of the pairs would miss most cables.
+        if round == 0 {
+            jobs.extend(cabled.iter().copied().map(job));
         }
+        let partner = |host| Some(Pair::new(host, pairing.partner(host, round)?));
+        let paired = cluster.host_ids().filter_map(partner);
+        jobs.extend(paired.filter(|pair| !cabled.contains(pair)).map(job));
     }
     jobs
 }
 
-fn cabled_pairs(cluster: &Cluster, layout: &Layout) -> BTreeSet<Pair> {
+/// The pairs that a cable joins with no switch between them.
+fn cabled_pairs(layout: &Layout) -> BTreeSet<Pair> {
+    if layout.wiring == Wiring::Switched {
+        return BTreeSet::new();
+    }
     let mut first_ends = BTreeMap::new();
     let mut pairs = BTreeSet::new();
-    for host in cluster.host_ids() {
+    for host in layout.hosts() {
         for attachment in layout.attachments(host) {
             if let Some(other) = first_ends.insert(attachment.subnet, host) {
                 pairs.extend([Pair::new(other, host), Pair::new(host, other)]);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::fault::{Effect, Fault};
+use super::fault::{Effect, Fault, Place};
 use super::probe::SimProbe;
 use super::route::{Flow, Hop, SimLink};
 use super::site::Site;
@@ -74,6 +74,13 @@ impl<'a> SimPath<'a> {
             fault.is_on(rail) && fault.is_on_hop(self.site, pair, hop) && fault.is_active(now)
         });
         on_hop.map(|fault| fault.does)
+    }
+
+    pub fn effects_of(&self, place: Place, now: Moment) -> impl Iterator<Item = Effect> {
+        let there = self.faults.iter().filter(move |fault| {
+            fault.at == place && fault.is_on(self.probe.flow.rail) && fault.is_active(now)
+        });
+        there.map(|fault| fault.does)
     }
 
     pub fn cable_hops(&self) -> impl Iterator<Item = Hop> {

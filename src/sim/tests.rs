@@ -108,7 +108,7 @@ impl Prober {
         let probe = Probe {
             route: Route { source, target },
             source_port,
-            timeout: Duration::from_secs(1),
+            timeout: Duration::from_millis(100),
             limit: None,
             method,
         };

@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::addresses;
 use super::fabric::{Answers, Switch};
-use super::fault::Effect;
+use super::fault::{Effect, Place};
 use super::path::SimPath;
 use super::route::{self, Hop, SimLink};
 use crate::model::HostId;
@@ -16,7 +16,6 @@ use crate::units::{Bytes, Moment};
 use crate::wire::probe::{MAX_HOPS, Measurement, Outcome, Path, TraceParams};
 
 const ANSWER_TIME: Duration = Duration::from_micros(200);
-const HOP_TIMEOUT: Duration = Duration::from_millis(100);
 const MAX_SILENT_HOPS: usize = 4;
 /// Linux's ICMP rate limit for each asking host.
 const ANSWER_BURST: u32 = 6;
@@ -65,7 +64,7 @@ impl Tracer {
             found.hops.push(answer);
             (silent, elapsed) = match answer {
                 Some(_) => (0, elapsed + ANSWER_TIME),
-                None => (silent + 1, elapsed + HOP_TIMEOUT),
+                None => (silent + 1, elapsed + path.probe.timeout),
             };
         }
         while !found.arrived && found.hops.pop_if(|hop| hop.is_none()).is_some() {}
@@ -96,7 +95,11 @@ impl Tracer {
         // ICMP has no ports, so all answers from one address to one host take the same way back.
         let header = route::hash(address.to_bits().into(), asker.0.into());
         let way_back = route::hops_from(site, switch, asker, header);
-        self.crosses(path, &way_back, now).then_some(address.into())
+        // A switch that forwards nothing still sends its own packets.
+        let own_faults = path.effects_of(Place::Switch(switch), now);
+        let is_own = way_back.len() > 1 && { own_faults }.any(|effect| effect == Effect::Outage);
+        self.crosses(path, &way_back[usize::from(is_own)..], now)
+            .then_some(address.into())
     }
 
     fn source_address(&mut self, path: &SimPath<'_>, at: Switch, ingress: Hop) -> Option<IpAddr> {

@@ -84,7 +84,7 @@ impl Survey {
                 } => {
                     let outcome = self.validated_outcome(job, outcome);
                     self.record_outcome(job, &outcome, concurrent_bursts, now);
-                    Some(job.pair.hosts())
+                    self.planner.as_ref().map(|planner| planner.freed_by(job))
                 }
             };
             if self.enqueue_wanted_jobs() || freed.is_some() {

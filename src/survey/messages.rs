@@ -133,9 +133,9 @@ fn why_busy(cluster: &Cluster, host: HostId) -> Option<Busy> {
     let known = &cluster[host];
     let is_probed = |port: &Port| cluster.rail_carried_by(host, &port.facts.name).is_some();
     let traffic = known.ports.iter().find_map(|port| {
+        let rate = port.job_traffic(cluster.configured_rate(host))?;
         // A job may use any RDMA device, and not only those that fabtop can probe.
         let has_rdma = port.facts.rdma.is_some() && !known.is_login_port(&port.facts);
-        let rate = port.job_traffic(cluster.configured_rate(host))?;
         (has_rdma || is_probed(port)).then(|| Busy::Traffic {
             port: port.facts.name.clone(),
             rate,

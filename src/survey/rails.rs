@@ -102,6 +102,9 @@ impl Survey {
         if matches!(self.phase, Phase::Connecting) || self.cluster.rails().len() > known {
             self.start_probing(known, now);
         }
+        if let Some(planner) = &mut self.planner {
+            planner.update_members(&self.cluster);
+        }
         for host in self.cluster.host_ids() {
             self.update_busy(host, now);
         }

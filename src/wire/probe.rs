@@ -40,7 +40,8 @@ pub struct Probe {
     pub route: Route,
     /// Repeats the flow from this port number, and so its path. With none, the agent opens a new flow.
     pub source_port: Option<u16>,
-    /// How long to wait for the peer's first answer before the path counts as blocked.
+    /// How long to wait for the peer's first answer before the path counts as blocked. In a
+    /// trace, how long to wait for each hop.
     pub timeout: Duration,
     /// The most traffic that a bandwidth probe may cause.
     pub limit: Option<Bytes>,

@@ -112,7 +112,7 @@ fn measure(context: &AgentContext, probe: &Probe, rdma_rates: &rdma::LastRates) 
             })
         }
         Method::Trace(params) => {
-            trace::run(context, &meter, &probe.route, &flow, *params).map(Measurement::Path)
+            trace::run(context, &meter, probe, &flow, *params).map(Measurement::Path)
         }
         Method::RdmaBandwidth(ends) => {
             rdma::bandwidth(context, &meter, probe, ends, rdma_rates).map(Measurement::Burst)

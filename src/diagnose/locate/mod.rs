@@ -119,7 +119,7 @@ impl FaultLocator {
         self.retransmits.observe(job, measured);
         self.udp_blocked.observe(rail, job, measured);
         if let Some(Ok(Measurement::Burst(burst))) = outcome.map(|outcome| &outcome.result) {
-            self.rate_notes.note_burst(job.pair, burst);
+            self.rate_notes.note_burst(&rail, job.pair, burst);
         }
         for cause in &mut self.causes {
             if (job.purpose, job.metric)
@@ -155,6 +155,9 @@ impl FaultLocator {
                 .for_each(|cause| self.confirm(rail, cause));
         }
         self.drop_needless_causes(rail);
+        for fault in rail.flow_faults {
+            self.rate_notes.forget_covered(|pair| fault.covers(pair));
+        }
         self.outages
             .prune(&SymptomView::of_loss(rail, &self.causes));
         for (symptom_id, search) in self.searches.iter_mut().enumerate() {

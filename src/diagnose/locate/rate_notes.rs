@@ -11,7 +11,7 @@ use super::readings::{RailView, SymptomView};
 use super::scope::Side;
 use crate::model::{HostId, Note, Pair, Ring, Sentence, Topic, Transport, sentence};
 use crate::units::{BitsPerSec, median};
-use crate::wire::probe::Burst;
+use crate::wire::probe::{Burst, FlowRate};
 
 /// Fewer pairs than this, or than one in so many bursts, are noise.
 const LEAST_PAIRS: usize = 6;
@@ -28,8 +28,15 @@ pub struct RateNotes {
     /// How many such pairs it took to call the rail oversubscribed. The figure stays, since the later
     /// bursts of a monitoring run are seldom concurrent.
     oversubscribed_from: Option<usize>,
-    /// What one stream reached and what all did, by sender.
-    flow_limits: BTreeMap<HostId, (BitsPerSec, BitsPerSec)>,
+    /// By sender, and by whether the pair crosses leaves.
+    flow_limits: BTreeMap<(HostId, bool), FlowLimit>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct FlowLimit {
+    pair: Pair,
+    one_stream: BitsPerSec,
+    all_streams: BitsPerSec,
 }
 
 impl RateNotes {
@@ -63,6 +70,7 @@ impl RateNotes {
 
     /// Forgets the pairs that a finding has come to cover, so that no note speaks of its paths.
     pub fn forget_covered(&mut self, is_covered: impl Fn(Pair) -> bool) {
+        self.flow_limits.retain(|_, limit| !is_covered(limit.pair));
         let all = std::mem::take(&mut self.under_load);
         for &kept in all.iter().filter(|(pair, _)| !is_covered(*pair)) {
             self.under_load.push(kept);
@@ -93,10 +101,22 @@ impl RateNotes {
         });
     }
 
-    pub fn note_burst(&mut self, pair: Pair, burst: &Burst) {
+    pub fn note_burst(&mut self, rail: &RailView<'_>, pair: Pair, burst: &Burst) {
         self.burst_count += 1;
-        if let Some(limit) = burst.flow_limit {
-            self.flow_limits.insert(pair.from, (limit, burst.rate));
+        let sender = (pair.from, rail.paths.graph.crosses_leaves(pair));
+        if let Some(one_stream) = burst.flow_limit {
+            let limit = FlowLimit {
+                pair,
+                one_stream,
+                all_streams: burst.rate,
+            };
+            self.flow_limits.insert(sender, limit);
+        } else if let Some(FlowRate::Alone(rate)) = burst.flow
+            && let Some(limit) = self.flow_limits.get(&sender)
+            && rate.0 > limit.one_stream.0.midpoint(limit.all_streams.0)
+        {
+            // That stream had only met a slow path, or another burst.
+            self.flow_limits.remove(&sender);
         }
     }
 
@@ -128,17 +148,21 @@ impl RateNotes {
     }
 
     pub fn flow_limit(&self, rail: &RailView<'_>) -> Option<Note> {
-        let one = median(self.flow_limits.values().map(|(one, _)| *one))?;
-        let all = median(self.flow_limits.values().map(|(_, all)| *all))?;
-        let hosts = rail
-            .cluster
-            .hosts_named(&self.flow_limits.keys().copied().collect_vec());
+        let one = median(self.flow_limits.values().map(|limit| limit.one_stream))?;
+        let all = median(self.flow_limits.values().map(|limit| limit.all_streams))?;
+        let senders = self
+            .flow_limits
+            .keys()
+            .map(|&(host, _)| host)
+            .dedup()
+            .collect_vec();
+        let hosts = rail.cluster.hosts_named(&senders);
         // A single reading may be chance.
-        (self.flow_limits.len() > 1).then(|| {
+        (senders.len() > 1).then(|| {
             let text = sentence![
                 "one TCP stream from ",
                 hosts,
-                format!(" is limited to {one}, and several reach {all}: a per-flow limit, as on a bond or in a cloud")
+                format!(" is limited to {one}, and several reach {all}: a per-flow limit, as on a bond, on thin uplinks or in a cloud")
             ];
             Note::new(Topic::Bandwidth, text)
         })

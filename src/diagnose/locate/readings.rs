@@ -168,10 +168,10 @@ impl<'a> SymptomView<'a> {
             .filter(|cause| self.covers(&cause.scope, pair))
             .map(|cause| cause.level);
         // A flow takes one path, so only the worst of those faults counts.
-        let of_flows = self
-            .flow_causes(pair)
-            .filter(|cause| cause.symptom_id == self.symptom_id);
-        let levels = levels.chain(of_flows.map(|cause| cause.usual).reduce(f64::max));
+        let of_flows = (self.flow_faults(pair))
+            .filter(|fault| fault.cause.symptom_id == self.symptom_id)
+            .filter_map(|fault| Some(fault.worst_cost(symptom.of_flows()?)));
+        let levels = levels.chain(of_flows.reduce(f64::max));
         Some(
             levels.fold(symptom.normal(&self.rail, pair)?, |sum, level| {
                 symptom.combine(sum, level)
@@ -192,7 +192,7 @@ impl<'a> SymptomView<'a> {
             cause.symptom_id < self.symptom_id && cause.kind.as_ref().is_some_and(explains)
         };
         has_port_fault
-            || self.flow_causes(pair).any(is_earlier)
+            || self.flow_faults(pair).any(|fault| is_earlier(&fault.cause))
             || self.causes.iter().any(|cause| {
                 let Some(kind) = cause
                     .kind
@@ -212,11 +212,9 @@ impl<'a> SymptomView<'a> {
     }
 
     /// The faults that some of the pair's flows may meet.
-    fn flow_causes(&self, pair: Pair) -> impl Iterator<Item = &Cause> {
+    fn flow_faults(&self, pair: Pair) -> impl Iterator<Item = &FlowFault> {
         let faults = self.rail.flow_faults.iter();
-        faults
-            .filter(move |fault| fault.covers(pair))
-            .map(|fault| &fault.cause)
+        faults.filter(move |fault| fault.covers(pair))
     }
 
     fn stands_out_from_load(&self, pair: Pair, cost: f64) -> bool {

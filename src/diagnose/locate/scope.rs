@@ -17,7 +17,7 @@ pub enum Scope {
     Everywhere(Option<BitsPerSec>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Side {
     Sending,
     Receiving,

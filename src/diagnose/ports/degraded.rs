@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::finding::{finding_on, host_names, port_finding};
 use crate::model::peers::{Counts, HostPort, PeerGroups};
-use crate::model::{Culprit, Finding, Kind, Note, Topic, sentence};
+use crate::model::{Cluster, Culprit, Finding, Kind, Note, Topic, sentence};
 use crate::text::counted;
 use crate::units::BitsPerSec;
 use crate::wire::facts::{Pcie, PortKind};
@@ -89,18 +89,16 @@ impl<'s, 'a> RailHardware<'s, 'a> {
 
 /// Rails whose ports run slower than another's on most hosts: findings, and notes where that may be
 /// by design, as on a storage network.
-pub fn slow_rails(peers: &PeerGroups) -> (Vec<Finding>, Vec<Note>) {
-    let on_rails = peers
-        .members()
-        .iter()
-        .filter(|member| member.port.facts.link.up);
-    let by_rail = on_rails
-        .filter_map(|member| Some((member.rail?, member)))
-        .into_group_map();
-    let by_rail = by_rail.into_iter().sorted_by_key(|(rail, _)| *rail);
-    let rails = by_rail
-        .filter_map(|(_, members)| RailHardware::of(members))
-        .collect_vec();
+pub fn slow_rails(cluster: &Cluster, peers: &PeerGroups) -> (Vec<Finding>, Vec<Note>) {
+    if cluster.rails().len() < 2 {
+        return Default::default();
+    }
+    let hardware = |rail| {
+        let is_up_on_rail =
+            |member: &&HostPort| member.rail == Some(rail) && member.port.facts.link.up;
+        RailHardware::of(peers.members().iter().filter(is_up_on_rail).collect())
+    };
+    let rails = cluster.rail_ids().filter_map(hardware).collect_vec();
 
     let (mut findings, mut notes) = (Vec::new(), Vec::new());
     for rail in &rails {
@@ -108,12 +106,15 @@ pub fn slow_rails(peers: &PeerGroups) -> (Vec<Finding>, Vec<Note>) {
             .iter()
             .filter(|other| other.is_infiniband == rail.is_infiniband);
         let top = same_layer.clone().map(|other| other.speed).max();
+        let Some(top) = top.filter(|&top| rail.speed < top) else {
+            continue;
+        };
         let is_slow = |member: &&HostPort| {
             let nic = member.cluster[member.host].nic(&member.port.facts);
-            nic.link.speed < top && !is_as_configured(member)
+            nic.link.speed < Some(top) && !is_as_configured(member)
         };
         let slow = rail.members.iter().copied().filter(is_slow).collect_vec();
-        let Some((first, top)) = slow.first().zip(top.filter(|&top| rail.speed < top)) else {
+        let Some(first) = slow.first() else {
             continue;
         };
         let same_model =

@@ -41,7 +41,7 @@ pub fn review(cluster: &Cluster, now: Moment) -> PortDiagnosis {
             (host.iter()).filter_map(|member| Some((member, link_fault(member, &peers, now)?)));
         faults.extend(own.filter(|(member, _)| !is_victim(member)));
     }
-    let (slow_rails, mut notes) = degraded::slow_rails(&peers);
+    let (slow_rails, mut notes) = degraded::slow_rails(cluster, &peers);
     let mut findings = shared_cause::combine(faults, &peers, now);
     findings.extend(
         peers
@@ -116,14 +116,15 @@ fn by_counter(
 
 /// The most severe of a port's faults, with the others as evidence: one bad cable causes them all.
 fn link_fault(member: &HostPort, peers: &PeerGroups, now: Moment) -> Option<Finding> {
-    let faults = [
-        link::down(member, peers, now),
-        link::flap(member, now),
-        link::errors(member, now),
-        degraded::link(member, peers),
-        degraded::pcie(member, peers),
+    let checks: [&dyn Fn() -> Option<Finding>; _] = [
+        &|| link::down(member, peers, now),
+        &|| link::flap(member, now),
+        &|| link::errors(member, now),
+        &|| degraded::link(member, peers),
+        &|| degraded::pcie(member, peers),
     ];
-    faults.into_iter().flatten().reduce(|mut worst, lesser| {
+    let faults = checks.iter().filter_map(|check| check());
+    faults.reduce(|mut worst, lesser| {
         worst.evidence.push(lesser.summary.to_string());
         worst
     })

@@ -1,6 +1,6 @@
 //! Which hosts and GPUs draw more at idle than their peers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::cause;
 use crate::model::peers::PowerClass;
@@ -62,7 +62,7 @@ struct PowerNorm<'a> {
 }
 
 pub fn judge(cluster: &Cluster) -> Comparison<'_> {
-    let (mut hosts, mut gpus) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+    let (mut hosts, mut gpus) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     for host in cluster.host_ids() {
         let Some(idle) = &cluster[host].power.idle else {
             continue;

@@ -9,30 +9,35 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use self::excess::Suspect;
+use self::excess::{Comparison, Suspect};
 use crate::model::power::{Activity, CONFIRMING_IDLE_TIME, Power};
 use crate::model::summary::wasted_kwh_a_year;
 use crate::model::{Cluster, Finding, HostId, Kind, Note, Sentence, Topic, sentence};
 use crate::text::{counted, grouped};
-use crate::units::{Moment, Watts};
+use crate::units::Watts;
 use crate::wire::power::{Gpu, GpuState};
 
-/// The findings that stand now.
-pub fn findings(cluster: &Cluster, _now: Moment) -> Vec<Finding> {
+/// What the power sensors tell now.
+pub struct PowerDiagnosis {
+    pub findings: Vec<Finding>,
+    pub not_tested: Vec<Note>,
+}
+
+pub fn review(cluster: &Cluster) -> PowerDiagnosis {
+    let comparison = excess::judge(cluster);
     let lost = cluster
         .host_ids()
         .filter_map(|host| lost_gpus(cluster, host));
-    let suspects = excess::judge(cluster)
-        .suspects
-        .into_iter()
-        .filter(|suspect| suspect.is_confirmed);
-    lost.chain(suspects.map(|suspect| idle_power(cluster, &suspect)))
-        .collect()
+    let confirmed = (comparison.suspects.iter()).filter(|suspect| suspect.is_confirmed);
+    let wasteful = confirmed.map(|suspect| idle_power(cluster, suspect));
+    PowerDiagnosis {
+        findings: lost.chain(wasteful).collect(),
+        not_tested: not_tested(cluster, &comparison),
+    }
 }
 
 /// Why watts are missing or were not compared, once for all hosts that share the reason.
-pub fn not_tested(cluster: &Cluster) -> Vec<Note> {
-    let comparison = excess::judge(cluster);
+fn not_tested(cluster: &Cluster, comparison: &Comparison<'_>) -> Vec<Note> {
     let unconfirmed =
         (comparison.suspects.iter()).filter(|suspect| suspect.idle.watched < CONFIRMING_IDLE_TIME);
     let unconfirmed: HashSet<_> = unconfirmed.map(|suspect| suspect.host).collect();

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use super::*;
 use crate::model::settings::Settings;
 use crate::model::{Change, HostSpec};
-use crate::units::Share;
+use crate::units::{Moment, Share};
 use crate::wire::facts::HostFacts;
 use crate::wire::power::{CStates, Draw, Gpu, PowerSample, PowerScope, Process};
 
@@ -65,14 +65,15 @@ fn after(seconds: u64, hosts: &[PowerSample]) -> Cluster {
 }
 
 fn summaries(cluster: &Cluster) -> Vec<String> {
-    findings(cluster, Moment::START)
+    review(cluster)
+        .findings
         .into_iter()
         .map(|finding| finding.summary.to_string())
         .collect()
 }
 
 fn suspects(hosts: &[PowerSample]) -> Vec<usize> {
-    let found = findings(&after(4, hosts), Moment::START);
+    let found = review(&after(4, hosts)).findings;
     found
         .iter()
         .map(|finding| finding.hosts[0].index())
@@ -89,7 +90,7 @@ fn assert_only_finding_says(hosts: &[PowerSample], words: &str) {
 }
 
 fn untested(cluster: &Cluster) -> Vec<String> {
-    let notes = not_tested(cluster).into_iter();
+    let notes = review(cluster).not_tested.into_iter();
     notes.map(|note| note.text.to_string()).collect()
 }
 

@@ -40,7 +40,7 @@ impl Hardware<'_> {
 
 /// Hosts with one of these should draw the same at idle. It is stricter than what makes hosts need
 /// the same ports, since each GPU and each DIMM draws power.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct PowerClass<'a> {
     scope: PowerScope,
     cpus: Option<(Option<&'a str>, u32)>,

@@ -1,6 +1,6 @@
 //! Which ports of different hosts should read alike.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use super::is_many;
 use crate::model::port::Port;
@@ -21,7 +21,7 @@ pub struct HostPort<'a> {
 }
 
 /// What a port is for, whatever its hardware.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role<'a> {
     Rail(RailId),
     Named(&'a str),
@@ -53,7 +53,7 @@ impl<'a> PeerGroups<'a> {
             classes: Vec::new(),
             membership: RailMembership::of(cluster),
         };
-        let (mut roles, mut classes) = (HashMap::new(), HashMap::new());
+        let (mut roles, mut classes) = (BTreeMap::new(), BTreeMap::new());
         for host in cluster.host_ids().filter(|&host| cluster[host].is_up()) {
             // A bridge is down whenever it has no guest.
             let is_cabled =

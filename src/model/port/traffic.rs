@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use crate::model::Ring;
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::ports::{PortSample, Traffic};
@@ -76,13 +78,14 @@ impl Meter {
     /// agent counted it. It then vanishes over a longer look back, or against the agent's earlier
     /// counts, while a job stays in all of them.
     fn least_foreign(&self, previous: &Mark, now: &Mark) -> Option<BitsPerSec> {
-        let starts = self.earlier.iter().chain([previous]);
+        let starts = [previous].into_iter().chain(self.earlier.iter());
         let in_step = starts.map(|start| now.foreign_since(start, growth(start.own, now.own)?));
 
         let spans = self.earlier.iter().zip(self.earlier.iter().skip(2));
         let two_back = self.earlier.iter().nth_back(1);
         let late = spans.map(|(from, to)| now.foreign_since(two_back?, growth(from.own, to.own)?));
-        in_step.chain(late).flatten().min()
+        let rates = in_step.chain(late).flatten();
+        rates.take_while_inclusive(|rate| rate.0 > 0).min()
     }
 
     /// The most in the last few seconds, so that a job's short pauses don't count.

@@ -50,11 +50,11 @@ impl Idle {
         let draws = self.readings.iter().map(|(watts, _)| watts.0);
         self.floor = Watts(draws.clone().fold(watts.0, f64::min));
         let usual = median(draws.map(Reverse)).map_or(watts.0, |lower| lower.0);
-        let mut kept = Vec::from_iter(self.readings.iter().copied());
-        kept.retain(|(watts, _)| (watts.0 - usual).abs() <= usual * OUTLIER);
+        let kept =
+            (self.readings.iter()).filter(|(watts, _)| (watts.0 - usual).abs() <= usual * OUTLIER);
         // Energy over time, in which a counter's coarse steps cancel out.
-        let energy: Joules = kept.iter().map(|(watts, span)| watts.over(*span)).sum();
-        let spans = kept.iter().map(|(_, span)| *span);
+        let energy: Joules = kept.clone().map(|(watts, span)| watts.over(*span)).sum();
+        let spans = kept.map(|(_, span)| *span);
         self.watts = energy.per(spans.fold(Duration::ZERO, Duration::saturating_add));
     }
 }

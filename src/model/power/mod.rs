@@ -207,12 +207,15 @@ impl Power {
                     .idle
                     .as_ref()
                     .map_or(Duration::ZERO, |idle| idle.watched);
-                let hopeless = sample.doubtful
-                    || self.slow_lag().is_some()
-                    || self.unknown_gpu_reason().is_some()
-                    || self.known_for.saturating_sub(sample.lag) >= wanted + CONFIRMING_IDLE_TIME
-                    || (self.activity == Activity::Busy && self.known_for >= MIN_IDLE_TIME);
-                watched < wanted && !hopeless
+                let is_hopeless = || {
+                    sample.doubtful
+                        || self.slow_lag().is_some()
+                        || self.unknown_gpu_reason().is_some()
+                        || self.known_for.saturating_sub(sample.lag)
+                            >= wanted + CONFIRMING_IDLE_TIME
+                        || (self.activity == Activity::Busy && self.known_for >= MIN_IDLE_TIME)
+                };
+                watched < wanted && !is_hopeless()
             }
         }
     }

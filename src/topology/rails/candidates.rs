@@ -37,8 +37,9 @@ impl<'a> Candidate<'a> {
         }
     }
 
+    /// The subnet of each address.
     pub fn subnets(&self) -> impl Iterator<Item = IpNet> {
-        self.addresses.iter().map(IpNet::trunc).unique()
+        self.addresses.iter().map(IpNet::trunc)
     }
 
     /// InfiniBand is the one link layer that can be probed with no IP address.
@@ -150,7 +151,7 @@ pub fn selects(network: &Network, port: &PortFacts, address: Option<IpAddr>) -> 
 fn hosts_per_address(cluster: &Cluster) -> HashMap<IpAddr, usize> {
     let held = cluster.hosts().iter().flat_map(|host| {
         let addresses = host.port_facts().flat_map(|port| &port.addresses);
-        addresses.map(IpNet::addr).unique()
+        addresses.map(IpNet::addr).sorted().dedup()
     });
     held.counts()
 }
@@ -175,10 +176,10 @@ fn slots(host: &Host) -> Vec<(PciSlot<'_>, &str)> {
 fn usual_slots(cluster: &Cluster) -> Vec<(PciSlot<'_>, &str)> {
     let known = cluster.hosts().iter().filter(|host| !host.ports.is_empty());
     let hosts = known.clone().count();
-    let sets = known.map(slots).counts().into_iter();
-    let common = sets.filter(|&(_, count)| is_many(count, hosts));
+    let sets = known.map(slots).sorted().dedup_with_count();
+    let common = sets.filter(|&(count, _)| is_many(count, hosts));
     let largest = common
-        .map(|(slots, count)| (slots.len(), count, slots))
+        .map(|(count, slots)| (slots.len(), count, slots))
         .max();
     largest.map(|(.., slots)| slots).unwrap_or_default()
 }

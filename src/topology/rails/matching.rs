@@ -54,11 +54,8 @@ impl<'a> PortGroup<'a> {
 }
 
 /// In a tie, the greatest value wins.
-pub fn most_common<T: Hash + Ord>(values: impl Iterator<Item = T>) -> Option<T> {
-    let counts = values
-        .counts()
-        .into_iter()
-        .map(|(value, count)| (count, value));
+pub fn most_common<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {
+    let counts = values.sorted().dedup_with_count();
     counts.max().map(|(_, value)| value)
 }
 
@@ -183,6 +180,9 @@ impl<'a> Matcher<'a> {
         of_group: impl Fn(&PortGroup<'a>) -> Option<K>,
         of_port: impl Fn(&Candidate<'a>) -> Option<K>,
     ) {
+        if self.free.is_empty() {
+            return;
+        }
         for place in 0..self.groups.len() {
             let group = &self.groups[place];
             let key = of_group(group);

@@ -63,6 +63,11 @@ fn names(layouts: &[Layout]) -> Vec<String> {
     layouts.iter().map(Layout::to_string).collect()
 }
 
+fn has_one_port_of_each_host(layout: &Layout) -> bool {
+    let mut members = layout.members.iter();
+    members.all(|member| member.attachments.len() == 1)
+}
+
 fn two_fabrics(n: u32) -> Vec<PortFacts> {
     vec![
         port("fab0", 100, &[format!("10.2.0.{n}/24")]),
@@ -94,12 +99,7 @@ fn a_port_that_is_down_or_trained_low_stays_on_its_rail() {
         vec![fabric]
     });
     assert_eq!(names(&layouts), ["fab0 10.2.0.0/24"]);
-    assert!(
-        layouts[0]
-            .members
-            .iter()
-            .all(|member| member.attachments.len() == 1)
-    );
+    assert!(has_one_port_of_each_host(&layouts[0]));
 }
 
 #[test]
@@ -139,12 +139,7 @@ fn a_subnet_for_each_rack_is_one_rail() {
         vec![port("fab0", 100, &[format!("10.2.{}.{n}/24", n / 6)])]
     });
     assert_eq!(names(&layouts), ["fab0"]);
-    assert!(
-        layouts[0]
-            .members
-            .iter()
-            .all(|member| member.attachments.len() == 1)
-    );
+    assert!(has_one_port_of_each_host(&layouts[0]));
 }
 
 #[test]

@@ -5,57 +5,13 @@
 //! many switches, so that rule is applied only to a switch that is known to have several addresses.
 //! That is first known of the leaves, from their hosts, and then spreads tier by tier.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 
 use itertools::Itertools;
 
-use crate::model::{Cluster, HostId, Pair, RailId};
-use crate::wire::probe::Path;
-
-/// What the traces of one rail have shown.
-#[derive(Debug, Default)]
-pub struct Hops {
-    /// Each address beyond a first hop, with those that came right before it.
-    pub(super) previous: BTreeMap<IpAddr, BTreeSet<IpAddr>>,
-    first: BTreeMap<HostId, IpAddr>,
-    /// The first and the last hops, each with the host at that end.
-    pub(super) beside_hosts: BTreeSet<(HostId, IpAddr)>,
-    /// Pairs with at most one router between them.
-    neighbours: BTreeSet<Pair>,
-}
-
-impl Hops {
-    pub fn first_of(&self, host: HostId) -> Option<IpAddr> {
-        self.first.get(&host).copied()
-    }
-
-    /// Returns whether the path showed anything new.
-    pub fn record(&mut self, pair: Pair, path: &Path) -> bool {
-        let mut is_new = false;
-        if let Some(&Some(first)) = path.hops.first() {
-            self.first.insert(pair.from, first);
-            is_new |= self.beside_hosts.insert((pair.from, first));
-        }
-        for (from, to) in path.links() {
-            is_new |= self.previous.entry(to).or_default().insert(from);
-        }
-        if path.arrived {
-            if let Some(&Some(last)) = path.hops.last() {
-                is_new |= self.beside_hosts.insert((pair.to, last));
-            }
-            is_new |= path.hops.len() <= 1 && self.neighbours.insert(pair);
-        }
-        is_new
-    }
-
-    pub(super) fn addresses(&self) -> impl Iterator<Item = IpAddr> {
-        let later = self.previous.iter();
-        let linked = later.flat_map(|(to, from)| from.iter().chain([to]));
-        let at_ends = self.beside_hosts.iter().map(|(_, address)| address);
-        linked.chain(at_ends).copied().unique()
-    }
-}
+use super::hops::Hops;
+use crate::model::{Cluster, HostId, RailId};
 
 /// A host stands for its leaf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,15 +25,15 @@ pub(super) enum Node {
 #[derive(Debug, Default)]
 pub(super) struct Aliases {
     parents: HashMap<Node, Node>,
+    /// The roots of the sets that have a host.
+    leaves: HashSet<Node>,
 }
 
 impl Aliases {
     pub fn resolve(cluster: &Cluster, rail: RailId, hops: &Hops) -> Self {
         let mut aliases = Self::default();
-        let layout = &cluster[rail].layout;
-        let subnet = |host| Some((layout.attachments(host).first()?.subnet?, Node::Host(host)));
-        for hosts in layout.hosts().filter_map(subnet).into_group_map().values() {
-            aliases.join_all(hosts.iter().copied());
+        for hosts in cluster[rail].layout.hosts_by_subnet() {
+            aliases.join_all(hosts.into_iter().map(Node::Host));
         }
         for pair in &hops.neighbours {
             aliases.join_all(pair.hosts().map(Node::Host));
@@ -94,7 +50,7 @@ impl Aliases {
         let mut cabled = BTreeSet::new();
         let far_end_bits = far_end_bits(hops);
         loop {
-            let interfaces = aliases.interface_addresses(hops);
+            let interfaces = aliases.interface_addresses(hops).flatten();
             let newly_known = interfaces.filter(|&to| cabled.insert(to)).collect_vec();
             if newly_known.is_empty() {
                 return aliases;
@@ -102,13 +58,7 @@ impl Aliases {
             for to in newly_known {
                 let far_end = aliases.far_end(hops, to, far_end_bits);
                 let senders = hops.previous[&to].iter().copied().chain(far_end);
-                // Two configured names overrule an answer from a stray address.
-                let names = senders
-                    .clone()
-                    .filter_map(|from| cluster.configured_switch(from));
-                if { names }.all_equal() {
-                    aliases.join_all(senders.map(Node::Address));
-                }
+                aliases.join_unless_distinct(cluster, senders);
             }
         }
     }
@@ -124,20 +74,56 @@ impl Aliases {
         root
     }
 
+    /// Two names, or two leaves, overrule an answer that came from the wrong address.
+    fn join_unless_distinct(
+        &mut self,
+        cluster: &Cluster,
+        addresses: impl Iterator<Item = IpAddr> + Clone,
+    ) {
+        let mut names =
+            (addresses.clone()).filter_map(|address| cluster.configured_switch(address));
+        let roots = addresses
+            .map(|address| self.root(Node::Address(address)))
+            .collect_vec();
+        let mut leaves = roots.iter().filter(|root| self.leaves.contains(root));
+        if names.all_equal() && leaves.all_equal() {
+            self.join_all(roots);
+        }
+    }
+
     fn join_all(&mut self, nodes: impl IntoIterator<Item = Node>) {
         let roots = nodes.into_iter().map(|node| self.root(node)).collect_vec();
         if let Some(&least) = roots.iter().min() {
+            if (roots.iter())
+                .any(|root| matches!(root, Node::Host(_)) || self.leaves.contains(root))
+            {
+                self.leaves.insert(least);
+            }
             let others = roots.into_iter().filter(|&root| root != least);
             self.parents.extend(others.map(|root| (root, least)));
         }
     }
 
-    /// The addresses of the switches that have answered from several, and so from their interfaces.
-    pub fn interface_addresses(&mut self, hops: &Hops) -> impl Iterator<Item = IpAddr> + use<> {
+    /// The addresses of each switch that has answered from several, and so from its interfaces.
+    fn interface_addresses(&mut self, hops: &Hops) -> impl Iterator<Item = Vec<IpAddr>> + use<> {
         let addresses = hops.previous.keys().copied();
         let by_switch = addresses.into_group_map_by(|&address| self.root(Node::Address(address)));
-        let several = by_switch.into_values().filter(|own| own.len() > 1);
-        several.flatten()
+        by_switch.into_values().filter(|own| own.len() > 1).sorted()
+    }
+
+    /// The addresses that each stand for one cable. A switch that answers from any of its addresses
+    /// shows them after several others.
+    pub fn ingress_addresses(&mut self, hops: &Hops) -> HashSet<IpAddr> {
+        let switches = self.interface_addresses(hops);
+        let mut follows_one = |address: &&IpAddr| {
+            let senders = hops.previous[address].iter();
+            senders
+                .map(|&from| self.root(Node::Address(from)))
+                .all_equal()
+        };
+        let consistent =
+            switches.filter(|own| own.iter().filter(&mut follows_one).count() * 4 > own.len() * 3);
+        consistent.flatten().collect()
     }
 
     /// The other address of an interface's subnet, if it was seen right after that interface's switch.
@@ -157,7 +143,7 @@ fn far_end_bits(hops: &Hops) -> u8 {
     if has_subnets_of_two { 0b01 } else { 0b11 }
 }
 
-fn flipped(address: IpAddr, bits: u8) -> IpAddr {
+pub(super) fn flipped(address: IpAddr, bits: u8) -> IpAddr {
     match address {
         IpAddr::V4(v4) => IpAddr::V4((v4.to_bits() ^ u32::from(bits)).into()),
         IpAddr::V6(v6) => IpAddr::V6((v6.to_bits() ^ u128::from(bits)).into()),

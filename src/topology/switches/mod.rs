@@ -1,6 +1,7 @@
 //! The switches of one rail and the cables between them, as far as traces have shown them.
 
 mod aliases;
+mod hops;
 #[cfg(test)]
 mod tests;
 
@@ -9,9 +10,9 @@ use std::net::IpAddr;
 
 use itertools::Itertools;
 
-pub use self::aliases::Hops;
-use self::aliases::{Aliases, Node};
-use crate::model::{Cable, CableEnd, Cluster, HostId, Pair, RailId, Wiring};
+use self::aliases::{Aliases, Node, flipped};
+pub use self::hops::Hops;
+use crate::model::{Cable, CableEnd, Cluster, HostId, Pair, RailId};
 use crate::wire::probe::{MAX_HOPS, Path};
 
 /// One of a switch's addresses. An id from an earlier graph is brought up to date with
@@ -24,8 +25,7 @@ pub struct SwitchId(IpAddr);
 pub struct Link {
     pub from: SwitchId,
     pub to: SwitchId,
-    /// The address from which `to` answers, which tells parallel cables apart. `None` for a link
-    /// that no trace has crossed.
+    /// The address of `to`'s interface, if it answers from that. It tells parallel cables apart.
     pub ingress: Option<IpAddr>,
 }
 
@@ -55,6 +55,8 @@ struct Switch {
     /// Sorted.
     addresses: Vec<IpAddr>,
     neighbours: BTreeSet<SwitchId>,
+    /// Those whose first or last hop it was. A host with several leaves is in none of [`Leaf`]'s.
+    hosts: Vec<HostId>,
     /// Leaves are 1. `None` if silent hops lie between it and all leaves.
     tier: Option<u8>,
 }
@@ -63,14 +65,11 @@ impl SwitchGraph {
     pub fn new(cluster: &Cluster, rail: RailId, hops: &Hops) -> Self {
         let mut graph = Self::default();
         let layout = &cluster[rail].layout;
-        let subnets = layout
-            .hosts()
-            .map(|host| layout.attachments(host)[0].subnet);
-        if layout.wiring == Wiring::Direct || { subnets }.all_equal() {
+        if !layout.is_routed() {
             return graph;
         }
         let mut aliases = Aliases::resolve(cluster, rail, hops);
-        graph.interfaces = aliases.interface_addresses(hops).collect();
+        graph.interfaces = aliases.ingress_addresses(hops);
         for address in hops.addresses().sorted() {
             let id = switch_at(aliases.root(Node::Address(address))).unwrap_or(SwitchId(address));
             graph.by_address.insert(address, id);
@@ -81,6 +80,10 @@ impl SwitchGraph {
             for &from in senders {
                 graph.add_link(from, to);
             }
+        }
+        for (host, address) in &hops.beside_hosts {
+            let switch = graph.switches.entry(graph.by_address[address]).or_default();
+            switch.hosts.push(*host);
         }
         graph.leaf_by_host = vec![None; cluster.hosts().len()];
         let addressed =
@@ -130,11 +133,12 @@ impl SwitchGraph {
     }
 
     pub fn current_link(&self, link: Link) -> Link {
-        Link {
-            from: self.current(link.from),
-            to: self.current(link.to),
-            ..link
-        }
+        let (from, to) = (self.current(link.from), self.current(link.to));
+        let current = Link { from, to, ..link };
+        let only = self.links_between(from, to).exactly_one();
+        only.ok()
+            .filter(|_| link.ingress.is_none())
+            .unwrap_or(current)
     }
 
     pub fn links(&self) -> &BTreeSet<Link> {
@@ -199,7 +203,9 @@ impl SwitchGraph {
         let leaves = self.leaves.iter();
         let leaves = leaves.filter(|leaf| leaf.switch.is_some_and(|own| below.contains(&own)));
         let hosts = leaves.flat_map(|leaf| &leaf.hosts);
-        hosts.copied().sorted().collect()
+        let switches = below.iter().filter_map(|id| self.switches.get(id));
+        let traced = switches.flat_map(|switch| &switch.hosts);
+        hosts.chain(traced).copied().sorted().dedup().collect()
     }
 
     /// The other direction of the link's cable, if a trace has crossed that.
@@ -227,16 +233,17 @@ impl SwitchGraph {
 
     /// The link's cable as the user knows it, from the lower switch to the upper.
     pub fn describe(&self, cluster: &Cluster, link: Link) -> Cable {
-        let end = |id, ingress: Option<IpAddr>| {
-            let address = ingress.filter(|address| self.interfaces.contains(address));
-            CableEnd {
-                node: self.name(cluster, id, address),
-                port: None,
-                address,
-            }
+        let end = |id, address| CableEnd {
+            node: self.name(cluster, id, address),
+            port: None,
+            address,
         };
-        let from = end(link.from, self.reverse(link).and_then(|back| back.ingress));
-        let to = end(link.to, link.ingress);
+        let (near, far) = (
+            self.reverse(link).and_then(|back| back.ingress),
+            link.ingress,
+        );
+        let from = end(link.from, near.or_else(|| self.other_end(far?)));
+        let to = end(link.to, far.or_else(|| self.other_end(near?)));
         match self.way(link.from, link.to) {
             Way::Up => Cable { a: from, b: to },
             Way::Down => Cable { a: to, b: from },
@@ -258,6 +265,17 @@ impl SwitchGraph {
             .map_or(&[], |switch| &switch.addresses)
     }
 
+    /// The other address of a cable's subnet, if all cables that were traced both ways are numbered alike.
+    fn other_end(&self, address: IpAddr) -> Option<IpAddr> {
+        let ends =
+            (self.links.iter()).filter_map(|&link| link.ingress.zip(self.reverse(link)?.ingress));
+        let mut distances = ends.map(|(near, far)| distance(Some(near), Some(far)));
+        match distances.all_equal_value() {
+            Ok(bits @ (0b01 | 0b11)) => Some(flipped(address, bits as u8)),
+            _ => None,
+        }
+    }
+
     fn links_between(&self, from: SwitchId, to: SwitchId) -> impl Iterator<Item = Link> {
         let ingress = None;
         let later = self.links.range(Link { from, to, ingress }..).copied();
@@ -265,12 +283,9 @@ impl SwitchGraph {
     }
 
     fn link(&self, from: IpAddr, to: IpAddr) -> Option<Link> {
-        let link = Link {
-            from: self.switch(from)?,
-            to: self.switch(to)?,
-            ingress: Some(to),
-        };
-        (link.from != link.to).then_some(link)
+        let ingress = Some(to).filter(|to| self.interfaces.contains(to));
+        let (from, to) = (self.switch(from)?, self.switch(to)?);
+        (from != to).then_some(Link { from, to, ingress })
     }
 
     fn add_link(&mut self, from: IpAddr, to: IpAddr) {

@@ -6,7 +6,7 @@ mod udp;
 
 use std::io;
 use std::net::IpAddr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use socket2::Socket;
 
@@ -16,20 +16,18 @@ use super::source_port::FlowPort;
 use super::traffic_meter::TrafficMeter;
 use super::train::UdpFlow;
 use crate::agent::AgentContext;
-use crate::wire::probe::{Failure, Path, Protocol, Route, TraceParams};
-
-/// A hop that has not answered by then is silent. A switch answers from its CPU, within a few ms.
-const HOP_TIMEOUT: Duration = Duration::from_millis(100);
+use crate::wire::probe::{Failure, Path, Probe, Protocol, Route, TraceParams};
 
 pub fn run(
     context: &AgentContext,
     meter: &TrafficMeter,
-    route: &Route,
+    probe: &Probe,
     flow: &FlowPort,
     params: TraceParams,
 ) -> Result<Path, Failure> {
+    let route = &probe.route;
     let mut search = HopSearch::new(params.skips_first_hop);
-    let deadline = || Instant::now() + HOP_TIMEOUT;
+    let deadline = || Instant::now() + probe.timeout;
     match params.protocol {
         Protocol::Udp => {
             let flow = UdpFlow::open(context, meter, route, flow).map_err(failure::udp)?;

@@ -19,7 +19,7 @@ use crate::topology::switches::{Link, SwitchGraph, SwitchId, Way};
 /// How many blocked flows must end at one place.
 const LEAST_FLOWS: usize = 3;
 /// A link that none of this many traces for each of its switch's links has taken is no chance.
-const TRACES_PER_LINK: usize = 4;
+const TRACES_PER_LINK: usize = 8;
 
 /// How many traces have gone from one switch to another since the fault came.
 type Passages = HashMap<(SwitchId, SwitchId), usize>;
@@ -28,8 +28,8 @@ type Passages = HashMap<(SwitchId, SwitchId), usize>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Suspect {
     Certain(Part),
-    /// One of several links, or one that too few traces have avoided. More traces would tell.
-    Likely(Link),
+    /// More traces through the part would tell.
+    Likely(Part),
 }
 
 /// `None` if the traces of the blocked flows point to no one place.
@@ -56,9 +56,12 @@ pub fn next_step(
             .filter(|&last| last != goal)?;
         Some(((last, goal), probed))
     });
+    let ends = ends.into_group_map();
+    let goals = ends.keys().counts_by(|&(last, _)| last);
     let mut suspects = HashMap::<Suspect, Vec<Probed<'_>>>::new();
-    for ((last, goal), flows) in ends.into_group_map() {
-        if let Some(suspect) = suspect_after(graph, &passages, last, goal) {
+    for ((last, goal), flows) in ends {
+        let suspect = dead_switch(graph, &passages, last, goals[&last]);
+        if let Some(suspect) = suspect.or_else(|| dead_link(graph, &passages, last, goal)) {
             suspects.entry(suspect).or_default().extend(flows);
         }
     }
@@ -68,10 +71,7 @@ pub fn next_step(
     for (suspect, mut flows) in ranked {
         flows.sort_by_key(|(flow, reading)| (Reverse(reading.times_alone), *flow));
         let fits = |pair| graph.crosses_leaves(pair) && view.would_show(pair, bad.level);
-        let part = match suspect {
-            Suspect::Certain(part) => part,
-            Suspect::Likely(link) => Part::Link(link),
-        };
+        let (Suspect::Certain(part) | Suspect::Likely(part)) = suspect;
         if suspect == Suspect::Certain(part) && flows.len() >= LEAST_FLOWS {
             return confirm(view, part, &flows);
         }
@@ -92,12 +92,7 @@ pub fn next_step(
                 .map(|(flow, _)| view.repeat(flow)),
         );
         if jobs.len() < LEAST_FLOWS || suspect != Suspect::Certain(part) {
-            let pairs = match part {
-                Part::Link(_) => pairs_through(graph, part, attempt, fits, rng),
-                Part::Switch(_) => (flows.iter().map(|(flow, _)| flow.pair).cycle())
-                    .take(16 * attempt)
-                    .collect(),
-            };
+            let pairs = pairs_through(graph, part, attempt, fits, rng);
             jobs.extend(
                 pairs
                     .into_iter()
@@ -132,17 +127,31 @@ fn sender_of(part: Part) -> SwitchId {
     }
 }
 
+/// A switch that has passed no trace on. Flows to this many leaves have ended there.
+fn dead_switch(
+    graph: &SwitchGraph,
+    passages: &Passages,
+    last: SwitchId,
+    goals: usize,
+) -> Option<Suspect> {
+    let has_passed = graph
+        .neighbours(last)
+        .any(|next| passages.contains_key(&(last, next)));
+    let is_certain = goals >= LEAST_FLOWS.min(graph.leaves().len().saturating_sub(1));
+    (graph.tier(last)? > 1 && !has_passed).then_some(match is_certain {
+        true => Suspect::Certain(Part::Switch(last)),
+        false => Suspect::Likely(Part::Switch(last)),
+    })
+}
+
 /// For a flow to the leaf `goal` that got no further than `last`.
-fn suspect_after(
+fn dead_link(
     graph: &SwitchGraph,
     passages: &Passages,
     last: SwitchId,
     goal: SwitchId,
 ) -> Option<Suspect> {
     let count = |next: SwitchId| passages.get(&(last, next)).copied().unwrap_or(0);
-    if graph.tier(last)? > 1 && graph.neighbours(last).all(|next| count(next) == 0) {
-        return Some(Suspect::Certain(Part::Switch(last)));
-    }
     let options = next_hops(graph, last, goal);
     let unused = options
         .iter()
@@ -158,7 +167,7 @@ fn suspect_after(
     let is_certain = unused.len() == 1 && passed >= TRACES_PER_LINK * (options.len() - 1);
     Some(match is_certain {
         true => Suspect::Certain(Part::Link(link)),
-        false => Suspect::Likely(link),
+        false => Suspect::Likely(Part::Link(link)),
     })
 }
 

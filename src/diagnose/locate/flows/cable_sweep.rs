@@ -1,11 +1,12 @@
-//! Makes sure that probes cross every cable between the switches of a routed rail.
+//! Makes sure that probes cross every cable between the switches of a routed rail, and every
+//! member of a bond.
 //!
 //! New flows are traced until each leaf's uplinks have all but surely been seen, and one flow over
 //! each cable is then probed. Where traces can't tell, there must simply be enough flows.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
 use super::paths::{Flow, probe_new_flow, trace_new_flow};
 use crate::diagnose::locate::readings::RailView;
@@ -13,12 +14,16 @@ use crate::diagnose::locate::scope::Side;
 use crate::model::{CableCount, HostId, Metric, Note, Pair, Topic, Transport};
 use crate::plan::{self, ICMP_BURST, Job, LEAST_SPINES, Purpose};
 use crate::topology::switches::{Leaf, SwitchGraph};
+use crate::units::{BitsPerSec, median};
+use crate::wire::probe::{Burst, FlowRate, Measurement};
 
 /// Each round of traces may show more uplinks, which call for more traces.
 const TRACE_ROUNDS: u8 = 6;
 const PROBE_ROUNDS: u8 = 12;
 /// How many uplinks a leaf is taken to have if its switches are silent.
 const ASSUMED_UPLINKS: usize = 8;
+/// A prime above any number of leaves, so that its multiples reach them all, near and far.
+const STRIDE: usize = 1_000_003;
 /// Keeps a check of a few hosts under large leaves short.
 const MOST_EXTRA_FLOWS_PER_HOST: usize = 32;
 
@@ -27,10 +32,14 @@ pub struct CableSweep {
     stage: Stage,
     /// How many hosts the rail had when the sweep began. It starts again when more join.
     hosts: usize,
+    /// What the traced flows are probed for.
+    traced: Option<Metric>,
     traces_sent: HashMap<HostId, usize>,
     /// The traced flows that have been probed, or that could not be.
     tried: BTreeSet<Flow>,
     crossed: BTreeSet<Flow>,
+    /// The rates of those among them that a core limited.
+    lower_bounds: Vec<BitsPerSec>,
     count: Option<CableCount>,
     /// Some leaf has too few hosts in the run to find all its uplinks.
     lacks_traces: bool,
@@ -58,22 +67,36 @@ impl CableSweep {
         self.count
     }
 
-    pub fn record_probe(&mut self, flow: Flow) {
-        if self.tried.contains(&flow) {
-            self.crossed.insert(flow);
+    pub fn record_probe(&mut self, flow: Flow, measured: &Measurement) {
+        if self.tried.contains(&flow)
+            && self.crossed.insert(flow)
+            && let Measurement::Burst(Burst {
+                flow: Some(FlowRate::AtLeast(rate)),
+                ..
+            }) = measured
+        {
+            self.lower_bounds.push(*rate);
         }
     }
 
     /// The next jobs, once all earlier ones have ended. With none, the sweep is done.
     pub fn next_round(&mut self, rail: &RailView<'_>) -> Vec<Job> {
-        let Some(&metric) = metrics(rail).last() else {
+        let Some(&preferred) = metrics(rail).last() else {
             return Vec::new();
         };
-        let leaves = rail.paths.graph.leaves().iter();
-        let hosts = leaves.map(|leaf| leaf.hosts.len()).sum();
+        let hosts = rail.members().count();
         if self.is_done() && hosts > self.hosts {
             (self.stage, self.hosts) = (Stage::Tracing { round: 0 }, hosts);
+            self.traced = Some(preferred);
+            self.traces_sent.clear();
         }
+        // Before Linux 5.8 an ordinary user can trace only UDP.
+        let is_silent =
+            self.stage == Stage::Tracing { round: 1 } && rail.paths.graph.links().is_empty();
+        if is_silent && self.traced == Some(Metric::Bandwidth) {
+            (self.stage, self.traced) = (Stage::Tracing { round: 0 }, Some(Metric::Latency));
+        }
+        let metric = self.traced.unwrap_or(preferred);
         loop {
             let (jobs, again, after) = match self.stage {
                 Stage::Tracing { round } => (
@@ -86,7 +109,11 @@ impl CableSweep {
                     Stage::Probing { round: round + 1 },
                     Stage::AddingFlows,
                 ),
-                Stage::AddingFlows => (self.extra_flows(rail, metric), Stage::Done, Stage::Done),
+                Stage::AddingFlows => (
+                    [self.extra_flows(rail, metric), flows_over_bonds(rail)].concat(),
+                    Stage::Done,
+                    Stage::Done,
+                ),
                 Stage::Done => return Vec::new(),
             };
             self.stage = if jobs.is_empty() { after } else { again };
@@ -99,12 +126,20 @@ impl CableSweep {
     pub fn not_tested(&self, rail: &RailView<'_>) -> Vec<Note> {
         let (graph, layout) = (&rail.paths.graph, &rail.cluster[rail.id].layout);
         let port = &layout.port_name;
-        let is_routed = !graph.leaves().is_empty() && self.hosts > 0 && self.is_done();
+        let is_routed = !graph.leaves().is_empty() && self.hosts > 0;
         let mut texts = Vec::new();
-        if is_routed && graph.links().is_empty() {
+        if is_routed && !self.is_done() {
+            texts.push(format!(
+                "some cables between switches on {port}: the sweep over them is not over"
+            ));
+        } else if is_routed && graph.links().is_empty() {
             texts.push(format!("which cables the probes crossed on {port}: the switches don't answer traces (ICMP time exceeded)"));
         } else if is_routed && self.lacks_traces {
             texts.push(format!("some uplinks on {port}, perhaps: too few hosts of their leaf are in this run to trace them all"));
+        }
+        let is_cpu_bound = self.lower_bounds.len() * 2 > self.crossed.len();
+        if let Some(rate) = median(&self.lower_bounds).filter(|_| is_cpu_bound) {
+            texts.push(format!("the rate of each cable between switches on {port}, above about {rate}: a core limits one TCP stream to that"));
         }
         if layout.transport == Transport::Rdma
             && layout.hosts().nth(2).is_some()
@@ -179,6 +214,9 @@ impl CableSweep {
         let graph = &rail.paths.graph;
         let is_covered = |metric| metric == traced && self.count.is_some() && !self.lacks_traces;
         let mut jobs = Vec::new();
+        if graph.leaves().is_empty() {
+            return jobs;
+        }
         for &metric in metrics(rail).iter().filter(|&&metric| !is_covered(metric)) {
             let mut demand = Demand::new(graph, |uplinks| {
                 flows_to_cross(uplinks.unwrap_or(ASSUMED_UPLINKS))
@@ -202,6 +240,43 @@ impl CableSweep {
         }
         jobs
     }
+}
+
+/// Flows from and to each host that hashes them onto the members of a bond.
+fn flows_over_bonds(rail: &RailView<'_>) -> Vec<Job> {
+    let members = |host: HostId| {
+        let bond = rail.cluster.bond(rail.id, host)?;
+        let ports = rail.cluster[host]
+            .port_facts()
+            .filter(|port| bond.is_stacked_on(port));
+        (bond.bond_mode.as_deref() != Some("active-backup")).then(|| ports.count())
+    };
+    let hosts = rail.members().collect_vec();
+    let demand = |&host: &HostId| {
+        members(host).map_or(0, |members| flows_to_cross(members.saturating_sub(1)))
+    };
+    let demands = hosts.iter().map(demand).collect_vec();
+    let rounds = demands
+        .iter()
+        .max()
+        .filter(|_| hosts.len() > 1)
+        .copied()
+        .unwrap_or(0);
+    // In each round, each host sends to the one that is so many places further on.
+    let turns = iproduct!(metrics(rail), 0..rounds, 0..hosts.len());
+    let jobs = turns.filter_map(|(&metric, round, from)| {
+        let to = (from + 1 + round % (hosts.len() - 1)) % hosts.len();
+        let pair = Pair::new(hosts[from], hosts[to]);
+        // The first sweep has sent a train to each peer.
+        let swept = if metric == Metric::Latency {
+            hosts.len() - 1
+        } else {
+            0
+        };
+        (round + swept < demands[from].max(demands[to]))
+            .then(|| probe_new_flow(rail.id, pair, metric, Purpose::CableSweep))
+    });
+    jobs.collect()
 }
 
 /// What the flows of this rail can be probed for.
@@ -269,10 +344,11 @@ impl<'a> Demand<'a> {
         let mut rng = fastrand::Rng::with_seed(sent.values().sum::<usize>() as u64);
         let mut pairs = Vec::new();
         for (side, own) in Side::BOTH.into_iter().cartesian_product(0..leaves.len()) {
-            let others = (0..leaves.len()).filter(|&other| other != own);
-            let mut others = others.collect_vec();
-            rng.shuffle(&mut others);
-            for &other in others.iter().cycle().take(self.missing[own][side as usize]) {
+            // The other leaves take turns, in an order that differs from leaf to leaf.
+            let others = leaves.len() - 1;
+            let (first, stride) = (rng.usize(..others), STRIDE % others);
+            for turn in 0..self.missing[own][side as usize] {
+                let other = (own + 1 + (first + turn * stride) % others) % leaves.len();
                 let [from, to] = match side {
                     Side::Sending => [own, other],
                     Side::Receiving => [other, own],

@@ -9,9 +9,9 @@ use super::paths::Flow;
 use super::readings::{BadFlows, FlowView, Probed};
 use crate::diagnose::locate::cause::Cause;
 use crate::diagnose::locate::groups;
-use crate::diagnose::locate::readings::SymptomView;
+use crate::diagnose::locate::readings::{RailView, SymptomView};
 use crate::diagnose::locate::scope::{Group, GroupOrigin, Scope, Side};
-use crate::diagnose::locate::symptom::{SymptomReading, Weight};
+use crate::diagnose::locate::symptom::{FlowSymptom, SymptomReading, Weight};
 use crate::model::{Direction, Pair, RailId};
 use crate::plan::{Job, Purpose, budget_period};
 use crate::topology::switches::{Link, SwitchGraph, SwitchId};
@@ -43,27 +43,14 @@ pub enum Place {
 
 impl FlowFault {
     pub fn traced(view: FlowView<'_>, place: Place, bad: &BadFlows<'_>) -> Self {
-        let graph = view.graph();
-        let lowest = match place {
-            Place::Links(ref links) if links.len() == 1 => Some(graph.lower_end(links[0])),
-            Place::Switch(id) if graph.tier(id) == Some(1) => Some(id),
-            _ => None,
-        };
-        let scope = match lowest {
-            Some(id) => {
-                let group = Group {
-                    members: graph.hosts_below(id),
-                    origin: GroupOrigin::Leaf,
-                    is_one_of_two: false,
-                };
-                Scope::Group(Arc::new(group), Side::Sending)
-            }
-            None => groups::between(
-                &view.pairs.rail,
-                graph.leaves().iter().map(|leaf| &leaf.hosts),
-            ),
-        };
-        Self::new(view, scope, place, bad)
+        Self::new(view, scope_of(&view.pairs.rail, &place), place, bad)
+    }
+
+    /// Hosts may have joined, or traces have shown more of the graph.
+    pub fn update_scope(&mut self, rail: &RailView<'_>) {
+        if self.is_traced() {
+            self.cause.scope = scope_of(rail, &self.place);
+        }
     }
 
     pub fn untraced(
@@ -107,12 +94,22 @@ impl FlowFault {
         self.cause.scope.touches(pair)
     }
 
+    /// The most that the fault may cost a flow.
+    pub fn worst_cost(&self, symptom: &dyn FlowSymptom) -> f64 {
+        let crossings = if symptom.is_round_trip() { 2.0 } else { 1.0 };
+        self.cause.usual * crossings
+    }
+
     pub fn is_traced(&self) -> bool {
         !matches!(self.place, Place::Untraced { .. })
     }
 
-    pub fn is_of_group(&self) -> bool {
-        !self.is_traced() && matches!(self.cause.scope, Scope::Group(..))
+    /// The group at fault, where no trace tells the cable.
+    pub fn group(&self) -> Option<&Group> {
+        match &self.cause.scope {
+            Scope::Group(group, _) if !self.is_traced() => Some(group),
+            _ => None,
+        }
     }
 
     pub fn is_on(&self, graph: &SwitchGraph, path: &Path) -> bool {
@@ -134,7 +131,9 @@ impl FlowFault {
             && trace.is_none_or(|trace| trace.path.is_complete() || trace.is_worth_repeating());
         self.covers(flow.pair)
             && !may_avoid
-            && !view.pairs.is_worse(reading.latest.cost, self.cause.usual)
+            && !view
+                .pairs
+                .is_worse(reading.latest.cost, self.worst_cost(view.symptom))
     }
 
     /// The probe to send, if it is time to look again.
@@ -168,4 +167,26 @@ impl FlowFault {
         self.cause.record_bad(flow.pair, cost, view.rail.now);
         false
     }
+}
+
+/// The pairs whose flows may cross a cable or a switch.
+fn scope_of(rail: &RailView<'_>, place: &Place) -> Scope {
+    let graph = &rail.paths.graph;
+    let lowest = match *place {
+        Place::Links(ref links) if links.len() == 1 => {
+            Some(graph.lower_end(graph.current_link(links[0])))
+        }
+        Place::Switch(id) => Some(graph.current(id)).filter(|&id| graph.tier(id) == Some(1)),
+        _ => None,
+    };
+    let members = lowest.map(|id| graph.hosts_below(id)).unwrap_or_default();
+    if members.is_empty() {
+        return groups::between(rail, graph.leaves().iter().map(|leaf| &leaf.hosts));
+    }
+    let group = Group {
+        members,
+        origin: GroupOrigin::Leaf,
+        is_one_of_two: false,
+    };
+    Scope::Group(Arc::new(group), Side::Sending)
 }

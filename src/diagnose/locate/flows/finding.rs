@@ -1,6 +1,6 @@
 //! The findings for faults that only some flows meet: one for each cable, switch, group or bond.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use itertools::Itertools;
 
@@ -9,7 +9,9 @@ use super::paths::{Flow, protocol};
 use crate::diagnose::locate::fault::LocatedFault;
 use crate::diagnose::locate::readings::{RailView, SymptomView};
 use crate::diagnose::locate::scope::Scope;
-use crate::model::{BadFlow, Cable, Culprit, Direction, Finding, HostId, Kind, Sentence, sentence};
+use crate::model::{
+    BadFlow, Cable, CableEnd, Culprit, Direction, Finding, HostId, Kind, Pair, Sentence, sentence,
+};
 use crate::text::counted;
 use crate::topology::switches::{Link, SwitchId, Way};
 use crate::units::{Share, median};
@@ -24,6 +26,8 @@ enum Key {
     Untraced(Scope),
     /// With no groups known, the hosts that have no bond of their own share a LAG.
     HostsBehindLag,
+    /// All the leaves under one spine, by their hosts.
+    Pod(Vec<HostId>),
 }
 
 pub fn findings(rail: RailView<'_>) -> Vec<Finding> {
@@ -55,8 +59,20 @@ fn key(rail: &RailView<'_>, fault: &FlowFault) -> Key {
         {
             Key::HostsBehindLag
         }
-        (_, scope) => Key::Untraced(scope.clone()),
+        (_, scope) => pod_of(rail, fault).map_or_else(|| Key::Untraced(scope.clone()), Key::Pod),
     }
+}
+
+/// The hosts under the spines of the fault's leaf, if all their leaves have the same symptom.
+fn pod_of(rail: &RailView<'_>, fault: &FlowFault) -> Option<Vec<HostId>> {
+    let graph = &rail.paths.graph;
+    let leaf = graph.leaf(*fault.group()?.members.first()?)?.switch?;
+    let pod = graph.hosts_below(graph.neighbours_towards(leaf, Way::Up).next()?);
+    let alike =
+        (rail.flow_faults.iter()).filter(|other| other.cause.symptom_id == fault.cause.symptom_id);
+    let groups = alike.filter_map(FlowFault::group);
+    let is_blamed = |&host: &HostId| groups.clone().any(|group| group.contains(host));
+    pod.iter().all(is_blamed).then_some(pod)
 }
 
 /// The words and fields that depend on the kind of culprit.
@@ -91,9 +107,12 @@ fn finding(rail: RailView<'_>, key: &Key, faults: &[&FlowFault]) -> Option<Findi
             switches.push(graph.name(cluster, *id, None));
             of_switch(&located, &switches[0])
         }
-        Key::Untraced(_) | Key::HostsBehindLag => of_parallel_links(&located, faults)?,
+        Key::Untraced(_) | Key::HostsBehindLag | Key::Pod(_) => {
+            of_parallel_links(&located, faults)?
+        }
     };
     let kind = match (symptom.kind(), &described.culprit) {
+        (Kind::SlowHost, Culprit::Pair(_)) => Kind::SlowLink,
         (Kind::SlowHost, Culprit::Rail) => Kind::SlowFabric,
         (Kind::SlowHost, culprit) if *culprit != Culprit::Host => Kind::SlowUplink,
         (kind, _) => kind,
@@ -152,14 +171,7 @@ fn of_cables(
     is_round_trip: bool,
 ) -> Described {
     let (cluster, graph) = (fault.rail.cluster, &fault.rail.paths.graph);
-    let ends = |Cable { a, b }: &Cable| {
-        sentence![
-            "from ",
-            Sentence::switch(&a.node),
-            " to ",
-            Sentence::switch(&b.node)
-        ]
-    };
+    let ends = |Cable { a, b }: &Cable| sentence!["from ", end_named(a), " to ", end_named(b)];
     let listed = cables
         .iter()
         .map(ends)
@@ -177,33 +189,46 @@ fn of_cables(
         (false, true) => (Some(Direction::In), Some(&cables[0].a)),
         (false, false) => (None, None),
     };
-    let towards = towards.map(|end| sentence![", towards ", Sentence::switch(&end.node), ","]);
+    let towards = towards.map(|end| sentence![", towards ", end_named(end), ","]);
     let is_uplink = matches!(&faults[0].place, Place::Links(links) if graph.tier(graph.lower_end(graph.current_link(links[0]))) == Some(1));
     let hosts = if is_uplink {
         leaf_hosts(fault)
     } else {
         Vec::new()
     };
-    let addresses = cables
-        .iter()
-        .flat_map(|cable| [cable.a.address, cable.b.address])
-        .flatten()
-        .join(", ");
-    let evidence = [
-        Some("traces show that the bad flows share this cable".to_owned()).filter(|_| cables.len() == 1),
-        Some("the same flows cross these cables, so no probe tells them, or the switch between them, apart".to_owned()).filter(|_| cables.len() > 1),
-        Some(format!("it is an uplink of {}", cluster.names(&hosts))).filter(|_| !hosts.is_empty()),
-        Some(format!("its interfaces include {addresses}")).filter(|_| !addresses.is_empty()),
-    ];
+    let traces = match (cables, fault.cause.kind) {
+        ([_], Some(Kind::Blocked)) => {
+            "traces of the blocked flows end before this cable, and no trace crosses it that way"
+        }
+        ([_], _) => "traces show that the bad flows share this cable",
+        _ => {
+            "the same flows cross these cables and the switch between them, so no probe tells them apart"
+        }
+    };
+    let uplink =
+        (!hosts.is_empty()).then(|| format!("it is an uplink of {}", cluster.names(&hosts)));
     Described {
         subject: sentence!["the cable ", listed.unwrap_or_default(), fault.on_rail(), towards.unwrap_or_default()],
         culprit: Culprit::Cable,
         hosts,
         direction,
         place: Sentence::default(),
-        evidence: evidence.into_iter().flatten().join("; "),
+        evidence: [traces.to_owned()].into_iter().chain(uplink).join("; "),
         advice: "check the cable and its transceivers, and the speed, MTU and error counters of the switch ports at both ends".to_owned(),
     }
+}
+
+/// An address of a switch that is not this end's own must not be taken for it.
+fn end_named(end: &CableEnd) -> Sentence {
+    let is_other_address = end.address.is_none() && end.node.parse::<IpAddr>().is_ok();
+    sentence![
+        if is_other_address {
+            "the switch at "
+        } else {
+            ""
+        },
+        Sentence::switch(&end.node)
+    ]
 }
 
 fn of_switch(fault: &LocatedFault<'_>, name: &str) -> Described {
@@ -228,74 +253,105 @@ fn of_parallel_links(fault: &LocatedFault<'_>, faults: &[&FlowFault]) -> Option<
     let directions = untraced.filter_map(|(_, direction)| direction);
     let direction =
         directions.reduce(|one, other| if one == other { one } else { Direction::Both });
-    let of_host = |fault: &&FlowFault| match fault.cause.scope {
-        Scope::Host(host, _) => Some(host),
-        _ => None,
+    let own_hosts = |own: &&FlowFault| {
+        LocatedFault {
+            cause: &own.cause,
+            ..*fault
+        }
+        .hosts()
     };
-    let hosts = faults.iter().filter_map(of_host).sorted().collect_vec();
+    let mut hosts = faults.iter().flat_map(own_hosts).sorted().collect_vec();
     let way = match direction {
         Some(Direction::Out) => "from",
         Some(Direction::In) => "to",
         Some(Direction::Both) | None => "to or from",
     };
-    let uplinks = "check each uplink of these hosts' switch, or each member of its LAG: speed, MTU and error counters";
-    let (whose, culprit, hosts, place, advice) = match (fault.scope(), &hosts[..]) {
-        (Scope::Host(..), &[host]) => {
-            let has_several_links =
-                cluster.bond(id, host).is_some() || cluster.has_several_leaves(id, host);
-            let port = fault.port_name();
-            let (place, advice) = match has_several_links {
-                true => (
-                    format!(": one of the links of {port}"),
-                    format!("check the cable and the switch port of each link of {port}"),
-                ),
-                false => (
-                    String::new(),
-                    format!(
-                        "check the uplinks of the host's switch, then whether one receive queue of {port} has a busy core (`ethtool -S`, /proc/interrupts)"
-                    ),
-                ),
-            };
+    let uplinks =
+        "check each uplink of the switch, or each member of its LAG: speed, MTU and error counters";
+    let spines = "check the log and the drop counters of each spine switch";
+    let group = |hosts: &[HostId]| {
+        sentence![
+            way,
+            " the group ",
+            cluster.hosts_named(hosts),
+            fault.on_rail()
+        ]
+    };
+    let own = sentence![way, " ", fault.name()];
+    let (whose, culprit, place, advice) = match (fault.scope(), faults.len()) {
+        // With no third host, either end may be at fault.
+        (Scope::Host(..), _) if fault.rail.members().nth(2).is_none() => {
+            let (from, to) = fault.rail.members().collect_tuple()?;
+            hosts = vec![from, to];
+            let whose = sentence![
+                "between ",
+                cluster.host_named(from),
+                " and ",
+                cluster.host_named(to),
+                fault.on_rail()
+            ];
+            let advice =
+                "check each link of both hosts' bonds, and each cable between their switches";
             (
-                sentence![way, " ", fault.name()],
-                Culprit::Host,
-                hosts,
-                place,
-                advice,
+                whose,
+                Culprit::Pair(Pair::new(from, to)),
+                "one of the parallel links".to_owned(),
+                advice.to_owned(),
             )
         }
+        (&Scope::Host(host, _), 1) => {
+            let port = fault.port_name();
+            if cluster.bond(id, host).is_some() || cluster.has_several_leaves(id, host) {
+                let advice = format!("check the cable and the switch port of each link of {port}");
+                (
+                    own,
+                    Culprit::Host,
+                    format!("one of the links of {port}"),
+                    advice,
+                )
+            } else {
+                let advice = format!(
+                    "{uplinks}; then look for a busy core that serves a queue of {port} (/proc/interrupts)"
+                );
+                (
+                    own,
+                    Culprit::Host,
+                    "an uplink of its switch, or a queue of its NIC".to_owned(),
+                    advice,
+                )
+            }
+        }
         (Scope::Host(..), _) => (
-            sentence![
-                way,
-                " the group ",
-                cluster.hosts_named(&hosts),
-                fault.on_rail()
-            ],
+            group(&hosts),
             Culprit::Group { rack: None },
-            hosts,
-            ": one of its uplinks".to_owned(),
+            "one of its uplinks".to_owned(),
             uplinks.to_owned(),
         ),
-        (Scope::Group(group, _), _) => (
-            sentence![way, " ", fault.name()],
-            Culprit::Group {
-                rack: group.rack().map(str::to_owned),
-            },
-            fault.hosts(),
-            if group.is_one_of_two {
-                ": one of the cables to the other group"
+        (Scope::Group(group, _), 1) => {
+            let rack = group.rack().map(str::to_owned);
+            let place = if group.is_one_of_two {
+                "one of the cables to the other group"
             } else {
-                ": one of its uplinks"
-            }
-            .to_owned(),
-            uplinks.to_owned(),
+                "one of its uplinks"
+            };
+            (
+                own,
+                Culprit::Group { rack },
+                place.to_owned(),
+                uplinks.to_owned(),
+            )
+        }
+        (Scope::Group(..), _) => (
+            group(&hosts),
+            Culprit::Group { rack: None },
+            "one of its spines".to_owned(),
+            spines.to_owned(),
         ),
         _ => (
             sentence!["between racks", fault.on_rail()],
             Culprit::Rail,
-            fault.hosts(),
-            ": one of the spines".to_owned(),
-            "check the log and the drop counters of each spine switch".to_owned(),
+            "one of the spines".to_owned(),
+            spines.to_owned(),
         ),
     };
     Some(Described {
@@ -303,7 +359,7 @@ fn of_parallel_links(fault: &LocatedFault<'_>, faults: &[&FlowFault]) -> Option<
         culprit,
         hosts,
         direction,
-        place: place.into(),
+        place: sentence![": ", place],
         evidence: "the same flows are bad each time, and no trace tells their cable, as with a LAG, a bond or switches that send no ICMP".to_owned(),
         advice,
     })

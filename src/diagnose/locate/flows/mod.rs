@@ -6,9 +6,11 @@
 
 mod black_hole;
 mod cable_sweep;
+mod check;
 mod fault;
 mod finding;
 mod paths;
+mod per_flow_limits;
 mod readings;
 mod search;
 mod traced;
@@ -25,14 +27,15 @@ pub use self::fault::FlowFault;
 use self::fault::Place;
 pub use self::finding::findings;
 pub use self::paths::{Flow, Paths};
-use self::readings::Origin;
-use self::search::{Context, FlowSearch};
+use self::readings::{Context, Origin};
+use self::search::FlowSearch;
 use super::readings::{RailView, SymptomView};
 use super::scope::Scope;
 use super::symptom::Weight;
 use super::{FaultLocator, Hold};
 use crate::model::{CableCount, Metric, Note, Pair};
 use crate::plan::{Job, Purpose, Subject};
+use crate::units::Moment;
 use crate::wire::probe::{FlowRate, Measurement, Outcome};
 
 /// Readings and traces are kept for this long, since routes change.
@@ -49,7 +52,8 @@ pub struct FlowLocator {
     sweep: CableSweep,
     /// The jobs of the current round that have yet to end.
     awaited: usize,
-    lagging_streams: u32,
+    /// When all the lagging streams that were followed up will have had their interval.
+    lagging_until: Moment,
     /// Routers on the paths of bad flows, whose names a finding may need.
     unnamed: BTreeSet<IpAddr>,
 }
@@ -60,7 +64,7 @@ impl FlowLocator {
             searches: (0..symptoms).map(|_| FlowSearch::default()).collect(),
             sweep: CableSweep::default(),
             awaited: 0,
-            lagging_streams: 0,
+            lagging_until: Moment::START,
             unnamed: BTreeSet::new(),
         }
     }
@@ -76,7 +80,7 @@ impl FlowLocator {
         let outcome = ended.map(|(outcome, _)| outcome);
         match job.subject {
             Subject::Flow => self.awaited -= 1,
-            Subject::Pair if job.source_port.is_some() || self.has_slow_stream(&rail, outcome) => {}
+            Subject::Pair if job.source_port.is_some() || self.has_slow_stream(&rail, ended) => {}
             Subject::Pair => return,
         }
         let Some(flow) =
@@ -84,11 +88,12 @@ impl FlowLocator {
         else {
             return;
         };
-        if outcome.is_some_and(|outcome| outcome.result.is_ok()) {
-            self.sweep.record_probe(flow);
+        if let Some(Ok(measured)) = outcome.map(|outcome| &outcome.result) {
+            self.sweep.record_probe(flow, measured);
         }
         let origin = match (job.subject, job.source_port) {
-            (Subject::Pair, _) => Origin::Noticed,
+            (Subject::Pair, _) => Origin::ReadBadly,
+            (Subject::Flow, None) if job.purpose == Purpose::CableSweep => Origin::ReadBadly,
             (Subject::Flow, None) => Origin::Random,
             (Subject::Flow, Some(_)) => Origin::Traced,
         };
@@ -101,11 +106,18 @@ impl FlowLocator {
             match ended.and_then(|(outcome, beside)| {
                 context.symptom.read_flow(&rail, flow.pair, outcome, beside)
             }) {
-                Some(reading) => search
-                    .readings
-                    .record(&context.pairs, flow, reading, origin),
-                // What can't be measured again would be asked for for ever.
-                None if job.subject == Subject::Flow => search.readings.remove(flow),
+                Some(mut reading) => {
+                    // On a long or very lossy path a thorough train ends early, and no other would do better.
+                    if (job.subject, job.purpose) == (Subject::Flow, Purpose::Retest)
+                        && reading.weight == Weight::Hint
+                    {
+                        reading.weight = Weight::Full;
+                    }
+                    search
+                        .readings
+                        .record(&context.pairs, flow, reading, origin);
+                }
+                None if job.subject == Subject::Flow => search.readings.forget_unconfirmed(flow),
                 None => {}
             }
         }
@@ -227,20 +239,27 @@ impl FlowLocator {
         with_readings.filter_map(of_search).flatten().collect()
     }
 
-    /// One stream of a burst was far slower than the burst as a whole, or than its other streams.
-    fn has_slow_stream(&mut self, rail: &RailView<'_>, outcome: Option<&Outcome>) -> bool {
-        let Some(Ok(Measurement::Burst(burst))) = outcome.map(|outcome| &outcome.result) else {
+    /// One stream of a burst was far slower than its other streams or, with no other burst to
+    /// collide with, than all together.
+    fn has_slow_stream(&mut self, rail: &RailView<'_>, ended: Option<(&Outcome, u16)>) -> bool {
+        let Some((
+            Outcome {
+                result: Ok(Measurement::Burst(burst)),
+                ..
+            },
+            beside,
+        )) = ended
+        else {
             return false;
         };
         if !matches!(burst.flow, Some(FlowRate::Lagging(_))) {
-            return burst.flow_limit.is_some();
+            return burst.flow_limit.is_some() && beside == 0;
         }
-        let intervals = rail
-            .now
-            .since_start()
-            .div_duration_f64(LAGGING_STREAM_INTERVAL);
-        let has_room = self.lagging_streams < LAGGING_STREAMS + intervals as u32;
-        self.lagging_streams += u32::from(has_room);
+        let has_room =
+            self.lagging_until.since(rail.now) < LAGGING_STREAM_INTERVAL * LAGGING_STREAMS;
+        if has_room {
+            self.lagging_until = self.lagging_until.max(rail.now) + LAGGING_STREAM_INTERVAL;
+        }
         has_room
     }
 }
@@ -250,7 +269,7 @@ pub fn add_fault(faults: &mut Vec<FlowFault>, fault: FlowFault) {
     let is_between_groups = !fault.is_traced() && matches!(fault.cause.scope, Scope::Between(_));
     faults.retain(|known| {
         !(is_between_groups
-            && known.is_of_group()
+            && known.group().is_some()
             && known.cause.symptom_id == fault.cause.symptom_id)
     });
     let place = faults.partition_point(|known| known.cause.symptom_id <= fault.cause.symptom_id);
@@ -260,25 +279,34 @@ pub fn add_fault(faults: &mut Vec<FlowFault>, fault: FlowFault) {
 /// The first fault whose flows others account for: a port's own fault, a symptom that brings this one
 /// with it, or the hosts at their far ends.
 pub fn needless_fault(rail: RailView<'_>, locator: &FaultLocator) -> Option<usize> {
-    rail.flow_faults
-        .iter()
-        .enumerate()
-        .position(|(index, fault)| {
-            let view = locator.view(rail, fault.cause.symptom_id);
-            let others = rail
-                .flow_faults
-                .iter()
-                .enumerate()
-                .filter(|&(place, other)| {
-                    place != index
-                        && other.cause.symptom_id == fault.cause.symptom_id
-                        && !(fault.is_traced() || other.is_traced())
-                });
-            fault.flows.iter().all(|flow| {
-                view.is_explained(flow.pair)
-                    || others.clone().any(|(_, other)| other.covers(flow.pair))
-            })
+    let is_needless = |(index, fault): (usize, &FlowFault)| {
+        let view = locator.view(
+            RailView {
+                flow_faults: &[],
+                ..rail
+            },
+            fault.cause.symptom_id,
+        );
+        let others = (rail.flow_faults.iter().enumerate()).filter(|&(place, _)| place != index);
+        let accounts_for = |other: &FlowFault, flow: Flow| {
+            let precedes = rail
+                .preceding(fault.cause.symptom_id)
+                .contains(&other.cause.symptom_id);
+            match rail.paths.get(flow).filter(|_| other.is_traced()) {
+                Some(trace) => precedes && other.is_on(&rail.paths.graph, &trace.path),
+                None if fault.is_traced() => false,
+                None => {
+                    other.covers(flow.pair)
+                        && (precedes || other.cause.symptom_id == fault.cause.symptom_id)
+                }
+            }
+        };
+        fault.flows.iter().all(|&flow| {
+            view.is_explained(flow.pair)
+                || others.clone().any(|(_, other)| accounts_for(other, flow))
         })
+    };
+    rail.flow_faults.iter().enumerate().position(is_needless)
 }
 
 /// Takes in a recheck that has ended. Returns whether `fault` has cleared.

@@ -147,13 +147,16 @@ impl Paths {
         );
     }
 
-    /// Brings the graph up to date with the traces and with the rail's members.
-    pub fn update(&mut self, cluster: &Cluster, rail: RailId, now: Moment) {
+    /// Brings the graph up to date with the traces and with the rail's members. Returns whether it
+    /// was made anew.
+    pub fn update(&mut self, cluster: &Cluster, rail: RailId, now: Moment) -> bool {
         let members = Some(cluster[rail].layout.hosts().count());
-        if std::mem::replace(&mut self.graph_members, members) != members {
+        let is_outdated = std::mem::replace(&mut self.graph_members, members) != members;
+        if is_outdated {
             self.graph = SwitchGraph::new(cluster, rail, &self.hops);
         }
         self.traces.retain(|_, trace| now.since(trace.at) < MEMORY);
+        is_outdated
     }
 }
 

@@ -1,22 +1,20 @@
 //! What single flows have read for one symptom, and which of them count as bad or good.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
 use super::MEMORY;
 use super::fault::FlowFault;
 use super::paths::{Flow, Trace, probe_new_flow};
+use super::per_flow_limits::PerFlowLimits;
 use crate::diagnose::locate::readings::SymptomView;
-use crate::diagnose::locate::scope::Scope;
 use crate::diagnose::locate::symptom::{FlowSymptom, SymptomReading, Weight};
 use crate::model::{HostId, Pair};
 use crate::plan::Job;
 use crate::topology::switches::SwitchGraph;
 use crate::units::{Moment, median};
 
-/// Once all flows of this many pairs are equally bad, so are those of the other pairs.
-const LIMITS_OF_RAIL: usize = 3;
 /// Flows under a limit scatter widely, so one must cost this many times as much to stand out.
 const BEYOND_LIMIT: f64 = 1.6;
 
@@ -32,31 +30,31 @@ pub struct FlowReading {
 /// Only flows that were chosen before they were probed can test a suspect, or give a share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// It was noticed because it read badly.
-    Noticed,
+    /// Its reading was kept because it was bad.
+    ReadBadly,
     Random,
     /// It was picked for its path.
     Traced,
 }
 
-/// What all flows of a pair or a host read, so that no one path is to blame.
-#[derive(Debug)]
-struct Limit {
-    scope: Scope,
-    pair: Pair,
-    cost: f64,
-    at: Moment,
-}
-
 #[derive(Debug, Default)]
 pub struct FlowReadings {
     by_flow: BTreeMap<Flow, FlowReading>,
-    limits: Vec<Limit>,
+    pub limits: PerFlowLimits,
+    /// Hosts that are bad inside their leaf would cast suspicion on every cable. Their flows wait
+    /// until the search among pairs has judged them.
+    pub bad_hosts: BTreeSet<HostId>,
 }
 
 impl FlowReadings {
     pub fn contains(&self, flow: Flow) -> bool {
         self.by_flow.contains_key(&flow)
+    }
+
+    pub fn has_bad_host(&self, pair: Pair) -> bool {
+        pair.hosts()
+            .iter()
+            .any(|host| self.bad_hosts.contains(host))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -76,7 +74,7 @@ impl FlowReadings {
         let known = self.by_flow.get(&flow).copied();
         // A short train that lost nothing proves nothing.
         if !is_bad
-            && (latest.weight == Weight::Hint || (known.is_none() && origin == Origin::Noticed))
+            && (latest.weight == Weight::Hint || (known.is_none() && origin == Origin::ReadBadly))
         {
             return;
         }
@@ -99,43 +97,46 @@ impl FlowReadings {
         self.by_flow.retain(|&flow, _| !is_outdated(flow));
     }
 
-    pub fn remove(&mut self, flow: Flow) {
-        self.by_flow.remove(&flow);
+    /// The flow could not be measured again. If it was bad alone, it still has to be explained.
+    pub fn forget_unconfirmed(&mut self, flow: Flow) {
+        if self
+            .by_flow
+            .get(&flow)
+            .is_some_and(|reading| reading.times_alone == 0)
+        {
+            self.by_flow.remove(&flow);
+        }
     }
 
-    pub fn add_limit(&mut self, scope: Scope, pair: Pair, cost: f64, at: Moment) {
-        self.limits.push(Limit {
-            scope,
-            pair,
-            cost,
-            at,
-        });
-    }
-
-    /// Forgets what is old, and the limits that a confirmed cause now accounts for.
     pub fn prune(&mut self, view: &SymptomView<'_>) {
         let is_recent = |at| view.rail.now.since(at) < MEMORY;
         self.by_flow
             .retain(|_, reading| is_recent(reading.latest.at));
-        self.limits
-            .retain(|limit| is_recent(limit.at) && view.would_show(limit.pair, limit.cost));
-    }
-
-    fn limit(&self, pair: Pair) -> Option<f64> {
-        let covers = |limit: &&Limit| limit.scope.covers(pair, None);
-        let own = self.limits.iter().filter(covers).map(|limit| limit.cost);
-        let of_rail = || {
-            let costs = self.limits.iter().map(|limit| limit.cost);
-            costs
-                .reduce(f64::min)
-                .filter(|_| self.limits.len() >= LIMITS_OF_RAIL)
-        };
-        own.reduce(f64::max).or_else(of_rail)
+        self.limits.prune(view);
     }
 }
 
 /// A flow with its reading.
 pub type Probed<'a> = (Flow, &'a FlowReading);
+
+/// What a search needs besides its own readings.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub pairs: SymptomView<'a>,
+    pub symptom: &'static dyn FlowSymptom,
+    pub faults: &'a [FlowFault],
+}
+
+impl<'a> Context<'a> {
+    pub fn with(self, readings: &'a FlowReadings) -> FlowView<'a> {
+        FlowView {
+            pairs: self.pairs,
+            symptom: self.symptom,
+            faults: self.faults,
+            readings,
+        }
+    }
+}
 
 /// The flows of one symptom, given what is confirmed already.
 #[derive(Clone, Copy)]
@@ -177,7 +178,11 @@ impl<'a> FlowView<'a> {
         let is_beyond = |limit| self.pairs.is_worse(cost, limit) && cost > limit * BEYOND_LIMIT;
         weight != Weight::Bound
             && self.pairs.would_show(flow.pair, cost)
-            && self.readings.limit(flow.pair).is_none_or(is_beyond)
+            && self
+                .readings
+                .limits
+                .of(self.graph(), flow.pair)
+                .is_none_or(is_beyond)
     }
 
     /// The flow reads too well for a fault of this level to be on its path.
@@ -189,14 +194,30 @@ impl<'a> FlowView<'a> {
     /// The bad flows that no confirmed fault accounts for.
     pub fn unexplained(self) -> impl Iterator<Item = Probed<'a>> + Clone {
         self.all().filter(move |&probed| {
-            self.is_bad(probed) && !self.faults.iter().any(|fault| fault.explains(self, probed))
+            self.is_bad(probed)
+                && !self.readings.has_bad_host(probed.0.pair)
+                && !self.faults.iter().any(|fault| fault.explains(self, probed))
         })
     }
 
     /// A probe of the pair would show a fault of this level, and no other fault would hide it.
     pub fn would_show(self, pair: Pair, level: f64) -> bool {
         let hides = |fault: &FlowFault| fault.covers(pair) && !fault.is_traced();
-        self.pairs.would_show(pair, level) && !self.faults.iter().any(hides)
+        self.pairs.would_show(pair, level)
+            && !self.readings.has_bad_host(pair)
+            && !self.faults.iter().any(hides)
+    }
+
+    pub fn needs_trace(self, flow: Flow) -> bool {
+        let graph = self.graph();
+        !graph.links().is_empty()
+            && graph.crosses_leaves(flow.pair)
+            && self.trace(flow).is_none_or(Trace::is_worth_repeating)
+    }
+
+    /// A trace may show that a known fault explains the flow, which then needs no retest.
+    pub fn may_meet_known_fault(self, flow: Flow) -> bool {
+        self.needs_trace(flow) && self.faults.iter().any(|fault| fault.covers(flow.pair))
     }
 
     /// Probes the flow again, alone.

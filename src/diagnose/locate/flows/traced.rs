@@ -52,13 +52,13 @@ impl Attempts {
 
 /// What a path is known to cross.
 #[derive(Debug, Default)]
-struct Route {
+struct PathParts {
     parts: Vec<Part>,
     /// As [`SwitchGraph::cable_of`] gives them.
     cables: Vec<Link>,
 }
 
-impl Route {
+impl PathParts {
     fn new(graph: &SwitchGraph, path: &Path) -> Self {
         let links = || graph.links_on(path);
         let switches = graph.switches_on(path).map(Part::Switch);
@@ -81,32 +81,14 @@ pub fn next_step(
     rng: &mut fastrand::Rng,
 ) -> Option<Step> {
     let graph = view.graph();
-    let route = |flow| Some(Route::new(graph, &view.trace(flow)?.path));
+    let route = |flow| Some(PathParts::new(graph, &view.trace(flow)?.path));
     let good = view
         .all()
         .filter(|&good| good.1.latest.at >= bad.onset && view.is_good(good, bad.level));
     let good = good.filter_map(|(flow, _)| route(flow));
     let ruled_out: HashSet<_> = good.flat_map(|route| route.parts).collect();
 
-    // A host that is bad inside its leaf would cast suspicion on every cable.
-    let local = view
-        .unexplained()
-        .filter(|(flow, _)| !graph.crosses_leaves(flow.pair));
-    let bad_hosts: HashSet<_> = local
-        .flat_map(|(flow, _)| flow.pair.hosts())
-        .duplicates()
-        .collect();
-    let routes = view.unexplained().filter_map(|probed @ (flow, reading)| {
-        let is_hosts = flow
-            .pair
-            .hosts()
-            .iter()
-            .any(|host| bad_hosts.contains(host));
-        Some((
-            probed,
-            route(flow).filter(|_| reading.times_alone > 0 && !is_hosts)?,
-        ))
-    });
+    let routes = (bad.flows.iter()).filter_map(|&probed| Some((probed, route(probed.0)?)));
     let routes = routes.collect_vec();
     loop {
         let is_open = |part: &Part| !ruled_out.contains(part) && !attempts.are_used_up(*part);
@@ -129,7 +111,7 @@ pub fn next_step(
 
 /// The open part that is on most routes. A switch must be on more than any one of its cables.
 fn likeliest<'a>(
-    routes: impl Iterator<Item = &'a Route> + Clone,
+    routes: impl Iterator<Item = &'a PathParts> + Clone,
     is_open: impl Fn(&Part) -> bool,
 ) -> Option<Part> {
     let counts = routes
@@ -153,7 +135,7 @@ fn likeliest<'a>(
 
 /// A switch's cables with the number of routes on each, the most first.
 fn busiest_cables<'a>(
-    routes: impl Iterator<Item = &'a Route>,
+    routes: impl Iterator<Item = &'a PathParts>,
     switch: SwitchId,
 ) -> Vec<(Link, usize)> {
     let cables = routes.flat_map(|route| &route.cables).copied();
@@ -171,7 +153,7 @@ struct Test<'a> {
     suspect: Part,
     level: f64,
     /// The flows through the suspect that were bad alone.
-    bad: Vec<&'a (Probed<'a>, Route)>,
+    bad: Vec<&'a (Probed<'a>, PathParts)>,
     ruled_out: &'a HashSet<Part>,
 }
 
@@ -205,7 +187,7 @@ impl Test<'_> {
         }
     }
 
-    fn routes(&self) -> impl Iterator<Item = &Route> + Clone {
+    fn routes(&self) -> impl Iterator<Item = &PathParts> + Clone {
         self.bad.iter().map(|(_, route)| route)
     }
 
@@ -265,7 +247,7 @@ impl Test<'_> {
         links.max().unwrap_or(0) + 1
     }
 
-    fn meets(&self, need: Need, route: &Route) -> bool {
+    fn meets(&self, need: Need, route: &PathParts) -> bool {
         let is_through = route.crosses(self.suspect);
         match need {
             Need::ThroughSuspect => is_through,
@@ -311,7 +293,7 @@ impl Test<'_> {
                 view.would_show(flow.pair, self.level)
                     && !view.faults.iter().any(|fault| fault.is_on(graph, path))
             })
-            .map(|(flow, path)| (flow, Route::new(graph, path)))
+            .map(|(flow, path)| (flow, PathParts::new(graph, path)))
             .collect_vec();
         let mut hosts = self
             .bad
@@ -325,7 +307,7 @@ impl Test<'_> {
             .collect_vec();
         let mut flows = Vec::new();
         for &need in needs {
-            let shared = |(flow, route): &(Flow, Route)| {
+            let shared = |(flow, route): &(Flow, PathParts)| {
                 let of_hosts = hosts.iter().filter(|host| flow.pair.hosts().contains(host));
                 of_hosts.count()
                     + cables

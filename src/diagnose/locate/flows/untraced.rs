@@ -6,6 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::fault::FlowFault;
+use super::per_flow_limits::PerFlowLimit;
 use super::readings::{BadFlows, FlowView, Origin, Probed, random_pairs};
 use super::search::Step;
 use crate::diagnose::locate::groups;
@@ -63,7 +64,7 @@ impl<'a> Search<'a> {
     ) -> impl Iterator<Item = Probed<'a>> + Clone {
         let (view, bad) = (self.view, self.bad);
         view.all().filter(move |&(flow, reading)| {
-            reading.origin != Origin::Noticed
+            reading.origin == Origin::Random
                 && reading.latest.at >= bad.onset
                 && fits(flow.pair)
                 && (reading.times_alone > 0 || view.is_good((flow, reading), bad.level))
@@ -111,7 +112,7 @@ impl<'a> Search<'a> {
             .view
             .faults
             .iter()
-            .filter(|fault| fault.is_of_group())
+            .filter(|fault| fault.group().is_some())
             .count();
         if self.groups.len() > 2 && blamed + needed.len() >= MANY_GROUPS.min(self.groups.len() - 1)
         {
@@ -134,26 +135,36 @@ impl<'a> Search<'a> {
         let Some(bad) = BadFlows::among(own) else {
             return Step::GiveUp;
         };
-        // A disturbed probe is no reason for a whole sample.
-        let twice = bad
+        // A sample is bound to hold a disturbed probe, so only flows that were bad twice count.
+        let (twice, once): (Vec<_>, Vec<_>) = bad
             .flows
             .iter()
-            .filter(|(_, reading)| reading.times_alone > 1)
-            .count();
-        let once = bad
-            .flows
-            .iter()
-            .filter(|(_, reading)| reading.times_alone == 1);
-        let retests = once.take(LEAST_BAD_FLOWS.saturating_sub(twice));
-        let retests = retests.map(|(flow, _)| view.repeat(*flow)).collect_vec();
-        if !retests.is_empty() {
-            return Step::Probe(retests);
+            .copied()
+            .partition(|(_, reading)| reading.times_alone > 1);
+        let is_spread = BadFlows::among(twice).is_some_and(|twice| self.is_spread(&scope, &twice));
+        if !is_spread && !once.is_empty() {
+            let retests = rng.choose_multiple(once, LEAST_BAD_FLOWS).into_iter();
+            return Step::Probe(retests.map(|(flow, _)| view.repeat(flow)).collect());
         }
         let sample = self.sample(|pair| scope.touches(pair)).collect_vec();
-        if sample.len() < SAMPLE || !self.is_spread(&scope, &bad) {
+        if sample.len() < SAMPLE || !is_spread {
             let pairs = self.pairs_at(&scope, &bad, rng);
             return match sample.len() < MOST_SAMPLED && !pairs.is_empty() {
-                true => Step::Probe(pairs.into_iter().map(|pair| view.probe(pair)).collect()),
+                true => {
+                    // The fault may pass during a long search.
+                    let oldest = bad
+                        .flows
+                        .iter()
+                        .min_by_key(|(_, reading)| reading.latest.at);
+                    let retest = oldest.map(|(flow, _)| view.repeat(*flow));
+                    Step::Probe(
+                        pairs
+                            .into_iter()
+                            .map(|pair| view.probe(pair))
+                            .chain(retest)
+                            .collect(),
+                    )
+                }
                 false => Step::GiveUp,
             };
         }
@@ -173,11 +184,17 @@ impl<'a> Search<'a> {
             Some(Direction::In) => scope.covers(flow.pair.reversed(), None),
             Some(Direction::Both) | None => true,
         });
-        let (suffer, good): (Vec<_>, Vec<_>) = sample.partition(|&probed| view.is_bad(probed));
+        let (good, suffer): (Vec<_>, Vec<_>) =
+            sample.partition(|&probed| view.is_good(probed, bad.level));
         if let Scope::Host(host, _) = scope
             && good.len() < LEAST_GOOD_FLOWS
         {
-            return Step::Limit(host, bad.flows[0].0.pair, bad.level);
+            return Step::PerFlowLimit(PerFlowLimit {
+                pair: bad.flows[0].0.pair,
+                host: Some(host),
+                cost: bad.level,
+                at: view.pairs.rail.now,
+            });
         }
         let suffering = suffer.len().max(1);
         let share = Share(suffering as f64 / (suffering + good.len()) as f64);

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use crate::diagnose::locate::readings::SymptomView;
+use crate::diagnose::locate::readings::{RailView, SymptomView};
+use crate::diagnose::locate::scope::Side;
 use crate::model::{HostId, Metric, Pair};
 use crate::plan::{Job, Purpose};
 use crate::units::{Moment, Share};
@@ -17,16 +18,18 @@ use crate::wire::probe::Measurement;
 /// A host is retested again after this long, or if its bursts get much worse.
 const RETEST_EVERY: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// Where segments may be lost. A host's own link shows inside its leaf, so a burst between leaves
+/// speaks for their uplinks, and each leaf goes by its first host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum End {
-    Sender(HostId),
-    Receiver(HostId),
+    Host(HostId, Side),
+    Leaf(HostId, Side),
 }
 
 #[derive(Debug, Default)]
 pub struct Retransmits {
     /// The worst burst that has not been looked into.
-    worst: BTreeMap<End, (Pair, Share)>,
+    worst: BTreeMap<(HostId, Side), (Pair, Share)>,
     /// The share that led to the latest retest, and when.
     retested: HashMap<End, (Share, Moment)>,
     awaited: HashSet<Pair>,
@@ -41,7 +44,7 @@ impl Retransmits {
         if let Some(Measurement::Burst(burst)) = measured
             && let Some(share) = burst.retransmitted.filter(|share| share.0 > 0.0)
         {
-            for end in ends(job.pair) {
+            for end in Side::ends(job.pair) {
                 let worst = self.worst.entry(end).or_insert((job.pair, share));
                 if share > worst.1 {
                     *worst = (job.pair, share);
@@ -60,7 +63,10 @@ impl Retransmits {
                     now.since(at) > RETEST_EVERY || loss.is_worse(share.0, known.0)
                 })
             };
-            let due = ends(pair).into_iter().filter(is_due).collect_vec();
+            let due = ends(&loss.rail, pair)
+                .into_iter()
+                .filter(is_due)
+                .collect_vec();
             // A pair that has lost pings too is retested for that.
             if !due.is_empty()
                 && loss.would_show(pair, share.0)
@@ -84,6 +90,10 @@ impl Retransmits {
     }
 }
 
-fn ends(pair: Pair) -> [End; 2] {
-    [End::Sender(pair.from), End::Receiver(pair.to)]
+fn ends(rail: &RailView<'_>, pair: Pair) -> [End; 2] {
+    let graph = &rail.paths.graph;
+    Side::ends(pair).map(|(host, side)| match graph.leaf(host) {
+        Some(leaf) if graph.crosses_leaves(pair) => End::Leaf(leaf.hosts[0], side),
+        _ => End::Host(host, side),
+    })
 }
