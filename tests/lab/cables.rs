@@ -56,7 +56,22 @@ fn a_cable_that_loses_two_percent() {
 
 #[test]
 fn a_cable_that_is_a_black_hole() {
-    assert_found(7, "blocked", |cable| cable.black_hole());
+    for mut case in cases(7) {
+        let Some(lab) = fabric(&mut case).start() else {
+            return;
+        };
+        let cable = any_cable(&mut case, &lab);
+        cable.black_hole();
+        let report = lab.check(&[]);
+        let finding = report.assert_only("blocked", &cable.hosts());
+        assert_eq!(finding["cables"].as_array().unwrap().len(), 1, "{report}");
+        // No trace shows a dead cable's own addresses, so each end goes by another of its switch.
+        for (end, switch) in ["a", "b"].into_iter().zip(cable.switches()) {
+            let node = &finding["cables"][0][end]["node"];
+            let mut addresses = lab.switch(switch).addresses().into_iter();
+            assert!(addresses.any(|own| *node == json!(own)), "{report}");
+        }
+    }
 }
 
 #[test]

@@ -62,7 +62,9 @@ impl Lab {
             all.extend(["-w", &hosts]);
         }
         all.extend(args);
-        self.run(&all).into()
+        let report = Report::from(self.run(&all));
+        println!("the check took {:.1?}", report.elapsed);
+        report
     }
 
     /// Writes a file into [`Lab::dir`], and returns its path.
