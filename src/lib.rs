@@ -36,6 +36,6 @@ pub mod survey;
 #[cfg(feature = "head")]
 pub mod text;
 #[cfg(feature = "head")]
-mod topology;
+pub mod topology;
 #[cfg(feature = "head")]
 pub mod tui;

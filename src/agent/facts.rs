@@ -35,6 +35,8 @@ pub fn of_host(root: &Path) -> HostFacts {
         cpus: cpus.count() as u32,
         memory: memory(root),
         login_address: address_towards_head(),
+        has_lldpctl: subprocess::find("lldpctl").is_some(),
+        has_ibnetdiscover: subprocess::find("ibnetdiscover").is_some(),
         ..HostFacts::default()
     }
 }

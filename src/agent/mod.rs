@@ -2,7 +2,7 @@
 
 pub mod facts;
 #[cfg(test)]
-mod fake_root;
+pub(crate) mod fake_root;
 mod own_load;
 mod ports;
 mod probe;
@@ -15,6 +15,7 @@ mod subprocess;
 mod syscall;
 mod sysfs;
 mod thread_cpu;
+mod tools;
 
 use std::io;
 use std::process::ExitCode;
@@ -70,6 +71,7 @@ fn serve(mut commands: CommandReader, to_head: MessageWriter) -> io::Result<()> 
             Command::Probe(id, probe) => prober.run(id, *probe),
             Command::SamplePorts => ports.sample_now(),
             Command::Script(command) => scripts.handle(command),
+            Command::Run(tool) => tools::start(&context, tool)?,
         }
     }
     Ok(())

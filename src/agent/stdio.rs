@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, process, thread};
 
 use nix::errno::Errno;
@@ -168,6 +168,13 @@ impl MessageWriter {
                 }
             }
             Err(error) => eprintln!("fabtop agent: {error}"),
+        }
+    }
+
+    /// For a sender of much, which would else outrun the channel.
+    pub fn wait_for_backlog_under(&self, bytes: usize) {
+        while self.backlog.load(Ordering::Relaxed) >= bytes {
+            thread::sleep(Duration::from_millis(2));
         }
     }
 }

@@ -20,6 +20,26 @@ use crate::agent::syscall;
 const SYSTEM_DIRS: &str = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin:/usr/local/sbin";
 const MAX_OUTPUT: usize = 256 * 1024;
 
+/// When a program is ended.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub time: Duration,
+    /// Only sudo can end a program that runs as root, by the rule that fabtop suggests.
+    pub time_as_root: Duration,
+    pub output_bytes: usize,
+}
+
+/// The limits of a program that reads a sensor, or answers as briefly.
+impl From<Duration> for Limits {
+    fn from(time: Duration) -> Self {
+        Self {
+            time,
+            time_as_root: Duration::from_secs(4),
+            output_bytes: MAX_OUTPUT,
+        }
+    }
+}
+
 pub fn find(name: &str) -> Option<PathBuf> {
     installed(name).next()
 }
@@ -53,9 +73,11 @@ fn only_root_writes(path: &Path) -> bool {
 }
 
 /// A program's stdout and stderr together. The exit code says less, and is ignored.
-pub fn output(command: Command, timeout: Duration) -> io::Result<String> {
-    let deadline = Instant::now() + timeout;
+pub fn output(command: Command, limits: impl Into<Limits>) -> io::Result<String> {
+    let limits = limits.into();
+    let deadline = Instant::now() + limits.time;
     let mut child = Subprocess::start(command)?;
+    child.max_output = limits.output_bytes;
     while child.receive(deadline.saturating_duration_since(Instant::now()))? {}
     Ok(child.output())
 }
@@ -64,8 +86,9 @@ pub fn output(command: Command, timeout: Duration) -> io::Result<String> {
 pub fn as_root(
     name: &str,
     arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
-    timeout: Duration,
+    limits: impl Into<Limits>,
 ) -> io::Result<String> {
+    let limits = limits.into();
     let sudo = find("sudo").ok_or_else(|| io::Error::other("sudo is not installed"))?;
     let program = find_for_root(name).ok_or_else(|| {
         io::Error::other(format!(
@@ -75,12 +98,16 @@ pub fn as_root(
     })?;
     let mut command = Command::new(sudo);
     command.arg("-n").arg(program).args(arguments);
-    let rule: Vec<_> = command
+    let mut rule: Vec<_> = command
         .get_args()
         .skip(1)
         .map(|word| word.to_string_lossy().replace(':', "\\:"))
         .collect();
-    let output = output(command, timeout)?;
+    // A rule that lists no argument allows any.
+    if rule.len() == 1 {
+        rule.push("\"\"".to_owned());
+    }
+    let output = output(command, limits)?;
     // sudo may also warn, say of a host name that doesn't resolve, and still run the program.
     let is_from_sudo = |line: &&str| {
         line.starts_with("sudo:")
@@ -93,7 +120,8 @@ pub fn as_root(
         return Err(io::Error::other(format!(
             "sudo refused: add these lines to sudoers, with your login for USER: \
              `Cmnd_Alias {alias} = {rule}`, `Defaults!{alias} !log_allowed, !pam_session`, \
-             `USER ALL=(root) TIMEOUT=4s NOPASSWD: {alias}`"
+             `USER ALL=(root) TIMEOUT={}s NOPASSWD: {alias}`",
+            limits.time_as_root.as_secs()
         )));
     }
     Ok(lines.join("\n"))
@@ -104,6 +132,7 @@ pub struct Subprocess {
     child: Child,
     pipe: PipeReader,
     received: Vec<u8>,
+    max_output: usize,
 }
 
 impl Subprocess {
@@ -118,6 +147,7 @@ impl Subprocess {
             child: syscall::kill_with_thread(&mut command).spawn()?,
             pipe,
             received: Vec::new(),
+            max_output: MAX_OUTPUT,
         })
     }
 
@@ -155,7 +185,7 @@ impl Subprocess {
         let mut buffer = [0; 4096];
         let count = self.pipe.read(&mut buffer)?;
         self.received.extend_from_slice(&buffer[..count]);
-        if self.received.len() > MAX_OUTPUT {
+        if self.received.len() > self.max_output {
             return Err(io::Error::other("too much output"));
         }
         Ok(count > 0)

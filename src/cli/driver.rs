@@ -68,6 +68,7 @@ impl Driver {
         let note = config.baseline_note.clone();
         let note = note.map(|text| Note::new(Topic::Run, text));
         driver.events.extend(note.map(Event::Note));
+        (driver.events).push(Event::Wiring(Box::new(config.wiring.clone())));
         Ok(driver)
     }
 

@@ -14,6 +14,7 @@ mod replay;
 mod reverse_dns;
 mod serve;
 mod study;
+mod topology;
 
 use std::num::NonZero;
 use std::process::ExitCode;
@@ -69,6 +70,7 @@ fn run() -> Result<Exit> {
     match invocation {
         Invocation::Live => block_on(live::run(config)),
         Invocation::Check => block_on(check::run(config)),
+        Invocation::Topology => block_on(topology::run(config)),
         Invocation::Demo(args) => block_on(demo::run(config, args)),
         Invocation::Replay(args) => block_on(replay::run(config, args)),
         Invocation::Serve => block_on(serve::run(config)),

@@ -10,6 +10,7 @@ mod rail;
 mod symptoms;
 mod unusable_hosts;
 mod unverified;
+mod wiring;
 
 use std::net::IpAddr;
 
@@ -19,12 +20,15 @@ use self::draft::DraftFinding;
 use self::history::FindingHistory;
 use self::locate::{Conclusion, Norms};
 use self::rail::RailDiagnosis;
+use self::wiring::WiringDiagnosis;
+use crate::model::cabling::Cabling;
 use crate::model::{
     CableCount, Cluster, Finding, Kind, LogTopic, Metric, Note, Pair, RailId, RunStatus, Sentence,
     Topic, Typical, Verdict, expect, sentence,
 };
 use crate::plan::Job;
 use crate::text::counted;
+use crate::topology::wiring::Sources;
 use crate::units::{Moment, median};
 use crate::wire::probe::Outcome;
 
@@ -34,6 +38,7 @@ pub struct Diagnosis {
     rails: Vec<RailDiagnosis>,
     /// What hosts, ports and sensors report, as of the last full scan.
     scan: Scan,
+    wiring: WiringDiagnosis,
     history: FindingHistory,
     wanted: Vec<Job>,
     unnamed: Vec<IpAddr>,
@@ -63,6 +68,7 @@ impl Diagnosis {
             is_monitoring,
             rails: Vec::new(),
             scan: Scan::default(),
+            wiring: WiringDiagnosis::default(),
             history: FindingHistory::default(),
             wanted: Vec::new(),
             unnamed: Vec::new(),
@@ -132,6 +138,19 @@ impl Diagnosis {
         self.scan = scan;
     }
 
+    /// One for each rail whose switches have answered traces.
+    pub fn traced_cabling(&self, cluster: &Cluster) -> Vec<Cabling> {
+        self.rails
+            .iter()
+            .filter_map(|rail| rail.traced_cabling(cluster))
+            .collect()
+    }
+
+    /// Judges the cluster's cabling, which was merged from these sources.
+    pub fn review_wiring(&mut self, cluster: &Cluster, sources: &Sources) {
+        self.wiring = wiring::review(cluster, sources);
+    }
+
     /// The quick part: follows up the bad readings.
     pub fn plan_retests(&mut self, cluster: &Cluster, now: Moment) {
         for (id, rail) in cluster.rail_ids().zip(&mut self.rails) {
@@ -163,6 +182,7 @@ impl Diagnosis {
         let norms = self.rails[rail.index()].norms();
         Typical {
             round_trip: norms.round_trip,
+            round_trip_by_reach: norms.round_trip_by_reach,
             rates: norms.rates.iter().map(|norm| norm.typical()).collect(),
             ..Typical::default()
         }
@@ -177,7 +197,10 @@ impl Diagnosis {
         let mut drafts = self.scan.drafts.clone();
         let mut notes = self.scan.notes.clone();
         let mut not_tested = self.scan.not_tested.clone();
-        let mut status = RunStatus::default();
+        let mut status = RunStatus {
+            is_plan_unchecked: self.wiring.is_plan_unchecked,
+            ..RunStatus::default()
+        };
         for (id, rail) in cluster.rail_ids().zip(&self.rails) {
             for conclusion in rail.conclusions(cluster, id, now) {
                 match conclusion {
@@ -190,8 +213,19 @@ impl Diagnosis {
             status.unexplained_pairs += unexplained.len();
             not_tested.extend(unexplained_note(cluster, id, &unexplained));
         }
+        if cluster.settings().only_wiring {
+            drafts.retain(|draft| draft.finding.kind.concerns_wiring());
+            notes.clear();
+            not_tested.clear();
+        }
+        self.wiring.add_findings(&mut drafts);
+        notes.extend_from_slice(&self.wiring.notes);
+        not_tested.extend_from_slice(&self.wiring.not_tested);
         let log = self.history.update(cluster, drafts, now);
-        let (findings, ignored) = self.history.read(cluster);
+        let (mut findings, ignored) = self.history.read(cluster);
+        for seen in &mut findings {
+            wiring::add_locations(cluster, &mut seen.finding);
+        }
         let notes = notes.into_iter().unique().chain(ignored).collect();
         (
             Verdict {

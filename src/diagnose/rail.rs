@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::locate::flows::{self, Flow, FlowFault, FlowLocator, Paths};
 use super::locate::{Conclusion, FaultLocator, Hold, Norms, PortFaults, RailView};
 use super::symptoms::SYMPTOMS;
+use crate::model::cabling::Cabling;
 use crate::model::{CableCount, Cluster, Finding, Metric, Note, Pair, RailId};
 use crate::plan::{Job, Purpose, Subject};
 use crate::units::Moment;
@@ -149,6 +150,10 @@ impl RailDiagnosis {
 
     pub fn cables(&self) -> Option<CableCount> {
         self.flows.cables()
+    }
+
+    pub fn traced_cabling(&self, cluster: &Cluster) -> Option<Cabling> {
+        self.known.paths.graph.cabling(cluster)
     }
 
     pub fn take_unnamed(&mut self) -> impl IntoIterator<Item = IpAddr> {

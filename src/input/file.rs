@@ -1,8 +1,10 @@
 //! Reads a user's file as text, with a size limit.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+
+use flate2::bufread::MultiGzDecoder;
 
 use super::BadInput;
 use crate::units::Bytes;
@@ -12,6 +14,18 @@ pub const MAX_HOST_FILE: Bytes = Bytes(8_000_000);
 /// The text of a file of at most `limit`, in UTF-8 or with a byte order mark, with `\n` line ends.
 pub fn read_text(path: &Path, limit: Bytes) -> Result<String, BadInput> {
     read_file(path, limit).map_err(|bad| bad.at(path.display()))
+}
+
+/// Like [`read_text`], for a file that may be compressed. The limit is on the text.
+pub fn read_text_or_gzip(path: &Path, limit: Bytes) -> Result<String, BadInput> {
+    let read = || {
+        let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
+        match file.fill_buf().map_err(unreadable)? {
+            [0x1f, 0x8b, ..] => read_stream(MultiGzDecoder::new(file), limit),
+            _ => read_stream(file, limit),
+        }
+    };
+    read().map_err(|bad| bad.at(path.display()))
 }
 
 /// Resolves a `path` that is written in `file`: expands `~/`, and starts at the file's directory.

@@ -5,6 +5,7 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
+use super::cabling::Cabling;
 use super::{
     Bandwidth, Busy, CableCount, Cluster, Gap, HostId, Inspection, Latency, Layout, LogEntry,
     LogTopic, Metric, Pair, Progress, Rail, RailId, Sentence, Slot, Typical, Verdict,
@@ -92,6 +93,7 @@ pub enum Change {
         rail: RailId,
         count: CableCount,
     },
+    Cabling(Box<Cabling>),
     /// What reverse DNS calls a router's address.
     DnsName {
         address: IpAddr,
@@ -130,10 +132,13 @@ impl Cluster {
                 host.power.record(sample, &host.ports, now);
             }
             Change::Busy { host, busy } => self.hosts[host.index()].busy.clone_from(busy),
-            Change::Rail { rail, layout } => match self.rails.get_mut(rail.index()) {
-                Some(known) => known.layout.clone_from(layout),
-                None => self.rails.push(Rail::new(layout.clone())),
-            },
+            Change::Rail { rail, layout } => {
+                match self.rails.get_mut(rail.index()) {
+                    Some(known) => known.layout.clone_from(layout),
+                    None => self.rails.push(Rail::new(layout.clone())),
+                }
+                self.index_leaves([*rail]);
+            }
             Change::Rails(layouts) => self.replace_rails(layouts),
             Change::Typical { rail, typical } => {
                 self.rails[rail.index()].typical.clone_from(typical)
@@ -175,6 +180,10 @@ impl Cluster {
                 self.record_flow(*rail, *pair, *metric, *source_port);
             }
             Change::Cables { rail, count } => self.rails[rail.index()].cables = Some(*count),
+            Change::Cabling(cabling) => {
+                self.cabling.clone_from(cabling);
+                self.index_leaves(self.rail_ids());
+            }
             Change::DnsName { address, name } => _ = self.dns_names.insert(*address, name.clone()),
             Change::Traffic(traffic) => self.traffic += *traffic,
             Change::Progress(progress) => self.progress = *progress,

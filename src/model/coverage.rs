@@ -19,6 +19,10 @@ pub struct RunStatus {
     pub unexplained_pairs: usize,
     /// `--max-traffic` has left no room for some probe.
     pub hit_traffic_cap: bool,
+    /// `--scan-fabric` has not worked, or no longer does.
+    pub has_failed_scan: bool,
+    /// No source can tell whether any cable of `--plan` is there.
+    pub is_plan_unchecked: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +73,10 @@ pub enum Incomplete {
     NoFigure(Metric, Vec<RailId>),
     /// A passive run has nothing else to go by.
     NoCounters(Vec<HostId>),
+    ScanFailed,
+    PlanUnchecked,
+    /// Only for `fabtop topology`.
+    NoSwitch,
 }
 
 impl Incomplete {
@@ -84,6 +92,9 @@ impl Incomplete {
             Self::NoFigure(Metric::Bandwidth, _) => "no_bandwidth",
             Self::NoFigure(Metric::Latency, _) => "no_latency",
             Self::NoCounters(_) => "no_counters",
+            Self::ScanFailed => "scan_failed",
+            Self::PlanUnchecked => "plan_unchecked",
+            Self::NoSwitch => "no_switch",
         }
     }
 
@@ -119,6 +130,11 @@ impl Incomplete {
             Self::NoCounters(hosts) => {
                 sentence!["no port counters were read on ", cluster.hosts_named(hosts)]
             }
+            Self::ScanFailed => "--scan-fabric could not read InfiniBand's switches".into(),
+            Self::PlanUnchecked => "no source shows any cable of the plan".into(),
+            Self::NoSwitch => {
+                "no source shows a switch (see --topology, --scan-fabric and lldpd)".into()
+            }
         }
     }
 }
@@ -138,15 +154,32 @@ impl Cluster {
         let mut reasons = Vec::from_iter(match status.stage {
             RunStage::FirstSweep => Some(Incomplete::FirstSweep),
             RunStage::Monitoring => None,
+            RunStage::Finished if self.settings.only_wiring => None,
             RunStage::Finished => unless_empty(self.hosts_not_probed(), Incomplete::HostsNotProbed),
             RunStage::CutShort => Some(Incomplete::CutShort),
         });
-        if let pairs @ 1.. = status.unexplained_pairs {
+        let is_only_wiring = self.settings.only_wiring;
+        if let (pairs @ 1.., false) = (status.unexplained_pairs, is_only_wiring) {
             reasons.push(Incomplete::Unexplained { pairs });
         }
         // Before the end of a sweep, missing figures are no news.
         if matches!(status.stage, RunStage::Monitoring | RunStage::Finished) {
-            reasons.extend(self.missing_figures());
+            reasons.extend(status.has_failed_scan.then_some(Incomplete::ScanFailed));
+            reasons.extend(
+                status
+                    .is_plan_unchecked
+                    .then_some(Incomplete::PlanUnchecked),
+            );
+            if is_only_wiring {
+                reasons.extend(
+                    self.cabling
+                        .switches
+                        .is_empty()
+                        .then_some(Incomplete::NoSwitch),
+                );
+            } else {
+                reasons.extend(self.missing_figures());
+            }
         }
         reasons
     }

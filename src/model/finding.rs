@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cable, Cluster, HostId, Note, Pair, RailId, RunStatus, Sentence, sentence};
+use super::{Cable, CableEnd, Cluster, HostId, Note, Pair, RailId, RunStatus, Sentence, sentence};
 use crate::units::{Moment, Watts};
 use crate::wire::probe::Protocol;
 
@@ -61,7 +61,7 @@ pub struct Finding {
     /// The names of the switches at fault.
     #[serde(default)]
     pub switches: Vec<String>,
-    /// The cable at fault, or several that no probe tells apart.
+    /// The cables at fault, or several that no probe tells apart.
     #[serde(default)]
     pub cables: Vec<Cable>,
     /// Only for a fault that some of a pair's flows meet, and others avoid.
@@ -141,6 +141,17 @@ pub enum Culprit {
     Rail,
 }
 
+impl Kind {
+    /// Whether `fabtop topology` reports it.
+    pub fn concerns_wiring(self) -> bool {
+        use Kind::*;
+        matches!(
+            self,
+            Unreachable | LinkDown | LinkMissing | Miscabled | Flap | LinkErrors | LinkDegraded
+        )
+    }
+}
+
 /// A flow that meets the fault, with which the user can reproduce it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BadFlow {
@@ -166,9 +177,23 @@ pub struct CulpritPort {
     pub mac: Option<String>,
     pub pci: Option<String>,
     pub rdma_device: Option<String>,
+    /// The switch port that it is plugged into.
+    pub plugged_into: Option<CableEnd>,
 }
 
 impl CulpritPort {
+    /// A port that no agent has told of.
+    pub fn named(host: HostId, name: &str) -> Self {
+        Self {
+            host,
+            name: name.to_owned(),
+            mac: None,
+            pci: None,
+            rdma_device: None,
+            plugged_into: None,
+        }
+    }
+
     pub fn new(host: HostId, port: &crate::wire::facts::PortFacts) -> Self {
         Self {
             host,
@@ -176,6 +201,7 @@ impl CulpritPort {
             mac: port.mac.clone(),
             pci: port.pci.clone(),
             rdma_device: port.rdma.as_ref().map(|rdma| rdma.device.clone()),
+            plugged_into: None,
         }
     }
 }
@@ -202,6 +228,7 @@ pub enum Kind {
     Unreachable,
     LinkDown,
     LinkMissing,
+    Miscabled,
     GpuLost,
     Blocked,
     Flap,

@@ -1,6 +1,7 @@
 //! What is known of the cluster. The screen and every report read this, and so they agree.
 
 mod baseline;
+pub mod cabling;
 mod cell;
 mod change;
 mod coverage;
@@ -37,6 +38,7 @@ use std::time::SystemTime;
 use itertools::Itertools;
 
 pub use self::baseline::{Baseline, BaselinePair};
+use self::cabling::Cabling;
 pub use self::cell::{Bandwidth, Cell, Gap, Latency, LostPackets, Metric, Slot};
 pub use self::change::Change;
 pub use self::coverage::{Incomplete, RunOutcome, RunStage, RunStatus};
@@ -57,7 +59,8 @@ pub use self::pair_history::{Inspection, Trace};
 pub use self::peers::is_many;
 pub use self::price::{Price, yearly_kwh};
 pub use self::rail::{
-    Attachment, Layout, Member, MissingPart, Rail, RailId, Transport, Typical, TypicalRate, Wiring,
+    Attachment, Layout, Member, MissingPart, Rail, RailId, RoundTripByReach, Transport, Typical,
+    TypicalRate, Wiring,
 };
 pub use self::ring::Ring;
 use self::settings::{Origin, Settings};
@@ -76,6 +79,7 @@ pub struct Cluster {
     hosts: Vec<Host>,
     rails: Vec<Rail>,
     dns_names: DnsNames,
+    cabling: Cabling,
     /// An index of the settings, built at its first use.
     switch_prefixes: OnceLock<SwitchPrefixes>,
     verdict: Verdict,
@@ -117,6 +121,7 @@ impl Cluster {
             hosts: hosts.into_iter().map(Host::new).collect(),
             rails: Vec::new(),
             dns_names: DnsNames::new(),
+            cabling: Cabling::default(),
             switch_prefixes: OnceLock::new(),
             verdict: Verdict::default(),
             log: Ring::default(),
@@ -141,6 +146,11 @@ impl Cluster {
     /// Empty until enough hosts are up to choose them.
     pub fn rails(&self) -> &[Rail] {
         &self.rails
+    }
+
+    /// What all sources together say of the switches and cables.
+    pub fn cabling(&self) -> &Cabling {
+        &self.cabling
     }
 
     pub fn verdict(&self) -> &Verdict {

@@ -22,6 +22,8 @@ pub enum Topic {
     /// Logins, agents and aliases.
     Hosts,
     Ports,
+    /// Switches, cables, and the sources that tell of them.
+    Wiring,
     Latency,
     Loss,
     Bandwidth,

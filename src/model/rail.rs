@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::cabling::{HostLeaf, Reach};
 use super::matrix::{Matrix, Pair};
 use super::{CableCount, HostId};
 use crate::units::{BitsPerSec, Nanos};
@@ -30,6 +31,8 @@ pub struct Rail {
     pub typical: Typical,
     /// `None` unless traces have shown cables between switches.
     pub cables: Option<CableCount>,
+    /// By host, from the cluster's cabling. Empty if none is known.
+    pub(super) leaves: Vec<Option<HostLeaf>>,
     /// Some path drops, or once dropped, full-size packets.
     pub(super) has_seen_black_hole: bool,
 }
@@ -41,8 +44,17 @@ impl Rail {
             matrix: Matrix::default(),
             typical: Typical::default(),
             cables: None,
+            leaves: Vec::new(),
             has_seen_black_hole: false,
         }
+    }
+
+    pub fn leaf(&self, host: HostId) -> Option<HostLeaf> {
+        *self.leaves.get(host.index())?
+    }
+
+    pub fn reach(&self, pair: Pair) -> Option<Reach> {
+        Some(self.leaf(pair.from)?.reach(self.leaf(pair.to)?))
     }
 
     /// The pair's latest train found that full-size packets don't pass.
@@ -196,11 +208,22 @@ impl fmt::Display for Layout {
 #[serde(default)]
 pub struct Typical {
     pub round_trip: Option<Nanos>,
+    pub round_trip_by_reach: RoundTripByReach,
     /// The commonest line rate first.
     pub rates: Vec<TypicalRate>,
     /// How long the plan takes to come back to a pair. A figure much older than this is stale.
     pub latency_period: Duration,
     pub bandwidth_period: Duration,
+}
+
+/// The round trips of pairs with the same number of hops, where those are known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RoundTripByReach(pub [Option<Nanos>; 3]);
+
+impl RoundTripByReach {
+    pub fn of(&self, rail: &Rail, pair: Pair) -> Option<Nanos> {
+        self.0[rail.reach(pair)? as usize]
+    }
 }
 
 impl Typical {

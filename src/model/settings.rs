@@ -28,6 +28,10 @@ pub struct Settings {
     pub baseline: Option<Baseline>,
     pub ignore: Vec<Ignore>,
     pub switches: Vec<SwitchSpec>,
+    /// Run InfiniBand's own tools on one host.
+    pub scan_fabric: bool,
+    /// For `fabtop topology`: only faults of the wiring count, also off the hosts' paths.
+    pub only_wiring: bool,
     pub price_per_kwh: Option<Price>,
 }
 
@@ -49,6 +53,8 @@ impl Default for Settings {
             baseline: None,
             ignore: Vec::new(),
             switches: Vec::new(),
+            scan_fabric: false,
+            only_wiring: false,
             price_per_kwh: None,
         }
     }

@@ -61,10 +61,16 @@ impl SwitchPrefixes {
 pub type DnsNames = BTreeMap<IpAddr, String>;
 
 /// For a leaf's uplink, `a` is the leaf.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Cable {
     pub a: CableEnd,
     pub b: CableEnd,
+}
+
+impl Cable {
+    pub fn ends(&self) -> [&CableEnd; 2] {
+        [&self.a, &self.b]
+    }
 }
 
 /// `leaf2 (10.91.35.0) ↔ spine3 (10.91.35.1)`
@@ -74,7 +80,7 @@ impl fmt::Display for Cable {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CableEnd {
     /// The switch's name or, if it has none, one of its addresses.
     pub node: String,
@@ -87,8 +93,10 @@ pub struct CableEnd {
 impl fmt::Display for CableEnd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.node)?;
-        if let Some(port) = &self.port {
-            write!(f, " {port}")?;
+        match &self.port {
+            Some(number) if number.parse::<u32>().is_ok() => write!(f, " port {number}")?,
+            Some(name) => write!(f, " {name}")?,
+            None => {}
         }
         match self.address {
             Some(address) if self.node.parse() != Ok(address) => write!(f, " ({address})"),

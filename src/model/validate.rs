@@ -5,6 +5,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use super::cabling::Cabling;
 use super::{Change, Cluster, Culprit, HostId, Pair, RailId, Sentence, TrackedFinding};
 use crate::units::{BitsPerSec, Bytes, Nanos, Share, Watts};
 use crate::wire::Message;
@@ -57,7 +58,7 @@ pub fn message(message: &Message) -> Checked {
         Message::Ports(sample) => ports(sample),
         Message::Power(sample) => power(sample),
         Message::Script(ScriptMessage::Report(_, Ok(sent))) => report(sent),
-        Message::Script(_) | Message::Pong => Ok(()),
+        Message::Script(_) | Message::Tool(..) | Message::Pong => Ok(()),
     }
 }
 
@@ -106,6 +107,7 @@ pub fn change(cluster: &Cluster, change: &Change) -> Checked {
             ..
         } => probe(cluster, *rail, *pair, *traffic),
         Change::Cables { rail: id, .. } => rail(cluster, *id),
+        Change::Cabling(sent) => cabling(cluster, sent),
         Change::DnsName { .. } => Ok(()),
         Change::Traffic(traffic) => added_traffic(cluster, *traffic),
         Change::Progress(progress) => at_most("the sweep's progress", progress.done, 1 << 48),
@@ -141,7 +143,11 @@ impl Invalid {
                 let fault = ScriptError { peer: None, reason };
                 Message::Script(ScriptMessage::Report(*id, Err(fault)))
             }
-            Message::Facts(_) | Message::Ports(_) | Message::Script(_) | Message::Pong => {
+            Message::Facts(_)
+            | Message::Ports(_)
+            | Message::Script(_)
+            | Message::Tool(..)
+            | Message::Pong => {
                 return None;
             }
         })
@@ -186,6 +192,21 @@ fn probe(cluster: &Cluster, id: RailId, pair: Pair, traffic: Bytes) -> Checked {
 
 fn added_traffic(cluster: &Cluster, traffic: Bytes) -> Checked {
     at_most("the run's traffic", traffic.0, u64::MAX - cluster.traffic.0)
+}
+
+fn cabling(cluster: &Cluster, cabling: &Cabling) -> Checked {
+    let ends = cabling.cables.iter().flat_map(|cable| &cable.ends);
+    let mut ends = ends.chain(cabling.host_cables.iter().map(|cable| &cable.to));
+    require(
+        "a switch's number",
+        ends.all(|end| end.switch.index() < cabling.switches.len()),
+    )?;
+    require(
+        "the order of the hosts' cables",
+        cabling.host_cables.is_sorted_by_key(|it| it.host_id),
+    )?;
+    let mut hosts = cabling.host_cables.iter().filter_map(|cable| cable.host_id);
+    hosts.try_for_each(|id| host(cluster, id))
 }
 
 /// A finding's rail is not checked: in format 1 a finding may outlast its rail.

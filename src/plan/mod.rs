@@ -80,9 +80,15 @@ impl Planner {
     /// Plans the first sweep of the cluster's rails and, in a continuous run, the routine after it.
     pub fn new(cluster: &Cluster, is_continuous: bool, now: Moment) -> Self {
         let (hosts, settings) = (cluster.hosts().len(), cluster.settings());
-        let by_rack = cluster
-            .host_ids()
-            .sorted_by_key(|&host| &cluster[host].spec.rack);
+        // Hosts that are near in this order share a leaf, and those that are far cross the spines.
+        let place = |&host: &HostId| {
+            let leaf = cluster.rails().first().and_then(|rail| rail.leaf(host));
+            (
+                leaf.map(|leaf| (leaf.pod, leaf.switch)),
+                &cluster[host].spec.rack,
+            )
+        };
+        let by_rack = cluster.host_ids().sorted_by_key(place);
         let pairing = Pairing::new(by_rack.collect());
         let rounds = sweep::rounds(cluster, &pairing);
         let jobs = sweep::jobs(cluster, &pairing, cluster.rail_ids());

@@ -65,6 +65,7 @@ fn status(cluster: &Cluster) -> RunStatus {
         },
         unexplained_pairs: counts.map(|count| count as usize).sum(),
         hit_traffic_cap: not_tested.iter().any(|line| &*line.text == TRAFFIC_CAP),
+        ..RunStatus::default()
     }
 }
 

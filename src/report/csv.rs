@@ -21,6 +21,7 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         for part in faulty_parts(finding) {
             let port = part.port;
             let host = part.host.map(|host| &report.cluster[host].spec);
+            let plugged_into = port.and_then(|port| port.plugged_into.as_ref());
             let row = [
                 Some(finding.kind.to_string()),
                 host.map(|host| host.name.clone()),
@@ -35,8 +36,12 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
                 Some(report.time(seen.last_seen(report.now))),
                 Some(seen.count.to_string()),
                 Some(seen.is_active().to_string()),
-                part.switch.map(Into::into),
-                part.switch_port.map(Into::into),
+                part.switch
+                    .map(Into::into)
+                    .or(plugged_into.map(|end| end.node.clone())),
+                part.switch_port
+                    .map(Into::into)
+                    .or(plugged_into.and_then(|end| end.port.clone())),
                 part.peer.map(Into::into),
                 part.peer_port.map(Into::into),
             ];

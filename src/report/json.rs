@@ -3,11 +3,13 @@
 use std::io::{self, Write};
 use std::net::IpAddr;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::Report;
 use super::host_errors::host_errors;
 use crate::input::baseline::SCHEMA;
+use crate::model::cabling::{AnyCable, Cabling, CablingSource};
 use crate::model::{
     BadFlow, Cable, Cell, Cluster, Direction, HostId, HostState, Kind, Pair, PairState, Rail,
     RailId, TrackedFinding, Transport, Wiring,
@@ -16,18 +18,13 @@ use crate::units::{BitsPerSec, Moment, Nanos, Share, Watts};
 use crate::wire::power::PowerScope;
 use crate::wire::probe::Protocol;
 
-/// Each host, pair and finding takes one line, and none is held after it is written.
+/// Each host, pair, cable and finding takes one line, and none is held after it is written.
 pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     let cluster = report.cluster;
-    let hosts = cluster.host_ids().zip(host_errors(cluster));
-    let pairs = cluster.rail_ids().flat_map(|rail| {
-        let cells = cluster[rail].matrix.iter();
-        cells.filter_map(move |(pair, cell)| PairEntry::new(cluster, rail, pair, cell))
-    });
     let findings = report.findings().iter();
     let incomplete = cluster.why_incomplete();
 
-    let mut object = Object { out, opening: '{' };
+    let mut object = Object::new(out, "");
     object.field("schema", SCHEMA)?;
     object.field("version", env!("CARGO_PKG_VERSION"))?;
     object.field("started", report.time(Moment::START))?;
@@ -42,33 +39,86 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         }),
     )?;
     object.field("simulated", report.is_simulated())?;
-    object.field("traffic_bytes", cluster.traffic())?;
-    object.list("rails", cluster.rails().iter().map(RailEntry::new))?;
-    object.list(
-        "hosts",
-        hosts.map(|(id, error)| HostEntry::new(cluster, id, error)),
-    )?;
-    object.list("pairs", pairs)?;
+    if report.is_of_wiring() {
+        write_cabling(cluster.cabling(), &mut object)?;
+    } else {
+        write_measurements(cluster, &mut object)?;
+        object.key("topology")?;
+        let mut topology = Object::new(object.out, "  ");
+        write_cabling(cluster.cabling(), &mut topology)?;
+        topology.end()?;
+    }
     object.list(
         "findings",
         findings.map(|seen| FindingEntry::new(report, seen)),
     )?;
     object.list("notes", report.notes())?;
     object.list("not_tested", report.not_tested())?;
-    object.out.write_all(b"\n}\n")
+    object.end()?;
+    writeln!(out)
 }
 
-/// The outermost object.
+fn write_measurements(cluster: &Cluster, object: &mut Object<'_>) -> io::Result<()> {
+    let hosts = cluster.host_ids().zip(host_errors(cluster));
+    let pairs = cluster.rail_ids().flat_map(|rail| {
+        let cells = cluster[rail].matrix.iter();
+        cells.filter_map(move |(pair, cell)| PairEntry::new(cluster, rail, pair, cell))
+    });
+    object.field("traffic_bytes", cluster.traffic())?;
+    object.list("rails", cluster.rails().iter().map(RailEntry::new))?;
+    object.list(
+        "hosts",
+        hosts.map(|(id, error)| HostEntry::new(cluster, id, error)),
+    )?;
+    object.list("pairs", pairs)
+}
+
+fn write_cabling(cabling: &Cabling, object: &mut Object<'_>) -> io::Result<()> {
+    let switches = cabling
+        .switches
+        .iter()
+        .sorted_by_key(|it| (it.tier, &it.name));
+    object.list(
+        "switches",
+        switches.map(|switch| SwitchEntry {
+            name: &switch.name,
+            tier: switch.tier,
+        }),
+    )?;
+    object.list(
+        "cables",
+        AnyCable::all(cabling).map(|cable| CableEntry {
+            ends: cable.describe(cabling),
+            rate: cable.rate().map(|rate| rate.to_string()),
+            source: cable.source(),
+        }),
+    )
+}
+
+/// An object whose fields each start a line.
 struct Object<'a> {
     out: &'a mut dyn Write,
+    indent: &'static str,
     /// What stands before the next key.
     opening: char,
 }
 
-impl Object<'_> {
+impl<'a> Object<'a> {
+    fn new(out: &'a mut dyn Write, indent: &'static str) -> Self {
+        Self {
+            out,
+            indent,
+            opening: '{',
+        }
+    }
+
+    fn end(self) -> io::Result<()> {
+        write!(self.out, "\n{}}}", self.indent)
+    }
+
     fn key(&mut self, name: &str) -> io::Result<()> {
         let opening = std::mem::replace(&mut self.opening, ',');
-        write!(self.out, "{opening}\n  \"{name}\": ")
+        write!(self.out, "{opening}\n{}  \"{name}\": ", self.indent)
     }
 
     fn field(&mut self, name: &str, value: impl Serialize) -> io::Result<()> {
@@ -84,10 +134,10 @@ impl Object<'_> {
         }
         for (place, item) in items.enumerate() {
             let opening = if place == 0 { '[' } else { ',' };
-            write!(self.out, "{opening}\n    ")?;
+            write!(self.out, "{opening}\n{}    ", self.indent)?;
             serde_json::to_writer(&mut self.out, &item)?;
         }
-        self.out.write_all(b"\n  ]")
+        write!(self.out, "\n{}  ]", self.indent)
     }
 }
 
@@ -95,6 +145,20 @@ impl Object<'_> {
 struct IncompleteEntry {
     reason: &'static str,
     summary: String,
+}
+
+#[derive(Serialize)]
+struct SwitchEntry<'a> {
+    name: &'a str,
+    tier: Option<u8>,
+}
+
+#[derive(Serialize)]
+struct CableEntry {
+    #[serde(flatten)]
+    ends: Cable,
+    rate: Option<String>,
+    source: CablingSource,
 }
 
 #[derive(Serialize)]
@@ -276,7 +340,6 @@ struct PortEntry<'a> {
     mac: Option<&'a str>,
     pci: Option<&'a str>,
     rdma_device: Option<&'a str>,
-    /// Where the port is plugged in, which no probe tells.
     switch: Option<&'a str>,
     switch_port: Option<&'a str>,
 }
@@ -315,8 +378,11 @@ impl<'a> FindingEntry<'a> {
             mac: port.mac.as_deref(),
             pci: port.pci.as_deref(),
             rdma_device: port.rdma_device.as_deref(),
-            switch: None,
-            switch_port: None,
+            switch: port.plugged_into.as_ref().map(|end| &*end.node),
+            switch_port: port
+                .plugged_into
+                .as_ref()
+                .and_then(|end| end.port.as_deref()),
         });
         Self {
             kind: finding.kind,

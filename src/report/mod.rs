@@ -12,6 +12,7 @@ mod sentences;
 #[cfg(test)]
 pub(crate) mod tests;
 mod text;
+mod topology;
 
 use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
@@ -41,6 +42,10 @@ pub enum Format {
     Text,
     Json,
     Csv,
+    /// The cabling, for Graphviz.
+    Dot,
+    /// The cabling, as a topology.conf.
+    Slurm,
 }
 
 /// A cluster at one moment. Every format is a view of it, and so they agree.
@@ -75,8 +80,26 @@ impl<'a> Report<'a> {
             Format::Text => text::write(self, TextOptions::of_stdout(output.ascii), out)?,
             Format::Json => json::write(self, out)?,
             Format::Csv => csv::write(self, out)?,
+            Format::Dot => topology::dot::write(self.cluster, out)?,
+            Format::Slurm => topology::slurm::write(self.cluster, out)?,
         }
         out.flush()
+    }
+
+    /// A line for each finding, each note and each thing that was not tested.
+    pub fn remarks(self) -> impl Iterator<Item = String> {
+        let findings = self.findings().iter().map(|seen| &seen.finding);
+        let findings = findings.map(|finding| format!("{}: {}", finding.kind, finding.summary));
+        let notes = self.notes().into_iter().map(|note| format!("note: {note}"));
+        let not_tested = self
+            .not_tested()
+            .into_iter()
+            .map(|what| format!("not tested: {what}"));
+        findings.chain(notes).chain(not_tested)
+    }
+
+    fn is_of_wiring(self) -> bool {
+        self.cluster.settings().only_wiring
     }
 
     fn is_cut_short(self) -> bool {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::topology::summary::totals;
 use super::{Report, host_errors};
 use crate::model::settings::{Origin, Probes};
 use crate::model::summary::{RailSummary, power_scopes, total_power};
@@ -20,6 +21,9 @@ impl Report<'_> {
     pub(super) fn verdict(self, rails: &[RailSummary]) -> (RunOutcome, String, String) {
         let outcome = self.cluster.outcome();
         let (headline, detail) = match outcome {
+            RunOutcome::Clean if self.is_of_wiring() => {
+                ("No findings".into(), Some(totals(self.cluster.cabling())))
+            }
             RunOutcome::Clean => ("No findings".into(), Some(self.probed(rails))),
             RunOutcome::Findings => (
                 counted(self.findings().len(), "finding"),

@@ -178,6 +178,8 @@ impl Site {
             kernel: "simulated".to_owned(),
             cpu_model: Some(format!("simulated {cpu}")),
             cpus: 64,
+            has_lldpctl: false,
+            has_ibnetdiscover: false,
             memory: Some(Bytes(512 << 30)),
             login_address: Some(self.host_address(MANAGEMENT, host).addr()),
             ports: [management]

@@ -35,6 +35,7 @@ impl Survey {
         match message {
             Message::Facts(mut facts) => {
                 facts.login_address = facts.login_address.or(self.login_addresses[host.index()]);
+                self.wiring.record_facts(host, facts.has_lldpctl);
                 self.apply(Change::Facts { host, facts }, now);
                 self.rail_debounce.record_change(now);
                 self.timers.schedule_full_scan_soon(now);
@@ -69,6 +70,7 @@ impl Survey {
                     planner.record_pong(&self.cluster, host, now);
                 }
             }
+            Message::Tool(tool, output) => self.handle_tool_output(host, &tool, output, now),
             Message::Script(_) => {}
         }
     }

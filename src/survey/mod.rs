@@ -8,7 +8,9 @@ mod notes;
 mod phases;
 mod rails;
 mod timers;
+mod tools;
 mod verdict;
+mod wiring;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::IpAddr;
@@ -19,9 +21,11 @@ use self::notes::Notes;
 use self::phases::Phase;
 use self::rails::RailDebounce;
 use self::timers::Timers;
+use self::wiring::WiringState;
 use crate::diagnose::Diagnosis;
 use crate::model::{Change, Cluster, HostEvent, HostId, LogTopic, Note, Pair, RailId, Sentence};
 use crate::plan::{Liveness, Planner};
+use crate::topology::wiring::WiringFiles;
 use crate::units::Moment;
 use crate::wire::Command;
 
@@ -46,6 +50,8 @@ pub enum Event {
     Note(Note),
     /// The answer to [`Action::LookUp`], if the address has a name.
     LookedUp(IpAddr, Option<String>),
+    /// The files of `--topology` and `--plan`.
+    Wiring(Box<WiringFiles>),
     Tick,
 }
 
@@ -83,6 +89,7 @@ pub struct Survey {
     diagnosis: Diagnosis,
     /// The routers' addresses that reverse DNS was asked about.
     lookups: BTreeMap<IpAddr, Lookup>,
+    wiring: WiringState,
     notes: Notes,
     timers: Timers,
     actions: VecDeque<Action>,
@@ -108,6 +115,7 @@ impl Survey {
             planner: None,
             diagnosis: Diagnosis::new(matches!(mode, Mode::Watch(_))),
             lookups: BTreeMap::new(),
+            wiring: WiringState::default(),
             notes: Notes::default(),
             timers: Timers::new(hosts),
             actions: VecDeque::new(),
@@ -145,6 +153,7 @@ impl Survey {
                     self.apply(Change::DnsName { address, name }, now);
                 }
             }
+            Event::Wiring(files) => self.wiring.set_files(*files),
             Event::Tick => self.tick(now),
         }
         self.apply_decisions(now);
@@ -157,6 +166,15 @@ impl Survey {
 
     fn apply(&mut self, change: Change, now: Moment) {
         self.cluster.apply(&change, now);
+        if matches!(
+            change,
+            Change::Facts { .. }
+                | Change::Rail { .. }
+                | Change::Cables { .. }
+                | Change::DnsName { .. }
+        ) {
+            self.wiring.mark_stale();
+        }
         self.actions.push_back(Action::Record(change));
     }
 

@@ -74,6 +74,7 @@ impl Survey {
         if let Some(planner) = &mut self.planner {
             planner.abandon_stalled(&self.cluster, &self.liveness, now);
         }
+        self.run_tools(now);
         if self.timers.full_scan_is_due(now) {
             self.full_scan(now);
         }
@@ -137,6 +138,7 @@ impl Survey {
                     waited > LOOKUP_TIMEOUT || !self.lookups.values().contains(&Lookup::Pending);
                 if has_counters
                     && has_names
+                    && self.wiring.is_idle(&self.cluster, now)
                     && (waited > CLOSING_TIMEOUT || !self.is_undecided(now))
                 {
                     self.finish(now);
@@ -224,6 +226,7 @@ impl Survey {
         for &host in &waiting_for {
             self.send(host, Command::SamplePorts);
         }
+        self.wiring.scan_once_more();
         self.phase = Phase::Closing {
             since: now,
             waiting_for: waiting_for.into_iter().collect(),

@@ -114,10 +114,11 @@ impl Survey {
 
     /// Starts on the rails after the first `known`, whose probes and diagnosis continue unchanged.
     fn start_probing(&mut self, known: usize, now: Moment) {
-        let cluster = &self.cluster;
         if !matches!(self.phase, Phase::Probing { .. } | Phase::Finished) {
             self.phase = Phase::Probing { since: now };
         }
+        self.update_cabling(now);
+        let cluster = &self.cluster;
         let added = cluster.rail_ids().skip(known);
         self.diagnosis.add_rails(cluster);
         if self.mode != Mode::SetupOnly {

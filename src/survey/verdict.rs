@@ -15,6 +15,7 @@ impl Survey {
             (_, Some(planner)) if planner.has_hit_traffic_cap() => ProbeProgress::Capped,
             _ => ProbeProgress::Growing,
         };
+        self.update_cabling(now);
         self.diagnosis.full_scan(&self.cluster, coverage, now);
         let Some(planner) = &self.planner else {
             return;
@@ -38,6 +39,9 @@ impl Survey {
         self.fill_in_status(&mut verdict.status);
         verdict.notes.extend(self.notes.notes(&self.cluster));
         verdict.notes.extend(aliases::notes(&self.cluster));
+        verdict
+            .not_tested
+            .extend(self.wiring.not_tested(&self.cluster));
         for (topic, text) in log {
             self.log(topic, text, now);
         }
@@ -61,6 +65,8 @@ impl Survey {
 
     /// Brings the verdict up to date, for a run that ends here.
     pub(super) fn publish_final_verdict(&mut self, now: Moment) {
+        // The last traces may not have been counted yet.
+        self.wiring.mark_stale();
         self.full_scan(now);
         self.publish(now);
     }
@@ -68,6 +74,7 @@ impl Survey {
     /// Adds the parts of the status that the diagnosis doesn't know.
     fn fill_in_status(&self, status: &mut RunStatus) {
         status.hit_traffic_cap = (self.planner.as_ref()).is_some_and(Planner::has_hit_traffic_cap);
+        status.has_failed_scan = self.wiring.has_failed_scan(&self.cluster);
         status.stage = match (&self.phase, self.mode) {
             (Phase::Finished, _) => RunStage::Finished,
             (Phase::CutShort, _) => RunStage::CutShort,

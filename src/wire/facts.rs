@@ -25,6 +25,8 @@ pub struct HostFacts {
     pub ports: Vec<PortFacts>,
     /// The version of perftest, where it is installed on a host with an RDMA port.
     pub perftest: Option<String>,
+    pub has_lldpctl: bool,
+    pub has_ibnetdiscover: bool,
 }
 
 /// One running network stack, by whatever name or address it is reached.
@@ -152,6 +154,26 @@ pub struct RdmaPort {
     /// Over Ethernet, so that probes need a GID.
     pub roce: bool,
     pub verbs: Verbs,
+    /// Of an InfiniBand port.
+    pub guid: Option<Guid>,
+}
+
+/// What names an InfiniBand node or port, whatever its description says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Guid(pub u64);
+
+impl Guid {
+    pub fn from_hex(digits: &str) -> Option<Self> {
+        u64::from_str_radix(digits, 16).ok().map(Self)
+    }
+}
+
+/// `0x0c42a103008b40d0`
+impl fmt::Display for Guid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#018x}", self.0)
+    }
 }
 
 impl RdmaPort {

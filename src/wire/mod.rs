@@ -6,6 +6,7 @@ pub mod ports;
 pub mod power;
 pub mod probe;
 pub mod script;
+pub mod tool;
 
 use std::fmt;
 use std::net::IpAddr;
@@ -19,6 +20,7 @@ use self::ports::PortsSample;
 use self::power::PowerSample;
 use self::probe::{Endpoint, Outcome, Probe, ProbeId};
 use self::script::{ScriptCommand, ScriptMessage};
+use self::tool::{Tool, ToolOutput};
 
 /// How often the head sends each agent a heartbeat.
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -39,6 +41,7 @@ pub enum Command {
     /// Report the ports' counters now, without waiting for the next sample.
     SamplePorts,
     Script(ScriptCommand),
+    Run(Tool),
 }
 
 /// Agent to head.
@@ -55,6 +58,7 @@ pub enum Message {
     Power(Box<PowerSample>),
     Script(ScriptMessage),
     Pong,
+    Tool(Tool, ToolOutput),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

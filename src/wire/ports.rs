@@ -54,7 +54,7 @@ impl Add for Traffic {
 }
 
 /// A count of something that went wrong at a port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Counter {
     RxCrcErrors,
@@ -77,6 +77,8 @@ pub enum Counter {
     RpCnpHandled,
     /// The host's `IPReversePathFilter`, on each interface whose `rp_filter` is strict.
     RpFilterDrops,
+    /// Of a switch port. A host's port has `link_losses`.
+    LinkDowned,
 }
 
 /// The kernel's name for the counter: `rx_crc_errors`.

@@ -43,6 +43,7 @@ fn roce(number: u32, gbps: u64, address: &str) -> PortFacts {
     PortFacts {
         nic_model: Some("15b3:1021".to_owned()),
         rdma: Some(RdmaPort {
+            guid: None,
             device: format!("mlx5_{number}"),
             port: 1,
             roce: true,

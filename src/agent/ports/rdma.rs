@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::nic;
 use crate::agent::sysfs;
 use crate::units::{BitsPerSec, Bytes};
-use crate::wire::facts::{Link, PortFacts, PortKind, RdmaPort, Verbs};
+use crate::wire::facts::{Guid, Link, PortFacts, PortKind, RdmaPort, Verbs};
 use crate::wire::ports::{Counter, Traffic};
 
 const STATE_INIT: u8 = 2;
@@ -65,12 +65,14 @@ impl SysfsRdmaPort {
                     }
                     _ => Verbs::Rc,
                 };
+                let is_infiniband = layer.as_deref() == Some("InfiniBand");
                 found.push(Self {
                     id: RdmaPort {
                         device: name.clone(),
                         port,
                         roce: layer.is_some_and(|layer| layer == "Ethernet"),
                         verbs,
+                        guid: is_infiniband.then(|| port_guid(&dir)).flatten(),
                     },
                     device: device.clone(),
                     dir,
@@ -209,4 +211,10 @@ impl SysfsRdmaPort {
             .filter_map(read)
             .collect()
     }
+}
+
+/// The second half of the port's first GID.
+fn port_guid(dir: &Path) -> Option<Guid> {
+    let gid = sysfs::text(dir.join("gids/0"))?;
+    Guid::from_hex(&String::from_iter(gid.split(':').skip(4))).filter(|guid| guid.0 != 0)
 }

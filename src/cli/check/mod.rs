@@ -15,8 +15,10 @@ use super::config::Config;
 use super::driver::Driver;
 use super::{Exit, warn_incomplete};
 use crate::launch::RunKind;
+use crate::report::event_log::print_stderr;
 use crate::report::{self, Format, Output, Report};
 use crate::survey::Mode;
+use crate::text::printable;
 
 pub async fn run(config: Config) -> Result<Exit> {
     report::prepare(&config.output)?;
@@ -34,14 +36,9 @@ pub async fn run(config: Config) -> Result<Exit> {
     conclude(Report::new(&cluster, now), &config.output)
 }
 
-/// Gives the report, and the exit code that goes with it.
+/// Like [`print`], but a run that reached no host is an error.
 pub(super) fn conclude(report: Report<'_>, output: &Output) -> Result<Exit> {
-    let outcome = report.cluster.outcome();
-    let shows_verdict = output.format == Format::Text && io::stdout().is_terminal();
-    if let Some(reason) = report.why_incomplete().filter(|_| !shows_verdict) {
-        warn_incomplete(outcome, &reason);
-    }
-    report.emit(output)?;
+    let exit = print(report, output)?;
     if report
         .cluster
         .hosts()
@@ -50,6 +47,23 @@ pub(super) fn conclude(report: Report<'_>, output: &Output) -> Result<Exit> {
     {
         bail!("the run ended before any host was reached");
     }
+    Ok(exit)
+}
+
+/// Gives the report, and the exit code that goes with it.
+pub(super) fn print(report: Report<'_>, output: &Output) -> Result<Exit> {
+    let outcome = report.cluster.outcome();
+    let shows_verdict = output.format == Format::Text && io::stdout().is_terminal();
+    if let Some(reason) = report.why_incomplete().filter(|_| !shows_verdict) {
+        warn_incomplete(outcome, &reason);
+    }
+    // These formats have no place for words.
+    if matches!(output.format, Format::Dot | Format::Slurm) {
+        report
+            .remarks()
+            .for_each(|line| print_stderr(&printable(&line)));
+    }
+    report.emit(output)?;
     Ok(outcome.into())
 }
 

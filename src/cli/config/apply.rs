@@ -2,14 +2,15 @@
 
 use super::Config;
 use crate::cli::flags::groups::{
-    JsonFlag, LauncherName, LoadFlags, LoginFlags, NetworkFlags, ReportFlags, ScreenFlags,
-    ThresholdFlags, TransportName,
+    JsonFlag, LauncherName, LoadFlags, LoginFlags, NetworkFlags, ReachFlags, ReportFlags,
+    ScreenFlags, ThresholdFlags, TopologyFormatFlags, TransportName, WiringFlags,
 };
 use crate::input::BadInput;
 use crate::launch::Launcher;
 use crate::model::Transport;
 use crate::model::settings::Probes;
 use crate::report::Format;
+use crate::topology::read;
 use crate::units::Share;
 
 impl LoginFlags {
@@ -50,11 +51,17 @@ impl LoginFlags {
     }
 }
 
-impl NetworkFlags {
+impl ReachFlags {
     pub(super) fn apply(self, config: &mut Config) {
         config.launch.ports = self.ports;
+        config.settings.networks = self.network;
+    }
+}
+
+impl NetworkFlags {
+    pub(super) fn apply(self, config: &mut Config) {
+        self.reach.apply(config);
         let settings = &mut config.settings;
-        settings.networks = self.network;
         settings.transport = match self.transport {
             None | Some(TransportName::Auto) => None,
             Some(TransportName::Tcp) => Some(Transport::Tcp),
@@ -84,6 +91,30 @@ impl ThresholdFlags {
         let settings = &mut config.settings;
         settings.expect_bandwidth = self.expect_bandwidth;
         settings.tolerance = self.tolerance.unwrap_or(settings.tolerance);
+    }
+}
+
+impl WiringFlags {
+    pub(super) fn apply(self, config: &mut Config) -> Result<(), BadInput> {
+        config.settings.scan_fabric = self.scan_fabric;
+        for path in &self.topology {
+            config.wiring.topology.push(read::topology_file(path)?);
+        }
+        if let Some(path) = &self.plan {
+            config.wiring.plan = read::plan_file(path)?;
+        }
+        Ok(())
+    }
+}
+
+impl TopologyFormatFlags {
+    pub(super) fn apply(self, config: &mut Config) {
+        self.json.apply(config);
+        if self.dot {
+            config.output.format = Format::Dot;
+        } else if self.slurm {
+            config.output.format = Format::Slurm;
+        }
     }
 }
 

@@ -46,7 +46,9 @@ impl GivenFlag {
                 "local agents run on this machine, with no login"
             }
             ("exec", "launcher") if other.value != "exec" => "both set how agents start",
-            ("json", "csv") => "only one format can go to standard output",
+            ("json", "csv" | "dot" | "slurm") | ("dot", "slurm") => {
+                "only one format can go to standard output"
+            }
             ("passive", "budget" | "force_load" | "all_pairs") => "a passive run sends no probes",
             ("no_bandwidth", "budget") => "the budget is for bandwidth probes",
             ("tclass", "transport") if other.value == "tcp" => "a traffic class is for RoCE",

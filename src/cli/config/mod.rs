@@ -18,10 +18,11 @@ use crate::launch;
 use crate::model::HostSpec;
 use crate::model::settings::Settings;
 use crate::report::Output;
+use crate::topology::wiring::WiringFiles;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    /// Empty only for `demo` and `replay`.
+    /// Empty only for `demo`, `replay`, and a `topology` of files alone.
     pub hosts: Vec<HostSpec>,
     pub launch: launch::Options,
     pub settings: Settings,
@@ -29,6 +30,7 @@ pub struct Config {
     pub notes: Vec<String>,
     /// A note for the report, if the baseline's run was incomplete or had findings.
     pub baseline_note: Option<String>,
+    pub wiring: WiringFiles,
     pub record: Option<PathBuf>,
     pub duration: Option<Duration>,
     pub listen: Option<SocketAddr>,

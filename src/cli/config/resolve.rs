@@ -12,6 +12,7 @@ use super::{Config, file_keys};
 use crate::cli::flags::{Cli, Command, SurveyFlags};
 use crate::cli::{demo, replay, study};
 use crate::input::BadInput;
+use crate::model::Transport;
 use crate::model::settings::Probes;
 
 /// The command to run, with the arguments that `Config` doesn't hold.
@@ -19,6 +20,7 @@ use crate::model::settings::Probes;
 pub enum Invocation {
     Live,
     Check,
+    Topology,
     Demo(demo::Args),
     Replay(replay::Args),
     Serve,
@@ -117,6 +119,29 @@ fn apply(cli: Cli, sources: HostSources, config: &mut Config) -> Result<Invocati
             apply_survey(survey, sources, IfNoHosts::Fail, config)?;
             Invocation::Check
         }
+        Command::Topology {
+            hosts,
+            login,
+            reach,
+            wiring,
+            formats,
+            ascii,
+        } => {
+            // Traces need only UDP, and no load.
+            config.settings.probes = Probes::LatencyOnly;
+            config.settings.transport = Some(Transport::Tcp);
+            config.settings.only_wiring = true;
+            config.output.ascii = ascii.ascii;
+            let needs_hosts = wiring.topology.is_empty() || wiring.scan_fabric;
+            login.apply(config)?;
+            reach.apply(config);
+            wiring.apply(config)?;
+            formats.apply(config);
+            if needs_hosts || hosts.names_any() {
+                sources.select(&hosts, IfNoHosts::Fail, config)?;
+            }
+            Invocation::Topology
+        }
         Command::Demo {
             args,
             price,
@@ -183,6 +208,7 @@ fn apply_survey(
     flags.network.apply(config);
     flags.load.apply(config);
     flags.thresholds.apply(config);
+    flags.wiring.apply(config)?;
     config.settings.price_per_kwh = flags.price.price_per_kwh;
     config.record = flags.record.record;
     sources.select(&flags.hosts, if_no_hosts, config)?;

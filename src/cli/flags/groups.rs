@@ -37,6 +37,13 @@ pub struct HostFlags {
     pub local: Option<u16>,
 }
 
+impl HostFlags {
+    pub fn names_any(&self) -> bool {
+        let lists = [&self.expressions, &self.hosts, &self.group];
+        lists.iter().any(|list| !list.is_empty()) || self.hostfile.is_some() || self.local.is_some()
+    }
+}
+
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Logging in")]
 pub struct LoginFlags {
@@ -91,19 +98,26 @@ pub enum LauncherName {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Probing")]
-pub struct NetworkFlags {
+pub struct ReachFlags {
     /// The network to probe: an interface, an RDMA device, a glob of either, or a subnet; repeatable
     #[arg(long, value_name = "PORT|CIDR", value_delimiter = ',', value_parser = values::network)]
     pub network: Vec<Network>,
+    /// The TCP and UDP ports that agents may use, for firewalled hosts
+    #[arg(long, value_name = "LOW-HIGH", value_parser = values::ports)]
+    pub ports: Option<RangeInclusive<u16>>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Probing")]
+pub struct NetworkFlags {
+    #[command(flatten)]
+    pub reach: ReachFlags,
     /// The transport for probes [default: auto]
     #[arg(long)]
     pub transport: Option<TransportName>,
     /// The traffic class of RoCE probes
     #[arg(long, value_name = "N")]
     pub tclass: Option<u8>,
-    /// The TCP and UDP ports that agents may use, for firewalled hosts
-    #[arg(long, value_name = "LOW-HIGH", value_parser = values::ports)]
-    pub ports: Option<RangeInclusive<u16>>,
     /// Run bandwidth probes on busy hosts too
     #[arg(long)]
     pub force_load: bool,
@@ -148,6 +162,33 @@ pub struct ThresholdFlags {
     /// An earlier `check --json` report of these hosts, to compare with
     #[arg(long, value_name = "REPORT.json", value_hint = ValueHint::FilePath)]
     pub baseline: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Wiring")]
+pub struct WiringFlags {
+    /// The output of ibnetdiscover, or Slurm's topology.conf or topology.yaml; repeatable
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub topology: Vec<PathBuf>,
+    /// Run InfiniBand's own tools on one host, through `sudo -n` if need be
+    #[arg(long)]
+    pub scan_fabric: bool,
+    /// The cabling as it should be: Graphviz DOT, or an earlier `topology --json`
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub plan: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Output")]
+pub struct TopologyFormatFlags {
+    #[command(flatten)]
+    pub json: JsonFlag,
+    /// Print a drawing for Graphviz
+    #[arg(long)]
+    pub dot: bool,
+    /// Print a topology.conf for Slurm
+    #[arg(long)]
+    pub slurm: bool,
 }
 
 #[derive(Debug, Args)]

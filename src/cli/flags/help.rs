@@ -75,6 +75,13 @@ Examples:
   fabtop check --hostfile hosts.yaml --duration 12h --html burn-in.html
   salloc -N6 --exclusive fabtop check -R slurm";
 
+pub const TOPOLOGY: &str = "\
+Examples:
+  fabtop topology --topology ibnetdiscover.txt
+  fabtop topology -w 'node[01-16]' --scan-fabric --plan cabling.dot
+  fabtop topology --hostfile hosts.yaml --dot | dot -Tsvg > fabric.svg
+  fabtop topology --hostfile hosts.yaml --slurm > topology.conf";
+
 pub const DEMO: &str = "\
 Examples:
   fabtop demo

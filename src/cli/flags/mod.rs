@@ -11,8 +11,8 @@ use clap::{Args, Parser, Subcommand};
 
 pub use self::groups::HostFlags;
 use self::groups::{
-    AsciiFlag, JsonFlag, LoadFlags, LoginFlags, NetworkFlags, PriceFlag, RecordFlag, ReportFlags,
-    ScreenFlags, ThresholdFlags,
+    AsciiFlag, JsonFlag, LoadFlags, LoginFlags, NetworkFlags, PriceFlag, ReachFlags, RecordFlag,
+    ReportFlags, ScreenFlags, ThresholdFlags, TopologyFormatFlags, WiringFlags,
 };
 use super::{demo, replay, study};
 use crate::input::quantity;
@@ -53,6 +53,22 @@ pub enum Command {
         survey: SurveyFlags,
         #[command(flatten)]
         reports: ReportFlags,
+        #[command(flatten)]
+        ascii: AsciiFlag,
+    },
+    /// Print the switches and cables, and the faults of the wiring
+    #[command(after_help = help::TOPOLOGY)]
+    Topology {
+        #[command(flatten)]
+        hosts: HostFlags,
+        #[command(flatten)]
+        login: LoginFlags,
+        #[command(flatten)]
+        reach: ReachFlags,
+        #[command(flatten)]
+        wiring: WiringFlags,
+        #[command(flatten)]
+        formats: TopologyFormatFlags,
         #[command(flatten)]
         ascii: AsciiFlag,
     },
@@ -144,6 +160,8 @@ pub struct SurveyFlags {
     pub load: LoadFlags,
     #[command(flatten)]
     pub thresholds: ThresholdFlags,
+    #[command(flatten)]
+    pub wiring: WiringFlags,
     #[command(flatten)]
     pub price: PriceFlag,
     #[command(flatten)]

@@ -67,7 +67,7 @@ pub async fn run(config: Config, args: Args) -> Result<Exit> {
 
     let text = match config.output.format {
         Format::Json => serde_json::to_string_pretty(&finished.to_json(&cluster))?,
-        Format::Text | Format::Csv => finished.to_text(config.screen.ascii),
+        _ => finished.to_text(config.screen.ascii),
     };
     match writeln!(io::stdout(), "{text}") {
         // A reader that has left, such as `head`, doesn't change the exit code.

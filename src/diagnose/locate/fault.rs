@@ -183,14 +183,6 @@ impl<'a> LocatedFault<'a> {
                     self.rail.cluster.names(&group.members)
                 ));
             }
-            let graph = &self.rail.paths.graph;
-            let leaf = graph
-                .leaf(group.members[0])
-                .filter(|leaf| leaf.hosts == group.members);
-            if let Some(switch) = leaf.and_then(|leaf| leaf.switch) {
-                let name = graph.name(self.rail.cluster, switch, None);
-                evidence.push(format!("these hosts share the leaf {name}"));
-            }
             if group.is_one_of_two {
                 evidence
                     .push("with only two groups, the uplink of either may be at fault".to_owned());

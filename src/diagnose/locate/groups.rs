@@ -11,11 +11,9 @@ use super::scope::{Group, GroupOrigin, Scope, Side};
 use crate::model::{HostId, Pair};
 use crate::units::Moment;
 
-/// The scopes of the configured racks or, with none, of the leaves.
+/// The scopes of the groups that are known to share their uplinks.
 pub fn known(rail: &RailView<'_>) -> Vec<Scope> {
-    let mut groups = Some(racks(rail))
-        .filter(|racks| !racks.is_empty())
-        .unwrap_or_else(|| leaves(rail));
+    let mut groups = sharing_uplinks(rail);
     let between =
         (groups.len() >= 3).then(|| between(rail, groups.iter().map(|group| &group.members)));
     if let [first, second] = &groups[..]
@@ -28,7 +26,7 @@ pub fn known(rail: &RailView<'_>) -> Vec<Scope> {
         .collect()
 }
 
-/// The leaves or, on a rail with no routers, the configured racks. A leaf that is a rack has its name.
+/// The leaves or, where those are not known, the configured racks. A leaf that is a rack has its name.
 pub fn sharing_uplinks(rail: &RailView<'_>) -> Vec<Group> {
     let (mut leaves, mut racks) = (leaves(rail), racks(rail));
     if leaves.is_empty() {
@@ -55,12 +53,25 @@ fn racks(rail: &RailView<'_>) -> Vec<Group> {
     groups_of(rail, racks.collect())
 }
 
+/// As subnets and traces show them, or else as the cabling does.
 fn leaves(rail: &RailView<'_>) -> Vec<Group> {
-    let leaves = rail.paths.graph.leaves().iter();
+    let traced = rail.paths.graph.leaves().iter();
+    let mut leaves = Vec::from_iter(traced.map(|leaf| leaf.hosts.clone()));
+    if leaves.is_empty() {
+        let placed = rail
+            .members()
+            .filter_map(|host| Some((rail.cluster[rail.id].leaf(host)?.switch, host)));
+        leaves.extend(placed.into_group_map().into_values().sorted());
+    }
+    // One leaf tells no host from another.
+    if leaves.len() == 1 {
+        return Vec::new();
+    }
     groups_of(
         rail,
         leaves
-            .map(|leaf| (GroupOrigin::Leaf, leaf.hosts.clone()))
+            .into_iter()
+            .map(|hosts| (GroupOrigin::Leaf, hosts))
             .collect(),
     )
 }

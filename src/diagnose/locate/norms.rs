@@ -7,8 +7,11 @@
 use itertools::Itertools;
 
 use super::loss::busy::BusyLoss;
+use crate::model::cabling::Reach;
 use crate::model::expect::{self, LinkSpeed};
-use crate::model::{Bandwidth, Cell, Cluster, HostId, Matrix, Pair, RailId, TypicalRate};
+use crate::model::{
+    Bandwidth, Cell, Cluster, HostId, Matrix, Pair, Rail, RailId, RoundTripByReach, TypicalRate,
+};
 use crate::units::{BitsPerSec, Nanos, median, median_by};
 
 /// A sample of this many hosts, and pairs of each, is enough for a median.
@@ -24,6 +27,7 @@ const TIMING_ERROR: f64 = 1.05;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Norms {
     pub round_trip: Option<Nanos>,
+    pub round_trip_by_reach: RoundTripByReach,
     pub busy_loss: BusyLoss,
     /// The commonest class first.
     pub rates: Vec<RateNorm>,
@@ -101,10 +105,21 @@ impl Norms {
             .host_ids()
             .filter(|&host| !matrix.row(host).is_empty())
             .collect_vec();
-        let round_trip = round_trip(matrix, &senders).map(|now| {
-            let then = earlier.round_trip;
-            then.filter(|then| is_close(then.0, now.0, 0.25))
-                .unwrap_or(now)
+        let healthy = healthy_round_trips(&cluster[rail], &senders);
+        let steady = |now: Option<Nanos>, then: Option<Nanos>| {
+            now.map(|now| {
+                then.filter(|then| is_close(then.0, now.0, 0.25))
+                    .unwrap_or(now)
+            })
+        };
+        let round_trip = steady(
+            median(healthy.iter().map(|(_, p50)| *p50)),
+            earlier.round_trip,
+        );
+        let by_reach = [Reach::Leaf, Reach::Spine, Reach::Core].map(|reach| {
+            let alike = healthy.iter().filter(|(own, _)| *own == Some(reach));
+            let then = earlier.round_trip_by_reach.0[reach as usize];
+            steady(median(alike.map(|(_, p50)| *p50)), then)
         });
         let port = |host| {
             let attachment = cluster[rail].layout.attachments(host).first()?;
@@ -112,6 +127,7 @@ impl Norms {
         };
         let mut norms = Self {
             round_trip,
+            round_trip_by_reach: RoundTripByReach(by_reach),
             busy_loss: BusyLoss::estimate(cluster, rail),
             rates: Vec::new(),
             speeds: cluster
@@ -294,22 +310,20 @@ impl Norms {
     }
 }
 
-fn round_trip(matrix: &Matrix, hosts: &[HostId]) -> Option<Nanos> {
+/// A sample of the round trips that are not far above the median host's best.
+fn healthy_round_trips(rail: &Rail, hosts: &[HostId]) -> Vec<(Option<Reach>, Nanos)> {
     let by_host = sample(hosts).map(|&host| {
-        let measured = cells(matrix, host).filter_map(|(_, cell)| cell.latency.measured());
-        measured.map(|latency| latency.p50()).collect_vec()
+        let p50 =
+            |(pair, cell): (Pair, &Cell)| Some((rail.reach(pair), cell.latency.measured()?.p50()));
+        cells(&rail.matrix, host).filter_map(p50).collect_vec()
     });
     let by_host = by_host.collect_vec();
     let bests = by_host
         .iter()
-        .filter_map(|own| own.iter().min().map(std::cmp::Reverse));
-    let best = *median(bests)?.0;
-    median(
-        by_host
-            .into_iter()
-            .flatten()
-            .filter(|&p50| p50 <= best * 4.0),
-    )
+        .filter_map(|own| own.iter().map(|(_, p50)| *p50).min());
+    let longest = median(bests.map(std::cmp::Reverse)).map(|best| best.0 * 4.0);
+    let all = by_host.into_iter().flatten();
+    all.filter(|&(_, p50)| Some(p50) <= longest).collect()
 }
 
 /// A sample of what the host has sent.

@@ -60,7 +60,7 @@ pub struct Group {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub enum GroupOrigin {
     Rack(String),
-    /// From their subnet, or from traces.
+    /// From their subnet, from traces, or from the cabling.
     Leaf,
     Readings,
 }

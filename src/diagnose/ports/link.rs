@@ -111,7 +111,7 @@ pub fn errors(member: &HostPort, now: Moment) -> Option<Finding> {
     };
     let rising =
         (port.corruption_counters()).filter(|history| history.last_excess.is_some_and(is_fresh));
-    let evidence: Vec<_> = rising.map(describe).collect();
+    let evidence: Vec<_> = rising.map(CounterHistory::describe_rise).collect();
     // Losing the link makes errors of its own.
     if evidence.is_empty() || !port.facts.link.up {
         return None;
@@ -126,20 +126,4 @@ pub fn errors(member: &HostPort, now: Moment) -> Option<Finding> {
             &format!("clean, reseat or replace the cable or optic of {port}"),
         )
     })
-}
-
-/// A large rise is given to one digit, so that the words don't change each second.
-fn describe(history: &CounterHistory) -> String {
-    let step = 10_u64.pow(history.risen.max(1).ilog10());
-    let rounded = history.risen / step * step;
-    let about = if step > 1 { "at least " } else { "" };
-    let end = if history.is_saturated() {
-        ", and is now saturated"
-    } else {
-        ""
-    };
-    format!(
-        "{} rose by {about}{rounded} during the run{end}",
-        history.counter
-    )
 }

@@ -172,11 +172,8 @@ fn expected_port(cluster: &Cluster, layout: &Layout, host: HostId) -> CulpritPor
     };
     let pci = layout.hosts().filter_map(nic_of).all_equal_value();
     CulpritPort {
-        host,
-        name: layout.port_name.clone(),
-        mac: None,
         pci: pci.ok().cloned().flatten(),
-        rdma_device: None,
+        ..CulpritPort::named(host, &layout.port_name)
     }
 }
 

@@ -40,12 +40,17 @@ impl Symptom for Latency {
         })
     }
 
-    fn normal(&self, rail: &RailView<'_>, _: Pair) -> Option<f64> {
-        Some(rail.norms.round_trip?.0 as f64)
+    fn normal(&self, rail: &RailView<'_>, pair: Pair) -> Option<f64> {
+        let of_same_hops = rail
+            .norms
+            .round_trip_by_reach
+            .of(&rail.cluster[rail.id], pair);
+        Some(of_same_hops.or(rail.norms.round_trip)?.0 as f64)
     }
 
     fn has_new_limit(&self, earlier: &Norms, now: &Norms) -> bool {
-        earlier.round_trip != now.round_trip
+        (earlier.round_trip, earlier.round_trip_by_reach)
+            != (now.round_trip, now.round_trip_by_reach)
     }
 
     fn is_worse(&self, rail: &RailView<'_>, cost: f64, than: f64) -> bool {

@@ -208,6 +208,8 @@ impl<Kinds: Iterator<Item = Kind> + Clone> Reading<'_, Kinds> {
         let settings = &self.cluster.settings;
         let rail = &self.cluster[self.rules.rail];
         let mut expected = Expected::new(rail, self.speed);
+        let of_same_hops = rail.typical.round_trip_by_reach.of(rail, self.pair);
+        expected.round_trip = of_same_hops.or(expected.round_trip);
         if self.has(Kind::LinkDegraded) {
             expected.rate = expected.rate.max(rail.typical.commonest_rate());
         }

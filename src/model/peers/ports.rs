@@ -199,6 +199,14 @@ impl<T> Default for Counts<T> {
     }
 }
 
+impl<T: Copy + Ord> FromIterator<T> for Counts<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Self {
+        let mut counts = Self::default();
+        values.into_iter().for_each(|value| counts.add(Some(value)));
+        counts
+    }
+}
+
 impl<T: Copy + Ord> Counts<T> {
     pub fn add(&mut self, value: Option<T>) {
         let Some(value) = value else { return };

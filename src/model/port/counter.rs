@@ -27,7 +27,7 @@ pub struct CounterHistory {
 }
 
 impl CounterHistory {
-    pub(super) fn new(counter: Counter, total: u64) -> Self {
+    pub fn new(counter: Counter, total: u64) -> Self {
         Self {
             counter,
             total,
@@ -40,7 +40,7 @@ impl CounterHistory {
     }
 
     /// A fall is a reset, after which counting goes on from the new total.
-    pub(super) fn record(&mut self, total: u64, now: Moment) {
+    pub fn record(&mut self, total: u64, now: Moment) {
         if self.continuous && total > self.total {
             self.note_rise(total - self.total, now);
         }
@@ -62,6 +62,19 @@ impl CounterHistory {
 
     pub(super) fn interrupt(&mut self) {
         self.continuous = false;
+    }
+
+    /// A large rise is given to one digit, so that the words don't change each second.
+    pub fn describe_rise(&self) -> String {
+        let step = 10_u64.pow(self.risen.max(1).ilog10());
+        let (counter, rounded) = (self.counter, self.risen / step * step);
+        let about = if step > 1 { "at least " } else { "" };
+        let end = if self.is_saturated() {
+            ", and is now saturated"
+        } else {
+            ""
+        };
+        format!("{counter} rose by {about}{rounded} during the run{end}")
     }
 
     /// Whether the counter has stopped at its maximum, so that new errors don't show.
@@ -102,6 +115,7 @@ impl Counter {
             | Self::OutOfSequence
             | Self::PacketSeqErr
             | Self::LocalAckTimeoutErr
+            | Self::LinkDowned
             | Self::RpFilterDrops => CounterCause::Ambiguous,
         }
     }
@@ -110,7 +124,7 @@ impl Counter {
     fn ceiling(self) -> Option<u64> {
         match self {
             Self::LocalLinkIntegrityErrors | Self::ExcessiveBufferOverrunErrors => Some(0xf),
-            Self::LinkErrorRecovery => Some(0xff),
+            Self::LinkErrorRecovery | Self::LinkDowned => Some(0xff),
             Self::SymbolError | Self::PortRcvErrors | Self::PortXmitDiscards => Some(0xffff),
             Self::PortXmitWait => Some(0xffff_ffff),
             _ => None,

@@ -59,7 +59,16 @@ fn article(report: Report<'_>, seen: &TrackedFinding) -> Markup {
 }
 
 fn ports(cluster: &Cluster, ports: &[CulpritPort]) -> Markup {
-    let titles = ["Host", "Rack", "Port", "MAC", "PCI", "RDMA device"];
+    let titles = [
+        "Host",
+        "Rack",
+        "Port",
+        "MAC",
+        "PCI",
+        "RDMA device",
+        "Switch",
+        "Switch port",
+    ];
     let rows = ports.iter().map(|port| {
         let host = &cluster[port.host].spec;
         [
@@ -69,6 +78,8 @@ fn ports(cluster: &Cluster, ports: &[CulpritPort]) -> Markup {
             port.mac.as_ref(),
             port.pci.as_ref(),
             port.rdma_device.as_ref(),
+            port.plugged_into.as_ref().map(|end| &end.node),
+            port.plugged_into.as_ref().and_then(|end| end.port.as_ref()),
         ]
     });
     let rows: Vec<_> = rows.collect();

@@ -9,18 +9,25 @@ use itertools::Itertools;
 
 pub use self::writer::TextOptions;
 use self::writer::{Emphasis, Writer};
+use super::topology::summary;
 use super::{Report, sentences};
 use crate::model::summary::RailSummary;
 use crate::model::{Cluster, CulpritPort, RunOutcome, TrackedFinding};
 
 /// The ports that are spelled out under one finding.
 const MAX_PORTS: usize = 4;
+/// A wider cell of a table doesn't widen its column.
+const MAX_COLUMN: usize = 48;
 
 pub fn write(report: Report<'_>, options: TextOptions, out: &mut dyn Write) -> io::Result<()> {
     let rails = RailSummary::of_all(report.cluster);
     let mut writer = Writer::new(options);
-    overview(&mut writer, report, &rails);
-    maps::draw(&mut writer, report);
+    if report.is_of_wiring() {
+        tiers(&mut writer, report.cluster);
+    } else {
+        overview(&mut writer, report, &rails);
+        maps::draw(&mut writer, report);
+    }
     for seen in report.findings() {
         finding(&mut writer, report, seen);
     }
@@ -38,6 +45,38 @@ pub fn write(report: Report<'_>, options: TextOptions, out: &mut dyn Write) -> i
         (Emphasis::Strong, &detail),
     );
     out.write_all(writer.into_text().as_bytes())
+}
+
+fn tiers(writer: &mut Writer, cluster: &Cluster) {
+    let cabling = cluster.cabling();
+    if cabling.is_empty() {
+        return;
+    }
+    writer.item(
+        (Emphasis::Strong, "Fabric  "),
+        (Emphasis::Plain, &summary::totals(cabling)),
+    );
+    writer.item(
+        (Emphasis::Strong, "Hosts   "),
+        (Emphasis::Plain, &cluster.machines().to_string()),
+    );
+    writer.item(
+        (Emphasis::Strong, "From    "),
+        (Emphasis::Plain, &summary::sources(cabling)),
+    );
+    writer.gap();
+    for tier in summary::tiers(cluster) {
+        writer.item((Emphasis::Plain, ""), (Emphasis::Strong, &tier.title));
+        let widths = tier.lines.iter().map(|(_, cables)| cables.chars().count());
+        let width = widths.max().unwrap_or(0).min(MAX_COLUMN);
+        for (switches, cables) in tier.lines {
+            writer.item(
+                (Emphasis::Plain, &format!("  {cables:width$}  ")),
+                (Emphasis::Calm, &switches),
+            );
+        }
+        writer.gap();
+    }
 }
 
 fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
@@ -74,6 +113,13 @@ fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
     }
     if !rails.is_empty() {
         field("", sentences::WHAT_A_RAIL_IS);
+    }
+    if !cluster.cabling().is_empty() {
+        let (totals, sources) = (
+            summary::totals(cluster.cabling()),
+            summary::sources(cluster.cabling()),
+        );
+        field("Fabric", &format!("{totals}, from {sources}"));
     }
     let power = report.power_total().into_iter().chain(report.power_gaps());
     for (place, line) in power.enumerate() {
@@ -141,12 +187,14 @@ fn finding(writer: &mut Writer, report: Report<'_>, seen: &TrackedFinding) {
     writer.gap();
 }
 
-/// `n3 fab0, MAC 02:00:00:00:00:03, PCI 0000:a2:00.0`
+/// `n3 fab0, MAC 02:00:00:00:00:03, PCI 0000:a2:00.0, on leaf2 swp3`
 fn describe(cluster: &Cluster, port: &CulpritPort) -> String {
+    let plugged_into = port.plugged_into.as_ref().map(ToString::to_string);
     let facts = [
         ("MAC", &port.mac),
         ("PCI", &port.pci),
         ("RDMA", &port.rdma_device),
+        ("on", &plugged_into),
     ];
     let known = facts
         .into_iter()

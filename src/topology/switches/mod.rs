@@ -12,6 +12,7 @@ use itertools::Itertools;
 
 use self::aliases::{Aliases, Node, flipped};
 pub use self::hops::Hops;
+use crate::model::cabling::{self, Cabling, CablingSource, HostCable, SwitchCable, SwitchPort};
 use crate::model::{Cable, CableEnd, Cluster, HostId, Pair, RailId};
 use crate::wire::probe::{MAX_HOPS, Path};
 
@@ -40,6 +41,7 @@ pub struct Leaf {
 
 #[derive(Debug, Default)]
 pub struct SwitchGraph {
+    rail: Option<RailId>,
     leaves: Vec<Leaf>,
     /// By host: its place in `leaves`.
     leaf_by_host: Vec<Option<usize>>,
@@ -68,6 +70,7 @@ impl SwitchGraph {
         if !layout.is_routed() {
             return graph;
         }
+        graph.rail = Some(rail);
         let mut aliases = Aliases::resolve(cluster, rail, hops);
         graph.interfaces = aliases.ingress_addresses(hops);
         for address in hops.addresses().sorted() {
@@ -250,13 +253,70 @@ impl SwitchGraph {
         }
     }
 
-    /// As configured, else as in reverse DNS, else an address. An `interface` of the switch is
+    /// As configured, else as by LLDP or reverse DNS, else an address. An `interface` of the switch is
     /// preferred, since a pair of leaves that share their hosts are one switch here.
     pub fn name(&self, cluster: &Cluster, id: SwitchId, interface: Option<IpAddr>) -> String {
         let addresses = || interface.iter().chain(self.addresses(id)).copied();
         let configured = addresses().find_map(|address| cluster.configured_switch(address));
-        let name = configured.or_else(|| addresses().find_map(|address| cluster.dns_name(address)));
+        let name = configured.or_else(|| self.lldp_name(cluster, id));
+        let name = name.or_else(|| addresses().find_map(|address| cluster.dns_name(address)));
         name.map_or_else(|| interface.unwrap_or(id.0).to_string(), str::to_owned)
+    }
+
+    fn lldp_name<'a>(&self, cluster: &'a Cluster, id: SwitchId) -> Option<&'a str> {
+        let host = *self.switches.get(&id)?.hosts.first()?;
+        let cable = cluster.rail_cables(self.rail?, host).exactly_one().ok()?;
+        (cable.source == CablingSource::Lldp).then(|| &*cluster.cabling()[cable.to.switch].name)
+    }
+
+    /// `None` if no switch has answered.
+    pub fn cabling(&self, cluster: &Cluster) -> Option<Cabling> {
+        let layout = &cluster[self.rail?].layout;
+        let (mut cabling, source) = (Cabling::default(), CablingSource::Traces);
+        let mut add = |&id| {
+            (
+                id,
+                cabling.add_switch(cabling::Switch::named(self.name(cluster, id, None))),
+            )
+        };
+        let indices: HashMap<_, _> = self.switches.keys().map(&mut add).collect();
+        let end = |id, address| {
+            let switch = *indices.get(&id)?;
+            Some(SwitchPort {
+                switch,
+                port: None,
+                address,
+            })
+        };
+        let between_switches = self
+            .links
+            .iter()
+            .filter(|&&link| self.cable_of(link) == link);
+        cabling.cables.extend(between_switches.filter_map(|&link| {
+            let near = self.reverse(link).and_then(|back| back.ingress);
+            let mut ends = [end(link.from, near)?, end(link.to, link.ingress)?];
+            if self.way(link.from, link.to) == Way::Down {
+                ends.reverse();
+            }
+            Some(SwitchCable {
+                ends,
+                rate: None,
+                source,
+            })
+        }));
+        cabling
+            .host_cables
+            .extend(layout.hosts().filter_map(|host| {
+                let to = end(self.leaves[self.leaf_index(host)?].switch?, None)?;
+                Some(HostCable::of_run(
+                    cluster,
+                    host,
+                    layout.ports(host).next()?,
+                    to,
+                    source,
+                ))
+            }));
+        (!cabling.is_empty()).then_some(cabling)
     }
 
     pub fn addresses(&self, id: SwitchId) -> &[IpAddr] {

@@ -51,6 +51,7 @@ pub fn healthy(size: usize, rails: u8, partners: usize) -> Cluster {
             rates: vec![TypicalRate::new(Some(LINE_RATE), RATE)],
             latency_period: Duration::from_secs(20),
             bandwidth_period: Duration::from_secs(20),
+            ..Typical::default()
         };
         cluster.apply(&Change::Typical { rail, typical }, at(0));
         for from in cluster.host_ids() {

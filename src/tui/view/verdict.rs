@@ -79,7 +79,8 @@ pub fn describe(context: &ViewContext, seen: &TrackedFinding, page: &mut TextPan
         plain,
     );
     for port in finding.ports.iter().take(MOST_PORTS) {
-        let details = [&port.mac, &port.pci, &port.rdma_device]
+        let plugged_into = port.plugged_into.as_ref().map(|end| format!("on {end}"));
+        let details = [&port.mac, &port.pci, &port.rdma_device, &plugged_into]
             .into_iter()
             .flatten()
             .join("  ");
