@@ -1,14 +1,16 @@
 //! The head's time and memory on simulated clusters. The figures include the simulator's own.
 //!
-//! `cargo bench --bench scale -- [sizes | day [HOSTS]]` exits with 1 if a target is not met.
+//! `cargo bench --bench scale -- [sizes | wiring | day [HOSTS]]` exits with 1 if a target is not met.
 
 #[allow(dead_code)]
 #[path = "peers/scorecard.rs"]
 mod scorecard;
+#[path = "../tests/cli/topology/subnet.rs"]
+mod subnet;
 
 use std::error::Error;
 use std::process::{Command, ExitCode};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{env, fs};
 
 use fabtop::model::Direction;
@@ -20,6 +22,7 @@ use fabtop::units::{Moment, median};
 use nix::time::{ClockId, clock_gettime};
 use scorecard::Scorecard;
 use serde::{Deserialize, Serialize};
+use subnet::Subnet;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -59,15 +62,50 @@ fn main() -> Result<ExitCode> {
     let mut scorecard = Scorecard::default();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] | ["sizes"] => sizes(&mut scorecard)?,
+        ["wiring"] => wiring(&mut scorecard)?,
         ["day"] => day(&mut scorecard, DAY_HOSTS)?,
         ["day", hosts] => day(&mut scorecard, hosts.parse()?)?,
         ["one", hosts] => {
             println!("{}", serde_json::to_string(&measure(hosts.parse()?)?)?);
             return Ok(ExitCode::SUCCESS);
         }
-        _ => return Err("usage: scale [sizes | day [HOSTS]]".into()),
+        _ => return Err("usage: scale [sizes | wiring | day [HOSTS]]".into()),
     }
     Ok(scorecard.finish())
+}
+
+/// 672 leaves and 20 spines, with 13,440 cables between them and as many to hosts. One is missing.
+fn wiring(scorecard: &mut Scorecard) -> Result<()> {
+    let mut subnet = Subnet::rail_optimised(84, 20, 8, 20);
+    subnet.links.pop();
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("net"), subnet.text())?;
+    let run = |more: &[&str]| -> Result<(f64, Vec<u8>)> {
+        let mut fabtop = Command::new(env!("CARGO_BIN_EXE_fabtop"));
+        fabtop
+            .current_dir(&folder)
+            .args(["topology", "--json", "--topology", "net"]);
+        let started = Instant::now();
+        let output = fabtop.args(more).output()?;
+        Ok((started.elapsed().as_secs_f64(), output.stdout))
+    };
+    let (_, report) = run(&[])?;
+    fs::write(folder.path().join("plan"), &report)?;
+    let findings = serde_json::from_slice::<serde_json::Value>(&report)?["findings"].take();
+    scorecard.require(
+        "the one missing uplink is found",
+        findings.as_array().map(Vec::len) == Some(1),
+    );
+    for (what, more) in [
+        ("by symmetry", &[][..]),
+        ("against a plan", &["--plan", "plan"]),
+    ] {
+        let times: Vec<_> = (0..ROUNDS)
+            .map(|_| Ok(run(more)?.0))
+            .collect::<Result<_>>()?;
+        scorecard.at_most(what, median(times).expect("there are rounds"), "s", 2.0);
+    }
+    Ok(())
 }
 
 /// The sizes are interleaved, so that noise on the machine affects all equally.

@@ -5,4 +5,7 @@ mod hosts;
 mod launch;
 mod reports;
 mod screen;
+#[path = "../lab/support/skip.rs"]
+mod skip;
 mod studies;
+mod topology;

@@ -21,3 +21,4 @@ mod rdma;
 mod reports;
 mod screen;
 mod studies;
+mod wiring;

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::skip::have_programs;
 use super::{RECORDING, run};
+use crate::skip::have_programs;
 
 /// Replaces the page with what the browser made of it.
 const INSPECTOR: &str = r#"<script>

@@ -4,8 +4,6 @@ mod check;
 mod formats;
 mod html;
 mod serve;
-#[path = "../../lab/support/skip.rs"]
-mod skip;
 
 use std::path::Path;
 use std::process::{Command, Output};

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::skip::have_programs;
 use super::{assert_refused_at_once, fabtop};
+use crate::skip::have_programs;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 

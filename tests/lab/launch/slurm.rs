@@ -6,46 +6,7 @@ use std::{fs, thread};
 use nix::sys::signal::Signal;
 
 use super::assert_down;
-use crate::support::{HEAD, HOME, Lab, Outcome, Report, have_programs, wait_until};
-
-const PROGRAMS: &[&str] = &["munged", "mungekey", "slurmctld", "slurmd", "salloc"];
-
-/// `settings` are further lines of slurm.conf, and `resources` are those of each node.
-fn start_slurm(lab: &Lab, settings: &str, resources: &str) {
-    let dir = lab.dir().with_file_name("slurm");
-    let (dir, head, nodes) = (
-        dir.display(),
-        lab.management(HEAD).address(),
-        lab.host_list(),
-    );
-    lab.file("cgroup.conf", "CgroupPlugin=cgroup/v1\n");
-    let conf = lab.file(
-        "slurm.conf",
-        format!(
-            "ClusterName=lab\nSlurmctldHost={HEAD}({head})\nAuthInfo=socket={dir}/munge\n\
-             StateSaveLocation={dir}/state\nSlurmdSpoolDir={dir}/spool-%n\n\
-             SlurmctldPidFile={dir}/ctld.pid\nSlurmdPidFile={dir}/%n.pid\n\
-             SlurmctldLogFile={dir}/ctld.log\nSlurmdLogFile={dir}/%n.log\n\
-             ProctrackType=proctrack/linuxproc\nMailProg=/bin/true\n\
-             {settings}\nNodeName={nodes} {resources}\nPartitionName=all Nodes=ALL Default=YES\n"
-        ),
-    );
-    lab.sh(
-        HEAD,
-        &format!(
-            "mkdir {dir}; cd {dir}; mungekey -k {dir}/key
-             munged -f --key-file=key -S {dir}/munge --pid-file=munge.pid --log-file=munge.log --seed-file=seed
-             SLURM_CONF={conf} slurmctld"
-        ),
-    );
-    for host in lab.hosts() {
-        lab.sh(host, &format!("SLURM_CONF={conf} slurmd -N {host}"));
-    }
-    let idle = || lab.sh(HEAD, &format!("SLURM_CONF={conf} sinfo -ht idle -o %D"));
-    wait_until("all nodes are idle", 60, || {
-        idle().trim() == lab.hosts().len().to_string()
-    });
-}
+use crate::support::{HEAD, HOME, Lab, Outcome, Report, SLURM_PROGRAMS, have_programs, wait_until};
 
 fn salloc(lab: &Lab, command: &str) -> Command {
     let mut salloc = lab.user_command(HEAD, "salloc");
@@ -65,14 +26,14 @@ fn an_allocation_is_measured_with_no_ssh_and_nothing_is_left_running() {
     let Some(lab) = Lab::of(6)
         .mbit(200)
         .start()
-        .filter(|_| have_programs(PROGRAMS))
+        .filter(|_| have_programs(SLURM_PROGRAMS))
     else {
         return;
     };
     fs::remove_dir_all(lab.path(HEAD, format!("{HOME}/.ssh"))).unwrap();
     lab.sh("n2", "mount -t tmpfs -o noexec home /home");
     lab.fabric("n3").shape_out(50);
-    start_slurm(&lab, "", "CPUs=1");
+    lab.start_slurm("", "CPUs=1");
     let run = |command: &str| Outcome::of(&mut salloc(&lab, command));
 
     let report = Report::from(run("-N6 fabtop check -R slurm --json"));
@@ -101,7 +62,9 @@ fn an_allocation_is_measured_with_no_ssh_and_nothing_is_left_running() {
 }
 
 fn slurm_lab(hosts: usize) -> Option<Lab> {
-    Lab::of(hosts).start().filter(|_| have_programs(PROGRAMS))
+    Lab::of(hosts)
+        .start()
+        .filter(|_| have_programs(SLURM_PROGRAMS))
 }
 
 /// The GPUs that Slurm gave the agent on a host, once one runs there.
@@ -125,7 +88,7 @@ fn agents_start_in_any_gpu_job_and_see_its_gpus() {
         format!("Name=gpu Type=a100 File={}\n", devices.display()),
     );
     let settings = "SelectType=select/cons_tres\nGresTypes=gpu\nSlurmdParameters=config_overrides";
-    start_slurm(&lab, settings, "CPUs=8 Gres=gpu:a100:3");
+    lab.start_slurm(settings, "CPUs=8 Gres=gpu:a100:3");
 
     for (job, hosts, gpus) in [
         ("--gpus=6", "-x n3", &[3, 2][..]),
@@ -177,7 +140,7 @@ fn a_slow_prolog_loses_neither_its_own_nodes_nor_the_others() {
         lab.install(host, "prolog", format!("#!/bin/sh\n/bin/sleep {seconds}"));
     }
     lab.install(HEAD, "prolog", "#!/bin/sh");
-    start_slurm(&lab, "Prolog=/usr/local/bin/prolog", "CPUs=1");
+    lab.start_slurm("Prolog=/usr/local/bin/prolog", "CPUs=1");
     let command = "-N4 fabtop check -R slurm --json --no-bandwidth";
     let report = Report::from(Outcome::of(&mut salloc(&lab, command)));
     assert_down(&report, &[]);

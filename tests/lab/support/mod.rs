@@ -27,6 +27,7 @@ mod port;
 mod report;
 mod site;
 mod skip;
+mod slurm;
 mod terminal;
 mod wait;
 mod wiring;
@@ -44,6 +45,7 @@ pub use node::run;
 pub use port::{GOODPUT, Port};
 pub use report::{Outcome, Report, assert_says};
 pub use skip::{have_programs, skip};
+pub use slurm::SLURM_PROGRAMS;
 pub use wait::{holds_within, wait_until};
 
 use node::Node;

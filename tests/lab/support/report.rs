@@ -226,6 +226,7 @@ impl fmt::Display for Report {
         for item in failed
             .chain(self.findings())
             .chain(items(&self.json["notes"]))
+            .chain(items(&self.json["not_tested"]))
         {
             writeln!(f, "  {item}")?;
         }
