@@ -5,6 +5,7 @@
 #[allow(dead_code)]
 #[path = "peers/scorecard.rs"]
 mod scorecard;
+#[allow(dead_code)]
 #[path = "../tests/cli/topology/subnet.rs"]
 mod subnet;
 
@@ -74,9 +75,31 @@ fn main() -> Result<ExitCode> {
     Ok(scorecard.finish())
 }
 
-/// 672 leaves and 20 spines, with 13,440 cables between them and as many to hosts. One is missing.
+/// Three tiers of 700 switches, with 14,250 cables between them and 6,250 to hosts.
+fn fat_tree() -> Subnet {
+    const PODS: usize = 10;
+    /// A pod's leaves and its spines, and a leaf's hosts.
+    const WIDTH: usize = 25;
+    const CORES_OF_SPINE: usize = 8;
+    const CABLES_TO_CORE: usize = 4;
+    let mut subnet = Subnet::default();
+    for number in 0..PODS * WIDTH {
+        let (first_of_pod, plane) = (number - number % WIDTH, number % WIDTH);
+        for cable in 0..CORES_OF_SPINE * CABLES_TO_CORE {
+            let core = plane * CORES_OF_SPINE + cable / CABLES_TO_CORE;
+            subnet.connect(&format!("spine{number}"), &format!("core{core}"));
+        }
+        for place in 0..WIDTH {
+            let leaf = format!("leaf{number}");
+            subnet.connect(&format!("n{} mlx5_0", number * WIDTH + place), &leaf);
+            subnet.connect(&leaf, &format!("spine{}", first_of_pod + place));
+        }
+    }
+    subnet
+}
+
 fn wiring(scorecard: &mut Scorecard) -> Result<()> {
-    let mut subnet = Subnet::rail_optimised(84, 20, 8, 20);
+    let mut subnet = fat_tree();
     subnet.links.pop();
     let folder = tempfile::tempdir()?;
     fs::write(folder.path().join("net"), subnet.text())?;
