@@ -1,4 +1,4 @@
-//! Builds the static agent, so that the head can carry it.
+//! Builds the agent and its verbs helper, so that the head can carry them.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -10,8 +10,26 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const WIRE_SOURCES: &[&str] = &["src/wire", "src/units.rs"];
 const OTHER_AGENT_SOURCES: &[&str] = &["src/agent", "Cargo.lock"];
-/// In `FABTOP_AGENT_DIR`, the architecture follows this in a file's name.
-const PREBUILT_PREFIX: &str = "fabtop-agent-";
+
+/// A program that the head sends to hosts.
+struct Program {
+    /// In `FABTOP_AGENT_DIR`, a hyphen and the architecture follow this in a file's name.
+    name: &'static str,
+    target: &'static str,
+    is_static: bool,
+}
+
+const AGENT: Program = Program {
+    name: "fabtop-agent",
+    target: "fabtop",
+    is_static: true,
+};
+/// It loads the host's libibverbs, which a static program can't.
+const HELPER: Program = Program {
+    name: "fabtop-verbs",
+    target: "fabtop-verbs",
+    is_static: false,
+};
 
 fn main() -> Result<()> {
     for source in WIRE_SOURCES.iter().chain(OTHER_AGENT_SOURCES) {
@@ -23,15 +41,20 @@ fn main() -> Result<()> {
     // Not CARGO_FEATURE_HEAD: the inner build inherits that, and would recurse for ever.
     if cfg!(feature = "head") {
         let out = PathBuf::from(env::var("OUT_DIR")?);
-        let mut agents = prebuilt_agents()?;
         let arch = env::var("CARGO_CFG_TARGET_ARCH")?;
-        if env::var("CARGO_CFG_TARGET_OS")? == "linux" && !agents.contains_key(&arch) {
-            agents.insert(arch, build_agent(&out, &env::var("TARGET")?)?);
+        for program in [AGENT, HELPER] {
+            let mut builds = prebuilt(&program)?;
+            if env::var("CARGO_CFG_TARGET_OS")? == "linux" && !builds.contains_key(&arch) {
+                builds.insert(arch.clone(), build(&program, &out, &env::var("TARGET")?)?);
+            }
+            let entries: String = (builds.iter())
+                .map(|(arch, path)| format!("({arch:?}, include_bytes!({path:?})),"))
+                .collect();
+            fs::write(
+                out.join(format!("{}.rs", program.name)),
+                format!("&[{entries}]"),
+            )?;
         }
-        let entries: String = (agents.iter())
-            .map(|(arch, path)| format!("({arch:?}, include_bytes!({path:?})),"))
-            .collect();
-        fs::write(out.join("agents.rs"), format!("&[{entries}]"))?;
     }
     Ok(())
 }
@@ -54,38 +77,44 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn prebuilt_agents() -> Result<BTreeMap<String, PathBuf>> {
+/// By architecture.
+fn prebuilt(program: &Program) -> Result<BTreeMap<String, PathBuf>> {
     println!("cargo::rerun-if-env-changed=FABTOP_AGENT_DIR");
-    let mut agents = BTreeMap::new();
+    let mut builds = BTreeMap::new();
     let Some(folder) = env::var_os("FABTOP_AGENT_DIR").map(PathBuf::from) else {
-        return Ok(agents);
+        return Ok(builds);
     };
     println!("cargo::rerun-if-changed={}", folder.display());
+    let prefix = format!("{}-", program.name);
     for path in entries(&folder)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if let Some(arch) = name.strip_prefix(PREBUILT_PREFIX) {
+        if let Some(arch) = name.strip_prefix(&prefix) {
             if !fs::read(&path)?.starts_with(b"\x7fELF") {
                 return Err(format!("{} is not a Linux program", path.display()).into());
             }
-            agents.insert(arch.to_owned(), path.clone());
+            builds.insert(arch.to_owned(), path.clone());
         }
     }
-    if agents.is_empty() {
-        return Err(format!("FABTOP_AGENT_DIR has no file named {PREBUILT_PREFIX}ARCH").into());
+    if builds.is_empty() && program.name == AGENT.name {
+        return Err(format!("FABTOP_AGENT_DIR has no file named {prefix}ARCH").into());
     }
-    Ok(agents)
+    Ok(builds)
 }
 
-fn build_agent(out: &Path, target: &str) -> Result<PathBuf> {
+fn build(program: &Program, out: &Path, target: &str) -> Result<PathBuf> {
+    let sign = if program.is_static { '+' } else { '-' };
     let status = Command::new(env::var("CARGO")?)
-        .args(["build", "--profile", "agent", "--no-default-features"])
-        .args(["--bin", "fabtop", "--target", target, "--target-dir"])
+        .args(["rustc", "--profile", "agent", "--no-default-features"])
+        .args(["--features", "helper", "--bin", program.target])
+        .args(["--target", target, "--target-dir"])
         .arg(out)
-        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static")
+        // Only for the last step, so that both programs share all that comes before.
+        .args(["--", &format!("-Ctarget-feature={sign}crt-static")])
+        .env("CARGO_ENCODED_RUSTFLAGS", "")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     if !status.success() {
-        return Err("the agent did not build".into());
+        return Err(format!("{} did not build", program.name).into());
     }
-    Ok(out.join(target).join("agent/fabtop"))
+    Ok(out.join(target).join("agent").join(program.target))
 }

@@ -10,6 +10,7 @@ mod support;
 
 mod footprint;
 mod pair;
+mod rdma;
 mod scorecard;
 mod speed;
 
@@ -44,6 +45,11 @@ const ROWS: &[(&str, &str, Row)] = &[
         speed::large,
     ),
     ("pair", "one unshaped pair", pair::unshaped),
+    (
+        "rdma",
+        "the verbs helper and perftest, on Soft-RoCE under QEMU",
+        rdma::soft_roce,
+    ),
     (
         "agent",
         "the heaviest of 16 agents under the settled live screen",

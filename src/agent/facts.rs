@@ -17,7 +17,7 @@ use crate::wire::facts::{HostFacts, MachineId};
 const PERFTEST_TIMEOUT: Duration = Duration::from_millis(500);
 const DISCARD_PORT: u16 = 9;
 
-/// Every fact but the ports and perftest's version, which the port monitor adds.
+/// Every fact but the ports and the tools for RDMA, which the port monitor adds.
 pub fn of_host(root: &Path) -> HostFacts {
     let system = uname().ok();
     let name = |part: fn(&UtsName) -> &OsStr| {

@@ -17,3 +17,12 @@ pub fn memlock() -> Option<Bytes> {
     let (soft, _) = getrlimit(Resource::RLIMIT_MEMLOCK).ok()?;
     (soft != RLIM_INFINITY).then_some(Bytes(soft))
 }
+
+/// The cause and the remedy, where the limit on locked memory is too low.
+pub fn low_memlock(limit: Bytes) -> String {
+    format!(
+        "`ulimit -l` allows only {} KiB of locked memory: set memlock to unlimited in \
+         /etc/security/limits.conf, or LimitMEMLOCK for slurmd",
+        limit.0 / 1024
+    )
+}

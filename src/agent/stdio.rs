@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
-use std::{env, process, thread};
+use std::{env, mem, process, thread};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -56,6 +56,8 @@ fn serve(framing: Framing) -> io::Result<AgentMode> {
     let commands = CommandReader {
         framing: framing.clone(),
         unfinished_line: Vec::new(),
+        broadcast: Decoder::default(),
+        received: None,
         decoder: Decoder::default(),
         signals: SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC)?,
         last_command: Instant::now(),
@@ -83,6 +85,10 @@ enum Framing {
 pub struct CommandReader {
     framing: Framing,
     unfinished_line: Vec<u8>,
+    /// The lines of a frame that goes to all agents of this architecture, until its end.
+    broadcast: Decoder,
+    /// The last whole broadcast, until it is taken.
+    received: Option<Command>,
     decoder: Decoder,
     signals: SignalFd,
     last_command: Instant,
@@ -95,7 +101,8 @@ impl CommandReader {
     pub fn next(&mut self) -> io::Result<Option<Command>> {
         let mut buffer = [0; 4096];
         while self.backlog.load(Ordering::Relaxed) <= MAX_BACKLOG {
-            if let Some(command) = self.decoder.pop().map_err(io::Error::other)? {
+            let own = self.decoder.pop().map_err(io::Error::other)?;
+            if let Some(command) = own.or_else(|| self.received.take()) {
                 self.last_command = Instant::now();
                 return Ok(Some(command));
             }
@@ -137,12 +144,19 @@ impl CommandReader {
         let Framing::Text(address) = &self.framing else {
             return self.decoder.push(bytes);
         };
+        let everyone = text::broadcast_address(env::consts::ARCH);
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.unfinished_line.extend_from_slice(piece);
             if let Some(line) = self.unfinished_line.strip_suffix(b"\n") {
                 if let Some(data) = text::unwrap(address, line) {
                     self.open &= !data.is_empty();
                     self.decoder.push(&data);
+                } else if let Some(data) = text::unwrap(&everyone, line) {
+                    self.broadcast.push(&data);
+                    // An agent that started in the middle of a broadcast gets another.
+                    if data.is_empty() {
+                        self.received = mem::take(&mut self.broadcast).pop().unwrap_or(None);
+                    }
                 }
                 self.unfinished_line.clear();
             }

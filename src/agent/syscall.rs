@@ -1,8 +1,8 @@
-//! The system calls that have no safe wrapper. All of fabtop's `unsafe` is here.
+//! The system calls that have no safe wrapper. The only other `unsafe` is that of `verbs`.
 #![allow(unsafe_code)]
 
 use std::net::{IpAddr, TcpStream};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -11,6 +11,7 @@ use std::{io, ptr};
 use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use nix::unistd::{getpid, getppid};
 
 /// Has the kernel kill the command when the *thread* that spawns it ends, even by SIGKILL.
@@ -28,6 +29,19 @@ pub fn kill_with_thread(command: &mut Command) -> &mut Command {
     // SAFETY: between fork and exec the closure makes two async-signal-safe system calls, and
     // neither allocates nor locks.
     unsafe { command.pre_exec(request_kill) }
+}
+
+/// The next descriptor that is passed over a Unix socket; `None` once the peer has closed.
+pub fn receive_descriptor(socket: impl AsRawFd) -> io::Result<Option<OwnedFd>> {
+    let (mut byte, mut control) = ([0], nix::cmsg_space!(RawFd));
+    let mut data = [io::IoSliceMut::new(&mut byte)];
+    let flags = MsgFlags::MSG_CMSG_CLOEXEC;
+    let message = recvmsg::<()>(socket.as_raw_fd(), &mut data, Some(&mut control), flags)?;
+    Ok(message.cmsgs()?.find_map(|passed| match passed {
+        // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
+        ControlMessageOwned::ScmRights(all) => Some(unsafe { OwnedFd::from_raw_fd(*all.first()?) }),
+        _ => None,
+    }))
 }
 
 /// `TCP_INFO`. Fields that an old kernel lacks are zero.

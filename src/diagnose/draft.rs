@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::{Cluster, Finding, HostId, Kind, sentence};
+use crate::model::{Cluster, Direction, Finding, HostId, Kind, RailId, sentence};
 
 /// Lines of evidence that hosts which share a finding may add up to.
 const MOST_EVIDENCE: usize = 6;
@@ -17,6 +17,8 @@ pub struct DraftFinding {
     pub other_suspects: Vec<HostId>,
     /// If the finding clears, it was revised and not repaired, so it leaves no history.
     pub is_provisional: bool,
+    /// For a slow host: what follows its name in the summary. Slow on each rail, it gets one line.
+    pub shortfall: Option<String>,
 }
 
 impl DraftFinding {
@@ -27,6 +29,7 @@ impl DraftFinding {
             finding,
             is_shared: false,
             other_suspects: Vec::new(),
+            shortfall: None,
         }
     }
 
@@ -39,7 +42,7 @@ impl DraftFinding {
 }
 
 /// The findings to show. Shared drafts with the same words, and the same `class`, become one, and
-/// come with the tag of the first.
+/// come with the tag of the first. So do those of a host that is slow on each rail.
 pub fn fold<'a, T, C: std::hash::Hash + Eq>(
     cluster: &Cluster,
     drafts: impl IntoIterator<Item = (&'a DraftFinding, T)>,
@@ -47,7 +50,22 @@ pub fn fold<'a, T, C: std::hash::Hash + Eq>(
 ) -> Vec<(Finding, T)> {
     let mut folded = Vec::<(Finding, T)>::new();
     let mut lines = std::collections::HashMap::new();
+    let drafts = drafts.into_iter().collect_vec();
+    let slow = drafts.iter().filter(|(draft, _)| draft.shortfall.is_some());
+    let by_host = slow
+        .map(|(draft, tag)| ((draft.finding.hosts[0], class(tag)), *draft))
+        .into_group_map();
     for (draft, tag) in drafts {
+        let own =
+            (draft.shortfall.as_ref()).map(|_| &by_host[&(draft.finding.hosts[0], class(&tag))]);
+        if let Some((own, finding)) =
+            own.and_then(|own| Some((own, slow_on_each_rail(cluster, own)?)))
+        {
+            if std::ptr::eq(own[0], draft) {
+                folded.push((finding, tag));
+            }
+            continue;
+        }
         let finding = &draft.finding;
         let words = (finding.kind, finding.rail, &finding.summary, class(&tag));
         let place = if draft.is_shared {
@@ -72,4 +90,46 @@ pub fn fold<'a, T, C: std::hash::Hash + Eq>(
         line.summary = sentence![cluster.hosts_named(&line.hosts), ": ", summary];
     }
     folded
+}
+
+/// The one finding for a host's `drafts`, if it is slow on every rail that it has a link on.
+fn slow_on_each_rail(cluster: &Cluster, drafts: &[&DraftFinding]) -> Option<Finding> {
+    let findings = drafts.iter().map(|draft| &draft.finding);
+    let (first, host) = (&drafts[0].finding, drafts[0].finding.hosts[0]);
+    let has_link = |&rail: &RailId| {
+        let mut ports = cluster[rail]
+            .layout
+            .attachments(host)
+            .iter()
+            .filter_map(|own| cluster[host].port(&own.port));
+        ports.any(|port| port.facts.link.up)
+    };
+    let is_slow = |rail| findings.clone().any(|finding| finding.rail == Some(rail));
+    if drafts.len() < 2 || !cluster.rail_ids().filter(has_link).all(is_slow) {
+        return None;
+    }
+    let on_rail = |draft: &&DraftFinding| {
+        let port = draft.finding.ports.first()?;
+        Some(format!("on {} it{}", port.name, draft.shortfall.as_ref()?))
+    };
+    let mut shortfalls = drafts.iter().filter_map(on_rail);
+    let summary = format!(
+        " is slow on all {} rails: {}",
+        drafts.len(),
+        shortfalls.next()?
+    );
+    let direction = findings
+        .clone()
+        .map(|finding| finding.direction)
+        .all_equal_value();
+    Some(Finding {
+        direction: direction.unwrap_or(Some(Direction::Both)),
+        rail: None,
+        is_on_each_rail: true,
+        ports: findings.flat_map(|finding| finding.ports.clone()).collect(),
+        summary: cluster.host_named(host) + summary,
+        evidence: first.evidence.iter().cloned().chain(shortfalls).collect(),
+        advice: "check what the NICs share rather than their cables: the BIOS, IOMMU and ACS settings, the PCIe links, the memory, the NICs' firmware and any rate limit".to_owned(),
+        ..first.clone()
+    })
 }

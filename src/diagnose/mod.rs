@@ -7,6 +7,7 @@ mod notes;
 pub mod ports;
 pub mod power;
 mod rail;
+mod side_by_side;
 mod symptoms;
 mod unusable_hosts;
 mod unverified;
@@ -20,13 +21,14 @@ use self::draft::DraftFinding;
 use self::history::FindingHistory;
 use self::locate::{Conclusion, Norms};
 use self::rail::RailDiagnosis;
+use self::side_by_side::SideBySideTest;
 use self::wiring::WiringDiagnosis;
 use crate::model::cabling::Cabling;
 use crate::model::{
     CableCount, Cluster, Finding, Kind, LogTopic, Metric, Note, Pair, RailId, RunStatus, Sentence,
     Topic, Typical, Verdict, expect, sentence,
 };
-use crate::plan::Job;
+use crate::plan::{Job, Subject};
 use crate::text::counted;
 use crate::topology::wiring::Sources;
 use crate::units::{Moment, median};
@@ -36,6 +38,7 @@ use crate::wire::probe::Outcome;
 pub struct Diagnosis {
     is_monitoring: bool,
     rails: Vec<RailDiagnosis>,
+    pub side_by_side: SideBySideTest,
     /// What hosts, ports and sensors report, as of the last full scan.
     scan: Scan,
     wiring: WiringDiagnosis,
@@ -67,6 +70,7 @@ impl Diagnosis {
         Self {
             is_monitoring,
             rails: Vec::new(),
+            side_by_side: SideBySideTest::default(),
             scan: Scan::default(),
             wiring: WiringDiagnosis::default(),
             history: FindingHistory::default(),
@@ -90,6 +94,12 @@ impl Diagnosis {
         ended: Option<(&Outcome, u16)>,
         now: Moment,
     ) {
+        if job.subject == Subject::Hosts {
+            let outcome = ended.map(|(outcome, _)| outcome);
+            return self
+                .side_by_side
+                .observe(cluster, job, outcome, &mut self.wanted);
+        }
         self.rails[job.rail.index()].observe(cluster, job, ended, now, &mut self.wanted);
     }
 
@@ -121,6 +131,12 @@ impl Diagnosis {
             scan.not_tested
                 .extend(notes::not_tested_on(cluster, id, rail.norms()));
         }
+        let (limited_hosts, shared_limit) = self.side_by_side.conclusions(cluster);
+        scan.drafts.extend(limited_hosts);
+        scan.notes
+            .extend(notes::on_perftest(cluster).chain(shared_limit));
+        scan.not_tested
+            .extend(self.side_by_side.not_tested(cluster));
         let power = power::review(cluster);
         let with_evidence = port_findings
             .into_iter()
@@ -174,7 +190,7 @@ impl Diagnosis {
 
     /// No retest is under way.
     pub fn is_settled(&self) -> bool {
-        self.rails.iter().all(RailDiagnosis::is_settled)
+        self.rails.iter().all(RailDiagnosis::is_settled) && !self.side_by_side.is_running()
     }
 
     /// Without the plan's periods.

@@ -6,7 +6,9 @@ use itertools::Itertools;
 
 use super::locate::Norms;
 use crate::model::settings::Probes;
-use crate::model::{Busy, Cluster, HostId, Note, RailId, Sentence, Topic, Wiring, sentence};
+use crate::model::{
+    Busy, Cluster, HostId, Layout, Note, RailId, Sentence, Topic, Transport, Wiring, sentence,
+};
 use crate::text::{counted, listed};
 
 pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<Note> {
@@ -31,6 +33,7 @@ pub fn not_tested(cluster: &Cluster, has_hit_cap: bool) -> Vec<Note> {
     }
     if cluster.settings().probes != Probes::Passive {
         notes.extend(unprobed_rails(cluster));
+        notes.extend(gpu_memory(cluster));
     }
     notes.extend(ports_left_out(
         cluster,
@@ -103,6 +106,40 @@ pub fn notes_on(cluster: &Cluster, rail: RailId) -> Vec<Note> {
         notes.push(Note::new(Topic::Ports, text));
     }
     notes
+}
+
+/// Why hosts were probed with perftest, which is slower and repeats no flow.
+pub fn on_perftest(cluster: &Cluster) -> impl Iterator<Item = Note> {
+    let is_probing = cluster.settings().probes != Probes::Passive;
+    let why = move |host: HostId| {
+        let layouts = rdma_layouts(cluster)
+            .filter(|layout| is_probing && layout.members[host.index()].unfit.is_none());
+        let mut ports = layouts.flat_map(|layout| layout.attachments(host));
+        ports.find_map(|own| {
+            cluster[host].why_no_verbs(cluster[host].port(&own.port)?.facts.rdma.as_ref()?)
+        })
+    };
+    cluster.hosts_by(why).map(|(why, hosts)| {
+        let text = sentence![
+            "RDMA was measured with perftest on ",
+            cluster.hosts_named(&hosts),
+            ", since ",
+            Sentence::private(why)
+        ];
+        Note::new(Topic::Hosts, text)
+    })
+}
+
+fn gpu_memory(cluster: &Cluster) -> Option<Note> {
+    let has_gpus = |host: HostId| !cluster[host].power.gpus().is_empty();
+    let text = "RDMA to and from GPU memory (GPUDirect): probes use host memory, whose path over PCIe is another";
+    (rdma_layouts(cluster).any(|layout| layout.hosts().any(has_gpus)))
+        .then(|| Note::new(Topic::Gpus, text))
+}
+
+fn rdma_layouts(cluster: &Cluster) -> impl Iterator<Item = &Layout> {
+    let layouts = cluster.rails().iter().map(|rail| &rail.layout);
+    layouts.filter(|layout| layout.transport == Transport::Rdma)
 }
 
 fn unprobed_rails(cluster: &Cluster) -> impl Iterator<Item = Note> {

@@ -73,7 +73,8 @@ fn unfit(cluster: &Cluster, rail: RailId, host: HostId) -> Option<Finding> {
         layout.port_name,
         member.unfit.as_ref()?
     );
-    let advice = "install perftest or load the RDMA driver if that is what is missing; otherwise probe with --transport tcp";
+    let advice =
+        "install what is missing, or load the RDMA driver; otherwise probe with --transport tcp";
     let ports = member
         .attachments
         .iter()

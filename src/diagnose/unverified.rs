@@ -63,7 +63,7 @@ fn unjoined(cluster: &Cluster) -> Vec<DraftFinding> {
     let draft = |host| {
         let summary =
             "nothing was probed: no two hosts have a usable port on the network that was asked for";
-        let advice = "name a network on which each host has an address of its own, or an RDMA device and perftest";
+        let advice = "name a network on which each host has an address of its own, or an RDMA device and libibverbs";
         DraftFinding::shared(Finding {
             evidence: vec![
                 "IPv6 link-local addresses, and those that several hosts hold, don't count"

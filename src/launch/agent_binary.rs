@@ -1,4 +1,4 @@
-//! The agent binaries that can be sent to hosts: the built-in ones, and those of `--agent`.
+//! The programs that can be sent to hosts: the built-in agents and helpers, and the agents of `--agent`.
 
 use std::borrow::Cow;
 use std::fs;
@@ -9,7 +9,10 @@ use color_eyre::{Result, Section};
 use crc::{CRC_32_CKSUM, Crc, Table};
 use sha2::{Digest, Sha256};
 
-const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
+use crate::wire::Command;
+
+const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/fabtop-agent.rs"));
+const HELPERS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/fabtop-verbs.rs"));
 const MAX_SIZE: u64 = 64 << 20;
 
 pub struct AgentBinary {
@@ -74,6 +77,13 @@ impl AgentBinaries {
     pub fn iter(&self) -> impl Iterator<Item = &AgentBinary> {
         self.0.iter()
     }
+}
+
+/// The command that delivers the verbs helper.
+pub fn helper_for(arch: &str) -> Command {
+    let mut helpers = HELPERS.iter();
+    let found = helpers.find(|(own, _)| uname_arch(own) == uname_arch(arch));
+    Command::Helper(found.map(|(_, program)| program.to_vec()))
 }
 
 /// What POSIX `cksum` prints: a CRC of the bytes, and then of their count in as few bytes as it takes.

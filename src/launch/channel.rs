@@ -9,6 +9,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, BufReader, DuplexStream};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -31,6 +32,8 @@ pub struct Channel {
     pub output: Output,
     /// The address that was connected to, if known.
     pub address: Option<IpAddr>,
+    /// Where hosts share one input: takes an architecture, and sends all such hosts the verbs helper.
+    pub helper_broadcast: Option<mpsc::UnboundedSender<String>>,
     transport: JoinSet<ExitInfo>,
 }
 
@@ -52,6 +55,7 @@ impl Channel {
             input: Box::new(input),
             output: BufReader::new(Box::new(output)),
             address: None,
+            helper_broadcast: None,
             transport,
         }
     }

@@ -8,13 +8,14 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::RunKind;
+use super::agent_binary::helper_for;
 use super::channel::{Channel, Input, Output};
 use super::error::{LaunchError, Retry};
 use super::starter::{LaunchTarget, Starter};
 use super::throttle::backoff;
 use crate::model::{HostEvent, HostId};
 use crate::wire::frame::{self, Decoder};
-use crate::wire::{Command, HEARTBEAT, Hello};
+use crate::wire::{Command, HEARTBEAT, Hello, Message};
 
 /// An agent sends a message every second, and counts as lost after this long without one.
 const AGENT_TIMEOUT: Duration = Duration::from_secs(12);
@@ -82,9 +83,11 @@ impl Supervisor {
             })
             .await;
         let hello = Command::Hello(self.hello.clone());
+        let (wants_helper, mut helper_requests) = mpsc::unbounded_channel();
+        let wants_helper = channel.helper_broadcast.take().unwrap_or(wants_helper);
         let disconnect = tokio::select! {
-            disconnect = send_commands(&mut channel.input, hello, &mut self.commands) => disconnect,
-            disconnect = receive_messages(&mut channel.output, &self.events) => disconnect,
+            disconnect = send_commands(&mut channel.input, hello, &mut self.commands, &mut helper_requests) => disconnect,
+            disconnect = receive_messages(&mut channel.output, &self.events, wants_helper) => disconnect,
         };
         match disconnect {
             Disconnect::Stopped => {
@@ -111,6 +114,7 @@ async fn send_commands(
     input: &mut Input,
     hello: Command,
     commands: &mut mpsc::UnboundedReceiver<Command>,
+    helper_requests: &mut mpsc::UnboundedReceiver<String>,
 ) -> Disconnect {
     let mut batch = vec![hello];
     loop {
@@ -122,15 +126,22 @@ async fn send_commands(
         if input.write_all(&bytes).await.is_err() {
             return Disconnect::Closed;
         }
-        match timeout(HEARTBEAT, commands.recv_many(&mut batch, 256)).await {
-            Ok(0) => return Disconnect::Stopped,
-            Ok(_) => {}
-            Err(_) => batch.push(Command::Heartbeat),
+        tokio::select! {
+            received = timeout(HEARTBEAT, commands.recv_many(&mut batch, 256)) => match received {
+                Ok(0) => return Disconnect::Stopped,
+                Ok(_) => {}
+                Err(_) => batch.push(Command::Heartbeat),
+            },
+            Some(arch) = helper_requests.recv() => batch.push(helper_for(&arch)),
         }
     }
 }
 
-async fn receive_messages(output: &mut Output, events: &EventSender) -> Disconnect {
+async fn receive_messages(
+    output: &mut Output,
+    events: &EventSender,
+    wants_helper: mpsc::UnboundedSender<String>,
+) -> Disconnect {
     let mut decoder = Decoder::default();
     loop {
         let bytes = match timeout(AGENT_TIMEOUT, output.fill_buf()).await {
@@ -151,6 +162,8 @@ async fn receive_messages(output: &mut Output, events: &EventSender) -> Disconne
         output.consume(count);
         while let Some(message) = decoder.pop().transpose() {
             match message {
+                // Nobody listens once the connection has closed, which the next read shows.
+                Ok(Message::WantsHelper(arch)) => drop(wants_helper.send(arch)),
                 Ok(message) => events.send(HostEvent::Message(message)).await,
                 Err(_) => {
                     return Disconnect::Failed(LaunchError::transient(

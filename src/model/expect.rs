@@ -9,6 +9,8 @@ const GOODPUT: f64 = 0.94;
 const CPU_BOUND_MARGIN: f64 = 0.5;
 /// Healthy bursts scatter by up to this much. A smaller shortfall is slow only once retests confirm it.
 pub const RATE_SCATTER: Share = Share(0.1);
+/// Readings down to this share of the best count towards the norm.
+pub const HEALTHY_SHARE: f64 = 0.8;
 /// Less loss is not worth reporting: three packets of a thorough train.
 pub const LEAST_LOSS: Share = Share(0.0015);
 /// A job's full queues, or chance, may take this many pings from any short train.

@@ -57,6 +57,9 @@ pub struct Finding {
     pub hosts: Vec<HostId>,
     pub direction: Option<Direction>,
     pub rail: Option<RailId>,
+    /// With no `rail`: the fault shows on each of the host's rails by itself.
+    #[serde(default)]
+    pub is_on_each_rail: bool,
     pub ports: Vec<CulpritPort>,
     /// The names of the switches at fault.
     #[serde(default)]
@@ -87,6 +90,7 @@ impl Finding {
             hosts,
             direction: None,
             rail: None,
+            is_on_each_rail: false,
             ports: Vec::new(),
             switches: Vec::new(),
             cables: Vec::new(),

@@ -12,7 +12,7 @@ use super::power::Power;
 use super::{HostId, HostSpec};
 use crate::model::RoundTrips;
 use crate::units::{BitsPerSec, Moment};
-use crate::wire::facts::{HostFacts, MachineId, PortFacts};
+use crate::wire::facts::{HostFacts, MachineId, PortFacts, RdmaPort};
 use crate::wire::ports::PortsSample;
 
 /// A port and those beneath it are few, and are listed for every port or pair of a cluster.
@@ -136,6 +136,14 @@ impl Host {
         let is_lowest = |upper: &&PortFacts| !layers.iter().any(|lower| upper.is_stacked_on(lower));
         let lowest = layers.iter().copied().filter(is_lowest);
         lowest.max_by_key(|nic| nic.link.speed).unwrap_or(port)
+    }
+
+    /// Why the verbs helper can't use one of the host's RDMA ports, with the remedy.
+    pub fn why_no_verbs(&self, port: &RdmaPort) -> Option<&str> {
+        match self.facts.as_ref().and_then(|facts| facts.verbs.as_ref()) {
+            Some(support) => support.why_unusable(port),
+            None => Some("the verbs helper has not started"),
+        }
     }
 
     /// What one flow can get through a port's NIC and its PCIe link. A veth, a virtual NIC and

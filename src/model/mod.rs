@@ -69,7 +69,7 @@ pub use self::switch::{Cable, CableCount, CableEnd, SwitchPrefixes, SwitchSpec};
 use crate::hostlist;
 use crate::units::{BitsPerSec, Bytes, Moment};
 use crate::wire::facts::{PortFacts, PortKind};
-use crate::wire::probe::{Failure, Rdma, RdmaEnd, Route};
+use crate::wire::probe::{Failure, Rdma, RdmaEnd, RdmaTool, Route};
 
 /// Only [`Cluster::apply`] alters it.
 #[derive(Clone, Debug)]
@@ -332,11 +332,52 @@ impl Cluster {
                 address: attachment.subnet.map(|_| attachment.endpoint.address),
             })
         };
+        let (local, remote) = (end(pair.from, near)?, end(pair.to, far)?);
+        let has_verbs =
+            |host: HostId, end: &RdmaEnd| self[host].why_no_verbs(&end.device).is_none();
         Some(Rdma {
-            local: end(pair.from, near)?,
-            remote: end(pair.to, far)?,
+            tool: match has_verbs(pair.from, &local) && has_verbs(pair.to, &remote) {
+                true => RdmaTool::Verbs,
+                false => RdmaTool::Perftest,
+            },
+            local,
+            remote,
             traffic_class: self.settings.traffic_class,
+            service_level: self.settings.service_level,
+            partition: self.settings.partition,
         })
+    }
+
+    /// The rails whose probes run in NICs of their own, if there are several.
+    pub fn independent_rails(&self) -> Vec<RailId> {
+        let device = |rail: RailId| {
+            let layout = &self[rail].layout;
+            let is_switched_rdma =
+                (layout.transport, layout.wiring) == (Transport::Rdma, Wiring::Switched);
+            let mut hosts = layout.hosts().filter(|_| is_switched_rdma);
+            hosts.find_map(|host| {
+                self[host]
+                    .port(layout.ports(host).next()?)?
+                    .facts
+                    .rdma
+                    .as_ref()
+            })
+        };
+        let in_hardware = |&rail: &RailId| device(rail).is_some_and(|device| !device.is_software());
+        let rails = self.rail_ids().filter(in_hardware).collect_vec();
+        if rails.len() > 1 { rails } else { Vec::new() }
+    }
+
+    /// Hosts that are near in this order share a leaf, and those that are far cross the spines.
+    pub fn hosts_in_rack_order(&self) -> Vec<HostId> {
+        let place = |&host: &HostId| {
+            let leaf = self.rails.first().and_then(|rail| rail.leaf(host));
+            (
+                leaf.map(|leaf| (leaf.pod, leaf.switch)),
+                &self[host].spec.rack,
+            )
+        };
+        self.host_ids().sorted_by_key(place).collect()
     }
 
     /// The rail on which this is the host's port.

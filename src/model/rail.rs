@@ -72,6 +72,8 @@ pub struct Layout {
     /// What most hosts call their port.
     pub port_name: String,
     pub transport: Transport,
+    /// Its bursts are RoCE through the verbs helper, which can repeat a flow.
+    pub has_roce_flows: bool,
     /// Why this rail and this transport were chosen.
     pub reason: String,
     /// Why no probe can run on it, although the hardware is there.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Baseline, HostId, Kind, Price, SwitchSpec, Transport};
 use crate::units::{BitsPerSec, Bytes, Share};
 use crate::wire::facts::MachineId;
+use crate::wire::probe::PartitionKey;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,6 +18,9 @@ pub struct Settings {
     /// With none, RDMA on each rail where most hosts have it.
     pub transport: Option<Transport>,
     pub traffic_class: Option<u8>,
+    pub service_level: Option<u8>,
+    /// With none, that of the IPoIB interface.
+    pub partition: Option<PartitionKey>,
     pub probes: Probes,
     /// The share of its time that a host spends in bandwidth probes, after the first sweep.
     pub budget: Share,
@@ -43,6 +47,8 @@ impl Default for Settings {
             networks: Vec::new(),
             transport: None,
             traffic_class: None,
+            service_level: None,
+            partition: None,
             probes: Probes::All,
             budget: Share(0.02),
             max_traffic: None,

@@ -58,7 +58,7 @@ pub fn message(message: &Message) -> Checked {
         Message::Ports(sample) => ports(sample),
         Message::Power(sample) => power(sample),
         Message::Script(ScriptMessage::Report(_, Ok(sent))) => report(sent),
-        Message::Script(_) | Message::Tool(..) | Message::Pong => Ok(()),
+        Message::Script(_) | Message::Tool(..) | Message::Pong | Message::WantsHelper(_) => Ok(()),
     }
 }
 
@@ -147,6 +147,7 @@ impl Invalid {
             | Message::Ports(_)
             | Message::Script(_)
             | Message::Tool(..)
+            | Message::WantsHelper(_)
             | Message::Pong => {
                 return None;
             }

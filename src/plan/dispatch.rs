@@ -45,7 +45,7 @@ impl Planner {
         let urgent_is_waiting = self.dispatch_urgent(eligibility);
         let trains_are_running = self.queue.count(Metric::Latency) > 0
             && now.since(self.last_first_sweep_train) < TRAIN_IDLE_TIMEOUT;
-        let may_burst = !urgent_is_waiting && !trains_are_running;
+        let may_burst = !urgent_is_waiting && !trains_are_running && !self.holds_bursts;
         for host in hosts {
             self.requeue_postponed(cluster, host);
             self.dispatch_queued(eligibility, host, Metric::Latency);
@@ -86,10 +86,13 @@ impl Planner {
     /// Returns whether an urgent job is waiting for other probes to end.
     fn dispatch_urgent(&mut self, eligibility: Eligibility<'_>) -> bool {
         let mut urgent_is_waiting = false;
-        let mut index = 0;
+        let (mut index, mut full_lanes) = (0, 0);
         while let Some(&job) = self.urgent.get(index).filter(|_| index < URGENT_LOOKAHEAD) {
-            // Traces come by the thousand, so the cheapest check goes first.
-            if matches!(job.purpose, Purpose::Trace(_)) && !self.in_flight.hosts_are_free(job) {
+            // These come by the thousand, so the cheapest check goes first.
+            let is_common = matches!(job.purpose, Purpose::Trace(_) | Purpose::SideBySide);
+            if self.in_flight.is_in(job, full_lanes)
+                || (is_common && !self.in_flight.hosts_are_free(job))
+            {
                 urgent_is_waiting = true;
                 index += 1;
                 continue;
@@ -100,7 +103,13 @@ impl Planner {
                     continue;
                 }
                 // Starting later jobs first would starve this one.
-                Attempt::Contended if !self.in_flight.has_room_for(job) => return true,
+                Attempt::Contended if !self.in_flight.has_room_for(job) => {
+                    full_lanes |= self.in_flight.lanes_limiting(job);
+                    if self.in_flight.is_all(full_lanes) {
+                        return true;
+                    }
+                    urgent_is_waiting = true;
+                }
                 Attempt::Contended => urgent_is_waiting = true,
                 Attempt::Waiting => {}
             }
@@ -111,9 +120,8 @@ impl Planner {
 
     fn dispatch_queued(&mut self, eligibility: Eligibility<'_>, host: HostId, metric: Metric) {
         let mut start = 0;
-        while self.queue.count(metric) > 0 && self.in_flight.is_free(host) {
-            let is_free = |partner| self.in_flight.is_free(partner);
-            let next = (self.queue).next_with_free_partner(host, metric, start, is_free);
+        while self.queue.count(metric) > 0 && self.in_flight.has_free_rail(host) {
+            let next = (self.queue).next_with_free_hosts(host, metric, start, &self.in_flight);
             let Some((index, job)) = next.filter(|_| eligibility.may_take_part(host, metric))
             else {
                 return;
@@ -203,7 +211,9 @@ impl Planner {
         endpoints: &Endpoints<'_>,
     ) -> Result<Option<Bytes>, Ineligible> {
         let Eligibility { cluster, now, .. } = eligibility;
+        // All bursts wait for a test of rails side by side, so that must not wait itself.
         if job.metric == Metric::Bandwidth
+            && job.purpose != Purpose::SideBySide
             && let Some(routine) = &self.routine
             && !routine.budget.allows(job, now)
         {

@@ -35,6 +35,8 @@ pub enum Subject {
     Pair,
     /// One of the pair's paths. A burst has one stream, and the cell is left alone.
     Flow,
+    /// What the two hosts carry on all their rails together. The cell is left alone.
+    Hosts,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +45,8 @@ pub enum Purpose {
     FirstSweep,
     /// Keeps the heatmap current.
     Routine,
+    /// Starts together with the same pair's jobs on other rails, when the hosts have no other probe.
+    SideBySide,
     /// Crosses cables that the first sweep may have missed.
     CableSweep,
     /// Learns a flow's path. Scheduled like a train, whatever the protocol.
@@ -51,8 +55,10 @@ pub enum Purpose {
     Recheck,
     /// Measures again, with at most this many concurrent bursts.
     LimitedLoad { concurrent_bursts: u16 },
-    /// Measures thoroughly, with no concurrent burst.
+    /// Measures thoroughly, with no concurrent burst on its rail.
     Retest,
+    /// An RDMA burst that ends a retest, with no concurrent burst on any rail.
+    LastRetest,
 }
 
 impl Purpose {
@@ -61,17 +67,21 @@ impl Purpose {
         match self {
             Self::FirstSweep
             | Self::Routine
+            | Self::SideBySide
             | Self::CableSweep
             | Self::Trace(_)
             | Self::Recheck => u16::MAX,
             Self::LimitedLoad { concurrent_bursts } => concurrent_bursts,
-            Self::Retest => 0,
+            Self::Retest | Self::LastRetest => 0,
         }
     }
 
     /// The job tests a suspect that is not yet a finding.
     pub fn is_retest(self) -> bool {
-        matches!(self, Self::LimitedLoad { .. } | Self::Retest)
+        matches!(
+            self,
+            Self::LimitedLoad { .. } | Self::Retest | Self::LastRetest
+        )
     }
 
     /// The diagnosis waits for the job, which runs before the sweeps.

@@ -52,6 +52,14 @@ impl Liveness {
             || (has_counters() && !cluster[host].power.wants_quiet())
     }
 
+    pub fn is_ready_for_bursts(&self, cluster: &Cluster, host: HostId, now: Moment) -> bool {
+        cluster[host].is_up()
+            && !self.is_silent(host, now)
+            && !self.awaits_rail_update(host)
+            && self.has_first_readings(cluster, host, now)
+            && !cluster.is_too_busy_for_bursts(host)
+    }
+
     pub(super) fn is_silent(&self, host: HostId, now: Moment) -> bool {
         now.since(self.hosts[host.index()].last_message_at) > SILENCE_TIMEOUT
     }

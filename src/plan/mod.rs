@@ -73,6 +73,8 @@ pub struct Planner {
     last_first_sweep_train: Moment,
     /// `--max-traffic` has caused a job to be skipped or cut short.
     has_hit_cap: bool,
+    /// The sweeps' bursts wait until it is known which hosts may send several at once.
+    holds_bursts: bool,
     decisions: VecDeque<Decision>,
 }
 
@@ -80,16 +82,7 @@ impl Planner {
     /// Plans the first sweep of the cluster's rails and, in a continuous run, the routine after it.
     pub fn new(cluster: &Cluster, is_continuous: bool, now: Moment) -> Self {
         let (hosts, settings) = (cluster.hosts().len(), cluster.settings());
-        // Hosts that are near in this order share a leaf, and those that are far cross the spines.
-        let place = |&host: &HostId| {
-            let leaf = cluster.rails().first().and_then(|rail| rail.leaf(host));
-            (
-                leaf.map(|leaf| (leaf.pod, leaf.switch)),
-                &cluster[host].spec.rack,
-            )
-        };
-        let by_rack = cluster.host_ids().sorted_by_key(place);
-        let pairing = Pairing::new(by_rack.collect());
+        let pairing = Pairing::new(cluster.hosts_in_rack_order());
         let rounds = sweep::rounds(cluster, &pairing);
         let jobs = sweep::jobs(cluster, &pairing, cluster.rail_ids());
         let queue = JobQueue::new(hosts, jobs);
@@ -103,6 +96,7 @@ impl Planner {
             sweep_progress: SweepProgress::new(metric, queue.count(metric)),
             last_first_sweep_train: now,
             has_hit_cap: false,
+            holds_bursts: false,
             pairing,
             queue,
             urgent: VecDeque::new(),
@@ -130,7 +124,16 @@ impl Planner {
 
     /// Hosts have joined the rails, or left them.
     pub fn update_members(&mut self, cluster: &Cluster) {
-        self.in_flight.update_leaves(cluster);
+        self.in_flight.update_rails(cluster);
+    }
+
+    pub fn hold_bursts(&mut self, is_held: bool) {
+        self.holds_bursts = is_held;
+    }
+
+    /// Whether the host may take part in bursts on several rails at once.
+    pub fn allow_bursts_side_by_side(&mut self, host: HostId, is_allowed: bool) {
+        self.in_flight.allow_bursts_side_by_side(host, is_allowed);
     }
 
     /// The hosts whose next probe may start now that this one has ended.
@@ -189,9 +192,7 @@ impl Planner {
         outcome: Outcome,
         now: Moment,
     ) {
-        let probe = self.in_flight.of_host(sender);
-        let Some(probe) = probe.filter(|probe| (probe.id, probe.job.pair.from) == (id, sender))
-        else {
+        let Some(probe) = self.in_flight.get(sender, id) else {
             return;
         };
         // A frozen receiver doesn't answer either, and its cells should go stale, not read as
@@ -200,20 +201,25 @@ impl Planner {
             probe.unconfirmed = Some(Box::new(outcome));
             self.decisions
                 .push_back(Decision::Send(probe.job.pair.to, Command::Ping));
-        } else if let Some(probe) = self.in_flight.remove(sender) {
+        } else if let Some(probe) = self.in_flight.remove(sender, id) {
             self.finish(cluster, probe, outcome, now);
         }
     }
 
-    /// The host's agent is alive, so the probe that got no answer was indeed blocked.
+    /// The host's agent is alive, so the probes that got no answer were indeed blocked.
     pub fn record_pong(&mut self, cluster: &Cluster, host: HostId, now: Moment) {
-        if let Some(outcome) = self
-            .in_flight
-            .of_host(host)
-            .and_then(|probe| probe.unconfirmed.take())
-            && let Some(probe) = self.in_flight.remove(host)
+        let probes = self.in_flight.of_host(host);
+        let blocked =
+            probes.filter(|probe| probe.job.pair.to == host && probe.unconfirmed.is_some());
+        for (sender, id) in blocked
+            .map(|probe| (probe.job.pair.from, probe.id))
+            .collect_vec()
         {
-            self.finish(cluster, probe, *outcome, now);
+            if let Some(mut probe) = self.in_flight.remove(sender, id)
+                && let Some(outcome) = probe.unconfirmed.take()
+            {
+                self.finish(cluster, probe, *outcome, now);
+            }
         }
     }
 
@@ -228,8 +234,8 @@ impl Planner {
             .in_flight
             .iter()
             .filter(|probe| is_unreachable(probe.job) || now.since(probe.started) > PROBE_TIMEOUT);
-        for job in stalled.map(|probe| probe.job).collect_vec() {
-            if let Some(probe) = self.in_flight.remove(job.pair.from) {
+        for (job, id) in stalled.map(|probe| (probe.job, probe.id)).collect_vec() {
+            if let Some(probe) = self.in_flight.remove(job.pair.from, id) {
                 self.refund_abandoned(&probe);
             }
             if !is_unreachable(job) {

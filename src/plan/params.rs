@@ -10,7 +10,7 @@ use crate::model::{Cluster, Metric, Transport};
 use crate::units::{BitsPerSec, Bytes};
 use crate::wire::probe::{
     Failure, MAX_HOPS, MAX_PING_SIZE, Measurement, Method, Outcome, Probe, Route, Streams,
-    TrainParams,
+    TrainParams, WriteParams,
 };
 
 /// Each host receives about this many packets in the first sweep, enough to show a loss of 1%.
@@ -28,6 +28,11 @@ const SHARE_OF_LINE: f64 = 0.02;
 const SLOWEST_PACE: BitsPerSec = BitsPerSec::from_mbps(10);
 /// Thorough trains run concurrently, and may share an uplink.
 const FASTEST_THOROUGH_PACE: BitsPerSec = BitsPerSec::from_mbps(100);
+
+/// How long an RDMA burst writes. It needs no ramp-up.
+const WRITE: Duration = Duration::from_millis(30);
+/// Long beside the differences in the rails' set-up times.
+const SIDE_BY_SIDE_WRITE: Duration = Duration::from_millis(250);
 
 const TIMEOUT: Duration = Duration::from_millis(400);
 /// For a receiver that didn't answer last time, since all its peers wait for it in turn.
@@ -83,7 +88,7 @@ impl ProbeParams {
         Bytes((u64::from(train.pings) + long) * OVERHEAD + long * u64::from(size) + MTU_SEARCH)
     }
 
-    /// `None` if an RDMA device that the probe needs has gone.
+    /// `None` if an RDMA device that the probe needs has gone, or can't repeat a flow.
     pub fn probe(
         &self,
         cluster: &Cluster,
@@ -91,10 +96,10 @@ impl ProbeParams {
         endpoints: &Endpoints<'_>,
         limit: Option<Bytes>,
     ) -> Option<Probe> {
-        // perftest can't repeat a flow.
-        let transport = match job.subject {
-            Subject::Pair => cluster[job.rail].layout.transport,
-            Subject::Flow => Transport::Tcp,
+        let transport = match (job.subject, job.metric) {
+            // Only UDP counts the packets that a flow loses.
+            (Subject::Flow, Metric::Latency) => Transport::Tcp,
+            _ => cluster[job.rail].layout.transport,
         };
         let method = match (transport, job.metric) {
             _ if let Purpose::Trace(params) = job.purpose => Method::Trace(params),
@@ -107,7 +112,18 @@ impl ProbeParams {
                 Method::RdmaLatency(ends, train)
             }
             (Transport::Rdma, Metric::Bandwidth) => {
-                Method::RdmaBandwidth(cluster.rdma(job.rail, job.pair)?)
+                let ends = cluster.rdma(job.rail, job.pair)?;
+                let params = WriteParams {
+                    duration: match job.subject {
+                        Subject::Hosts => SIDE_BY_SIDE_WRITE,
+                        Subject::Pair | Subject::Flow => WRITE,
+                    },
+                    is_one_flow: job.subject == Subject::Flow,
+                };
+                if params.is_one_flow && !ends.repeats_flows() {
+                    return None;
+                }
+                Method::RdmaBandwidth(ends, params)
             }
         };
         Some(Probe {
@@ -127,7 +143,7 @@ impl ProbeParams {
         {
             self.trace_time = Some(self.trace_time.map_or(took, |usual| (usual * 7 + took) / 8));
         }
-        if job.subject == Subject::Flow {
+        if job.subject != Subject::Pair {
             return;
         }
         let receiver = &mut self.history[job.pair.to.index()];
@@ -153,7 +169,10 @@ impl ProbeParams {
             Purpose::FirstSweep | Purpose::CableSweep => {
                 (self.first_sweep_packets, self.first_sweep_packets / 2)
             }
-            Purpose::Routine | Purpose::LimitedLoad { .. } => (ROUTINE_PACKETS, ROUTINE_LONG_PINGS),
+            Purpose::Routine
+            | Purpose::LimitedLoad { .. }
+            | Purpose::SideBySide
+            | Purpose::LastRetest => (ROUTINE_PACKETS, ROUTINE_LONG_PINGS),
             Purpose::Trace(_) => (MAX_HOPS.into(), 0),
             Purpose::Recheck | Purpose::Retest => (RETEST_PACKETS, RETEST_PACKETS / 2),
         };
@@ -216,7 +235,7 @@ impl ProbeParams {
                     (usual * HOP_TIMEOUT_IN_TRACES).clamp(shortest, longest)
                 })
             }
-            (Purpose::Retest, _) => LONG_TIMEOUT,
+            (Purpose::Retest | Purpose::LastRetest, _) => LONG_TIMEOUT,
             _ if job.subject == Subject::Flow => TIMEOUT,
             _ if is_likely_blocked() => SHORT_TIMEOUT,
             (Purpose::FirstSweep, _) | (_, Metric::Bandwidth) => TIMEOUT,

@@ -3,10 +3,11 @@
 
 use std::collections::VecDeque;
 
+use super::in_flight::InFlight;
 use super::job::{Job, Purpose};
 use crate::model::{HostId, Metric, Pair, RailId};
 
-/// How far a free host looks ahead for a free partner.
+/// How far a free host looks ahead for a free partner, for each probe that it may run at once.
 const LOOKAHEAD: usize = 64;
 
 /// One queue for each metric, so that a search for a train need not skip waiting bursts.
@@ -94,17 +95,21 @@ impl JobQueue {
     }
 
     /// Searches the host's queue from the index `from`. Returns the job with its index.
-    pub fn next_with_free_partner(
+    pub fn next_with_free_hosts(
         &self,
         host: HostId,
         metric: Metric,
         from: usize,
-        is_free: impl Fn(HostId) -> bool,
+        in_flight: &InFlight,
     ) -> Option<(usize, Job)> {
-        let entries = &self.0[metric as usize].by_host[host.index()];
-        let mut ahead = entries.iter().take(LOOKAHEAD).skip(from);
-        let index = from + ahead.position(|entry| is_free(entry.partner))?;
-        Some((index, entries[index].job(host, metric)))
+        let entries = self.0[metric as usize].by_host[host.index()].iter();
+        let ahead = entries
+            .enumerate()
+            .take(LOOKAHEAD * in_flight.width())
+            .skip(from);
+        let likely = ahead.filter(|(_, entry)| in_flight.has_free_rail(entry.partner));
+        let mut jobs = likely.map(|(index, entry)| (index, entry.job(host, metric)));
+        jobs.find(|&(_, job)| in_flight.hosts_are_free(job))
     }
 
     pub fn remove(&mut self, job: Job) {

@@ -44,12 +44,15 @@ impl Routine {
 
     /// Charges a probe that kept its hosts' ports loaded for `load`, and pauses its sender.
     pub fn charge(&mut self, cluster: &Cluster, probe: &RunningProbe, load: Duration, now: Moment) {
-        let job = probe.job;
+        // Probes that run side by side take the same time of their host.
+        let (job, load) = (probe.job, load / (u32::from(probe.on_other_rails) + 1));
         let pause = |load| self.budget.budget_period(load).mul_f64(PAUSE_FACTOR);
         let pause = match (job.metric, cluster[job.rail].layout.transport) {
             (Metric::Latency, Transport::Tcp) => self.train_pause,
-            // perftest spins on a core for as long as it runs.
-            (Metric::Latency, Transport::Rdma) => pause(now.since(probe.started) / 2),
+            // An RDMA probe spins on a core.
+            (Metric::Latency, Transport::Rdma) => {
+                pause(now.since(probe.started) / 2).max(self.train_pause)
+            }
             (Metric::Bandwidth, _) => pause(load),
         };
         if job.metric == Metric::Bandwidth {

@@ -71,6 +71,7 @@ impl Uplinks {
         // The paths of these are known, and were chosen not to meet.
         let is_traced = job.purpose == Purpose::CableSweep && job.source_port.is_some();
         is_traced
+            || job.purpose == Purpose::SideBySide
             || self.ends(job).all(|(rail, leaf, side)| {
                 let leaf = &self.rails[rail.index()].leaves[leaf];
                 leaf.bursts[side] < leaf.most_bursts()

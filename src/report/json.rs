@@ -16,7 +16,7 @@ use crate::model::{
 };
 use crate::units::{BitsPerSec, Moment, Nanos, Share, Watts};
 use crate::wire::power::PowerScope;
-use crate::wire::probe::Protocol;
+use crate::wire::probe::{Protocol, RdmaTool};
 
 /// Each host, pair, cable and finding takes one line, and none is held after it is written.
 pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
@@ -253,6 +253,8 @@ struct PairEntry<'a> {
     from_port: Option<&'a str>,
     to_port: Option<&'a str>,
     transport: Transport,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rdma_tool: Option<RdmaTool>,
     state: &'static str,
     error: Option<String>,
     rtt_us: Option<RoundTripEntry>,
@@ -286,6 +288,7 @@ impl<'a> PairEntry<'a> {
             from_port: ends.map(|(near, _)| cluster[pair.from].egress_name(near)),
             to_port: ends.map(|(_, far)| cluster[pair.to].egress_name(far)),
             transport: layout.transport,
+            rdma_tool: cluster.rdma(rail, pair).map(|ends| ends.tool),
             state: state_name(cluster.pair_state(rail, pair))?,
             error: cluster.pair_error(rail, pair).map(|why| why.to_string()),
             rtt_us: latency.map(|latency| RoundTripEntry {

@@ -102,7 +102,11 @@ impl SimAgents {
                 let (duration, task) = self.begin_probe(id, probe);
                 (CONTROL_ROUND_TRIP + duration, task)
             }
-            Command::Hello(_) | Command::Heartbeat | Command::Script(_) | Command::Run(_) => return,
+            Command::Hello(_)
+            | Command::Heartbeat
+            | Command::Script(_)
+            | Command::Run(_)
+            | Command::Helper(_) => return,
         };
         self.schedule(now + delay, host, task);
     }

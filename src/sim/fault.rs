@@ -59,6 +59,8 @@ pub enum Place {
 pub enum Effect {
     /// Leaves this share of the rate of a host's port.
     SlowsTo(f64),
+    /// All rails of a host together carry this share of their ports' rates.
+    SharesPcie(f64),
     /// Drops this share of packets.
     Loses(f64),
     /// Drops this share of full-size packets, and no small ones.

@@ -16,15 +16,18 @@ use crate::units::{BitsPerSec, Bytes, Nanos, Share};
 use crate::wire::ports::Traffic;
 use crate::wire::probe::{
     Burst, Delivery, Failure, FlowRate, MAX_STREAMS, Measurement, Outage, Outcome, Protocol,
-    Streams, Train, TrainParams,
+    RdmaTool, Streams, Train, TrainParams, WriteParams,
 };
 
 const GOODPUT: f64 = 0.941;
 const BURST: Duration = Duration::from_millis(45);
-/// perftest spends most of a run on starting up, and sends for a tenth of a second.
-const PERFTEST_BANDWIDTH: Duration = Duration::from_millis(1320);
+/// perftest spends most of a run on starting up, and sends for at least a tenth of a second.
+const PERFTEST_SETUP: Duration = Duration::from_millis(1220);
 const PERFTEST_LATENCY: Duration = Duration::from_millis(440);
 const PERFTEST_SENDING: Duration = Duration::from_millis(100);
+/// What the verbs helper's probes take beside their traffic, as the `rdma` benchmark measured it.
+const VERBS_SETUP: Duration = Duration::from_millis(60);
+const VERBS_READS: Duration = Duration::from_millis(4);
 /// Even a healthy network drops a packet now and then.
 const STRAY_LOSS: f64 = 2e-6;
 const FULL_SIZE: Bytes = Bytes(1500);
@@ -36,6 +39,8 @@ pub struct SimNetwork {
     flows: HashMap<(usize, usize, bool), u32>,
     /// The running bursts on a fabric's cables, by rail.
     cable_loads: Vec<Loads>,
+    /// By host, and by whether it sends: its running bursts, and the most since it last had none.
+    host_bursts: Vec<[(u32, u32); 2]>,
     /// By host.
     sent: Vec<Bytes>,
     /// By host: whether it has taken part in a burst since the last `take_loaded`.
@@ -60,6 +65,7 @@ impl SimNetwork {
             rng,
             flows: HashMap::new(),
             cable_loads: vec![Loads::new(); site.rails],
+            host_bursts: vec![[(0, 0); 2]; site.hosts],
             sent: vec![Bytes(0); site.hosts],
             loaded: vec![false; site.hosts],
             port_traffic: vec![Traffic::default(); site.hosts * site.rails],
@@ -82,6 +88,15 @@ impl SimNetwork {
         if !path.probe.is_burst() {
             return (sharing, duration(path));
         }
+        for (end, host) in path.probe.flow.pair.hosts().into_iter().enumerate() {
+            let (running, most) = &mut self.host_bursts[host.index()][end];
+            *most = if *running == 0 {
+                1
+            } else {
+                (*running + 1).max(*most)
+            };
+            *running += 1;
+        }
         if path.site.has_parallel_paths() {
             return self.begin_streams(path);
         }
@@ -103,8 +118,13 @@ impl SimNetwork {
         let [from, to] = pair.hosts().map(HostId::index);
         self.port_traffic[from * self.rails + rail].sent += outcome.traffic;
         self.port_traffic[to * self.rails + rail].received += outcome.traffic;
-        for end in [from, to] {
-            self.loaded[end] |= path.probe.is_burst();
+        for (end, host) in [from, to]
+            .into_iter()
+            .enumerate()
+            .filter(|_| path.probe.is_burst())
+        {
+            self.loaded[host] = true;
+            self.host_bursts[host][end].0 -= 1;
         }
         outcome
     }
@@ -116,7 +136,7 @@ impl SimNetwork {
         let own = streams.load(&transfers);
         self.add_load(path, &own, 1.0);
         let busy = match path.probe.payload {
-            Payload::RdmaBandwidth => PERFTEST_BANDWIDTH,
+            Payload::RdmaBandwidth(params) => rdma_setup(path) + rdma_sending(path, params),
             _ => BURST * transfers.len().max(1) as u32,
         };
         let duration = match failed.filter(|failed| failed.is_blocked()) {
@@ -141,9 +161,9 @@ impl SimNetwork {
         let Some((mut burst, reported)) = result.filter(|_| failed.is_none()) else {
             return failure(failed.unwrap_or(path));
         };
-        if let Payload::RdmaBandwidth = path.probe.payload {
-            burst.flow = None;
-            return self.sent_burst(path, burst, PERFTEST_SENDING);
+        if let Payload::RdmaBandwidth(params) = path.probe.payload {
+            burst.flow = burst.flow.filter(|_| params.is_one_flow);
+            return self.sent_burst(path, burst, rdma_sending(path, params));
         }
         let used = &streams.paths[..transfers.last().map_or(1, |last| last.mbps.len())];
         let losses = used.iter().map(|path| path.loss(Packet::FullSpeedTcp));
@@ -210,7 +230,7 @@ impl SimNetwork {
             payload => {
                 let burst = self.burst(path, sharing);
                 let load = match payload {
-                    Payload::RdmaBandwidth => PERFTEST_SENDING,
+                    Payload::RdmaBandwidth(params) => rdma_sending(path, params),
                     _ => duration(path).saturating_sub(path.stall),
                 };
                 self.sent_burst(path, burst, load)
@@ -252,7 +272,7 @@ impl SimNetwork {
             .collect()
     }
 
-    /// With no `params`, only perftest's round trips are measured.
+    /// With no `params`, only RDMA's round trips are measured.
     fn train(
         &mut self,
         path: &SimPath<'_>,
@@ -345,7 +365,10 @@ impl SimNetwork {
                 flow: Some(alone),
                 ..burst
             },
-            Payload::Burst(Streams::Search | Streams::Spread | Streams::Known(..=1)) => Burst {
+            Payload::Burst(Streams::Search | Streams::Spread | Streams::Known(..=1))
+            | Payload::RdmaBandwidth(WriteParams {
+                is_one_flow: true, ..
+            }) => Burst {
                 flow: Some(alone),
                 ..burst
             },
@@ -353,13 +376,21 @@ impl SimNetwork {
         }
     }
 
-    /// The share of its port's rate that the sender's shaper lets through.
+    /// The share of its port's rate that the sender's shaper, and both hosts' PCIe links, let through.
     fn shaper(&self, path: &SimPath<'_>) -> f64 {
-        let sent = self.sent[path.probe.flow.pair.from.index()];
-        match path.site.bucket_megabytes {
-            Some(bucket) if sent.0 > bucket * 1_000_000 => 1.0 / 3.0,
+        let hosts = path.probe.flow.pair.hosts();
+        let shaped = match path.site.bucket_megabytes {
+            Some(bucket) if self.sent[hosts[0].index()].0 > bucket * 1_000_000 => 1.0 / 3.0,
             _ => 1.0,
-        }
+        };
+        let bursts = [0, 1].map(|end| self.host_bursts[hosts[end].index()][end].1);
+        let shares = path.forward.iter().filter_map(|effect| match effect {
+            Effect::SharesPcie(share) => {
+                Some(share * self.rails as f64 / f64::from(bursts[0].max(bursts[1])))
+            }
+            _ => None,
+        });
+        shares.fold(shaped, f64::min)
     }
 
     /// The share of its path's rate that a stream reaches.
@@ -400,12 +431,31 @@ fn duration(path: &SimPath<'_>) -> Duration {
         Payload::Train(params) => train_duration(path, params),
         Payload::Burst(Streams::Search | Streams::Spread) => BURST * 2,
         Payload::Burst(Streams::Known(_) | Streams::One) => BURST,
-        Payload::RdmaLatency(Some(params)) => PERFTEST_LATENCY + train_duration(path, params),
-        Payload::RdmaLatency(None) => PERFTEST_LATENCY,
-        Payload::RdmaBandwidth => PERFTEST_BANDWIDTH,
+        Payload::RdmaLatency(params) => {
+            let train = params.map_or(Duration::ZERO, |params| train_duration(path, params));
+            match path.probe.rdma_tool {
+                Some(RdmaTool::Perftest) => PERFTEST_LATENCY + train,
+                _ => VERBS_SETUP + VERBS_READS + train,
+            }
+        }
+        Payload::RdmaBandwidth(params) => rdma_setup(path) + rdma_sending(path, params),
         Payload::Trace(_) => Duration::ZERO,
     };
     path.stall + busy
+}
+
+fn rdma_setup(path: &SimPath<'_>) -> Duration {
+    match path.probe.rdma_tool {
+        Some(RdmaTool::Perftest) => PERFTEST_SETUP,
+        _ => VERBS_SETUP,
+    }
+}
+
+fn rdma_sending(path: &SimPath<'_>, params: WriteParams) -> Duration {
+    match path.probe.rdma_tool {
+        Some(RdmaTool::Perftest) => params.duration.max(PERFTEST_SENDING),
+        _ => params.duration,
+    }
 }
 
 fn train_duration(path: &SimPath<'_>, params: TrainParams) -> Duration {

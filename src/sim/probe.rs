@@ -7,7 +7,9 @@ use super::route::{self, Flow};
 use super::site::{self, Site};
 use crate::model::{HostId, Pair};
 use crate::units::{Bytes, Moment};
-use crate::wire::probe::{Method, Probe, Protocol, Streams, TraceParams, TrainParams};
+use crate::wire::probe::{
+    Method, Probe, Protocol, RdmaTool, Streams, TraceParams, TrainParams, WriteParams,
+};
 
 /// Linux's `ip_local_port_range`.
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 32_768..=60_999;
@@ -20,6 +22,9 @@ pub struct SimProbe {
     pub timeout: Duration,
     pub limit: Option<Bytes>,
     pub started: Moment,
+    pub rdma_tool: Option<RdmaTool>,
+    /// The agent chooses the source port, and so knows it.
+    has_source_port: bool,
     /// Decides the source ports of new flows.
     seed: u64,
 }
@@ -29,26 +34,32 @@ pub enum Payload {
     Train(TrainParams),
     Burst(Streams),
     RdmaLatency(Option<TrainParams>),
-    RdmaBandwidth,
+    RdmaBandwidth(WriteParams),
     Trace(TraceParams),
 }
 
 impl SimProbe {
     /// `None` if the probe is aimed at no simulated port.
     pub fn new(site: &Site, from: HostId, probe: &Probe, seed: u64, now: Moment) -> Option<Self> {
-        let port = match &probe.method {
-            Method::RdmaLatency(ends, ..) | Method::RdmaBandwidth(ends) => &ends.local.port,
-            _ => &probe.route.source.port,
+        let ends = match &probe.method {
+            Method::RdmaLatency(ends, _) | Method::RdmaBandwidth(ends, _) => Some(ends),
+            _ => None,
         };
+        let port = ends.map_or(&probe.route.source.port, |ends| &ends.local.port);
         let (rail, to) = site::rail_of(port).zip(site.host_at(probe.route.target.ip()))?;
         let (payload, protocol) = match probe.method {
             Method::Train(params) => (Payload::Train(params), Protocol::Udp),
             Method::Burst(streams) => (Payload::Burst(streams), Protocol::Tcp),
             Method::RdmaLatency(_, params) => (Payload::RdmaLatency(params), Protocol::Udp),
-            Method::RdmaBandwidth(_) => (Payload::RdmaBandwidth, Protocol::Udp),
+            Method::RdmaBandwidth(_, params) => (Payload::RdmaBandwidth(params), Protocol::Udp),
             Method::Trace(params) => (Payload::Trace(params), params.protocol),
         };
-        let repeated = probe.source_port.filter(|_| !payload.is_only_perftest());
+        let has_source_port = match &probe.method {
+            Method::RdmaLatency(_, train) => train.is_some(),
+            Method::RdmaBandwidth(ends, _) => ends.repeats_flows(),
+            _ => true,
+        };
+        let repeated = probe.source_port.filter(|_| has_source_port);
         Some(Self {
             flow: Flow {
                 rail,
@@ -61,6 +72,8 @@ impl SimProbe {
             timeout: probe.timeout,
             limit: probe.limit,
             started: now,
+            rdma_tool: ends.map(|ends| ends.tool),
+            has_source_port,
             seed,
         })
     }
@@ -74,18 +87,11 @@ impl SimProbe {
     }
 
     pub fn source_port(&self) -> Option<u16> {
-        (!self.payload.is_only_perftest()).then_some(self.flow.source_port)
+        self.has_source_port.then_some(self.flow.source_port)
     }
 
     pub fn is_burst(&self) -> bool {
-        matches!(self.payload, Payload::Burst(_) | Payload::RdmaBandwidth)
-    }
-}
-
-impl Payload {
-    /// The queue pairs decide perftest's source port, so the agent can't choose it or learn it.
-    fn is_only_perftest(self) -> bool {
-        matches!(self, Self::RdmaLatency(None) | Self::RdmaBandwidth)
+        matches!(self.payload, Payload::Burst(_) | Payload::RdmaBandwidth(_))
     }
 }
 

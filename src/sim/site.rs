@@ -7,7 +7,7 @@ use super::fabric::{Fabric, Topology};
 use super::fault::{Effect, Fault};
 use crate::model::{HostId, HostSpec};
 use crate::units::{BitsPerSec, Bytes};
-use crate::wire::facts::{HostFacts, Link, MachineId, PortFacts, PortKind, RdmaPort};
+use crate::wire::facts::{HostFacts, Link, MachineId, PortFacts, PortKind, RdmaPort, VerbsSupport};
 use crate::wire::ports::{PortSample, Traffic};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Site {
     pub rdma: bool,
     /// The rails have RDMA, and no addresses.
     pub infiniband: bool,
+    /// The verbs helper can't start on any host, so RDMA probes use perftest.
+    pub only_perftest: bool,
     /// Each host also has two storage NICs that nobody cabled.
     pub spare_ports: bool,
     /// The last host has another CPU, and no fabric NIC or GPU.
@@ -53,6 +55,7 @@ impl Default for Site {
             rails: 1,
             rdma: false,
             infiniband: false,
+            only_perftest: false,
             spare_ports: false,
             login_node: false,
             gpus: 0,
@@ -187,7 +190,11 @@ impl Site {
                 .chain(fabric)
                 .chain(spare)
                 .collect(),
-            perftest: (self.rdma || self.infiniband).then(|| "simulated".to_owned()),
+            perftest: self.only_perftest.then(|| "simulated".to_owned()),
+            verbs: (self.rdma || self.infiniband).then(|| match self.only_perftest {
+                true => VerbsSupport::Failed("the simulated hosts have no verbs helper".to_owned()),
+                false => VerbsSupport::Devices((0..self.rails).map(device_name).collect()),
+            }),
         }
     }
 
@@ -196,7 +203,7 @@ impl Site {
         let mut facts = PortFacts {
             nic_model: Some(NIC_MODEL.to_owned()),
             rdma: (self.rdma || self.infiniband).then(|| RdmaPort {
-                device: format!("mlx5_{rail}"),
+                device: device_name(rail),
                 port: 1,
                 roce: !self.infiniband,
                 ..RdmaPort::default()
@@ -260,6 +267,10 @@ impl Site {
 const FABRIC_PORT: &str = "fab";
 const MANAGEMENT_PORT: &str = "mgmt0";
 const NIC_MODEL: &str = "15b3:1021";
+
+fn device_name(rail: usize) -> String {
+    format!("mlx5_{rail}")
+}
 
 fn up_at(speed: BitsPerSec) -> Link {
     Link {

@@ -7,7 +7,7 @@ use super::path::SimPath;
 use super::probe::Payload;
 use super::route::{Hop, SimLink};
 use crate::units::{self, BitsPerSec};
-use crate::wire::probe::{Burst, FlowRate, MAX_STREAMS, Streams};
+use crate::wire::probe::{Burst, FlowRate, MAX_STREAMS, QUEUE_PAIRS, Streams};
 
 /// The agent's thresholds: more streams have helped, and the path limits each flow.
 const MIN_GAIN: f64 = 1.15;
@@ -56,6 +56,7 @@ impl<'a> StreamPaths<'a> {
     pub fn new(first: &SimPath<'a>) -> Self {
         let plan = match first.probe.payload {
             Payload::Burst(plan) => plan,
+            Payload::RdmaBandwidth(params) if !params.is_one_flow => Streams::Known(QUEUE_PAIRS),
             _ => Streams::One,
         };
         let most = match plan {

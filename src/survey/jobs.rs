@@ -41,7 +41,14 @@ impl Survey {
         if let Some(planner) = &mut self.planner
             && matches!(self.phase, Phase::Probing { .. } | Phase::Retesting { .. })
         {
-            planner.dispatch(&self.cluster, &self.liveness, hosts, now);
+            let (cluster, liveness) = (&self.cluster, &self.liveness);
+            let test = &mut self.diagnosis.side_by_side;
+            let is_ready = |host| liveness.is_ready_for_bursts(cluster, host, now);
+            for job in test.next_round(cluster, is_ready, now) {
+                planner.enqueue(job);
+            }
+            planner.hold_bursts(test.is_running());
+            planner.dispatch(cluster, liveness, hosts, now);
         }
     }
 
@@ -98,10 +105,23 @@ impl Survey {
             rail, pair, metric, ..
         } = job;
         let (traffic, source_port) = (outcome.traffic, outcome.source_port);
-        if job.subject == Subject::Flow {
+        if job.subject != Subject::Pair {
             self.apply(Change::Traffic(traffic), now);
             let measured = Some((outcome, concurrent_bursts));
-            return self.diagnosis.observe(&self.cluster, job, measured, now);
+            self.diagnosis.observe(&self.cluster, job, measured, now);
+            if let Some(planner) = self
+                .planner
+                .as_mut()
+                .filter(|_| job.subject == Subject::Hosts)
+            {
+                for host in pair.hosts() {
+                    planner.allow_bursts_side_by_side(
+                        host,
+                        self.diagnosis.side_by_side.has_no_limit(host),
+                    );
+                }
+            }
+            return;
         }
         let change = match outcome.result.clone() {
             Ok(Measurement::Train(train)) => Change::Train {

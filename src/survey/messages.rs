@@ -71,7 +71,7 @@ impl Survey {
                 }
             }
             Message::Tool(tool, output) => self.handle_tool_output(host, &tool, output, now),
-            Message::Script(_) => {}
+            Message::Script(_) | Message::WantsHelper(_) => {}
         }
     }
 

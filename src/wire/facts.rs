@@ -25,8 +25,36 @@ pub struct HostFacts {
     pub ports: Vec<PortFacts>,
     /// The version of perftest, where it is installed on a host with an RDMA port.
     pub perftest: Option<String>,
+    /// What the verbs helper has found, on a host with an RDMA port.
+    pub verbs: Option<VerbsSupport>,
     pub has_lldpctl: bool,
     pub has_ibnetdiscover: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VerbsSupport {
+    /// The RDMA devices that libibverbs has a provider for.
+    Devices(Vec<String>),
+    /// The cause and the remedy.
+    Failed(String),
+}
+
+pub const NO_PROVIDER: &str = "libibverbs does not list the device: install its provider (ibverbs-providers), and load ib_uverbs";
+
+impl VerbsSupport {
+    pub fn why_unusable(&self, port: &RdmaPort) -> Option<&str> {
+        match self {
+            Self::Devices(devices) => (!devices.contains(&port.device)).then_some(NO_PROVIDER),
+            Self::Failed(reason) => Some(reason),
+        }
+    }
+}
+
+impl From<Result<Vec<String>, String>> for VerbsSupport {
+    fn from(listing: Result<Vec<String>, String>) -> Self {
+        listing.map_or_else(Self::Failed, Self::Devices)
+    }
 }
 
 /// One running network stack, by whatever name or address it is reached.
@@ -187,7 +215,7 @@ impl RdmaPort {
     }
 }
 
-/// What an RDMA device offers to perftest.
+/// What an RDMA device offers to probes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verbs {

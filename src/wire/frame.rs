@@ -71,6 +71,11 @@ pub mod text {
         bytes.chunks(BYTES_PER_LINE).map(line).collect()
     }
 
+    /// Reaches every agent of an architecture.
+    pub fn broadcast_address(arch: &str) -> String {
+        format!("all-{arch}")
+    }
+
     pub fn end(address: &str) -> String {
         format!(">{address} \n")
     }

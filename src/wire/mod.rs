@@ -42,6 +42,8 @@ pub enum Command {
     SamplePorts,
     Script(ScriptCommand),
     Run(Tool),
+    /// The verbs helper's program, if this build has one for the architecture.
+    Helper(Option<Vec<u8>>),
 }
 
 /// Agent to head.
@@ -59,6 +61,8 @@ pub enum Message {
     Script(ScriptMessage),
     Pong,
     Tool(Tool, ToolOutput),
+    /// From a host with RDMA ports, with its architecture. The launcher answers with `Helper`.
+    WantsHelper(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -43,6 +43,16 @@ pub struct Traffic {
     pub received: Bytes,
 }
 
+impl Traffic {
+    /// The same traffic, at the other end.
+    pub fn reversed(self) -> Self {
+        Self {
+            sent: self.received,
+            received: self.sent,
+        }
+    }
+}
+
 impl Add for Traffic {
     type Output = Self;
     fn add(self, other: Self) -> Self {

@@ -13,6 +13,10 @@ use crate::units::{BitsPerSec, Bytes, Nanos, Share};
 pub const MAX_STREAMS: u8 = 16;
 /// A trace gives up after this many routers.
 pub const MAX_HOPS: u8 = 12;
+/// One queue pair may not fill a port, and on a RoCE bond it is tied to one member.
+pub const QUEUE_PAIRS: u8 = 4;
+/// The UDP port to which RoCE v2 sends.
+pub const ROCE_PORT: u16 = 4791;
 /// Long pings stop at the size of a jumbo frame, whatever the MTU.
 pub const MAX_PING_SIZE: u16 = 9216;
 
@@ -53,10 +57,10 @@ pub enum Method {
     Train(TrainParams),
     /// A short TCP transfer.
     Burst(Streams),
-    /// perftest. The route only carries the agents' control channel, and may be on another port.
+    /// The route only carries the agents' control channel, and may be on another port.
     /// Where the route is on the RDMA ports themselves, a train follows, for loss and the MTU.
     RdmaLatency(Rdma, Option<TrainParams>),
-    RdmaBandwidth(Rdma),
+    RdmaBandwidth(Rdma, WriteParams),
     /// Asks the routers on a flow's path for their addresses.
     Trace(TraceParams),
 }
@@ -66,6 +70,13 @@ pub struct TraceParams {
     pub protocol: Protocol,
     /// The sender's own leaf is known already, so its few ICMP answers a second are spared.
     pub skips_first_hop: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WriteParams {
+    pub duration: Duration,
+    /// One queue pair, which takes one path.
+    pub is_one_flow: bool,
 }
 
 /// What a train sends, in this order.
@@ -99,7 +110,66 @@ pub enum Streams {
 pub struct Rdma {
     pub local: RdmaEnd,
     pub remote: RdmaEnd,
+    pub tool: RdmaTool,
     pub traffic_class: Option<u8>,
+    pub service_level: Option<u8>,
+    /// With none, the sender chooses.
+    pub partition: Option<PartitionKey>,
+}
+
+impl Rdma {
+    /// Only the verbs helper can choose a flow label, and InfiniBand routes by address alone.
+    pub fn repeats_flows(&self) -> bool {
+        self.tool == RdmaTool::Verbs && self.local.device.roce
+    }
+
+    /// The same probe, from the receiver's side.
+    pub fn reversed(self) -> Self {
+        Self {
+            local: self.remote,
+            remote: self.local,
+            ..self
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RdmaTool {
+    /// fabtop's own helper.
+    Verbs,
+    Perftest,
+}
+
+/// An InfiniBand P_Key: the partition's number, and a top bit for full membership.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PartitionKey(u16);
+
+impl PartitionKey {
+    const FULL_MEMBER: u16 = 0x8000;
+
+    /// In hexadecimal with `0x`, or in decimal. The number 0 is no partition.
+    pub fn parse(text: &str) -> Option<Self> {
+        let key = match text.to_ascii_lowercase().strip_prefix("0x") {
+            Some(digits) => u16::from_str_radix(digits, 16),
+            None => text.parse(),
+        };
+        key.ok()
+            .filter(|key| key & !Self::FULL_MEMBER != 0)
+            .map(Self)
+    }
+
+    pub fn as_full_member(self) -> Self {
+        Self(self.0 | Self::FULL_MEMBER)
+    }
+}
+
+/// `0x8001`
+impl fmt::Display for PartitionKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#06x}", self.0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -99,7 +99,7 @@ fn a_busy_peer_does_not_pass_for_a_probe_of_the_other_hosts() {
     let mut outcomes = Vec::new();
     for seconds in [20, 40, 80, 160, 1200] {
         let mut setup = with(Effect::RunsJob, 1..=4, healthy(12));
-        (setup.site.rdma, setup.site.rails) = (true, 4);
+        (setup.site.rdma, setup.site.only_perftest, setup.site.rails) = (true, true, 4);
         let mut simulation = start(setup, Mode::Watch(Some(Duration::from_secs(seconds))));
         simulation.run_until(second(7200.0)).unwrap();
         let cluster = simulation.survey().cluster();

@@ -11,6 +11,7 @@ mod invalid_messages;
 mod loss;
 mod planted;
 mod ports;
+mod rdma;
 mod retests;
 mod scheduling;
 

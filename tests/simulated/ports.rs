@@ -637,7 +637,10 @@ fn a_fabric_that_cannot_be_probed_is_still_the_rail() {
         ..host(n, [infiniband(0, 400)])
     });
     let no_addresses = run(3).of(|n| host(n, [ethernet("fab0", 0x20, 100, "")]));
-    for (cluster, remedy) in [(no_perftest, "install perftest"), (no_addresses, "assign")] {
+    for (cluster, remedy) in [
+        (no_perftest, "install libibverbs"),
+        (no_addresses, "assign"),
+    ] {
         let [rail] = cluster.rails() else { panic!() };
         assert!(rail.layout.unprobed.as_ref().unwrap().contains(remedy));
         assert_eq!(findings(&cluster), NONE);

@@ -23,6 +23,7 @@ fn gpu_site(hosts: usize, rails: usize) -> Site {
         hosts,
         rails,
         rdma: true,
+        only_perftest: true,
         port_mbps: 400_000,
         ..Site::default()
     }
@@ -47,26 +48,6 @@ fn burn_in(setup: Setup, seconds: u64) -> Cluster {
     let mut simulation = start(setup, Mode::Watch(Some(Duration::from_secs(seconds))));
     simulation.run_until(second(3600.0)).unwrap();
     simulation.into_survey().into_cluster()
-}
-
-#[test]
-fn two_slow_hosts_are_both_named_although_time_runs_out() {
-    let faults = [2, 5].map(|host| slow(Place::Host(host), 0.5));
-    let (cluster, _) = check(Setup::new(gpu_site(6, 8), faults.into(), 1));
-    let found = lines(&cluster, cluster.verdict().findings.iter());
-    for line in ["slow_host n2 both", "slow_host n5 both"] {
-        assert!(
-            found.iter().filter(|own| *own == line).count() >= 4,
-            "{found:?}"
-        );
-    }
-    let is_right = |line: &String| {
-        ["slow_host n2", "slow_host n5"]
-            .iter()
-            .any(|right| line.starts_with(right))
-    };
-    assert!(found.iter().all(is_right), "{found:?}");
-    assert!(has_unexplained_readings(&cluster));
 }
 
 #[test]

@@ -19,9 +19,10 @@ use std::{io, thread};
 use self::addresses::NetlinkEvents;
 pub use self::addresses::ip;
 use self::port::{ReadDepth, SampledPort};
+use self::rdma::SysfsRdmaPort;
 use super::{AgentContext, facts};
 use crate::wire::Message;
-use crate::wire::facts::HostFacts;
+use crate::wire::facts::{HostFacts, Verbs};
 use crate::wire::ports::{PortSample, PortsSample};
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -33,6 +34,12 @@ const SLOW_PERIOD: Duration = Duration::from_secs(5);
 const MIN_LISTING_PERIOD: Duration = Duration::from_millis(1900);
 /// The kernel doesn't announce new RDMA devices or a retrained PCIe link.
 const MAX_LISTING_PERIOD: Duration = Duration::from_secs(30);
+
+/// The host has a port that RDMA probes can use.
+pub fn has_rdma() -> bool {
+    let ports = SysfsRdmaPort::all(Path::new("/"));
+    ports.iter().any(|port| port.id.verbs == Verbs::Rc)
+}
 
 /// Sends samples to the head until dropped.
 pub struct PortMonitor(SyncSender<()>);
@@ -61,6 +68,7 @@ struct PortSampler {
     reported: Option<HostFacts>,
     ports: Vec<SampledPort>,
     changes: Option<NetlinkEvents>,
+    has_asked_for_helper: bool,
     started: Instant,
     listed: Instant,
     read_in_full: Instant,
@@ -76,6 +84,7 @@ impl PortSampler {
             reported: None,
             ports: Vec::new(),
             changes: NetlinkEvents::subscribe().ok(),
+            has_asked_for_helper: false,
             started,
             listed: started,
             read_in_full: started,
@@ -130,7 +139,10 @@ impl PortSampler {
         let age = self.listed.elapsed();
         let changed =
             || age >= MIN_LISTING_PERIOD && self.changes.as_ref().is_some_and(NetlinkEvents::take);
-        if came_back || changed() || age >= MAX_LISTING_PERIOD {
+        let helper = &self.context.verbs;
+        let awaits_helper =
+            age >= MIN_LISTING_PERIOD && (self.has_asked_for_helper || helper.has_died());
+        if came_back || changed() || awaits_helper || age >= MAX_LISTING_PERIOD {
             self.list_ports();
         }
     }
@@ -151,8 +163,13 @@ impl PortSampler {
         self.listed = Instant::now();
         self.ports = discover::ports(self.root, addresses::by_interface(self.root), &self.ports);
         self.host.ports = self.ports.iter().map(|port| port.facts.clone()).collect();
-        if self.host.perftest.is_none() && self.host.ports.iter().any(|port| port.rdma.is_some()) {
-            self.host.perftest = facts::perftest();
+        let mut devices = self.host.ports.iter().flat_map(|port| &port.rdma);
+        if devices.any(|device| device.verbs == Verbs::Rc) {
+            self.host.perftest = self.host.perftest.take().or_else(facts::perftest);
+            self.context.verbs.request(&self.context.to_head);
+            let support = self.context.verbs.support();
+            self.has_asked_for_helper = support.is_none();
+            self.host.verbs = support.or(self.host.verbs.take());
         }
         if self.reported.as_ref() != Some(&self.host) {
             self.reported = Some(self.host.clone());

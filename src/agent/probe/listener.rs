@@ -168,7 +168,7 @@ impl Acceptor {
                 stream.set_nonblocking(false)?;
                 let context = Arc::clone(&self.context);
                 // If the control channel breaks, the sender reports the failure.
-                spawn("perftest", move || drop(rdma::serve(&context, stream)))
+                spawn("rdma", move || drop(rdma::serve(&context, stream)))
             }
             Service::LinkLocal => {
                 (self.link_local).map_or(Ok(()), |ours| stream.write_all(&ours.octets()))

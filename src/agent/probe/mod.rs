@@ -23,6 +23,7 @@ use std::{io, thread};
 
 use self::egress::Egress;
 use self::handshake::Service;
+use self::rdma::RdmaSender;
 use self::source_port::FlowPort;
 use self::traffic_meter::TrafficMeter;
 use super::AgentContext;
@@ -96,13 +97,19 @@ fn measure(context: &AgentContext, probe: &Probe, rdma_rates: &rdma::LastRates) 
     let meter = TrafficMeter::new(context, source).on_ports(&egress.interfaces);
     let flow = FlowPort::new(probe.source_port);
     let train = |params| train::run(context, &meter, probe, &flow, egress.clamp_mtu(params));
+    let rdma = |ends| RdmaSender {
+        context,
+        meter: &meter,
+        probe,
+        ends,
+    };
     let result = match &probe.method {
         Method::Train(params) => train(*params).map(Measurement::Train),
         Method::Burst(streams) => {
             burst::run(context, &meter, probe, &flow, *streams).map(Measurement::Burst)
         }
         Method::RdmaLatency(ends, params) => {
-            rdma::latency(context, &meter, probe, ends).map(|round_trips| {
+            rdma(ends).latency().map(|round_trips| {
                 // RDMA has just worked, so a firewall that stops UDP leaves only the loss unknown.
                 let udp = params.and_then(|params| train(params).ok());
                 Measurement::Train(Train {
@@ -114,8 +121,8 @@ fn measure(context: &AgentContext, probe: &Probe, rdma_rates: &rdma::LastRates) 
         Method::Trace(params) => {
             trace::run(context, &meter, probe, &flow, *params).map(Measurement::Path)
         }
-        Method::RdmaBandwidth(ends) => {
-            rdma::bandwidth(context, &meter, probe, ends, rdma_rates).map(Measurement::Burst)
+        Method::RdmaBandwidth(ends, params) => {
+            (rdma(ends).bandwidth(&flow, *params, rdma_rates)).map(Measurement::Burst)
         }
     };
     Outcome {

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
@@ -91,7 +90,7 @@ impl Rotation {
 }
 
 fn random_index() -> usize {
-    RandomState::new().hash_one(()) as usize
+    crate::agent::random() as usize
 }
 
 /// `None` unless `--ports` limits them.

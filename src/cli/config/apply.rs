@@ -68,6 +68,7 @@ impl NetworkFlags {
             Some(TransportName::Rdma) => Some(Transport::Rdma),
         };
         settings.traffic_class = self.tclass;
+        (settings.partition, settings.service_level) = (self.pkey, self.sl);
         settings.force_load = self.force_load;
     }
 }

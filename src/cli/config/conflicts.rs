@@ -52,6 +52,7 @@ impl GivenFlag {
             ("passive", "budget" | "force_load" | "all_pairs") => "a passive run sends no probes",
             ("no_bandwidth", "budget") => "the budget is for bandwidth probes",
             ("tclass", "transport") if other.value == "tcp" => "a traffic class is for RoCE",
+            ("pkey" | "sl", "transport") if other.value == "tcp" => "it applies to RDMA probes",
             ("loop" | "kiosk", "json" | "csv" | "html") => "writing a report shows no screen",
             _ => return None,
         })

@@ -12,6 +12,7 @@ use crate::inventory::check_user;
 use crate::model;
 use crate::model::settings::Network;
 use crate::units::{BitsPerSec, Bytes, Share};
+use crate::wire::probe::PartitionKey;
 
 #[derive(Debug, Args)]
 #[group(skip)]
@@ -118,6 +119,12 @@ pub struct NetworkFlags {
     /// The traffic class of RoCE probes
     #[arg(long, value_name = "N")]
     pub tclass: Option<u8>,
+    /// The InfiniBand partition of the probes [default: that of the IPoIB interface]
+    #[arg(long, value_name = "KEY", value_parser = values::pkey)]
+    pub pkey: Option<PartitionKey>,
+    /// The InfiniBand service level of the probes, from 0 to 15
+    #[arg(long, value_name = "N", value_parser = values::service_level)]
+    pub sl: Option<u8>,
     /// Run bandwidth probes on busy hosts too
     #[arg(long)]
     pub force_load: bool,

@@ -10,6 +10,7 @@ use crate::input::{BadInput, quantity, quoted};
 use crate::model::Price;
 use crate::model::settings::Network;
 use crate::units::Share;
+use crate::wire::probe::PartitionKey;
 
 /// Under this name, clap takes a `Vec` for one value and not for a repeated flag.
 pub type Words = Vec<String>;
@@ -34,6 +35,16 @@ pub fn agent(text: &str) -> Result<(String, PathBuf), BadInput> {
         .filter(|(architecture, path)| !architecture.is_empty() && !path.is_empty())
         .ok_or_else(|| invalid(text, "ARCH=PATH", remedy))?;
     Ok((architecture.to_owned(), path.into()))
+}
+
+pub fn pkey(text: &str) -> Result<PartitionKey, BadInput> {
+    let remedy = "give it as the subnet manager does, as in 0x8001";
+    PartitionKey::parse(text.trim()).ok_or_else(|| invalid(text, "a partition key", remedy))
+}
+
+pub fn service_level(text: &str) -> Result<u8, BadInput> {
+    let level = text.trim().parse().ok().filter(|&level| level < 16);
+    level.ok_or_else(|| invalid(text, "a service level", "give a number from 0 to 15"))
 }
 
 pub fn network(text: &str) -> Result<Network, BadInput> {

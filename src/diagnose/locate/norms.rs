@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::loss::busy::BusyLoss;
 use crate::model::cabling::Reach;
-use crate::model::expect::{self, LinkSpeed};
+use crate::model::expect::{self, HEALTHY_SHARE, LinkSpeed};
 use crate::model::{
     Bandwidth, Cell, Cluster, HostId, Matrix, Pair, Rail, RailId, RoundTripByReach, TypicalRate,
 };
@@ -19,8 +19,6 @@ const SAMPLED_HOSTS: usize = 32;
 const SAMPLED_PAIRS: usize = 64;
 /// The search for a few fast hosts needs a wider sample.
 const SEARCHED_HOSTS: usize = 512;
-/// Readings down to this share of a host's best are healthy scatter.
-const HEALTHY_SHARE: f64 = 0.8;
 /// A reading may exceed its port's speed by this factor through timing alone.
 const TIMING_ERROR: f64 = 1.05;
 

@@ -33,6 +33,8 @@ pub struct Retest {
     controls: Vec<Pair>,
     /// A control has read well, and then badly.
     has_stepped_down: bool,
+    /// The retests of other rails run side by side, and may share the suspected uplinks.
+    ends_alone: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -73,7 +75,16 @@ impl Retest {
             RetestStep::Suspect(hypothesis.bad),
             repeats,
         ));
+        let is_side_by_side = || {
+            view.rail
+                .cluster
+                .independent_rails()
+                .contains(&view.rail.id)
+        };
         Self {
+            ends_alone: view.symptom().metric() == Metric::Bandwidth
+                && !matches!(hypothesis.scope, Scope::Host(..))
+                && is_side_by_side(),
             scope: hypothesis.scope,
             steps,
             is_waiting: false,
@@ -105,6 +116,9 @@ impl Retest {
     pub fn awaited(&self, view: &SymptomView<'_>) -> Option<Job> {
         let symptom = view.symptom();
         let (pair, metric, purpose) = match *self.steps.front().filter(|_| self.is_waiting)? {
+            RetestStep::Suspect(pair) if self.steps.len() == 1 && self.ends_alone => {
+                (pair, Metric::Bandwidth, Purpose::LastRetest)
+            }
             RetestStep::Suspect(pair) | RetestStep::Control(pair) => {
                 (pair, symptom.metric(), symptom.retest())
             }

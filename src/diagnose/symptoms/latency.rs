@@ -121,7 +121,7 @@ impl FlowSymptom for Latency {
         outcome: &Outcome,
         concurrent_bursts: u16,
     ) -> Option<SymptomReading> {
-        // On an RDMA rail the norm is perftest's, which no UDP flow reaches.
+        // On an RDMA rail the norm is RDMA's, which no UDP flow reaches.
         match (&outcome.result, rail.cluster[rail.id].layout.transport) {
             (Ok(Measurement::Train(train)), Transport::Tcp) => self.read(
                 rail,

@@ -1,5 +1,6 @@
 //! Bursts fall short of their peers, of the configured rate, or of what the NICs can carry.
 
+use crate::diagnose::draft::DraftFinding;
 use crate::diagnose::locate::{
     Conclusion, FlowSymptom, LocatedFault, Norms, RailView, Scope, Symptom, SymptomReading, Weight,
 };
@@ -169,7 +170,8 @@ impl Symptom for Slow {
             Some(normal) if norm.is_none_or(|norm| !norm.cpu_bound) => normal,
             _ => typical,
         };
-        let summary = name + shortfall(fault, expected);
+        let shortfall = shortfall(fault, expected);
+        let summary = name + shortfall.as_str();
         let basis = missed.filter(|_| kind == Kind::SlowFabric || !is_under(typical));
         let basis = basis.unwrap_or_else(|| format!("{peers} reach {typical}"));
         let by_design = match fault.scope() {
@@ -192,7 +194,10 @@ impl Symptom for Slow {
         finding
             .evidence
             .insert(0, format!("{basis}; the tolerance is {tolerance}"));
-        finding.into()
+        Conclusion::Fault(Box::new(DraftFinding {
+            shortfall: (kind == Kind::SlowHost).then_some(shortfall),
+            ..DraftFinding::own(finding)
+        }))
     }
 
     fn of_flows(&'static self) -> Option<&'static dyn FlowSymptom> {

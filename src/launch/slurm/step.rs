@@ -10,12 +10,15 @@ use tokio::process::{ChildStderr, ChildStdout, Command};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 
+use crate::launch::agent_binary::helper_for;
 use crate::launch::bootstrap::Bootstrap;
 use crate::launch::channel::{Channel, EXIT_TIMEOUT, ExitInfo, OutputTail, ProcessGroup, Relay};
-use crate::wire::frame::text;
+use crate::wire::frame::{self, text};
 
 /// How often a silent step checks for hosts that have stopped waiting.
 const CANCEL_POLL: Duration = Duration::from_secs(1);
+/// Every task reads all of srun's input, so hosts that ask within this time share one copy of the helper.
+const HELPER_BATCH: Duration = Duration::from_millis(500);
 
 /// Prefixes of the variables in which salloc and sbatch describe the job's own tasks. srun would apply them
 /// to the agents' step.
@@ -82,8 +85,11 @@ fn srun(pending: &[PendingNode], script: &Bootstrap, gres: Gres) -> Command {
 pub async fn run_step(pending: Vec<PendingNode>, script: Bootstrap, gres: Gres) {
     let spawned = ProcessGroup::spawn(&mut srun(&pending, &script, gres));
     let (stdin, mut stdin_queue) = mpsc::unbounded_channel::<String>();
+    let (helper_broadcast, helper_requests) = mpsc::unbounded_channel();
+    let broadcasting = broadcast_helpers(helper_requests, stdin.downgrade());
     let mut step = Step {
         script,
+        helper_broadcast,
         stdin: stdin.downgrade(),
         pending: pending
             .into_iter()
@@ -105,6 +111,7 @@ pub async fn run_step(pending: Vec<PendingNode>, script: Bootstrap, gres: Gres) 
             };
             tokio::select! {
                 () = feed => {}
+                () = broadcasting => {}
                 () = step.read_output(output, errors) => {}
             }
         }
@@ -122,11 +129,28 @@ pub async fn run_step(pending: Vec<PendingNode>, script: Bootstrap, gres: Gres) 
     }
 }
 
+async fn broadcast_helpers(
+    mut requests: mpsc::UnboundedReceiver<String>,
+    stdin: mpsc::WeakUnboundedSender<String>,
+) {
+    let mut archs = Vec::new();
+    while requests.recv_many(&mut archs, usize::MAX).await > 0 {
+        for arch in archs.drain(..).unique() {
+            let (address, helper) = (text::broadcast_address(&arch), helper_for(&arch));
+            if let Some((stdin, frame)) = stdin.upgrade().zip(frame::encode(&helper).ok()) {
+                let _ = stdin.send(text::wrap(&address, &frame) + &text::end(&address));
+            }
+        }
+        sleep(HELPER_BATCH).await;
+    }
+}
+
 /// Writes to srun's stdin, which stays open as long as any host holds a sender.
 type StepInput = mpsc::UnboundedSender<String>;
 
 struct Step {
     script: Bootstrap,
+    helper_broadcast: mpsc::UnboundedSender<String>,
     stdin: mpsc::WeakUnboundedSender<String>,
     pending: Vec<(PendingNode, StepInput)>,
     /// By task number.
@@ -203,7 +227,8 @@ impl Step {
                 task: task.to_owned(),
                 stdin,
             };
-            let channel = Channel::relayed(|relay| relay_task(relay, task_input, task_output));
+            let mut channel = Channel::relayed(|relay| relay_task(relay, task_input, task_output));
+            channel.helper_broadcast = Some(self.helper_broadcast.clone());
             let _ = request.reply.send(Ok((channel, self.script.clone())));
         }
     }

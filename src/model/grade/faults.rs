@@ -66,6 +66,7 @@ impl Faults {
                     faults.add_ports(cluster, rail, finding);
                 }
                 _ if finding.rail.is_some() => faults.add_paths(finding),
+                Kind::SlowHost if finding.is_on_each_rail => faults.add_paths(finding),
                 _ => {}
             }
         }

@@ -124,7 +124,11 @@ fn method(report: Report<'_>) -> Markup {
                     "Over TCP rails, latency is the round trip of small UDP packets, and a burst "
                     "rate is the data that a short TCP transfer delivered after its ramp-up. "
                 }
-                @if uses(Transport::Rdma) { "Over RDMA rails, both figures come from perftest. " }
+                @if uses(Transport::Rdma) {
+                    "Over RDMA rails, latency is the round trip of a small read, and a burst rate "
+                    "is that of writes to host memory on several queue pairs. Where a note says "
+                    "so, both come from perftest. "
+                }
                 @if was_probed {
                     "A burst rate leaves out headers, so it lies a few percent under the line "
                     "rate, and it does not show what a link sustains for long."

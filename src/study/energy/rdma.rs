@@ -28,7 +28,7 @@ impl RdmaComparison {
         while self.failure.is_none() && passes.another(testbed, self.is_precise()) {
             let work = meter.measure(testbed, async |testbed| stream(testbed, meter.window).await);
             match work.await? {
-                // perftest's CPU time is not the agent's to count.
+                // The CPU time of polling says nothing of RDMA's cost.
                 (Ok(transferred), reading) => self.cost.add(transferred, None, reading),
                 (Err(reason), _) => self.failure = Some(reason),
             }

@@ -12,7 +12,7 @@ use super::{Abort, Conclusion, Reports, StudyKind, StudyOptions, Testbed, Transf
 use crate::model::settings::Origin;
 use crate::model::{Cluster, HostId, HostState};
 use crate::wire::power::PowerSample;
-use crate::wire::probe::{Failure, Method, Outcome, Probe};
+use crate::wire::probe::{Failure, Method, Outcome, Probe, WriteParams};
 use crate::wire::script::{CpuFrequency, Rank, ScriptCommand};
 use crate::wire::{Command, Message};
 
@@ -20,6 +20,11 @@ use crate::wire::{Command, Message};
 const OVERRUN_TIMEOUT: Duration = Duration::from_secs(120);
 /// For anything that an agent does at once.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Long, so that the energy of setting a probe up hardly counts.
+const RDMA_WRITE: WriteParams = WriteParams {
+    duration: Duration::from_millis(500),
+    is_one_flow: false,
+};
 
 /// The scheduler's connection to running agents, to a clock and to the user.
 pub(crate) trait Agents {
@@ -242,7 +247,7 @@ impl<A: Agents> Testbed for Scheduler<'_, A> {
         let probe = Probe {
             route,
             timeout: REPLY_TIMEOUT,
-            method: Method::RdmaBandwidth(rdma),
+            method: Method::RdmaBandwidth(rdma, RDMA_WRITE),
             limit: None,
             source_port: None,
         };

@@ -19,13 +19,14 @@ pub fn lay_out(cluster: &Cluster, group: &PortGroup<'_>, transport: Transport) -
     let mut members = cluster.hosts().iter().map(absent).collect_vec();
     let addresses = addresses(group);
     let has_addresses = group.has_addresses();
+    let tools = RdmaTools::of(cluster, group);
     for (port, &address) in group.ports.iter().zip(&addresses) {
         let member = &mut members[port.host.index()];
         let attachment = attach(cluster, group, port, address, transport);
         let lacks_address = attachment.is_none() || (has_addresses && address.is_none());
         member.lack = lacks_address.then(|| MissingPart::Address(port.facts.name.clone()));
         if transport == Transport::Rdma && attachment.is_some() {
-            member.unfit = why_no_rdma(cluster, port).map(str::to_owned);
+            member.unfit = tools.why_unfit(port);
         }
         member.attachments.extend(attachment);
     }
@@ -43,6 +44,9 @@ pub fn lay_out(cluster: &Cluster, group: &PortGroup<'_>, transport: Transport) -
         network: subnet.map_or_else(|| port_name.clone(), |net| net.to_string()),
         port_name,
         transport,
+        has_roce_flows: transport == Transport::Rdma
+            && tools.most_have_verbs
+            && !group.most(Candidate::is_infiniband),
         reason: String::new(),
         unprobed: why_unprobed(group, transport).map(str::to_owned),
         wiring: group.wiring,
@@ -66,9 +70,9 @@ fn why_unprobed(group: &PortGroup<'_>, transport: Transport) -> Option<&'static 
     match (group.most(Candidate::is_infiniband), transport) {
         _ if group.has_addresses() => None,
         (true, Transport::Rdma) => None,
-        (true, Transport::Tcp) => {
-            Some("no IP addresses, so only RDMA probes can run; install perftest on the hosts")
-        }
+        (true, Transport::Tcp) => Some(
+            "no IP addresses, so only RDMA probes can run; install libibverbs and its provider on the hosts",
+        ),
         (false, _) => {
             Some("no unique IP addresses; assign some, or select another network with --network")
         }
@@ -134,14 +138,23 @@ fn control_endpoint(host: &Host) -> Option<Endpoint> {
 
 /// The transport of a rail, and the reason, worded to follow the transport's name.
 pub fn transport(cluster: &Cluster, group: &PortGroup<'_>) -> (Transport, &'static str) {
-    if let Some(transport) = cluster.settings().transport {
-        return (transport, "as configured");
-    }
-    if group.most(|port| why_no_rdma(cluster, port).is_none()) {
-        return (
-            Transport::Rdma,
-            "because most hosts have an RDMA device and perftest",
-        );
+    let tools = RdmaTools::of(cluster, group);
+    let over_rdma = |why| (Transport::Rdma, why);
+    match cluster.settings().transport {
+        Some(Transport::Rdma) if tools.most_have_verbs => {
+            return over_rdma("with verbs, as configured");
+        }
+        Some(Transport::Rdma) if tools.most_have_perftest => {
+            return over_rdma("with perftest, as configured");
+        }
+        Some(transport) => return (transport, "as configured"),
+        None if tools.most_have_verbs => {
+            return over_rdma("with verbs, because most hosts have an RDMA device");
+        }
+        None if tools.most_have_perftest => {
+            return over_rdma("with perftest, because most hosts have an RDMA device");
+        }
+        None => {}
     }
     let hosts_have = |verbs| {
         group.most(|port| {
@@ -150,7 +163,7 @@ pub fn transport(cluster: &Cluster, group: &PortGroup<'_>) -> (Transport, &'stat
         })
     };
     let why = if group.most(Candidate::has_rdma) {
-        "because perftest, which RDMA probes need, is missing on most hosts"
+        "because RDMA probes need libibverbs or perftest, and neither works on most hosts"
     } else if hosts_have(Verbs::NoRc) {
         "because RDMA probes need reliable connections (RC), which EFA and usNIC devices lack"
     } else if hosts_have(Verbs::Iwarp) {
@@ -161,13 +174,46 @@ pub fn transport(cluster: &Cluster, group: &PortGroup<'_>) -> (Transport, &'stat
     (Transport::Tcp, why)
 }
 
-fn why_no_rdma(cluster: &Cluster, port: &Candidate<'_>) -> Option<&'static str> {
-    let facts = cluster[port.host].facts.as_ref();
-    let has_perftest = facts.is_some_and(|facts| facts.perftest.is_some());
-    match port.facts.rdma.as_ref().map(|rdma| rdma.verbs) {
-        None => Some("no RDMA device"),
-        Some(Verbs::NoRc) => Some("the RDMA device does not support reliable connections (RC)"),
-        Some(Verbs::Iwarp) => Some("RDMA probes don't support iWARP"),
-        Some(Verbs::Rc) => (!has_perftest).then_some("perftest is not installed"),
+/// What the hosts of a rail can run RDMA probes with. Both ends of a pair need the same tool.
+struct RdmaTools<'a> {
+    cluster: &'a Cluster,
+    most_have_verbs: bool,
+    most_have_perftest: bool,
+}
+
+impl<'a> RdmaTools<'a> {
+    fn of(cluster: &'a Cluster, group: &PortGroup<'_>) -> Self {
+        let has_verbs = |port: &Candidate<'_>| {
+            let device = port.facts.rdma.as_ref();
+            port.has_rdma()
+                && device.is_some_and(|device| cluster[port.host].why_no_verbs(device).is_none())
+        };
+        Self {
+            cluster,
+            most_have_verbs: group.most(has_verbs),
+            most_have_perftest: group
+                .most(|port| port.has_rdma() && has_perftest(&cluster[port.host])),
+        }
     }
+
+    fn why_unfit(&self, port: &Candidate<'_>) -> Option<String> {
+        let Some(device) = &port.facts.rdma else {
+            return Some("no RDMA device".to_owned());
+        };
+        let host = &self.cluster[port.host];
+        let why = match (device.verbs, host.why_no_verbs(device)) {
+            (Verbs::NoRc, _) => "the RDMA device does not support reliable connections (RC)",
+            (Verbs::Iwarp, _) => "RDMA probes don't support iWARP",
+            (Verbs::Rc, None) if self.most_have_verbs || !self.most_have_perftest => return None,
+            (Verbs::Rc, _) if self.most_have_perftest && has_perftest(host) => return None,
+            (Verbs::Rc, Some(why)) if !self.most_have_perftest => why,
+            (Verbs::Rc, None) => "perftest is not installed, and most hosts have only that",
+            (Verbs::Rc, Some(why)) => return Some(format!("perftest is not installed, and {why}")),
+        };
+        Some(why.to_owned())
+    }
+}
+
+fn has_perftest(host: &Host) -> bool {
+    (host.facts.as_ref()).is_some_and(|facts| facts.perftest.is_some())
 }

@@ -1,19 +1,12 @@
 //! `-R slurm`, against real Slurm and with no SSH key.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::{fs, thread};
 
 use nix::sys::signal::Signal;
 
 use super::assert_down;
 use crate::support::{HEAD, HOME, Lab, Outcome, Report, SLURM_PROGRAMS, have_programs, wait_until};
-
-fn salloc(lab: &Lab, command: &str) -> Command {
-    let mut salloc = lab.user_command(HEAD, "salloc");
-    salloc.env("SLURM_CONF", lab.dir().join("slurm.conf"));
-    salloc.args(command.split(' '));
-    salloc
-}
 
 fn no_agent_runs(lab: &Lab) -> bool {
     lab.hosts()
@@ -34,7 +27,7 @@ fn an_allocation_is_measured_with_no_ssh_and_nothing_is_left_running() {
     lab.sh("n2", "mount -t tmpfs -o noexec home /home");
     lab.fabric("n3").shape_out(50);
     lab.start_slurm("", "CPUs=1");
-    let run = |command: &str| Outcome::of(&mut salloc(&lab, command));
+    let run = |command: &str| Outcome::of(&mut lab.salloc(command));
 
     let report = Report::from(run("-N6 fabtop check -R slurm --json"));
     report.assert_measured(30).assert_only("slow_host", &["n3"]);
@@ -45,7 +38,7 @@ fn an_allocation_is_measured_with_no_ssh_and_nothing_is_left_running() {
     ));
     assert_down(&report, &[("n3", &["srun", "includes this node"])]);
 
-    let mut job = salloc(&lab, "-N6 fabtop check -R slurm --duration 1h");
+    let mut job = lab.salloc("-N6 fabtop check -R slurm --duration 1h");
     let mut job = job
         .stdout(Stdio::null())
         .stderr(Stdio::null())
@@ -105,7 +98,7 @@ fn agents_start_in_any_gpu_job_and_see_its_gpus() {
             format!("-N3 {job} fabtop check -R slurm --json --passive --duration 2s {hosts}");
         let mut seen = vec![None; gpus.len()];
         let outcome = thread::scope(|scope| {
-            let check = scope.spawn(|| Outcome::of(&mut salloc(&lab, &command)));
+            let check = scope.spawn(|| Outcome::of(&mut lab.salloc(&command)));
             wait_until("the check ends", 60, || {
                 for (host, seen) in lab.hosts().into_iter().zip(&mut seen) {
                     *seen = seen.or_else(|| gpus_of_agent(&lab, host));
@@ -124,11 +117,11 @@ fn agents_start_in_any_gpu_job_and_see_its_gpus() {
     }
 
     let command = "-N3 --gpus=6 env SLURM_GRES=none fabtop check -R slurm --json --passive -x n3";
-    assert_down(&Report::from(Outcome::of(&mut salloc(&lab, command))), &[]);
+    assert_down(&Report::from(Outcome::of(&mut lab.salloc(command))), &[]);
 
     lab.install(HEAD, "scontrol", "#!/bin/sh\nexit 1");
     let command = "-N3 --gpus=7 fabtop check -R slurm --json --passive -x n1";
-    let report = Report::from(Outcome::of(&mut salloc(&lab, command)));
+    let report = Report::from(Outcome::of(&mut lab.salloc(command)));
     assert_down(report.assert_note("without the job's GPUs"), &[]);
 }
 
@@ -142,7 +135,7 @@ fn a_slow_prolog_loses_neither_its_own_nodes_nor_the_others() {
     lab.install(HEAD, "prolog", "#!/bin/sh");
     lab.start_slurm("Prolog=/usr/local/bin/prolog", "CPUs=1");
     let command = "-N4 fabtop check -R slurm --json --no-bandwidth";
-    let report = Report::from(Outcome::of(&mut salloc(&lab, command)));
+    let report = Report::from(Outcome::of(&mut lab.salloc(command)));
     assert_down(&report, &[]);
     assert_eq!(report.pairs().len(), 12, "{report}");
 }

@@ -1,4 +1,5 @@
-//! RDMA probes: with real perftest on Soft-RoCE, and with stand-ins for what it can't be made to do.
+//! RDMA probes: for real on Soft-RoCE, and with stand-ins for what that can't be made to do.
 
 mod soft_roce;
 pub mod stand_ins;
+mod verbs;

@@ -32,7 +32,11 @@ pub fn install_perftest(lab: &Lab, host: &str, version: &str, client: &str) {
 }
 
 /// Gives a host an active port of 100 Gb/s, and returns a function that writes more of its files.
-fn install_nic<'a>(lab: &'a Lab, host: &'a str, link_layer: &str) -> impl Fn(&str, &str) + use<'a> {
+pub fn install_nic<'a>(
+    lab: &'a Lab,
+    host: &'a str,
+    link_layer: &str,
+) -> impl Fn(&str, &str) + use<'a> {
     let write = move |file: &str, contents: &str| {
         let path = format!("/sys/class/infiniband/mlx5_0/ports/1/{file}");
         lab.overlay(host, &path, format!("{contents}\n"));
@@ -47,7 +51,7 @@ fn install_nic<'a>(lab: &'a Lab, host: &'a str, link_layer: &str) -> impl Fn(&st
 }
 
 /// Hosts whose `eth1` has RoCE. The GID of host `nK` is at index 2K + 1.
-fn roce_lab(hosts: usize) -> Option<Lab> {
+pub fn roce_lab(hosts: usize) -> Option<Lab> {
     let lab = Lab::of(hosts).start()?;
     for (index, host) in (3..).step_by(2).zip(lab.hosts()) {
         let write = install_nic(&lab, host, "Ethernet");
@@ -73,13 +77,14 @@ fn runs(lab: &Lab, host: &str) -> String {
 #[track_caller]
 fn assert_perftest_figures(report: &Report, from: &str, to: &str) {
     assert_eq!(report.pair(from, to)["transport"], "rdma", "{report}");
+    assert_eq!(report.pair(from, to)["rdma_tool"], "perftest", "{report}");
     assert_eq!(report.mbit(from, to), 92_500.0);
     let round_trip = report.rtt_us(from, to);
     assert_eq!(round_trip, 3.0, "twice what perftest prints");
 }
 
 #[track_caller]
-fn assert_failed(report: &Report, from: &str, to: &str, words: &[&str]) {
+pub fn assert_failed(report: &Report, from: &str, to: &str, words: &[&str]) {
     let pair = report.pair(from, to);
     assert_eq!(pair["state"], "failed", "{report}");
     assert!(pair["bits_per_second"].is_null(), "{report}");
@@ -102,7 +107,7 @@ fn each_host_uses_its_own_gid_with_the_traffic_class_and_the_allowed_ports() {
                 .all(|run| flags.iter().all(|flag| run.contains(flag))),
             "{runs}"
         );
-        assert!(runs.contains("-n 17642 "), "100 ms of messages: {runs}");
+        assert!(runs.contains("-q 4 -n 4410 "), "100 ms of messages: {runs}");
     }
     lab.assert_nothing_left(5);
 }
@@ -119,6 +124,36 @@ fn infiniband_ports_with_no_address_are_probed() {
     let report = lab.check(&[]);
     assert_perftest_figures(report.assert_clean(), "n2", "n1");
     assert!(!runs(&lab, "n1").contains("-x"));
+}
+
+#[test]
+fn the_partition_and_the_service_level_reach_perftest() {
+    let Some(lab) = Lab::of(2).rails(0).start() else {
+        return;
+    };
+    for (host, table) in [
+        ("n1", ["0x7fff", "0x8001", "0x8002"]),
+        ("n2", ["0x7fff", "0x8002", "0x8001"]),
+    ] {
+        let write = install_nic(&lab, host, "InfiniBand");
+        for (index, key) in table.iter().enumerate() {
+            write(&format!("pkeys/{index}"), key);
+        }
+        install_perftest(&lab, host, "6.06", PRINT_RESULTS);
+    }
+    lab.check(&["--pkey", "0x8002", "--sl", "3"]).assert_clean();
+    for (host, flags) in [
+        ("n1", "--pkey_index=2 --sl=3"),
+        ("n2", "--pkey_index=1 --sl=3"),
+    ] {
+        let runs = runs(&lab, host);
+        assert!(
+            runs.contains(flags) && runs.lines().all(|run| run.contains(flags)),
+            "{runs}"
+        );
+    }
+    let report = lab.check(&["--pkey", "0x8003"]);
+    assert_failed(&report, "n1", "n2", &["not in partition 0x8003", "--pkey"]);
 }
 
 #[test]
@@ -172,7 +207,7 @@ fn the_soft_limit_on_locked_memory_is_raised_and_a_low_hard_limit_is_named() {
     let report = lab.check(&RDMA);
     assert_failed(&report, "n1", "n2", &["`ulimit -l` allows only 64 KiB"]);
     assert!(
-        !report.findings()[0].to_string().contains("cable"),
+        !report.findings()[0]["advice"].to_string().contains("cable"),
         "{report}"
     );
 }

@@ -12,7 +12,7 @@ use fabtop::wire::{Command, Hello, Message, Token};
 
 use super::Lab;
 
-const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
+const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/fabtop-agent.rs"));
 const TIMEOUT: Duration = Duration::from_millis(400);
 
 /// Gets no heartbeats, so it ends after `HEAD_TIMEOUT` without a command.

@@ -28,6 +28,7 @@ mod report;
 mod site;
 mod skip;
 mod slurm;
+mod soft_roce;
 mod terminal;
 mod wait;
 mod wiring;
@@ -46,6 +47,7 @@ pub use port::{GOODPUT, Port};
 pub use report::{Outcome, Report, assert_says};
 pub use skip::{have_programs, skip};
 pub use slurm::SLURM_PROGRAMS;
+pub use soft_roce::SoftRoce;
 pub use wait::{holds_within, wait_until};
 
 use node::Node;

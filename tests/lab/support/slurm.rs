@@ -1,10 +1,19 @@
 //! Real Slurm, with its controller at the head.
 
+use std::process::Command;
+
 use super::{HEAD, Lab, wait_until};
 
 pub const SLURM_PROGRAMS: &[&str] = &["munged", "mungekey", "slurmctld", "slurmd", "salloc"];
 
 impl Lab {
+    pub fn salloc(&self, arguments: &str) -> Command {
+        let mut salloc = self.user_command(HEAD, "salloc");
+        salloc.env("SLURM_CONF", self.dir().join("slurm.conf"));
+        salloc.args(arguments.split(' '));
+        salloc
+    }
+
     /// `settings` are further lines of slurm.conf, and `resources` are those of each node.
     pub fn start_slurm(&self, settings: &str, resources: &str) {
         let dir = self.dir().with_file_name("slurm");

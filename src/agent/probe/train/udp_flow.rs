@@ -1,6 +1,5 @@
 //! One UDP flow to another agent's responder.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Instant, SystemTime};
@@ -57,7 +56,7 @@ impl<'a> UdpFlow<'a> {
         // Otherwise the kernel also hides its own drops: a full neighbour table would read as loss.
         icmp::queue_errors(&socket, address)?;
         socket.connect(&route.target.into())?;
-        let random = RandomState::new().hash_one(route.target) as u32;
+        let random = crate::agent::random() as u32;
         Ok(Self {
             socket: TimestampedSocket::new(socket.into(), &route.source)?,
             token: context.hello.token,

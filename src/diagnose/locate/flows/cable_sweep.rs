@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::{Itertools, iproduct};
 
-use super::paths::{Flow, probe_new_flow, trace_new_flow};
+use super::paths::{Flow, is_traceable, probe_new_flow, trace_new_flow};
 use crate::diagnose::locate::readings::RailView;
 use crate::diagnose::locate::scope::Side;
 use crate::model::{CableCount, HostId, Metric, Note, Pair, Topic, Transport};
@@ -81,7 +81,10 @@ impl CableSweep {
 
     /// The next jobs, once all earlier ones have ended. With none, the sweep is done.
     pub fn next_round(&mut self, rail: &RailView<'_>) -> Vec<Job> {
-        let Some(&preferred) = metrics(rail).last() else {
+        let Some(&preferred) = metrics(rail)
+            .iter()
+            .rfind(|&&metric| is_traceable(rail, metric))
+        else {
             return Vec::new();
         };
         let hosts = rail.members().count();
@@ -142,6 +145,7 @@ impl CableSweep {
             texts.push(format!("the rate of each cable between switches on {port}, above about {rate}: a core limits one TCP stream to that"));
         }
         if layout.transport == Transport::Rdma
+            && !(layout.has_roce_flows && is_routed)
             && layout.hosts().nth(2).is_some()
             && !metrics(rail).is_empty()
         {
@@ -282,8 +286,10 @@ fn flows_over_bonds(rail: &RailView<'_>) -> Vec<Job> {
 /// What the flows of this rail can be probed for.
 fn metrics(rail: &RailView<'_>) -> &'static [Metric] {
     let allowed = plan::metrics(rail.cluster.settings().probes);
-    match rail.cluster[rail.id].layout.transport {
+    let layout = &rail.cluster[rail.id].layout;
+    match layout.transport {
         Transport::Tcp => allowed,
+        Transport::Rdma if layout.has_roce_flows => allowed,
         Transport::Rdma => &allowed[..allowed.len().min(1)],
     }
 }

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use itertools::Itertools;
 
 use super::fault::{FlowFault, Place};
-use super::paths::{Flow, protocol};
+use super::paths::{Flow, is_traceable, protocol};
 use crate::diagnose::locate::fault::LocatedFault;
 use crate::diagnose::locate::readings::{RailView, SymptomView};
 use crate::diagnose::locate::scope::Scope;
@@ -15,7 +15,7 @@ use crate::model::{
 use crate::text::counted;
 use crate::topology::switches::{Link, SwitchId, Way};
 use crate::units::{Share, median};
-use crate::wire::probe::Protocol;
+use crate::wire::probe::{Protocol, ROCE_PORT};
 
 /// Faults with the same symptom and the same culprit are one finding.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -360,7 +360,7 @@ fn of_parallel_links(fault: &LocatedFault<'_>, faults: &[&FlowFault]) -> Option<
         hosts,
         direction,
         place: sentence![": ", place],
-        evidence: "the same flows are bad each time, and no trace tells their cable, as with a LAG, a bond or switches that send no ICMP".to_owned(),
+        evidence: "the same flows are bad each time, and no trace tells their cable, as with RoCE, a LAG, a bond or switches that send no ICMP".to_owned(),
         advice,
     })
 }
@@ -376,11 +376,15 @@ fn share_of_flows(Share(share): Share) -> String {
 
 fn bad_flow(rail: &RailView<'_>, flow: Flow) -> Option<BadFlow> {
     let route = rail.cluster.route(rail.id, flow.pair)?;
+    let (protocol, port) = match is_traceable(rail, flow.metric) {
+        true => (protocol(flow.metric), route.target.port()),
+        false => (Protocol::Udp, ROCE_PORT),
+    };
     Some(BadFlow {
         pair: flow.pair,
-        protocol: protocol(flow.metric),
+        protocol,
         source: SocketAddr::new(route.source.address, flow.source_port),
-        target: route.target,
+        target: SocketAddr::new(route.target.ip(), port),
     })
 }
 
@@ -389,6 +393,11 @@ fn how_to_reproduce(rail: &RailView<'_>, flow: BadFlow) -> String {
     let (source, source_port) = (flow.source.ip(), flow.source.port());
     let (target, port) = (flow.target.ip(), flow.target.port());
     let (udp, traceroute) = match flow.protocol {
+        Protocol::Udp if port == ROCE_PORT => {
+            return format!(
+                "; for a slow flow's path, run `traceroute -U -s {source} --sport={source_port} -p {port} {target}` on {sender}"
+            );
+        }
         Protocol::Udp => (" -u -b 10M", "traceroute -U"),
         Protocol::Tcp => ("", "sudo traceroute -T"),
     };

@@ -81,7 +81,7 @@ impl FlowLocator {
         match job.subject {
             Subject::Flow => self.awaited -= 1,
             Subject::Pair if job.source_port.is_some() || self.has_slow_stream(&rail, ended) => {}
-            Subject::Pair => return,
+            Subject::Pair | Subject::Hosts => return,
         }
         let Some(flow) =
             Flow::of(job, outcome).filter(|_| !matches!(job.purpose, Purpose::Trace(_)))
@@ -92,7 +92,7 @@ impl FlowLocator {
             self.sweep.record_probe(flow, measured);
         }
         let origin = match (job.subject, job.source_port) {
-            (Subject::Pair, _) => Origin::ReadBadly,
+            (Subject::Pair | Subject::Hosts, _) => Origin::ReadBadly,
             (Subject::Flow, None) if job.purpose == Purpose::CableSweep => Origin::ReadBadly,
             (Subject::Flow, None) => Origin::Random,
             (Subject::Flow, Some(_)) => Origin::Traced,

@@ -7,13 +7,13 @@ use itertools::{EitherOrBoth, Itertools};
 
 use super::MEMORY;
 use crate::diagnose::locate::readings::RailView;
-use crate::model::{Cluster, Metric, Pair, RailId};
+use crate::model::{Cluster, Metric, Pair, RailId, Transport};
 use crate::plan::{Job, Purpose, Subject};
 use crate::topology::switches::{Hops, SwitchGraph};
 use crate::units::Moment;
 use crate::wire::probe::{Outcome, Path, Protocol, TraceParams};
 
-/// What switches hash onto one path. Trains are UDP, and bursts TCP.
+/// What switches hash onto one path. Trains are UDP, and bursts TCP or RoCE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Flow {
     pub metric: Metric,
@@ -74,6 +74,11 @@ pub fn trace_new_flow(rail: &RailView<'_>, pair: Pair, metric: Metric) -> Job {
             && !rail.cluster.has_several_leaves(rail.id, pair.from),
     };
     probe_new_flow(rail.id, pair, Metric::Latency, Purpose::Trace(params))
+}
+
+/// The NIC takes a packet for the RoCE port, and no agent would answer it.
+pub fn is_traceable(rail: &RailView<'_>, metric: Metric) -> bool {
+    metric == Metric::Latency || rail.cluster[rail.id].layout.transport == Transport::Tcp
 }
 
 pub fn protocol(metric: Metric) -> Protocol {

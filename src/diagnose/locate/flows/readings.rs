@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::MEMORY;
 use super::fault::FlowFault;
-use super::paths::{Flow, Trace, probe_new_flow};
+use super::paths::{Flow, Trace, is_traceable, probe_new_flow};
 use super::per_flow_limits::PerFlowLimits;
 use crate::diagnose::locate::readings::SymptomView;
 use crate::diagnose::locate::symptom::{FlowSymptom, SymptomReading, Weight};
@@ -212,6 +212,7 @@ impl<'a> FlowView<'a> {
         let graph = self.graph();
         !graph.links().is_empty()
             && graph.crosses_leaves(flow.pair)
+            && is_traceable(&self.pairs.rail, flow.metric)
             && self.trace(flow).is_none_or(Trace::is_worth_repeating)
     }
 

@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::check::{Check, Checked};
 use super::fault::FlowFault;
-use super::paths::Flow;
+use super::paths::{Flow, is_traceable};
 use super::per_flow_limits::PerFlowLimit;
 use super::readings::{BadFlows, Context, FlowReadings, FlowView, Origin, Probed};
 use super::{black_hole, traced, untraced};
@@ -394,6 +394,7 @@ fn next_step(
         {
             None
         }
+        _ if !is_traceable(&view.pairs.rail, view.symptom.metric()) => None,
         Kind::Blocked => black_hole::next_step(view, &bad, attempts, rng),
         _ => traced::next_step(view, &bad, attempts, rng),
     });

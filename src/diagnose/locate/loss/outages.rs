@@ -111,7 +111,7 @@ impl ShortOutages {
     /// order could fall in step with the outages.
     pub fn watch(&mut self, loss: &SymptomView<'_>, jobs: &mut Vec<Job>) {
         let rail = loss.rail;
-        // Each RDMA train keeps a core busy with perftest, which the budget has no room for.
+        // Each RDMA train keeps a core busy, which the budget has no room for.
         let is_cheap = rail.cluster[rail.id].layout.transport == Transport::Tcp;
         if self.stalls.is_empty() || !rail.is_monitoring || !is_cheap {
             return;

@@ -1,49 +1,40 @@
-//! The sending end of an RDMA probe: has the peer start a server, and runs the client against it.
+//! Has the peer start a perftest server, and runs the client against it.
 
 use std::io::{self, ErrorKind};
 use std::slice;
 use std::time::{Duration, Instant};
 
-use super::control::{ControlChannel, ServerRequest, ServerStatus};
+use super::command::{Perftest, PerftestKind, TEST_TIMEOUT};
 use super::output;
-use super::perftest::{Perftest, PerftestKind, TEST_TIMEOUT};
-use crate::agent::probe::handshake::Service;
-use crate::agent::probe::traffic_meter::TrafficMeter;
-use crate::agent::probe::{connect, failure};
-use crate::agent::{AgentContext, rlimit, subprocess};
-use crate::wire::probe::{Failure, Probe, Rdma};
+use super::server::ServerStatus;
+use crate::agent::framed::FramedSocket;
+use crate::agent::probe::failure;
+use crate::agent::probe::rdma::{
+    RdmaSender, Request, SETUP_TIMEOUT, at_receiver, at_sender, receiver_failed,
+    receiver_is_silent, sender_failed,
+};
+use crate::agent::{rlimit, subprocess};
+use crate::wire::probe::Failure;
 
 /// How long the server gets to start listening, and the pause before each retry.
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
-/// How long the peer's agent may take to find perftest and start it.
-const START_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Runs one test, and returns what `read` finds in the client's output.
 pub fn run<T>(
-    context: &AgentContext,
-    meter: &TrafficMeter,
-    probe: &Probe,
-    ends: &Rdma,
+    sender: &RdmaSender<'_>,
     test: PerftestKind,
     read: impl Fn(&str) -> Option<T>,
 ) -> Result<T, Failure> {
-    let peer = probe.route.target.ip();
-    let perftest = Perftest::prepare(test, &ends.local, ends.traffic_class, peer)
-        .map_err(|reason| Failure::Error(at_sender(&reason)))?;
-    let request = ServerRequest {
-        test,
-        end: ends.remote.clone(),
-        traffic_class: ends.traffic_class,
+    let (ends, peer) = (sender.with_partition()?, sender.probe.route.target.ip());
+    let perftest = Perftest::prepare(test, &ends, peer).map_err(sender_failed)?;
+    let mut control = sender.request(&Request::Perftest(ends.reversed(), test))?;
+    let (tcp_port, receivers_version) = match control.poll(SETUP_TIMEOUT).map_err(failure::tcp)? {
+        Some(ServerStatus::Started { tcp_port, version }) => (tcp_port, version),
+        Some(ServerStatus::Ended(reason)) => return Err(receiver_failed(reason)),
+        None => return Err(receiver_is_silent()),
     };
-    let mut control = request_server(context, probe, &request).map_err(failure::tcp)?;
-    let (tcp_port, receivers_version) =
-        match control.receive(START_TIMEOUT).map_err(failure::tcp)? {
-            Some(ServerStatus::Started { tcp_port, version }) => (tcp_port, version),
-            Some(ServerStatus::Ended(reason)) => return Err(Failure::Error(at_receiver(&reason))),
-            None => return Err(Failure::Error(at_receiver("the agent does not answer"))),
-        };
 
-    let _load = context.own_load.begin();
+    let _load = sender.context.own_load.begin();
     let deadline = Instant::now() + TEST_TIMEOUT;
     let mut server_ended = poll_server(&mut control)?;
     loop {
@@ -52,9 +43,10 @@ pub fn run<T>(
         let output =
             subprocess::output(command, deadline.saturating_duration_since(Instant::now()));
         if let Some(result) = output.as_deref().ok().and_then(&read) {
-            meter
-                .on_ports(slice::from_ref(&ends.local.port))
-                .add(test.traffic());
+            (sender
+                .meter
+                .on_ports(slice::from_ref(&sender.ends.local.port)))
+            .add(test.traffic());
             return Ok(result);
         }
         if server_ended.is_none() {
@@ -69,25 +61,12 @@ pub fn run<T>(
     }
 }
 
-fn request_server(
-    context: &AgentContext,
-    probe: &Probe,
-    request: &ServerRequest,
-) -> io::Result<ControlChannel> {
-    let stream = connect::open(context, &probe.route, None, Service::Rdma, probe.timeout)?;
-    let mut control = ControlChannel::new(stream);
-    control.send(request)?;
-    Ok(control)
-}
-
 /// Waits for `RETRY_INTERVAL`, and returns the server's error if the server exits meanwhile.
-fn poll_server(control: &mut ControlChannel) -> Result<Option<String>, Failure> {
-    Ok(
-        match control.receive(RETRY_INTERVAL).map_err(failure::tcp)? {
-            Some(ServerStatus::Ended(reason)) => Some(reason),
-            Some(ServerStatus::Started { .. }) | None => None,
-        },
-    )
+fn poll_server(control: &mut FramedSocket) -> Result<Option<String>, Failure> {
+    Ok(match control.poll(RETRY_INTERVAL).map_err(failure::tcp)? {
+        Some(ServerStatus::Ended(reason)) => Some(reason),
+        Some(ServerStatus::Started { .. }) | None => None,
+    })
 }
 
 /// A suffix for a failure's reason. Most versions work together, so a mismatch alone is no failure.
@@ -119,12 +98,4 @@ fn failure_reason(output: io::Result<String>, server_ended: Option<String>) -> S
             TEST_TIMEOUT.as_secs()
         ),
     }
-}
-
-fn at_sender(reason: &str) -> String {
-    format!("at the sender, {reason}")
-}
-
-fn at_receiver(reason: &str) -> String {
-    format!("at the receiver, {reason}")
 }

@@ -1,5 +1,6 @@
 //! Parses perftest's text output. Its JSON is missing or invalid in releases still in use.
 
+use crate::agent::rlimit;
 use crate::units::{BitsPerSec, Bytes, Nanos};
 
 const BITS_PER_MEBIBYTE: f64 = 8.0 * 1024.0 * 1024.0;
@@ -80,15 +81,11 @@ pub fn reason(output: &str, memlock: Option<Bytes>) -> String {
             || (limit < ENOUGH_MEMLOCK && mentions(&["create cq", "create qp"]))
     };
     if let Some(limit) = memlock.filter(is_too_low) {
-        format!(
-            "{error_line}; `ulimit -l` allows only {} KiB of locked memory: set memlock to \
-             unlimited in /etc/security/limits.conf, or LimitMEMLOCK for slurmd",
-            limit.0 / 1024
-        )
+        format!("{error_line}; {}", rlimit::low_memlock(limit))
     } else if output.contains(RETRIES_EXCEEDED) {
         format!(
             "{error_line} (status 12, transport retries exceeded); the peer sent no \
-             acknowledgement: check the cable, the partition key and the RoCE traffic class"
+             acknowledgement: check the cable, the partition (--pkey) and the traffic class (--tclass)"
         )
     } else if mentions(&["completion with error"]) {
         format!("{error_line}; check that RDMA passes between the two ports")

@@ -1,47 +1,45 @@
 //! perftest's command lines.
 
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
 use nix::sys::resource::Resource;
 use serde::{Deserialize, Serialize};
 
-use super::device::RdmaDevice;
+use crate::agent::rdma_device::{MESSAGE_SIZE, RdmaDevice, write_traffic};
 use crate::agent::{facts, rlimit, subprocess};
-use crate::units::Bytes;
 use crate::wire::ports::Traffic;
-use crate::wire::probe::RdmaEnd;
+use crate::wire::probe::{QUEUE_PAIRS, Rdma};
 
 /// A test that takes longer has hung. Most of a normal test is perftest's start-up.
 pub const TEST_TIMEOUT: Duration = Duration::from_secs(8);
-pub const MESSAGE_SIZE: u64 = 65536;
 const PINGS: u32 = 1000;
-/// The headers of a RoCE v2 packet, and its payload at the usual MTU of Ethernet.
-const HEADERS: u64 = 62;
-const PACKET: u64 = 1024;
+const PING_SIZE: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PerftestKind {
     Latency,
-    Bandwidth { messages: u32 },
+    Bandwidth { iterations: u32 },
 }
 
 impl PerftestKind {
     /// Roughly what the client's port carries.
     pub fn traffic(self) -> Traffic {
-        let (count, out, back) = match self {
-            Self::Latency => (PINGS, 2 * HEADERS, 2 * HEADERS),
-            Self::Bandwidth { messages } => (
-                messages,
-                MESSAGE_SIZE + MESSAGE_SIZE / PACKET * HEADERS,
-                HEADERS,
+        let (count, each) = match self {
+            Self::Latency => {
+                let ping = write_traffic(PING_SIZE);
+                (f64::from(PINGS), ping + ping.reversed())
+            }
+            Self::Bandwidth { iterations } => (
+                f64::from(iterations) * f64::from(QUEUE_PAIRS),
+                write_traffic(MESSAGE_SIZE),
             ),
         };
         Traffic {
-            sent: Bytes(u64::from(count) * out),
-            received: Bytes(u64::from(count) * back),
+            sent: each.sent * count,
+            received: each.received * count,
         }
     }
 
@@ -56,10 +54,10 @@ impl PerftestKind {
     fn arguments(self) -> String {
         match self {
             // -H prints every sample.
-            Self::Latency => format!("-s 2 -n {PINGS} -H"),
+            Self::Latency => format!("-s {PING_SIZE} -n {PINGS} -H"),
             // -N leaves out the peak, whose cost grows with the square of the messages.
-            Self::Bandwidth { messages } => {
-                format!("-s {MESSAGE_SIZE} -n {messages} -N --report_gbits")
+            Self::Bandwidth { iterations } => {
+                format!("-s {MESSAGE_SIZE} -q {QUEUE_PAIRS} -n {iterations} -N --report_gbits")
             }
         }
     }
@@ -77,18 +75,22 @@ impl Perftest {
     /// limit. `control_address` is an address of the network on which the two ends connect.
     pub fn prepare(
         test: PerftestKind,
-        end: &RdmaEnd,
-        traffic_class: Option<u8>,
+        ends: &Rdma,
         control_address: IpAddr,
     ) -> Result<Self, String> {
-        let device = RdmaDevice::find(Path::new("/"), &end.device)?;
+        let (end, device) = (&ends.local, RdmaDevice::of(&ends.local)?);
         let (program, version) = (subprocess::find(test.program()).zip(facts::perftest()))
             .ok_or("perftest is not installed: install it, or use --transport tcp")?;
         let mut flags = format!("-i {} -F {}", end.device.port, test.arguments());
-        if end.device.roce {
-            flags += &format!(" -x {}", device.roce_v2_gid(end.address)?);
-            flags.extend(traffic_class.map(|class| format!(" --tclass={class}")));
+        if let Some(index) = device.gid_index(end.address)? {
+            flags += &format!(" -x {index}");
+            flags.extend(ends.traffic_class.map(|class| format!(" --tclass={class}")));
         }
+        let pkey_index = device
+            .pkey_index(ends.partition)?
+            .filter(|&index| index > 0);
+        flags.extend(pkey_index.map(|index| format!(" --pkey_index={index}")));
+        flags.extend(ends.service_level.map(|level| format!(" --sl={level}")));
         if control_address.is_ipv6() {
             flags += " --ipv6-addr";
         }

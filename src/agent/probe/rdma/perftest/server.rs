@@ -1,41 +1,51 @@
-//! The receiving end of an RDMA probe: runs a perftest server for as long as the client stays.
+//! Runs a perftest server for as long as the client stays.
 
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::time::{Duration, Instant};
 
-use super::control::{ControlChannel, ServerRequest, ServerStatus};
+use serde::{Deserialize, Serialize};
+
+use super::command::{Perftest, PerftestKind, TEST_TIMEOUT};
 use super::output;
-use super::perftest::{Perftest, TEST_TIMEOUT};
+use crate::agent::framed::FramedSocket;
 use crate::agent::probe::socket;
 use crate::agent::subprocess::Subprocess;
 use crate::agent::{AgentContext, rlimit};
-use crate::wire::ports::Traffic;
+use crate::wire::probe::Rdma;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-pub fn serve(context: &AgentContext, stream: TcpStream) -> io::Result<()> {
-    let control_address = stream.local_addr()?.ip();
-    let mut control = ControlChannel::new(stream);
-    let request: ServerRequest = control.receive(TEST_TIMEOUT)?.ok_or(ErrorKind::TimedOut)?;
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ServerStatus {
+    Started {
+        tcp_port: u16,
+        version: String,
+    },
+    /// The server could not start, or has exited: why, if that was a failure.
+    Ended(String),
+}
+
+pub fn serve(
+    context: &AgentContext,
+    control: &mut FramedSocket,
+    ends: &Rdma,
+    test: PerftestKind,
+    control_address: IpAddr,
+) -> io::Result<()> {
     let _load = context.own_load.begin();
-    let (mut server, reserved, version) = match start(context, &request, control_address) {
+    let (mut server, reserved, version) = match start(context, ends, test, control_address) {
         Ok(started) => started,
         Err(reason) => return control.send(&ServerStatus::Ended(reason)),
     };
     let tcp_port = reserved.local_addr()?.port();
     control.send(&ServerStatus::Started { tcp_port, version })?;
 
-    let ended = wait_for_server(&mut server, &mut control);
+    let ended = wait_for_server(&mut server, control);
     // Counted even if this end saw no result: the client disconnects as soon as it has its own.
-    let Traffic { sent, received } = request.test.traffic();
-    context.own_load.add(
-        &request.end.port,
-        Traffic {
-            sent: received,
-            received: sent,
-        },
-    );
+    context
+        .own_load
+        .add(&ends.local.port, test.traffic().reversed());
     ended?;
     let reason = output::reason(&server.output(), rlimit::memlock());
     control.send(&ServerStatus::Ended(reason))
@@ -44,15 +54,11 @@ pub fn serve(context: &AgentContext, stream: TcpStream) -> io::Result<()> {
 /// The server, a UDP socket that keeps other probes off its port number, and perftest's version.
 fn start(
     context: &AgentContext,
-    request: &ServerRequest,
+    ends: &Rdma,
+    test: PerftestKind,
     control_address: IpAddr,
 ) -> Result<(Subprocess, UdpSocket, String), String> {
-    let perftest = Perftest::prepare(
-        request.test,
-        &request.end,
-        request.traffic_class,
-        control_address,
-    )?;
+    let perftest = Perftest::prepare(test, ends, control_address)?;
     let wildcard = match control_address {
         IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
@@ -66,13 +72,13 @@ fn start(
 }
 
 /// Returns when the server has exited. Fails when the client disconnects or times out.
-fn wait_for_server(server: &mut Subprocess, control: &mut ControlChannel) -> io::Result<()> {
+fn wait_for_server(server: &mut Subprocess, control: &mut FramedSocket) -> io::Result<()> {
     let start = Instant::now();
     while start.elapsed() < 2 * TEST_TIMEOUT {
         match server.receive(Duration::ZERO) {
             Ok(true) => {}
             Err(error) if error.kind() == ErrorKind::TimedOut => {
-                control.receive::<()>(POLL_INTERVAL)?;
+                control.poll::<()>(POLL_INTERVAL)?;
             }
             Ok(false) | Err(_) => return Ok(()),
         }
