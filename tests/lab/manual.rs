@@ -18,7 +18,7 @@ fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
 
 fn opens_a_screen(args: &str) -> bool {
     match args.split_whitespace().next() {
-        Some("check" | "hosts") => false,
+        Some("check" | "hosts" | "topology") => false,
         _ => !args.contains("--html"),
     }
 }
@@ -63,12 +63,13 @@ fn each_command_of_the_readme_and_the_guides_does_what_they_say() {
                 .args(["-c", &format!("fabtop {args}")]),
         );
         println!("$ fabtop {args}\n{}", outcome.stdout);
-        let finds_nothing = args.starts_with("hosts") || args.contains("--passive");
-        assert_eq!(
-            outcome.code,
-            i32::from(!finds_nothing),
-            "fabtop {args}: {outcome:?}"
-        );
+        let code = match args.split_whitespace().next() {
+            // The lab's one switch tells nothing of itself.
+            Some("topology") => 3,
+            Some("hosts") => 0,
+            _ => i32::from(!args.contains("--passive")),
+        };
+        assert_eq!(outcome.code, code, "fabtop {args}: {outcome:?}");
     }
     for file in [
         "repairs.csv",
