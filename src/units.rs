@@ -81,6 +81,11 @@ quantity! {
     Share(f64)
 }
 
+quantity! {
+    /// An oversubscription: 3 is shown as 3:1.
+    Ratio(f64)
+}
+
 impl Nanos {
     pub const fn from_micros(micros: u64) -> Self {
         Self(micros * 1000)
@@ -225,6 +230,12 @@ impl fmt::Display for Watts {
 impl fmt::Display for Joules {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_scaled(f, self.0, &["J", "kJ", "MJ"])
+    }
+}
+
+impl fmt::Display for Ratio {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}:1", (self.0 * 10.0).round() / 10.0))
     }
 }
 

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::model::{Cluster, Direction, Finding, HostId, Kind, RailId, sentence};
+use crate::units::{BitsPerSec, Share};
 
 /// Lines of evidence that hosts which share a finding may add up to.
 const MOST_EVIDENCE: usize = 6;
@@ -41,6 +42,21 @@ impl DraftFinding {
     }
 }
 
+/// ` sends at 48 Mb/s{how}, 75% below the expected 191 Mb/s`, from the low rates by side.
+pub fn below_expected(
+    rates: [Option<BitsPerSec>; 2],
+    how: &str,
+    expected: BitsPerSec,
+) -> Option<String> {
+    let share = Share(1.0 - rates.iter().flatten().min()?.0 as f64 / expected.0 as f64);
+    let verbs = ["sends", "receives"].into_iter().zip(rates);
+    let mut parts = verbs.filter_map(|(verb, rate)| Some(format!("{verb} at {}", rate?)));
+    Some(format!(
+        " {}{how}, {share} below the expected {expected}",
+        parts.join(" and ")
+    ))
+}
+
 /// The findings to show. Shared drafts with the same words, and the same `class`, become one, and
 /// come with the tag of the first. So do those of a host that is slow on each rail.
 pub fn fold<'a, T, C: std::hash::Hash + Eq>(
@@ -53,11 +69,16 @@ pub fn fold<'a, T, C: std::hash::Hash + Eq>(
     let drafts = drafts.into_iter().collect_vec();
     let slow = drafts.iter().filter(|(draft, _)| draft.shortfall.is_some());
     let by_host = slow
-        .map(|(draft, tag)| ((draft.finding.hosts[0], class(tag)), *draft))
+        .map(|(draft, tag)| {
+            (
+                (draft.finding.hosts[0], draft.finding.kind, class(tag)),
+                *draft,
+            )
+        })
         .into_group_map();
     for (draft, tag) in drafts {
-        let own =
-            (draft.shortfall.as_ref()).map(|_| &by_host[&(draft.finding.hosts[0], class(&tag))]);
+        let own = (draft.shortfall.as_ref())
+            .map(|_| &by_host[&(draft.finding.hosts[0], draft.finding.kind, class(&tag))]);
         if let Some((own, finding)) =
             own.and_then(|own| Some((own, slow_on_each_rail(cluster, own)?)))
         {

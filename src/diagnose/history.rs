@@ -88,7 +88,7 @@ impl FindingKey {
             }
             Flap | LinkMissing => is_probed || other.kind == LinkDown,
             LinkDown | LinkErrors | LinkDegraded => is_probed,
-            Unreachable | Miscabled | GpuLost | IdlePower | Untested => false,
+            Unreachable | Miscabled | GpuLost | LowCapacity | IdlePower | Untested => false,
             _ => is_slow || other.kind == self.kind,
         };
         let on_same_rail = self

@@ -2,6 +2,8 @@
 
 mod draft;
 mod history;
+mod host_rates;
+mod load;
 mod locate;
 mod notes;
 pub mod ports;
@@ -19,14 +21,16 @@ use itertools::Itertools;
 
 use self::draft::DraftFinding;
 use self::history::FindingHistory;
+use self::load::LoadDiagnosis;
 use self::locate::{Conclusion, Norms};
 use self::rail::RailDiagnosis;
 use self::side_by_side::SideBySideTest;
 use self::wiring::WiringDiagnosis;
 use crate::model::cabling::Cabling;
+use crate::model::load::{LoadPurpose, LoadedRail, Pattern};
 use crate::model::{
-    CableCount, Cluster, Finding, Kind, LogTopic, Metric, Note, Pair, RailId, RunStatus, Sentence,
-    Topic, Typical, Verdict, expect, sentence,
+    CableCount, Cluster, Culprit, Finding, Kind, LogTopic, Metric, Note, Pair, RailId, RunStatus,
+    Sentence, Topic, Typical, Verdict, expect, sentence,
 };
 use crate::plan::{Job, Subject};
 use crate::text::counted;
@@ -42,6 +46,7 @@ pub struct Diagnosis {
     /// What hosts, ports and sensors report, as of the last full scan.
     scan: Scan,
     wiring: WiringDiagnosis,
+    load: LoadDiagnosis,
     history: FindingHistory,
     wanted: Vec<Job>,
     unnamed: Vec<IpAddr>,
@@ -62,6 +67,8 @@ pub enum ProbeProgress {
     Growing,
     /// `--max-traffic` has cut the probes short.
     Capped,
+    /// It has cut only the load short.
+    LoadCapped,
 }
 
 impl Diagnosis {
@@ -73,6 +80,7 @@ impl Diagnosis {
             side_by_side: SideBySideTest::default(),
             scan: Scan::default(),
             wiring: WiringDiagnosis::default(),
+            load: LoadDiagnosis::default(),
             history: FindingHistory::default(),
             wanted: Vec::new(),
             unnamed: Vec::new(),
@@ -108,7 +116,7 @@ impl Diagnosis {
         // Until the rails are chosen, it is not known what a port is for.
         let ports = match progress {
             ProbeProgress::None => ports::PortDiagnosis::default(),
-            ProbeProgress::Growing | ProbeProgress::Capped => ports::review(cluster, now),
+            _ => ports::review(cluster, now),
         };
         let port_findings = ports.findings;
         let mut scan = Scan {
@@ -148,6 +156,10 @@ impl Diagnosis {
             scan.drafts.extend(unverified::drafts(cluster, has_hit_cap));
             scan.not_tested
                 .extend(notes::not_tested(cluster, has_hit_cap));
+            let is_load_capped = has_hit_cap || progress == ProbeProgress::LoadCapped;
+            scan.not_tested
+                .extend(load::not_tested(cluster, is_load_capped));
+            scan.notes.extend(self.load.notes(cluster));
         }
         scan.not_tested.extend(power.not_tested);
         scan.not_tested.extend(ports.not_tested);
@@ -175,6 +187,26 @@ impl Diagnosis {
         }
     }
 
+    pub fn rails_to_load(
+        &self,
+        cluster: &Cluster,
+        purpose: LoadPurpose,
+        now: Moment,
+    ) -> Vec<LoadedRail> {
+        let rails = cluster.rail_ids().zip(&self.rails);
+        (rails.filter_map(|(id, rail)| rail.to_load(cluster, id, purpose, now))).collect()
+    }
+
+    /// After a step of this pattern or, with none, at the end of the load.
+    pub fn review_load(&mut self, cluster: &Cluster, pattern: Option<Pattern>) {
+        self.load.review(cluster, pattern);
+        for finding in self.load.findings() {
+            if let (Culprit::Group { .. }, Some(rail)) = (&finding.culprit, finding.rail) {
+                self.rails[rail.index()].forget_slow_under_load(&finding.hosts);
+            }
+        }
+    }
+
     pub fn take_wanted(&mut self) -> Vec<Job> {
         std::mem::take(&mut self.wanted)
     }
@@ -199,6 +231,7 @@ impl Diagnosis {
         Typical {
             round_trip: norms.round_trip,
             round_trip_by_reach: norms.round_trip_by_reach,
+            tolerance: self.rails[rail.index()].tolerance(),
             rates: norms.rates.iter().map(|norm| norm.typical()).collect(),
             ..Typical::default()
         }
@@ -235,6 +268,11 @@ impl Diagnosis {
             not_tested.clear();
         }
         self.wiring.add_findings(&mut drafts);
+        self.load.add_findings(&mut drafts);
+        if let Some((pairs, note)) = load::unexplained_failures(cluster, &drafts) {
+            status.unexplained_pairs += pairs;
+            not_tested.push(note);
+        }
         notes.extend_from_slice(&self.wiring.notes);
         not_tested.extend_from_slice(&self.wiring.not_tested);
         let log = self.history.update(cluster, drafts, now);
@@ -247,7 +285,7 @@ impl Diagnosis {
             Verdict {
                 findings,
                 notes,
-                not_tested,
+                not_tested: not_tested.into_iter().unique().collect(),
                 status,
             },
             log,
@@ -271,7 +309,8 @@ fn add_probe_evidence(cluster: &Cluster, mut finding: Finding) -> Finding {
         .chain(inbound.clone())
         .filter_map(|cell| Some(cell.bandwidth.measured()?.rate()));
     if let Some((rate, typical)) = median(rates).zip(cluster[rail].typical.commonest_rate())
-        && (rate.0 as f64) < expect::lowest_rate(typical.0 as f64, cluster.settings().tolerance)
+        && (rate.0 as f64)
+            < expect::lowest_rate(typical.0 as f64, cluster.settings().pair_tolerance())
     {
         finding.evidence.push(format!(
             "probes through this port reach {rate}; the expected rate is {typical}"

@@ -1,16 +1,19 @@
-//! The diagnosis of one rail's probes: the search among its pairs, and that among their flows.
+//! The diagnosis of one rail's probes: the searches among its pairs, their flows and its hosts' rates.
 
 use std::net::IpAddr;
 
 use itertools::Itertools;
 
+use super::host_rates::HostRates;
+use super::load::selection;
 use super::locate::flows::{self, Flow, FlowFault, FlowLocator, Paths};
 use super::locate::{Conclusion, FaultLocator, Hold, Norms, PortFaults, RailView};
 use super::symptoms::SYMPTOMS;
 use crate::model::cabling::Cabling;
-use crate::model::{CableCount, Cluster, Finding, Metric, Note, Pair, RailId};
+use crate::model::load::{LoadPurpose, LoadedRail};
+use crate::model::{CableCount, Cluster, Finding, HostId, Metric, Note, Pair, RailId};
 use crate::plan::{Job, Purpose, Subject};
-use crate::units::Moment;
+use crate::units::{Moment, Share};
 use crate::wire::probe::{Measurement, Outcome};
 
 #[derive(Debug)]
@@ -18,6 +21,7 @@ pub struct RailDiagnosis {
     known: Known,
     pairs: FaultLocator,
     flows: FlowLocator,
+    host_rates: HostRates,
     /// The search among pairs has waited for that among flows, and has yet to catch up.
     was_held: bool,
 }
@@ -57,12 +61,17 @@ impl RailDiagnosis {
             },
             pairs: FaultLocator::new(SYMPTOMS.len()),
             flows: FlowLocator::new(SYMPTOMS.len()),
+            host_rates: HostRates::default(),
             was_held: false,
         }
     }
 
     pub fn norms(&self) -> &Norms {
         &self.known.norms
+    }
+
+    pub fn tolerance(&self) -> Option<Share> {
+        self.host_rates.tolerance
     }
 
     pub fn observe(
@@ -95,6 +104,7 @@ impl RailDiagnosis {
             );
             self.pairs.observe(view, asked, outcome, jobs);
             self.choose_flows(view, &mut jobs[known..]);
+            jobs.extend(self.host_rates.observe(&view, job, outcome));
         }
     }
 
@@ -115,6 +125,7 @@ impl RailDiagnosis {
         let earlier = std::mem::replace(&mut self.known.norms, norms);
         self.pairs
             .judge_again(self.known.view(cluster, id, now), &earlier);
+        self.host_rates.review(&self.known.view(cluster, id, now));
         // A port's fault may show only in its last counters, when no retest will follow.
         self.prune(cluster, id, now);
     }
@@ -142,10 +153,41 @@ impl RailDiagnosis {
             let faults = self.known.flow_faults.iter_mut();
             jobs.extend(faults.filter_map(|fault| fault.recheck(id, now)));
         }
+        if self.searches_are_settled() {
+            let view = self.known.view(cluster, id, now);
+            let findings =
+                || Vec::from_iter(located(view, &self.pairs).filter_map(Conclusion::into_finding));
+            jobs.extend(self.host_rates.follow_up(&view, findings));
+        }
     }
 
     pub fn is_settled(&self) -> bool {
-        self.pairs.is_settled() && self.flows.is_settled() && !self.was_held
+        self.searches_are_settled() && self.host_rates.open_pair().is_none()
+    }
+
+    pub fn to_load(
+        &self,
+        cluster: &Cluster,
+        id: RailId,
+        purpose: LoadPurpose,
+        now: Moment,
+    ) -> Option<LoadedRail> {
+        let view = self.known.view(cluster, id, now);
+        match purpose {
+            LoadPurpose::Acceptance => selection::all_hosts(&view),
+            LoadPurpose::Retest => {
+                let findings = self
+                    .conclusions(cluster, id, now)
+                    .filter_map(Conclusion::into_finding);
+                selection::suspects(&view, self.pairs.slow_under_load(), findings)
+            }
+        }
+    }
+
+    /// The group's low capacity explains what its pairs read under concurrent bursts.
+    pub fn forget_slow_under_load(&mut self, group: &[HostId]) {
+        let crosses = |pair: Pair| group.contains(&pair.from) != group.contains(&pair.to);
+        self.pairs.forget_slow_under_load(crosses);
     }
 
     pub fn cables(&self) -> Option<CableCount> {
@@ -167,8 +209,9 @@ impl RailDiagnosis {
         now: Moment,
     ) -> impl Iterator<Item = Conclusion> {
         let view = self.known.view(cluster, id, now);
-        let of_flows = flows::findings(view).into_iter().map(Conclusion::from);
-        self.pairs.conclusions(view).into_iter().chain(of_flows)
+        let slightly_slow = self.host_rates.drafts(&view).into_iter();
+        let slightly_slow = slightly_slow.map(|draft| Conclusion::Fault(Box::new(draft)));
+        located(view, &self.pairs).chain(slightly_slow)
     }
 
     pub fn not_tested(&self, cluster: &Cluster, id: RailId, now: Moment) -> Vec<Note> {
@@ -180,9 +223,15 @@ impl RailDiagnosis {
         let view = self.known.view(cluster, id, now);
         let mut pairs = self.pairs.unexplained(view);
         pairs.extend(self.flows.unexplained(view, &self.pairs));
+        let open = self.host_rates.open_pair().filter(|_| !view.is_monitoring);
+        pairs.extend(open.map(|pair| (pair, Metric::Bandwidth)));
         pairs.sort_unstable();
         pairs.dedup_by_key(|(pair, _)| *pair);
         pairs
+    }
+
+    fn searches_are_settled(&self) -> bool {
+        self.pairs.is_settled() && self.flows.is_settled() && !self.was_held
     }
 
     fn choose_flows(&self, view: RailView<'_>, jobs: &mut [Job]) {
@@ -224,4 +273,10 @@ impl RailDiagnosis {
             }
         }
     }
+}
+
+/// What the searches among pairs and among flows have found.
+fn located(view: RailView<'_>, pairs: &FaultLocator) -> impl Iterator<Item = Conclusion> + use<> {
+    let of_flows = flows::findings(view).into_iter().map(Conclusion::from);
+    pairs.conclusions(view).into_iter().chain(of_flows)
 }

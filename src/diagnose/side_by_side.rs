@@ -10,11 +10,10 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::draft::DraftFinding;
-use super::locate::Side;
 use crate::model::settings::Probes;
 use crate::model::{
-    Cluster, CulpritPort, Direction, Finding, HostId, Kind, Metric, Note, Pair, RailId, Topic,
-    expect, sentence,
+    Cluster, CulpritPort, Direction, Finding, HostId, Kind, Metric, Note, Pair, RailId, Side,
+    Topic, expect, sentence,
 };
 use crate::plan::{Job, Purpose, Subject};
 use crate::units::{BitsPerSec, Moment, Share, median, median_by};
@@ -244,10 +243,7 @@ impl SideBySideTest {
             .into_group_map()
             .into_iter()
             .filter_map(|(group, all)| {
-                let best = all.iter().map(|reading| reading.level).fold(0.0, f64::max);
-                let healthy = all
-                    .into_iter()
-                    .filter(|reading| reading.level >= best * expect::HEALTHY_SHARE);
+                let healthy = expect::healthiest(all, |reading| reading.level);
                 Some((
                     group,
                     median_by(healthy, |a, b| a.level.total_cmp(&b.level))?,
@@ -408,7 +404,7 @@ fn burst_job(rail: RailId, pair: Pair) -> Job {
 }
 
 fn is_under(cluster: &Cluster, figure: f64, other: f64) -> bool {
-    figure < expect::lowest_rate(other, cluster.settings().tolerance)
+    figure < expect::lowest_rate(other, cluster.settings().pair_tolerance())
 }
 
 /// Also returns the rail that the reading goes by. `None` unless two rails were measured.

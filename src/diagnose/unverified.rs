@@ -90,7 +90,7 @@ fn obstacle(
             continue;
         };
         let line_rate = cluster.class(rail, Pair::new(host, peer))?;
-        if bandwidth.rate() >= least_goodput(line_rate, cluster.settings().tolerance) {
+        if bandwidth.rate() >= least_goodput(line_rate, cluster.settings().pair_tolerance()) {
             return None;
         }
         was_cpu_bound |= bandwidth.cpu_bound;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::slice;
 
 use color_eyre::eyre::{WrapErr, bail, eyre};
 use color_eyre::{Result, Section};
@@ -11,7 +12,9 @@ use serde::Deserialize;
 
 use crate::hostlist;
 use crate::input::file::read_text;
-use crate::model::{Baseline, BaselinePair, Direction, HostId, HostSpec, Kind, Pair, Transport};
+use crate::model::{
+    Baseline, BaselinePair, Direction, HostId, HostSpec, Kind, LoadBaseline, Pair, Transport,
+};
 use crate::text::{counted, printable};
 use crate::units::{BitsPerSec, Bytes, Nanos};
 
@@ -40,6 +43,35 @@ struct OldReport<'a> {
     hosts: Vec<OldHost>,
     #[serde(borrow)]
     pairs: Vec<OldPair<'a>>,
+    load: Option<OldLoad>,
+}
+
+#[derive(Deserialize)]
+struct OldLoad {
+    hosts: Vec<OldLoadedHost>,
+    groups: Vec<OldGroup>,
+}
+
+#[derive(Deserialize)]
+struct OldLoadedHost {
+    name: String,
+    rails: Vec<OldCapacity>,
+}
+
+#[derive(Deserialize)]
+struct OldGroup {
+    hosts: Vec<String>,
+    #[serde(flatten)]
+    capacity: OldCapacity,
+}
+
+#[derive(Deserialize)]
+struct OldCapacity {
+    network: String,
+    port: String,
+    out_bits_per_second: Option<f64>,
+    in_bits_per_second: Option<f64>,
+    cpu_bound: bool,
 }
 
 #[derive(Deserialize)]
@@ -76,8 +108,16 @@ struct OldRoundTrip {
     p50: Option<f64>,
 }
 
-/// The figures in the report at `path` that concern `hosts`, and a note if its run was not clean.
-pub fn load(path: &Path, hosts: &[HostSpec]) -> Result<(Baseline, Option<String>)> {
+#[derive(Debug)]
+pub struct EarlierRun {
+    pub pairs: Baseline,
+    pub load: Vec<LoadBaseline>,
+    /// If the run was not clean.
+    pub note: Option<String>,
+}
+
+/// The figures in the report at `path` that concern `hosts`.
+pub fn load(path: &Path, hosts: &[HostSpec]) -> Result<EarlierRun> {
     let remedy = "make a baseline on these hosts with `fabtop check --json > baseline.json`";
     let text = read_text(path, MAX_SIZE).map_err(|bad| bad.remedy(remedy))?;
     parse(&text, hosts)
@@ -85,7 +125,7 @@ pub fn load(path: &Path, hosts: &[HostSpec]) -> Result<(Baseline, Option<String>
         .suggestion(remedy)
 }
 
-fn parse(text: &str, hosts: &[HostSpec]) -> Result<(Baseline, Option<String>)> {
+fn parse(text: &str, hosts: &[HostSpec]) -> Result<EarlierRun> {
     let report = decode(text)?;
     if report.simulated {
         bail!("its figures are simulated");
@@ -112,7 +152,11 @@ fn parse(text: &str, hosts: &[HostSpec]) -> Result<(Baseline, Option<String>)> {
         bail!("it has no measured figure for any pair of these hosts");
     }
     let note = report.note(figures.iter().filter(|pair| pair.is_none()).count());
-    Ok((figures.into_iter().flatten().collect_vec().into(), note))
+    Ok(EarlierRun {
+        pairs: figures.into_iter().flatten().collect_vec().into(),
+        load: (report.load.iter().flat_map(|load| load.figures(&ids))).collect(),
+        note,
+    })
 }
 
 fn decode(text: &str) -> Result<OldReport<'_>> {
@@ -160,6 +204,28 @@ impl OldReport<'_> {
     }
 }
 
+impl OldLoad {
+    fn figures(&self, ids: &HashMap<&str, HostId>) -> impl Iterator<Item = LoadBaseline> {
+        let hosts = self.hosts.iter().flat_map(|host| {
+            let rails = host.rails.iter();
+            rails.map(|capacity| (false, slice::from_ref(&host.name), capacity))
+        });
+        let groups = (self.groups.iter()).map(|group| (true, &*group.hosts, &group.capacity));
+        let of_the_network = hosts.chain(groups).filter(|(.., old)| !old.cpu_bound);
+        of_the_network.filter_map(|(is_group, names, old)| {
+            let hosts = names.iter().map(|name| ids.get(name.as_str()).copied());
+            Some(LoadBaseline {
+                network: old.network.clone(),
+                port: old.port.clone(),
+                is_group,
+                hosts: hosts.sorted().collect::<Option<_>>()?,
+                rates: [old.out_bits_per_second, old.in_bits_per_second]
+                    .map(|rate| Some(BitsPerSec(rate? as u64))),
+            })
+        })
+    }
+}
+
 impl OldFinding {
     /// Whether the pair's figures may have been taken through this fault. A finding that cleared
     /// counts too, since the pair may not have been measured again.
@@ -169,6 +235,7 @@ impl OldFinding {
         let kind = self.kind.parse::<Kind>();
         let is_on_path = match (kind, self.direction) {
             (Ok(Kind::Unreachable | Kind::GpuLost | Kind::IdlePower | Kind::Untested), _) => false,
+            (Ok(Kind::LowCapacity), _) => false,
             (Ok(Kind::SlowLink), _) => sends && receives,
             (_, Some(Direction::Out)) => sends,
             (_, Some(Direction::In)) => receives,

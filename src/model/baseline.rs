@@ -26,6 +26,18 @@ pub struct BaselinePair {
     pub p50: Option<Nanos>,
 }
 
+/// What a host or a group sustained under load, on one rail.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LoadBaseline {
+    pub network: String,
+    pub port: String,
+    pub is_group: bool,
+    /// Sorted.
+    pub hosts: Vec<HostId>,
+    /// By side.
+    pub rates: [Option<BitsPerSec>; 2],
+}
+
 impl Baseline {
     pub fn get(&self, rail: &Layout, pair: Pair) -> Option<&BaselinePair> {
         let port = rail.ends(pair).map(|(near, _)| &near.port);

@@ -6,9 +6,10 @@ use std::num::NonZeroU16;
 use serde::{Deserialize, Serialize};
 
 use super::cabling::Cabling;
+use super::load::{FullLoad, LoadPlan, LoadStep};
 use super::{
     Bandwidth, Busy, CableCount, Cluster, Gap, HostId, Inspection, Latency, Layout, LogEntry,
-    LogTopic, Metric, Pair, Progress, Rail, RailId, Sentence, Slot, Typical, Verdict,
+    LogTopic, Metric, Pair, Progress, Rail, RailId, Sentence, Side, Slot, Typical, Verdict,
 };
 use crate::units::{Bytes, Moment};
 use crate::wire::facts::HostFacts;
@@ -101,6 +102,9 @@ pub enum Change {
     },
     /// Of a probe that leaves its cell alone: a trace, a test of one flow, or one that was cut short.
     Traffic(Bytes),
+    LoadPlan(LoadPlan),
+    LoadStep(Box<LoadStep>),
+    LoadEnded,
     Progress(Progress),
     Verdict(Verdict),
     Log {
@@ -128,6 +132,9 @@ impl Cluster {
             }
             Change::Ports { host, sample } => self.hosts[host.index()].sample_ports(sample, now),
             Change::Power { host, sample } => {
+                if let Some(load) = &mut self.load {
+                    load.record_power(*host, sample, now);
+                }
                 let host = &mut self.hosts[host.index()];
                 host.power.record(sample, &host.ports, now);
             }
@@ -186,6 +193,15 @@ impl Cluster {
             }
             Change::DnsName { address, name } => _ = self.dns_names.insert(*address, name.clone()),
             Change::Traffic(traffic) => self.traffic += *traffic,
+            Change::LoadPlan(plan) => self.load = Some(Box::new(FullLoad::new(self, plan))),
+            Change::LoadStep(step) => {
+                self.traffic += step.traffic;
+                if let Some(mut load) = self.load.take() {
+                    load.record_step(self, step, now);
+                    self.load = Some(load);
+                }
+            }
+            Change::LoadEnded => self.load.iter_mut().for_each(|it| it.is_running = false),
             Change::Progress(progress) => self.progress = *progress,
             Change::Verdict(verdict) => self.verdict.clone_from(verdict),
             Change::Log { topic, text } => self.log.push(LogEntry {
@@ -255,6 +271,12 @@ impl Cluster {
     ) {
         let cell = self.rails[rail.index()].matrix.entry(pair);
         cell.bandwidth = Slot::Measured(Bandwidth::new(burst, concurrent_bursts, now));
+        let worst_rates = &mut self.rails[rail.index()].worst_rates;
+        worst_rates.resize(self.hosts.len(), Default::default());
+        for side in Side::BOTH.into_iter().filter(|_| !burst.cpu_bound) {
+            let (host, peer) = side.split(pair);
+            worst_rates[host.index()][side as usize].record(peer, burst.rate);
+        }
         if let Some(trace) = self
             .inspection
             .as_mut()

@@ -4,6 +4,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::load::FullLoad;
 use super::settings::Probes;
 use super::{
     Cell, Cluster, Gap, HostId, HostState, Metric, Rail, RailId, Sentence, Slot, sentence,
@@ -19,6 +20,8 @@ pub struct RunStatus {
     pub unexplained_pairs: usize,
     /// `--max-traffic` has left no room for some probe.
     pub hit_traffic_cap: bool,
+    /// It has shortened a load, or left no room for it.
+    pub has_capped_load: bool,
     /// `--scan-fabric` has not worked, or no longer does.
     pub has_failed_scan: bool,
     /// No source can tell whether any cable of `--plan` is there.
@@ -73,6 +76,10 @@ pub enum Incomplete {
     NoFigure(Metric, Vec<RailId>),
     /// A passive run has nothing else to go by.
     NoCounters(Vec<HostId>),
+    /// `--load` gave no figure on these rails.
+    NoLoad(Vec<RailId>),
+    /// It ended early, since no two hosts could go on.
+    LoadStopped,
     ScanFailed,
     PlanUnchecked,
     /// Only for `fabtop topology`.
@@ -92,6 +99,8 @@ impl Incomplete {
             Self::NoFigure(Metric::Bandwidth, _) => "no_bandwidth",
             Self::NoFigure(Metric::Latency, _) => "no_latency",
             Self::NoCounters(_) => "no_counters",
+            Self::NoLoad(_) => "no_load",
+            Self::LoadStopped => "load_stopped",
             Self::ScanFailed => "scan_failed",
             Self::PlanUnchecked => "plan_unchecked",
             Self::NoSwitch => "no_switch",
@@ -129,6 +138,15 @@ impl Incomplete {
             }
             Self::NoCounters(hosts) => {
                 sentence!["no port counters were read on ", cluster.hosts_named(hosts)]
+            }
+            Self::NoLoad(rails) => {
+                let why = cluster.full_load().and_then(|load| load.error.as_ref());
+                let why = why.map_or("it takes two idle hosts on a switch", String::as_str);
+                let what = format!("--load measured nothing on {}: ", ports(rails));
+                sentence![what, Sentence::private(why)]
+            }
+            Self::LoadStopped => {
+                "--load ended early, since its hosts became busy or were lost".into()
             }
             Self::ScanFailed => "--scan-fabric could not read InfiniBand's switches".into(),
             Self::PlanUnchecked => "no source shows any cable of the plan".into(),
@@ -179,6 +197,11 @@ impl Cluster {
                 );
             } else {
                 reasons.extend(self.missing_figures());
+                reasons.extend(unless_empty(self.rails_not_loaded(), Incomplete::NoLoad));
+                let is_short = (self.full_load()).is_some_and(|it| it.steps_done < it.plan.steps);
+                reasons.extend(
+                    (is_short && !status.has_capped_load).then_some(Incomplete::LoadStopped),
+                );
             }
         }
         reasons
@@ -214,6 +237,23 @@ impl Cluster {
         let busy = unless_empty(busy, Incomplete::HostsBusy);
         let others = unless_empty(others, |rails| Incomplete::NoFigure(metric, rails));
         busy.into_iter().chain(others).collect()
+    }
+
+    fn rails_not_loaded(&self) -> Vec<RailId> {
+        let status = self.verdict.status;
+        let has_begun = self.full_load().is_some_and(|load| load.steps_done > 0);
+        let is_forbidden = !has_begun && (status.has_capped_load || status.hit_traffic_cap);
+        let is_asked = self.settings.load.is_some() && !is_forbidden;
+        let loaded = self.full_load().into_iter().flat_map(FullLoad::each_rail);
+        let measured = loaded.filter(|(_, load)| {
+            let mut capacities = load.hosts.iter().flatten();
+            capacities.any(|capacity| capacity.sustained().is_some())
+        });
+        let measured = measured.map(|(plan, _)| plan.rail).collect_vec();
+        (self
+            .rail_ids()
+            .filter(|rail| is_asked && !measured.contains(rail)))
+        .collect()
     }
 
     /// Hosts that were still logging in at the end, or that an unfinished sweep never came to.

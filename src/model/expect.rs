@@ -1,7 +1,7 @@
 //! What a healthy pair should read, and how far a reading may be from that.
 
 use super::{Cluster, HostId, Pair, RailId, Transport, TypicalRate};
-use crate::units::{BitsPerSec, Nanos, Share};
+use crate::units::{BitsPerSec, Nanos, Share, median};
 
 /// What headers and framing leave of a line rate, at an MTU of 1500.
 const GOODPUT: f64 = 0.94;
@@ -11,6 +11,12 @@ const CPU_BOUND_MARGIN: f64 = 0.5;
 pub const RATE_SCATTER: Share = Share(0.1);
 /// Readings down to this share of the best count towards the norm.
 pub const HEALTHY_SHARE: f64 = 0.8;
+/// The range of a tolerance that follows the scatter, and how many standard deviations it is.
+const LEAST_TOLERANCE: Share = Share(0.05);
+pub const LARGEST_TOLERANCE: Share = Share(0.15);
+const DEVIATIONS: f64 = 6.0;
+/// Fewer readings say nothing of their scatter.
+const LEAST_READINGS: usize = 8;
 /// Less loss is not worth reporting: three packets of a thorough train.
 pub const LEAST_LOSS: Share = Share(0.0015);
 /// A job's full queues, or chance, may take this many pings from any short train.
@@ -24,6 +30,30 @@ pub fn goodput(line_rate: BitsPerSec) -> BitsPerSec {
 /// The lowest rate that is not slow, against another pair's rate or the baseline's.
 pub fn lowest_rate(expected: f64, tolerance: Share) -> f64 {
     expected * (1.0 - tolerance.0)
+}
+
+/// The items whose `figure` is within healthy scatter of the best.
+pub fn healthiest<T>(items: impl IntoIterator<Item = T>, figure: impl Fn(&T) -> f64) -> Vec<T> {
+    let mut items = Vec::from_iter(items);
+    let best = items.iter().map(&figure).fold(0.0, f64::max);
+    items.retain(|item| figure(item) >= best * HEALTHY_SHARE);
+    items
+}
+
+/// The standard deviation of figures around 1, from their median deviation, which outliers don't move.
+pub fn scatter(figures: &[f64]) -> Option<Share> {
+    const MEDIAN_TO_STANDARD: f64 = 1.4826;
+    let middle = median(figures.iter().copied()).filter(|_| figures.len() >= LEAST_READINGS)?;
+    let deviation = median(figures.iter().map(|figure| (figure - middle).abs()))?;
+    Some(Share(deviation * MEDIAN_TO_STANDARD))
+}
+
+/// In whole percents, so that it seldom changes.
+pub fn tolerance(scatter: Option<Share>) -> Share {
+    scatter.map_or(LARGEST_TOLERANCE, |scatter| {
+        let share = (scatter.0 * DEVIATIONS * 100.0).round() / 100.0;
+        Share(share.clamp(LEAST_TOLERANCE.0, LARGEST_TOLERANCE.0))
+    })
 }
 
 /// The lowest burst rate that confirms a configured line rate.

@@ -243,6 +243,7 @@ pub enum Kind {
     SlowUplink,
     SlowHost,
     SlowLink,
+    LowCapacity,
     Loss,
     Latency,
     Regression,
@@ -259,6 +260,18 @@ pub enum Direction {
     Out,
     In,
     Both,
+}
+
+impl Direction {
+    /// From whether the sending side and the receiving side are at fault.
+    pub fn of_sides(sides: [bool; 2]) -> Option<Self> {
+        match sides {
+            [true, true] => Some(Self::Both),
+            [true, false] => Some(Self::Out),
+            [false, true] => Some(Self::In),
+            [false, false] => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -14,6 +14,7 @@ mod histogram;
 mod host;
 mod host_event;
 mod host_spec;
+pub mod load;
 mod maskable_text;
 mod matrix;
 mod note;
@@ -28,6 +29,7 @@ pub mod settings;
 pub mod summary;
 mod switch;
 pub mod validate;
+mod worst_rate;
 
 use std::collections::VecDeque;
 use std::hash::Hash;
@@ -37,7 +39,7 @@ use std::time::SystemTime;
 
 use itertools::Itertools;
 
-pub use self::baseline::{Baseline, BaselinePair};
+pub use self::baseline::{Baseline, BaselinePair, LoadBaseline};
 use self::cabling::Cabling;
 pub use self::cell::{Bandwidth, Cell, Gap, Latency, LostPackets, Metric, Slot};
 pub use self::change::Change;
@@ -51,9 +53,10 @@ pub use self::histogram::RoundTrips;
 pub use self::host::{Busy, Host, HostState};
 pub use self::host_event::HostEvent;
 pub use self::host_spec::{HostId, HostSpec, MAX_HOSTS};
+use self::load::FullLoad;
 pub(crate) use self::maskable_text::sentence;
 pub use self::maskable_text::{Name, Sentence};
-pub use self::matrix::{Matrix, Pair};
+pub use self::matrix::{Matrix, Pair, Side};
 pub use self::note::{Note, Topic};
 pub use self::pair_history::{Inspection, Trace};
 pub use self::peers::is_many;
@@ -67,7 +70,7 @@ use self::settings::{Origin, Settings};
 use self::switch::DnsNames;
 pub use self::switch::{Cable, CableCount, CableEnd, SwitchPrefixes, SwitchSpec};
 use crate::hostlist;
-use crate::units::{BitsPerSec, Bytes, Moment};
+use crate::units::{BitsPerSec, Bytes, Moment, Share};
 use crate::wire::facts::{PortFacts, PortKind};
 use crate::wire::probe::{Failure, Rdma, RdmaEnd, RdmaTool, Route};
 
@@ -87,6 +90,7 @@ pub struct Cluster {
     progress: Progress,
     traffic: Bytes,
     inspection: Option<Inspection>,
+    load: Option<Box<FullLoad>>,
 }
 
 /// How far the bandwidth sweep is or, with no bandwidth probes, the latency sweep.
@@ -128,6 +132,7 @@ impl Cluster {
             progress: Progress::default(),
             traffic: Bytes(0),
             inspection: None,
+            load: None,
         }
     }
 
@@ -244,6 +249,25 @@ impl Cluster {
     /// What a healthy pair like this one reaches.
     pub fn typical_rate(&self, rail: RailId, pair: Pair) -> Option<BitsPerSec> {
         Some(self[rail].typical.rate(self.class(rail, pair))?.rate)
+    }
+
+    /// How far a host may be below its peers on the rail.
+    pub fn tolerance(&self, rail: RailId) -> Share {
+        let own = self.settings.tolerance.or(self[rail].typical.tolerance);
+        own.unwrap_or(expect::LARGEST_TOLERANCE)
+    }
+
+    /// ` on ib1`, where there are several rails.
+    pub fn on_rail(&self, rail: RailId) -> String {
+        match self.rails.len() {
+            ..2 => String::new(),
+            _ => format!(" on {}", self[rail].layout.port_name),
+        }
+    }
+
+    pub fn leaf_name(&self, rail: RailId, host: HostId) -> Option<&str> {
+        let switch = self[rail].leaf(host)?.switch;
+        Some(&self.cabling.switches[switch.index()].name)
     }
 
     /// The hosts of a pair that run someone's job.

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::cabling::{HostLeaf, Reach};
 use super::matrix::{Matrix, Pair};
+use super::worst_rate::WorstRate;
 use super::{CableCount, HostId};
-use crate::units::{BitsPerSec, Nanos};
+use crate::units::{BitsPerSec, Nanos, Share};
 use crate::wire::probe::Endpoint;
 
 /// An id lasts for the run: a rail may be added or go down, and is never dropped.
@@ -33,6 +34,8 @@ pub struct Rail {
     pub cables: Option<CableCount>,
     /// By host, from the cluster's cabling. Empty if none is known.
     pub(super) leaves: Vec<Option<HostLeaf>>,
+    /// By host and side.
+    pub(super) worst_rates: Vec<[WorstRate; 2]>,
     /// Some path drops, or once dropped, full-size packets.
     pub(super) has_seen_black_hole: bool,
 }
@@ -45,6 +48,7 @@ impl Rail {
             typical: Typical::default(),
             cables: None,
             leaves: Vec::new(),
+            worst_rates: Vec::new(),
             has_seen_black_hole: false,
         }
     }
@@ -213,6 +217,8 @@ pub struct Typical {
     pub round_trip_by_reach: RoundTripByReach,
     /// The commonest line rate first.
     pub rates: Vec<TypicalRate>,
+    /// What the scatter of the rates allows a host.
+    pub tolerance: Option<Share>,
     /// How long the plan takes to come back to a pair. A figure much older than this is stale.
     pub latency_period: Duration,
     pub bandwidth_period: Duration,

@@ -14,6 +14,10 @@ impl<T, const N: usize> Ring<T, N> {
         }
         self.0.push_back(value);
     }
+
+    pub fn back_mut(&mut self) -> Option<&mut T> {
+        self.0.back_mut()
+    }
 }
 
 impl<T, const N: usize> Default for Ring<T, N> {

@@ -1,9 +1,11 @@
 //! What the user asked of a survey. Recordings store it by field name.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, HostId, Kind, Price, SwitchSpec, Transport};
-use crate::units::{BitsPerSec, Bytes, Share};
+use super::{Baseline, HostId, Kind, LoadBaseline, Price, SwitchSpec, Transport, expect};
+use crate::units::{BitsPerSec, Bytes, Ratio, Share};
 use crate::wire::facts::MachineId;
 use crate::wire::probe::PartitionKey;
 
@@ -28,8 +30,13 @@ pub struct Settings {
     pub force_load: bool,
     pub all_pairs: bool,
     pub expect_bandwidth: Option<BitsPerSec>,
-    pub tolerance: Share,
+    /// With none, it follows the run's own scatter.
+    pub tolerance: Option<Share>,
     pub baseline: Option<Baseline>,
+    pub load_baseline: Vec<LoadBaseline>,
+    /// How long all hosts send at once, after the sweep.
+    pub load: Option<Duration>,
+    pub expect_oversubscription: Option<Ratio>,
     pub ignore: Vec<Ignore>,
     pub switches: Vec<SwitchSpec>,
     /// Run InfiniBand's own tools on one host.
@@ -55,14 +62,24 @@ impl Default for Settings {
             force_load: false,
             all_pairs: false,
             expect_bandwidth: None,
-            tolerance: Share(0.15),
+            tolerance: None,
             baseline: None,
+            load_baseline: Vec::new(),
+            load: None,
+            expect_oversubscription: None,
             ignore: Vec::new(),
             switches: Vec::new(),
             scan_fabric: false,
             only_wiring: false,
             price_per_kwh: None,
         }
+    }
+}
+
+impl Settings {
+    /// How far a single pair, flow or reading may fall short.
+    pub fn pair_tolerance(&self) -> Share {
+        self.tolerance.unwrap_or(expect::LARGEST_TOLERANCE)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Totals: of the hosts' power and energy, and of each rail's pairs.
+//! Totals: of the hosts' power and energy, and of each rail's and each host's pairs.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,13 +7,23 @@ use itertools::Itertools;
 
 use super::grade::State;
 use super::settings::Origin;
-use super::{Cluster, Host, PairState, RailId, yearly_kwh};
+use super::{Cluster, Culprit, Host, HostId, PairState, RailId, Side, yearly_kwh};
 use crate::units::{BitsPerSec, Nanos, Watts, median};
 use crate::wire::power::PowerScope;
 
 /// What the hosts draw together, and how many of them have a reading.
 pub fn total_power(cluster: &Cluster) -> Option<(Watts, usize)> {
-    let readings = Vec::from_iter(cluster.hosts.iter().filter_map(|host| host.power.watts()));
+    combined_power(
+        cluster,
+        cluster.hosts.iter().filter_map(|host| host.power.watts()),
+    )
+}
+
+pub(super) fn combined_power(
+    cluster: &Cluster,
+    readings: impl Iterator<Item = Watts>,
+) -> Option<(Watts, usize)> {
+    let readings = Vec::from_iter(readings);
     let first = *readings.first()?;
     let watts = match cluster.settings.origin {
         // Every agent reads the same sensor.
@@ -93,4 +103,94 @@ impl RailSummary {
         }
         summary
     }
+}
+
+/// A host in a few figures. Each rate is that of its slowest rail, and those in arrays are by side.
+pub struct HostSummary {
+    pub host: HostId,
+    /// The median of its latest bursts.
+    pub quiet: [Option<BitsPerSec>; 2],
+    pub loaded: [Option<BitsPerSec>; 2],
+    /// The lowest that its bursts have read with several peers in a row.
+    pub worst: Option<BitsPerSec>,
+    pub result: HostResult,
+}
+
+/// The worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum HostResult {
+    Fail,
+    /// It is behind a fault that is not its own.
+    Affected,
+    /// It lacks a figure, or the run has no verdict.
+    Untested,
+    Pass,
+}
+
+impl HostSummary {
+    /// The slowest first, after the hosts that fail with no figure.
+    pub fn of_all(cluster: &Cluster) -> Vec<Self> {
+        let mut results = vec![HostResult::Pass; cluster.hosts.len()];
+        for finding in cluster.verdict.findings.iter().map(|seen| &seen.finding) {
+            let result = match finding.culprit {
+                Culprit::Host => HostResult::Fail,
+                _ => HostResult::Affected,
+            };
+            for host in &finding.hosts {
+                results[host.index()] = result.min(results[host.index()]);
+            }
+        }
+        let rails = cluster.rail_ids().map(|rail| median_rates(cluster, rail));
+        let (quiet, is_complete) = (rails.collect_vec(), cluster.is_complete());
+        let hosts = cluster.host_ids().filter(|&host| !cluster[host].is_alias());
+        let hosts = hosts.map(|host| {
+            let place = host.index();
+            let worst = cluster
+                .rails
+                .iter()
+                .filter_map(|it| it.worst_rates.get(place));
+            let mut summary = Self {
+                host,
+                quiet: [0, 1].map(|side| quiet.iter().filter_map(|it| it[place][side]).min()),
+                loaded: Side::BOTH.map(|side| {
+                    let figures = cluster.full_load()?.host_figures(host, side);
+                    figures.map(|(_, figure)| Some(figure?.rate)).min()?
+                }),
+                worst: worst.flatten().filter_map(|worst| worst.lowest).min(),
+                result: results[place],
+            };
+            let is_unloaded = cluster.settings.load.is_some() && summary.loaded.contains(&None);
+            if !is_complete || is_unloaded || summary.quiet.contains(&None) {
+                summary.result = summary.result.min(HostResult::Untested);
+            }
+            summary
+        });
+        let rank = |it: &Self| {
+            let rate = it.slowest();
+            (rate.is_none() && it.result != HostResult::Fail, rate)
+        };
+        hosts.sorted_by_key(rank).collect()
+    }
+
+    pub fn slowest(&self) -> Option<BitsPerSec> {
+        self.quiet
+            .iter()
+            .chain(&self.loaded)
+            .flatten()
+            .copied()
+            .min()
+    }
+}
+
+/// By host and side.
+fn median_rates(cluster: &Cluster, rail: RailId) -> Vec<[Option<BitsPerSec>; 2]> {
+    let mut rates = vec![[Vec::new(), Vec::new()]; cluster.hosts.len()];
+    for (pair, cell) in cluster[rail].matrix.iter() {
+        let rate = cell.bandwidth.measured().map(|burst| burst.rate());
+        for (host, side) in Side::ends(pair) {
+            rates[host.index()][side as usize].extend(rate);
+        }
+    }
+    rates.into_iter().map(|sides| sides.map(median)).collect()
 }

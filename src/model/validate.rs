@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::cabling::Cabling;
+use super::load::{LoadPlan, LoadStep};
 use super::{Change, Cluster, Culprit, HostId, Pair, RailId, Sentence, TrackedFinding};
 use crate::units::{BitsPerSec, Bytes, Nanos, Share, Watts};
 use crate::wire::Message;
@@ -108,7 +109,9 @@ pub fn change(cluster: &Cluster, change: &Change) -> Checked {
         } => probe(cluster, *rail, *pair, *traffic),
         Change::Cables { rail: id, .. } => rail(cluster, *id),
         Change::Cabling(sent) => cabling(cluster, sent),
-        Change::DnsName { .. } => Ok(()),
+        Change::DnsName { .. } | Change::LoadEnded => Ok(()),
+        Change::LoadPlan(plan) => load_plan(cluster, plan),
+        Change::LoadStep(step) => load_step(cluster, step),
         Change::Traffic(traffic) => added_traffic(cluster, *traffic),
         Change::Progress(progress) => at_most("the sweep's progress", progress.done, 1 << 48),
         Change::Verdict(verdict) => {
@@ -193,6 +196,30 @@ fn probe(cluster: &Cluster, id: RailId, pair: Pair, traffic: Bytes) -> Checked {
 
 fn added_traffic(cluster: &Cluster, traffic: Bytes) -> Checked {
     at_most("the run's traffic", traffic.0, u64::MAX - cluster.traffic.0)
+}
+
+fn load_plan(cluster: &Cluster, plan: &LoadPlan) -> Checked {
+    let step_times = Duration::from_millis(1)..=Duration::from_mins(1);
+    within("a step's duration", plan.step_time, step_times)?;
+    at_least("the number of steps", plan.steps, 1)?;
+    at_most("the number of rails", plan.rails.len(), cluster.rails.len())?;
+    plan.rails.iter().try_for_each(|loaded| {
+        rail(cluster, loaded.rail)?;
+        let grouped = loaded.groups.iter().flat_map(|group| &group.hosts);
+        (loaded.hosts.iter().chain(grouped)).try_for_each(|&id| host(cluster, id))
+    })
+}
+
+fn load_step(cluster: &Cluster, step: &LoadStep) -> Checked {
+    let ports = cluster.hosts.len() * cluster.rails.len();
+    at_most("the number of transfers", step.transfers.len(), ports)?;
+    let mut total = 0_u64;
+    for transfer in &step.transfers {
+        probe(cluster, transfer.rail, transfer.pair, step.traffic)?;
+        total = total.saturating_add(transfer.rate.unwrap_or_default().0);
+    }
+    at_most("a rate", total, u64::MAX / 2)?;
+    added_traffic(cluster, step.traffic)
 }
 
 fn cabling(cluster: &Cluster, cabling: &Cabling) -> Checked {

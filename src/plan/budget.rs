@@ -152,6 +152,10 @@ impl TrafficCap {
         (self.left >= least).then(|| most.max(least).min(self.left))
     }
 
+    pub fn left(&self) -> Bytes {
+        self.left
+    }
+
     pub fn reserve(&mut self, byte_limit: Bytes) {
         self.left = self.left.saturating_sub(byte_limit);
     }

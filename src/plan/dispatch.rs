@@ -252,7 +252,7 @@ fn traced_subnet(cluster: &Cluster, job: Job) -> Option<IpNet> {
 }
 
 /// The host is up and idle, and its ports on the rail have a link.
-fn is_available(cluster: &Cluster, rail: RailId, host: HostId) -> bool {
+pub(super) fn is_available(cluster: &Cluster, rail: RailId, host: HostId) -> bool {
     let known = &cluster[host];
     let has_link = |port: &str| known.port(port).is_some_and(|port| port.facts.link.up);
     let is_idle = !cluster.is_too_busy_for_bursts(host);

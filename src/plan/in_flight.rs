@@ -161,9 +161,13 @@ impl InFlight {
         self.lanes.iter().all(|lane| lanes & 1 << lane.0 != 0)
     }
 
+    pub fn take_id(&mut self) -> ProbeId {
+        let next = ProbeId(self.next_id.0 + 1);
+        std::mem::replace(&mut self.next_id, next)
+    }
+
     pub fn start(&mut self, job: Job, byte_limit: Option<Bytes>, now: Moment) -> ProbeId {
-        let (id, lane) = (self.next_id, self.lane(job.rail));
-        self.next_id.0 += 1;
+        let (id, lane) = (self.take_id(), self.lane(job.rail));
         let probe = RunningProbe {
             id,
             job,

@@ -64,6 +64,10 @@ impl Liveness {
         now.since(self.hosts[host.index()].last_message_at) > SILENCE_TIMEOUT
     }
 
+    pub(super) fn has_sent_since(&self, host: HostId, moment: Moment) -> bool {
+        self.hosts[host.index()].last_message_at > moment
+    }
+
     pub(super) fn awaits_rail_update(&self, host: HostId) -> bool {
         !self.hosts[host.index()].ports_are_matched
     }

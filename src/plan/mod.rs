@@ -6,6 +6,7 @@ mod eligibility;
 mod in_flight;
 mod job;
 mod liveness;
+mod load;
 mod pairing;
 mod params;
 mod queue;
@@ -25,6 +26,7 @@ pub use self::budget::{ICMP_BURST, LEAST_SPINES, budget_period};
 use self::in_flight::{InFlight, RunningProbe};
 pub use self::job::{Job, Purpose, Subject};
 pub use self::liveness::Liveness;
+use self::load::LoadRun;
 use self::pairing::Pairing;
 use self::params::ProbeParams;
 pub use self::params::RETEST_PACKETS;
@@ -32,6 +34,7 @@ use self::queue::JobQueue;
 use self::routine::Routine;
 use self::sweep::SweepProgress;
 pub use self::sweep::metrics;
+use crate::model::load::LoadStep;
 use crate::model::{Cluster, Gap, HostId, Metric, Pair, Progress, RailId};
 use crate::units::{Bytes, Moment};
 use crate::wire::Command;
@@ -51,6 +54,8 @@ pub enum Decision {
     },
     /// The job will not run. The gap, if any, is the reason to show in its cell.
     Skipped(Job, Option<Gap>),
+    LoadStep(LoadStep),
+    LoadEnded,
 }
 
 #[derive(Debug)]
@@ -73,8 +78,11 @@ pub struct Planner {
     last_first_sweep_train: Moment,
     /// `--max-traffic` has caused a job to be skipped or cut short.
     has_hit_cap: bool,
+    /// The same for a load.
+    has_capped_load: bool,
     /// The sweeps' bursts wait until it is known which hosts may send several at once.
     holds_bursts: bool,
+    load: Option<LoadRun>,
     decisions: VecDeque<Decision>,
 }
 
@@ -96,7 +104,9 @@ impl Planner {
             sweep_progress: SweepProgress::new(metric, queue.count(metric)),
             last_first_sweep_train: now,
             has_hit_cap: false,
+            has_capped_load: false,
             holds_bursts: false,
+            load: None,
             pairing,
             queue,
             urgent: VecDeque::new(),
@@ -192,6 +202,9 @@ impl Planner {
         outcome: Outcome,
         now: Moment,
     ) {
+        let Some(outcome) = self.record_load_outcome(sender, id, outcome) else {
+            return;
+        };
         let Some(probe) = self.in_flight.get(sender, id) else {
             return;
         };
@@ -261,6 +274,10 @@ impl Planner {
 
     pub fn has_hit_traffic_cap(&self) -> bool {
         self.has_hit_cap
+    }
+
+    pub fn has_capped_load(&self) -> bool {
+        self.has_capped_load
     }
 
     pub fn progress(&self, cluster: &Cluster) -> Progress {

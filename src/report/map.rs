@@ -9,7 +9,7 @@ use super::Report;
 use crate::hostlist;
 use crate::model::expect::LinkSpeed;
 use crate::model::grade::{Grade, Grader, Level, Measure, Scale, State, WorstCell};
-use crate::model::{Cell, Cluster, Metric, RailId, Slot};
+use crate::model::{Cell, Cluster, Kind, Metric, RailId, Slot};
 use crate::text::printable;
 use crate::units::Share;
 
@@ -111,11 +111,17 @@ fn legend(cluster: &Cluster, rail: RailId, metric: Metric) -> Vec<(Level, String
         Metric::Bandwidth => Measure::RateChange,
     };
     let scale = Scale::of(cluster, rail, measure, LinkSpeed::default());
+    let mut kinds = cluster.verdict().active().map(|seen| seen.finding.kind);
+    let has_slightly_slow_host = kinds.contains(&Kind::SlowHost)
+        && cluster.tolerance(rail) < cluster.settings().pair_tolerance();
     let entry = |&level: &Level| {
         let bound = || Some(scale?.figure_at(level.lower_bound()));
         let range = match (level, metric) {
             (Level::Normal, _) => level.to_string(),
             (_, Metric::Latency) => format!("over {}", measure.format(bound()?)),
+            (Level::Poor, Metric::Bandwidth) if has_slightly_slow_host => {
+                format!("under {}, or a slow host", Share(bound()?))
+            }
             (_, Metric::Bandwidth) => format!("under {}", Share(bound()?)),
         };
         Some((level, range))

@@ -6,6 +6,7 @@ mod file;
 mod host_errors;
 mod html;
 mod json;
+mod load;
 mod map;
 pub mod metrics;
 mod sentences;
@@ -31,6 +32,8 @@ use crate::units::Moment;
 pub struct Output {
     pub format: Format,
     pub html: Option<PathBuf>,
+    /// The heading of the HTML report.
+    pub title: Option<String>,
     /// For the text and the progress lines.
     pub ascii: bool,
 }
@@ -64,7 +67,7 @@ impl<'a> Report<'a> {
     pub fn emit(self, output: &Output) -> Result<()> {
         let html = output.html.as_deref();
         let saved = html.map_or(Ok(()), |path| {
-            file::replace(path, |out| html::write(self, out))
+            file::replace(path, |out| html::write(self, output.title.as_deref(), out))
         });
         match self.write(output, &mut BufWriter::new(io::stdout().lock())) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -208,6 +211,6 @@ pub fn save(cluster: &Cluster, now: Moment, directory: &Path) -> Result<[PathBuf
         paths = named(&format!("{stem}-{attempt}"));
     }
     file::create(&paths[0], |out| json::write(report, out))?;
-    file::create(&paths[1], |out| html::write(report, out))?;
+    file::create(&paths[1], |out| html::write(report, None, out))?;
     Ok(paths)
 }

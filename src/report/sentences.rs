@@ -14,7 +14,7 @@ use crate::text::{counted, listed};
 pub const WHAT_A_RAIL_IS: &str = "A rail is one network, with one port of each host on it.";
 
 /// A run this long is taken for a burn-in, in which the time of a finding matters.
-const LONG_RUN: Duration = Duration::from_secs(15);
+pub const LONG_RUN: Duration = Duration::from_secs(15);
 
 impl Report<'_> {
     /// A headline, and the line under it.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::fault::{Effect, Fault};
+use super::load::SimLoad;
 use super::network::{Sharing, SimNetwork};
 use super::path::SimPath;
 use super::probe::{Payload, SimProbe};
@@ -37,6 +38,7 @@ pub struct SimAgents {
     /// them.
     sent_facts: BTreeMap<HostId, HostFacts>,
     network: SimNetwork,
+    load: SimLoad,
     tracer: Tracer,
     rng: Rng,
     /// For source ports, which take no numbers from `rng`.
@@ -70,6 +72,7 @@ impl SimAgents {
             connected: vec![false; site.hosts],
             sent_facts: BTreeMap::new(),
             network: SimNetwork::new(&site, rng.fork()),
+            load: SimLoad::default(),
             tracer: Tracer::new(!seed),
             site,
             faults,
@@ -118,6 +121,9 @@ impl SimAgents {
             let (outcome, duration) = self.tracer.trace(&path, params);
             return (duration, AgentTask::Send(Message::Outcome(id, outcome)));
         }
+        if let Payload::Load(_) = probe.payload {
+            self.load.begin(probe);
+        }
         let (sharing, duration) = self.network.begin(&path);
         (duration, AgentTask::EndProbe { id, probe, sharing })
     }
@@ -138,7 +144,14 @@ impl SimAgents {
             AgentTask::Send(message) => self.send(host, message, now),
             AgentTask::EndProbe { id, probe, sharing } => {
                 let path = SimPath::new(&self.site, &self.faults, probe, now);
-                let outcome = self.network.end(&path, sharing);
+                let outcome = match probe.payload {
+                    Payload::Load(times) => {
+                        let middle = probe.started + times.total() / 2;
+                        let mbps = self.load.end(&self.site, &self.faults, probe, middle);
+                        self.network.end_load(&path, times, mbps)
+                    }
+                    _ => self.network.end(&path, sharing),
+                };
                 self.send(host, Message::Outcome(id, outcome), now);
             }
         }

@@ -59,6 +59,8 @@ pub enum Place {
 pub enum Effect {
     /// Leaves this share of the rate of a host's port.
     SlowsTo(f64),
+    /// A rack loses this share of its uplinks' capacity.
+    LosesUplinks(f64),
     /// All rails of a host together carry this share of their ports' rates.
     SharesPcie(f64),
     /// Drops this share of packets.
@@ -106,6 +108,14 @@ impl Effect {
         match self {
             Self::SlowsTo(share) | Self::TrainsTo(share) => Some(share),
             _ => None,
+        }
+    }
+
+    /// The share of the uplinks' capacity that is left.
+    pub(super) fn uplink_share(self) -> f64 {
+        match self {
+            Self::LosesUplinks(share) => 1.0 - share,
+            _ => 1.0,
         }
     }
 

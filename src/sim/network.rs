@@ -16,7 +16,7 @@ use crate::units::{BitsPerSec, Bytes, Nanos, Share};
 use crate::wire::ports::Traffic;
 use crate::wire::probe::{
     Burst, Delivery, Failure, FlowRate, MAX_STREAMS, Measurement, Outage, Outcome, Protocol,
-    RdmaTool, Streams, Train, TrainParams, WriteParams,
+    RdmaTool, Streams, Train, TrainParams, TransferTimes, WriteParams,
 };
 
 const GOODPUT: f64 = 0.941;
@@ -114,10 +114,8 @@ impl SimNetwork {
         } else {
             self.measure(path, sharing.bursts.max(1))
         };
-        let Flow { rail, pair, .. } = path.probe.flow;
-        let [from, to] = pair.hosts().map(HostId::index);
-        self.port_traffic[from * self.rails + rail].sent += outcome.traffic;
-        self.port_traffic[to * self.rails + rail].received += outcome.traffic;
+        self.count_traffic(path.probe.flow, outcome.traffic);
+        let [from, to] = path.probe.flow.pair.hosts().map(HostId::index);
         for (end, host) in [from, to]
             .into_iter()
             .enumerate()
@@ -127,6 +125,37 @@ impl SimNetwork {
             self.host_bursts[host][end].0 -= 1;
         }
         outcome
+    }
+
+    /// The outcome of a load's transfer that got this share of the links.
+    pub fn end_load(&mut self, path: &SimPath<'_>, times: TransferTimes, mbps: f64) -> Outcome {
+        if mbps == 0.0 {
+            return failure(path);
+        }
+        // A glitch lasts about as long as a burst.
+        let disturbed = (1.0 - self.disturbance(path)) * BURST.div_duration_f64(times.measured);
+        let goodput = GOODPUT * self.noise(path.site.scatter) * (1.0 - disturbed);
+        let cpu_share = |cpu: u64| cpu as f64 / (2 * self.rails) as f64;
+        let burst = Burst {
+            rate: BitsPerSec((mbps * goodput * 1e6) as u64),
+            streams: MAX_STREAMS,
+            cpu_bound: path
+                .site
+                .cpu_mbps
+                .is_some_and(|cpu| mbps > 0.9 * cpu_share(cpu)),
+            ..Burst::default()
+        };
+        let outcome = self.sent_burst(path, burst, times.total());
+        self.count_traffic(path.probe.flow, outcome.traffic);
+        for host in path.probe.flow.pair.hosts() {
+            self.loaded[host.index()] = true;
+        }
+        outcome
+    }
+
+    fn count_traffic(&mut self, Flow { rail, pair, .. }: Flow, traffic: Bytes) {
+        self.port_traffic[pair.from.index() * self.rails + rail].sent += traffic;
+        self.port_traffic[pair.to.index() * self.rails + rail].received += traffic;
     }
 
     fn begin_streams(&mut self, path: &SimPath<'_>) -> (Sharing, Duration) {
@@ -156,7 +185,7 @@ impl SimNetwork {
         self.add_load(path, &sharing.own, -1.0);
         self.note_other_bursts(&streams, &mut sharing.others);
         let (transfers, failed) = streams.run(&self.limits(&streams, &sharing.others));
-        let goodput = GOODPUT * self.noise(0.015) * self.disturbance(path);
+        let goodput = GOODPUT * self.noise(path.site.scatter) * self.disturbance(path);
         let result = streams.result(&transfers, goodput);
         let Some((mut burst, reported)) = result.filter(|_| failed.is_none()) else {
             return failure(failed.unwrap_or(path));
@@ -321,10 +350,11 @@ impl SimNetwork {
         let shares = path.forward.iter().filter_map(|effect| effect.rate_share());
         let mut mbps = site.port_mbps as f64 * shares.fold(1.0, f64::min) * self.shaper(path);
         if let Some(uplink) = site.uplink_mbps.filter(|_| path.uplinks().next().is_some()) {
-            mbps = mbps.min(uplink as f64 / f64::from(sharing));
+            let kept: f64 = path.forward.iter().map(|it| it.uplink_share()).product();
+            mbps = mbps.min(uplink as f64 * kept / f64::from(sharing));
         }
         mbps *= self.efficiency(path);
-        mbps *= GOODPUT * self.noise(0.015);
+        mbps *= GOODPUT * self.noise(path.site.scatter);
         mbps *= self.disturbance(path);
         let cpu = site
             .cpu_mbps
@@ -439,6 +469,7 @@ fn duration(path: &SimPath<'_>) -> Duration {
             }
         }
         Payload::RdmaBandwidth(params) => rdma_setup(path) + rdma_sending(path, params),
+        Payload::Load(times) => times.total(),
         Payload::Trace(_) => Duration::ZERO,
     };
     path.stall + busy

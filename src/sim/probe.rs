@@ -8,7 +8,8 @@ use super::site::{self, Site};
 use crate::model::{HostId, Pair};
 use crate::units::{Bytes, Moment};
 use crate::wire::probe::{
-    Method, Probe, Protocol, RdmaTool, Streams, TraceParams, TrainParams, WriteParams,
+    Method, Probe, Protocol, RdmaTool, Streams, TraceParams, TrainParams, TransferTimes,
+    WriteParams,
 };
 
 /// Linux's `ip_local_port_range`.
@@ -35,6 +36,7 @@ pub enum Payload {
     Burst(Streams),
     RdmaLatency(Option<TrainParams>),
     RdmaBandwidth(WriteParams),
+    Load(TransferTimes),
     Trace(TraceParams),
 }
 
@@ -43,6 +45,7 @@ impl SimProbe {
     pub fn new(site: &Site, from: HostId, probe: &Probe, seed: u64, now: Moment) -> Option<Self> {
         let ends = match &probe.method {
             Method::RdmaLatency(ends, _) | Method::RdmaBandwidth(ends, _) => Some(ends),
+            Method::Load(_, ends) => ends.as_ref(),
             _ => None,
         };
         let port = ends.map_or(&probe.route.source.port, |ends| &ends.local.port);
@@ -52,6 +55,7 @@ impl SimProbe {
             Method::Burst(streams) => (Payload::Burst(streams), Protocol::Tcp),
             Method::RdmaLatency(_, params) => (Payload::RdmaLatency(params), Protocol::Udp),
             Method::RdmaBandwidth(_, params) => (Payload::RdmaBandwidth(params), Protocol::Udp),
+            Method::Load(times, _) => (Payload::Load(times), Protocol::Tcp),
             Method::Trace(params) => (Payload::Trace(params), params.protocol),
         };
         let has_source_port = match &probe.method {

@@ -42,8 +42,10 @@ pub struct Site {
     pub flow_mbps: Option<u64>,
     /// Each host's shaper lets this much through at full speed, and then a third of that speed.
     pub bucket_megabytes: Option<u64>,
-    /// How often a probe is badly disturbed. All readings also scatter a little.
+    /// How often a probe is badly disturbed.
     pub glitches: f64,
+    /// The standard deviation of all rates.
+    pub scatter: f64,
 }
 
 impl Default for Site {
@@ -67,6 +69,7 @@ impl Default for Site {
             flow_mbps: None,
             bucket_megabytes: None,
             glitches: 0.02,
+            scatter: 0.015,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::fair_rates::{Bottleneck, fair_rates};
 use super::fault::Effect;
 use super::path::SimPath;
 use super::probe::Payload;
@@ -146,12 +147,6 @@ impl<'a> StreamPaths<'a> {
     }
 }
 
-/// A link or other limit, and the streams that share it.
-struct Bottleneck {
-    mbps_left: f64,
-    streams: Vec<usize>,
-}
-
 fn transfer(paths: &[SimPath<'_>], limits: &Limits<'_>) -> Transfer {
     let mut streams_by_hop = BTreeMap::<_, Vec<_>>::new();
     for (index, path) in paths.iter().enumerate() {
@@ -192,12 +187,15 @@ fn transfer(paths: &[SimPath<'_>], limits: &Limits<'_>) -> Transfer {
     }
 }
 
-fn capacity(path: &SimPath<'_>, hop: Hop, shaper: f64) -> f64 {
+pub fn capacity(path: &SimPath<'_>, hop: Hop, shaper: f64) -> f64 {
     let port_mbps = path.site.port_mbps as f64;
     let cable_mbps = path.site.fabric.and_then(|fabric| fabric.cable_mbps);
     let healthy = match hop.link {
         SimLink::Port { .. } => port_mbps * shaper,
-        SimLink::Cable(_) => cable_mbps.map_or(port_mbps, |mbps| mbps as f64),
+        SimLink::Cable(_) => {
+            let kept = path.effects_on(hop, path.now).map(Effect::uplink_share);
+            cable_mbps.map_or(port_mbps, |mbps| mbps as f64) * kept.product::<f64>()
+        }
     };
     let shares = path
         .effects_on(hop, path.now)
@@ -205,26 +203,4 @@ fn capacity(path: &SimPath<'_>, hop: Hop, shaper: f64) -> f64 {
     shares
         .map(|share| share * port_mbps)
         .fold(healthy, f64::min)
-}
-
-/// Max-min fairness: the tightest bottleneck fixes its streams' rates, and the rest share what is left.
-fn fair_rates(mut bottlenecks: Vec<Bottleneck>, streams: usize) -> Vec<f64> {
-    let mut rates = vec![0.0; streams];
-    let each = |own: &Bottleneck| own.mbps_left / own.streams.len() as f64;
-    while let Some(tightest) = bottlenecks
-        .iter()
-        .min_by(|a, b| each(a).total_cmp(&each(b)))
-    {
-        let (rate, fixed) = (each(tightest), tightest.streams.clone());
-        for &stream in &fixed {
-            rates[stream] = rate;
-        }
-        bottlenecks.retain_mut(|own| {
-            let before = own.streams.len();
-            own.streams.retain(|stream| !fixed.contains(stream));
-            own.mbps_left -= rate * (before - own.streams.len()) as f64;
-            !own.streams.is_empty()
-        });
-    }
-    rates
 }

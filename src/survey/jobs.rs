@@ -80,6 +80,15 @@ impl Survey {
                     self.send(host, command);
                     continue;
                 }
+                Decision::LoadStep(step) => {
+                    self.record_load_step(step, now);
+                    continue;
+                }
+                Decision::LoadEnded => {
+                    self.end_load(now);
+                    self.close(now);
+                    continue;
+                }
                 Decision::Skipped(job, gap) => {
                     self.record_skip(job, gap, now);
                     None

@@ -91,7 +91,9 @@ impl Survey {
         let known = self.cluster[host].busy.as_ref();
         // A job's traffic rate changes every second, and is not worth recording each time.
         let is_traffic = |busy| matches!(busy, Some(&Busy::Traffic { .. }));
-        if busy.as_ref() != known && !(is_traffic(busy.as_ref()) && is_traffic(known)) {
+        let is_no_news =
+            is_traffic(busy.as_ref()) && (is_traffic(known) || self.load_hides_jobs(now));
+        if busy.as_ref() != known && !is_no_news {
             self.apply(Change::Busy { host, busy }, now);
         }
     }

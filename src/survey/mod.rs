@@ -3,6 +3,7 @@
 mod aliases;
 mod error;
 mod jobs;
+mod load;
 mod messages;
 mod notes;
 mod phases;

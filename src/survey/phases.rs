@@ -36,6 +36,8 @@ pub enum Phase {
     Retesting {
         since: Moment,
     },
+    /// Many hosts send at once, and no other probe runs.
+    Loading,
     /// Probing is over, and these hosts have yet to report their final counters.
     Closing {
         since: Moment,
@@ -59,6 +61,9 @@ impl Survey {
     pub fn stop(&mut self, now: Moment) {
         if self.is_finished() {
             return;
+        }
+        if matches!(self.phase, Phase::Loading) {
+            self.end_load(now);
         }
         // A run with no set duration always ends here. It is complete unless retests are open.
         let is_done =
@@ -111,6 +116,7 @@ impl Survey {
                 _ => {}
             }
         }
+        self.advance_load(now);
         self.apply_decisions(now);
         Ok(())
     }
@@ -129,7 +135,7 @@ impl Survey {
             (Phase::Retesting { since }, _)
                 if now.since(*since) > RETEST_TIMEOUT.max(since.since_start()) =>
             {
-                self.close(now)
+                self.load_or_close(now)
             }
             (Phase::Closing { since, waiting_for }, _) => {
                 let waited = now.since(*since);
@@ -211,13 +217,19 @@ impl Survey {
             self.start_retests(now);
         }
         if self.diagnosis.is_settled() {
-            self.close(now);
+            self.load_or_close(now);
         } else {
             self.dispatch([], now);
         }
     }
 
-    fn close(&mut self, now: Moment) {
+    fn load_or_close(&mut self, now: Moment) {
+        if !self.start_load(now) {
+            self.close(now);
+        }
+    }
+
+    pub(super) fn close(&mut self, now: Moment) {
         let cluster = &self.cluster;
         let waiting_for = cluster
             .host_ids()

@@ -13,6 +13,7 @@ impl Survey {
         let coverage = match (&self.phase, &self.planner) {
             (Phase::Connecting, _) => ProbeProgress::None,
             (_, Some(planner)) if planner.has_hit_traffic_cap() => ProbeProgress::Capped,
+            (_, Some(planner)) if planner.has_capped_load() => ProbeProgress::LoadCapped,
             _ => ProbeProgress::Growing,
         };
         self.update_cabling(now);
@@ -74,6 +75,7 @@ impl Survey {
     /// Adds the parts of the status that the diagnosis doesn't know.
     fn fill_in_status(&self, status: &mut RunStatus) {
         status.hit_traffic_cap = (self.planner.as_ref()).is_some_and(Planner::has_hit_traffic_cap);
+        status.has_capped_load = (self.planner.as_ref()).is_some_and(Planner::has_capped_load);
         status.has_failed_scan = self.wiring.has_failed_scan(&self.cluster);
         status.stage = match (&self.phase, self.mode) {
             (Phase::Finished, _) => RunStage::Finished,

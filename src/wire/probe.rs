@@ -61,6 +61,8 @@ pub enum Method {
     /// Where the route is on the RDMA ports themselves, a train follows, for loss and the MTU.
     RdmaLatency(Rdma, Option<TrainParams>),
     RdmaBandwidth(Rdma, WriteParams),
+    /// Many flows for a fixed time, over TCP unless RDMA's ends are given. The result is a burst's.
+    Load(TransferTimes, Option<Rdma>),
     /// Asks the routers on a flow's path for their addresses.
     Trace(TraceParams),
 }
@@ -77,6 +79,20 @@ pub struct WriteParams {
     pub duration: Duration,
     /// One queue pair, which takes one path.
     pub is_one_flow: bool,
+}
+
+/// A transfer is measured only in its middle, when those of all other hosts run too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TransferTimes {
+    pub warm_up: Duration,
+    pub measured: Duration,
+    pub tail: Duration,
+}
+
+impl TransferTimes {
+    pub fn total(self) -> Duration {
+        self.warm_up + self.measured + self.tail
+    }
 }
 
 /// What a train sends, in this order.

@@ -10,6 +10,7 @@ mod diagnosis;
 mod flows;
 mod guest;
 mod launch;
+mod load;
 mod loss;
 mod manual;
 mod networks;

@@ -54,6 +54,7 @@ fn each_command_of_the_readme_and_the_guides_does_what_they_say() {
     assert!(commands.len() > 12);
     for args in commands {
         let args = args.split(" #").next().unwrap().replace("12h", "8s");
+        let args = args.replace("--load 2h", "--load 4s");
         if opens_a_screen(&args) {
             watch(&lab, &args);
             continue;

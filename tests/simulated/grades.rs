@@ -134,13 +134,9 @@ fn in_html(cluster: &Cluster, now: Moment) -> Vec<Maps> {
         let level = Level::VARIANTS
             .iter()
             .find(|level| level.to_string() == class);
-        let text = || {
-            rest.split_once("</text>")
-                .unwrap()
-                .0
-                .chars()
-                .next_back()
-                .unwrap()
+        let text = || match rest.split_once("</text>").unwrap().0 {
+            figure if figure.contains('≥') => State::CpuBound.symbol(),
+            text => text.chars().next_back().unwrap(),
         };
         let symbol = ascii(level.map_or_else(text, |level| level.symbol()));
         assert_eq!(class == "fault", level.is_none() && is_fault(symbol));
@@ -294,7 +290,7 @@ fn one_rail() -> Site {
 fn a_shortfall_within_scatter_is_shown_once_a_finding_confirms_it() {
     let fault = Fault::new(Place::Host(3), Effect::SlowsTo(0.91), Direction::Out);
     let mut setup = Setup::new(one_rail(), vec![fault.clone()], 0);
-    setup.settings.tolerance = Share(0.05);
+    setup.settings.tolerance = Some(Share(0.05));
     let (cluster, now) = check(setup);
     assert_shown(&fault, Metric::Bandwidth, &cluster, now);
 }
@@ -368,7 +364,7 @@ fn a_healthy_fabric_is_calm_at_any_tolerance() {
         let is_configured = site.cpu_mbps.is_none() && rng.bool();
         let mut setup = Setup::new(site.clone(), Vec::new(), seed);
         setup.settings.expect_bandwidth = is_configured.then_some(BitsPerSec::from_mbps(100_000));
-        setup.settings.tolerance = Share([0.05, 0.1, 0.15][seed as usize % 3]);
+        setup.settings.tolerance = [None, Some(Share(0.05)), Some(Share(0.1))][seed as usize % 3];
         let mut simulation = start(setup.clone(), Mode::Once);
         let mut changes = Vec::new();
         while !simulation.survey().is_finished() {
@@ -378,11 +374,11 @@ fn a_healthy_fabric_is_calm_at_any_tolerance() {
         let now = simulation.now();
         // A run under a tolerance tighter than the scatter would have findings, so only the maps get it.
         // A looser run does not retest all that those maps would show.
-        let own = setup.settings.tolerance;
+        let own = setup.settings.pair_tolerance();
         let tighter = (own <= RATE_SCATTER).then_some(Share(0.01));
         for tolerance in [own, Share(0.99)].into_iter().chain(tighter) {
             let settings = Settings {
-                tolerance,
+                tolerance: Some(tolerance),
                 ..setup.settings.clone()
             };
             let mut cluster = Cluster::new(site.specs(), settings, SystemTime::UNIX_EPOCH);

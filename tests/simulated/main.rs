@@ -8,6 +8,7 @@ mod exit_codes;
 mod grades;
 mod incidents;
 mod invalid_messages;
+mod load;
 mod loss;
 mod planted;
 mod ports;

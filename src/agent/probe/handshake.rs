@@ -13,6 +13,7 @@ pub const LENGTH: usize = 32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Service {
     Burst,
+    Load,
     Rdma,
     /// Reply with the link-local address at which this port is also served, or close.
     LinkLocal,

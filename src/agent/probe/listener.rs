@@ -159,10 +159,10 @@ impl Acceptor {
     fn dispatch(&self, service: Service, mut stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
         match service {
-            Service::Burst => {
+            Service::Burst | Service::Load => {
                 let egress = Egress::towards(&self.at, stream.peer_addr()?.ip());
                 let meter = TrafficMeter::new(&self.context, &self.at).on_ports(&egress.interfaces);
-                spawn("receiver", move || burst::receive(&meter, &stream))
+                spawn("receiver", move || burst::receive(&meter, &stream, service))
             }
             Service::Rdma => {
                 stream.set_nonblocking(false)?;

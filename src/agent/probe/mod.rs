@@ -118,6 +118,10 @@ fn measure(context: &AgentContext, probe: &Probe, rdma_rates: &rdma::LastRates) 
                 })
             })
         }
+        Method::Load(times, None) => {
+            burst::sustained::run(context, &meter, probe, *times).map(Measurement::Burst)
+        }
+        Method::Load(times, Some(ends)) => rdma(ends).load(*times).map(Measurement::Burst),
         Method::Trace(params) => {
             trace::run(context, &meter, probe, &flow, *params).map(Measurement::Path)
         }

@@ -23,7 +23,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use self::cpu_load::CpuTimes;
+pub(super) use self::cpu_load::CpuTimes;
 use self::cstates::CStateReader;
 use self::polling::{BackgroundJob, PolledSensor};
 use self::reading::{Sensor, SensorOptions};

@@ -12,7 +12,7 @@ use super::sys::*;
 use crate::agent::random;
 use crate::agent::rdma_device::MESSAGE_SIZE;
 use crate::wire::facts::NO_PROVIDER;
-use crate::wire::probe::QUEUE_PAIRS;
+use crate::wire::probe::{MAX_STREAMS, QUEUE_PAIRS};
 
 /// The most messages that a queue pair has outstanding.
 pub const QUEUE_DEPTH: u32 = 128;
@@ -131,7 +131,9 @@ pub struct Connected<'a> {
 impl<'a> Connection<'a> {
     pub fn open(verbs: &'a Verbs, setup: Setup) -> Answer<Self> {
         let slot = |_| Slot(array::from_fn(|_| AtomicU64::new(0)));
-        let slots: Box<[Slot]> = (0..QUEUE_PAIRS).map(slot).collect();
+        // A low `memlock` then fails every kind of probe alike.
+        let count = (setup.flow_labels.len()).clamp(QUEUE_PAIRS.into(), MAX_STREAMS.into());
+        let slots: Box<[Slot]> = (0..count).map(slot).collect();
         let (buffer, length) = (slots.as_ptr().cast_mut().cast(), size_of_val(&*slots));
         let context = open_device(verbs, &setup.port.device)?;
         let failed = |what| move |error| failure::cannot_allocate(what, &error);
@@ -163,7 +165,7 @@ impl<'a> Connection<'a> {
             let region =
                 Owned::new(region, verbs.ibv_dereg_mr).map_err(failed("a memory region"))?;
 
-            let entries = (QUEUE_DEPTH * u32::from(QUEUE_PAIRS)).cast_signed();
+            let entries = (QUEUE_DEPTH * count as u32).cast_signed();
             let none = ptr::null_mut();
             let completions = (verbs.ibv_create_cq)(device, entries, none, none, 0);
             let completions = Owned::new(completions, verbs.ibv_destroy_cq)

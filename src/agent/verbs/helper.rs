@@ -53,9 +53,7 @@ fn run_session(verbs: &Verbs, setup: Setup, agent: &mut FramedSocket) -> io::Res
     agent.send(&Answer::Ok(()))?;
     match agent.receive(SESSION_TIMEOUT)? {
         Work::TimeReads => agent.send(&transfer::time_reads(&connected)),
-        Work::Write { duration, limit } => {
-            agent.send(&transfer::write(&connected, duration, limit))
-        }
+        Work::Write(times, limit) => agent.send(&transfer::write(&connected, times, limit)),
     }
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::units::Bytes;
 use crate::wire::facts::RdmaPort;
 use crate::wire::ports::Traffic;
-use crate::wire::probe::Failure;
+use crate::wire::probe::{Failure, TransferTimes};
 
 /// Neither end waits longer for the other's next step.
 pub const SESSION_TIMEOUT: Duration = Duration::from_secs(20);
@@ -53,11 +53,8 @@ pub struct Address {
 pub enum Work {
     /// Answered with [`Done`] of the round trips.
     TimeReads,
-    /// Answered with [`Done`] of a burst. `limit` counts headers too.
-    Write {
-        duration: Duration,
-        limit: Option<Bytes>,
-    },
+    /// Answered with [`Done`] of a burst. The limit counts headers too.
+    Write(TransferTimes, Option<Bytes>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use crate::agent::random;
 use crate::agent::rdma_device::{MESSAGE_SIZE, write_traffic};
 use crate::units::{Bytes, Nanos};
 use crate::wire::ports::Traffic;
-use crate::wire::probe::{Burst, Failure};
+use crate::wire::probe::{Burst, Failure, TransferTimes};
 
 const READS: usize = 1000;
 const READ_SIZE: u32 = 8;
@@ -49,15 +49,17 @@ pub fn time_reads(connected: &Connected<'_>) -> Done<Vec<Nanos>> {
     }
 }
 
-/// Writes on all queue pairs for `duration`, and then checks what has arrived.
-pub fn write(connected: &Connected<'_>, duration: Duration, limit: Option<Bytes>) -> Done<Burst> {
+/// Writes on all queue pairs for these `times`, and then checks what has arrived.
+pub fn write(connected: &Connected<'_>, times: TransferTimes, limit: Option<Bytes>) -> Done<Burst> {
     let mut queues = SendQueues::new(connected, limit);
     let seed = random();
     queues.fill(|place| pattern(seed, place));
     let start = Instant::now();
     let mut measure = || {
         let window = queues.find_window()?;
-        let burst = queues.stream(window, duration)?;
+        queues.stream(window, times.warm_up)?;
+        let burst = queues.stream(window, times.measured)?;
+        queues.stream(window, times.tail)?;
         if burst.is_some() {
             queues.verify(seed)?;
         }

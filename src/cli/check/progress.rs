@@ -20,6 +20,7 @@ enum Phase {
     ReadingCounters,
     Probing,
     Retesting,
+    Loading,
     BurnIn(Duration),
 }
 
@@ -57,7 +58,7 @@ impl Progress {
             return;
         }
         self.next_update = now + PERIOD;
-        if self.burn_in.is_some() {
+        if self.burn_in.is_some() || cluster.full_load().is_some() {
             for mut line in self.event_log.new_lines(cluster) {
                 if self.ascii {
                     line = line.chars().map(ascii).collect();
@@ -84,8 +85,11 @@ impl Progress {
         match self.burn_in {
             _ if !has_begun => Phase::Starting,
             Some(length) => Phase::BurnIn(length),
+            None if cluster.full_load().is_some() => Phase::Loading,
             None if is_passive => Phase::ReadingCounters,
-            None if cluster.progress().retesting => Phase::Retesting,
+            None if cluster.progress().retesting || cluster.any_load().is_some() => {
+                Phase::Retesting
+            }
             None => Phase::Probing,
         }
     }
@@ -103,6 +107,16 @@ impl Phase {
         let all = cluster.machines();
         let hosts = format!("{}/{all} hosts", cluster.hosts_up());
         let sweep = |message| (cluster.progress().done, cluster.progress().total, message);
+        let timed = |verb: &str, done: Duration, length: Duration| {
+            let (done, total) = (done.as_secs(), length.as_secs());
+            let left = humantime::format_duration(Duration::from_secs(total.saturating_sub(done)));
+            let findings = counted(cluster.verdict().findings.len(), "finding");
+            (
+                done,
+                total,
+                format!("{verb} {hosts} for {left} more; {findings} so far"),
+            )
+        };
         match self {
             Self::Starting => {
                 let message = format!("starting agents on {}", counted(all, "host"));
@@ -111,17 +125,17 @@ impl Phase {
             Self::ReadingCounters => sweep(format!("reading the counters of {hosts}")),
             Self::Probing => sweep(format!("probing {hosts}")),
             Self::Retesting => sweep("retesting suspect pairs in isolation".into()),
-            Self::BurnIn(length) => {
-                let (done, total) = (now.since_start().as_secs(), length.as_secs());
-                let left =
-                    humantime::format_duration(Duration::from_secs(total.saturating_sub(done)));
-                let findings = counted(cluster.verdict().findings.len(), "finding");
-                (
-                    done,
-                    total,
-                    format!("watching {hosts} for {left} more; {findings} so far"),
+            Self::Loading => {
+                let load = cluster.full_load();
+                let done = load.map(|load| load.plan.step_time * load.steps_done);
+                let length = load.map(|load| load.plan.duration());
+                timed(
+                    "loading",
+                    done.unwrap_or_default(),
+                    length.unwrap_or_default(),
                 )
             }
+            Self::BurnIn(length) => timed("watching", now.since_start(), length),
         }
     }
 }

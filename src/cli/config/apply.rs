@@ -3,7 +3,7 @@
 use super::Config;
 use crate::cli::flags::groups::{
     JsonFlag, LauncherName, LoadFlags, LoginFlags, NetworkFlags, ReachFlags, ReportFlags,
-    ScreenFlags, ThresholdFlags, TopologyFormatFlags, TransportName, WiringFlags,
+    ScreenFlags, ThresholdFlags, TopologyFormatFlags, TrafficFlags, TransportName, WiringFlags,
 };
 use crate::input::BadInput;
 use crate::launch::Launcher;
@@ -75,6 +75,13 @@ impl NetworkFlags {
 
 impl LoadFlags {
     pub(super) fn apply(self, config: &mut Config) {
+        config.settings.load = self.load;
+        config.settings.expect_oversubscription = self.expect_oversubscription;
+    }
+}
+
+impl TrafficFlags {
+    pub(super) fn apply(self, config: &mut Config) {
         let settings = &mut config.settings;
         settings.max_traffic = self.max_traffic;
         match self.budget {
@@ -91,7 +98,7 @@ impl ThresholdFlags {
     pub(super) fn apply(&self, config: &mut Config) {
         let settings = &mut config.settings;
         settings.expect_bandwidth = self.expect_bandwidth;
-        settings.tolerance = self.tolerance.unwrap_or(settings.tolerance);
+        settings.tolerance = self.tolerance;
     }
 }
 
@@ -134,6 +141,7 @@ impl ReportFlags {
             config.output.format = Format::Csv;
         }
         config.output.html = self.html;
+        config.output.title = self.title;
     }
 }
 

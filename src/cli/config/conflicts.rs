@@ -50,6 +50,9 @@ impl GivenFlag {
                 "only one format can go to standard output"
             }
             ("passive", "budget" | "force_load" | "all_pairs") => "a passive run sends no probes",
+            ("load", "passive" | "no_bandwidth") => "a full load fills the links",
+            ("load", "budget") => "a full load takes all of the hosts' time",
+            ("load", "duration") => "--load sets its own time",
             ("no_bandwidth", "budget") => "the budget is for bandwidth probes",
             ("tclass", "transport") if other.value == "tcp" => "a traffic class is for RoCE",
             ("pkey" | "sl", "transport") if other.value == "tcp" => "it applies to RDMA probes",

@@ -109,11 +109,13 @@ fn apply(cli: Cli, sources: HostSources, config: &mut Config) -> Result<Invocati
             duration,
             all_pairs,
             survey,
+            load,
             reports,
             ascii,
         } => {
             config.duration = duration;
             config.settings.all_pairs = all_pairs;
+            load.apply(config);
             config.output.ascii = ascii.ascii;
             reports.apply(config);
             apply_survey(survey, sources, IfNoHosts::Fail, config)?;
@@ -206,7 +208,7 @@ fn apply_survey(
 ) -> Result<()> {
     flags.login.apply(config)?;
     flags.network.apply(config);
-    flags.load.apply(config);
+    flags.traffic.apply(config);
     flags.thresholds.apply(config);
     flags.wiring.apply(config)?;
     config.settings.price_per_kwh = flags.price.price_per_kwh;
@@ -217,8 +219,10 @@ fn apply_survey(
         .baseline
         .filter(|_| !config.hosts.is_empty())
     {
-        let (baseline, note) = crate::input::baseline::load(&path, &config.hosts)?;
-        (config.settings.baseline, config.baseline_note) = (Some(baseline), note);
+        let earlier = crate::input::baseline::load(&path, &config.hosts)?;
+        config.settings.baseline = Some(earlier.pairs);
+        config.settings.load_baseline = earlier.load;
+        config.baseline_note = earlier.note;
     }
     Ok(())
 }

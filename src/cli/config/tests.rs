@@ -63,7 +63,7 @@ fn the_keys_of_a_file_become_settings() {
         Some(BitsPerSec::from_mbps(100_000))
     );
     assert_eq!(
-        (settings.tolerance, settings.price_per_kwh),
+        (settings.pair_tolerance(), settings.price_per_kwh),
         (Share(0.2), "0.25".parse().ok())
     );
     assert_eq!(launch.user.as_deref(), Some("admin"));

@@ -11,7 +11,7 @@ use crate::input::quantity;
 use crate::inventory::check_user;
 use crate::model;
 use crate::model::settings::Network;
-use crate::units::{BitsPerSec, Bytes, Share};
+use crate::units::{BitsPerSec, Bytes, Ratio, Share};
 use crate::wire::probe::PartitionKey;
 
 #[derive(Debug, Args)]
@@ -142,7 +142,7 @@ pub enum TransportName {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Probing")]
-pub struct LoadFlags {
+pub struct TrafficFlags {
     /// The percentage of time that each host may spend on bandwidth probes [default: 2; serve: 0]
     #[arg(long, value_name = "PERCENT", value_parser = quantity::percent)]
     pub budget: Option<Share>,
@@ -158,12 +158,23 @@ pub struct LoadFlags {
 }
 
 #[derive(Debug, Args)]
+#[command(next_help_heading = "Full load")]
+pub struct LoadFlags {
+    /// After the sweep, have all hosts send and receive at once for this long (30s, 2h)
+    #[arg(long, value_name = "TIME", value_parser = quantity::time)]
+    pub load: Option<Duration>,
+    /// The oversubscription that the design allows: 1 is non-blocking; 3 or 3:1
+    #[arg(long, value_name = "RATIO", value_parser = values::ratio)]
+    pub expect_oversubscription: Option<Ratio>,
+}
+
+#[derive(Debug, Args)]
 #[command(next_help_heading = "Thresholds")]
 pub struct ThresholdFlags {
     /// The expected line rate, in bits per second: 200M, 100G, 25Gb/s
     #[arg(long, value_name = "RATE", value_parser = quantity::rate)]
     pub expect_bandwidth: Option<BitsPerSec>,
-    /// How far a link may be below its peers or the expected rate [default: 15]
+    /// How far a link may be below its peers or the expected rate [default: 15, or down to 5 for a host, by the run's scatter]
     #[arg(long, value_name = "PERCENT", value_parser = values::tolerance)]
     pub tolerance: Option<Share>,
     /// An earlier `check --json` report of these hosts, to compare with
@@ -233,6 +244,9 @@ pub struct ReportFlags {
     /// Also write a self-contained HTML report
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub html: Option<PathBuf>,
+    /// The heading of the HTML report
+    #[arg(long, value_name = "TEXT")]
+    pub title: Option<String>,
 }
 
 #[derive(Debug, Args)]

@@ -73,6 +73,7 @@ Examples:
   fabtop check --hostfile hosts.yaml --json > good.json
   fabtop check --hostfile hosts.yaml --baseline good.json
   fabtop check --hostfile hosts.yaml --duration 12h --html burn-in.html
+  fabtop check --hostfile hosts.yaml --load 10m --expect-oversubscription 1 --html accept.html
   salloc -N6 --exclusive fabtop check -R slurm";
 
 pub const TOPOLOGY: &str = "\

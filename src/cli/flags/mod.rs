@@ -12,7 +12,7 @@ use clap::{Args, Parser, Subcommand};
 pub use self::groups::HostFlags;
 use self::groups::{
     AsciiFlag, JsonFlag, LoadFlags, LoginFlags, NetworkFlags, PriceFlag, ReachFlags, RecordFlag,
-    ReportFlags, ScreenFlags, ThresholdFlags, TopologyFormatFlags, WiringFlags,
+    ReportFlags, ScreenFlags, ThresholdFlags, TopologyFormatFlags, TrafficFlags, WiringFlags,
 };
 use super::{demo, replay, study};
 use crate::input::quantity;
@@ -51,6 +51,8 @@ pub enum Command {
         all_pairs: bool,
         #[command(flatten)]
         survey: SurveyFlags,
+        #[command(flatten)]
+        load: LoadFlags,
         #[command(flatten)]
         reports: ReportFlags,
         #[command(flatten)]
@@ -157,7 +159,7 @@ pub struct SurveyFlags {
     #[command(flatten)]
     pub network: NetworkFlags,
     #[command(flatten)]
-    pub load: LoadFlags,
+    pub traffic: TrafficFlags,
     #[command(flatten)]
     pub thresholds: ThresholdFlags,
     #[command(flatten)]

@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use crate::input::{BadInput, quantity, quoted};
 use crate::model::Price;
 use crate::model::settings::Network;
-use crate::units::Share;
+use crate::units::{Ratio, Share};
 use crate::wire::probe::PartitionKey;
 
 /// Under this name, clap takes a `Vec` for one value and not for a repeated flag.
@@ -81,6 +81,17 @@ pub fn tolerance(text: &str) -> Result<Share, BadInput> {
             "a valid tolerance",
             "give a percentage from 1 to 99, as in 15",
         )),
+    }
+}
+
+pub fn ratio(text: &str) -> Result<Ratio, BadInput> {
+    let (hosts, uplinks) = text.split_once(':').unwrap_or((text, "1"));
+    let remedy = "give the hosts' capacity over the uplinks', as in 3 or 3:1; 1 is non-blocking";
+    match [hosts, uplinks].map(|part| part.trim().parse::<f64>()) {
+        [Ok(hosts @ 0.0..), Ok(uplinks)] if (1.0..=1000.0).contains(&(hosts / uplinks)) => {
+            Ok(Ratio(hosts / uplinks))
+        }
+        _ => Err(invalid(text, "an oversubscription", remedy)),
     }
 }
 

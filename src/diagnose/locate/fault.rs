@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use super::cause::Cause;
 use super::readings::RailView;
-use super::scope::{Scope, Side};
+use super::scope::Scope;
 use super::symptom::Conclusion;
 use crate::diagnose::draft::DraftFinding;
 use crate::model::{
-    Attachment, Cell, Culprit, CulpritPort, Direction, Finding, HostId, Kind, Pair, Sentence,
+    Attachment, Cell, Culprit, CulpritPort, Direction, Finding, HostId, Kind, Pair, Sentence, Side,
     sentence,
 };
 use crate::text::counted;

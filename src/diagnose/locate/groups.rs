@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::hypothesis::BadPair;
 use super::readings::{RailView, SymptomView};
-use super::scope::{Group, GroupOrigin, Scope, Side};
-use crate::model::{HostId, Pair};
+use super::scope::{Group, GroupOrigin, Scope};
+use crate::model::{HostId, Pair, Side};
 use crate::units::Moment;
 
 /// The scopes of the groups that are known to share their uplinks.

@@ -6,9 +6,9 @@ use itertools::Itertools;
 
 use super::groups;
 use super::readings::SymptomView;
-use super::scope::{Group, Scope, Side};
+use super::scope::{Group, Scope};
 use super::symptom::SymptomReading;
-use crate::model::{HostId, Pair};
+use crate::model::{HostId, Pair, Side};
 use crate::units::{Moment, median};
 
 /// Only this many scopes, those with the most bad pairs, are scored.

@@ -8,9 +8,9 @@ use itertools::Itertools;
 
 use super::cause::Cause;
 use super::readings::SymptomView;
-use super::scope::{Scope, Side};
+use super::scope::Scope;
 use super::symptom::Weight;
-use crate::model::{HostId, Pair};
+use crate::model::{HostId, Pair, Side};
 
 /// The cause at one host that accounts for several confirmed pairs, if there is one.
 pub fn common_host(view: &SymptomView<'_>) -> Option<Cause> {

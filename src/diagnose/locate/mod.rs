@@ -27,6 +27,7 @@ use itertools::Itertools;
 
 use self::cause::Cause;
 pub use self::fault::LocatedFault;
+pub use self::groups::sharing_uplinks;
 use self::hypothesis::BadPair;
 use self::loss::outages::ShortOutages;
 use self::loss::retransmits::Retransmits;
@@ -35,10 +36,10 @@ pub use self::norms::Norms;
 use self::rate_notes::RateNotes;
 use self::readings::SymptomView;
 pub use self::readings::{PortFaults, RailView};
-pub use self::scope::{Scope, Side};
+pub use self::scope::Scope;
 use self::search::SymptomSearch;
 pub use self::symptom::{Conclusion, FlowSymptom, Symptom, SymptomReading, Weight};
-use crate::model::{Kind, Metric, Note, Pair};
+use crate::model::{Kind, Metric, Note, Pair, Side};
 use crate::plan::{Job, Purpose, budget_period};
 use crate::units::BitsPerSec;
 use crate::wire::probe::{Measurement, Outcome};
@@ -87,6 +88,15 @@ impl FaultLocator {
 
     pub fn bad_pairs(&self, symptom_id: usize) -> impl Iterator<Item = &BadPair> + Clone {
         self.searches[symptom_id].bad_pairs()
+    }
+
+    /// The pairs that were slow only under concurrent bursts, with their rates then.
+    pub fn slow_under_load(&self) -> impl Iterator<Item = (Pair, BitsPerSec)> {
+        self.rate_notes.slow_under_load()
+    }
+
+    pub fn forget_slow_under_load(&mut self, is_covered: impl Fn(Pair) -> bool) {
+        self.rate_notes.forget_covered(is_covered);
     }
 
     /// No retest of this symptom is under way.

@@ -8,8 +8,7 @@ use itertools::Itertools;
 use super::hypothesis::BadPair;
 use super::norms::RateNorm;
 use super::readings::{RailView, SymptomView};
-use super::scope::Side;
-use crate::model::{HostId, Note, Pair, Ring, Sentence, Topic, Transport, sentence};
+use crate::model::{HostId, Note, Pair, Ring, Sentence, Side, Topic, Transport, sentence};
 use crate::units::{BitsPerSec, median};
 use crate::wire::probe::{Burst, FlowRate};
 
@@ -62,6 +61,10 @@ impl RateNotes {
                 && self.is_beyond_noise(self.under_load_count + bad_pairs.count())
         };
         self.oversubscribed_from.is_some() || by_sample()
+    }
+
+    pub fn slow_under_load(&self) -> impl Iterator<Item = (Pair, BitsPerSec)> {
+        self.under_load.iter().copied()
     }
 
     fn is_beyond_noise(&self, pairs: usize) -> bool {

@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::hypothesis::Hypothesis;
 use super::readings::SymptomView;
-use super::scope::{Group, Scope, Side};
-use crate::model::{HostId, Pair};
+use super::scope::{Group, Scope};
+use crate::model::{HostId, Pair, Side};
 
 #[derive(Debug)]
 pub struct RetestPlan {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{HostId, Matrix, Pair};
+use crate::model::{HostId, Matrix, Pair, Side};
 use crate::units::BitsPerSec;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -15,36 +15,6 @@ pub enum Scope {
     Between(Arc<[Option<u32>]>),
     /// All pairs of a class.
     Everywhere(Option<BitsPerSec>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Side {
-    Sending,
-    Receiving,
-}
-
-impl Side {
-    pub const BOTH: [Self; 2] = [Self::Sending, Self::Receiving];
-
-    pub fn pair(self, own: HostId, peer: HostId) -> Pair {
-        match self {
-            Self::Sending => Pair::new(own, peer),
-            Self::Receiving => Pair::new(peer, own),
-        }
-    }
-
-    /// The pair's sender and its receiver.
-    pub fn ends(pair: Pair) -> [(HostId, Self); 2] {
-        Self::BOTH.map(|side| (side.split(pair).0, side))
-    }
-
-    /// The host on this side, and its peer.
-    pub fn split(self, pair: Pair) -> (HostId, HostId) {
-        match self {
-            Self::Sending => (pair.from, pair.to),
-            Self::Receiving => (pair.to, pair.from),
-        }
-    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

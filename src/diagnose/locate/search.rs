@@ -11,9 +11,9 @@ use super::hypothesis::{self, BadPair, Hypothesis};
 use super::readings::{RailView, SymptomView};
 use super::retest::{Retest, RetestResult};
 use super::retest_plan;
-use super::scope::{Scope, Side};
+use super::scope::Scope;
 use super::symptom::{SymptomReading, Weight};
-use crate::model::{HostId, Metric, Pair};
+use crate::model::{HostId, Metric, Pair, Side};
 use crate::plan::{Job, Purpose};
 use crate::units::Moment;
 

@@ -4,7 +4,7 @@ use super::fault::LocatedFault;
 use super::norms::Norms;
 use super::readings::RailView;
 use crate::diagnose::draft::DraftFinding;
-use crate::model::{Cell, Kind, Metric, Note, Pair};
+use crate::model::{Cell, Finding, Kind, Metric, Note, Pair};
 use crate::plan::Purpose;
 use crate::units::{BitsPerSec, Moment};
 use crate::wire::probe::{Measurement, Outcome, Train};
@@ -136,4 +136,13 @@ pub enum Conclusion {
     Fault(Box<DraftFinding>),
     /// A matter of the network's design, with nothing to repair.
     Note(Note),
+}
+
+impl Conclusion {
+    pub fn into_finding(self) -> Option<Finding> {
+        match self {
+            Self::Fault(draft) => Some(draft.finding),
+            Self::Note(_) => None,
+        }
+    }
 }

@@ -5,7 +5,7 @@ mod latency;
 mod loss;
 mod mtu;
 mod regression;
-mod slow;
+pub mod slow;
 
 use super::locate::Symptom;
 use crate::model::Metric;

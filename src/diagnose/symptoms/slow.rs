@@ -12,7 +12,7 @@ use crate::wire::probe::{Burst, FlowRate, Measurement, Outcome};
 pub struct Slow;
 
 pub fn is_slower(rail: &RailView<'_>, cost: f64, than: f64) -> bool {
-    cost.recip() < expect::lowest_rate(than.recip(), rail.cluster.settings().tolerance)
+    cost.recip() < expect::lowest_rate(than.recip(), rail.cluster.settings().pair_tolerance())
 }
 
 pub fn read(cell: &Cell) -> Option<SymptomReading> {
@@ -39,6 +39,14 @@ fn rate_of(cost: f64) -> BitsPerSec {
 
 fn is_rdma(rail: &RailView<'_>) -> bool {
     rail.cluster[rail.id].layout.transport == Transport::Rdma
+}
+
+/// What to check on a slow host, after its cable.
+pub fn host_advice(rail: &RailView<'_>) -> &'static str {
+    match is_rdma(rail) {
+        true => ", then the NIC's firmware and PCIe link",
+        false => ", then the NIC's firmware and any rate limit (`tc qdisc`)",
+    }
 }
 
 /// What the culprit falls short of, other than the rest of its rail.
@@ -184,13 +192,15 @@ impl Symptom for Slow {
             _ => "",
         };
         let on_host = match fault.scope() {
-            Scope::Host(..) if is_rdma(rail) => ", then the NIC's firmware and PCIe link",
-            Scope::Host(..) => ", then the NIC's firmware and any rate limit (`tc qdisc`)",
+            Scope::Host(..) => host_advice(rail),
             _ => "",
         };
         let advice = format!("check {}{on_host}{by_design}", fault.suspect_parts());
         let mut finding = fault.finding(kind, summary, advice);
-        let tolerance = rail.cluster.settings().tolerance;
+        let tolerance = match kind {
+            Kind::SlowHost => rail.cluster.tolerance(rail.id),
+            _ => rail.cluster.settings().pair_tolerance(),
+        };
         finding
             .evidence
             .insert(0, format!("{basis}; the tolerance is {tolerance}"));

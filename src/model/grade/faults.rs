@@ -55,7 +55,7 @@ impl Faults {
             match finding.kind {
                 // These leave no reading that could pass for normal.
                 Kind::Unreachable | Kind::Blocked => {}
-                Kind::GpuLost | Kind::IdlePower | Kind::Untested => {}
+                Kind::GpuLost | Kind::IdlePower | Kind::LowCapacity | Kind::Untested => {}
                 Kind::LinkMissing => {
                     let lacks_port = |&&host: &&HostId| cluster[rail].layout.lack(host).is_some();
                     for &host in finding.hosts.iter().filter(lacks_port) {

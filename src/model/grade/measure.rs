@@ -112,7 +112,7 @@ impl Scale {
     /// For pairs of this `speed`. `None` until the rail's typical figures are known.
     pub fn of(cluster: &Cluster, rail: RailId, measure: Measure, speed: LinkSpeed) -> Option<Self> {
         let rail = &cluster[rail];
-        let (transport, tolerance) = (rail.layout.transport, cluster.settings.tolerance);
+        let (transport, tolerance) = (rail.layout.transport, cluster.settings.pair_tolerance());
         Self::new(measure, Expected::new(rail, speed), transport, tolerance)
     }
 

@@ -189,7 +189,11 @@ impl<Kinds: Iterator<Item = Kind> + Clone> Reading<'_, Kinds> {
         let Some(figure) = measure.figure(cluster, rail, self.pair, self.cell) else {
             return Grade::State(State::NotMeasured);
         };
-        let (transport, tolerance) = (rail.layout.transport, cluster.settings.tolerance);
+        let tolerance = match self.has(Kind::SlowHost) {
+            true => cluster.tolerance(self.rules.rail),
+            false => cluster.settings.pair_tolerance(),
+        };
+        let transport = rail.layout.transport;
         let Some(scale) = Scale::new(measure, self.expected(), transport, tolerance) else {
             return Grade::Figure(Severity::EXPECTED);
         };
@@ -217,7 +221,7 @@ impl<Kinds: Iterator<Item = Kind> + Clone> Reading<'_, Kinds> {
         if self.has(Kind::SlowFabric)
             && let Some(&typical @ TypicalRate { rate, peak, .. }) =
                 rail.typical.rate(self.speed.line_rate)
-            && (rate.0 as f64) < expect::lowest_rate(peak.0 as f64, settings.tolerance)
+            && (rate.0 as f64) < expect::lowest_rate(peak.0 as f64, settings.pair_tolerance())
         {
             let earlier = TypicalRate {
                 rate: peak,

@@ -31,6 +31,44 @@ impl Pair {
     }
 }
 
+/// One end of a pair.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Side {
+    Sending,
+    Receiving,
+}
+
+impl Side {
+    pub const BOTH: [Self; 2] = [Self::Sending, Self::Receiving];
+
+    pub fn opposite(self) -> Self {
+        match self {
+            Self::Sending => Self::Receiving,
+            Self::Receiving => Self::Sending,
+        }
+    }
+
+    pub fn pair(self, own: HostId, peer: HostId) -> Pair {
+        match self {
+            Self::Sending => Pair::new(own, peer),
+            Self::Receiving => Pair::new(peer, own),
+        }
+    }
+
+    /// The pair's sender and its receiver.
+    pub fn ends(pair: Pair) -> [(HostId, Self); 2] {
+        Self::BOTH.map(|side| (side.split(pair).0, side))
+    }
+
+    /// The host on this side, and its peer.
+    pub fn split(self, pair: Pair) -> (HostId, HostId) {
+        match self {
+            Self::Sending => (pair.from, pair.to),
+            Self::Receiving => (pair.to, pair.from),
+        }
+    }
+}
+
 /// Hosts word their own errors, so the table of them needs a bound.
 const MAX_GAPS: usize = 1024;
 

@@ -1,5 +1,7 @@
 //! A rail's two maps, as SVG: it stays sharp on paper, and prints even with backgrounds off.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 use maud::{Markup, html};
 
@@ -14,8 +16,9 @@ use crate::text::printable;
 const SIDE: f64 = 384.0;
 const GAP: f64 = 1.0;
 const MAX_BLOCKS: usize = 32;
-/// Up to this many hosts, a tile has room for its figure.
-const MAX_FIGURED: usize = 10;
+/// Up to this many hosts, a tile has room for its figure. Above ten, the figure shrinks.
+const MAX_FIGURED: usize = 16;
+const FULL_SIZE_TILE: f64 = SIDE / 10.0;
 const LABEL_SIZE: f64 = 11.0;
 const MAX_LABEL_CHARS: usize = 20;
 
@@ -81,7 +84,23 @@ fn picture(cluster: &Cluster, rail: RailId, map: &Map, title: &str) -> Markup {
         .collect_vec();
     let longest = labels.iter().map(|label| label.chars().count()).max();
     let margin = (longest.unwrap_or_default() as f64 * LABEL_SIZE * 0.62).ceil() + 8.0;
-    let view = format!("-{margin} -{margin} {0} {0}", SIDE + margin);
+    let groups = groups(cluster, rail, map.blocks);
+    let right = if groups.is_empty() {
+        0.0
+    } else {
+        2.0 * LABEL_SIZE
+    };
+    let view = format!(
+        "-{margin} -{margin} {} {}",
+        SIDE + margin + right,
+        SIDE + margin
+    );
+    let font_size = LABEL_SIZE
+        * if has_room {
+            (1.15 * pitch / FULL_SIZE_TILE).min(1.0)
+        } else {
+            1.0
+        };
     let at = |place: f64| format!("{:.1}", place * pitch);
     html! {
         svg.map viewBox=(view) role="img" aria-label=(title) font-size=(LABEL_SIZE) {
@@ -100,28 +119,53 @@ fn picture(cluster: &Cluster, rail: RailId, map: &Map, title: &str) -> Markup {
                         Grade::Figure(severity) => (severity.level().into(), None),
                         Grade::State(state) => (class_of_state(state), Some(state)),
                     };
-                    g.(class) transform=(corner) {
+                    g.(class) transform=(corner) font-size=(format!("{font_size:.1}")) {
                         (tooltip(cluster, rail, cell, shown.as_deref()))
                         rect width=(size) height=(size) {}
                         (tile_text(state, shown.as_deref().filter(|_| has_room), size / 2.0))
                     }
                 }
             }
+            @for (name, Range { start, end }) in groups {
+                @if start > 0.0 {
+                    @let border = format!("{:.1}", start * pitch - GAP);
+                    path.border d=(format!("M0 {border}H{SIDE}M{border} 0V{SIDE}")) {}
+                }
+                @if (end - start) * pitch > name.chars().count() as f64 * LABEL_SIZE * 0.62 {
+                    @let turn = format!("translate({} {}) rotate(90)", SIDE + LABEL_SIZE, at(start.midpoint(end)));
+                    text.receiver transform=(turn) { (printable(name)) }
+                }
+            }
         }
     }
+}
+
+/// The rows of each leaf or else rack, if its hosts stand together and fill at least two rows.
+fn groups(cluster: &Cluster, rail: RailId, blocks: Blocks) -> Vec<(&str, Range<f64>)> {
+    let name = |host| (cluster.leaf_name(rail, host)).or(cluster[host].spec.rack.as_deref());
+    let mut end = 0.0;
+    let runs = cluster.host_ids().map(name).dedup_with_count();
+    let groups = Vec::from_iter(runs.filter_map(|(hosts, name)| {
+        let start = end;
+        end += hosts as f64 / blocks.hosts_each as f64;
+        Some((name?, start..end))
+    }));
+    let is_legible = (2..=blocks.count() / 2).contains(&groups.len())
+        && groups.iter().map(|(name, _)| name).all_unique();
+    if is_legible { groups } else { Vec::new() }
 }
 
 /// A figure over its unit where there is room for one, else the state's symbol.
 fn tile_text(state: Option<State>, figure: Option<&str>, middle: f64) -> Markup {
     let is_lower_bound = state == Some(State::CpuBound);
     let figure = figure.filter(|_| state.is_none() || is_lower_bound);
-    let at = |offset: f64| format!("{:.1}", middle + offset);
+    let at = format!("{middle:.1}");
     html! {
         @if let Some((number, unit)) = figure.and_then(|figure| figure.split_once(' ')) {
-            text x=(at(0.0)) y=(at(-4.0)) { @if is_lower_bound { "≥" } (number) }
-            text.unit x=(at(0.0)) y=(at(7.0)) { (unit) }
+            text x=(at) y=(at) dy="-0.4em" { @if is_lower_bound { "≥" } (number) }
+            text.unit x=(at) y=(at) dy="0.9em" { (unit) }
         } @else if let Some(state) = state {
-            text x=(at(0.0)) y=(at(0.0)) { (state.symbol()) }
+            text x=(at) y=(at) { (state.symbol()) }
         }
     }
 }

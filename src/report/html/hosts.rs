@@ -1,18 +1,73 @@
-//! What the hosts draw, and what they are.
+//! How each host did, what the hosts draw, and what they are.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::model::summary::power_scopes;
+use crate::model::summary::{HostResult, HostSummary, power_scopes};
 use crate::model::{Cluster, Host, Kind};
 use crate::report::Report;
 use crate::report::map::Blocks;
+use crate::report::sentences::LONG_RUN;
 use crate::text::{counted, printable};
 use crate::units::Watts;
 
 const MAX_ROWS: usize = 32;
+
+/// Every host, for the hand-over.
+pub fn results(report: Report<'_>) -> Markup {
+    let (cluster, load) = (report.cluster, report.cluster.full_load());
+    let summaries = HostSummary::of_all(cluster);
+    let has_racks = cluster.hosts().iter().any(|host| host.spec.rack.is_some());
+    let is_burn_in = load.is_none() && report.now.since_start() >= LONG_RUN;
+    html! {
+        @if summaries.iter().any(|summary| summary.slowest().is_some()) {
+            section {
+                h2 { "Hosts, slowest first" }
+                table.results {
+                    thead { tr {
+                        th { "Host" } @if has_racks { th { "Rack" } }
+                        th.number { "Sends" } th.number { "Receives" }
+                        @if load.is_some() {
+                            th.number { "Sends, loaded" } th.number { "Receives, loaded" }
+                        }
+                        @if is_burn_in { th.number { "Worst" } }
+                        th.number { "Round trip" } th.number { "Power" } th { "Result" }
+                    } }
+                    @for summary in &summaries {
+                        @let host = &cluster[summary.host];
+                        @let loaded_watts = load.and_then(|load| load.host_watts(summary.host));
+                        tr {
+                            td { (printable(&host.spec.name)) }
+                            @if has_racks { td { (printable(host.spec.rack.as_deref().unwrap_or("–"))) } }
+                            @for rate in summary.quiet { (number(rate)) }
+                            @if load.is_some() { @for rate in summary.loaded { (number(rate)) } }
+                            @if is_burn_in { (number(summary.worst)) }
+                            (number(host.round_trips.quantile(0.5)))
+                            (number(if load.is_some() { loaded_watts } else { host.power.watts() }))
+                            td.whole.(summary.result) { (summary.result) }
+                        }
+                    }
+                }
+                p.faint {
+                    "A rate is the median over the host's peers"
+                    @if cluster.rails().len() > 1 { ", on its slowest rail" } ". "
+                    @if load.is_some() { "Power is the mean under load. " }
+                    @if is_burn_in { "Worst is the lowest rate of the run that it had with three peers in a row. " }
+                    @if summaries.iter().any(|summary| summary.result == HostResult::Affected) {
+                        "An affected host is behind a fault that is not its own."
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn number(figure: Option<impl Display>) -> Markup {
+    html! { td.number { @if let Some(figure) = figure { (figure) } @else { "–" } } }
+}
 
 pub fn power(report: Report<'_>) -> Markup {
     html! {

@@ -3,6 +3,7 @@
 mod findings;
 mod heatmap;
 mod hosts;
+mod load;
 
 use std::io::{self, Write};
 
@@ -19,7 +20,7 @@ const STYLE: &str = include_str!("style.css");
 /// A second guard: even markup that got in could neither run nor fetch anything.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
-pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(report: Report<'_>, title: Option<&str>, out: &mut dyn Write) -> io::Result<()> {
     let cluster = report.cluster;
     let rails = RailSummary::of_all(cluster);
     let (outcome, headline, detail) = report.verdict(&rails);
@@ -36,12 +37,12 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "fabtop report, " (started) ": " (headline) }
+                title { (printable(title.unwrap_or("fabtop report"))) ", " (started) ": " (headline) }
                 style { (PreEscaped(STYLE)) }
             }
             body {
                 header {
-                    h1 { "Interconnect and power report" }
+                    h1 { (printable(title.unwrap_or("Interconnect and power report"))) }
                     p { (printable(&report.subject())) }
                     p.faint { (started) " · fabtop " (env!("CARGO_PKG_VERSION")) }
                 }
@@ -50,8 +51,10 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
                 (findings::all(report))
                 (list("Not tested", &report.not_tested()))
                 (list("Notes", &report.notes()))
+                @if let Some(full) = cluster.full_load() { (load::section(cluster, full)) }
                 (chosen_rails(report, &rails))
                 @for summary in &rails { (heatmap::rail(report, summary)) }
+                (hosts::results(report))
                 (hosts::power(report))
                 (hosts::hardware(cluster))
                 (findings::timeline(report))
@@ -65,7 +68,7 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
 fn key_figures(report: Report<'_>, rails: &[RailSummary]) -> Markup {
     let cluster = report.cluster;
     let pairs: usize = rails.iter().map(|rail| rail.probed).sum();
-    let figures = [
+    figures([
         (
             "Hosts up",
             format!("{}/{}", cluster.hosts_up(), cluster.machines()),
@@ -73,9 +76,12 @@ fn key_figures(report: Report<'_>, rails: &[RailSummary]) -> Markup {
         ("Pairs probed", pairs.to_string()),
         ("Duration", report.length()),
         ("Probe traffic", cluster.traffic().to_string()),
-    ];
+    ])
+}
+
+fn figures(named: impl IntoIterator<Item = (&'static str, String)>) -> Markup {
     html! {
-        dl.figures { @for (name, value) in figures { div { dt { (name) } dd { (value) } } } }
+        dl.figures { @for (name, value) in named { div { dt { (name) } dd { (value) } } } }
     }
 }
 
@@ -111,6 +117,11 @@ fn list(title: &str, items: &[String]) -> Markup {
 /// For a reader who has never met fabtop.
 fn method(report: Report<'_>) -> Markup {
     let (settings, rails) = (report.cluster.settings(), report.cluster.rails());
+    let tolerances = report
+        .cluster
+        .rail_ids()
+        .map(|rail| report.cluster.tolerance(rail));
+    let tolerances = tolerances.map(|it| it.to_string()).unique().join(" or ");
     let was_probed = settings.probes != Probes::Passive;
     let uses =
         |transport| was_probed && rails.iter().any(|rail| rail.layout.transport == transport);
@@ -134,8 +145,18 @@ fn method(report: Report<'_>) -> Markup {
                     "rate, and it does not show what a link sustains for long."
                 }
             }
+            @if report.cluster.full_load().is_some() {
+                p {
+                    "Under full load all hosts sent and received at once, on 16 flows a port, in steps "
+                    "with changing partners. A capacity is the lowest that the best of three steps "
+                    "in a row has been, so a slow partner does not lower it."
+                }
+            }
             p {
-                "A link counts as slow when it is more than " (settings.tolerance) " below its peers"
+                @if !rails.is_empty() {
+                    "A host counts as slow when it is more than " (tolerances) " below its peers. "
+                }
+                "A single pair or cable does at " (settings.pair_tolerance()) " below its peers"
                 @if let Some(rate) = settings.expect_bandwidth {
                     " or the configured line rate of " (rate)
                 }

@@ -28,15 +28,15 @@ fn saved(bytes: impl AsRef<[u8]>) -> NamedTempFile {
 /// How many pairs are compared, and the note.
 fn used(cluster: &Cluster) -> (usize, Option<String>) {
     let file = saved(report_of(cluster));
-    let (baseline, note) = load(file.path(), &fixture::specs(4)).unwrap();
-    (Vec::from(baseline).len(), note)
+    let earlier = load(file.path(), &fixture::specs(4)).unwrap();
+    (Vec::from(earlier.pairs).len(), earlier.note)
 }
 
 fn load_bytes(bytes: impl AsRef<[u8]>, names: &str) -> Result<Baseline, String> {
     let file = saved(bytes);
     let hosts: Vec<_> = names.split(' ').map(HostSpec::named).collect();
-    let (baseline, _) = load(file.path(), &hosts).map_err(|error| format!("{error:#}"))?;
-    Ok(baseline)
+    let earlier = load(file.path(), &hosts).map_err(|error| format!("{error:#}"))?;
+    Ok(earlier.pairs)
 }
 
 fn first_pair(baseline: &Baseline) -> (Option<BitsPerSec>, Option<Nanos>) {

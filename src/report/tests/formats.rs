@@ -18,9 +18,13 @@ pub fn plain_text(report: Report<'_>, out: &mut dyn std::io::Write) -> std::io::
     crate::report::text::write(report, crate::report::text::TextOptions::default(), out)
 }
 
+pub fn untitled_html(report: Report<'_>, out: &mut dyn std::io::Write) -> std::io::Result<()> {
+    crate::report::html::write(report, None, out)
+}
+
 pub fn in_every_format(cluster: &Cluster, now: Moment) -> [String; 5] {
-    use crate::report::{csv, html, json};
-    let formats = [plain_text, json::write, csv::write, html::write];
+    use crate::report::{csv, json};
+    let formats = [plain_text, json::write, csv::write, untitled_html];
     let [text, json, csv, html] = formats.map(|write| written(Report::new(cluster, now), write));
     [
         text,

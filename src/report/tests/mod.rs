@@ -7,7 +7,7 @@ mod switches;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use self::formats::{plain_text, written};
+use self::formats::{plain_text, untitled_html, written};
 use super::*;
 use crate::model::fixture::{self, RAIL, SLOW_HOST, seconds};
 use crate::model::{Change, Gap, Kind, Metric, Note, Pair, RailId, Topic};
@@ -180,7 +180,7 @@ fn rails_that_were_chosen_for_one_reason_give_it_once() {
         let rail = RailId(number);
         cluster.apply(&Change::Rail { rail, layout }, seconds(2));
     }
-    for write in [plain_text, html::write] {
+    for write in [plain_text, untitled_html] {
         let shown = written(final_report(&cluster), write);
         assert_eq!(shown.matches("the fastest network").count(), 1, "{shown}");
         assert!(shown.contains("fab7") && shown.contains(sentences::WHAT_A_RAIL_IS));
@@ -209,10 +209,10 @@ fn a_run_that_was_cut_short_or_simulated_says_so() {
     cluster.settings_mut().origin = Origin::Simulated;
     cluster.verdict_mut().status.stage = RunStage::CutShort;
     let report = final_report(&cluster);
-    for write in [plain_text, json::write, html::write] {
+    for write in [plain_text, json::write, untitled_html] {
         assert!(written(report, write).contains("cut short after 4.0 s"));
     }
-    for write in [plain_text, csv::write, html::write] {
+    for write in [plain_text, csv::write, untitled_html] {
         assert!(written(report, write).contains("simulated"));
     }
     assert_eq!(

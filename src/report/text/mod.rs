@@ -10,12 +10,13 @@ use itertools::Itertools;
 pub use self::writer::TextOptions;
 use self::writer::{Emphasis, Writer};
 use super::topology::summary;
-use super::{Report, sentences};
-use crate::model::summary::RailSummary;
+use super::{Report, load, sentences};
+use crate::model::summary::{HostSummary, RailSummary};
 use crate::model::{Cluster, CulpritPort, RunOutcome, TrackedFinding};
 
 /// The ports that are spelled out under one finding.
 const MAX_PORTS: usize = 4;
+const SLOWEST_HOSTS: usize = 3;
 /// A wider cell of a table doesn't widen its column.
 const MAX_COLUMN: usize = 48;
 
@@ -83,7 +84,7 @@ fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
     let cluster = report.cluster;
     let mut field = |name: &str, text: &str| {
         writer.item(
-            (Emphasis::Strong, &format!("{name:7}")),
+            (Emphasis::Strong, &format!("{name:8}")),
             (Emphasis::Plain, text),
         );
     };
@@ -121,6 +122,14 @@ fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
         );
         field("Fabric", &format!("{totals}, from {sources}"));
     }
+    if let Some(hosts) = slowest_hosts(cluster) {
+        field("Slowest", &hosts);
+    }
+    if let Some(full) = cluster.full_load() {
+        let totals = load::totals(cluster, full).into_iter();
+        let mut totals = totals.map(|(name, figure)| format!("{} {figure}", name.to_lowercase()));
+        field("Load", &totals.join(", "));
+    }
     let power = report.power_total().into_iter().chain(report.power_gaps());
     for (place, line) in power.enumerate() {
         field(if place == 0 { "Power" } else { "" }, &line);
@@ -137,6 +146,17 @@ fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
     writer.gap();
 }
 
+/// `n3 (48 Mb/s), n7 (189 Mb/s), n1 (190 Mb/s)`
+fn slowest_hosts(cluster: &Cluster) -> Option<String> {
+    let summaries = HostSummary::of_all(cluster).into_iter();
+    let named = |it: HostSummary| Some(format!("{} ({})", cluster.name(it.host), it.slowest()?));
+    let hosts = summaries
+        .filter_map(named)
+        .take(SLOWEST_HOSTS + 1)
+        .collect_vec();
+    (hosts.len() > SLOWEST_HOSTS).then(|| hosts[..SLOWEST_HOSTS].join(", "))
+}
+
 /// `240 pairs measured; typical round trip 21 µs, bandwidth 191 Mb/s`
 fn results(cluster: &Cluster, summary: &RailSummary) -> String {
     let round_trip = summary.round_trip.map(|time| format!("round trip {time}"));
@@ -145,7 +165,9 @@ fn results(cluster: &Cluster, summary: &RailSummary) -> String {
     let typical = round_trip.into_iter().chain(rates).join(", ");
     let typical = (!typical.is_empty()).then(|| format!("typical {typical}"));
     let cables = cluster[summary.rail].cables.map(|count| count.to_string());
-    [Some(coverage), typical, cables]
+    let tolerance = cluster.tolerance(summary.rail);
+    let tolerance = (!summary.rates.is_empty()).then(|| format!("tolerance {tolerance}"));
+    [Some(coverage), typical, tolerance, cables]
         .into_iter()
         .flatten()
         .join("; ")

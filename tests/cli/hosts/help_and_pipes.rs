@@ -98,7 +98,7 @@ fn the_man_page_has_every_flag() {
 fn bash_completes_commands_and_flags() {
     let ask = r#"
         COMP_WORDS=(fabtop che); COMP_CWORD=1; _fabtop fabtop che fabtop; echo "${COMPREPLY[@]}"
-        COMP_WORDS=(fabtop check --exp); COMP_CWORD=2; _fabtop fabtop --exp check; echo "${COMPREPLY[@]}"
+        COMP_WORDS=(fabtop check --expect-b); COMP_CWORD=2; _fabtop fabtop --expect-b check; echo "${COMPREPLY[@]}"
     "#;
     let script = output(&["completions", "bash"]) + ask;
     assert_eq!(

@@ -130,7 +130,8 @@ fn findings_of_format_1_get_their_culprits() {
 #[test]
 fn a_report_of_schema_1_is_a_baseline_with_the_pairs_that_no_finding_affects() {
     let hosts = ["n1", "n2", "n3", "n4", "n5"].map(HostSpec::named);
-    let (baseline, note) = fabtop::input::baseline::load(&report_path("1"), &hosts).unwrap();
+    let earlier = fabtop::input::baseline::load(&report_path("1"), &hosts).unwrap();
+    let (baseline, note) = (earlier.pairs, earlier.note);
     assert!(
         note.unwrap()
             .contains("2 findings (unreachable, slow_host)")

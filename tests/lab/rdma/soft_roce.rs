@@ -10,6 +10,7 @@ without_perftest check verbs 4
 by_hand between
 without_verbs check perftest 2
 by_hand after
+check load 2 --load 4s
 wrapper='prlimit --memlock=65536 setpriv --reuid=65534 --regid=65534 --clear-groups'
 check memlock 2 --no-bandwidth
 ";
@@ -41,6 +42,10 @@ fn soft_roce_is_measured_with_verbs_and_with_perftest_like_by_hand() {
     guest
         .report("perftest")
         .assert_note("libibverbs.so.1 can't be loaded");
+    let loaded = guest.report("load");
+    for host in loaded.json["load"]["hosts"].as_array().unwrap() {
+        assert!(host["out_bits_per_second"].as_f64() > Some(1e6), "{host}");
+    }
     let report = guest.report("memlock");
     let [from, to] = ["from", "to"].map(|end| report.pairs()[0][end].as_str().unwrap());
     assert_failed(&report, from, to, &["`ulimit -l` allows only 64 KiB"]);

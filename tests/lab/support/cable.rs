@@ -121,6 +121,17 @@ impl<'a> Cable<'a> {
         self.filter("drop");
     }
 
+    /// Takes the link down, and has the leaves route around it, as BGP would. Works once for a lab.
+    pub fn unplug(&self) {
+        let plan = &self.lab.plan;
+        for leaf in &plan.leaves {
+            for route in leaf_spine::switch_routes(plan, leaf, Some(&self.uplink)) {
+                self.lab.sh(leaf, &format!("ip route replace {route}"));
+            }
+        }
+        self.at(0, |device| format!("ip link set {device} down"));
+    }
+
     /// Silently drops IP packets that are longer than `bytes`.
     pub fn drop_longer_than(&self, bytes: u32) {
         self.filter(&format!("meta length gt {bytes} drop"));

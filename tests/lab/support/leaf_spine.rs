@@ -73,10 +73,17 @@ pub fn host_routes(plan: &Builder, host: &str) -> [String; 3] {
 }
 
 /// The same for a switch: each other leaf's subnet, with a next hop for each cable that leads there.
-pub fn switch_routes(plan: &Builder, switch: &str) -> Vec<String> {
+/// No route leads over a `lost` cable.
+pub fn switch_routes(plan: &Builder, switch: &str, lost: Option<&Uplink>) -> Vec<String> {
     let uplinks = uplinks(plan);
     let route = |(leaf, number): (&String, usize)| {
         let next_hop = |uplink: &Uplink| {
+            if let Some([lower, spine]) = lost.map(|lost| &lost.switches)
+                && *spine == uplink.switches[1]
+                && (lower == switch || lower == leaf)
+            {
+                return None;
+            }
             let far = match &uplink.switches {
                 [from, _] if from == switch => 1,
                 [to, from] if from == switch && to == leaf => 0,

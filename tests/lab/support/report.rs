@@ -183,6 +183,15 @@ impl Report {
 
     /// Some note holds `words`.
     #[track_caller]
+    pub fn assert_not_tested(&self, words: &str) -> &Self {
+        assert!(
+            self.json["not_tested"].to_string().contains(words),
+            "{self}"
+        );
+        self
+    }
+
+    #[track_caller]
     pub fn assert_note(&self, words: &str) -> &Self {
         let found = self.notes().iter().any(|note| note.contains(words));
         assert!(found, "no note says {words:?} in {self}");

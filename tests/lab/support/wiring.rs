@@ -167,7 +167,7 @@ impl<'a> Wiring<'a> {
         }
         for switch in plan.switches() {
             self.add_address(switch, "lo", leaf_spine::loopback(plan, switch));
-            self.add_routes(switch, leaf_spine::switch_routes(plan, switch));
+            self.add_routes(switch, leaf_spine::switch_routes(plan, switch, None));
         }
     }
 

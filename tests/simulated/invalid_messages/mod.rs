@@ -202,7 +202,7 @@ fn answer(command: Command, now: Moment) -> Option<Message> {
         Command::Probe(id, probe) => {
             let source_port = probe.source_port.unwrap_or(id.0 as u16 | 1 << 15);
             let measurement = match probe.method {
-                Method::Burst(_) | Method::RdmaBandwidth(..) => burst(),
+                Method::Burst(_) | Method::RdmaBandwidth(..) | Method::Load(..) => burst(),
                 Method::Train(_) | Method::RdmaLatency(..) => train(),
                 Method::Trace(_) => path(&probe, source_port),
             };

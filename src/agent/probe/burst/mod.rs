@@ -6,6 +6,7 @@ mod send_window;
 mod sender;
 mod stream;
 mod stream_search;
+pub mod sustained;
 
 use std::num::NonZero;
 use std::sync::LazyLock;

@@ -20,7 +20,7 @@ use crate::agent::probe::{LIVE_PEER_TIMEOUT, connect};
 use crate::agent::thread_cpu::CpuUsage;
 use crate::agent::{AgentContext, syscall};
 use crate::units::median;
-use crate::wire::probe::Route;
+use crate::wire::probe::{Probe, Route};
 
 /// With segmentation offload, up to this much is sent and acknowledged at once. On a slow link,
 /// delivery then rises in steps too coarse to read a rate from.
@@ -80,7 +80,17 @@ impl BurstStream {
         flow: Option<&FlowPort>,
         timeout: Duration,
     ) -> io::Result<Self> {
-        let mut stream = connect::open(context, route, flow, Service::Burst, timeout)?;
+        let stream = connect::open(context, route, flow, Service::Burst, timeout)?;
+        Self::await_receiver(stream, timeout)
+    }
+
+    /// The same for a new flow whose receiver reports seldom.
+    pub fn open_for_load(context: &AgentContext, probe: &Probe) -> io::Result<Self> {
+        let stream = connect::open(context, &probe.route, None, Service::Load, probe.timeout)?;
+        Self::await_receiver(stream, probe.timeout)
+    }
+
+    fn await_receiver(mut stream: TcpStream, timeout: Duration) -> io::Result<Self> {
         // Closing then resets the connection, and nothing that is left is sent.
         SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
         stream.set_read_timeout(Some(timeout.max(LIVE_PEER_TIMEOUT)))?;
@@ -127,6 +137,11 @@ impl BurstStream {
         if record < GSO_SIZE {
             return self.write_record(record);
         }
+        self.write_zeros(zeros, most)
+    }
+
+    /// Writes up to `most` bytes in one piece. `None` if the buffer is full.
+    pub fn write_zeros(&self, zeros: ZeroFile, most: u64) -> io::Result<Option<u64>> {
         let count = zeros.send(&self.socket, most as usize);
         Ok(unless_blocked(count)?.map(|count| count as u64))
     }

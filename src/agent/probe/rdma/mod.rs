@@ -20,7 +20,7 @@ use crate::agent::AgentContext;
 use crate::agent::framed::FramedSocket;
 use crate::agent::rdma_device::RdmaDevice;
 use crate::units::Nanos;
-use crate::wire::probe::{Burst, Failure, Probe, Rdma, RdmaTool, WriteParams};
+use crate::wire::probe::{Burst, Failure, Probe, Rdma, RdmaTool, TransferTimes, WriteParams};
 
 /// How long an agent may take for its part of the set-up.
 const SETUP_TIMEOUT: Duration = Duration::from_secs(4);
@@ -57,6 +57,13 @@ impl RdmaSender<'_> {
         match self.ends.tool {
             RdmaTool::Verbs => verbs::bandwidth(self, flow, params),
             RdmaTool::Perftest => perftest::bandwidth(self, params.duration, last_rates),
+        }
+    }
+
+    pub fn load(&self, times: TransferTimes) -> Result<Burst, Failure> {
+        match self.ends.tool {
+            RdmaTool::Verbs => verbs::load(self, times),
+            RdmaTool::Perftest => perftest::load(self),
         }
     }
 

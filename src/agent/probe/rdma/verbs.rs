@@ -18,7 +18,9 @@ use crate::agent::verbs::protocol::{self, Address, Answer, Done, SESSION_TIMEOUT
 use crate::agent::{AgentContext, random};
 use crate::units::Nanos;
 use crate::wire::ports::Traffic;
-use crate::wire::probe::{Burst, Failure, FlowRate, QUEUE_PAIRS, Rdma, WriteParams};
+use crate::wire::probe::{
+    Burst, Failure, FlowRate, MAX_STREAMS, QUEUE_PAIRS, Rdma, TransferTimes, WriteParams,
+};
 
 /// A RoCE v2 source port is these bits, and the low ones of the flow label.
 const SOURCE_PORT_PREFIX: u16 = 0xc000;
@@ -47,12 +49,15 @@ pub fn bandwidth(
         flow.set(source_port);
     }
     let _load = sender.context.own_load.begin();
-    let (duration, limit) = (params.duration, sender.probe.limit);
+    let times = TransferTimes {
+        measured: params.duration,
+        ..TransferTimes::default()
+    };
     let labels = flow_labels(
         source_port,
         if params.is_one_flow { 1 } else { QUEUE_PAIRS },
     );
-    let burst: Burst = run(sender, labels, Work::Write { duration, limit })?;
+    let burst: Burst = run(sender, labels, Work::Write(times, sender.probe.limit))?;
     let alone = match burst.cpu_bound {
         true => FlowRate::AtLeast(burst.rate),
         false => FlowRate::Alone(burst.rate),
@@ -61,6 +66,12 @@ pub fn bandwidth(
         flow: params.is_one_flow.then_some(alone),
         ..burst
     })
+}
+
+pub fn load(sender: &RdmaSender<'_>, times: TransferTimes) -> Result<Burst, Failure> {
+    let _load = sender.context.own_load.begin();
+    let labels = flow_labels(new_source_port(), MAX_STREAMS);
+    run(sender, labels, Work::Write(times, sender.probe.limit))
 }
 
 fn run<T: DeserializeOwned>(

@@ -10,8 +10,7 @@ use itertools::{Itertools, iproduct};
 
 use super::paths::{Flow, is_traceable, probe_new_flow, trace_new_flow};
 use crate::diagnose::locate::readings::RailView;
-use crate::diagnose::locate::scope::Side;
-use crate::model::{CableCount, HostId, Metric, Note, Pair, Topic, Transport};
+use crate::model::{CableCount, HostId, Metric, Note, Pair, Side, Topic, Transport};
 use crate::plan::{self, ICMP_BURST, Job, LEAST_SPINES, Purpose};
 use crate::topology::switches::{Leaf, SwitchGraph};
 use crate::units::{BitsPerSec, median};
@@ -149,7 +148,7 @@ impl CableSweep {
             && layout.hosts().nth(2).is_some()
             && !metrics(rail).is_empty()
         {
-            texts.push(format!("the rate of each cable between switches on {port}: an RDMA probe's path is unknown, and adaptive routing avoids a bad cable"));
+            texts.push("the rate of each cable between switches, over RDMA: a probe's path is unknown, and adaptive routing avoids a bad cable".to_owned());
         }
         let notes = texts.into_iter().map(|text| Note::new(Topic::Ports, text));
         notes.collect()
@@ -237,13 +236,20 @@ impl CableSweep {
             demand.subtract(swept.map(|(pair, _)| pair));
             let pairs = demand
                 .pairs(MOST_EXTRA_FLOWS_PER_HOST, HashMap::new())
-                .into_iter();
+                .into_iter()
+                .filter(|pair| pair.hosts().iter().all(|&host| has_answers(rail, host)));
             jobs.extend(
                 pairs.map(|pair| probe_new_flow(rail.id, pair, metric, Purpose::CableSweep)),
             );
         }
         jobs
     }
+}
+
+/// Some peer has answered the host's pings. If none has, more of its flows would only time out.
+fn has_answers(rail: &RailView<'_>, host: HostId) -> bool {
+    let mut cells = rail.matrix().row(host).iter();
+    cells.any(|(_, cell)| cell.has(Metric::Latency))
 }
 
 /// Flows from and to each host that hashes them onto the members of a bond.

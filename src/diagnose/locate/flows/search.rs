@@ -16,9 +16,8 @@ use super::per_flow_limits::PerFlowLimit;
 use super::readings::{BadFlows, Context, FlowReadings, FlowView, Origin, Probed};
 use super::{black_hole, traced, untraced};
 use crate::diagnose::locate::hypothesis::BadPair;
-use crate::diagnose::locate::scope::Side;
 use crate::diagnose::locate::symptom::{SymptomReading, Weight};
-use crate::model::{Kind, Pair};
+use crate::model::{Kind, Pair, Side};
 use crate::plan::{Job, Purpose};
 use crate::units::Moment;
 

@@ -10,8 +10,8 @@ use super::per_flow_limits::PerFlowLimit;
 use super::readings::{BadFlows, FlowView, Origin, Probed, random_pairs};
 use super::search::Step;
 use crate::diagnose::locate::groups;
-use crate::diagnose::locate::scope::{Group, Scope, Side};
-use crate::model::{Direction, HostId, Pair};
+use crate::diagnose::locate::scope::{Group, Scope};
+use crate::model::{Direction, HostId, Pair, Side};
 use crate::units::Share;
 
 /// The random flows that give the share which suffers, and the most to find enough bad ones in.

@@ -9,8 +9,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use crate::diagnose::locate::readings::{RailView, SymptomView};
-use crate::diagnose::locate::scope::Side;
-use crate::model::{HostId, Metric, Pair};
+use crate::model::{HostId, Metric, Pair, Side};
 use crate::plan::{Job, Purpose};
 use crate::units::{Moment, Share};
 use crate::wire::probe::Measurement;

@@ -11,23 +11,29 @@ use serde::{Deserialize, Serialize};
 use crate::agent::rdma_device::{MESSAGE_SIZE, RdmaDevice, write_traffic};
 use crate::agent::{facts, rlimit, subprocess};
 use crate::wire::ports::Traffic;
-use crate::wire::probe::{QUEUE_PAIRS, Rdma};
+use crate::wire::probe::{MAX_STREAMS, QUEUE_PAIRS, Rdma};
 
 /// A test that takes longer has hung. Most of a normal test is perftest's start-up.
 pub const TEST_TIMEOUT: Duration = Duration::from_secs(8);
+pub const LOAD_TIME: Duration = Duration::from_secs(4);
 const PINGS: u32 = 1000;
 const PING_SIZE: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PerftestKind {
     Latency,
-    Bandwidth { iterations: u32 },
+    Bandwidth {
+        iterations: u32,
+    },
+    /// Writes for [`LOAD_TIME`], and measures the middle half of that.
+    Load,
 }
 
 impl PerftestKind {
-    /// Roughly what the client's port carries.
+    /// Roughly what the client's port carries, where the number of messages is fixed.
     pub fn traffic(self) -> Traffic {
         let (count, each) = match self {
+            Self::Load => return Traffic::default(),
             Self::Latency => {
                 let ping = write_traffic(PING_SIZE);
                 (f64::from(PINGS), ping + ping.reversed())
@@ -46,7 +52,7 @@ impl PerftestKind {
     fn program(self) -> &'static str {
         match self {
             Self::Latency => "ib_write_lat",
-            Self::Bandwidth { .. } => "ib_write_bw",
+            Self::Bandwidth { .. } | Self::Load => "ib_write_bw",
         }
     }
 
@@ -55,6 +61,10 @@ impl PerftestKind {
         match self {
             // -H prints every sample.
             Self::Latency => format!("-s {PING_SIZE} -n {PINGS} -H"),
+            Self::Load => {
+                let seconds = LOAD_TIME.as_secs();
+                format!("-s {MESSAGE_SIZE} -q {MAX_STREAMS} -D {seconds} --report_gbits")
+            }
             // -N leaves out the peak, whose cost grows with the square of the messages.
             Self::Bandwidth { iterations } => {
                 format!("-s {MESSAGE_SIZE} -q {QUEUE_PAIRS} -n {iterations} -N --report_gbits")

@@ -6,15 +6,18 @@ mod output;
 mod server;
 
 use std::collections::HashMap;
+use std::slice;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use self::command::LOAD_TIME;
 pub use self::command::PerftestKind;
 pub use self::server::serve;
 use super::RdmaSender;
-use crate::agent::rdma_device::MESSAGE_SIZE;
+use crate::agent::rdma_device::{MESSAGE_SIZE, write_traffic};
 use crate::units::{BitsPerSec, Bytes, Nanos};
-use crate::wire::probe::{Burst, Failure, QUEUE_PAIRS};
+use crate::wire::ports::Traffic;
+use crate::wire::probe::{Burst, Failure, MAX_STREAMS, QUEUE_PAIRS};
 
 /// How long a bandwidth test moves data at least, beside its start-up of a second.
 const USUAL_DURATION: Duration = Duration::from_millis(100);
@@ -62,6 +65,25 @@ pub fn bandwidth(
     Ok(Burst {
         rate,
         streams: QUEUE_PAIRS,
+        ..Burst::default()
+    })
+}
+
+pub fn load(sender: &RdmaSender<'_>) -> Result<Burst, Failure> {
+    let rate = client::run(sender, PerftestKind::Load, output::rate)?;
+    let messages = rate.over(LOAD_TIME).0 as f64 / f64::from(MESSAGE_SIZE);
+    let each = write_traffic(MESSAGE_SIZE);
+    let meter = sender
+        .meter
+        .on_ports(slice::from_ref(&sender.ends.local.port));
+    meter.add(Traffic {
+        sent: each.sent * messages,
+        received: each.received * messages,
+    });
+    meter.add_load(LOAD_TIME);
+    Ok(Burst {
+        rate,
+        streams: MAX_STREAMS,
         ..Burst::default()
     })
 }

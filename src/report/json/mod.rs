@@ -1,5 +1,7 @@
 //! The report for scripts. Its names are a contract: add fields, never rename them.
 
+mod load;
+
 use std::io::{self, Write};
 use std::net::IpAddr;
 
@@ -11,8 +13,8 @@ use super::host_errors::host_errors;
 use crate::input::baseline::SCHEMA;
 use crate::model::cabling::{AnyCable, Cabling, CablingSource};
 use crate::model::{
-    BadFlow, Cable, Cell, Cluster, Direction, HostId, HostState, Kind, Pair, PairState, Rail,
-    RailId, TrackedFinding, Transport, Wiring,
+    BadFlow, Cable, Cell, Cluster, Direction, HostId, HostState, Kind, Pair, PairState, RailId,
+    TrackedFinding, Transport, Wiring,
 };
 use crate::units::{BitsPerSec, Moment, Nanos, Share, Watts};
 use crate::wire::power::PowerScope;
@@ -65,12 +67,22 @@ fn write_measurements(cluster: &Cluster, object: &mut Object<'_>) -> io::Result<
         cells.filter_map(move |(pair, cell)| PairEntry::new(cluster, rail, pair, cell))
     });
     object.field("traffic_bytes", cluster.traffic())?;
-    object.list("rails", cluster.rails().iter().map(RailEntry::new))?;
+    object.list(
+        "rails",
+        cluster.rail_ids().map(|rail| RailEntry::new(cluster, rail)),
+    )?;
     object.list(
         "hosts",
         hosts.map(|(id, error)| HostEntry::new(cluster, id, error)),
     )?;
-    object.list("pairs", pairs)
+    object.list("pairs", pairs)?;
+    let Some(full_load) = cluster.full_load() else {
+        return object.field("load", ());
+    };
+    object.key("load")?;
+    let mut inner = Object::new(object.out, "  ");
+    load::write(cluster, full_load, &mut inner)?;
+    inner.end()
 }
 
 fn write_cabling(cabling: &Cabling, object: &mut Object<'_>) -> io::Result<()> {
@@ -169,12 +181,14 @@ struct RailEntry<'a> {
     reason: &'a str,
     typical_rtt_us: Option<f64>,
     typical_bits_per_second: Option<BitsPerSec>,
+    tolerance: Share,
     cables_found: Option<usize>,
     cables_crossed: Option<usize>,
 }
 
 impl<'a> RailEntry<'a> {
-    fn new(rail: &'a Rail) -> Self {
+    fn new(cluster: &'a Cluster, id: RailId) -> Self {
+        let rail = &cluster[id];
         Self {
             network: &rail.layout.network,
             port: &rail.layout.port_name,
@@ -182,6 +196,7 @@ impl<'a> RailEntry<'a> {
             reason: &rail.layout.reason,
             typical_rtt_us: rail.typical.round_trip.map(Nanos::as_micros),
             typical_bits_per_second: rail.typical.commonest_rate(),
+            tolerance: cluster.tolerance(id),
             cables_found: rail.cables.map(|count| count.found),
             cables_crossed: rail.cables.map(|count| count.crossed),
         }
