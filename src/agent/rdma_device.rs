@@ -57,19 +57,23 @@ impl RdmaDevice {
 
     /// The index of the RoCE v2 GID of `address`. With no address, any, preferably routable.
     fn roce_v2_gid(&self, address: Option<IpAddr>) -> Result<u8, String> {
-        let is_v2 = |index: &str| {
-            sysfs::text(self.port.join("gid_attrs/types").join(index))
+        let is_v2 = |index| {
+            sysfs::text(self.port.join(format!("gid_attrs/types/{index}")))
                 .is_some_and(|kind| kind == "RoCE v2")
         };
-        let slots = sysfs::entries(self.port.join("gids")).into_iter();
-        let usable = slots.filter_map(|(index, file)| {
-            let gid: Ipv6Addr = sysfs::text(file)?.parse().ok()?;
+        let usable = (0..=u8::MAX).filter_map(|index| {
+            let gid: Ipv6Addr = sysfs::text(self.port.join(format!("gids/{index}")))?
+                .parse()
+                .ok()?;
             let fits = address.map_or(!gid.is_unspecified(), |address| {
                 address == gid.to_canonical()
             });
-            (fits && is_v2(&index)).then_some((gid.is_unicast_link_local(), index.parse().ok()?))
+            (fits && is_v2(index)).then_some((index, gid))
         });
-        let (_, index) = usable.min().ok_or(
+        // The table is long and nearly empty, and reading it all would be most of a probe's set-up.
+        let is_best =
+            |&(_, gid): &(u8, Ipv6Addr)| address.is_some() || !gid.is_unicast_link_local();
+        let (index, _) = (usable.clone().find(is_best)).or_else(|| usable.clone().next()).ok_or(
             "the port has no RoCE v2 GID for its address: check that RoCE is enabled on the NIC",
         )?;
         Ok(index)

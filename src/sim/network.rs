@@ -25,7 +25,7 @@ const BURST: Duration = Duration::from_millis(45);
 const PERFTEST_SETUP: Duration = Duration::from_millis(1220);
 const PERFTEST_LATENCY: Duration = Duration::from_millis(440);
 const PERFTEST_SENDING: Duration = Duration::from_millis(100);
-/// What the verbs helper's probes take beside their traffic, as the `rdma` benchmark measured it.
+/// What the verbs helper's probes take beside their traffic, rounded up from the `rdma` benchmark.
 const VERBS_SETUP: Duration = Duration::from_millis(60);
 const VERBS_READS: Duration = Duration::from_millis(4);
 /// Even a healthy network drops a packet now and then.
