@@ -35,7 +35,8 @@ fn both_families(plan: Builder) -> impl Iterator<Item = Lab> {
 
 /// These tests trace far more often than switches answer.
 fn lift_icmp_limits(lab: &Lab) {
-    let script = "sysctl --write net.ipv4.icmp_ratelimit=0 net.ipv6.icmp.ratelimit=0";
+    // Unlike `icmp_ratelimit`, this also lifts the limit of 1,000 answers a second to all hosts together.
+    let script = "sysctl --write net.ipv4.icmp_ratemask=0 net.ipv6.icmp.ratemask=1";
     for switch in lab.switches() {
         lab.sh(switch.name, script);
     }
