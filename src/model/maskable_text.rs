@@ -118,6 +118,14 @@ impl Cluster {
         Sentence::naming(self.names(hosts), Name::Hosts(hosts.to_vec()))
     }
 
+    /// `rack r2`, or with no rack `the group n[5-8]`.
+    pub fn group_named(&self, rack: Option<&str>, hosts: &[HostId]) -> Sentence {
+        match rack {
+            Some(rack) => Sentence::from("rack ") + Sentence::racks([rack]),
+            None => Sentence::from("the group ") + self.hosts_named(hosts),
+        }
+    }
+
     pub fn host_named(&self, host: HostId) -> Sentence {
         Sentence::naming(self.name(host).to_owned(), Name::Hosts(vec![host]))
     }

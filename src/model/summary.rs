@@ -155,7 +155,7 @@ impl HostSummary {
                 quiet: [0, 1].map(|side| quiet.iter().filter_map(|it| it[place][side]).min()),
                 loaded: Side::BOTH.map(|side| {
                     let figures = cluster.full_load()?.host_figures(host, side);
-                    figures.map(|(_, figure)| Some(figure?.rate)).min()?
+                    figures.map(|figure| Some(figure?.rate)).min()?
                 }),
                 worst: worst.flatten().filter_map(|worst| worst.lowest).min(),
                 result: results[place],

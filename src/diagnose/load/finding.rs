@@ -72,7 +72,7 @@ impl Wording<'_> {
         let alone = own.into_iter().filter_map(|place| {
             let (group, sides) = (&plan.groups[place], shortfalls.of(place));
             let draft = self.draft(
-                group.named(cluster),
+                cluster.group_named(group.rack.as_deref(), &group.hosts),
                 group.hosts.clone(),
                 sides,
                 VIA,

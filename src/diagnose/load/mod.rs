@@ -155,12 +155,10 @@ fn gaps(cluster: &Cluster, load: &FullLoad) -> Vec<Sentence> {
     let is_on_a_rail =
         |host| (cluster.rails().iter()).any(|it| !it.layout.attachments(host).is_empty());
     let left_out = hosts_with(&|host| {
-        cluster[host].is_up()
-            && is_on_a_rail(host)
-            && figures(host).all(|(_, figure)| figure.is_none())
+        cluster[host].is_up() && is_on_a_rail(host) && figures(host).all(|figure| figure.is_none())
     });
     let cpu_bound =
-        hosts_with(&|host| figures(host).any(|(_, figure)| figure.is_some_and(|it| it.cpu_bound)));
+        hosts_with(&|host| figures(host).any(|figure| figure.is_some_and(|it| it.cpu_bound)));
     let ungrouped = load.plan.rails.iter().filter(|rail| rail.groups.is_empty());
     let ungrouped = ungrouped
         .map(|rail| &cluster[rail.rail].layout.port_name)

@@ -9,7 +9,6 @@ use super::symptom::Conclusion;
 use crate::diagnose::draft::DraftFinding;
 use crate::model::{
     Attachment, Cell, Culprit, CulpritPort, Direction, Finding, HostId, Kind, Pair, Sentence, Side,
-    sentence,
 };
 use crate::text::counted;
 
@@ -64,10 +63,7 @@ impl<'a> LocatedFault<'a> {
             }
             Scope::Pair(pair) => cluster.pair_named(*pair),
             Scope::Host(host, _) => cluster.host_named(*host),
-            Scope::Group(group, _) => match group.rack() {
-                Some(rack) => sentence!["rack ", Sentence::racks([rack])],
-                None => sentence!["the group ", cluster.hosts_named(&group.members)],
-            },
+            Scope::Group(group, _) => cluster.group_named(group.rack(), &group.members),
             Scope::Between(_) => "every path between racks".into(),
             Scope::Everywhere(_) => "every path".into(),
         };

@@ -14,7 +14,7 @@ pub use self::capacity::{Capacity, Reading, WINDOW};
 pub use self::history::{History, Line};
 pub use self::rail::RailLoad;
 use super::summary::combined_power;
-use super::{Cluster, HostId, Pair, RailId, RoundTrips, Sentence, Side, sentence};
+use super::{Cluster, HostId, Pair, RailId, RoundTrips, Side};
 use crate::units::{BitsPerSec, Bytes, Joules, Moment, Nanos, Watts};
 use crate::wire::power::{Draw, PowerSample};
 
@@ -125,14 +125,6 @@ impl LoadGroup {
         known.map_or_else(|| cluster.names(&self.hosts), str::to_owned)
     }
 
-    /// `rack r2`, `the group n[5-8]`
-    pub fn named(&self, cluster: &Cluster) -> Sentence {
-        match &self.rack {
-            Some(rack) => sentence!["rack ", Sentence::racks([rack.as_str()])],
-            None => sentence!["the group ", cluster.hosts_named(&self.hosts)],
-        }
-    }
-
     fn leaf<'a>(&self, cluster: &'a Cluster, rail: RailId) -> Option<&'a str> {
         cluster.leaf_name(rail, *self.hosts.first()?)
     }
@@ -209,17 +201,17 @@ impl FullLoad {
         &self,
         host: HostId,
         side: Side,
-    ) -> impl Iterator<Item = (RailId, Option<Reading>)> + Clone {
-        self.each_rail().filter_map(move |(plan, rail)| {
+    ) -> impl Iterator<Item = Option<Reading>> + Clone {
+        self.rails.iter().filter_map(move |rail| {
             let capacity = &rail.hosts[rail.place_of(host)?][side as usize];
-            Some((plan.rail, capacity.sustained()))
+            Some(capacity.sustained())
         })
     }
 
     /// Of all the host's rails together. Unknown if one of them is.
     pub fn host_rate(&self, host: HostId, side: Side) -> Option<BitsPerSec> {
         let mut rates = (self.host_figures(host, side))
-            .map(|(_, figure)| Some(figure?.rate))
+            .map(|figure| Some(figure?.rate))
             .peekable();
         rates.peek()?;
         rates.sum()
