@@ -22,6 +22,10 @@ mod launch;
 #[cfg(feature = "head")]
 pub mod model;
 #[cfg(feature = "head")]
+mod node_power;
+#[cfg(feature = "head")]
+mod password;
+#[cfg(feature = "head")]
 mod plan;
 #[cfg(feature = "head")]
 pub mod recording;

@@ -11,6 +11,7 @@ use super::reverse_dns::ReverseDns;
 use crate::launch::{Fleet, RunKind};
 use crate::model::settings::Settings;
 use crate::model::{Change, Cluster, HostEvent, HostId, Note, Sentence, Topic, sentence};
+use crate::node_power::{Pollers, PowerUpdate};
 use crate::recording::Recorder;
 use crate::sim::Simulation;
 use crate::survey::{Action, Event, Mode, Request, Survey, SurveyError, TICK};
@@ -24,6 +25,7 @@ pub struct Driver {
     source: Source,
     recording: Recording,
     reverse_dns: ReverseDns,
+    node_power: Pollers,
     started: Instant,
     /// Requests wait here for the next step.
     events: Vec<Event>,
@@ -65,6 +67,14 @@ impl Driver {
             },
             config.record.as_deref(),
         )?;
+        let period = Duration::from_secs(match run_kind {
+            RunKind::OneShot => 3,
+            RunKind::Watch => 5,
+            RunKind::Service => 30,
+        });
+        driver
+            .node_power
+            .start(&config.hosts, &config.node_power, period);
         let note = config.baseline_note.clone();
         let note = note.map(|text| Note::new(Topic::Run, text));
         driver.events.extend(note.map(Event::Note));
@@ -87,6 +97,7 @@ impl Driver {
             },
             source,
             reverse_dns: ReverseDns::system(),
+            node_power: Pollers::default(),
             started: Instant::now(),
             events: Vec::new(),
         })
@@ -124,6 +135,12 @@ impl Driver {
             self.handle(event)?;
         }
         self.handle_dns_answers()?;
+        while let Some(update) = self.node_power.try_next() {
+            self.handle(match update {
+                PowerUpdate::Reading(host, reading) => Event::NodePower(host, reading),
+                PowerUpdate::Note(note) => Event::Note(note),
+            })?;
+        }
         let mut received = self.wait().await;
         let deadline = Instant::now() + MAX_STEP;
         loop {
@@ -176,7 +193,7 @@ impl Driver {
         let now = self.now();
         let mut survey = match self.source {
             Source::Real { survey, fleet, .. } => {
-                fleet.stop().await;
+                tokio::join!(fleet.stop(), self.node_power.stop());
                 *survey
             }
             Source::Simulated(simulation) => simulation.into_survey(),

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use crate::model::summary::yearly_waste;
 use crate::model::{Cluster, Direction, Finding, HostId, Kind, RailId, sentence};
 use crate::units::{BitsPerSec, Share};
 
@@ -20,6 +21,15 @@ pub struct DraftFinding {
     pub is_provisional: bool,
     /// For a slow host: what follows its name in the summary. Slow on each rail, it gets one line.
     pub shortfall: Option<String>,
+    /// For a host that wastes power. Hosts with the same cause get one line.
+    pub waste: Option<SharedWaste>,
+}
+
+/// Why hosts waste power, in words that fit each host with that cause.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SharedWaste {
+    pub cause: String,
+    pub remedy: String,
 }
 
 impl DraftFinding {
@@ -31,6 +41,7 @@ impl DraftFinding {
             is_shared: false,
             other_suspects: Vec::new(),
             shortfall: None,
+            waste: None,
         }
     }
 
@@ -58,7 +69,8 @@ pub fn below_expected(
 }
 
 /// The findings to show. Shared drafts with the same words, and the same `class`, become one, and
-/// come with the tag of the first. So do those of a host that is slow on each rail.
+/// come with the tag of the first. So do those of a host that is slow on each rail, and those of
+/// hosts that waste power for one reason.
 pub fn fold<'a, T, C: std::hash::Hash + Eq>(
     cluster: &Cluster,
     drafts: impl IntoIterator<Item = (&'a DraftFinding, T)>,
@@ -76,7 +88,21 @@ pub fn fold<'a, T, C: std::hash::Hash + Eq>(
             )
         })
         .into_group_map();
+    let waste_key = |draft: &'a DraftFinding, tag: &T| {
+        Some((draft.waste.as_ref()?, draft.finding.kind, class(tag)))
+    };
+    let wasteful = drafts.iter();
+    let mut by_waste = wasteful
+        .filter_map(|(draft, tag)| Some((waste_key(draft, tag)?, &draft.finding)))
+        .into_group_map();
     for (draft, tag) in drafts {
+        if let Some(key) = waste_key(draft, &tag) {
+            let merged = by_waste
+                .remove(&key)
+                .map(|alike| merge_waste(cluster, key.0, &alike));
+            folded.extend(merged.map(|finding| (finding, tag)));
+            continue;
+        }
         let own = (draft.shortfall.as_ref())
             .map(|_| &by_host[&(draft.finding.hosts[0], draft.finding.kind, class(&tag))]);
         if let Some((own, finding)) =
@@ -111,6 +137,50 @@ pub fn fold<'a, T, C: std::hash::Hash + Eq>(
         line.summary = sentence![cluster.hosts_named(&line.hosts), ": ", summary];
     }
     folded
+}
+
+/// The one finding for `alike`, each of which is about one host.
+fn merge_waste(cluster: &Cluster, waste: &SharedWaste, alike: &[&Finding]) -> Finding {
+    if let [only] = alike {
+        return (*only).clone();
+    }
+    let (kind, cause) = (alike[0].kind, &waste.cause);
+    let hosts = alike.iter().map(|finding| finding.hosts[0]).collect_vec();
+    let each = alike
+        .iter()
+        .map(|finding| finding.excess_watts)
+        .collect_vec();
+    let total = each.iter().flatten().copied().reduce(|sum, it| sum + it);
+    let summary = match total {
+        None => format!(" waste power at idle: {cause}"),
+        Some(total) => format!(
+            " idle {}{total} above {} in all: {cause}; {}",
+            if each.contains(&None) {
+                "at least "
+            } else {
+                ""
+            },
+            if kind == Kind::Regression {
+                "the baseline"
+            } else {
+                "their peers"
+            },
+            yearly_waste(cluster, total)
+        ),
+    };
+    let measured = alike
+        .iter()
+        .filter(|finding| finding.excess_watts.is_some());
+    let summaries = measured.map(|finding| finding.summary.to_string());
+    let others = alike.iter().flat_map(|finding| finding.evidence.clone());
+    let evidence = summaries.take(MOST_EVIDENCE / 2).chain(others.unique());
+    let summary = cluster.hosts_named(&hosts) + summary;
+    Finding {
+        evidence: evidence.take(MOST_EVIDENCE).collect(),
+        excess_watts: total,
+        excess_by_host: each,
+        ..Finding::new(kind, hosts, summary, &waste.remedy)
+    }
 }
 
 /// The one finding for a host's `drafts`, if it is slow on every rail that it has a link on.

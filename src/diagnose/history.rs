@@ -195,7 +195,9 @@ impl FindingHistory {
             return None;
         }
         // Only a new finding revises others, and an ignored one must not erase one that counts.
-        let revises = active.is_none() && !is_ignored(cluster, &draft.finding);
+        let revises = active.is_none()
+            && !is_ignored(cluster, &draft.finding)
+            && !draft.finding.concerns_power();
         let superseded = revises.then(|| self.remove_superseded(&key, now));
         let first_seen = superseded.flatten().unwrap_or(now);
         let entry = self
@@ -229,6 +231,7 @@ impl FindingHistory {
                 .is_some_and(|cleared| now.since(cleared) <= REVISION_WINDOW);
             just_cleared
                 && entry.count == 1
+                && !entry.draft.finding.concerns_power()
                 && old != key
                 && key.supersedes(old, &entry.draft.other_suspects)
         });

@@ -149,8 +149,9 @@ impl Diagnosis {
         let with_evidence = port_findings
             .into_iter()
             .map(|finding| add_probe_evidence(cluster, finding));
-        scan.drafts
-            .extend(with_evidence.chain(power.findings).map(DraftFinding::own));
+        scan.drafts.extend(with_evidence.map(DraftFinding::own));
+        scan.drafts.extend(power.drafts);
+        scan.notes.extend(power.notes);
         if progress != ProbeProgress::None {
             let has_hit_cap = progress == ProbeProgress::Capped;
             scan.drafts.extend(unverified::drafts(cluster, has_hit_cap));

@@ -13,10 +13,12 @@ use serde::Deserialize;
 use crate::hostlist;
 use crate::input::file::read_text;
 use crate::model::{
-    Baseline, BaselinePair, Direction, HostId, HostSpec, Kind, LoadBaseline, Pair, Transport,
+    Baseline, BaselinePair, Direction, HostId, HostSpec, IdleBaseline, Kind, LoadBaseline, Pair,
+    Transport,
 };
 use crate::text::{counted, printable};
-use crate::units::{BitsPerSec, Bytes, Nanos};
+use crate::units::{BitsPerSec, Bytes, Nanos, Watts};
+use crate::wire::power::{Draw, PowerScope};
 
 /// Of the JSON report, as this release writes and reads it.
 pub const SCHEMA: u32 = 1;
@@ -77,6 +79,8 @@ struct OldCapacity {
 #[derive(Deserialize)]
 struct OldHost {
     name: String,
+    idle_watts: Option<f64>,
+    power_scope: Option<PowerScope>,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +90,7 @@ struct OldFinding {
     hosts: HashSet<String>,
     direction: Option<Direction>,
     network: Option<String>,
+    excess_watts: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -112,6 +117,7 @@ struct OldRoundTrip {
 pub struct EarlierRun {
     pub pairs: Baseline,
     pub load: Vec<LoadBaseline>,
+    pub idle: Vec<IdleBaseline>,
     /// If the run was not clean.
     pub note: Option<String>,
 }
@@ -148,13 +154,19 @@ fn parse(text: &str, hosts: &[HostSpec]) -> Result<EarlierRun> {
         Some((!is_faulty(pair)).then_some(figures))
     });
     let figures = figures.collect_vec();
-    if figures.is_empty() {
+    let idle = report
+        .hosts
+        .iter()
+        .filter_map(|host| host.idle_figure(&ids));
+    let idle = idle.sorted_by_key(|idle| idle.host).collect_vec();
+    if figures.is_empty() && idle.is_empty() {
         bail!("it has no measured figure for any pair of these hosts");
     }
     let note = report.note(figures.iter().filter(|pair| pair.is_none()).count());
     Ok(EarlierRun {
         pairs: figures.into_iter().flatten().collect_vec().into(),
         load: (report.load.iter().flat_map(|load| load.figures(&ids))).collect(),
+        idle,
         note,
     })
 }
@@ -199,8 +211,20 @@ impl OldReport<'_> {
             };
             format!("the baseline has {count} ({kinds}); {effect}")
         });
-        let parts = partial.into_iter().chain(faulty);
+        let passive = (self.pairs.is_empty())
+            .then(|| "the baseline has no pairs, so only idle power is compared".to_owned());
+        let parts = itertools::chain!(partial, faulty, passive);
         parts.reduce(|first, second| format!("{first}; {second}"))
+    }
+}
+
+impl OldHost {
+    fn idle_figure(&self, ids: &HashMap<&str, HostId>) -> Option<IdleBaseline> {
+        Some(IdleBaseline {
+            host: *ids.get(self.name.as_str())?,
+            scope: self.power_scope?,
+            watts: Watts(self.idle_watts.filter(|&watts| Draw::is_plausible(watts))?),
+        })
     }
 }
 
@@ -236,6 +260,7 @@ impl OldFinding {
         let is_on_path = match (kind, self.direction) {
             (Ok(Kind::Unreachable | Kind::GpuLost | Kind::IdlePower | Kind::Untested), _) => false,
             (Ok(Kind::LowCapacity), _) => false,
+            _ if self.excess_watts.is_some() => false,
             (Ok(Kind::SlowLink), _) => sends && receives,
             (_, Some(Direction::Out)) => sends,
             (_, Some(Direction::In)) => receives,

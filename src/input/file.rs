@@ -65,7 +65,7 @@ fn too_large(limit: Bytes) -> BadInput {
     )
 }
 
-fn unreadable(error: io::Error) -> BadInput {
+pub fn unreadable(error: io::Error) -> BadInput {
     BadInput::new(
         format!("cannot read the file: {error}"),
         "check the path and its permissions",

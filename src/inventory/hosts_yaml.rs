@@ -1,5 +1,6 @@
 //! The entries under `hosts:` in a hosts.yaml.
 
+use super::bmc_url::check_bmc_url;
 use super::host_set::HostSet;
 use super::host_term::{check_address, check_user, parse_port};
 use super::listed_host::ListedHost;
@@ -7,12 +8,13 @@ use crate::input::yaml::Node;
 use crate::input::{BadInput, quantity, quoted};
 use crate::model::HostSpec;
 
-const KEYS: [&str; 6] = [
+const KEYS: [&str; 7] = [
     "names",
     "rack",
     "user",
     "port",
     "address",
+    "bmc",
     "expect_bandwidth",
 ];
 const MAX_NAME: usize = 64;
@@ -60,6 +62,7 @@ fn details(entry: Node<'_>) -> Result<(Node<'_>, HostSpec), BadInput> {
             "user" => configured.user = Some(value.parse(check_user)?),
             "port" => configured.port = Some(value.parse(parse_port)?),
             "address" => configured.address = Some(value.parse(check_address)?),
+            "bmc" => configured.bmc = Some(value.parse(check_bmc_url)?),
             "expect_bandwidth" => configured.expect_bandwidth = Some(value.parse(quantity::rate)?),
             other => return Err(field.key.locate(BadInput::unknown("key", other, KEYS))),
         }
@@ -88,6 +91,7 @@ fn check_agreement(new: &HostSpec, all: &HostSet) -> Result<(), BadInput> {
         Some(old) if differ(&old.rack, &new.rack) => "rack",
         Some(old) if differ(&old.user, &new.user) => "user",
         Some(old) if differ(&old.address, &new.address) => "address",
+        Some(old) if differ(&old.bmc, &new.bmc) => "bmc",
         Some(old) if differ(&old.expect_bandwidth, &new.expect_bandwidth) => "expect_bandwidth",
         _ => return Ok(()),
     };

@@ -75,6 +75,7 @@ impl ListedHost {
         own.address = own.address.take().or_else(|| other.address.clone());
         own.user = own.user.take().or_else(|| other.user.clone());
         own.rack = own.rack.take().or_else(|| other.rack.clone());
+        own.bmc = own.bmc.take().or_else(|| other.bmc.clone());
         own.port = own.port.or(other.port);
         own.expect_bandwidth = own.expect_bandwidth.or(other.expect_bandwidth);
     }

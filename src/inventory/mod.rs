@@ -1,6 +1,7 @@
 //! Turns host expressions and host files into lists of hosts.
 
 mod ansible;
+mod bmc_url;
 mod clustershell;
 mod expression;
 mod file_format;
@@ -17,6 +18,7 @@ mod resolver;
 mod switches;
 mod table_check;
 
+pub use self::bmc_url::{BmcAddress, check_bmc_url};
 pub use self::expression::expand;
 pub use self::host_set::HostSet;
 pub use self::host_term::check_user;

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{HostId, Layout, Pair, Transport};
-use crate::units::{BitsPerSec, Nanos};
+use crate::units::{BitsPerSec, Nanos, Watts};
+use crate::wire::power::PowerScope;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<BaselinePair>", into = "Vec<BaselinePair>")]
@@ -36,6 +37,14 @@ pub struct LoadBaseline {
     pub hosts: Vec<HostId>,
     /// By side.
     pub rates: [Option<BitsPerSec>; 2],
+}
+
+/// What a host drew at idle.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IdleBaseline {
+    pub host: HostId,
+    pub scope: PowerScope,
+    pub watts: Watts,
 }
 
 impl Baseline {

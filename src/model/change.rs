@@ -7,9 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::cabling::Cabling;
 use super::load::{FullLoad, LoadPlan, LoadStep};
+use super::power::NodeReading;
+use super::settings::Settings;
 use super::{
     Bandwidth, Busy, CableCount, Cluster, Gap, HostId, Inspection, Latency, Layout, LogEntry,
-    LogTopic, Metric, Pair, Progress, Rail, RailId, Sentence, Side, Slot, Typical, Verdict,
+    LogTopic, Metric, Pair, Progress, Rail, RailId, RunStage, Sentence, Side, Slot, Typical,
+    Verdict,
 };
 use crate::units::{Bytes, Moment};
 use crate::wire::facts::HostFacts;
@@ -46,6 +49,10 @@ pub enum Change {
     Power {
         host: HostId,
         sample: Box<PowerSample>,
+    },
+    NodePower {
+        host: HostId,
+        reading: NodeReading,
     },
     Busy {
         host: HostId,
@@ -132,11 +139,15 @@ impl Cluster {
             }
             Change::Ports { host, sample } => self.hosts[host.index()].sample_ports(sample, now),
             Change::Power { host, sample } => {
+                let is_routine = self.has_only_routine_bursts();
+                let known = &mut self.hosts[host.index()];
+                known.power.record(sample, &known.ports, is_routine, now);
                 if let Some(load) = &mut self.load {
-                    load.record_power(*host, sample, now);
+                    load.record_power(*host, &known.power, sample.span, now);
                 }
-                let host = &mut self.hosts[host.index()];
-                host.power.record(sample, &host.ports, now);
+            }
+            Change::NodePower { host, reading } => {
+                self.hosts[host.index()].power.record_node(reading)
             }
             Change::Busy { host, busy } => self.hosts[host.index()].busy.clone_from(busy),
             Change::Rail { rail, layout } => {
@@ -218,6 +229,14 @@ impl Cluster {
         if target != current {
             self.inspection = target.map(|(rail, pair)| Inspection::new(rail, pair));
         }
+    }
+
+    /// The first sweep is over, and bursts take no more of a host's time than by default.
+    fn has_only_routine_bursts(&self) -> bool {
+        self.verdict.status.stage == RunStage::Monitoring
+            && self.settings.budget <= Settings::default().budget
+            && !self.progress.retesting
+            && !self.load.as_ref().is_some_and(|load| load.is_running)
     }
 
     fn replace_rails(&mut self, layouts: &[Layout]) {

@@ -72,7 +72,11 @@ pub struct Finding {
     pub summary: Sentence,
     pub evidence: Vec<String>,
     pub advice: String,
+    /// Of all its hosts together.
     pub excess_watts: Option<Watts>,
+    /// With several hosts: that of each, in their order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excess_by_host: Vec<Option<Watts>>,
     /// How often the fault has occurred, where the hardware counts that itself.
     pub occurrences: Option<u32>,
 }
@@ -99,8 +103,24 @@ impl Finding {
             evidence: Vec::new(),
             advice: advice.into(),
             excess_watts: None,
+            excess_by_host: Vec::new(),
             occurrences: None,
         }
+    }
+
+    /// It is about idle power, and not about the network.
+    pub fn concerns_power(&self) -> bool {
+        self.kind == Kind::IdlePower || self.excess_watts.is_some()
+    }
+
+    /// What each of its hosts wastes, where that is known.
+    pub fn excesses(&self) -> impl Iterator<Item = (HostId, Watts)> {
+        let each = match self.hosts.len() {
+            1 => std::slice::from_ref(&self.excess_watts),
+            _ => &self.excess_by_host,
+        };
+        let hosts = self.hosts.iter().zip(each);
+        hosts.filter_map(|(&host, &watts)| Some((host, watts?)))
     }
 
     /// The hosts behind a faulty cable or switch are not at fault themselves.

@@ -41,6 +41,9 @@ pub struct HostSpec {
     /// Whether it is the head itself, whose agent starts with no login.
     #[serde(skip)]
     pub local: bool,
+    /// The URL of its BMC, in place of the run's.
+    #[serde(skip)]
+    pub bmc: Option<String>,
     pub rack: Option<String>,
     /// The host's own line rate, in place of the run's.
     pub expect_bandwidth: Option<BitsPerSec>,

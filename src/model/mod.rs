@@ -39,7 +39,7 @@ use std::time::SystemTime;
 
 use itertools::Itertools;
 
-pub use self::baseline::{Baseline, BaselinePair, LoadBaseline};
+pub use self::baseline::{Baseline, BaselinePair, IdleBaseline, LoadBaseline};
 use self::cabling::Cabling;
 pub use self::cell::{Bandwidth, Cell, Gap, Latency, LostPackets, Metric, Slot};
 pub use self::change::Change;

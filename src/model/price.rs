@@ -57,9 +57,13 @@ impl From<StoredPrice> for Price {
 }
 
 impl Price {
+    pub fn amount(&self, kwh: f64) -> f64 {
+        kwh * self.per_kwh
+    }
+
     /// `$1,490`, or `$0.31` for a small amount.
     pub fn of(&self, kwh: f64) -> String {
-        let amount = match kwh * self.per_kwh {
+        let amount = match self.amount(kwh) {
             amount @ ..10.0 => format!("{amount:.2}"),
             amount => grouped(amount.round() as u64),
         };

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, HostId, Kind, LoadBaseline, Price, SwitchSpec, Transport, expect};
+use super::{
+    Baseline, HostId, IdleBaseline, Kind, LoadBaseline, Price, SwitchSpec, Transport, expect,
+};
 use crate::units::{BitsPerSec, Bytes, Ratio, Share};
 use crate::wire::facts::MachineId;
 use crate::wire::probe::PartitionKey;
@@ -34,6 +36,8 @@ pub struct Settings {
     pub tolerance: Option<Share>,
     pub baseline: Option<Baseline>,
     pub load_baseline: Vec<LoadBaseline>,
+    /// Sorted by host.
+    pub idle_baseline: Vec<IdleBaseline>,
     /// How long all hosts send at once, after the sweep.
     pub load: Option<Duration>,
     pub expect_oversubscription: Option<Ratio>,
@@ -65,6 +69,7 @@ impl Default for Settings {
             tolerance: None,
             baseline: None,
             load_baseline: Vec::new(),
+            idle_baseline: Vec::new(),
             load: None,
             expect_oversubscription: None,
             ignore: Vec::new(),

@@ -6,8 +6,10 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::grade::State;
+use super::power::{Activity, Power};
 use super::settings::Origin;
 use super::{Cluster, Culprit, Host, HostId, PairState, RailId, Side, yearly_kwh};
+use crate::text::grouped;
 use crate::units::{BitsPerSec, Nanos, Watts, median};
 use crate::wire::power::PowerScope;
 
@@ -49,6 +51,74 @@ pub fn wasted_power(cluster: &Cluster) -> Option<Watts> {
 /// The energy of an `excess` that lasts a year, to the nearest 10 kWh.
 pub fn wasted_kwh_a_year(excess: Watts) -> f64 {
     (yearly_kwh(excess) / 10.0).round() * 10.0
+}
+
+/// `6,140 kWh a year if always idle, which costs $1,228`
+pub fn yearly_waste(cluster: &Cluster, excess: Watts) -> String {
+    let kwh = wasted_kwh_a_year(excess);
+    let price = cluster.settings.price_per_kwh.as_ref();
+    let cost = price.map(|price| format!(", which costs {}", price.of(kwh)));
+    let kwh = grouped(kwh.round() as u64);
+    format!(
+        "{kwh} kWh a year if always idle{}",
+        cost.unwrap_or_default()
+    )
+}
+
+/// What some hosts draw together. Figures of unlike scopes are never added.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PowerTotal {
+    pub scope: PowerScope,
+    pub hosts: usize,
+    pub watts: Watts,
+}
+
+impl PowerTotal {
+    pub fn of_all(cluster: &Cluster) -> Vec<Self> {
+        Self::by_scope(cluster, cluster.hosts.iter(), Power::watts)
+    }
+
+    /// Of the hosts that run no job, without what the probes add.
+    pub fn of_idle(cluster: &Cluster) -> Vec<Self> {
+        let is_idle = |host: &&Host| host.power.activity() == Activity::Idle;
+        Self::by_scope(
+            cluster,
+            cluster.hosts.iter().filter(is_idle),
+            Power::idle_watts,
+        )
+    }
+
+    /// A partial figure is left out, since it would make its rack look frugal.
+    pub fn of_racks(cluster: &Cluster) -> Vec<(&str, Self)> {
+        let racks = cluster.hosts_by(|host| cluster[host].spec.rack.as_deref());
+        let totals = racks.flat_map(|(rack, hosts)| {
+            let hosts = hosts.into_iter().map(|host| &cluster[host]);
+            let whole = hosts.filter(|host| !host.power.is_partial());
+            let totals = Self::by_scope(cluster, whole, Power::watts);
+            totals.into_iter().map(move |total| (rack, total))
+        });
+        totals.collect()
+    }
+
+    fn by_scope<'a>(
+        cluster: &Cluster,
+        hosts: impl Iterator<Item = &'a Host>,
+        reading: fn(&Power) -> Option<Watts>,
+    ) -> Vec<Self> {
+        let figures = hosts.filter_map(|host| host.power.scope().zip(reading(&host.power)));
+        let totals = figures
+            .into_group_map()
+            .into_iter()
+            .filter_map(|(scope, readings)| {
+                let (watts, hosts) = combined_power(cluster, readings.into_iter())?;
+                Some(Self {
+                    scope,
+                    hosts,
+                    watts,
+                })
+            });
+        totals.sorted_by_key(|total| total.scope).collect()
+    }
 }
 
 /// A rail in a few figures.

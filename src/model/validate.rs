@@ -73,6 +73,10 @@ pub fn change(cluster: &Cluster, change: &Change) -> Checked {
         Change::Listening { host, port, .. } => known(host).and(listener(port)),
         Change::Ports { host, sample } => known(host).and(ports(sample)),
         Change::Power { host, sample } => known(host).and(power(sample)),
+        Change::NodePower { host, reading } => {
+            at_most("a reading's age", reading.age, YEAR)?;
+            known(host).and(reading.draw.known().map_or(Ok(()), |(it, _)| watts(it)))
+        }
         Change::Rail { rail, layout } => {
             let next = cluster.rails.len().min(MAX_RAILS);
             at_most("a rail's number", rail.index(), next)?;
@@ -292,17 +296,17 @@ fn power(sample: &PowerSample) -> Checked {
     at_most("the number of sensors", sensors, MAX_ITEMS)?;
 
     let draws = sample.sensors.iter().map(|sensor| &sensor.draw);
-    let known = draws.chain([&sample.draw]).filter_map(|draw| match draw {
-        Draw::Known { watts, .. } => Some(*watts),
-        Draw::Pending | Draw::Unknown(_) => None,
-    });
-    for watts in known.chain(sample.gpus.iter().filter_map(|gpu| gpu.watts)) {
-        within("a power reading", watts, Watts(0.0)..=MAX_WATTS)?;
-    }
+    let known = draws.chain([&sample.draw]).filter_map(Draw::known);
+    let gpus = sample.gpus.iter().filter_map(|gpu| gpu.watts);
+    known.map(|(it, _)| it).chain(gpus).try_for_each(watts)?;
     let residency = (sample.evidence.cstates.as_ref()).and_then(|cstates| cstates.residency);
     let clocks = sample.gpus.iter().filter_map(|gpu| gpu.clock);
     let mut shares = clocks.chain(residency).chain(sample.cpu_busy);
     shares.try_for_each(|share| within("a percentage", share, Share(0.0)..=MAX_SHARE))
+}
+
+fn watts(watts: Watts) -> Checked {
+    within("a power reading", watts, Watts(0.0)..=MAX_WATTS)
 }
 
 fn outcome(outcome: &Outcome) -> Checked {

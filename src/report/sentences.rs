@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::topology::summary::totals;
 use super::{Report, host_errors};
 use crate::model::settings::{Origin, Probes};
-use crate::model::summary::{RailSummary, power_scopes, total_power};
+use crate::model::summary::{PowerTotal, RailSummary, wasted_power, yearly_waste};
 use crate::model::{Cluster, Culprit, Finding, RunOutcome, Topic, TrackedFinding};
 use crate::text::{counted, listed};
 
@@ -34,7 +34,7 @@ impl Report<'_> {
         let simulated = self
             .is_simulated()
             .then(|| "all figures are simulated".into());
-        let parts = [detail, self.why_incomplete(), simulated];
+        let parts = [detail, self.waste(), self.why_incomplete(), simulated];
         (outcome, headline, parts.into_iter().flatten().join("; "))
     }
 
@@ -131,15 +131,40 @@ impl Report<'_> {
         }
     }
 
+    /// What all hosts draw, what the idle ones draw, and what they waste.
+    pub(super) fn power_totals(self) -> Vec<String> {
+        let described = |totals: Vec<PowerTotal>| {
+            let mut totals = totals.into_iter().map(|total| self.power_total(total));
+            Some(totals.join(", ")).filter(|text| !text.is_empty())
+        };
+        let all = described(PowerTotal::of_all(self.cluster));
+        let idle = described(PowerTotal::of_idle(self.cluster)).map(|it| format!("at idle: {it}"));
+        itertools::chain!(all, idle, self.waste()).collect()
+    }
+
     /// `2.1 kW on 15 hosts (cpu+dram)`
-    pub(super) fn power_total(self) -> Option<String> {
-        let (total, hosts) = total_power(self.cluster)?;
-        let scopes = power_scopes(self.cluster.hosts()).join(", ");
+    pub(super) fn power_total(
+        self,
+        PowerTotal {
+            scope,
+            hosts,
+            watts,
+        }: PowerTotal,
+    ) -> String {
         let place = match self.cluster.settings().origin {
             Origin::Local => "this machine".into(),
             Origin::Remote | Origin::Simulated => counted(hosts, "host"),
         };
-        Some(format!("{total} on {place} ({scopes})"))
+        format!("{watts} on {place} ({scope})")
+    }
+
+    /// `700 W wasted: 6,140 kWh a year if always idle`
+    fn waste(self) -> Option<String> {
+        let watts = wasted_power(self.cluster)?;
+        Some(format!(
+            "{watts} wasted: {}",
+            yearly_waste(self.cluster, watts)
+        ))
     }
 
     /// Why hosts that are up have no watts or only a part, unless what was not tested says so.

@@ -9,7 +9,7 @@ use super::site::{self, Site};
 use crate::model::HostId;
 use crate::units::{BitsPerSec, Bytes, Moment, Share, Watts};
 use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
-use crate::wire::power::{Draw, Gpu, GpuState, IdleEvidence, PowerSample, PowerScope};
+use crate::wire::power::{Draw, Gpu, GpuState, IdleEvidence, PowerSample, PowerScope, PowerSource};
 
 #[derive(Debug)]
 pub struct SimSensors {
@@ -140,6 +140,7 @@ impl SimSensors {
                 watts: self.idle + waste.unwrap_or_default() + Watts(work + 3.0 * rng.f64()),
                 scope: PowerScope::CpuDram,
             },
+            source: Some(PowerSource::Simulated),
             cpu_busy: Some(Share(if runs_job { 0.9 } else { 0.004 })),
             gpus,
             probing,

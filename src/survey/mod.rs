@@ -24,6 +24,7 @@ use self::rails::RailDebounce;
 use self::timers::Timers;
 use self::wiring::WiringState;
 use crate::diagnose::Diagnosis;
+use crate::model::power::NodeReading;
 use crate::model::{Change, Cluster, HostEvent, HostId, LogTopic, Note, Pair, RailId, Sentence};
 use crate::plan::{Liveness, Planner};
 use crate::topology::wiring::WiringFiles;
@@ -46,6 +47,8 @@ pub enum Mode {
 #[derive(Debug)]
 pub enum Event {
     Host(HostId, HostEvent),
+    /// From a host's BMC, or from `--power-command`.
+    NodePower(HostId, NodeReading),
     Request(Request),
     /// A note for the user, which goes in the log and the verdict.
     Note(Note),
@@ -137,12 +140,13 @@ impl Survey {
 
     pub fn handle(&mut self, event: Event, now: Moment) -> Result<(), SurveyError> {
         match event {
-            Event::Host(host, _) if self.cluster[host].is_alias() => {}
+            Event::Host(host, _) | Event::NodePower(host, _) if self.cluster[host].is_alias() => {}
             Event::Host(host, event) => {
                 if let Some(event) = self.validated(host, event) {
                     self.handle_host_event(host, event, now);
                 }
             }
+            Event::NodePower(host, reading) => self.apply(Change::NodePower { host, reading }, now),
             Event::Request(request) => self.handle_request(request, now),
             Event::Note(note) => {
                 self.log(LogTopic::Info, note.text.clone(), now);

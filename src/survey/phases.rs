@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::{Lookup, Mode, Survey, SurveyError, rails};
 use crate::diagnose;
 use crate::model::HostId;
+use crate::model::power::MAX_NODE_LAG;
 use crate::model::settings::Probes;
 use crate::plan::Planner;
 use crate::units::Moment;
@@ -145,12 +146,21 @@ impl Survey {
                 if has_counters
                     && has_names
                     && self.wiring.is_idle(&self.cluster, now)
-                    && (waited > CLOSING_TIMEOUT || !self.is_undecided(now))
+                    && (waited > self.closing_timeout() || !self.is_undecided(now))
                 {
                     self.finish(now);
                 }
             }
             _ => {}
+        }
+    }
+
+    /// BMCs hold up no probe, so their idle readings come last.
+    fn closing_timeout(&self) -> Duration {
+        let mut hosts = self.cluster.hosts().iter();
+        match hosts.any(|host| host.power.node_readings().next().is_some()) {
+            true => CLOSING_TIMEOUT * 2 + MAX_NODE_LAG,
+            false => CLOSING_TIMEOUT,
         }
     }
 

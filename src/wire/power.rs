@@ -14,6 +14,8 @@ pub struct PowerSample {
     /// The time since the last sample.
     pub span: Duration,
     pub draw: Draw,
+    /// Of a known `draw`; for a sum, that of its first part.
+    pub source: Option<PowerSource>,
     /// What a known `draw` leaves out or why it is unreliable, and the remedy.
     pub caveat: Option<String>,
     /// `draw` is fit to show, but not to compare.
@@ -34,6 +36,33 @@ pub struct PowerSample {
     /// fabtop's own bandwidth probes ran within the time that the reading covers.
     pub probing: bool,
     pub evidence: IdleEvidence,
+    /// The first reading of `evidence` is not in yet.
+    pub evidence_pending: bool,
+}
+
+/// Where a figure comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PowerSource {
+    Redfish,
+    Command,
+    Cray,
+    Acpi,
+    Ipmi,
+    Rapl,
+    AmdEnergy,
+    AmdHsmp,
+    NvidiaSmi,
+    Amdgpu,
+    Hwmon,
+    Simulated,
+}
+
+/// As in reports: `amd_hsmp`.
+impl fmt::Display for PowerSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,6 +77,20 @@ pub enum Draw {
     },
     /// The reason and the remedy.
     Unknown(String),
+}
+
+impl Draw {
+    /// Whether a running host, or a part of one, could draw this.
+    pub fn is_plausible(watts: f64) -> bool {
+        watts > 0.0 && watts <= 50_000.0
+    }
+
+    pub fn known(&self) -> Option<(Watts, PowerScope)> {
+        match *self {
+            Self::Known { watts, scope } => Some((watts, scope)),
+            Self::Pending | Self::Unknown(_) => None,
+        }
+    }
 }
 
 /// What a power figure covers. Only figures of one scope can be compared.

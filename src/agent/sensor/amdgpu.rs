@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::hwmon::{self, Chip};
 use super::reading::{RawReading, Sensor, SensorInfo};
 use crate::agent::sysfs;
-use crate::wire::power::{Gpu, GpuState, PowerScope};
+use crate::wire::power::{Gpu, GpuState, PowerScope, PowerSource};
 
 const NAME: &str = "amdgpu";
 const COMPUTING_PERCENT: u8 = 5;
@@ -88,6 +88,7 @@ impl Sensor for AmdGpus {
             backoff: Duration::from_secs(30),
             ..SensorInfo::new(
                 NAME,
+                PowerSource::Amdgpu,
                 if self.are_apus() {
                     PowerScope::Module
                 } else {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::reading::{RawReading, Sensor, SensorInfo, SensorValue};
 use crate::agent::sysfs;
-use crate::wire::power::PowerScope;
+use crate::wire::power::{PowerScope, PowerSource};
 
 const NAME: &str = "Cray's pm_counters";
 
@@ -24,7 +24,7 @@ pub fn find(root: &Path) -> Option<Cray> {
 
 impl Sensor for Cray {
     fn info(&self) -> SensorInfo {
-        SensorInfo::new(NAME, PowerScope::Node)
+        SensorInfo::new(NAME, PowerSource::Cray, PowerScope::Node)
     }
 
     fn read(&mut self) -> RawReading {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::reading::{RawReading, Sensor, SensorInfo, SensorOptions, SensorValue};
 use crate::agent::subprocess;
 use crate::units::{Joules, Watts};
-use crate::wire::power::PowerScope;
+use crate::wire::power::{PowerScope, PowerSource};
 
 /// No CPU package or bank of memory draws more.
 const MAX_WATTS: Watts = Watts(2000.0);
@@ -98,6 +98,7 @@ pub struct Zone {
 #[derive(Debug)]
 pub struct EnergySensor {
     pub name: &'static str,
+    pub source: PowerSource,
     /// The counters' files, as a user would name them in a shell.
     pub glob: &'static str,
     pub zones: Vec<Zone>,
@@ -106,7 +107,7 @@ pub struct EnergySensor {
 
 impl Sensor for EnergySensor {
     fn info(&self) -> SensorInfo {
-        SensorInfo::new(self.name, PowerScope::Cpu)
+        SensorInfo::new(self.name, self.source, PowerScope::Cpu)
     }
 
     fn read(&mut self) -> RawReading {

@@ -1,4 +1,4 @@
-//! The sensors in `/sys/class/hwmon`: ACPI power meters, Grace's among them, and others.
+//! The sensors in `/sys/class/hwmon`: ACPI power meters, Grace's among them, AMD's HSMP, and others.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,8 +8,11 @@ use std::time::Duration;
 use super::energy::{EnergyCounter, EnergySensor, Zone};
 use super::reading::{RawReading, Sensor, SensorInfo, SensorOptions, SensorValue};
 use crate::agent::sysfs;
-use crate::wire::power::PowerScope;
+use crate::wire::power::{PowerScope, PowerSource};
 
+const ACPI_CHIP: &str = "power_meter";
+/// One for each socket of an EPYC.
+const HSMP_CHIP: &str = "amd_hsmp_hwmon";
 /// A broken meter writes to the kernel's log at every read.
 const BACKOFF: Duration = Duration::from_secs(3600);
 /// Sensors of unknown scope are only for inspection, and many sit on a slow bus.
@@ -74,6 +77,7 @@ impl Chip {
 #[derive(Clone, Debug)]
 pub struct HwmonGauge {
     name: String,
+    source: PowerSource,
     scope: PowerScope,
     files: Vec<PathBuf>,
     averaging: Duration,
@@ -84,6 +88,11 @@ impl HwmonGauge {
         let millis = sysfs::number::<u32>(chip.dir.join(format!("{channel}_average_interval")));
         Some(Self {
             name,
+            source: match chip.name.as_str() {
+                ACPI_CHIP => PowerSource::Acpi,
+                HSMP_CHIP => PowerSource::AmdHsmp,
+                _ => PowerSource::Hwmon,
+            },
             scope,
             files: vec![chip.power_file(channel)?],
             averaging: millis.map_or(ASSUMED_AVERAGING, |millis| {
@@ -111,7 +120,7 @@ impl Sensor for HwmonGauge {
         SensorInfo {
             backoff: BACKOFF,
             is_slow: self.averaging > SLOW_AVERAGING,
-            ..SensorInfo::new(&self.name, self.scope)
+            ..SensorInfo::new(&self.name, self.source, self.scope)
         }
     }
 
@@ -140,7 +149,7 @@ pub fn gauges(chips: &[Chip]) -> Vec<HwmonGauge> {
     let (mut gauges, mut others) = (Vec::new(), Vec::new());
     // Grace has several meters for each socket, and the module's includes the CPU's.
     let (mut modules, mut cpus) = (BTreeMap::new(), BTreeMap::new());
-    for chip in chips.iter().filter(|chip| chip.name == "power_meter") {
+    for chip in chips.iter().filter(|chip| chip.name == ACPI_CHIP) {
         let info = sysfs::text(chip.dir.join("power1_oem_info")).unwrap_or_default();
         let Some(meter) = HwmonGauge::new(
             "the ACPI power meter".to_owned(),
@@ -174,10 +183,16 @@ pub fn gauges(chips: &[Chip]) -> Vec<HwmonGauge> {
         PowerScope::Cpu,
         cpus.into_values(),
     ));
+    let sockets = chips.iter().filter(|chip| chip.name == HSMP_CHIP);
+    gauges.extend(HwmonGauge::sum(
+        "AMD's HSMP",
+        PowerScope::Cpu,
+        sockets.filter_map(|chip| HwmonGauge::new(String::new(), PowerScope::Cpu, chip, "power1")),
+    ));
 
     for chip in chips
         .iter()
-        .filter(|chip| !["power_meter", "amdgpu"].contains(&chip.name.as_str()))
+        .filter(|chip| ![ACPI_CHIP, HSMP_CHIP, "amdgpu"].contains(&chip.name.as_str()))
     {
         for channel in chip.channels("power") {
             let label = chip.label(&channel).unwrap_or_else(|| channel.clone());
@@ -216,6 +231,7 @@ pub fn amd_energy(chips: &[Chip], options: SensorOptions) -> Option<EnergySensor
     };
     Some(EnergySensor {
         name: "amd_energy",
+        source: PowerSource::AmdEnergy,
         glob: "/sys/class/hwmon/*/energy*_input",
         zones: chip
             .channels("energy")

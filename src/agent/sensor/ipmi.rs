@@ -8,7 +8,7 @@ use nix::unistd::{AccessFlags, access};
 
 use super::reading::{RawReading, Sensor, SensorInfo, SensorOptions, SensorValue};
 use crate::agent::{subprocess, sysfs};
-use crate::wire::power::PowerScope;
+use crate::wire::power::{PowerScope, PowerSource};
 
 const NAME: &str = "the BMC";
 const ARGUMENTS: [&str; 3] = ["dcmi", "power", "reading"];
@@ -42,7 +42,7 @@ impl Sensor for Ipmi {
         SensorInfo {
             timeout: Duration::from_secs(4),
             backoff: Duration::from_secs(600),
-            ..SensorInfo::new(NAME, PowerScope::Node)
+            ..SensorInfo::new(NAME, PowerSource::Ipmi, PowerScope::Node)
         }
     }
 

@@ -30,7 +30,7 @@ use self::reading::{Sensor, SensorOptions};
 use super::AgentContext;
 use crate::units::Share;
 use crate::wire::Message;
-use crate::wire::power::{Draw, IdleEvidence, PowerSample, Process};
+use crate::wire::power::{IdleEvidence, PowerSample, Process};
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// The first two samples with a figure come sooner, since bandwidth probes wait for them.
@@ -141,6 +141,7 @@ impl HostSensors {
         self.sensors
             .iter_mut()
             .for_each(|sensor| sensor.request(now));
+        self.cstates.request(EVIDENCE_PERIOD, now);
         let may_spin = self.read_cpus();
         self.sensors
             .iter_mut()
@@ -157,11 +158,11 @@ impl HostSensors {
         sample.cpu_busy = self.cpu_busy;
         sample.cpus = self.cpu_times.map_or(0, |times| times.cpus);
 
-        if !matches!(sample.draw, Draw::Unknown(_)) {
-            sample.evidence = self.cstates.every(EVIDENCE_PERIOD, now).unwrap_or_default();
-            if may_spin {
-                sample.evidence.spinner = self.spinner.every(EVIDENCE_PERIOD, now).flatten();
-            }
+        let evidence = self.cstates.every(EVIDENCE_PERIOD, now);
+        sample.evidence_pending = evidence.is_none();
+        sample.evidence = evidence.unwrap_or_default();
+        if may_spin {
+            sample.evidence.spinner = self.spinner.every(EVIDENCE_PERIOD, now).flatten();
         }
         sample
     }

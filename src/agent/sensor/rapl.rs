@@ -6,7 +6,7 @@ use std::path::Path;
 use super::energy::{EnergyCounter, EnergySensor, Zone};
 use super::reading::SensorOptions;
 use crate::agent::sysfs;
-use crate::wire::power::PowerScope;
+use crate::wire::power::{PowerScope, PowerSource};
 
 pub fn find(root: &Path, options: SensorOptions) -> Option<EnergySensor> {
     // The second driver repeats packages of the first.
@@ -15,6 +15,7 @@ pub fn find(root: &Path, options: SensorOptions) -> Option<EnergySensor> {
         .map(|driver| zones(root, driver));
     let has_package = |zones: &Vec<Zone>| zones.iter().any(|zone| zone.scope == PowerScope::Cpu);
     Some(EnergySensor {
+        source: PowerSource::Rapl,
         name: "RAPL",
         glob: "/sys/class/powercap/*/energy_uj",
         zones: drivers.find(has_package)?,

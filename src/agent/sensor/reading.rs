@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use crate::units::Watts;
-use crate::wire::power::{Draw, Gpu, PowerScope, SensorReading};
-
-/// No single host draws more.
-const MAX_WATTS: f64 = 50_000.0;
+use crate::wire::power::{Draw, Gpu, PowerScope, PowerSource, SensorReading};
 
 /// Each sensor runs on a thread of its own, so `read` may block.
 pub trait Sensor: Send {
@@ -17,6 +14,7 @@ pub trait Sensor: Send {
 #[derive(Clone, Debug)]
 pub struct SensorInfo {
     pub name: String,
+    pub source: PowerSource,
     pub scope: PowerScope,
     /// How long a read may take before the figure counts as unknown.
     pub timeout: Duration,
@@ -29,9 +27,10 @@ pub struct SensorInfo {
 
 impl SensorInfo {
     /// The defaults, for a sensor that is read from sysfs with no side effects.
-    pub fn new(name: impl Into<String>, scope: PowerScope) -> Self {
+    pub fn new(name: impl Into<String>, source: PowerSource, scope: PowerScope) -> Self {
         Self {
             name: name.into(),
+            source,
             scope,
             timeout: Duration::from_millis(2500),
             backoff: Duration::ZERO,
@@ -64,7 +63,7 @@ pub enum SensorValue {
 impl SensorValue {
     /// A gauge's figure, unless no running hardware could draw that.
     pub fn gauge(sensor: &str, watts: f64) -> Self {
-        if watts > 0.0 && watts <= MAX_WATTS {
+        if Draw::is_plausible(watts) {
             Self::Known(Watts(watts))
         } else {
             Self::Unknown(format!("{sensor} reports no valid reading"))

@@ -4,7 +4,7 @@ use super::reading::{RawReading, SensorInfo, SensorValue};
 use crate::wire::power::{Draw, PowerSample, PowerScope};
 
 const NO_SENSOR: &str = "no power sensor was found, as is usual in a virtual machine; \
-    on bare metal, load the intel_rapl_msr or acpi_power_meter module, or install ipmitool";
+    on bare metal, use --bmc or --power-command, or load the acpi_power_meter module";
 
 type Readout<'a> = (&'a SensorInfo, RawReading);
 
@@ -88,6 +88,7 @@ fn add_up(chosen: &[&Readout], sources: &[Readout]) -> PowerSample {
             watts: watts.into_iter().sum(),
             scope: joined(&scopes),
         },
+        source: chosen.first().map(|(info, _)| info.source),
         doubtful: caveat.is_some(),
         caveat: caveat.or_else(|| reasons(sources, is_left_out)),
         lag: chosen

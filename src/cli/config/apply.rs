@@ -2,13 +2,15 @@
 
 use super::Config;
 use crate::cli::flags::groups::{
-    JsonFlag, LauncherName, LoadFlags, LoginFlags, NetworkFlags, ReachFlags, ReportFlags,
-    ScreenFlags, ThresholdFlags, TopologyFormatFlags, TrafficFlags, TransportName, WiringFlags,
+    JsonFlag, LauncherName, LoadFlags, LoginFlags, NetworkFlags, PowerFlags, ReachFlags,
+    ReportFlags, ScreenFlags, ThresholdFlags, TopologyFormatFlags, TrafficFlags, TransportName,
+    WiringFlags,
 };
 use crate::input::BadInput;
 use crate::launch::Launcher;
 use crate::model::Transport;
 use crate::model::settings::Probes;
+use crate::node_power::{Redfish, RedfishOptions};
 use crate::report::Format;
 use crate::topology::read;
 use crate::units::Share;
@@ -99,6 +101,23 @@ impl ThresholdFlags {
         let settings = &mut config.settings;
         settings.expect_bandwidth = self.expect_bandwidth;
         settings.tolerance = self.tolerance;
+    }
+}
+
+impl PowerFlags {
+    /// After the hosts are chosen.
+    pub(super) fn apply(self, config: &mut Config) -> Result<(), BadInput> {
+        let home = std::env::home_dir();
+        let options = RedfishOptions {
+            home: home.as_deref(),
+            url: self.bmc.as_deref(),
+            login: self.bmc_login.as_deref(),
+            authority: self.bmc_ca.as_deref(),
+            accept_new: config.launch.accept_new,
+        };
+        config.node_power.redfish = Redfish::load(&config.hosts, options)?;
+        config.node_power.command = self.power_command;
+        Ok(())
     }
 }
 

@@ -17,6 +17,7 @@ pub(super) use self::resolve::{Invocation, resolve};
 use crate::launch;
 use crate::model::HostSpec;
 use crate::model::settings::Settings;
+use crate::node_power;
 use crate::report::Output;
 use crate::topology::wiring::WiringFiles;
 
@@ -25,6 +26,7 @@ pub struct Config {
     /// Empty only for `demo`, `replay`, and a `topology` of files alone.
     pub hosts: Vec<HostSpec>,
     pub launch: launch::Options,
+    pub node_power: node_power::Sources,
     pub settings: Settings,
     /// Notes for the user on how the input was read.
     pub notes: Vec<String>,

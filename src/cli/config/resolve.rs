@@ -214,6 +214,7 @@ fn apply_survey(
     config.settings.price_per_kwh = flags.price.price_per_kwh;
     config.record = flags.record.record;
     sources.select(&flags.hosts, if_no_hosts, config)?;
+    flags.power.apply(config)?;
     if let Some(path) = flags
         .thresholds
         .baseline
@@ -222,6 +223,7 @@ fn apply_survey(
         let earlier = crate::input::baseline::load(&path, &config.hosts)?;
         config.settings.baseline = Some(earlier.pairs);
         config.settings.load_baseline = earlier.load;
+        config.settings.idle_baseline = earlier.idle;
         config.baseline_note = earlier.note;
     }
     Ok(())

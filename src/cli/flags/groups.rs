@@ -4,11 +4,12 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum, ValueHint};
 
 use super::values;
 use crate::input::quantity;
-use crate::inventory::check_user;
+use crate::inventory::{check_bmc_url, check_user};
 use crate::model;
 use crate::model::settings::Network;
 use crate::units::{BitsPerSec, Bytes, Ratio, Share};
@@ -63,7 +64,7 @@ pub struct LoginFlags {
     /// The timeout for connecting, and for each later step of a login [default: ConnectTimeout, else 10]
     #[arg(short = 't', long, value_name = "SECONDS", value_parser = quantity::seconds)]
     pub connect_timeout: Option<Duration>,
-    /// Add unknown host keys to known_hosts; a changed key is always refused
+    /// Trust and remember unknown host keys and BMC certificates; a changed one is always refused
     #[arg(long)]
     pub accept_new: bool,
     /// Ask for a password once, try it on one host first, and never store it
@@ -180,6 +181,23 @@ pub struct ThresholdFlags {
     /// An earlier `check --json` report of these hosts, to compare with
     #[arg(long, value_name = "REPORT.json", value_hint = ValueHint::FilePath)]
     pub baseline: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Power")]
+pub struct PowerFlags {
+    /// Read whole-node power over Redfish, where %h is the host: https://%h-bmc
+    #[arg(long, value_name = "URL", value_parser = check_bmc_url)]
+    pub bmc: Option<String>,
+    /// USER:PASSWORD for the BMCs, in a file that only you can read
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub bmc_login: Option<PathBuf>,
+    /// The authority of the BMCs' certificates, in PEM [default: the system's, or --accept-new]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub bmc_ca: Option<PathBuf>,
+    /// A shell command that prints `HOST WATTS` lines of whole-node power; it is run every few seconds
+    #[arg(long, value_name = "CMD", value_parser = NonEmptyStringValueParser::new())]
+    pub power_command: Option<String>,
 }
 
 #[derive(Debug, Args)]

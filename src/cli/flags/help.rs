@@ -46,7 +46,7 @@ pub const FILES: [(&str, &str); 1] = [(
     "hosts.yaml",
     "Given with --hostfile. Its keys are the long flags with _ for -, and a flag overrides the file. \
      An entry under `hosts` is an expression, or has `names` with any of `rack`, `user`, `port`, \
-     `address` and `expect_bandwidth`. An entry under `ignore` has `kind`, `hosts` or both, and \
+     `address`, `bmc` and `expect_bandwidth`. An entry under `ignore` has `kind`, `hosts` or both, and \
      turns a known fault into a note. An entry under `switches` is a switch's name, with its \
      addresses or prefixes.",
 )];

@@ -11,8 +11,9 @@ use clap::{Args, Parser, Subcommand};
 
 pub use self::groups::HostFlags;
 use self::groups::{
-    AsciiFlag, JsonFlag, LoadFlags, LoginFlags, NetworkFlags, PriceFlag, ReachFlags, RecordFlag,
-    ReportFlags, ScreenFlags, ThresholdFlags, TopologyFormatFlags, TrafficFlags, WiringFlags,
+    AsciiFlag, JsonFlag, LoadFlags, LoginFlags, NetworkFlags, PowerFlags, PriceFlag, ReachFlags,
+    RecordFlag, ReportFlags, ScreenFlags, ThresholdFlags, TopologyFormatFlags, TrafficFlags,
+    WiringFlags,
 };
 use super::{demo, replay, study};
 use crate::input::quantity;
@@ -162,6 +163,8 @@ pub struct SurveyFlags {
     pub traffic: TrafficFlags,
     #[command(flatten)]
     pub thresholds: ThresholdFlags,
+    #[command(flatten)]
+    pub power: PowerFlags,
     #[command(flatten)]
     pub wiring: WiringFlags,
     #[command(flatten)]

@@ -1,9 +1,11 @@
 //! Why an idle host draws more than its peers, and what to do about it.
 
 use super::excess::Suspect;
+use crate::diagnose::draft::{DraftFinding, SharedWaste};
+use crate::model::Finding;
 use crate::text::counted;
 use crate::units::Share;
-use crate::wire::power::{CStates, Gpu, IdleEvidence};
+use crate::wire::power::{CStates, Gpu, IdleEvidence, Process};
 
 /// A GPU at rest runs at about a third of its top clock, or less.
 const HIGH_CLOCK: Share = Share(0.6);
@@ -13,12 +15,38 @@ const LOW_RESIDENCY: Share = Share(0.2);
 pub struct PowerCause {
     pub words: String,
     pub remedy: String,
+    /// The same without what differs from host to host, such as a process id.
+    pub shared: SharedWaste,
 }
 
 fn cause(words: impl Into<String>, remedy: impl Into<String>) -> PowerCause {
+    let (words, remedy) = (words.into(), remedy.into());
     PowerCause {
-        words: words.into(),
-        remedy: remedy.into(),
+        shared: SharedWaste {
+            cause: words.clone(),
+            remedy: remedy.clone(),
+        },
+        words,
+        remedy,
+    }
+}
+
+impl PowerCause {
+    fn shared_as(mut self, cause: impl Into<String>) -> Self {
+        self.shared.cause = cause.into();
+        self
+    }
+
+    fn with_shared_remedy(mut self, remedy: impl Into<String>) -> Self {
+        self.shared.remedy = remedy.into();
+        self
+    }
+
+    pub fn draft(self, finding: Finding) -> DraftFinding {
+        DraftFinding {
+            waste: Some(self.shared),
+            ..DraftFinding::own(finding)
+        }
     }
 }
 
@@ -29,10 +57,44 @@ pub fn unknown() -> PowerCause {
     )
 }
 
-/// Whether the host wastes power for certain, however its peers do.
-pub fn has_known_cause(evidence: &IdleEvidence) -> bool {
-    let is_kept_awake = |cstates: &CStates| cstates.disabled_on > 0 || cstates.blocked_on > 0;
-    evidence.boot_option.is_some() || evidence.cstates.as_ref().is_some_and(is_kept_awake)
+pub fn since_baseline() -> PowerCause {
+    cause(
+        "no cause was found",
+        "look for what has changed since: firmware, the BIOS power profile, the kernel, fans or cards",
+    )
+}
+
+/// A setting with which the host wastes power for certain, however its peers do.
+pub fn of_settings(evidence: &IdleEvidence) -> Option<PowerCause> {
+    let of_c_states = || c_state_setting(evidence.cstates.as_ref()?, &CStates::default());
+    evidence
+        .boot_option
+        .as_deref()
+        .map(boot_option)
+        .or_else(of_c_states)
+}
+
+fn boot_option(option: &str) -> PowerCause {
+    cause(
+        format!("booted with {option}"),
+        format!(
+            "unless the jobs need it, remove {option} from the kernel's command line and reboot"
+        ),
+    )
+}
+
+fn stray_process(process: &Process, effect: &str, shared_effect: &str) -> PowerCause {
+    let remedy =
+        |find: String| format!("find its owner with `{find}`, and kill it if no job needs it");
+    cause(
+        format!("{process} {effect}"),
+        remedy(format!("ps -fp {}", process.pid)),
+    )
+    .shared_as(format!("{} {shared_effect}", process.name))
+    .with_shared_remedy(remedy(format!(
+        "ps -fC {}",
+        shell_words::quote(&process.name)
+    )))
 }
 
 pub fn has_high_clock(gpu: &Gpu) -> bool {
@@ -55,10 +117,7 @@ pub fn likely(suspect: &Suspect) -> Vec<PowerCause> {
         .as_ref()
         .filter(|_| own.boot_option != usual.boot_option)
     {
-        let remedy = format!(
-            "unless its jobs need it, remove {option} from the kernel's command line and reboot"
-        );
-        causes.insert(0, cause(format!("booted with {option}"), remedy));
+        causes.insert(0, boot_option(option));
     }
     let unknown_states = CStates::default();
     let states = own
@@ -67,11 +126,11 @@ pub fn likely(suspect: &Suspect) -> Vec<PowerCause> {
         .map(|own| (own, usual.cstates.as_ref().unwrap_or(&unknown_states)));
     causes.extend(states.and_then(|(own, usual)| c_state_setting(own, usual)));
     if let Some(process) = &own.spinner {
-        let remedy = format!(
-            "find its owner with `ps -fp {}`, and kill it if no job needs it",
-            process.pid
-        );
-        causes.push(cause(format!("{process} keeps a CPU busy"), remedy));
+        causes.push(stray_process(
+            process,
+            "keeps a CPU busy",
+            "keeps a CPU busy",
+        ));
     }
     if causes.is_empty() {
         causes.extend(states.and_then(|(own, usual)| c_state_unused(own, usual)));
@@ -96,16 +155,19 @@ fn c_state_setting(own: &CStates, usual: &CStates) -> Option<PowerCause> {
         Some(cause(
             words,
             "enable it with `cpupower idle-set -E`, and look for a tuned profile that disables it",
-        ))
+        ).shared_as(format!("C-state {deepest} is disabled")))
     } else if own.blocked_on > usual.blocked_on {
         let words = format!(
             "pm_qos_resume_latency_us blocks C-state {deepest} on {}",
             cpus(own.blocked_on)
         );
-        Some(cause(
-            words,
-            "write 0 to /sys/devices/system/cpu/cpu*/power/pm_qos_resume_latency_us",
-        ))
+        Some(
+            cause(
+                words,
+                "write 0 to /sys/devices/system/cpu/cpu*/power/pm_qos_resume_latency_us",
+            )
+            .shared_as(format!("pm_qos_resume_latency_us blocks C-state {deepest}")),
+        )
     } else if own.count < usual.count {
         let words = format!(
             "its deepest C-state is {deepest}, where its peers have {}",
@@ -129,24 +191,26 @@ fn c_state_unused(own: &CStates, usual: &CStates) -> Option<PowerCause> {
 fn of_gpu(gpu: &Gpu) -> PowerCause {
     let id = &gpu.bus_id;
     match &gpu.holder {
-        Some(holder) => cause(
-            format!("{holder} holds GPU {id} without using it"),
-            format!(
-                "find its owner with `ps -fp {}`, and kill it if no job needs it",
-                holder.pid
-            ),
+        Some(holder) => stray_process(
+            holder,
+            &format!("holds GPU {id} without using it"),
+            "holds a GPU without using it",
         ),
         None if gpu.persistence == Some(false) => cause(
             format!("GPU {id} has persistence mode off"),
             "as root, run `nvidia-smi -pm 1`",
-        ),
+        )
+        .shared_as("GPUs have persistence mode off"),
         None if has_high_clock(gpu) => cause(
             format!("GPU {id} runs at a high clock with no process, as if its clocks were locked"),
             format!("as root, run `nvidia-smi -i {id} -rgc`"),
-        ),
+        )
+        .shared_as("GPUs run at a high clock with no process, as if their clocks were locked")
+        .with_shared_remedy("as root, run `nvidia-smi -rgc`"),
         None => cause(
             format!("no cause was found for the power draw of GPU {id}"),
             "reset that GPU, and compare its cooling and firmware with the others'",
-        ),
+        )
+        .shared_as("no cause was found for the power draw of GPUs"),
     }
 }

@@ -1,4 +1,4 @@
-//! Which hosts and GPUs draw more at idle than their peers.
+//! Which hosts and GPUs draw more at idle than their peers, or than in the baseline.
 
 use std::collections::BTreeMap;
 
@@ -78,7 +78,11 @@ pub fn judge(cluster: &Cluster) -> Comparison<'_> {
             watts,
             has_cause,
         };
-        let whole = own(None, idle.watts, cause::has_known_cause(&idle.evidence));
+        let whole = own(
+            None,
+            idle.watts,
+            cause::of_settings(&idle.evidence).is_some(),
+        );
         hosts
             .entry(PowerClass::of(&cluster[host], idle))
             .or_default()
@@ -120,6 +124,35 @@ pub fn judge(cluster: &Cluster) -> Comparison<'_> {
     }
 }
 
+/// A host that idles higher than it did.
+pub struct Rise<'a> {
+    pub idle: &'a Idle,
+    pub excess: Watts,
+    pub is_confirmed: bool,
+}
+
+pub fn above_baseline(cluster: &Cluster, host: HostId) -> Option<Rise<'_>> {
+    let (idle, earlier) = (
+        cluster[host].power.idle.as_ref()?,
+        &cluster.settings().idle_baseline,
+    );
+    let before = earlier[earlier.binary_search_by_key(&host, |it| it.host).ok()?];
+    let (least, excess) = (
+        least_excess(HOST_MARGIN, before.watts),
+        idle.watts - before.watts,
+    );
+    (before.scope == idle.scope && excess.0 >= least).then(|| Rise {
+        idle,
+        excess,
+        is_confirmed: idle.watched >= CONFIRMING_IDLE_TIME
+            && (idle.floor - before.watts).0 >= least / 2.0,
+    })
+}
+
+fn least_excess((watts, share): (Watts, f64), usual: Watts) -> f64 {
+    watts.0.max(usual.0 * share)
+}
+
 fn suspects_in<'a>(class: &[IdleDraw<'a>], margin: (Watts, f64)) -> Vec<Suspect<'a>> {
     let norm = PowerNorm::of(class, margin);
     norm.map_or_else(Vec::new, |norm| {
@@ -153,8 +186,8 @@ impl<'a> PowerNorm<'a> {
     }
 
     fn judge(&self, own: &IdleDraw<'a>) -> Option<Suspect<'a>> {
-        let (usual, (watts, share)) = (self.typical.watts, self.margin);
-        let mut least = watts.0.max(usual.0 * share);
+        let usual = self.typical.watts;
+        let mut least = least_excess(self.margin, usual);
         if !own.has_cause || self.typical.has_cause {
             if self.size < FEWEST_TO_COMPARE {
                 return None;

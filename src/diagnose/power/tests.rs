@@ -3,11 +3,13 @@
 use std::time::{Duration, SystemTime};
 
 use super::*;
+use crate::diagnose::draft;
+use crate::model::power::NodeReading;
 use crate::model::settings::Settings;
-use crate::model::{Change, HostSpec};
+use crate::model::{Change, HostSpec, IdleBaseline};
 use crate::units::{Moment, Share};
 use crate::wire::facts::HostFacts;
-use crate::wire::power::{CStates, Draw, Gpu, PowerSample, PowerScope, Process};
+use crate::wire::power::{CStates, Draw, Gpu, PowerSample, PowerScope, PowerSource, Process};
 
 const NONE: [usize; 0] = [];
 
@@ -60,24 +62,28 @@ fn go_on(cluster: &mut Cluster, hosts: &[PowerSample], seconds: u64) {
 fn after(seconds: u64, hosts: &[PowerSample]) -> Cluster {
     let specs = (1..=hosts.len()).map(|number| HostSpec::named(format!("n{number}")));
     let mut cluster = Cluster::new(specs.collect(), Settings::default(), SystemTime::UNIX_EPOCH);
+    for host in cluster.host_ids() {
+        let facts = Box::default();
+        cluster.apply(&Change::Facts { host, facts }, Moment::START);
+    }
     go_on(&mut cluster, hosts, seconds);
     cluster
 }
 
+fn findings(cluster: &Cluster) -> Vec<Finding> {
+    let drafts = review(cluster).drafts;
+    let folded = draft::fold(cluster, drafts.iter().map(|draft| (draft, ())), |()| ());
+    folded.into_iter().map(|(finding, ())| finding).collect()
+}
+
 fn summaries(cluster: &Cluster) -> Vec<String> {
-    review(cluster)
-        .findings
-        .into_iter()
-        .map(|finding| finding.summary.to_string())
-        .collect()
+    let found = findings(cluster).into_iter();
+    found.map(|finding| finding.summary.to_string()).collect()
 }
 
 fn suspects(hosts: &[PowerSample]) -> Vec<usize> {
-    let found = review(&after(4, hosts)).findings;
-    found
-        .iter()
-        .map(|finding| finding.hosts[0].index())
-        .collect()
+    let found = findings(&after(4, hosts)).into_iter();
+    found.flat_map(|it| it.hosts).map(HostId::index).collect()
 }
 
 #[track_caller]
@@ -301,4 +307,125 @@ fn a_reason_is_given_once_for_all_its_hosts() {
     let cluster = after(1, &vec![unknown; 3]);
     assert_eq!(untested(&cluster), ["the power of n[1-3]: only root may"]);
     assert!(!is_undecided(&cluster));
+}
+
+fn unmetered(sample: PowerSample) -> PowerSample {
+    PowerSample {
+        draw: Draw::Unknown("no sensor".to_owned()),
+        ..sample
+    }
+}
+
+#[test]
+fn hogs_with_one_cause_are_one_finding_with_their_total() {
+    let mut hosts = vec![polling(240.0); 7];
+    hosts.extend([140.0, 140.0, 141.0, 139.0, 300.0].map(idle));
+    let found = findings(&after(4, &hosts));
+    let summary = "n[1-7] idle 700 W above their peers in all: booted with idle=poll; 6,140 kWh a year if always idle";
+    assert_eq!((found.len(), &*found[0].summary), (2, summary));
+    assert_eq!(found[0].excess_watts, Some(Watts(700.0)));
+    assert!(
+        found[0]
+            .excesses()
+            .eq(HostId::all(7).map(|host| (host, Watts(100.0))))
+    );
+
+    hosts[0] = unmetered(polling(0.0));
+    assert!(summaries(&after(4, &hosts))[0].starts_with("n[1-7] idle at least 600 W"));
+}
+
+#[test]
+fn a_setting_needs_no_meter_and_is_a_note_on_all_hosts() {
+    let (sound, wasteful) = (unmetered(idle(0.0)), unmetered(polling(0.0)));
+    let mut awake = sound.clone();
+    awake.evidence.cstates = Some(CStates {
+        deepest: "C6".to_owned(),
+        disabled_on: 2,
+        ..CStates::default()
+    });
+    let cluster = after(1, &[wasteful.clone(), sound, awake, wasteful.clone()]);
+    let expected = [
+        "n[1,4] waste power at idle: booted with idle=poll",
+        "n3 wastes power at idle: C-state C6 is disabled on 2 CPUs",
+    ];
+    assert_eq!(summaries(&cluster), expected);
+    assert!(
+        findings(&cluster)
+            .iter()
+            .all(|it| it.excess_watts.is_none())
+    );
+
+    let all = review(&after(1, &vec![wasteful; 3]));
+    assert!(all.drafts.is_empty());
+    assert!(
+        all.notes[0]
+            .text
+            .starts_with("n[1-3] all waste power at idle: booted with idle=poll")
+    );
+}
+
+#[test]
+fn an_idle_draw_above_the_baselines_is_a_regression_also_on_all_hosts() {
+    let mut cluster = after(4, &[240.0, 241.0, 239.0, 240.0].map(idle));
+    let earlier = [
+        (PowerScope::CpuDram, 140.0),
+        (PowerScope::CpuDram, 141.0),
+        (PowerScope::Cpu, 140.0),
+        (PowerScope::CpuDram, 225.0),
+    ];
+    let earlier = cluster.host_ids().zip(earlier);
+    cluster.settings_mut().idle_baseline =
+        Vec::from_iter(earlier.map(|(host, (scope, watts))| IdleBaseline {
+            host,
+            scope,
+            watts: Watts(watts),
+        }));
+    let [found] = &findings(&cluster)[..] else {
+        panic!("{:?}", summaries(&cluster));
+    };
+    assert_eq!(found.kind, Kind::Regression);
+    assert!(
+        found
+            .summary
+            .starts_with("n[1-2] idle 200 W above the baseline")
+    );
+}
+
+#[test]
+fn a_reading_from_the_head_counts_only_if_it_is_newer_than_the_last_job_or_sweep() {
+    let read = |cluster: &mut Cluster, draws: [Result<f64, &str>; 4], age| {
+        for (host, watts) in cluster.host_ids().zip(draws) {
+            let watts = watts.map(Watts).map_err(str::to_owned);
+            let reading = NodeReading {
+                age: Duration::from_secs(age),
+                ..NodeReading::new(PowerSource::Command, watts)
+            };
+            cluster.apply(&Change::NodePower { host, reading }, Moment::START);
+        }
+    };
+    let draws = [Ok(400.0), Ok(410.0), Ok(900.0), Err("it is down")];
+    let hosts = [140.0; 4].map(|watts| PowerSample {
+        source: Some(PowerSource::Rapl),
+        ..idle(watts)
+    });
+    let mut cluster = after(10, &hosts);
+    let sweeping = hosts.clone().map(|sample| PowerSample {
+        probing: true,
+        ..sample
+    });
+    for (samples, age) in [(&hosts, 20), (&sweeping, 0)] {
+        go_on(&mut cluster, samples, 1);
+        (0..3).for_each(|_| read(&mut cluster, draws, age));
+        assert!(summaries(&cluster).is_empty() && is_undecided(&cluster));
+    }
+    go_on(&mut cluster, &hosts, 6);
+    read(&mut cluster, draws, 0);
+    assert!(summaries(&cluster).is_empty() && is_undecided(&cluster));
+    read(&mut cluster, draws, 0);
+    assert!(summaries(&cluster)[0].starts_with("n3 idles at 900 W, 490 W above"));
+    assert_eq!(cluster[HostId(3)].power.watts(), Some(Watts(140.0)));
+    assert!(
+        untested(&cluster)
+            .contains(&"the whole-node power of n4: it is down; rapl serves instead".to_owned())
+    );
 }

@@ -15,9 +15,9 @@ use tokio::task::block_in_place;
 use super::config::{HostConfig, expand_home};
 use super::known_hosts::key_type;
 use super::libssh2::Connection;
-use super::lockout::{Password, PasswordOutcome};
 use super::{LoginError, messages};
 use crate::model::HostSpec;
+use crate::password::{Password, PasswordOutcome};
 
 pub struct Credentials {
     pub password: Option<Password>,
@@ -44,7 +44,8 @@ enum AuthResult {
 
 impl Credentials {
     pub fn new(ask_pass: bool) -> Result<Self> {
-        let password = (ask_pass.then(Password::ask).transpose())
+        let ask = || rpassword::prompt_password("SSH password: ").map(Password::new);
+        let password = (ask_pass.then(ask).transpose())
             .wrap_err("cannot ask for the password")
             .suggestion("--ask-pass needs a terminal; without one, use a key")?;
         Ok(Self {

@@ -13,13 +13,13 @@ use tokio::time::timeout;
 use super::askpass::{Askpass, UnansweredPrompt};
 use super::auth::Credentials;
 use super::config::HostConfig;
-use super::lockout::PasswordOutcome;
 use super::{LoginError, messages};
 use crate::launch::Options;
 use crate::launch::bootstrap::{Bootstrap, NoReply};
 use crate::launch::channel::{Channel, ExitInfo, SSH_FAILED};
 use crate::launch::error::{LaunchError, Retry, quote};
 use crate::model::HostSpec;
+use crate::password::PasswordOutcome;
 
 /// These override the user's config, for a clean stream and no side effects per host.
 const OVERRIDES: &[&str] = &[

@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 pub use self::capacity::{Capacity, Reading, WINDOW};
 pub use self::history::{History, Line};
 pub use self::rail::RailLoad;
+use super::power::Power;
 use super::summary::combined_power;
 use super::{Cluster, HostId, Pair, RailId, RoundTrips, Side};
 use crate::units::{BitsPerSec, Bytes, Joules, Moment, Nanos, Watts};
-use crate::wire::power::{Draw, PowerSample};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LoadPlan {
@@ -172,15 +172,21 @@ impl FullLoad {
     }
 
     /// Only a reading that covers nothing but the load counts.
-    pub(super) fn record_power(&mut self, host: HostId, sample: &PowerSample, now: Moment) {
-        let is_loaded = |&(start, _): &(Moment, _)| now.since(start) >= sample.span + sample.lag;
-        if let Draw::Known { watts, .. } = sample.draw
+    pub(super) fn record_power(
+        &mut self,
+        host: HostId,
+        power: &Power,
+        span: Duration,
+        now: Moment,
+    ) {
+        let is_loaded = |&(start, _): &(Moment, _)| now.since(start) >= span + power.lag();
+        if let Some(watts) = power.watts()
             && self.is_running
             && self.span.as_ref().is_some_and(is_loaded)
         {
             let totals = &mut self.totals[host.index()];
-            totals.energy += watts.over(sample.span);
-            totals.metered = totals.metered.saturating_add(sample.span);
+            totals.energy += watts.over(span);
+            totals.metered = totals.metered.saturating_add(span);
         }
     }
 

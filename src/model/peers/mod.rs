@@ -66,7 +66,7 @@ impl<'a> PowerClass<'a> {
 impl Cluster {
     /// The hosts that are up, grouped by CPU, memory size and GPUs. The head is in no group, and nor
     /// is a host whose GPUs are not known yet.
-    fn hosts_by_hardware(&self) -> Vec<Vec<HostId>> {
+    pub fn hosts_by_hardware(&self) -> Vec<Vec<HostId>> {
         let mut groups = Vec::<(Hardware<'_>, Vec<HostId>)>::new();
         for host in self.host_ids() {
             let Some(own) = self.hardware(host) else {

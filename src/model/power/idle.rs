@@ -35,9 +35,9 @@ impl Idle {
         }
     }
 
-    pub(super) fn record(&mut self, watts: Watts, sample: &PowerSample) {
-        self.readings.push((watts, sample.span));
-        self.watched = self.watched.saturating_add(sample.span);
+    pub(super) fn record(&mut self, watts: Watts, span: Duration, sample: &PowerSample) {
+        self.readings.push((watts, span));
+        self.watched = self.watched.saturating_add(span);
         self.evidence.clone_from(&sample.evidence);
         self.gpus.clone_from(&sample.gpus);
         for (gpu, before) in self.gpus.iter_mut().zip(&self.last_gpu_watts) {

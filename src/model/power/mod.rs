@@ -1,17 +1,20 @@
 //! One host's power over time.
 
 mod idle;
+mod node;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub use self::idle::Idle;
+pub use self::node::NodeReading;
 use super::port::Port;
 use crate::model::Ring;
 use crate::units::{Moment, Share, Watts};
 use crate::wire::facts::PortKind;
-use crate::wire::power::{Draw, Gpu, GpuState, PowerSample, PowerScope};
+use crate::wire::power::{Draw, Gpu, GpuState, IdleEvidence, PowerSample, PowerScope, PowerSource};
 
 /// CPUs are idle under this share of their total time,
 const IDLE_SHARE: Share = Share(0.05);
@@ -25,10 +28,17 @@ const MIN_IDLE_TIME: Duration = Duration::from_millis(900);
 pub const CONFIRMING_IDLE_TIME: Duration = Duration::from_millis(2900);
 /// A run waits at most this long for a sensor's averaging to cover only idle time.
 const MAX_SENSOR_LAG: Duration = Duration::from_secs(10);
+/// The same for a [`NodeReading`], for which a run waits at its end, with no probe held up.
+pub const MAX_NODE_LAG: Duration = Duration::from_secs(40);
+/// The idle time that one [`NodeReading`] stands for, so that a finding takes two.
+const NODE_READING_SPAN: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Debug, Default)]
 pub struct Power {
+    /// From the agent. A known [`NodeReading`] replaces its draw.
     pub latest: Option<PowerSample>,
+    /// The latest of each source, the best source first.
+    node: BTreeMap<PowerSource, NodeReading>,
     /// A reading for each sample; `None` where it was unknown.
     pub history: Ring<Option<Watts>, 128>,
     /// The idle draw is kept when the host gets busy.
@@ -38,6 +48,8 @@ pub struct Power {
     known_for: Duration,
     /// How long no job has been seen. One may have run until the agent started.
     idle_for: Duration,
+    /// How long no probe has loaded the host enough to show in a [`NodeReading`].
+    unloaded_for: Duration,
     /// When a GPU last computed, while that is recent.
     computed: Option<Moment>,
 }
@@ -52,7 +64,14 @@ pub enum Activity {
 }
 
 impl Power {
-    pub(super) fn record(&mut self, sample: &PowerSample, ports: &[Port], now: Moment) {
+    /// `is_routine`: bursts are rare and short, and vanish in a BMC's average.
+    pub(super) fn record(
+        &mut self,
+        sample: &PowerSample,
+        ports: &[Port],
+        is_routine: bool,
+        now: Moment,
+    ) {
         self.latest = Some(sample.clone());
         self.history.push(self.watts());
         if sample
@@ -77,7 +96,12 @@ impl Power {
             Duration::ZERO
         };
 
-        let Draw::Known { watts, scope } = &sample.draw else {
+        self.unloaded_for = match sample.probing && !is_routine {
+            true => Duration::ZERO,
+            false => self.unloaded_for.saturating_add(sample.span),
+        };
+
+        let (Draw::Known { watts, scope }, None) = (&sample.draw, self.node_reading()) else {
             return;
         };
         self.known_for = self.known_for.saturating_add(sample.span);
@@ -88,7 +112,30 @@ impl Power {
         if is_settled && is_idle && is_sound && watts.0 > 0.0 {
             self.idle.take_if(|idle| idle.scope != *scope);
             let idle = self.idle.get_or_insert_with(|| Idle::new(*scope));
-            idle.record(*watts, sample);
+            idle.record(*watts, sample.span, sample);
+        }
+    }
+
+    pub(super) fn record_node(&mut self, reading: &NodeReading) {
+        self.node.insert(reading.source, reading.clone());
+        if self
+            .node_reading()
+            .is_some_and(|best| best.source != reading.source)
+        {
+            return;
+        }
+        // The agent's samples set the pace of the history, while there are any.
+        let Some(sample) = &self.latest else {
+            return self.history.push(self.watts());
+        };
+        let Some((watts, scope)) = reading.draw.known() else {
+            return;
+        };
+        self.idle.take_if(|idle| idle.scope != scope);
+        let is_settled = self.idle_for.min(self.unloaded_for) > reading.lag();
+        if is_settled && self.activity == Activity::Idle && !sample.gpus_stale {
+            let idle = self.idle.get_or_insert_with(|| Idle::new(scope));
+            idle.record(watts, NODE_READING_SPAN, sample);
         }
     }
 
@@ -115,15 +162,52 @@ impl Power {
     pub(super) fn interrupt(&mut self) {
         *self = Self {
             history: std::mem::take(&mut self.history),
+            node: std::mem::take(&mut self.node),
             ..Self::default()
         };
     }
 
-    pub fn watts(&self) -> Option<Watts> {
-        match self.latest.as_ref()?.draw {
-            Draw::Known { watts, .. } => Some(watts),
-            Draw::Pending | Draw::Unknown(_) => None,
+    /// The best of the head's readings that has a figure.
+    fn node_reading(&self) -> Option<&NodeReading> {
+        self.node.values().find(|it| it.draw.known().is_some())
+    }
+
+    pub fn node_readings(&self) -> impl Iterator<Item = &NodeReading> {
+        self.node.values()
+    }
+
+    fn figure(&self) -> Option<(Watts, PowerScope)> {
+        match self.node_reading() {
+            Some(reading) => reading.draw.known(),
+            None => self.latest.as_ref()?.draw.known(),
         }
+    }
+
+    pub fn watts(&self) -> Option<Watts> {
+        Some(self.figure()?.0)
+    }
+
+    pub fn source(&self) -> Option<PowerSource> {
+        let own = || self.latest.as_ref()?.source;
+        self.node_reading().map(|it| it.source).or_else(own)
+    }
+
+    /// How far back the figure may reach.
+    pub fn lag(&self) -> Duration {
+        let own = || Some(self.latest.as_ref()?.lag);
+        let lag = self.node_reading().map(NodeReading::lag);
+        lag.or_else(own).unwrap_or_default()
+    }
+
+    /// The figure is fit to show, but not to compare.
+    pub fn is_doubtful(&self) -> bool {
+        self.node_reading().is_none() && self.latest.as_ref().is_some_and(|it| it.doubtful)
+    }
+
+    /// What keeps the CPUs from saving power, once the agent has read that.
+    pub fn evidence(&self) -> Option<&IdleEvidence> {
+        let sample = self.latest.as_ref().filter(|it| !it.evidence_pending)?;
+        Some(&sample.evidence)
     }
 
     /// What the host draws while it is idle.
@@ -135,19 +219,24 @@ impl Power {
     }
 
     pub fn scope(&self) -> Option<PowerScope> {
-        match &self.latest.as_ref()?.draw {
-            Draw::Known { scope, .. } => Some(*scope),
-            Draw::Pending | Draw::Unknown(_) => None,
-        }
+        Some(self.figure()?.1)
     }
 
     /// Why watts are missing, or some of them, and what to do.
     pub fn note(&self) -> Option<&str> {
-        let sample = self.latest.as_ref()?;
-        match &sample.draw {
-            Draw::Unknown(reason) => Some(reason),
-            Draw::Pending | Draw::Known { .. } => sample.caveat.as_deref(),
+        if self.node_reading().is_some() {
+            return None;
         }
+        match self.latest.as_ref().map(|sample| (&sample.draw, sample)) {
+            Some((Draw::Known { .. }, sample)) => sample.caveat.as_deref(),
+            Some((Draw::Unknown(reason), _)) => self.node_error().or(Some(reason)),
+            Some((Draw::Pending, _)) | None => self.node_error(),
+        }
+    }
+
+    /// Why the best source that the user named gives no figure.
+    pub fn node_error(&self) -> Option<&str> {
+        self.node.values().next()?.why_unknown()
     }
 
     pub fn activity(&self) -> Activity {
@@ -183,8 +272,8 @@ impl Power {
 
     /// The sensor's averaging time, if that is too long for a run to wait out.
     pub fn slow_lag(&self) -> Option<Duration> {
-        let lag = self.latest.as_ref()?.lag;
-        (lag.saturating_sub(self.idle_for) > MAX_SENSOR_LAG).then_some(lag)
+        let longest = self.node_reading().map_or(MAX_SENSOR_LAG, |_| MAX_NODE_LAG);
+        Some(self.lag()).filter(|lag| lag.saturating_sub(self.idle_for) > longest)
     }
 
     /// Bandwidth probes should wait: a first reading, of the GPUs or of idle power, is still to come.
@@ -194,6 +283,7 @@ impl Power {
         };
         match sample.draw {
             _ if sample.gpus_pending => true,
+            _ if self.node_reading().is_some() => false,
             Draw::Pending => true,
             Draw::Unknown(_) => false,
             Draw::Known { .. } => {

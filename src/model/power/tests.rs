@@ -36,7 +36,7 @@ fn after(samples: &[PowerSample]) -> Power {
     let (mut power, mut now) = (Power::default(), Moment::START);
     for sample in samples {
         now = now + sample.span;
-        power.record(sample, &[], now);
+        power.record(sample, &[], false, now);
     }
     power
 }
@@ -73,7 +73,7 @@ fn others_traffic_makes_a_host_busy() {
         ..Default::default()
     });
     let mut power = Power::default();
-    power.record(&quiet(200.0), &[port], Moment::START);
+    power.record(&quiet(200.0), &[port], false, Moment::START);
     assert_eq!(
         (power.activity(), power.idle_watts()),
         (Activity::Busy, None)

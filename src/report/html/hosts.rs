@@ -6,8 +6,8 @@ use std::fmt::Display;
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::model::summary::{HostResult, HostSummary, power_scopes};
-use crate::model::{Cluster, Host, Kind};
+use crate::model::summary::{HostResult, HostSummary, PowerTotal, power_scopes, total_power};
+use crate::model::{Cluster, Host};
 use crate::report::Report;
 use crate::report::map::Blocks;
 use crate::report::sentences::LONG_RUN;
@@ -73,8 +73,9 @@ pub fn power(report: Report<'_>) -> Markup {
     html! {
         section.power {
             h2 { "Power" }
-            @if let Some(total) = report.power_total() {
-                p { (printable(&total)) "." }
+            @for total in report.power_totals() { p { (printable(&total)) } }
+            @if total_power(report.cluster).is_some() {
+                (rack_power_table(report.cluster))
                 (power_table(report))
             } @else {
                 p { "No host's power could be read." }
@@ -84,11 +85,30 @@ pub fn power(report: Report<'_>) -> Markup {
     }
 }
 
+fn rack_power_table(cluster: &Cluster) -> Markup {
+    let racks = PowerTotal::of_racks(cluster);
+    html! {
+        @if !racks.is_empty() {
+            table {
+                thead { tr { th { "Rack" } th.number { "Hosts" } th.number { "Latest" } th { "Covers" } } }
+                @for (rack, total) in racks {
+                    tr {
+                        td { (printable(rack)) }
+                        td.number { (total.hosts) }
+                        td.number { (total.watts) }
+                        td { (total.scope) }
+                    }
+                }
+            }
+        }
+    }
+}
+
 fn power_table(report: Report<'_>) -> Markup {
     let cluster = report.cluster;
     let blocks = Blocks::at_most(MAX_ROWS, cluster);
     let findings = report.findings().iter().map(|seen| &seen.finding);
-    let wasteful = findings.filter(|finding| finding.kind == Kind::IdlePower);
+    let wasteful = findings.filter(|finding| finding.concerns_power());
     let wasteful: HashSet<_> = wasteful
         .flat_map(|finding| &finding.hosts)
         .map(|host| host.index())

@@ -1,6 +1,7 @@
 //! The report for scripts. Its names are a contract: add fields, never rename them.
 
 mod load;
+mod power;
 
 use std::io::{self, Write};
 use std::net::IpAddr;
@@ -17,7 +18,7 @@ use crate::model::{
     TrackedFinding, Transport, Wiring,
 };
 use crate::units::{BitsPerSec, Moment, Nanos, Share, Watts};
-use crate::wire::power::PowerScope;
+use crate::wire::power::{PowerScope, PowerSource};
 use crate::wire::probe::{Protocol, RdmaTool};
 
 /// Each host, pair, cable and finding takes one line, and none is held after it is written.
@@ -76,6 +77,7 @@ fn write_measurements(cluster: &Cluster, object: &mut Object<'_>) -> io::Result<
         hosts.map(|(id, error)| HostEntry::new(cluster, id, error)),
     )?;
     object.list("pairs", pairs)?;
+    object.field("power", power::PowerEntry::new(cluster))?;
     let Some(full_load) = cluster.full_load() else {
         return object.field("load", ());
     };
@@ -214,6 +216,7 @@ struct HostEntry<'a> {
     watts: Option<f64>,
     idle_watts: Option<f64>,
     power_scope: Option<PowerScope>,
+    power_source: Option<PowerSource>,
     power_note: Option<&'a str>,
     gpus: Vec<GpuEntry<'a>>,
     untested_ports: Vec<&'a str>,
@@ -249,7 +252,8 @@ impl<'a> HostEntry<'a> {
             watts: host.power.watts().map(rounded),
             idle_watts: host.power.idle_watts().map(rounded),
             power_scope: host.power.scope(),
-            power_note: super::host_errors::power_note(host),
+            power_source: host.power.source(),
+            power_note: super::host_errors::power_note(host).or(host.power.node_error()),
             gpus: gpus.collect(),
             untested_ports: cluster.untested_ports(id),
         }
@@ -343,8 +347,9 @@ struct FindingEntry<'a> {
     summary: &'a str,
     evidence: &'a [String],
     advice: &'a str,
+    /// Absent from findings on the network, and null where it is unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
-    excess_watts: Option<f64>,
+    excess_watts: Option<Option<f64>>,
     first_seen: String,
     last_seen: String,
     count: u32,
@@ -419,7 +424,9 @@ impl<'a> FindingEntry<'a> {
             summary: &finding.summary,
             evidence: &finding.evidence,
             advice: &finding.advice,
-            excess_watts: finding.excess_watts.map(rounded),
+            excess_watts: finding
+                .concerns_power()
+                .then(|| finding.excess_watts.map(rounded)),
             first_seen: report.time(seen.first_seen),
             last_seen: report.time(seen.last_seen(report.now)),
             count: seen.count,

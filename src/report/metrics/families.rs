@@ -24,6 +24,11 @@ families! {
         "Whether the host's power reading is partial or unreliable."
     IDLE_POWER "host_idle_power_watts" "What the host draws while it is idle."
     GPU_POWER "gpu_power_watts" "What a GPU draws."
+    IDLE_HOSTS_POWER "idle_hosts_power_watts" "What the idle hosts of one scope draw together."
+    RACK_POWER "rack_power_watts" "What a rack's hosts of one scope draw together."
+    WASTED_POWER "wasted_power_watts" "The excess of all active findings on idle power."
+    WASTED_ENERGY "wasted_yearly_kwh" "That excess over a year."
+    WASTED_COST "wasted_yearly_cost" "What that costs, in the currency of --price-per-kwh."
 
     PORT_UP "port_up" "Whether the port has a link."
     PORT_SPEED "port_speed_bytes_per_second" "The line rate that the port reports."

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use self::exposition::{Exposition, Labels};
 use self::families as family;
 use crate::model::port::Port;
+use crate::model::summary::{PowerTotal, wasted_kwh_a_year, wasted_power};
 use crate::model::{Cluster, Host, HostState};
 use crate::units::BitsPerSec;
 use crate::wire::facts::PortKind;
@@ -39,6 +40,7 @@ pub fn render(cluster: &Cluster) -> String {
     for rail in cluster.rail_ids() {
         probes::expose(&mut out, cluster, rail);
     }
+    expose_power_totals(&mut out, cluster);
     expose_findings(&mut out, cluster);
     let incomplete = cluster.why_incomplete();
     out.add(family::COMPLETE, &none, f64::from(incomplete.is_empty()));
@@ -60,10 +62,6 @@ fn expose_host(out: &mut Exposition, host: &Host) {
     if host.state != HostState::Connecting && !host.is_alias() {
         out.add(family::HOST_UP, &labels, f64::from(host.is_up()));
     }
-    if !host.is_up() {
-        return;
-    }
-    out.add(family::HOST_BUSY, &labels, f64::from(host.busy.is_some()));
     let power = &host.power;
     if let Some((watts, scope)) = power.watts().zip(power.scope()) {
         out.add(
@@ -77,6 +75,10 @@ fn expose_host(out: &mut Exposition, host: &Host) {
             f64::from(power.is_partial()),
         );
     }
+    if !host.is_up() {
+        return;
+    }
+    out.add(family::HOST_BUSY, &labels, f64::from(host.busy.is_some()));
     if let Some((watts, idle)) = power.idle_watts().zip(power.idle.as_ref()) {
         out.add(
             family::IDLE_POWER,
@@ -94,6 +96,38 @@ fn expose_host(out: &mut Exposition, host: &Host) {
         .filter(|port| port.facts.kind != PortKind::Loopback)
     {
         expose_port(out, &labels.and("port", &port.facts.name), port);
+    }
+}
+
+fn expose_power_totals(out: &mut Exposition, cluster: &Cluster) {
+    let none = Labels::default();
+    let scoped = |total: PowerTotal| none.and("scope", &total.scope.to_string());
+    for total in PowerTotal::of_idle(cluster) {
+        out.add(family::IDLE_HOSTS_POWER, &scoped(total), total.watts.0);
+    }
+    for (rack, total) in PowerTotal::of_racks(cluster) {
+        out.add(
+            family::RACK_POWER,
+            &scoped(total).and("rack", rack),
+            total.watts.0,
+        );
+    }
+    for (host, excess) in cluster
+        .verdict()
+        .active()
+        .flat_map(|seen| seen.finding.excesses())
+    {
+        out.add(family::EXCESS_POWER, &host_labels(&cluster[host]), excess.0);
+    }
+    if let Some(watts) = wasted_power(cluster) {
+        let (kwh, price) = (wasted_kwh_a_year(watts), &cluster.settings().price_per_kwh);
+        out.add(family::WASTED_POWER, &none, watts.0);
+        out.add(family::WASTED_ENERGY, &none, kwh);
+        out.add(
+            family::WASTED_COST,
+            &none,
+            price.as_ref().map(|it| it.amount(kwh)),
+        );
     }
 }
 
@@ -145,13 +179,6 @@ fn expose_findings(out: &mut Exposition, cluster: &Cluster) {
                 .unwrap_or_default()
                 .and("switch", part.switch.unwrap_or_default())
                 .and("peer", part.peer.unwrap_or_default());
-            if seen.is_active() {
-                out.add(
-                    family::EXCESS_POWER,
-                    &culprit,
-                    finding.excess_watts.map(|watts| watts.0),
-                );
-            }
             let labels = culprit
                 .and("kind", &finding.kind.to_string())
                 .and("port", part.port.map_or("", |port| &port.name))

@@ -11,8 +11,9 @@ pub use self::writer::TextOptions;
 use self::writer::{Emphasis, Writer};
 use super::topology::summary;
 use super::{Report, load, sentences};
-use crate::model::summary::{HostSummary, RailSummary};
+use crate::model::summary::{HostSummary, PowerTotal, RailSummary};
 use crate::model::{Cluster, CulpritPort, RunOutcome, TrackedFinding};
+use crate::text::listed;
 
 /// The ports that are spelled out under one finding.
 const MAX_PORTS: usize = 4;
@@ -130,7 +131,11 @@ fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
         let mut totals = totals.map(|(name, figure)| format!("{} {figure}", name.to_lowercase()));
         field("Load", &totals.join(", "));
     }
-    let power = report.power_total().into_iter().chain(report.power_gaps());
+    let power = report
+        .power_totals()
+        .into_iter()
+        .chain(rack_power(report))
+        .chain(report.power_gaps());
     for (place, line) in power.enumerate() {
         field(if place == 0 { "Power" } else { "" }, &line);
     }
@@ -144,6 +149,14 @@ fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
         ),
     );
     writer.gap();
+}
+
+/// `by rack: r2 2.1 kW on 15 hosts (node), …`, the highest first.
+fn rack_power(report: Report<'_>) -> Option<String> {
+    let racks = PowerTotal::of_racks(report.cluster).into_iter();
+    let racks = racks.sorted_by(|(_, a), (_, b)| b.watts.0.total_cmp(&a.watts.0));
+    let racks = listed(racks.map(|(rack, total)| format!("{rack} {}", report.power_total(total))));
+    (!racks.is_empty()).then(|| format!("by rack: {racks}"))
 }
 
 /// `n3 (48 Mb/s), n7 (189 Mb/s), n1 (190 Mb/s)`

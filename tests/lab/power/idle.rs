@@ -2,7 +2,7 @@
 
 use super::meter::{Meter, ZONE};
 use super::{assert_near, assert_unknown};
-use crate::support::Lab;
+use crate::support::{Lab, assert_says};
 
 #[test]
 fn the_host_that_wastes_power_is_named_with_its_cause_and_the_busy_host_is_not() {
@@ -126,4 +126,27 @@ fn counters_that_wrap_read_true_and_bad_sensors_read_unknown() {
     assert_unknown(&report, "n4", &["is stuck"]);
     assert_unknown(&report, "n5", &["not a number"]);
     assert_unknown(&report, "n6", &["no power sensor"]);
+}
+
+#[test]
+fn with_no_sensor_a_boot_option_is_a_finding_on_one_host_and_a_note_on_all() {
+    let Some(lab) = Lab::of(3).start() else {
+        return;
+    };
+    for host in lab.hosts() {
+        lab.overlay_dir(host, "/sys/class");
+    }
+    lab.overlay("n2", "/proc/cmdline", "ro idle=poll\n");
+    let report = lab.check(&["--no-bandwidth"]);
+    let finding = report.assert_only("idle_power", &["n2"]);
+    assert!(finding["excess_watts"].is_null(), "{finding}");
+    assert_says(finding, &["idle=poll", "unknown"]);
+
+    for host in ["n1", "n3"] {
+        lab.overlay(host, "/proc/cmdline", "ro idle=poll\n");
+    }
+    let report = lab.check(&["--no-bandwidth"]);
+    report
+        .assert_clean()
+        .assert_note("n[1-3] all waste power at idle: booted with idle=poll");
 }

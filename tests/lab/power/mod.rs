@@ -1,5 +1,6 @@
 //! Watts, idle power and its waste, on hosts with stand-in sensors.
 
+mod from_the_head;
 mod gpus;
 mod idle;
 pub mod meter;

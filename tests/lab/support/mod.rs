@@ -14,6 +14,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod agent;
+pub mod bmc;
 mod builder;
 mod cable;
 mod cases;
@@ -33,8 +34,12 @@ mod terminal;
 mod wait;
 mod wiring;
 
+use std::fs::File;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use nix::sched::{CloneFlags, setns};
 
 pub use agent::Agent;
 pub use builder::{Builder, Layout};
@@ -129,6 +134,16 @@ impl Lab {
     /// Where this process finds the file that `node` sees at `path`.
     pub fn path(&self, node: &str, path: impl AsRef<Path>) -> PathBuf {
         self.node(node).outside(path.as_ref())
+    }
+
+    /// A socket of this process that listens on a node's loopback interface.
+    pub fn listen_on(&self, node: &str) -> TcpListener {
+        let namespace = File::open(format!("/proc/{}/ns/net", self.node(node).keeper.id()));
+        let enter_and_bind = || {
+            setns(namespace.unwrap(), CloneFlags::CLONE_NEWNET).unwrap();
+            TcpListener::bind("127.0.0.1:0").unwrap()
+        };
+        std::thread::spawn(enter_and_bind).join().unwrap()
     }
 
     /// Makes the lab's timers punctual until it ends. A busy hypervisor wakes a sleeping core

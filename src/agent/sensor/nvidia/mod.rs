@@ -16,7 +16,7 @@ use self::query::{FORMAT, GPU_QUERY, GpuRow, NO_DEVICES, PROCESS_QUERY};
 use super::pci_gpus::{self, GpuDriver};
 use super::reading::{RawReading, Sensor, SensorInfo, SensorOptions, SensorValue};
 use crate::agent::subprocess::{self, Subprocess};
-use crate::wire::power::{Gpu, GpuState, PowerScope, Process};
+use crate::wire::power::{Gpu, GpuState, PowerScope, PowerSource, Process};
 
 pub const NAME: &str = "nvidia-smi";
 /// Without persistence mode, each call first loads the driver.
@@ -78,7 +78,7 @@ impl Sensor for Nvidia {
         SensorInfo {
             timeout: Duration::from_secs(11),
             backoff: Duration::from_secs(30),
-            ..SensorInfo::new(NAME, PowerScope::Gpu)
+            ..SensorInfo::new(NAME, PowerSource::NvidiaSmi, PowerScope::Gpu)
         }
     }
 

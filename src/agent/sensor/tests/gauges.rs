@@ -169,3 +169,20 @@ fn an_apu_is_no_gpu_to_add_to_the_cpu() {
         "90 W gpu"
     );
 }
+
+#[test]
+fn the_sockets_of_amds_hsmp_add_up_to_the_cpus_power() {
+    let root = FakeRoot::new();
+    for (index, microwatts) in ["61500000", "58500000"].into_iter().enumerate() {
+        let files = [
+            ("name", "amd_hsmp_hwmon"),
+            ("power1_input", microwatts),
+            ("power1_cap", "400000000"),
+        ];
+        root.put(&format!("sys/class/hwmon/hwmon{index}"), &files);
+    }
+    let sample = gauges(&root);
+    assert_eq!(figure(&sample), "120 W cpu");
+    assert_eq!(sample.source.unwrap().to_string(), "amd_hsmp");
+    assert_eq!(sample.sensors.len(), 1);
+}

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::agent::fake_root::FakeRoot;
 use crate::agent::sensor::reading::{RawReading, Sensor, SensorInfo};
 use crate::agent::sensor::{HostSensors, nvidia};
-use crate::wire::power::{Gpu, GpuState, PowerScope};
+use crate::wire::power::{Gpu, GpuState, PowerScope, PowerSource};
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 
@@ -65,7 +65,7 @@ fn a_gpu_is_unknown_from_the_first_sample_on_while_nvidia_smi_hangs() {
         fn info(&self) -> SensorInfo {
             SensorInfo {
                 timeout: Duration::ZERO,
-                ..SensorInfo::new(nvidia::NAME, PowerScope::Gpu)
+                ..SensorInfo::new(nvidia::NAME, PowerSource::NvidiaSmi, PowerScope::Gpu)
             }
         }
 

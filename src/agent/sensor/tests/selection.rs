@@ -10,7 +10,7 @@ use crate::agent::sensor::polling::PolledSensor;
 use crate::agent::sensor::reading::{RawReading, Sensor, SensorInfo, SensorValue};
 use crate::agent::sensor::{HostSensors, hwmon, total};
 use crate::units::Watts;
-use crate::wire::power::{Gpu, PowerScope};
+use crate::wire::power::{Gpu, PowerScope, PowerSource};
 
 struct FakeSensor(PowerScope, Box<dyn FnMut() -> RawReading + Send>);
 
@@ -18,7 +18,7 @@ impl Sensor for FakeSensor {
     fn info(&self) -> SensorInfo {
         SensorInfo {
             backoff: Duration::from_secs(60),
-            ..SensorInfo::new("the fake sensor", self.0)
+            ..SensorInfo::new("the fake sensor", PowerSource::Hwmon, self.0)
         }
     }
 
