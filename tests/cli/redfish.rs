@@ -26,7 +26,14 @@ impl Server {
         let child = Command::new("sushy-static")
             .current_dir(dir)
             .args(["-i", "127.0.0.1", "-p", &address.port().to_string()])
-            .args(["-m", vendor, "-c", "bmc.pem", "-k", "bmc.key"])
+            .args([
+                "-m",
+                &format!("{vendor}/redfish/v1"),
+                "-c",
+                "bmc.pem",
+                "-k",
+                "bmc.key",
+            ])
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()

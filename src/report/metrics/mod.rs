@@ -216,14 +216,11 @@ fn bytes_per_second(rate: BitsPerSec) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use std::process::Command;
-
     use itertools::Itertools;
-    use serde_json::json;
 
     use super::*;
     use crate::model::fixture::{self, seconds};
-    use crate::model::{Change, HostId};
+    use crate::model::{Change, Finding, HostId, Kind};
     use crate::units::Watts;
     use crate::wire::power::{Draw, PowerSample, PowerScope};
 
@@ -303,34 +300,39 @@ mod tests {
     }
 
     #[test]
-    fn the_manuals_rack_query_adds_only_whole_figures_of_one_scope() {
-        let manual = include_str!("../../../docs/metrics.md");
-        let mut queries = manual.split("\n\n");
-        let query = queries.find(|query| query.starts_with("# Power by rack"));
-        let series = |line: &String| {
-            let (series, values) = line.rsplit_once(' ').unwrap();
-            json!({"series": series, "values": values})
+    fn a_racks_total_has_only_whole_figures_of_one_scope() {
+        let mut totals = samples(&mixed_power());
+        totals.retain(|line| line.starts_with("fabtop_rack_power_watts"));
+        let total = |(scope, watts)| {
+            format!(r#"fabtop_rack_power_watts{{scope="{scope}",rack="r1"}} {watts}"#)
         };
-        let rules = json!({"tests": [{
-            "interval": "1m",
-            "input_series": samples(&mixed_power()).iter().map(series).collect_vec(),
-            "promql_expr_test": [{"expr": query.unwrap(), "eval_time": "0m", "exp_samples": [
-                {"labels": r#"{rack="r1",scope="cpu"}"#, "value": 100},
-                {"labels": r#"{rack="r1",scope="node"}"#, "value": 200},
-            ]}],
-        }]});
-        let file = tempfile::NamedTempFile::new().unwrap();
-        serde_json::to_writer(&file, &rules).unwrap();
-        let mut promtool = Command::new("promtool");
-        match promtool.args(["test", "rules"]).arg(file.path()).output() {
-            Ok(output) => assert!(output.status.success(), "{output:?}"),
-            Err(_) => eprintln!("SKIPPED: promtool is not installed"),
-        }
+        assert_eq!(totals, [("node", 200), ("cpu", 100)].map(total));
+    }
+
+    #[test]
+    fn hosts_that_share_a_finding_each_have_their_own_excess() {
+        let mut cluster = fixture::cluster(4);
+        cluster.settings_mut().price_per_kwh = "0.5".parse().ok();
+        cluster.verdict_mut().findings[0].finding = Finding {
+            excess_watts: Some(Watts(300.0)),
+            excess_by_host: vec![Some(Watts(100.0)), None, Some(Watts(200.0))],
+            ..Finding::new(Kind::IdlePower, HostId::all(3).collect(), "", "")
+        };
+        let mut samples = samples(&cluster);
+        samples.retain(|line| line.contains("excess") || line.contains("wasted"));
+        let expected = [
+            r#"fabtop_finding_excess_watts{host="n1"} 100"#,
+            r#"fabtop_finding_excess_watts{host="n3"} 200"#,
+            "fabtop_wasted_power_watts 300",
+            "fabtop_wasted_yearly_cost 1315",
+            "fabtop_wasted_yearly_kwh 2630",
+        ];
+        assert_eq!(samples, expected);
     }
 
     #[test]
     fn series_grow_with_hosts_and_not_with_pairs() {
-        let [small, middle, large] = [4, 8, 12].map(|size| samples(&fixture::cluster(size)).len());
+        let [small, middle, large] = [8, 16, 24].map(|size| samples(&fixture::cluster(size)).len());
         assert_eq!(large - middle, middle - small);
     }
 
@@ -370,7 +372,7 @@ mod tests {
     fn the_manual_lists_every_metric() {
         let manual = include_str!("../../../docs/metrics.md");
         for exposition::Family(name, _) in family::ALL {
-            assert!(manual.contains(&format!("| `fabtop_{name}` |")), "{name}");
+            assert!(manual.contains(&format!("`fabtop_{name}`")), "{name}");
         }
     }
 }

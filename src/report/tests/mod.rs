@@ -81,7 +81,8 @@ fn the_json_keeps_its_names_and_units() {
     assert_eq!(
         report["hosts"][1],
         json!({"name": "n2", "state": "up", "error": null, "rack": "r1", "watts": 141.0,
-            "idle_watts": null, "power_scope": "cpu+dram", "power_note": null, "gpus": [],
+            "idle_watts": null, "power_scope": "cpu+dram", "power_source": null,
+            "power_note": null, "gpus": [],
             "untested_ports": ["eno1"]})
     );
     assert_eq!(
