@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use itertools::Itertools;
 use openssl::error::ErrorStack;
 use openssl::hash::MessageDigest;
-use openssl::ssl::{Ssl, SslConnector, SslMethod, SslRef, SslVerifyMode};
+use openssl::ssl::{Ssl, SslConnector, SslMethod, SslOptions, SslRef, SslVerifyMode};
 use openssl::x509::store::X509StoreBuilder;
 use openssl::x509::verify::X509VerifyFlags;
 use openssl::x509::{X509, X509VerifyResult};
@@ -99,6 +99,8 @@ fn connector(authorities: Vec<X509>) -> Result<SslConnector, ErrorStack> {
     let mut builder = SslConnector::builder(SslMethod::tls_client())?;
     builder.set_cert_store(store.build());
     builder.set_verify(SslVerifyMode::NONE);
+    // Some BMCs end an answer by closing the connection. JSON that is cut short does not parse.
+    builder.set_options(SslOptions::IGNORE_UNEXPECTED_EOF);
     Ok(builder.build())
 }
 
