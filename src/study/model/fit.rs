@@ -1,7 +1,11 @@
 //! Fits each host's costs to timed round trips.
 //!
 //! M bytes from i to j take C_i + M·t_i + C_j + M·t_j + M/β_ij. R_ij(M) is that and an empty
-//! reply, and F_i;jk(M) is the same from i to two peers.
+//! reply, and F_i;jk(M) is the same from i to two peers, the slower last. Then:
+//!
+//! - C_i = (R_ij(0) + R_ik(0) − R_jk(0)) / 4, which includes half the wire delay
+//! - t_i = (D(M) − D(0)) / M, where D = F_i;jk − max(R_ij, R_ik)
+//! - 1/β_ij = (R_ij(M) − R_ij(0)) / M − t_i − t_j
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
