@@ -134,6 +134,16 @@ fn bracket(before: &str, numbers: &[Number], after: &str) -> String {
     text + "]" + after
 }
 
+/// A name without its domain.
+pub fn short_name(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(short, _)| short)
+}
+
+/// One of the two names may lack the domain.
+pub fn is_same_host(a: &str, b: &str) -> bool {
+    a == b || a == short_name(b) || short_name(a) == b
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,6 +13,7 @@ mod rlimit;
 mod routes;
 mod script;
 mod sensor;
+mod settings;
 mod stdio;
 mod subprocess;
 mod syscall;

@@ -110,13 +110,7 @@ pub fn keep_path(socket: &impl AsRawFd, address: IpAddr) {
 
 /// The MTU of an interface in this process's network namespace.
 pub fn mtu(interface: &str) -> io::Result<u32> {
-    let socket = UnixDatagram::unbound()?;
-    // SAFETY: the struct holds only integers and a raw pointer, for which zero is a value.
-    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    let name = interface.bytes().take(libc::IFNAMSIZ - 1);
-    for (slot, byte) in request.ifr_name.iter_mut().zip(name) {
-        *slot = byte as libc::c_char;
-    }
+    let (socket, mut request) = (UnixDatagram::unbound()?, interface_request(interface));
     // SAFETY: the kernel reads and writes one `ifreq`, in whose union it leaves the MTU.
     unsafe {
         Errno::result(libc::ioctl(
@@ -126,6 +120,52 @@ pub fn mtu(interface: &str) -> io::Result<u32> {
         ))?;
         Ok(request.ifr_ifru.ifru_mtu.cast_unsigned())
     }
+}
+
+/// Room for the answer to any [`EthtoolQuery`].
+const ETHTOOL_WORDS: usize = 49;
+
+/// Commands of `linux/ethtool.h` that any user may give, and whose answer has a fixed size.
+#[derive(Clone, Copy)]
+pub enum EthtoolQuery {
+    DriverInfo = 0x03,
+    Rings = 0x10,
+    Pause = 0x12,
+    RxChecksum = 0x14,
+    TxChecksum = 0x16,
+    ScatterGather = 0x18,
+    Tso = 0x1e,
+    Gso = 0x23,
+    Flags = 0x25,
+    Gro = 0x2b,
+    Fec = 0x50,
+}
+
+/// The query's struct as 32-bit words, of which the first is the command.
+pub fn ethtool(interface: &str, query: EthtoolQuery) -> io::Result<[u32; ETHTOOL_WORDS]> {
+    let (socket, mut request) = (UnixDatagram::unbound()?, interface_request(interface));
+    let mut words = [0; ETHTOOL_WORDS];
+    words[0] = query as u32;
+    request.ifr_ifru.ifru_data = words.as_mut_ptr().cast();
+    // SAFETY: the kernel writes one struct to `words`, which fits the largest: `ethtool_drvinfo`.
+    Errno::result(unsafe {
+        libc::ioctl(
+            socket.as_raw_fd(),
+            libc::SIOCETHTOOL as libc::Ioctl,
+            &raw mut request,
+        )
+    })?;
+    Ok(words)
+}
+
+fn interface_request(interface: &str) -> libc::ifreq {
+    // SAFETY: the struct holds only integers and a raw pointer, for which zero is a value.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    let name = interface.bytes().take(libc::IFNAMSIZ - 1);
+    for (slot, byte) in request.ifr_name.iter_mut().zip(name) {
+        *slot = byte as libc::c_char;
+    }
+    request
 }
 
 /// `SO_RCVLOWAT`: `poll` reports the stream readable only once this many bytes wait.

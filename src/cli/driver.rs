@@ -4,12 +4,14 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use color_eyre::{Report, Result};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::config::Config;
 use super::reverse_dns::ReverseDns;
+use super::slurm_states::{self, SlurmStates};
 use crate::launch::{Fleet, RunKind};
-use crate::model::settings::Settings;
+use crate::model::settings::{Origin, Settings};
 use crate::model::{Change, Cluster, HostEvent, HostId, Note, Sentence, Topic, sentence};
 use crate::node_power::{Pollers, PowerUpdate};
 use crate::recording::Recorder;
@@ -26,6 +28,7 @@ pub struct Driver {
     recording: Recording,
     reverse_dns: ReverseDns,
     node_power: Pollers,
+    slurm_states: Option<mpsc::Receiver<SlurmStates>>,
     started: Instant,
     /// Requests wait here for the next step.
     events: Vec<Event>,
@@ -75,6 +78,10 @@ impl Driver {
         driver
             .node_power
             .start(&config.hosts, &config.node_power, period);
+        if config.settings.origin == Origin::Remote {
+            driver.slurm_states = Some(slurm_states::watch(&config.hosts));
+            driver.events.push(Event::SlurmAsked);
+        }
         let note = config.baseline_note.clone();
         let note = note.map(|text| Note::new(Topic::Run, text));
         driver.events.extend(note.map(Event::Note));
@@ -98,6 +105,7 @@ impl Driver {
             source,
             reverse_dns: ReverseDns::system(),
             node_power: Pollers::default(),
+            slurm_states: None,
             started: Instant::now(),
             events: Vec::new(),
         })
@@ -135,6 +143,9 @@ impl Driver {
             self.handle(event)?;
         }
         self.handle_dns_answers()?;
+        if let Some(Ok(states)) = self.slurm_states.as_mut().map(mpsc::Receiver::try_recv) {
+            self.handle(Event::SlurmStates(states))?;
+        }
         while let Some(update) = self.node_power.try_next() {
             self.handle(match update {
                 PowerUpdate::Reading(host, reading) => Event::NodePower(host, reading),

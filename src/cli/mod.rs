@@ -4,6 +4,7 @@ mod check;
 mod clean;
 mod config;
 mod demo;
+mod diff;
 mod driver;
 mod errors;
 mod flags;
@@ -13,6 +14,7 @@ mod manual;
 mod replay;
 mod reverse_dns;
 mod serve;
+mod slurm_states;
 mod study;
 mod topology;
 
@@ -71,6 +73,7 @@ fn run() -> Result<Exit> {
         Invocation::Live => block_on(live::run(config)),
         Invocation::Check => block_on(check::run(config)),
         Invocation::Topology => block_on(topology::run(config)),
+        Invocation::Diff(args) => diff::run(&config.output, &args),
         Invocation::Demo(args) => block_on(demo::run(config, args)),
         Invocation::Replay(args) => block_on(replay::run(config, args)),
         Invocation::Serve => block_on(serve::run(config)),

@@ -1,5 +1,7 @@
 //! From what is known of the cluster to findings, and the retests that would settle them.
 
+mod busy_latency;
+mod differences;
 mod draft;
 mod history;
 mod host_rates;
@@ -136,6 +138,7 @@ impl Diagnosis {
         for (id, rail, norms) in itertools::izip!(cluster.rail_ids(), &mut self.rails, norms) {
             rail.full_scan(cluster, id, norms, &port_findings, now);
             scan.notes.extend(notes::notes_on(cluster, id));
+            scan.notes.extend(busy_latency::note(cluster, id));
             scan.not_tested
                 .extend(notes::not_tested_on(cluster, id, rail.norms()));
         }
@@ -281,6 +284,7 @@ impl Diagnosis {
         for seen in &mut findings {
             wiring::add_locations(cluster, &mut seen.finding);
         }
+        differences::add_to(cluster, &mut findings);
         let notes = notes.into_iter().unique().chain(ignored).collect();
         (
             Verdict {

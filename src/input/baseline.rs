@@ -1,123 +1,27 @@
 //! An earlier JSON report, read back as the figures to compare with.
 
-use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 use std::slice;
 
-use color_eyre::eyre::{WrapErr, bail, eyre};
+use color_eyre::eyre::{WrapErr, bail};
 use color_eyre::{Result, Section};
 use itertools::Itertools;
-use serde::Deserialize;
 
-use crate::hostlist;
-use crate::input::file::read_text;
+use super::file::read_text;
+use super::old_report::{MAX_SIZE, OldFinding, OldHost, OldLoad, OldPair, OldReport, decode};
+use crate::model::run_figures::RunFigures;
 use crate::model::{
     Baseline, BaselinePair, Direction, HostId, HostSpec, IdleBaseline, Kind, LoadBaseline, Pair,
-    Transport,
 };
-use crate::text::{counted, printable};
-use crate::units::{BitsPerSec, Bytes, Nanos, Watts};
-use crate::wire::power::{Draw, PowerScope};
-
-/// Of the JSON report, as this release writes and reads it.
-pub const SCHEMA: u32 = 1;
-
-/// About four million pairs.
-const MAX_SIZE: Bytes = Bytes(1_000_000_000);
-
-/// Read first, since the rest of another schema may have any shape.
-#[derive(Deserialize)]
-#[serde(expecting = "a report")]
-struct Versioned {
-    schema: u32,
-}
-
-#[derive(Deserialize)]
-struct OldReport<'a> {
-    #[serde(default)]
-    simulated: bool,
-    #[serde(default)]
-    cut_short: bool,
-    complete: Option<bool>,
-    #[serde(default)]
-    findings: Vec<OldFinding>,
-    hosts: Vec<OldHost>,
-    #[serde(borrow)]
-    pairs: Vec<OldPair<'a>>,
-    load: Option<OldLoad>,
-}
-
-#[derive(Deserialize)]
-struct OldLoad {
-    hosts: Vec<OldLoadedHost>,
-    groups: Vec<OldGroup>,
-}
-
-#[derive(Deserialize)]
-struct OldLoadedHost {
-    name: String,
-    rails: Vec<OldCapacity>,
-}
-
-#[derive(Deserialize)]
-struct OldGroup {
-    hosts: Vec<String>,
-    #[serde(flatten)]
-    capacity: OldCapacity,
-}
-
-#[derive(Deserialize)]
-struct OldCapacity {
-    network: String,
-    port: String,
-    out_bits_per_second: Option<f64>,
-    in_bits_per_second: Option<f64>,
-    cpu_bound: bool,
-}
-
-#[derive(Deserialize)]
-struct OldHost {
-    name: String,
-    idle_watts: Option<f64>,
-    power_scope: Option<PowerScope>,
-}
-
-#[derive(Deserialize)]
-struct OldFinding {
-    /// A later release may have more kinds.
-    kind: String,
-    hosts: HashSet<String>,
-    direction: Option<Direction>,
-    network: Option<String>,
-    excess_watts: Option<f64>,
-}
-
-#[derive(Deserialize)]
-struct OldPair<'a> {
-    #[serde(borrow)]
-    from: Cow<'a, str>,
-    #[serde(borrow)]
-    to: Cow<'a, str>,
-    network: String,
-    from_port: Option<String>,
-    transport: Transport,
-    rtt_us: Option<OldRoundTrip>,
-    // Tools that rewrite JSON may spell a large whole number as 1.914e8.
-    bits_per_second: Option<f64>,
-    cpu_bound: Option<bool>,
-}
-
-#[derive(Deserialize)]
-struct OldRoundTrip {
-    p50: Option<f64>,
-}
+use crate::text::counted;
 
 #[derive(Debug)]
 pub struct EarlierRun {
     pub pairs: Baseline,
     pub load: Vec<LoadBaseline>,
     pub idle: Vec<IdleBaseline>,
+    pub figures: RunFigures,
     /// If the run was not clean.
     pub note: Option<String>,
 }
@@ -137,17 +41,8 @@ fn parse(text: &str, hosts: &[HostSpec]) -> Result<EarlierRun> {
         bail!("its figures are simulated");
     }
     let names = hosts.iter().map(|host| host.name.as_str());
+    let shared = report.shared_hosts(names.clone())?;
     let ids: HashMap<_, _> = names.zip(HostId::all(hosts.len())).collect();
-    let old_names = || report.hosts.iter().map(|host| host.name.as_str());
-    let shared = old_names().filter(|name| ids.contains_key(name)).count();
-    // Either list may be a part of the other: one rack of the cluster, or a cluster that has grown.
-    if !report.hosts.is_empty() && shared * 2 <= hosts.len().min(report.hosts.len()) {
-        bail!(
-            "it is from other hosts: {}, and this run has {}",
-            printable(&hostlist::fold(old_names())),
-            hostlist::fold(hosts.iter().map(|host| host.name.as_str())),
-        );
-    }
     let is_faulty = |pair: &OldPair| report.findings.iter().any(|found| found.affects(pair));
     let figures = report.pairs.iter().filter_map(|pair| {
         let figures = pair.figures(&ids)?;
@@ -167,30 +62,9 @@ fn parse(text: &str, hosts: &[HostSpec]) -> Result<EarlierRun> {
         pairs: figures.into_iter().flatten().collect_vec().into(),
         load: (report.load.iter().flat_map(|load| load.figures(&ids))).collect(),
         idle,
+        figures: report.figures(&shared),
         note,
     })
-}
-
-fn decode(text: &str) -> Result<OldReport<'_>> {
-    if text.trim().is_empty() {
-        bail!("it is empty");
-    }
-    let unreadable = |error: serde_json::Error| {
-        if error.is_eof() {
-            eyre!("it is cut off at line {}", error.line())
-        } else {
-            let error = error.to_string();
-            eyre!(
-                "it is not a report of `fabtop check --json`: {}",
-                printable(&error)
-            )
-        }
-    };
-    let Versioned { schema } = serde_json::from_str(text).map_err(unreadable)?;
-    if schema != SCHEMA {
-        bail!("it has schema {schema}, and this release of fabtop reads schema {SCHEMA}");
-    }
-    serde_json::from_str(text).map_err(unreadable)
 }
 
 impl OldReport<'_> {
@@ -220,11 +94,8 @@ impl OldReport<'_> {
 
 impl OldHost {
     fn idle_figure(&self, ids: &HashMap<&str, HostId>) -> Option<IdleBaseline> {
-        Some(IdleBaseline {
-            host: *ids.get(self.name.as_str())?,
-            scope: self.power_scope?,
-            watts: Watts(self.idle_watts.filter(|&watts| Draw::is_plausible(watts))?),
-        })
+        let (host, (scope, watts)) = (*ids.get(self.name.as_str())?, self.idle()?);
+        Some(IdleBaseline { host, scope, watts })
     }
 }
 
@@ -243,8 +114,7 @@ impl OldLoad {
                 port: old.port.clone(),
                 is_group,
                 hosts: hosts.sorted().collect::<Option<_>>()?,
-                rates: [old.out_bits_per_second, old.in_bits_per_second]
-                    .map(|rate| Some(BitsPerSec(rate? as u64))),
+                rates: old.rates(),
             })
         })
     }
@@ -272,19 +142,17 @@ impl OldFinding {
 
 impl OldPair<'_> {
     fn figures(&self, ids: &HashMap<&str, HostId>) -> Option<BaselinePair> {
-        let positive = |figure: &f64| *figure > 0.0;
-        let rate = self.bits_per_second.filter(positive);
-        let rate = rate.filter(|_| self.cpu_bound != Some(true));
-        let p50 = self.rtt_us.as_ref().and_then(|rtt| rtt.p50);
-        let p50 = p50.filter(positive);
-        rate.or(p50)?;
+        let (rate, p50) = (self.rate(), self.round_trip());
+        if rate.is_none() && p50.is_none() {
+            return None;
+        }
         Some(BaselinePair {
             pair: Pair::new(*ids.get(&*self.from)?, *ids.get(&*self.to)?),
             network: self.network.clone(),
             from_port: self.from_port.clone(),
             transport: self.transport,
-            rate: rate.map(|rate| BitsPerSec(rate as u64)),
-            p50: p50.map(|micros| Nanos((micros * 1e3).round() as u64)),
+            rate,
+            p50,
         })
     }
 }

@@ -2,7 +2,6 @@
 
 mod ansible;
 mod bmc_url;
-mod clustershell;
 mod expression;
 mod file_format;
 mod groups;
@@ -13,6 +12,7 @@ mod includes;
 mod limits;
 mod listed_host;
 mod plain_list;
+mod programs;
 mod ranges;
 mod resolver;
 mod switches;
@@ -23,5 +23,6 @@ pub use self::expression::expand;
 pub use self::host_set::HostSet;
 pub use self::host_term::check_user;
 pub use self::listed_host::ListedHost;
+pub use self::programs::{slurm_job, slurm_partition};
 pub use self::resolver::Resolver;
 pub use self::switches::read_switches;

@@ -12,7 +12,7 @@ use super::limits::ExpansionLimit;
 use super::listed_host::ListedHost;
 use super::plain_list::{self, ListLine, MAX_PROCESSES};
 use super::ranges::{Dialect, Pattern};
-use super::{ansible, clustershell, host_term, hosts_yaml, table_check};
+use super::{ansible, host_term, hosts_yaml, programs, table_check};
 use crate::hostlist::fold;
 use crate::input::yaml::{Document, Entry, Node};
 use crate::input::{BadInput, nearest, quoted};
@@ -177,7 +177,7 @@ impl Resolver {
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-:*".contains(c);
         let listing =
             if !group.is_empty() && !group.starts_with('-') && group.chars().all(is_allowed) {
-                clustershell::members(group)
+                programs::clustershell_group(group)
             } else {
                 Err("ClusterShell allows no such name".to_owned())
             };

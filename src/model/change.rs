@@ -6,13 +6,14 @@ use std::num::NonZeroU16;
 use serde::{Deserialize, Serialize};
 
 use super::cabling::Cabling;
+use super::differences::Difference;
 use super::load::{FullLoad, LoadPlan, LoadStep};
 use super::power::NodeReading;
 use super::settings::Settings;
 use super::{
     Bandwidth, Busy, CableCount, Cluster, Gap, HostId, Inspection, Latency, Layout, LogEntry,
-    LogTopic, Metric, Pair, Progress, Rail, RailId, RunStage, Sentence, Side, Slot, Typical,
-    Verdict,
+    LogTopic, Metric, Pair, Progress, Rail, RailId, RunStage, Sentence, Side, Slot, SlurmState,
+    Typical, Verdict,
 };
 use crate::units::{Bytes, Moment};
 use crate::wire::facts::HostFacts;
@@ -102,6 +103,11 @@ pub enum Change {
         count: CableCount,
     },
     Cabling(Box<Cabling>),
+    Differences(Vec<Difference>),
+    Slurm {
+        host: HostId,
+        state: Option<SlurmState>,
+    },
     /// What reverse DNS calls a router's address.
     DnsName {
         address: IpAddr,
@@ -202,6 +208,8 @@ impl Cluster {
                 self.cabling.clone_from(cabling);
                 self.index_leaves(self.rail_ids());
             }
+            Change::Differences(differences) => self.differences.clone_from(differences),
+            Change::Slurm { host, state } => self.hosts[host.index()].slurm.clone_from(state),
             Change::DnsName { address, name } => _ = self.dns_names.insert(*address, name.clone()),
             Change::Traffic(traffic) => self.traffic += *traffic,
             Change::LoadPlan(plan) => self.load = Some(Box::new(FullLoad::new(self, plan))),

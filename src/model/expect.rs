@@ -1,7 +1,7 @@
 //! What a healthy pair should read, and how far a reading may be from that.
 
 use super::{Cluster, HostId, Pair, RailId, Transport, TypicalRate};
-use crate::units::{BitsPerSec, Nanos, Share, median};
+use crate::units::{BitsPerSec, Nanos, Share, Watts, median};
 
 /// What headers and framing leave of a line rate, at an MTU of 1500.
 const GOODPUT: f64 = 0.94;
@@ -12,7 +12,7 @@ pub const RATE_SCATTER: Share = Share(0.1);
 /// Readings down to this share of the best count towards the norm.
 pub const HEALTHY_SHARE: f64 = 0.8;
 /// The range of a tolerance that follows the scatter, and how many standard deviations it is.
-const LEAST_TOLERANCE: Share = Share(0.05);
+pub const LEAST_TOLERANCE: Share = Share(0.05);
 pub const LARGEST_TOLERANCE: Share = Share(0.15);
 const DEVIATIONS: f64 = 6.0;
 /// Fewer readings say nothing of their scatter.
@@ -69,6 +69,21 @@ pub fn longest_round_trip(expected: f64, transport: Transport) -> f64 {
         Transport::Rdma => Nanos::from_micros(10),
     };
     expected * 1.5 + allowance.0 as f64
+}
+
+/// The least rise of a host's idle draw that is worth reporting.
+pub fn least_idle_excess(usual: Watts) -> Watts {
+    Watts(f64::max(15.0, usual.0 * 0.15))
+}
+
+/// The same for one GPU. Healthy boards of one model differ more than whole hosts do.
+pub fn least_gpu_idle_excess(usual: Watts) -> Watts {
+    Watts(f64::max(25.0, usual.0 * 0.35))
+}
+
+/// A busy host's round trips depend on its job, so only a multiple of the other busy hosts' stands out.
+pub fn longest_busy_round_trip(usual: Nanos, transport: Transport) -> f64 {
+    longest_round_trip(usual.0 as f64 * 2.0, transport)
 }
 
 /// Counts of lost packets are small and scatter widely, so a worse loss is a multiple of the other.

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Cable, CableEnd, Cluster, HostId, Note, Pair, RailId, RunStatus, Sentence, sentence};
@@ -21,6 +22,20 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// The hosts that are themselves at fault now, in a way that would harm a job. Sorted.
+    pub fn hosts_to_drain(&self) -> Vec<HostId> {
+        let findings = self.active().map(|seen| &seen.finding).filter(|finding| {
+            finding.culprit == Culprit::Host
+                && !matches!(finding.kind, Kind::Unreachable | Kind::Untested)
+                && !finding.concerns_power()
+        });
+        findings
+            .flat_map(|it| it.hosts.iter().copied())
+            .sorted()
+            .dedup()
+            .collect()
+    }
+
     pub fn active(&self) -> impl Iterator<Item = &TrackedFinding> {
         self.findings.iter().filter(|seen| seen.is_active())
     }

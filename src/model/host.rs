@@ -27,6 +27,8 @@ pub struct Host {
     pub ports: Vec<Port>,
     pub power: Power,
     pub busy: Option<Busy>,
+    /// Only while Slurm keeps jobs off it.
+    pub slurm: Option<SlurmState>,
     /// Of the trains that it sent.
     pub round_trips: RoundTrips,
     /// The addresses at which its agent was asked to listen, with the port number or the error.
@@ -46,6 +48,24 @@ pub enum HostState {
     Alias {
         of: HostId,
     },
+}
+
+/// Recordings store it by field name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SlurmState {
+    /// As `sinfo` gives it: `drained`, `draining`, `down` and so on.
+    pub state: String,
+    pub reason: Option<String>,
+}
+
+/// `drained (bad cable)`
+impl fmt::Display for SlurmState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.reason {
+            Some(reason) => write!(f, "{} ({reason})", self.state),
+            None => f.write_str(&self.state),
+        }
+    }
 }
 
 /// Why a host is taken to run someone's job.
@@ -90,6 +110,7 @@ impl Host {
             ports: Vec::new(),
             power: Power::default(),
             busy: None,
+            slurm: None,
             round_trips: RoundTrips::default(),
             listeners: Vec::new(),
         }

@@ -5,6 +5,7 @@ pub mod cabling;
 mod cell;
 mod change;
 mod coverage;
+pub mod differences;
 pub mod expect;
 mod finding;
 #[cfg(test)]
@@ -25,6 +26,8 @@ pub mod power;
 mod price;
 mod rail;
 mod ring;
+pub mod run_changes;
+pub mod run_figures;
 pub mod settings;
 pub mod summary;
 mod switch;
@@ -44,13 +47,14 @@ use self::cabling::Cabling;
 pub use self::cell::{Bandwidth, Cell, Gap, Latency, LostPackets, Metric, Slot};
 pub use self::change::Change;
 pub use self::coverage::{Incomplete, RunOutcome, RunStage, RunStatus};
+use self::differences::Difference;
 use self::expect::LinkSpeed;
 pub use self::finding::{
     BadFlow, Culprit, CulpritPort, Direction, Finding, Kind, LogEntry, LogTopic, TrackedFinding,
     Verdict,
 };
 pub use self::histogram::RoundTrips;
-pub use self::host::{Busy, Host, HostState};
+pub use self::host::{Busy, Host, HostState, SlurmState};
 pub use self::host_event::HostEvent;
 pub use self::host_spec::{HostId, HostSpec, MAX_HOSTS};
 use self::load::FullLoad;
@@ -83,6 +87,7 @@ pub struct Cluster {
     rails: Vec<Rail>,
     dns_names: DnsNames,
     cabling: Cabling,
+    differences: Vec<Difference>,
     /// An index of the settings, built at its first use.
     switch_prefixes: OnceLock<SwitchPrefixes>,
     verdict: Verdict,
@@ -126,6 +131,7 @@ impl Cluster {
             rails: Vec::new(),
             dns_names: DnsNames::new(),
             cabling: Cabling::default(),
+            differences: Vec::new(),
             switch_prefixes: OnceLock::new(),
             verdict: Verdict::default(),
             log: Ring::default(),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::run_figures::RunFigures;
 use super::{
     Baseline, HostId, IdleBaseline, Kind, LoadBaseline, Price, SwitchSpec, Transport, expect,
 };
@@ -38,6 +39,8 @@ pub struct Settings {
     pub load_baseline: Vec<LoadBaseline>,
     /// Sorted by host.
     pub idle_baseline: Vec<IdleBaseline>,
+    /// The baseline, for listing what has changed since.
+    pub earlier_run: Option<Box<RunFigures>>,
     /// How long all hosts send at once, after the sweep.
     pub load: Option<Duration>,
     pub expect_oversubscription: Option<Ratio>,
@@ -70,6 +73,7 @@ impl Default for Settings {
             baseline: None,
             load_baseline: Vec::new(),
             idle_baseline: Vec::new(),
+            earlier_run: None,
             load: None,
             expect_oversubscription: None,
             ignore: Vec::new(),

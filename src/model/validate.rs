@@ -68,7 +68,9 @@ pub fn change(cluster: &Cluster, change: &Change) -> Checked {
     let known = |id: &HostId| host(cluster, *id);
     match change {
         Change::Facts { host, facts: sent } => known(host).and(facts(sent)),
-        Change::Down { host, .. } | Change::Busy { host, .. } => known(host),
+        Change::Down { host, .. } | Change::Busy { host, .. } | Change::Slurm { host, .. } => {
+            known(host)
+        }
         Change::Alias { host, of } => known(host).and(known(of)),
         Change::Listening { host, port, .. } => known(host).and(listener(port)),
         Change::Ports { host, sample } => known(host).and(ports(sample)),
@@ -113,6 +115,7 @@ pub fn change(cluster: &Cluster, change: &Change) -> Checked {
         } => probe(cluster, *rail, *pair, *traffic),
         Change::Cables { rail: id, .. } => rail(cluster, *id),
         Change::Cabling(sent) => cabling(cluster, sent),
+        Change::Differences(all) => all.iter().flat_map(|it| &it.hosts).try_for_each(known),
         Change::DnsName { .. } | Change::LoadEnded => Ok(()),
         Change::LoadPlan(plan) => load_plan(cluster, plan),
         Change::LoadStep(step) => load_step(cluster, step),
@@ -263,6 +266,7 @@ fn sentence(cluster: &Cluster, text: &Sentence) -> Checked {
 
 fn facts(facts: &HostFacts) -> Checked {
     at_most("the number of ports", facts.ports.len(), MAX_ITEMS)?;
+    at_most("the number of settings", facts.settings.len(), MAX_ITEMS)?;
     facts.ports.iter().try_for_each(|port| {
         at_most("the number of addresses", port.addresses.len(), MAX_ITEMS)?;
         let mut pcie = port.pcie.iter().flat_map(|pcie| [pcie.current, pcie.max]);

@@ -13,6 +13,7 @@ use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
 use super::{PollContext, PowerUpdate};
+use crate::hostlist::{is_same_host, short_name};
 use crate::input::quoted;
 use crate::model::power::NodeReading;
 use crate::model::{HostId, Note, Sentence, Topic, sentence};
@@ -121,15 +122,18 @@ fn parse<'a>(output: &'a CommandOutput, hosts: &[String]) -> (Vec<NodeReading>, 
     for text in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
         match PowerLine::parse(text) {
             Some(line) => by_short_name
-                .entry(short(line.host))
+                .entry(short_name(line.host))
                 .or_default()
                 .push(line),
             None => garbled = garbled.or(Some(text)),
         }
     }
     let reading = |host: &String| {
-        let lines = by_short_name.get(short(host)).into_iter().flatten();
-        let why = match lines.filter(|line| line.is_about(host)).at_most_one() {
+        let lines = by_short_name.get(short_name(host)).into_iter().flatten();
+        let why = match lines
+            .filter(|line| is_same_host(line.host, host))
+            .at_most_one()
+        {
             Ok(Some(line)) if line.age > MAX_AGE => "gave a reading that is over 10 minutes old",
             Ok(Some(line)) if Draw::is_plausible(line.watts) => {
                 let reading = NodeReading::new(PowerSource::Command, Ok(Watts(line.watts)));
@@ -169,15 +173,6 @@ impl<'a> PowerLine<'a> {
             age: Duration::try_from_secs_f64(age.parse().ok()?).ok()?,
         })
     }
-
-    /// One of the two names may lack the domain.
-    fn is_about(&self, host: &str) -> bool {
-        self.host == host || self.host == short(host) || short(self.host) == host
-    }
-}
-
-fn short(name: &str) -> &str {
-    name.split_once('.').map_or(name, |(short, _)| short)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! From a cluster to what people and scripts read.
 
+pub mod changes;
 mod csv;
 pub mod event_log;
 mod file;
@@ -45,6 +46,8 @@ pub enum Format {
     Text,
     Json,
     Csv,
+    /// The hosts to drain.
+    Culprits,
     /// The cabling, for Graphviz.
     Dot,
     /// The cabling, as a topology.conf.
@@ -83,6 +86,10 @@ impl<'a> Report<'a> {
             Format::Text => text::write(self, TextOptions::of_stdout(output.ascii), out)?,
             Format::Json => json::write(self, out)?,
             Format::Csv => csv::write(self, out)?,
+            Format::Culprits => match &self.cluster.verdict().hosts_to_drain()[..] {
+                [] => {}
+                hosts => writeln!(out, "{}", self.cluster.names(hosts))?,
+            },
             Format::Dot => topology::dot::write(self.cluster, out)?,
             Format::Slurm => topology::slurm::write(self.cluster, out)?,
         }

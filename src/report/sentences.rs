@@ -6,9 +6,10 @@ use itertools::Itertools;
 
 use super::topology::summary::totals;
 use super::{Report, host_errors};
+use crate::model::differences::Difference;
 use crate::model::settings::{Origin, Probes};
 use crate::model::summary::{PowerTotal, RailSummary, wasted_power, yearly_waste};
-use crate::model::{Cluster, Culprit, Finding, RunOutcome, Topic, TrackedFinding};
+use crate::model::{Cluster, Culprit, Finding, HostId, RunOutcome, Topic, TrackedFinding};
 use crate::text::{counted, listed};
 
 pub const WHAT_A_RAIL_IS: &str = "A rail is one network, with one port of each host on it.";
@@ -90,6 +91,35 @@ impl Report<'_> {
                 .into_iter()
                 .chain(others.map(|name| name.to_string()).unique()),
         )
+    }
+
+    /// `n3: eth1 tso: off, where 7 peers have on`
+    pub(super) fn differences(self) -> Vec<String> {
+        let line =
+            |it: &Difference| format!("{}: {}", self.cluster.names(&it.hosts), it.describe());
+        self.cluster.differences().iter().map(line).collect()
+    }
+
+    /// With a baseline, never empty.
+    pub(super) fn change_lines(self) -> Vec<String> {
+        match self.changes().as_deref() {
+            None => Vec::new(),
+            Some([]) => vec!["nothing".to_owned()],
+            Some(changes) => changes.iter().map(ToString::to_string).collect(),
+        }
+    }
+
+    /// `n3: drained (bad NIC)`, for the wanted hosts that Slurm keeps jobs off.
+    pub(super) fn slurm_states(self, is_wanted: impl Fn(HostId) -> bool) -> Vec<String> {
+        let states = (self.cluster).hosts_by(|host| {
+            self.cluster[host]
+                .slurm
+                .as_ref()
+                .filter(|_| is_wanted(host))
+        });
+        states
+            .map(|(state, hosts)| format!("{}: {state}", self.cluster.names(&hosts)))
+            .collect()
     }
 
     /// When a finding stood and how often it came, unless the run was too short for that to matter.

@@ -178,6 +178,7 @@ impl Site {
             "CPU"
         };
         HostFacts {
+            settings: Vec::new(),
             hostname: self.name(host),
             machine: Some(MachineId(self.name(host))),
             arch: "x86_64".to_owned(),

@@ -13,7 +13,7 @@ mod tools;
 mod verdict;
 mod wiring;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -25,7 +25,9 @@ use self::timers::Timers;
 use self::wiring::WiringState;
 use crate::diagnose::Diagnosis;
 use crate::model::power::NodeReading;
-use crate::model::{Change, Cluster, HostEvent, HostId, LogTopic, Note, Pair, RailId, Sentence};
+use crate::model::{
+    Change, Cluster, HostEvent, HostId, LogTopic, Note, Pair, RailId, Sentence, SlurmState,
+};
 use crate::plan::{Liveness, Planner};
 use crate::topology::wiring::WiringFiles;
 use crate::units::Moment;
@@ -54,6 +56,10 @@ pub enum Event {
     Note(Note),
     /// The answer to [`Action::LookUp`], if the address has a name.
     LookedUp(IpAddr, Option<String>),
+    /// Slurm is being asked for the nodes' states.
+    SlurmAsked,
+    /// The hosts that Slurm keeps jobs off; none if it did not answer.
+    SlurmStates(HashMap<HostId, SlurmState>),
     /// The files of `--topology` and `--plan`.
     Wiring(Box<WiringFiles>),
     Tick,
@@ -93,6 +99,9 @@ pub struct Survey {
     diagnosis: Diagnosis,
     /// The routers' addresses that reverse DNS was asked about.
     lookups: BTreeMap<IpAddr, Lookup>,
+    awaits_slurm: bool,
+    /// Something that the differences depend on has changed.
+    are_differences_stale: bool,
     wiring: WiringState,
     notes: Notes,
     timers: Timers,
@@ -119,6 +128,8 @@ impl Survey {
             planner: None,
             diagnosis: Diagnosis::new(matches!(mode, Mode::Watch(_))),
             lookups: BTreeMap::new(),
+            awaits_slurm: false,
+            are_differences_stale: false,
             wiring: WiringState::default(),
             notes: Notes::default(),
             timers: Timers::new(hosts),
@@ -158,6 +169,16 @@ impl Survey {
                     self.apply(Change::DnsName { address, name }, now);
                 }
             }
+            Event::SlurmAsked => self.awaits_slurm = true,
+            Event::SlurmStates(mut states) => {
+                self.awaits_slurm = false;
+                for host in self.cluster.host_ids() {
+                    let state = states.remove(&host);
+                    if state != self.cluster[host].slurm {
+                        self.apply(Change::Slurm { host, state }, now);
+                    }
+                }
+            }
             Event::Wiring(files) => self.wiring.set_files(*files),
             Event::Tick => self.tick(now),
         }
@@ -170,6 +191,16 @@ impl Survey {
     }
 
     fn apply(&mut self, change: Change, now: Moment) {
+        self.are_differences_stale |= match &change {
+            Change::Facts { .. }
+            | Change::Down { .. }
+            | Change::Alias { .. }
+            | Change::Rail { .. } => true,
+            Change::Power { host, sample } => {
+                self.cluster[*host].power.gpu_count() != sample.gpu_count()
+            }
+            _ => false,
+        };
         self.cluster.apply(&change, now);
         if matches!(
             change,

@@ -23,7 +23,7 @@ const MIN_PASSIVE_TIME: Duration = Duration::from_secs(2);
 /// How long a closing run waits for the final counters, and for undecided power and port suspects.
 const FINAL_COUNTERS_TIMEOUT: Duration = Duration::from_secs(1);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(6);
-/// How long it waits for reverse DNS.
+/// How long it waits for reverse DNS and for Slurm.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -141,8 +141,9 @@ impl Survey {
             (Phase::Closing { since, waiting_for }, _) => {
                 let waited = now.since(*since);
                 let has_counters = waiting_for.is_empty() || waited > FINAL_COUNTERS_TIMEOUT;
-                let has_names =
-                    waited > LOOKUP_TIMEOUT || !self.lookups.values().contains(&Lookup::Pending);
+                let is_asking =
+                    self.awaits_slurm || self.lookups.values().contains(&Lookup::Pending);
+                let has_names = waited > LOOKUP_TIMEOUT || !is_asking;
                 if has_counters
                     && has_names
                     && self.wiring.is_idle(&self.cluster, now)

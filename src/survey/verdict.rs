@@ -3,7 +3,7 @@
 use super::phases::Phase;
 use super::{Mode, Survey, aliases};
 use crate::diagnose::ProbeProgress;
-use crate::model::{Change, Metric, RunStage, RunStatus, Typical};
+use crate::model::{Change, Metric, RunStage, RunStatus, Typical, differences};
 use crate::plan::Planner;
 use crate::units::Moment;
 
@@ -17,6 +17,7 @@ impl Survey {
             _ => ProbeProgress::Growing,
         };
         self.update_cabling(now);
+        self.update_differences(now);
         self.diagnosis.full_scan(&self.cluster, coverage, now);
         let Some(planner) = &self.planner else {
             return;
@@ -31,6 +32,18 @@ impl Survey {
             };
             if typical != self.cluster[rail].typical {
                 self.apply(Change::Typical { rail, typical }, now);
+            }
+        }
+    }
+
+    fn update_differences(&mut self, now: Moment) {
+        // While hosts log in, the first few would set the norm.
+        let is_settled = self.cluster.all_have_answered()
+            || matches!(self.phase, Phase::Finished | Phase::CutShort);
+        if is_settled && std::mem::take(&mut self.are_differences_stale) {
+            let found = differences::find(&self.cluster);
+            if found != self.cluster.differences() {
+                self.apply(Change::Differences(found), now);
             }
         }
     }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use super::setting::Setting;
 use crate::units::{BitsPerSec, Bytes};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +30,8 @@ pub struct HostFacts {
     pub verbs: Option<VerbsSupport>,
     pub has_lldpctl: bool,
     pub has_ibnetdiscover: bool,
+    /// Those that no other field holds.
+    pub settings: Vec<Setting>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

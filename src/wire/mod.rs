@@ -6,6 +6,7 @@ pub mod ports;
 pub mod power;
 pub mod probe;
 pub mod script;
+pub mod setting;
 pub mod tool;
 
 use std::fmt;

@@ -40,6 +40,13 @@ pub struct PowerSample {
     pub evidence_pending: bool,
 }
 
+impl PowerSample {
+    /// The PCI bus lists the GPUs long before a slow `nvidia-smi` answers.
+    pub fn gpu_count(&self) -> Option<usize> {
+        (!self.gpus_pending || !self.gpus.is_empty()).then_some(self.gpus.len())
+    }
+}
+
 /// Where a figure comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

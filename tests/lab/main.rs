@@ -7,6 +7,7 @@ mod the_lab;
 
 mod cables;
 mod diagnosis;
+mod differences;
 mod flows;
 mod guest;
 mod launch;

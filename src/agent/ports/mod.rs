@@ -18,9 +18,10 @@ use std::{io, thread};
 
 use self::addresses::NetlinkEvents;
 pub use self::addresses::ip;
+pub use self::nic::pcie_link;
 use self::port::{ReadDepth, SampledPort};
 use self::rdma::SysfsRdmaPort;
-use super::{AgentContext, facts};
+use super::{AgentContext, facts, settings};
 use crate::wire::Message;
 use crate::wire::facts::{HostFacts, Verbs};
 use crate::wire::ports::{PortSample, PortsSample};
@@ -163,6 +164,7 @@ impl PortSampler {
         self.listed = Instant::now();
         self.ports = discover::ports(self.root, addresses::by_interface(self.root), &self.ports);
         self.host.ports = self.ports.iter().map(|port| port.facts.clone()).collect();
+        self.host.settings = settings::read(self.root, &self.host);
         let mut devices = self.host.ports.iter().flat_map(|port| &port.rdma);
         if devices.any(|device| device.verbs == Verbs::Rc) {
             self.host.perftest = self.host.perftest.take().or_else(facts::perftest);

@@ -43,7 +43,8 @@ pub fn is_virtual_function(owner: &Path) -> bool {
     owner.join("device/physfn").exists()
 }
 
-fn pcie_link(pci: &Path, which: &str) -> Option<PcieLink> {
+/// `which` is `current` or `max`.
+pub fn pcie_link(pci: &Path, which: &str) -> Option<PcieLink> {
     let gigatransfers: f64 = sysfs::number(pci.join(format!("{which}_link_speed")))?;
     let lanes = sysfs::number(pci.join(format!("{which}_link_width")))?;
     // A width that isn't known reads as 0 or 255.

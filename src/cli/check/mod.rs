@@ -58,7 +58,10 @@ pub(super) fn print(report: Report<'_>, output: &Output) -> Result<Exit> {
         warn_incomplete(outcome, &reason);
     }
     // These formats have no place for words.
-    if matches!(output.format, Format::Dot | Format::Slurm) {
+    if matches!(
+        output.format,
+        Format::Culprits | Format::Dot | Format::Slurm
+    ) {
         report
             .remarks()
             .for_each(|line| print_stderr(&printable(&line)));

@@ -158,6 +158,8 @@ impl ReportFlags {
         self.json.apply(config);
         if self.csv {
             config.output.format = Format::Csv;
+        } else if self.culprits {
+            config.output.format = Format::Culprits;
         }
         config.output.html = self.html;
         config.output.title = self.title;

@@ -35,6 +35,14 @@ impl GivenFlag {
         format!("--{}", self.key.replace('_', "-"))
     }
 
+    /// As a typed flag, it takes the place of this key of hosts.yaml.
+    pub fn overrules(&self, key: &Self) -> bool {
+        let names_hosts = matches!(&*self.key, "hosts" | "group" | "job" | "partition");
+        self.key == key.key
+            || self.conflict_with(key).is_some()
+            || (names_hosts && matches!(&*key.key, "job" | "partition"))
+    }
+
     /// Why this flag conflicts with `other`, if it does.
     pub fn conflict_with(&self, other: &Self) -> Option<&'static str> {
         self.rules_out(other).or_else(|| other.rules_out(self))
@@ -42,11 +50,12 @@ impl GivenFlag {
 
     fn rules_out(&self, other: &Self) -> Option<&'static str> {
         Some(match (self.key.as_str(), other.key.as_str()) {
-            ("local", "hosts" | "group" | "launcher" | "exec" | "ask_pass") => {
-                "local agents run on this machine, with no login"
-            }
+            (
+                "local",
+                "hosts" | "group" | "job" | "partition" | "launcher" | "exec" | "ask_pass",
+            ) => "local agents run on this machine, with no login",
             ("exec", "launcher") if other.value != "exec" => "both set how agents start",
-            ("json", "csv" | "dot" | "slurm") | ("dot", "slurm") => {
+            ("json", "csv" | "dot" | "slurm") | ("culprits", "json" | "csv") | ("dot", "slurm") => {
                 "only one format can go to standard output"
             }
             ("passive", "budget" | "force_load" | "all_pairs") => "a passive run sends no probes",
@@ -56,7 +65,9 @@ impl GivenFlag {
             ("no_bandwidth", "budget") => "the budget is for bandwidth probes",
             ("tclass", "transport") if other.value == "tcp" => "a traffic class is for RoCE",
             ("pkey" | "sl", "transport") if other.value == "tcp" => "it applies to RDMA probes",
-            ("loop" | "kiosk", "json" | "csv" | "html") => "writing a report shows no screen",
+            ("loop" | "kiosk", "json" | "csv" | "html" | "culprits") => {
+                "writing a report shows no screen"
+            }
             _ => return None,
         })
     }

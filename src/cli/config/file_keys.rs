@@ -53,9 +53,7 @@ pub fn as_flags(
             key: entry.name.to_owned(),
             value: last.clone(),
         };
-        let overrules =
-            |flag: &GivenFlag| flag.key == given.key || flag.conflict_with(&given).is_some();
-        if typed.iter().any(overrules) {
+        if typed.iter().any(|flag| flag.overrules(&given)) {
             continue;
         }
         for earlier in &taken {

@@ -79,7 +79,13 @@ impl HostSources {
             yaml.is_none() || key(yaml, "hosts")?.or(key(yaml, "hostfile")?).is_some();
         let expressions: Vec<_> = flags.expressions.iter().chain(&flags.hosts).collect();
         let mut hosts = HostSet::default();
-        let source = if !expressions.is_empty() || !flags.group.is_empty() {
+        for id in &flags.job {
+            hosts.add(inventory::slurm_job(id)?)?;
+        }
+        for name in &flags.partition {
+            hosts.add(inventory::slurm_partition(name)?)?;
+        }
+        let source = if !expressions.is_empty() || !flags.group.is_empty() || !hosts.is_empty() {
             for text in &expressions {
                 hosts.add(resolver.expand(text).map_err(|bad| bad.at("-w"))?)?;
             }

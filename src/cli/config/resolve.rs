@@ -10,7 +10,7 @@ use super::conflicts::{self, GivenFlag};
 use super::host_selection::{HostSources, IfNoHosts};
 use super::{Config, file_keys};
 use crate::cli::flags::{Cli, Command, SurveyFlags};
-use crate::cli::{demo, replay, study};
+use crate::cli::{demo, diff, replay, study};
 use crate::input::BadInput;
 use crate::model::Transport;
 use crate::model::settings::Probes;
@@ -21,6 +21,7 @@ pub enum Invocation {
     Live,
     Check,
     Topology,
+    Diff(diff::Args),
     Demo(demo::Args),
     Replay(replay::Args),
     Serve,
@@ -144,6 +145,11 @@ fn apply(cli: Cli, sources: HostSources, config: &mut Config) -> Result<Invocati
             }
             Invocation::Topology
         }
+        Command::Diff { args, json, ascii } => {
+            json.apply(config);
+            config.output.ascii = ascii.ascii;
+            Invocation::Diff(args)
+        }
         Command::Demo {
             args,
             price,
@@ -224,6 +230,7 @@ fn apply_survey(
         config.settings.baseline = Some(earlier.pairs);
         config.settings.load_baseline = earlier.load;
         config.settings.idle_baseline = earlier.idle;
+        config.settings.earlier_run = Some(Box::new(earlier.figures));
         config.baseline_note = earlier.note;
     }
     Ok(())

@@ -31,6 +31,12 @@ pub struct HostFlags {
     /// Use a rack, an inventory's group or a ClusterShell group
     #[arg(short = 'g', long, value_name = "GROUP")]
     pub group: Vec<String>,
+    /// Use the hosts of a Slurm job
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub job: Vec<String>,
+    /// Use the hosts of a Slurm partition
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub partition: Vec<String>,
     /// A hosts.yaml, a plain list, an MPI host file or an Ansible inventory
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub hostfile: Option<PathBuf>,
@@ -41,7 +47,13 @@ pub struct HostFlags {
 
 impl HostFlags {
     pub fn names_any(&self) -> bool {
-        let lists = [&self.expressions, &self.hosts, &self.group];
+        let lists = [
+            &self.expressions,
+            &self.hosts,
+            &self.group,
+            &self.job,
+            &self.partition,
+        ];
         lists.iter().any(|list| !list.is_empty()) || self.hostfile.is_some() || self.local.is_some()
     }
 }
@@ -259,6 +271,9 @@ pub struct ReportFlags {
     /// Print the ports to repair as CSV
     #[arg(long)]
     pub csv: bool,
+    /// Print only the hosts to drain: those that are themselves at fault
+    #[arg(long)]
+    pub culprits: bool,
     /// Also write a self-contained HTML report
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub html: Option<PathBuf>,

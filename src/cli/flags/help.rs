@@ -74,6 +74,7 @@ Examples:
   fabtop check --hostfile hosts.yaml --baseline good.json
   fabtop check --hostfile hosts.yaml --duration 12h --html burn-in.html
   fabtop check --hostfile hosts.yaml --load 10m --expect-oversubscription 1 --html accept.html
+  fabtop check --job 4711 --culprits
   salloc -N6 --exclusive fabtop check -R slurm";
 
 pub const TOPOLOGY: &str = "\
@@ -82,6 +83,11 @@ Examples:
   fabtop topology -w 'node[01-16]' --scan-fabric --plan cabling.dot
   fabtop topology --hostfile hosts.yaml --dot | dot -Tsvg > fabric.svg
   fabtop topology --hostfile hosts.yaml --slurm > topology.conf";
+
+pub const DIFF: &str = "\
+Examples:
+  fabtop diff last-week.json today.json
+  fabtop diff before.jsonl after.jsonl --json";
 
 pub const DEMO: &str = "\
 Examples:

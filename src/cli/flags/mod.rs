@@ -15,7 +15,7 @@ use self::groups::{
     RecordFlag, ReportFlags, ScreenFlags, ThresholdFlags, TopologyFormatFlags, TrafficFlags,
     WiringFlags,
 };
-use super::{demo, replay, study};
+use super::{demo, diff, replay, study};
 use crate::input::quantity;
 
 #[derive(Debug, Parser)]
@@ -72,6 +72,16 @@ pub enum Command {
         wiring: WiringFlags,
         #[command(flatten)]
         formats: TopologyFormatFlags,
+        #[command(flatten)]
+        ascii: AsciiFlag,
+    },
+    /// Show what has changed between two reports or recordings
+    #[command(after_help = help::DIFF)]
+    Diff {
+        #[command(flatten)]
+        args: diff::Args,
+        #[command(flatten)]
+        json: JsonFlag,
         #[command(flatten)]
         ascii: AsciiFlag,
     },

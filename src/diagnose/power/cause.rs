@@ -1,8 +1,9 @@
 //! Why an idle host draws more than its peers, and what to do about it.
 
 use super::excess::Suspect;
+use crate::diagnose::differences;
 use crate::diagnose::draft::{DraftFinding, SharedWaste};
-use crate::model::Finding;
+use crate::model::{Cluster, Finding, HostId};
 use crate::text::counted;
 use crate::units::Share;
 use crate::wire::power::{CStates, Gpu, IdleEvidence, Process};
@@ -55,6 +56,18 @@ pub fn unknown() -> PowerCause {
         "no cause was found",
         "compare its BIOS power profile, fans and PCIe cards with a peer's",
     )
+}
+
+pub fn difference(cluster: &Cluster, host: HostId) -> Option<PowerCause> {
+    let difference = differences::concerning_power(cluster, host).next()?;
+    Some(cause(
+        format!("perhaps its {}", difference.describe()),
+        format!(
+            "first make {} match the peers'; if that doesn't help, {}",
+            difference.setting,
+            unknown().remedy
+        ),
+    ))
 }
 
 pub fn since_baseline() -> PowerCause {

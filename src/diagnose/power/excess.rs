@@ -3,16 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::cause;
+use crate::model::expect::{least_gpu_idle_excess, least_idle_excess};
 use crate::model::peers::PowerClass;
 use crate::model::power::{CONFIRMING_IDLE_TIME, Idle};
 use crate::model::{Cluster, HostId};
 use crate::units::{Watts, median_by};
 use crate::wire::power::{Gpu, GpuState};
 
-/// The least excess worth reporting: both so many watts, and such a share of the usual draw.
-const HOST_MARGIN: (Watts, f64) = (Watts(15.0), 0.15);
-/// Healthy boards of one model differ more than whole hosts do.
-const GPU_MARGIN: (Watts, f64) = (Watts(25.0), 0.35);
 /// With no known cause, an excess must also be this many times the usual scatter,
 const SCATTERS: f64 = 4.0;
 /// or else this share of the usual draw.
@@ -58,7 +55,7 @@ struct PowerNorm<'a> {
     typical: IdleDraw<'a>,
     scatter: Watts,
     size: usize,
-    margin: (Watts, f64),
+    margin: fn(Watts) -> Watts,
 }
 
 pub fn judge(cluster: &Cluster) -> Comparison<'_> {
@@ -98,7 +95,7 @@ pub fn judge(cluster: &Cluster) -> Comparison<'_> {
     let mut without_peers = Vec::new();
     let mut suspects = BTreeMap::new();
     for class in hosts.values() {
-        let found = suspects_in(class, HOST_MARGIN);
+        let found = suspects_in(class, least_idle_excess);
         if class.len() < FEWEST_TO_COMPARE && found.is_empty() {
             without_peers.extend(class.iter().map(|own| own.host));
         }
@@ -107,7 +104,7 @@ pub fn judge(cluster: &Cluster) -> Comparison<'_> {
     // One GPU's waste can hide in the total of a host that has eight.
     let mut boards: Vec<_> = gpus
         .values()
-        .flat_map(|class| suspects_in(class, GPU_MARGIN))
+        .flat_map(|class| suspects_in(class, least_gpu_idle_excess))
         .collect();
     boards.sort_by_key(|board| board.wasteful_gpus.first().map(|&gpu| &gpu.bus_id));
     for board in boards {
@@ -137,10 +134,7 @@ pub fn above_baseline(cluster: &Cluster, host: HostId) -> Option<Rise<'_>> {
         &cluster.settings().idle_baseline,
     );
     let before = earlier[earlier.binary_search_by_key(&host, |it| it.host).ok()?];
-    let (least, excess) = (
-        least_excess(HOST_MARGIN, before.watts),
-        idle.watts - before.watts,
-    );
+    let (least, excess) = (least_idle_excess(before.watts).0, idle.watts - before.watts);
     (before.scope == idle.scope && excess.0 >= least).then(|| Rise {
         idle,
         excess,
@@ -149,11 +143,7 @@ pub fn above_baseline(cluster: &Cluster, host: HostId) -> Option<Rise<'_>> {
     })
 }
 
-fn least_excess((watts, share): (Watts, f64), usual: Watts) -> f64 {
-    watts.0.max(usual.0 * share)
-}
-
-fn suspects_in<'a>(class: &[IdleDraw<'a>], margin: (Watts, f64)) -> Vec<Suspect<'a>> {
+fn suspects_in<'a>(class: &[IdleDraw<'a>], margin: fn(Watts) -> Watts) -> Vec<Suspect<'a>> {
     let norm = PowerNorm::of(class, margin);
     norm.map_or_else(Vec::new, |norm| {
         class.iter().filter_map(|own| norm.judge(own)).collect()
@@ -170,7 +160,7 @@ fn lower_median<'a>(
 
 impl<'a> PowerNorm<'a> {
     /// Members with a known cause don't set the norm, so they are found even where they are the most.
-    fn of(class: &[IdleDraw<'a>], margin: (Watts, f64)) -> Option<Self> {
+    fn of(class: &[IdleDraw<'a>], margin: fn(Watts) -> Watts) -> Option<Self> {
         let mut sound: Vec<_> = class.iter().filter(|own| !own.has_cause).copied().collect();
         if sound.is_empty() {
             sound = class.to_vec();
@@ -187,7 +177,7 @@ impl<'a> PowerNorm<'a> {
 
     fn judge(&self, own: &IdleDraw<'a>) -> Option<Suspect<'a>> {
         let usual = self.typical.watts;
-        let mut least = least_excess(self.margin, usual);
+        let mut least = (self.margin)(usual).0;
         if !own.has_cause || self.typical.has_cause {
             if self.size < FEWEST_TO_COMPARE {
                 return None;

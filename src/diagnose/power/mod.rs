@@ -149,7 +149,10 @@ fn idle_power(cluster: &Cluster, suspect: &Suspect) -> DraftFinding {
     };
 
     let mut causes = cause::likely(suspect).into_iter();
-    let first = causes.next().unwrap_or_else(cause::unknown);
+    let first = (causes
+        .next()
+        .or_else(|| cause::difference(cluster, suspect.host)))
+    .unwrap_or_else(cause::unknown);
     let summary = who_idles
         + format!(
             " at {draw}, {excess} above {their} peers: {}; {yearly}",

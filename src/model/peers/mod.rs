@@ -84,13 +84,12 @@ impl Cluster {
         let host = &self[host];
         let (facts, sample) = host.facts.as_ref().zip(host.power.latest.as_ref())?;
         let is_head = facts.machine.is_some() && facts.machine == self.settings.head;
-        // The PCI bus lists the GPUs long before a slow `nvidia-smi` answers.
-        let are_gpus_listed = !sample.gpus_pending || !sample.gpus.is_empty();
-        (host.is_up() && !is_head && are_gpus_listed).then(|| Hardware {
+        let gpus = host.power.gpu_count()?;
+        (host.is_up() && !is_head).then(|| Hardware {
             cpu_model: facts.cpu_model.as_deref(),
             memory: facts.memory.unwrap_or_default(),
             gpu_model: (sample.gpus.iter()).find_map(|gpu| gpu.watts.and(Some(&*gpu.name))),
-            gpus: sample.gpus.len(),
+            gpus,
         })
     }
 }

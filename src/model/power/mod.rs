@@ -247,6 +247,10 @@ impl Power {
         self.latest.as_ref().map_or(&[], |sample| &sample.gpus)
     }
 
+    pub fn gpu_count(&self) -> Option<usize> {
+        self.latest.as_ref()?.gpu_count()
+    }
+
     /// A GPU computes, or did a moment ago.
     pub fn gpu_computing(&self) -> bool {
         self.computed.is_some()

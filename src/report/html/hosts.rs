@@ -40,7 +40,10 @@ pub fn results(report: Report<'_>) -> Markup {
                         @let host = &cluster[summary.host];
                         @let loaded_watts = load.and_then(|load| load.host_watts(summary.host));
                         tr {
-                            td { (printable(&host.spec.name)) }
+                            td {
+                                (printable(&host.spec.name))
+                                @if let Some(slurm) = &host.slurm { span.faint { " " (printable(&slurm.state)) } }
+                            }
                             @if has_racks { td { (printable(host.spec.rack.as_deref().unwrap_or("–"))) } }
                             @for rate in summary.quiet { (number(rate)) }
                             @if load.is_some() { @for rate in summary.loaded { (number(rate)) } }

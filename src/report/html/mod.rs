@@ -49,6 +49,9 @@ pub fn write(report: Report<'_>, title: Option<&str>, out: &mut dyn Write) -> io
                 div.verdict.(class) { strong { (headline) } span { (printable(&detail)) } }
                 (key_figures(report, &rails))
                 (findings::all(report))
+                (list("Differences from peers", &report.differences()))
+                (list("Changed since the baseline", &report.change_lines()))
+                (list("Out of service in Slurm", &report.slurm_states(|_| true)))
                 (list("Not tested", &report.not_tested()))
                 (list("Notes", &report.notes()))
                 @if let Some(full) = cluster.full_load() { (load::section(cluster, full)) }

@@ -3,6 +3,8 @@
 mod load;
 mod power;
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::net::IpAddr;
 
@@ -10,19 +12,41 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::Report;
+use super::changes::Diff;
 use super::host_errors::host_errors;
-use crate::input::baseline::SCHEMA;
+use crate::input::old_report::SCHEMA;
 use crate::model::cabling::{AnyCable, Cabling, CablingSource};
+use crate::model::differences::Difference;
+use crate::model::run_changes::RunChange;
 use crate::model::{
     BadFlow, Cable, Cell, Cluster, Direction, HostId, HostState, Kind, Pair, PairState, RailId,
-    TrackedFinding, Transport, Wiring,
+    SlurmState, TrackedFinding, Transport, Wiring,
 };
 use crate::units::{BitsPerSec, Moment, Nanos, Share, Watts};
 use crate::wire::power::{PowerScope, PowerSource};
 use crate::wire::probe::{Protocol, RdmaTool};
 
-/// Each host, pair, cable and finding takes one line, and none is held after it is written.
 pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
+    write_with(report, report.changes().as_deref(), out)
+}
+
+/// What `fabtop diff --json` prints.
+pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+    let mut object = Object::new(out, "");
+    object.field("schema", SCHEMA)?;
+    object.field("simulated", diff.is_simulated)?;
+    object.field("complete", diff.is_complete)?;
+    object.list("changes", diff.changes.iter().map(ChangeEntry::from))?;
+    object.end()?;
+    writeln!(out)
+}
+
+/// Each host, pair, cable and finding takes one line, and none is held after it is written.
+pub fn write_with(
+    report: Report<'_>,
+    changes: Option<&[RunChange]>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let cluster = report.cluster;
     let findings = report.findings().iter();
     let incomplete = cluster.why_incomplete();
@@ -55,6 +79,16 @@ pub fn write(report: Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         "findings",
         findings.map(|seen| FindingEntry::new(report, seen)),
     )?;
+    if !report.is_of_wiring() {
+        let differences = cluster.differences().iter();
+        object.list(
+            "differences",
+            differences.map(|it| DifferenceEntry::new(cluster, it)),
+        )?;
+    }
+    if let Some(changes) = changes {
+        object.list("changes", changes.iter().map(ChangeEntry::from))?;
+    }
     object.list("notes", report.notes())?;
     object.list("not_tested", report.not_tested())?;
     object.end()?;
@@ -162,6 +196,43 @@ struct IncompleteEntry {
 }
 
 #[derive(Serialize)]
+struct DifferenceEntry<'a> {
+    setting: &'a str,
+    hosts: Vec<&'a str>,
+    value: &'a str,
+    usual: &'a str,
+}
+
+impl<'a> DifferenceEntry<'a> {
+    fn new(cluster: &'a Cluster, difference: &'a Difference) -> Self {
+        Self {
+            setting: &difference.setting,
+            hosts: difference
+                .hosts
+                .iter()
+                .map(|&host| cluster.name(host))
+                .collect(),
+            value: &difference.value,
+            usual: &difference.usual,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct ChangeEntry<'a> {
+    #[serde(flatten)]
+    change: &'a RunChange,
+    summary: String,
+}
+
+impl<'a> From<&'a RunChange> for ChangeEntry<'a> {
+    fn from(change: &'a RunChange) -> Self {
+        let summary = change.to_string();
+        Self { change, summary }
+    }
+}
+
+#[derive(Serialize)]
 struct SwitchEntry<'a> {
     name: &'a str,
     tier: Option<u8>,
@@ -220,6 +291,8 @@ struct HostEntry<'a> {
     power_note: Option<&'a str>,
     gpus: Vec<GpuEntry<'a>>,
     untested_ports: Vec<&'a str>,
+    slurm: Option<&'a SlurmState>,
+    settings: BTreeMap<Cow<'a, str>, Cow<'a, str>>,
 }
 
 #[derive(Serialize)]
@@ -256,6 +329,13 @@ impl<'a> HostEntry<'a> {
             power_note: super::host_errors::power_note(host).or(host.power.node_error()),
             gpus: gpus.collect(),
             untested_ports: cluster.untested_ports(id),
+            slurm: host.slurm.as_ref(),
+            settings: BTreeMap::from_iter(
+                cluster
+                    .host_settings(id)
+                    .into_iter()
+                    .map(|it| (it.name, it.value)),
+            ),
         }
     }
 }

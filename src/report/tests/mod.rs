@@ -83,7 +83,7 @@ fn the_json_keeps_its_names_and_units() {
         json!({"name": "n2", "state": "up", "error": null, "rack": "r1", "watts": 141.0,
             "idle_watts": null, "power_scope": "cpu+dram", "power_source": null,
             "power_note": null, "gpus": [],
-            "untested_ports": ["eno1"]})
+            "untested_ports": ["eno1"], "slurm": null, "settings": {"GPUs": "0"}})
     );
     assert_eq!(
         report["pairs"][0],

@@ -9,14 +9,16 @@ use itertools::Itertools;
 
 pub use self::writer::TextOptions;
 use self::writer::{Emphasis, Writer};
+use super::changes::Diff;
 use super::topology::summary;
 use super::{Report, load, sentences};
 use crate::model::summary::{HostSummary, PowerTotal, RailSummary};
 use crate::model::{Cluster, CulpritPort, RunOutcome, TrackedFinding};
-use crate::text::listed;
+use crate::text::{counted, listed};
 
 /// The ports that are spelled out under one finding.
 const MAX_PORTS: usize = 4;
+const MAX_LINES: usize = 12;
 const SLOWEST_HOSTS: usize = 3;
 /// A wider cell of a table doesn't widen its column.
 const MAX_COLUMN: usize = 48;
@@ -33,10 +35,69 @@ pub fn write(report: Report<'_>, options: TextOptions, out: &mut dyn Write) -> i
     for seen in report.findings() {
         finding(&mut writer, report, seen);
     }
+    if !report.is_of_wiring() {
+        list(
+            &mut writer,
+            "Differences from peers",
+            &shortened(report.differences()),
+        );
+    }
+    list(
+        &mut writer,
+        "Changed since the baseline",
+        &shortened(report.change_lines()),
+    );
     list(&mut writer, "Notes", &report.notes());
     list(&mut writer, "Not tested", &report.not_tested());
 
     let (outcome, headline, detail) = report.verdict(&rails);
+    conclude(writer, outcome, &headline, &detail, out)
+}
+
+pub fn write_diff(diff: &Diff, options: TextOptions, out: &mut dyn Write) -> io::Result<()> {
+    let mut writer = Writer::new(options);
+    for (name, started) in ["Old run  ", "New run  "].into_iter().zip(&diff.started) {
+        writer.item(
+            (Emphasis::Strong, name),
+            (Emphasis::Plain, started.as_deref().unwrap_or("undated")),
+        );
+    }
+    writer.gap();
+    let (worse, others): (Vec<_>, Vec<_>) = diff.changes.iter().partition(|change| change.worse);
+    for (title, changes) in [("Worse", &worse), ("Other changes", &others)] {
+        list(
+            &mut writer,
+            title,
+            &changes.iter().map(ToString::to_string).collect_vec(),
+        );
+    }
+    let headline = match diff.outcome() {
+        RunOutcome::Clean => "Nothing got worse".to_owned(),
+        RunOutcome::NoVerdict => "No verdict".to_owned(),
+        RunOutcome::Findings => format!("{} for the worse", counted(worse.len(), "change")),
+    };
+    let detail = [
+        Some(counted(others.len(), "other change")),
+        (!diff.is_complete).then(|| "the new run is incomplete".to_owned()),
+        diff.is_simulated
+            .then(|| "all figures are simulated".to_owned()),
+    ];
+    conclude(
+        writer,
+        diff.outcome(),
+        &headline,
+        &detail.into_iter().flatten().join("; "),
+        out,
+    )
+}
+
+fn conclude(
+    mut writer: Writer,
+    outcome: RunOutcome,
+    headline: &str,
+    detail: &str,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let emphasis = match outcome {
         RunOutcome::Clean => Emphasis::Good,
         RunOutcome::NoVerdict => Emphasis::Warning,
@@ -44,9 +105,18 @@ pub fn write(report: Report<'_>, options: TextOptions, out: &mut dyn Write) -> i
     };
     writer.item(
         (emphasis, &format!("{headline}: ")),
-        (Emphasis::Strong, &detail),
+        (Emphasis::Strong, detail),
     );
     out.write_all(writer.into_text().as_bytes())
+}
+
+/// A long list would push the findings out of sight.
+fn shortened(mut lines: Vec<String>) -> Vec<String> {
+    if let Some(rest @ 2..) = lines.len().checked_sub(MAX_LINES) {
+        lines.truncate(MAX_LINES);
+        lines.push(format!("and {rest} more, which --json and --html list"));
+    }
+    lines
 }
 
 fn tiers(writer: &mut Writer, cluster: &Cluster) {
@@ -91,6 +161,9 @@ fn overview(writer: &mut Writer, report: Report<'_>, rails: &[RailSummary]) {
     };
     let (up, all) = (cluster.hosts_up(), cluster.machines());
     field("Hosts", &format!("{up}/{all} up: {}", report.subject()));
+    for (place, line) in shortened(report.slurm_states(|_| true)).iter().enumerate() {
+        field(if place == 0 { "Slurm" } else { "" }, line);
+    }
     for (place, group) in sentences::by_reason(cluster, rails).iter().enumerate() {
         let heading = match (place, rails.len()) {
             (1.., _) => "",
@@ -214,6 +287,14 @@ fn finding(writer: &mut Writer, report: Report<'_>, seen: &TrackedFinding) {
     }
     if let Some(flow) = finding.flow {
         detail("flow", &flow.describe(report.cluster));
+    }
+    if finding
+        .hosts
+        .iter()
+        .any(|&host| report.cluster[host].slurm.is_some())
+    {
+        let states = report.slurm_states(|host| finding.hosts.contains(&host));
+        detail("Slurm", &listed(states));
     }
     if let Some(history) = report.history(seen) {
         detail("seen", &history);

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::run;
 
-const FORMATS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats");
+pub const FORMATS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats");
 
 /// All of `old` is in `new`, which may have more fields.
 #[track_caller]

@@ -1,6 +1,7 @@
 //! Reports, recordings and metrics, from agents on this machine and from kept files.
 
 mod check;
+mod diff;
 mod formats;
 mod html;
 mod serve;

@@ -1,8 +1,5 @@
 //! Counters that only root may read, with the real sudo and the manual's own rule.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-
 use super::meter::Meter;
 use super::{assert_near, assert_unknown};
 use crate::support::{Lab, USER, have_programs};
@@ -26,11 +23,6 @@ fn assert_safe_and_portable(rules: &str) {
     assert!(!rules.contains(['^', '*']), "{rules}");
 }
 
-fn set_sudoers(lab: &Lab, host: &str, rules: &str) {
-    let file = lab.overlay(host, "/etc/sudoers", rules);
-    fs::set_permissions(file, Permissions::from_mode(0o440)).unwrap();
-}
-
 #[test]
 fn a_root_only_counter_is_unknown_with_its_remedy_until_sudo_allows_it() {
     if !have_programs(&["sudo"]) {
@@ -42,9 +34,9 @@ fn a_root_only_counter_is_unknown_with_its_remedy_until_sudo_allows_it() {
     let attach = |host| Meter::idle(140.0).root_only().attach(&lab, host);
     let _meters: Vec<_> = lab.hosts().into_iter().map(attach).collect();
     assert_safe_and_portable(&documented_sudoers());
-    set_sudoers(&lab, "n1", &documented_sudoers());
-    set_sudoers(&lab, "n2", "");
-    set_sudoers(&lab, "n3", &format!("{USER} ALL=(root) NOPASSWD: ALL\n"));
+    lab.set_sudoers("n1", &documented_sudoers());
+    lab.set_sudoers("n2", "");
+    lab.set_sudoers("n3", &format!("{USER} ALL=(root) NOPASSWD: ALL\n"));
     // The user's own programs come first on n3's PATH, and sudo would run anything there.
     for name in ["cat", "ipmitool"] {
         let script = format!(
@@ -69,7 +61,7 @@ fn a_root_only_counter_is_unknown_with_its_remedy_until_sudo_allows_it() {
     let note = report.host("n2")["power_note"].as_str().unwrap();
     let advised = Vec::from_iter(note.split('`').skip(1).step_by(2).take(3)).join("\n") + "\n";
     assert_safe_and_portable(&advised);
-    set_sudoers(&lab, "n2", &advised.replace("USER", USER));
+    lab.set_sudoers("n2", &advised.replace("USER", USER));
     let report = lab.check(&["-w", "n2", "--passive", "--sudo", "--duration", "4s"]);
     assert_near(&report, "n2", "idle_watts", 140.0);
 }
@@ -82,7 +74,7 @@ fn the_manuals_rule_covers_one_or_two_sockets_and_no_other_file() {
     let Some(lab) = Lab::of(1).start() else {
         return;
     };
-    set_sudoers(&lab, "n1", &documented_sudoers());
+    lab.set_sudoers("n1", &documented_sudoers());
     let allows = |zones: &[&str], other: &[&str]| {
         let file = |zone| format!("/sys/class/powercap/intel-rapl:{zone}/energy_uj");
         let mut sudo = lab.command("n1", "sudo");

@@ -56,6 +56,11 @@ impl Lab {
         backing
     }
 
+    pub fn set_sudoers(&self, node: &str, rules: &str) {
+        let file = self.overlay(node, "/etc/sudoers", rules);
+        fs::set_permissions(file, Permissions::from_mode(0o440)).unwrap();
+    }
+
     /// Shows the kernel's own file or directory again.
     pub fn remove_overlay(&self, node: &str, path: &str) {
         run(self.command(node, "umount").args(["--lazy", path]));

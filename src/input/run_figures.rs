@@ -1,0 +1,109 @@
+//! Cuts a stored report down to what is compared with another run.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::old_report::{OldFinding, OldHost, OldReport};
+use crate::model::cabling::CablingSource;
+use crate::model::run_figures::{HostFigures, PortFigures, ReportedFinding, RunFigures};
+use crate::model::{Cable, CableEnd, Transport};
+use crate::units::{BitsPerSec, Nanos, median};
+
+#[derive(Default)]
+struct PortReadings {
+    rates: [Vec<BitsPerSec>; 2],
+    round_trips: Vec<Reverse<Nanos>>,
+}
+
+impl OldReport<'_> {
+    /// Only pairs of the `shared` hosts count, since a median over other peers is another figure.
+    pub fn figures(&self, shared: &HashSet<&str>) -> RunFigures {
+        let host = |host: &OldHost| HostFigures {
+            is_up: host.state.as_deref() == Some("up"),
+            ports: BTreeMap::new(),
+            idle: host.idle(),
+            settings: host.settings.clone(),
+        };
+        let mut run = RunFigures {
+            hosts: self
+                .hosts
+                .iter()
+                .map(|it| (it.name.clone(), host(it)))
+                .collect(),
+            findings: self.findings.iter().map(OldFinding::reported).collect(),
+            cables: BTreeMap::new(),
+        };
+        for ((host, port, transport), readings) in self.readings(shared) {
+            let figures = PortFigures {
+                transport,
+                rates: readings.rates.map(median),
+                loaded_rates: [None; 2],
+                round_trip: median(readings.round_trips).map(|Reverse(time)| time),
+            };
+            run.hosts
+                .entry(host.to_owned())
+                .or_default()
+                .ports
+                .insert(port.to_owned(), figures);
+        }
+        for host in self.load.iter().flat_map(|load| &load.hosts) {
+            for rail in host.rails.iter().filter(|rail| !rail.cpu_bound) {
+                let known = run.hosts.get_mut(&host.name);
+                if let Some(port) = known.and_then(|it| it.ports.get_mut(&rail.port)) {
+                    port.loaded_rates = rail.rates();
+                }
+            }
+        }
+        // Traces show only a sample of the cables, and may name a switch differently each time.
+        let cables = self.topology.iter().flat_map(|topology| &topology.cables);
+        for cable in cables
+            .filter(|cable| cable.source != CablingSource::Traces && cable.ends.b.port.is_some())
+        {
+            let [lower, upper] = cable.ends.ends().map(|end| {
+                CableEnd {
+                    address: None,
+                    ..end.clone()
+                }
+                .to_string()
+            });
+            run.cables.entry(lower).or_default().insert(upper);
+        }
+        run
+    }
+
+    fn readings(&self, shared: &HashSet<&str>) -> HashMap<(&str, &str, Transport), PortReadings> {
+        let mut ports = HashMap::<_, PortReadings>::new();
+        let pairs = self.pairs.iter();
+        for pair in pairs.filter(|pair| shared.contains(&*pair.from) && shared.contains(&*pair.to))
+        {
+            let ends = [(&pair.from, &pair.from_port), (&pair.to, &pair.to_port)];
+            for (side, (host, port)) in ends.into_iter().enumerate() {
+                let port = port.as_deref().unwrap_or(&pair.network);
+                let readings = ports.entry((&**host, port, pair.transport)).or_default();
+                readings.rates[side].extend(pair.rate());
+                // A job's queues lengthen round trips.
+                let round_trip = pair.round_trip().filter(|_| pair.state != "busy");
+                readings.round_trips.extend(round_trip.map(Reverse));
+            }
+        }
+        ports
+    }
+}
+
+impl OldFinding {
+    fn reported(&self) -> ReportedFinding {
+        let ends = |Cable { a, b }: &Cable| format!("{} {}", a.node, b.node);
+        ReportedFinding {
+            kind: self.kind.clone(),
+            hosts: self.hosts.iter().cloned().collect(),
+            network: self.network.clone(),
+            culprits: match self.culprit.as_deref() {
+                Some("cable") => self.cables.iter().map(ends).collect(),
+                Some("switch") => self.switches.iter().cloned().collect(),
+                _ => self.hosts.clone(),
+            },
+            concerns_power: self.excess_watts.is_some(),
+            summary: self.summary.clone(),
+        }
+    }
+}

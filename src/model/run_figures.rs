@@ -1,0 +1,50 @@
+//! A finished run, cut down to what is compared with another. Recordings store it by field name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::Transport;
+use crate::units::{BitsPerSec, Nanos, Watts};
+use crate::wire::power::PowerScope;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunFigures {
+    /// By name.
+    pub hosts: BTreeMap<String, HostFigures>,
+    pub findings: Vec<ReportedFinding>,
+    /// For the lower end of each cable whose place is known for certain: where it leads.
+    pub cables: BTreeMap<String, BTreeSet<String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostFigures {
+    pub is_up: bool,
+    /// By the port's name.
+    pub ports: BTreeMap<String, PortFigures>,
+    pub idle: Option<(PowerScope, Watts)>,
+    pub settings: BTreeMap<String, String>,
+}
+
+/// Medians over the port's peers. Rates are by side, and none is one that a CPU limited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PortFigures {
+    pub transport: Transport,
+    pub rates: [Option<BitsPerSec>; 2],
+    pub loaded_rates: [Option<BitsPerSec>; 2],
+    pub round_trip: Option<Nanos>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReportedFinding {
+    /// A later release may have more kinds.
+    pub kind: String,
+    pub hosts: Vec<String>,
+    pub network: Option<String>,
+    /// The cables or switches at fault; else the finding's hosts.
+    pub culprits: BTreeSet<String>,
+    pub concerns_power: bool,
+    pub summary: String,
+}

@@ -1,0 +1,146 @@
+//! `fabtop diff`, on the files of the first release and on edited copies of them.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::formats::FORMATS;
+use super::run;
+
+fn sample(name: &str) -> Value {
+    serde_json::from_slice(&fs::read(format!("{FORMATS}/report-{name}.json")).unwrap()).unwrap()
+}
+
+/// The exit code, and what was printed.
+fn diff(old: &Value, new: &Value) -> (i32, String) {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("old"), old.to_string()).unwrap();
+    fs::write(dir.path().join("new"), new.to_string()).unwrap();
+    let output = run(dir.path(), &["diff", "old", "new"]);
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.code().unwrap(), printed)
+}
+
+#[track_caller]
+fn assert_diff(old: &Value, new: &Value, code: i32, words: &[&str]) {
+    let (actual, printed) = diff(old, new);
+    assert!(
+        actual == code && words.iter().all(|it| printed.contains(it)),
+        "{actual}: {printed}"
+    );
+}
+
+fn edited(report: &Value, list: &str, edit: impl Fn(&mut Value)) -> Value {
+    let mut report = report.clone();
+    report[list]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(edit);
+    report
+}
+
+#[test]
+fn an_old_recording_does_not_differ_from_its_own_report() {
+    for name in ["1", "1-clean", "1-racks", "1-passive", "2-rails"] {
+        let files = [
+            format!("recording-{name}.jsonl"),
+            format!("report-{name}.json"),
+        ];
+        let output = run(
+            Path::new(FORMATS),
+            &["diff", &files[0], &files[1], "--json"],
+        );
+        assert_eq!(super::json(&output)["changes"], json!([]), "{name}");
+    }
+}
+
+#[test]
+fn rates_round_trips_and_idle_watts_count_beyond_their_margins() {
+    let old = edited(&sample("1-clean"), "hosts", |host| {
+        (host["idle_watts"], host["power_scope"]) = (json!(400), json!("node"));
+    });
+    let scaled = |factor: f64| {
+        edited(&old, "pairs", |pair| {
+            pair["bits_per_second"] = json!(pair["bits_per_second"].as_f64().unwrap() * factor);
+        })
+    };
+    assert_diff(
+        &old,
+        &scaled(0.9),
+        0,
+        &["Nothing got worse: 0 other changes"],
+    );
+    assert_diff(&old, &scaled(0.5), 1, &["send rate on", "receive rate on"]);
+    assert_diff(&scaled(0.5), &old, 0, &["send rate on"]);
+    let cpu_bound = edited(&scaled(0.5), "pairs", |pair| {
+        pair["cpu_bound"] = json!(true)
+    });
+    assert_diff(&old, &cpu_bound, 0, &[]);
+    let delayed = edited(&old, "pairs", |pair| pair["rtt_us"]["p50"] = json!(3000));
+    assert_diff(&old, &delayed, 1, &["round trip on", "→ 3.0 ms"]);
+    let warm = edited(&old, "hosts", |host| host["idle_watts"] = json!(500));
+    assert_diff(&old, &warm, 1, &["idle power of node: 400 W → 500 W"]);
+    let other_scope = edited(&warm, "hosts", |host| host["power_scope"] = json!("cpu"));
+    assert_diff(&old, &other_scope, 0, &[]);
+}
+
+#[test]
+fn a_finding_is_gone_only_if_it_was_tested_again() {
+    let clean = sample("1-clean");
+    let mut slow = clean.clone();
+    let host = &clean["hosts"][0]["name"];
+    slow["findings"] =
+        json!([{"kind": "slow_host", "hosts": [host], "summary": "it is\u{1b} slow"}]);
+    assert_diff(&clean, &slow, 1, &["new slow_host: it is? slow"]);
+    assert_diff(&slow, &slow, 0, &[]);
+    assert_diff(&slow, &clean, 0, &["slow_host is gone"]);
+    let mut unprobed = edited(&clean, "pairs", |pair| {
+        pair["bits_per_second"] = Value::Null
+    });
+    assert_diff(&slow, &unprobed, 0, &["slow_host was not tested again"]);
+    unprobed["cut_short"] = json!(true);
+    assert_diff(&slow, &unprobed, 3, &["No verdict"]);
+}
+
+#[test]
+fn a_cable_that_moved_is_named_unless_only_traces_show_it() {
+    let cabled = |port: &str, source: &str| {
+        let mut report = sample("1-clean");
+        let ends = json!({"a": {"node": "n1", "port": "eth1"}, "b": {"node": "leaf1", "port": port}, "source": source});
+        report["topology"] = json!({"cables": [ends]});
+        report
+    };
+    let moved = "the cable of n1 eth1 has moved: leaf1 swp1 → leaf1 swp9";
+    assert_diff(
+        &cabled("swp1", "lldp"),
+        &cabled("swp9", "lldp"),
+        0,
+        &[moved],
+    );
+    assert_diff(
+        &cabled("swp1", "traces"),
+        &cabled("swp9", "traces"),
+        0,
+        &["0 other changes"],
+    );
+}
+
+#[test]
+fn other_hosts_and_other_files_are_refused() {
+    let clean = sample("1-clean");
+    let others = edited(&clean, "hosts", |host| {
+        host["name"] = json!(format!("x{}", host["name"].as_str().unwrap()))
+    });
+    assert_diff(&clean, &others, 2, &["other hosts"]);
+    assert_diff(
+        &clean,
+        &json!({"name": "a package"}),
+        2,
+        &["new", "not a report"],
+    );
+    let mut simulated = clean.clone();
+    simulated["simulated"] = json!(true);
+    assert_diff(&clean, &simulated, 2, &["simulated"]);
+}
