@@ -134,14 +134,21 @@ fn bracket(before: &str, numbers: &[Number], after: &str) -> String {
     text + "]" + after
 }
 
-/// A name without its domain.
-pub fn short_name(name: &str) -> &str {
-    name.split_once('.').map_or(name, |(short, _)| short)
+/// What all spellings of a name share: `N1.example.org` is `n1`.
+pub fn short_name(name: &str) -> String {
+    // Neither an address nor a name such as `switch.1.2` ends in a domain.
+    let has_domain =
+        name.ends_with(char::is_alphabetic) && name.parse::<std::net::IpAddr>().is_err();
+    let short = name.split('.').next().filter(|_| has_domain);
+    short.unwrap_or(name).to_lowercase()
 }
 
 /// One of the two names may lack the domain.
 pub fn is_same_host(a: &str, b: &str) -> bool {
-    a == b || a == short_name(b) || short_name(a) == b
+    let spells = |name: &str, other: &str| {
+        name.eq_ignore_ascii_case(other) || short_name(name) == other.to_lowercase()
+    };
+    spells(a, b) || spells(b, a)
 }
 
 #[cfg(test)]

@@ -35,6 +35,10 @@ impl Password {
         }
     }
 
+    pub fn is_accepted(&self) -> bool {
+        self.accepted.load(Ordering::Relaxed)
+    }
+
     /// Runs `login` with the password, unless the first host has refused it.
     pub async fn try_login<'a, T, Login>(
         &'a self,
@@ -47,7 +51,7 @@ impl Password {
         if *refused {
             return None;
         }
-        if self.accepted.load(Ordering::Relaxed) {
+        if self.is_accepted() {
             drop(refused);
             return Some(login(&self.text).await.0);
         }

@@ -1,6 +1,6 @@
 //! Quantities as types. They convert where a number enters and where it is printed.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Mul, Sub};
@@ -8,9 +8,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// Of two middle values, the greater. For the lesser, wrap the values in [`std::cmp::Reverse`].
+/// Of two middle values, the greater.
 pub fn median<T: PartialOrd>(values: impl IntoIterator<Item = T>) -> Option<T> {
     median_by(values, |a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal))
+}
+
+/// Of two middle values, the lesser.
+pub fn lower_median<T: PartialOrd>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    median(values.into_iter().map(Reverse)).map(|Reverse(value)| value)
 }
 
 pub fn median_by<T>(

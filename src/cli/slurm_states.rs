@@ -55,7 +55,7 @@ fn parse(table: &str, hosts: &[String]) -> SlurmStates {
     let rows = rows.into_group_map_by(|(node, ..)| short_name(node));
     let state_of = |(host, name): (HostId, &String)| {
         let (_, state, reason) = rows
-            .get(short_name(name))?
+            .get(&short_name(name))?
             .iter()
             .find(|(node, ..)| is_same_host(node, name))?;
         let state = SlurmState {

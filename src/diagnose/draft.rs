@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::model::summary::yearly_waste;
-use crate::model::{Cluster, Direction, Finding, HostId, Kind, RailId, sentence};
+use crate::model::{Cluster, Culprit, Direction, Finding, HostId, Kind, RailId, sentence};
 use crate::units::{BitsPerSec, Share};
 
 /// Lines of evidence that hosts which share a finding may add up to.
@@ -133,6 +133,14 @@ pub fn fold<'a, T, C: std::hash::Hash + Eq>(
     for place in lines.into_values() {
         let (line, _) = &mut folded[place];
         line.hosts.sort_unstable();
+        // A bad --ports or a renamed NIC on most hosts is no reason to drain them.
+        let is_on_most = line.hosts.len() > 1 && line.hosts.len() * 2 > cluster.machines();
+        if is_on_most
+            && line.rail.is_none()
+            && matches!(line.kind, Kind::Blocked | Kind::LinkMissing)
+        {
+            line.culprit = Culprit::Rail;
+        }
         let summary = std::mem::take(&mut line.summary);
         line.summary = sentence![cluster.hosts_named(&line.hosts), ": ", summary];
     }

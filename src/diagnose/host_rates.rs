@@ -270,9 +270,7 @@ fn draft(rail: &RailView<'_>, host: HostId, sides: [Option<Shortfall>; 2]) -> Op
     let expected = worst.expected;
     let shortfall = below_expected(sides.map(|side| Some(side?.rate)), "", expected)?;
     let summary = cluster.host_named(host) + cluster.on_rail(rail.id) + shortfall.as_str();
-    let names = cluster[rail.id].layout.ports(host);
-    let ports = names.flat_map(|name| cluster[host].egress_ports(name));
-    let ports = ports.map(|port| CulpritPort::new(host, port)).collect_vec();
+    let ports = CulpritPort::on_rail(cluster, rail.id, host);
     let advice = format!(
         "check the cable and the switch port of {}{}",
         ports.iter().map(|port| &port.name).join(" and "),

@@ -92,6 +92,7 @@ pub struct OldFinding {
     pub excess_watts: Option<f64>,
     #[serde(default)]
     pub summary: String,
+    pub active: Option<bool>,
     pub culprit: Option<String>,
     #[serde(default)]
     pub switches: Vec<String>,

@@ -1,18 +1,18 @@
 //! Cuts a stored report down to what is compared with another run.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::old_report::{OldFinding, OldHost, OldReport};
 use crate::model::cabling::CablingSource;
 use crate::model::run_figures::{HostFigures, PortFigures, ReportedFinding, RunFigures};
 use crate::model::{Cable, CableEnd, Transport};
-use crate::units::{BitsPerSec, Nanos, median};
+use crate::units::{BitsPerSec, Nanos, lower_median, median};
 
 #[derive(Default)]
-struct PortReadings {
+struct PortReadings<'a> {
+    network: &'a str,
     rates: [Vec<BitsPerSec>; 2],
-    round_trips: Vec<Reverse<Nanos>>,
+    round_trips: Vec<Nanos>,
 }
 
 impl OldReport<'_> {
@@ -35,10 +35,11 @@ impl OldReport<'_> {
         };
         for ((host, port, transport), readings) in self.readings(shared) {
             let figures = PortFigures {
+                network: readings.network.to_owned(),
                 transport,
                 rates: readings.rates.map(median),
                 loaded_rates: [None; 2],
-                round_trip: median(readings.round_trips).map(|Reverse(time)| time),
+                round_trip: lower_median(readings.round_trips),
             };
             run.hosts
                 .entry(host.to_owned())
@@ -71,8 +72,11 @@ impl OldReport<'_> {
         run
     }
 
-    fn readings(&self, shared: &HashSet<&str>) -> HashMap<(&str, &str, Transport), PortReadings> {
-        let mut ports = HashMap::<_, PortReadings>::new();
+    fn readings(
+        &self,
+        shared: &HashSet<&str>,
+    ) -> HashMap<(&str, &str, Transport), PortReadings<'_>> {
+        let mut ports = HashMap::<_, PortReadings<'_>>::new();
         let pairs = self.pairs.iter();
         for pair in pairs.filter(|pair| shared.contains(&*pair.from) && shared.contains(&*pair.to))
         {
@@ -80,10 +84,11 @@ impl OldReport<'_> {
             for (side, (host, port)) in ends.into_iter().enumerate() {
                 let port = port.as_deref().unwrap_or(&pair.network);
                 let readings = ports.entry((&**host, port, pair.transport)).or_default();
+                readings.network = &pair.network;
                 readings.rates[side].extend(pair.rate());
                 // A job's queues lengthen round trips.
                 let round_trip = pair.round_trip().filter(|_| pair.state != "busy");
-                readings.round_trips.extend(round_trip.map(Reverse));
+                readings.round_trips.extend(round_trip);
             }
         }
         ports
@@ -102,6 +107,7 @@ impl OldFinding {
                 Some("switch") => self.switches.iter().cloned().collect(),
                 _ => self.hosts.clone(),
             },
+            is_active: self.active != Some(false),
             concerns_power: self.excess_watts.is_some(),
             summary: self.summary.clone(),
         }

@@ -229,17 +229,21 @@ fn option_name(option: &str) -> &str {
 
 /// Two values of a setting as they are shown: of boot options, only those that the other lacks.
 pub fn contrasted(setting: &str, [a, b]: [&str; 2]) -> [String; 2] {
-    [(a, b), (b, a)].map(|(own, other)| match setting {
-        BOOT_OPTIONS => {
-            let mut extra = own
-                .split(' ')
-                .filter(|option| !other.split(' ').contains(option));
-            Some(extra.join(" "))
-                .filter(|text| !text.is_empty())
-                .unwrap_or("no such option".into())
-        }
-        _ => own.to_owned(),
-    })
+    let extra = |own: &str, other: &str| {
+        own.split(' ')
+            .filter(|it| !other.split(' ').contains(it))
+            .join(" ")
+    };
+    match (setting == BOOT_OPTIONS).then(|| [extra(a, b), extra(b, a)]) {
+        Some(extras) if extras != ["", ""] => extras.map(|it| {
+            if it.is_empty() {
+                "no such option".to_owned()
+            } else {
+                it
+            }
+        }),
+        _ => [a, b].map(str::to_owned),
+    }
 }
 
 impl Difference {

@@ -233,6 +233,13 @@ impl CulpritPort {
         }
     }
 
+    /// The ports by which the host's traffic on the rail leaves it.
+    pub fn on_rail(cluster: &Cluster, rail: RailId, host: HostId) -> Vec<Self> {
+        let names = cluster[rail].layout.ports(host);
+        let ports = names.flat_map(|name| cluster[host].egress_ports(name));
+        ports.map(|port| Self::new(host, port)).collect()
+    }
+
     pub fn new(host: HostId, port: &crate::wire::facts::PortFacts) -> Self {
         Self {
             host,

@@ -1,6 +1,6 @@
 //! What has changed between two runs on the same hosts, and whether for the worse.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
 use itertools::Itertools;
@@ -62,12 +62,13 @@ fn as_micros<S: serde::Serializer>(time: &Nanos, out: S) -> Result<S::Ok, S::Err
 
 /// The changes for the worse come first.
 pub fn between(old: &RunFigures, new: &RunFigures) -> Vec<RunChange> {
-    let mut changes = findings(old, new);
-    let named: HashSet<_> = changes.iter().flat_map(|it| it.hosts.clone()).collect();
+    let (came, went) = (only_in(new, old), only_in(old, new));
+    let mut changes = findings(&came, &went, new);
+    let (slowed, repaired) = (slow_ports(&came), slow_ports(&went));
     let shared =
         || (old.hosts.iter()).filter_map(|(name, old)| Some((name, old, new.hosts.get(name)?)));
     let of_figures =
-        shared().flat_map(|(name, old, new)| figures(name, old, new, named.contains(name)));
+        shared().flat_map(|(name, old, new)| figures(name, old, new, [&slowed, &repaired]));
     changes.extend(fold_figures(of_figures));
     changes.extend(settings(shared()));
     changes.extend(moved_cables(old, new));
@@ -80,7 +81,11 @@ fn text(text: &str) -> Option<Figure> {
     Some(Figure::Text(text.to_owned()))
 }
 
-fn findings(old: &RunFigures, new: &RunFigures) -> Vec<RunChange> {
+fn findings(
+    came: &[ReportedFinding],
+    went: &[ReportedFinding],
+    new: &RunFigures,
+) -> Vec<RunChange> {
     let change = |what, finding: &ReportedFinding, came: bool| RunChange {
         what,
         subject: finding.kind.clone(),
@@ -89,33 +94,70 @@ fn findings(old: &RunFigures, new: &RunFigures) -> Vec<RunChange> {
         new: text(&finding.summary).filter(|_| came),
         worse: came,
     };
-    let came = only_in(new, old).map(|finding| change(Aspect::Finding, finding, true));
-    let went = only_in(old, new).map(|finding| match was_retested(finding, new) {
-        true => change(Aspect::Finding, finding, false),
-        false => change(Aspect::FindingNotRetested, finding, false),
-    });
+    let is_listed = |it: &&ReportedFinding| {
+        it.hosts.is_empty() || it.hosts.iter().any(|host| new.hosts.contains_key(host))
+    };
+    let came = came
+        .iter()
+        .map(|finding| change(Aspect::Finding, finding, true));
+    let went = went
+        .iter()
+        .filter(is_listed)
+        .map(|finding| match was_retested(finding, new) {
+            true => change(Aspect::Finding, finding, false),
+            false => change(Aspect::FindingNotRetested, finding, false),
+        });
     came.chain(went).collect()
 }
 
-/// The findings of `run` that have a culprit which `other` does not name in that way.
-fn only_in<'a>(
-    run: &'a RunFigures,
-    other: &'a RunFigures,
-) -> impl Iterator<Item = &'a ReportedFinding> {
-    let faults = |finding: &'a ReportedFinding| {
-        let culprits = finding.culprits.iter().map(Some);
-        let culprits = culprits.pad_using(1, |_| None);
-        culprits.map(move |culprit| (&finding.kind, &finding.network, culprit))
+/// The findings of `run`, cut down to the culprits that `other` does not name in that way. One that
+/// has cleared in `other` is no match for one that stands.
+fn only_in(run: &RunFigures, other: &RunFigures) -> Vec<ReportedFinding> {
+    let mut known = HashMap::new();
+    for finding in &other.findings {
+        for culprit in finding.culprits.iter().map(Some).chain([None]) {
+            *known
+                .entry((&finding.kind, &finding.network, culprit))
+                .or_default() |= finding.is_active;
+        }
+    }
+    let unmatched = |finding: &ReportedFinding| {
+        let is_known = |culprit| {
+            known.get(&(&finding.kind, &finding.network, culprit)) >= Some(&finding.is_active)
+        };
+        let mut rest = finding.clone();
+        let matched = finding.culprits.iter().filter(|&it| is_known(Some(it)));
+        let matched: HashSet<_> = matched.collect();
+        rest.hosts.retain(|host| !matched.contains(host));
+        (matched.len() < finding.culprits.len() || !is_known(None)).then_some(rest)
     };
-    let known: HashSet<_> = other.findings.iter().flat_map(faults).collect();
-    (run.findings.iter())
-        .filter(move |finding| faults(finding).any(|fault| !known.contains(&fault)))
+    run.findings.iter().filter_map(unmatched).collect()
+}
+
+/// Hosts with the network on which they are slow; with none, they are slow on each.
+type SlowPorts<'a> = HashSet<(&'a str, Option<&'a str>)>;
+
+fn slow_ports(findings: &[ReportedFinding]) -> SlowPorts<'_> {
+    let slow = findings
+        .iter()
+        .filter(|it| matches!(it.kind.parse(), Ok(Kind::SlowHost | Kind::LowCapacity)));
+    slow.flat_map(|it| {
+        it.hosts
+            .iter()
+            .map(|host| (host.as_str(), it.network.as_deref()))
+    })
+    .collect()
 }
 
 fn was_retested(finding: &ReportedFinding, run: &RunFigures) -> bool {
     use Kind::*;
     let shows_it = |host: &HostFigures| {
-        let mut ports = host.ports.values();
+        let mut ports = host.ports.values().filter(|port| {
+            finding
+                .network
+                .as_ref()
+                .is_none_or(|it| *it == port.network)
+        });
         host.is_up
             && match finding.kind.parse() {
                 _ if finding.concerns_power => host.idle.is_some(),
@@ -135,8 +177,13 @@ fn was_retested(finding: &ReportedFinding, run: &RunFigures) -> bool {
     }
 }
 
-/// `is_named`: a finding on the host came or went, which a small change of its rate may be.
-fn figures(host: &str, old: &HostFigures, new: &HostFigures, is_named: bool) -> Vec<RunChange> {
+/// Where a host has become slow, or is so no longer, a small change of its rate that way counts too.
+fn figures(
+    host: &str,
+    old: &HostFigures,
+    new: &HostFigures,
+    [slowed, repaired]: [&SlowPorts<'_>; 2],
+) -> Vec<RunChange> {
     let mut changes = Vec::new();
     let mut add = |what, subject: &str, [old, new]: [Figure; 2], worse| {
         let (subject, hosts) = (subject.to_owned(), vec![host.to_owned()]);
@@ -149,14 +196,6 @@ fn figures(host: &str, old: &HostFigures, new: &HostFigures, is_named: bool) -> 
             worse,
         });
     };
-    let tolerance = if is_named {
-        expect::LEAST_TOLERANCE
-    } else {
-        expect::LARGEST_TOLERANCE
-    };
-    let is_slower = |rate: BitsPerSec, than: BitsPerSec| {
-        (rate.0 as f64) < expect::lowest_rate(than.0 as f64, tolerance)
-    };
     for (port, old) in &old.ports {
         let Some(new) = new
             .ports
@@ -164,6 +203,17 @@ fn figures(host: &str, old: &HostFigures, new: &HostFigures, is_named: bool) -> 
             .filter(|it| it.transport == old.transport)
         else {
             continue;
+        };
+        let is_slower = |named: &SlowPorts<'_>, rate: BitsPerSec, than: BitsPerSec| {
+            let is_named = [None, Some(&*new.network)]
+                .iter()
+                .any(|&network| named.contains(&(host, network)));
+            let tolerance = if is_named {
+                expect::LEAST_TOLERANCE
+            } else {
+                expect::LARGEST_TOLERANCE
+            };
+            (rate.0 as f64) < expect::lowest_rate(than.0 as f64, tolerance)
         };
         let aspects = [
             Aspect::SendRate,
@@ -174,9 +224,9 @@ fn figures(host: &str, old: &HostFigures, new: &HostFigures, is_named: bool) -> 
         let [before, now] = [old, new].map(|it| [it.rates, it.loaded_rates].concat());
         for (what, before, now) in itertools::izip!(aspects, before, now) {
             if let Some((before, now)) = before.zip(now)
-                && let Some(worse) = direction(before, now, is_slower)
+                && (is_slower(slowed, now, before) || is_slower(repaired, before, now))
             {
-                add(what, port, [before, now].map(Figure::Rate), worse);
+                add(what, port, [before, now].map(Figure::Rate), now < before);
             }
         }
         let is_longer = |time: Nanos, than: Nanos| {
@@ -328,11 +378,18 @@ impl fmt::Display for RunChange {
             hostlist::fold(self.hosts.iter().map(String::as_str)),
         );
         let figures = [&self.old, &self.new].into_iter().flatten().join(" → ");
+        let of_hosts = if self.hosts.is_empty() {
+            String::new()
+        } else {
+            format!(" of {hosts}")
+        };
         let what = match self.what {
-            Aspect::Finding if self.worse => return write!(f, "new {subject}: {figures}"),
-            Aspect::Finding => return write!(f, "{subject} is gone: {figures}"),
+            Aspect::Finding if self.worse => {
+                return write!(f, "new {subject}{of_hosts}: {figures}");
+            }
+            Aspect::Finding => return write!(f, "{subject}{of_hosts} is gone; it was: {figures}"),
             Aspect::FindingNotRetested => {
-                return write!(f, "{subject} was not tested again: {figures}");
+                return write!(f, "{subject}{of_hosts} was not tested again: {figures}");
             }
             Aspect::Cable => return write!(f, "the cable of {subject} has moved: {figures}"),
             Aspect::Hosts => return write!(f, "{hosts}: {figures}"),

@@ -31,6 +31,7 @@ pub struct HostFigures {
 /// Medians over the port's peers. Rates are by side, and none is one that a CPU limited.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PortFigures {
+    pub network: String,
     pub transport: Transport,
     pub rates: [Option<BitsPerSec>; 2],
     pub loaded_rates: [Option<BitsPerSec>; 2],
@@ -45,6 +46,7 @@ pub struct ReportedFinding {
     pub network: Option<String>,
     /// The cables or switches at fault; else the finding's hosts.
     pub culprits: BTreeSet<String>,
+    pub is_active: bool,
     pub concerns_power: bool,
     pub summary: String,
 }

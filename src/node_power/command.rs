@@ -129,7 +129,7 @@ fn parse<'a>(output: &'a CommandOutput, hosts: &[String]) -> (Vec<NodeReading>, 
         }
     }
     let reading = |host: &String| {
-        let lines = by_short_name.get(short_name(host)).into_iter().flatten();
+        let lines = by_short_name.get(&short_name(host)).into_iter().flatten();
         let why = match lines
             .filter(|line| is_same_host(line.host, host))
             .at_most_one()

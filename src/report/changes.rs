@@ -10,7 +10,7 @@ use color_eyre::eyre::ensure;
 use super::{Format, Output, Report, TextOptions, json, text};
 use crate::input::old_report::{self, OldReport};
 use crate::model::RunOutcome;
-use crate::model::run_changes::{self, RunChange};
+use crate::model::run_changes::{self, Aspect, RunChange};
 
 /// Two stored runs, compared.
 pub struct Diff {
@@ -18,7 +18,7 @@ pub struct Diff {
     /// When each run started.
     pub started: [Option<String>; 2],
     pub is_simulated: bool,
-    /// Of the new run.
+    /// The new run is complete, and has tested what the old one found.
     pub is_complete: bool,
 }
 
@@ -30,11 +30,15 @@ impl Diff {
             "only one of the two is simulated"
         );
         let shared = old.shared_hosts(new.host_names())?;
+        let changes = run_changes::between(&old.figures(&shared), &new.figures(&shared));
+        let is_retested = changes
+            .iter()
+            .all(|it| it.what != Aspect::FindingNotRetested);
         Ok(Self {
-            changes: run_changes::between(&old.figures(&shared), &new.figures(&shared)),
+            changes,
             started: [old.started.clone(), new.started.clone()],
             is_simulated: new.simulated,
-            is_complete: new.is_complete(),
+            is_complete: new.is_complete() && is_retested,
         })
     }
 

@@ -23,6 +23,8 @@ const MIN_PASSIVE_TIME: Duration = Duration::from_secs(2);
 /// How long a closing run waits for the final counters, and for undecided power and port suspects.
 const FINAL_COUNTERS_TIMEOUT: Duration = Duration::from_secs(1);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(6);
+/// Enough for the BMC readings that confirm a suspect.
+const NODE_CONFIRMING_TIME: Duration = Duration::from_secs(30);
 /// How long it waits for reverse DNS and for Slurm.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -160,7 +162,7 @@ impl Survey {
     fn closing_timeout(&self) -> Duration {
         let mut hosts = self.cluster.hosts().iter();
         match hosts.any(|host| host.power.node_readings().next().is_some()) {
-            true => CLOSING_TIMEOUT * 2 + MAX_NODE_LAG,
+            true => MAX_NODE_LAG + NODE_CONFIRMING_TIME,
             false => CLOSING_TIMEOUT,
         }
     }

@@ -127,7 +127,7 @@ fn the_debugging_guide_leads_from_a_slow_job_to_a_drain_and_a_resume() {
     lab.fabric("node03").shape_out(200);
     run(retest, 0);
     assert_eq!(drained(), "");
-    assert!(run(diff, 0).contains("slow_host is gone"));
+    assert!(run(diff, 0).contains("slow_host of node03 is gone"));
     run(html, 1);
     assert_eq!(run("fabtop hosts --job 4711 --fold", 0), "node[01-06]\n");
     run("fabtop hosts --job 1", 2);

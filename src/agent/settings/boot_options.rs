@@ -3,10 +3,10 @@
 
 /// An option that contains one of these is dropped.
 const SECRET_WORDS: [&str; 11] = [
-    "pass", "pwd", "token", "secret", "key", "cred", "auth", "psk", "cookie", "crypt", "iscsi",
+    "pass", "pw", "token", "secret", "key", "cred", "auth", "psk", "cookie", "crypt", "iscsi",
 ];
 /// They contain a secret's word, and matter to the network.
-const HARMLESS_WORDS: [&str; 3] = ["passthrough", "passive", "mem_encrypt"];
+const HARMLESS_WORDS: [&str; 4] = ["passthrough", "passive", "bypass", "mem_encrypt"];
 /// Where the host boots from, and what it is called.
 const OWN_OPTIONS: [&str; 14] = [
     "BOOT_IMAGE",
@@ -24,15 +24,18 @@ const OWN_OPTIONS: [&str; 14] = [
     "ds",
     "rd.lvm.lv",
 ];
+const QUOTES: [char; 2] = ['"', '\''];
 /// A run of letters and digits this long is taken for a UUID, a hash or a token.
 const SHORTEST_ID: usize = 12;
 
 /// The options, sorted by name.
 pub fn comparable(command_line: &str, hostname: &str) -> String {
-    let mut is_quoted = false;
+    let mut open_quote = None;
     let words = command_line.split(|c: char| {
-        is_quoted ^= c == '"';
-        c.is_whitespace() && !is_quoted
+        if QUOTES.contains(&c) && open_quote.is_none_or(|open| open == c) {
+            open_quote = open_quote.xor(Some(c));
+        }
+        c.is_whitespace() && open_quote.is_none()
     });
     let short_name = hostname.split('.').next().unwrap_or(hostname);
     // The words after `--` are for init.
@@ -40,6 +43,7 @@ pub fn comparable(command_line: &str, hostname: &str) -> String {
         .filter(|word| !word.is_empty() && !may_be_secret(word) && !is_own(word, short_name))
         .collect();
     options.sort_by_key(|option| option.split('=').next());
+    options.dedup();
     options.join(" ")
 }
 
@@ -50,7 +54,8 @@ fn may_be_secret(option: &str) -> bool {
         .fold(option.to_lowercase(), without);
     SECRET_WORDS.iter().any(|word| text.contains(word))
         || text.contains("://")
-        || text.contains(['@', '"'])
+        || text.contains('@')
+        || text.contains(QUOTES)
 }
 
 fn is_own(option: &str, hostname: &str) -> bool {
@@ -78,7 +83,7 @@ mod tests {
         let line = r#"BOOT_IMAGE=/vmlinuz root=UUID=0a1b ro password=hunter2 inst.Token="two words" quiet
             rd.luks.uuid=luks-3f2504e0-4f89-11d3-9a0c-0305e82c3301 opts=a,secret=x url=http://u:p@web/x
             iommu.passthrough=1 ww.name=n7.cluster master=10.0.0.1:4001 mac=0c:42:a1:00:00:07
-            hugepagesz=1G console=ttyS0,115200 intel_pstate=passive -- --api hunter3"#;
+            rootpw=x login='a b' quiet hugepagesz=1G console=ttyS0,115200 intel_pstate=passive -- --api hunter3"#;
         assert_eq!(
             comparable(line, "n7.cluster"),
             "console=ttyS0,115200 hugepagesz=1G intel_pstate=passive iommu.passthrough=1 quiet ro"

@@ -47,9 +47,7 @@ impl Wording<'_> {
             let (name, sides) = (cluster.host_named(host), shortfalls.of(place));
             let advice = "check the cable, the transceivers and their temperature (`ethtool -m`, `mlxlink`), the NIC's PCIe link, and any rate limit";
             let mut draft = self.draft(name, vec![host], sides, "", advice)?;
-            let names = cluster[plan.rail].layout.ports(host);
-            let ports = names.filter_map(|name| cluster[host].port(name));
-            draft.finding.ports = ports.map(|it| CulpritPort::new(host, &it.facts)).collect();
+            draft.finding.ports = CulpritPort::on_rail(cluster, plan.rail, host);
             draft.shortfall = Some(self.figures(sides, "")?);
             Some(draft)
         });

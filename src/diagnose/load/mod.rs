@@ -86,8 +86,9 @@ fn views<'a>(cluster: &'a Cluster, whole: &'a FullLoad) -> impl Iterator<Item = 
 
 /// Whether `other` is the cause of a low capacity.
 fn explains(other: &Finding, low: &Finding) -> bool {
-    use Kind::{GpuLost, IdlePower, Miscabled, Untested};
-    if matches!(other.kind, GpuLost | IdlePower | Miscabled | Untested)
+    use Kind::{GpuLost, Latency, Miscabled, Regression, SlowFabric, Untested};
+    if matches!(other.kind, GpuLost | Miscabled | Untested)
+        || other.concerns_power()
         || other.rail.is_some_and(|rail| Some(rail) != low.rail)
     {
         return false;
@@ -97,7 +98,8 @@ fn explains(other: &Finding, low: &Finding) -> bool {
     match (&other.culprit, &low.culprit) {
         (Culprit::Pair(_), _) => false,
         (Culprit::Host, _) => 2 * named >= low.hosts.len(),
-        (Culprit::Rail, Culprit::Host) => other.kind != Kind::SlowFabric,
+        // These slow all hosts alike, where loss or a link that is down hits some harder.
+        (Culprit::Rail, Culprit::Host) => !matches!(other.kind, SlowFabric | Latency | Regression),
         // Uplinks don't limit a host among its neighbours.
         (_, Culprit::Host) => false,
         _ => named > 0 || other.hosts.is_empty(),
@@ -107,7 +109,8 @@ fn explains(other: &Finding, low: &Finding) -> bool {
 /// How many pairs have had a transfer fail that none of `drafts` accounts for, and a note on them.
 pub fn unexplained_failures(cluster: &Cluster, drafts: &[DraftFinding]) -> Option<(usize, Note)> {
     let load = cluster.full_load().filter(|load| !load.failed.is_empty())?;
-    let named: HashSet<_> = drafts.iter().flat_map(|it| &it.finding.hosts).collect();
+    let of_network = drafts.iter().filter(|it| !it.finding.concerns_power());
+    let named: HashSet<_> = of_network.flat_map(|it| &it.finding.hosts).collect();
     let is_open = |pair: &&Pair| !pair.hosts().iter().any(|host| named.contains(host));
     let open = load.failed.iter().filter(is_open).collect_vec();
     let text = sentence![

@@ -14,29 +14,39 @@ pub struct SettingsReview {
 }
 
 pub fn review(cluster: &Cluster) -> SettingsReview {
-    let cause_of = |host: HostId| cause::of_settings(cluster[host].power.evidence()?);
-    let saves_power = |&host: &HostId| {
-        let evidence = cluster[host].power.evidence();
-        evidence.is_some_and(|evidence| cause::of_settings(evidence).is_none())
-    };
-    // Until then, a host may seem to be one of a kind.
+    // Until then, the hosts that have answered may seem to be all.
     if !cluster.all_have_answered() {
         return SettingsReview::default();
     }
     let groups = cluster.hosts_by_hardware();
+    let mut up = cluster.hosts().iter().filter(|host| host.is_up());
+    let are_all_grouped = up.all(|host| host.power.gpu_count().is_some());
+    let of_all = SoundHosts::among(cluster, groups.iter().flatten());
     let (mut review, mut shared) = (SettingsReview::default(), Vec::new());
     for group in &groups {
         // A host that is one of a kind is compared with all others.
-        let has_sound_peer = match group.len() {
-            1 => groups.iter().flatten().any(saves_power),
-            _ => group.iter().any(saves_power),
+        let peers = match group.len() {
+            1 if are_all_grouped => of_all,
+            _ => SoundHosts::among(cluster, group),
         };
-        let wasteful = group
-            .iter()
-            .filter_map(|&host| Some((host, cause_of(host)?)));
-        match has_sound_peer {
-            true => review.odd_hosts.extend(wasteful),
-            false => shared.extend(wasteful.map(|(host, cause)| (cause.shared, host))),
+        for &host in group {
+            let power = &cluster[host].power;
+            let Some((evidence, cause)) = power
+                .evidence()
+                .and_then(|it| Some((it, cause::of_settings(it)?)))
+            else {
+                continue;
+            };
+            let is_odd = match evidence.boot_option {
+                Some(_) => peers.exist,
+                // A job, or its prolog, may have turned C-states off for its own time.
+                None if power.is_computing() => continue,
+                None => peers.have_c_states,
+            };
+            match is_odd {
+                true => review.odd_hosts.push((host, cause)),
+                false => shared.push((cause.shared, host)),
+            }
         }
     }
     let by_cause = shared.into_iter().into_group_map().into_iter();
@@ -51,4 +61,27 @@ pub fn review(cluster: &Cluster) -> SettingsReview {
         review.notes.push(Note::new(Topic::IdlePower, text));
     }
     review
+}
+
+/// What is known of the hosts that have no such setting.
+#[derive(Clone, Copy)]
+struct SoundHosts {
+    exist: bool,
+    /// Some of them show their C-states, as a virtual machine does not.
+    have_c_states: bool,
+}
+
+impl SoundHosts {
+    fn among<'a>(cluster: &Cluster, hosts: impl IntoIterator<Item = &'a HostId>) -> Self {
+        let evidence = hosts
+            .into_iter()
+            .filter_map(|&host| cluster[host].power.evidence());
+        let mut sound = evidence
+            .filter(|it| cause::of_settings(it).is_none())
+            .peekable();
+        Self {
+            exist: sound.peek().is_some(),
+            have_c_states: sound.any(|it| it.cstates.is_some()),
+        }
+    }
 }

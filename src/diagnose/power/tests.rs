@@ -336,14 +336,25 @@ fn hogs_with_one_cause_are_one_finding_with_their_total() {
 
 #[test]
 fn a_setting_needs_no_meter_and_is_a_note_on_all_hosts() {
-    let (sound, wasteful) = (unmetered(idle(0.0)), unmetered(polling(0.0)));
+    let (mut sound, wasteful) = (unmetered(idle(0.0)), unmetered(polling(0.0)));
     let mut awake = sound.clone();
     awake.evidence.cstates = Some(CStates {
         deepest: "C6".to_owned(),
         disabled_on: 2,
         ..CStates::default()
     });
-    let cluster = after(1, &[wasteful.clone(), sound, awake, wasteful.clone()]);
+    let unsure = review(&after(1, &[sound.clone(), awake.clone(), awake.clone()]));
+    assert_eq!((unsure.drafts.len(), unsure.notes.len()), (0, 1));
+    sound.evidence.cstates = Some(CStates::default());
+    let in_a_job = PowerSample {
+        cpu_busy: Some(Share(0.9)),
+        cpus: 64,
+        ..awake.clone()
+    };
+    let cluster = after(
+        1,
+        &[wasteful.clone(), sound, awake, wasteful.clone(), in_a_job],
+    );
     let expected = [
         "n[1,4] waste power at idle: booted with idle=poll",
         "n3 wastes power at idle: C-state C6 is disabled on 2 CPUs",
@@ -419,13 +430,17 @@ fn a_reading_from_the_head_counts_only_if_it_is_newer_than_the_last_job_or_sweep
         assert!(summaries(&cluster).is_empty() && is_undecided(&cluster));
     }
     go_on(&mut cluster, &hosts, 6);
-    read(&mut cluster, draws, 0);
+    (0..5).for_each(|_| read(&mut cluster, draws, 0));
     assert!(summaries(&cluster).is_empty() && is_undecided(&cluster));
     read(&mut cluster, draws, 0);
+    read(&mut cluster, [Err("it is down"); 4], 0);
+    go_on(&mut cluster, &hosts, 1);
     assert!(summaries(&cluster)[0].starts_with("n3 idles at 900 W, 490 W above"));
     assert_eq!(cluster[HostId(3)].power.watts(), Some(Watts(140.0)));
     assert!(
         untested(&cluster)
             .contains(&"the whole-node power of n4: it is down; rapl serves instead".to_owned())
     );
+    (0..2).for_each(|_| read(&mut cluster, [Err("it is down"); 4], 0));
+    assert_eq!(cluster[HostId(2)].power.source(), Some(PowerSource::Rapl));
 }

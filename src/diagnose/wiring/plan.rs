@@ -6,10 +6,11 @@ use itertools::Itertools;
 
 use super::fault::{WiringFault, cable_named, end_named, finding};
 use super::{Fabric, Review, series};
+use crate::hostlist::short_name;
 use crate::model::cabling::{AnyCable, CablingSource, SwitchIndex};
 use crate::model::{Cable, CableEnd, CulpritPort, Finding, HostId, Kind, Sentence, sentence};
 use crate::text::counted;
-use crate::topology::wiring::{HostFinder, is_called, short_name};
+use crate::topology::wiring::{HostFinder, is_called};
 
 pub struct Plan<'a> {
     cables: &'a [Cable],

@@ -30,8 +30,10 @@ pub const CONFIRMING_IDLE_TIME: Duration = Duration::from_millis(2900);
 const MAX_SENSOR_LAG: Duration = Duration::from_secs(10);
 /// The same for a [`NodeReading`], for which a run waits at its end, with no probe held up.
 pub const MAX_NODE_LAG: Duration = Duration::from_secs(40);
-/// The idle time that one [`NodeReading`] stands for, so that a finding takes two.
-const NODE_READING_SPAN: Duration = Duration::from_millis(1500);
+/// The idle time that one [`NodeReading`] stands for. A finding then takes six, which outlast a BMC's cache.
+const NODE_READING_SPAN: Duration = Duration::from_millis(500);
+/// BMCs drop a request now and then, so a figure stands through this many failures.
+const TOLERATED_FAILURES: u8 = 2;
 
 #[derive(Clone, Debug, Default)]
 pub struct Power {
@@ -39,6 +41,8 @@ pub struct Power {
     pub latest: Option<PowerSample>,
     /// The latest of each source, the best source first.
     node: BTreeMap<PowerSource, NodeReading>,
+    /// How often in a row the source of the figure has failed.
+    node_failures: u8,
     /// A reading for each sample; `None` where it was unknown.
     pub history: Ring<Option<Watts>, 128>,
     /// The idle draw is kept when the host gets busy.
@@ -117,6 +121,14 @@ impl Power {
     }
 
     pub(super) fn record_node(&mut self, reading: &NodeReading) {
+        if self.source() == Some(reading.source) {
+            let has_failed = reading.draw.known().is_none();
+            if has_failed && self.node_failures < TOLERATED_FAILURES {
+                self.node_failures += 1;
+                return;
+            }
+            self.node_failures = 0;
+        }
         self.node.insert(reading.source, reading.clone());
         if self
             .node_reading()
@@ -249,6 +261,12 @@ impl Power {
 
     pub fn gpu_count(&self) -> Option<usize> {
         self.latest.as_ref()?.gpu_count()
+    }
+
+    /// A GPU computes, or several CPUs do, as in a job and unlike a stray process.
+    pub fn is_computing(&self) -> bool {
+        let busy_cpus = |sample: &PowerSample| Some(sample.cpu_busy?.0 * f64::from(sample.cpus));
+        self.gpu_computing() || self.latest.as_ref().and_then(busy_cpus) > Some(2.0 * IDLE_CPUS)
     }
 
     /// A GPU computes, or did a moment ago.

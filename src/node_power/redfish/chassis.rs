@@ -54,13 +54,15 @@ impl PowerResource {
 pub async fn find_node_power(session: &mut Session) -> Result<(PowerResource, Watts), BmcError> {
     let (node, system) = node_system(session).await?;
     let own = links(&system["Links"]["Chassis"]).collect_vec();
+    // What holds a blade or a sled holds other nodes too.
     let is_inner = |chassis: &Value| {
-        link(&chassis["Links"]["ContainedBy"]).is_some_and(|outer| own.contains(&outer))
+        !matches!(chassis["ChassisType"].as_str(), Some("Blade" | "Sled"))
+            && link(&chassis["Links"]["ContainedBy"]).is_some_and(|outer| own.contains(&outer))
     };
     for path in &own {
         if let Some(chassis) = if_present(session.get(path).await)?
             && !is_inner(&chassis)
-            && (is_server(&chassis) || chassis["ChassisType"] == "Enclosure")
+            && (is_server(&chassis) || (chassis["ChassisType"] == "Enclosure" && own.len() == 1))
             && systems_in(&chassis).all(|system| system == node)
             && let Some(found) = power_of(&chassis, session).await?
         {
@@ -101,16 +103,20 @@ async fn power_of(
     chassis: &Value,
     session: &mut Session,
 ) -> Result<Option<(PowerResource, Watts)>, BmcError> {
+    let mut outcome = Ok(None);
     for resource in PowerResource::of(chassis) {
-        if let Some(watts) = if_present(resource.read(session).await)? {
-            return Ok(Some((resource, watts)));
+        match if_present(resource.read(session).await) {
+            Ok(Some(watts)) => return Ok(Some((resource, watts))),
+            Ok(None) => {}
+            Err(error @ BmcError::Status(_)) => outcome = Err(error),
+            Err(error) => return Err(error),
         }
     }
-    Ok(None)
+    outcome
 }
 
 /// BMCs link to resources that they don't have.
-fn if_present<T>(outcome: Result<T, BmcError>) -> Result<Option<T>, BmcError> {
+pub fn if_present<T>(outcome: Result<T, BmcError>) -> Result<Option<T>, BmcError> {
     match outcome {
         Err(BmcError::NoFigure | BmcError::Status(StatusCode::NOT_FOUND)) => Ok(None),
         outcome => outcome.map(Some),

@@ -29,6 +29,10 @@ pub enum BmcError {
     Refused,
     #[error("another BMC refused the login, so it was not sent to this one; check --bmc-login")]
     RefusedElsewhere,
+    #[error(
+        "the first BMCs neither accepted nor refused the login, so it was not sent again, to avoid a lockout"
+    )]
+    LoginUnanswered,
     #[error("the BMC ended the session")]
     SessionEnded,
     #[error("the BMC redirects to another server, which is not followed; check --bmc")]
@@ -52,7 +56,11 @@ impl BmcError {
     pub fn is_final(&self) -> bool {
         matches!(
             self,
-            Self::NoLogin | Self::Refused | Self::RefusedElsewhere | Self::SeveralNodes
+            Self::NoLogin
+                | Self::Refused
+                | Self::RefusedElsewhere
+                | Self::LoginUnanswered
+                | Self::SeveralNodes
         )
     }
 }

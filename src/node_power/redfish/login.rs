@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use itertools::Itertools;
 
@@ -11,12 +12,15 @@ use crate::input::file::{read_stream, unreadable};
 use crate::password::Password;
 use crate::units::Bytes;
 
+const MAX_UNCLEAR_ATTEMPTS: usize = 3;
 const MAX_SIZE: Bytes = Bytes(4000);
 
 #[derive(Debug)]
 pub struct Login {
     pub user: String,
     pub password: Password,
+    /// How often it was sent before any BMC had accepted it.
+    attempts: AtomicUsize,
 }
 
 impl Login {
@@ -35,6 +39,12 @@ impl Login {
         read().map_err(|bad| bad.at(path.display()))
     }
 
+    /// Counts an attempt. A BMC that gives no clear answer may have counted a failed login too.
+    pub fn may_be_sent(&self) -> bool {
+        self.password.is_accepted()
+            || self.attempts.fetch_add(1, Ordering::Relaxed) < MAX_UNCLEAR_ATTEMPTS
+    }
+
     fn parse(text: &str) -> Result<Self, BadInput> {
         let lines = text.lines().map(str::trim);
         let only = lines
@@ -44,6 +54,7 @@ impl Login {
             Some((user, password)) if !user.is_empty() && !password.is_empty() => Ok(Self {
                 user: user.to_owned(),
                 password: Password::new(password.to_owned()),
+                attempts: AtomicUsize::new(0),
             }),
             _ => Err(BadInput::new(
                 "the file holds no login",

@@ -134,8 +134,10 @@ impl Bmc {
             return Some(Err(error));
         }
         let reading = async {
-            if let Some(known) = &self.resource {
-                return known.read(&mut self.session).await;
+            if let Some(known) = &self.resource
+                && let Some(watts) = chassis::if_present(known.read(&mut self.session).await)?
+            {
+                return Ok(watts);
             }
             let (found, watts) = chassis::find_node_power(&mut self.session).await?;
             self.resource = Some(found);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::body::Bytes;
 use hyper::header::{AUTHORIZATION, HeaderName};
-use hyper::{HeaderMap, Method, Response, StatusCode};
+use hyper::{HeaderMap, Method, Response, StatusCode, Uri};
 use serde_json::{Value, json};
 
 use super::connection::{Connection, location};
@@ -23,8 +23,8 @@ pub struct Session {
     login: Option<Arc<Login>>,
     /// A session's token, or the login itself for a BMC that has no sessions.
     credentials: HeaderMap,
-    /// The session's own URL, by which it is deleted.
-    url: Option<String>,
+    /// The session's own path, by which it is deleted.
+    path: Option<String>,
 }
 
 impl Session {
@@ -33,7 +33,7 @@ impl Session {
             connection,
             login,
             credentials: HeaderMap::new(),
-            url: None,
+            path: None,
         }
     }
 
@@ -57,6 +57,12 @@ impl Session {
         let attempt = login.password.try_login(async |password| {
             if context.is_stopping() {
                 return (None, PasswordOutcome::Unknown);
+            }
+            if !login.may_be_sent() {
+                return (
+                    Some(Err(BmcError::LoginUnanswered)),
+                    PasswordOutcome::Unknown,
+                );
             }
             let result = self.send_login(sessions, &login.user, password).await;
             let outcome = match result {
@@ -83,7 +89,7 @@ impl Session {
             match (response.status(), response.headers().get(TOKEN)) {
                 (status, Some(token)) if status.is_success() => {
                     self.credentials.insert(TOKEN, token.clone());
-                    self.url = location(&response).map(str::to_owned);
+                    self.path = session_path(&response);
                     return Ok(());
                 }
                 // The BMC has no sessions.
@@ -106,10 +112,14 @@ impl Session {
         );
         self.credentials
             .extend(basic.parse().map(|value| (AUTHORIZATION, value)));
-        self.get(SYSTEMS)
+        match self
+            .get(SYSTEMS)
             .await
-            .map(drop)
             .inspect_err(|_| self.credentials.clear())
+        {
+            Err(BmcError::Status(StatusCode::FORBIDDEN)) => Err(BmcError::Refused),
+            outcome => outcome.map(drop),
+        }
     }
 
     pub async fn get(&mut self, path: &str) -> Result<Value, BmcError> {
@@ -118,7 +128,7 @@ impl Session {
             StatusCode::UNAUTHORIZED if self.login.is_none() => Err(BmcError::NoLogin),
             StatusCode::UNAUTHORIZED if self.credentials.contains_key(TOKEN) => {
                 self.credentials.clear();
-                self.url = None;
+                self.path = None;
                 Err(BmcError::SessionEnded)
             }
             StatusCode::UNAUTHORIZED if !self.credentials.is_empty() => Err(BmcError::Refused),
@@ -134,9 +144,9 @@ impl Session {
 
     /// A BMC has room for few sessions, so one that is left open can lock others out.
     pub async fn log_out(&mut self) {
-        if let Some(url) = self.url.take() {
+        if let Some(path) = self.path.take() {
             // If this fails, the session ends by its timeout.
-            let _ = self.send(Method::DELETE, &url, Bytes::new()).await;
+            let _ = self.send(Method::DELETE, &path, Bytes::new()).await;
         }
     }
 
@@ -150,6 +160,13 @@ impl Session {
             .request(method, path, &self.credentials, body)
             .await
     }
+}
+
+/// Only the path counts, since a BMC may call itself by another name or by its address.
+fn session_path(response: &Response<Bytes>) -> Option<String> {
+    let session: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+    let url: Uri = location(response).or(link(&session))?.parse().ok()?;
+    Some(url.path().to_owned())
 }
 
 /// Where a reference to another resource leads.

@@ -128,6 +128,18 @@ async fn a_wrong_password_costs_one_failed_login_in_all() {
 }
 
 #[tokio::test]
+async fn a_login_that_gets_no_clear_answer_is_sent_three_times_at_most() {
+    let bmcs = [300.0; 8].map(Bmc::on_loopback);
+    for bmc in &bmcs {
+        let sessions = "/redfish/v1/SessionService/Sessions";
+        bmc.state().fault = Some((sessions, "500 Error\r\n\r\n".to_owned()));
+    }
+    Head::with_password("wrong-one").read(&bmcs).await;
+    let requests = bmcs.iter().flat_map(|bmc| bmc.state().requests.clone());
+    assert_eq!(requests.filter(|it| it.starts_with("POST")).count(), 3);
+}
+
+#[tokio::test]
 async fn an_unknown_or_changed_certificate_gets_no_request() {
     let (mut head, bmcs) = (Head::with_password(PASSWORD), [Bmc::on_loopback(300.0)]);
     let assert_refused = async |head: &Head, words: &str| {

@@ -1,6 +1,5 @@
 //! What the probes read, summed up for each port: a series for each pair would swamp Prometheus.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::exposition::{Exposition, Labels};
@@ -10,7 +9,7 @@ use super::families::{
 use super::{bytes_per_second, host_labels};
 use crate::model::{Cell, Cluster, HostId, RailId};
 use crate::report::json::state_name;
-use crate::units::{BitsPerSec, Nanos, median};
+use crate::units::{BitsPerSec, Nanos, lower_median};
 
 #[derive(Default)]
 struct PortReadings {
@@ -88,10 +87,6 @@ pub fn expose(out: &mut Exposition, cluster: &Cluster, rail: RailId) {
             .expose(out, &labels.and("direction", "out"));
         readings.inward.expose(out, &labels.and("direction", "in"));
     }
-}
-
-fn lower_median<T: Ord>(values: Vec<T>) -> Option<T> {
-    Some(median(values.into_iter().map(Reverse))?.0)
 }
 
 /// The figures of a host that is down are old, and left out.

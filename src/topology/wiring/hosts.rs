@@ -1,11 +1,11 @@
 //! Finds which of the run's hosts and ports a source means.
 
 use std::collections::{HashMap, HashSet};
-use std::net::IpAddr;
 
 use itertools::Itertools;
 
 use super::Sources;
+use crate::hostlist::short_name;
 use crate::model::cabling::HostCable;
 use crate::model::{Cluster, HostId};
 use crate::wire::facts::{Guid, PortFacts};
@@ -15,14 +15,6 @@ pub struct HostFinder<'a> {
     by_guid: HashMap<Guid, (HostId, &'a str)>,
     /// `None` for a name that several hosts have.
     by_name: HashMap<String, Option<HostId>>,
-}
-
-/// What all spellings of a name share: `N1.example.org` is `n1`.
-pub fn short_name(name: &str) -> String {
-    // Neither an address nor a name such as `switch.1.2` ends in a domain.
-    let has_domain = name.ends_with(char::is_alphabetic) && name.parse::<IpAddr>().is_err();
-    let short = name.split('.').next().filter(|_| has_domain);
-    short.unwrap_or(name).to_lowercase()
 }
 
 impl<'a> HostFinder<'a> {

@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::graph::Graph;
-use super::hosts::{HostFinder, short_name};
+use super::hosts::HostFinder;
 use super::{Sources, tiers};
+use crate::hostlist::short_name;
 use crate::model::cabling::{
     Cabling, CablingSource, HostCable, Switch, SwitchCable, SwitchIndex, SwitchPort,
 };

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashSet};
 use itertools::Itertools;
 
 pub use self::graph::Graph;
-pub use self::hosts::{HostFinder, is_called, short_name};
+pub use self::hosts::{HostFinder, is_called};
 pub use self::switch_errors::SwitchErrors;
 use super::read::Parsed;
 use super::read::lldp::Neighbour;

@@ -79,7 +79,7 @@ fn rates_round_trips_and_idle_watts_count_beyond_their_margins() {
     });
     assert_diff(&old, &cpu_bound, 0, &[]);
     let delayed = edited(&old, "pairs", |pair| pair["rtt_us"]["p50"] = json!(3000));
-    assert_diff(&old, &delayed, 1, &["round trip on", "→ 3.0 ms"]);
+    assert_diff(&old, &delayed, 1, &["round trip on", "→ 3 ms"]);
     let warm = edited(&old, "hosts", |host| host["idle_watts"] = json!(500));
     assert_diff(&old, &warm, 1, &["idle power of node: 400 W → 500 W"]);
     let other_scope = edited(&warm, "hosts", |host| host["power_scope"] = json!("cpu"));
@@ -93,15 +93,28 @@ fn a_finding_is_gone_only_if_it_was_tested_again() {
     let host = &clean["hosts"][0]["name"];
     slow["findings"] =
         json!([{"kind": "slow_host", "hosts": [host], "summary": "it is\u{1b} slow"}]);
-    assert_diff(&clean, &slow, 1, &["new slow_host: it is? slow"]);
+    assert_diff(&clean, &slow, 1, &["new slow_host of n1: it is? slow"]);
     assert_diff(&slow, &slow, 0, &[]);
-    assert_diff(&slow, &clean, 0, &["slow_host is gone"]);
+    assert_diff(&slow, &clean, 0, &["slow_host of n1 is gone"]);
     let mut unprobed = edited(&clean, "pairs", |pair| {
         pair["bits_per_second"] = Value::Null
     });
-    assert_diff(&slow, &unprobed, 0, &["slow_host was not tested again"]);
+    assert_diff(
+        &slow,
+        &unprobed,
+        3,
+        &["slow_host of n1 was not tested again"],
+    );
     unprobed["cut_short"] = json!(true);
-    assert_diff(&slow, &unprobed, 3, &["No verdict"]);
+    assert_diff(&clean, &unprobed, 3, &["No verdict"]);
+
+    let elsewhere = edited(&slow, "findings", |it| it["network"] = json!("another"));
+    assert_diff(&elsewhere, &clean, 3, &["not tested again"]);
+    let both = edited(&slow, "findings", |it| it["hosts"] = json!(["n1", "n2"]));
+    assert_diff(&both, &slow, 0, &["slow_host of n2 is gone"]);
+    let cleared = edited(&slow, "findings", |it| it["active"] = json!(false));
+    assert_diff(&cleared, &slow, 1, &["new slow_host"]);
+    assert_diff(&cleared, &cleared, 0, &["0 other changes"]);
 }
 
 #[test]

@@ -192,6 +192,8 @@ impl BmcState {
         self.logins += 1;
         let token = format!("token{}", self.logins);
         self.sessions.push(token.clone());
-        format!("201 Created\r\nX-Auth-Token: {token}\r\nLocation: {SESSIONS}/{token}\r\n\r\n{{}}")
+        format!(
+            "201 Created\r\nX-Auth-Token: {token}\r\nLocation: https://own-name{SESSIONS}/{token}\r\n\r\n{{}}"
+        )
     }
 }

@@ -1,12 +1,10 @@
 //! The loss that a job's own congestion may cause, going by what the other busy hosts lose.
 
-use std::cmp::Reverse;
-
 use itertools::Itertools;
 
 use crate::diagnose::locate::norms::sample;
 use crate::model::{Cell, Cluster, HostId, Matrix, Note, Pair, RailId, Topic, sentence};
-use crate::units::{Share, median};
+use crate::units::{Share, lower_median};
 
 /// Any job that fills a link may cause this much.
 const LEAST_ALLOWED: Share = Share(0.01);
@@ -44,7 +42,7 @@ impl BusyLoss {
     /// What a busy host may lose.
     pub fn allowed(&self, host: HostId) -> Share {
         let others = self.losses.iter().filter(|(other, _)| *other != host);
-        let usual = median(others.map(|&(_, loss)| Reverse(loss))).map(|Reverse(loss)| loss);
+        let usual = lower_median(others.map(|&(_, loss)| loss));
         usual
             .filter(|&usual| usual > LEAST_ALLOWED)
             .unwrap_or(LEAST_ALLOWED)
@@ -86,5 +84,5 @@ fn latest_loss<'a>(cells: impl Iterator<Item = &'a Cell>) -> Option<Share> {
     let trains = cells.filter_map(|cell| cell.latency.measured());
     let latest = trains.k_largest_by_key(LATEST_TRAINS, |latency| latency.at());
     let losses = latest.filter_map(|latency| latency.delivery.loss());
-    median(losses.map(Reverse)).map(|Reverse(loss)| loss)
+    lower_median(losses)
 }
