@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::model::summary::yearly_waste;
-use crate::model::{Cluster, Culprit, Direction, Finding, HostId, Kind, RailId, sentence};
+use crate::model::{Cluster, Culprit, Direction, Finding, HostId, Kind, RailId, Sentence, sentence};
 use crate::units::{BitsPerSec, Share};
 
 /// Lines of evidence that hosts which share a finding may add up to.
@@ -28,7 +28,7 @@ pub struct DraftFinding {
 /// Why hosts waste power, in words that fit each host with that cause.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SharedWaste {
-    pub cause: String,
+    pub cause: Sentence,
     pub remedy: String,
 }
 
@@ -152,7 +152,7 @@ fn merge_waste(cluster: &Cluster, waste: &SharedWaste, alike: &[&Finding]) -> Fi
     if let [only] = alike {
         return (*only).clone();
     }
-    let (kind, cause) = (alike[0].kind, &waste.cause);
+    let (kind, cause) = (alike[0].kind, waste.cause.clone());
     let hosts = alike.iter().map(|finding| finding.hosts[0]).collect_vec();
     let each = alike
         .iter()
@@ -160,21 +160,24 @@ fn merge_waste(cluster: &Cluster, waste: &SharedWaste, alike: &[&Finding]) -> Fi
         .collect_vec();
     let total = each.iter().flatten().copied().reduce(|sum, it| sum + it);
     let summary = match total {
-        None => format!(" waste power at idle: {cause}"),
-        Some(total) => format!(
-            " idle {}{total} above {} in all: {cause}; {}",
-            if each.contains(&None) {
-                "at least "
-            } else {
-                ""
-            },
-            if kind == Kind::Regression {
-                "the baseline"
-            } else {
-                "their peers"
-            },
-            yearly_waste(cluster, total)
-        ),
+        None => sentence![" waste power at idle: ", cause],
+        Some(total) => sentence![
+            format!(
+                " idle {}{total} above {} in all: ",
+                if each.contains(&None) {
+                    "at least "
+                } else {
+                    ""
+                },
+                if kind == Kind::Regression {
+                    "the baseline"
+                } else {
+                    "their peers"
+                }
+            ),
+            cause,
+            format!("; {}", yearly_waste(cluster, total))
+        ],
     };
     let measured = alike
         .iter()

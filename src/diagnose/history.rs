@@ -41,6 +41,7 @@ struct FindingRecord {
     /// The finding as it was while both directions were at fault. They seldom clear at the same moment.
     both_ways: Option<DraftFinding>,
     first_seen: Moment,
+    returned: Option<Moment>,
     cleared: Option<Moment>,
     count: u32,
 }
@@ -165,6 +166,7 @@ impl FindingHistory {
                 .map(|(finding, entry)| TrackedFinding {
                     count: entry.count.max(finding.occurrences.unwrap_or(0)),
                     first_seen: entry.first_seen,
+                    returned: entry.returned,
                     cleared: entry.cleared,
                     finding,
                 });
@@ -207,6 +209,7 @@ impl FindingHistory {
                 draft: draft.clone(),
                 both_ways: None,
                 first_seen,
+                returned: None,
                 cleared: Some(now),
                 count: 0,
             });
@@ -214,6 +217,9 @@ impl FindingHistory {
         let is_new = entry.cleared.take().is_some();
         if !is_new && earlier.finding.direction == Some(Direction::Both) {
             entry.both_ways = Some(earlier);
+        }
+        if is_new && entry.count > 0 {
+            entry.returned = Some(now);
         }
         entry.count += u32::from(is_new);
         is_new.then_some(key)

@@ -128,6 +128,7 @@ pub enum Change {
 
 impl Cluster {
     pub fn apply(&mut self, change: &Change, now: Moment) {
+        self.advance_trend(now);
         match change {
             Change::Facts { host, facts } => {
                 self.hosts[host.index()].update_facts((**facts).clone())
@@ -215,6 +216,9 @@ impl Cluster {
             Change::LoadPlan(plan) => self.load = Some(Box::new(FullLoad::new(self, plan))),
             Change::LoadStep(step) => {
                 self.traffic += step.traffic;
+                for timed in &step.timed {
+                    self.trend.record_round_trip(timed.p50, timed.rail);
+                }
                 if let Some(mut load) = self.load.take() {
                     load.record_step(self, step, now);
                     self.load = Some(load);
@@ -268,12 +272,13 @@ impl Cluster {
         concurrent_bursts: u16,
         now: Moment,
     ) {
-        let cell = self.rails[rail.index()].matrix.entry(pair);
+        let cell = (self.rails[rail.index()].matrix).entry_to_measure(pair, Metric::Latency);
         let Some(latency) = Latency::new(train, cell.latency.measured(), concurrent_bursts, now)
         else {
             return;
         };
         cell.latency = Slot::Measured(latency);
+        self.trend.record_round_trip(latency.p50(), rail);
         self.rails[rail.index()].has_seen_black_hole |= latency.largest_packet().is_some();
         self.hosts[pair.from.index()]
             .round_trips
@@ -296,7 +301,7 @@ impl Cluster {
         concurrent_bursts: u16,
         now: Moment,
     ) {
-        let cell = self.rails[rail.index()].matrix.entry(pair);
+        let cell = (self.rails[rail.index()].matrix).entry_to_measure(pair, Metric::Bandwidth);
         cell.bandwidth = Slot::Measured(Bandwidth::new(burst, concurrent_bursts, now));
         let worst_rates = &mut self.rails[rail.index()].worst_rates;
         worst_rates.resize(self.hosts.len(), Default::default());

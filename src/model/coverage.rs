@@ -146,7 +146,7 @@ impl Incomplete {
                 sentence![what, Sentence::private(why)]
             }
             Self::LoadStopped => {
-                "--load ended early, since its hosts became busy or were lost".into()
+                "--load ended early: it was stopped, or its hosts became busy or were lost".into()
             }
             Self::ScanFailed => "--scan-fabric could not read InfiniBand's switches".into(),
             Self::PlanUnchecked => "no source shows any cable of the plan".into(),

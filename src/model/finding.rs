@@ -46,6 +46,8 @@ impl Verdict {
 pub struct TrackedFinding {
     pub finding: Finding,
     pub first_seen: Moment,
+    /// When it last came back, if it has come more than once.
+    pub returned: Option<Moment>,
     /// When it cleared; `None` while it is active, so that it need not be stamped again and again.
     pub cleared: Option<Moment>,
     /// How many times it came.
@@ -55,6 +57,11 @@ pub struct TrackedFinding {
 impl TrackedFinding {
     pub fn is_active(&self) -> bool {
         self.cleared.is_none()
+    }
+
+    /// When it last came or cleared.
+    pub fn changed(&self) -> Moment {
+        self.cleared.or(self.returned).unwrap_or(self.first_seen)
     }
 
     pub fn last_seen(&self, now: Moment) -> Moment {

@@ -204,6 +204,7 @@ pub fn slow_host() -> TrackedFinding {
             )
         },
         first_seen: seconds(1),
+        returned: None,
         cleared: None,
         count: 1,
     }

@@ -98,6 +98,21 @@ impl Sentence {
         })
     }
 
+    /// The first name, with the second if the two are the ends of a pair or a cable.
+    pub fn subject(&self) -> Option<Self> {
+        let named = |(range, name): &(Range<usize>, Name)| {
+            let text = self.text.get(range.clone())?;
+            (*name != Name::Private).then(|| Self::naming(text.to_owned(), name.clone()))
+        };
+        let first = self.names.first()?;
+        let other_end = self.names.get(1).and_then(|second| {
+            let joint = self.text.get(first.0.end..second.0.start)?;
+            let is_end = [" → ", " ↔ ", " to ", " and "].contains(&joint);
+            Some(Self::from(joint) + named(second).filter(|_| is_end)?)
+        });
+        Some(named(first)? + other_end.unwrap_or_default())
+    }
+
     /// The text, with what `replace` gives in place of each name.
     pub fn with_names(&self, replace: impl Fn(&Name) -> String) -> String {
         // A damaged recording may have ranges that don't fit its text.
@@ -198,6 +213,22 @@ mod tests {
         );
         let stored = serde_json::to_string(&sentence).unwrap();
         assert_eq!(serde_json::from_str::<Sentence>(&stored).unwrap(), sentence);
+    }
+
+    #[test]
+    fn the_subject_is_a_host_or_both_ends_of_a_cable() {
+        let [leaf, spine] = ["leaf2", "spine3"].map(Sentence::switch);
+        let subject = |sentence: Sentence| sentence.subject().map(|it| it.to_string());
+        let cable = sentence![
+            "the cable from ",
+            leaf.clone(),
+            " to ",
+            spine.clone(),
+            " is slow"
+        ];
+        assert_eq!(subject(cable).unwrap(), "leaf2 to spine3");
+        assert_eq!(subject(leaf + " is slower than " + spine).unwrap(), "leaf2");
+        assert_eq!(subject(Sentence::private("n1 is slow")), None);
     }
 
     #[test]

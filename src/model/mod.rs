@@ -14,6 +14,7 @@ pub mod grade;
 mod histogram;
 mod host;
 mod host_event;
+mod host_group;
 mod host_spec;
 pub mod load;
 mod maskable_text;
@@ -31,6 +32,7 @@ pub mod run_figures;
 pub mod settings;
 pub mod summary;
 mod switch;
+mod trend;
 pub mod validate;
 mod worst_rate;
 
@@ -56,6 +58,7 @@ pub use self::finding::{
 pub use self::histogram::RoundTrips;
 pub use self::host::{Busy, Host, HostState, SlurmState};
 pub use self::host_event::HostEvent;
+pub use self::host_group::HostGroup;
 pub use self::host_spec::{HostId, HostSpec, MAX_HOSTS};
 use self::load::FullLoad;
 pub(crate) use self::maskable_text::sentence;
@@ -73,6 +76,8 @@ pub use self::ring::Ring;
 use self::settings::{Origin, Settings};
 use self::switch::DnsNames;
 pub use self::switch::{Cable, CableCount, CableEnd, SwitchPrefixes, SwitchSpec};
+use self::trend::Trend;
+pub use self::trend::TrendPoint;
 use crate::hostlist;
 use crate::units::{BitsPerSec, Bytes, Moment, Share};
 use crate::wire::facts::{PortFacts, PortKind};
@@ -96,6 +101,7 @@ pub struct Cluster {
     traffic: Bytes,
     inspection: Option<Inspection>,
     load: Option<Box<FullLoad>>,
+    trend: Trend,
 }
 
 /// How far the bandwidth sweep is or, with no bandwidth probes, the latency sweep.
@@ -139,6 +145,7 @@ impl Cluster {
             traffic: Bytes(0),
             inspection: None,
             load: None,
+            trend: Trend::default(),
         }
     }
 

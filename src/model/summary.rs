@@ -21,7 +21,7 @@ pub fn total_power(cluster: &Cluster) -> Option<(Watts, usize)> {
     )
 }
 
-pub(super) fn combined_power(
+pub fn combined_power(
     cluster: &Cluster,
     readings: impl Iterator<Item = Watts>,
 ) -> Option<(Watts, usize)> {

@@ -225,6 +225,9 @@ fn load_step(cluster: &Cluster, step: &LoadStep) -> Checked {
         probe(cluster, transfer.rail, transfer.pair, step.traffic)?;
         total = total.saturating_add(transfer.rate.unwrap_or_default().0);
     }
+    for timed in &step.timed {
+        probe(cluster, timed.rail, timed.pair, step.traffic)?;
+    }
     at_most("a rate", total, u64::MAX / 2)?;
     added_traffic(cluster, step.traffic)
 }

@@ -1,6 +1,7 @@
 //! Round-robin pairing of the hosts, in rounds of disjoint pairs.
 
 use crate::model::HostId;
+use crate::units::Share;
 
 /// Up to this many hosts, the first sweep covers all pairs.
 const ALL_PAIRS_MAX_HOSTS: usize = 64;
@@ -13,6 +14,15 @@ const SPARSE_ROUNDS: usize = 224;
 /// Hosts this far apart in rack order are paired early, so that even a sparse matrix has pairs
 /// inside each rack.
 const NEAR_DISTANCES: [usize; 3] = [1, 2, 5];
+
+/// The share of the pairs of distant hosts that the first sweep measures.
+pub fn first_sweep_share(hosts: usize) -> Share {
+    let far_rounds = FIRST_SWEEP_ROUNDS - 2 * NEAR_DISTANCES.len();
+    Share(match hosts {
+        ..=ALL_PAIRS_MAX_HOSTS => 1.0,
+        _ => far_rounds as f64 / hosts as f64,
+    })
+}
 
 #[derive(Clone, Debug)]
 pub struct Pairing {

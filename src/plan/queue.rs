@@ -94,6 +94,14 @@ impl JobQueue {
         queue.count += 1;
     }
 
+    /// Like `push`, unless the job is queued already.
+    pub fn push_once(&mut self, job: Job) {
+        let [(host, entry), _] = QueuedJob::for_both_hosts(job);
+        if !self.0[job.metric as usize].by_host[host.index()].contains(&entry) {
+            self.push(job);
+        }
+    }
+
     /// Searches the host's queue from the index `from`. Returns the job with its index.
     pub fn next_with_free_hosts(
         &self,

@@ -1,14 +1,16 @@
-//! Recordings: a versioned header, then the cluster's changes as JSON lines.
+//! Recordings: a versioned header, then the cluster's changes as JSON lines, plain or compressed.
 //!
 //! Verdicts are among the changes, so a replay shows what the run found, whatever a later
 //! release would make of the same figures.
 
 mod format_1;
+mod output;
 mod player;
 mod reader;
 mod recorder;
 #[cfg(test)]
 mod tests;
+mod zstd_frames;
 
 use std::time::SystemTime;
 

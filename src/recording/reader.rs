@@ -4,26 +4,31 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use color_eyre::eyre::{bail, ensure, eyre};
+use color_eyre::eyre::{WrapErr, bail, ensure, eyre};
 use color_eyre::{Report, Result, Section};
 use serde::Deserialize;
 
+use super::zstd_frames::{self, Decompressor};
 use super::{FORMAT, Header, MAX_LINE_MIB, RecordedChange};
 use crate::text::printable;
 
 const NOT_A_RECORDING: &str = "it is not a recording of fabtop";
 const HOW_TO_RECORD: &str =
-    "give a file as `--record FILE` wrote it, unpacked if it was compressed";
+    "give a file as `--record FILE` wrote it: plain, or compressed with zstd";
+
+trait Text: Read + Seek {}
+
+impl<T: Read + Seek> Text for T {}
 
 pub struct Reader {
-    file: BufReader<File>,
+    text: BufReader<Box<dyn Text>>,
     /// The size when it was opened: a run may still be adding to it.
     size: u64,
     place: FilePosition,
     line: Vec<u8>,
 }
 
-/// How far a reader has come.
+/// How far a reader has come in the text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FilePosition {
     pub bytes: u64,
@@ -50,8 +55,13 @@ impl Reader {
             metadata.is_file(),
             "it is not a plain file, which seeking needs"
         );
+        let mut file = BufReader::new(File::open(path)?.take(metadata.len()));
+        let text: Box<dyn Text> = match zstd_frames::is_compressed(&mut file)? {
+            true => Box::new(Decompressor::new(file)?),
+            false => Box::new(file),
+        };
         let mut reader = Self {
-            file: BufReader::with_capacity(1 << 16, File::open(path)?),
+            text: BufReader::with_capacity(1 << 16, text),
             size: metadata.len(),
             place: FilePosition::default(),
             line: Vec::new(),
@@ -110,7 +120,7 @@ impl Reader {
     }
 
     pub fn go_to(&mut self, place: FilePosition) -> Result<()> {
-        self.file.seek(SeekFrom::Start(place.bytes))?;
+        self.text.seek(SeekFrom::Start(place.bytes))?;
         self.place = place;
         Ok(())
     }
@@ -123,7 +133,7 @@ impl Reader {
         match line {
             ..=1 => error.suggestion(HOW_TO_RECORD),
             _ => error.suggestion(format!(
-                "what comes before it still plays: keep that with `head -n {}`",
+                "what comes before it still plays: keep that with `head -n {}`, after `zstd -d` if it is compressed",
                 line - 1
             )),
         }
@@ -139,8 +149,12 @@ impl Reader {
         let limit = MAX_LINE_MIB << 20;
         loop {
             self.line.clear();
-            let mut rest = (&mut self.file).take(limit.min(self.size - self.place.bytes));
-            let length = rest.read_until(b'\n', &mut self.line)? as u64;
+            let read = (&mut self.text)
+                .take(limit)
+                .read_until(b'\n', &mut self.line);
+            let lines = self.place.lines;
+            let length =
+                read.wrap_err_with(|| format!("it is unreadable after line {lines}"))? as u64;
             if length == 0 {
                 return Ok(false);
             }

@@ -11,7 +11,8 @@ use std::time::Duration;
 use color_eyre::eyre::eyre;
 use color_eyre::{Report, Result, Section};
 
-use super::{FORMAT, Header, MAX_LINE_MIB, RecordedChange};
+use super::output::{self, Output};
+use super::{FORMAT, Header, MAX_LINE_MIB, RecordedChange, zstd_frames};
 use crate::model::{Change, Cluster};
 use crate::units::Moment;
 
@@ -43,8 +44,8 @@ impl Recorder {
     pub fn create(path: &Path, cluster: &Cluster) -> Result<Self> {
         let start = || {
             let header = header_line(cluster)?;
-            let mut file = File::create_new(path)?;
-            if let Err(error) = file.write_all(&header) {
+            let mut file = output::onto(File::create_new(path)?, zstd_frames::is_asked_for(path));
+            if let Err(error) = file.write_all(&header).and_then(|()| file.flush()) {
                 // The stump would stand in the way of the next try.
                 fs::remove_file(path)?;
                 return Err(error);
@@ -60,7 +61,7 @@ impl Recorder {
         trial.map_err(|error| refused(path, &error))
     }
 
-    pub(super) fn onto(path: &Path, disk: impl Write + Send + 'static) -> io::Result<Self> {
+    pub(super) fn onto(path: &Path, disk: Box<dyn Output>) -> io::Result<Self> {
         let (lines, queue) = mpsc::channel();
         let (pause, paused) = mpsc::channel();
         let (report, outcome) = mpsc::channel();
@@ -124,22 +125,21 @@ impl Writer {
 }
 
 fn write_batches(
-    disk: impl Write,
+    mut disk: Box<dyn Output>,
     queue: &Receiver<Vec<u8>>,
     pause: &Receiver<()>,
     backlog: &AtomicUsize,
 ) -> io::Result<()> {
-    let mut disk = io::BufWriter::with_capacity(1 << 16, disk);
     loop {
         let is_last = pause.recv_timeout(FLUSH_PERIOD) == Err(RecvTimeoutError::Disconnected);
         for line in queue.try_iter() {
             disk.write_all(&line)?;
             backlog.fetch_sub(line.capacity(), Ordering::Relaxed);
         }
-        disk.flush()?;
         if is_last {
-            return Ok(());
+            return disk.close();
         }
+        disk.flush()?;
     }
 }
 

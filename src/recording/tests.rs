@@ -9,6 +9,7 @@ use super::*;
 use crate::model::fixture::{self, seconds};
 use crate::model::{Cluster, HostId, LogTopic, Pair, RailId, RunStage, SwitchSpec};
 use crate::report::tests::formats;
+use crate::sim::Simulation;
 use crate::units::{BitsPerSec, Bytes};
 
 struct TempRecording {
@@ -18,22 +19,29 @@ struct TempRecording {
 
 impl TempRecording {
     fn blank() -> Self {
+        Self::named("run.jsonl")
+    }
+
+    fn named(name: &str) -> Self {
         let directory = tempfile::tempdir().unwrap();
         Self {
-            path: directory.path().join("run.jsonl"),
+            path: directory.path().join(name),
             _directory: directory,
         }
     }
 
     /// Four hosts, and a change each second.
     fn of(changes: impl IntoIterator<Item = Change>) -> Self {
-        let recording = Self::blank();
-        let mut recorder = Recorder::create(&recording.path, &fixture::empty(4)).unwrap();
+        Self::blank().with(changes)
+    }
+
+    fn with(self, changes: impl IntoIterator<Item = Change>) -> Self {
+        let mut recorder = Recorder::create(&self.path, &fixture::empty(4)).unwrap();
         for (second, change) in (1..).zip(changes) {
             recorder.record(change, seconds(second)).unwrap();
         }
         recorder.finish().unwrap();
-        recording
+        self
     }
 
     fn text(&self) -> String {
@@ -68,12 +76,18 @@ fn figures(cluster: &Cluster) -> impl PartialEq + std::fmt::Debug + use<> {
 
 #[test]
 fn seeking_either_way_gives_the_cluster_as_it_was() {
+    for name in ["run.jsonl", "run.jsonl.zst"] {
+        assert_seeks(TempRecording::named(name));
+    }
+}
+
+fn assert_seeks(recording: TempRecording) {
     // Long enough for several checkpoints.
     let changes = fixture::incident(4).into_iter();
     let changes: Vec<_> = changes
         .flat_map(|change| [change, filler(80_000)])
         .collect();
-    let recording = TempRecording::of(changes.clone());
+    let recording = recording.with(changes.clone());
     let mut player = Player::open(&recording.path).unwrap();
     assert_eq!(player.length(), seconds(changes.len() as u64));
     assert!(!player.is_truncated());
@@ -310,7 +324,7 @@ fn a_change_reaches_the_file_while_the_run_goes_on() {
 
 #[test]
 fn a_full_disk_stops_the_recording_and_says_so_once() {
-    let disk = io::Cursor::new([0; 100]);
+    let disk = Box::new(io::BufWriter::new(io::Cursor::new([0; 100])));
     let mut recorder = Recorder::onto(Path::new("run.jsonl"), disk).unwrap();
     let error = eventually(|| recorder.record(filler(200), seconds(1)).err());
     assert!(error.to_string().contains("can't write run.jsonl"));
@@ -330,7 +344,8 @@ fn a_stuck_disk_stops_the_recording_within_a_bound_on_memory() {
         }
     }
     let (_release, held) = mpsc::channel();
-    let mut recorder = Recorder::onto(Path::new("run.jsonl"), Stuck(held)).unwrap();
+    let disk = Box::new(io::BufWriter::new(Stuck(held)));
+    let mut recorder = Recorder::onto(Path::new("run.jsonl"), disk).unwrap();
     let mut taken = Bytes(0);
     let error = loop {
         match recorder.record(filler(1 << 20), seconds(1)) {
@@ -340,4 +355,54 @@ fn a_stuck_disk_stops_the_recording_within_a_bound_on_memory() {
         assert!(taken.0 <= recorder::MAX_BACKLOG as u64);
     };
     assert!(error.to_string().contains("does not keep up"));
+}
+
+#[test]
+fn a_compressed_demo_is_a_third_of_the_size_or_less_and_has_the_same_findings() {
+    let mut demo = Simulation::demo(16, 1, Settings::default(), SystemTime::UNIX_EPOCH);
+    let recordings = ["run.jsonl", "run.zst"].map(TempRecording::named);
+    let mut recorders = (recordings.each_ref())
+        .map(|recording| Recorder::create(&recording.path, demo.survey().cluster()).unwrap());
+    while demo.now() < seconds(20) {
+        let record = |change: Change, now| {
+            (recorders.iter_mut()).for_each(|it| it.record(change.clone(), now).unwrap());
+        };
+        demo.step(record).unwrap();
+    }
+    recorders.into_iter().for_each(|it| it.finish().unwrap());
+
+    let live = demo.survey().cluster();
+    assert!(live.verdict().findings.len() >= 3);
+    let [plain, compressed] = recordings.map(|recording| {
+        let bytes = std::fs::read(&recording.path).unwrap();
+        let player = recording.play(&bytes).unwrap();
+        assert_eq!(figures(player.cluster()), figures(live));
+        bytes
+    });
+    assert!(compressed.len() * 3 <= plain.len());
+    assert_eq!(zstd::decode_all(&compressed[..]).unwrap(), plain);
+}
+
+#[test]
+fn a_compressed_recording_plays_while_it_is_written_and_up_to_any_cut() {
+    let (recording, copy) = (TempRecording::named("run.zst"), TempRecording::blank());
+    let mut recorder = Recorder::create(&recording.path, &fixture::empty(2)).unwrap();
+    let events = |bytes: &[u8]| copy.play(bytes).unwrap().cluster().log().len();
+    let [one, two] = [1, 2].map(|count| {
+        recorder.record(filler(3), seconds(1)).unwrap();
+        eventually(|| {
+            std::fs::read(&recording.path)
+                .ok()
+                .filter(|it| events(it) == count)
+        })
+    });
+    for cut in one.len()..two.len() {
+        assert_eq!(events(&two[..cut]), 1);
+    }
+
+    recorder.finish().unwrap();
+    let mut whole = std::fs::read(&recording.path).unwrap();
+    assert_eq!(events(&[&whole, &[0; 100][..]].concat()), 2);
+    *whole.last_mut().unwrap() ^= 1;
+    assert!(copy.play(whole).err().unwrap().contains("checksum"));
 }

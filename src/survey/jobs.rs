@@ -3,7 +3,7 @@
 use std::collections::btree_map::Entry;
 
 use super::phases::Phase;
-use super::{Action, Lookup, Request, Survey};
+use super::{Action, Lookup, Mode, Request, Survey};
 use crate::model::validate::Invalid;
 use crate::model::{Change, Gap, HostId, Metric, Pair, RailId};
 use crate::plan::{self, Decision, Job, Purpose, Subject};
@@ -34,6 +34,7 @@ impl Survey {
                 self.dispatch([], now);
             }
             Request::Retest(..) => {}
+            Request::StopLoad => planner.stop_load(),
         }
     }
 
@@ -86,7 +87,10 @@ impl Survey {
                 }
                 Decision::LoadEnded => {
                     self.end_load(now);
-                    self.close(now);
+                    match self.mode {
+                        Mode::Watch(_) => self.phase = Phase::Probing { since: now },
+                        Mode::Once | Mode::SetupOnly => self.close(now),
+                    }
                     continue;
                 }
                 Decision::Skipped(job, gap) => {

@@ -13,8 +13,15 @@ use crate::units::Moment;
 const TRAFFIC_HOLD: Duration = Duration::from_secs(10);
 
 impl Survey {
+    /// `--load` has yet to start, or to end.
+    pub(super) fn is_load_to_come(&self) -> bool {
+        self.cluster.settings().load.is_some()
+            && (!self.has_tried_load || matches!(self.phase, Phase::Loading))
+    }
+
     /// Returns whether there is a load to run.
     pub(super) fn start_load(&mut self, now: Moment) -> bool {
+        self.has_tried_load = true;
         let (purpose, duration) = match self.cluster.settings().load {
             Some(duration) => (LoadPurpose::Acceptance, duration),
             None => (LoadPurpose::Retest, Duration::ZERO),

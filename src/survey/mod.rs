@@ -72,6 +72,8 @@ pub enum Request {
     Inspect(Option<(RailId, Pair)>),
     /// Probe this pair now, both ways and alone.
     Retest(RailId, Pair),
+    /// End `--load` after the step that is under way.
+    StopLoad,
 }
 
 #[derive(Debug)]
@@ -94,6 +96,8 @@ pub struct Survey {
     rail_debounce: RailDebounce,
     /// Each `--network` has matched some port.
     has_found_networks: bool,
+    /// The time for `--load` has come, whether or not there were hosts to load.
+    has_tried_load: bool,
     /// `None` until the rails are chosen, and when a study does the probing.
     planner: Option<Planner>,
     diagnosis: Diagnosis,
@@ -125,6 +129,7 @@ impl Survey {
             login_addresses: vec![None; hosts],
             rail_debounce: RailDebounce::default(),
             has_found_networks: false,
+            has_tried_load: false,
             planner: None,
             diagnosis: Diagnosis::new(matches!(mode, Mode::Watch(_))),
             lookups: BTreeMap::new(),

@@ -135,6 +135,11 @@ impl Survey {
             {
                 self.close(now)
             }
+            (Phase::Probing { since }, Mode::Watch(None))
+                if self.is_load_to_come() && self.is_ready_for_load(now.since(*since)) =>
+            {
+                self.start_load(now);
+            }
             (Phase::Retesting { since }, _)
                 if now.since(*since) > RETEST_TIMEOUT.max(since.since_start()) =>
             {
@@ -171,6 +176,13 @@ impl Survey {
         let cluster = &self.cluster;
         (cluster.settings().probes != Probes::Passive || probing_for >= MIN_PASSIVE_TIME)
             && cluster.all_have_answered()
+    }
+
+    /// A continuous run may never be without retests, so it waits for them only so long.
+    fn is_ready_for_load(&self, probing_for: Duration) -> bool {
+        self.has_first_sweep()
+            && probing_for > MAX_RETEST_DELAY
+            && (self.diagnosis.is_settled() || probing_for > RETEST_TIMEOUT)
     }
 
     pub(super) fn has_first_sweep(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Publishes the diagnosis to the cluster: typical figures, the verdict and the progress.
 
+use itertools::Itertools;
+
 use super::phases::Phase;
 use super::{Mode, Survey, aliases};
 use crate::diagnose::ProbeProgress;
@@ -60,7 +62,13 @@ impl Survey {
             self.log(topic, text, now);
         }
         if verdict != *self.cluster.verdict() {
+            let changed = verdict.findings.iter().filter(|seen| seen.changed() == now);
+            let hosts = changed.flat_map(|seen| &seen.finding.hosts).copied();
+            let hosts = hosts.unique().collect_vec();
             self.apply(Change::Verdict(verdict), now);
+            if let Some(planner) = &mut self.planner {
+                planner.remeasure(&self.cluster, &hosts, now);
+            }
         }
         for rail in self.cluster.rail_ids() {
             let count = self.diagnosis.cables(rail);
@@ -93,7 +101,9 @@ impl Survey {
         status.stage = match (&self.phase, self.mode) {
             (Phase::Finished, _) => RunStage::Finished,
             (Phase::CutShort, _) => RunStage::CutShort,
-            (_, Mode::Watch(_)) if self.has_first_sweep() => RunStage::Monitoring,
+            (_, Mode::Watch(_)) if self.has_first_sweep() && !self.is_load_to_come() => {
+                RunStage::Monitoring
+            }
             _ => RunStage::FirstSweep,
         };
     }

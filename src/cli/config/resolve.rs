@@ -102,6 +102,7 @@ fn refuse_misplaced_command(program: &clap::Command, words: &[String]) -> Result
 fn apply(cli: Cli, sources: HostSources, config: &mut Config) -> Result<Invocation> {
     let Some(command) = cli.command else {
         cli.screen.apply(config);
+        cli.load.apply(config);
         apply_survey(cli.survey, sources, IfNoHosts::RunLocal, config)?;
         return Ok(Invocation::Live);
     };
@@ -152,10 +153,12 @@ fn apply(cli: Cli, sources: HostSources, config: &mut Config) -> Result<Invocati
         }
         Command::Demo {
             args,
+            load,
             price,
             record,
             screen,
         } => {
+            load.apply(config);
             config.settings.price_per_kwh = price.price_per_kwh;
             config.record = record.record;
             screen.apply(config);

@@ -36,6 +36,8 @@ pub struct Cli {
     #[command(flatten)]
     pub survey: SurveyFlags,
     #[command(flatten)]
+    pub load: LoadFlags,
+    #[command(flatten)]
     pub screen: ScreenFlags,
 }
 
@@ -90,6 +92,8 @@ pub enum Command {
     Demo {
         #[command(flatten)]
         args: demo::Args,
+        #[command(flatten)]
+        load: LoadFlags,
         #[command(flatten)]
         price: PriceFlag,
         #[command(flatten)]

@@ -3,7 +3,7 @@
 use super::excess::Suspect;
 use crate::diagnose::differences;
 use crate::diagnose::draft::{DraftFinding, SharedWaste};
-use crate::model::{Cluster, Finding, HostId};
+use crate::model::{Cluster, Finding, HostId, Sentence};
 use crate::text::counted;
 use crate::units::Share;
 use crate::wire::power::{CStates, Gpu, IdleEvidence, Process};
@@ -14,13 +14,13 @@ const HIGH_CLOCK: Share = Share(0.6);
 const LOW_RESIDENCY: Share = Share(0.2);
 
 pub struct PowerCause {
-    pub words: String,
+    pub words: Sentence,
     pub remedy: String,
     /// The same without what differs from host to host, such as a process id.
     pub shared: SharedWaste,
 }
 
-fn cause(words: impl Into<String>, remedy: impl Into<String>) -> PowerCause {
+fn cause(words: impl Into<Sentence>, remedy: impl Into<String>) -> PowerCause {
     let (words, remedy) = (words.into(), remedy.into());
     PowerCause {
         shared: SharedWaste {
@@ -33,7 +33,7 @@ fn cause(words: impl Into<String>, remedy: impl Into<String>) -> PowerCause {
 }
 
 impl PowerCause {
-    fn shared_as(mut self, cause: impl Into<String>) -> Self {
+    fn shared_as(mut self, cause: impl Into<Sentence>) -> Self {
         self.shared.cause = cause.into();
         self
     }
@@ -100,10 +100,10 @@ fn stray_process(process: &Process, effect: &str, shared_effect: &str) -> PowerC
     let remedy =
         |find: String| format!("find its owner with `{find}`, and kill it if no job needs it");
     cause(
-        format!("{process} {effect}"),
+        Sentence::private(process) + " " + effect,
         remedy(format!("ps -fp {}", process.pid)),
     )
-    .shared_as(format!("{} {shared_effect}", process.name))
+    .shared_as(Sentence::private(&process.name) + " " + shared_effect)
     .with_shared_remedy(remedy(format!(
         "ps -fC {}",
         shell_words::quote(&process.name)

@@ -154,10 +154,9 @@ fn idle_power(cluster: &Cluster, suspect: &Suspect) -> DraftFinding {
         .or_else(|| cause::difference(cluster, suspect.host)))
     .unwrap_or_else(cause::unknown);
     let summary = who_idles
-        + format!(
-            " at {draw}, {excess} above {their} peers: {}; {yearly}",
-            first.words
-        );
+        + format!(" at {draw}, {excess} above {their} peers: ")
+        + first.words
+        + format!("; {yearly}");
     let measure = format!(
         "{their} peers idle at {} ({scope})",
         rounded(suspect.draw - suspect.excess)
@@ -165,7 +164,7 @@ fn idle_power(cluster: &Cluster, suspect: &Suspect) -> DraftFinding {
     let finding = Finding {
         evidence: [measure]
             .into_iter()
-            .chain(causes.map(|cause| cause.words))
+            .chain(causes.map(|cause| cause.words.to_string()))
             .collect(),
         excess_watts: Some(excess),
         ..Finding::new(Kind::IdlePower, vec![suspect.host], summary, &first.remedy)

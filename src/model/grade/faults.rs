@@ -1,23 +1,29 @@
-//! The pairs of a rail that the active findings cover.
+//! The pairs of a rail that findings cover, or covered until they cleared.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::model::{Cluster, Culprit, Direction, Finding, HostId, Kind, Pair, RailId, Wiring};
+use super::Measure;
+use crate::model::{
+    Cluster, Culprit, Direction, HostId, Kind, Pair, RailId, TrackedFinding, Wiring,
+};
+use crate::units::Moment;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Faults {
     /// Findings that name every host, or none. Only the readings say which pairs these affect.
-    pub rail_wide: Vec<Kind>,
-    pub by_host: HashMap<HostId, Vec<HostFault>>,
+    pub rail_wide: Vec<(Kind, Moment)>,
+    by_host: HashMap<HostId, Vec<HostFault>>,
 }
 
 /// A finding, as it affects the pairs of one host.
 #[derive(Clone, Debug)]
 pub(super) struct HostFault {
     pub kind: Kind,
+    /// When the finding came or cleared.
+    pub changed: Moment,
     /// Only some of a pair's flows meet it, so a good reading is no surprise.
     pub spares_some_flows: bool,
     direction: Direction,
@@ -35,7 +41,7 @@ enum Peers {
 
 impl HostFault {
     /// Whether it affects the host's traffic to or from `peer`.
-    pub fn covers(&self, direction: Direction, peer: HostId) -> bool {
+    fn covers(&self, direction: Direction, peer: HostId) -> bool {
         [direction, Direction::Both].contains(&self.direction)
             && match &self.peers {
                 Peers::All => true,
@@ -45,47 +51,85 @@ impl HostFault {
     }
 }
 
+/// Those of the sender's and the receiver's faults that cover the pair.
+pub(super) fn covering(
+    [from, to]: [&[HostFault]; 2],
+    pair: Pair,
+) -> impl Iterator<Item = &HostFault> + Clone {
+    let sending = from
+        .iter()
+        .filter(move |it| it.covers(Direction::Out, pair.to));
+    sending.chain(
+        to.iter()
+            .filter(move |it| it.covers(Direction::In, pair.from)),
+    )
+}
+
 impl Faults {
-    pub fn new(cluster: &Cluster, rail: RailId) -> Self {
+    pub fn active(cluster: &Cluster, rail: RailId, measure: Measure) -> Self {
+        let is_shown = |seen: &&TrackedFinding| {
+            seen.finding.kind != Kind::LowCapacity || measure == Measure::LoadedRate
+        };
+        Self::new(cluster, rail, cluster.verdict.active().filter(is_shown))
+    }
+
+    /// Those that cleared at `since` or later.
+    pub fn cleared(cluster: &Cluster, rail: RailId, since: Moment) -> Self {
+        let all = cluster.verdict.findings.iter();
+        Self::new(
+            cluster,
+            rail,
+            all.filter(|seen| seen.cleared >= Some(since)),
+        )
+    }
+
+    fn new<'a>(
+        cluster: &Cluster,
+        rail: RailId,
+        findings: impl Iterator<Item = &'a TrackedFinding>,
+    ) -> Self {
         let mut faults = Self::default();
-        for finding in cluster.verdict.active().map(|seen| &seen.finding) {
+        for seen @ TrackedFinding { finding, .. } in findings {
             if finding.rail.is_some_and(|own| own != rail) {
                 continue;
             }
             match finding.kind {
-                // These leave no reading that could pass for normal.
-                Kind::Unreachable | Kind::Blocked => {}
-                Kind::GpuLost | Kind::IdlePower | Kind::LowCapacity | Kind::Untested => {}
+                Kind::Unreachable | Kind::GpuLost | Kind::IdlePower | Kind::Untested => {}
                 Kind::LinkMissing => {
                     let lacks_port = |&&host: &&HostId| cluster[rail].layout.lack(host).is_some();
                     for &host in finding.hosts.iter().filter(lacks_port) {
-                        faults.add(host, finding, Direction::Both, Peers::All);
+                        faults.add(host, seen, Direction::Both, Peers::All);
                     }
                 }
                 Kind::LinkDown | Kind::Flap | Kind::LinkErrors | Kind::LinkDegraded => {
-                    faults.add_ports(cluster, rail, finding);
+                    faults.add_ports(cluster, rail, seen);
                 }
-                _ if finding.rail.is_some() => faults.add_paths(finding),
-                Kind::SlowHost if finding.is_on_each_rail => faults.add_paths(finding),
+                _ if finding.rail.is_some() => faults.add_paths(seen),
+                Kind::SlowHost if finding.is_on_each_rail => faults.add_paths(seen),
                 _ => {}
             }
         }
         faults
     }
 
-    fn add(&mut self, host: HostId, finding: &Finding, direction: Direction, peers: Peers) {
+    pub fn of(&self, host: HostId) -> &[HostFault] {
+        self.by_host.get(&host).map_or(&[], Vec::as_slice)
+    }
+
+    fn add(&mut self, host: HostId, seen: &TrackedFinding, direction: Direction, peers: Peers) {
         self.by_host.entry(host).or_default().push(HostFault {
-            kind: finding.kind,
-            spares_some_flows: finding.flow.is_some(),
+            kind: seen.finding.kind,
+            changed: seen.changed(),
+            spares_some_flows: seen.finding.flow.is_some(),
             direction,
             peers,
         });
     }
 
     /// A fault that ports report themselves.
-    fn add_ports(&mut self, cluster: &Cluster, rail: RailId, finding: &Finding) {
+    fn add_ports(&mut self, cluster: &Cluster, rail: RailId, seen: &TrackedFinding) {
         let layout = &cluster[rail].layout;
-        for port in &finding.ports {
+        for port in &seen.finding.ports {
             if cluster.rail_carried_by(port.host, &port.name) != Some(rail) {
                 continue;
             }
@@ -97,12 +141,13 @@ impl Faults {
                 Wiring::Switched => Peers::All,
                 Wiring::Direct => Peers::Only(layout.hosts().filter(is_cabled_to).collect()),
             };
-            self.add(port.host, finding, Direction::Both, peers);
+            self.add(port.host, seen, Direction::Both, peers);
         }
     }
 
     /// A fault that probes found.
-    fn add_paths(&mut self, finding: &Finding) {
+    fn add_paths(&mut self, seen: &TrackedFinding) {
+        let finding = &seen.finding;
         let (kind, hosts) = (finding.kind, &finding.hosts);
         // A flow's replies and acknowledgements may cross the culprit too.
         let direction = finding.direction.filter(|_| finding.flow.is_none());
@@ -113,19 +158,19 @@ impl Faults {
                     Kind::Latency => Direction::Both,
                     _ => finding.direction.unwrap_or(Direction::Out),
                 };
-                self.add(from, finding, direction, Peers::Only(vec![to]));
+                self.add(from, seen, direction, Peers::Only(vec![to]));
             }
-            Culprit::Rail => self.rail_wide.push(kind),
-            _ if hosts.is_empty() => self.rail_wide.push(kind),
+            Culprit::Rail => self.rail_wide.push((kind, seen.changed())),
+            _ if hosts.is_empty() => self.rail_wide.push((kind, seen.changed())),
             Culprit::Host | Culprit::Switch => {
                 for &host in hosts {
-                    self.add(host, finding, either, Peers::All);
+                    self.add(host, seen, either, Peers::All);
                 }
             }
             Culprit::Group { .. } | Culprit::Cable => {
                 let group: Arc<[_]> = hosts.iter().copied().sorted().collect();
                 for &host in hosts {
-                    self.add(host, finding, either, Peers::Outside(group.clone()));
+                    self.add(host, seen, either, Peers::Outside(group.clone()));
                 }
             }
         }

@@ -4,7 +4,7 @@ use strum::{Display, VariantArray};
 
 use super::Severity;
 use crate::model::expect::{self, LinkSpeed};
-use crate::model::{Cell, Cluster, Metric, Pair, Rail, RailId, Transport};
+use crate::model::{Cell, Cluster, Matrix, Metric, Pair, Rail, RailId, Transport};
 use crate::units::{BitsPerSec, Nanos, Share};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
@@ -26,6 +26,12 @@ pub enum Measure {
     /// The p50, over the baseline's.
     #[strum(to_string = "Latency change")]
     LatencyChange,
+    /// The p50 during `--load`.
+    #[strum(to_string = "Latency under load")]
+    LoadedP50,
+    /// The rate of a transfer of `--load`.
+    #[strum(to_string = "Bandwidth under load")]
+    LoadedRate,
 }
 
 impl Measure {
@@ -37,10 +43,41 @@ impl Measure {
         }
     }
 
+    pub fn under_load(metric: Metric) -> Self {
+        match metric {
+            Metric::Latency => Self::LoadedP50,
+            Metric::Bandwidth => Self::LoadedRate,
+        }
+    }
+
+    #[inline]
+    pub fn is_under_load(self) -> bool {
+        matches!(self, Self::LoadedP50 | Self::LoadedRate)
+    }
+
+    /// The figure is in bits per second.
+    pub fn is_rate(self) -> bool {
+        matches!(self, Self::Rate | Self::LoadedRate)
+    }
+
+    /// The cells that the figures come from. A seek in a replay may have removed the rail.
+    pub fn matrix(self, cluster: &Cluster, rail: RailId) -> Option<&Matrix> {
+        match self.is_under_load() {
+            true => cluster.full_load()?.matrix(rail),
+            false => Some(&cluster.rails.get(rail.index())?.matrix),
+        }
+    }
+
+    /// The pair's latest figure.
+    pub fn read(self, cluster: &Cluster, rail: RailId, pair: Pair) -> Option<f64> {
+        let cell = self.matrix(cluster, rail)?.get(pair)?;
+        self.figure(cluster, &cluster[rail], pair, cell)
+    }
+
     #[inline]
     pub fn metric(self) -> Metric {
         match self {
-            Self::Rate | Self::Asymmetry | Self::RateChange => Metric::Bandwidth,
+            Self::Rate | Self::Asymmetry | Self::RateChange | Self::LoadedRate => Metric::Bandwidth,
             _ => Metric::Latency,
         }
     }
@@ -56,11 +93,11 @@ impl Measure {
         let rate = |cell: &Cell| Some(cell.bandwidth.measured()?.rate().0 as f64);
         let before = || cluster.settings.baseline.as_ref()?.get(&rail.layout, pair);
         Some(match self {
-            Self::P50 => latency?.p50().0 as f64,
+            Self::P50 | Self::LoadedP50 => latency?.p50().0 as f64,
             Self::P99 => latency?.p99().0 as f64,
             Self::Variability => (latency?.p99().0 - latency?.p50().0) as f64,
             Self::Loss => latency?.loss()?.0,
-            Self::Rate => rate(cell)?,
+            Self::Rate | Self::LoadedRate => rate(cell)?,
             Self::Asymmetry => rate(cell)? / rate(rail.matrix.get(pair.reversed())?)?,
             Self::RateChange => rate(cell)? / before()?.rate?.0.max(1) as f64,
             Self::LatencyChange => latency?.p50().0 as f64 / before()?.p50?.0.max(1) as f64,
@@ -69,9 +106,11 @@ impl Measure {
 
     pub fn format(self, figure: f64) -> String {
         match self {
-            Self::P50 | Self::P99 | Self::Variability => Nanos(figure as u64).to_string(),
+            Self::P50 | Self::P99 | Self::Variability | Self::LoadedP50 => {
+                Nanos(figure as u64).to_string()
+            }
             Self::Loss => Share(figure).to_string(),
-            Self::Rate => BitsPerSec(figure as u64).to_string(),
+            Self::Rate | Self::LoadedRate => BitsPerSec(figure as u64).to_string(),
             _ if figure >= 2.0 => format!("×{figure:.0}"),
             _ => match ((figure - 1.0) * 100.0).round() as i32 {
                 0 => "0%".to_owned(),
@@ -132,12 +171,12 @@ impl Scale {
             [expected, limit, (expected / 4.0).min(limit / 2.0)]
         };
         let [expected, limit, worst] = match measure {
-            Measure::P50 => of_time(round_trip?, longest?),
+            Measure::P50 | Measure::LoadedP50 => of_time(round_trip?, longest?),
             Measure::LatencyChange => of_time(1.0, longest? / round_trip?),
             Measure::P99 => of_tail(2.0 * round_trip?, longest?),
             Measure::Variability => of_tail(round_trip?, longest?),
             Measure::Loss => [0.0, expect::LEAST_LOSS.0, 0.05],
-            Measure::Rate => of_rate(expected.rate?.0.max(1) as f64),
+            Measure::Rate | Measure::LoadedRate => of_rate(expected.rate?.0.max(1) as f64),
             Measure::Asymmetry | Measure::RateChange => of_rate(1.0),
         };
         Some(Self {

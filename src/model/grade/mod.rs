@@ -1,5 +1,6 @@
 //! How good a pair's reading is. The screen and the reports only draw what is decided here.
 
+mod fabric;
 mod faults;
 mod grader;
 mod measure;
@@ -7,6 +8,7 @@ mod rules;
 
 use strum::{Display, IntoStaticStr, VariantArray};
 
+pub use self::fabric::{GradedFabric, Health, SwitchLink};
 pub use self::grader::{Columns, Grader, WorstCell};
 pub use self::measure::{Measure, Scale};
 pub use self::rules::{of_pair, stale_after};
@@ -116,6 +118,8 @@ pub enum State {
     CpuBound,
     #[strum(to_string = "slow under load")]
     SlowUnderLoad,
+    #[strum(to_string = "affected")]
+    Affected,
     #[strum(to_string = "port fault")]
     PortFault,
     #[strum(to_string = "link missing")]
@@ -161,7 +165,13 @@ impl State {
     }
 
     pub fn is_fault(self) -> bool {
-        self >= Self::PortFault
+        self >= Self::Affected
+    }
+
+    /// The cell's figure, if it has one, no longer says how the pair is.
+    pub fn is_outdated(self) -> bool {
+        use State::*;
+        matches!(self, Stale | Affected | LinkMissing | LinkDown | HostDown)
     }
 
     /// A fault of a whole host or port crosses a large map, so it must not hide the bad figures there.
@@ -178,6 +188,7 @@ impl State {
             Self::Busy => 'b',
             Self::CpuBound => 'c',
             Self::SlowUnderLoad => 'u',
+            Self::Affected => '≈',
             Self::PortFault => 'P',
             Self::LinkMissing => 'N',
             Self::LinkDown => 'D',
@@ -195,10 +206,11 @@ impl State {
             Self::SameHost => "the sender is the receiver",
             Self::NotMeasured => "there is no figure yet",
             Self::NotConnected => "no cable joins the two hosts",
-            Self::Stale => "the figure is overdue for a new probe",
+            Self::Stale => "the figure is overdue, or from before a finding cleared",
             Self::Busy => "no burst was sent, since a host runs a job",
             Self::CpuBound => "the CPU was the limit, not the network",
             Self::SlowUnderLoad => "slow while other bursts or a job ran; not counted as a fault",
+            Self::Affected => "a finding covers it, and it has no new figure that shows the fault",
             Self::PortFault => "a port is degraded, flaps or counts errors",
             Self::LinkMissing => "a host has no port or no address on the rail",
             Self::LinkDown => "a port has no link",

@@ -2,15 +2,16 @@
 //!
 //! A pair that a finding covers is held to the finding's own threshold. Any other pair is allowed
 //! what the diagnosis would dismiss after a retest: scatter, stray loss and concurrent load.
+//! A reading from before a finding came or cleared gives way to the finding, if the two disagree.
 
 use std::time::Duration;
 
-use super::faults::{Faults, HostFault};
+use super::faults::{Faults, HostFault, covering};
 use super::measure::Expected;
 use super::{Grade, Measure, Scale, Severity, State};
 use crate::model::expect::{self, LinkSpeed};
 use crate::model::{
-    Cell, Cluster, Direction, HostId, HostState, Kind, Latency, Metric, Pair, Rail, RailId, Slot,
+    Cell, Cluster, HostId, HostState, Kind, Latency, Matrix, Metric, Pair, Rail, RailId, Slot,
     TypicalRate, Wiring,
 };
 use crate::units::{Moment, Share};
@@ -34,8 +35,13 @@ pub fn of_pair(
 ) -> Grade {
     let rules = Rules::new(cluster, now, measure, rail);
     let [from, to] = pair.hosts().map(|host| rules.end(cluster, host));
-    let cell = cluster[rail].matrix.get(pair).copied().unwrap_or_default();
-    rules.grade(cluster, [&from, &to], pair, &cell)
+    let cell = measure.matrix(cluster, rail).and_then(|it| it.get(pair));
+    rules.grade(
+        cluster,
+        [&from, &to],
+        pair,
+        &cell.copied().unwrap_or_default(),
+    )
 }
 
 /// One host's end of a rail.
@@ -53,21 +59,27 @@ pub(super) struct Rules {
     pub measure: Measure,
     pub fresh_since: Moment,
     pub faults: Faults,
+    cleared: Faults,
 }
 
 impl Rules {
     pub fn new(cluster: &Cluster, now: Moment, measure: Measure, rail: RailId) -> Self {
-        let oldest = stale_after(&cluster[rail], measure.metric()).unwrap_or(Duration::MAX);
+        // A load's figures are its result, and no later probe is due to replace them.
+        let oldest =
+            stale_after(&cluster[rail], measure.metric()).filter(|_| !measure.is_under_load());
+        let fresh_since =
+            Moment::START + (now.since_start()).saturating_sub(oldest.unwrap_or(Duration::MAX));
         Self {
             rail,
             measure,
-            fresh_since: Moment::START + now.since_start().saturating_sub(oldest),
-            faults: Faults::new(cluster, rail),
+            fresh_since,
+            faults: Faults::active(cluster, rail, measure),
+            cleared: Faults::cleared(cluster, rail, fresh_since),
         }
     }
 
     pub fn end(&self, cluster: &Cluster, host: HostId) -> End {
-        let faults = self.faults.by_host.get(&host).cloned().unwrap_or_default();
+        let faults = self.faults.of(host).to_vec();
         let has = |kind| faults.iter().any(|fault| fault.kind == kind);
         let layout = &cluster[self.rail].layout;
         // With direct wiring, a port that is down cuts off one peer and not the host.
@@ -84,9 +96,9 @@ impl Rules {
         };
         End {
             // The look-up is slow on thousands of hosts, and only rates depend on the speed.
-            speed: match self.measure {
-                Measure::Rate => LinkSpeed::of_host(cluster, self.rail, host),
-                _ => LinkSpeed::default(),
+            speed: match self.measure.is_rate() {
+                true => LinkSpeed::of_host(cluster, self.rail, host),
+                false => LinkSpeed::default(),
             },
             offline,
             faults,
@@ -103,29 +115,60 @@ impl Rules {
         if let Some(state) = from.offline.max(to.offline) {
             return Grade::State(state);
         }
-        let metric = self.measure.metric();
-        let sending = (from.faults.iter()).filter(|fault| fault.covers(Direction::Out, pair.to));
-        let receiving = (to.faults.iter()).filter(|fault| fault.covers(Direction::In, pair.from));
-        let located = sending.chain(receiving);
-        let kinds = located.clone().map(|fault| fault.kind);
+        let located = covering([&from.faults, &to.faults], pair);
+        let rail_wide = self.faults.rail_wide.iter().map(|&(kind, _)| kind);
         let reading = Reading {
             cluster,
             rules: self,
             pair,
             cell,
             speed: from.speed.slower(to.speed),
-            findings: kinds.chain(self.faults.rail_wide.iter().copied()),
+            findings: located.clone().map(|fault| fault.kind).chain(rail_wide),
         };
-        match reading.grade() {
-            grade @ Grade::State(State::NotMeasured | State::NotConnected) => grade,
-            grade if grade.is_fault() => grade,
+        let (at, grade) = reading.grade();
+        let grade = match grade {
+            Grade::State(State::NotConnected) => return grade,
+            _ if grade.is_fault() && !reading.is_confirmed() && self.has_cleared(pair, at) => {
+                Grade::State(State::Stale)
+            }
+            _ if grade.is_fault() => return grade,
+            _ => grade,
+        };
+        let mark = |fault: &HostFault| match self.mark(fault)? {
+            State::Affected if at.is_some_and(|at| at >= fault.changed) => None,
+            State::Affected => (grade != Grade::State(State::Busy)).then_some(State::Affected),
             // One reading need not show a fault that comes and goes, or that only a port reports.
-            grade => located
-                .filter(|fault| !fault.spares_some_flows)
-                .filter_map(|fault| state_of(fault.kind, metric))
-                .max()
-                .map_or(grade, Grade::State),
-        }
+            state => (grade != Grade::State(State::NotMeasured)).then_some(state),
+        };
+        let met_by_all_flows = located.filter(|fault| !fault.spares_some_flows);
+        met_by_all_flows
+            .filter_map(mark)
+            .max()
+            .map_or(grade, Grade::State)
+    }
+
+    /// How a finding marks its pairs on this map, where their figures don't show it.
+    pub fn mark(&self, fault: &HostFault) -> Option<State> {
+        use Kind::*;
+        let state = match (fault.kind, self.measure, self.measure.metric()) {
+            _ if self.measure.is_under_load() => return None,
+            (Loss, _, Metric::Latency) => State::Loss,
+            (Mtu, _, Metric::Latency) => State::Mtu,
+            (Flap | LinkErrors, _, Metric::Latency)
+            | (LinkDegraded | LinkDown, _, Metric::Bandwidth) => State::PortFault,
+            (Latency, Measure::P50, _)
+            | (SlowHost | SlowLink | SlowUplink | Blocked, Measure::Rate, _) => State::Affected,
+            _ => return None,
+        };
+        Some(state)
+    }
+
+    /// A finding that covered the pair has cleared since this reading.
+    fn has_cleared(&self, pair: Pair, reading: Option<Moment>) -> bool {
+        let located = covering(pair.hosts().map(|host| self.cleared.of(host)), pair);
+        let rail_wide = self.cleared.rail_wide.iter().map(|&(_, cleared)| cleared);
+        let latest = located.map(|fault| fault.changed).chain(rail_wide).max();
+        reading.is_some() && reading < latest
     }
 }
 
@@ -140,7 +183,8 @@ struct Reading<'a, Kinds> {
 }
 
 impl<Kinds: Iterator<Item = Kind> + Clone> Reading<'_, Kinds> {
-    fn grade(&self) -> Grade {
+    /// With the time of the probe, if there was one.
+    fn grade(&self) -> (Option<Moment>, Grade) {
         let Rules { rail, measure, .. } = *self.rules;
         let latency = self.cell.latency.measured();
         let has_small_mtu = latency.is_some_and(|latency| latency.largest_packet().is_some());
@@ -157,15 +201,22 @@ impl<Kinds: Iterator<Item = Kind> + Clone> Reading<'_, Kinds> {
             (Metric::Latency, Slot::Measured(train), _) => (train.at(), self.grade_train(train)),
             // No burst is sent where small packets fail, so their failure stands for both.
             (Metric::Bandwidth, _, Slot::Missing(gap)) | (_, Slot::Missing(gap), _) => {
-                let gap = self.cluster[rail].matrix.gap(*gap);
-                return Grade::State(State::of_gap(self.cluster, rail, self.pair, gap));
+                let matrix = measure.matrix(self.cluster, rail);
+                let state =
+                    |it: &Matrix| State::of_gap(self.cluster, rail, self.pair, it.gap(*gap));
+                let state = match matrix.map_or(State::NotMeasured, state) {
+                    // A firewall that rejects gives an error, and the finding calls that blocked.
+                    State::Failed if self.has(Kind::Blocked) => State::Blocked,
+                    state => state,
+                };
+                return (Some(gap.at()), Grade::State(state));
             }
-            _ => return Grade::State(State::NotMeasured),
+            _ => return (None, Grade::State(State::NotMeasured)),
         };
         if at < self.rules.fresh_since && !(grade.is_fault() && self.is_confirmed()) {
-            return Grade::State(State::Stale);
+            return (Some(at), Grade::State(State::Stale));
         }
-        grade
+        (Some(at), grade)
     }
 
     fn grade_train(&self, train: &Latency) -> Grade {
@@ -201,6 +252,10 @@ impl<Kinds: Iterator<Item = Kind> + Clone> Reading<'_, Kinds> {
             return Grade::Figure(scale.severity(figure));
         }
         let severity = scale.unconfirmed_severity(figure);
+        // Full queues and shared uplinks are what a load is expected to show.
+        if !severity.is_normal() && measure.is_under_load() {
+            return Grade::Figure(Severity::LIMIT);
+        }
         if !severity.is_normal() && (ran_beside_bursts || self.has_busy_end()) {
             return Grade::State(State::SlowUnderLoad);
         }
@@ -255,17 +310,6 @@ impl<Kinds: Iterator<Item = Kind> + Clone> Reading<'_, Kinds> {
 
     fn has_busy_end(&self) -> bool {
         self.cluster.busy_ends(self.pair).next().is_some()
-    }
-}
-
-/// How a finding marks its pairs on the map of `metric`, where their figures look normal.
-fn state_of(kind: Kind, metric: Metric) -> Option<State> {
-    match (kind, metric) {
-        (Kind::Loss, Metric::Latency) => Some(State::Loss),
-        (Kind::Mtu, Metric::Latency) => Some(State::Mtu),
-        (Kind::Flap | Kind::LinkErrors, Metric::Latency)
-        | (Kind::LinkDegraded | Kind::LinkDown, Metric::Bandwidth) => Some(State::PortFault),
-        _ => None,
     }
 }
 

@@ -15,7 +15,7 @@ pub use self::history::{History, Line};
 pub use self::rail::RailLoad;
 use super::power::Power;
 use super::summary::combined_power;
-use super::{Cluster, HostId, Pair, RailId, RoundTrips, Side};
+use super::{Cluster, HostId, Matrix, Pair, RailId, RoundTrips, Side};
 use crate::units::{BitsPerSec, Bytes, Joules, Moment, Nanos, Watts};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +72,9 @@ pub struct LoadStep {
     /// Without those whose hosts fell silent.
     pub transfers: Vec<Transfer>,
     pub round_trips: Vec<Nanos>,
+    /// The pairs that those are of.
+    #[serde(default)]
+    pub timed: Vec<TimedPair>,
     pub traffic: Bytes,
     /// Why one of the transfers failed.
     pub error: Option<String>,
@@ -84,6 +87,13 @@ pub struct Transfer {
     /// `None` if it failed.
     pub rate: Option<BitsPerSec>,
     pub cpu_bound: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TimedPair {
+    pub rail: RailId,
+    pub pair: Pair,
+    pub p50: Nanos,
 }
 
 /// What the steps so far add up to.
@@ -168,6 +178,7 @@ impl FullLoad {
         }
         for (plan, rail) in self.plan.rails.iter().zip(&mut self.rails) {
             rail.record(cluster, plan, step, now);
+            rail.record_cells(plan.rail, step, now);
         }
     }
 
@@ -200,6 +211,12 @@ impl FullLoad {
 
     pub fn each_rail(&self) -> impl Iterator<Item = (&LoadedRail, &RailLoad)> + Clone {
         self.plan.rails.iter().zip(&self.rails)
+    }
+
+    /// The latest figures of each pair that has taken part.
+    pub fn matrix(&self, rail: RailId) -> Option<&Matrix> {
+        let (_, load) = self.each_rail().find(|(plan, _)| plan.rail == rail)?;
+        Some(&load.matrix)
     }
 
     /// What the host sustained on each of its rails.

@@ -7,8 +7,11 @@ use itertools::Itertools;
 use super::capacity::{Capacity, Reading};
 use super::{LoadStep, LoadedRail, Pattern};
 use crate::model::expect::{HEALTHY_SHARE, RATE_SCATTER};
-use crate::model::{Cluster, HostId, Pair, RailId, Side};
+use crate::model::{
+    Bandwidth, Cluster, Gap, HostId, Latency, Matrix, Metric, Pair, RailId, Side, Slot,
+};
 use crate::units::{BitsPerSec, Moment, Ratio};
+use crate::wire::probe::{Burst, Failure, Train};
 
 #[derive(Clone, Debug)]
 pub struct RailLoad {
@@ -20,6 +23,7 @@ pub struct RailLoad {
     pub quiet_totals: Vec<BitsPerSec>,
     /// The slower direction between the two halves.
     pub halves: Capacity,
+    pub(super) matrix: Matrix,
     /// In the latest step among neighbours, hosts with busy CPUs still reached their quiet rates.
     cpus_keep_up: bool,
     /// A host's place in the plan, and that of its group.
@@ -40,6 +44,7 @@ impl RailLoad {
                 .map(|group| group.hosts.iter().filter_map(quiet_rate).sum())
                 .collect(),
             halves: Capacity::default(),
+            matrix: Matrix::default(),
             cpus_keep_up: false,
             places: (plan.hosts.iter().enumerate())
                 .map(|(place, &host)| (host, (place, group_of.get(&host).copied())))
@@ -126,6 +131,39 @@ impl RailLoad {
         let halves = halves.iter().filter_map(|parts| Reading::sum(parts));
         if let (Pattern::Halves, Some(slower)) = (step.pattern, halves.min_by_key(|it| it.rate)) {
             self.halves.push(slower);
+        }
+    }
+
+    pub(super) fn record_cells(&mut self, rail: RailId, step: &LoadStep, now: Moment) {
+        let others = u16::try_from(step.transfers.len().saturating_sub(1)).unwrap_or(u16::MAX);
+        for transfer in step.transfers.iter().filter(|it| it.rail == rail) {
+            let slot = match transfer.rate {
+                Some(rate) => {
+                    let burst = Burst {
+                        rate,
+                        cpu_bound: transfer.cpu_bound && !self.cpus_keep_up,
+                        ..Burst::default()
+                    };
+                    Slot::Measured(Bandwidth::new(&burst, others, now))
+                }
+                None => {
+                    let failure = Failure::Error("the transfer failed".into());
+                    Slot::Missing(self.matrix.note_gap(&Gap::Probe(failure), now))
+                }
+            };
+            (self
+                .matrix
+                .entry_to_measure(transfer.pair, Metric::Bandwidth))
+            .bandwidth = slot;
+        }
+        for timed in step.timed.iter().filter(|it| it.rail == rail) {
+            let train = Train {
+                round_trips: vec![timed.p50],
+                ..Train::default()
+            };
+            let cell = self.matrix.entry_to_measure(timed.pair, Metric::Latency);
+            cell.latency =
+                Latency::new(&train, None, others, now).map_or(Slot::Waiting, Slot::Measured);
         }
     }
 

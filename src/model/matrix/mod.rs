@@ -3,10 +3,11 @@
 mod row;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use self::row::Row;
 use super::HostId;
-use super::cell::{Cell, Gap, GapId};
+use super::cell::{Cell, Gap, GapId, Metric};
 use crate::units::Moment;
 use crate::wire::probe::Failure;
 
@@ -71,12 +72,19 @@ impl Side {
 
 /// Hosts word their own errors, so the table of them needs a bound.
 const MAX_GAPS: usize = 1024;
+/// Enough that two bad peers don't move a host's median.
+const LATEST_PEERS: usize = 5;
+
+/// By metric and side, oldest first.
+type LatestPeers = [[SmallVec<[HostId; LATEST_PEERS]>; 2]; 2];
 
 #[derive(Clone, Debug, Default)]
 pub struct Matrix {
     /// By sender.
     rows: Vec<Row>,
     gaps: Vec<Gap>,
+    /// By host.
+    latest_peers: Vec<LatestPeers>,
 }
 
 impl Matrix {
@@ -118,6 +126,30 @@ impl Matrix {
             self.rows.resize_with(pair.from.index() + 1, Row::new);
         }
         self.rows[pair.from.index()].entry(pair.to)
+    }
+
+    /// The host's pairs that were measured last.
+    pub fn latest(&self, host: HostId, metric: Metric, side: Side) -> impl Iterator<Item = Pair> {
+        let own = self.latest_peers.get(host.index()).into_iter();
+        let peers = own.flat_map(move |peers| &peers[metric as usize][side as usize]);
+        peers.map(move |&peer| side.pair(host, peer))
+    }
+
+    /// The cell for a new reading, which counts among both hosts' latest.
+    pub(super) fn entry_to_measure(&mut self, pair: Pair, metric: Metric) -> &mut Cell {
+        for side in Side::BOTH {
+            let (host, peer) = side.split(pair);
+            if self.latest_peers.len() <= host.index() {
+                (self.latest_peers).resize_with(host.index() + 1, Default::default);
+            }
+            let peers = &mut self.latest_peers[host.index()][metric as usize][side as usize];
+            peers.retain(|known| *known != peer);
+            if peers.len() == LATEST_PEERS {
+                peers.remove(0);
+            }
+            peers.push(peer);
+        }
+        self.entry(pair)
     }
 
     pub(super) fn note_gap(&mut self, gap: &Gap, at: Moment) -> GapId {

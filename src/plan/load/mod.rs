@@ -10,9 +10,9 @@ use itertools::Itertools;
 use super::dispatch::is_available;
 use super::eligibility::Eligibility;
 use super::{Decision, Job, Liveness, Planner, Purpose};
-use crate::model::load::{LoadPlan, LoadPurpose, LoadStep, LoadedRail, Transfer};
+use crate::model::load::{LoadPlan, LoadPurpose, LoadStep, LoadedRail, TimedPair, Transfer};
 use crate::model::{Cluster, HostId, Metric, Pair, RailId};
-use crate::units::{BitsPerSec, Bytes, Moment};
+use crate::units::{BitsPerSec, Bytes, Moment, median};
 use crate::wire::Command;
 use crate::wire::probe::{
     Failure, Measurement, Method, Outcome, Probe, ProbeId, RdmaTool, Route, TrainParams,
@@ -63,8 +63,8 @@ pub struct LoadRun {
     /// By pattern: how many steps have had it.
     turns: [usize; 3],
     step: Option<RunningStep>,
-    /// The senders of this step's latency probes, and of the last one's.
-    pings: [HashMap<ProbeId, HostId>; 2],
+    /// This step's latency probes, and the last one's.
+    pings: [HashMap<ProbeId, (RailId, Pair)>; 2],
 }
 
 #[derive(Debug)]
@@ -140,6 +140,13 @@ impl Planner {
         Some(plan)
     }
 
+    /// The step that is under way becomes the last.
+    pub fn stop_load(&mut self) {
+        if let Some(run) = &mut self.load {
+            run.plan.steps = run.steps_begun;
+        }
+    }
+
     /// Ends the step if it is over, and begins the next.
     pub fn advance_load(&mut self, cluster: &Cluster, liveness: &Liveness, now: Moment) {
         let Some(mut run) = self.load.take_if(|run| now >= run.ready_at) else {
@@ -180,15 +187,18 @@ impl Planner {
         else {
             return Some(outcome);
         };
-        let is_ping = pings.iter_mut().any(|ids| ids.remove(&id) == Some(sender));
-        let transfer = (step.awaited.get(&id).copied()).filter(|(_, pair)| pair.from == sender);
-        if !is_ping && transfer.is_none() {
+        let is_own = |(_, pair): &(RailId, Pair)| pair.from == sender;
+        let ping = (pings.iter_mut().find_map(|ids| ids.remove(&id))).filter(is_own);
+        let transfer = step.awaited.get(&id).copied().filter(is_own);
+        if ping.is_none() && transfer.is_none() {
             return Some(outcome);
         }
         let so_far = &mut step.so_far;
         so_far.traffic += outcome.traffic;
         let Some((rail, pair)) = transfer else {
-            if let Ok(Measurement::Train(train)) = outcome.result {
+            if let (Some((rail, pair)), Ok(Measurement::Train(train))) = (ping, outcome.result) {
+                let p50 = median(train.round_trips.iter().copied());
+                (so_far.timed).extend(p50.map(|p50| TimedPair { rail, pair, p50 }));
                 so_far.round_trips.extend(train.round_trips);
             }
             return None;
@@ -266,6 +276,7 @@ impl Planner {
                 started: now,
                 transfers: Vec::new(),
                 round_trips: Vec::new(),
+                timed: Vec::new(),
                 traffic: Bytes(0),
                 error: None,
             },
@@ -291,7 +302,7 @@ impl Planner {
                 Some(_) => continue,
             };
             if let Some(id) = self.send_for_load(eligibility, rail, pair, method, None) {
-                run.pings[0].insert(id, pair.from);
+                run.pings[0].insert(id, (rail, pair));
             }
         }
     }

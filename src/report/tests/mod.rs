@@ -62,6 +62,7 @@ fn with_every_state(size: usize) -> Cluster {
             "check the uplink",
         ),
         first_seen: seconds(2),
+        returned: None,
         cleared: Some(seconds(3)),
         count: 3,
     });

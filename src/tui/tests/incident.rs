@@ -93,6 +93,7 @@ fn verdict(cluster: &Cluster, rail: RailId, far: HostId) -> Verdict {
     let seen = |finding| TrackedFinding {
         finding,
         first_seen: at(4),
+        returned: None,
         cleared: None,
         count: 1,
     };

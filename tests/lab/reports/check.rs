@@ -117,7 +117,7 @@ fn a_disk_that_fills_stops_the_recording_and_not_the_run() {
     );
     let report = lab.check(&["--record", "/tmp/small/r.jsonl"]);
     report.assert_clean().assert_measured(6);
-    assert!(report.to_string().contains("No space left"), "{report}");
+    assert!(report.to_string().contains("nearly full"), "{report}");
     let replayed = Report::from(lab.run(&["replay", "/tmp/small/r.jsonl", "--json"]));
     assert_eq!(
         (replayed.hosts().len(), replayed.code),
