@@ -74,7 +74,8 @@ const LARGE: (u16, u16) = (200, 50);
 
 /// All 1,047,552 pairs are measured.
 fn frames(criterion: &mut Criterion) {
-    let cluster = fixture::healthy(1024, 1, 1023);
+    let mut cluster = fixture::healthy(1024, 1, 1023);
+    fixture::add_switches(&mut cluster, 8);
     let mut group = criterion.benchmark_group("frame, 1024 hosts");
     for (name, size, keys) in [
         ("80x24", (80, 24), ""),
@@ -82,6 +83,10 @@ fn frames(criterion: &mut Criterion) {
         ("300x80", (300, 80), ""),
         ("200x50, asymmetry", LARGE, "mmmmm"),
         ("200x50, a host", LARGE, "i"),
+        ("200x50, by leaf", LARGE, "g"),
+        ("200x50, the fabric", LARGE, "2"),
+        ("300x80, the fabric", (300, 80), "2"),
+        ("200x50, the table", LARGE, "3"),
     ] {
         let mut ui = BenchScreen::new(&cluster, size, keys);
         group.bench_function(name, |bencher| bencher.iter(|| ui.frame()));
@@ -99,6 +104,7 @@ fn keys(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("key, 4096 hosts");
     group.sampling_mode(SamplingMode::Flat);
     for (name, keys) in [
+        ("table", "3s1"),
         ("move", "jk"),
         ("zoom", "+-"),
         ("metric", "m"),

@@ -42,6 +42,7 @@ pub(super) async fn watch(
 pub(super) struct Appearance {
     theme: Theme,
     display_mode: DisplayMode,
+    refused_flags: Vec<String>,
 }
 
 impl Appearance {
@@ -59,6 +60,7 @@ impl Appearance {
             Charset::Unicode
         };
         Ok(Self {
+            refused_flags: options.refused_flags.clone(),
             theme: Theme::new(&palette.unwrap_or_default(), depth, charset),
             display_mode: if options.kiosk {
                 DisplayMode::Kiosk
@@ -70,6 +72,7 @@ impl Appearance {
 
     pub fn screen(self, cluster: &Cluster, notes: Vec<String>) -> Screen {
         Screen::new(cluster, self.theme, self.display_mode, notes)
+            .without_hints_at(self.refused_flags)
     }
 }
 
@@ -109,6 +112,7 @@ impl Source for Live {
                 self.frozen = Some((self.driver.cluster().clone(), self.driver.now()))
             }
             UserRequest::Retest(rail, pair) => self.driver.request(Request::Retest(rail, pair)),
+            UserRequest::StopLoad => self.driver.request(Request::StopLoad),
             _ => {}
         }
         Ok(())

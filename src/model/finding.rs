@@ -188,6 +188,11 @@ pub enum Culprit {
 }
 
 impl Kind {
+    /// Whether the hosts' sensors show it, and no probe.
+    pub fn concerns_power(self) -> bool {
+        matches!(self, Self::IdlePower | Self::GpuLost)
+    }
+
     /// Whether `fabtop topology` reports it.
     pub fn concerns_wiring(self) -> bool {
         use Kind::*;

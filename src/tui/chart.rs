@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::context::ViewContext;
-use super::theme::Heat;
+use super::theme::{Heat, Theme};
 use crate::model::RoundTrips;
 use crate::text::grouped;
 use crate::units::Nanos;
@@ -33,6 +33,25 @@ pub fn columns(
                 .set_char(EIGHTHS[usize::from(part)])
                 .set_fg(color);
             left -= part;
+        }
+    }
+}
+
+/// Like [`columns`], but dim beneath each column's top, so that the outline stands out.
+pub fn area(
+    theme: &Theme,
+    values: impl DoubleEndedIterator<Item = Option<(f64, Heat)>>,
+    area: Rect,
+    buffer: &mut Buffer,
+) {
+    let colored = values.map(|value| value.map(|(share, heat)| (share, theme.color(heat))));
+    columns(colored, area, buffer);
+    for column in area.columns() {
+        let filled = Vec::from_iter(column.positions().filter(|&at| buffer[at].symbol() != " "));
+        for (depth, &position) in filled.iter().enumerate().skip(1) {
+            let fading = 1.0 - 2.0 * (depth as f32 / filled.len() as f32).sqrt();
+            let color = theme.color(Heat::calm(fading));
+            buffer[position].set_fg(color);
         }
     }
 }

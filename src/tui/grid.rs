@@ -4,7 +4,7 @@
 //! and draws the rest from the frames before.
 
 use super::axis::Window;
-use super::state::{Panel, State};
+use super::state::{Panel, State, View};
 use crate::model::grade::{Columns, Grader, Measure, WorstCell};
 use crate::model::{Cluster, HostId, Metric, Pair, RailId};
 use crate::units::Moment;
@@ -53,7 +53,7 @@ impl Grids {
 
     /// The worst cell of the block at the cursor, while a heatmap is in focus.
     pub fn at_cursor(&self, state: &State) -> Option<WorstCell> {
-        let Panel::Map(metric) = state.focus else {
+        let (Panel::Map(metric), View::Map) = (state.focus, state.home) else {
             return None;
         };
         (self.of(metric)).get(state.rows.cursor_block()?, state.columns.cursor_block()?)
@@ -61,8 +61,11 @@ impl Grids {
 
     /// What the cursor points at: in a block of pairs, the worst.
     pub fn target(&self, state: &State) -> Option<Target> {
+        if state.home == View::Hosts {
+            return state.table.rows.cursor().map(Target::Host);
+        }
         let cursor = state.cursor()?;
-        if state.focus == Panel::Power {
+        if (state.focus, state.home) == (Panel::Power, View::Map) {
             return Some(Target::Host(cursor.from));
         }
         let tried = (self.at_cursor(state)).and_then(|cell| Some((cell.rail?, cell.pair)));
@@ -157,7 +160,7 @@ impl Grid {
         self.rows.get(row)?.get(column).copied()
     }
 
-    pub fn cells(&self) -> impl Iterator<Item = &WorstCell> {
-        self.rows.iter().flatten()
+    pub fn rows(&self) -> &[Vec<WorstCell>] {
+        &self.rows
     }
 }

@@ -11,7 +11,7 @@ use super::context::culprits;
 use super::state::State;
 use crate::inventory;
 use crate::model::grade::{Grade, Grader};
-use crate::model::{Cluster, HostSpec};
+use crate::model::{Cluster, HostGroup, HostId, HostSpec, RailId};
 use crate::units::Moment;
 
 /// How many cells it takes to rank the hosts, at most.
@@ -19,25 +19,32 @@ const RANKING_CELLS: usize = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
 pub enum Sort {
-    #[strum(to_string = "as listed")]
-    Listed,
+    #[strum(to_string = "by leaf or rack")]
+    Group,
     #[strum(to_string = "worst first")]
     Worst,
     #[strum(to_string = "by power")]
     Power,
-    #[strum(to_string = "by rack")]
-    Rack,
+    #[strum(to_string = "as listed")]
+    Listed,
+}
+
+/// Arranges the hosts anew if their leaves have changed, as when traces find them.
+pub fn follow_groups(state: &mut State, cluster: &Cluster, now: Moment) {
+    let groups = cluster.host_groups(state.rail.unwrap_or(RailId(0)));
+    if groups != state.groups {
+        let zoom = state.zoom;
+        state.groups = groups;
+        arrange(state, cluster, now);
+        state.zoom = zoom;
+    }
 }
 
 /// Applies the filter and the sort. The order then holds, so that rows don't move while read.
 pub fn arrange(state: &mut State, cluster: &Cluster, now: Moment) {
     let mut all: Vec<_> = cluster.host_ids().collect();
     match state.sort {
-        Sort::Listed => {}
-        Sort::Rack => all.sort_by_key(|&host| {
-            let rack = cluster[host].spec.rack.as_deref();
-            (rack.is_none(), rack.map(str::len), rack)
-        }),
+        Sort::Listed | Sort::Group => {}
         Sort::Power => all.sort_by_key(|&host| {
             Reverse(
                 cluster[host]
@@ -55,18 +62,32 @@ pub fn arrange(state: &mut State, cluster: &Cluster, now: Moment) {
         }
     }
     let filter = Filter::new(&state.filter);
-    let mut senders = all.clone();
-    senders.retain(|&host| filter.admits(&cluster[host].spec));
+    let mut admitted = vec![false; all.len()];
+    for HostGroup { name, hosts } in &state.groups {
+        for &host in hosts {
+            admitted[host.index()] = filter.admits(&cluster[host].spec, name.as_deref());
+        }
+    }
+    let axis = |is_shown: &dyn Fn(&HostId) -> bool| {
+        let shown = |hosts: &[HostId]| hosts.iter().copied().filter(is_shown).collect();
+        let group = |group: &HostGroup| HostGroup {
+            name: group.name.clone(),
+            hosts: shown(&group.hosts),
+        };
+        match state.sort {
+            Sort::Group => Axis::grouped(state.groups.iter().map(group).collect(), all.len()),
+            _ => Axis::new(shown(&all), all.len()),
+        }
+    };
+    let senders = axis(&|host| admitted[host.index()]);
     // One host has no pairs by itself, so it keeps all its partners.
-    let receivers = if senders.len() == 1 {
-        all
-    } else {
-        senders.clone()
+    let receivers = match senders.hosts() {
+        [_] => axis(&|_| true),
+        _ => senders.clone(),
     };
 
     let cursor = state.cursor();
-    state.rows = Axis::new(senders, cluster.hosts().len());
-    state.columns = Axis::new(receivers, cluster.hosts().len());
+    (state.rows, state.columns) = (senders, receivers);
     state.columns.step_hosts(1);
     if let Some(pair) = cursor {
         state.go_to(pair);
@@ -100,7 +121,7 @@ fn mean_severities(state: &State, cluster: &Cluster, now: Moment) -> Vec<f32> {
 enum Filter {
     /// The hosts of an expression, such as `n[01-04]`.
     Names(HashSet<String>),
-    /// Words, of which a host must match one: a part of its name, a glob, or its rack.
+    /// Words, of which a host must match one: a part of its name, a glob, its rack or its leaf.
     Words(Vec<(WildMatch, String)>),
 }
 
@@ -126,9 +147,9 @@ impl Filter {
         Self::Words(words.filter(|word| !word.is_empty()).map(word).collect())
     }
 
-    fn admits(&self, host: &HostSpec) -> bool {
+    fn admits(&self, host: &HostSpec, group: Option<&str>) -> bool {
         let matches = |(glob, rack): &(WildMatch, String)| {
-            glob.matches(&host.name) || host.rack.as_ref() == Some(rack)
+            glob.matches(&host.name) || [host.rack.as_deref(), group].contains(&Some(rack))
         };
         match self {
             Self::Names(names) => names.contains(&host.name),

@@ -21,6 +21,10 @@ pub enum Action {
     NextPanel(isize),
     NextRail(isize),
     NextSort,
+    ReverseSort,
+    FoldByGroup,
+    Show(View),
+    StopLoad,
     NextTheme,
     Filter,
     ZoomIn,
@@ -43,6 +47,8 @@ pub struct KeyContext {
     /// The map is filtered, zoomed or down to one panel.
     narrowed: bool,
     folded: bool,
+    grouped: bool,
+    loading: bool,
 }
 
 impl KeyContext {
@@ -51,8 +57,13 @@ impl KeyContext {
             view: state.view,
             replay: matches!(playback, Playback::Replay { .. }),
             rails: cluster.rails().len(),
-            narrowed: state.full_screen || state.zoom > 0 || !state.filter.is_empty(),
+            narrowed: state.full_screen
+                || state.zoom > 0
+                || state.is_by_group
+                || !state.filter.is_empty(),
             folded: state.is_folded() || state.zoom > 0,
+            grouped: state.groups.len() > 1,
+            loading: cluster.full_load().is_some_and(|load| load.is_running),
         }
     }
 
@@ -65,7 +76,15 @@ impl KeyContext {
     }
 
     fn on_pairs(self) -> bool {
-        self.on_map() || self.on_pair()
+        self.on_map() || self.on_pair() || self.view == View::Fabric
+    }
+
+    fn on_hosts(self) -> bool {
+        self.view == View::Hosts
+    }
+
+    fn has_cursor(self) -> bool {
+        matches!(self.view, View::Map | View::Fabric | View::Hosts)
     }
 }
 
@@ -86,7 +105,12 @@ const FAR: isize = isize::MAX / 2;
 #[rustfmt::skip]
 pub const BINDINGS: &[Binding] = &[
     Binding {
-        label: "esc", hint: "back", about: "go back; undo full screen, zoom, filter",
+        label: "x", hint: "stop load", about: "stop the full load",
+        keys: &[(Char('x'), Action::StopLoad)],
+        rank: |at| (at.loading && !at.replay).then_some(0),
+    },
+    Binding {
+        label: "esc", hint: "back", about: "go back; undo full screen, fold, zoom, filter",
         keys: &[(Esc, Action::Back), (Backspace, Action::Back)],
         rank: |at| (!at.on_map() || at.narrowed).then_some(1),
     },
@@ -103,34 +127,49 @@ pub const BINDINGS: &[Binding] = &[
         rank: |at| (!at.on_pair()).then_some(4),
     },
     Binding {
+        label: "1", hint: "maps", about: "show the maps",
+        keys: &[(Char('1'), Action::Show(View::Map))],
+        rank: |at| (!at.on_map()).then_some(8),
+    },
+    Binding {
+        label: "2", hint: "fabric", about: "show the switches and cables",
+        keys: &[(Char('2'), Action::Show(View::Fabric))],
+        rank: |at| (at.view != View::Fabric).then_some(if at.has_cursor() { 2 } else { 8 }),
+    },
+    Binding {
+        label: "3", hint: "hosts", about: "show the table of hosts",
+        keys: &[(Char('3'), Action::Show(View::Hosts))],
+        rank: |at| (!at.on_hosts()).then_some(if at.has_cursor() { 2 } else { 8 }),
+    },
+    Binding {
         label: "enter", hint: "inspect", about: "inspect the pair, or the host",
         keys: &[(Enter, Action::Inspect)],
-        rank: |at| at.on_map().then_some(1),
+        rank: |at| at.has_cursor().then_some(1),
     },
     Binding {
         label: "i", hint: "host", about: "inspect the sender",
         keys: &[(Char('i'), Action::InspectHost)],
-        rank: |at| at.on_pairs().then_some(if at.on_map() { 7 } else { 2 }),
+        rank: |at| at.on_pairs().then_some(if at.on_pair() { 2 } else { 7 }),
     },
     Binding {
-        label: "n", hint: "next finding", about: "go to the next finding; N goes back",
+        label: "n", hint: "finding", about: "go to the next finding; N goes back",
         keys: &[(Char('n'), Action::NextFinding(1)), (Char('N'), Action::NextFinding(-1))],
         rank: |_| Some(2),
     },
     Binding {
         label: "r", hint: "retest", about: "retest the pair now, both ways and alone",
         keys: &[(Char('r'), Action::Retest)],
-        rank: |at| (at.on_pairs() && !at.replay).then_some(3),
+        rank: |at| (at.on_pairs() && !at.replay).then_some(if at.on_pair() { 3 } else { 5 }),
     },
     Binding {
-        label: "m", hint: "metric", about: "show the next metric; M goes back",
+        label: "m", hint: "metric", about: "list the metrics, and go to the next; M goes back",
         keys: &[(Char('m'), Action::NextMeasure(1)), (Char('M'), Action::NextMeasure(-1))],
         rank: |at| at.on_map().then_some(3),
     },
     Binding {
         label: "[ ]", hint: "rail", about: "step through the rails",
         keys: &[(Char('['), Action::NextRail(-1)), (Char(']'), Action::NextRail(1))],
-        rank: |at| (at.on_pairs() && at.rails > 1).then_some(2),
+        rank: |at| ((at.on_pairs() || at.on_hosts()) && at.rails > 1).then_some(2),
     },
     Binding {
         label: "+ -", hint: "zoom", about: "zoom in and out; also z and Z",
@@ -141,14 +180,24 @@ pub const BINDINGS: &[Binding] = &[
         rank: |at| at.on_map().then_some(if at.folded { 2 } else { 7 }),
     },
     Binding {
-        label: "/", hint: "filter", about: "filter by name, glob, range or rack",
-        keys: &[(Char('/'), Action::Filter)],
-        rank: |at| at.on_map().then_some(5),
+        label: "g", hint: "group", about: "fold the maps to a cell for each pair of leaves or racks",
+        keys: &[(Char('g'), Action::FoldByGroup)],
+        rank: |at| (at.on_map() && at.grouped).then_some(if at.folded { 3 } else { 6 }),
     },
     Binding {
-        label: "s", hint: "sort", about: "sort: worst first, by power, by rack",
+        label: "/", hint: "filter", about: "filter by name, glob, range, rack or leaf",
+        keys: &[(Char('/'), Action::Filter)],
+        rank: |at| (at.on_map() || at.on_hosts()).then_some(if at.on_map() { 5 } else { 1 }),
+    },
+    Binding {
+        label: "s", hint: "sort", about: "sort in the next order; in the table, by the next column",
         keys: &[(Char('s'), Action::NextSort)],
-        rank: |at| at.on_map().then_some(7),
+        rank: |at| (at.on_map() || at.on_hosts()).then_some(if at.on_map() { 7 } else { 1 }),
+    },
+    Binding {
+        label: "S", hint: "reverse", about: "reverse the table's order",
+        keys: &[(Char('S'), Action::ReverseSort)],
+        rank: |at| at.on_hosts().then_some(3),
     },
     Binding {
         label: "tab", hint: "panel", about: "focus the next panel",
@@ -237,7 +286,8 @@ mod tests {
         let manual = include_str!("../../docs/screen.md");
         for Binding { label, .. } in BINDINGS {
             let cell = label.split(' ').map(|key| format!("`{key}`")).join(" ");
-            assert!(manual.contains(&format!("| {cell}")), "{cell}");
+            let mut first_cells = manual.lines().filter_map(|line| line.split('|').nth(1));
+            assert!(first_cells.any(|keys| keys.contains(&cell)), "{cell}");
         }
     }
 }

@@ -7,8 +7,10 @@
 mod axis;
 mod chart;
 mod context;
+mod flag_hints;
 mod grid;
 mod host_order;
+mod host_table;
 mod input;
 mod keys;
 mod layout;
@@ -23,6 +25,7 @@ pub mod terminal;
 mod tests;
 mod text_fit;
 pub mod theme;
+mod tour;
 mod view;
 
 pub use self::context::{Playback, Snapshot};

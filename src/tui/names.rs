@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
+use super::flag_hints::FlagHints;
 use crate::hostlist;
 use crate::model::{Cluster, HostId, Name, Sentence};
 use crate::text::printable;
@@ -17,6 +18,7 @@ pub struct Names {
     longest: u16,
     /// Only if names are masked.
     aliases: Option<Aliases>,
+    pub flag_hints: FlagHints,
 }
 
 /// By real name.
@@ -70,7 +72,8 @@ impl Names {
         let notes = verdict.notes.iter().chain(&verdict.not_tested);
         let sentences = (summaries.chain(notes.map(|note| &note.text)))
             .chain(cluster.log().iter().map(|entry| &entry.text));
-        for name in sentences.flat_map(Sentence::switches) {
+        let drawn = cluster.cabling().switches.iter().map(|it| it.name.as_str());
+        for name in drawn.chain(sentences.flat_map(Sentence::switches)) {
             if !switches.contains_key(name) {
                 switches.insert(name.to_owned(), format!("switch{}", switches.len() + 1));
             }
@@ -82,6 +85,10 @@ impl Names {
         Self {
             longest: longest.min(200) as u16,
             labels,
+            flag_hints: match aliases {
+                Some(_) => FlagHints::None,
+                None => FlagHints::AllBut(Vec::new()),
+            },
             aliases,
         }
     }
@@ -103,10 +110,10 @@ impl Names {
         self.aliases.is_some() && sentence.is_private()
     }
 
-    /// Fit for the screen, and with its names masked if need be.
+    /// Fit for the screen: with no useless hint at a flag, and with its names masked if need be.
     pub fn sentence(&self, sentence: &Sentence) -> String {
         let Some(aliases) = &self.aliases else {
-            return printable(sentence).into();
+            return self.flag_hints.apply(&printable(sentence));
         };
         let alias = |rack: &String| aliases.racks.get(rack).map_or(HIDDEN, String::as_str);
         let masked = sentence.with_names(|name| match name {
@@ -121,7 +128,7 @@ impl Names {
         });
         // A hidden reason at the end says nothing.
         let shown = masked.strip_suffix(&format!(": {HIDDEN}"));
-        printable(shown.unwrap_or(&masked)).into()
+        (self.flag_hints).apply(&printable(shown.unwrap_or(&masked)))
     }
 }
 

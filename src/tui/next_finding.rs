@@ -22,19 +22,29 @@ impl Screen {
             }
             return;
         }
-        let state = &mut self.state;
+        let (state, is_loading) = (&mut self.state, self.is_loading);
         let place = match active.iter().position(|finding| state.has_chosen(finding)) {
             Some(place) => place as isize + steps,
             None => steps.min(0),
         };
         let finding = active[place.rem_euclid(active.len() as isize) as usize];
         state.finding = Some(finding.clone());
-        state.open(View::Map);
-        if state.rail.is_some() {
+        let is_in_fabric = !snapshot.cluster.cabling().switches.is_empty()
+            && matches!(finding.culprit, Culprit::Cable | Culprit::Switch);
+        state.open(if is_in_fabric {
+            View::Fabric
+        } else {
+            View::Map
+        });
+        // The fabric view shows one rail at a time.
+        if state.rail.is_some() || (is_in_fabric && snapshot.cluster.rails().len() > 1) {
             state.rail = finding.rail;
             state.drop_missing_rails(snapshot.cluster);
         }
         match measure_for(finding.kind) {
+            Some(measure) if is_loading && measure != Measure::Loss => {
+                state.choose(Measure::under_load(measure.metric()))
+            }
             Some(measure) => state.choose(measure),
             None => state.focus = Panel::Power,
         }
@@ -52,7 +62,8 @@ impl Screen {
 /// None for what shows in the power panel.
 fn measure_for(kind: Kind) -> Option<Measure> {
     match kind {
-        Kind::IdlePower | Kind::GpuLost => None,
+        _ if kind.concerns_power() => None,
+        Kind::LowCapacity => Some(Measure::LoadedRate),
         Kind::Loss => Some(Measure::Loss),
         Kind::Latency
         | Kind::Blocked

@@ -7,25 +7,31 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
+use super::axis::Fit;
 use super::context::{Snapshot, ViewContext};
+use super::flag_hints::FlagHints;
 use super::grid::Grids;
 use super::layout::{self, MapLayout};
 use super::names::Names;
 use super::state::{Footer, State, View};
 use super::theme::{Charset, Theme};
-use super::{panel, view};
+use super::tour::Stop;
+use super::{host_order, host_table, panel, view};
+use crate::model::grade::Measure;
 use crate::model::settings::Origin;
 use crate::model::{Cluster, Pair, RailId};
 use crate::text::ascii;
 
 const MESSAGE_TIME: Duration = Duration::from_secs(8);
-/// How long a kiosk stays on a finding.
+/// How long a kiosk stays on a finding or a view.
 const KIOSK_STEP: Duration = Duration::from_secs(6);
+/// How often the table is sorted while it follows the figures.
+const SORT_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DisplayMode {
     Interactive,
-    /// Findings cycle, names are masked, and all keys but Ctrl-C are ignored.
+    /// It tours the findings and views, names are masked, and all keys but Ctrl-C are ignored.
     Kiosk,
 }
 
@@ -38,11 +44,15 @@ pub struct Screen {
     pub(super) display_mode: DisplayMode,
     /// Of the map as it was last drawn.
     pub(super) layout: Option<MapLayout>,
+    pub(super) tour: Stop,
+    /// As of the last frame.
+    pub(super) is_loading: bool,
     notes: Vec<String>,
     /// How long the screen has been up, which a pause or a seek doesn't touch.
     uptime: Duration,
     message_ends: Duration,
     next_kiosk_step: Duration,
+    next_sort: Duration,
 }
 
 impl Screen {
@@ -62,17 +72,32 @@ impl Screen {
             },
             display_mode,
             layout: None,
+            tour: Stop::Hosts,
+            is_loading: false,
             notes,
             uptime: Duration::ZERO,
             message_ends: Duration::ZERO,
             next_kiosk_step: Duration::ZERO,
+            next_sort: Duration::ZERO,
         }
+    }
+
+    /// Leaves out the hints at these flags, such as `--all-pairs`, which the command refuses.
+    pub fn without_hints_at(mut self, flags: Vec<String>) -> Self {
+        if let FlagHints::AllBut(refused) = &mut self.names.flag_hints {
+            *refused = flags;
+        }
+        self
     }
 
     /// Shows `message` on the last line for a while.
     pub fn show_message(&mut self, message: impl Into<String>) {
-        self.state.footer = Footer::Message(message.into());
-        self.message_ends = self.uptime + MESSAGE_TIME;
+        self.show_for(Footer::Message(message.into()), MESSAGE_TIME);
+    }
+
+    pub(super) fn show_for(&mut self, footer: Footer, time: Duration) {
+        self.state.footer = footer;
+        self.message_ends = self.uptime + time;
     }
 
     /// The pair whose history is wanted.
@@ -90,10 +115,16 @@ impl Screen {
 
     /// Draws one frame over all of `buffer`.
     pub fn draw(&mut self, snapshot: Snapshot, uptime: Duration, buffer: &mut Buffer) {
+        self.follow_cluster(snapshot);
         self.run_timers(snapshot, uptime);
         self.names.mask_new_switches(snapshot.cluster);
         let area = buffer.area;
-        self.lay_out(snapshot, area);
+        let headline = match self.display_mode {
+            DisplayMode::Interactive => 0,
+            DisplayMode::Kiosk => panel::headline::height(area.as_size(), &self.themes[0]),
+        };
+        let [header, headline, body, footer] = layout::frame(area, headline);
+        self.lay_out(snapshot, area, body);
         let theme = &self.themes[0];
         let context = ViewContext {
             cluster: snapshot.cluster,
@@ -109,8 +140,8 @@ impl Screen {
         };
         buffer.set_style(area, Style::new().fg(theme.text).bg(theme.background));
         if let Some(map) = &self.layout {
-            let [header, body, footer] = layout::frame(area);
             panel::header::draw(&context, header, buffer);
+            panel::headline::draw(&context, headline, buffer);
             let scrolled = view::draw(&context, map, body, buffer);
             panel::footer::draw(&context, footer, buffer);
             self.state.scroll = scrolled;
@@ -122,31 +153,52 @@ impl Screen {
         }
     }
 
+    /// Brings the state up to date with the rails, the leaves and the load.
+    pub(super) fn follow_cluster(&mut self, Snapshot { cluster, now, .. }: Snapshot) {
+        let state = &mut self.state;
+        state.drop_missing_rails(cluster);
+        host_order::follow_groups(state, cluster, now);
+        let is_loading = cluster.full_load().is_some_and(|load| load.is_running);
+        let has_lost_load = state.measure.is_under_load() && cluster.full_load().is_none();
+        if is_loading != self.is_loading || has_lost_load {
+            self.is_loading = is_loading;
+            state.measure = match is_loading {
+                true => Measure::under_load(state.measure.metric()),
+                false => Measure::default_for(state.measure.metric()),
+            };
+        }
+    }
+
     fn run_timers(&mut self, snapshot: Snapshot, uptime: Duration) {
         self.uptime = uptime;
-        if matches!(self.state.footer, Footer::Message(_)) && uptime >= self.message_ends {
+        let is_timed = matches!(self.state.footer, Footer::Message(_) | Footer::MetricMenu);
+        if is_timed && uptime >= self.message_ends {
             self.state.footer = Footer::Keys;
         }
         if self.display_mode == DisplayMode::Kiosk && uptime >= self.next_kiosk_step {
             self.next_kiosk_step = uptime + KIOSK_STEP;
-            self.visit_finding(1, snapshot);
+            self.advance_tour(snapshot);
+        }
+        let is_following = self.state.view == View::Hosts && self.state.table.is_following();
+        if is_following && uptime >= self.next_sort {
+            self.next_sort = uptime + SORT_INTERVAL;
+            host_table::sort(&mut self.state, snapshot);
         }
     }
 
-    fn lay_out(&mut self, snapshot: Snapshot, area: Rect) {
+    fn lay_out(&mut self, snapshot: Snapshot, area: Rect, body: Rect) {
         let state = &mut self.state;
-        state.drop_missing_rails(snapshot.cluster);
         let fits = area.width >= layout::SMALLEST.width && area.height >= layout::SMALLEST.height;
-        self.layout = fits.then(|| {
-            let [_, body, _] = layout::frame(area);
-            MapLayout::new(body, state, self.names.longest(), self.themes[0].is_solid())
-        });
-        if let Some(layout) = &self.layout {
-            state.rows.refit(layout.rows);
-            state.columns.refit(layout.columns);
-            if state.view == View::Map {
-                self.grids.advance(snapshot.cluster, snapshot.now, state);
+        let half_blocks = self.themes[0].is_solid();
+        self.layout = fits.then(|| MapLayout::new(body, state, &self.names, half_blocks));
+        match state.view {
+            View::Map if fits => self.grids.advance(snapshot.cluster, snapshot.now, state),
+            View::Hosts if fits => {
+                let room = usize::from(body.height - view::hosts::LINES_WITHOUT_HOSTS);
+                let rows = &mut state.table.rows;
+                rows.refit(Fit::unfolded(room.min(rows.hosts().len())));
             }
+            _ => {}
         }
     }
 }

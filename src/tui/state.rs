@@ -1,16 +1,27 @@
 //! What the user is looking at.
 
-use super::axis::Axis;
+use strum::VariantArray;
+
+use super::axis::{Axis, Fit};
 use super::host_order::Sort;
+use super::host_table::HostTable;
 use crate::model::grade::Measure;
-use crate::model::{Cluster, Finding, HostId, Metric, Pair, RailId};
+use crate::model::{Cluster, Finding, HostGroup, HostId, Metric, Pair, RailId};
+use crate::plan::first_sweep_share;
+use crate::units::Share;
 
 /// Zoom stops at about this many hosts, when each cell has room for its figure.
 const CLOSEST: usize = 4;
+/// With this many readings in a block on average, about one block in fifty has none.
+const READINGS_IN_A_BLOCK: f64 = 4.0;
+/// Blocks grow for the sake of their readings only while a side has this many.
+const FEWEST_BLOCKS: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum View {
     Map,
+    Fabric,
+    Hosts,
     Pair(RailId, Pair),
     Host(HostId),
     Verdict,
@@ -38,12 +49,16 @@ pub enum Footer {
     Keys,
     /// The filter, while it is typed.
     Prompt,
+    /// The keys, while the list of metrics is open.
+    MetricMenu,
     Message(String),
 }
 
 #[derive(Clone, Debug)]
 pub struct State {
     pub view: View,
+    /// The map, the fabric or the hosts: where the other views go back to.
+    pub home: View,
     /// The lines that a view of text has scrolled by.
     pub scroll: usize,
     pub footer: Footer,
@@ -54,10 +69,15 @@ pub struct State {
     pub rail: Option<RailId>,
     /// How many times the hosts in sight have been halved.
     pub zoom: u32,
+    /// A cell stands for a pair of leaves or racks.
+    pub is_by_group: bool,
     pub sort: Sort,
     pub filter: String,
     pub rows: Axis,
     pub columns: Axis,
+    /// As of the last arrangement.
+    pub groups: Vec<HostGroup>,
+    pub table: HostTable,
     /// Counts the changes to the order of the axes.
     pub arrangement: u64,
     /// The one that the cursor last went to.
@@ -71,6 +91,7 @@ impl State {
         columns.step_hosts(1);
         Self {
             view: View::Map,
+            home: View::Map,
             scroll: 0,
             footer: Footer::Keys,
             focus: Panel::Map(Metric::Latency),
@@ -78,10 +99,13 @@ impl State {
             measure: Measure::P50,
             rail: None,
             zoom: 0,
-            sort: Sort::Listed,
+            is_by_group: false,
+            sort: Sort::Group,
             filter: String::new(),
             rows,
             columns,
+            groups: Vec::new(),
+            table: HostTable::new(cluster),
             arrangement: 0,
             finding: None,
         }
@@ -89,6 +113,9 @@ impl State {
 
     pub fn open(&mut self, view: View) {
         self.view = view;
+        if let View::Map | View::Fabric | View::Hosts = view {
+            self.home = view;
+        }
         self.scroll = 0;
     }
 
@@ -102,21 +129,56 @@ impl State {
         if self.measure.metric() == metric {
             self.measure
         } else {
-            Measure::default_for(metric)
+            self.plain_measure(metric)
+        }
+    }
+
+    /// The p50 or the rate: under load, if the chosen measure is.
+    pub fn plain_measure(&self, metric: Metric) -> Measure {
+        match self.measure.is_under_load() {
+            true => Measure::under_load(metric),
+            false => Measure::default_for(metric),
         }
     }
 
     /// How many of an axis's hosts the zoom leaves on the screen.
-    pub fn visible_hosts(&self, axis: &Axis) -> usize {
+    fn visible_hosts(&self, axis: &Axis) -> usize {
         let all = axis.hosts().len();
         all.div_ceil(1 << self.zoom).max(CLOSEST).min(all)
     }
 
+    /// Blocks are large enough that the first sweep fills nearly all. Each zoom halves them.
+    fn fit(&self, axis: &Axis, room: usize) -> Fit {
+        if self.is_by_group && axis.is_grouped() {
+            return axis.fit_groups(room);
+        }
+        let Share(measured) = first_sweep_share(self.groups.iter().map(|it| it.hosts.len()).sum());
+        let side = if measured < 1.0 {
+            (READINGS_IN_A_BLOCK / measured).sqrt()
+        } else {
+            1.0
+        };
+        let visible = self.visible_hosts(axis);
+        let least = (side / f64::from(1 << self.zoom)).min((visible / FEWEST_BLOCKS) as f64);
+        axis.fit(visible, least, room)
+    }
+
+    /// The rows of blocks that any amount of room would get.
+    pub fn most_rows(&self) -> usize {
+        self.fit(&self.rows, self.rows.hosts().len()).blocks
+    }
+
+    pub fn fit_rows(&mut self, room: usize) {
+        self.rows.refit(self.fit(&self.rows, room));
+    }
+
+    pub fn fit_columns(&mut self, room: usize) {
+        self.columns.refit(self.fit(&self.columns, room));
+    }
+
     /// Whether a cell stands for more than one pair.
     pub fn is_folded(&self) -> bool {
-        let axes = [&self.rows, &self.columns];
-        axes.iter()
-            .any(|axis| axis.window().fit.hosts_per_block > 1)
+        self.rows.is_folded() || self.columns.is_folded()
     }
 
     pub fn can_zoom_in(&self) -> bool {
@@ -149,6 +211,16 @@ impl State {
             self.open(View::Map);
         }
     }
+}
+
+/// Those under load are offered once there is a load.
+pub fn measures(cluster: &Cluster) -> Vec<Measure> {
+    let is_offered = |measure: &Measure| !measure.is_under_load() || cluster.full_load().is_some();
+    Measure::VARIANTS
+        .iter()
+        .copied()
+        .filter(is_offered)
+        .collect()
 }
 
 /// The value `steps` after `current` in `all`, going round.

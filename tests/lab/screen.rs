@@ -89,6 +89,24 @@ fn a_port_that_slows_is_named_recorded_and_then_cleared() {
 }
 
 #[test]
+fn a_cable_that_slows_is_named_within_a_minute_and_marked_in_the_fabric_view() {
+    let Some(lab) = Lab::of(12).leaf_spine(3, 3).mbit(100).start() else {
+        return;
+    };
+    let hosts = lab.hostfile_with_switches();
+    let mut pty = open(&lab, &["--hostfile", &hosts], HangUp::Signalled);
+    pty.wait_for(&["12/12", "no findings"]).press("2");
+    pty.wait_for(&["leaf2", "spine3", "6 switches, 9 cables"]);
+
+    let slowed = Instant::now();
+    lab.cable("leaf2", "spine3").shape(20);
+    pty.wait_within(Duration::from_secs(60), |text| {
+        text.contains("the cable from leaf2 to spine3") && text.contains("▲ leaf2 ↔ spine3")
+    });
+    eprintln!("named after {:?}", slowed.elapsed());
+}
+
+#[test]
 fn all_ends_when_the_terminal_vanishes_without_a_signal() {
     let Some(lab) = Lab::of(3).mbit(100).start() else {
         return;

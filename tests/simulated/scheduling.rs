@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fabtop::model::settings::{Ignore, Probes};
-use fabtop::model::{Change, Direction, HostId, Kind, Pair, PairState, RailId};
+use fabtop::model::{Change, Cluster, Direction, HostId, Kind, Pair, PairState, RailId};
 use fabtop::sim::{Effect, Fault, Place, Setup, Simulation, Site};
 use fabtop::survey::{Event, Mode, Request, SurveyError};
 use fabtop::units::{Bytes, Moment, Share};
@@ -325,4 +325,41 @@ fn crc_errors_explain_a_loss_even_if_they_show_only_in_the_last_counters() {
         crate::lines(&cluster, cluster.verdict().findings.iter()),
         ["link_errors n2"]
     );
+}
+
+#[test]
+fn a_findings_pairs_are_measured_again_first_when_it_comes_and_when_it_clears() {
+    let host = HostId(4);
+    let fault = Fault {
+        from_second: 20.0,
+        until_second: Some(60.0),
+        ..Fault::new(Place::Host(5), Effect::DelaysMicros(2000), Direction::Both)
+    };
+    // The routine takes 16 s to go round a host's partners.
+    let site = Site {
+        hosts: 32,
+        ..Site::default()
+    };
+    let mut simulation = start(Setup::new(site, vec![fault], 1), Mode::Watch(None));
+    for is_active in [true, false] {
+        let has_changed = |cluster: &Cluster| {
+            let mut findings = cluster.verdict().findings.iter();
+            findings.any(|seen| seen.finding.hosts == [host] && seen.is_active() == is_active)
+        };
+        while !has_changed(simulation.survey().cluster()) {
+            assert!(simulation.now() < second(120.0));
+            simulation.step(|_, _| {}).unwrap();
+        }
+        simulation
+            .run_until(simulation.now() + Duration::from_secs(5))
+            .unwrap();
+        let cluster = simulation.survey().cluster();
+        for (pair, cell) in cluster.rails()[0].matrix.iter() {
+            let is_delayed = cell.latency.measured().unwrap().p50().as_micros() > 1000.0;
+            assert!(
+                is_delayed == is_active || !pair.hosts().contains(&host),
+                "{pair:?}"
+            );
+        }
+    }
 }

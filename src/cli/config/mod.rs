@@ -45,5 +45,7 @@ pub struct ScreenOptions {
     /// A built-in theme's name, or a file.
     pub theme: Option<String>,
     pub kiosk: bool,
+    /// Those that only other commands take, which no hint should name.
+    pub refused_flags: Vec<String>,
     pub ascii: bool,
 }

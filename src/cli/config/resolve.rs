@@ -57,6 +57,7 @@ pub fn resolve(mut words: Vec<OsString>) -> Result<(Invocation, Config)> {
         refuse_misplaced_command(&program, &cli.survey.hosts.expressions)?;
     }
     let mut config = Config::default();
+    config.screen.refused_flags = flags_of_others(&program, command);
     config.settings.head = crate::agent::facts::machine_id("/".as_ref());
     Ok((apply(cli, sources, &mut config)?, config))
 }
@@ -97,6 +98,17 @@ fn refuse_misplaced_command(program: &clap::Command, words: &[String]) -> Result
         }
     }
     Ok(())
+}
+
+/// The flags that some command takes, and `own` doesn't.
+fn flags_of_others(program: &clap::Command, own: &clap::Command) -> Vec<String> {
+    let is_refused = |long: &&str| own.get_arguments().all(|arg| arg.get_long() != Some(long));
+    let commands = program.get_subcommands().chain([program]);
+    let flags = commands.flat_map(|it| it.get_arguments().filter_map(|arg| arg.get_long()));
+    flags
+        .filter(is_refused)
+        .map(|long| format!("--{long}"))
+        .collect()
 }
 
 fn apply(cli: Cli, sources: HostSources, config: &mut Config) -> Result<Invocation> {

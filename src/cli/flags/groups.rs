@@ -250,7 +250,7 @@ pub struct PriceFlag {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
 pub struct RecordFlag {
-    /// Record the run in a new file, for `fabtop replay`
+    /// Record the run in a new file, for `fabtop replay`; compressed if the name ends in .zst
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub record: Option<PathBuf>,
 }
@@ -296,7 +296,7 @@ pub struct ScreenFlags {
     /// A built-in theme, or a theme file
     #[arg(long, value_name = "NAME|FILE")]
     pub theme: Option<String>,
-    /// For public screens: findings cycle, names are masked, and all keys but Ctrl-C are ignored
+    /// For public screens: findings and views cycle, names are masked, and all keys but Ctrl-C are ignored
     #[arg(long)]
     pub kiosk: bool,
     #[command(flatten)]

@@ -126,9 +126,10 @@ impl Rules {
             findings: located.clone().map(|fault| fault.kind).chain(rail_wide),
         };
         let (at, grade) = reading.grade();
+        let is_bad = grade.is_fault() || grade == Grade::State(State::SlowUnderLoad);
         let grade = match grade {
             Grade::State(State::NotConnected) => return grade,
-            _ if grade.is_fault() && !reading.is_confirmed() && self.has_cleared(pair, at) => {
+            _ if is_bad && !reading.is_confirmed() && self.has_cleared(pair, at) => {
                 Grade::State(State::Stale)
             }
             _ if grade.is_fault() => return grade,

@@ -56,10 +56,19 @@ fn pair_parts(context: &ViewContext, id: RailId, pair: Pair) -> Parts {
         .at_cursor(context.state)
         .map(|cell| cell.grade);
     parts.extend(pair_status(context, id, pair, shown).map(|status| (0, status.into())));
-    if let Some(cell) = rail.and_then(|rail| rail.matrix.get(pair)) {
+    let measure = context.state.measure;
+    if let Some(cell) = measure
+        .matrix(context.cluster, id)
+        .and_then(|it| it.get(pair))
+    {
         parts.extend(figures(context, id, pair, cell));
+        parts.extend(
+            measure
+                .is_under_load()
+                .then(|| (1, context.faint("under load").into())),
+        );
     }
-    if context.state.is_folded() {
+    if context.state.is_folded() && shown.is_some() {
         parts.push((6, context.faint("worst in its block").into()));
     }
     parts
@@ -68,10 +77,12 @@ fn pair_parts(context: &ViewContext, id: RailId, pair: Pair) -> Parts {
 fn figures(context: &ViewContext, id: RailId, pair: Pair, cell: &Cell) -> Parts {
     let (cluster, measure) = (context.cluster, context.state.measure);
     let mut parts = Vec::new();
-    if !matches!(
-        measure,
-        Measure::P50 | Measure::P99 | Measure::Loss | Measure::Rate
-    ) {
+    if !measure.is_under_load()
+        && !matches!(
+            measure,
+            Measure::P50 | Measure::P99 | Measure::Loss | Measure::Rate
+        )
+    {
         let figure = measure.figure(cluster, &cluster[id], pair, cell);
         let label = measure.to_string().to_lowercase();
         parts.extend(figure.map(|figure| (0, labelled(context, &label, measure.format(figure)))));
@@ -91,9 +102,11 @@ fn figures(context: &ViewContext, id: RailId, pair: Pair, cell: &Cell) -> Parts 
             parts.push((4, context.faint(format!("({expected})")).into()));
         }
     }
-    if let Some(latency) = cell.latency.measured() {
+    let latency = cell.latency.measured();
+    parts.extend(latency.map(|latency| (1, labelled(context, "p50", latency.p50()))));
+    // A load keeps only the p50 of each pair.
+    if let Some(latency) = latency.filter(|_| !measure.is_under_load()) {
         let rank = |own| if measure == own { 0 } else { 3 };
-        parts.push((1, labelled(context, "p50", latency.p50())));
         parts.push((
             rank(Measure::P99) * 2,
             labelled(context, "p99", latency.p99()),
@@ -137,7 +150,9 @@ pub fn age(
         Metric::Bandwidth => cell.bandwidth.measured()?.at(),
     });
     Some(match stale_after(&context.cluster[rail], metric) {
-        Some(limit) if age > limit => format!("stale: {} ago", span(age)).fg(context.theme.warning),
+        Some(limit) if age > limit && !context.state.measure.is_under_load() => {
+            format!("stale: {} ago", span(age)).fg(context.theme.warning)
+        }
         _ => context.faint(format!("{} ago", span(age))),
     })
 }
@@ -165,7 +180,14 @@ pub fn pair_status(
     }
     let cell = (cluster.rails().get(rail.index())).and_then(|rail| rail.matrix.get(pair));
     let missing = cell.and_then(|_| State::of_missing(cluster, rail, pair));
-    match (missing, shown) {
+    let is_blocked = shown == Some(Grade::State(State::Blocked));
+    match (
+        missing.map(|own| if is_blocked { State::Blocked } else { own }),
+        shown,
+    ) {
+        (None, Some(Grade::State(State::Affected))) => {
+            span(State::Affected, "affected by a finding".into())
+        }
         (None | Some(State::Busy | State::NotConnected), Some(Grade::State(state)))
             if state >= State::SlowUnderLoad =>
         {

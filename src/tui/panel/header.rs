@@ -2,13 +2,13 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::Stylize;
+use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use crate::model::settings::{Origin, Probes};
 use crate::model::summary::total_power;
-use crate::model::{Progress, RunStage};
+use crate::model::{Progress, RailId, RunStage};
 use crate::text::{counted, printable};
 use crate::tui::context::{Playback, ViewContext};
 use crate::tui::state::View;
@@ -17,7 +17,12 @@ use crate::tui::{DisplayMode, chart};
 
 pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
     let badges = badges(context);
-    let verdict = verdict(context);
+    let verdict = Line::from(match verdict(context) {
+        (text, color) if context.cluster.verdict().active().next().is_some() => {
+            Span::styled(format!(" {text} "), context.theme.badge(color))
+        }
+        (text, color) => format!("{text} ").fg(color),
+    });
     let [left, middle, right] = Layout::horizontal([
         Constraint::Min(badges.width() as u16),
         Constraint::Fill(u16::MAX),
@@ -67,6 +72,12 @@ fn facts(context: &ViewContext) -> Vec<(u8, Line<'static>)> {
             chart::bar(share, 20, context.theme.accent, context.theme.border),
         ));
     }
+    let load = cluster.full_load().filter(|load| load.is_running);
+    if let Some(load) = load {
+        let times = [load.elapsed(), load.plan.duration()].map(stopwatch);
+        let text = format!("full load {}", times.join("/"));
+        facts.push((0, text.bold().fg(context.theme.warning).into()));
+    }
     let probes = match cluster.settings().probes {
         Probes::All => (5, format!("probes {}", cluster.settings().budget)),
         Probes::LatencyOnly => (3, "latency only".to_owned()),
@@ -74,9 +85,11 @@ fn facts(context: &ViewContext) -> Vec<(u8, Line<'static>)> {
     };
     let texts = [
         rail(context).map(|rail| (2, rail)),
-        sweep(cluster.progress()).map(|sweep| (4, sweep)),
+        sweep(cluster.progress())
+            .filter(|_| load.is_none())
+            .map(|sweep| (4, sweep)),
         total_power(cluster).map(|(watts, _)| (3, watts.to_string())),
-        Some(probes),
+        Some(probes).filter(|_| load.is_none()),
         Some((8, format!("{} sent", cluster.traffic()))),
         Some((6, format!("{} UTC", context.clock(context.now)))),
     ];
@@ -93,6 +106,7 @@ fn rail(context: &ViewContext) -> Option<String> {
     let rails = context.cluster.rails();
     let chosen = match context.state.view {
         View::Pair(rail, _) => Some(rail),
+        View::Fabric => context.state.rail.or(Some(RailId(0))),
         _ => context.state.rail,
     };
     let layout = &rails.get(chosen.map_or(0, |rail| rail.index()))?.layout;
@@ -129,19 +143,17 @@ fn sweep(progress: Progress) -> Option<String> {
 }
 
 /// "No findings" needs a complete verdict, or it would only mean "not looked".
-fn verdict(context: &ViewContext) -> Line<'static> {
-    let cluster = context.cluster;
+pub fn verdict(context: &ViewContext) -> (String, Color) {
+    let (cluster, theme) = (context.cluster, context.theme);
     let down = cluster.machines() - cluster.hosts_up();
     match cluster.verdict().active().count() {
-        0 if !cluster.all_have_answered() => context.faint("connecting… "),
-        0 if down > 0 => format!("{down} down ").fg(context.theme.warning),
-        0 if cluster.verdict().status.stage == RunStage::FirstSweep => context.faint("measuring… "),
-        0 if !cluster.is_complete() => "no verdict ".fg(context.theme.warning),
-        0 => "no findings ".fg(context.theme.good),
-        count => Span::styled(
-            format!(" {} ", counted(count, "finding")),
-            context.theme.badge(context.theme.bad),
-        ),
+        0 if !cluster.all_have_answered() => ("connecting…".into(), theme.faint),
+        0 if down > 0 => (format!("{down} down"), theme.warning),
+        0 if cluster.verdict().status.stage == RunStage::FirstSweep => {
+            ("measuring…".into(), theme.faint)
+        }
+        0 if !cluster.is_complete() => ("no verdict".into(), theme.warning),
+        0 => ("no findings".into(), theme.good),
+        count => (counted(count, "finding"), theme.bad),
     }
-    .into()
 }

@@ -1,21 +1,23 @@
 //! A heatmap: senders down, receivers across, and a tile for each block of pairs.
 
-use ratatui::buffer::{Buffer, Cell};
-use ratatui::layout::{Margin, Position, Rect};
-use ratatui::style::{Color, Style};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
+use super::tile::{self, Look, WholeTile};
+use super::tile_figure::FigureFormat;
 use super::{labels, legend};
 use crate::model::Metric;
 use crate::model::grade::{Grade, Measure, State, WorstCell};
 use crate::model::settings::Probes;
 use crate::tui::context::ViewContext;
+use crate::tui::grid::Grid;
 use crate::tui::layout::{MapLayout, PanelArea, Tile, TileHeight};
-use crate::tui::theme::{Heat, Theme};
+use crate::tui::theme::Heat;
+use crate::units::median;
 
-const CURSOR: char = '◆';
-/// The narrowest face that has room for a figure.
-const FIGURE_WIDTH: u16 = 4;
+/// A row or a column with fewer bad figures may have them from faults that only cross it.
+const LEAST_BAD_FIGURES: usize = 3;
 
 pub fn draw(
     context: &ViewContext,
@@ -25,57 +27,164 @@ pub fn draw(
     buffer: &mut Buffer,
 ) {
     let measure = context.state.measure_of(metric);
-    draw_frame(context, layout, placed, measure, buffer);
+    let has_figures = layout.tile.width >= Tile::FIGURE_WIDTH;
+    let format = has_figures.then(|| {
+        let usual = legend::shared_scale(context, measure).map(|scale| scale.expected);
+        FigureFormat::new(measure, (layout.tile.width - 2).into(), usual)
+    });
+    let title = match format.as_ref().and_then(|it| it.title_unit.as_ref()) {
+        Some(unit) => format!("{measure}, {unit}"),
+        None => measure.to_string(),
+    };
+    draw_frame(context, layout, placed, measure, &title, buffer);
     if let Some(reason) = why_empty(context, measure) {
         let width = placed.frame.right() - 1 - placed.body.x;
         let room = Rect {
             width,
             ..placed.body
-        }
-        .inner(Margin::new(1, 0));
+        };
         return Paragraph::new(context.faint(reason))
             .wrap(Wrap { trim: true })
-            .render(room, buffer);
+            .render(room.inner(Margin::new(1, 0)), buffer);
     }
     labels::draw_receivers(context, layout, placed.body, buffer);
+    draw_borders(context, layout, placed.body, buffer);
+    draw_tiles(context, layout, placed.body, measure, format, buffer);
+}
 
-    let painter = Painter {
-        context,
-        measure,
-        tile: layout.tile,
+fn draw_tiles(
+    context: &ViewContext,
+    layout: &MapLayout,
+    body: Rect,
+    measure: Measure,
+    format: Option<FigureFormat>,
+    buffer: &mut Buffer,
+) {
+    let (state, theme, tile) = (context.state, context.theme, layout.tile);
+    let grid = context.grids.of(measure.metric());
+    let cursor = state.rows.cursor_block().zip(state.columns.cursor_block());
+    let bad_lines = BadLines::new(grid, layout.lefts.len());
+    let look = |row, column| {
+        let grade = grid.get(row, column)?.grade;
+        Some(Look {
+            grade,
+            heat: match grade {
+                Grade::Figure(severity) => Some(Heat::of(severity)),
+                Grade::State(State::Affected) => Some(bad_lines.heat_at(row, column)),
+                Grade::State(_) => None,
+            },
+            is_pointed_at: cursor == Some((row, column)),
+        })
     };
-    let grid = context.grids.of(metric);
-    let cursor = context
-        .state
-        .rows
-        .cursor_block()
-        .zip(context.state.columns.cursor_block());
-    for (row, band) in layout.bands(placed.body) {
-        let lefts = (band.left()..band.right()).step_by(layout.tile.width.into());
-        for (column, x) in lefts.enumerate() {
-            let face = Rect {
-                x,
-                width: layout.tile.face(),
-                ..band
-            }
-            .intersection(band);
-            let Some(worst) = grid.get(row, column) else {
+    for (band, lines) in layout.bands(body) {
+        let is_under_border = state.rows.has_border_before(band.row) && !layout.has_row_gaps;
+        for (column, left) in layout.lefts.iter().enumerate() {
+            let (x, width) = (lines.x + left, tile.width);
+            let area = Rect { x, width, ..lines }.intersection(lines);
+            let Some(upper) = look(band.row, column) else {
                 continue;
             };
-            let pointed_at = |row| cursor == Some((row, column));
-            if layout.tile.height == TileHeight::Half {
-                let lower = grid.get(row + 1, column).map(|lower| lower.grade);
-                let halves = [
-                    (Some(worst.grade), pointed_at(row)),
-                    (lower, pointed_at(row + 1)),
-                ];
-                for position in face.positions() {
-                    painter.halves(halves, &mut buffer[position]);
+            if tile.height == TileHeight::Half {
+                let lower = look(band.row + 1, column).filter(|_| band.rows > 1);
+                for position in area.positions() {
+                    tile::paint_halves(theme, upper, lower, &mut buffer[position]);
                 }
-            } else {
-                painter.tile(worst, pointed_at(row), face, buffer);
+                continue;
             }
+            let figure = |format| figure(context, measure, format, grid.get(band.row, column)?);
+            let whole = WholeTile {
+                look: upper,
+                tile,
+                has_top_gap: !tile.is_seamless || is_under_border,
+                figure: format.as_ref().and_then(figure),
+            };
+            whole.draw(theme, area, buffer);
         }
+    }
+}
+
+fn figure(
+    context: &ViewContext,
+    measure: Measure,
+    format: &FigureFormat,
+    worst: WorstCell,
+) -> Option<String> {
+    let prefix = match worst.grade {
+        Grade::Figure(_) => "",
+        Grade::State(State::CpuBound) if measure.is_rate() => "≥",
+        Grade::State(_) => return None,
+    };
+    format.format(
+        prefix,
+        measure.read(context.cluster, worst.rail?, worst.pair)?,
+    )
+}
+
+/// The number of bad figures in each row and column, and their median heat.
+///
+/// An affected block takes the colour of the line with more of them, which is its finding's.
+struct BadLines {
+    rows: Vec<(usize, Heat)>,
+    columns: Vec<(usize, Heat)>,
+}
+
+impl BadLines {
+    fn new(grid: &Grid, columns: usize) -> Self {
+        let (mut by_row, mut by_column) = (Vec::new(), vec![Vec::new(); columns]);
+        for row in grid.rows() {
+            let mut own = Vec::new();
+            for (cell, column) in row.iter().zip(&mut by_column) {
+                if let Grade::Figure(severity) = cell.grade
+                    && !severity.is_normal()
+                {
+                    own.push(severity);
+                    column.push(severity);
+                }
+            }
+            by_row.push(own);
+        }
+        let of_all = median(by_row.concat()).map_or(Heat::FINDING, Heat::of);
+        let summary = |line: Vec<_>| match line.len() {
+            ..LEAST_BAD_FIGURES => (0, of_all),
+            count => (count, median(line).map_or(of_all, Heat::of)),
+        };
+        let [rows, columns] = [by_row, by_column].map(|it| it.into_iter().map(summary).collect());
+        Self { rows, columns }
+    }
+
+    fn heat_at(&self, row: usize, column: usize) -> Heat {
+        self.rows[row].max(self.columns[column]).1
+    }
+}
+
+/// Lines in the gaps between groups, where the tiles have gaps of their own.
+fn draw_borders(context: &ViewContext, layout: &MapLayout, body: Rect, buffer: &mut Buffer) {
+    if layout.tile.face() == layout.tile.width {
+        return;
+    }
+    let tops = layout
+        .bands(body)
+        .skip(1)
+        .filter(|(band, _)| layout.has_row_gaps && context.state.rows.has_border_before(band.row));
+    let gap_lines = Vec::from_iter(tops.map(|(_, lines)| lines.y - 1));
+    let gaps = layout
+        .lefts
+        .windows(2)
+        .filter(|it| it[1] - it[0] > layout.tile.width);
+    let gap_columns = Vec::from_iter(gaps.map(|it| body.x + it[1] - 1));
+    for position in body.intersection(buffer.area).positions() {
+        let glyph = match (
+            gap_lines.contains(&position.y),
+            gap_columns.contains(&position.x),
+        ) {
+            (true, true) => '┼',
+            (true, false) => '─',
+            (false, true) => '│',
+            (false, false) => continue,
+        };
+        buffer[position]
+            .set_char(glyph)
+            .set_fg(context.theme.border);
     }
 }
 
@@ -84,224 +193,40 @@ fn draw_frame(
     layout: &MapLayout,
     placed: PanelArea,
     measure: Measure,
+    title: &str,
     buffer: &mut Buffer,
 ) {
-    let (rows, columns) = (layout.rows.hosts_per_block, layout.columns.hosts_per_block);
-    let (worst, block) = (
-        format!("worst of {rows}×{columns}"),
-        format!("{rows}×{columns}"),
+    let state = context.state;
+    let block = format!(
+        "{}×{}",
+        state.rows.largest_block(),
+        state.columns.largest_block()
     );
+    let worst = format!("worst of {block}");
     let both = format!("rows send to columns, {worst}");
-    let is_first = layout.panels[0] == placed;
-    let asides = match (is_first, context.state.is_folded()) {
+    let asides = match (layout.panels[0] == placed, state.is_folded()) {
         (true, true) => vec![both.as_str(), "rows send"],
         (true, false) => vec!["rows send to columns", "rows send"],
         (false, true) => vec![worst.as_str(), &block],
         (false, false) => vec![],
     };
-    let title = measure.to_string();
-    let frame = context.frame(&title, context.state.focus == placed.panel);
-    frame
-        .title(context.aside(&asides, &title, placed.frame))
+    context
+        .frame(title, state.focus == placed.panel)
+        .title(context.aside(&asides, title, placed.frame))
         .title_bottom(legend::scale(context, measure, placed.frame.width - 2).centered())
         .render(placed.frame, buffer);
 }
 
-fn why_empty(context: &ViewContext, measure: Measure) -> Option<&'static str> {
+fn why_empty(context: &ViewContext, measure: Measure) -> Option<String> {
     let settings = context.cluster.settings();
-    Some(match (settings.probes, measure.metric()) {
+    let reason = match (settings.probes, measure.metric()) {
         _ if context.state.rows.hosts().is_empty() => "No host matches the filter.",
-        (Probes::Passive, _) => "Not probed, because of --passive.",
+        (Probes::Passive, _) => "Not probed: this run is passive.",
         (Probes::LatencyOnly, Metric::Bandwidth) => "Not probed: this run measures latency only.",
         _ if measure.needs_baseline() && settings.baseline.is_none() => {
-            "Start with --baseline REPORT.json to compare with an earlier run."
+            "This run has no baseline; start with --baseline REPORT.json"
         }
         _ => return None,
-    })
-}
-
-/// Paints a grade into one character.
-pub fn paint(theme: &Theme, grade: Grade, cell: &mut Cell) {
-    match grade {
-        Grade::Figure(severity) => {
-            // A gap at the top parts the rows, so that the eye can follow one across the panels.
-            let glyph = if theme.is_solid() {
-                '▇'
-            } else {
-                grade.symbol()
-            };
-            cell.set_char(glyph).set_fg(theme.color(Heat::of(severity)));
-        }
-        Grade::State(state) => {
-            _ = cell
-                .set_char(state.symbol())
-                .set_style(style_of(theme, state))
-        }
-    }
-}
-
-/// Whether a grade colours its whole tile. A host that is down would fill a row and a column.
-pub fn fills_tile(grade: Grade) -> bool {
-    match grade {
-        Grade::Figure(_) => true,
-        Grade::State(state) => state.is_fault() && state != State::HostDown,
-    }
-}
-
-fn style_of(theme: &Theme, state: State) -> Style {
-    let color = theme.state_color(state);
-    if fills_tile(Grade::State(state)) {
-        theme.badge(color)
-    } else {
-        Style::new().fg(color)
-    }
-}
-
-/// For the inside of a tile: `191M`, `22µs`.
-fn abbreviate(measure: Measure, figure: f64, width: usize) -> Option<String> {
-    let short = measure.format(figure).replace(' ', "").replace("b/s", "");
-    let shorter = short
-        .replace("µs", "µ")
-        .replace("ms", "m")
-        .replace("0.", ".");
-    let mut forms = [short, shorter].into_iter();
-    forms.find(|form| form.chars().count() <= width)
-}
-
-struct Painter<'a> {
-    context: &'a ViewContext<'a>,
-    measure: Measure,
-    tile: Tile,
-}
-
-impl Painter<'_> {
-    /// A block with one line or more to itself.
-    fn tile(&self, worst: WorstCell, pointed_at: bool, face: Rect, buffer: &mut Buffer) {
-        let theme = self.context.theme;
-        let middle = Position::new(face.x + (face.width - 1) / 2, face.y + face.height / 2);
-        let colors = match worst.grade {
-            Grade::Figure(severity) => {
-                let heat = Heat::of(severity);
-                Some((theme.ink(heat), theme.color(heat)))
-            }
-            // Such a tile has a figure, though one with no place on the scale.
-            Grade::State(state @ State::CpuBound) => Some((theme.state_color(state), theme.border)),
-            Grade::State(_) => None,
-        };
-        let solid = colors.filter(|_| theme.is_solid());
-        for position in face.positions() {
-            let cell = &mut buffer[position];
-            match (solid, worst.grade) {
-                (Some((_, color)), _) if position.y > face.y => {
-                    _ = cell.set_char('█').set_fg(color).set_bg(color)
-                }
-                (Some((_, color)), _) => {
-                    _ = cell
-                        .set_char(if face.height > 1 { '▄' } else { '▇' })
-                        .set_fg(color)
-                }
-                (None, Grade::Figure(_)) => paint(theme, worst.grade, cell),
-                (None, Grade::State(state)) if fills_tile(worst.grade) => {
-                    _ = cell.set_style(style_of(theme, state))
-                }
-                (None, Grade::State(_)) => {}
-            }
-        }
-        if let Grade::State(_) = worst.grade {
-            paint(theme, worst.grade, &mut buffer[middle]);
-        }
-
-        let on_tile = match solid {
-            Some((ink, color)) => Style::new().fg(ink).bg(color),
-            None => Style::new().fg(theme.text),
-        };
-        match colors.and_then(|_| self.figure(worst, face.width)) {
-            Some(figure) => {
-                let style = if pointed_at {
-                    theme.badge(theme.text)
-                } else {
-                    on_tile
-                };
-                let width = if solid.is_some() {
-                    face.width.into()
-                } else {
-                    figure.chars().count()
-                };
-                let x = face.x + (face.width - width as u16) / 2;
-                buffer.set_string(x, middle.y, format!("{figure:^width$}"), style);
-            }
-            None if pointed_at => _ = buffer[middle].set_char(CURSOR).set_style(on_tile.bold()),
-            None => {}
-        }
-    }
-
-    fn figure(&self, worst: WorstCell, width: u16) -> Option<String> {
-        if self.tile.face() < FIGURE_WIDTH {
-            return None;
-        }
-        let (cluster, width) = (self.context.cluster, usize::from(width));
-        let rail = cluster.rails().get(worst.rail?.index())?;
-        let cell = rail.matrix.get(worst.pair)?;
-        let figure = self.measure.figure(cluster, rail, worst.pair, cell)?;
-        match (worst.grade, self.measure) {
-            (Grade::Figure(_), measure) => abbreviate(measure, figure, width),
-            (_, Measure::Rate) => Some(format!(
-                "≥{}",
-                abbreviate(Measure::Rate, figure, width - 1)?
-            )),
-            _ => None,
-        }
-    }
-
-    /// Two blocks in one character, each with whether the cursor is on it.
-    fn halves(&self, halves: [(Option<Grade>, bool); 2], cell: &mut Cell) {
-        let theme = self.context.theme;
-        let [upper, lower] = halves.map(|(grade, pointed_at)| match grade {
-            _ if pointed_at => Some(theme.text),
-            Some(Grade::Figure(severity)) => Some(theme.color(Heat::of(severity))),
-            _ => None,
-        });
-        let [(top, _), (bottom, _)] = halves;
-        let worse = match (top, bottom) {
-            (Some(top), Some(bottom)) if bottom.is_worse_than(top) => Some(bottom),
-            _ => top,
-        };
-        let is_fault = matches!(worse, Some(Grade::State(state)) if state.is_fault())
-            && halves.iter().all(|(_, pointed_at)| !pointed_at);
-        // A state takes the whole character where it can. Beside a figure it shrinks to a tint.
-        match (worse, upper, lower) {
-            (Some(state), ..) if is_fault || upper.or(lower).is_none() => paint(theme, state, cell),
-            (_, Some(upper), _) => {
-                _ = cell
-                    .set_char('▀')
-                    .set_fg(upper)
-                    .set_bg(lower.unwrap_or(tint(theme, bottom)))
-            }
-            (_, None, Some(lower)) => _ = cell.set_char('▄').set_fg(lower).set_bg(tint(theme, top)),
-            _ => {}
-        }
-    }
-}
-
-fn tint(theme: &Theme, grade: Option<Grade>) -> Color {
-    match grade {
-        Some(Grade::State(state)) if state.is_fault() => theme.state_color(state),
-        Some(Grade::State(state)) if state >= State::Stale => theme.border,
-        _ => theme.background,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn figures_shorten_to_fit_a_cell() {
-        let within = |measure, figure| abbreviate(measure, figure, 4).unwrap();
-        assert_eq!(within(Measure::Rate, 191e6), "191M");
-        assert_eq!(within(Measure::P50, 22e3), "22µs");
-        assert_eq!(within(Measure::P50, 4.3e6), "4.3m");
-        assert_eq!(within(Measure::Loss, 0.0025), ".25%");
-        assert_eq!(within(Measure::Asymmetry, 0.25), "-75%");
-    }
+    };
+    Some(context.names.sentence(&reason.into()))
 }

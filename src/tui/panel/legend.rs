@@ -67,10 +67,10 @@ pub fn ramp(theme: &Theme, steps: u16) -> impl Iterator<Item = Span<'static>> {
 }
 
 /// The scale, if it is about the same for all pairs that are shown.
-fn shared_scale(context: &ViewContext, measure: Measure) -> Option<Scale> {
+pub fn shared_scale(context: &ViewContext, measure: Measure) -> Option<Scale> {
     let cluster = context.cluster;
     // One host for each configured rate. Ports of other speeds have typical rates of their own.
-    let hosts = cluster.host_ids().filter(|_| measure == Measure::Rate);
+    let hosts = cluster.host_ids().filter(|_| measure.is_rate());
     let hosts = hosts.dedup_by(|&a, &b| cluster.configured_rate(a) == cluster.configured_rate(b));
     let configured: Vec<HostId> = hosts
         .filter(|&host| cluster.configured_rate(host).is_some())
@@ -99,7 +99,7 @@ fn shared_scale(context: &ViewContext, measure: Measure) -> Option<Scale> {
 pub fn states(context: &ViewContext, width: u16) -> Line<'static> {
     let mut present = [false; State::VARIANTS.len()];
     for metric in [Metric::Latency, Metric::Bandwidth] {
-        for cell in context.grids.of(metric).cells() {
+        for cell in context.grids.of(metric).rows().iter().flatten() {
             if let Grade::State(state) = cell.grade {
                 present[state as usize] = state != State::SameHost;
             }

@@ -105,7 +105,7 @@ fn gather(context: &ViewContext, with_watts: bool, room: usize) -> (Vec<Notice>,
             style,
         ));
         if is_chosen && context.display_mode == DisplayMode::Interactive {
-            let advice = printable(&finding.advice).into_owned();
+            let advice = context.names.flag_hints.apply(&printable(&finding.advice));
             notices.push(Notice::new(
                 "  → ".fg(theme.accent),
                 advice,
@@ -118,7 +118,8 @@ fn gather(context: &ViewContext, with_watts: bool, room: usize) -> (Vec<Notice>,
     // The header shows the progress of the first sweep.
     let incomplete = context.cluster.why_incomplete().into_iter();
     let incomplete = incomplete.filter(|reason| *reason != Incomplete::FirstSweep);
-    notices.extend(incomplete.map(|reason| warning(describe_incomplete(context, &reason))));
+    let reasons = incomplete.map(|reason| describe_incomplete(context, &reason));
+    notices.extend(reasons.filter(|text| !text.is_empty()).map(warning));
 
     let asides = input_notes(context)
         .chain(
@@ -167,7 +168,8 @@ pub fn shown<'a>(
 ) -> impl Iterator<Item = String> {
     let texts = notes.into_iter().map(|note| &note.text);
     let texts = texts.filter(|text| !context.names.hides(text));
-    texts.map(|text| context.names.sentence(text))
+    let texts = texts.map(|text| context.names.sentence(text));
+    texts.filter(|text| !text.is_empty())
 }
 
 pub fn describe_incomplete(context: &ViewContext, reason: &Incomplete) -> String {

@@ -3,22 +3,22 @@
 use itertools::Itertools;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
-use ratatui::style::{Color, Style, Stylize};
+use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::Widget;
 
 use super::notices;
-use crate::model::grade::Severity;
+use super::power_group::PowerGroup;
 use crate::model::power::Activity;
 use crate::model::settings::Origin;
 use crate::model::summary::{power_scopes, total_power, wasted_kwh_a_year, wasted_power};
-use crate::model::{Cluster, Host, HostId, HostState, Kind};
+use crate::model::{Cluster, Host, HostState};
 use crate::text::{grouped, printable};
 use crate::tui::chart;
 use crate::tui::context::ViewContext;
-use crate::tui::layout::{MapLayout, PanelArea};
+use crate::tui::layout::{MapLayout, PanelArea, TileHeight};
 use crate::tui::state::Panel;
-use crate::tui::text_fit::{cut_start, first_fitting, wrap_indented};
+use crate::tui::text_fit::{first_fitting, wrap_indented};
 use crate::tui::theme::Heat;
 use crate::units::Watts;
 
@@ -57,24 +57,41 @@ pub fn draw(context: &ViewContext, layout: &MapLayout, placed: PanelArea, buffer
         return text.render(body, buffer);
     }
     let faulty = cluster.verdict().active().map(|seen| &seen.finding);
-    let faulty = faulty.filter(|finding| matches!(finding.kind, Kind::IdlePower | Kind::GpuLost));
+    let faulty = faulty.filter(|finding| finding.kind.concerns_power());
     let mut blamed = vec![false; cluster.hosts().len()];
     faulty
         .flat_map(|finding| &finding.hosts)
         .for_each(|host| blamed[host.index()] = true);
 
-    for (row, band) in layout.bands(body) {
-        let hosts = context.state.rows.blocks(row, layout.tile.per_band());
-        let culprit = hosts.iter().find(|host| blamed[host.index()]);
+    let rows = &context.state.rows;
+    if has_groups(context, layout) {
+        let blamed = &blamed;
+        for (hosts, lines) in layout.groups(rows, body) {
+            PowerGroup {
+                context,
+                hosts,
+                blamed,
+                full,
+            }
+            .draw(lines, buffer);
+        }
+        return;
+    }
+    for (band, lines) in layout.bands(body) {
+        let host = rows.blocks(band.row, 1)[0];
         let row = Row {
             context,
-            hosts: culprit.map_or(hosts, std::slice::from_ref),
-            blamed: culprit.is_some(),
-            named_culprit: culprit.filter(|_| hosts.len() > 1).copied(),
+            host: &cluster[host],
+            blamed: blamed[host.index()],
             full,
         };
-        row.draw(band, buffer);
+        row.draw(lines, buffer);
     }
+}
+
+/// Whether a band holds several hosts.
+fn has_groups(context: &ViewContext, layout: &MapLayout) -> bool {
+    context.state.rows.is_folded() || layout.tile.height == TileHeight::Half
 }
 
 fn draw_frame(
@@ -92,10 +109,12 @@ fn draw_frame(
             all if all == count => format!("{watts} total"),
             _ => format!("{watts} on {count} hosts"),
         };
-        let per_band = layout.rows.hosts_per_block * layout.tile.per_band();
-        let mean = format!("means of {per_band}");
-        asides = if per_band > 1 {
-            vec![format!("{mean}, {sum}"), mean]
+        asides = if has_groups(context, layout) {
+            vec![
+                format!("{sum}; sums and worst hosts"),
+                "sums and worst hosts".into(),
+                "sum, worst".into(),
+            ]
         } else {
             vec![sum]
         };
@@ -149,35 +168,15 @@ fn waste(cluster: &Cluster) -> Option<Vec<String>> {
     })
 }
 
-/// One band: a host, or the mean of several.
+/// A host that has a band to itself.
 struct Row<'a> {
     context: &'a ViewContext<'a>,
-    hosts: &'a [HostId],
+    host: &'a Host,
     blamed: bool,
-    /// A culprit that stands for its band, whose name may be that of another.
-    named_culprit: Option<HostId>,
     full: Watts,
 }
 
 impl Row<'_> {
-    fn hosts(&self) -> impl Iterator<Item = &Host> {
-        self.hosts.iter().map(|&host| &self.context.cluster[host])
-    }
-
-    fn mean(&self, reading: impl Fn(&Host) -> Option<Watts>) -> Option<Watts> {
-        let known = self.hosts().filter_map(reading);
-        let (sum, count) = known.fold((0.0, 0), |(sum, count), watts| (sum + watts.0, count + 1));
-        (count > 0).then(|| Watts(sum / f64::from(count)))
-    }
-
-    fn color(&self) -> Color {
-        self.context.theme.color(if self.blamed {
-            Heat::of(Severity(1.6))
-        } else {
-            Heat::calm(1.0)
-        })
-    }
-
     fn draw(&self, band: Rect, buffer: &mut Buffer) {
         let theme = self.context.theme;
         let [figure, bar, history, activity] = Layout::horizontal([
@@ -194,7 +193,7 @@ impl Row<'_> {
             ..area
         };
         self.activity().render(middle(activity), buffer);
-        let Some(watts) = self.mean(|host| host.power.watts()) else {
+        let Some(watts) = self.host.power.watts() else {
             return self
                 .context
                 .faint("n/a")
@@ -209,45 +208,27 @@ impl Row<'_> {
         Span::styled(watts.to_string(), style)
             .into_right_aligned_line()
             .render(middle(figure), buffer);
-        if let Some(host) = self.named_culprit {
-            let room = middle(bar.union(history));
-            let name = cut_start(self.context.names.of(host), room.width.into());
-            return name.fg(theme.bad).render(room, buffer);
-        }
-        chart::bar(watts.0 / self.full.0, bar.width, self.color(), theme.border)
-            .render(middle(bar), buffer);
-
-        let color = if self.blamed {
-            self.color()
-        } else {
-            theme.color(Heat::TYPICAL)
+        let [now, past] = match self.blamed {
+            true => [Heat::FINDING; 2],
+            false => [Heat::LIMIT, Heat::TYPICAL],
         };
-        let past = (0..usize::from(history.width)).rev().map(|age| {
-            let then = self.mean(|host| *host.power.history.iter().nth_back(age)?)?;
-            Some((then.0 / self.full.0, color))
-        });
-        chart::columns(past, history, buffer);
+        chart::bar(
+            watts.0 / self.full.0,
+            bar.width,
+            theme.color(now),
+            theme.border,
+        )
+        .render(middle(bar), buffer);
+        let column = |watts: &Option<Watts>| Some(((*watts)?.0 / self.full.0, theme.color(past)));
+        chart::columns(self.host.power.history.iter().map(column), history, buffer);
     }
 
     fn activity(&self) -> Line<'static> {
-        let theme = self.context.theme;
-        let is_busy = |host: &&Host| host.busy.is_some() || host.power.activity() == Activity::Busy;
-        let busy = self.hosts().filter(is_busy).count();
-        let word = match self.hosts.len() {
-            _ if self
-                .hosts()
-                .all(|host| matches!(host.state, HostState::Down { .. })) =>
-            {
-                "down".fg(theme.bad)
-            }
-            all if busy == all => "busy".fg(theme.good),
-            _ if busy > 0 => "mixed".fg(theme.good),
-            _ if self
-                .hosts()
-                .any(|host| host.power.activity() == Activity::Idle) =>
-            {
-                self.context.faint("idle")
-            }
+        let (theme, host) = (self.context.theme, self.host);
+        let word = match host.power.activity() {
+            _ if matches!(host.state, HostState::Down { .. }) => "down".fg(theme.bad),
+            activity if host.busy.is_some() || activity == Activity::Busy => "busy".fg(theme.good),
+            Activity::Idle => self.context.faint("idle"),
             _ => Span::raw(""),
         };
         Line::from_iter(

@@ -9,10 +9,10 @@ use ratatui::buffer::Buffer;
 
 use super::TestScreen;
 use super::fixture::{RATE, at, burst, connecting, healthy, power};
-use super::incident::{POWER_WASTER, SLOW_SENDER, every_state, incident};
+use super::incident::{POWER_WASTER, SLOW_SENDER, every_state, incident, on_leaves};
 use crate::model::settings::{Origin, Probes};
 use crate::model::{
-    BaselinePair, Change, Cluster, HostId, LogTopic, Note, Pair, RailId, RunStage, Topic,
+    BaselinePair, Change, Cluster, HostId, Kind, LogTopic, Note, Pair, RailId, RunStage, Topic,
     Transport, TypicalRate,
 };
 use crate::tui::theme::{Charset, Depth};
@@ -21,7 +21,7 @@ use crate::units::BitsPerSec;
 use crate::wire::power::{Draw, PowerSample};
 
 /// The keys that lead from the map to each view.
-const VIEWS: [&str; 7] = ["", "n\n", "ni", "v", "e", "?", "f"];
+const VIEWS: [&str; 11] = ["", "n\n", "ni", "v", "e", "?", "f", "2", "3", "g", "m"];
 
 fn click(column: u16, row: u16) -> Event {
     Event::Mouse(MouseEvent {
@@ -91,16 +91,19 @@ fn each_pair_is_compared_with_pairs_of_its_speed() {
 }
 
 #[test]
-fn one_slow_pair_among_thousands_lights_one_block_and_zoom_opens_it() {
-    let mut cluster = healthy(1024, 1, 64);
-    let pair = Pair::new(HostId(700), HostId(123));
-    cluster.apply(&burst(RailId(0), pair, RATE * 0.2), at(10));
-    let mut ui = without_colour(cluster);
-    assert_eq!(bright_cells(&mut ui), 1);
+fn one_stray_reading_lights_no_block_but_two_do_and_zoom_opens_it() {
+    let mut ui = without_colour(healthy(1024, 1, 64));
+    for (to, rate, bright) in [(123, 0.2, 0), (124, 0.3, 1)] {
+        let pair = Pair::new(HostId(700), HostId(to));
+        ui.cluster
+            .apply(&burst(RailId(0), pair, RATE * rate), at(10));
+        ui.frame();
+        assert_eq!(bright_cells(&mut ui), bright);
+    }
     ui.press("\tjjjjjjjjjjll")
         .shows(&["n0701 → n0124", "38 Mb/s"]);
     ui.press("++++++++")
-        .shows(&["n0701 → n0124", "38M"])
+        .shows(&["n0701 → n0124", "█38█"])
         .hides(&["worst of"]);
 }
 
@@ -112,9 +115,10 @@ fn a_large_map_is_folded_over_several_frames_and_then_kept_current() {
     screen.draw(snapshot, Duration::ZERO, &mut buffer);
     assert!(ui.screen.is_unfinished());
     assert_eq!(bright_cells(&mut ui), 0);
-    let last = Pair::new(HostId(511), HostId(0));
-    ui.cluster
-        .apply(&burst(RailId(0), last, RATE * 0.2), at(11));
+    for pair in [0, 1].map(|to| Pair::new(HostId(511), HostId(to))) {
+        ui.cluster
+            .apply(&burst(RailId(0), pair, RATE * 0.2), at(11));
+    }
     assert!((0..4).any(|_| bright_cells(&mut ui) == 1));
 }
 
@@ -151,10 +155,53 @@ fn n_goes_round_the_findings_and_r_retests_the_pair_there() {
 #[test]
 fn a_cleared_finding_leaves_the_map_and_stays_in_the_log() {
     let mut ui = TestScreen::new(incident(16, 1)).sized(200, 50);
-    ui.press("n").cluster.verdict_mut().findings[0].cleared = Some(at(12));
-    ui.hides(&["n03 sends at"])
+    let seen = &mut ui.press("n").cluster.verdict_mut().findings[0];
+    seen.cleared = Some(at(12));
+    let (topic, text) = (LogTopic::Cleared, seen.finding.summary.clone());
+    ui.cluster.apply(&Change::Log { topic, text }, at(12));
+    ui.hides(&["n03 sends at", "48M"])
+        .shows(&["09:30:12  cleared: n03", "09:30:05  found: n16", "~ stale"])
         .press("e")
         .shows(&["09:30:04  found    n03 sends at"]);
+}
+
+#[test]
+fn a_good_reading_from_before_a_finding_gives_way_to_it_and_a_later_one_shows() {
+    let mut ui = TestScreen::new(incident(16, 1));
+    let pair = Pair::new(SLOW_SENDER, HostId(1));
+    ui.cluster.apply(&burst(RailId(0), pair, RATE), at(10));
+    ui.press("\tjj").hides(&["affected"]);
+    ui.cluster.verdict_mut().findings[0].returned = Some(at(11));
+    ui.shows(&["n03 → n02  affected by a finding"]);
+    ui.cluster.apply(&burst(RailId(0), pair, RATE), at(12));
+    ui.hides(&["affected"]);
+}
+
+#[test]
+fn probes_that_fail_are_blocked_where_the_finding_calls_them_that() {
+    let mut ui = TestScreen::new(every_state());
+    ui.press("\tjjjjjjjjj").shows(&["failed: out of sockets"]);
+    let mut seen = crate::model::fixture::slow_host();
+    (seen.finding.kind, seen.finding.hosts) = (Kind::Blocked, vec![HostId(9)]);
+    ui.cluster.verdict_mut().findings.push(seen);
+    ui.shows(&["blocked: out of sockets"]).hides(&["!!!"]);
+}
+
+#[test]
+fn a_hint_names_only_a_flag_that_the_command_takes_and_a_kiosk_names_none() {
+    let mut cluster = healthy(4, 1, 3);
+    let notes = [
+        "most pairs; --all-pairs probes all",
+        "n1: busy; try --force-load",
+    ];
+    cluster.verdict_mut().not_tested = notes.map(|text| Note::new(Topic::Run, text)).into();
+    let mut ui = TestScreen::new(cluster.clone());
+    ui.screen = ui.screen.without_hints_at(vec!["--all-pairs".into()]);
+    ui.shows(&["most pairs", "--force-load"])
+        .hides(&["--all-pairs"]);
+    TestScreen::with(cluster, Depth::Full, Charset::Unicode, DisplayMode::Kiosk)
+        .shows(&["most pairs", "n1: busy"])
+        .hides(&["--"]);
 }
 
 #[test]
@@ -332,7 +379,7 @@ fn a_simulation_is_labelled_in_every_view_and_in_its_replay() {
 }
 
 #[test]
-fn a_kiosk_masks_names_cycles_findings_and_ignores_all_keys_but_ctrl_c() {
+fn a_kiosk_masks_names_tours_findings_and_views_and_ignores_all_keys_but_ctrl_c() {
     let mut ui = TestScreen::with(
         incident(16, 1),
         Depth::Full,
@@ -340,9 +387,14 @@ fn a_kiosk_masks_names_cycles_findings_and_ignores_all_keys_but_ctrl_c() {
         DisplayMode::Kiosk,
     )
     .sized(200, 50);
-    for pointed_at in ["host03 → ", "host16 → ", "host02  310 W", "host03 → "] {
-        ui.press("q?v/\n")
-            .shows(&[pointed_at, "host03 sends at", "host02 is back"]);
+    for stop in [
+        "host03 → ",
+        "host16 → ",
+        "host02  310 W",
+        "SWITCH PORT",
+        "host03 → ",
+    ] {
+        ui.press("q?v/\n").shows(&[stop, "host02 is back"]);
         ui.hides(&["n0", "n1", "r1", "10.2."]).uptime += Duration::from_secs(6);
     }
     ui.send(&Event::Key(KeyEvent::new(
@@ -356,7 +408,11 @@ fn a_kiosk_masks_names_cycles_findings_and_ignores_all_keys_but_ctrl_c() {
 fn text_from_hosts_stays_text_and_the_ascii_form_is_ascii() {
     let escapes = "\x1b]0;x\x07\u{9b}2J\u{202e}\r\n";
     for keys in VIEWS {
-        let mut cluster = incident(16, 1);
+        let mut cluster = on_leaves(16);
+        let mut cabling = Box::new(cluster.cabling().clone());
+        cabling.switches[0].name.push_str(escapes);
+        cabling.host_cables[0].to.port = Some(escapes.into());
+        cluster.apply(&Change::Cabling(cabling), at(10));
         cluster.hosts_mut()[2].spec.name.push_str(escapes);
         cluster.hosts_mut()[2].ports[0].facts.name.push_str(escapes);
         cluster.rails_mut()[0].layout.port_name.push_str(escapes);
@@ -384,7 +440,7 @@ fn text_from_hosts_stays_text_and_the_ascii_form_is_ascii() {
         );
 
         let mut plain = TestScreen::with(
-            incident(16, 1),
+            on_leaves(16),
             Depth::Full,
             Charset::Ascii,
             DisplayMode::Interactive,
@@ -401,13 +457,17 @@ fn text_from_hosts_stays_text_and_the_ascii_form_is_ascii() {
 
 #[test]
 fn any_keys_and_clicks_at_any_size_cause_no_panic() {
-    let keys: Vec<_> = "hjkl\n\n\x1b\x1b\tinNrmM[]++-/sfvet?0".chars().collect();
+    let keys: Vec<_> = "hjkl\n\n\x1b\x1b\tinNrmM[]++-/sSfvet?0g12233x"
+        .chars()
+        .collect();
     let clusters = [
         connecting(3),
         healthy(1, 1, 0),
         incident(5, 2),
         every_state(),
         incident(150, 1),
+        on_leaves(20),
+        on_leaves(300),
     ];
     for (seed, cluster) in (0..).zip(clusters) {
         let mut random = fastrand::Rng::with_seed(seed);
@@ -421,7 +481,22 @@ fn any_keys_and_clicks_at_any_size_cause_no_panic() {
             ui.send(&click(random.u16(..width), random.u16(..height)));
         }
         ui.sized(80, 24)
-            .press("\x1b\x1b\x1b\x1b\x1b")
-            .shows(&["rows send", "Power"]);
+            .press("\x1b\x1b\x1b\x1b\x1b\x1b\x1b\x1b")
+            .shows(&["╭ Power"]);
+    }
+}
+
+#[test]
+fn a_kiosk_tours_at_any_size() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut ui = TestScreen::with(
+        on_leaves(40),
+        Depth::Full,
+        Charset::Unicode,
+        DisplayMode::Kiosk,
+    );
+    for _ in 0..150 {
+        ui = ui.sized(random.u16(1..260), random.u16(1..70));
+        ui.hides(&["leaf2", "spine3"]).uptime += Duration::from_secs(6);
     }
 }

@@ -4,6 +4,9 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::{Duration, UNIX_EPOCH};
 
+use crate::model::cabling::{
+    Cabling, CablingSource, HostCable, Switch, SwitchCable, SwitchIndex, SwitchPort,
+};
 use crate::model::{
     Attachment, Change, Cluster, HostId, HostSpec, Layout, Member, Pair, Progress, RailId,
     RunStage, Typical, TypicalRate,
@@ -78,6 +81,43 @@ pub fn healthy(size: usize, rails: u8, partners: usize) -> Cluster {
     verdict.status.stage = RunStage::Monitoring;
     cluster.apply(&Change::Verdict(verdict), at(10));
     cluster
+}
+
+/// Plugs every eight hosts into a leaf, and each leaf into each spine, as LLDP and traces would show.
+pub fn add_switches(cluster: &mut Cluster, spines: u32) {
+    let leaves = cluster.hosts().len().div_ceil(8) as u32;
+    let switch = |word, tier, index: u32| Switch {
+        tier: Some(tier),
+        pod: Some(SwitchIndex(0)),
+        ..Switch::named(format!("{word}{}", index + 1))
+    };
+    let port = |switch, index: u32| {
+        SwitchPort::new(SwitchIndex(switch), Some(format!("swp{}", index + 1)))
+    };
+    let cable = |(leaf, spine)| SwitchCable {
+        ends: [port(leaf, 8 + spine), port(leaves + spine, leaf)],
+        rate: None,
+        source: CablingSource::Traces,
+    };
+    let host_cable = |host: HostId| {
+        HostCable::of_run(
+            cluster,
+            host,
+            "fab0",
+            port(host.0 / 8, host.0 % 8),
+            CablingSource::Lldp,
+        )
+    };
+    let cabling = Cabling {
+        switches: ((0..leaves).map(|index| switch("leaf", 1, index)))
+            .chain((0..spines).map(|index| switch("spine", 2, index)))
+            .collect(),
+        cables: itertools::iproduct!(0..leaves, 0..spines)
+            .map(cable)
+            .collect(),
+        host_cables: cluster.host_ids().map(host_cable).collect(),
+    };
+    cluster.apply(&Change::Cabling(Box::new(cabling)), at(10));
 }
 
 /// From 0 to 1, and always the same for the same two numbers.

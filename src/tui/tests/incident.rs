@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use super::fixture::{RATE, ROUND_TRIP, at, burst, healthy, link, noise, power, train};
+use super::fixture::{
+    RATE, ROUND_TRIP, add_switches, at, burst, healthy, link, noise, power, train,
+};
+use crate::model::fixture::slow_cable;
 use crate::model::{
     Busy, Change, Cluster, CulpritPort, Direction, Finding, Gap, HostId, Kind, LogTopic, Metric,
-    Note, RailId, Sentence, Topic, TrackedFinding, Verdict, sentence,
+    Note, Pair, RailId, Sentence, Topic, TrackedFinding, Verdict, sentence,
 };
 use crate::units::{Bytes, Nanos, Watts};
 use crate::wire::ports::{Counter, PortSample, PortsSample, Traffic};
@@ -45,6 +48,17 @@ pub fn incident(size: usize, rails: u8) -> Cluster {
     );
     cluster.apply(&Change::Log { topic, text }, at(9));
     cluster.apply(&Change::Verdict(verdict), at(10));
+    cluster
+}
+
+/// The same on leaves and four spines, where the cable from `leaf2` to `spine3` is slow too.
+pub fn on_leaves(size: usize) -> Cluster {
+    let mut cluster = incident(size, 1);
+    add_switches(&mut cluster, 4);
+    let mut seen = slow_cable();
+    seen.finding.hosts = (8..16).map(HostId).collect();
+    seen.finding.flow.as_mut().unwrap().pair = Pair::new(HostId(9), HostId(0));
+    cluster.verdict_mut().findings.insert(0, seen);
     cluster
 }
 

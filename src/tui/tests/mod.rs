@@ -1,8 +1,12 @@
 //! The screen as a user meets it: keys in, cells out.
 
 mod behaviour;
+mod demo;
+mod fabric;
 mod fixture;
+mod host_table;
 mod incident;
+mod load;
 mod snapshots;
 mod switches;
 

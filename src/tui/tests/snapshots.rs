@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Modifier;
 
 use super::fixture::{RATE, ROUND_TRIP, at, burst, connecting, healthy, noise, train};
-use super::incident::{every_state, incident};
+use super::incident::{every_state, incident, on_leaves};
 use super::{TestScreen, text_of};
 use crate::model::settings::Origin;
 use crate::tui::theme::{Charset, Depth};
@@ -81,6 +81,33 @@ fn each_view() {
             );
         }
     }
+}
+
+#[test]
+fn the_views_of_leaves_and_spines() {
+    for (name, hosts, keys) in [
+        ("fabric", 32, "n"),
+        ("fabric_folded", 512, "n"),
+        ("table", 32, "3"),
+        ("by_leaf", 64, "g"),
+        ("metric_menu", 16, "m"),
+    ] {
+        let cluster = on_leaves(hosts);
+        for (width, height) in SIZES {
+            let mut ui = TestScreen::new(cluster.clone()).sized(width, height);
+            snapshot(name, ui.press(keys));
+        }
+    }
+    let (plain, interactive) = (Charset::Ascii, DisplayMode::Interactive);
+    let mut ui = TestScreen::with(on_leaves(32), Depth::None, plain, interactive);
+    snapshot("fabric_ascii", ui.press("n"));
+    let ui = TestScreen::with(
+        on_leaves(32),
+        Depth::Full,
+        Charset::Unicode,
+        DisplayMode::Kiosk,
+    );
+    snapshot("kiosk", &mut ui.sized(160, 45));
 }
 
 #[test]

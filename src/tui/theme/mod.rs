@@ -9,7 +9,7 @@ use strum::VariantArray;
 pub use self::color::Depth;
 use self::color::Rgb;
 pub use self::file::Palette;
-use crate::model::grade::{Level, Severity, State};
+use crate::model::grade::{Health, Level, Severity, State};
 
 /// A step on the scale that all panels share. The first steps are calm, and the rest alarm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +21,10 @@ impl Heat {
     const ALARM_STEPS: u8 = 3 * Self::STEPS_PER_LEVEL;
     const STEPS: u8 = Self::CALM_STEPS + Self::ALARM_STEPS;
     pub const TYPICAL: Self = Self(10);
+    /// The brightest that is still calm.
+    pub const LIMIT: Self = Self(Self::CALM_STEPS - 1);
+    /// For what a finding names, where no scale applies.
+    pub const FINDING: Self = Self(Self::CALM_STEPS + Self::ALARM_STEPS / 2);
 
     /// From -1, far better than expected, to 1 at the limit of normal.
     pub fn calm(position: f32) -> Self {
@@ -138,6 +142,15 @@ impl Theme {
             State::Failed => self.warning,
             _ if state.is_fault() => self.bad,
             _ => self.faint,
+        }
+    }
+
+    pub fn health_color(&self, health: Health) -> Color {
+        match health {
+            Health::Untested => self.border,
+            Health::NoFinding => self.color(Heat::TYPICAL),
+            Health::Suspect => self.warning,
+            Health::Faulty => self.bad,
         }
     }
 

@@ -45,7 +45,8 @@ fn explain_map(context: &ViewContext, page: &mut TextPanel) {
     let theme = context.theme;
     let guide = "Rows send and columns receive. A bright row is a slow sender, a bright column a \
          slow receiver, and a cross a host that is bad both ways. A rail is one network, with one \
-         port of each host on it. A cell that stands for several pairs or rails shows the worst.";
+         port of each host on it. A cell that stands for several pairs or rails shows the worst. \
+         In the fabric view, ↑↓ change the sender's leaf and ←→ the receiver's.";
     page.notice(&Notice::new("".into(), guide.to_owned(), Style::new()));
     page.gap();
     let [near, far] = ["normal ", " worst, on a log scale"].map(|end| context.faint(end));

@@ -15,7 +15,7 @@ use crate::model::{Host, HostId, Pair};
 use crate::text::{counted, grouped};
 use crate::tui::chart;
 use crate::tui::context::ViewContext;
-use crate::tui::panel::{cursor_line, heatmap};
+use crate::tui::panel::{cursor_line, tile};
 use crate::tui::text_fit::span;
 use crate::tui::theme::Heat;
 use crate::units::{Nanos, Watts, median};
@@ -86,12 +86,8 @@ fn draw_strips(context: &ViewContext, id: HostId, area: Rect, buffer: &mut Buffe
             .map(|peer| grader.pair(cluster, pair(peer)))
             .collect_vec();
         let figure = |cell: &WorstCell| {
-            let is_exact = !matches!(
-                cell.grade,
-                Grade::State(State::CpuBound | State::Stale | State::HostDown)
-            );
-            let rail = &cluster[cell.rail.filter(|_| is_exact)?];
-            measure.figure(cluster, rail, cell.pair, rail.matrix.get(cell.pair)?)
+            let is_exact = !matches!(cell.grade, Grade::State(state) if state == State::CpuBound || state.is_outdated());
+            measure.read(cluster, cell.rail.filter(|_| is_exact)?, cell.pair)
         };
         let median = median(cells.iter().filter_map(figure)).map(|median| measure.format(median));
 
@@ -108,13 +104,13 @@ fn draw_strips(context: &ViewContext, id: HostId, area: Rect, buffer: &mut Buffe
         for (block, x) in blocks.zip((strip.left()..strip.right()).step_by(width)) {
             let mut worst = block[0];
             block.iter().for_each(|cell| worst.keep_worse(*cell));
-            let face = if heatmap::fills_tile(worst.grade) {
+            let face = if tile::is_filled(worst.grade) {
                 width - usize::from(width >= 3)
             } else {
                 1
             };
             for x in (x..).take(face) {
-                heatmap::paint(context.theme, worst.grade, &mut buffer[(x, strip.y)]);
+                tile::paint(context.theme, worst.grade, &mut buffer[(x, strip.y)]);
             }
         }
     }

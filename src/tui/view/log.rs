@@ -20,7 +20,7 @@ pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) -> usize {
     page.draw("Events, latest first, in UTC", buffer)
 }
 
-pub fn notice(context: &ViewContext, entry: &LogEntry) -> Notice {
+fn notice(context: &ViewContext, entry: &LogEntry) -> Notice {
     let theme = context.theme;
     let (topic, color) = match entry.topic {
         LogTopic::Found => ("found    ", theme.bad),

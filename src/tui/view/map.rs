@@ -2,21 +2,20 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
-use ratatui::text::Text;
 use ratatui::widgets::Widget;
 
-use super::log;
-use crate::model::LogTopic;
 use crate::tui::DisplayMode;
 use crate::tui::context::ViewContext;
 use crate::tui::layout::MapLayout;
-use crate::tui::panel::{cursor_line, heatmap, labels, legend, notices, power};
-use crate::tui::state::Panel;
+use crate::tui::panel::{
+    cursor_line, events, graphs, heatmap, labels, legend, metric_menu, notices, power,
+};
+use crate::tui::state::{Footer, Panel};
 
 /// From this height on, the notices can spare two lines for a border.
 const FRAMED_HEIGHT: u16 = 6;
 /// From this width on, the latest events stand beside them.
-const TWO_PANELS_WIDTH: u16 = 150;
+const TWO_PANELS_WIDTH: u16 = 130;
 
 pub fn draw(context: &ViewContext, layout: &MapLayout, buffer: &mut Buffer) {
     for &placed in &layout.panels {
@@ -27,6 +26,7 @@ pub fn draw(context: &ViewContext, layout: &MapLayout, buffer: &mut Buffer) {
     }
     labels::draw_senders(context, layout, buffer);
     cursor_line::draw(context, layout.cursor_line, buffer);
+    graphs::draw(context, layout.graphs, buffer);
 
     let mut room = layout.notices.inner(Margin::new(1, 0));
     if layout.notices.height >= FRAMED_HEIGHT {
@@ -50,25 +50,21 @@ pub fn draw(context: &ViewContext, layout: &MapLayout, buffer: &mut Buffer) {
             buffer,
         );
     }
+    if context.state.footer == Footer::MetricMenu {
+        metric_menu::draw(
+            context,
+            layout.panels[0].frame.union(layout.notices),
+            buffer,
+        );
+    }
 }
 
 /// Gives the room for the notices.
 fn draw_frames(context: &ViewContext, mut area: Rect, buffer: &mut Buffer) -> Rect {
     if area.width >= TWO_PANELS_WIDTH {
         let [left, right] =
-            Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)]).areas(area);
-        let inner = context.panel("Events", "UTC", right, buffer);
-        // A finding leaves the main view when it clears, and so must the news of it.
-        let latest = context
-            .cluster
-            .log()
-            .iter()
-            .rev()
-            .filter(|entry| entry.topic == LogTopic::Info);
-        let lines = latest
-            .take(inner.height.into())
-            .flat_map(|entry| log::notice(context, entry).lines(inner.width, 2));
-        Text::from_iter(lines).render(inner, buffer);
+            Layout::horizontal([Constraint::Fill(2), Constraint::Fill(1)]).areas(area);
+        events::draw(context, right, buffer);
         area = left;
     }
     context.panel("Findings", "", area, buffer)

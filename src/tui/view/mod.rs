@@ -1,7 +1,9 @@
 //! The views: each fills the room between the header and the help line.
 
+mod fabric;
 mod help;
 mod host;
+pub mod hosts;
 mod log;
 mod map;
 mod pair;
@@ -19,6 +21,8 @@ use super::state::View;
 pub fn draw(context: &ViewContext, layout: &MapLayout, area: Rect, buffer: &mut Buffer) -> usize {
     match context.state.view {
         View::Map => map::draw(context, layout, buffer),
+        View::Fabric => fabric::draw(context, area, buffer),
+        View::Hosts => hosts::draw(context, area, buffer),
         View::Pair(rail, pair) => pair::draw(context, rail, pair, area, buffer),
         View::Host(host) => return host::draw(context, host, area, buffer),
         View::Verdict => return verdict::draw(context, area, buffer),

@@ -108,7 +108,8 @@ pub fn describe(context: &ViewContext, seen: &TrackedFinding, page: &mut TextPan
         page.field("  flow", &flow.describe(context.cluster), plain);
     }
     page.field("  evidence", &finding.evidence.join("; "), plain);
-    page.field("  advice", &finding.advice, plain.fg(context.theme.accent));
+    let advice = context.names.flag_hints.apply(&finding.advice);
+    page.field("  advice", &advice, plain.fg(context.theme.accent));
 }
 
 fn times(context: &ViewContext, seen: &TrackedFinding) -> String {
