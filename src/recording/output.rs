@@ -35,18 +35,24 @@ pub fn onto(file: File, is_compressed: bool) -> Box<dyn Output> {
     }
 }
 
-/// Refuses a write that would reach into the reserve.
+/// Writes up to the reserve, and no further.
 struct SpaceGuard(File);
 
 impl Write for SpaceGuard {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // Some network and FUSE file systems tell no size, and then only their own errors count.
-        if let Some(disk) = fstatvfs(&self.0).ok().filter(|disk| disk.blocks() > 0) {
-            let [free, size] = [disk.blocks_available(), disk.blocks()]
-                .map(|blocks| Bytes(blocks.saturating_mul(disk.fragment_size())));
-            check_space(Bytes(bytes.len() as u64), free, size)?;
+        let Some(disk) = fstatvfs(&self.0).ok().filter(|disk| disk.blocks() > 0) else {
+            return self.0.write(bytes);
+        };
+        let [free, size] = [disk.blocks_available(), disk.blocks()]
+            .map(|blocks| Bytes(blocks.saturating_mul(disk.fragment_size())));
+        match usable(free, size) {
+            Bytes(0) => {
+                let cause = format!("the disk is nearly full, with {free} free");
+                Err(io::Error::new(io::ErrorKind::StorageFull, cause))
+            }
+            Bytes(room) => self.0.write(&bytes[..room.min(bytes.len() as u64) as usize]),
         }
-        self.0.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -54,12 +60,8 @@ impl Write for SpaceGuard {
     }
 }
 
-fn check_space(needed: Bytes, free: Bytes, size: Bytes) -> io::Result<()> {
-    if free.saturating_sub(needed) < RESERVE.min(size * RESERVED_SHARE.0) {
-        let cause = format!("the disk is nearly full, with {free} free");
-        return Err(io::Error::new(io::ErrorKind::StorageFull, cause));
-    }
-    Ok(())
+fn usable(free: Bytes, size: Bytes) -> Bytes {
+    free.saturating_sub(RESERVE.min(size * RESERVED_SHARE.0))
 }
 
 #[cfg(test)]
@@ -68,11 +70,9 @@ mod tests {
 
     #[test]
     fn the_reserve_is_half_a_gigabyte_or_a_twentieth_of_a_small_disk() {
-        let fits = |free_mb: u64, size_mb: u64| {
-            let [needed, free, size] = [2, free_mb, size_mb].map(|mb| Bytes(mb * 1_000_000));
-            check_space(needed, free, size).is_ok()
-        };
-        assert!(fits(502, 1_000_000) && !fits(501, 1_000_000));
-        assert!(fits(7, 100) && !fits(6, 100) && !fits(0, 100));
+        let megabytes = |count: u64| Bytes(count * 1_000_000);
+        for (free, size, expected) in [(502, 1_000_000, 2), (499, 1_000_000, 0), (7, 100, 2)] {
+            assert_eq!(usable(megabytes(free), megabytes(size)), megabytes(expected));
+        }
     }
 }
