@@ -29,7 +29,7 @@ pub use self::job::{Job, Purpose, Subject};
 pub use self::liveness::Liveness;
 use self::load::LoadRun;
 use self::pairing::Pairing;
-pub use self::pairing::first_sweep_share;
+pub use self::pairing::measured_share;
 use self::params::ProbeParams;
 pub use self::params::RETEST_PACKETS;
 use self::queue::JobQueue;

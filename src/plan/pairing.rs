@@ -1,12 +1,14 @@
 //! Round-robin pairing of the hosts, in rounds of disjoint pairs.
 
-use crate::model::HostId;
+use crate::model::{Cluster, HostId, RunStage};
 use crate::units::Share;
 
 /// Up to this many hosts, the first sweep covers all pairs.
 const ALL_PAIRS_MAX_HOSTS: usize = 64;
 /// In a larger cluster, the first sweep gives each host about this many partners.
 const FIRST_SWEEP_ROUNDS: usize = 16;
+/// A first sweep with more partners than this outlasts the grace period of the budget.
+const PARTNERS_BEFORE_BUDGET: usize = 40;
 /// Above this many hosts, even a continuous run samples the pairs.
 const DENSE_MAX_HOSTS: usize = 1024;
 /// Leaves room for the pairs that retests add, within 256 partners a host.
@@ -15,13 +17,16 @@ const SPARSE_ROUNDS: usize = 224;
 /// inside each rack.
 const NEAR_DISTANCES: [usize; 3] = [1, 2, 5];
 
-/// The share of the pairs of distant hosts that the first sweep measures.
-pub fn first_sweep_share(hosts: usize) -> Share {
-    let far_rounds = FIRST_SWEEP_ROUNDS - 2 * NEAR_DISTANCES.len();
-    Share(match hosts {
-        ..=ALL_PAIRS_MAX_HOSTS => 1.0,
-        _ => far_rounds as f64 / hosts as f64,
-    })
+/// About the share of the pairs of distant hosts that a continuous run has measured after its
+/// first seconds.
+pub fn measured_share(cluster: &Cluster) -> Share {
+    let hosts = cluster.hosts().len();
+    let partners = match (hosts, cluster.verdict().status.stage) {
+        (..=ALL_PAIRS_MAX_HOSTS, RunStage::FirstSweep) => PARTNERS_BEFORE_BUDGET.min(hosts),
+        (..=ALL_PAIRS_MAX_HOSTS, _) => hosts,
+        _ => FIRST_SWEEP_ROUNDS - 2 * NEAR_DISTANCES.len(),
+    };
+    Share(partners as f64 / hosts as f64)
 }
 
 #[derive(Clone, Debug)]

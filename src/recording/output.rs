@@ -51,7 +51,9 @@ impl Write for SpaceGuard {
                 let cause = format!("the disk is nearly full, with {free} free");
                 Err(io::Error::new(io::ErrorKind::StorageFull, cause))
             }
-            Bytes(room) => self.0.write(&bytes[..room.min(bytes.len() as u64) as usize]),
+            Bytes(room) => self
+                .0
+                .write(&bytes[..room.min(bytes.len() as u64) as usize]),
         }
     }
 
@@ -72,7 +74,10 @@ mod tests {
     fn the_reserve_is_half_a_gigabyte_or_a_twentieth_of_a_small_disk() {
         let megabytes = |count: u64| Bytes(count * 1_000_000);
         for (free, size, expected) in [(502, 1_000_000, 2), (499, 1_000_000, 0), (7, 100, 2)] {
-            assert_eq!(usable(megabytes(free), megabytes(size)), megabytes(expected));
+            assert_eq!(
+                usable(megabytes(free), megabytes(size)),
+                megabytes(expected)
+            );
         }
     }
 }

@@ -63,7 +63,8 @@ impl Survey {
         }
         if verdict != *self.cluster.verdict() {
             let changed = verdict.findings.iter().filter(|seen| seen.changed() == now);
-            let hosts = changed.flat_map(|seen| &seen.finding.hosts).copied();
+            let probed = changed.filter(|seen| !seen.finding.kind.concerns_power());
+            let hosts = probed.flat_map(|seen| &seen.finding.hosts).copied();
             let hosts = hosts.unique().collect_vec();
             self.apply(Change::Verdict(verdict), now);
             if let Some(planner) = &mut self.planner {

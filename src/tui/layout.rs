@@ -5,6 +5,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Position, Rect, Size};
 use super::axis::Axis;
 use super::names::Names;
 use super::state::{Panel, State};
+use super::tiling::{Band, RowBorders, Tiling};
 use crate::model::HostId;
 
 pub const SMALLEST: Size = Size::new(32, 9);
@@ -15,7 +16,6 @@ const GROUP_NAMES: u16 = 120;
 const LONGEST_GROUP_NAME: u16 = 12;
 const LEAST_POWER_WIDTH: u16 = 24;
 const LEGEND_WIDTH: u16 = 20;
-const TALLEST_TILE: u16 = 7;
 /// From this height on, the maps leave room for the graphs.
 const GRAPHS_HEIGHT: u16 = 36;
 /// The least that the graphs and the notices take together, and the most that the notices take.
@@ -28,40 +28,10 @@ pub fn frame(area: Rect, headline: u16) -> [Rect; 4] {
     Layout::vertical([line, headline, Constraint::Fill(1), line]).areas(area)
 }
 
-/// The room of one block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tile {
-    pub width: u16,
-    pub height: TileHeight,
-    /// The tiles of a group touch, so that the group reads as one area.
-    pub is_seamless: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TileHeight {
-    Half,
-    Lines(u16),
-}
-
-/// The lines that go with one name, in all panels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Band {
-    /// The first row of blocks, and how many there are: two if each is half a line.
-    pub row: usize,
-    pub rows: usize,
-    /// From the top of a panel's body.
-    top: u16,
-}
-
 /// The main view.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MapLayout {
-    pub tile: Tile,
-    bands: Vec<Band>,
-    /// By column of blocks, from the left of a heatmap's body.
-    pub lefts: Vec<u16>,
-    /// A free line parts the groups.
-    pub has_row_gaps: bool,
+    pub tiling: Tiling,
     pub panels: Vec<PanelArea>,
     /// The groups' and the hosts' names, inside the first panel.
     pub group_names: Rect,
@@ -84,87 +54,55 @@ pub struct PanelArea {
 impl MapLayout {
     /// Also cuts the axes of `state` to fit.
     pub fn new(area: Rect, state: &mut State, names: &Names, half_blocks: bool) -> Self {
-        let (mut lines, mut rulers) = lines_for(state.most_rows(), area.height);
+        let (lines, mut rulers) = lines_for(state.most_rows(), area.height);
         state.fit_rows(usize::from(lines) << u8::from(half_blocks));
-        let gutters = gutters(state, names, area.width);
-        let gutter = gutters[0] + gutters[1];
+        let gutters @ [of_groups, of_hosts] = gutters(state, names, area.width);
+        let gutter = of_groups + of_hosts;
         let is_alone = state.full_screen || area.width < ALL_PANELS;
         let map_room = match is_alone {
             true => area.width.saturating_sub(gutter + 2),
             false => (area.width - gutter - 4 - LEAST_POWER_WIDTH.max(area.width / 6)) / 2,
         };
         state.fit_columns(map_room.into());
-
-        let (rows, columns) = (&state.rows, &state.columns);
-        let [row_count, column_count] = [rows, columns].map(|it| it.window().fit.blocks as u16);
-        // Scrolling would change the number of borders, and with it the size of the tiles.
-        let borders = |axis| if state.zoom > 0 { 0 } else { borders(axis) };
-        let column_gaps = Some(borders(columns)).filter(|gaps| column_count + gaps <= map_room);
-        let row_gaps = Some(borders(rows)).filter(|gaps| match row_count <= lines {
-            true => row_count + gaps <= lines,
-            false => row_count.div_ceil(2) + 2 * gaps <= lines,
-        });
-        let [column_gaps, row_gaps] = [column_gaps, row_gaps].map(|gaps| gaps.unwrap_or(0));
-        if rulers > 0
-            && columns.has_borders()
-            && !columns.is_folded()
-            && row_count + row_gaps < lines
-        {
-            (lines, rulers) = (lines - 1, 2);
+        let tiling = Tiling::new(state, Size::new(map_room, lines));
+        let tiles = tiling.size();
+        let columns = &state.columns;
+        if rulers > 0 && columns.has_borders() && !columns.is_folded() && tiles.height < lines {
+            rulers += 1;
         }
-        let tile = Tile::new(
-            (map_room - column_gaps) / column_count.max(1),
-            (lines - row_gaps) / row_count.max(1),
-            columns.is_folded(),
-        );
-        let bands = bands(rows, tile, row_gaps > 0);
-        let lefts = lefts(columns, tile, column_gaps > 0);
 
-        let used = bands.last().map_or(0, |band| band.top + tile.lines());
         let [strip, cursor_line, below] = Layout::vertical([
-            Constraint::Length(used.max(lines.min(4)) + rulers + 2),
+            Constraint::Length(tiles.height.max(lines.min(4)) + rulers + 2),
             Constraint::Length(1),
             Constraint::Fill(1),
         ])
         .areas(area);
         let [notices, graphs] = notices_and_graphs(below);
-
         let shown = match is_alone {
             true => std::slice::from_ref(&state.focus),
             false => &Panel::ALL,
         };
-        let tiles_width = lefts.last().map_or(0, |left| left + tile.width);
-        let map_width = (tiles_width + 2).max(LEGEND_WIDTH).min(map_room) + 2;
+        let map_width = (tiles.width + 2).max(LEGEND_WIDTH).min(map_room) + 2;
         let widths = [gutter + map_width, map_width].map(Constraint::Length);
         let widths = widths.into_iter().take(shown.len() - 1);
         let frames = Layout::horizontal(widths.chain([Constraint::Fill(1)])).split(strip);
-        let under_rulers = |frame: Rect| {
-            let parts = [Constraint::Length(rulers), Constraint::Fill(1)];
-            Layout::vertical(parts).areas::<2>(frame.inner(Margin::new(1, 1)))[1]
-        };
-        let [left, right] = gutters.map(Constraint::Length);
-        let [group_names, names, first_body] =
-            Layout::horizontal([left, right, Constraint::Fill(1)]).areas(under_rulers(frames[0]));
+        let [group_names, names, _] = inside(frames[0], rulers, gutters);
         let place = |(&panel, &frame): (&Panel, &Rect)| {
-            let room = match frame == frames[0] {
-                true => first_body,
-                false => under_rulers(frame),
-            };
+            let [.., room] = inside(
+                frame,
+                rulers,
+                if frame == frames[0] { gutters } else { [0; 2] },
+            );
+            let width = tiles.width;
             let body = match panel {
                 Panel::Power => room,
-                Panel::Map(_) if is_alone => Rect {
-                    width: tiles_width,
-                    ..room
-                },
-                Panel::Map(_) => room.centered_horizontally(Constraint::Length(tiles_width)),
+                Panel::Map(_) if is_alone => Rect { width, ..room },
+                Panel::Map(_) => room.centered_horizontally(Constraint::Length(width)),
             };
             PanelArea { panel, frame, body }
         };
         Self {
-            tile,
-            bands,
-            lefts,
-            has_row_gaps: row_gaps > 0,
+            tiling,
             panels: shown.iter().zip(frames.iter()).map(place).collect(),
             group_names,
             names,
@@ -178,19 +116,18 @@ impl MapLayout {
     /// Each band, and its lines within `body`.
     pub fn bands(&self, body: Rect) -> impl Iterator<Item = (Band, Rect)> {
         let place = move |&band: &Band| {
-            let (y, height) = (body.y + band.top, self.tile.lines());
+            let (y, height) = (body.y + band.top, self.tiling.tile.lines());
             (band, Rect { y, height, ..body }.intersection(body))
         };
-        let in_sight = (self.bands.iter()).take_while(move |band| band.top < body.height);
+        let in_sight = (self.tiling.bands.iter()).take_while(move |band| band.top < body.height);
         in_sight.map(place)
     }
 
     /// The hosts and the lines of each group or, where no borders are drawn, of each band.
     pub fn groups<'a>(&self, rows: &'a Axis, body: Rect) -> Vec<(&'a [HostId], Rect)> {
         let bands = Vec::from_iter(self.bands(body));
-        let is_one_group = |(above, _): &(Band, Rect), (below, _): &(Band, Rect)| {
-            let mut borders = above.row + 1..=below.row;
-            rows.has_borders() && !borders.any(|row| rows.has_border_before(row))
+        let is_one_group = |_: &_, (below, _): &(Band, Rect)| {
+            self.tiling.row_borders != RowBorders::None && !rows.has_border_before(below.row)
         };
         let group = |bands: &[(Band, Rect)]| {
             let [(first, top), (last, bottom)] = [bands[0], bands[bands.len() - 1]];
@@ -206,9 +143,22 @@ impl MapLayout {
         let mut bands = self.bands(placed.body);
         let (band, lines) = bands.find(|(_, it)| (it.top()..it.bottom()).contains(&point.y))?;
         let on_tile = placed.panel != Panel::Power && lines.contains(point);
-        let column = on_tile.then(|| self.lefts.iter().rposition(|&it| lines.x + it <= point.x));
+        let column = on_tile.then(|| {
+            self.tiling
+                .lefts
+                .iter()
+                .rposition(|&it| lines.x + it <= point.x)
+        });
         Some((placed.panel, band, column.flatten()))
     }
+}
+
+/// What a panel has under its rulers: the two gutters, and the rest.
+fn inside(frame: Rect, rulers: u16, gutters: [u16; 2]) -> [Rect; 3] {
+    let parts = [Constraint::Length(rulers), Constraint::Fill(1)];
+    let [_, under] = Layout::vertical(parts).areas(frame.inner(Margin::new(1, 1)));
+    let [left, right] = gutters.map(Constraint::Length);
+    Layout::horizontal([left, right, Constraint::Fill(1)]).areas(under)
 }
 
 /// The widths for the names of the rows' groups, and for those of the rows.
@@ -226,36 +176,6 @@ fn gutters(state: &State, names: &Names, width: u16) -> [u16; 2] {
     };
     // A row's name has a mark before it and a space after it.
     [of_groups, (of_rows + 2).min(width / 4)]
-}
-
-/// How many borders lie between the blocks on the screen.
-fn borders(axis: &Axis) -> u16 {
-    let blocks = 1..axis.window().fit.blocks;
-    blocks.filter(|&it| axis.has_border_before(it)).count() as u16
-}
-
-fn bands(rows: &Axis, tile: Tile, has_gaps: bool) -> Vec<Band> {
-    let count = rows.window().fit.blocks;
-    let has_gap_before = |row| has_gaps && rows.has_border_before(row);
-    let (mut bands, mut row, mut top) = (Vec::new(), 0, 0);
-    while row < count {
-        let is_pair =
-            tile.height == TileHeight::Half && row + 1 < count && !has_gap_before(row + 1);
-        let rows = 1 + usize::from(is_pair);
-        bands.push(Band { row, rows, top });
-        row += rows;
-        top += tile.lines() + u16::from(has_gap_before(row));
-    }
-    bands
-}
-
-fn lefts(columns: &Axis, tile: Tile, has_gaps: bool) -> Vec<u16> {
-    let step = |next: &mut u16, column| {
-        let left = *next + u16::from(has_gaps && column > 0 && columns.has_border_before(column));
-        *next = left + tile.width;
-        Some(left)
-    };
-    (0..columns.window().fit.blocks).scan(0, step).collect()
 }
 
 /// The lines for the bands, and the one for a ruler if there is room.
@@ -282,35 +202,4 @@ fn notices_and_graphs(area: Rect) -> [Rect; 2] {
         height => height.div_ceil(2).min(TALLEST_NOTICES),
     };
     Layout::vertical([Constraint::Length(notices), Constraint::Fill(1)]).areas(area)
-}
-
-impl Tile {
-    /// The narrowest that has room for a figure between its margins.
-    pub const FIGURE_WIDTH: u16 = 5;
-
-    /// The largest within the room that is about square, or just wide enough for a figure.
-    fn new(width: u16, lines: u16, is_folded: bool) -> Self {
-        let width = width.max(1);
-        let (width, height) = match lines.min(width.div_ceil(2)).min(TALLEST_TILE) {
-            0 => (width.min(2), TileHeight::Half),
-            lines => (width.min((2 * lines + 2).max(7)), TileHeight::Lines(lines)),
-        };
-        Self {
-            width,
-            height,
-            is_seamless: is_folded && width < Self::FIGURE_WIDTH,
-        }
-    }
-
-    pub fn lines(self) -> u16 {
-        match self.height {
-            TileHeight::Half => 1,
-            TileHeight::Lines(lines) => lines,
-        }
-    }
-
-    /// The width without the gap to the next tile, which small ones can't spare.
-    pub fn face(self) -> u16 {
-        self.width - u16::from(self.width >= 3 && !self.is_seamless)
-    }
 }

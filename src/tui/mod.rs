@@ -25,6 +25,7 @@ pub mod terminal;
 mod tests;
 mod text_fit;
 pub mod theme;
+mod tiling;
 mod tour;
 mod view;
 

@@ -20,6 +20,7 @@ use super::{host_order, host_table, panel, view};
 use crate::model::grade::Measure;
 use crate::model::settings::Origin;
 use crate::model::{Cluster, Pair, RailId};
+use crate::plan::measured_share;
 use crate::text::ascii;
 
 const MESSAGE_TIME: Duration = Duration::from_secs(8);
@@ -157,6 +158,7 @@ impl Screen {
     pub(super) fn follow_cluster(&mut self, Snapshot { cluster, now, .. }: Snapshot) {
         let state = &mut self.state;
         state.drop_missing_rails(cluster);
+        state.measured = measured_share(cluster);
         host_order::follow_groups(state, cluster, now);
         let is_loading = cluster.full_load().is_some_and(|load| load.is_running);
         let has_lost_load = state.measure.is_under_load() && cluster.full_load().is_none();

@@ -7,7 +7,6 @@ use super::host_order::Sort;
 use super::host_table::HostTable;
 use crate::model::grade::Measure;
 use crate::model::{Cluster, Finding, HostGroup, HostId, Metric, Pair, RailId};
-use crate::plan::first_sweep_share;
 use crate::units::Share;
 
 /// Zoom stops at about this many hosts, when each cell has room for its figure.
@@ -77,6 +76,8 @@ pub struct State {
     pub columns: Axis,
     /// As of the last arrangement.
     pub groups: Vec<HostGroup>,
+    /// Of the pairs, roughly. It sets the size of the blocks.
+    pub measured: Share,
     pub table: HostTable,
     /// Counts the changes to the order of the axes.
     pub arrangement: u64,
@@ -105,6 +106,7 @@ impl State {
             rows,
             columns,
             groups: Vec::new(),
+            measured: Share(1.0),
             table: HostTable::new(cluster),
             arrangement: 0,
             finding: None,
@@ -147,12 +149,12 @@ impl State {
         all.div_ceil(1 << self.zoom).max(CLOSEST).min(all)
     }
 
-    /// Blocks are large enough that the first sweep fills nearly all. Each zoom halves them.
+    /// Blocks are large enough that nearly all hold a reading. Each zoom halves them.
     fn fit(&self, axis: &Axis, room: usize) -> Fit {
         if self.is_by_group && axis.is_grouped() {
             return axis.fit_groups(room);
         }
-        let Share(measured) = first_sweep_share(self.groups.iter().map(|it| it.hosts.len()).sum());
+        let Share(measured) = self.measured;
         let side = if measured < 1.0 {
             (READINGS_IN_A_BLOCK / measured).sqrt()
         } else {

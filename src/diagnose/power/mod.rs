@@ -155,7 +155,7 @@ fn idle_power(cluster: &Cluster, suspect: &Suspect) -> DraftFinding {
     .unwrap_or_else(cause::unknown);
     let summary = who_idles
         + format!(" at {draw}, {excess} above {their} peers: ")
-        + first.words
+        + first.words.clone()
         + format!("; {yearly}");
     let measure = format!(
         "{their} peers idle at {} ({scope})",

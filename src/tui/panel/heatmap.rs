@@ -12,8 +12,9 @@ use crate::model::grade::{Grade, Measure, State, WorstCell};
 use crate::model::settings::Probes;
 use crate::tui::context::ViewContext;
 use crate::tui::grid::Grid;
-use crate::tui::layout::{MapLayout, PanelArea, Tile, TileHeight};
+use crate::tui::layout::{MapLayout, PanelArea};
 use crate::tui::theme::Heat;
+use crate::tui::tiling::{RowBorders, Tile, TileHeight};
 use crate::units::median;
 
 /// A row or a column with fewer bad figures may have them from faults that only cross it.
@@ -27,10 +28,10 @@ pub fn draw(
     buffer: &mut Buffer,
 ) {
     let measure = context.state.measure_of(metric);
-    let has_figures = layout.tile.width >= Tile::FIGURE_WIDTH;
+    let has_figures = layout.tiling.tile.width >= Tile::FIGURE_WIDTH;
     let format = has_figures.then(|| {
         let usual = legend::shared_scale(context, measure).map(|scale| scale.expected);
-        FigureFormat::new(measure, (layout.tile.width - 2).into(), usual)
+        FigureFormat::new(measure, (layout.tiling.tile.width - 2).into(), usual)
     });
     let title = match format.as_ref().and_then(|it| it.title_unit.as_ref()) {
         Some(unit) => format!("{measure}, {unit}"),
@@ -60,10 +61,10 @@ fn draw_tiles(
     format: Option<FigureFormat>,
     buffer: &mut Buffer,
 ) {
-    let (state, theme, tile) = (context.state, context.theme, layout.tile);
+    let (state, theme, tile) = (context.state, context.theme, layout.tiling.tile);
     let grid = context.grids.of(measure.metric());
     let cursor = state.rows.cursor_block().zip(state.columns.cursor_block());
-    let bad_lines = BadLines::new(grid, layout.lefts.len());
+    let bad_lines = BadLines::new(grid, layout.tiling.lefts.len());
     let look = |row, column| {
         let grade = grid.get(row, column)?.grade;
         Some(Look {
@@ -77,8 +78,9 @@ fn draw_tiles(
         })
     };
     for (band, lines) in layout.bands(body) {
-        let is_under_border = state.rows.has_border_before(band.row) && !layout.has_row_gaps;
-        for (column, left) in layout.lefts.iter().enumerate() {
+        let is_under_border = state.rows.has_border_before(band.row)
+            && layout.tiling.row_borders != RowBorders::FreeLine;
+        for (column, left) in layout.tiling.lefts.iter().enumerate() {
             let (x, width) = (lines.x + left, tile.width);
             let area = Rect { x, width, ..lines }.intersection(lines);
             let Some(upper) = look(band.row, column) else {
@@ -159,18 +161,19 @@ impl BadLines {
 
 /// Lines in the gaps between groups, where the tiles have gaps of their own.
 fn draw_borders(context: &ViewContext, layout: &MapLayout, body: Rect, buffer: &mut Buffer) {
-    if layout.tile.face() == layout.tile.width {
+    if layout.tiling.tile.face() == layout.tiling.tile.width {
         return;
     }
-    let tops = layout
-        .bands(body)
-        .skip(1)
-        .filter(|(band, _)| layout.has_row_gaps && context.state.rows.has_border_before(band.row));
+    let tops = layout.bands(body).skip(1).filter(|(band, _)| {
+        layout.tiling.row_borders == RowBorders::FreeLine
+            && context.state.rows.has_border_before(band.row)
+    });
     let gap_lines = Vec::from_iter(tops.map(|(_, lines)| lines.y - 1));
     let gaps = layout
+        .tiling
         .lefts
         .windows(2)
-        .filter(|it| it[1] - it[0] > layout.tile.width);
+        .filter(|it| it[1] - it[0] > layout.tiling.tile.width);
     let gap_columns = Vec::from_iter(gaps.map(|it| body.x + it[1] - 1));
     for position in body.intersection(buffer.area).positions() {
         let glyph = match (

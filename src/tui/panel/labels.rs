@@ -13,6 +13,7 @@ use crate::tui::context::{ViewContext, culprits};
 use crate::tui::grid::Target;
 use crate::tui::layout::MapLayout;
 use crate::tui::text_fit::cut_start;
+use crate::tui::tiling::RowBorders;
 
 /// What stands before the name of a host that is not simply up.
 pub fn host_mark(
@@ -83,7 +84,7 @@ fn block_name(context: &ViewContext, axis: &Axis, host: HostId) -> String {
 /// Each group's name, and a bracket along its rows.
 fn draw_row_groups(context: &ViewContext, layout: &MapLayout, buffer: &mut Buffer) {
     let (rows, area) = (&context.state.rows, layout.group_names);
-    if area.is_empty() {
+    if area.is_empty() || layout.tiling.row_borders == RowBorders::None {
         return;
     }
     for (hosts, lines) in layout.groups(rows, area) {
@@ -125,12 +126,14 @@ pub fn draw_receivers(context: &ViewContext, layout: &MapLayout, body: Rect, buf
 
 fn draw_column_groups(context: &ViewContext, layout: &MapLayout, ruler: Rect, buffer: &mut Buffer) {
     let columns = &context.state.columns;
-    let starts = (0..layout.lefts.len()).filter(|&it| it == 0 || columns.has_border_before(it));
+    let starts =
+        (0..layout.tiling.lefts.len()).filter(|&it| it == 0 || columns.has_border_before(it));
     let starts = Vec::from_iter(starts);
     let cursor_group = columns.cursor().and_then(|host| columns.group_of(host));
     for (place, &column) in starts.iter().enumerate() {
-        let left = layout.lefts[column];
-        let right = (starts.get(place + 1)).map_or(ruler.width, |&next| layout.lefts[next] - 1);
+        let left = layout.tiling.lefts[column];
+        let right =
+            (starts.get(place + 1)).map_or(ruler.width, |&next| layout.tiling.lefts[next] - 1);
         let Some(group) = columns.group_of(columns.blocks(column, 1)[0]) else {
             continue;
         };
@@ -159,9 +162,9 @@ fn draw_columns(context: &ViewContext, layout: &MapLayout, ruler: Rect, buffer: 
         return;
     };
     let first_of = |column| columns.blocks(column, 1)[0];
-    let names = (0..layout.lefts.len()).map(|it| block_name(context, columns, first_of(it)));
+    let names = (0..layout.tiling.lefts.len()).map(|it| block_name(context, columns, first_of(it)));
     let names = Vec::from_iter(names);
-    let face = usize::from(layout.tile.face());
+    let face = usize::from(layout.tiling.tile.face());
     // Whole names only if all fit.
     let all_fit = names.iter().all(|name| name.chars().count() <= face);
     let label = |name: &str| {
@@ -173,10 +176,10 @@ fn draw_columns(context: &ViewContext, layout: &MapLayout, ruler: Rect, buffer: 
     };
     let labels = Vec::from_iter(names.iter().map(|name| label(name)));
     let widest = labels.iter().map(|label| label.chars().count()).max();
-    let stride = (widest.unwrap_or(0) + 1).div_ceil(layout.tile.width.into());
+    let stride = (widest.unwrap_or(0) + 1).div_ceil(layout.tiling.tile.width.into());
     let span_of = |column: usize, label: &str| {
         let width = label.chars().count();
-        let x = usize::from(layout.lefts[column]) + face.saturating_sub(width).div_ceil(2);
+        let x = usize::from(layout.tiling.lefts[column]) + face.saturating_sub(width).div_ceil(2);
         x..x + width
     };
     let receiver = match context.grids.target(context.state) {

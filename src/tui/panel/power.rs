@@ -16,10 +16,11 @@ use crate::model::{Cluster, Host, HostState};
 use crate::text::{grouped, printable};
 use crate::tui::chart;
 use crate::tui::context::ViewContext;
-use crate::tui::layout::{MapLayout, PanelArea, TileHeight};
+use crate::tui::layout::{MapLayout, PanelArea};
 use crate::tui::state::Panel;
 use crate::tui::text_fit::{first_fitting, wrap_indented};
 use crate::tui::theme::Heat;
+use crate::tui::tiling::TileHeight;
 use crate::units::Watts;
 
 const TITLE: &str = "Power";
@@ -91,7 +92,7 @@ pub fn draw(context: &ViewContext, layout: &MapLayout, placed: PanelArea, buffer
 
 /// Whether a band holds several hosts.
 fn has_groups(context: &ViewContext, layout: &MapLayout) -> bool {
-    context.state.rows.is_folded() || layout.tile.height == TileHeight::Half
+    context.state.rows.is_folded() || layout.tiling.tile.height == TileHeight::Half
 }
 
 fn draw_frame(

@@ -5,8 +5,8 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::{Color, Style};
 
 use crate::model::grade::{Grade, State};
-use crate::tui::layout::Tile;
 use crate::tui::theme::{Heat, Theme};
+use crate::tui::tiling::Tile;
 
 const CURSOR: char = '◆';
 

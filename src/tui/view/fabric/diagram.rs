@@ -11,7 +11,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::canvas::{self, Canvas};
 use ratatui::widgets::{Block, BorderType, Widget};
 
-use super::tiers;
+use super::placement::{Placement, SwitchBox};
 use crate::hostlist;
 use crate::model::cabling::SwitchIndex;
 use crate::model::grade::{GradedFabric, Health, SwitchLink};
@@ -22,18 +22,9 @@ use crate::tui::panel::labels;
 use crate::tui::text_fit::{cut_start, first_fitting};
 use crate::tui::theme::Heat;
 
-/// More lines than those between so many boxes can't be told apart.
-const MOST_BOXES: usize = 16;
-/// Enough for a culprit and a pair's other leaf, with the rest around them.
-const FEWEST_BOXES: usize = 5;
-/// For one switch, and for several, whose name is longer.
-const NARROWEST_BOX: u16 = 10;
-const NARROWEST_FOLDED_BOX: u16 = 16;
-const WIDEST_BOX: u16 = 19;
-const MOST_HOST_LINES: u16 = 8;
-const LONGEST_CABLE: u16 = 30;
 /// From this width on, the tiers have their names at the left.
 const TIER_NAMES_WIDTH: u16 = 110;
+const GUTTER: u16 = 7;
 /// So many cables at fault have their switches' names on them.
 const MOST_CABLE_LABELS: usize = 3;
 
@@ -50,16 +41,8 @@ pub struct Diagram<'a> {
     fabric: &'a GradedFabric,
     paths: &'a HashSet<SwitchLink>,
     area: Rect,
-    tier_names: Vec<(&'static str, u16)>,
-    boxes: Vec<SwitchBox>,
-    /// The lines for the hosts, under the lowest tier.
-    hosts_area: Rect,
-}
-
-struct SwitchBox {
-    switches: Vec<SwitchIndex>,
-    hosts: Vec<HostId>,
-    area: Rect,
+    tier_names: Rect,
+    placement: Placement,
 }
 
 /// How a line is drawn. A later one lies on top.
@@ -78,120 +61,48 @@ impl<'a> Diagram<'a> {
         paths: &'a HashSet<SwitchLink>,
         area: Rect,
     ) -> Self {
-        let cluster = context.cluster;
-        let leaf = |host| Some(cluster.rails().get(rail.index())?.leaf(host)?.switch);
-        let hosts: HashMap<_, _> = cluster.hosts_by(leaf).collect();
-        let tiers = tiers::tiers(cluster, fabric, &hosts);
-        let troubled = tiers::troubled(fabric);
-        let ends = context
-            .state
-            .cursor()
-            .into_iter()
-            .flat_map(|pair| pair.hosts());
-        let ends = ends.filter_map(leaf).collect_vec();
-        let priority = |switch| match (troubled.get(&switch), ends.contains(&switch)) {
-            (None, false) => None,
-            (health, is_end) => Some((health.copied(), is_end)),
+        let gutter = if area.width >= TIER_NAMES_WIDTH {
+            GUTTER
+        } else {
+            0
         };
-
-        let gutter = if area.width >= TIER_NAMES_WIDTH { 7 } else { 0 };
-        let [_, room] =
+        let [tier_names, room] =
             Layout::horizontal([Constraint::Length(gutter), Constraint::Fill(1)]).areas(area);
-        let [most_switches, most_boxes] = [NARROWEST_BOX, NARROWEST_FOLDED_BOX]
-            .map(|width| usize::from(room.width / width).clamp(FEWEST_BOXES, MOST_BOXES));
-        let count = tiers.len() as u16;
-        let box_height = if area.height >= 7 * count { 3 } else { 1 };
-        let spare = area.height.saturating_sub(count * box_height);
-
-        let mut diagram = Self {
+        Self {
             context,
             fabric,
             paths,
             area,
-            tier_names: Vec::new(),
-            boxes: Vec::new(),
-            hosts_area: Rect::ZERO,
-        };
-        let mut rows = Vec::new();
-        for (_, tier) in &tiers {
-            let boxes = if tier.len() <= most_switches {
-                most_switches
-            } else {
-                most_boxes
-            };
-            let folded = tiers::fold(tier, boxes, priority);
-            let slot = room.width / folded.len() as u16;
-            let width = (slot - u16::from(slot > 1)).min(WIDEST_BOX);
-            let place = |(place, switches): (usize, &&[SwitchIndex])| {
-                let centre = (2 * place + 1) * usize::from(room.width) / (2 * folded.len());
-                let own = switches.iter().filter_map(|switch| hosts.get(switch));
-                SwitchBox {
-                    switches: switches.to_vec(),
-                    hosts: own.flatten().copied().collect(),
-                    area: Rect::new(room.x + centre as u16 - width / 2, 0, width, box_height),
-                }
-            };
-            rows.push(folded.iter().enumerate().map(place).collect_vec());
+            tier_names,
+            placement: Placement::new(context.cluster, rail, fabric, context.state.cursor(), room),
         }
-
-        let needed = rows
-            .last()
-            .into_iter()
-            .flatten()
-            .map(|it| it.hosts.len().div_ceil(it.marks_across()));
-        let host_lines = (needed.max().unwrap_or(0).min(MOST_HOST_LINES.into()) as u16 + 1)
-            .min(spare / count.clamp(1, 3));
-        let cable = ((spare - host_lines) / (count - 1).max(1)).min(LONGEST_CABLE);
-        let used = count * box_height + (count - 1) * cable + host_lines;
-        let mut y = area.y + area.height.saturating_sub(used) / 2;
-        for ((tier, _), row) in tiers.iter().zip(rows) {
-            if gutter > 0 {
-                diagram
-                    .tier_names
-                    .push((tier_name(*tier), y + box_height / 2));
-            }
-            let at_height = |it: SwitchBox| SwitchBox {
-                area: Rect { y, ..it.area },
-                ..it
-            };
-            diagram.boxes.extend(row.into_iter().map(at_height));
-            diagram.hosts_area = Rect {
-                y: y + box_height,
-                height: host_lines,
-                ..room
-            };
-            y += box_height + cable;
-        }
-        diagram
     }
 
     pub fn draw(&self, buffer: &mut Buffer) {
         let lines = self.lines();
         self.draw_lines(&lines, buffer);
         let culprits = culprits(self.context.cluster);
-        for switch_box in &self.boxes {
+        for switch_box in &self.placement.boxes {
             self.draw_box(switch_box, buffer);
-            if switch_box.area.bottom() == self.hosts_area.y {
+            if switch_box.area.bottom() == self.placement.host_lines.y {
                 self.draw_hosts(switch_box, &culprits, buffer);
             }
         }
-        for &(name, y) in &self.tier_names {
+        for &(tier, y) in &self.placement.tiers {
             let line = Rect {
                 y,
                 height: 1,
-                width: 6,
-                ..self.area
+                ..self.tier_names
             };
-            self.context
-                .faint(name)
-                .render(line.intersection(self.area), buffer);
+            let name = self.context.faint(tier_name(tier));
+            name.render(line.intersection(self.area), buffer);
         }
         self.mark_bad_lines(&lines, buffer);
     }
 
     /// By the places of their two boxes, each with the link that decides how it looks.
     fn lines(&self) -> BTreeMap<[usize; 2], (Stroke, SwitchLink)> {
-        let places = self.boxes.iter().enumerate();
+        let places = self.placement.boxes.iter().enumerate();
         let places =
             places.flat_map(|(place, it)| it.switches.iter().map(move |&switch| (switch, place)));
         let places: HashMap<_, _> = places.collect();
@@ -212,7 +123,7 @@ impl<'a> Diagram<'a> {
 
     /// From the top of the lower box to the bottom of the upper one. Within a tier, side to side.
     fn ends(&self, places: [usize; 2]) -> [Position; 2] {
-        let [lower, upper] = places.map(|place| self.boxes[place].area);
+        let [lower, upper] = places.map(|place| self.placement.boxes[place].area);
         let centre = |area: Rect| i32::from(area.x + area.width / 2);
         // Cables fan out along the side of a box, each towards its other end.
         let port = |own: Rect, other: Rect, y| {
@@ -376,7 +287,7 @@ impl<'a> Diagram<'a> {
         let area = Rect {
             x: leaf.area.x,
             width: leaf.area.width,
-            ..self.hosts_area
+            ..self.placement.host_lines
         };
         let mut lines = area.intersection(self.area).rows();
         let across = leaf.marks_across();
@@ -411,13 +322,6 @@ impl<'a> Diagram<'a> {
                 .centered()
                 .render(line, buffer);
         }
-    }
-}
-
-impl SwitchBox {
-    /// The marks of hosts that fit side by side under it, with a space between them.
-    fn marks_across(&self) -> usize {
-        usize::from(self.area.width / 2).max(1)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod cable_list;
 mod diagram;
+mod placement;
 mod tiers;
 
 use ratatui::buffer::Buffer;
