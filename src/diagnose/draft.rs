@@ -3,7 +3,9 @@
 use itertools::Itertools;
 
 use crate::model::summary::yearly_waste;
-use crate::model::{Cluster, Culprit, Direction, Finding, HostId, Kind, RailId, Sentence, sentence};
+use crate::model::{
+    Cluster, Culprit, Direction, Finding, HostId, Kind, RailId, Sentence, sentence,
+};
 use crate::units::{BitsPerSec, Share};
 
 /// Lines of evidence that hosts which share a finding may add up to.

@@ -25,6 +25,8 @@ pub enum Column {
     Power,
     #[strum(to_string = "SWITCH PORT")]
     SwitchPort,
+    #[strum(to_string = "DIFFS")]
+    Differences,
     State,
 }
 
@@ -69,13 +71,14 @@ pub fn sort(state: &mut State, Snapshot { cluster, now, .. }: Snapshot) {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum SortKey {
-    /// Of a figure that is not negative, whose bits then sort as it does.
+    /// A count, or the bits of a figure that is not negative, which sort as it does.
     Rising(u64),
     Falling(Reverse<u64>),
     /// With their lengths, so that `n9` comes before `n10`.
     Names(Vec<(usize, String)>),
     Finding(Kind),
     Down,
+    Drained,
     Busy,
     Other,
 }
@@ -138,9 +141,13 @@ impl<'a> HostFigures<'a> {
                 let switch = &self.cluster.cabling()[to.switch].name;
                 names(&[switch, to.port.as_deref().unwrap_or_default()])
             }
+            Column::Differences => {
+                SortKey::Falling(Reverse(self.cluster.differences_of(host).count() as u64))
+            }
             Column::State => match (self.culprits[host.index()], &known.state) {
                 (Some(kind), _) => SortKey::Finding(kind),
                 (None, HostState::Down { .. }) => SortKey::Down,
+                _ if known.slurm.is_some() => SortKey::Drained,
                 _ if known.busy.is_some() => SortKey::Busy,
                 _ => SortKey::Other,
             },

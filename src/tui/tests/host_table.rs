@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::TestScreen;
 use super::fixture::{at, power};
 use super::incident::{POWER_WASTER, SLOW_SENDER, every_state, on_leaves};
-use crate::model::HostId;
+use crate::model::differences::Difference;
+use crate::model::{Change, HostId};
+use crate::wire::setting::SettingArea;
 
 impl TestScreen {
     fn table(&mut self) -> Vec<HostId> {
@@ -44,7 +46,7 @@ fn the_filter_and_the_cursor_last_through_a_look_at_a_host() {
 #[test]
 fn the_order_follows_the_figures_until_the_user_moves_down() {
     let mut ui = TestScreen::new(on_leaves(16));
-    ui.press("3hh");
+    ui.press("3hhh");
     for (keys, host, first) in [("", 5, 5), ("j", 6, 5), ("k", 7, 7)] {
         ui.press(keys);
         ui.cluster
@@ -63,4 +65,28 @@ fn a_host_that_is_down_has_no_figures_and_sorts_last_either_way() {
     let text = ui.shows(&["≥96 Mb/s"]).text();
     let down = text.lines().find(|line| line.contains("×n14")).unwrap();
     assert!(!down.contains("b/s") && !down.contains(" W"), "{down}");
+}
+
+#[test]
+fn differences_are_named_or_counted_and_the_host_view_gives_their_values() {
+    let mut ui = TestScreen::new(on_leaves(16)).sized(160, 45);
+    let difference = |setting: &str| Difference {
+        area: SettingArea::System,
+        setting: setting.into(),
+        rail: None,
+        hosts: vec![HostId(6)],
+        value: "off".into(),
+        usual: "on".into(),
+        peers: 15,
+    };
+    let differences = ["smt", "fab0 tso"].map(difference).into();
+    ui.cluster.apply(&Change::Differences(differences), at(11));
+    assert_eq!(
+        ui.press("3h").shows(&["smt, fab0 tso"]).table()[0],
+        HostId(6)
+    );
+    ui.sized(80, 24)
+        .shows(&["leaf1 swp7  2 "])
+        .press("\n")
+        .shows(&["smt: off, where 15 peers have on"]);
 }

@@ -12,7 +12,7 @@ use crate::model::expect::LinkSpeed;
 use crate::model::grade::{Grade, Grader, Measure, Scale, State, WorstCell};
 use crate::model::port::{CounterCause, Port};
 use crate::model::{Host, HostId, Pair};
-use crate::text::{counted, grouped};
+use crate::text::{counted, grouped, printable};
 use crate::tui::chart;
 use crate::tui::context::ViewContext;
 use crate::tui::panel::{cursor_line, tile};
@@ -47,6 +47,9 @@ pub fn draw(context: &ViewContext, id: HostId, area: Rect, buffer: &mut Buffer) 
         page.gap();
         verdict::describe(context, seen, &mut page);
     }
+    let differences = context.cluster.differences_of(id);
+    let differences = differences.map(|it| printable(&it.describe()).into_owned());
+    page.list("Differences from its peers", differences.collect());
     list_ports(context, id, &mut page);
     list_sensors(context, host, &mut page);
     page.draw("Ports and sensors", buffer)

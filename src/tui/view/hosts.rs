@@ -14,7 +14,7 @@ use crate::text::{counted, printable};
 use crate::tui::context::ViewContext;
 use crate::tui::host_table::{Column, HostFigures};
 use crate::tui::panel::{cursor_line, labels};
-use crate::tui::text_fit::{cut_end, cut_start};
+use crate::tui::text_fit::{cut_end, cut_start, first_fitting};
 use crate::tui::theme::Heat;
 use crate::tui::{DisplayMode, chart};
 
@@ -24,7 +24,9 @@ pub const LINES_WITHOUT_HOSTS: u16 = 3;
 const RATE_WIDTH: u16 = 9;
 const POWER_WIDTH: u16 = 6;
 /// What the table takes without bars, and with room for a finding.
-const WIDTH_WITHOUT_BARS: u16 = 125;
+const WIDTH_WITHOUT_BARS: u16 = 130;
+/// From this width on, differences are named and not only counted.
+const DIFFERENCE_NAMES_WIDTH: u16 = 125;
 const WIDEST_BAR: u16 = 24;
 
 pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
@@ -82,7 +84,9 @@ fn column_areas(context: &ViewContext, area: Rect) -> Vec<(Column, Rect)> {
         Column::Send | Column::Receive => Constraint::Length(RATE_WIDTH + bar),
         Column::RoundTrip | Column::Loss => Constraint::Length(6),
         Column::Power => Constraint::Length(POWER_WIDTH + bar),
-        Column::SwitchPort => Constraint::Length(if is_roomy { 20 } else { 12 }),
+        Column::SwitchPort => Constraint::Length(if is_roomy { 20 } else { 11 }),
+        Column::Differences if area.width >= DIFFERENCE_NAMES_WIDTH => Constraint::Fill(1),
+        Column::Differences => Constraint::Length(6),
         Column::State => Constraint::Fill(1),
     };
     let layout = Layout::horizontal(Column::VARIANTS.iter().map(width));
@@ -133,6 +137,7 @@ impl Cells<'_> {
             Column::Loss => self.probed(host, column, Measure::Loss, area.width),
             Column::Power => self.power(host, area, buffer),
             Column::SwitchPort => self.switch_port(host).map(|it| cut_start(&it, room).into()),
+            Column::Differences => self.differences(host, room),
             Column::State => Some(self.state(host, room).into()),
         };
         let unknown = || format!("{:>1$}", State::NotMeasured.symbol(), figure_width(column));
@@ -211,6 +216,21 @@ impl Cells<'_> {
         )
     }
 
+    /// The settings in which the host differs from its peers, or else their number.
+    fn differences(&self, host: HostId, room: usize) -> Option<Line<'static>> {
+        let cluster = self.context.cluster;
+        cluster[host].facts.as_ref()?;
+        let settings = Vec::from_iter(
+            cluster
+                .differences_of(host)
+                .map(|it| printable(&it.setting)),
+        );
+        let (count, names) = (settings.len(), settings.join(", "));
+        let forms = [names, counted(count, "setting"), count.to_string()];
+        let text = first_fitting(&forms, room).unwrap_or_default().to_owned();
+        Some(text.fg(self.context.theme.warning).into())
+    }
+
     fn state(&self, host: HostId, room: usize) -> Span<'static> {
         let (context, known) = (self.context, &self.context.cluster[host]);
         let status = || cursor_line::host_status(context, host);
@@ -222,6 +242,12 @@ impl Cells<'_> {
                 Activity::Unknown => "up",
             })),
         };
-        Span::styled(cut_end(&state.content, room), state.style)
+        match &known.slurm {
+            Some(slurm) => {
+                let text = format!("{}, {}", printable(&slurm.state), state.content);
+                Span::styled(cut_end(&text, room), state.style)
+            }
+            None => Span::styled(cut_end(&state.content, room), state.style),
+        }
     }
 }
