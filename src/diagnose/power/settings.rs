@@ -14,8 +14,9 @@ pub struct SettingsReview {
 }
 
 pub fn review(cluster: &Cluster) -> SettingsReview {
-    // Until then, the hosts that have answered may seem to be all.
-    if !cluster.all_have_answered() {
+    let mut evidence = cluster.hosts().iter().filter_map(|it| it.power.evidence());
+    // While hosts log in, those that have answered may seem to be all.
+    if !cluster.all_have_answered() || evidence.all(|it| cause::of_settings(it).is_none()) {
         return SettingsReview::default();
     }
     let groups = cluster.hosts_by_hardware();
