@@ -25,7 +25,7 @@ pub fn add_to(cluster: &Cluster, findings: &mut [TrackedFinding]) {
     }
     let findings = findings.iter_mut().map(|seen| &mut seen.finding);
     // The diagnosis of idle power asks for itself, since it knows surer causes.
-    for finding in findings.filter(|it| it.culprit == Culprit::Host && !it.concerns_power()) {
+    for finding in findings.filter(|it| it.culprit == Culprit::Host && !it.is_idle_waste()) {
         let alike = &hosts_by_kind[&finding.kind];
         let relevant = cluster
             .differences()

@@ -199,7 +199,7 @@ impl FindingHistory {
         // Only a new finding revises others, and an ignored one must not erase one that counts.
         let revises = active.is_none()
             && !is_ignored(cluster, &draft.finding)
-            && !draft.finding.concerns_power();
+            && !draft.finding.is_idle_waste();
         let superseded = revises.then(|| self.remove_superseded(&key, now));
         let first_seen = superseded.flatten().unwrap_or(now);
         let entry = self
@@ -237,7 +237,7 @@ impl FindingHistory {
                 .is_some_and(|cleared| now.since(cleared) <= REVISION_WINDOW);
             just_cleared
                 && entry.count == 1
-                && !entry.draft.finding.concerns_power()
+                && !entry.draft.finding.is_idle_waste()
                 && old != key
                 && key.supersedes(old, &entry.draft.other_suspects)
         });

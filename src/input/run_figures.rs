@@ -108,7 +108,7 @@ impl OldFinding {
                 _ => self.hosts.clone(),
             },
             is_active: self.active != Some(false),
-            concerns_power: self.excess_watts.is_some(),
+            is_idle_waste: self.excess_watts.is_some(),
             summary: self.summary.clone(),
         }
     }

@@ -27,7 +27,7 @@ impl Verdict {
         let findings = self.active().map(|seen| &seen.finding).filter(|finding| {
             finding.culprit == Culprit::Host
                 && !matches!(finding.kind, Kind::Unreachable | Kind::Untested)
-                && !finding.concerns_power()
+                && !finding.is_idle_waste()
         });
         findings
             .flat_map(|it| it.hosts.iter().copied())
@@ -130,8 +130,13 @@ impl Finding {
         }
     }
 
-    /// It is about idle power, and not about the network.
+    /// The hosts' sensors show it, and no probe.
     pub fn concerns_power(&self) -> bool {
+        self.kind.concerns_power() || self.is_idle_waste()
+    }
+
+    /// An `idle_power`, or a `regression` of the idle draw.
+    pub fn is_idle_waste(&self) -> bool {
         self.kind == Kind::IdlePower || self.excess_watts.is_some()
     }
 

@@ -160,7 +160,7 @@ fn was_retested(finding: &ReportedFinding, run: &RunFigures) -> bool {
         });
         host.is_up
             && match finding.kind.parse() {
-                _ if finding.concerns_power => host.idle.is_some(),
+                _ if finding.is_idle_waste => host.idle.is_some(),
                 Ok(SlowFabric | SlowUplink | SlowHost | SlowLink | Regression) => {
                     ports.any(|it| it.rates != [None; 2])
                 }

@@ -47,6 +47,6 @@ pub struct ReportedFinding {
     /// The cables or switches at fault; else the finding's hosts.
     pub culprits: BTreeSet<String>,
     pub is_active: bool,
-    pub concerns_power: bool,
+    pub is_idle_waste: bool,
     pub summary: String,
 }

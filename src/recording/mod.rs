@@ -19,6 +19,7 @@ use color_eyre::eyre::{ensure, eyre};
 use serde::{Deserialize, Serialize};
 
 pub use self::player::Player;
+pub use self::reader::is_recording;
 pub use self::recorder::Recorder;
 use crate::model::settings::Settings;
 use crate::model::{Change, Cluster, HostSpec, MAX_HOSTS, validate};
@@ -29,18 +30,6 @@ const FORMAT: u32 = 2;
 
 /// The header is the longest line, since it may hold a baseline.
 const MAX_LINE_MIB: u64 = 256;
-
-/// Whether the file starts as a recording does, plain or compressed. A pipe is left unread.
-pub fn is_recording(path: &std::path::Path) -> bool {
-    use std::io::Read;
-    const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
-    let mut start = Vec::new();
-    path.is_file()
-        && (std::fs::File::open(path).and_then(|file| file.take(32).read_to_end(&mut start)))
-            .is_ok()
-        && (start.starts_with(&ZSTD_MAGIC)
-            || String::from_utf8_lossy(&start).contains("\"fabtop_recording\""))
-}
 
 /// The first line.
 #[derive(Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! The lines of a recording, one at a time.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use color_eyre::eyre::{WrapErr, bail, ensure, eyre};
@@ -46,6 +46,16 @@ pub enum Next {
 #[derive(Deserialize)]
 struct Versioned {
     fabtop_recording: u32,
+}
+
+/// Whether the file starts as a recording does, plain or compressed. A pipe is left unread.
+pub fn is_recording(path: &Path) -> bool {
+    let starts_so = || -> io::Result<bool> {
+        let mut start = BufReader::with_capacity(32, File::open(path)?);
+        let is_plain = String::from_utf8_lossy(start.fill_buf()?).contains("\"fabtop_recording\"");
+        Ok(is_plain || zstd_frames::is_compressed(&mut start)?)
+    };
+    path.is_file() && starts_so().unwrap_or(false)
 }
 
 impl Reader {

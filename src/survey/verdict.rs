@@ -63,7 +63,7 @@ impl Survey {
         }
         if verdict != *self.cluster.verdict() {
             let changed = verdict.findings.iter().filter(|seen| seen.changed() == now);
-            let probed = changed.filter(|seen| !seen.finding.kind.concerns_power());
+            let probed = changed.filter(|seen| !seen.finding.concerns_power());
             let hosts = probed.flat_map(|seen| &seen.finding.hosts).copied();
             let hosts = hosts.unique().collect_vec();
             self.apply(Change::Verdict(verdict), now);

@@ -41,7 +41,7 @@ impl Screen {
             state.rail = finding.rail;
             state.drop_missing_rails(snapshot.cluster);
         }
-        match measure_for(finding.kind) {
+        match measure_for(finding) {
             Some(measure) if is_loading && measure != Measure::Loss => {
                 state.choose(Measure::under_load(measure.metric()))
             }
@@ -60,9 +60,9 @@ impl Screen {
 }
 
 /// None for what shows in the power panel.
-fn measure_for(kind: Kind) -> Option<Measure> {
-    match kind {
-        _ if kind.concerns_power() => None,
+fn measure_for(finding: &Finding) -> Option<Measure> {
+    match finding.kind {
+        _ if finding.concerns_power() => None,
         Kind::LowCapacity => Some(Measure::LoadedRate),
         Kind::Loss => Some(Measure::Loss),
         Kind::Latency

@@ -86,8 +86,8 @@ fn views<'a>(cluster: &'a Cluster, whole: &'a FullLoad) -> impl Iterator<Item = 
 
 /// Whether `other` is the cause of a low capacity.
 fn explains(other: &Finding, low: &Finding) -> bool {
-    use Kind::{GpuLost, Latency, Miscabled, Regression, SlowFabric, Untested};
-    if matches!(other.kind, GpuLost | Miscabled | Untested)
+    use Kind::{Latency, Miscabled, Regression, SlowFabric, Untested};
+    if matches!(other.kind, Miscabled | Untested)
         || other.concerns_power()
         || other.rail.is_some_and(|rail| Some(rail) != low.rail)
     {

@@ -61,7 +61,7 @@ pub fn unknown() -> PowerCause {
 pub fn difference(cluster: &Cluster, host: HostId) -> Option<PowerCause> {
     let difference = differences::concerning_power(cluster, host).next()?;
     Some(cause(
-        format!("perhaps its {}", difference.describe()),
+        Sentence::from("perhaps its ") + Sentence::private(difference.describe()),
         format!(
             "first make {} match the peers'; if that doesn't help, {}",
             difference.setting,

@@ -111,7 +111,7 @@ fn power_table(report: Report<'_>) -> Markup {
     let cluster = report.cluster;
     let blocks = Blocks::at_most(MAX_ROWS, cluster);
     let findings = report.findings().iter().map(|seen| &seen.finding);
-    let wasteful = findings.filter(|finding| finding.concerns_power());
+    let wasteful = findings.filter(|finding| finding.is_idle_waste());
     let wasteful: HashSet<_> = wasteful
         .flat_map(|finding| &finding.hosts)
         .map(|host| host.index())

@@ -505,7 +505,7 @@ impl<'a> FindingEntry<'a> {
             evidence: &finding.evidence,
             advice: &finding.advice,
             excess_watts: finding
-                .concerns_power()
+                .is_idle_waste()
                 .then(|| finding.excess_watts.map(rounded)),
             first_seen: report.time(seen.first_seen),
             last_seen: report.time(seen.last_seen(report.now)),

@@ -58,7 +58,7 @@ pub fn draw(context: &ViewContext, layout: &MapLayout, placed: PanelArea, buffer
         return text.render(body, buffer);
     }
     let faulty = cluster.verdict().active().map(|seen| &seen.finding);
-    let faulty = faulty.filter(|finding| finding.kind.concerns_power());
+    let faulty = faulty.filter(|finding| finding.concerns_power());
     let mut blamed = vec![false; cluster.hosts().len()];
     faulty
         .flat_map(|finding| &finding.hosts)

@@ -150,6 +150,9 @@ fn describe_host(context: &ViewContext, id: HostId, page: &mut TextPanel) {
     if let Some(status) = cursor_line::host_status(context, id) {
         page.field("state", &status.content, status.style);
     }
+    if let Some(slurm) = &host.slurm {
+        page.field("Slurm", &slurm.to_string(), Style::new());
+    }
     let rack = host.spec.rack.as_ref().map(|rack| format!("rack {rack}"));
     let facts = host.facts.iter().flat_map(|facts| {
         let cpus = Some(counted(facts.cpus as usize, "CPU"));
@@ -265,9 +268,10 @@ fn describe_port(context: &ViewContext, port: &Port, is_probed: bool, page: &mut
 }
 
 fn list_sensors(context: &ViewContext, host: &Host, page: &mut TextPanel) {
-    let Some(sample) = &host.power.latest else {
+    let power = &host.power;
+    if power.latest.is_none() && power.node_readings().next().is_none() {
         return;
-    };
+    }
     let (plain, faint) = (Style::new(), Style::new().fg(context.theme.faint));
     let draw = |label: &str, draw: &Draw, page: &mut TextPanel| match draw {
         Draw::Known { watts, scope } => page.field(label, &format!("{watts} ({scope})"), plain),
@@ -275,11 +279,22 @@ fn list_sensors(context: &ViewContext, host: &Host, page: &mut TextPanel) {
         Draw::Unknown(reason) => page.field(label, reason, faint),
     };
     page.heading("Power");
-    draw("now", &sample.draw, page);
-    page.field("", sample.caveat.as_deref().unwrap_or_default(), faint);
+    match power.watts().zip(power.scope()) {
+        Some((watts, scope)) => {
+            draw("now", &Draw::Known { watts, scope }, page);
+            page.field("", power.note().unwrap_or_default(), faint);
+        }
+        None => page.field("now", power.note().unwrap_or("no reading yet"), faint),
+    }
     if let Some(idle) = host.power.idle_watts() {
         page.field("at idle", &idle.to_string(), plain);
     }
+    for reading in power.node_readings() {
+        draw(&reading.source.to_string(), &reading.draw, page);
+    }
+    let Some(sample) = &power.latest else {
+        return;
+    };
     if let Some(busy) = sample.cpu_busy {
         page.field("CPUs", &format!("{busy} busy"), plain);
     }
