@@ -46,6 +46,8 @@ fn each_command_of_the_readme_and_the_guides_does_what_they_say() {
     lab.fabric("node03").shape_out(50);
     lab.file("hosts.yaml", blocks("yaml").next().unwrap());
 
+    lab.check(&["-w", "node[01-04]", "--record", "incident.jsonl"]);
+
     let lines = blocks("sh").flat_map(str::lines);
     let commands: Vec<_> = lines
         .filter_map(|line| line.strip_prefix("fabtop "))
