@@ -2,7 +2,7 @@
 
 use itertools::iproduct;
 
-use super::faults::covering;
+use super::faults::{HostFault, covering};
 use super::rules::{End, Rules, is_down, lost_more_than_stray};
 use super::{Grade, Measure, Scale, Severity, State};
 use crate::model::{Cell, Cluster, HostId, Matrix, Metric, Pair, Rail, RailId, RunStage, Side};
@@ -303,9 +303,12 @@ impl RailGrader {
     fn mark(&self, pair: Pair, is_block: bool) -> Option<WorstCell> {
         let faults = pair.hosts().map(|host| &*self.ends[host.index()].faults);
         let met = covering(faults, pair).filter(|fault| is_block || !fault.spares_some_flows);
-        met.filter_map(|fault| self.rules.mark(fault)).next()?;
+        let mark = |fault: &HostFault| match self.rules.mark(fault)? {
+            _ if fault.spares_some_flows => Some(State::Affected),
+            state => Some(state),
+        };
         (pair.from != pair.to).then_some(WorstCell {
-            grade: Grade::State(State::Affected),
+            grade: Grade::State(met.filter_map(mark).max()?),
             pair,
             rail: Some(self.rules.rail),
         })

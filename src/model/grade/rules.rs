@@ -206,8 +206,9 @@ impl<Kinds: Iterator<Item = Kind> + Clone> Reading<'_, Kinds> {
                 let state =
                     |it: &Matrix| State::of_gap(self.cluster, rail, self.pair, it.gap(*gap));
                 let state = match matrix.map_or(State::NotMeasured, state) {
-                    // A firewall that rejects gives an error, and the finding calls that blocked.
+                    // A probe that fails with an error goes by the name that its finding has.
                     State::Failed if self.has(Kind::Blocked) => State::Blocked,
+                    State::Failed if self.has(Kind::Mtu) => State::Mtu,
                     state => state,
                 };
                 return (Some(gap.at()), Grade::State(state));

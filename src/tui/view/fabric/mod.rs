@@ -39,13 +39,14 @@ pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
     let fabric = GradedFabric::new(context.cluster, rail);
     let paths = (context.state.cursor()).map(|pair| fabric.paths(context.cluster, rail, pair));
     let paths = paths.unwrap_or_default();
-    let inner = draw_frame(context, rail, &fabric, top, buffer);
     if fabric.switches.is_empty() {
+        let inner = context.panel(TITLE, "", top, buffer);
         let text = context.faint(context.names.sentence(&NO_SWITCHES.into()));
         Paragraph::new(text)
             .wrap(Wrap { trim: true })
             .render(inner, buffer);
     } else {
+        let inner = draw_frame(context, rail, &fabric, top, buffer);
         Diagram::new(context, rail, &fabric, &paths, inner).draw(buffer);
     }
     cursor_line::draw(context, line, buffer);
@@ -89,7 +90,11 @@ fn draw_frame(
         .rails()
         .get(rail.index())
         .and_then(|rail| rail.cables);
-    let brief = format!("{switches}, {}", counted(cables.count(), "cable"));
+    // LLDP alone shows no cable between switches.
+    let brief = match cables.count() {
+        0 => switches.clone(),
+        count => format!("{switches}, {}", counted(count, "cable")),
+    };
     let full = traced.map_or(brief.clone(), |count| format!("{switches}; probes {count}"));
 
     let entry = |symbol: char, color, words: String| {
