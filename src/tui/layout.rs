@@ -196,7 +196,7 @@ fn lines_for(rows: usize, height: u16) -> (u16, u16) {
     }
 }
 
-fn notices_and_graphs(area: Rect) -> [Rect; 2] {
+pub fn notices_and_graphs(area: Rect) -> [Rect; 2] {
     let notices = match area.height {
         ..GRAPHS_AND_NOTICES => area.height,
         height => height.div_ceil(2).min(TALLEST_NOTICES),

@@ -67,7 +67,12 @@ pub fn draw_senders(context: &ViewContext, layout: &MapLayout, buffer: &mut Buff
             height: 1,
             ..lines
         };
-        let mark = host_mark(context, host, kind).unwrap_or(" ".into());
+        let mark = match rows.is_by_group() {
+            // That one of a leaf's hosts is down or busy says nothing of the leaf.
+            true => blamed.map(|_| '▲'.fg(theme.bad)),
+            false => host_mark(context, host, kind),
+        };
+        let mark = mark.unwrap_or(" ".into());
         Line::from(vec![mark, Span::styled(name, style)]).render(line, buffer);
     }
     draw_row_groups(context, layout, buffer);

@@ -13,13 +13,15 @@ use crate::model::{HostId, Sentence};
 use crate::text::{counted, printable};
 use crate::tui::context::ViewContext;
 use crate::tui::host_table::{Column, HostFigures};
-use crate::tui::panel::{cursor_line, labels};
+use crate::tui::panel::{cursor_line, graphs, labels, notices};
 use crate::tui::text_fit::{cut_end, cut_start, first_fitting};
 use crate::tui::theme::Heat;
-use crate::tui::{DisplayMode, chart};
+use crate::tui::{DisplayMode, chart, layout};
 
 /// The borders and the headings.
 pub const LINES_WITHOUT_HOSTS: u16 = 3;
+/// The least in which findings are worth a panel.
+const FINDINGS_HEIGHT: u16 = 5;
 /// `≥191 Mb/s`
 const RATE_WIDTH: u16 = 9;
 const POWER_WIDTH: u16 = 6;
@@ -29,7 +31,25 @@ const WIDTH_WITHOUT_BARS: u16 = 130;
 const DIFFERENCE_NAMES_WIDTH: u16 = 125;
 const WIDEST_BAR: u16 = 24;
 
+/// The findings and the graphs take the lines that a small cluster leaves free.
 pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
+    let needed = context.cluster.hosts().len() + usize::from(LINES_WITHOUT_HOSTS);
+    let free = usize::from(area.height).saturating_sub(needed) as u16;
+    let free = if free < FINDINGS_HEIGHT { 0 } else { free };
+    let [table, below] =
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(free)]).areas(area);
+    draw_table(context, table, buffer);
+    let [findings, history] = layout::notices_and_graphs(below);
+    notices::draw(
+        context,
+        true,
+        context.panel("Findings", "", findings, buffer),
+        buffer,
+    );
+    graphs::draw(context, history, buffer);
+}
+
+fn draw_table(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
     let (state, table) = (context.state, &context.state.table);
     let hosts = table.rows.blocks(0, table.rows.window().fit.blocks);
     let title = match state.measure.is_under_load() {

@@ -53,6 +53,15 @@ fn with_no_hosts_it_measures_four_local_agents_and_says_so() {
 }
 
 #[test]
+fn the_demo_gives_no_hint_at_a_flag_that_it_refuses() {
+    let mut pty = Pty::run(&fabtop(&["demo"]));
+    pty.resize(160, 45);
+    pty.wait_for(&["16/16"]).press("v");
+    let text = pty.wait_until(|text| text.contains("on no probed rail") && text.contains("Probed"));
+    assert!(!text.contains("--network"), "{text}");
+}
+
+#[test]
 fn a_large_demo_survives_any_keys_at_any_size() {
     let directory = tempfile::tempdir().unwrap();
     let mut pty = Pty::run(fabtop(&["demo", "--size", "1024"]).current_dir(&directory));
@@ -66,7 +75,7 @@ fn a_large_demo_survives_any_keys_at_any_size() {
         "\x1b[<0;299;79M",
         "\x1b[27u",
     ]);
-    keys.extend("inNrmM[]++-/sfvetp?,.<>{}0".split_inclusive(|_| true));
+    keys.extend("inNrmM[]++-/sSg123fvetp?,.<>{}0".split_inclusive(|_| true));
     let mut random = fastrand::Rng::with_seed(1);
     let corners = [(1, 1), (300, 80), (1, 80), (300, 1), (32, 9), (79, 23)];
     for round in 0..40 {
