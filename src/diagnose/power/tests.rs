@@ -233,6 +233,20 @@ fn each_cause_is_named() {
 }
 
 #[test]
+fn a_process_name_can_be_masked_for_one_host_and_for_several() {
+    let mut spinning = idle(200.0);
+    let (pid, name) = (7, "secret".to_owned());
+    spinning.evidence.spinner = Some(Process { pid, name });
+    for count in [1, 2] {
+        let hosts = [vec![spinning.clone(); count], vec![idle(140.0); 5]].concat();
+        let summary = &findings(&after(5, &hosts))[0].summary;
+        let masked = summary.with_names(|_| "*".to_owned());
+        assert!(summary.contains("secret"), "{summary}");
+        assert!(masked.contains(": * keeps a CPU busy"), "{masked}");
+    }
+}
+
+#[test]
 fn a_gpu_wastes_power_only_beside_its_peers() {
     let healthy = with_h100s(900.0, [69.85, 71.15, 75.0, 78.0]);
     assert_eq!(suspects(&vec![healthy.clone(); 3]), NONE);
