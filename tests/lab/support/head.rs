@@ -1,8 +1,8 @@
 //! Running fabtop at the head, as the ordinary user.
 
-use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 use super::hosts::generate_key;
 use super::node::PATH;
@@ -11,6 +11,11 @@ use super::{HEAD, HOME, Lab, Outcome, Report, USER};
 /// Longer than any run should take: a hang must fail one test, not hold the lab for ever.
 const LONGEST_RUN: &str = "180s";
 
+/// The fabtop under test: this build, unless `FABTOP_BINARY` names another, such as a released one.
+pub(super) fn binary() -> PathBuf {
+    env::var_os("FABTOP_BINARY").map_or(env!("CARGO_BIN_EXE_fabtop").into(), PathBuf::from)
+}
+
 impl Lab {
     pub(super) fn set_up_head(&self) {
         let ssh = self.path(HEAD, format!("{HOME}/.ssh"));
@@ -18,12 +23,7 @@ impl Lab {
         let key = generate_key(&ssh.join("id_ed25519"));
         fs::write(self.authorized_keys(), key).unwrap();
         self.sh(HEAD, &format!("chown -R {USER}: {HOME}"));
-        self.use_binary(Path::new(env!("CARGO_BIN_EXE_fabtop")));
-    }
-
-    /// Puts a build of fabtop on the head's `PATH`, in place of the one under test.
-    pub fn use_binary(&self, binary: &Path) {
-        fs::copy(binary, self.node(HEAD).dir.join("bin/fabtop")).unwrap();
+        fs::copy(binary(), self.node(HEAD).dir.join("bin/fabtop")).unwrap();
     }
 
     /// `fabtop ARGS` at the head, to be run, or spawned and signalled.

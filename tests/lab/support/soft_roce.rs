@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use super::head::binary;
 use super::{Lab, Outcome, Report, have_programs, run};
 
 /// Fetches Debian's kernel, and packs the modules that the guest needs with BusyBox and `$1`.
@@ -105,7 +106,7 @@ impl SoftRoce {
         let guest = guest();
         // The guest needs the machine's cores to itself, as a lab does.
         let lab = Lab::of(1).start()?;
-        fs::copy(env!("CARGO_BIN_EXE_fabtop"), lab.dir().join("fabtop")).unwrap();
+        fs::copy(binary(), lab.dir().join("fabtop")).unwrap();
         lab.file("script", [PRELUDE, script].concat());
         boot(&guest, &lab.dir());
         Some(Self(lab))
