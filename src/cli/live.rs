@@ -98,7 +98,13 @@ impl Source for Live {
     }
 
     async fn advance(&mut self) -> Result<()> {
-        self.driver.step().await
+        let had_load = self.driver.cluster().full_load().is_some();
+        self.driver.step().await?;
+        // A load must not start unseen, with no key to stop it.
+        if !had_load && self.driver.cluster().full_load().is_some() {
+            self.frozen = None;
+        }
+        Ok(())
     }
 
     fn inspect(&mut self, target: Option<(RailId, Pair)>) {

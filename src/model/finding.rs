@@ -36,6 +36,13 @@ impl Verdict {
             .collect()
     }
 
+    /// Whether a long round trip on the rail is a confirmed fault, and not a stray reading or a load's queues.
+    pub fn has_long_round_trips(&self, rail: RailId) -> bool {
+        let mut findings = self.active().map(|seen| &seen.finding);
+        findings
+            .any(|it| matches!(it.kind, Kind::Latency | Kind::Regression) && it.rail == Some(rail))
+    }
+
     pub fn active(&self) -> impl Iterator<Item = &TrackedFinding> {
         self.findings.iter().filter(|seen| seen.is_active())
     }

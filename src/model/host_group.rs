@@ -22,7 +22,7 @@ enum Location<'a> {
 impl Cluster {
     /// Every host once: pod by pod, and otherwise as listed.
     pub fn host_groups(&self, rail: RailId) -> Vec<HostGroup> {
-        let leaf = |host| self.rails.get(rail.index())?.leaf(host);
+        let leaf = |host| self.leaf(rail, host);
         let location = |host| match (leaf(host), &self[host].spec.rack) {
             (Some(leaf), _) => Location::Leaf(leaf.switch),
             (None, Some(rack)) => Location::Rack(rack),

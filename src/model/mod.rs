@@ -45,7 +45,7 @@ use std::time::SystemTime;
 use itertools::Itertools;
 
 pub use self::baseline::{Baseline, BaselinePair, IdleBaseline, LoadBaseline};
-use self::cabling::Cabling;
+use self::cabling::{Cabling, HostLeaf};
 pub use self::cell::{Bandwidth, Cell, Gap, Latency, LostPackets, Metric, Slot};
 pub use self::change::Change;
 pub use self::coverage::{Incomplete, RunOutcome, RunStage, RunStatus};
@@ -278,8 +278,13 @@ impl Cluster {
         }
     }
 
+    /// `None` also before the rail is chosen.
+    pub fn leaf(&self, rail: RailId, host: HostId) -> Option<HostLeaf> {
+        self.rails.get(rail.index())?.leaf(host)
+    }
+
     pub fn leaf_name(&self, rail: RailId, host: HostId) -> Option<&str> {
-        let switch = self[rail].leaf(host)?.switch;
+        let switch = self.leaf(rail, host)?.switch;
         Some(&self.cabling.switches[switch.index()].name)
     }
 

@@ -22,7 +22,9 @@ const NEAR_DISTANCES: [usize; 3] = [1, 2, 5];
 pub fn measured_share(cluster: &Cluster) -> Share {
     let hosts = cluster.hosts().len();
     let partners = match (hosts, cluster.verdict().status.stage) {
-        (..=ALL_PAIRS_MAX_HOSTS, RunStage::FirstSweep) => PARTNERS_BEFORE_BUDGET.min(hosts),
+        (..=ALL_PAIRS_MAX_HOSTS, RunStage::FirstSweep) if cluster.full_load().is_none() => {
+            PARTNERS_BEFORE_BUDGET.min(hosts)
+        }
         (..=ALL_PAIRS_MAX_HOSTS, _) => hosts,
         _ => FIRST_SWEEP_ROUNDS - 2 * NEAR_DISTANCES.len(),
     };

@@ -12,8 +12,8 @@ use crate::units::Moment;
 const MOST_PAIRS: usize = 32;
 
 impl Planner {
-    /// Queues the hosts' pairs whose readings the verdict has made stale. They keep to the budget
-    /// of routine probes.
+    /// Queues the hosts' pairs whose readings the verdict has made stale. Bursts keep to the budget,
+    /// and busy hosts are left to the routine's pace.
     pub fn remeasure(&mut self, cluster: &Cluster, hosts: &[HostId], now: Moment) {
         if self.routine.is_none() || hosts.is_empty() {
             return;
@@ -29,7 +29,8 @@ impl Planner {
             for (&host, side) in iproduct!(hosts, Side::BOTH) {
                 let peers = matrix.row(host).receivers().iter();
                 let pairs = peers.map(|&peer| side.pair(host, peer));
-                let stale = pairs.filter(is_stale).collect_vec();
+                let idle = pairs.filter(|&pair| cluster.busy_ends(pair).next().is_none());
+                let stale = idle.filter(is_stale).collect_vec();
                 let stride = stale.len().div_ceil(MOST_PAIRS).max(1);
                 for &pair in stale.iter().step_by(stride) {
                     (self.queue).push_once(Job::new(rail, pair, metric, Purpose::Routine));

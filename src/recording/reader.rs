@@ -163,8 +163,8 @@ impl Reader {
                 .take(limit)
                 .read_until(b'\n', &mut self.line);
             let lines = self.place.lines;
-            let length =
-                read.wrap_err_with(|| format!("it is unreadable after line {lines}"))? as u64;
+            let length = (read.wrap_err_with(|| format!("it is unreadable after line {lines}")))
+                .with_suggestion(|| format!("if it is compressed, keep what plays with `zstd -dc FILE | head -n {lines}`"))? as u64;
             if length == 0 {
                 return Ok(false);
             }

@@ -8,6 +8,8 @@ use zstd::stream::write::Encoder;
 
 /// A seek reads at most so many bytes of text to find its place.
 const FRAME_TEXT: usize = 1 << 20;
+/// So many zeros at the end of what was read are no compressed data.
+const PADDING: usize = 32;
 const LEVEL: i32 = 3;
 
 pub fn is_asked_for(path: &Path) -> bool {
@@ -77,6 +79,8 @@ impl<W: Write> Write for Compressor<W> {
 pub struct Decompressor<R> {
     file: R,
     decoder: Decoder<'static>,
+    /// How many bytes finish the decoder's present block.
+    wanted: usize,
     place: Offsets,
     /// The starts of the frames that have been read, in order.
     frames: Vec<Offsets>,
@@ -93,6 +97,7 @@ impl<R> Decompressor<R> {
         Ok(Self {
             file,
             decoder: Decoder::new()?,
+            wanted: 0,
             place: Offsets::default(),
             frames: vec![Offsets::default()],
         })
@@ -103,12 +108,15 @@ impl<R: BufRead> Read for Decompressor<R> {
     fn read(&mut self, text: &mut [u8]) -> io::Result<usize> {
         loop {
             let input = self.file.fill_buf()?;
-            let status = match self.decoder.run_on_buffers(input, text) {
+            // A step that fails loses its output, so it is given no more than the decoder asks for next.
+            let wanted = &input[..input.len().min(self.wanted.max(1))];
+            let status = match self.decoder.run_on_buffers(wanted, text) {
                 // A crash may pad a file with zeros.
-                Err(_) if input.iter().all(|&byte| byte == 0) => return Ok(0),
+                Err(_) if input.iter().rev().take(PADDING).all(|&byte| byte == 0) => return Ok(0),
                 status => status?,
             };
             self.file.consume(status.bytes_read);
+            self.wanted = status.remaining;
             self.place.in_file += status.bytes_read as u64;
             self.place.in_text += status.bytes_written as u64;
             if status.remaining == 0 && self.frames.last() < Some(&self.place) {
@@ -133,5 +141,33 @@ impl<R: BufRead + Seek> Seek for Decompressor<R> {
         let skipped = target - self.place.in_text;
         io::copy(&mut self.take(skipped), &mut io::sink())?;
         Ok(self.place.in_text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn zeros_that_begin_inside_a_block_end_the_text_like_a_cut() {
+        let mut file = Compressor::new(Vec::new());
+        let lines = |range: std::ops::Range<u32>| {
+            range
+                .map(|it| format!("line {}\n", it * it))
+                .collect::<String>()
+        };
+        let mut ends = Vec::new();
+        for text in [lines(0..300), lines(300..600)] {
+            file.write_all(text.as_bytes())
+                .and_then(|()| file.flush())
+                .unwrap();
+            ends.push(file.file.len());
+        }
+        let mut bytes = file.file;
+        bytes[ends[0].midpoint(ends[1])..].fill(0);
+        let mut text = Vec::new();
+        let mut reader = Decompressor::new(io::Cursor::new(bytes)).unwrap();
+        reader.read_to_end(&mut text).unwrap();
+        assert!(text.starts_with(lines(0..300).as_bytes()));
     }
 }

@@ -9,6 +9,8 @@ use crate::model::{Change, Metric, RunStage, RunStatus, Typical, differences};
 use crate::plan::Planner;
 use crate::units::Moment;
 
+const SAMPLED_HOSTS: usize = 32;
+
 impl Survey {
     /// Has the diagnosis scan the whole cluster, and updates each rail's typical figures.
     pub(super) fn full_scan(&mut self, now: Moment) {
@@ -64,7 +66,12 @@ impl Survey {
         if verdict != *self.cluster.verdict() {
             let changed = verdict.findings.iter().filter(|seen| seen.changed() == now);
             let probed = changed.filter(|seen| !seen.finding.concerns_power());
-            let hosts = probed.flat_map(|seen| &seen.finding.hosts).copied();
+            // A fault above the leaves has no hosts of its own, so a sample stands for all.
+            let stride = self.cluster.hosts().len().div_ceil(SAMPLED_HOSTS).max(1);
+            let hosts = probed.flat_map(|seen| match &seen.finding.hosts[..] {
+                [] => self.cluster.host_ids().step_by(stride).collect(),
+                hosts => hosts.to_vec(),
+            });
             let hosts = hosts.unique().collect_vec();
             self.apply(Change::Verdict(verdict), now);
             if let Some(planner) = &mut self.planner {

@@ -33,6 +33,8 @@ impl Screen {
             Stop::Fabric => View::Fabric,
             Stop::Hosts => View::Hosts,
         };
+        // A finding on one rail has narrowed the view to it.
+        self.state.rail = None;
         self.switch_to(view, snapshot);
     }
 }

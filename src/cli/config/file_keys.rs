@@ -46,7 +46,10 @@ pub fn as_flags(
         } else {
             values(entry, arg, file.path())?
         };
-        let Some(last) = values.last().filter(|_| own.contains_key(entry.name)) else {
+        // A file that serves `check` must not make each start of the screen fill the fabric.
+        let applies =
+            own.contains_key(entry.name) && (entry.name != "load" || command.get_name() == "check");
+        let Some(last) = values.last().filter(|_| applies) else {
             continue;
         };
         let given = GivenFlag {

@@ -236,3 +236,15 @@ fn exec_implies_its_launcher() {
     assert_eq!(launcher, Launcher::Exec(words));
     assert!(config("fabtop check -w n1 --exec enter").notes[0].contains("no %h"));
 }
+
+#[test]
+fn a_load_in_the_file_is_for_check_and_never_for_the_screen() {
+    let load = |line| {
+        with_file(line, "hosts: n[1-2]\nload: 2h")
+            .unwrap()
+            .settings
+            .load
+    };
+    assert!(load("fabtop check").is_some() && load("fabtop --load 5s").is_some());
+    assert_eq!((load("fabtop"), load("fabtop --kiosk")), (None, None));
+}

@@ -90,7 +90,7 @@ impl GradedFabric {
             *known = health.max(*known);
         }
         if matches!(finding.culprit, Culprit::Group { .. }) && finding.cables.is_empty() {
-            let leaf = |&host| Some(cluster.rails.get(rail.index())?.leaf(host)?.switch);
+            let leaf = |&host| Some(cluster.leaf(rail, host)?.switch);
             let leaves: HashSet<_> = finding.hosts.iter().filter_map(leaf).collect();
             let uplinks = (self.links.iter_mut()).filter(|([lower, _], _)| leaves.contains(lower));
             uplinks.for_each(|(_, health)| *health = Health::Suspect.max(*health));
@@ -122,7 +122,7 @@ impl GradedFabric {
 
     /// The links of the pair's shortest paths, any of which a flow may take.
     pub fn paths(&self, cluster: &Cluster, rail: RailId, pair: Pair) -> HashSet<SwitchLink> {
-        let leaf = |host| Some(cluster.rails.get(rail.index())?.leaf(host)?.switch);
+        let leaf = |host| Some(cluster.leaf(rail, host)?.switch);
         let [Some(from), Some(to)] = pair.hosts().map(leaf) else {
             return HashSet::new();
         };

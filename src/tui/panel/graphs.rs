@@ -39,7 +39,7 @@ pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
         let (Nanos(time), rail) = point.worst_round_trip?;
         let is_known = rail.index() < context.cluster.rails().len();
         let scale = || Scale::of(context.cluster, rail, Measure::P50, LinkSpeed::default());
-        let severity = is_known
+        let severity = (is_known && context.cluster.verdict().has_long_round_trips(rail))
             .then(scale)
             .flatten()
             .map(|it| it.severity(time as f64));

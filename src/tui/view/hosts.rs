@@ -228,12 +228,12 @@ impl Cells<'_> {
     fn switch_port(&self, host: HostId) -> Option<String> {
         let to = &self.figures.cable(host)?.to;
         let switch = Sentence::switch(&self.context.cluster.cabling()[to.switch].name);
-        let port = to.port.as_deref().map(printable).unwrap_or_default();
-        Some(
-            format!("{} {port}", self.context.names.sentence(&switch))
-                .trim_end()
-                .to_owned(),
-        )
+        // LLDP may give a port's description, which can name a host.
+        let port = to
+            .port
+            .as_ref()
+            .map(|port| Sentence::from(" ") + Sentence::private(port));
+        Some((self.context.names).sentence(&(switch + port.unwrap_or_default())))
     }
 
     /// The settings in which the host differs from its peers, or else their number.

@@ -53,7 +53,7 @@ impl Placement {
         pair: Option<Pair>,
         area: Rect,
     ) -> Self {
-        let leaf = |host| Some(cluster.rails().get(rail.index())?.leaf(host)?.switch);
+        let leaf = |host| Some(cluster.leaf(rail, host)?.switch);
         let hosts: HashMap<_, _> = cluster.hosts_by(leaf).collect();
         let ends = pair
             .into_iter()
