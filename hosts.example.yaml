@@ -34,6 +34,8 @@ expect_bandwidth: 100G     # checked only with bandwidth probes, which `serve` s
 #identity: ~/.ssh/cluster
 #ports: 40000-40100
 #sudo: true
+#bmc: https://%h-bmc
+#bmc_login: ~/.config/fabtop/bmc-login
 #budget: 2
 #price_per_kwh: $0.25
 #listen: 127.0.0.1:9477
