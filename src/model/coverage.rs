@@ -122,7 +122,7 @@ impl Incomplete {
             ],
             Self::Unexplained { pairs } => {
                 let pairs = counted(*pairs, "pair");
-                format!("retests did not explain the bad readings of {pairs}").into()
+                format!("no finding explains the bad readings of {pairs}").into()
             }
             Self::NoRail => "no network joins two of the hosts, so nothing was probed".into(),
             Self::HostsBusy(rails) => sentence![format!(

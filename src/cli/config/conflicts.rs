@@ -6,7 +6,8 @@ use std::path::{self, Path, PathBuf};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 
-use crate::input::BadInput;
+use crate::input::{BadInput, quantity};
+use crate::units::Share;
 
 /// A flag or a key that was given, under the key's name, with its last value.
 #[derive(Clone, Debug)]
@@ -60,7 +61,9 @@ impl GivenFlag {
             }
             ("passive", "budget" | "force_load" | "all_pairs") => "a passive run sends no probes",
             ("load", "passive" | "no_bandwidth") => "a full load fills the links",
-            ("load", "budget") => "a full load takes all of the hosts' time",
+            ("load", "budget") if quantity::percent(&other.value).ok() == Some(Share(0.0)) => {
+                "a budget of 0 forbids bandwidth probes"
+            }
             ("load", "duration") => "--load sets its own time",
             ("no_bandwidth", "budget") => "the budget is for bandwidth probes",
             ("tclass", "transport") if other.value == "tcp" => "a traffic class is for RoCE",

@@ -248,3 +248,19 @@ fn a_load_in_the_file_is_for_check_and_never_for_the_screen() {
     assert!(load("fabtop check").is_some() && load("fabtop --load 5s").is_some());
     assert_eq!((load("fabtop"), load("fabtop --kiosk")), (None, None));
 }
+
+#[test]
+fn a_budget_still_holds_after_a_load_unless_it_forbids_the_load() {
+    let probing = |line, file| {
+        let settings = with_file(line, file).unwrap().settings;
+        (settings.probes, settings.budget)
+    };
+    let light = (Probes::All, Share(0.005));
+    assert_eq!(probing("fabtop --load 5s --budget 0.5", "hosts: n1"), light);
+    assert_eq!(probing("fabtop --load 5s", "hosts: n1\nbudget: 0.5"), light);
+    assert_eq!(
+        probing("fabtop --load 5s", "hosts: n1\nbudget: 0"),
+        (Probes::All, Share(0.02))
+    );
+    assert!(with_file("fabtop --load 5s --budget 0%", "hosts: n1").is_err());
+}

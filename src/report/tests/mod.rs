@@ -227,7 +227,7 @@ fn a_run_that_was_cut_short_or_simulated_says_so() {
 fn an_incomplete_run_gives_no_all_clear_in_any_format() {
     let mut cluster = fixture::cluster(3);
     cluster.verdict_mut().status.unexplained_pairs = 2;
-    let reason = "retests did not explain the bad readings of 2 pairs";
+    let reason = "no finding explains the bad readings of 2 pairs";
     let [text, json, ..] = formats::in_every_format(&cluster, seconds(4));
     assert!(text.ends_with(&format!("1 finding: slow_host n3; {reason}\n")));
     assert!(json.contains(r#""complete": false"#));

@@ -359,7 +359,7 @@ fn no_clean_verdict_comes_before_the_first_sweep_and_unprobed_panels_say_why() {
 fn an_incomplete_verdict_is_no_all_clear_and_gives_its_reason() {
     let mut ui = TestScreen::new(healthy(4, 1, 3));
     ui.cluster.verdict_mut().status.unexplained_pairs = 2;
-    let reason = "retests did not explain the bad readings of 2 pairs";
+    let reason = "no finding explains the bad readings of 2 pairs";
     ui.shows(&["no verdict", reason]).hides(&["no findings"]);
     ui.press("v").shows(&["No verdict at present", reason]);
 }
