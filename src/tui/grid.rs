@@ -72,7 +72,7 @@ impl Grids {
         Some(match tried {
             Some((rail, pair)) => Target::Pair(rail, pair),
             None if cursor.from == cursor.to => Target::Host(cursor.from),
-            None => Target::Pair(state.rail.unwrap_or(RailId(0)), cursor),
+            None => Target::Pair(state.one_rail(), cursor),
         })
     }
 }

@@ -11,7 +11,7 @@ use super::context::culprits;
 use super::state::State;
 use crate::inventory;
 use crate::model::grade::{Grade, Grader};
-use crate::model::{Cluster, HostGroup, HostId, HostSpec, RailId};
+use crate::model::{Cluster, HostGroup, HostId, HostSpec};
 use crate::units::Moment;
 
 /// How many cells it takes to rank the hosts, at most.
@@ -31,7 +31,7 @@ pub enum Sort {
 
 /// Arranges the hosts anew if their leaves have changed, as when traces find them.
 pub fn follow_groups(state: &mut State, cluster: &Cluster, now: Moment) {
-    let groups = cluster.host_groups(state.rail.unwrap_or(RailId(0)));
+    let groups = cluster.host_groups(state.one_rail());
     if groups != state.groups {
         let zoom = state.zoom;
         state.groups = groups;

@@ -200,7 +200,7 @@ impl Screen {
         if let View::Pair(rail, _) = &mut self.state.view {
             *rail = cycle(&rails, *rail, steps);
         } else if self.state.view == View::Fabric {
-            self.state.rail = Some(cycle(&rails, self.state.rail.unwrap_or(RailId(0)), steps));
+            self.state.rail = Some(cycle(&rails, self.state.one_rail(), steps));
         } else {
             let choices: Vec<_> = rails.into_iter().map(Some).chain([None]).collect();
             self.state.rail = cycle(&choices, self.state.rail, steps);

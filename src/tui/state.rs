@@ -196,6 +196,11 @@ impl State {
         Some(Pair::new(self.rows.cursor()?, self.columns.cursor()?))
     }
 
+    /// For what can't show all rails at once: the chosen rail, or else the first.
+    pub fn one_rail(&self) -> RailId {
+        self.rail.unwrap_or(RailId(0))
+    }
+
     /// Whether `finding` is the chosen one, though its figures may have moved since.
     pub fn has_chosen(&self, finding: &Finding) -> bool {
         self.finding.as_ref().is_some_and(|chosen| {

@@ -35,7 +35,7 @@ pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
         Constraint::Length((area.height / 4).min(16)),
     ])
     .areas(area);
-    let rail = context.state.rail.unwrap_or(RailId(0));
+    let rail = context.state.one_rail();
     let fabric = GradedFabric::new(context.cluster, rail);
     let paths = (context.state.cursor()).map(|pair| fabric.paths(context.cluster, rail, pair));
     let paths = paths.unwrap_or_default();
