@@ -1,16 +1,16 @@
-//! Asks Slurm, where it is installed, which nodes it keeps jobs off. It never changes a node's state.
+//! Asks Slurm, where it is installed, which nodes are drained or down. It never changes a node's state.
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
-use std::process::Stdio;
 use std::time::Duration;
 
 use itertools::Itertools;
 use tokio::process::Command;
 use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::hostlist::{is_same_host, short_name};
+use crate::launch::query_slurm;
 use crate::model::{HostId, HostSpec, SlurmState};
 
 const PERIOD: Duration = Duration::from_mins(1);
@@ -20,28 +20,28 @@ const OUT_OF_SERVICE: [&str; 4] = ["drain", "down", "fail", "inval"];
 
 pub type SlurmStates = HashMap<HostId, SlurmState>;
 
-/// Asks again and again, until the receiver is dropped. A failure gives no states.
+/// Asks again and again, until the receiver is dropped. The last states stand through a failure.
 pub fn watch(hosts: &[HostSpec]) -> mpsc::Receiver<SlurmStates> {
     let names = hosts.iter().map(|host| host.name.clone()).collect_vec();
+    let mut sinfo = Command::new("sinfo");
+    sinfo.args(["--noheader", "--all", "--Node", "--format=%N|%T|%E"]);
+    poll(sinfo, names, PERIOD)
+}
+
+fn poll(mut sinfo: Command, hosts: Vec<String>, period: Duration) -> mpsc::Receiver<SlurmStates> {
     let (sender, receiver) = mpsc::channel(1);
     tokio::spawn(async move {
+        let mut states = SlurmStates::new();
         loop {
-            let mut sinfo = Command::new("sinfo");
-            sinfo.args(["--noheader", "--all", "--Node", "--format=%N|%T|%E"]);
-            let answer = timeout(
-                TIMEOUT,
-                sinfo.stdin(Stdio::null()).kill_on_drop(true).output(),
-            )
-            .await;
-            let states = match &answer {
-                Ok(Ok(output)) => parse(&String::from_utf8_lossy(&output.stdout), &names),
-                _ => SlurmStates::new(),
-            };
-            let is_absent = matches!(answer, Ok(Err(error)) if error.kind() == ErrorKind::NotFound);
-            if sender.send(states).await.is_err() || is_absent {
+            let table = query_slurm(&mut sinfo, TIMEOUT).await;
+            if let Ok(table) = &table {
+                states = parse(table, &hosts);
+            }
+            let is_absent = table.is_err_and(|error| error.kind() == ErrorKind::NotFound);
+            if sender.send(states.clone()).await.is_err() || is_absent {
                 return;
             }
-            sleep(PERIOD).await;
+            sleep(period).await;
         }
     });
     receiver
@@ -76,6 +76,19 @@ fn parse(table: &str, hosts: &[String]) -> SlurmStates {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_drained_node_stays_so_while_the_controller_is_down() {
+        let dir = tempfile::tempdir().unwrap();
+        let script = "echo >>calls; case $(wc -l <calls) in
+            1) echo 'n1|drained|none' ;; 2) exit 1 ;; *) echo 'n1|idle|none' ;; esac";
+        let mut sinfo = Command::new("sh");
+        sinfo.args(["-c", script]).current_dir(&dir);
+        let mut answers = poll(sinfo, vec!["n1".to_owned()], Duration::ZERO);
+        for drained in [1, 1, 0] {
+            assert_eq!(answers.recv().await.unwrap().len(), drained);
+        }
+    }
 
     #[test]
     fn only_nodes_that_take_no_jobs_have_a_state() {

@@ -21,6 +21,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use self::fleet::{Fleet, clean};
+pub use self::slurm::query_slurm;
 use crate::model::HostSpec;
 
 const DEFAULT_FANOUT: usize = 32;

@@ -27,7 +27,7 @@ pub struct Host {
     pub ports: Vec<Port>,
     pub power: Power,
     pub busy: Option<Busy>,
-    /// Only while Slurm keeps jobs off it.
+    /// Only while it is drained or down in Slurm.
     pub slurm: Option<SlurmState>,
     /// Of the trains that it sent.
     pub round_trips: RoundTrips,

@@ -109,7 +109,7 @@ impl Report<'_> {
         }
     }
 
-    /// `n3: drained (bad NIC)`, for the wanted hosts that Slurm keeps jobs off.
+    /// `n3: drained (bad NIC)`, for the wanted hosts that are drained or down in Slurm.
     pub(super) fn slurm_states(self, is_wanted: impl Fn(HostId) -> bool) -> Vec<String> {
         let states = (self.cluster).hosts_by(|host| {
             self.cluster[host]

@@ -58,7 +58,7 @@ pub enum Event {
     LookedUp(IpAddr, Option<String>),
     /// Slurm is being asked for the nodes' states.
     SlurmAsked,
-    /// The hosts that Slurm keeps jobs off; none if it did not answer.
+    /// The hosts that are drained or down, by Slurm's latest answer.
     SlurmStates(HashMap<HostId, SlurmState>),
     /// The files of `--topology` and `--plan`.
     Wiring(Box<WiringFiles>),

@@ -5,13 +5,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
-use std::process::Stdio;
 use std::time::Duration;
 
 use itertools::Itertools;
 use tokio::process::Command;
-use tokio::time::timeout;
 
+use super::query_slurm;
 use crate::inventory::expand;
 
 /// Shares of a GPU, which a step can't ask for beside the GPU itself.
@@ -25,15 +24,7 @@ pub struct Devices(BTreeMap<String, u32>);
 pub async fn by_node(job: &OsStr, limit: Duration) -> HashMap<String, Devices> {
     let mut scontrol = Command::new("scontrol");
     scontrol.args(["--details", "show", "job"]).arg(job);
-    match timeout(
-        limit,
-        scontrol.stdin(Stdio::null()).kill_on_drop(true).output(),
-    )
-    .await
-    {
-        Ok(Ok(output)) => parse(&String::from_utf8_lossy(&output.stdout)),
-        _ => HashMap::new(),
-    }
+    parse(&query_slurm(&mut scontrol, limit).await.unwrap_or_default())
 }
 
 /// Reads lines such as `Nodes=n[1-2] CPU_IDs=0-3 Mem=0 GRES=gpu:a100:2(IDX:0,2)`.

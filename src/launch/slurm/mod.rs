@@ -6,11 +6,14 @@ mod step;
 use std::collections::HashMap;
 use std::env;
 use std::ffi::OsString;
+use std::io;
+use std::process::Stdio;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use color_eyre::eyre::eyre;
 use color_eyre::{Result, Section};
+use tokio::process::Command;
 use tokio::sync::{OnceCell, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
@@ -174,6 +177,16 @@ impl Task<'_> {
 
     fn may_await_prolog(&self, exit: &ExitInfo) -> bool {
         self.script.action == BootstrapAction::Ping && exit.output.contains(LAUNCH_TIMED_OUT)
+    }
+}
+
+/// What one of Slurm's programs prints. They hang while the controller is down, hence the limit.
+pub async fn query_slurm(command: &mut Command, limit: Duration) -> io::Result<String> {
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = timeout(limit, output).await??;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false => Err(io::Error::other(output.status.to_string())),
     }
 }
 
