@@ -12,7 +12,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
-use super::{PollContext, PowerUpdate};
+use super::{FailuresLeft, PollContext, PowerUpdate};
 use crate::hostlist::{is_same_host, short_name};
 use crate::input::quoted;
 use crate::model::power::NodeReading;
@@ -26,16 +26,19 @@ const MAX_OUTPUT: Bytes = Bytes(8_000_000);
 const MAX_AGE: Duration = Duration::from_mins(10);
 
 pub(super) async fn poll(line: String, hosts: Vec<String>, context: PollContext) {
-    let mut has_told_of_garbage = false;
+    let mut has_warned = false;
+    let mut failures_left = vec![FailuresLeft::default(); hosts.len()];
     let polling = async {
         loop {
             let output = run(&line, TIMEOUT).await;
             let (readings, garbled) = parse(&output, &hosts);
             for (host, reading) in HostId::all(hosts.len()).zip(readings) {
-                context.report(host, reading);
+                if !failures_left[host.index()].tolerates(reading.draw.known().is_some()) {
+                    context.report(host, reading);
+                }
             }
-            if let Some(garbled) = garbled.filter(|_| !has_told_of_garbage) {
-                has_told_of_garbage = true;
+            if let Some(garbled) = garbled.filter(|_| !has_warned) {
+                has_warned = true;
                 let text = sentence![
                     "--power-command printed a line that is not `HOST WATTS`, and such lines are skipped: ",
                     Sentence::private(quoted(garbled))
@@ -109,9 +112,9 @@ async fn capture(line: &str, printed: &mut Vec<u8>) -> io::Result<()> {
         return Ok(());
     }
     let errors = String::from_utf8_lossy(&errors);
-    let last_words = errors.trim().lines().next_back().map(quoted);
+    let last_error = errors.trim().lines().next_back().map(quoted);
     Err(io::Error::other(
-        last_words.unwrap_or_else(|| status.to_string()),
+        last_error.unwrap_or_else(|| status.to_string()),
     ))
 }
 

@@ -15,6 +15,8 @@ use crate::wire::power::PowerSource;
 
 /// How long the end of a run waits for the BMCs' logouts.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+/// Sources drop a request now and then, so a figure stands through this many failures in a row.
+const TOLERATED_FAILURES: u8 = 2;
 
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
@@ -42,6 +44,22 @@ struct PollContext {
     period: Duration,
     updates: mpsc::UnboundedSender<PowerUpdate>,
     stopping: watch::Receiver<bool>,
+}
+
+/// How many more failures a host's last figure stands through.
+#[derive(Clone, Default)]
+struct FailuresLeft(u8);
+
+impl FailuresLeft {
+    /// Counts an answer. True for a failure that is not to be reported yet.
+    fn tolerates(&mut self, has_figure: bool) -> bool {
+        let is_tolerated = !has_figure && self.0 > 0;
+        self.0 = match has_figure {
+            true => TOLERATED_FAILURES,
+            false => self.0.saturating_sub(1),
+        };
+        is_tolerated
+    }
 }
 
 impl Default for Pollers {

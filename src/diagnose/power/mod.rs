@@ -67,7 +67,7 @@ fn not_tested(cluster: &Cluster, comparison: &Comparison<'_>) -> Vec<Note> {
         let (error, source) = power.node_error().zip(power.source())?;
         let why = sentence![
             Sentence::private(error),
-            format!("; {source} serves instead")
+            format!("; {source} is used instead")
         ];
         Some((Topic::MissingWatts, "the whole-node power", why))
     });

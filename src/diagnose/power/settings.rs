@@ -22,13 +22,13 @@ pub fn review(cluster: &Cluster) -> SettingsReview {
     let groups = cluster.hosts_by_hardware();
     let mut up = cluster.hosts().iter().filter(|host| host.is_up());
     let are_all_grouped = up.all(|host| host.power.gpu_count().is_some());
-    let of_all = SoundHosts::among(cluster, groups.iter().flatten());
+    let of_all = HostsWithoutSetting::among(cluster, groups.iter().flatten());
     let (mut review, mut shared) = (SettingsReview::default(), Vec::new());
     for group in &groups {
         // A host that is one of a kind is compared with all others.
         let peers = match group.len() {
             1 if are_all_grouped => of_all,
-            _ => SoundHosts::among(cluster, group),
+            _ => HostsWithoutSetting::among(cluster, group),
         };
         for &host in group {
             let power = &cluster[host].power;
@@ -66,23 +66,23 @@ pub fn review(cluster: &Cluster) -> SettingsReview {
 
 /// What is known of the hosts that have no such setting.
 #[derive(Clone, Copy)]
-struct SoundHosts {
+struct HostsWithoutSetting {
     exist: bool,
     /// Some of them show their C-states, as a virtual machine does not.
     have_c_states: bool,
 }
 
-impl SoundHosts {
+impl HostsWithoutSetting {
     fn among<'a>(cluster: &Cluster, hosts: impl IntoIterator<Item = &'a HostId>) -> Self {
         let evidence = hosts
             .into_iter()
             .filter_map(|&host| cluster[host].power.evidence());
-        let mut sound = evidence
+        let mut without = evidence
             .filter(|it| cause::of_settings(it).is_none())
             .peekable();
         Self {
-            exist: sound.peek().is_some(),
-            have_c_states: sound.any(|it| it.cstates.is_some()),
+            exist: without.peek().is_some(),
+            have_c_states: without.any(|it| it.cstates.is_some()),
         }
     }
 }

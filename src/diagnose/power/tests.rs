@@ -447,14 +447,13 @@ fn a_reading_from_the_head_counts_only_if_it_is_newer_than_the_last_job_or_sweep
     (0..5).for_each(|_| read(&mut cluster, draws, 0));
     assert!(summaries(&cluster).is_empty() && is_undecided(&cluster));
     read(&mut cluster, draws, 0);
-    read(&mut cluster, [Err("it is down"); 4], 0);
     go_on(&mut cluster, &hosts, 1);
     assert!(summaries(&cluster)[0].starts_with("n3 idles at 900 W, 490 W above"));
     assert_eq!(cluster[HostId(3)].power.watts(), Some(Watts(140.0)));
     assert!(
         untested(&cluster)
-            .contains(&"the whole-node power of n4: it is down; rapl serves instead".to_owned())
+            .contains(&"the whole-node power of n4: it is down; rapl is used instead".to_owned())
     );
-    (0..2).for_each(|_| read(&mut cluster, [Err("it is down"); 4], 0));
+    read(&mut cluster, [Err("it is down"); 4], 0);
     assert_eq!(cluster[HostId(2)].power.source(), Some(PowerSource::Rapl));
 }

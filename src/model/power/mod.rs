@@ -32,8 +32,6 @@ const MAX_SENSOR_LAG: Duration = Duration::from_secs(10);
 pub const MAX_NODE_LAG: Duration = Duration::from_secs(40);
 /// The idle time that one [`NodeReading`] stands for. A finding then takes six, which outlast a BMC's cache.
 const NODE_READING_SPAN: Duration = Duration::from_millis(500);
-/// BMCs drop a request now and then, so a figure stands through this many failures.
-const TOLERATED_FAILURES: u8 = 2;
 
 #[derive(Clone, Debug, Default)]
 pub struct Power {
@@ -41,8 +39,6 @@ pub struct Power {
     pub latest: Option<PowerSample>,
     /// The latest of each source, the best source first.
     node: BTreeMap<PowerSource, NodeReading>,
-    /// How often in a row the source of the figure has failed.
-    node_failures: u8,
     /// A reading for each sample; `None` where it was unknown.
     pub history: Ring<Option<Watts>, 128>,
     /// The idle draw is kept when the host gets busy.
@@ -121,14 +117,6 @@ impl Power {
     }
 
     pub(super) fn record_node(&mut self, reading: &NodeReading) {
-        if self.source() == Some(reading.source) {
-            let has_failed = reading.draw.known().is_none();
-            if has_failed && self.node_failures < TOLERATED_FAILURES {
-                self.node_failures += 1;
-                return;
-            }
-            self.node_failures = 0;
-        }
         self.node.insert(reading.source, reading.clone());
         if self
             .node_reading()

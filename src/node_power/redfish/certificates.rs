@@ -106,13 +106,13 @@ fn connector(authorities: Vec<X509>) -> Result<SslConnector, ErrorStack> {
 
 impl Pins {
     fn read(home: Option<&Path>, accept_new: bool) -> Result<Self, BadInput> {
-        let homeless = || {
+        let no_home = || {
             BadInput::new(
                 "there is no home directory for pinned certificates",
                 "set HOME",
             )
         };
-        let path = home.ok_or_else(homeless)?.join(PIN_FILE);
+        let path = home.ok_or_else(no_home)?.join(PIN_FILE);
         let text = path
             .exists()
             .then(|| read_text(&path, MAX_HOST_FILE))

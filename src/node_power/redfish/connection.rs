@@ -142,7 +142,7 @@ impl Connection {
             .and_then(|tls| SslStream::new(tls, tcp))
             .map_err(unreachable)?;
         let handshake = Pin::new(&mut stream).connect().await;
-        handshake.map_err(|_| unreachable("the TLS handshake failed"))?;
+        handshake.map_err(|error| handshake_failure(&error))?;
         self.certificates.verify(&self.address, stream.ssl())?;
         // Older BMCs take header names in no other case.
         let mut builder = http1::Builder::new();
@@ -171,6 +171,11 @@ impl Connection {
 
 pub fn location(response: &Response<Bytes>) -> Option<&str> {
     response.headers().get(LOCATION)?.to_str().ok()
+}
+
+fn handshake_failure(error: &openssl::ssl::Error) -> BmcError {
+    let reason = (error.ssl_error()).and_then(|stack| stack.errors().first()?.reason());
+    BmcError::Handshake(reason.unwrap_or("it closed the connection"))
 }
 
 fn unreachable(cause: impl Display) -> BmcError {

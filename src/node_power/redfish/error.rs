@@ -9,6 +9,10 @@ use hyper::StatusCode;
 pub enum BmcError {
     #[error("the BMC can't be reached ({0}); check --bmc, and the head's route to the BMCs")]
     Unreachable(String),
+    #[error(
+        "the TLS handshake with the BMC failed ({0}); check the port in --bmc, and that the BMC's firmware has TLS 1.2"
+    )]
+    Handshake(&'static str),
     #[error("the BMC did not answer within {} s", .0.as_secs())]
     TimedOut(Duration),
     #[error(

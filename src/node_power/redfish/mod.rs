@@ -22,7 +22,7 @@ use self::connection::Connection;
 use self::error::BmcError;
 use self::login::Login;
 use self::session::Session;
-use super::PollContext;
+use super::{FailuresLeft, PollContext};
 use crate::input::BadInput;
 use crate::inventory::BmcAddress;
 use crate::model::power::NodeReading;
@@ -30,7 +30,7 @@ use crate::model::{HostId, HostSpec};
 use crate::units::Watts;
 use crate::wire::power::PowerSource;
 
-/// The pause after a failure doubles up to this.
+/// The pause after a reported failure doubles up to this.
 const MAX_PAUSE: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Copy)]
@@ -102,15 +102,17 @@ pub(super) struct Bmc {
 
 impl Bmc {
     pub(super) async fn poll(mut self, host: HostId, context: PollContext) {
-        let mut pause = context.period;
+        let (mut pause, mut failures_left) = (context.period, FailuresLeft::default());
         while let Some(outcome) = self.read(&context).await {
             let is_final = outcome.as_ref().is_err_and(BmcError::is_final);
-            pause = match outcome {
-                Ok(_) => context.period,
-                Err(_) => MAX_PAUSE.min(pause * 2),
-            };
-            let watts = outcome.map_err(|error| error.to_string());
-            context.report(host, NodeReading::new(PowerSource::Redfish, watts));
+            if is_final || !failures_left.tolerates(outcome.is_ok()) {
+                pause = match outcome {
+                    Ok(_) => context.period,
+                    Err(_) => MAX_PAUSE.min(pause * 2),
+                };
+                let watts = outcome.map_err(|error| error.to_string());
+                context.report(host, NodeReading::new(PowerSource::Redfish, watts));
+            }
             if is_final || context.until_stopped(sleep(pause)).await.is_none() {
                 break;
             }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use self::stand_in::{Bmc, Certificate, PASSWORD, POWER};
+use self::stand_in::{Bmc, Certificate, PASSWORD, POWER, SESSIONS};
 use super::*;
 use crate::node_power::{Pollers, PowerUpdate, Sources};
 use crate::wire::power::Draw;
@@ -113,6 +113,44 @@ async fn one_session_serves_all_polls_is_renewed_when_it_ends_and_is_logged_out(
 }
 
 #[tokio::test]
+async fn a_figure_stands_through_two_failures_but_not_through_a_refused_login() {
+    let (head, bmc) = (Head::with_password(PASSWORD), Bmc::on_loopback(300.0));
+    let mut pollers = head.start(&[bmc.url()]);
+    assert_eq!(next(&mut pollers).await.1, "300 W");
+    let earlier_requests = {
+        let mut state = bmc.state();
+        state.fault = Some((POWER, "503 Busy\r\n\r\n".to_owned()));
+        state.requests.len()
+    };
+    while !next(&mut pollers).await.1.contains("503") {}
+    assert!(bmc.state().requests.len() >= earlier_requests + 3);
+
+    bmc.state().fault = None;
+    while next(&mut pollers).await.1 != "300 W" {}
+    {
+        let mut state = bmc.state();
+        state.fault = Some((SESSIONS, "401 Unauthorized\r\n\r\n".to_owned()));
+        state.sessions.clear();
+    }
+    while !next(&mut pollers).await.1.contains("refused the login") {}
+}
+
+#[tokio::test]
+async fn a_server_that_speaks_no_tls_is_not_called_unreachable() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let head = Head::with_password(PASSWORD);
+    let mut pollers = head.start(&[format!("https://{}", listener.local_addr().unwrap())]);
+    let server = std::thread::spawn(move || {
+        let mut stream = listener.accept().unwrap().0;
+        std::io::Write::write_all(&mut stream, b"HTTP/1.1 400 Bad Request\r\n\r\n").unwrap();
+        stream
+    });
+    let reason = next(&mut pollers).await.1;
+    assert!(reason.contains("failed (wrong version number)"), "{reason}");
+    server.join().unwrap();
+}
+
+#[tokio::test]
 async fn a_wrong_password_costs_one_failed_login_in_all() {
     let bmcs = [300.0; 8].map(Bmc::on_loopback);
     let answers = Head::with_password("wrong-one").read(&bmcs).await;
@@ -131,8 +169,7 @@ async fn a_wrong_password_costs_one_failed_login_in_all() {
 async fn a_login_that_gets_no_clear_answer_is_sent_three_times_at_most() {
     let bmcs = [300.0; 8].map(Bmc::on_loopback);
     for bmc in &bmcs {
-        let sessions = "/redfish/v1/SessionService/Sessions";
-        bmc.state().fault = Some((sessions, "500 Error\r\n\r\n".to_owned()));
+        bmc.state().fault = Some((SESSIONS, "500 Error\r\n\r\n".to_owned()));
     }
     Head::with_password("wrong-one").read(&bmcs).await;
     let requests = bmcs.iter().flat_map(|bmc| bmc.state().requests.clone());
@@ -177,7 +214,6 @@ async fn each_bad_answer_is_unknown_with_its_reason_and_spoils_no_other_bmc() {
         "307 Moved\r\nLocation: {}/redfish/v1/\r\n\r\n",
         elsewhere.url()
     );
-    let sessions = "/redfish/v1/SessionService/Sessions";
     let page = || "200 OK\r\n\r\n<html>".to_owned();
     let huge = format!("200 OK\r\n\r\n{}", " ".repeat(3_000_000));
     let cases = [
@@ -198,10 +234,10 @@ async fn each_bad_answer_is_unknown_with_its_reason_and_spoils_no_other_bmc() {
             Some((POWER, redirect.clone())),
             "another server",
         ),
-        (json!(300), Some((sessions, redirect)), "another server"),
+        (json!(300), Some((SESSIONS, redirect)), "another server"),
         (
             json!(300),
-            Some((sessions, "503 Busy\r\n\r\n".to_owned())),
+            Some((SESSIONS, "503 Busy\r\n\r\n".to_owned())),
             "503",
         ),
         (

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 pub const PASSWORD: &str = "s3cret:with\"quote";
 pub const POWER: &str = "/redfish/v1/Chassis/1/Power";
-const SESSIONS: &str = "/redfish/v1/SessionService/Sessions";
+pub const SESSIONS: &str = "/redfish/v1/SessionService/Sessions";
 const ANSWER_TIME: Duration = Duration::from_millis(80);
 
 pub struct Certificate {
