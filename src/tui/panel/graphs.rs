@@ -8,9 +8,11 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
-use crate::model::TrendPoint;
 use crate::model::expect::LinkSpeed;
 use crate::model::grade::{Measure, Scale};
+use crate::model::summary::{power_scopes, total_power};
+use crate::model::{Cluster, TrendPoint};
+use crate::text::counted;
 use crate::tui::chart;
 use crate::tui::context::ViewContext;
 use crate::tui::text_fit::span;
@@ -49,7 +51,7 @@ pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
     let from_zero = |_, highest| [0.0, chart::ceiling(highest)];
     let graphs = [
         Graph {
-            title: "Total power",
+            title: &power_title(context.cluster),
             point: &|point| Some((point.power?.0, Heat::LIMIT)),
             format: &|watts| Watts(watts).to_string(),
             range: |lowest, highest| [lowest * POWER_FLOOR, highest / POWER_FLOOR.sqrt()],
@@ -70,6 +72,17 @@ pub fn draw(context: &ViewContext, area: Rect, buffer: &mut Buffer) {
     let thirds: [Rect; 3] = Layout::horizontal([Constraint::Fill(1); 3]).areas(area);
     for (graph, third) in graphs.iter().zip(thirds) {
         graph.draw(context, third, buffer);
+    }
+}
+
+/// A source that fails makes the sum fall, so the title says when it is not of all hosts alike.
+fn power_title(cluster: &Cluster) -> String {
+    match total_power(cluster) {
+        _ if power_scopes(cluster.hosts()).count() > 1 => "Power of mixed scopes".to_owned(),
+        Some((_, hosts)) if hosts < cluster.hosts().len() => {
+            format!("Power of {}", counted(hosts, "host"))
+        }
+        _ => "Total power".to_owned(),
     }
 }
 
