@@ -126,6 +126,10 @@ pub struct OldRoundTrip {
 #[derive(Deserialize)]
 pub struct OldTopology {
     pub cables: Vec<OldCable>,
+    #[serde(default)]
+    pub plan: bool,
+    #[serde(default)]
+    pub scan_fabric: bool,
 }
 
 #[derive(Deserialize)]

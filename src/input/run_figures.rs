@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::old_report::{OldFinding, OldHost, OldReport};
+use itertools::Itertools;
+
+use super::old_report::{OldFinding, OldHost, OldReport, OldTopology};
 use crate::model::cabling::CablingSource;
 use crate::model::run_figures::{HostFigures, PortFigures, ReportedFinding, RunFigures};
-use crate::model::{Cable, CableEnd, Transport};
+use crate::model::{Cable, CableEnd, Kind, Transport};
 use crate::units::{BitsPerSec, Nanos, lower_median, median};
 
 #[derive(Default)]
@@ -32,6 +34,11 @@ impl OldReport<'_> {
                 .collect(),
             findings: self.findings.iter().map(OldFinding::reported).collect(),
             cables: BTreeMap::new(),
+            wiring_sources: self
+                .topology
+                .iter()
+                .flat_map(OldTopology::sources)
+                .collect(),
         };
         for ((host, port, transport), readings) in self.readings(shared) {
             let figures = PortFigures {
@@ -60,13 +67,7 @@ impl OldReport<'_> {
         for cable in cables
             .filter(|cable| cable.source != CablingSource::Traces && cable.ends.b.port.is_some())
         {
-            let [lower, upper] = cable.ends.ends().map(|end| {
-                CableEnd {
-                    address: None,
-                    ..end.clone()
-                }
-                .to_string()
-            });
+            let [lower, upper] = cable.ends.ends().map(node_and_port);
             run.cables.entry(lower).or_default().insert(upper);
         }
         run
@@ -95,9 +96,28 @@ impl OldReport<'_> {
     }
 }
 
+/// An address is left out, since only some runs' traces show it.
+fn node_and_port(end: &CableEnd) -> String {
+    let end = CableEnd {
+        address: None,
+        ..end.clone()
+    };
+    end.to_string()
+}
+
+impl OldTopology {
+    fn sources(&self) -> impl Iterator<Item = String> {
+        let of_cables = self.cables.iter().map(|cable| cable.source).dedup();
+        let of_cables = of_cables.filter(|&source| source != CablingSource::Traces);
+        let flags = [(self.plan, "--plan"), (self.scan_fabric, "--scan-fabric")];
+        let flags = flags.into_iter().filter(|&(is_given, _)| is_given);
+        (of_cables.map(|source| source.to_string())).chain(flags.map(|(_, flag)| flag.to_owned()))
+    }
+}
+
 impl OldFinding {
     fn reported(&self) -> ReportedFinding {
-        let ends = |Cable { a, b }: &Cable| format!("{} {}", a.node, b.node);
+        let ends = |cable: &Cable| cable.ends().map(node_and_port).join(" ");
         ReportedFinding {
             kind: self.kind.clone(),
             hosts: self.hosts.iter().cloned().collect(),
@@ -106,6 +126,10 @@ impl OldFinding {
                 Some("cable") => self.cables.iter().map(ends).collect(),
                 Some("switch") => self.switches.iter().cloned().collect(),
                 _ => self.hosts.clone(),
+            },
+            is_in_switches: match self.culprit.as_deref() {
+                Some(culprit) => matches!(culprit, "group" | "cable" | "switch"),
+                None => matches!(self.kind.parse(), Ok(Kind::SlowUplink)),
             },
             is_active: self.active != Some(false),
             is_idle_waste: self.excess_watts.is_some(),

@@ -34,6 +34,8 @@ pub enum Aspect {
     Finding,
     /// The new run lacks the finding, but also the figure that would show it.
     FindingNotRetested,
+    /// The new run has not probed the port, or has over another transport.
+    PortNotRetested,
     SendRate,
     ReceiveRate,
     LoadedSendRate,
@@ -63,13 +65,14 @@ fn as_micros<S: serde::Serializer>(time: &Nanos, out: S) -> Result<S::Ok, S::Err
 /// The changes for the worse come first.
 pub fn between(old: &RunFigures, new: &RunFigures) -> Vec<RunChange> {
     let (came, went) = (only_in(new, old), only_in(old, new));
-    let mut changes = findings(&came, &went, new);
+    let mut changes = findings(&came, &went, old, new);
     let (slowed, repaired) = (slow_ports(&came), slow_ports(&went));
     let shared =
         || (old.hosts.iter()).filter_map(|(name, old)| Some((name, old, new.hosts.get(name)?)));
     let of_figures =
         shared().flat_map(|(name, old, new)| figures(name, old, new, [&slowed, &repaired]));
     changes.extend(fold_figures(of_figures));
+    changes.extend(ports_not_retested(shared()));
     changes.extend(settings(shared()));
     changes.extend(moved_cables(old, new));
     changes.extend(unshared_hosts(old, new));
@@ -84,6 +87,7 @@ fn text(text: &str) -> Option<Figure> {
 fn findings(
     came: &[ReportedFinding],
     went: &[ReportedFinding],
+    old: &RunFigures,
     new: &RunFigures,
 ) -> Vec<RunChange> {
     let change = |what, finding: &ReportedFinding, came: bool| RunChange {
@@ -103,7 +107,7 @@ fn findings(
     let went = went
         .iter()
         .filter(is_listed)
-        .map(|finding| match was_retested(finding, new) {
+        .map(|finding| match was_retested(finding, old, new) {
             true => change(Aspect::Finding, finding, false),
             false => change(Aspect::FindingNotRetested, finding, false),
         });
@@ -149,8 +153,16 @@ fn slow_ports(findings: &[ReportedFinding]) -> SlowPorts<'_> {
     .collect()
 }
 
-fn was_retested(finding: &ReportedFinding, run: &RunFigures) -> bool {
+fn was_retested(finding: &ReportedFinding, old: &RunFigures, new: &RunFigures) -> bool {
     use Kind::*;
+    let is_of_wiring = match finding.kind.parse() {
+        Ok(Miscabled | LinkMissing) => true,
+        Ok(LinkDown | Flap | LinkErrors | LinkDegraded) => finding.is_in_switches,
+        _ => false,
+    };
+    if is_of_wiring && !new.wiring_sources.is_superset(&old.wiring_sources) {
+        return false;
+    }
     let shows_it = |host: &HostFigures| {
         let mut ports = host.ports.values().filter(|port| {
             finding
@@ -169,12 +181,17 @@ fn was_retested(finding: &ReportedFinding, run: &RunFigures) -> bool {
                 _ => true,
             }
     };
-    match &finding.hosts[..] {
-        [] => run.hosts.values().any(shows_it),
-        hosts => hosts
-            .iter()
-            .all(|name| run.hosts.get(name).is_some_and(shows_it)),
+    let is_shown = |name: &String| new.hosts.get(name).is_some_and(shows_it);
+    let own: HashSet<_> = finding.hosts.iter().collect();
+    if own.is_empty() {
+        // Which hosts have paths across a fault above the leaves is not known, so it takes all.
+        let has_all_hosts = old.hosts.keys().all(|name| new.hosts.contains_key(name));
+        return (has_all_hosts || !finding.is_in_switches) && new.hosts.values().any(shows_it);
     }
+    // Probes among a leaf's own hosts cross none of its uplinks.
+    let has_other_host = |run: &RunFigures| run.hosts.keys().any(|name| !own.contains(name));
+    let crosses_uplinks = has_other_host(new) || !has_other_host(old);
+    finding.hosts.iter().all(is_shown) && (crosses_uplinks || !finding.is_in_switches)
 }
 
 /// Where a host has become slow, or is so no longer, a small change of its rate that way counts too.
@@ -290,6 +307,34 @@ fn fold_figures(changes: impl Iterator<Item = RunChange>) -> Vec<RunChange> {
     alike.into_values().flat_map(fold).collect()
 }
 
+fn ports_not_retested<'a>(
+    hosts: impl Iterator<Item = (&'a String, &'a HostFigures, &'a HostFigures)>,
+) -> Vec<RunChange> {
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    // A host that is down has its own finding.
+    for (host, old, new) in hosts.filter(|(.., new)| new.is_up) {
+        for (port, before) in &old.ports {
+            let now = new.ports.get(port).map(|it| it.transport);
+            if now != Some(before.transport) {
+                let transports = (before.transport.to_string(), now.map(|it| it.to_string()));
+                let hosts = alike.entry((port, transports)).or_default();
+                hosts.push(host.clone());
+            }
+        }
+    }
+    let changes = alike
+        .into_iter()
+        .map(|((port, (old, new)), hosts)| RunChange {
+            what: Aspect::PortNotRetested,
+            subject: port.clone(),
+            hosts,
+            old: text(&old),
+            new: text(new.as_deref().unwrap_or("not probed")),
+            worse: false,
+        });
+    changes.collect()
+}
+
 fn settings<'a>(
     hosts: impl Iterator<Item = (&'a String, &'a HostFigures, &'a HostFigures)>,
 ) -> Vec<RunChange> {
@@ -388,7 +433,7 @@ impl fmt::Display for RunChange {
                 return write!(f, "new {subject}{of_hosts}: {figures}");
             }
             Aspect::Finding => return write!(f, "{subject}{of_hosts} is gone; it was: {figures}"),
-            Aspect::FindingNotRetested => {
+            Aspect::FindingNotRetested | Aspect::PortNotRetested => {
                 return write!(f, "{subject}{of_hosts} was not tested again: {figures}");
             }
             Aspect::Cable => return write!(f, "the cable of {subject} has moved: {figures}"),

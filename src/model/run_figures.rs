@@ -16,6 +16,8 @@ pub struct RunFigures {
     pub findings: Vec<ReportedFinding>,
     /// For the lower end of each cable whose place is known for certain: where it leads.
     pub cables: BTreeMap<String, BTreeSet<String>>,
+    /// What the wiring was read from or held to, other than traces.
+    pub wiring_sources: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +48,9 @@ pub struct ReportedFinding {
     pub network: Option<String>,
     /// The cables or switches at fault; else the finding's hosts.
     pub culprits: BTreeSet<String>,
+    /// A group's uplinks, a cable or a switch is at fault.
+    #[serde(default)]
+    pub is_in_switches: bool,
     pub is_active: bool,
     pub is_idle_waste: bool,
     pub summary: String,

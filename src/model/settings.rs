@@ -48,6 +48,8 @@ pub struct Settings {
     pub switches: Vec<SwitchSpec>,
     /// Run InfiniBand's own tools on one host.
     pub scan_fabric: bool,
+    /// `--plan` was given.
+    pub has_plan: bool,
     /// For `fabtop topology`: only faults of the wiring count, also off the hosts' paths.
     pub only_wiring: bool,
     pub price_per_kwh: Option<Price>,
@@ -79,6 +81,7 @@ impl Default for Settings {
             ignore: Vec::new(),
             switches: Vec::new(),
             scan_fabric: false,
+            has_plan: false,
             only_wiring: false,
             price_per_kwh: None,
         }

@@ -18,7 +18,7 @@ pub struct Diff {
     /// When each run started.
     pub started: [Option<String>; 2],
     pub is_simulated: bool,
-    /// The new run is complete, and has tested what the old one found.
+    /// The new run is complete, and has tested the old one's ports and findings.
     pub is_complete: bool,
 }
 
@@ -31,9 +31,12 @@ impl Diff {
         );
         let shared = old.shared_hosts(new.host_names())?;
         let changes = run_changes::between(&old.figures(&shared), &new.figures(&shared));
-        let is_retested = changes
-            .iter()
-            .all(|it| it.what != Aspect::FindingNotRetested);
+        let is_retested = changes.iter().all(|it| {
+            !matches!(
+                it.what,
+                Aspect::FindingNotRetested | Aspect::PortNotRetested
+            )
+        });
         Ok(Self {
             changes,
             started: [old.started.clone(), new.started.clone()],

@@ -124,6 +124,7 @@ impl PowerFlags {
 impl WiringFlags {
     pub(super) fn apply(self, config: &mut Config) -> Result<(), BadInput> {
         config.settings.scan_fabric = self.scan_fabric;
+        config.settings.has_plan = self.plan.is_some();
         for path in &self.topology {
             config.wiring.topology.push(read::topology_file(path)?);
         }

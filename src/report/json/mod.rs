@@ -73,6 +73,8 @@ pub fn write_with(
         object.key("topology")?;
         let mut topology = Object::new(object.out, "  ");
         write_cabling(cluster.cabling(), &mut topology)?;
+        topology.field("plan", cluster.settings().has_plan)?;
+        topology.field("scan_fabric", cluster.settings().scan_fabric)?;
         topology.end()?;
     }
     object.list(

@@ -79,7 +79,7 @@ pub fn write_diff(diff: &Diff, options: TextOptions, out: &mut dyn Write) -> io:
     let detail = [
         Some(counted(others.len(), "other change")),
         (!diff.is_complete).then(|| {
-            "the new run is incomplete, or did not test all that the old one found".to_owned()
+            "the new run is incomplete, or did not test all that the old one did".to_owned()
         }),
         diff.is_simulated
             .then(|| "all figures are simulated".to_owned()),

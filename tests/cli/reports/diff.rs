@@ -117,6 +117,56 @@ fn a_finding_is_gone_only_if_it_was_tested_again() {
     assert_diff(&cleared, &cleared, 0, &["0 other changes"]);
 }
 
+/// A run on only these hosts.
+fn on_hosts(report: &Value, names: &[&str]) -> Value {
+    let mut report = report.clone();
+    let is_kept = |name: &Value| names.contains(&name.as_str().unwrap());
+    let hosts = report["hosts"].as_array_mut().unwrap();
+    hosts.retain(|host| is_kept(&host["name"]));
+    let pairs = report["pairs"].as_array_mut().unwrap();
+    pairs.retain(|pair| is_kept(&pair["from"]) && is_kept(&pair["to"]));
+    report
+}
+
+fn with_bad_cable(report: &Value, kind: &str, hosts: &[&str], port: &str) -> Value {
+    let mut report = report.clone();
+    let cable = json!({"a": {"node": "leaf1", "port": port}, "b": {"node": "spine1"}});
+    report["findings"] =
+        json!([{"kind": kind, "culprit": "cable", "hosts": hosts, "cables": [cable]}]);
+    report
+}
+
+#[test]
+fn a_bad_cable_is_gone_only_if_the_new_run_could_have_found_it() {
+    let (mut clean, leaf) = (sample("1-racks"), ["n1", "n2"]);
+    clean["findings"] = json!([]);
+    for hosts in [&leaf[..], &[]] {
+        let slow = with_bad_cable(&clean, "slow_uplink", hosts, "1");
+        assert_diff(&slow, &clean, 0, &["is gone"]);
+        assert_diff(&slow, &on_hosts(&clean, &leaf), 3, &["not tested again"]);
+        let parallel = with_bad_cable(&clean, "slow_uplink", hosts, "2");
+        assert_diff(&slow, &parallel, 1, &["new slow_uplink"]);
+    }
+    for (kind, flag) in [("miscabled", "plan"), ("link_errors", "scan_fabric")] {
+        let mut with_flag = clean.clone();
+        with_flag["topology"] = json!({"cables": [], flag: true});
+        let bad = with_bad_cable(&with_flag, kind, &[], "1");
+        assert_diff(&bad, &with_flag, 0, &["is gone"]);
+        assert_diff(&bad, &clean, 3, &["not tested again"]);
+    }
+}
+
+#[test]
+fn a_port_that_is_gone_or_has_fallen_back_to_tcp_leaves_no_verdict() {
+    let rdma = sample("1-clean");
+    let tcp = edited(&rdma, "pairs", |pair| pair["transport"] = json!("tcp"));
+    assert_diff(&rdma, &tcp, 3, &["was not tested again: RDMA → TCP"]);
+    let other_port = edited(&tcp, "pairs", |pair| {
+        (pair["from_port"], pair["to_port"]) = (json!("ib0"), json!("ib0"));
+    });
+    assert_diff(&other_port, &tcp, 3, &["ib0 of n[1-", "→ not probed"]);
+}
+
 #[test]
 fn a_cable_that_moved_is_named_unless_only_traces_show_it() {
     let cabled = |port: &str, source: &str| {
