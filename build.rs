@@ -114,7 +114,11 @@ fn build(program: &Program, out: &Path, target: &str) -> Result<PathBuf> {
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     if !status.success() {
-        return Err(format!("{} did not build", program.name).into());
+        let remedy = match program.is_static {
+            true => "; if the linker can't find -lc, install glibc-static",
+            false => "",
+        };
+        return Err(format!("{} did not build{remedy}", program.name).into());
     }
     Ok(out.join(target).join("agent").join(program.target))
 }
