@@ -48,6 +48,9 @@ pub struct OldReport<'a> {
 pub struct OldLoad {
     pub hosts: Vec<OldLoadedHost>,
     pub groups: Vec<OldGroup>,
+    pub bisection_bits_per_second: Option<f64>,
+    #[serde(default)]
+    pub cpu_bound: bool,
 }
 
 #[derive(Deserialize)]

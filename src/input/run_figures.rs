@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::old_report::{OldFinding, OldHost, OldReport, OldTopology};
+use super::old_report::{OldFinding, OldHost, OldLoad, OldReport, OldTopology};
 use crate::model::cabling::CablingSource;
-use crate::model::run_figures::{HostFigures, PortFigures, ReportedFinding, RunFigures};
+use crate::model::run_figures::{
+    GroupFigures, HostFigures, PortFigures, ReportedFinding, RunFigures,
+};
 use crate::model::{Cable, CableEnd, Kind, Transport};
 use crate::units::{BitsPerSec, Nanos, lower_median, median};
 
@@ -34,6 +36,8 @@ impl OldReport<'_> {
                 .collect(),
             findings: self.findings.iter().map(OldFinding::reported).collect(),
             cables: BTreeMap::new(),
+            groups: self.load.iter().flat_map(OldLoad::group_figures).collect(),
+            bisection: self.load.as_ref().and_then(OldLoad::bisection),
             wiring_sources: self
                 .topology
                 .iter()
@@ -105,6 +109,23 @@ fn node_and_port(end: &CableEnd) -> String {
     end.to_string()
 }
 
+impl OldLoad {
+    fn group_figures(&self) -> impl Iterator<Item = GroupFigures> {
+        let groups = self.groups.iter().filter(|it| !it.capacity.cpu_bound);
+        groups.map(|group| GroupFigures {
+            hosts: group.hosts.iter().cloned().sorted().collect(),
+            network: group.capacity.network.clone(),
+            port: group.capacity.port.clone(),
+            rates: group.capacity.rates(),
+        })
+    }
+
+    fn bisection(&self) -> Option<BitsPerSec> {
+        let rate = self.bisection_bits_per_second.filter(|_| !self.cpu_bound)?;
+        Some(BitsPerSec(rate as u64))
+    }
+}
+
 impl OldTopology {
     fn sources(&self) -> impl Iterator<Item = String> {
         let of_cables = self.cables.iter().map(|cable| cable.source).dedup();
@@ -127,13 +148,22 @@ impl OldFinding {
                 Some("switch") => self.switches.iter().cloned().collect(),
                 _ => self.hosts.clone(),
             },
-            is_in_switches: match self.culprit.as_deref() {
-                Some(culprit) => matches!(culprit, "group" | "cable" | "switch"),
-                None => matches!(self.kind.parse(), Ok(Kind::SlowUplink)),
-            },
+            // The first release's reports have only the kind.
+            culprit: self.culprit.clone().unwrap_or_else(|| {
+                let culprit = match self.kind.parse() {
+                    Ok(Kind::SlowUplink) => "group",
+                    Ok(Kind::SlowLink) => "pair",
+                    Ok(Kind::SlowFabric) => "rail",
+                    _ => "host",
+                };
+                culprit.to_owned()
+            }),
             is_active: self.active != Some(false),
             is_idle_waste: self.excess_watts.is_some(),
-            summary: self.summary.clone(),
+            summary: match self.active {
+                Some(false) => format!("{} (cleared)", self.summary),
+                _ => self.summary.clone(),
+            },
         }
     }
 }

@@ -11,6 +11,8 @@ const CPU_BOUND_MARGIN: f64 = 0.5;
 pub const RATE_SCATTER: Share = Share(0.1);
 /// Readings down to this share of the best count towards the norm.
 pub const HEALTHY_SHARE: f64 = 0.8;
+/// For rates that scatter widely: where cores limit them, or hosts may contend for unknown uplinks.
+pub const WIDE_TOLERANCE: Share = Share(0.5);
 /// The range of a tolerance that follows the scatter, and how many standard deviations it is.
 pub const LEAST_TOLERANCE: Share = Share(0.05);
 pub const LARGEST_TOLERANCE: Share = Share(0.15);

@@ -18,6 +18,25 @@ pub struct RunFigures {
     pub cables: BTreeMap<String, BTreeSet<String>>,
     /// What the wiring was read from or held to, other than traces.
     pub wiring_sources: BTreeSet<String>,
+    /// These two are from a load.
+    pub groups: Vec<GroupFigures>,
+    pub bisection: Option<BitsPerSec>,
+}
+
+impl RunFigures {
+    pub fn has_hosts_of(&self, other: &Self) -> bool {
+        other.hosts.keys().all(|name| self.hosts.contains_key(name))
+    }
+}
+
+/// What a group's uplinks carry on one rail, by side.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GroupFigures {
+    /// Sorted.
+    pub hosts: Vec<String>,
+    pub network: String,
+    pub port: String,
+    pub rates: [Option<BitsPerSec>; 2],
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,9 +67,9 @@ pub struct ReportedFinding {
     pub network: Option<String>,
     /// The cables or switches at fault; else the finding's hosts.
     pub culprits: BTreeSet<String>,
-    /// A group's uplinks, a cable or a switch is at fault.
+    /// As in the JSON report: `host`, `cable` and so on.
     #[serde(default)]
-    pub is_in_switches: bool,
+    pub culprit: String,
     pub is_active: bool,
     pub is_idle_waste: bool,
     pub summary: String,

@@ -10,11 +10,13 @@ use color_eyre::eyre::ensure;
 use super::{Format, Output, Report, TextOptions, json, text};
 use crate::input::old_report::{self, OldReport};
 use crate::model::RunOutcome;
-use crate::model::run_changes::{self, Aspect, RunChange};
+use crate::model::run_changes::{self, RunChange};
 
 /// Two stored runs, compared.
 pub struct Diff {
     pub changes: Vec<RunChange>,
+    /// The findings that both runs have, which are no change.
+    pub standing: Vec<String>,
     /// When each run started.
     pub started: [Option<String>; 2],
     pub is_simulated: bool,
@@ -30,15 +32,15 @@ impl Diff {
             "only one of the two is simulated"
         );
         let shared = old.shared_hosts(new.host_names())?;
-        let changes = run_changes::between(&old.figures(&shared), &new.figures(&shared));
-        let is_retested = changes.iter().all(|it| {
-            !matches!(
-                it.what,
-                Aspect::FindingNotRetested | Aspect::PortNotRetested
-            )
-        });
+        let (before, now) = (old.figures(&shared), new.figures(&shared));
+        let changes = run_changes::between(&before, &now);
+        let is_retested = !changes.iter().any(|it| it.what.leaves_no_verdict());
+        let standing = run_changes::standing(&before, &now);
         Ok(Self {
             changes,
+            standing: standing
+                .map(|it| format!("{}: {}", it.kind, it.summary))
+                .collect(),
             started: [old.started.clone(), new.started.clone()],
             is_simulated: new.simulated,
             is_complete: new.is_complete() && is_retested,

@@ -12,8 +12,6 @@ use crate::units::{BitsPerSec, Share, median};
 
 /// What acknowledgements in the other direction, and flows that hash unevenly, leave of a design's rate.
 const LOADED_SHARE: f64 = 0.95;
-/// For rates that scatter widely: where cores limit them, or hosts may contend for unknown uplinks.
-const WIDE_TOLERANCE: Share = Share(0.5);
 
 #[derive(Clone, Copy)]
 pub struct LoadView<'a> {
@@ -129,7 +127,10 @@ impl RailJudge {
         }
         let level = self.host_level.unwrap_or(level);
         let typical = cluster[plan.rail].typical.rates.first();
-        let wide = cluster.settings().tolerance.unwrap_or(WIDE_TOLERANCE);
+        let wide = cluster
+            .settings()
+            .tolerance
+            .unwrap_or(expect::WIDE_TOLERANCE);
         let tolerance = match typical.is_none_or(|typical| typical.cpu_bound) {
             true => wide,
             false => tolerance(cluster, &levels),

@@ -37,6 +37,7 @@ pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     object.field("simulated", diff.is_simulated)?;
     object.field("complete", diff.is_complete)?;
     object.list("changes", diff.changes.iter().map(ChangeEntry::from))?;
+    object.list("standing", &diff.standing)?;
     object.end()?;
     writeln!(out)
 }

@@ -71,6 +71,7 @@ pub fn write_diff(diff: &Diff, options: TextOptions, out: &mut dyn Write) -> io:
             &changes.iter().map(ToString::to_string).collect_vec(),
         );
     }
+    list(&mut writer, "In both runs", &diff.standing);
     let headline = match diff.outcome() {
         RunOutcome::Clean => "Nothing got worse".to_owned(),
         RunOutcome::NoVerdict => "No verdict".to_owned(),
@@ -78,8 +79,10 @@ pub fn write_diff(diff: &Diff, options: TextOptions, out: &mut dyn Write) -> io:
     };
     let detail = [
         Some(counted(others.len(), "other change")),
+        (!diff.standing.is_empty())
+            .then(|| format!("{} in both runs", counted(diff.standing.len(), "finding"))),
         (!diff.is_complete).then(|| {
-            "the new run is incomplete, or did not test all that the old one did".to_owned()
+            "the new run is incomplete, or leaves a port or finding of the old one open".to_owned()
         }),
         diff.is_simulated
             .then(|| "all figures are simulated".to_owned()),

@@ -41,6 +41,12 @@ fn edited(report: &Value, list: &str, edit: impl Fn(&mut Value)) -> Value {
     report
 }
 
+fn with_rates_times(report: &Value, factor: f64) -> Value {
+    edited(report, "pairs", |pair| {
+        pair["bits_per_second"] = json!(pair["bits_per_second"].as_f64().unwrap() * factor);
+    })
+}
+
 #[test]
 fn an_old_recording_does_not_differ_from_its_own_report() {
     for name in ["1", "1-clean", "1-racks", "1-passive", "2-rails"] {
@@ -61,11 +67,7 @@ fn rates_round_trips_and_idle_watts_count_beyond_their_margins() {
     let old = edited(&sample("1-clean"), "hosts", |host| {
         (host["idle_watts"], host["power_scope"]) = (json!(400), json!("node"));
     });
-    let scaled = |factor: f64| {
-        edited(&old, "pairs", |pair| {
-            pair["bits_per_second"] = json!(pair["bits_per_second"].as_f64().unwrap() * factor);
-        })
-    };
+    let scaled = |factor| with_rates_times(&old, factor);
     assert_diff(
         &old,
         &scaled(0.9),
@@ -89,12 +91,19 @@ fn rates_round_trips_and_idle_watts_count_beyond_their_margins() {
 #[test]
 fn a_finding_is_gone_only_if_it_was_tested_again() {
     let clean = sample("1-clean");
-    let mut slow = clean.clone();
+    let mut slow = with_rates_times(&clean, 0.93);
     let host = &clean["hosts"][0]["name"];
     slow["findings"] =
         json!([{"kind": "slow_host", "hosts": [host], "summary": "it is\u{1b} slow"}]);
     assert_diff(&clean, &slow, 1, &["new slow_host of n1: it is? slow"]);
-    assert_diff(&slow, &slow, 0, &[]);
+    assert_diff(
+        &slow,
+        &slow,
+        0,
+        &["slow_host: it is? slow", "1 finding in both runs"],
+    );
+    let as_slow = with_rates_times(&clean, 0.93);
+    assert_diff(&slow, &as_slow, 3, &["its figure is no better"]);
     assert_diff(&slow, &clean, 0, &["slow_host of n1 is gone"]);
     let mut unprobed = edited(&clean, "pairs", |pair| {
         pair["bits_per_second"] = Value::Null
@@ -111,9 +120,16 @@ fn a_finding_is_gone_only_if_it_was_tested_again() {
     let elsewhere = edited(&slow, "findings", |it| it["network"] = json!("another"));
     assert_diff(&elsewhere, &clean, 3, &["not tested again"]);
     let both = edited(&slow, "findings", |it| it["hosts"] = json!(["n1", "n2"]));
-    assert_diff(&both, &slow, 0, &["slow_host of n2 is gone"]);
+    assert_diff(
+        &with_rates_times(&both, 0.5),
+        &slow,
+        0,
+        &["slow_host of n2 is gone"],
+    );
     let cleared = edited(&slow, "findings", |it| it["active"] = json!(false));
     assert_diff(&cleared, &slow, 1, &["new slow_host"]);
+    assert_diff(&clean, &cleared, 1, &["slow (cleared)"]);
+    assert_diff(&cleared, &as_slow, 0, &["is gone"]);
     assert_diff(&cleared, &cleared, 0, &["0 other changes"]);
 }
 
@@ -144,6 +160,8 @@ fn a_bad_cable_is_gone_only_if_the_new_run_could_have_found_it() {
         let slow = with_bad_cable(&clean, "slow_uplink", hosts, "1");
         assert_diff(&slow, &clean, 0, &["is gone"]);
         assert_diff(&slow, &on_hosts(&clean, &leaf), 3, &["not tested again"]);
+        let elsewhere = on_hosts(&clean, &["n3", "n4"]);
+        assert_diff(&slow, &elsewhere, 3, &["not tested again"]);
         let parallel = with_bad_cable(&clean, "slow_uplink", hosts, "2");
         assert_diff(&slow, &parallel, 1, &["new slow_uplink"]);
     }
@@ -154,6 +172,36 @@ fn a_bad_cable_is_gone_only_if_the_new_run_could_have_found_it() {
         assert_diff(&bad, &with_flag, 0, &["is gone"]);
         assert_diff(&bad, &clean, 3, &["not tested again"]);
     }
+}
+
+#[test]
+fn uplinks_and_the_bisection_are_compared_under_load() {
+    let loaded = |uplinks: f64, findings: Value| {
+        let mut report = sample("1-racks");
+        let capacity = |rate: f64| {
+            let pair = &report["pairs"][0];
+            json!({"network": pair["network"], "port": pair["from_port"], "cpu_bound": false,
+                   "out_bits_per_second": rate, "in_bits_per_second": rate})
+        };
+        let hosts = ["n1", "n2"].map(|name| json!({"name": name, "rails": [capacity(2e8)]}));
+        let mut group = capacity(uplinks);
+        group["hosts"] = json!(["n1", "n2"]);
+        report["load"] =
+            json!({"hosts": hosts, "groups": [group], "bisection_bits_per_second": uplinks});
+        report["findings"] = findings;
+        report
+    };
+    let (full, halved) = (loaded(4e8, json!([])), loaded(2e8, json!([])));
+    assert_diff(&full, &loaded(3.7e8, json!([])), 0, &["0 other changes"]);
+    let lines = [
+        "n[1-2]: send rate of the uplinks",
+        "bisection under load: 400 Mb/s → 200 Mb/s",
+    ];
+    assert_diff(&full, &halved, 1, &lines);
+    let finding = json!([{"kind": "low_capacity", "culprit": "group", "hosts": ["n1", "n2"]}]);
+    let found = loaded(2e8, finding);
+    assert_diff(&found, &full, 0, &["is gone"]);
+    assert_diff(&found, &halved, 3, &["its figure is no better"]);
 }
 
 #[test]
