@@ -124,6 +124,9 @@ impl Incomplete {
                 let pairs = counted(*pairs, "pair");
                 format!("no finding explains the bad readings of {pairs}").into()
             }
+            Self::NoRail if cluster.machines() == 1 => {
+                "a lone host has no peer to be probed from; add healthy hosts".into()
+            }
             Self::NoRail => "no network joins two of the hosts, so nothing was probed".into(),
             Self::HostsBusy(rails) => sentence![format!(
                 "no bandwidth was measured on {}, since the hosts are busy (see --force-load)",
@@ -224,7 +227,7 @@ impl Cluster {
             let unread = self.host_ids().filter(is_unread).collect();
             return Vec::from_iter(unless_empty(unread, Incomplete::NoCounters));
         };
-        if self.rails.is_empty() && self.machines() > 1 {
+        if self.rails.is_empty() {
             return vec![Incomplete::NoRail];
         }
         let (busy, others) = self

@@ -201,3 +201,20 @@ fn several_hosts_need_a_rail_and_one_alone_does_not() {
     assert_no_verdict(&cluster, Incomplete::NoRail);
     assert_eq!(check(healthy(1)).0.outcome(), RunOutcome::Clean);
 }
+
+#[test]
+fn a_lone_host_passes_only_a_passive_check() {
+    for (probes, outcome) in [
+        (Probes::All, RunOutcome::NoVerdict),
+        (Probes::LatencyOnly, RunOutcome::NoVerdict),
+        (Probes::Passive, RunOutcome::Clean),
+    ] {
+        let site = Site {
+            hosts: 1,
+            ..Site::default()
+        };
+        let mut setup = Setup::new(site, Vec::new(), 1);
+        setup.settings.probes = probes;
+        assert_eq!(check(setup).0.outcome(), outcome, "{probes:?}");
+    }
+}
