@@ -7,6 +7,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 
 use crate::input::{BadInput, quantity};
+use crate::model::settings::Settings;
 use crate::units::Share;
 
 /// A flag or a key that was given, under the key's name, with its last value.
@@ -86,6 +87,16 @@ pub fn check_flags(typed: &[GivenFlag]) -> Result<(), BadInput> {
             );
             return Err(BadInput::new(cause, "leave one of them out"));
         }
+    }
+    Ok(())
+}
+
+/// A key in hosts.yaml may wait for a later `--load`, but a typed flag must not pass untested.
+pub fn check_load_is_given(typed: &[GivenFlag], settings: &Settings) -> Result<(), BadInput> {
+    let is_expected = typed.iter().any(|it| it.key == "expect_oversubscription");
+    if is_expected && settings.load.is_none() {
+        let cause = "--expect-oversubscription can be tested only under load";
+        return Err(BadInput::new(cause, "add --load 10s"));
     }
     Ok(())
 }

@@ -77,6 +77,7 @@ impl HostSources {
         let Self { resolver, yaml } = self;
         let file_lists_hosts =
             yaml.is_none() || key(yaml, "hosts")?.or(key(yaml, "hostfile")?).is_some();
+        refuse_file_names(&flags.expressions)?;
         let expressions: Vec<_> = flags.expressions.iter().chain(&flags.hosts).collect();
         let mut hosts = HostSet::default();
         for id in &flags.job {
@@ -219,6 +220,20 @@ fn unmatched_exclusion(chosen: &HostSet, excluded: &[ListedHost]) -> Option<Stri
             .iter()
             .any(|host| chosen.get(host.spec()).is_some());
     is_unmatched.then(|| format!("-x excludes nothing: {names} is not among the hosts"))
+}
+
+/// `fabtop check hosts.yaml` and `--json out.json` don't mean hosts of those names.
+fn refuse_file_names(words: &[String]) -> Result<(), BadInput> {
+    for word in words.iter().filter(|word| !word.contains('^')) {
+        let remedy = match word.rsplit_once('.') {
+            Some((_, "yaml" | "yml" | "ini" | "txt")) => "give a file of hosts with --hostfile",
+            Some((_, "json" | "csv")) => "--json and --csv take no file; write `> FILE` after them",
+            _ => continue,
+        };
+        let cause = format!("{} looks like a file, and not a host", quoted(word));
+        return Err(BadInput::new(cause, remedy));
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -59,7 +59,9 @@ pub fn resolve(mut words: Vec<OsString>) -> Result<(Invocation, Config)> {
     let mut config = Config::default();
     config.screen.refused_flags = flags_of_others(&program, command);
     config.settings.head = crate::agent::facts::machine_id("/".as_ref());
-    Ok((apply(cli, sources, &mut config)?, config))
+    let invocation = apply(cli, sources, &mut config)?;
+    conflicts::check_load_is_given(&typed, &config.settings)?;
+    Ok((invocation, config))
 }
 
 /// The command that was asked for, and its part of the matches.
@@ -241,6 +243,14 @@ fn apply_survey(
         .baseline
         .filter(|_| !config.hosts.is_empty())
     {
+        if crate::recording::is_recording(&path) {
+            let cause = format!(
+                "{} is a recording, and a baseline is a report",
+                path.display()
+            );
+            let remedy = "make one with `fabtop replay FILE --json > baseline.json`";
+            return Err(BadInput::new(cause, remedy).into());
+        }
         let earlier = crate::input::baseline::load(&path, &config.hosts)?;
         config.settings.baseline = Some(earlier.pairs);
         config.settings.load_baseline = earlier.load;

@@ -264,3 +264,21 @@ fn a_budget_still_holds_after_a_load_unless_it_forbids_the_load() {
     );
     assert!(with_file("fabtop --load 5s --budget 0%", "hosts: n1").is_err());
 }
+
+#[test]
+fn a_newcomers_slips_are_refused_before_any_login() {
+    let recording = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/formats/recording-1.jsonl"
+    );
+    for (line, cause) in [
+        ("n1 --json out.json", "looks like a file"),
+        ("hosts.yaml", "looks like a file"),
+        ("n1 --expect-oversubscription 1", "only under load"),
+        (&format!("n1 --baseline '{recording}'"), "is a recording"),
+    ] {
+        let error = try_config(&format!("fabtop check {line}"), None).unwrap_err();
+        assert!(error.to_string().contains(cause), "{line}: {error}");
+    }
+    assert!(with_file("fabtop check", "hosts: n1\nexpect_oversubscription: 1").is_ok());
+}
