@@ -98,8 +98,10 @@ impl<'a> Report<'a> {
 
     /// A line for each finding, each note and each thing that was not tested.
     pub fn remarks(self) -> impl Iterator<Item = String> {
-        let findings = self.findings().iter().map(|seen| &seen.finding);
-        let findings = findings.map(|finding| format!("{}: {}", finding.kind, finding.summary));
+        let findings = self.findings().iter().map(|seen| {
+            let cleared = if seen.is_active() { "" } else { " (cleared)" };
+            format!("{}: {}{cleared}", seen.finding.kind, seen.finding.summary)
+        });
         let notes = self.notes().into_iter().map(|note| format!("note: {note}"));
         let not_tested = self
             .not_tested()

@@ -427,3 +427,17 @@ fn a_slightly_slow_host_comes_and_clears_in_a_long_run() {
     let own = worst.iter().find(|summary| summary.host == HostId(1));
     assert!(own.unwrap().worst < Some(BitsPerSec::from_mbps(25_000) * (GOODPUT * 0.94)));
 }
+
+#[test]
+fn no_host_is_called_left_out_while_its_first_figures_are_to_come() {
+    let setup = loaded(racks(12, 400), [], 10, 1);
+    let mut simulation = crate::start(setup, fabtop::survey::Mode::Once);
+    while !simulation.survey().is_finished() {
+        simulation.step(|_, _| {}).unwrap();
+        assert!(!is_not_tested(
+            simulation.survey().cluster(),
+            "full load on"
+        ));
+    }
+    assert!(simulation.survey().cluster().full_load().is_some());
+}

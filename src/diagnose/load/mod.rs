@@ -158,7 +158,11 @@ fn gaps(cluster: &Cluster, load: &FullLoad) -> Vec<Sentence> {
     let is_on_a_rail =
         |host| (cluster.rails().iter()).any(|it| !it.layout.attachments(host).is_empty());
     let left_out = hosts_with(&|host| {
-        cluster[host].is_up() && is_on_a_rail(host) && figures(host).all(|figure| figure.is_none())
+        // The first figures take a few steps, but who has no part is known from the start.
+        let is_to_come =
+            load.is_running && (load.each_rail()).any(|(_, rail)| rail.place_of(host).is_some());
+        let has_no_figure = !is_to_come && figures(host).all(|figure| figure.is_none());
+        cluster[host].is_up() && is_on_a_rail(host) && has_no_figure
     });
     let cpu_bound =
         hosts_with(&|host| figures(host).any(|figure| figure.is_some_and(|it| it.cpu_bound)));

@@ -102,7 +102,9 @@ fn why_no_idle_figure(power: &Power) -> String {
             lag.as_secs(),
             lag.as_secs() + 10
         ),
-        _ => "never idle during the run".to_owned(),
+        _ => {
+            "never idle during the run; if no job runs, try a longer run with --passive".to_owned()
+        }
     }
 }
 

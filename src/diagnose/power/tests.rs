@@ -115,7 +115,9 @@ fn a_host_that_wastes_power_is_found_with_its_cause_and_cost_and_a_busy_host_is_
     assert_eq!(summaries(&cluster), [summary]);
     assert_eq!(
         untested(&cluster),
-        ["the idle power of n5: never idle during the run"]
+        [
+            "the idle power of n5: never idle during the run; if no job runs, try a longer run with --passive"
+        ]
     );
 }
 

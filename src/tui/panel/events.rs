@@ -23,10 +23,10 @@ pub fn notice(context: &ViewContext, entry: &LogEntry) -> Option<Notice> {
     let (theme, names) = (context.theme, context.names);
     let about = |word: &str| match entry.text.subject() {
         Some(subject) => format!("{word}: {}", names.sentence(&subject)),
-        None => format!("{word}: a fault"),
+        None => word.to_owned(),
     };
     let (text, color) = match entry.topic {
-        LogTopic::Found => (about("found"), theme.bad),
+        LogTopic::Found => (about("fault"), theme.bad),
         LogTopic::Cleared => (about("cleared"), theme.good),
         LogTopic::Info if names.hides(&entry.text) => return None,
         LogTopic::Info => (names.sentence(&entry.text), theme.text),

@@ -160,7 +160,7 @@ fn a_cleared_finding_leaves_the_map_and_stays_in_the_log() {
     let (topic, text) = (LogTopic::Cleared, seen.finding.summary.clone());
     ui.cluster.apply(&Change::Log { topic, text }, at(12));
     ui.hides(&["n03 sends at", "48M"])
-        .shows(&["09:30:12  cleared: n03", "09:30:05  found: n16", "~ stale"])
+        .shows(&["09:30:12  cleared: n03", "09:30:05  fault: n16", "~ stale"])
         .press("e")
         .shows(&["09:30:04  found    n03 sends at"]);
 }
