@@ -195,11 +195,10 @@ fn one_rail_with_no_figure_costs_the_verdict_even_if_its_fault_is_ignored() {
 }
 
 #[test]
-fn several_hosts_need_a_rail_and_one_alone_does_not() {
+fn several_hosts_need_a_rail() {
     let (mut cluster, now) = check(healthy(2));
     cluster.apply(&Change::Rails(Vec::new()), now);
     assert_no_verdict(&cluster, Incomplete::NoRail);
-    assert_eq!(check(healthy(1)).0.outcome(), RunOutcome::Clean);
 }
 
 #[test]
@@ -209,11 +208,7 @@ fn a_lone_host_passes_only_a_passive_check() {
         (Probes::LatencyOnly, RunOutcome::NoVerdict),
         (Probes::Passive, RunOutcome::Clean),
     ] {
-        let site = Site {
-            hosts: 1,
-            ..Site::default()
-        };
-        let mut setup = Setup::new(site, Vec::new(), 1);
+        let mut setup = healthy(1);
         setup.settings.probes = probes;
         assert_eq!(check(setup).0.outcome(), outcome, "{probes:?}");
     }
